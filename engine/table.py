@@ -1,0 +1,106 @@
+"""The typed table that learners and the engine work on."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from kb.grammar.model import Attribute, Target
+
+Floats = NDArray[np.float64]
+Codes = NDArray[np.int32]
+Array = NDArray[Any]
+
+MISSING = -1
+
+
+@dataclass(frozen=True, eq=False)
+class Column:
+    """Numbers and dates are float64, NaN where missing; dates count days since 1970-01-01.
+
+    Categories are int32 indices into `attribute.categories`, which are distinct, or MISSING. The indices
+    mean nothing outside this column: rules find a category by its text.
+    """
+
+    attribute: Attribute
+    values: Array
+
+    def __post_init__(self) -> None:
+        dtype = np.int32 if self.is_category else np.float64
+        object.__setattr__(self, "values", np.ascontiguousarray(self.values, dtype))
+
+    @property
+    def name(self) -> str:
+        return self.attribute.name
+
+    @property
+    def is_category(self) -> bool:
+        return self.attribute.kind == "category"
+
+    def known(self) -> NDArray[np.bool_]:
+        known: NDArray[np.bool_] = self.values != MISSING if self.is_category else ~np.isnan(self.values)
+        return known
+
+    def value(self, row: int) -> float | str | None:
+        """One cell as the rule model would hold it, or None if it is missing."""
+        cell = self.values[row]
+        if self.is_category:
+            return None if cell == MISSING else self.attribute.categories[int(cell)]
+        return None if np.isnan(cell) else float(cell)
+
+
+@dataclass(frozen=True, eq=False)
+class Table:
+    """`row_count` is stated apart from the columns, since rules may use none."""
+
+    columns: tuple[Column, ...]
+    row_count: int
+
+    def __post_init__(self) -> None:
+        # Kernels read columns by address, so a short one must never reach them.
+        if any(column.values.shape != (self.row_count,) for column in self.columns):
+            raise ValueError(f"every column must have {self.row_count} rows")
+
+    @cached_property
+    def _by_name(self) -> dict[str, Column]:
+        return {column.name: column for column in self.columns}
+
+    def __getitem__(self, name: str) -> Column:
+        return self._by_name[name]
+
+    def __contains__(self, name: str) -> bool:
+        return name in self._by_name
+
+    def select(self, names: Iterable[str]) -> Table:
+        return Table(tuple(self[name] for name in names), self.row_count)
+
+    def take(self, rows: NDArray[np.integer[Any]]) -> Table:
+        return Table(tuple(replace(column, values=column.values[rows]) for column in self.columns), len(rows))
+
+
+@dataclass(frozen=True, eq=False)
+class Examples:
+    """Rows with their classes: `labels` index `target.classes`. A class may have no rows."""
+
+    table: Table
+    target: Target
+    labels: Codes
+
+    @property
+    def row_count(self) -> int:
+        return self.table.row_count
+
+    @property
+    def class_count(self) -> int:
+        return len(self.target.classes)
+
+    def class_sizes(self) -> NDArray[np.intp]:
+        return np.bincount(self.labels, minlength=self.class_count)
+
+    def take(self, rows: NDArray[np.integer[Any]]) -> Examples:
+        return Examples(self.table.take(rows), self.target, self.labels[rows])

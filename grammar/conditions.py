@@ -1,0 +1,129 @@
+"""The conditions of the rule language, as written.
+
+Values are already typed: a number is a float, a date is its float count of days since 1970-01-01, and a
+category is its text.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import Literal
+
+Value = float | str
+Order = Literal[">", ">=", "<", "<="]
+Operator = Order | Literal["=", "!="]
+Centre = tuple[tuple[str, Value], ...]
+
+
+@dataclass(frozen=True, slots=True)
+class Compare:
+    """`x > 3 ± 0.5`. A width of 0 is crisp."""
+
+    attribute: str
+    operator: Operator
+    value: Value
+    width: float = 0.0
+
+
+@dataclass(frozen=True, slots=True)
+class Between:
+    attribute: str
+    low: Value
+    high: Value
+    low_width: float = 0.0
+    high_width: float = 0.0
+
+
+@dataclass(frozen=True, slots=True)
+class In:
+    attribute: str
+    values: tuple[Value, ...]
+    negated: bool = False
+
+
+@dataclass(frozen=True, slots=True)
+class IsMissing:
+    attribute: str
+    negated: bool = False
+
+
+@dataclass(frozen=True, slots=True)
+class IsWord:
+    """`x is high`: a term or, inside `rank`, a concept."""
+
+    attribute: str
+    word: str
+
+
+@dataclass(frozen=True, slots=True)
+class Named:
+    """A use of a `define`."""
+
+    name: str
+
+
+@dataclass(frozen=True, slots=True)
+class Near:
+    """`similarity to (...) >= 0.85` or `distance to (...) <= 0.6`."""
+
+    measure: Literal["similarity", "distance"]
+    centre: Centre
+    operator: Order
+    value: float
+    width: float = 0.0
+
+
+@dataclass(frozen=True, slots=True)
+class Rank:
+    """`rank(a is low and c = red)`. Each `IsWord` part is a concept, and any other part is a gate."""
+
+    parts: tuple[Condition, ...]
+
+
+@dataclass(frozen=True, slots=True)
+class AtLeast:
+    needed: int
+    parts: tuple[Condition, ...]
+
+
+@dataclass(frozen=True, slots=True)
+class Not:
+    part: Condition
+
+
+@dataclass(frozen=True, slots=True)
+class And:
+    parts: tuple[Condition, ...]
+
+
+@dataclass(frozen=True, slots=True)
+class Or:
+    parts: tuple[Condition, ...]
+
+
+AttributeTest = Compare | Between | In | IsMissing | IsWord
+Condition = AttributeTest | Named | Near | Rank | AtLeast | Not | And | Or
+
+
+def all_of(*parts: Condition) -> Condition:
+    return parts[0] if len(parts) == 1 else And(parts)
+
+
+def any_of(*parts: Condition) -> Condition:
+    return parts[0] if len(parts) == 1 else Or(parts)
+
+
+def parts_of(condition: Condition) -> tuple[Condition, ...]:
+    if isinstance(condition, And | Or | AtLeast | Rank):
+        return condition.parts
+    return (condition.part,) if isinstance(condition, Not) else ()
+
+
+def walk(condition: Condition) -> Iterator[Condition]:
+    """The condition and everything inside it, in reading order. Definitions are not entered."""
+    waiting = [condition]
+    while waiting:
+        current = waiting.pop()
+        yield current
+        waiting.extend(reversed(parts_of(current)))

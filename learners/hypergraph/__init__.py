@@ -1,0 +1,3 @@
+from kb.learners.method import Method
+
+METHODS: tuple[Method, ...] = ()

@@ -1,0 +1,107 @@
+"""What a learning method is, and what it is given. Nothing here imports numpy, so help stays quick."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from difflib import get_close_matches
+
+from kb.grammar.errors import KbError
+from kb.grammar.model import RuleSet
+
+SettingValue = bool | int | float | str
+_BOOLEANS = {"true": True, "yes": True, "on": True, "false": False, "no": False, "off": False}
+
+
+@dataclass(frozen=True)
+class Setting:
+    """One `--set` key. It takes any of its `words`, or a `kind` of value from `low` to `high`."""
+
+    key: str
+    default: SettingValue
+    help: str
+    kind: type[bool] | type[int] | type[float] | None = None
+    low: float = 0
+    high: float = math.inf
+    words: tuple[str, ...] = ()
+
+    @property
+    def accepts(self) -> str:
+        forms = list(self.words)
+        if self.kind is bool:
+            forms += ["true", "false"]
+        elif self.kind is not None:
+            noun = "a whole number" if self.kind is int else "a number"
+            limit = "up" if self.high == math.inf else f"to {self.high:g}"
+            forms.append(f"{noun} from {self.low:g} {limit}")
+        return " or ".join(forms)
+
+    def read(self, value: object) -> SettingValue:
+        text = str(value).strip().lower()
+        if text in self.words:
+            return text
+        if self.kind is bool and text in _BOOLEANS:
+            return _BOOLEANS[text]
+        if self.kind is int or self.kind is float:
+            try:
+                number = float(text)
+            except ValueError:
+                number = math.nan
+            if math.isfinite(number) and self.low <= number <= self.high and self.kind(number) == number:
+                return self.kind(number)
+        raise KbError(f"setting `{self.key}` takes {self.accepts}, not `{value}`")
+
+
+def read_settings(
+    owner: str, settings: tuple[Setting, ...], given: Mapping[str, object]
+) -> dict[str, SettingValue]:
+    """Every setting's value: the given one, checked, else its default."""
+    by_key = {setting.key: setting for setting in settings}
+    values = {setting.key: setting.default for setting in settings}
+    for key, value in given.items():
+        if key not in by_key:
+            close = "".join(f"; did you mean `{near}`?" for near in get_close_matches(key, by_key, 1))
+            listed = ", ".join(by_key) or "none"
+            raise KbError(f"`{owner}` has no setting `{key}`{close or '.'} Its settings: {listed}.")
+        values[key] = by_key[key].read(value)
+    return values
+
+
+@dataclass(frozen=True)
+class Method:
+    """`module` has `learn(examples, options, monitor) -> RuleSet`, and is imported only when used.
+
+    `obeys` names the fields of `Options` that shape its search, of max_rules, max_conditions, crisp and
+    balanced. Asking for another of those is an error.
+    """
+
+    name: str
+    summary: str
+    module: str
+    settings: tuple[Setting, ...] = ()
+    obeys: frozenset[str] = frozenset()
+
+
+@dataclass(frozen=True)
+class Options:
+    """`max_conditions` limits each rule. `given` is the rule file that `--from` names."""
+
+    max_rules: int | None = None
+    max_conditions: int | None = None
+    crisp: bool = False
+    balanced: bool = False
+    costs: Mapping[str, float] = field(default_factory=dict)
+    seed: int = 0
+    settings: Mapping[str, SettingValue] = field(default_factory=dict)
+    given: RuleSet = field(default_factory=RuleSet)
+
+
+class Monitor:
+    """Hears how long work is going. This one ignores it."""
+
+    def note(self, text: str) -> None:
+        """Something that the user should know about the result."""
+
+    def progress(self, task: str, done: float, total: float | None = None) -> None:
+        """`total` is None where the end is not known."""

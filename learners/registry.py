@@ -1,0 +1,21 @@
+"""Every learning method, by name."""
+
+from difflib import get_close_matches
+
+from kb.grammar.errors import KbError
+from kb.learners import afs, auto, decision_list, dominance, hypergraph, hypernetwork, neighborhood, scorecard
+from kb.learners.method import Method
+
+DEFAULT_METHOD = "scorecard"
+METHODS: dict[str, Method] = {
+    method.name: method
+    for family in (scorecard, decision_list, hypernetwork, afs, neighborhood, hypergraph, dominance, auto)
+    for method in family.METHODS
+}
+
+
+def find_method(name: str) -> Method:
+    if name not in METHODS:
+        close = "".join(f"; did you mean `{near}`?" for near in get_close_matches(name, METHODS, 1))
+        raise KbError(f"no method `{name}`{close or '.'} The methods: {', '.join(METHODS)}.")
+    return METHODS[name]
