@@ -1,0 +1,170 @@
+"""A knowledge base: rules, what is known about them, and everything that they can do."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from functools import cached_property
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from kb.grammar.errors import KbError
+from kb.grammar.model import RuleSet
+from kb.grammar.printer import print_rules
+from kb.record import Record
+from kb.tables.options import ReadOptions
+from kb.wording import counted
+
+if TYPE_CHECKING:
+    import pandas
+
+    from kb.engine.engine import Engine
+    from kb.engine.table import Array
+    from kb.evaluation import Evaluation
+    from kb.explain.case import Decision
+    from kb.inference import Inference
+    from kb.tables.sources import Data
+
+
+@dataclass(frozen=True, repr=False)
+class KnowledgeBase:
+    """Immutable, and equal to another when the rules are. `version` is None unless it came from a store.
+
+    `path` is the rule file or store that it was read from. `notes` are what learning had to say.
+    """
+
+    rules: RuleSet
+    name: str | None = field(default=None, compare=False)
+    version: int | None = field(default=None, compare=False)
+    record: Record = field(default_factory=Record, compare=False)
+    path: Path | None = field(default=None, compare=False)
+    notes: tuple[str, ...] = field(default=(), compare=False)
+
+    @cached_property
+    def text(self) -> str:
+        return print_rules(self.rules)
+
+    @cached_property
+    def engine(self) -> Engine:
+        from kb.engine.engine import Engine
+
+        if self.rules.target is None:
+            raise KbError(f"{self.reference} has no `target` line, so it cannot decide anything")
+        return Engine(self.rules)
+
+    @property
+    def reference(self) -> str:
+        """What a person calls it: `penguins@2`, or the path of its rule file."""
+        if self.version is not None:
+            return f"{self.name}@{self.version}"
+        return str(self.path or self.name or "this knowledge base")
+
+    @property
+    def classes(self) -> tuple[str, ...]:
+        return self.rules.classes
+
+    @property
+    def rule_count(self) -> int:
+        return self.rules.rule_count
+
+    @property
+    def condition_count(self) -> int:
+        return self.rules.condition_count
+
+    @property
+    def size(self) -> str:
+        return f"{counted(self.rule_count, 'rule')}, {counted(self.condition_count, 'condition')}"
+
+    @property
+    def ranges(self) -> Mapping[str, tuple[float, float]] | None:
+        """The least and greatest of each number and date in the training table, if that is known."""
+        return self.record.training.ranges if self.record.training else None
+
+    def was_trained_on(self, fingerprint: str | None) -> bool:
+        return self.record.training is not None and self.record.training.fingerprint == fingerprint
+
+    def predict(self, data: Data, options: ReadOptions = ReadOptions()) -> Array:
+        """Each row's class, or None where no rule decides."""
+        import numpy as np
+
+        from kb.tables.binding import read_table
+
+        table = read_table(data, self.rules.used_attributes, options=options).table
+        return np.array([*self.classes, None], object).take(self.engine.decide(table), mode="wrap")
+
+    def infer(self, data: Data, **options: Any) -> Inference:
+        """Each row's decision, confidence and rule. `kb.inference.infer` lists the options."""
+        from kb.inference import infer
+
+        return infer(self, data, **options)
+
+    def decide(self, case: Mapping[str, object]) -> Decision:
+        """One case, with its reasons."""
+        return self._decide(self, case)
+
+    @cached_property
+    def _decide(self) -> Any:
+        # An import statement would take a good share of the time that one case needs.
+        from kb.explain.case import decide
+
+        return decide
+
+    def evaluate(
+        self, data: Data, *, costs: Mapping[str, float] | None = None, options: ReadOptions = ReadOptions()
+    ) -> Evaluation:
+        """Measures the rules on rows whose class is known."""
+        from kb.evaluation import evaluate
+
+        return evaluate(self, data, costs, options)
+
+    def export(self, format: str = "rules", *, dialect: str = "sqlite", table: str = "data") -> str:
+        """As `rules` (the text, with statistics in `#>` notes), `json`, or `sql` that reads `table`."""
+        if format == "rules":
+            from kb.listing import rule_notes
+
+            return print_rules(self.rules, rule_notes(self))
+        if format == "json":
+            from kb.export.json import to_json
+
+            return to_json(self.rules)
+        if format == "sql":
+            from kb.export.sql import to_sql
+
+            return to_sql(self.rules, dialect, table)
+        raise KbError(f"no export format `{format}`. The formats: rules, json, sql.")
+
+    def edited(self, text: str, source: str = "<text>") -> KnowledgeBase:
+        """The knowledge base that `text` describes, with what is known of this one that is still true."""
+        from kb.grammar.parser import parse_rules
+        from kb.statistics import record_after_edit
+
+        rules = parse_rules(text, source)
+        return KnowledgeBase(rules, self.name, record=record_after_edit(self.record, self.rules, rules))
+
+    def rule_rows(self) -> list[dict[str, Any]]:
+        """A record a rule: rule, stage, condition, conclusion, conditions, rows and precision."""
+        from kb.listing import rule_rows
+
+        return rule_rows(self.rules, self.record.statistics)
+
+    def to_frame(self) -> pandas.DataFrame:
+        """`rule_rows` as a pandas frame."""
+        import pandas
+
+        from kb.listing import RULE_COLUMNS
+
+        return pandas.DataFrame(self.rule_rows(), columns=RULE_COLUMNS)
+
+    def _repr_html_(self) -> str:
+        from kb.notebook import html_table
+
+        return html_table(self)
+
+    def __str__(self) -> str:
+        return self.text
+
+    def __repr__(self) -> str:
+        return f"<KnowledgeBase{f' {self.reference}' if self.name else ''}: {self.size}>"
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return KnowledgeBase, (self.rules, self.name, self.version, self.record, self.path, self.notes)

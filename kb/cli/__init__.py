@@ -1,0 +1,100 @@
+"""The `kb` command. Command NAME is `command` in the module NAME, imported only when it runs."""
+
+from __future__ import annotations
+
+import os
+import sys
+from importlib import import_module
+from keyword import iskeyword
+from typing import Any, NoReturn
+
+import click
+
+from kb.grammar.errors import KbError
+
+COMMANDS = {
+    "Learn": {
+        "learn": "Learn rules from a table and save them.",
+        "refit": "Keep the conditions; fit points and confidences again.",
+        "reduce": "Find the attributes that suffice.",
+        "compare": "Cross-validate the methods on the same folds.",
+        "methods": "List the learning methods and their settings.",
+    },
+    "Use": {
+        "show": "Show the rules, the reduct or the attributes.",
+        "infer": "Decide new rows, or one case.",
+        "eval": "Measure the rules on rows whose class is known.",
+        "export": "Write the rules as text, JSON or SQL.",
+        "report": "Write one HTML page for a reviewer.",
+    },
+    "Edit": {
+        "edit": "Edit the rules in $EDITOR and save a version.",
+        "import": "Check a rule file and save it as a version.",
+        "check": "Find mistakes in rules.",
+        "fmt": "Format rule files.",
+    },
+    "History": {
+        "list": "List what the store holds.",
+        "log": "List the versions of one name.",
+        "diff": "Show what changed, and whether it helped.",
+        "revert": "Save an earlier version as the newest.",
+    },
+    "Set up": {"completion": "Print the script that completes kb in your shell."},
+}
+INTERRUPTED = 130
+PIPE_CLOSED = 141
+
+
+class Commands(click.Group):
+    def list_commands(self, ctx: click.Context) -> list[str]:
+        return [name for section in COMMANDS.values() for name in section]
+
+    def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
+        if cmd_name not in self.list_commands(ctx):
+            return None
+        command: click.Command = import_module(f"kb.cli.{cmd_name}{'_' * iskeyword(cmd_name)}").command
+        return command
+
+    def format_commands(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:
+        for title, section in COMMANDS.items():
+            with formatter.section(title):
+                formatter.write_dl([(name.ljust(10), summary) for name, summary in section.items()])
+
+    def invoke(self, ctx: click.Context) -> Any:
+        try:
+            result = super().invoke(ctx)
+            sys.stdout.flush()
+        except BrokenPipeError:
+            ctx.exit(PIPE_CLOSED)
+        except KeyboardInterrupt:
+            click.echo("Interrupted.", err=True)
+            ctx.exit(INTERRUPTED)
+        except (KbError, OSError, MemoryError) as error:
+            from kb.cli.output import print_error
+
+            print_error(error)
+            ctx.exit(1)
+        return result
+
+
+@click.group(
+    "kb",
+    cls=Commands,
+    context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100},
+    epilog="Start with `kb learn data.csv`. Every command has --help.",
+)
+@click.version_option(package_name="kb-rules", message="kb %(version)s")
+def cli() -> None:
+    """Learn rules from a table, edit them as text, and run them at compiled speed."""
+
+
+def main() -> NoReturn:
+    # No command uses these, but sqlite-utils, pyarrow and numba import them if they can, which is slow.
+    sys.modules.update(dict.fromkeys(["pandas", "scipy"], None))  # type: ignore[arg-type]
+    try:
+        cli(prog_name="kb")
+    except SystemExit as stop:
+        if stop.code in (INTERRUPTED, PIPE_CLOSED):
+            # An orderly exit would wait for busy threads, or write to the closed pipe again.
+            os._exit(stop.code)
+        raise

@@ -1,0 +1,116 @@
+"""Arguments and options that several commands share. Each comment gives the parameter that a command gets."""
+
+from __future__ import annotations
+
+import math
+import sys
+from pathlib import Path
+
+import click
+
+from kb.grammar.errors import KbError
+from kb.store import DEFAULT_PATH, PATH_VARIABLE
+
+
+def complete_reference(ctx: click.Context, _: click.Parameter, start: str) -> list[str]:
+    from kb.store.store import Store
+
+    try:
+        names = Store(ctx.params.get("db")).names()
+    except KbError:
+        names = []
+    files = [str(path) for path in Path(start + "_").parent.glob("*.rules")]
+    return [choice for choice in names + sorted(files) if choice.startswith(start)]
+
+
+def _read_pairs(_: click.Context, parameter: click.Parameter, texts: tuple[str, ...]) -> dict[str, str]:
+    pairs = {}
+    for text in texts:
+        key, equals, value = text.rpartition("=")  # A class may hold `=`, as `<=50K` does.
+        if not equals:
+            raise click.BadParameter(f"{text!r} is not {parameter.metavar}")
+        pairs[key.strip()] = value.strip()
+    return pairs
+
+
+def _read_costs(ctx: click.Context, parameter: click.Parameter, texts: tuple[str, ...]) -> dict[str, float]:
+    cost = click.FloatRange(0, math.inf, min_open=True, max_open=True)
+    return {name: cost(text, parameter, ctx) for name, text in _read_pairs(ctx, parameter, texts).items()}
+
+
+def _choose_format(_: click.Context, __: click.Parameter, chosen: str | None) -> str:
+    return chosen or ("table" if sys.stdout.isatty() else "csv")
+
+
+# data: str, a path or "-". The reader explains a missing file.
+DATA = click.Path(allow_dash=True, readable=False)
+data_argument = click.argument("data", type=DATA)
+
+# reference: str | None and db: Path, for `kb.load(reference, db)`.
+kb_argument = click.argument("reference", metavar="[KB]", required=False, shell_complete=complete_reference)
+kb_option = click.option(
+    "--kb",
+    "reference",
+    metavar="KB",
+    shell_complete=complete_reference,
+    help="NAME, NAME@VERSION or a .rules file. Needed once the store holds several names.",
+)
+db_option = click.option(
+    "--db",
+    type=click.Path(dir_okay=False, path_type=Path),
+    default=DEFAULT_PATH,
+    envvar=PATH_VARIABLE,
+    help=f"The store. [default: ${PATH_VARIABLE}, else {DEFAULT_PATH}]",
+)
+
+# output_format: "table", "csv" or "json".
+format_option = click.option(
+    "--format",
+    "output_format",
+    type=click.Choice(["table", "csv", "json"]),
+    callback=_choose_format,
+    help="[default: a table on a terminal, CSV in a pipe]",
+)
+
+# output: Path | None.
+output_option = click.option(
+    "-o", "--output", type=click.Path(dir_okay=False, path_type=Path), help="Write to this file."
+)
+
+# message: str.
+message_option = click.option("-m", "--message", default="", help="Say why, for `kb log`.")
+
+# target: str | None, ignore: tuple[str, ...], bins: int | None, start: str | None (a KB), seed: int.
+target_option = click.option("--target", metavar="COL", help="The column to predict. [default: the last]")
+ignore_option = click.option("--ignore", metavar="COL", multiple=True, help="Leave a column out. Repeatable.")
+bins_option = click.option(
+    "--bins", type=click.IntRange(2), metavar="N", help="Cut a numeric target into N ordered classes."
+)
+from_option = click.option(
+    "--from",
+    "start",
+    metavar="KB",
+    shell_complete=complete_reference,
+    help="Carry over this KB's declarations, definitions, thresholds and `keep` rules.",
+)
+seed_option = click.option(
+    "--seed", type=click.IntRange(0, 2**32 - 1), default=0, metavar="N", help="Seeds all chance. [default: 0]"
+)
+
+# settings: dict[str, str] and costs: dict[str, float].
+set_option = click.option(
+    "--set",
+    "settings",
+    metavar="KEY=VALUE",
+    multiple=True,
+    callback=_read_pairs,
+    help="Change a method's setting; `kb methods` lists them. Repeatable.",
+)
+cost_option = click.option(
+    "--cost",
+    "costs",
+    metavar="CLASS=COST",
+    multiple=True,
+    callback=_read_costs,
+    help="What missing a row of CLASS costs; other mistakes cost 1. Repeatable.",
+)

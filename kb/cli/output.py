@@ -1,0 +1,140 @@
+"""Prints results to stdout and notes to stderr. Users' text never acts as markup or as terminal control."""
+
+from __future__ import annotations
+
+import csv
+import json
+import re
+import shutil
+import sys
+import textwrap
+from collections.abc import Iterable, Mapping, Sequence
+from typing import TYPE_CHECKING
+
+import click
+
+from kb.grammar.problems import RuleError
+from kb.tables.formulas import guard_formula
+
+if TYPE_CHECKING:
+    from rich.console import Console
+
+_CONTROLS = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069\ud800-\udfff]")
+_FIGURE = re.compile(r"[-+]?[\d,.]+%?( of [\d,]+)?|")
+_RULE_STYLES = re.compile(
+    r'(?P<text>"(?:[^"\\\n]|\\.)*")|(?P<comment>#.*)|(?P<label>^\s*(?:keep )?[^\s:"#]+(?=: ))'
+    r"|(?<![\w.-])(?:(?P<number>[-+]?\d[\d.e-]*)"
+    r"|(?P<keyword>if|then|and|or|not|in|is|between|always|otherwise|choose|decide by|because|confidence"
+    r"|at least|at most|define))(?![\w.-])",
+    re.MULTILINE,
+)
+_COLOURS = {
+    "text": "green",
+    "comment": "bright_black",
+    "label": "yellow",
+    "number": "cyan",
+    "keyword": "magenta",
+}
+
+
+def safe(text: object) -> str:
+    """Control characters, but for line feed and tab, spelled out as JSON spells them."""
+    return _CONTROLS.sub(lambda found: f"\\u{ord(found[0]):04x}", str(text))
+
+
+def say(text: str = "", *, bold: bool = False, err: bool = False) -> None:
+    """A line of prose, wrapped to the terminal. On stdout it is a result; on stderr it is a remark."""
+    text = _wrap(safe(text), err)
+    click.echo(click.style(text, bold=True) if bold else text, err=err)
+
+
+def note(*texts: str) -> None:
+    for text in texts:
+        _print_labelled("note:", "yellow", text)
+
+
+def print_error(error: Exception) -> None:
+    if isinstance(error, RuleError):
+        click.echo(safe(error), err=True)
+    elif isinstance(error, OSError) and error.strerror:
+        _print_labelled("error:", "red", f"{error.filename or 'cannot read or write'}: {error.strerror}")
+    else:
+        _print_labelled("error:", "red", "out of memory" if isinstance(error, MemoryError) else str(error))
+
+
+def _print_labelled(label: str, colour: str, text: str) -> None:
+    body = _wrap(safe(f"{label} {text}"), err=True, indent=len(label) + 1).removeprefix(label)
+    click.echo(click.style(label, fg=colour) + body, err=True)
+
+
+def _wrap(text: str, err: bool, indent: int = 0) -> str:
+    if not (sys.stderr if err else sys.stdout).isatty():
+        return text
+    width = shutil.get_terminal_size().columns
+    wrapper = textwrap.TextWrapper(width, subsequent_indent=" " * indent, break_on_hyphens=False)
+    return "\n".join(map(wrapper.fill, text.split("\n")))
+
+
+def highlight(rule_text: str) -> str:
+    """Safe rule text in colour. `click.echo` drops the colour in a pipe."""
+    return _RULE_STYLES.sub(
+        lambda found: click.style(found[0], _COLOURS[str(found.lastgroup)]), safe(rule_text)
+    )
+
+
+def console(err: bool = False) -> Console:
+    """A rich console that reads no markup. Pass users' text through `safe` first."""
+    from rich.console import Console
+
+    return Console(stderr=err, markup=False, emoji=False, highlight=False)
+
+
+def print_json(value: object) -> None:
+    click.echo(safe(json.dumps(value, indent=2, ensure_ascii=False, allow_nan=False)))
+
+
+def print_rows(columns: Sequence[str], rows: Iterable[Mapping[str, object]], output_format: str) -> None:
+    """Records as a table, CSV or a JSON list. None is an empty cell."""
+    cells = [[row.get(column) for column in columns] for row in rows]
+    if output_format == "json":
+        print_json([dict(zip(columns, row, strict=True)) for row in cells])
+    elif output_format == "csv":
+        _print_csv([columns, *cells])
+    else:
+        print_table(columns, cells)
+
+
+def _print_csv(rows: Sequence[Sequence[object]]) -> None:
+    guarded = [[guard_formula(cell) if isinstance(cell, str) else cell for cell in row] for row in rows]
+    if guarded != [list(row) for row in rows]:
+        note("text that a spreadsheet would run as a formula got a leading apostrophe; JSON is unaltered")
+    if sys.stdout.isatty():
+        guarded = [[cell if cell is None else safe(cell) for cell in row] for row in guarded]
+    csv.writer(sys.stdout, lineterminator="\n").writerows(guarded)
+
+
+def print_table(headings: Sequence[str], rows: Iterable[Sequence[object]]) -> None:
+    """Columns of figures align right and never wrap. Long text wraps, and is never cut."""
+    from rich.table import Table
+
+    cells = [[_cell_text(cell) for cell in row] for row in rows]
+    table = Table(box=None, pad_edge=False, header_style="bold")
+    for index, heading in enumerate(headings):
+        figures = all(_FIGURE.fullmatch(row[index]) for row in cells)
+        table.add_column(
+            safe(heading), justify="right" if figures else "left", no_wrap=figures, overflow="fold"
+        )
+    for row in cells:
+        table.add_row(*row)
+    screen = console()
+    with screen.capture() as captured:
+        screen.print(table)
+    click.echo("\n".join(line.rstrip() for line in captured.get().splitlines()))
+
+
+def _cell_text(cell: object) -> str:
+    if isinstance(cell, bool):
+        return "yes" if cell else "no"
+    if isinstance(cell, int):
+        return f"{cell:,}"
+    return "" if cell is None else f"{cell:.4g}" if isinstance(cell, float) else safe(cell)

@@ -1,0 +1,95 @@
+"""Shows a learner's notes and progress on stderr."""
+
+from __future__ import annotations
+
+import sys
+import threading
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import TYPE_CHECKING
+
+from kb.cli.output import console, note, safe
+from kb.learners.method import Monitor
+
+if TYPE_CHECKING:
+    from rich.progress import Progress
+
+QUIET_SECONDS = 0.7
+COMPILING = "compiling for this machine, which happens only once; later runs start at once"
+
+
+class TerminalMonitor(Monitor):
+    """Says each note once. On a terminal, one line follows the latest task once the work proves slow."""
+
+    def __init__(self) -> None:
+        self._said: set[str] = set()
+        self._latest: tuple[str, float, float | None] = ("Working", 0, None)
+        self._bar: Progress | None = None
+        self._lock = threading.Lock()
+
+    def note(self, text: str) -> None:
+        with self._lock:
+            if text not in self._said:
+                self._said.add(text)
+                self._hide_bar()
+                note(text)
+
+    def progress(self, task: str, done: float, total: float | None = None) -> None:
+        self._latest = task, done, total
+
+    def draw_until(self, finished: threading.Event) -> None:
+        finished.wait(QUIET_SECONDS)
+        while not finished.wait(0.1):
+            with self._lock:
+                self._draw()
+        self._hide_bar()
+
+    def _draw(self) -> None:
+        task, done, total = self._latest
+        if self._bar is None:
+            self._bar = _new_bar()
+            self._bar.add_task("", total=None)
+            self._bar.start()
+        shown = self._bar.tasks[0]
+        shown.description, shown.completed, shown.total = safe(task), done, total
+        self._bar.refresh()
+
+    def _hide_bar(self) -> None:
+        if self._bar is not None:
+            self._bar.stop()
+            self._bar = None
+
+
+def _new_bar() -> Progress:
+    from rich.progress import BarColumn, Progress, SpinnerColumn, TaskProgressColumn, TextColumn
+
+    return Progress(
+        SpinnerColumn(),
+        TextColumn("{task.description}", markup=False),
+        BarColumn(24),
+        TaskProgressColumn(),
+        console=console(err=True),
+        auto_refresh=False,
+        transient=True,
+        redirect_stdout=False,
+        redirect_stderr=False,
+    )
+
+
+@contextmanager
+def watching(bar: bool = True) -> Iterator[Monitor]:
+    """A monitor for work that may run kernels. Print results after the block, or else pass `bar=False`."""
+    from kb.engine.jit import on_compile
+
+    monitor = TerminalMonitor()
+    finished = threading.Event()
+    drawing = threading.Thread(target=monitor.draw_until, args=[finished], daemon=True)
+    if bar and sys.stderr.isatty():
+        drawing.start()
+    try:
+        with on_compile(lambda: monitor.note(COMPILING)):
+            yield monitor
+    finally:
+        finished.set()
+        if drawing.ident:
+            drawing.join()

@@ -1,0 +1,68 @@
+"""What is known about a set of rules, beyond their text. None of it affects a decision."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from typing import Any
+
+from kb.engine.metrics import Confusion, share
+
+
+@dataclass(frozen=True)
+class RuleStatistics:
+    """The `rows` where a rule holds, and those of them where its conclusion is `right`.
+
+    In a `first` stage only the rows that reach the rule count. `decided` is how many decisions name the
+    rule, which is unknown once any rule has changed.
+    """
+
+    rows: int
+    right: int
+    decided: int | None = None
+
+    @property
+    def precision(self) -> float | None:
+        return share(self.right, self.rows)
+
+
+@dataclass(frozen=True)
+class Training:
+    """The table that rules were fitted to. `ranges` has the least and greatest of each number and date."""
+
+    source: str
+    fingerprint: str
+    row_count: int
+    ranges: Mapping[str, tuple[float, float]]
+    left_out: Mapping[str, str] = field(default_factory=dict)
+
+
+@dataclass(frozen=True)
+class Validation:
+    """How the same learning did on rows that it had not seen. One fold is a holdout."""
+
+    folds: int
+    confusion: Confusion
+
+    @property
+    def accuracy(self) -> float:
+        return self.confusion.accuracy
+
+    @property
+    def scheme(self) -> str:
+        if self.folds == 1:
+            return f"a holdout of {self.confusion.row_count:,} rows"
+        return f"{self.folds}-fold cross-validation"
+
+
+@dataclass(frozen=True)
+class Record:
+    """`settings` holds the learner's options. `statistics` are by rule label, on the training table."""
+
+    method: str | None = None
+    settings: Mapping[str, Any] = field(default_factory=dict)
+    seed: int | None = None
+    hand_edited: bool = False
+    training: Training | None = None
+    validation: Validation | None = None
+    statistics: Mapping[str, RuleStatistics] = field(default_factory=dict)
