@@ -13,8 +13,14 @@ from dataclasses import dataclass
 from pathlib import Path
 from unittest import mock
 
-SMALL = ["iris", "wine", "heart", "breast-w", "sonar", "ionosphere", "glass", "seeds", "credit-a", "diabetes", "vote", "hepatitis", "colic", "dermatology", "vehicle"]  # noqa: SIM905
-FULL = SMALL + "credit-g soybean segment car tic-tac-toe kr-vs-kp sick spambase pendigits".split()  # noqa: SIM905
+SMALL = [
+    *("iris", "wine", "heart", "breast-w", "sonar", "ionosphere", "glass", "seeds", "credit-a", "diabetes"),
+    *("vote", "hepatitis", "colic", "dermatology", "vehicle"),
+]
+FULL = [
+    *SMALL,
+    *("credit-g", "soybean", "segment", "car", "tic-tac-toe", "kr-vs-kp", "sick", "spambase", "pendigits"),
+]
 LARGE = ["adult", "letter", "nursery", "mammography"]
 KB = [str(Path(sys.executable).with_name("kb"))]
 

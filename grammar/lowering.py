@@ -6,13 +6,18 @@ a lowered test on a missing value does not hold and has degree 0, and nothing ab
 
 from __future__ import annotations
 
-from dataclasses import dataclass, field
+from collections.abc import Iterable
+from dataclasses import dataclass
 from typing import cast
 
 from kb.grammar import conditions as written
 from kb.grammar.conditions import Centre, Condition, Order
 from kb.grammar.model import Concept, RuleSet, Term
 
+AGREEMENT_SLACK = 1e-9
+"""In a distance, two numbers agree when they differ by at most (epsilon + this) × their range."""
+LEAST_DEGREE = 0.5e-9
+"""A degree counts as above 0 when it is above this, since it then rounds to more than 0."""
 OPPOSITE: dict[Order, Order] = {">": "<=", ">=": "<", "<": ">=", "<=": ">"}
 
 
@@ -75,7 +80,7 @@ class Count:
 
     needed: int
     parts: tuple[Test, ...]
-    negated: bool = field(default=False, compare=False)
+    negated: bool = False
 
 
 @dataclass(frozen=True, slots=True)
@@ -105,6 +110,24 @@ def is_crisp(test: Test) -> bool:
     if isinstance(test, Threshold | Measured):
         return not test.width
     return not isinstance(test, Fuzzy | Ranked)
+
+
+def attributes_of(tests: Iterable[Test]) -> list[str]:
+    """The names of the attributes that the tests read, each once."""
+    names: list[str] = []
+    for test in tests:
+        match test:
+            case Threshold() | Member() | Missing():
+                names.append(test.attribute)
+            case Fuzzy(term):
+                names.append(term.attribute)
+            case Measured(_, centre):
+                names += (name for name, _ in centre)
+            case Ranked(concepts, gate):
+                names += (*(concept.attribute for concept in concepts), *attributes_of([gate]))
+            case _:
+                names += attributes_of(test.parts)
+    return list(dict.fromkeys(names))
 
 
 def conjuncts(test: Test) -> tuple[Test, ...]:

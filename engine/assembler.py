@@ -1,0 +1,179 @@
+"""Writes programs for the machine, and hands out its registers."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from typing import NewType
+
+import numpy as np
+
+from kb.engine import machine, program
+from kb.engine.machine import INSTRUCTION, Op
+from kb.engine.program import Input, Output, Program
+from kb.engine.table import Floats
+from kb.grammar.conditions import Order
+from kb.grammar.model import Attribute
+
+Values = NewType("Values", int)
+Mask = NewType("Mask", int)
+
+ZERO, ONE = Values(program.ZERO), Values(program.ONE)
+ALL_ROWS, NO_ROWS = Mask(machine.ALL_ROWS), Mask(program.NO_ROWS)
+
+
+class Assembler:
+    """Each operation writes to `out`, or else to a new register that lasts until its scope ends."""
+
+    def __init__(self, attributes: Sequence[Attribute]) -> None:
+        self._inputs = [Input(attribute) for attribute in attributes]
+        self._column_of = {attribute.name: index for index, attribute in enumerate(attributes)}
+        self._column_count = len(attributes)
+        self._outputs: list[Output] = []
+        self._steps: list[tuple[int, int, int, int, int, float, float]] = []
+        self._reference: list[Floats] = [np.empty(0)]
+        self._reference_size = self._slot_count = self._tally_count = 0
+        self._next_values = self._most_values = self._next_mask = self._most_masks = 2
+
+    def finish(self) -> Program:
+        return Program(
+            np.array(self._steps, INSTRUCTION),
+            np.concatenate(self._reference),
+            tuple(self._inputs),
+            tuple(self._outputs),
+            self._most_values,
+            self._most_masks,
+            self._tally_count,
+        )
+
+    def column(self, name: str) -> Values:
+        return Values(-1 - self._column_of[name])
+
+    def output(self, dtype: type, count: int) -> list[Values]:
+        self._outputs.append(Output(dtype, count))
+        first = self._column_count
+        self._column_count += count
+        return [Values(-1 - column) for column in range(first, first + count)]
+
+    def new_values(self) -> Values:
+        self._next_values += 1
+        self._most_values = max(self._most_values, self._next_values)
+        return Values(self._next_values - 1)
+
+    def new_mask(self) -> Mask:
+        self._next_mask += 1
+        self._most_masks = max(self._most_masks, self._next_mask)
+        return Mask(self._next_mask - 1)
+
+    @contextmanager
+    def scope(self) -> Iterator[None]:
+        taken = self._next_values, self._next_mask
+        yield
+        self._next_values, self._next_mask = taken
+
+    @contextmanager
+    def unless_empty(self, rows: Mask) -> Iterator[None]:
+        """A scope that is skipped for blocks in which `rows` is empty."""
+        position = len(self._steps)
+        self._steps.append((Op.SKIP_IF_EMPTY, 0, 0, 0, rows, 0, 0))
+        with self.scope():
+            yield
+        self._steps[position] = (Op.SKIP_IF_EMPTY, len(self._steps), 0, 0, rows, 0, 0)
+
+    def mask(
+        self, op: Op, mask: Mask, a: int, b: int = 0, x: float = 0, y: float = 0, out: Mask | None = None
+    ) -> Mask:
+        out = self.new_mask() if out is None else out
+        self._steps.append((op, out, a, b, mask, x, y))
+        return out
+
+    def values(
+        self,
+        op: Op,
+        a: int,
+        b: int = ZERO,
+        x: float = 0,
+        y: float = 0,
+        mask: Mask = ALL_ROWS,
+        out: Values | None = None,
+    ) -> Values:
+        out = self.new_values() if out is None else out
+        self._steps.append((op, out, a, b, mask, x, y))
+        return out
+
+    def both(self, left: Mask, right: Mask, out: Mask | None = None) -> Mask:
+        return self.mask(Op.AND, left, right, out=out)
+
+    def either(self, left: Mask, right: Mask, out: Mask | None = None) -> Mask:
+        return self.mask(Op.OR, left, right, out=out)
+
+    def without(self, rows: Mask, unwanted: Mask, out: Mask | None = None) -> Mask:
+        return self.mask(Op.AND_NOT, rows, unwanted, out=out)
+
+    def compare(
+        self, values: Values, operator: Order, bound: float, within: Mask = ALL_ROWS, out: Mask | None = None
+    ) -> Mask:
+        rising = operator[0] == ">"
+        if len(operator) == 1:
+            bound = math.nextafter(bound, math.inf if rising else -math.inf)
+        return self.mask(Op.AT_LEAST if rising else Op.AT_MOST, within, values, x=bound, out=out)
+
+    def equal(self, values: Values, number: float, within: Mask = ALL_ROWS) -> Mask:
+        rows = self.compare(values, ">=", number, within)
+        return self.compare(values, "<=", number, rows, out=rows)
+
+    def less(self, left: Values, right: Values, within: Mask = ALL_ROWS) -> Mask:
+        return self.mask(Op.LESS, within, left, right)
+
+    def among(self, name: str, categories: Sequence[str | None]) -> Mask:
+        """The rows with one of the categories, where None stands for a missing one."""
+        slots = self._inputs[self._column_of[name]].slots
+        rows, out = NO_ROWS, self.new_mask()
+        for category in categories:
+            if category not in slots:
+                slots[category] = self._slot_count
+                self._slot_count += 1
+            rows = self.mask(Op.OR_CODE, rows, self.column(name), slots[category], out=out)
+        return rows
+
+    def known(self, name: str, within: Mask = ALL_ROWS) -> Mask:
+        if self._inputs[self._column_of[name]].attribute.kind == "category":
+            return self.without(within, self.among(name, [None]))
+        return self.compare(self.column(name), ">=", -math.inf, within)
+
+    def tally(self, rows: Mask) -> None:
+        self.mask(Op.TALLY, rows, 0, out=Mask(self._tally_count))
+        self._tally_count += 1
+
+    def constant(self, number: float, rows: Mask = ALL_ROWS, out: Values | None = None) -> Values:
+        """`number` in those rows and 0 in the others."""
+        return self.values(Op.PUT, ZERO, x=number, mask=rows, out=out)
+
+    def put(self, target: Values, rows: Mask, number: float) -> None:
+        self.values(Op.PUT, target, x=number, mask=rows, out=target)
+
+    def copy(self, target: Values, rows: Mask, source: Values) -> None:
+        self.values(Op.PICK, target, source, mask=rows, out=target)
+
+    def add(self, target: Values, source: Values, factor: float = 1, rows: Mask = ALL_ROWS) -> None:
+        self.values(Op.ADD_SCALED, target, source, factor, mask=rows, out=target)
+
+    def scaled(self, source: Values, factor: float, rows: Mask = ALL_ROWS) -> Values:
+        """`source` × `factor` in those rows and 0 in the others."""
+        return self.values(Op.ADD_SCALED, ZERO, source, factor, mask=rows)
+
+    def complement(self, source: Values) -> Values:
+        return self.values(Op.ADD_SCALED, ONE, source, -1)
+
+    def rounded(self, source: Values, out: Values | None = None) -> Values:
+        return self.values(Op.ROUND, source, out=out)
+
+    def share(self, count: Values, total: float) -> Values:
+        return self.values(Op.DIVIDE, count, self.constant(total))
+
+    def add_reference(self, keys: Floats) -> tuple[int, int]:
+        """Where the keys start and stop in the program's reference array."""
+        self._reference.append(keys.ravel())
+        self._reference_size += keys.size
+        return self._reference_size - keys.size, self._reference_size

@@ -1,0 +1,265 @@
+"""Explicit SIMD for kernels: a `Lanes` value holds one double for each of 64 rows.
+
+Arithmetic works on lanes and on plain numbers. A comparison gives a mask: an int64 with one bit a row, clear
+where either side is NaN. LLVM fits the lanes to the processor's vectors, so a kernel written with them is
+vectorised whatever the optimiser thinks of its loops.
+"""
+
+from __future__ import annotations
+
+import math
+import operator
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+from llvmlite import ir
+from numba import types
+from numba.core import cgutils
+from numba.extending import intrinsic, lower_builtin, models, register_model, type_callable
+
+from kb.engine.table import Array
+
+LANES = 64
+Lanes = Any
+"""For annotations: lanes exist only inside kernels."""
+
+_DOUBLES = ir.VectorType(ir.DoubleType(), LANES)
+_BITS = ir.VectorType(ir.IntType(1), LANES)
+_WORD = ir.IntType(64)
+_LEAST_EXPONENT = -200.0
+
+
+def padded_length(rows: int) -> int:
+    return -(-rows // LANES) * LANES
+
+
+def aligned_zeros(shape: tuple[int, ...], dtype: type = np.float64) -> Array:
+    """Zeros that start on a cache line. A vector that straddles two lines takes twice as long to load."""
+    size = math.prod(shape) * np.dtype(dtype).itemsize
+    raw = np.zeros(size + 64, np.uint8)
+    skip = -raw.ctypes.data % 64
+    return raw[skip : skip + size].view(dtype).reshape(shape)
+
+
+def pad_rows(values: Array, fill: float = 0.0) -> Array:
+    """A float64 copy whose last axis is filled up to whole lanes."""
+    rows = values.shape[-1]
+    padded = aligned_zeros((*values.shape[:-1], padded_length(rows)))
+    padded[..., :rows] = values
+    padded[..., rows:] = fill
+    return padded
+
+
+class _LanesType(types.Type):  # type: ignore[misc]
+    def __init__(self) -> None:
+        super().__init__("Lanes")
+
+
+_LANES = _LanesType()
+register_model(_LanesType)(lambda manager, kind: models.PrimitiveModel(manager, kind, _DOUBLES))
+
+
+def _broadcast(builder: Any, scalar: Any) -> Any:
+    vector = ir.VectorType(scalar.type, LANES)
+    first = builder.insert_element(vector(ir.Undefined), scalar, ir.IntType(32)(0))
+    return builder.shuffle_vector(first, first, ir.VectorType(ir.IntType(32), LANES)(None))
+
+
+def _constant(builder: Any, number: float) -> Any:
+    return _broadcast(builder, ir.DoubleType()(number))
+
+
+def _as_lanes(context: Any, builder: Any, value: Any, kind: Any) -> Any:
+    return value if kind == _LANES else _broadcast(builder, context.cast(builder, value, kind, types.float64))
+
+
+def _call(builder: Any, name: str, *values: Any) -> Any:
+    shape = ir.FunctionType(_DOUBLES, [value.type for value in values])
+    return builder.call(cgutils.get_or_insert_function(builder.module, shape, f"llvm.{name}.v64f64"), values)
+
+
+def _on_lanes(emit: Callable[..., Any]) -> Callable[..., Any]:
+    """A numba code generator that hands `emit` every argument as lanes."""
+    return lambda context, builder, signature, values: emit(
+        builder, *(_as_lanes(context, builder, *pair) for pair in zip(values, signature.args, strict=True))
+    )
+
+
+def _define_operator(functions: tuple[Any, ...], result: Any, emit: Callable[..., Any]) -> None:
+    def typer(left: Any, right: Any) -> Any:
+        return result if _LANES in (left, right) else None
+
+    for function in functions:
+        type_callable(function)(lambda _: typer)
+        for sides in ((_LanesType, _LanesType), (_LanesType, types.Number), (types.Number, _LanesType)):
+            lower_builtin(function, *sides)(_on_lanes(emit))
+
+
+def _comparison(symbol: str) -> Callable[..., Any]:
+    return lambda builder, left, right: builder.bitcast(builder.fcmp_ordered(symbol, left, right), _WORD)
+
+
+def _extreme(symbol: str) -> Callable[..., Any]:
+    return lambda builder, left, right: builder.select(builder.fcmp_ordered(symbol, left, right), left, right)
+
+
+_define_operator((operator.add, operator.iadd), _LANES, ir.IRBuilder.fadd)
+_define_operator((operator.sub, operator.isub), _LANES, ir.IRBuilder.fsub)
+_define_operator((operator.mul, operator.imul), _LANES, ir.IRBuilder.fmul)
+_define_operator((operator.truediv,), _LANES, ir.IRBuilder.fdiv)
+_define_operator((operator.lt,), types.int64, _comparison("<"))
+_define_operator((operator.le,), types.int64, _comparison("<="))
+_define_operator((operator.gt,), types.int64, _comparison(">"))
+_define_operator((operator.ge,), types.int64, _comparison(">="))
+_define_operator((operator.eq,), types.int64, _comparison("=="))
+
+
+def _primitive(definition: Callable[..., Any]) -> Callable[..., Any]:
+    """A numba intrinsic. Kernels call it without its first parameter, which is numba's typing context."""
+    compiled: Callable[..., Any] = intrinsic(definition)
+    return compiled
+
+
+@_primitive
+def fill(_: Any, number: Any) -> Any:
+    return _LANES(number), _on_lanes(lambda _, lanes: lanes)
+
+
+@_primitive
+def maximum(_: Any, left: Any, right: Any) -> Any:
+    """Gives `right` where either is NaN."""
+    return _LANES(left, right), _on_lanes(_extreme(">"))
+
+
+@_primitive
+def minimum(_: Any, left: Any, right: Any) -> Any:
+    """Gives `right` where either is NaN."""
+    return _LANES(left, right), _on_lanes(_extreme("<"))
+
+
+@_primitive
+def absolute(_: Any, lanes: Any) -> Any:
+    return _LANES(lanes), _on_lanes(lambda builder, value: _call(builder, "fabs", value))
+
+
+@_primitive
+def nearest_integer(_: Any, lanes: Any) -> Any:
+    return _LANES(lanes), _on_lanes(lambda builder, value: _call(builder, "rint", value))
+
+
+@_primitive
+def multiply_add(_: Any, left: Any, right: Any, addend: Any) -> Any:
+    return _LANES(left, right, addend), _on_lanes(lambda builder, *values: _call(builder, "fmuladd", *values))
+
+
+@_primitive
+def exp(_: Any, lanes: Any) -> Any:
+    """For exponents up to 700. Those below -200, and NaN, give exp(-200), which keeps denormals away."""
+
+    def emit(builder: Any, exponent: Any) -> Any:
+        def constant(number: float) -> Any:
+            return _constant(builder, number)
+
+        exponent = _extreme(">")(builder, exponent, constant(_LEAST_EXPONENT))
+        # Adding this leaves the biased power of two in the low bits of the double.
+        shifter = constant(1.5 * 2.0**52 + 1023)
+        shifted = _call(builder, "fmuladd", exponent, constant(1 / math.log(2)), shifter)
+        rest = _call(builder, "fmuladd", builder.fsub(shifted, shifter), constant(-math.log(2)), exponent)
+        series = constant(1 / math.factorial(12))
+        for power in reversed(range(12)):
+            series = _call(builder, "fmuladd", series, rest, constant(1 / math.factorial(power)))
+        bits = builder.shl(
+            builder.bitcast(shifted, ir.VectorType(_WORD, LANES)), _broadcast(builder, _WORD(52))
+        )
+        return builder.fmul(series, builder.bitcast(bits, _DOUBLES))
+
+    return _LANES(lanes), _on_lanes(emit)
+
+
+@_primitive
+def total(_: Any, lanes: Any) -> Any:
+    """The sum over the lanes, by halves, so that it is the same on every processor."""
+
+    def emit(builder: Any, value: Any) -> Any:
+        while (half := value.type.count // 2) > 0:
+            picks = [ir.VectorType(ir.IntType(32), half)(list(range(at, at + half))) for at in (0, half)]
+            value = builder.fadd(*(builder.shuffle_vector(value, value, pick) for pick in picks))
+        return builder.extract_element(value, ir.IntType(32)(0))
+
+    return types.float64(lanes), _on_lanes(emit)
+
+
+@_primitive
+def where(_: Any, mask: Any, chosen: Any, other: Any) -> Any:
+    def generate(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        sides = [_as_lanes(context, builder, values[side], signature.args[side]) for side in (1, 2)]
+        return builder.select(builder.bitcast(values[0], _BITS), *sides)
+
+    return _LANES(types.int64, chosen, other), generate
+
+
+def _pointer(context: Any, builder: Any, kind: Any, source: Any, index: Any, item: Any) -> Any:
+    if isinstance(kind, types.Array):
+        start = builder.bitcast(context.make_array(kind)(context, builder, source).data, item.as_pointer())
+    else:
+        start = builder.inttoptr(source, item.as_pointer())
+    return builder.bitcast(builder.gep(start, [index]), ir.VectorType(item, LANES).as_pointer())
+
+
+def _is_memory(kind: Any, item: Any) -> bool:
+    return kind == types.int64 or (isinstance(kind, types.Array) and (kind.dtype, kind.layout) == (item, "C"))
+
+
+@_primitive
+def load(_: Any, source: Any, index: Any) -> Any:
+    """64 doubles from a flat index on, in a contiguous array or at an address. Nothing checks bounds."""
+
+    def generate(context: Any, builder: Any, _: Any, values: Any) -> Any:
+        pointer = _pointer(context, builder, source, values[0], values[1], ir.DoubleType())
+        return builder.load(pointer, align=8, typ=_DOUBLES)
+
+    return (_LANES(source, types.int64), generate) if _is_memory(source, types.float64) else None
+
+
+@_primitive
+def store(_: Any, target: Any, index: Any, lanes: Any) -> Any:
+    def generate(context: Any, builder: Any, _: Any, values: Any) -> None:
+        builder.store(values[2], _pointer(context, builder, target, values[0], values[1], ir.DoubleType()), 8)
+
+    return (types.void(target, types.int64, _LANES), generate) if _is_memory(target, types.float64) else None
+
+
+@_primitive
+def store_codes(_: Any, target: Any, index: Any, lanes: Any) -> Any:
+    """Stores whole numbers as int32."""
+
+    def generate(context: Any, builder: Any, _: Any, values: Any) -> None:
+        codes = builder.fptosi(values[2], ir.VectorType(ir.IntType(32), LANES))
+        builder.store(codes, _pointer(context, builder, target, values[0], values[1], ir.IntType(32)), 4)
+
+    return (types.void(target, types.int64, _LANES), generate) if _is_memory(target, types.int32) else None
+
+
+@_primitive
+def codes_equal(_: Any, source: Any, index: Any, code: Any) -> Any:
+    """The mask of the 64 int32 codes from `index` on that equal `code`."""
+
+    def generate(context: Any, builder: Any, _: Any, values: Any) -> Any:
+        pointer = _pointer(context, builder, source, values[0], values[1], ir.IntType(32))
+        codes = builder.load(pointer, align=4, typ=ir.VectorType(ir.IntType(32), LANES))
+        return builder.bitcast(builder.icmp_signed("==", codes, _broadcast(builder, values[2])), _WORD)
+
+    return (
+        (types.int64(source, types.int64, types.int32), generate) if _is_memory(source, types.int32) else None
+    )
+
+
+@_primitive
+def popcount(_: Any, mask: Any) -> Any:
+    return types.int64(types.int64), lambda _, builder, __, values: builder.ctpop(values[0])
+
+
+@_primitive
+def trailing_zeros(_: Any, mask: Any) -> Any:
+    return types.int64(types.int64), lambda _, builder, __, values: builder.cttz(values[0], ir.IntType(1)(0))

@@ -1,0 +1,67 @@
+"""The arithmetic of soft tests, similarity, distance and rank, on lanes. The engine and learners share it."""
+
+from __future__ import annotations
+
+from kb.engine.jit import inline
+from kb.engine.lanes import Lanes, absolute, exp, fill, load, maximum, minimum, nearest_integer, where
+from kb.engine.table import Floats
+from kb.grammar.lowering import AGREEMENT_SLACK
+from kb.grammar.model import DECIMALS
+
+_SCALE = 10.0**DECIMALS
+
+
+@inline
+def rounded(values: Lanes) -> Lanes:
+    return nearest_integer(values * _SCALE) / _SCALE
+
+
+@inline
+def ramp(values: Lanes, threshold: float, slope: float) -> Lanes:
+    """The degree of a soft test, 0 where missing. The slope is 0.5 / width, negative for `<` and `<=`."""
+    return minimum(maximum((values - threshold) * slope + 0.5, 0.0), 1.0)
+
+
+@inline
+def gaussian(values: Lanes, centre: float, sigma: float) -> Lanes:
+    """One attribute's similarity. A missing value gives what rounds to 0."""
+    deviations = (values - centre) * (1.0 / sigma)
+    return exp(deviations * deviations * -0.5)
+
+
+@inline
+def agrees(values: Lanes, centre: float, reach: float) -> int:
+    """The mask of values that agree with the centre. `reach` comes from `agreement_reach`."""
+    mask: int = absolute(values - centre) <= reach
+    return mask
+
+
+@inline
+def agreement_reach(epsilon: float, attribute_range: float) -> float:
+    return (epsilon + AGREEMENT_SLACK) * attribute_range
+
+
+@inline
+def connection_distance(agreeing: Lanes, known: Lanes, attribute_count: float) -> Lanes:
+    """From the counts of attributes that agree and that both sides have. Not yet rounded."""
+    missing = attribute_count - known
+    opposed = known - agreeing
+    drift = missing * missing / maximum(agreeing + missing, 1.0)
+    drift += opposed * opposed / maximum(missing + opposed, 1.0)
+    return (2.0 * (missing + opposed) + drift) / attribute_count
+
+
+@inline
+def count_ranked_below(keys: Floats, start: int, stride: int, reference: Floats, concepts: int) -> Lanes:
+    """How many reference rows have each concept no more than these rows do.
+
+    The rows' keys for concept i begin at the flat index `start + i * stride`, NaN where missing. `reference`
+    is flat, one row's keys after another, with -inf where missing.
+    """
+    count = fill(0.0)
+    for row in range(0, len(reference), concepts):
+        below = -1
+        for concept in range(concepts):
+            below &= load(keys, start + concept * stride) >= reference[row + concept]
+        count = where(below, count + 1.0, count)
+    return count

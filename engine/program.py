@@ -1,0 +1,150 @@
+"""A finished list of instructions, and how it is run on a table or on one case."""
+
+from __future__ import annotations
+
+import math
+import threading
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+
+import numpy as np
+
+from kb.engine import machine
+from kb.engine.lanes import LANES, aligned_zeros, padded_length
+from kb.engine.machine import BLOCK, WORDS
+from kb.engine.table import MISSING, Array, Floats, Table
+from kb.engine.threads import map_threads, thread_count
+from kb.grammar.errors import KbError
+from kb.grammar.model import Attribute
+
+ZERO, ONE = 0, 1
+"""Value registers that hold those numbers."""
+NO_ROWS = 1
+"""The mask register that stays empty."""
+
+_UNSEEN = -2
+_LEAST_TASK = 4_000_000
+_LARGEST_TASK = 1_000_000_000
+"""In rows × instructions: enough work to pay for a thread, and little enough for Ctrl-C to be prompt."""
+
+
+@dataclass(frozen=True)
+class Input:
+    """A column that a program reads. `slots` says where the code of each category that it tests goes."""
+
+    attribute: Attribute
+    slots: dict[str | None, int] = field(default_factory=dict)
+
+
+@dataclass(frozen=True)
+class Output:
+    """`count` columns that a program writes, as the rows of one array."""
+
+    dtype: type
+    count: int
+
+
+@dataclass(frozen=True, eq=False)
+class Program:
+    """Its columns are its inputs, then its outputs."""
+
+    instructions: Array
+    reference: Floats
+    inputs: tuple[Input, ...]
+    outputs: tuple[Output, ...]
+    value_registers: int
+    mask_registers: int
+    tally_count: int
+    _local: threading.local = field(default_factory=threading.local)
+
+    def run(self, table: Table) -> tuple[list[Array], Array]:
+        """The outputs and the tallies."""
+        rows = table.row_count
+        codes = self._bind_codes(table)
+        inputs = [table[each.attribute.name].values for each in self.inputs]
+        outputs: list[Array] = [
+            np.empty((each.count, padded_length(rows)), each.dtype) for each in self.outputs
+        ]
+        written = [column for output in outputs for column in output]
+        whole = rows - rows % LANES
+        columns = _locate(inputs + written)
+        tasks = [(columns, start, stop) for start, stop in self._split(whole)]
+        tallies = sum(map_threads(lambda task: self._run_rows(codes, *task), tasks), self._no_tallies())
+        if whole < rows:
+            tails = [np.zeros(LANES, values.dtype) for values in inputs]
+            for tail, values in zip(tails, inputs, strict=True):
+                tail[: rows - whole] = values[whole:]
+            columns = _locate(tails + [column[whole:] for column in written])
+            tallies += self._run_rows(codes, columns, 0, rows - whole)
+        return [output[:, :rows] for output in outputs], tallies
+
+    def run_case(self, values: Sequence[float | str | None]) -> list[Array]:
+        """The outputs for one row, given in the order of the inputs. They last until the next call."""
+        if not hasattr(self._local, "case"):
+            self._local.case = _Case(self)
+        case: _Case = self._local.case
+        for cell, slots, value in zip(case.cells, case.slots, values, strict=True):
+            if slots is None:
+                cell[0] = math.nan if value is None else value
+            else:
+                cell[0] = slots.get(value, _UNSEEN)  # type: ignore[arg-type]
+        machine.run(*case.arguments)
+        return case.outputs
+
+    def _bind_codes(self, table: Table) -> Array:
+        """This table's code for each category that the program tests."""
+        codes = np.full(sum(len(each.slots) for each in self.inputs), _UNSEEN, np.int32)
+        for each in self.inputs:
+            name, kind = each.attribute.name, each.attribute.kind
+            if name not in table or table[name].is_category != (kind == "category"):
+                raise KbError(f"the rules need a {kind} column `{name}`")
+            for code, category in enumerate((None, *table[name].attribute.categories), MISSING):
+                if category in each.slots:
+                    codes[each.slots[category]] = code
+        return codes
+
+    def _split(self, rows: int) -> list[tuple[int, int]]:
+        work = rows * (len(self.instructions) + len(self.reference))
+        tasks = max(min(thread_count(), work // _LEAST_TASK), 1)
+        tasks *= math.ceil(work / tasks / _LARGEST_TASK) or 1
+        size = max(math.ceil(rows / tasks / BLOCK), 1) * BLOCK
+        return [(start, min(start + size, rows)) for start in range(0, rows, size)]
+
+    def _no_tallies(self) -> Array:
+        return np.zeros(self.tally_count, np.int64)
+
+    def _registers(self) -> tuple[Array, Floats, Array]:
+        """This thread's addresses, scratch values and masks."""
+        if not hasattr(self._local, "registers"):
+            scratch = aligned_zeros((self.value_registers, BLOCK))
+            scratch[ONE] = 1
+            column_count = len(self.inputs) + sum(each.count for each in self.outputs)
+            addresses = scratch.ctypes.data + scratch.strides[0] * np.arange(len(scratch) + column_count)
+            self._local.registers = addresses, scratch, np.zeros((self.mask_registers, WORDS), np.int64)
+        registers: tuple[Array, Floats, Array] = self._local.registers
+        return registers
+
+    def _run_rows(self, codes: Array, columns: Array, start: int, stop: int) -> Array:
+        tallies = self._no_tallies()
+        machine.run(
+            self.instructions, codes, self.reference, columns, start, stop, *self._registers(), tallies
+        )
+        return tallies
+
+
+class _Case:
+    """Buffers for one row, made once a thread so that a call allocates nothing."""
+
+    def __init__(self, program: Program) -> None:
+        inputs = program.inputs
+        self.slots = [each.slots if each.attribute.kind == "category" else None for each in inputs]
+        self.cells = [np.zeros(LANES, np.float64 if slots is None else np.int32) for slots in self.slots]
+        self.outputs: list[Array] = [np.zeros((each.count, LANES), each.dtype) for each in program.outputs]
+        codes = np.arange(sum(len(each.slots) for each in inputs), dtype=np.int32)
+        columns = _locate(self.cells + [column for output in self.outputs for column in output])
+        fixed = (program.instructions, codes, program.reference, columns, 0, 1)
+        self.arguments = (*fixed, *program._registers(), program._no_tallies())
+
+
+def _locate(columns: list[Array]) -> Array:
+    return np.array([(column.ctypes.data, column.itemsize) for column in columns], np.int64).reshape(-1, 2)
