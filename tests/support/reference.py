@@ -1,0 +1,355 @@
+"""A plain, slow interpreter of the rule language. It reads conditions as written, one row at a time.
+
+A row maps attribute names to floats and texts; a missing value is None or left out.
+"""
+
+import math
+import operator
+from typing import NamedTuple
+
+from kb.grammar import conditions as c
+from kb.grammar.model import Otherwise, OtherwiseNearest
+
+UNDECIDED, NO_RULE, OTHERWISE = -1, -1, -2
+OPERATORS = {
+    ">": operator.gt,
+    ">=": operator.ge,
+    "<": operator.lt,
+    "<=": operator.le,
+    "=": operator.eq,
+    "!=": operator.ne,
+}
+
+
+class Result(NamedTuple):
+    """Indices as the engine gives them, with None for an empty confidence or empty scores."""
+
+    decision: int
+    confidence: float | None
+    rule: int
+    stage: int
+    scores: list | None
+
+
+class Verdict(NamedTuple):
+    conclusion: str
+    confidence: float | None
+    rule: object
+    scores: dict | None = None
+
+
+def infer(rules, row):
+    return Interpreter(rules, row).infer()
+
+
+def labelled(rules, row):
+    """The decision, confidence and rule that a user sees."""
+    result = infer(rules, row)
+    labels = [*(rule.label for rule in rules.rules), "otherwise", None]
+    return [*rules.classes, None][result.decision], result.confidence, labels[result.rule]
+
+
+def coverage(rules, rows, labels):
+    """For each rule, the rows where it holds and those of them where it is right."""
+    holding, right = [], []
+    for rule in rules.rules:
+        fits = {None: operator.eq, "at least": operator.ge, "at most": operator.le}[rule.bound]
+        pairs = zip(rows, labels, strict=True)
+        covered = [label for row, label in pairs if Interpreter(rules, row).holds(rule.condition)]
+        holding.append(len(covered))
+        right.append(sum(fits(label, rules.classes.index(rule.conclusion)) for label in covered))
+    return holding, right
+
+
+def rounded(number):
+    return round(number * 1e9) / 1e9
+
+
+def ramp(number, order, threshold, width):
+    rising = min(max((number - threshold) / (2 * width) + 0.5, 0), 1)
+    return rising if order[0] == ">" else 1 - rising
+
+
+def at_least(needed, truths):
+    if truths.count(True) >= needed:
+        return True
+    return None if len(truths) - truths.count(False) >= needed else False
+
+
+def ends(between):
+    return (
+        c.Compare(between.attribute, ">=", between.low, between.low_width),
+        c.Compare(between.attribute, "<=", between.high, between.high_width),
+    )
+
+
+class Interpreter:
+    def __init__(self, rules, row):
+        self.rules, self.row = rules, row
+
+    def holds(self, condition):
+        """True, False, or None for unknown."""
+        match condition:
+            case None:
+                return True
+            case c.Named(name):
+                return self.holds(self.rules.condition_by_name[name])
+            case c.Not(part):
+                truth = self.holds(part)
+                return None if truth is None else not truth
+            case c.And(parts):
+                return at_least(len(parts), [self.holds(part) for part in parts])
+            case c.Or(parts):
+                return at_least(1, [self.holds(part) for part in parts])
+            case c.AtLeast(needed, parts):
+                return at_least(needed, [self.holds(part) for part in parts])
+            case c.Between():
+                return self.holds(c.And(ends(condition)))
+            case c.Near():
+                return OPERATORS[condition.operator](self.measure(condition), condition.value)
+            case c.Rank():
+                return rounded(self.measure(condition)) >= 0.5
+            case c.IsMissing(attribute, negated):
+                return (self.row.get(attribute) is None) != negated
+        value = self.row.get(condition.attribute)
+        if value is None:
+            return None
+        match condition:
+            case c.IsWord():
+                return rounded(self.measure(condition)) >= 0.5
+            case c.In(_, values, negated):
+                return (value in values) != negated
+            case c.Compare(attribute, ">" | ">=" | "<" | "<=" as order, str(bound)):
+                chain = self.rules.attribute_by_name[attribute].categories
+                return OPERATORS[order](chain.index(value), chain.index(bound)) if value in chain else None
+            case c.Compare(_, order, bound):
+                return OPERATORS[order](value, bound)
+
+    def degree(self, condition, if_unknown=0):
+        match condition:
+            case c.Named(name):
+                return self.degree(self.rules.condition_by_name[name], if_unknown)
+            case c.Not(part):
+                return 1 - self.degree(part, 1 - if_unknown)
+            case c.And(parts):
+                return math.prod(self.degree(part, if_unknown) for part in parts)
+            case c.Or(parts):
+                return max(self.degree(part, if_unknown) for part in parts)
+            case c.Between():
+                return self.degree(c.And(ends(condition)), if_unknown)
+        truth = self.holds(condition)
+        if truth is None:
+            return if_unknown
+        match condition:
+            case c.IsWord() | c.Rank():
+                return self.measure(condition)
+            case c.Compare(attribute, order, bound, width) if width:
+                return ramp(self.row[attribute], order, bound, width)
+            case c.Near(_, _, order, bound, width) if width:
+                return ramp(self.measure(condition), order, bound, width)
+        return float(truth)
+
+    def measure(self, condition):
+        match condition:
+            case c.IsWord(attribute, word):
+                return self.term_degree(attribute, word)
+            case c.Near("similarity", centre):
+                return rounded(sum(self.likeness(*pair) for pair in centre) / len(centre))
+            case c.Near("distance", centre):
+                return rounded(self.distance(dict(centre)))
+            case c.Rank(parts):
+                return self.rank(parts)
+            case c.AtLeast(_, parts):
+                return [self.holds(part) for part in parts].count(True)
+
+    def term_degree(self, attribute, word):
+        [points] = [t.points for t in self.rules.terms if (t.attribute, t.word) == (attribute, word)]
+        value = self.row[attribute]
+        if value <= points[0][0]:
+            return points[0][1]
+        for (left, low), (right, high) in zip(points, points[1:], strict=False):
+            if value <= right:
+                return low + (high - low) * (value - left) / (right - left)
+        return points[-1][1]
+
+    def likeness(self, name, centre):
+        value = self.row.get(name)
+        if value is None or isinstance(centre, str):
+            return float(value == centre)
+        deviations = (value - centre) / dict(self.rules.similarity.sigmas)[name]
+        return math.exp(-deviations * deviations / 2)
+
+    def distance(self, centre):
+        states = []
+        for name, extent in self.rules.distance.ranges:
+            value, wanted = self.row.get(name), centre.get(name)
+            if value is None or wanted is None:
+                states.append(None)
+            elif extent is None:
+                states.append(value == wanted)
+            else:
+                states.append(abs(value - wanted) <= (self.rules.distance.epsilon + 1e-9) * extent)
+        m, g, h = (states.count(state) / len(states) for state in (True, None, False))
+        return (1 - m) + g + h + (g and g * g / (m + g)) + (h and h * h / (g + h))
+
+    def rank(self, parts):
+        words = [part for part in parts if isinstance(part, c.IsWord)]
+        if not all(self.holds(part) for part in parts if part not in words):
+            return 0
+        if any(self.row.get(word.attribute) is None for word in words):
+            return 0
+        if not words:
+            return 1
+        reference = self.rules.reference
+        others = [dict(zip(reference.attributes, row.values, strict=True)) for row in reference.rows]
+        below = [all(self.has(word, other) <= self.has(word, self.row) for word in words) for other in others]
+        return sum(below) / max(len(below), 1)
+
+    def has(self, word, row):
+        """How much a row has a concept."""
+        [concept] = [x for x in self.rules.concepts if (x.attribute, x.word) == (word.attribute, word.word)]
+        value = row[word.attribute]
+        if value is None:
+            return -math.inf
+        return {"highest": value, "lowest": -value, "nearest": -abs(value - concept.centre)}[concept.order]
+
+    def conjuncts(self, condition, negated=False):
+        match condition:
+            case c.Named(name):
+                return self.conjuncts(self.rules.condition_by_name[name], negated)
+            case c.Not(part):
+                return self.conjuncts(part, not negated)
+            case c.And(parts) if not negated:
+                return [each for part in parts for each in self.conjuncts(part)]
+            case c.Near(measure, centre, order, bound) if negated:
+                opposite = {">": "<=", ">=": "<", "<": ">=", "<=": ">"}[order]
+                return [c.Near(measure, centre, opposite, bound)]
+        return [c.Not(condition) if negated else condition]
+
+    def closeness(self, rule):
+        """The rule's gap and distance, or None if it has none or a guard fails."""
+        found, guards = [], []
+        for part in self.conjuncts(rule.condition):
+            match part:
+                case c.Near("distance", _, "<" | "<=", radius):
+                    found.append((self.measure(part) - radius, self.measure(part)))
+                case c.Near("similarity", _, ">" | ">=", threshold):
+                    found.append((threshold - self.measure(part), 1 - self.measure(part)))
+                case c.AtLeast(needed, parts):
+                    met = self.measure(part)
+                    found.append(((needed - met) / len(parts), 1 - met / len(parts)))
+                case _:
+                    guards.append(part)
+        if len(found) != 1 or not all(self.holds(guard) for guard in guards):
+            return None
+        return [rounded(number) for number in found[0]]
+
+    def infer(self):
+        for number, stage in enumerate(self.rules.stages):
+            if verdict := getattr(self, f"by_{stage.policy}")(stage):
+                return self.result(verdict, number)
+        if verdict := self.by_otherwise():
+            return self.result(verdict, len(self.rules.stages))
+        return Result(UNDECIDED, None, NO_RULE, UNDECIDED, None)
+
+    def result(self, verdict, stage):
+        classes, scores = self.rules.classes, verdict.scores
+        if scores is None:
+            own = 1 if verdict.confidence is None else verdict.confidence
+            scores = {x: own if x == verdict.conclusion else (1 - own) / (len(classes) - 1) for x in classes}
+        rule = next((n for n, each in enumerate(self.rules.rules) if each is verdict.rule), OTHERWISE)
+        in_order = [scores[name] for name in classes]
+        return Result(classes.index(verdict.conclusion), verdict.confidence, rule, stage, in_order)
+
+    def holding(self, stage):
+        return [rule for rule in stage.rules if self.holds(rule.condition)]
+
+    def fired(self, stage):
+        degrees = [(rule, self.degree(rule.condition)) for rule in stage.rules]
+        return [(rule, degree) for rule, degree in degrees if rounded(degree) > 0]
+
+    def as_stated(self, rule):
+        return rule and Verdict(rule.conclusion, rule.confidence, rule)
+
+    def by_first(self, stage):
+        return self.as_stated(next(iter(self.holding(stage)), None))
+
+    def by_nearest(self, stage):
+        return self.as_stated(min(self.holding(stage), key=lambda r: self.closeness(r)[1], default=None))
+
+    def by_otherwise(self):
+        match self.rules.otherwise:
+            case Otherwise(conclusion, confidence):
+                return Verdict(conclusion, confidence, None)
+            case OtherwiseNearest(name):
+                [stage] = [stage for stage in self.rules.stages if stage.name == name]
+                close = [rule for rule in stage.rules if self.closeness(rule)]
+                return self.as_stated(min(close, key=lambda rule: self.closeness(rule)[0], default=None))
+
+    def by_vote(self, stage):
+        voters, classes = self.holding(stage), self.rules.classes
+        if not voters:
+            return None
+        shares = {name: sum(rule.conclusion == name for rule in voters) / len(voters) for name in classes}
+        leading = [rule for rule in voters if shares[rule.conclusion] == max(shares.values())]
+        if with_gaps := [rule for rule in leading if self.closeness(rule)]:
+            best = min(with_gaps, key=lambda rule: self.closeness(rule)[0])
+        else:
+            best = min(leading, key=lambda rule: (classes.index(rule.conclusion), rule.condition is None))
+        return Verdict(best.conclusion, shares[best.conclusion], best, shares)
+
+    def by_strongest(self, stage):
+        classes = self.rules.classes
+        strengths = [
+            (rounded(degree * (1 if rule.confidence is None else rule.confidence)), rule)
+            for rule, degree in self.fired(stage)
+        ]
+        if not strengths:
+            return None
+        top = max(strength for strength, _ in strengths)
+        tied = [rule for strength, rule in strengths if strength == top]
+        best = min(tied, key=lambda rule: (classes.index(rule.conclusion), rule.condition is None))
+        maxima = {x: max((s for s, rule in strengths if rule.conclusion == x), default=0) for x in classes}
+        scores = {name: maxima[name] / sum(maxima.values()) for name in classes} if top else None
+        return Verdict(best.conclusion, top, best, scores)
+
+    def by_bounds(self, stage):
+        classes, holding = self.rules.classes, self.holding(stage)
+
+        def level(rule):
+            return classes.index(rule.conclusion)
+
+        floor = max((rule for rule in holding if rule.bound == "at least"), key=level, default=None)
+        ceiling = min((rule for rule in holding if rule.bound == "at most"), key=level, default=None)
+        low, high = level(floor) if floor else 0, level(ceiling) if ceiling else len(classes) - 1
+        median = sorted([low, high, classes.index(stage.around)])[1]
+        for rule in (floor, ceiling):
+            if rule and level(rule) == median:
+                return self.as_stated(rule)
+        return Verdict(classes[median], None, None)
+
+    def sums(self, stage):
+        sums = dict.fromkeys(self.rules.classes, 0.0)
+        for rule in stage.rules:
+            sums[rule.conclusion] += rule.points * self.degree(rule.condition)
+        return {name: rounded(total) for name, total in sums.items()}
+
+    def by_score(self, stage):
+        fired, sums = self.fired(stage), self.sums(stage)
+        if not fired:
+            return None
+        winner = max(sums, key=sums.get)
+        weights = {name: math.exp(total - sums[winner]) for name, total in sums.items()}
+        chances = {name: rounded(weight / sum(weights.values())) for name, weight in weights.items()}
+        if stage.choices:
+            met = [choice for choice in stage.choices if chances[choice.conclusion] >= choice.chance]
+            if not met:
+                return None
+            winner = met[0].conclusion
+        runner_up = max((name for name in sums if name != winner), key=sums.get, default=None)
+        helped = [(rule, degree) for rule, degree in fired if rule.conclusion == winner and rule.points > 0]
+        hurt = [(rule, degree) for rule, degree in fired if rule.conclusion == runner_up and rule.points < 0]
+        tested = [(rule, degree) for rule, degree in helped if rule.condition is not None]
+        credited = tested or helped or hurt or fired[:1]
+        best, _ = max(credited, key=lambda pair: rounded(abs(pair[0].points) * pair[1]))
+        return Verdict(winner, chances[winner], best, chances)
