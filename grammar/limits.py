@@ -1,0 +1,22 @@
+"""The stated limits. Input past one of them is refused before any long work."""
+
+MAX_FILE_BYTES = 256 * 2**20
+MAX_RULES = 500_000
+MAX_ATTRIBUTES = 20_000
+MAX_CLASSES = 1_000
+
+MAX_NESTING = 50
+"""Levels of `not`, `and`, `or`, `at least`, `rank` and definitions inside one another."""
+
+MAX_RULE_TESTS = 50_000
+"""Tests that uses of definitions stand for, in one condition."""
+
+MAX_EXPANDED_TESTS = 1_000_000
+"""Tests that uses of definitions stand for, over all rules."""
+
+MAX_ERRORS = 1_000
+"""Reading stops after this many."""
+
+# Inside these bounds no sum of points, and no division by a width or a squared sigma, overflows.
+MAX_POINTS = 1e12
+MIN_SPREAD = 1e-150

@@ -1,0 +1,221 @@
+"""Rule sets as text. Reading the text back gives an equal rule set with the same comments."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Iterator, Mapping
+from types import MappingProxyType
+
+from kb.grammar import model
+from kb.grammar.conditions import And, Condition, Or
+from kb.grammar.model import Layout, Rule, RuleSet, Stage
+from kb.grammar.phrases import print_condition, print_part, print_value, print_word
+from kb.grammar.problems import display_width, visible
+from kb.grammar.words import print_number, print_string, quote
+
+__all__ = [
+    "print_choice",
+    "print_conclusion",
+    "print_condition",
+    "print_declaration",
+    "print_otherwise",
+    "print_rule",
+    "print_rules",
+    "print_stage_heading",
+    "print_value",
+    "quote",
+]
+
+LINE_WIDTH = 88
+_INDENT = "  "
+
+Declaration = (
+    model.Target
+    | model.Attribute
+    | model.Definition
+    | model.Term
+    | model.Concept
+    | model.Similarity
+    | model.Distance
+    | model.Scale
+    | model.Reduct
+)
+_Entry = tuple[Layout, list[str], str | None]
+"""A statement's comments, its lines and its note."""
+
+
+def print_rules(rules: RuleSet, notes: Mapping[str, str] = MappingProxyType({})) -> str:
+    """The whole file. `notes` go beside the rules with those labels, after `#>`."""
+    blocks = ("\n".join(_lay_out(entries)) for entries in _blocks(rules, notes) if entries)
+    closing = ["\n".join(f"#{comment}" for comment in rules.closing)] if rules.closing else []
+    return "\n\n".join([*blocks, *closing]) + "\n"
+
+
+def print_rule(rule: Rule, rules: RuleSet) -> str:
+    """One rule on one line, without its comments."""
+    if rule.condition is None:
+        return f"{_label(rule)}always {_ending(rule)}"
+    return f"{_label(rule)}if {print_condition(rule.condition, rules)} then {_ending(rule)}"
+
+
+def print_conclusion(rule: Rule) -> str:
+    """The class with its bound, points or confidence."""
+    bound = f"{rule.bound} " if rule.bound else ""
+    points = "" if rule.points is None else f" {'+' * (float(rule.points) >= 0)}{print_number(rule.points)}"
+    return f"{bound}{quote(rule.conclusion)}{points}{_confidence(rule.confidence)}"
+
+
+def print_stage_heading(stage: Stage) -> str:
+    around = "" if stage.around is None else f" around {quote(stage.around)}"
+    return f"decide by {stage.policy}{around}" + ("" if stage.name is None else f" as {quote(stage.name)}")
+
+
+def print_choice(choice: model.Choice) -> str:
+    return f"choose {quote(choice.conclusion)} if chance >= {print_number(choice.chance)}"
+
+
+def print_otherwise(otherwise: model.Otherwise | model.OtherwiseNearest) -> str:
+    if isinstance(otherwise, model.OtherwiseNearest):
+        return f"otherwise nearest in {quote(otherwise.stage)}"
+    return f"otherwise {quote(otherwise.conclusion)}{_confidence(otherwise.confidence)}"
+
+
+def print_declaration(declaration: Declaration, rules: RuleSet) -> str:
+    """One declaration on one line, without its comments."""
+
+    def value(name: str, number: float) -> str:
+        return print_value(number, rules.attribute_by_name[name])
+
+    match declaration:
+        case model.Target(name, classes, ordered, cuts):
+            ending = f", cuts {', '.join(map(print_number, cuts))}" if cuts else ""
+            return f"target {quote(name)}: {_series([quote(each) for each in classes], ordered)}{ending}"
+        case model.Attribute():
+            better = f", {declaration.better} is better" if declaration.better else ""
+            return f"attribute {quote(declaration.name)}: {_type(declaration)}{better}"
+        case model.Definition(name, condition):
+            return f"define {quote(name)} = {print_condition(condition, rules)}"
+        case model.Term(name, word, points):
+            listed = ", ".join(f"{value(name, at)} -> {print_number(degree)}" for at, degree in points)
+            return f"term {quote(name)} is {print_word(word)}: {listed}"
+        case model.Concept(name, word, order, centre):
+            ending = f" {value(name, centre)}" if order == "nearest" else ""
+            return f"concept {quote(name)} is {print_word(word)}: {order}{ending}"
+        case model.Similarity(sigmas):
+            return f"similarity gaussian: {_spreads(sigmas)}"
+        case model.Distance(epsilon, ranges):
+            return f"distance connection {print_number(epsilon)}: {_spreads(ranges)}"
+        case model.Scale(name, word, cuts, groups):
+            named = ", ".join(f"{quote(group)} = ({', '.join(map(quote, each))})" for group, each in groups)
+            view = named or f"cuts {', '.join(value(name, cut) for cut in cuts)}"
+            return f"scale {quote(name)} {quote(word)}: {view}"
+        case model.Reduct(method, attributes):
+            each = (quote(name) + ("" if at is None else f" at {quote(at)}") for name, at in attributes)
+            return f"reduct {quote(method)}: {', '.join(each)}".rstrip()
+
+
+def _type(attribute: model.Attribute) -> str:
+    if attribute.kind != "category":
+        return attribute.kind
+    if not attribute.categories:
+        return "text"
+    first, *others = attribute.categories
+    written = print_string(first) if first.lower() in ("number", "date", "text") else quote(first)
+    return _series([written, *map(quote, others)], attribute.ordered)
+
+
+def _series(words: list[str], ordered: bool) -> str:
+    if ordered:
+        return " < ".join(words) if len(words) > 1 else f"{words[0]} <"
+    return ", ".join(words)
+
+
+def _spreads(spreads: Iterable[tuple[str, float | None]]) -> str:
+    return ", ".join(quote(name) + ("" if by is None else f" {print_number(by)}") for name, by in spreads)
+
+
+def _confidence(confidence: float | None) -> str:
+    return "" if confidence is None else f" confidence {print_number(confidence)}"
+
+
+def _label(rule: Rule) -> str:
+    return "keep " * rule.keep + (f"{quote(rule.label)}: " if rule.label else "")
+
+
+def _ending(rule: Rule) -> str:
+    return print_conclusion(rule) + ("" if rule.because is None else f" because {print_string(rule.because)}")
+
+
+def _blocks(rules: RuleSet, notes: Mapping[str, str]) -> Iterator[list[_Entry]]:
+    """The statements, in the groups that blank lines set apart."""
+
+    def declared(*declarations: Declaration | None) -> list[_Entry]:
+        return [(each.layout, [print_declaration(each, rules)], None) for each in declarations if each]
+
+    yield [(rules.opening, [f"kb {model.LANGUAGE_VERSION}"], None)]
+    yield declared(rules.target, *rules.attributes)
+    yield declared(*rules.terms, *rules.concepts, rules.similarity, rules.distance)
+    yield declared(*rules.scales, rules.reduct)
+    yield [
+        (each.layout, _wrap(f"define {quote(each.name)} = ", each.condition, [], rules), None)
+        for each in rules.definitions
+    ]
+    last = [(rules.otherwise.layout, [print_otherwise(rules.otherwise)], None)] if rules.otherwise else []
+    for stage in rules.stages[:-1]:
+        yield list(_stage(stage, rules, notes))
+    yield [*(entry for stage in rules.stages[-1:] for entry in _stage(stage, rules, notes)), *last]
+    if rules.reference:
+        yield list(_reference(rules.reference, rules))
+
+
+def _stage(stage: Stage, rules: RuleSet, notes: Mapping[str, str]) -> Iterator[_Entry]:
+    yield stage.layout, [print_stage_heading(stage)], None
+    for rule in stage.rules:
+        if rule.condition is None:
+            lines = [_INDENT + print_rule(rule, rules)]
+        else:
+            lines = _wrap(f"{_INDENT}{_label(rule)}if ", rule.condition, [f"then {_ending(rule)}"], rules)
+        yield rule.layout, lines, notes.get(rule.label)
+    for choice in stage.choices:
+        yield choice.layout, [_INDENT + print_choice(choice)], None
+
+
+def _reference(reference: model.Reference, rules: RuleSet) -> Iterator[_Entry]:
+    yield reference.layout, [f"reference {', '.join(map(quote, reference.attributes))}:"], None
+    attributes = [rules.attribute_by_name[name] for name in reference.attributes]
+    for row in reference.rows:
+        pairs = zip(row.values, attributes, strict=True)
+        cells = ("?" if value is None else print_value(value, attribute) for value, attribute in pairs)
+        yield row.layout, [f"{_INDENT}({', '.join(cells)})"], None
+
+
+def _wrap(opening: str, condition: Condition, ending: list[str], rules: RuleSet) -> list[str]:
+    """One line if it fits; else a line for each part of the outermost `and` or `or`, and for the ending."""
+    if not isinstance(condition, And | Or):
+        return [" ".join([opening + print_condition(condition, rules), *ending])]
+    word = "and" if isinstance(condition, And) else "or"
+    first, *others = (print_part(part, rules) for part in condition.parts)
+    pieces = [opening + first, *(f"{word} {part}" for part in others), *ending]
+    line = " ".join(pieces)
+    if display_width(line) <= LINE_WIDTH:
+        return [line]
+    return [pieces[0], *(_INDENT * 3 + piece for piece in pieces[1:])]
+
+
+def _lay_out(entries: list[_Entry]) -> Iterator[str]:
+    """A block's lines, with the notes in one column."""
+    widths = (display_width(lines[-1]) for _, lines, note in entries if note)
+    column = max((width for width in widths if width <= LINE_WIDTH), default=0)
+    for layout, lines, note in entries:
+        indent = _INDENT if lines[0].startswith(_INDENT) else ""
+        yield from (f"{indent}#{comment}" for comment in layout.above)
+        yield from lines[:-1]
+        last = lines[-1]
+        if layout.beside is not None:
+            # A comment runs to the end of its line, so the note goes below.
+            yield f"{last}  #{layout.beside}"
+            last = ""
+        if note:
+            # After a note, a space and `#` would start a comment.
+            yield f"{last}{' ' * (column - display_width(last))}  #>" + f" {visible(note)}".replace(" #", "#")
+        elif last:
+            yield last

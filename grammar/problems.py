@@ -1,0 +1,75 @@
+"""Problems as data, and their one presentation as text."""
+
+from __future__ import annotations
+
+import re
+import unicodedata
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+from typing import Literal
+
+from kb.grammar.errors import KbError
+
+LINE_BREAK = re.compile(r"\r\n?|\n")
+_SHOWN_AROUND_CARET = 70
+
+
+@dataclass(frozen=True, slots=True)
+class Problem:
+    """Lines and columns count from 1, and are 0 where there is no place. `rule` is a label."""
+
+    severity: Literal["error", "warning"]
+    code: str
+    message: str
+    line: int = 0
+    column: int = 0
+    fix: str | None = None
+    rule: str | None = None
+
+
+class RuleError(KbError):
+    """All the errors of one rule file."""
+
+    def __init__(self, problems: Sequence[Problem], text: str, source: str) -> None:
+        super().__init__(format_problems(problems, text, source))
+        self.problems = list(problems)
+        self.text = text
+        self.source = source
+
+    def __reduce__(self) -> tuple[type[RuleError], tuple[list[Problem], str, str]]:
+        return RuleError, (self.problems, self.text, self.source)
+
+
+def format_problems(problems: Iterable[Problem], text: str, source: str) -> str:
+    """Each problem with its line, a caret and its fix. The result is safe to write to a terminal."""
+    lines = LINE_BREAK.split(text.removeprefix("\ufeff"))
+    out = []
+    for problem in problems:
+        place = f"{source}:{problem.line}:{problem.column}" if problem.line else source
+        out.append(f"{place}: {problem.severity}[{problem.code}]: {problem.message}")
+        if 0 < problem.line <= len(lines):
+            out.extend(_excerpt(lines[problem.line - 1], problem.column - 1))
+        if problem.fix:
+            out.append(f"  fix: {problem.fix}")
+    return "\n".join(map(visible, out))
+
+
+def visible(text: str) -> str:
+    """One line of text, with control and invisible characters spelled out."""
+    if text.isprintable():
+        return text
+    return "".join(c if c.isprintable() else " " if c == "\t" else ascii(c)[1:-1] for c in text)
+
+
+def display_width(text: str) -> int:
+    if text.isascii():
+        return len(text)
+    spacing = (c for c in text if unicodedata.category(c) not in ("Mn", "Me"))
+    return sum(1 + (unicodedata.east_asian_width(c) in "WF") for c in spacing)
+
+
+def _excerpt(line: str, offset: int) -> tuple[str, str]:
+    start, end = max(0, offset - _SHOWN_AROUND_CARET), offset + 2 * _SHOWN_AROUND_CARET
+    before = visible(("..." if start else "") + line[start:offset]).lstrip()
+    after = visible(line[offset:end]) + ("..." if len(line) > end else "")
+    return f"    {before}{after}".rstrip(), f"    {' ' * display_width(before)}^"

@@ -1,0 +1,197 @@
+"""Conditions, from syntax trees."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from typing import cast
+
+from kb.grammar import conditions as written
+from kb.grammar.conditions import Condition, Operator, Order, Value
+from kb.grammar.limits import MAX_NESTING
+from kb.grammar.model import Attribute
+from kb.grammar.reading.mistakes import AlreadyReported, Mistake, shortened, shown
+from kb.grammar.reading.scope import Scope, number, spread
+from kb.grammar.reading.syntax import Node
+from kb.grammar.reading.tokens import Token
+from kb.grammar.reading.tuples import CentreReader
+from kb.grammar.words import quote
+
+_MEASURE_LINES = {
+    "similarity": "similarity gaussian: a 1.5, c",
+    "distance": "distance connection 0.2: a 5.9, c",
+}
+
+
+class ConditionReader:
+    """`needs_expanding` is set on meeting a definition or a `rank`, which are checked once all is read."""
+
+    def __init__(self, scope: Scope) -> None:
+        self.needs_expanding = False
+        self._scope = scope
+        self._centres = {measure: CentreReader(scope, measure) for measure in _MEASURE_LINES}
+        self._tests: dict[str, Callable[..., Condition]] = {
+            "named": self._named,
+            "compare": self._compare,
+            "between": self._between,
+            "among": self._among,
+            "state": self._state,
+            "near": self._near,
+        }
+
+    def __call__(self, tree: Node, depth: int = 0) -> Condition:
+        if depth > MAX_NESTING:
+            message = f"this condition is nested more than {MAX_NESTING} levels deep"
+            raise Mistake(
+                "limit", self._scope.statement.layout.column - 1, message, "split it into several rules"
+            )
+        if tree.data in self._tests:
+            return self._tests[tree.data](*tree.children)
+        if tree.data == "negation":
+            return written.Not(self(tree.children[0], depth + 1))
+        if tree.data == "rank":
+            return self._rank(tree.children[0], tree.children[1], depth + 1)
+        if tree.data == "at_least":
+            return self._at_least(tree.children[0], tree.children[1:], depth + 1)
+        parts = self._scope.each(self, tree.children, depth + 1)
+        return written.And(parts) if tree.data == "conjunction" else written.Or(parts)
+
+    def _named(self, name: Token) -> Condition:
+        scope = self._scope
+        self.needs_expanding = True
+        if name.text in scope.declared("define"):
+            return written.Named(name.text)
+        if ("define", name.text) in scope.broken or ("attribute", name.text) in scope.broken:
+            raise AlreadyReported
+        written_name = shortened(quote(name.text))
+        if attribute := scope.attributes.get(name.text):
+            test = (
+                f"= {quote((*attribute.categories, 'VALUE')[0])}"
+                if attribute.kind == "category"
+                else "> VALUE"
+            )
+            message = f"{shown(name.text)} is an attribute, so it needs a test"
+            raise Mistake(
+                "type", name.start, message, f"write, for example, `{written_name} {shortened(test)}`"
+            )
+        fix = f"to define it, add a line `define {written_name} = CONDITION`"
+        raise scope.unknown("definition", name, scope.declared("define"), fix)
+
+    def _compare(self, name: Token, operator: Token, amount: Node) -> Condition:
+        attribute = self._scope.attribute(name, amount.children[0])
+        if operator.key not in ("=", "!="):
+            _require_order(attribute, operator)
+        elif width := amount.children[1]:
+            fix = "remove the `±`, or write a range with `between`"
+            raise Mistake("type", width.start, f"a test with `{operator.key}` cannot be soft", fix)
+        return written.Compare(attribute.name, cast(Operator, operator.key), *self._amount(amount, attribute))
+
+    def _between(self, name: Token, *ends: Node) -> Condition:
+        attribute = self._scope.attribute(name, ends[0].children[0])
+        _require_order(attribute, name)
+        (low, low_width), (high, high_width) = self._scope.each(self._amount, ends, attribute)
+        return written.Between(attribute.name, low, high, low_width, high_width)
+
+    def _amount(self, amount: Node, attribute: Attribute) -> tuple[Value, float]:
+        value, width = amount.children
+        if width and attribute.kind == "category":
+            message = f"{shown(attribute.name)} is a category, so its tests cannot be soft"
+            raise Mistake("type", width.start, message, "remove the `±` and its width")
+        return self._scope.value(value, attribute), _width(width)
+
+    def _among(self, name: Token, negated: Token | None, words: Node) -> Condition:
+        scope = self._scope
+        attribute = scope.attribute(name, words.children[0])
+        if attribute.kind == "number":
+            scope.refuse_decimal_commas(words.children)
+        return written.In(attribute.name, scope.each(scope.value, words.children, attribute), bool(negated))
+
+    def _state(self, name: Token, negated: Token | None, word: Token) -> Condition:
+        if word.type == "PRESENCE":
+            return written.IsMissing(self._scope.attribute(name).name, bool(negated) != (word.key == "known"))
+        test = self._word("term", name, word)
+        return written.Not(test) if negated else test
+
+    def _word(self, sort: str, name: Token, word: Token) -> written.IsWord:
+        scope = self._scope
+        attribute = scope.attribute(name)
+        known = scope.declared(sort, name.text)
+        if word.text in known:
+            return written.IsWord(attribute.name, word.text)
+        if (sort, name.text) in scope.broken:
+            raise AlreadyReported
+        left, right = shortened(quote(name.text)), shortened(quote(word.text))
+        fix = f"add a line `{sort} {left} is {right}: {'1 -> 0, 5 -> 1' if sort == 'term' else 'lowest'}`"
+        if attribute.kind == "category" or word.text[:1].isdigit():
+            fix = f"to compare with a value, write `{left} = {right}`, or `!=` for `is not`"
+        elif word.key in ("null", "empty", "blank", "unknown"):
+            fix = f"to test for an empty cell, write `{left} is missing`"
+        elif word.text in scope.declared("concept", name.text):
+            fix = f"it is a concept, so write `rank({left} is {right})`"
+        raise scope.unknown(sort, word, known, fix, f" for {shown(name.text)}")
+
+    def _near(self, measure: Token, centre: Token, operator: Token, amount: Node) -> Condition:
+        scope = self._scope
+        if not scope.declared(measure.key):
+            if (measure.key, "") in scope.broken:
+                raise AlreadyReported
+            scope.broken.add((measure.key, ""))
+            fix = f"add a line such as `{_MEASURE_LINES[measure.key]}`"
+            raise Mistake("undeclared", measure.start, f"no line says how to measure {measure.key}", fix)
+        if operator.key in ("=", "!="):
+            message = f"a {measure.key} cannot be compared with `{operator.key}`"
+            raise Mistake("type", operator.start, message, "use `<=`, `<`, `>=` or `>`")
+        pairs = self._centres[measure.key](centre)
+        if not pairs and measure.key == "similarity":
+            raise Mistake("syntax", centre.start, "this centre is empty", "write it as `(a = 1.3, c = red)`")
+        value, width = amount.children
+        return written.Near(
+            "similarity" if measure.key == "similarity" else "distance",
+            pairs,
+            cast(Order, operator.key),
+            number(value, f"a {measure.key}"),
+            _width(width),
+        )
+
+    def _at_least(self, needed: Token, trees: list[Node], depth: int) -> Condition:
+        parts = self._scope.each(self, trees, depth)
+        count = number(needed, "the count")
+        if not count.is_integer() or not 1 <= count <= len(parts):
+            message = f"the count must be a whole number from 1 to {len(parts)}, the number of tests listed"
+            raise Mistake("range", needed.start, message, "change the count, or put commas between the tests")
+        return written.AtLeast(int(count), parts)
+
+    def _rank(self, keyword: Token, inside: Node, depth: int) -> Condition:
+        self.needs_expanding = True
+        trees = inside.children if inside.data == "conjunction" else [inside]
+        if not any(map(_is_concept, trees)):
+            fix = "join concepts and crisp tests with `and`, as in `rank(a is low and c = red)`"
+            raise Mistake("rank", keyword.start, "this `rank` has no concept", fix)
+        return written.Rank(self._scope.each(self._rank_part, trees, depth))
+
+    def _rank_part(self, tree: Node, depth: int) -> Condition:
+        if not _is_concept(tree):
+            return self(tree, depth)
+        scope = self._scope
+        name, _, word = tree.children
+        concept = self._word("concept", name, word)
+        if name.text not in scope.declared("reference") and ("reference", "") not in scope.broken:
+            message = f"`rank` needs reference rows with {shown(name.text)}"
+            fix = (
+                f"end the file with `reference {shortened(quote(name.text))}, ...:` and rows such as `(1, 2)`"
+            )
+            raise Mistake("rank", name.start, message, fix)
+        return concept
+
+
+def _is_concept(tree: Node) -> bool:
+    return tree.data == "state" and not tree.children[1] and tree.children[2].type == "WORD"
+
+
+def _width(token: Token | None) -> float:
+    return spread(token, "a width", zero_allowed=True) if token else 0.0
+
+
+def _require_order(attribute: Attribute, at: Token) -> None:
+    if attribute.kind == "category" and not attribute.ordered:
+        fix = f"use `=` or `in`, or make it `number` or `low < high` on line {attribute.layout.line}"
+        raise Mistake("type", at.start, f"the categories of {shown(attribute.name)} have no order", fix)

@@ -1,0 +1,122 @@
+"""What can be checked only with definitions written out: cycles, sizes, gates and gaps."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from graphlib import CycleError, TopologicalSorter
+
+from kb.grammar import conditions as written
+from kb.grammar import limits
+from kb.grammar.conditions import Condition, parts_of, walk
+from kb.grammar.lowering import Lowering, split_gap
+from kb.grammar.model import Definition, OtherwiseNearest, Rule, RuleSet
+from kb.grammar.reading.mistakes import Errors, shown
+
+
+@dataclass(frozen=True, slots=True)
+class _Extent:
+    """`borrowed` counts the parts that definitions stand for."""
+
+    depth: int = 0
+    tests: int = 0
+    borrowed: int = 0
+    soft: bool = False
+    soft_gate: bool = False
+
+
+def check_expansion(rules: RuleSet, errors: Errors) -> None:
+    extents: dict[str, _Extent] = {}
+    for definition in _in_dependency_order(rules, errors):
+        extent = _measure(definition.condition, extents)
+        extents[definition.name] = extent if _is_sound(definition, extent, errors) else _Extent()
+    borrowed = 0
+    for rule in rules.rules:
+        extent = _measure(rule.condition, extents) if rule.condition else _Extent()
+        borrowed += extent.borrowed if _is_sound(rule, extent, errors) else 0
+        if borrowed > limits.MAX_EXPANDED_TESTS:
+            message = f"by this rule, definitions stand for more than {limits.MAX_EXPANDED_TESTS:,} tests"
+            errors.add("limit", rule.layout, message, "use large definitions in fewer rules")
+            return
+
+
+def check_gaps(rules: RuleSet, errors: Errors) -> None:
+    """Needs a rule set that is otherwise valid."""
+    lower = Lowering(rules)
+    fallback = rules.otherwise if isinstance(rules.otherwise, OtherwiseNearest) else None
+    for stage in rules.stages:
+        is_fallback = fallback is not None and stage.name == fallback.stage
+        if fallback and is_fallback and not stage.rules:
+            message = f"the stage {shown(fallback.stage)} has no rule to be nearest"
+            errors.add("no-gap", fallback.layout, message, "add a rule to it, or write `otherwise CLASS`")
+        if is_fallback or stage.policy == "nearest":
+            for rule in stage.rules:
+                if not split_gap(lower(rule.condition)):
+                    message = f"`nearest` cannot tell how near a row is to rule {shown(rule.label)}"
+                    fix = "give it exactly one `distance ... <=`, `similarity ... >=` or `at least` test"
+                    errors.add("no-gap", rule.layout, message, f"{fix}, joined to any others by `and`")
+
+
+def _in_dependency_order(rules: RuleSet, errors: Errors) -> list[Definition]:
+    by_name = {definition.name: definition for definition in rules.definitions}
+    uses = {
+        name: [part.name for part in walk(definition.condition) if isinstance(part, written.Named)]
+        for name, definition in by_name.items()
+    }
+    while True:
+        try:
+            return [by_name[name] for name in TopologicalSorter(uses).static_order() if name in by_name]
+        except CycleError as error:
+            cycle = error.args[1][::-1]
+            path = " uses ".join(map(shown, cycle[:8])) + (" ..." if len(cycle) > 8 else "")
+            fix = "write one of these definitions without the others"
+            errors.add("cycle", by_name[cycle[0]].layout, f"definitions go round in a cycle: {path}", fix)
+            uses.update({name: [] for name in cycle})
+
+
+def _measure(condition: Condition, extents: dict[str, _Extent]) -> _Extent:
+    if isinstance(condition, written.Named):
+        used = extents.get(condition.name, _Extent())
+        return _Extent(used.depth + 1, used.tests, used.tests, used.soft)
+    parts = parts_of(condition)
+    if not parts:
+        return _Extent(
+            0,
+            len(condition.centre) or 1 if isinstance(condition, written.Near) else 1,
+            0,
+            _is_soft(condition),
+        )
+    inner = [_measure(part, extents) for part in parts]
+    is_rank = isinstance(condition, written.Rank)
+    gates = (each for part, each in zip(parts, inner, strict=True) if not isinstance(part, written.IsWord))
+    return _Extent(
+        1 + max(each.depth for each in inner),
+        sum(each.tests for each in inner),
+        sum(each.borrowed for each in inner),
+        not isinstance(condition, written.AtLeast) and any(each.soft for each in inner),
+        any(each.soft_gate for each in inner) or (is_rank and any(gate.soft for gate in gates)),
+    )
+
+
+def _is_soft(test: Condition) -> bool:
+    if isinstance(test, written.Between):
+        return bool(test.low_width or test.high_width)
+    return (
+        bool(test.width)
+        if isinstance(test, written.Compare | written.Near)
+        else isinstance(test, written.IsWord)
+    )
+
+
+def _is_sound(statement: Definition | Rule, extent: _Extent, errors: Errors) -> bool:
+    if extent.soft_gate:
+        fix = "inside `rank`, use concepts and crisp tests only: no `±`, term or other `rank`"
+        errors.add("rank", statement.layout, "a gate of this `rank` is soft", fix)
+    elif extent.depth > limits.MAX_NESTING:
+        message = f"with its definitions, this is nested more than {limits.MAX_NESTING} levels deep"
+        errors.add("limit", statement.layout, message, "use fewer definitions inside one another")
+    elif extent.borrowed > limits.MAX_RULE_TESTS:
+        message = f"the definitions here stand for more than {limits.MAX_RULE_TESTS:,} tests"
+        errors.add("limit", statement.layout, message, "use each definition fewer times")
+    else:
+        return True
+    return False

@@ -1,0 +1,193 @@
+"""Reads a file's statements, each sort after those that it may refer to."""
+
+from __future__ import annotations
+
+from collections import defaultdict
+from collections.abc import Callable
+from dataclasses import replace
+from typing import Any
+
+from kb.grammar import limits, model
+from kb.grammar.reading import declarations
+from kb.grammar.reading.conditions import ConditionReader
+from kb.grammar.reading.expansion import check_expansion, check_gaps
+from kb.grammar.reading.mistakes import AlreadyReported, Errors, Mistake, shortened
+from kb.grammar.reading.scope import Scope
+from kb.grammar.reading.stages import StageReader
+from kb.grammar.reading.statements import SourceStatement, split_statements
+from kb.grammar.reading.syntax import Node, parse_statement
+from kb.grammar.reading.tokens import leading_words
+from kb.grammar.reading.tuples import read_row
+from kb.grammar.words import quote
+
+_DECLARATIONS: dict[str, Callable[[Scope, Node], model.Statement]] = {
+    "target": declarations.read_target,
+    "attribute": declarations.read_attribute,
+    "term": declarations.read_term,
+    "concept": declarations.read_concept,
+    "similarity": declarations.read_similarity,
+    "distance": declarations.read_distance,
+    "scale_cuts": declarations.read_scale_cuts,
+    "scale_groups": declarations.read_scale_groups,
+    "reduct": declarations.read_reduct,
+    "reference": declarations.read_reference,
+}
+_READING_ORDER = (
+    "target",
+    "attribute",
+    "term",
+    "concept",
+    "similarity",
+    "distance",
+    "scale",
+    "reduct",
+    "reference",
+)
+_AT_MOST_ONE = ("target", "similarity", "distance", "reduct", "reference")
+_KEYWORDS = frozenset({*_READING_ORDER, "kb", "define"})
+
+
+class FileReader:
+    """The rule set that `read` gives is valid only if `errors` is then empty."""
+
+    def __init__(self, errors: Errors) -> None:
+        self._errors = errors
+        self._scope = Scope(errors)
+        self._conditions = ConditionReader(self._scope)
+        self._stages = StageReader(self._scope, self._conditions)
+        self._by_keyword: defaultdict[str, list[SourceStatement]] = defaultdict(list)
+
+    def read(self, text: str) -> model.RuleSet:
+        file = split_statements(text)
+        for statement in file.statements:
+            keyword = "row" if statement.code.lstrip()[0] in "(（" else statement.keyword
+            self._by_keyword[keyword if keyword in _KEYWORDS or keyword == "row" else "rule"].append(
+                statement
+            )
+        versions = self._read_all("kb", lambda tree: self._version(tree, file.statements[0]))
+        if any(problem.code == "version" for problem in self._errors.problems) or not self._within_limits():
+            return model.RuleSet()
+        opening = versions[0] if versions else model.Layout()
+        rules = self._read_statements()
+        rules = replace(
+            rules, opening=replace(opening, above=file.heading + opening.above), closing=file.closing
+        )
+        if self._conditions.needs_expanding:
+            check_expansion(rules, self._errors)
+        self._check_gaps(rules)
+        return rules
+
+    def _read_statements(self) -> model.RuleSet:
+        declared = {keyword: self._read_all(keyword, self._declaration) for keyword in _READING_ORDER}
+        single = {keyword: declared[keyword][0] for keyword in _AT_MOST_ONE if declared[keyword]}
+        if self._by_keyword["row"] or "reference" in single:
+            single["reference"] = self._with_rows(single.get("reference"))
+        names = (leading_words(statement.code)[1:] for statement in self._by_keyword["define"])
+        self._scope.names["define",] = {name[0]: model.Layout() for name in names if name}
+        definitions = self._read_all("define", self._definition)
+        self._read_all("rule", self._stages.read)
+        self._require_target()
+        return model.RuleSet(
+            attributes=tuple(declared["attribute"]),
+            definitions=tuple(definitions),
+            terms=tuple(declared["term"]),
+            concepts=tuple(declared["concept"]),
+            scales=tuple(declared["scale"]),
+            stages=self._stages.finish(),
+            otherwise=self._stages.otherwise,
+            **single,
+        )
+
+    def _read_all(self, keyword: str, read: Callable[[Node], Any]) -> list[Any]:
+        scope, results = self._scope, []
+        for scope.statement in self._by_keyword[keyword]:
+            if keyword == "rule" and scope.statement.keyword == "decide":
+                self._stages.open_stage()
+            result = scope.attempt(lambda: read(parse_statement(scope.statement.code)))
+            if result is not None:
+                results.append(result)
+            elif keyword in _KEYWORDS:
+                name = "" if keyword in _AT_MOST_ONE else "".join(leading_words(scope.statement.code)[1:])
+                scope.broken.add((keyword, name))
+        return results
+
+    def _version(self, tree: Node, first: SourceStatement) -> model.Layout:
+        (version,) = tree.children
+        if version.text.isdecimal() and float(version.text) > model.LANGUAGE_VERSION:
+            message = (
+                f"this file was written by a newer kb, in version {shortened(version.text)} of the language"
+            )
+            raise Mistake("version", version.start, message, "upgrade kb")
+        if version.text != str(model.LANGUAGE_VERSION):
+            raise Mistake("syntax", version.start, "this is no version of the language", "write `kb 1`")
+        if self._scope.statement is not first:
+            raise Mistake(
+                "order", first.layout.column - 1, "`kb 1` must come first", "move it up, or remove it"
+            )
+        return first.layout
+
+    def _within_limits(self) -> bool:
+        for keyword, limit in (("attribute", limits.MAX_ATTRIBUTES), ("rule", limits.MAX_RULES)):
+            statements = self._by_keyword[keyword]
+            if len(statements) > limit:
+                statements = [
+                    each for each in statements if each.keyword not in ("decide", "choose", "otherwise")
+                ]
+            if len(statements) > limit:
+                message = f"the file has {len(statements):,} {keyword}s; the limit is {limit:,}"
+                self._errors.add("limit", statements[limit].layout, message, f"use fewer {keyword}s")
+                return False
+        return True
+
+    def _declaration(self, tree: Node) -> model.Statement:
+        statement = self._scope.statement
+        first = self._by_keyword[statement.keyword][0]
+        if statement.keyword in _AT_MOST_ONE and statement is not first:
+            message = f"there is already a `{statement.keyword}` on line {first.layout.line}"
+            raise Mistake("duplicate", statement.layout.column - 1, message, "remove one of the two")
+        return _DECLARATIONS[tree.data](self._scope, tree)
+
+    def _definition(self, tree: Node) -> model.Definition:
+        name, condition = tree.children
+        self._conditions.needs_expanding = True
+        self._scope.declare(("defined",), name, "the definition")
+        return model.Definition(name.text, self._conditions(condition), layout=self._scope.statement.layout)
+
+    def _with_rows(self, reference: model.Reference | None) -> model.Reference | None:
+        scope = self._scope
+        attributes = [scope.attributes[name] for name in reference.attributes] if reference else []
+
+        def read(tree: Node) -> model.ReferenceRow:
+            if reference is None and ("reference", "") in scope.broken:
+                raise AlreadyReported
+            if reference is None or scope.statement.layout.line < reference.layout.line:
+                fix = (
+                    "put rows below `reference a, b:`; to continue a rule, start the line with `and` or `or`"
+                )
+                raise Mistake("order", tree.children[0].start, "this row belongs to no `reference`", fix)
+            return model.ReferenceRow(
+                read_row(scope, tree.children[0], attributes), layout=scope.statement.layout
+            )
+
+        if reference and not self._by_keyword["row"]:
+            self._errors.add(
+                "reference", reference.layout, "`reference` has no rows", "add rows such as `(1, 2)`"
+            )
+        rows = tuple(self._read_all("row", read))
+        return reference and replace(reference, rows=rows)
+
+    def _require_target(self) -> None:
+        if self._by_keyword["target"] or not self._by_keyword["rule"]:
+            return
+        classes = self._stages.named_classes
+        if classes or not self._errors.problems:
+            place = next(iter(classes.values()), self._by_keyword["rule"][0].layout)
+            line = f"target NAME: {', '.join(map(quote, list(classes)[:20] or 'AB'))}"
+            fix = f"add the line `{line}`, where NAME is the column to decide"
+            self._errors.add("undeclared", place, "no `target` line lists the classes", fix)
+
+    def _check_gaps(self, rules: model.RuleSet) -> None:
+        """Lowering follows definitions and terms, so they must all be sound."""
+        is_unsound = any(problem.code in ("cycle", "limit") for problem in self._errors.problems)
+        if not is_unsound and not self._scope.broken:
+            check_gaps(rules, self._errors)

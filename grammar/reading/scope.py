@@ -1,0 +1,167 @@
+"""What a file has declared so far, and the typing of words against it."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Callable, Collection, Iterable, Sequence
+from dataclasses import dataclass, field
+from typing import TypeVar
+
+from kb.grammar.conditions import Value
+from kb.grammar.limits import MIN_SPREAD
+from kb.grammar.model import Attribute, Layout, Target
+from kb.grammar.reading.hints import comma_in_number
+from kb.grammar.reading.mistakes import AlreadyReported, Errors, Mistake, guess, shortened, shown, some_of
+from kb.grammar.reading.statements import SourceStatement
+from kb.grammar.reading.tokens import Token
+from kb.grammar.words import quote, read_date, read_number
+
+Result = TypeVar("Result")
+_ERRORS_WITH_GUESSES = 100
+
+
+@dataclass
+class Scope:
+    """`names` holds what is declared of each sort, such as ("term", attribute) or ("define",).
+
+    `broken` holds the (keyword, name) of declarations with errors, whose uses are then not reported too.
+    """
+
+    errors: Errors = field(default_factory=Errors)
+    statement: SourceStatement = field(default_factory=lambda: SourceStatement("", Layout()))
+    target: Target | None = None
+    attributes: dict[str, Attribute] = field(default_factory=dict)
+    names: dict[tuple[str, ...], dict[str, Layout]] = field(default_factory=dict)
+    broken: set[tuple[str, str]] = field(default_factory=set)
+
+    def attempt(self, read: Callable[..., Result], *arguments: object) -> Result | None:
+        """The result, or None with the mistake noted."""
+        try:
+            return read(*arguments)
+        except Mistake as mistake:
+            self.errors.add(mistake.code, self.statement.place(mistake.offset), mistake.message, mistake.fix)
+        except AlreadyReported:
+            pass
+        return None
+
+    def each(self, read: Callable[..., Result], items: Iterable[object], *more: object) -> tuple[Result, ...]:
+        """Reads all the items before giving up, so that all their mistakes are reported."""
+        results = [self.attempt(read, item, *more) for item in items]
+        good = tuple([result for result in results if result is not None])
+        if len(good) < len(results):
+            raise AlreadyReported
+        return good
+
+    def declare(self, sort: tuple[str, ...], token: Token, what: str) -> str:
+        names = self.names.setdefault(sort, {})
+        if token.text in names:
+            message = f"{what} {shown(token.text)} is already on line {names[token.text].line}"
+            raise Mistake("duplicate", token.start, message, "rename or remove one of the two")
+        names[token.text] = self.statement.layout
+        return token.text
+
+    def declared(self, *sort: str) -> Collection[str]:
+        return self.names.get(sort, ())
+
+    def unknown(self, what: str, token: Token, known: Iterable[str], fix: str, where: str = "") -> Mistake:
+        ending = guess(token.text, known) if len(self.errors.problems) < _ERRORS_WITH_GUESSES else ""
+        return Mistake(f"unknown-{what}", token.start, f"no {what} {shown(token.text)}{where}{ending}", fix)
+
+    def attribute(self, token: Token, sample: Token | None = None) -> Attribute:
+        """`sample` is a value that the attribute is compared with, which hints at its type."""
+        if token.text in self.attributes:
+            return self.attributes[token.text]
+        if ("attribute", token.text) in self.broken:
+            raise AlreadyReported
+        if self.target and token.text == self.target.name:
+            message = f"{shown(token.text)} is the target, which rules decide and cannot test"
+            raise Mistake("unknown-attribute", token.start, message, "use an attribute")
+        is_number = sample is None or read_number(sample.text) is not None
+        kind = "number" if is_number else "text" if sample and read_date(sample.text) is None else "date"
+        fix = f"to declare it, add the line `attribute {shortened(quote(token.text))}: {kind}`"
+        raise self.unknown("attribute", token, self.attributes, fix)
+
+    def numeric_attribute(self, token: Token, use: str) -> Attribute:
+        attribute = self.attribute(token)
+        if attribute.kind == "category":
+            message = f"{use} needs a number or date, but {shown(token.text)} is a category"
+            raise Mistake(
+                "type", token.start, message, f"test it with `{shortened(quote(token.text))} in (...)`"
+            )
+        return attribute
+
+    def value(self, token: Token, attribute: Attribute) -> Value:
+        if attribute.kind != "category":
+            return self.quantity(token, attribute)
+        if attribute.categories and token.text not in self.names["category", attribute.name]:
+            fix = f"use one of {some_of(attribute.categories)}, or add it on line {attribute.layout.line}"
+            raise self.unknown("category", token, attribute.categories, fix, f" in {shown(attribute.name)}")
+        return token.text
+
+    def quantity(self, token: Token, attribute: Attribute) -> float:
+        is_date = attribute.kind == "date"
+        value = read_date(token.text) if is_date else read_number(token.text)
+        if value is None:
+            message = f"{shown(attribute.name)} is a {attribute.kind}, but {shown(token.text)} is not"
+            fix = "write a real day as year-month-day: `2024-03-01`" if is_date else _number_fix(token)
+            raise Mistake("type", token.start, message, fix)
+        return value
+
+    def conclusion(self, token: Token) -> str:
+        if self.target is None:
+            raise AlreadyReported
+        if token.text not in self.names["class",]:
+            fix = f"use one of {some_of(self.target.classes)}, or add it on line {self.target.layout.line}"
+            raise self.unknown("class", token, self.target.classes, fix)
+        return token.text
+
+    def refuse_decimal_commas(self, numbers: Sequence[Token]) -> None:
+        """`1,5, 2,5` spaces some commas and not others, so the others are likely decimal."""
+        code = self.statement.code
+        tight = [mistake for token in numbers[:-1] if (mistake := comma_in_number(code, token.start))]
+        if 0 < len(tight) < len(numbers) - 1:
+            raise tight[0]
+
+
+def number(token: Token, what: str) -> float:
+    value = read_number(token.text)
+    if value is None:
+        message = f"{what} must be a number, but {shown(token.text)} is not"
+        raise Mistake("type", token.start, message, _number_fix(token))
+    return value
+
+
+def share(token: Token, what: str) -> float:
+    value = number(token, what)
+    if not 0 <= value <= 1:
+        fix = (
+            f"for {value:g}%, write `{value / 100:g}`" if 1 < value <= 100 else "write a number such as `0.9`"
+        )
+        raise Mistake("range", token.start, f"{what} must be between 0 and 1", fix)
+    return value
+
+
+def spread(token: Token, what: str, zero_allowed: bool = False) -> float:
+    value = number(token, what)
+    if value < MIN_SPREAD and not (zero_allowed and value == 0):
+        bound = f"be at least {MIN_SPREAD:g}" if value > 0 else "not be negative" if value else "be above 0"
+        raise Mistake("range", token.start, f"{what} must {bound}", "write a positive number such as `0.5`")
+    return value
+
+
+def distinct(tokens: Iterable[Token], what: str) -> tuple[str, ...]:
+    seen: dict[str, None] = {}
+    for token in tokens:
+        if token.text in seen:
+            message = f"{what} {shown(token.text)} is listed twice"
+            raise Mistake("duplicate", token.start, message, "remove one of the two")
+        seen[token.text] = None
+    return tuple(seen)
+
+
+def _number_fix(token: Token) -> str:
+    if token.key in ("missing", "null", "na", "nan", "none"):
+        return "to test for an empty cell, write `is missing`"
+    if re.fullmatch(r"[-+]?(inf|infinity|[\d.]+e\+?\d+)", token.key):
+        return "numbers must be finite, up to about 1.8e308"
+    return "write digits alone, as in `3`, `-0.5` or `1e6`"

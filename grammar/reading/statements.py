@@ -1,0 +1,119 @@
+"""Splits a file into statements, and gives each comment to one of them."""
+
+from __future__ import annotations
+
+import re
+from dataclasses import dataclass, field
+
+from kb.grammar.model import Layout
+from kb.grammar.problems import LINE_BREAK
+from kb.grammar.reading.tokens import STRING
+
+_SPECIAL = re.compile('["“„”＂#＃（）：]')
+_STRING = re.compile(STRING)
+_CODE = re.compile(rf'(?:[^"“„”＂#＃]++|{STRING})*+(?:["“„”＂].*)?')
+_PLAIN_PUNCTUATION = str.maketrans("（）：", "():")
+_COMMENT_AFTER_NOTE = re.compile(r"[ \t]#(?!>)(.*)")
+_CONTINUATION = re.compile(r'\s*+(?:(?:and|or|then)(?![^\s("“（])|because\s*+["“„])(?!\s*+[:：])', re.I)
+_HEADING = re.compile(r"\s*+decide\s++by\b", re.I)
+_KEYWORD = re.compile(r"\s*+([a-z]++)(?![\w.-]|\s*+[:：])", re.I)
+
+
+@dataclass(slots=True)
+class SourceStatement:
+    """`code` is the statement's lines without their comments, so that offsets lead back to the file."""
+
+    code: str
+    layout: Layout
+
+    @property
+    def keyword(self) -> str:
+        """The first word in lower case, unless it is a label."""
+        match = _KEYWORD.match(self.code)
+        return match[1].lower() if match else ""
+
+    def place(self, offset: int) -> Layout:
+        line = self.layout.line + self.code.count("\n", 0, offset)
+        return Layout(line, offset - self.code.rfind("\n", 0, offset))
+
+
+@dataclass(slots=True)
+class SplitFile:
+    """`heading` is the comments at the top that a blank line sets apart, and `closing` those at the end."""
+
+    statements: list[SourceStatement] = field(default_factory=list)
+    heading: tuple[str, ...] = ()
+    closing: tuple[str, ...] = ()
+
+
+@dataclass(slots=True)
+class _Draft:
+    line: int
+    lines: list[str]
+    above: list[str]
+    beside: str | None
+    depth: int
+
+    def extend(self, line: int, code: str, above: list[str], beside: str | None) -> None:
+        self.lines += [""] * (line - self.line - len(self.lines)) + [code]
+        if self.beside is not None and (above or beside is not None):
+            self.above.append(self.beside)
+            self.beside = None
+        self.above += above
+        self.beside = self.beside if beside is None else beside
+
+    def finish(self) -> SourceStatement:
+        column = len(self.lines[0]) - len(self.lines[0].lstrip()) + 1
+        layout = Layout(self.line, column, tuple(self.above), self.beside)
+        return SourceStatement("\n".join(self.lines), layout)
+
+
+def split_statements(text: str) -> SplitFile:
+    file = SplitFile()
+    draft: _Draft | None = None
+    waiting: list[str] = []
+    heading: list[str] = []
+    for number, line in enumerate(LINE_BREAK.split(text) if "\r" in text else text.split("\n"), 1):
+        code, outline, comment = _split_line(line)
+        if not code:
+            if comment is not None:
+                waiting.append(comment)
+            elif draft is None:
+                heading += waiting
+                waiting = []
+            continue
+        opened = outline.count("(") - outline.count(")")
+        if draft and _continues(draft, code, outline):
+            draft.extend(number, code, waiting, comment)
+            draft.depth += opened
+        else:
+            if draft:
+                file.statements.append(draft.finish())
+            draft = _Draft(number, [code], waiting, comment, opened)
+        waiting = []
+    if draft:
+        file.statements.append(draft.finish())
+    file.heading, file.closing = tuple(heading), tuple(waiting)
+    return file
+
+
+def _continues(draft: _Draft, code: str, outline: str) -> bool:
+    # No colon or stage belongs inside parentheses, so one left open does not swallow the rest of the file.
+    inside = draft.depth > 0 and ":" not in outline and not _HEADING.match(code)
+    return inside or bool(_CONTINUATION.match(code))
+
+
+def _split_line(line: str) -> tuple[str, str, str | None]:
+    """A line's code, that code without its strings, and its comment."""
+    if not _SPECIAL.search(line):
+        return line.rstrip(), line, None
+    match = _CODE.match(line)
+    assert match
+    code, comment = match[0].rstrip(), line[match.end() :].rstrip()
+    outline = _STRING.sub("", code)
+    if _SPECIAL.search(outline):
+        outline = outline.translate(_PLAIN_PUNCTUATION)
+    if comment[1:2] == ">":
+        after = _COMMENT_AFTER_NOTE.search(comment)
+        return code, outline, after[1] if after else None
+    return code, outline, comment[1:] if comment else None

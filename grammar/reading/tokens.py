@@ -1,0 +1,102 @@
+"""The tokens of one statement. Punctuation is taken as word processors and input methods write it."""
+
+from __future__ import annotations
+
+import json
+import re
+from dataclasses import dataclass
+
+from kb.grammar.reading.mistakes import Mistake, shortened
+from kb.grammar.words import BARE_WORD, print_string, stray_character
+
+STRING = r'"(?:[^"\\\n]|\\.)*+"|[“„”＂][^“„”＂"\n]*+[“”＂"]|"[^"“”\n]*+”'
+ATOM = f"{BARE_WORD}|{STRING}"
+OPERATORS = frozenset({">", ">=", "<", "<=", "=", "!="})
+
+_SPELLINGS = {
+    ">=": ("≥", "=>", "＞＝", "＞="),
+    "<=": ("≤", "=<", "＜＝", "＜="),
+    "!=": ("≠", "<>", "！＝", "！="),
+    "=": ("==", "＝＝", "＝"),
+    ">": ("＞",),
+    "<": ("＜",),
+    "±": ("+-", "+/-", "＋－"),
+    "->": ("→",),
+    ",": ("，", "、"),
+    ":": ("：",),
+    "(": ("（",),
+    ")": ("）",),
+}
+_SYMBOLS = {typed: symbol for symbol, others in _SPELLINGS.items() for typed in (symbol, *others)}
+_SYMBOL = "|".join(map(re.escape, sorted(_SYMBOLS, key=len, reverse=True)))
+_TUPLE = rf'[(（](?:[^()（）"“„”＂]++|{STRING})*+[)）]'
+_TOKEN = re.compile(rf"\s*+(?:({BARE_WORD})|({_SYMBOL})|({STRING})|(.))")
+_WHOLE_TUPLE = re.compile(_TUPLE)
+_QUOTES = frozenset('"“„”＂')
+_SURROGATE = re.compile("[\ud800-\udfff]")
+
+
+@dataclass(slots=True)
+class Token:
+    """`key` is what a keyword or symbol is known by; a string has none. Offsets are into the statement."""
+
+    type: str
+    text: str
+    key: str
+    start: int
+    end: int
+
+
+def tokenize(code: str) -> list[Token]:
+    """Words and strings are WORD, and a character that starts no token is STRAY. The last token is $END."""
+    tokens: list[Token] = []
+    position = 0
+    while match := _TOKEN.match(code, position):
+        group = match.lastindex or 0
+        text = match[group]
+        position = match.end()
+        start = position - len(text)
+        if group == 1:
+            is_word = text.isascii() or not stray_character(text)
+            token = Token("WORD" if is_word else "STRAY", text, text.lower(), start, position)
+        elif group == 2:
+            symbol = _SYMBOLS[text]
+            token = Token("OPERATOR" if symbol in OPERATORS else "SYMBOL", symbol, symbol, start, position)
+            opens_tuple = symbol == "(" and (not tokens or tokens[-1].key == "to")
+            if opens_tuple and (whole := _WHOLE_TUPLE.match(code, start)):
+                position = whole.end()
+                token = Token("TUPLE", whole[0], "", start, position)
+        elif group == 3:
+            token = Token("WORD", unquote(text, start), "", start, position)
+        else:
+            token = Token("STRAY", text, text, start, position)
+        tokens.append(token)
+        if token.type == "STRAY":
+            break
+    tokens.append(Token("$END", "", "", position, position))
+    return tokens
+
+
+def unquote(atom: str, offset: int) -> str:
+    """The text that a bare word or string stands for."""
+    if atom[0] not in _QUOTES:
+        if not atom.isascii() and (stray := stray_character(atom)):
+            fix = f"write {shortened(print_string(atom))}"
+            raise Mistake("syntax", offset, f"a name or value with `{stray}` in it needs double quotes", fix)
+        return atom
+    try:
+        text: str = json.loads(f'"{atom[1:-1]}"', strict=False)
+    except json.JSONDecodeError as error:
+        fix = 'write a backslash as `\\\\` and a quote as `\\"`'
+        raise Mistake("syntax", offset + error.pos, "this backslash starts no escape", fix) from None
+    if _SURROGATE.search(text):
+        raise Mistake("syntax", offset, "this string holds half a character", "type the character itself")
+    return text
+
+
+def leading_words(code: str) -> list[str]:
+    """A declaration's keyword and name, as far as they can be read."""
+    try:
+        return [token.text for token in tokenize(code)[:2] if token.type == "WORD"]
+    except Mistake:
+        return []
