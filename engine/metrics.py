@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from statistics import fmean
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
     from kb.engine.table import Array, Codes, Floats
@@ -84,7 +84,7 @@ class Confusion:
         ]
 
     def cost(self, costs: Mapping[str, float]) -> float:
-        """A wrong decision costs what `costs` gives the row's true class, else 1. No decision costs nothing."""
+        """A wrong decision costs what `costs` gives the true class, else 1. An undecided row is free."""
         return sum(
             costs.get(result.name, 1) * (result.rows - result.found - result.undecided)
             for result in self.by_class()
@@ -95,6 +95,27 @@ class Confusion:
         at_stake = {result.name: costs.get(result.name, 1) * result.rows for result in self.by_class()}
         answer = max(at_stake, key=at_stake.__getitem__)
         return answer, sum(at_stake.values()) - at_stake[answer]
+
+    def to_dict(self, costs: Mapping[str, float] | None = None) -> dict[str, Any]:
+        """Every figure, in plain values. Shares run from 0 to 1."""
+        return {
+            "rows": self.row_count,
+            "accuracy": self.accuracy,
+            "baseline": self.baseline,
+            "balanced_accuracy": self.balanced_accuracy,
+            "undecided": self.undecided,
+            "undecided_share": self.undecided / self.row_count,
+            "cost": self.cost(costs) if costs else None,
+            "baseline_cost": self.cheapest_answer(costs)[1] if costs else None,
+            "classes": [
+                vars(result) | {"recall": result.recall, "precision": result.precision}
+                for result in self.by_class()
+            ],
+            "confusion": {
+                name: dict(zip(self.classes, row, strict=False))
+                for name, row in zip(self.classes, self.counts, strict=True)
+            },
+        }
 
 
 def share(part: float, whole: float) -> float | None:

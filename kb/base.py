@@ -8,9 +8,12 @@ from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
+from kb.editing import record_after_edit
 from kb.grammar.errors import KbError
 from kb.grammar.model import RuleSet
+from kb.grammar.parser import parse_rules
 from kb.grammar.printer import print_rules
+from kb.listing import RULE_COLUMNS, rule_notes, rule_rows
 from kb.record import Record
 from kb.tables.options import ReadOptions
 from kb.wording import counted
@@ -120,9 +123,7 @@ class KnowledgeBase:
     def export(self, format: str = "rules", *, dialect: str = "sqlite", table: str = "data") -> str:
         """As `rules` (the text, with statistics in `#>` notes), `json`, or `sql` that reads `table`."""
         if format == "rules":
-            from kb.listing import rule_notes
-
-            return print_rules(self.rules, rule_notes(self))
+            return print_rules(self.rules, rule_notes(self.rules, self.record.statistics))
         if format == "json":
             from kb.export.json import to_json
 
@@ -133,25 +134,18 @@ class KnowledgeBase:
             return to_sql(self.rules, dialect, table)
         raise KbError(f"no export format `{format}`. The formats: rules, json, sql.")
 
-    def edited(self, text: str, source: str = "<text>") -> KnowledgeBase:
-        """The knowledge base that `text` describes, with what is known of this one that is still true."""
-        from kb.grammar.parser import parse_rules
-        from kb.statistics import record_after_edit
-
-        rules = parse_rules(text, source)
+    def edited(self, changed: str | RuleSet, source: str = "<text>") -> KnowledgeBase:
+        """The knowledge base after a hand edit, with what is known of this one that is still true."""
+        rules = parse_rules(changed, source) if isinstance(changed, str) else changed
         return KnowledgeBase(rules, self.name, record=record_after_edit(self.record, self.rules, rules))
 
     def rule_rows(self) -> list[dict[str, Any]]:
         """A record a rule: rule, stage, condition, conclusion, conditions, rows and precision."""
-        from kb.listing import rule_rows
-
         return rule_rows(self.rules, self.record.statistics)
 
     def to_frame(self) -> pandas.DataFrame:
         """`rule_rows` as a pandas frame."""
         import pandas
-
-        from kb.listing import RULE_COLUMNS
 
         return pandas.DataFrame(self.rule_rows(), columns=RULE_COLUMNS)
 

@@ -8,6 +8,8 @@ from typing import Any
 
 from kb.engine.metrics import Confusion, share
 
+OTHERWISE_LABEL = "otherwise"
+
 
 @dataclass(frozen=True)
 class RuleStatistics:

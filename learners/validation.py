@@ -10,7 +10,7 @@ from itertools import count
 import numpy as np
 from numpy.typing import NDArray
 
-from kb.engine.engine import Engine
+from kb.engine.engine import UNDECIDED, Engine
 from kb.engine.metrics import Confusion
 from kb.engine.table import Codes, Examples
 from kb.engine.threads import map_threads
@@ -33,7 +33,10 @@ class Split:
 
 @dataclass(frozen=True, eq=False)
 class Trial:
-    """Rules learned in `seconds` from a split's training rows, and their decisions on its test rows."""
+    """Rules learned in `seconds` from a split's training rows, and their decisions on its test rows.
+
+    The decisions index the classes of the examples.
+    """
 
     split: Split
     rules: RuleSet
@@ -64,14 +67,21 @@ def run_trial(examples: Examples, learn: Learner, split: Split) -> Trial:
     start = time.perf_counter()
     rules = learn(train)
     seconds = time.perf_counter() - start
-    decisions = Engine(rules).decide(test.table)
-    return Trial(split, rules, decisions, Confusion.of(rules.classes, test.labels, decisions), seconds)
+    classes = examples.target.classes
+    decisions = recode(Engine(rules).decide(test.table), rules.classes, classes)
+    return Trial(split, rules, decisions, Confusion.of(classes, test.labels, decisions), seconds)
+
+
+def recode(codes: Codes, classes: Sequence[str], new_classes: Sequence[str]) -> Codes:
+    """A learner may list the classes in an order of its own. Undecided stays undecided."""
+    index = {name: code for code, name in enumerate(new_classes)}
+    return np.array([*(index[name] for name in classes), UNDECIDED], np.int32)[codes]
 
 
 def cross_validate(
     examples: Examples, learn: Learner, splits: Sequence[Split], monitor: Monitor | None = None
 ) -> list[Trial]:
-    """One trial a split, on threads. `learn` returns rules that declare the examples' target."""
+    """One trial a split, on threads."""
     progress = (monitor or Monitor()).progress
     finished = count(1)
 

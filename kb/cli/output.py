@@ -42,28 +42,27 @@ def safe(text: object) -> str:
     return _CONTROLS.sub(lambda found: f"\\u{ord(found[0]):04x}", str(text))
 
 
-def say(text: str = "", *, bold: bool = False, err: bool = False) -> None:
+def say(text: str = "", *, bold: bool = False, dim: bool = False, err: bool = False) -> None:
     """A line of prose, wrapped to the terminal. On stdout it is a result; on stderr it is a remark."""
-    text = _wrap(safe(text), err)
-    click.echo(click.style(text, bold=True) if bold else text, err=err)
+    click.secho(_wrap(safe(text), err), bold=bold or None, dim=dim or None, err=err)
 
 
 def note(*texts: str) -> None:
     for text in texts:
-        _print_labelled("note:", "yellow", text)
+        print_labelled("note:", "yellow", text)
 
 
 def print_error(error: Exception) -> None:
     if isinstance(error, RuleError):
         click.echo(safe(error), err=True)
     elif isinstance(error, OSError) and error.strerror:
-        _print_labelled("error:", "red", f"{error.filename or 'cannot read or write'}: {error.strerror}")
+        print_labelled("error:", "red", f"{error.filename or 'cannot read or write'}: {error.strerror}")
     else:
-        _print_labelled("error:", "red", "out of memory" if isinstance(error, MemoryError) else str(error))
+        print_labelled("error:", "red", "out of memory" if isinstance(error, MemoryError) else str(error))
 
 
-def _print_labelled(label: str, colour: str, text: str) -> None:
-    body = _wrap(safe(f"{label} {text}"), err=True, indent=len(label) + 1).removeprefix(label)
+def print_labelled(label: str, colour: str, text: str) -> None:
+    body = _wrap(safe(f"{label} {text}"), err=True, indent=2).removeprefix(label)
     click.echo(click.style(label, fg=colour) + body, err=True)
 
 
@@ -71,7 +70,9 @@ def _wrap(text: str, err: bool, indent: int = 0) -> str:
     if not (sys.stderr if err else sys.stdout).isatty():
         return text
     width = shutil.get_terminal_size().columns
-    wrapper = textwrap.TextWrapper(width, subsequent_indent=" " * indent, break_on_hyphens=False)
+    wrapper = textwrap.TextWrapper(
+        width, subsequent_indent=" " * indent, break_on_hyphens=False, break_long_words=False
+    )
     return "\n".join(map(wrapper.fill, text.split("\n")))
 
 

@@ -1,0 +1,95 @@
+from __future__ import annotations
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+import click
+
+import kb
+from kb.cli import options as shared
+from kb.cli.output import note, say
+from kb.cli.saving import announce, print_warnings, suggest, suggest_diff
+from kb.drafts import Draft
+from kb.grammar.model import RuleSet
+from kb.grammar.parser import read_text
+from kb.grammar.problems import RuleError
+from kb.loading import names_a_file
+
+MOST_ROUNDS = 10
+
+
+@click.command("edit")
+@shared.kb_argument
+@shared.message_option
+@shared.db_option
+def command(reference: str | None, message: str, db: Path) -> None:
+    """Edit the rules in $VISUAL or $EDITOR, check them, and save a new version.
+
+    A draft with errors reopens with them marked. Leave it unchanged to stop: it is kept, and the next
+    `kb edit` resumes it. A .rules file is written back, and not saved in the store.
+    """
+    if reference and names_a_file(reference):
+        _edit_file(Path(reference), db)
+    else:
+        _edit_version(kb.Store(db), reference, message)
+
+
+def _edit_version(store: kb.Store, reference: str | None, message: str) -> None:
+    base = store.load(reference)
+    newest = store.history(base.name)[0].version
+    with _open(store.path.with_name(f"{base.reference}.draft.rules"), base.export(), base.reference) as draft:
+        edited = base.edited(_until_valid(draft))
+        if edited.text == base.text or edited.rules == RuleSet():
+            say("Nothing changed." if edited.rules.target else "The draft is empty; nothing saved.", err=True)
+            return
+        saved = store.save(edited, message=message, action="edit", parent=base.version)
+    if saved.version != newest + 1:
+        note(f"a version was saved while you edited, and {saved.reference} lacks its changes; see `kb log`")
+    announce(saved)
+    suggest_diff(store.path, base, saved)
+
+
+def _edit_file(path: Path, db: Path) -> None:
+    text = read_text(path)
+    with _open(path.with_suffix(".draft.rules"), text, str(path)) as draft:
+        rules = _until_valid(draft)
+        if draft.text() == text or rules == RuleSet():
+            say("Nothing changed." if rules.target else "The draft is empty; nothing saved.", err=True)
+            return
+        draft.copy_to(path)
+    print_warnings(kb.load(path))
+    say(f"Wrote {path}.", err=True)
+    suggest(db, "import", path)
+
+
+@contextmanager
+def _open(path: Path, text: str, reference: str) -> Iterator[Draft]:
+    """The draft is deleted once the block has dealt with it, and kept if the block fails."""
+    if path.exists():
+        note(f"resuming your draft {path}; delete it to start afresh")
+    draft = Draft(path, text)
+    try:
+        yield draft
+    except BaseException:
+        if draft.is_changed():
+            note(f"nothing was saved. Your draft is kept in {path}, and `kb edit {reference}` resumes it.")
+        else:
+            path.unlink(missing_ok=True)
+        raise
+    path.unlink()
+
+
+def _until_valid(draft: Draft) -> RuleSet:
+    """Stops with the errors when a marked draft comes back as it went."""
+    rounds = 0
+    while True:
+        before = draft.text()
+        click.edit(filename=str(draft.path))
+        rounds += 1
+        try:
+            return draft.rules()
+        except RuleError as error:
+            if rounds == MOST_ROUNDS or (rounds > 1 and draft.text() == before):
+                raise
+            draft.mark(error)

@@ -1,0 +1,55 @@
+"""Prints how good decisions were, for `learn`, `show` and `eval`."""
+
+from collections.abc import Mapping
+
+from kb.cli.output import print_table, say
+from kb.engine.metrics import Confusion
+from kb.wording import counted, percent
+
+SHOWN_CLASSES = 30
+RARELY_FOUND = 0.6
+
+
+def print_accuracy(confusion: Confusion, costs: Mapping[str, float], where: str) -> None:
+    say(f"Accuracy {percent(confusion.accuracy)} {where}", bold=True)
+    say(
+        f"Baseline {percent(confusion.baseline)}, by always answering the majority class, {confusion.majority}"
+    )
+    if confusion.undecided:
+        decided = confusion.row_count - confusion.undecided
+        rest = f"; of the rest, {percent(confusion.right / decided)} are right" if decided else ""
+        undecided = percent(confusion.undecided / confusion.row_count)
+        say(f"Undecided {undecided} ({counted(confusion.undecided, 'row')}){rest}")
+    if costs:
+        answer, least = confusion.cheapest_answer(costs)
+        prices = ", ".join(f"a missed {name} costs {cost:g}" for name, cost in costs.items())
+        say(
+            f"Cost {confusion.cost(costs):,.10g}, against {least:,.10g} by always answering {answer}",
+            bold=True,
+        )
+        say(f"  ({prices}; other mistakes 1{'; undecided rows nothing' if confusion.undecided else ''})")
+
+
+def print_classes(confusion: Confusion, limit: int | None = None) -> None:
+    """Past `limit`, only the classes with most rows missed."""
+    results = confusion.by_class()
+    worst = set(sorted(results, key=lambda each: each.found - each.rows)[:limit])
+    print_table(
+        ["class", "found", "recall", "false alarms", "precision"],
+        (
+            [each.name, f"{each.found:,} of {each.rows:,}", percent(each.recall), each.false_alarms]
+            + [percent(each.precision)]
+            for each in results
+            if each in worst
+        ),
+    )
+    if len(worst) < len(results):
+        say(f"These are the {len(worst)} of {len(results):,} classes with most rows missed.")
+
+
+def neglected_class(confusion: Confusion) -> str | None:
+    """A class much rarer than the commonest, which the rules often miss."""
+    results = confusion.by_class()
+    rare = [each for each in results if 10 <= each.rows <= max(other.rows for other in results) / 2]
+    missed = [each for each in rare if each.found < RARELY_FOUND * each.rows]
+    return min(missed, key=lambda each: each.found / each.rows).name if missed else None

@@ -1,0 +1,112 @@
+from __future__ import annotations
+
+from pathlib import Path
+from typing import Any
+
+import click
+
+import kb
+from kb.base import KnowledgeBase
+from kb.cli import options as shared
+from kb.cli.figures import SHOWN_CLASSES, neglected_class, print_accuracy, print_classes
+from kb.cli.output import note, print_json, say
+from kb.cli.progress import watching
+from kb.cli.reading import read_options
+from kb.cli.rule_view import print_rule_view
+from kb.cli.saving import announce, suggest
+from kb.learners.registry import DEFAULT_METHOD, METHODS
+from kb.store.names import name_from_path
+from kb.wording import counted, listed
+
+
+@click.command("learn")
+@shared.data_argument
+@shared.target_option
+@click.option(
+    "--method",
+    type=click.Choice(list(METHODS)),
+    default=DEFAULT_METHOD,
+    metavar="METHOD",
+    help=f"One of {', '.join(METHODS)}. `kb methods` describes them. [default: {DEFAULT_METHOD}]",
+)
+@click.option("--name", metavar="NAME", help="The name to save under. [default: the file's stem]")
+@shared.ignore_option
+@shared.bins_option
+@click.option("--max-rules", type=click.IntRange(1), metavar="N", help="At most N rules.")
+@click.option("--max-conditions", type=click.IntRange(1), metavar="N", help="At most N tests in each rule.")
+@click.option("--crisp", is_flag=True, help="No soft thresholds (±).")
+@click.option("--balanced", is_flag=True, help="Weigh every class equally, however rare.")
+@shared.cost_option
+@shared.from_option
+@shared.set_option
+@shared.seed_option
+@click.option("--validate/--no-validate", default=True, help="Measure accuracy on rows not learned from.")
+@shared.message_option
+@click.option("--format", "output_format", type=click.Choice(["table", "json"]), default="table")
+@shared.db_option
+@read_options
+def command(
+    data: str, name: str | None, start: str | None, message: str, output_format: str, db: Path, **choices: Any
+) -> None:
+    """Learn rules from the table DATA, and save them as a new version.
+
+    DATA is a CSV, TSV, Parquet, xlsx or ARFF file, or - for stdin.
+    """
+    store = kb.Store(db)
+    name = name or name_from_path(data)
+    previous = store.newest(name)
+    given = kb.load(start, db) if start else None
+    with watching() as monitor:
+        base = kb.learn(data, name=name, start=given, previous=previous, monitor=monitor, **choices)
+    saved = store.save(base, message=message, action="learn")
+    try:
+        if output_format == "json":
+            print_json(_summary(saved))
+        else:
+            _print_result(saved, guessed_target=not (choices["target"] or given and given.rules.target))
+    finally:
+        announce(saved)
+    if saved.rule_count:
+        suggest(db, "infer", data, "--kb", name, "--explain")
+
+
+def _print_result(base: KnowledgeBase, guessed_target: bool) -> None:
+    record, target = base.record, base.rules.target
+    assert target is not None and record.training is not None
+    say(f"Target: {target.name}{' (the last column; --target picks another)' * guessed_target}", bold=True)
+    say(
+        f"Learned by {record.method} from {counted(record.training.row_count, 'row')} of {listed(target.classes)}"
+    )
+    if record.training.left_out:
+        say(f"Left out: {listed([f'{name} ({why})' for name, why in record.training.left_out.items()])}")
+    say()
+    print_rule_view(base)
+    say()
+    if record.validation is None:
+        say("Accuracy on rows not learned from was not measured.")
+        return
+    confusion, costs = record.validation.confusion, record.settings.get("costs", {})
+    print_accuracy(confusion, costs, f"on rows not learned from ({record.validation.scheme})")
+    say()
+    print_classes(confusion, SHOWN_CLASSES)
+    say()
+    if not (costs or record.settings.get("balanced")) and (rare := neglected_class(confusion)):
+        note(
+            f"the rules often miss the rarer class {rare}. If that costs more, say how much: --cost {rare}=5"
+        )
+
+
+def _summary(base: KnowledgeBase) -> dict[str, Any]:
+    record, validation = base.record, base.record.validation
+    return {
+        "name": base.name,
+        "version": base.version,
+        "target": base.rules.target and base.rules.target.name,
+        "method": record.method,
+        "left_out": record.training and record.training.left_out,
+        "rule_count": base.rule_count,
+        "condition_count": base.condition_count,
+        "accuracy": validation and validation.accuracy,
+        "validation": validation and validation.confusion.to_dict(record.settings.get("costs")),
+        "rules": base.rule_rows(),
+    }

@@ -1,0 +1,47 @@
+from pathlib import Path
+
+import click
+
+import kb
+from kb.cli import options as shared
+from kb.cli.output import note, say
+from kb.cli.progress import watching
+from kb.cli.reading import read_options
+from kb.cli.rule_view import print_rule_view
+from kb.cli.saving import announce, suggest_diff
+from kb.store.names import check_name
+from kb.tables.options import ReadOptions
+
+
+@click.command("refit")
+@shared.data_argument
+@shared.kb_option
+@click.option("--name", metavar="NAME", help="The name to save under. [default: the KB's]")
+@click.option("--balanced/--no-balanced", default=None, help="Weigh classes equally. [default: as learned]")
+@shared.message_option
+@shared.db_option
+@read_options
+def command(
+    data: str,
+    reference: str | None,
+    name: str | None,
+    balanced: bool | None,
+    message: str,
+    db: Path,
+    options: ReadOptions,
+) -> None:
+    """Fit points and confidences again on DATA, and save a new version.
+
+    Conditions and `keep` rules stay as they are.
+    """
+    base = kb.load(reference, db)
+    name = check_name(name or base.name)
+    with watching():
+        fitted = kb.refit(base, data, balanced=balanced, options=options)
+    parent = base.version if name == base.name else None
+    saved = kb.Store(db).save(fitted, name, message, action="refit", parent=parent)
+    print_rule_view(saved)
+    say()
+    note(*saved.notes)
+    announce(saved)
+    suggest_diff(db, base, saved)

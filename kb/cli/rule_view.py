@@ -1,0 +1,134 @@
+"""Prints rules for reading: wrapped to the screen, with their figures beside them."""
+
+from __future__ import annotations
+
+import re
+import shutil
+from collections import Counter
+from collections.abc import Container, Iterator
+
+import click
+
+from kb.base import KnowledgeBase
+from kb.cli.output import highlight, safe, say
+from kb.grammar import printer
+from kb.grammar.conditions import IsWord, Named
+from kb.grammar.model import Policy, Rule, RuleSet
+from kb.grammar.problems import display_width
+from kb.listing import Statistics, busiest_labels
+from kb.record import OTHERWISE_LABEL, RuleStatistics
+from kb.wording import counted, listed, percent
+
+WHOLE_UP_TO_RULES = 60
+WHOLE_UP_TO_CONDITIONS = 300
+SUMMARY_RULES = 10
+SUMMARY_LINES_A_RULE = 4
+
+_MEANINGS: dict[Policy, str] = {
+    "first": "the first rule that holds decides",
+    "score": "rules add points; the highest total wins",
+    "strongest": "the rule that fits best decides",
+    "vote": "each rule that holds is one vote",
+    "nearest": "the nearest rule that holds decides",
+    "bounds": "rules set a floor and a ceiling",
+}
+_CLAUSE = re.compile(r" (?=(?:and|or) [^-\d]|then |because )")
+_HANG = " " * 6
+_Line = tuple[str, str | None]
+"""A statement, and the label of its figures."""
+
+
+def print_rule_view(
+    base: KnowledgeBase, statistics: Statistics | None = None, everything: bool = False
+) -> None:
+    """A long rule set comes as a summary and its busiest rules, unless `everything` is asked for."""
+    rules = base.rules
+    statistics = base.record.statistics if statistics is None else statistics
+    whole = everything or (
+        len(rules.rules) <= WHOLE_UP_TO_RULES and rules.condition_count <= WHOLE_UP_TO_CONDITIONS
+    )
+    shown = busiest_labels(rules, statistics, len(rules.rules) if whole else SUMMARY_RULES)
+    lines = list(_lines(rules, shown))
+    _print_lines(lines, statistics, None if whole else SUMMARY_LINES_A_RULE)
+    if any(" ± " in text for text, _ in lines):
+        say("`> 10 ± 2` is a soft threshold: it counts not at all at 8, and fully at 12.", dim=True)
+    if not rules.rule_count:
+        say("No rule has a condition, so every row gets the same answer.")
+    if not whole:
+        _print_summary(base, statistics, shown)
+
+
+def _lines(rules: RuleSet, shown: Container[str]) -> Iterator[_Line]:
+    yield from _declarations(rules, [rule for rule in rules.rules if rule.label in shown])
+    for stage in rules.stages:
+        yield from ((f"#{comment}", None) for comment in stage.layout.above)
+        yield f"{printer.print_stage_heading(stage)}  # {_MEANINGS[stage.policy]}", None
+        listed_rules = [rule for rule in stage.rules if rule.label in shown]
+        for rule in listed_rules:
+            yield from ((f"  #{comment}", None) for comment in rule.layout.above)
+            beside = f"  #{rule.layout.beside}" if rule.layout.beside else ""
+            yield f"  {printer.print_rule(rule, rules)}{beside}", rule.label if rule.condition else None
+        if hidden := len(stage.rules) - len(listed_rules):
+            yield f"  # ... {hidden:,} more", None
+        yield from ((f"  {printer.print_choice(choice)}", None) for choice in stage.choices)
+    if rules.otherwise:
+        yield printer.print_otherwise(rules.otherwise), OTHERWISE_LABEL
+
+
+def _declarations(rules: RuleSet, shown: list[Rule]) -> Iterator[_Line]:
+    """The terms and definitions without which the shown rules cannot be read."""
+    used = {part for rule in shown for part in rules.walk(rule.condition) if isinstance(part, Named | IsWord)}
+    needed: list[printer.Declaration] = [
+        each for each in rules.terms if IsWord(each.attribute, each.word) in used
+    ]
+    needed += [each for each in rules.definitions if Named(each.name) in used]
+    return ((printer.print_declaration(each, rules), None) for each in needed)
+
+
+def _print_lines(lines: list[_Line], statistics: Statistics, most: int | None) -> None:
+    figures = [_figures(statistics.get(label) if label else None) for _, label in lines]
+    digits = max([4, *(len(rows) for rows, _ in figures)])
+    heading = f"  {'rows':>{digits}}  precision" if any(rows for rows, _ in figures) else ""
+    room = max(30, shutil.get_terminal_size((110, 24)).columns - len(heading))
+    wrapped = [_clip(_wrap(safe(text).expandtabs(1), room), most) for text, _ in lines]
+    width = max((display_width(first) for first, *_ in wrapped), default=0)
+    if heading:
+        click.secho(" " * width + heading, bold=True)
+    for (first, *rest), (rows, precision) in zip(wrapped, figures, strict=True):
+        beside = f"{' ' * (width - display_width(first))}  {rows:>{digits}}  {precision:>9}"
+        click.echo("\n".join([(highlight(first) + beside).rstrip(), *map(highlight, rest)]))
+
+
+def _figures(statistics: RuleStatistics | None) -> tuple[str, str]:
+    return (f"{statistics.rows:,}", percent(statistics.precision, 0)) if statistics else ("", "")
+
+
+def _wrap(text: str, width: int) -> list[str]:
+    """Breaks before `and`, `or`, `then` and `because`; elsewhere only in a clause too long for a line."""
+    hang = text[: text.index("#") + 1] + " " if text.lstrip().startswith("#") else _HANG
+    lines: list[str] = []
+    for clause in _CLAUSE.split(text):
+        fits = display_width(clause) <= width - len(hang)
+        for piece in [clause] if fits else re.split(r"(?<=[^\s=<>±]) (?![=<>±])", clause):
+            if lines and display_width(lines[-1]) + 1 + display_width(piece) <= width:
+                lines[-1] += f" {piece}"
+            else:
+                lines.append(hang + piece.lstrip() if lines else piece)
+    return lines
+
+
+def _clip(lines: list[str], most: int | None) -> list[str]:
+    return lines if most is None or len(lines) <= most else [*lines[: most - 2], f"{_HANG}...", lines[-1]]
+
+
+def _print_summary(base: KnowledgeBase, statistics: Statistics, shown: set[str]) -> None:
+    by_class = Counter(rule.conclusion for rule in base.rules.rules if rule.condition).most_common()
+    say()
+    say(
+        f"{counted(base.rule_count, 'rule')} in all: {listed([f'{n:,} for {name}' for name, n in by_class])}."
+    )
+    decided = {label: each.decided for label, each in statistics.items() if each.decided}
+    if decided:
+        share = sum(count for label, count in decided.items() if label in shown) / sum(decided.values())
+        say(f"Those shown decide most rows: {percent(share, 0)} between them.")
+    say(f"To see every rule in full: kb show rules {base.reference} --all")

@@ -1,0 +1,40 @@
+"""What every command says once it has saved a version."""
+
+import shlex
+from pathlib import Path
+
+import click
+
+from kb.base import KnowledgeBase
+from kb.cli.output import print_labelled, safe, say
+from kb.grammar.checks import check_rules
+from kb.store import DEFAULT_PATH
+
+SHOWN_WARNINGS = 10
+
+
+def announce(saved: KnowledgeBase) -> None:
+    print_warnings(saved)
+    say(f"Saved {saved.reference} in {saved.path}: {saved.size}.", err=True)
+
+
+def print_warnings(base: KnowledgeBase) -> None:
+    """Their lines are left out, since they are those of a text that the user may no longer have."""
+    problems = check_rules(base.rules, base.ranges)
+    for problem in problems[:SHOWN_WARNINGS]:
+        fix = f"; {problem.fix}" if problem.fix else ""
+        print_labelled(f"{problem.severity}[{problem.code}]:", "yellow", problem.message + fix)
+    if len(problems) > SHOWN_WARNINGS:
+        say(f"`kb check {base.reference}` lists all {len(problems):,} warnings.", err=True)
+
+
+def suggest(db: Path, *words: object) -> None:
+    """The next command to try, ready to paste."""
+    store = [] if db == Path(DEFAULT_PATH) else ["--db", db]
+    click.echo(safe(f"Next: kb {shlex.join(map(str, [*words, *store]))}"), err=True)
+
+
+def suggest_diff(db: Path, before: KnowledgeBase, after: KnowledgeBase) -> None:
+    training = after.record.training
+    data = ["--data", training.source] if training and Path(training.source).is_file() else []
+    suggest(db, "diff", before.reference, after.reference, *data)

@@ -1,0 +1,85 @@
+from pathlib import Path
+
+import click
+
+import kb
+from kb.base import KnowledgeBase
+from kb.cli import options as shared
+from kb.cli.output import print_rows, say
+from kb.cli.rule_view import print_rule_view
+from kb.grammar.errors import KbError
+from kb.listing import ATTRIBUTE_COLUMNS, REDUCT_COLUMNS, RULE_COLUMNS, attribute_rows, reduct_rows
+from kb.wording import counted, percent
+
+
+@click.group("show")
+def command() -> None:
+    """Show the rules, the reduct or the attributes."""
+
+
+@command.command()
+@shared.kb_argument
+@click.option("--all", "everything", is_flag=True, help="List every rule, however many.")
+@shared.format_option
+@shared.db_option
+def rules(reference: str | None, everything: bool, output_format: str, db: Path) -> None:
+    """The rules, each with its rows and precision on the training data."""
+    base = kb.load(reference, db)
+    if output_format != "table":
+        print_rows(RULE_COLUMNS, base.rule_rows(), output_format)
+        return
+    target = f" decides {base.rules.target.name}" if base.rules.target else ""
+    say(f"{base.reference}{target}: {base.size}", bold=True)
+    _print_origin(base)
+    say()
+    print_rule_view(base, everything=everything)
+
+
+def _print_origin(base: KnowledgeBase) -> None:
+    record = base.record
+    if record.training:
+        how = f"Learned by {record.method} from" if record.method else "Fitted to"
+        edited = ", with hand edits" * record.hand_edited
+        say(f"{how} {counted(record.training.row_count, 'row')} of {record.training.source}{edited}")
+    if record.validation:
+        say(f"Accuracy {percent(record.validation.accuracy)} by {record.validation.scheme}")
+    if record.training and any(rule.label not in record.statistics for rule in base.rules.rules):
+        say("Rules that an edit affected have no figures; `kb eval DATA` measures them")
+
+
+@command.command()
+@shared.kb_argument
+@shared.format_option
+@shared.db_option
+def reduct(reference: str | None, output_format: str, db: Path) -> None:
+    """The attributes that suffice, each with its scale."""
+    base = kb.load(reference, db)
+    if base.rules.reduct is None:
+        raise KbError(
+            f"{base.reference} has no reduct. `kb learn --method hypergraph` and `--method dominance` store "
+            "one, and `kb show attributes` lists the attributes that these rules use."
+        )
+    rows = reduct_rows(base.rules)
+    if output_format != "table":
+        print_rows(REDUCT_COLUMNS, rows, output_format)
+        return
+    kept = f"{len(rows):,} of {counted(len(base.rules.attributes), 'attribute')}"
+    say(f"{base.reference}: its {base.rules.reduct.method} reduct keeps {kept}", bold=True)
+    views = (
+        row | {"seen as": f"cuts {row['cuts']}" if row["cuts"] else row["groups"] or "raw values"}
+        for row in rows
+    )
+    print_rows(["attribute", "seen as"], views, "table")
+
+
+@command.command()
+@shared.kb_argument
+@shared.format_option
+@shared.db_option
+def attributes(reference: str | None, output_format: str, db: Path) -> None:
+    """Each attribute: its type, its categories or training range, and how many rules use it."""
+    rows = attribute_rows(kb.load(reference, db))
+    columns = list(ATTRIBUTE_COLUMNS)
+    if output_format == "table" and not any(row["better"] for row in rows):
+        columns.remove("better")
+    print_rows(columns, rows, output_format)

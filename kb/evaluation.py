@@ -1,0 +1,83 @@
+"""Measures a knowledge base on rows whose class is known."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Any
+
+from kb.base import KnowledgeBase
+from kb.engine.metrics import Confusion, auc
+from kb.grammar.errors import KbError
+from kb.record import RuleStatistics
+from kb.statistics import rule_statistics
+from kb.tables.binding import read_table
+from kb.tables.options import ReadOptions
+from kb.tables.sources import Data
+from kb.wording import percent
+
+
+@dataclass(frozen=True)
+class Evaluation:
+    """`statistics` are by rule label. `costs` say what missing a row of a class costs, where not 1."""
+
+    confusion: Confusion
+    auc: float | None
+    statistics: Mapping[str, RuleStatistics]
+    costs: Mapping[str, float]
+    is_training_data: bool
+    notes: tuple[str, ...]
+
+    @property
+    def accuracy(self) -> float:
+        """From 0 to 1. An undecided row is not right."""
+        return self.confusion.accuracy
+
+    @property
+    def cost(self) -> float | None:
+        return self.confusion.cost(self.costs) if self.costs else None
+
+    def to_dict(self) -> dict[str, Any]:
+        return self.confusion.to_dict(self.costs) | {
+            "auc": self.auc,
+            "training_data": self.is_training_data,
+            "rules": [
+                {"rule": label, "rows": each.rows, "precision": each.precision, "decided": each.decided}
+                for label, each in self.statistics.items()
+            ],
+        }
+
+
+def evaluate(
+    base: KnowledgeBase, data: Data, costs: Mapping[str, float] | None, options: ReadOptions
+) -> Evaluation:
+    """With no `costs`, those that the rules were learned with apply."""
+    engine = base.engine
+    _check_costs(costs or {}, base.classes)
+    reading = read_table(data, base.rules.used_attributes, target=base.rules.target, options=options)
+    decisions = engine.infer(reading.table, scores=True)
+    assert decisions.scores is not None
+    is_training_data = base.was_trained_on(reading.fingerprint)
+    return Evaluation(
+        Confusion.of(base.classes, reading.labels, decisions.classes),
+        auc(reading.labels, decisions.scores),
+        rule_statistics(engine, reading.table, reading.labels, decisions),
+        costs or base.record.settings.get("costs", {}),
+        is_training_data,
+        (*reading.notes, *([_training_note(base)] if is_training_data else [])),
+    )
+
+
+def _check_costs(costs: Mapping[str, float], classes: tuple[str, ...]) -> None:
+    for name, cost in costs.items():
+        if name not in classes:
+            raise KbError(f"--cost names `{name}`, which is not a class. The classes: {', '.join(classes)}.")
+        if not 0 < cost < math.inf:
+            raise KbError(f"the --cost of `{name}` must be a number above 0, not {cost}")
+
+
+def _training_note(base: KnowledgeBase) -> str:
+    validation = base.record.validation
+    known = f" On rows not learned from, accuracy was {percent(validation.accuracy)}." if validation else ""
+    return f"this is the training data of {base.reference}, so these figures flatter it.{known}"

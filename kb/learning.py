@@ -1,0 +1,220 @@
+"""Learns a knowledge base from a table, or fits an existing one again."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Iterable, Mapping
+from dataclasses import replace
+from typing import Any
+
+from kb.base import KnowledgeBase
+from kb.engine.engine import Engine
+from kb.engine.metrics import Confusion
+from kb.engine.table import Examples
+from kb.grammar.errors import KbError
+from kb.grammar.model import RuleSet
+from kb.learners.fitting import learn_rules
+from kb.learners.method import Monitor, Options, read_settings
+from kb.learners.refit import refit_rules
+from kb.learners.registry import DEFAULT_METHOD, find_method
+from kb.learners.validation import affordable_splits, cross_validate, pooled_confusion, recode
+from kb.loading import Location, load
+from kb.record import Record, RuleStatistics, Training, Validation
+from kb.statistics import rule_statistics, value_ranges
+from kb.store.names import name_from_path
+from kb.tables.binding import read_table
+from kb.tables.learning import read_examples
+from kb.tables.options import ReadOptions
+from kb.tables.sources import Data
+from kb.wording import counted, percent
+
+
+class _Recorder(Monitor):
+    """Keeps the notes that it passes on."""
+
+    def __init__(self, listener: Monitor | None) -> None:
+        self.listener = listener or Monitor()
+        self.notes: list[str] = []
+
+    def note(self, text: str) -> None:
+        self.notes.append(text)
+        self.listener.note(text)
+
+    def progress(self, task: str, done: float, total: float | None = None) -> None:
+        self.listener.progress(task, done, total)
+
+
+class _Abandonable(Monitor):
+    """Ctrl-C reaches only the main thread. This stops the folds that are still running on others."""
+
+    abandoned = False
+
+    def progress(self, task: str, done: float, total: float | None = None) -> None:
+        if self.abandoned:
+            raise KeyboardInterrupt
+
+
+def learn(
+    data: Data,
+    target: str | None = None,
+    method: str = DEFAULT_METHOD,
+    *,
+    name: str | None = None,
+    ignore: Iterable[str] = (),
+    bins: int | None = None,
+    max_rules: int | None = None,
+    max_conditions: int | None = None,
+    crisp: bool = False,
+    balanced: bool = False,
+    costs: Mapping[str, float] | None = None,
+    settings: Mapping[str, object] | None = None,
+    seed: int = 0,
+    start: KnowledgeBase | Location | None = None,
+    previous: KnowledgeBase | None = None,
+    validate: bool = True,
+    options: ReadOptions = ReadOptions(),
+    monitor: Monitor | None = None,
+) -> KnowledgeBase:
+    """Learns rules for `target`, by default the last column. Nothing is saved.
+
+    `start` is `--from`: its declarations, definitions, thresholds and `keep` rules carry over. Rules that
+    are also in `previous` (else in `start`) keep their labels. `validate` learns again on parts of the table
+    to measure accuracy on the rest.
+    """
+    if start is not None and not isinstance(start, KnowledgeBase):
+        start = load(start)
+    chosen = Options(
+        max_rules=max_rules,
+        max_conditions=max_conditions,
+        crisp=crisp,
+        balanced=balanced,
+        costs={str(name): float(cost) for name, cost in (costs or {}).items()},
+        seed=int(seed),
+        settings=read_settings(method, find_method(method).settings, settings or {}),
+        given=start.rules if start else RuleSet(),
+    )
+    ignore = [ignore] if isinstance(ignore, str) else list(ignore)
+    recorder = _Recorder(monitor)
+    recorder.progress("Reading", 0)
+    reading = read_examples(data, target, ignore, given=chosen.given, bins=bins, options=options)
+    for text in reading.notes:
+        recorder.note(text)
+
+    examples, labelled = reading.examples, previous or start
+    recorder.progress("Learning", 0)
+    rules = learn_rules(
+        examples, method, chosen, recorder, previous=labelled.rules if labelled else RuleSet()
+    )
+    record = Record(
+        method=method,
+        settings=_settings(chosen, ignore, bins, start),
+        seed=chosen.seed,
+        training=_training(data, reading.fingerprint, examples, rules, reading.left_out),
+        validation=_validate(examples, method, chosen, recorder) if validate else None,
+        statistics=_measure(rules, examples),
+    )
+    for text in _edits_left_behind(rules, previous, start):
+        recorder.note(text)
+    if name is None and isinstance(data, str | os.PathLike):
+        name = name_from_path(data)
+    return KnowledgeBase(rules, name, record=record, notes=tuple(recorder.notes))
+
+
+def refit(
+    base: KnowledgeBase, data: Data, *, balanced: bool | None = None, options: ReadOptions = ReadOptions()
+) -> KnowledgeBase:
+    """Fits points and confidences again, leaving conditions and `keep` rules as they are.
+
+    Classes weigh as they did when `base` was learned, unless `balanced` says otherwise.
+    """
+    if balanced is None:
+        balanced = bool(base.record.settings.get("balanced"))
+    engine, target = base.engine, base.rules.target
+    assert target is not None
+    reading = read_table(data, base.rules.used_attributes, target=target, options=options)
+    examples = Examples(reading.table, target, reading.labels)
+    rules = refit_rules(base.rules, examples, balanced)
+
+    before, after = (
+        percent(Confusion.of(target.classes, examples.labels, each.decide(examples.table)).accuracy)
+        for each in (engine, Engine(rules))
+    )
+    change = f"accuracy on these {counted(examples.row_count, 'row')} went from {before} to {after}"
+    training = _training(data, reading.fingerprint, examples, rules, {})
+    record = replace(
+        base.record,
+        settings={**base.record.settings, "balanced": balanced},
+        training=replace(training, ranges={**(base.ranges or {}), **training.ranges}),
+        validation=None,
+        statistics=_measure(rules, examples),
+    )
+    notes = (*reading.notes, f"{change}; the rules were fitted to them, so expect less on new rows")
+    return KnowledgeBase(rules, base.name, record=record, notes=notes)
+
+
+def _validate(examples: Examples, method: str, options: Options, monitor: Monitor) -> Validation | None:
+    splits = affordable_splits(examples.labels, seed=options.seed)
+    folds = _Abandonable()
+    try:
+        trials = cross_validate(
+            examples, lambda rows: learn_rules(rows, method, options, folds), splits, monitor
+        )
+    except KbError as error:
+        monitor.note(f"accuracy was not measured, since part of the table could not be learned from: {error}")
+        return None
+    finally:
+        folds.abandoned = True
+    return Validation(len(splits), pooled_confusion(examples, trials))
+
+
+def _measure(rules: RuleSet, examples: Examples) -> dict[str, RuleStatistics]:
+    engine, labels = Engine(rules), recode(examples.labels, examples.target.classes, rules.classes)
+    return rule_statistics(engine, examples.table, labels, engine.infer(examples.table))
+
+
+def _training(
+    data: Data, fingerprint: str, examples: Examples, rules: RuleSet, left_out: Mapping[str, str]
+) -> Training:
+    source = os.fspath(data) if isinstance(data, str | os.PathLike) else type(data).__name__
+    declared = examples.table.select(name for name in rules.attribute_by_name if name in examples.table)
+    return Training(source, fingerprint, examples.row_count, value_ranges(declared), dict(left_out))
+
+
+def _settings(
+    options: Options, ignore: list[str], bins: int | None, start: KnowledgeBase | None
+) -> dict[str, Any]:
+    """What was asked for, in plain values. An option left at its default is left out; a setting never is."""
+    asked = {
+        "ignore": ignore,
+        "bins": bins and int(bins),
+        "max_rules": options.max_rules and int(options.max_rules),
+        "max_conditions": options.max_conditions and int(options.max_conditions),
+        "crisp": bool(options.crisp),
+        "balanced": bool(options.balanced),
+        "costs": options.costs,
+        "from": start and start.reference,
+        "set": options.settings,
+    }
+    return {key: value for key, value in asked.items() if value}
+
+
+def _edits_left_behind(
+    rules: RuleSet, previous: KnowledgeBase | None, start: KnowledgeBase | None
+) -> list[str]:
+    if previous is None or previous.rules == rules:
+        return []
+    pinned = any(rule.keep for rule in previous.rules.rules)
+    if not (previous.record.hand_edited or pinned):
+        return []
+    where = previous.reference
+    if start is not None and start == previous:
+        return [f"only `keep` rules carry over, so any edits to other rules stay in {where}"]
+    how = (
+        "learn again"
+        if pinned
+        else f"put `keep` before the rules that must stay (`kb edit {where}`), then learn"
+    )
+    return [
+        f"{where} holds hand edits, and the new rules do not. To carry them on, {how} with "
+        f"`--from {where if pinned else previous.name}`. `kb revert {where}` brings them back as they were."
+    ]

@@ -1,0 +1,158 @@
+"""Saves, loads and lists versions."""
+
+from __future__ import annotations
+
+import os
+import re
+from dataclasses import dataclass, fields, replace
+from datetime import UTC, datetime
+from pathlib import Path
+from typing import Any
+
+from sqlite_utils import Database
+
+import kb
+from kb.base import KnowledgeBase
+from kb.grammar.errors import KbError
+from kb.grammar.parser import parse_rules
+from kb.loading import Location, load_file
+from kb.record import Record
+from kb.store import DEFAULT_PATH, PATH_VARIABLE, records
+from kb.store.names import check_name, name_from_path
+from kb.store.schema import reading, writing
+
+
+@dataclass(frozen=True)
+class Version:
+    """One save. `parent` is the version that it was made from, and `action` is how."""
+
+    name: str
+    version: int
+    parent: int | None
+    created: str
+    action: str
+    message: str
+    kb_version: str
+    rule_count: int
+    condition_count: int
+    record: Record
+
+    @property
+    def reference(self) -> str:
+        return f"{self.name}@{self.version}"
+
+
+class Store:
+    """Append-only versions in one SQLite file, which the first save creates. Threads may share it."""
+
+    def __init__(self, path: Location | None = None) -> None:
+        self.path = Path(path or os.environ.get(PATH_VARIABLE) or DEFAULT_PATH)
+
+    def save(
+        self,
+        base: KnowledgeBase,
+        name: str | None = None,
+        message: str = "",
+        *,
+        action: str = "save",
+        parent: int | None = None,
+    ) -> KnowledgeBase:
+        """Adds a version, whose parent is the newest unless one is given. Returns `base` with its number."""
+        name = check_name(name or base.name)
+        rule_rows = base.rule_rows()
+        columns = records.to_columns(base.record) | {
+            "action": action,
+            "message": message.encode(errors="replace").decode(),
+            "kb_version": kb.__version__,
+            "rule_count": base.rule_count,
+            "condition_count": base.condition_count,
+            "text": base.text,
+        }
+        with writing(self.path) as db:
+            newest = _newest(db, name)
+            version = (newest or 0) + 1
+            key = {"name": name, "version": version}
+            created = datetime.now(UTC).isoformat(timespec="seconds")
+            db.table("versions").insert(key | columns | {"parent": parent or newest, "created": created})
+            db.table("rules").insert_all(
+                key | {"position": position} | row for position, row in enumerate(rule_rows, 1)
+            )
+        return replace(base, name=name, version=version, path=self.path)
+
+    def load(self, reference: str | None = None) -> KnowledgeBase:
+        """`NAME@VERSION`, the newest of `NAME`, or the newest of the only name."""
+        name, version = self._find(reference)
+        (row,) = self._query("select * from versions where name = ? and version = ?", name, version)
+        rules = parse_rules(row["text"], f"{name}@{version}")
+        return KnowledgeBase(rules, name, version, records.from_columns(row), self.path)
+
+    def newest(self, name: str) -> KnowledgeBase | None:
+        return self.load(name) if check_name(name) in self.names() else None
+
+    def import_file(self, path: Location, name: str | None = None, message: str = "") -> KnowledgeBase:
+        """Saves a rule file as the next version of `name`, by default the file's stem."""
+        base = load_file(path)
+        name = name or name_from_path(path)
+        if previous := self.newest(name):
+            base = previous.edited(base.rules)
+        return self.save(base, name, message, action="import")
+
+    def revert(self, reference: str, message: str = "") -> KnowledgeBase:
+        """Saves an earlier version again as the newest. Nothing is deleted."""
+        if "@" not in reference:
+            name, _ = self._find(reference)
+            raise KbError(f"say which version to bring back, as in {name}@1. `kb log {name}` lists them.")
+        base = self.load(reference)
+        message = message or f"back to {base.reference}"
+        return self.save(base, message=message, action="revert", parent=base.version)
+
+    def names(self) -> list[str]:
+        return [row["name"] for row in self._query("select distinct name from versions order by name")]
+
+    def latest(self) -> list[Version]:
+        """The newest version of each name."""
+        return self._versions("(name, version) in (select name, max(version) from versions group by name)")
+
+    def history(self, reference: str | None = None) -> list[Version]:
+        """The versions of a name, newest first. `NAME@VERSION` stops at that one."""
+        return self._versions("name = ? and version <= ?", *self._find(reference))
+
+    def _versions(self, where: str, *values: object) -> list[Version]:
+        plain = [field.name for field in fields(Version) if field.name != "record"]
+        columns = ", ".join([*plain, *records.to_columns(Record())])
+        rows = self._query(
+            f"select {columns} from versions where {where} order by name, version desc", *values
+        )
+        return [Version(**{key: row[key] for key in plain}, record=records.from_columns(row)) for row in rows]
+
+    def _find(self, reference: str | None) -> tuple[str, int]:
+        newest = {
+            row["name"]: row["newest"]
+            for row in self._query("select name, max(version) as newest from versions group by name")
+        }
+        if not newest:
+            raise KbError(
+                f"there are no rules in {self.path} yet. Start with `kb learn DATA` or `kb import FILE`, "
+                "or name another store with --db."
+            )
+        name, at, number = (reference or "").partition("@")
+        if not name and len(newest) > 1:
+            raise KbError(f"{self.path} holds several names: {', '.join(newest)}. Say which, as KB or --kb.")
+        name = name or next(iter(newest))
+        if name not in newest:
+            raise KbError(f"{self.path} has no `{name}`. It holds: {', '.join(newest)}.")
+        if at and not (re.fullmatch("[0-9]{1,9}", number) and 1 <= int(number) <= newest[name]):
+            raise KbError(f"`{name}` has no version `{number}`; its newest is {name}@{newest[name]}.")
+        return name, int(number) if at else newest[name]
+
+    def _query(self, sql: str, *values: object) -> list[dict[str, Any]]:
+        with reading(self.path) as db:
+            return list(db.query(sql, values)) if db else []
+
+    def __repr__(self) -> str:
+        return f"Store({str(self.path)!r})"
+
+
+def _newest(db: Database, name: str) -> int | None:
+    version: int | None = db.execute("select max(version) from versions where name = ?", [name]).fetchone()[0]
+    return version
