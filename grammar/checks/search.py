@@ -1,0 +1,102 @@
+"""A bounded search for a case that makes formulas true."""
+
+from __future__ import annotations
+
+from collections.abc import Hashable, Iterable
+
+from kb.grammar.checks.formulas import (
+    FALSE,
+    TRUE,
+    Domain,
+    Formula,
+    Need,
+    allows_value,
+    narrowed,
+    opposite,
+)
+
+Case = dict[Hashable, Domain]
+"""Any values from these domains will do, and any at all for other subjects."""
+
+
+class OutOfSteps(Exception):
+    pass
+
+
+class Search:
+    """All calls draw on one budget of steps, so the time is bounded and the same on every machine."""
+
+    def __init__(self, steps: int) -> None:
+        self.steps = steps
+
+    def spend(self, steps: int) -> None:
+        self.steps -= steps
+        if self.steps < 0:
+            raise OutOfSteps
+
+    def find(self, formulas: Iterable[Formula]) -> Case | None:
+        """None if no case makes them all true."""
+        branches: list[tuple[Case, list[Formula]]] = [({}, list(formulas))]
+        while branches:
+            case, waiting = branches.pop()
+            choices = self._propagate(case, waiting)
+            if choices is None:
+                continue
+            if not choices:
+                return case
+            self.spend(len(case) // 8)
+            guess: Formula = min(choices, key=lambda choice: len(choice.parts) - choice.needed)
+            while isinstance(guess, Need):
+                guess = guess.parts[0]
+            otherwise = opposite(guess)
+            sides = otherwise.parts if isinstance(otherwise, Need) else (otherwise,)
+            branches += [(dict(case), [*choices, side]) for side in (*sides, guess)]
+        return None
+
+    def _propagate(self, case: Case, waiting: list[Formula]) -> list[Need] | None:
+        """Narrows the case by all that is forced. Gives what is left to choose, or None on a contradiction."""
+        while True:
+            choices = []
+            while waiting:
+                self.spend(1)
+                formula = waiting.pop()
+                if not isinstance(formula, Need):
+                    known = case.get(formula.subject)
+                    domain = case[formula.subject] = narrowed(known, formula) if known else formula
+                    if not domain.missing and not allows_value(domain):
+                        return None
+                elif formula.needed == len(formula.parts):
+                    waiting += formula.parts
+                else:
+                    choices.append(formula)
+            left = []
+            for choice in choices:
+                rest = self._simplified(choice, case)
+                if rest is FALSE:
+                    return None
+                if isinstance(rest, Need) and 0 < rest.needed < len(rest.parts):
+                    left.append(rest)
+                elif rest is not TRUE:
+                    waiting.append(rest)
+            if not waiting:
+                return left
+            waiting += left
+
+    def _simplified(self, formula: Formula, case: Case) -> Formula:
+        if not isinstance(formula, Need):
+            known = case.get(formula.subject)
+            both = narrowed(known, formula) if known else formula
+            if not both.missing and not allows_value(both):
+                return FALSE
+            return TRUE if both == known else formula
+        self.spend(len(formula.parts))
+        needed, parts = formula.needed, []
+        for part in formula.parts:
+            rest = self._simplified(part, case)
+            if rest is TRUE:
+                needed -= 1
+            elif rest is not FALSE:
+                parts.append(rest)
+            if needed <= 0:
+                break
+        return TRUE if needed <= 0 else FALSE if needed > len(parts) else Need(needed, tuple(parts))
