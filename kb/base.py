@@ -15,7 +15,7 @@ from kb.grammar.parser import parse_rules
 from kb.grammar.printer import print_rules
 from kb.listing import RULE_COLUMNS, rule_notes, rule_rows
 from kb.record import Record
-from kb.tables.options import ReadOptions
+from kb.tables.options import DEFAULTS, Data, ReadOptions
 from kb.wording import counted
 
 if TYPE_CHECKING:
@@ -26,7 +26,6 @@ if TYPE_CHECKING:
     from kb.evaluation import Evaluation
     from kb.explain.case import Decision
     from kb.inference import Inference
-    from kb.tables.sources import Data
 
 
 @dataclass(frozen=True, repr=False)
@@ -86,7 +85,7 @@ class KnowledgeBase:
     def was_trained_on(self, fingerprint: str | None) -> bool:
         return self.record.training is not None and self.record.training.fingerprint == fingerprint
 
-    def predict(self, data: Data, options: ReadOptions = ReadOptions()) -> Array:
+    def predict(self, data: Data, options: ReadOptions = DEFAULTS) -> Array:
         """Each row's class, or None where no rule decides."""
         import numpy as np
 
@@ -113,7 +112,7 @@ class KnowledgeBase:
         return decide
 
     def evaluate(
-        self, data: Data, *, costs: Mapping[str, float] | None = None, options: ReadOptions = ReadOptions()
+        self, data: Data, *, costs: Mapping[str, float] | None = None, options: ReadOptions = DEFAULTS
     ) -> Evaluation:
         """Measures the rules on rows whose class is known."""
         from kb.evaluation import evaluate

@@ -7,15 +7,30 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any
 
+import numpy as np
+
 from kb.base import KnowledgeBase
 from kb.engine.metrics import Confusion, auc
+from kb.engine.table import Codes, Table
 from kb.grammar.errors import KbError
 from kb.record import RuleStatistics
 from kb.statistics import rule_statistics
-from kb.tables.binding import read_table
-from kb.tables.options import ReadOptions
-from kb.tables.sources import Data
-from kb.wording import percent
+from kb.tables.binding import NO_TARGET, UNKNOWN_CLASS, read_table
+from kb.tables.options import Data, ReadOptions
+from kb.wording import listed, percent
+
+OTHER_CLASS = "(another class)"
+"""Stands for the classes that the rules do not list. Their rows can never be right."""
+
+
+@dataclass(frozen=True, eq=False)
+class Labelled:
+    """The rows that have a class. A label may be UNKNOWN_CLASS."""
+
+    table: Table
+    labels: Codes
+    fingerprint: str
+    notes: tuple[str, ...]
 
 
 @dataclass(frozen=True)
@@ -55,18 +70,36 @@ def evaluate(
     """With no `costs`, those that the rules were learned with apply."""
     engine = base.engine
     _check_costs(costs or {}, base.classes)
-    reading = read_table(data, base.rules.used_attributes, target=base.rules.target, options=options)
-    decisions = engine.infer(reading.table, scores=True)
+    reading = read_labelled(base, data, options)
+    table, labels, classes = reading.table, reading.labels, base.classes
+    if (labels == UNKNOWN_CLASS).any():
+        labels, classes = np.where(labels == UNKNOWN_CLASS, len(classes), labels), (*classes, OTHER_CLASS)
+    decisions = engine.infer(table, scores=True)
     assert decisions.scores is not None
     is_training_data = base.was_trained_on(reading.fingerprint)
     return Evaluation(
-        Confusion.of(base.classes, reading.labels, decisions.classes),
-        auc(reading.labels, decisions.scores),
-        rule_statistics(engine, reading.table, reading.labels, decisions),
+        Confusion.of(classes, labels, decisions.classes),
+        auc(labels, decisions.scores),
+        rule_statistics(engine, table, reading.labels, decisions),
         costs or base.record.settings.get("costs", {}),
         is_training_data,
         (*reading.notes, *([_training_note(base)] if is_training_data else [])),
     )
+
+
+def read_labelled(base: KnowledgeBase, data: Data, options: ReadOptions) -> Labelled:
+    reading = read_table(data, base.rules.used_attributes, target=base.rules.target, options=options)
+    table, labels = reading.table, reading.labels
+    assert labels is not None and reading.fingerprint is not None
+    if not (labels >= 0).any():
+        cause = (
+            f"has a class of {base.reference} ({listed(base.classes)})" if len(labels) else "is in the table"
+        )
+        raise KbError(" ".join([f"no row {cause}.", *reading.notes]))
+    if (labels == NO_TARGET).any():
+        rows = np.flatnonzero(labels != NO_TARGET)
+        table, labels = table.take(rows), labels[rows]
+    return Labelled(table, labels, reading.fingerprint, reading.notes)
 
 
 def _check_costs(costs: Mapping[str, float], classes: tuple[str, ...]) -> None:

@@ -11,6 +11,7 @@ from kb.base import KnowledgeBase
 from kb.engine.engine import Engine
 from kb.engine.metrics import Confusion
 from kb.engine.table import Examples
+from kb.evaluation import read_labelled
 from kb.grammar.errors import KbError
 from kb.grammar.model import RuleSet
 from kb.learners.fitting import learn_rules
@@ -22,10 +23,8 @@ from kb.loading import Location, load
 from kb.record import Record, RuleStatistics, Training, Validation
 from kb.statistics import rule_statistics, value_ranges
 from kb.store.names import name_from_path
-from kb.tables.binding import read_table
 from kb.tables.learning import read_examples
-from kb.tables.options import ReadOptions
-from kb.tables.sources import Data
+from kb.tables.options import DEFAULTS, Data, ReadOptions
 from kb.wording import counted, percent
 
 
@@ -72,7 +71,7 @@ def learn(
     start: KnowledgeBase | Location | None = None,
     previous: KnowledgeBase | None = None,
     validate: bool = True,
-    options: ReadOptions = ReadOptions(),
+    options: ReadOptions = DEFAULTS,
     monitor: Monitor | None = None,
 ) -> KnowledgeBase:
     """Learns rules for `target`, by default the last column. Nothing is saved.
@@ -121,7 +120,7 @@ def learn(
 
 
 def refit(
-    base: KnowledgeBase, data: Data, *, balanced: bool | None = None, options: ReadOptions = ReadOptions()
+    base: KnowledgeBase, data: Data, *, balanced: bool | None = None, options: ReadOptions = DEFAULTS
 ) -> KnowledgeBase:
     """Fits points and confidences again, leaving conditions and `keep` rules as they are.
 
@@ -131,8 +130,8 @@ def refit(
         balanced = bool(base.record.settings.get("balanced"))
     engine, target = base.engine, base.rules.target
     assert target is not None
-    reading = read_table(data, base.rules.used_attributes, target=target, options=options)
-    examples = Examples(reading.table, target, reading.labels)
+    reading = read_labelled(base, data, options)
+    examples = Examples(reading.table, target, reading.labels).take((reading.labels >= 0).nonzero()[0])
     rules = refit_rules(base.rules, examples, balanced)
 
     before, after = (

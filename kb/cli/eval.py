@@ -49,12 +49,12 @@ def command(
     everything: bool,
     output_format: str,
     db: Path,
-    options: ReadOptions,
+    reading: ReadOptions,
 ) -> None:
     """Measure the rules on DATA, a table that has the target column."""
     base = kb.load(reference, db)
     with watching():
-        result = base.evaluate(data, costs=costs, options=options)
+        result = base.evaluate(data, costs=costs, options=reading)
     if output_format == "json":
         print_json(result.to_dict())
     elif output_format == "csv":

@@ -12,9 +12,7 @@ RARELY_FOUND = 0.6
 
 def print_accuracy(confusion: Confusion, costs: Mapping[str, float], where: str) -> None:
     say(f"Accuracy {percent(confusion.accuracy)} {where}", bold=True)
-    say(
-        f"Baseline {percent(confusion.baseline)}, by always answering the majority class, {confusion.majority}"
-    )
+    say(f"Baseline {percent(confusion.baseline)}, by always answering {confusion.majority}, the majority")
     if confusion.undecided:
         decided = confusion.row_count - confusion.undecided
         rest = f"; of the rest, {percent(confusion.right / decided)} are right" if decided else ""

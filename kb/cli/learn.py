@@ -16,6 +16,7 @@ from kb.cli.rule_view import print_rule_view
 from kb.cli.saving import announce, suggest
 from kb.learners.registry import DEFAULT_METHOD, METHODS
 from kb.store.names import name_from_path
+from kb.tables.options import ReadOptions
 from kb.wording import counted, listed
 
 
@@ -46,7 +47,14 @@ from kb.wording import counted, listed
 @shared.db_option
 @read_options
 def command(
-    data: str, name: str | None, start: str | None, message: str, output_format: str, db: Path, **choices: Any
+    data: str,
+    name: str | None,
+    start: str | None,
+    message: str,
+    output_format: str,
+    db: Path,
+    reading: ReadOptions,
+    **choices: Any,
 ) -> None:
     """Learn rules from the table DATA, and save them as a new version.
 
@@ -57,7 +65,9 @@ def command(
     previous = store.newest(name)
     given = kb.load(start, db) if start else None
     with watching() as monitor:
-        base = kb.learn(data, name=name, start=given, previous=previous, monitor=monitor, **choices)
+        base = kb.learn(
+            data, name=name, start=given, previous=previous, options=reading, monitor=monitor, **choices
+        )
     saved = store.save(base, message=message, action="learn")
     try:
         if output_format == "json":
@@ -74,11 +84,10 @@ def _print_result(base: KnowledgeBase, guessed_target: bool) -> None:
     record, target = base.record, base.rules.target
     assert target is not None and record.training is not None
     say(f"Target: {target.name}{' (the last column; --target picks another)' * guessed_target}", bold=True)
-    say(
-        f"Learned by {record.method} from {counted(record.training.row_count, 'row')} of {listed(target.classes)}"
-    )
-    if record.training.left_out:
-        say(f"Left out: {listed([f'{name} ({why})' for name, why in record.training.left_out.items()])}")
+    say(f"Classes: {listed(target.classes)}")
+    if left_out := [*record.training.left_out, *record.settings.get("ignore", [])]:
+        say(f"Left out: {listed(left_out)}")
+    say(f"Learned by {record.method} from {counted(record.training.row_count, 'row')}: {base.size}")
     say()
     print_rule_view(base)
     say()

@@ -28,7 +28,7 @@ def command(
     balanced: bool | None,
     message: str,
     db: Path,
-    options: ReadOptions,
+    reading: ReadOptions,
 ) -> None:
     """Fit points and confidences again on DATA, and save a new version.
 
@@ -37,7 +37,7 @@ def command(
     base = kb.load(reference, db)
     name = check_name(name or base.name)
     with watching():
-        fitted = kb.refit(base, data, balanced=balanced, options=options)
+        fitted = kb.refit(base, data, balanced=balanced, options=reading)
     parent = base.version if name == base.name else None
     saved = kb.Store(db).save(fitted, name, message, action="refit", parent=parent)
     print_rule_view(saved)

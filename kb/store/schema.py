@@ -71,6 +71,8 @@ def format_1(db: Database) -> None:
 @contextmanager
 def reading(path: Path) -> Iterator[Database | None]:
     """None where nothing was ever saved. Never creates the file."""
+    if not path.parent.is_dir():
+        raise KbError(f"there is no folder {path.parent} for the store. Make it, or change --db.")
     if not path.exists():
         yield None
         return
@@ -128,7 +130,7 @@ def _explain(error: sqlite3.Error, path: Path) -> KbError:
         return _foreign(path)
     advice = {
         sqlite3.SQLITE_BUSY: f"Another program held it for {WAIT_SECONDS} seconds; close that and try again.",
-        sqlite3.SQLITE_CANTOPEN: "Check that its folder exists and can be written, or name another with --db.",
+        sqlite3.SQLITE_CANTOPEN: "Check that you may write there, or name another with --db.",
         sqlite3.SQLITE_READONLY: "Name a store that you can write with --db.",
         sqlite3.SQLITE_CORRUPT: "Restore it from a copy, or name another with --db.",
     }.get(code, "Nothing was saved, and earlier versions are unchanged.")
