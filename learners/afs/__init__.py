@@ -1,3 +1,18 @@
-from kb.learners.method import Method
+"""AFS concept aggregation (Feng, Liu and Liu): rules made of low, medium and high."""
 
-METHODS: tuple[Method, ...] = ()
+from kb.learners.method import Method, Setting
+from kb.learners.pairwise import MAX_ROWS
+
+METHODS = (
+    Method(
+        "afs",
+        "AFS concept aggregation, as published: a few rules that rank a row among the training rows",
+        "kb.learners.afs.published",
+        (
+            Setting("targets", 3, "The concepts that each round builds on (the paper's L).", int, 1, 20),
+            Setting("spares", 2, "Further candidates to combine them with (the paper's T).", int, high=20),
+            Setting("length", 5, "The rounds of aggregation.", int, high=10),
+            MAX_ROWS,
+        ),
+    ),
+)

@@ -1,3 +1,28 @@
-from kb.learners.method import Method
+"""Fuzzy hypernetworks (Cheng and Hu, 2019): prototypes that vote when a row is similar enough."""
 
-METHODS: tuple[Method, ...] = ()
+from kb.learners.method import Method, Setting
+from kb.learners.pairwise import MAX_ROWS
+
+METHODS = (
+    Method(
+        "hypernetwork",
+        "Fuzzy hypernetwork, as published: thousands of prototypes that vote",
+        "kb.learners.hypernetwork.published",
+        (
+            Setting(
+                "lambda",
+                "auto",
+                "The similarity at which an edge matches a row. Auto tries 0, 0.01, ..., 1.",
+                float,
+                high=1,
+                words=("auto",),
+            ),
+            Setting("edges_per_row", 5, "The edges that each training row makes.", int, 1, 20),
+            Setting("inherit", 0.7, "The share of its row's attributes that an edge copies.", float, high=1),
+            Setting("confidence", 0.5, "Boundary edges no more confident are replaced.", float, high=1),
+            Setting("rounds", 100, "The rounds of replacement before it may give up.", int, high=10_000),
+            Setting("patience", 10, "Then it stops after this many rounds with no gain.", int, high=10_000),
+            MAX_ROWS,
+        ),
+    ),
+)

@@ -1,3 +1,26 @@
-from kb.learners.method import Method
+"""Double-neighbourhood covers (Huang, Chen and Weng): balls round training rows."""
 
-METHODS: tuple[Method, ...] = ()
+from kb.learners.method import Method, Setting
+from kb.learners.pairwise import MAX_ROWS
+
+METHODS = (
+    Method(
+        "neighborhood",
+        "Double-neighbourhood cover, as published: certain and likely balls round training rows",
+        "kb.learners.neighborhood.published",
+        (
+            Setting(
+                "epsilon",
+                "auto",
+                "Numbers agree within this share of their range. Auto tries 0.05, 0.1, ..., 0.3.",
+                float,
+                high=1,
+                words=("auto",),
+            ),
+            Setting("impurity", 0.05, "The share of other classes in an upper ball (r).", float, high=0.5),
+            Setting("margin", 0.0001, "What is taken off each lower radius.", float, 1e-9, 1),
+            Setting("folds", 3, "The folds that choose epsilon.", int, 2, 20),
+            MAX_ROWS,
+        ),
+    ),
+)

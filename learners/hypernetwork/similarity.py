@@ -1,0 +1,151 @@
+"""The similarity of edges to training rows, a tile at a time.
+
+An edge is a row of doubles, NaN where it leaves an attribute out. Edges share many values, so they are
+taken in groups, and each distinct value of a group (a term) is compared with the rows once.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from typing import TypeVar
+
+import numpy as np
+
+from kb.engine.jit import kernel
+from kb.engine.lanes import LANES, aligned_zeros, fill, load, store, where
+from kb.engine.measures import gaussian, rounded
+from kb.engine.table import Array, Floats
+from kb.engine.threads import map_threads
+from kb.learners.pairwise.points import Points, spans
+
+Result = TypeVar("Result")
+
+TILE_CELLS = 1 << 17
+_TILES_A_TASK = 8
+_GROUP_TERMS = 1700
+"""As many as keep a group's comparisons in the second-level cache."""
+_HASH_BITS = 14
+
+
+def sigmas_of(points: Points) -> Floats:
+    """Sample deviations, and 0 for a category."""
+    widths = points.highs - points.lows  # Scaled first, so that no square overflows.
+    deviations = np.nanstd((points.rows - points.lows) / widths, axis=0, ddof=1) * widths
+    return np.where(points.is_category, 0.0, deviations)
+
+
+class Similarities:
+    """Of some edges to the training rows. An edge with no attributes gets -1, so it never matches."""
+
+    def __init__(self, points: Points, sigmas: Floats, edges: Floats) -> None:
+        self._values, self._sigmas = points.values, sigmas
+        self._capacity = min(max(_GROUP_TERMS, 4 * edges.shape[1]), edges.size)
+        self._places = np.empty(edges.shape, np.int32)
+        self._sizes = np.empty(len(edges))
+        self._term_attributes, self._term_centres = np.empty(edges.size, np.int32), np.empty(edges.size)
+        groups = np.zeros((len(edges) + 1, 2), np.int64)
+        recent = np.full(1 << _HASH_BITS, -1, np.int32)
+        terms = (self._term_attributes, self._term_centres)
+        count = _group(
+            edges, edges.view(np.int64), self._capacity, recent, *terms, self._places, self._sizes, groups
+        )
+        self._groups = groups[: count + 1]
+
+    def whole(self) -> Floats:
+        """One row an edge, padded to whole lanes. For a few edges only."""
+        return self._fill(0, aligned_zeros((len(self._places), self._values.shape[1])), self._scratch())
+
+    def map_tiles(self, consume: Callable[[int, Floats], Result]) -> list[Result]:
+        """Calls `consume(first_row, tile)` on threads. A tile has one row an edge, and is reused."""
+        edges = len(self._places)
+        tiles = spans(self._values.shape[1], max(TILE_CELLS // max(edges, 1) // LANES, 1) * LANES)
+
+        def run(task: slice) -> list[Result]:
+            cells, scratch, results = aligned_zeros((edges * tiles[0].stop,)), self._scratch(), []
+            for rows in tiles[task]:
+                width = rows.stop - rows.start
+                tile = cells[: edges * width].reshape(edges, width)
+                results.append(consume(rows.start, self._fill(rows.start, tile, scratch)))
+            return results
+
+        return [result for task in map_threads(run, spans(len(tiles), _TILES_A_TASK)) for result in task]
+
+    def _scratch(self) -> Floats:
+        return aligned_zeros((self._capacity + 1, LANES))
+
+    def _fill(self, first_row: int, tile: Floats, scratch: Floats) -> Floats:
+        terms = (self._term_attributes, self._term_centres)
+        plan = (self._places, self._sizes, self._groups)
+        _fill_tile(self._values, self._sigmas, first_row, *terms, *plan, scratch, tile)
+        return tile
+
+
+@kernel
+def _group(
+    edges: Floats,
+    bits: Array,
+    capacity: int,
+    recent: Array,
+    attributes: Array,
+    centres: Floats,
+    places: Array,
+    sizes: Floats,
+    groups: Array,
+) -> int:
+    """Lists the terms, and each edge's places among its group's, from 1; 0 stands for a gap.
+
+    A row of `groups` holds a group's first edge and first term. `recent` is a hash table of terms in
+    which a collision only costs a repeated term.
+    """
+    group = terms = 0
+    for edge in range(len(edges)):
+        if terms - groups[group, 1] + edges.shape[1] > capacity:
+            group += 1
+            groups[group, 0], groups[group, 1] = edge, terms
+        first_term = groups[group, 1]
+        sizes[edge] = 0
+        for attribute in range(edges.shape[1]):
+            centre = edges[edge, attribute]
+            places[edge, attribute] = 0
+            if centre == centre:
+                mixed = (bits[edge, attribute] ^ (bits[edge, attribute] >> 32)) + attribute
+                slot = (mixed * 0x61C8864680B583EB >> (64 - _HASH_BITS)) & (len(recent) - 1)
+                term = recent[slot]
+                if term < first_term or centres[term] != centre or attributes[term] != attribute:
+                    term = recent[slot] = terms
+                    attributes[term], centres[term] = attribute, centre
+                    terms += 1
+                places[edge, attribute] = term - first_term + 1
+                sizes[edge] += 1
+    groups[group + 1, 0], groups[group + 1, 1] = len(edges), terms
+    return group + 1
+
+
+@kernel
+def _fill_tile(
+    values: Floats,
+    sigmas: Floats,
+    first_row: int,
+    attributes: Array,
+    centres: Floats,
+    places: Array,
+    sizes: Floats,
+    groups: Array,
+    scratch: Floats,
+    tile: Floats,
+) -> None:
+    width = tile.shape[1]
+    for row in range(0, width, LANES):
+        for group in range(len(groups) - 1):
+            first_term = groups[group, 1]
+            for term in range(first_term, groups[group + 1, 1]):
+                column = load(values, attributes[term] * values.shape[1] + first_row + row)
+                centre, sigma = centres[term], sigmas[attributes[term]]
+                alike = gaussian(column, centre, sigma) if sigma else where(column == centre, 1.0, 0.0)
+                store(scratch, (term - first_term + 1) * LANES, alike)
+            for edge in range(groups[group, 0], groups[group + 1, 0]):
+                total = fill(0.0)
+                for attribute in range(places.shape[1]):
+                    total += load(scratch, places[edge, attribute] * LANES)
+                mean = rounded(total * (1 / sizes[edge])) if sizes[edge] else fill(-1.0)
+                store(tile, edge * width + row, mean)
