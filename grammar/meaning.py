@@ -12,9 +12,9 @@ def meaning(test: Test) -> Hashable:
     """Lowering has already removed definitions, `not` and `between`. This removes order and brackets."""
     if isinstance(test, Every | Some):
         if not is_crisp(test):
-            return type(test), test.negated, _bag(test.parts)
+            return type(test).__name__, test.negated, _bag(test.parts)
         parts = frozenset(map(meaning, _flat(test)))
-        return next(iter(parts)) if len(parts) == 1 else (type(test), parts)
+        return next(iter(parts)) if len(parts) == 1 else (type(test).__name__, parts)
     if isinstance(test, Member):
         return test.attribute, frozenset(test.values), test.negated
     if isinstance(test, Measured):

@@ -37,5 +37,5 @@ def check_rules(rules: RuleSet, ranges: Ranges | None = None) -> Findings:
         *unused_definitions(rules),
         *outside_ranges(rules, ranges or {}),
     ]
-    note = "these rules are too many or too tangled to search fully; some shadowed rules or gaps may be unreported"
+    note = "the search for shadowed rules and undecided cases reached its limit, so some may be unreported"
     return Findings(problems, [note] * reach.gave_up)

@@ -46,7 +46,7 @@ def against_directions(rules: RuleSet, tests: Mapping[str, Test]) -> Iterator[Pr
             if test.attribute in directed:
                 leanings.setdefault(test.attribute, set()).update(_leanings(test, directed[test.attribute]))
         for name, each in leanings.items():
-            # Only a bound promises to be monotone by itself. Elsewhere other rules may cover the better values.
+            # Only a bound must be monotone by itself. Elsewhere other rules may cover the better values.
             if -push in each and (rule.bound or push not in each):
                 outcome, values = ("better", "worse") if push > 0 else ("worse", "better")
                 message = f"favours a {outcome} class for {values} values of {quote(name)}"
@@ -100,10 +100,10 @@ def outside_ranges(rules: RuleSet, ranges: Ranges) -> Iterator[Problem]:
 def _spans(test: written.AttributeTest, terms: Mapping[tuple[str, str], Term]) -> list[tuple[float, float]]:
     """The stretches of values that a test tells apart from others."""
     match test:
-        case written.Compare(_, _, float(value) | int(value), width):
+        case written.Compare(_, _, value, width) if not isinstance(value, str):
             return [(value - width, value + width)]
-        case written.Between(_, float(low) | int(low), float(high) | int(high), low_width, high_width):
-            return [(low - low_width, high + high_width)]
+        case written.Between(_, low, high, low_width, high_width) if not isinstance(low, str):
+            return [(low - low_width, float(high) + high_width)]
         case written.In(_, values):
             return [(value, value) for value in values if not isinstance(value, str)]
         case written.IsWord(attribute, word) if term := terms.get((attribute, word)):

@@ -17,7 +17,7 @@ _MEASURES = {"similarity": (0.0, 1.0, 0.0), "distance": (0.0, 3.0, 3.0), "rank":
 
 
 class Span(NamedTuple):
-    """The number lies in a closed interval or, if `missing`, is missing. A measure is a subject of its own."""
+    """The number lies in a closed interval or, if `missing`, is missing. A measure is a subject too."""
 
     subject: Hashable
     low: float

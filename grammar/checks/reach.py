@@ -101,7 +101,7 @@ class Reach:
         for rule in stage.rules:
             test = self._tests[rule.label]
             counts = self._formulas(test, stage.policy in GRADED)
-            # Published methods weigh a prototype by repeating it, and give it a wider radius in a later stage.
+            # Published methods weigh a prototype by repeating it, and use it again in a later stage.
             may_repeat = stage.policy in ("vote", "nearest") and is_prototype(test)
             twin = (
                 rule if may_repeat else twins.setdefault((meaning(test), rule.conclusion, rule.bound), rule)

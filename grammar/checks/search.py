@@ -54,7 +54,7 @@ class Search:
         return None
 
     def _propagate(self, case: Case, waiting: list[Formula]) -> list[Need] | None:
-        """Narrows the case by all that is forced. Gives what is left to choose, or None on a contradiction."""
+        """Narrows the case by all that is forced. Gives the choices left, or None on a contradiction."""
         while True:
             choices = []
             while waiting:

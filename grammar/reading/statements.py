@@ -117,3 +117,15 @@ def _split_line(line: str) -> tuple[str, str, str | None]:
         after = _COMMENT_AFTER_NOTE.search(comment)
         return code, outline, after[1] if after else None
     return code, outline, comment[1:] if comment else None
+
+
+def without_notes(text: str) -> str:
+    """The text less its `#>` notes."""
+    kept = []
+    for line in text.split("\n"):
+        code, _, comment = _split_line(line)
+        if comment is not None or "#>" not in line[len(code) :]:
+            kept.append(line)
+        elif code:
+            kept.append(code)
+    return "\n".join(kept)

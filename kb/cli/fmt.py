@@ -1,0 +1,49 @@
+from __future__ import annotations
+
+import sys
+
+import click
+
+from kb.cli.output import print_error, safe, say
+from kb.grammar.errors import KbError
+from kb.grammar.limits import MAX_FILE_BYTES
+from kb.grammar.parser import decode_text, read_text
+from kb.review.formatting import format_text
+from kb.tables.files import whole_file
+
+
+@click.command("fmt")
+@click.argument(
+    "files", metavar="FILE...", nargs=-1, required=True, type=click.Path(allow_dash=True, readable=False)
+)
+@click.option("--check", is_flag=True, help="Change nothing; exit with 1 if a file is not formatted.")
+def command(files: tuple[str, ...], check: bool) -> None:
+    """Format rule files in place, keeping their comments. FILE `-` goes from stdin to stdout."""
+    failed = False
+    for file in files:
+        try:
+            failed |= _format(file, check) and check
+        except KbError as error:
+            print_error(error)
+            failed = True
+    if failed:
+        click.get_current_context().exit(1)
+
+
+def _format(file: str, check: bool) -> bool:
+    """Whether the file was out of form."""
+    source = "<stdin>" if file == "-" else file
+    text = decode_text(sys.stdin.buffer.read(MAX_FILE_BYTES + 1), source) if file == "-" else read_text(file)
+    formatted = format_text(text, source)
+    differs = formatted != text
+    if file == "-" and not check:
+        click.echo((safe(formatted) if sys.stdout.isatty() else formatted).encode(), nl=False)
+    elif not differs:
+        say(f"{source} is already formatted.", err=True)
+    elif check:
+        say(f"{source} is not formatted; run `kb fmt` on it.", err=True)
+    else:
+        with whole_file(file) as draft:
+            draft.write_bytes(formatted.encode())
+        say(f"Formatted {source}.", err=True)
+    return differs

@@ -1,0 +1,1 @@
+"""Reviewing rules: their likely mistakes, and what an edit changed."""

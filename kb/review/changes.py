@@ -1,0 +1,255 @@
+"""What differs between two rule sets, by meaning."""
+
+from __future__ import annotations
+
+from bisect import bisect_left
+from collections import Counter, defaultdict, deque
+from collections.abc import Callable, Hashable, Iterator, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Literal, TypeVar
+
+from kb.grammar import model, printer
+from kb.grammar.checks.reach import is_fallback
+from kb.grammar.lowering import Lowering, attributes_of
+from kb.grammar.meaning import meaning
+from kb.grammar.model import Rule, RuleSet, Stage
+from kb.grammar.words import quote
+
+Item = TypeVar("Item")
+Kind = Literal["added", "removed", "changed", "moved", "reworded"]
+
+
+@dataclass(frozen=True)
+class Change:
+    """`before` and `after` are lines of the language. What is only `reworded` cannot alter a decision."""
+
+    kind: Kind
+    subject: str
+    before: str | None = None
+    after: str | None = None
+    detail: str = ""
+
+
+@dataclass(eq=False)
+class _Placed:
+    """A rule, where it stands, and what its condition means."""
+
+    rule: Rule
+    rules: RuleSet
+    stage: int
+    position: int
+    lower: Lowering
+
+    @cached_property
+    def meaning(self) -> Hashable:
+        return meaning(self.lower(self.rule.condition))
+
+    @property
+    def outcome(self) -> Hashable:
+        return self.rule.conclusion, self.rule.bound
+
+    @property
+    def weight(self) -> Hashable:
+        return self.rule.points, self.rule.confidence
+
+    @property
+    def attributes(self) -> Hashable:
+        return frozenset(attributes_of([self.lower(self.rule.condition)]))
+
+    @property
+    def text(self) -> str:
+        return printer.print_rule(self.rule, self.rules)
+
+
+def find_changes(before: RuleSet, after: RuleSet) -> list[Change]:
+    stages = _match(list(enumerate(before.stages)), list(enumerate(after.stages)), _STAGE_KEYS)
+    new_stage = {old[0]: new[0] for old, new in stages if old and new}
+    return [
+        *_line_changes(_declarations(before), _declarations(after)),
+        *_stage_changes(stages),
+        *_rule_changes(before, after, new_stage),
+        *_line_changes(_ending(before), _ending(after)),
+    ]
+
+
+_STAGE_KEYS: list[Callable[[tuple[int, Stage]], Hashable]] = [
+    lambda each: (each[1].name, each[1].policy, tuple(rule.condition for rule in each[1].rules)),
+    lambda each: each[1].name,
+    lambda each: tuple(rule.condition for rule in each[1].rules),
+    lambda each: each[1].policy,
+    lambda each: each[0],
+]
+
+
+def _match(
+    before: Sequence[Item], after: Sequence[Item], keys: Sequence[Callable[[Item], Hashable]]
+) -> list[tuple[Item | None, Item | None]]:
+    """Pairs items by each key in turn; None matches nothing. Those left alone are paired with None."""
+    left, partners = dict(enumerate(before)), dict[int, Item]()
+    for key in keys:
+        waiting: defaultdict[Hashable, deque[int]] = defaultdict(deque)
+        for index, item in left.items():
+            waiting[key(item)].append(index)
+        waiting.pop(None, None)
+        for index, item in enumerate(after):
+            if left and index not in partners and (candidates := waiting.get(key(item))):
+                partners[index] = left.pop(candidates.popleft())
+    removed: list[tuple[Item | None, Item | None]] = [(item, None) for item in left.values()]
+    return removed + [(partners.get(index), item) for index, item in enumerate(after)]
+
+
+def _out_of_order(positions: Sequence[int]) -> set[int]:
+    """The fewest positions to take out so that the rest rise."""
+    tails: list[int] = []
+    previous: dict[int, int | None] = {}
+    for position in positions:
+        length = bisect_left(tails, position)
+        previous[position] = tails[length - 1] if length else None
+        tails[length : length + 1] = [position]
+    moved, kept = set(positions), tails[-1] if tails else None
+    while kept is not None:
+        moved.remove(kept)
+        kept = previous[kept]
+    return moved
+
+
+def _declarations(rules: RuleSet) -> dict[str, tuple[str, Hashable]]:
+    """Each declaration's line and meaning, by what it declares."""
+    lower = Lowering(rules)
+    lines: dict[str, tuple[str, Hashable]] = {}
+
+    def add(subject: str, declaration: printer.Declaration | None, means: Hashable = None) -> None:
+        if declaration:
+            lines[subject] = printer.print_declaration(declaration, rules), means or declaration
+
+    add("target", rules.target)
+    for each in rules.attributes:
+        categories = each.categories if each.ordered else frozenset(each.categories)
+        add(f"attribute {quote(each.name)}", each, (each.kind, categories, each.better))
+    for definition in rules.definitions:
+        add(f"definition {quote(definition.name)}", definition, meaning(lower(definition.condition)))
+    worded: tuple[model.Term | model.Concept | model.Scale, ...] = (
+        *rules.terms,
+        *rules.concepts,
+        *rules.scales,
+    )
+    for item in worded:
+        add(f"{type(item).__name__.lower()} {quote(item.attribute)} {quote(item.word)}", item)
+    add("similarity", rules.similarity, rules.similarity and frozenset(rules.similarity.sigmas))
+    add(
+        "distance",
+        rules.distance,
+        rules.distance and (rules.distance.epsilon, frozenset(rules.distance.ranges)),
+    )
+    add("reduct", rules.reduct)
+    if reference := rules.reference:
+        heading = f"reference {', '.join(map(quote, reference.attributes))}: ({len(reference.rows):,} rows)"
+        lines["reference"] = heading, (reference.attributes, frozenset(Counter(reference.rows).items()))
+    return lines
+
+
+def _ending(rules: RuleSet) -> dict[str, tuple[str, Hashable]]:
+    return (
+        {"otherwise": (printer.print_otherwise(rules.otherwise), rules.otherwise)} if rules.otherwise else {}
+    )
+
+
+def _line_changes(
+    before: dict[str, tuple[str, Hashable]], after: dict[str, tuple[str, Hashable]]
+) -> Iterator[Change]:
+    for subject in before | after:
+        (old, old_meaning), (new, new_meaning) = (side.get(subject, (None, None)) for side in (before, after))
+        if old is None or new is None:
+            yield Change("added" if old is None else "removed", subject, old, new)
+        elif old_meaning != new_meaning or old != new:
+            yield Change("changed" if old_meaning != new_meaning else "reworded", subject, old, new)
+
+
+def _stage_changes(
+    pairs: list[tuple[tuple[int, Stage] | None, tuple[int, Stage] | None]],
+) -> Iterator[Change]:
+    def lines(placed: tuple[int, Stage] | None) -> dict[str, tuple[str, Hashable]]:
+        if placed is None:
+            return {}
+        stage = placed[1]
+        found = {subject: (printer.print_stage_heading(stage), (stage.policy, stage.around))}
+        thresholds = {
+            f"thresholds of {subject}": ("\n".join(map(printer.print_choice, stage.choices)), stage.choices)
+        }
+        return {**found, **thresholds} if stage.choices else dict(found)
+
+    moved = _out_of_order([old[0] for old, new in pairs if old and new])
+    for old, new in pairs:
+        index, stage = next(filter(None, (new, old)))
+        subject = f"stage {index + 1 if stage.name is None else quote(stage.name)}"
+        yield from _line_changes(lines(old), lines(new))
+        if old and old[0] in moved:
+            heading = printer.print_stage_heading(stage)
+            yield Change("moved", subject, heading, heading, f"from place {old[0] + 1} to {index + 1}")
+
+
+def _rule_changes(before: RuleSet, after: RuleSet, new_stage: dict[int, int]) -> Iterator[Change]:
+    def stage(each: _Placed) -> int | None:
+        return each.stage if each.rules is after else new_stage.get(each.stage)
+
+    keys: list[Callable[[_Placed], Hashable]] = [
+        lambda each: (each.meaning, each.outcome, each.weight, stage(each), each.rule.label),
+        lambda each: (each.meaning, each.outcome, each.weight, stage(each)),
+        lambda each: (each.meaning, each.outcome),
+        lambda each: (each.rule.condition, each.outcome),
+        lambda each: each.meaning,
+        lambda each: (each.attributes, each.outcome, each.rule.label),
+        lambda each: (each.attributes, each.outcome),
+        lambda each: each.rule.label,
+    ]
+    pairs = _match(_placed(before), _placed(after), keys) if before is not after else []
+    # Order decides rows in a `first` stage, and breaks ties where rules have gaps.
+    positions = defaultdict(list)
+    for old, new in pairs:
+        if old and new and stage(old) == new.stage and _order_matters(after.stages[new.stage], after):
+            positions[new.stage].append(old.position)
+    moved = {index: _out_of_order(each) for index, each in positions.items()}
+    for old, new in pairs:
+        if old and new:
+            place = f"from stage {old.stage + 1} to {new.stage + 1}" if stage(old) != new.stage else ""
+            if not place and old.position in moved.get(new.stage, ()):
+                place = f"from place {old.position + 1} to {new.position + 1}"
+            yield from _compare_rules(old, new, place)
+        elif only := old or new:
+            lines = (only.text, None) if old else (None, only.text)
+            yield Change("removed" if old else "added", f"rule {quote(only.rule.label)}", *lines)
+
+
+def _order_matters(stage: Stage, rules: RuleSet) -> bool:
+    return stage.policy in ("first", "nearest", "vote") or is_fallback(stage, rules)
+
+
+def _placed(rules: RuleSet) -> list[_Placed]:
+    lower = Lowering(rules)
+    return [
+        _Placed(rule, rules, index, position, lower)
+        for index, stage in enumerate(rules.stages)
+        for position, rule in enumerate(stage.rules)
+    ]
+
+
+def _compare_rules(old: _Placed, new: _Placed, place: str) -> Iterator[Change]:
+    was, now = old.rule, new.rule
+    same_words = was.condition == now.condition
+    changed = {
+        "a declaration that it uses" if same_words else "condition": old.meaning != new.meaning,
+        "class": old.outcome != new.outcome,
+        "points": was.points != now.points,
+        "confidence": was.confidence != now.confidence,
+    }
+    reworded = {
+        f"was {quote(was.label)}": was.label != now.label,
+        "same condition in other words": not same_words and old.meaning == new.meaning,
+        "reason": was.because != now.because,
+        "now kept" if now.keep else "no longer kept": was.keep != now.keep,
+    }
+    details = [detail for detail, differs in (changed | {place: bool(place)} | reworded).items() if differs]
+    if details:
+        kind: Kind = "changed" if any(changed.values()) else "moved" if place else "reworded"
+        yield Change(kind, f"rule {quote(now.label)}", old.text, new.text, ", ".join(details))

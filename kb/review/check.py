@@ -1,0 +1,25 @@
+"""Finds likely mistakes in a knowledge base, with or without data."""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING
+
+from kb.base import KnowledgeBase
+from kb.grammar.checks import Findings, check_rules
+from kb.loading import Location, load
+from kb.tables.options import DEFAULTS, ReadOptions
+
+if TYPE_CHECKING:
+    from kb.tables.options import Data
+
+
+def check(
+    base: KnowledgeBase | Location, data: Data | None = None, *, options: ReadOptions = DEFAULTS
+) -> Findings:
+    """The warnings, as a list of `Problem`. Without data, the ranges stored at learning stand in for it."""
+    base = base if isinstance(base, KnowledgeBase) else load(base)
+    if data is None or not base.rules.stages:
+        return check_rules(base.rules, base.ranges)
+    from kb.review.on_data import check_on_data
+
+    return check_on_data(base, data, options)

@@ -1,0 +1,66 @@
+"""Compares two knowledge bases: what changed and, with data, whether it helped."""
+
+from __future__ import annotations
+
+from dataclasses import asdict, dataclass
+from typing import TYPE_CHECKING, Any
+
+from kb.base import KnowledgeBase
+from kb.loading import Location, load
+from kb.review.changes import Change, find_changes
+from kb.tables.options import DEFAULTS, ReadOptions
+
+if TYPE_CHECKING:
+    from kb.review.effect import Effect
+    from kb.tables.options import Data
+
+
+@dataclass(frozen=True)
+class Difference:
+    """`effect` is None without data."""
+
+    before: KnowledgeBase
+    after: KnowledgeBase
+    changes: list[Change]
+    effect: Effect | None
+
+    @property
+    def same_meaning(self) -> bool:
+        return all(change.kind == "reworded" for change in self.changes)
+
+    def to_dict(self) -> dict[str, Any]:
+        result = {
+            "before": self.before.reference,
+            "after": self.after.reference,
+            "same_meaning": self.same_meaning,
+            "changes": [asdict(change) for change in self.changes],
+        }
+        if effect := self.effect:
+            result |= {
+                "accuracy_before": effect.before.confusion.accuracy,
+                "accuracy_after": effect.after.confusion.accuracy,
+                "fixed": len(effect.fixed),
+                "broken": len(effect.broken),
+                "p_value": effect.p_value,
+                "verdict": effect.verdict,
+                "training_data": effect.is_training_data,
+                "rows": list(effect.rows()),
+            }
+        return result
+
+
+def diff(
+    a: KnowledgeBase | Location,
+    b: KnowledgeBase | Location,
+    data: Data | None = None,
+    *,
+    options: ReadOptions = DEFAULTS,
+) -> Difference:
+    """From `a` to `b`. The data needs the target column."""
+    before, after = (each if isinstance(each, KnowledgeBase) else load(each) for each in (a, b))
+    effect = None
+    if data is not None:
+        from kb.review.effect import measure_effect
+
+        effect = measure_effect(before, after, data, options)
+    return Difference(before, after, find_changes(before.rules, after.rules), effect)

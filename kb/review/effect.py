@@ -1,0 +1,157 @@
+"""What a change of rules does to rows whose class is known."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from kb.base import KnowledgeBase
+from kb.engine.engine import Decisions
+from kb.engine.metrics import Confusion
+from kb.engine.table import Array, Codes
+from kb.grammar.errors import KbError
+from kb.record import OTHERWISE_LABEL
+from kb.tables.binding import BoundTable, read_table
+from kb.tables.options import Data, ReadOptions
+from kb.wording import counted, percent
+
+UNLIKELY = 0.05
+
+
+@dataclass(frozen=True, eq=False)
+class Side:
+    """One knowledge base's decisions, as indices of the classes that the two have between them."""
+
+    base: KnowledgeBase
+    decisions: Decisions
+    classes: Codes
+    confusion: Confusion
+
+    def rule(self, row: int) -> str | None:
+        index = self.decisions.rule[row]
+        return self.base.rules.rules[index].label if index >= 0 else [OTHERWISE_LABEL, None][index]
+
+
+@dataclass(frozen=True, eq=False)
+class Effect:
+    """`fixed`, `broken` and `still_wrong` hold the rows whose decision changed, counted from 1."""
+
+    before: Side
+    after: Side
+    actual: Codes
+    fixed: list[int]
+    broken: list[int]
+    still_wrong: list[int]
+    is_training_data: bool
+    notes: tuple[str, ...]
+
+    @property
+    def p_value(self) -> float:
+        """McNemar's exact test: how often a fair coin would split the rows at least this unevenly."""
+        count = len(self.fixed) + len(self.broken)
+        logs = (
+            math.lgamma(count + 1)
+            - math.lgamma(heads + 1)
+            - math.lgamma(count - heads + 1)
+            - count * math.log(2)
+            for heads in range(min(len(self.fixed), len(self.broken)) + 1)
+        )
+        return min(1.0, 2 * math.fsum(map(math.exp, logs)))
+
+    @property
+    def verdict(self) -> str:
+        gain, p_value = len(self.fixed) - len(self.broken), self.p_value
+        if not self.fixed and not self.broken:
+            return "No row is fixed or broken." if self.still_wrong else "No decision changes."
+        if not gain:
+            return "As many rows are broken as fixed, so this data shows neither to be better."
+        result = f"{counted(abs(gain), 'row')} {'better' if gain > 0 else 'worse'}"
+        often = f"about {percent(p_value, 0)}" if p_value >= 0.01 else "less than 1%"
+        often = "nearly all" if p_value > 0.99 else often
+        judgement = "is unlikely to be chance" if p_value < UNLIKELY else "could well be chance"
+        return (
+            f"That is {result}, which {judgement}: equally good rules differ this much {often} of the time."
+        )
+
+    def rows(self) -> Iterator[dict[str, Any]]:
+        """A record for each row whose decision changed: the broken ones, the fixed ones, then the rest."""
+        names = [*self.after.confusion.classes, None]
+        for effect, rows in (
+            ("broken", self.broken),
+            ("fixed", self.fixed),
+            ("still wrong", self.still_wrong),
+        ):
+            for row in rows:
+                yield {
+                    "row": row,
+                    "effect": effect,
+                    "actual": names[self.actual[row - 1]],
+                    "before": names[self.before.classes[row - 1]],
+                    "after": names[self.after.classes[row - 1]],
+                    "rule_before": self.before.rule(row - 1),
+                    "rule_after": self.after.rule(row - 1),
+                }
+
+
+def measure_effect(before: KnowledgeBase, after: KnowledgeBase, data: Data, options: ReadOptions) -> Effect:
+    engines = before.engine, after.engine
+    readings = _read_for_both(before, after, data, options)
+    classes = tuple(dict.fromkeys(after.classes + before.classes))
+    old_labels, new_labels = (
+        _recoded(reading.labels, base, classes)
+        for base, reading in zip((before, after), readings, strict=True)
+    )
+    actual = np.where(new_labels >= 0, new_labels, old_labels)
+    judged = actual >= 0
+    if not judged.any():
+        raise KbError("no row of the data has a class that the rules know, so nothing can be compared")
+    sides = []
+    for base, engine, reading in zip((before, after), engines, readings, strict=True):
+        decisions = engine.infer(reading.table)
+        decided = _recoded(decisions.classes, base, classes)
+        sides.append(Side(base, decisions, decided, Confusion.of(classes, actual[judged], decided[judged])))
+    old, new = sides
+    changed = judged & (old.classes != new.classes)
+    was_right, is_right = old.classes == actual, new.classes == actual
+    rows = (_numbers(changed & which) for which in (is_right, was_right, ~is_right & ~was_right))
+    is_training_data = any(base.was_trained_on(readings[0].fingerprint) for base in (before, after))
+    notes = tuple(dict.fromkeys(readings[0].notes + readings[1].notes))
+    return Effect(old, new, actual, next(rows), next(rows), next(rows), is_training_data, notes)
+
+
+def _read_for_both(
+    before: KnowledgeBase, after: KnowledgeBase, data: Data, options: ReadOptions
+) -> tuple[BoundTable, BoundTable]:
+    """One reading serves both, unless they declare a column differently."""
+    old, new = before.rules, after.rules
+    assert old.target and new.target
+    if (old.target.name, old.target.cuts) != (new.target.name, new.target.cuts):
+        raise KbError(f"{before.reference} and {after.reference} have different targets; leave out --data")
+    attributes = list(dict.fromkeys(old.used_attributes + new.used_attributes))
+    if old.target == new.target and len(attributes) == len({each.name for each in attributes}):
+        reading = read_table(data, attributes, new.target, options=options)
+        return reading, reading
+    if isinstance(data, str) and data == "-":
+        raise KbError(
+            "these rules declare a column differently, so the data is read twice; give it as a file"
+        )
+    return (
+        read_table(data, old.used_attributes, old.target, options=options),
+        read_table(data, new.used_attributes, new.target, options=options),
+    )
+
+
+def _recoded(codes: Codes | None, base: KnowledgeBase, classes: tuple[str, ...]) -> Codes:
+    """Indices of the base's classes as indices of `classes`, with -1 for no class."""
+    assert codes is not None
+    places = np.array([*map(classes.index, base.classes), -1], np.int32)
+    return places[np.maximum(codes, -1)]
+
+
+def _numbers(chosen: Array) -> list[int]:
+    numbers: list[int] = (np.flatnonzero(chosen) + 1).tolist()
+    return numbers
