@@ -1,0 +1,141 @@
+"""Settles the order of the classes and the direction of each attribute, and ranks the rows by them."""
+
+from __future__ import annotations
+
+import math
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from kb.engine.table import Array, Codes, Column, Examples, Table
+from kb.engine.threads import map_threads
+from kb.grammar.errors import KbError
+from kb.grammar.model import Attribute, RuleSet
+from kb.grammar.printer import print_declaration
+from kb.learners.method import Monitor
+
+SHOWN_ATTRIBUTES = 20
+SHOWN_CATEGORIES = 30
+
+
+@dataclass(frozen=True, eq=False)
+class Criteria:
+    """The examples' `rows`, worst class first, in the form that the kernels of `blocks` read."""
+
+    rows: Array
+    labels: Codes
+    codes: Array
+    kinds: Array
+
+    def mirrored(self) -> Criteria:
+        """Every order turned round: a row dominates the rows that dominated it. Labels change sign."""
+        codes = self.codes[:, ::-1]
+        turned = np.where(codes == 0, 0, self.kinds[:, :1].astype(np.uint32) - codes)
+        return Criteria(self.rows[::-1], -self.labels[::-1], np.ascontiguousarray(turned), self.kinds)
+
+
+def rank_examples(examples: Examples, all_gain: bool, monitor: Monitor) -> tuple[Examples, Criteria]:
+    """The examples with an ordered target and a direction for each ordered attribute, and their ranks."""
+    examples = _order_classes(examples, monitor)
+    columns = examples.table.columns
+    rows = np.argsort(examples.labels, kind="stable")
+    class_ranks = _middle_ranks(examples.class_sizes())[examples.labels[rows]]
+    codes = np.empty((len(columns), len(rows)), np.uint32)
+    kinds = np.empty((len(columns), 2), np.int64)
+
+    def rank(index: int) -> Column:
+        column, attribute = columns[index], columns[index].attribute
+        ranks, size = _ranks(replace(column, values=column.values[rows]))
+        if _has_order(attribute) and attribute.better is None:
+            rises = all_gain or _covariance(ranks, class_ranks) >= 0
+            attribute = replace(attribute, better="higher" if rises else "lower")
+        codes[index] = np.where(ranks == 0, 0, size - ranks) if attribute.better == "lower" else ranks
+        kinds[index] = size, _has_order(attribute)
+        return replace(column, attribute=attribute)
+
+    directed = tuple(map_threads(rank, range(len(columns))))
+    guessed = [new for old, new in zip(columns, directed, strict=True) if old.attribute != new.attribute]
+    if guessed and not all_gain:
+        monitor.note(_describe_directions(guessed))
+    if unordered := [column for column in columns if not _has_order(column.attribute)]:
+        monitor.note(_ask_for_orders(unordered, examples.labels))
+    examples = replace(examples, table=Table(directed, examples.row_count))
+    return examples, Criteria(rows, examples.labels[rows], codes, kinds)
+
+
+def _has_order(attribute: Attribute) -> bool:
+    return attribute.kind != "category" or attribute.ordered
+
+
+def _ranks(column: Column) -> tuple[Array, int]:
+    """Ranks from 1, with 0 for a missing value, and a bound on them."""
+    if column.is_category:
+        return column.values + 1, len(column.attribute.categories) + 1
+    distinct, ranks = np.unique(column.values, return_inverse=True)
+    return np.where(column.known(), ranks + 1, 0), len(distinct) + 1
+
+
+def _middle_ranks(counts: Array) -> Array:
+    """Twice the mean rank of each run of equal values, less that of all values: a whole number."""
+    middle: Array = 2.0 * np.cumsum(counts) - counts - counts.sum()
+    return middle
+
+
+def _covariance(ranks: Array, class_ranks: Array) -> float:
+    """It has the sign of Spearman's correlation over the rows whose value is known."""
+    return float((_middle_ranks(np.bincount(ranks)[1:]) * np.bincount(ranks, class_ranks)[1:]).sum())
+
+
+def _order_classes(examples: Examples, monitor: Monitor) -> Examples:
+    target = examples.target
+    if target.ordered:
+        return examples
+    numeric = all(map(_is_number, target.classes))
+    classes = tuple(sorted(target.classes, key=float) if numeric else sorted(target.classes))
+    ordered = replace(target, classes=classes, ordered=True)
+    line = print_declaration(ordered, RuleSet())
+    if not numeric and len(classes) > 2:
+        raise KbError(
+            f"`dominance` needs the classes of `{target.name}` in order. Write this line in a file, with the worst "
+            f"class first, and pass the file with --from:\n  {line}"
+        )
+    if not numeric:
+        monitor.note(f"the classes have no declared order, so they are as they sort: {line}")
+    return examples.under(ordered)
+
+
+def _is_number(text: str) -> bool:
+    try:
+        return math.isfinite(float(text))
+    except ValueError:
+        return False
+
+
+def _describe_directions(columns: list[Column]) -> str:
+    parts = []
+    for direction in ("higher", "lower"):
+        if names := [column.name for column in columns if column.attribute.better == direction]:
+            more = f" and {len(names) - SHOWN_ATTRIBUTES:,} more" * (len(names) > SHOWN_ATTRIBUTES)
+            parts.append(f"{direction} is better for {', '.join(names[:SHOWN_ATTRIBUTES])}{more}")
+    return f"going by rank correlation with the class, {'; '.join(parts)}. Declare any that is wrong, with --from"
+
+
+def _ask_for_orders(columns: list[Column], labels: Codes) -> str:
+    short = [column for column in columns if 1 < len(column.attribute.categories) <= SHOWN_CATEGORIES]
+    lines = [
+        print_declaration(_by_mean_class(column, labels), RuleSet()) for column in short[:SHOWN_ATTRIBUTES]
+    ]
+    named = ", ".join(column.name for column in columns[:SHOWN_ATTRIBUTES])
+    text = (
+        f"categories with no declared order ({named}{', ...' * (len(columns) > SHOWN_ATTRIBUTES)}) must be equal "
+        "for one row to dominate another, which weakens the result a lot. Declare their orders with --from"
+    )
+    return "\n  ".join([f"{text}. These follow the mean class, so check them:", *lines]) if lines else text
+
+
+def _by_mean_class(column: Column, labels: Codes) -> Attribute:
+    categories, known = column.attribute.categories, column.known()
+    sizes = np.bincount(column.values[known], minlength=len(categories))
+    means = np.bincount(column.values[known], labels[known], len(categories)) / np.maximum(sizes, 1)
+    rising = tuple(categories[code] for code in np.argsort(means, kind="stable"))
+    return replace(column.attribute, categories=rising, ordered=True, better="higher")

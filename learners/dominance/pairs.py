@@ -1,0 +1,125 @@
+"""Counts dominating pairs of rows, a block at a time, with no n × n matrix."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from typing import TypeVar
+
+import numpy as np
+
+from kb.engine.table import Array
+from kb.engine.threads import map_threads, thread_count
+from kb.learners.dominance import blocks
+from kb.learners.dominance.bits import BLOCK
+from kb.learners.dominance.blocks import Scratch
+from kb.learners.dominance.criteria import Criteria
+from kb.learners.method import Monitor
+
+Result = TypeVar("Result")
+
+MOST_LISTED_PAIRS = 1 << 23
+THREADS_FROM_ROWS = 8_000
+"""Below this a block takes less time than handing it to a thread."""
+
+
+class Pairs:
+    """The pairs in which one row dominates another, a row with itself included.
+
+    With `conflicts`, only those in which the dominating row has the worse class.
+    """
+
+    def __init__(self, criteria: Criteria, monitor: Monitor, *, conflicts: bool) -> None:
+        self._criteria, self._monitor = criteria, monitor
+        labels = criteria.labels
+        self._limits = np.searchsorted(labels, labels) if conflicts else np.full(len(labels), len(labels))
+        self._starts = range(0, self._limits.max(initial=0), BLOCK)
+        self._most_listed = min(len(labels), MOST_LISTED_PAIRS // max(len(self._starts), 1))
+        self._listed: dict[int, Array] = {}
+        self._chosen: Sequence[int] = ()
+        self._spare: list[Scratch] = []
+
+    def count(self, chosen: Sequence[int], candidates: Sequence[int] = ()) -> tuple[int, Array]:
+        """The pairs on the chosen attributes, and the pairs on those and each candidate.
+
+        A block with few pairs lists them, which serves for as long as `chosen` only grows.
+        """
+        if not set(self._chosen) <= set(chosen):
+            self._listed.clear()
+        added = _indices(sorted(set(chosen) - set(self._chosen)))
+        self._chosen = tuple(chosen)
+        codes, kinds = self._criteria.codes, self._criteria.kinds
+        all_chosen, tried = _indices(chosen), _indices(candidates)
+
+        def count_one(start: int, scratch: Scratch) -> tuple[int, Array]:
+            counts = np.zeros(len(tried), np.int64)
+            if start in self._listed:
+                total = blocks.count_listed(codes, kinds, added, tried, self._listed[start], counts)
+                self._listed[start] = self._listed[start][:total]
+                return total, counts
+            live = self._dominating(all_chosen, start, scratch)
+            total = blocks.count_block(codes, kinds, tried, start, scratch, live, counts)
+            if total <= self._most_listed and len(tried):
+                self._listed[start] = np.empty((total, 2), np.uint32)
+                blocks.list_block(start, scratch, live, self._listed[start])
+            return total, counts
+
+        results = self._each_block(count_one)
+        nothing = np.zeros(len(tried), np.int64)
+        return sum(total for total, _ in results), sum((counts for _, counts in results), nothing)
+
+    def count_if_dropped(self, chosen: Sequence[int]) -> Array:
+        """For each chosen attribute, how many more pairs there would be without it."""
+        codes, kinds, attributes = self._criteria.codes, self._criteria.kinds, _indices(chosen)
+
+        def count_one(start: int, scratch: Scratch) -> Array:
+            counts = np.zeros(len(attributes), np.int64)
+            live = blocks.start_block(self._limits, blocks.FIRST_ROWS, start, scratch)
+            blocks.keep_nearly_dominating(
+                codes, kinds, attributes, start, scratch, live, scratch[3][:live].copy()
+            )
+            return blocks.count_block(codes, kinds, attributes, start, scratch, live, counts) - counts
+
+        return sum(self._each_block(count_one), np.zeros(len(attributes), np.int64))
+
+    def worst_dominating(self, chosen: Sequence[int]) -> Array:
+        """For each row, the worst class among the rows that dominate it."""
+        labels, attributes = self._criteria.labels, _indices(chosen)
+        worst = labels.copy()
+
+        def lower_one(start: int, scratch: Scratch) -> None:
+            live = self._dominating(attributes, start, scratch)
+            rows, sets = scratch[2][:live], scratch[3][:live]
+            for label in np.unique(labels[start : start + BLOCK]):
+                no_better = blocks.FIRST_ROWS[min(np.searchsorted(labels, label, "right") - start, BLOCK)]
+                open_rows = np.flatnonzero(worst[rows] > label)
+                worst[rows[open_rows[(sets[open_rows] & no_better).any(axis=1)]]] = label
+
+        self._each_block(lower_one, threaded=False)
+        return worst
+
+    def _dominating(self, chosen: Array, start: int, scratch: Scratch) -> int:
+        live = blocks.start_block(self._limits, blocks.FIRST_ROWS, start, scratch)
+        return blocks.keep_dominating(
+            self._criteria.codes, self._criteria.kinds, chosen, start, scratch, live
+        )
+
+    def _each_block(self, job: Callable[[int, Scratch], Result], threaded: bool = True) -> list[Result]:
+        row_count = len(self._limits)
+        while len(self._spare) < thread_count():
+            self._spare.append(blocks.new_scratch(row_count, self._criteria.kinds[:, 0].max(initial=1)))
+
+        def run(start: int) -> Result:
+            self._monitor.progress("Comparing rows", start, self._starts.stop)
+            scratch = self._spare.pop()
+            try:
+                return job(start, scratch)
+            finally:
+                self._spare.append(scratch)
+
+        if threaded and row_count >= THREADS_FROM_ROWS:
+            return map_threads(run, self._starts)
+        return [run(start) for start in self._starts]
+
+
+def _indices(attributes: Sequence[int]) -> Array:
+    return np.array(attributes, np.int64)

@@ -1,0 +1,122 @@
+"""The paper's two searches for a dominance reduct.
+
+Its GK(P) is the number of dominating pairs on P, and GK(D|P) the number of conflicts, both over n². Only the
+counts are compared.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from kb.engine.table import Array, Examples
+from kb.grammar.errors import KbError
+from kb.learners.dominance.criteria import rank_examples
+from kb.learners.dominance.pairs import Pairs
+from kb.learners.method import Monitor, Options
+from kb.learners.reducts import Approximation, Finding, Flags, Selection, Step, minimise
+
+MOST_ROWS = 2_000_000
+
+
+class DominanceReducer:
+    """A selection suffices if it leaves no more conflicts than all the attributes do."""
+
+    def __init__(self, examples: Examples, options: Options, monitor: Monitor) -> None:
+        if examples.row_count > MOST_ROWS:
+            raise KbError(
+                f"`dominance` compares every pair of rows and takes at most {MOST_ROWS:,}, not "
+                f"{examples.row_count:,}. Give it a sample, or use --method hypergraph"
+            )
+        self._settings, self._monitor = options.settings, monitor
+        self.examples, self._criteria = rank_examples(
+            examples, self._settings["directions"] == "gain", monitor
+        )
+        self.finest: Selection = np.ones(len(examples.table.columns), np.int64)
+        self.conflicts = Pairs(self._criteria, monitor, conflicts=True)
+        self.dominating = Pairs(self._criteria, monitor, conflicts=False)
+        self._fewest: int | None = None
+
+    def suffices(self, selection: Selection) -> bool:
+        if self._fewest is None:
+            self._fewest = self.conflicts.count(range(len(self.finest)))[0]
+        return self.conflicts.count(_members(selection))[0] == self._fewest
+
+    def scale(self, attribute: int, level: int) -> None:
+        return None
+
+    def search(self) -> Finding:
+        fast = self._settings["search"] == "fast"
+        core = [] if fast else np.flatnonzero(self.conflicts.count_if_dropped(_members(self.finest))).tolist()
+        added, left = self._add_attributes(core, break_ties=fast)
+        self._fewest = left[-1]
+        selection = np.isin(np.arange(len(self.finest)), added).astype(np.int64)
+        if self._settings["prune"]:
+            spare = np.array(added, np.int64)[self.conflicts.count_if_dropped(added) == 0]
+            selection = minimise(self, selection, spare[::-1])
+
+        kept = [attribute for attribute in added if selection[attribute]]
+        if core or kept != added:
+            left = [
+                self.conflicts.count(kept[:size], kept[size : size + 1])[0] for size in range(len(kept) + 1)
+            ]
+        columns = self.examples.table.columns
+        steps = (
+            Step(columns[each].name, None, left[at] - left[at + 1], left[at + 1])
+            for at, each in enumerate(kept)
+        )
+        removed = [columns[attribute].name for attribute in added if not selection[attribute]]
+        return Finding(selection, tuple(steps), _why_stopped(left[-1], removed))
+
+    def _add_attributes(self, start: Sequence[int], break_ties: bool) -> tuple[list[int], list[int]]:
+        """The attributes in the order added, and the conflicts at the start and after each.
+
+        A candidate that settles no conflict never will, so it is discarded. That includes every candidate that
+        the paper discards, and once none is left the conflicts are as few as on all attributes.
+        """
+        chosen, left = list(start), []
+        candidates = np.setdiff1d(np.arange(len(self.finest)), chosen)
+        while True:
+            conflicts, counts = self.conflicts.count(chosen, candidates.tolist())
+            left.append(conflicts)
+            candidates, counts = candidates[counts < conflicts], counts[counts < conflicts]
+            if not len(candidates):
+                return chosen, left
+            best = candidates[counts == counts.min()].tolist()
+            finest = np.argmin(self.dominating.count(chosen, best)[1]) if break_ties and len(best) > 1 else 0
+            chosen.append(best[finest])
+            candidates = candidates[candidates != chosen[-1]]
+
+    def class_bounds(self, selection: Selection) -> tuple[Array, Array]:
+        """For each row, the worst class among the rows that dominate it and the best among those it dominates."""
+        worst, best = np.empty((2, self.examples.row_count), np.int32)
+        mirrored, chosen = self._criteria.mirrored(), _members(selection)
+        worst[self._criteria.rows] = self.conflicts.worst_dominating(chosen)
+        best[mirrored.rows] = -Pairs(mirrored, self._monitor, conflicts=True).worst_dominating(chosen)
+        return worst, best
+
+    def approximate(self, selection: Selection) -> tuple[list[Approximation], Flags]:
+        worst, best = self.class_bounds(selection)
+        classes, labels = self.examples.target.classes, self.examples.labels
+        at_most = [
+            Approximation(f"at most {name}", *(int((each <= label).sum()) for each in (labels, best, worst)))
+            for label, name in enumerate(classes[:-1])
+        ]
+        at_least = [
+            Approximation(f"at least {name}", *(int((each >= label).sum()) for each in (labels, worst, best)))
+            for label, name in enumerate(classes[1:], 1)
+        ]
+        return at_most + at_least, worst != best
+
+
+def _members(selection: Selection) -> list[int]:
+    return np.flatnonzero(selection).tolist()
+
+
+def _why_stopped(conflicts: int, removed: list[str]) -> str:
+    if conflicts:
+        reason = f"the pairs of rows still in conflict ({conflicts:,}) conflict on all the attributes too"
+    else:
+        reason = "no row dominates a row of a better class"
+    return reason + f"; later attributes made {', '.join(removed)} redundant" * bool(removed)
