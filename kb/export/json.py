@@ -1,0 +1,46 @@
+"""The rule model as JSON. docs/export.md describes each field."""
+
+from __future__ import annotations
+
+import json
+from dataclasses import fields, is_dataclass
+
+from kb.grammar import conditions as written
+from kb.grammar.model import LANGUAGE_VERSION, Otherwise, OtherwiseNearest, Rule, RuleSet
+from kb.grammar.printer import print_rule
+
+_TYPES: dict[type, str] = {
+    written.Compare: "compare",
+    written.Between: "between",
+    written.In: "in",
+    written.IsMissing: "is_missing",
+    written.IsWord: "is_word",
+    written.Named: "named",
+    written.Near: "near",
+    written.Rank: "rank",
+    written.AtLeast: "at_least",
+    written.Not: "not",
+    written.And: "and",
+    written.Or: "or",
+    Otherwise: "class",
+    OtherwiseNearest: "nearest",
+}
+
+
+def to_json(rules: RuleSet) -> str:
+    """Everything that the rules say, without their comments."""
+
+    def plain(part: object) -> object:
+        if isinstance(part, tuple):
+            return [plain(each) for each in part]
+        if not is_dataclass(part):
+            return part
+        record: dict[str, object] = {"kb": LANGUAGE_VERSION} if part is rules else {}
+        if type(part) in _TYPES:
+            record["type"] = _TYPES[type(part)]
+        record |= {field.name: plain(getattr(part, field.name)) for field in fields(part) if field.compare}
+        if isinstance(part, Rule):
+            record["text"] = print_rule(part, rules)
+        return record
+
+    return json.dumps(plain(rules), indent=2, ensure_ascii=False, allow_nan=False) + "\n"

@@ -1,0 +1,192 @@
+import math
+import random
+import sqlite3
+from dataclasses import replace
+from decimal import Decimal
+
+import duckdb
+import pyarrow as pa
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+from kb.export.dialects import DIALECTS, NotExportable
+from kb.export.sql import MAX_RULES, to_sql
+from kb.grammar.errors import KbError
+from kb.grammar.parser import parse_rules
+from kb.grammar.words import quote
+from support.databases import ROW, RUNNERS, arrow_table, check_sql, run_sqlite
+from support.strategies import POLICIES, rows_for, rule_sets
+
+HEAD = "target t: A < B < C\nattribute x: number\nattribute y: number\nsimilarity gaussian: x 9, y 9\n"
+each_dialect = pytest.mark.parametrize("dialect", RUNNERS)
+
+
+def numbered(**columns):
+    return pa.table({ROW: range(len(next(iter(columns.values())))), **columns})
+
+
+def grid(size=40):
+    draw = random.Random(0)
+    return numbered(**{name: [None, *(draw.uniform(-9, 110) for _ in range(size))] for name in "xy"})
+
+
+@pytest.mark.parametrize("policies", [*([policy] for policy in POLICIES), POLICIES], ids="-".join)
+@settings(max_examples=15)
+@given(st.data())
+def test_sql_decides_as_the_engine_does(policies, data):
+    rules = data.draw(rule_sets(policies))
+    table = arrow_table(rules.attributes, data.draw(rows_for(rules, 15, 15)))
+    for dialect in RUNNERS:
+        check_sql(rules, table, dialect)
+
+
+@each_dialect
+def test_sums_are_rounded_before_they_are_compared(dialect):
+    rules = parse_rules(
+        HEAD + "decide by score\nif x > 0 then B +0.1\nif x > 0 then B +0.2\nalways A +0.3\n"
+        "if y > 0 then B +0.0000000005\nif y > 1 then B +0.000000001"
+    )
+    table = numbered(x=[1.0, 1.0, 1.0], y=[0.0, 1.0, 2.0])
+    check_sql(rules, table, dialect)
+    assert [row[-3] for row in RUNNERS[dialect](to_sql(rules, dialect), table)][::2] == ["A", "B"]
+
+
+@each_dialect
+def test_thresholds_are_the_same_doubles(dialect):
+    draw = random.Random(1)
+    numbers = sorted(
+        {float(f"{draw.uniform(1, 10):.{draw.randint(1, 17)}f}e{draw.randint(-30, 30)}") for _ in range(400)}
+    )
+    rules = parse_rules(HEAD + "\n".join(f"if x <= {number!r} then A" for number in numbers))
+    check_sql(rules, numbered(x=numbers + [math.nextafter(number, math.inf) for number in numbers]), dialect)
+
+
+def test_sqlite_reads_back_every_literal():
+    draw, db = random.Random(2), sqlite3.connect(":memory:")
+    for _ in range(20_000):
+        number = round(draw.uniform(-100, 100), draw.randint(4, 16))
+        assert db.execute(f"SELECT {DIALECTS['sqlite'].number(number)}").fetchone() == (number,)
+    db.close()
+
+
+@each_dialect
+@pytest.mark.parametrize(
+    ("policy", "rule"),
+    [
+        ("first", "if x > {0} and y < {1} then {2} confidence 0.{1}"),
+        ("score", "if x > {0} ± 2 and y < {1} then {2} -0.{1}"),
+        ("vote", "if similarity to (x = {0}, y = {1}) >= 0.9 then {2}"),
+        ("nearest", "if similarity to (x = {0}, y = {1}) >= 0.99 then {2}"),
+    ],
+)
+def test_long_stages_fit_the_limits_of_the_database(dialect, policy, rule):
+    count = 1200 if dialect == "sqlite" else 130
+    lines = [rule.format(100 - n / 12, n * 37 % 100, "ABC"[n % 3]) for n in range(count)]
+    ending = "\notherwise nearest in s" * ("similarity" in rule)
+    check_sql(parse_rules(f"{HEAD}decide by {policy} as s\n" + "\n".join(lines) + ending), grid(12), dialect)
+
+
+@each_dialect
+def test_wide_and_deep_conditions(dialect):
+    wide = " or ".join(f"x between {n / 12} and {n / 12 + 0.04}" for n in range(1100))
+    deep = "x > 0 ± 5"
+    for level in range(24):
+        deep = f"not (y > {level * 4} ± 50 {'and' if level % 2 else 'or'} {deep})"
+    text = f"if {wide} then A\nif x > 90 and {deep} then B\ndecide by score\nif {deep} then C +1"
+    check_sql(parse_rules(HEAD + text), grid(), dialect)
+
+
+@each_dialect
+def test_names_and_values_stay_text(dialect):
+    odd = ["x'); DROP TABLE data; --", 'a"b', "v1_x", "{0} {steps}", "a\\'b", "${x}", "/* c", "kb_row", "?1"]
+    listed = ", ".join(map(quote, odd))
+    lines = [f"target t: {listed}", *(f"attribute {quote(name)}: {listed}" for name in odd)]
+    lines += [f"{name}: if {name} = {name} then {name}" for name in map(quote, odd)]
+    rules = parse_rules("\n".join(lines))
+    table = numbered(**dict.fromkeys(odd, odd))
+    name = 'my "odd".table; --'
+    found = RUNNERS[dialect](to_sql(rules, dialect, '"my ""odd"".table; --"'), table, name)
+    assert [row[-3:] for row in found] == [(each, None, each) for each in odd]
+
+
+@each_dialect
+@pytest.mark.parametrize(
+    ("categories", "cells"),
+    [
+        ("yes, no", [True, False, None]),
+        ("1, 2.5, 007", [1.0, 2.5, 7.0, 3.0]),
+        ("1, 2, 3", [1, 2, 4]),
+        ('Red, "dark blue", NA', [" red ", "DarkBlue", "NA", "N/A", "?", "", "green", "Red\r"]),
+        ("Aa, aa", ["Aa", "aa", "AA"]),
+    ],
+)
+def test_categories_bind_as_in_the_reader(dialect, categories, cells):
+    lines = [f"if c = {category} then A" for category in categories.split(", ")]
+    text = "\n".join([f"target t: A, B\nattribute c: {categories}", *lines, "if c is known then B"])
+    check_sql(parse_rules(text), numbered(c=cells), dialect)
+
+
+@pytest.mark.parametrize(
+    "cells", [pa.array([0.1, math.nan, 0.2], pa.float32()), [0.1, math.nan], [Decimal("0.1")], [0, 1]]
+)
+def test_number_types_in_duckdb(cells):
+    rules = parse_rules(HEAD + "if x > 0.1 then A\nif x = 0.1 then B\nif x is missing then C")
+    check_sql(rules, numbered(x=cells), "duckdb")
+
+
+def test_sqlite_reads_imported_text_and_refuses_what_is_not_a_number():
+    rules = parse_rules(HEAD + "attribute d: date\nif x < 1 then A\nif d > 2024-03-01 then B")
+    days = ["", "2024-03-01 23:00", "2024-03-02", "NA", None]
+    check_sql(rules, numbered(x=["0.5", "10", "", "?", "1e-3"], d=days), "sqlite")
+    for cells in ({"x": ["45%"], "d": [None]}, {"x": [1], "d": ["01/02/2024"]}):
+        with pytest.raises(sqlite3.OperationalError, match="kb cannot read the cell"):
+            run_sqlite(to_sql(rules), numbered(**cells))
+
+
+@each_dialect
+def test_a_missing_column_is_an_error(dialect):
+    with pytest.raises((sqlite3.Error, duckdb.Error), match="x"):
+        RUNNERS[dialect](to_sql(parse_rules(HEAD + "if x > 1 then A"), dialect), numbered(y=[1.0]))
+
+
+@each_dialect
+@pytest.mark.parametrize("text", ["", "otherwise B confidence 0.9", "decide by score\nalways C +1"])
+def test_rules_that_read_no_column(dialect, text):
+    check_sql(parse_rules(HEAD + text), grid(2), dialect)
+
+
+@pytest.mark.parametrize(
+    ("text", "dialect", "cause"),
+    [
+        ("decide by score\nalways B +3e6", "postgres", "points for `B`"),
+        ('attribute c: text\nif c = "a\\u0000" then A', "postgres", "u0000"),
+        ("attribute X: number\nif x > 1 and X > 1 then A", "duckdb", "`x`, `X`"),
+        ('attribute "${a}": number\nif "${a}" > 1 then A', "spark", "variable"),
+    ],
+)
+def test_what_cannot_be_exact_is_refused_by_name(text, dialect, cause):
+    with pytest.raises(NotExportable, match=cause):
+        to_sql(parse_rules(HEAD + text), dialect)
+
+
+def test_bad_requests():
+    rules = parse_rules(HEAD + "if x > 1 then A")
+    many = replace(rules, stages=rules.stages * (MAX_RULES + 1))
+    for arguments, message in (
+        ((many,), "limit"),
+        ((rules, "oracle"), "postgres"),
+        ((rules, "sqlite", "a..b"), "--table"),
+        ((rules, "sqlite", "a\nb"), "--table"),
+        ((replace(rules, target=None),), "target"),
+    ):
+        with pytest.raises(KbError, match=message):
+            to_sql(*arguments)
+
+
+def test_quoting_in_the_dialects_that_these_tests_cannot_run():
+    postgres, spark = DIALECTS["postgres"], DIALECTS["spark"]
+    assert postgres.text("a\\'b") == r"E'a\\''b'"
+    assert spark.text("a\\'b${c}") == r"'a\\\'b$\u007Bc}'"
+    assert spark.name("a`b") == "`a``b`"
+    assert "FROM `sales`.`loans` AS" in to_sql(parse_rules(HEAD + "if x > 1 then A"), "spark", "sales.loans")
