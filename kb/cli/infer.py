@@ -1,0 +1,202 @@
+from __future__ import annotations
+
+import os
+import sys
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import click
+
+import kb
+from kb.base import KnowledgeBase
+from kb.cli import options as shared
+from kb.cli.output import note, print_table, say
+from kb.cli.progress import watching
+from kb.cli.reading import read_options
+from kb.tables.options import Data, ReadOptions
+from kb.tables.spelling import Names
+from kb.tables.wording import listed
+from kb.wording import counted, percent
+
+if TYPE_CHECKING:
+    from kb.explain.case import Decision
+    from kb.inference import Summary
+
+SHOWN_ROWS = 500
+SHOWN_NOTES = 12
+FORMATS = ["table", "csv", "tsv", "json", "jsonl", "parquet"]
+
+
+@click.command("infer")
+@click.argument("data", nargs=-1, type=shared.DATA)
+@shared.kb_option
+@click.option(
+    "-o",
+    "--output",
+    type=click.Path(readable=False, allow_dash=True),
+    help="Write to this file, or a file for each part into this FOLDER/.",
+)
+@click.option(
+    "--format",
+    "output_format",
+    type=click.Choice(FORMATS),
+    help="[default: by the ending of -o, else a table on a terminal and CSV in a pipe]",
+)
+@click.option("--case", "pairs", metavar="NAME=VALUE", multiple=True, help="Decide one case. Repeatable.")
+@click.option("--keep", metavar="COL", multiple=True, help="Copy this column to the result. Repeatable.")
+@click.option("--keep-all", is_flag=True, help="Copy every column to the result.")
+@click.option("--scores", is_flag=True, help="Add each class's score.")
+@click.option("--explain", is_flag=True, help="Add the rules that counted, with the row's values.")
+@click.option("--reasons", type=click.IntRange(0), default=0, metavar="N", help="Add the N main reasons.")
+@click.option("--raw", is_flag=True, help="In CSV, leave text that a spreadsheet would run as a formula.")
+@click.option(
+    "--cluster", metavar="local|ADDRESS", help="Share the parts among Dask workers. Needs -o FOLDER/."
+)
+@shared.db_option
+@read_options
+def command(
+    data: tuple[str, ...],
+    reference: str | None,
+    output: str | None,
+    output_format: str | None,
+    pairs: tuple[str, ...],
+    raw: bool,
+    cluster: str | None,
+    db: Path,
+    reading: ReadOptions,
+    **request: Any,
+) -> None:
+    """Decide each row of DATA: a table, a quoted pattern, a folder, or standard input.
+
+    \b
+      kb infer new.csv --keep id -o decided.csv
+      kb infer --case island=Dream --case bill_length_mm=49
+      kb infer 'parts/*.parquet' -o out/ --cluster local
+    """
+    output = None if output == "-" else output
+    output_format = output_format or ("table" if output is None and sys.stdout.isatty() else None)
+    _check_usage(data, pairs, output, output_format, cluster)
+    base = kb.load(reference, db)
+    request["options"] = reading
+    source: Data = list(data) if len(data) > 1 else data[0] if data else "-"
+    if pairs:
+        from kb.explain.case import decide
+
+        case = _read_case(base, pairs)
+        with watching(bar=False):
+            decision = decide(base, case, reading)
+            if output_format == "table":
+                return _print_case(base, decision, request)
+        source = {name: [value] for name, value in (dict.fromkeys(decision.values) | case).items()}
+    if output_format == "table":
+        summary = _print_rows(base, source, request)
+    else:
+        summary = _write(base, source, output, cluster, {"format": output_format, "raw": raw, **request}, db)
+    _print_summary(summary, output)
+
+
+def _check_usage(
+    data: tuple[str, ...],
+    pairs: tuple[str, ...],
+    output: str | None,
+    output_format: str | None,
+    cluster: str | None,
+) -> None:
+    if data and pairs:
+        raise click.UsageError("give DATA or --case, not both; each NAME=VALUE needs a --case of its own")
+    if not (data or pairs) and sys.stdin.isatty():
+        raise click.UsageError("give DATA, pipe a table in, or describe one case with --case NAME=VALUE")
+    if output is not None and output_format == "table":
+        raise click.UsageError("--format table is for the screen; leave it out with -o")
+    if cluster is not None and not (data and output and (_names_a_folder(output) or not Path(output).suffix)):
+        raise click.UsageError("--cluster decides named files into a folder: kb infer 'parts/*' -o out/")
+
+
+def _names_a_folder(output: str) -> bool:
+    return output.endswith(("/", os.sep)) or os.path.isdir(output)
+
+
+def _write(
+    base: KnowledgeBase,
+    data: Data,
+    output: str | None,
+    cluster: str | None,
+    options: dict[str, Any],
+    db: Path,
+) -> Summary:
+    from kb.inference import infer_file
+
+    with watching(bar=output is not None) as monitor:
+        if output is not None and (cluster is not None or _names_a_folder(output)):
+            from kb.inference.folder import infer_folder
+
+            return infer_folder(base, data, output, cluster=cluster, monitor=monitor, **options)
+        return infer_file(base, data, output, monitor=monitor, spare=[db], **options)
+
+
+def _read_case(base: KnowledgeBase, pairs: tuple[str, ...]) -> dict[str, str]:
+    """Both a name and a value may hold `=`, so the name is the shortest one that the rules declare."""
+    declared, case = Names(base.rules.attribute_by_name), {}
+    for pair in pairs:
+        names = [pair[:place].strip() for place, character in enumerate(pair) if character == "="]
+        if not names:
+            raise click.BadParameter(f"{pair!r} is not NAME=VALUE", param_hint="--case")
+        name = next(filter(declared.find, names), names[0])
+        known = declared.find(name) or name
+        if known in case:
+            raise click.BadParameter(f"{known!r} is given twice", param_hint="--case")
+        case[known] = pair.strip().removeprefix(name).lstrip()[1:].strip()
+    if strays := [name for name in case if name not in declared.known]:
+        note(f"The rules do not declare {listed(strays)}. They use {listed(_used_names(base), 20)}.")
+    return case
+
+
+def _used_names(base: KnowledgeBase) -> list[str]:
+    return [attribute.name for attribute in base.rules.used_attributes]
+
+
+def _print_case(base: KnowledgeBase, decision: Decision, request: dict[str, Any]) -> None:
+    say(decision.headline, bold=True)
+    say(f"\n{decision.explanation}")
+    if request["scores"] and decision.scores:
+        say("\nScores: " + ", ".join(f"{name} {percent(score)}" for name, score in decision.scores.items()))
+    if reasons := decision.reasons[: request["reasons"]]:
+        say("\nMain reasons", bold=True)
+        say("\n".join(map(str, reasons)))
+    for name, value in decision.values.items():
+        categories = base.rules.attribute_by_name[name].categories
+        if categories and value is not None and value not in categories:
+            note(
+                f"{listed([str(value)])} is not a known category of {listed([name])}: {listed(categories, 20)}."
+            )
+
+
+def _print_rows(base: KnowledgeBase, data: Data, request: dict[str, Any]) -> Summary:
+    from kb.inference.run import Request, Run
+
+    run = Run(base, data, Request(**request), SHOWN_ROWS, separator="\n")
+    with watching():
+        batches = [batch.slice(0, SHOWN_ROWS) for batch in run]
+    rows = [row for batch in batches for row in batch.to_pylist()][:SHOWN_ROWS]
+    shares = ["confidence", *(f"score_{name}" for name in base.classes if request["scores"])]
+    reasons = [f"reason_{place + 1}" for place in range(request["reasons"])]
+    headings = [name for name in batches[0].schema.names if name not in reasons[1:]]
+    for row in rows:
+        row |= {name: str(cell) for name, cell in row.items() if cell is not None and name not in shares}
+        row |= {name: percent(row[name]) for name in shares} | {"decision": row["decision"] or "(undecided)"}
+        row["reason_1" if reasons else ""] = "\n".join(filter(None, (row[name] for name in reasons)))
+    titles = ["reasons" if name in reasons else name for name in headings]
+    print_table(titles, ([row[name] for name in headings] for row in rows))
+    if run.summary.row_count > SHOWN_ROWS:
+        note(f"These are the first {SHOWN_ROWS} of {run.summary.row_count:,} rows; -o FILE writes them all.")
+    return run.summary
+
+
+def _print_summary(summary: Summary, output: str | None) -> None:
+    note(*summary.notes[:SHOWN_NOTES])
+    if len(summary.notes) > SHOWN_NOTES:
+        note(f"{counted(len(summary.notes) - SHOWN_NOTES, 'more note')} like these.")
+    if summary.undecided:
+        note(f"No rule decides {summary.undecided:,} of {counted(summary.row_count, 'row')}.")
+    if output is not None:
+        say(f"Wrote {counted(summary.row_count, 'row')} to {output}.", err=True)

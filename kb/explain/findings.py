@@ -1,0 +1,151 @@
+"""Says in words what a single test found in each row: `duration is 27 (above 24)`.
+
+Texts are arrays of Python strings, and each distinct value is spelled only once.
+"""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+from kb.engine.engine import Evaluation
+from kb.engine.table import Array, Table
+from kb.explain.evidence import Check, Single
+from kb.grammar import conditions as written
+from kb.grammar.model import RuleSet
+from kb.grammar.printer import print_condition, print_value
+from kb.grammar.words import print_number
+from kb.wording import percent
+
+_ORDERS = {
+    ">": ("above", "not above"),
+    ">=": ("at least", "below"),
+    "<": ("below", "not below"),
+    "<=": ("at most", "above"),
+}
+_DATE_ORDERS = {
+    ">": ("after", "not after"),
+    ">=": ("on or after", "before"),
+    "<": ("before", "not before"),
+    "<=": ("on or before", "after"),
+}
+_MEASURE_DECIMALS = 4
+
+
+def spell(values: Array, word: Callable[[Any], str]) -> Array:
+    distinct, inverse = np.unique(values, return_inverse=True)
+    return texts([word(value) for value in distinct.tolist()])[inverse]
+
+
+def texts(each: list[str]) -> Array:
+    return np.array(each, object)
+
+
+def attributes_of(test: Single, rules: RuleSet) -> list[str]:
+    return [attribute.name for attribute in rules.attributes_in([test])]
+
+
+class Findings:
+    def __init__(self, rules: RuleSet, table: Table, evidence: Evaluation) -> None:
+        self._rules, self._table, self._evidence = rules, table, evidence
+        self._cells: dict[str, Array] = {}
+
+    def sentences(self, check: Check, rows: Array, is_graded: bool) -> Array:
+        """`is_graded` says whether the stage uses degrees."""
+        test = check.test
+        if isinstance(test, written.Near | written.Rank | written.AtLeast):
+            measures = self._evidence.measures[check.plain, rows]
+            return self._measured(test, measures, self._verdicts(check, rows, is_graded), rows)
+        verdicts = self._verdicts(check, rows, is_graded)
+        verdicts[~self._table[test.attribute].known()[rows]] = ""
+        sentences: Array = f"{test.attribute} is " + self._spelled(test.attribute)[rows] + verdicts
+        return sentences
+
+    def _measured(
+        self,
+        test: written.Near | written.Rank | written.AtLeast,
+        measures: Array,
+        verdicts: Array,
+        rows: Array,
+    ) -> Array:
+        figures = spell(measures.round(_MEASURE_DECIMALS), print_number)
+        sentences: Array
+        if isinstance(test, written.AtLeast):
+            sentences = figures + f" of {len(test.parts)} tests hold ({test.needed} needed)"
+            return sentences
+        if isinstance(test, written.Near):
+            subject = test.measure
+            sources = [(name, f" against {self._value(name, at)}") for name, at in test.centre]
+        else:
+            subject = print_condition(test, self._rules)
+            sources = [(name, "") for name in attributes_of(test, self._rules)]
+        columns = [f"{name} " + self._spelled(name)[rows] + beside for name, beside in sources]
+        values = texts([", ".join(row) for row in zip(*columns, strict=True)])
+        sentences = f"{subject} is " + figures + verdicts + " [" + values + "]"
+        return sentences
+
+    def _verdicts(self, check: Check, rows: Array, is_graded: bool) -> Array:
+        """What follows the value, in brackets."""
+        met, unmet = self._wording(check.test)
+        verdicts = texts([unmet and f" ({unmet})", met and f" ({met})"])[
+            self._evidence.holds[check.plain, rows] * 1
+        ]
+        degrees = self._evidence.degrees[check.plain, rows]
+        partly = (degrees > 0) & (degrees < 1)
+        if is_graded and met and partly.any():
+            shares = degrees[partly].round(2).clip(0.01, 0.99)
+            verdicts[partly] = spell(shares, lambda share: f" (counts {percent(share, 0)} as {met})")
+        return verdicts
+
+    def _wording(self, test: Single) -> tuple[str, str]:
+        """Where the test holds, and where it does not. It is empty where the value says it all."""
+        match test:
+            case written.Compare(name, "=" | "!=" as operator, value):
+                other = f"not {self._value(name, value)}"
+                return ("", other) if operator == "=" else (other, "")
+            case written.Compare(name, operator, value, width):
+                met, unmet = (
+                    _DATE_ORDERS if self._rules.attribute_by_name[name].kind == "date" else _ORDERS
+                )[operator]
+                bound = self._value(name, value) + _softness(width)
+                return f"{met} {bound}", f"not {met} {bound}" if isinstance(
+                    value, str
+                ) else f"{unmet} {bound}"
+            case written.Near(_, _, operator, value, width):
+                met, unmet = (f"{word} {print_number(value)}{_softness(width)}" for word in _ORDERS[operator])
+                return met, unmet
+            case written.Between(name, low, high, low_width, high_width):
+                start = self._value(name, low) + _softness(low_width)
+                met = f"between {start} and {self._value(name, high)}{_softness(high_width)}"
+            case written.In(name, values, negated):
+                listed = ", ".join(self._value(name, value) for value in values)
+                among, outside = f"one of {listed}", f"none of {listed}"
+                return (outside, among) if negated else (among, outside)
+            case written.IsWord(_, word):
+                met = word
+            case written.IsMissing(_, negated):
+                return ("not missing", "") if negated else ("", "not missing")
+            case _:
+                return "", ""
+        return met, f"not {met}"
+
+    def _value(self, name: str, value: written.Value) -> str:
+        return value if isinstance(value, str) else print_value(value, self._rules.attribute_by_name[name])
+
+    def _spelled(self, name: str) -> Array:
+        if name not in self._cells:
+            column = self._table[name]
+            if column.is_category:
+                self._cells[name] = texts([*column.attribute.categories, "missing"])[column.values]
+            else:
+                self._cells[name] = spell(
+                    column.values, lambda value: "missing" if math.isnan(value) else self._value(name, value)
+                )
+        return self._cells[name]
+
+
+def _softness(width: float) -> str:
+    return f" ± {print_number(width)}" if width else ""

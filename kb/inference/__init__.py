@@ -1,0 +1,55 @@
+"""Runs rules on tables: into memory, into one file, or into a folder with a file for each part."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Sequence
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import pyarrow as pa
+
+from kb.inference.result import Inference
+from kb.inference.run import Request, Run, Summary
+from kb.learners.method import Monitor
+from kb.tables.options import Data
+from kb.tables.writing import open_output
+
+if TYPE_CHECKING:
+    from kb.base import KnowledgeBase
+
+__all__ = ["Inference", "Request", "Summary", "infer", "infer_file"]
+
+
+def infer(base: KnowledgeBase, data: Data, **request: Any) -> Inference:
+    """The keywords are the fields of `Request`: keep, keep_all, scores, explain, reasons and options.
+
+    `data` may also be a pattern, a folder or a list of paths. The result then has a `file` column.
+    """
+    run = Run(base, data, Request(**request))
+    table = pa.Table.from_batches(list(run))
+    return Inference(table, tuple(run.summary.notes), data.index if hasattr(data, "iloc") else None)
+
+
+def infer_file(
+    base: KnowledgeBase,
+    data: Data,
+    output: str | os.PathLike[str] | None,
+    *,
+    format: str | None = None,
+    raw: bool = False,
+    monitor: Monitor = Monitor(),
+    spare: Sequence[Path] = (),
+    **request: Any,
+) -> Summary:
+    """As `infer`, but streams the result to a file, or with None to standard output.
+
+    The output may not be the data, the rules or one of the `spare` files.
+    """
+    run = Run(base, data, Request(**request))
+    with open_output(output, format, raw, [*run.sources, base.path, *spare]) as written:
+        for batch in run:
+            written.write(batch)
+            monitor.progress(f"Decided {run.summary.row_count + batch.num_rows:,} rows", 0)
+    run.summary.notes += written.notes
+    return run.summary

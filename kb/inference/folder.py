@@ -1,0 +1,116 @@
+"""Decides many files into a folder, one result for each, here or on a cluster."""
+
+from __future__ import annotations
+
+import os
+import shutil
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager, suppress
+from functools import lru_cache
+from itertools import starmap
+from pathlib import Path
+from typing import Any
+
+from kb.base import KnowledgeBase
+from kb.cluster import run_tasks
+from kb.grammar.errors import KbError
+from kb.inference import Request, Summary, infer_file
+from kb.inference.parts import find_parts
+from kb.learners.method import Monitor
+from kb.loading import parse
+from kb.tables.options import Data
+from kb.tables.wording import listed
+
+_KEPT_ENDINGS = (".csv", ".tsv", ".parquet", ".pq")
+
+
+def infer_folder(
+    base: KnowledgeBase,
+    data: Data,
+    folder: str | os.PathLike[str],
+    *,
+    cluster: str | None = None,
+    format: str | None = None,
+    raw: bool = False,
+    monitor: Monitor = Monitor(),
+    **request: Any,
+) -> Summary:
+    """`data` is a pattern, a folder or paths. No result appears until every part is decided.
+
+    `cluster` is `local` or a Dask scheduler's address. Its workers must see the same paths.
+    """
+    Request(**request)  # Refuses a bad request before any worker starts.
+    parts, folder = _named_files(data), Path(folder).expanduser()
+    names = _result_names(parts, folder, format)
+    total, options = Summary(), {"format": format, "raw": raw, **request}
+    with _staged(folder, names) as drafts:
+        sources = [part.absolute() for part in parts] if cluster else parts
+        tasks = [(base.text, source, draft, options) for source, draft in zip(sources, drafts, strict=True)]
+        summaries = run_tasks(cluster, decide_part, tasks) if cluster else starmap(decide_part, tasks)
+        for done, (part, summary) in enumerate(zip(parts, summaries, strict=True), 1):
+            total.row_count += summary.row_count
+            total.undecided += summary.undecided
+            total.notes += [f"{part}: {note}" for note in summary.notes]
+            monitor.progress("Deciding the parts", done, len(parts))
+    found = {path.relative_to(folder) for path in folder.rglob("[!.]*") if path.is_file()}
+    if others := sorted(map(str, found.difference(names))):
+        total.notes.insert(0, f"{folder} also holds files that this run did not write: {listed(others, 3)}.")
+    return total
+
+
+def decide_part(text: str, source: Path, draft: Path, options: dict[str, Any]) -> Summary:
+    """What a worker runs. The rules reach it as their text."""
+    return infer_file(_parsed(text), source, draft, **options)
+
+
+_parsed = lru_cache(maxsize=1)(parse)
+
+
+def _named_files(data: Data) -> list[Path]:
+    parts = find_parts([data] if isinstance(data, str | os.PathLike) else data)
+    if not parts or Path("-") in parts:
+        raise KbError("results go to a folder only from named files, not from standard input or from memory")
+    return parts
+
+
+def _result_names(parts: Sequence[Path], folder: Path, format: str | None) -> list[Path]:
+    """Each part's path below the folder that they share, with the ending of its format."""
+    if folder.exists() and not folder.is_dir():
+        raise KbError(f"cannot write into {folder}: it is not a folder")
+    paths = [Path(os.path.abspath(part)) for part in parts]
+    root, inside = os.path.commonpath([path.parent for path in paths]), folder.resolve()
+    part_by_name: dict[Path, Path] = {}
+    for part, path in zip(parts, paths, strict=True):
+        if path.resolve().is_relative_to(inside) or path.parent.resolve().is_relative_to(inside):
+            raise KbError(f"{folder} holds the input {part}; choose a folder apart from the inputs")
+        name = _with_ending(path.relative_to(root), format)
+        if part_by_name.setdefault(name, part) != part:
+            raise KbError(f"{part_by_name[name]} and {part} would both be written to {folder / name}")
+    return list(part_by_name)
+
+
+def _with_ending(name: Path, format: str | None) -> Path:
+    plain = name.with_suffix("") if name.suffix.lower() == ".gz" else name
+    if format is None and plain.suffix.lower() in _KEPT_ENDINGS:
+        return name
+    stem = plain.stem if plain.suffix[1:].isalpha() else plain.name
+    return name.with_name(f"{stem}.{format or 'csv'}")
+
+
+@contextmanager
+def _staged(folder: Path, names: Sequence[Path]) -> Iterator[list[Path]]:
+    """Drafts that move into the folder if the block ends well. What a dead worker left goes with the stage."""
+    is_new = not folder.exists()
+    stage = folder.absolute() / f".kb-{os.urandom(6).hex()}"
+    try:
+        for name in names:
+            (stage / name).parent.mkdir(parents=True, exist_ok=True)
+        yield [stage / name for name in names]
+        for name in names:
+            (folder / name).parent.mkdir(parents=True, exist_ok=True)
+            (stage / name).replace(folder / name)
+    finally:
+        shutil.rmtree(stage, ignore_errors=True)
+        if is_new:
+            with suppress(OSError):  # It holds the results.
+                folder.rmdir()

@@ -1,0 +1,68 @@
+"""What `KnowledgeBase.infer` returns."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+import pyarrow as pa
+
+from kb.engine.table import Array
+from kb.wording import counted
+
+if TYPE_CHECKING:
+    import pandas
+
+
+@dataclass(frozen=True, repr=False)
+class Inference:
+    """One row for each row of the data. `result[name]` is a column as an array, and `notes` are the reader's."""
+
+    table: pa.Table
+    notes: tuple[str, ...]
+    index: Any = field(default=None, compare=False)
+
+    @property
+    def columns(self) -> list[str]:
+        return list(self.table.column_names)
+
+    @property
+    def decision(self) -> Array:
+        """None where no rule decides."""
+        return self["decision"]
+
+    @property
+    def confidence(self) -> Array:
+        """NaN where none is stated."""
+        return self["confidence"]
+
+    @property
+    def rule(self) -> Array:
+        return self["rule"]
+
+    def __getitem__(self, name: str) -> Array:
+        column = self.table[name].combine_chunks()
+        if pa.types.is_dictionary(column.type):
+            values = np.array([*column.dictionary.to_pylist(), None], object)
+            return values.take(column.indices.cast(pa.int64()).fill_null(-1).to_numpy())
+        return np.asarray(column.to_numpy(zero_copy_only=False))
+
+    def __len__(self) -> int:
+        return int(self.table.num_rows)
+
+    def __iter__(self) -> Iterator[dict[str, Any]]:
+        """Each row as a dict."""
+        return (row for batch in self.table.to_batches(4096) for row in batch.to_pylist())
+
+    def __arrow_c_stream__(self, requested_schema: object = None) -> object:
+        return self.table.__arrow_c_stream__(requested_schema)
+
+    def to_pandas(self) -> pandas.DataFrame:
+        """With the index of the data, if that was a pandas frame."""
+        frame = self.table.to_pandas()
+        return frame if self.index is None else frame.set_axis(self.index)
+
+    def __repr__(self) -> str:
+        return f"<Inference: {counted(len(self), 'row')} of {', '.join(self.columns)}>"

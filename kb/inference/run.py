@@ -1,0 +1,172 @@
+"""Decides rows a batch at a time, and gives the result its columns."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, field
+from typing import TYPE_CHECKING
+
+import numpy as np
+import pyarrow as pa
+
+from kb.engine.engine import OTHERWISE, UNDECIDED, Decisions
+from kb.engine.table import Codes, Table
+from kb.grammar.errors import KbError
+from kb.inference.parts import find_parts
+from kb.tables.binding import Batch, read_batches
+from kb.tables.cells import text_array, to_arrow
+from kb.tables.options import DEFAULTS, Data, ReadOptions
+from kb.tables.wording import shown
+
+if TYPE_CHECKING:
+    from kb.base import KnowledgeBase
+
+MAX_REASONS = 100
+_CELLS_A_BATCH = 8_000_000
+
+_Columns = dict[str, pa.Array]
+
+
+@dataclass(frozen=True)
+class Request:
+    """The columns to give beside row, decision, confidence and rule, and how to read the table."""
+
+    keep: Sequence[str] = ()
+    keep_all: bool = False
+    scores: bool = False
+    explain: bool = False
+    reasons: int = 0
+    options: ReadOptions = DEFAULTS
+
+    def __post_init__(self) -> None:
+        if self.reasons not in range(MAX_REASONS + 1):
+            raise KbError(f"`reasons` takes a whole number from 0 to {MAX_REASONS}, not `{self.reasons}`")
+
+
+@dataclass
+class Summary:
+    row_count: int = 0
+    undecided: int = 0
+    notes: list[str] = field(default_factory=list)
+
+
+class Run:
+    """Yields the result in batches, at least one. `summary` is complete after the last.
+
+    Once `most_rows` are given, the others are only decided and counted. `separator` goes between the
+    sentences of an explanation.
+    """
+
+    def __init__(
+        self,
+        base: KnowledgeBase,
+        data: Data,
+        request: Request,
+        most_rows: float = np.inf,
+        separator: str = " ",
+    ) -> None:
+        self._engine, self._rules, self._request = base.engine, base.rules, request
+        self._most_rows, self._separator = most_rows, separator
+        self._classes = text_array(base.classes)
+        self._labels = text_array([*(rule.label for rule in base.rules.rules), "otherwise"])
+        self._renamed: dict[str, str] = {}
+        self._parts = find_parts(data)
+        self.sources: Sequence[Data] = self._parts or [data]
+        self.summary = Summary()
+        self._slice_rows = _CELLS_A_BATCH // (len(base.classes) if request.scores else 1)
+        if request.explain or request.reasons:
+            from kb.explain.evidence import examiner_of
+
+            self._examiner = examiner_of(self._engine)
+            self._slice_rows = self._examiner.slice_rows
+
+    def __iter__(self) -> Iterator[pa.RecordBatch]:
+        schema = None
+        for source in self.sources:
+            for batch in self._decide(source):
+                schema = schema or batch.schema
+                yield batch if batch.schema == schema else _like(schema, batch, source)
+        self.summary.notes += [f"Kept {shown(old)} as {shown(new)}." for old, new in self._renamed.items()]
+
+    def _decide(self, source: Data) -> Iterator[pa.RecordBatch]:
+        request, summary, rows_before = self._request, self.summary, self.summary.row_count
+        attributes = self._rules.used_attributes
+        batches = read_batches(source, attributes, None, request.keep, request.keep_all, request.options)
+        for table, kept in (each for batch in batches for each in _sliced(batch, self._slice_rows)):
+            if summary.row_count < self._most_rows:
+                decisions = self._engine.infer(table, request.scores)
+                classes = decisions.classes
+                yield self._result(source, summary.row_count - rows_before + 1, table, decisions, kept)
+            else:
+                classes = self._engine.decide(table)
+            summary.row_count += table.row_count
+            summary.undecided += int(np.count_nonzero(classes == UNDECIDED))
+        summary.notes += [f"{source}: {note}" if self._parts else note for note in batches.notes]
+
+    def _result(
+        self, source: Data, first_row: int, table: Table, decisions: Decisions, kept: _Columns
+    ) -> pa.RecordBatch:
+        rules = np.where(decisions.rule == OTHERWISE, len(self._labels) - 1, decisions.rule)
+        columns = {
+            "row": to_arrow(np.arange(first_row, first_row + table.row_count)),
+            "decision": _named(decisions.classes, self._classes),
+            "confidence": to_arrow(decisions.confidence),
+            "rule": _named(rules, self._labels),
+        }
+        if self._parts:
+            columns["file"] = _named(np.zeros(table.row_count, np.int32), text_array([str(source)]))
+        extras = self._scores(decisions) | self._words(table, decisions)
+        taken = {name.lower() for name in (*columns, *extras)}
+        columns |= {self._free_name(name, taken, kept): column for name, column in kept.items()} | extras
+        return pa.RecordBatch.from_arrays(list(columns.values()), list(columns))
+
+    def _scores(self, decisions: Decisions) -> _Columns:
+        if decisions.scores is None:
+            return {}
+        pairs = zip(self._rules.classes, decisions.scores.T, strict=True)
+        return {f"score_{name}": to_arrow(scores) for name, scores in pairs}
+
+    def _words(self, table: Table, decisions: Decisions) -> _Columns:
+        if not (self._request.explain or self._request.reasons):
+            return {}
+        from kb.explain.narration import Narration
+
+        narration = Narration(self._examiner, table, decisions)
+        words = {f"reason_{n}": each for n, each in enumerate(narration.reasons(self._request.reasons), 1)}
+        if self._request.explain:
+            words["explanation"] = narration.explanations(self._separator)
+        return {name: pa.array(texts, pa.string()) for name, texts in words.items()}
+
+    def _free_name(self, name: str, taken: set[str], kept: _Columns) -> str:
+        """Other programs ignore case in column names, so a kept `Decision` clashes too."""
+        free = name
+        while free.lower() in taken or (free != name and free in kept):
+            free = self._renamed[name] = f"input_{free}"
+        return free
+
+
+def _sliced(batch: Batch, size: int) -> Iterator[tuple[Table, _Columns]]:
+    rows = batch.table.row_count
+    if rows <= size:
+        yield batch.table, batch.kept
+        return
+    for start in range(0, rows, size):
+        kept = {name: column.slice(start, size) for name, column in batch.kept.items()}
+        yield batch.table.take(np.arange(start, min(start + size, rows))), kept
+
+
+def _named(codes: Codes, names: pa.Array) -> pa.Array:
+    return pa.DictionaryArray.from_arrays(to_arrow(codes, codes >= 0), names, safe=False)
+
+
+def _like(schema: pa.Schema, batch: pa.RecordBatch, source: Data) -> pa.RecordBatch:
+    """A later file's batch, with its kept columns in the order and types of the first file's."""
+    advice = "Name the columns with --keep, or write a file for each part with -o FOLDER/"
+    if set(batch.schema.names) != set(schema.names):
+        raise KbError(f"{source} has other columns than the files before it. {advice}")
+    try:
+        return batch.select(schema.names).cast(schema)
+    except pa.ArrowException as error:
+        raise KbError(
+            f"{source} has other column types than the files before it ({error}). {advice}"
+        ) from None
