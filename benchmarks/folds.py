@@ -30,7 +30,7 @@ class Outcome:
 
 
 @cache
-def load(path: Path, given: RuleSet = RuleSet()) -> Examples:  # noqa: B008
+def load(path: Path, given: RuleSet = RuleSet()) -> Examples:
     return read_examples(path, given=given).examples
 
 
@@ -48,7 +48,9 @@ def score(path: Path, method: str, options: Options | None = None, folds: int = 
     for train, test in split(load(path, options.given), folds):
         rules = parse_rules(print_rules(learn_rules(train, method, options)))
         models.append(rules)
-        accuracies.append(100 * float(np.mean(Engine(rules).decide(test.table) == test.labels)))
+        accuracies.append(
+            100 * float(np.mean(Engine(rules).decide(test.table) == test.under(rules.target).labels))
+        )
     return Outcome(fmean(accuracies), fmean(rules.condition_count for rules in models), models)
 
 

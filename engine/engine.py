@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 
@@ -20,7 +20,16 @@ from kb.engine.trackers import NO_RULE, UNDECIDED
 from kb.grammar.lowering import Lowering, Test, attributes_of
 from kb.grammar.model import Attribute, Otherwise, RuleSet
 
-__all__ = ["NO_RULE", "OTHERWISE", "UNDECIDED", "Decisions", "Engine", "Evaluation", "evaluate"]
+__all__ = [
+    "NO_RULE",
+    "OTHERWISE",
+    "UNDECIDED",
+    "Decisions",
+    "Engine",
+    "Evaluation",
+    "compile_tests",
+    "evaluate",
+]
 
 
 @dataclass(frozen=True, eq=False)
@@ -94,7 +103,8 @@ class Engine:
     def _stated_confidence(self) -> Floats:
         """By rule index; OTHERWISE and NO_RULE count from the end."""
         last = self.rules.otherwise
-        otherwise = last.confidence if isinstance(last, Otherwise) else None
+        reachable = all(stage.policy != "bounds" for stage in self.rules.stages)
+        otherwise = last.confidence if isinstance(last, Otherwise) and reachable else None
         return np.array([*(rule.confidence for rule in self.rules.rules), otherwise, None], np.float64)
 
     @cached_property
@@ -129,6 +139,11 @@ def _fill_scores(scores: Floats, classes: Codes, confidence: Floats) -> Floats:
 
 def evaluate(rules: RuleSet, tests: Sequence[Test], table: Table) -> Evaluation:
     """What each lowered test makes of each row. The table needs only the columns that they use."""
+    return compile_tests(rules, tests)(table)
+
+
+def compile_tests(rules: RuleSet, tests: Sequence[Test]) -> Callable[[Table], Evaluation]:
+    """As `evaluate`, for many tables."""
     code = Assembler([rules.attribute_by_name[name] for name in attributes_of(tests)])
     conditions = ConditionCompiler(rules, code)
     outputs = [code.output(dtype, len(tests)) for dtype in (np.int32, np.float64, np.float64)]
@@ -138,5 +153,10 @@ def evaluate(rules: RuleSet, tests: Sequence[Test], table: Table) -> Evaluation:
             code.values(Op.MULTIPLY, conditions.degree(test), ONE, out=degree)
             measured = conditions.measure(test) if isinstance(test, Measurable) else code.constant(math.nan)
             code.rounded(measured, out=measure)
-    (holding, degrees, measures), _ = code.finish().run(table)
-    return Evaluation(holding.astype(bool), degrees, measures)
+    program = code.finish()
+
+    def run(table: Table) -> Evaluation:
+        (holding, degrees, measures), _ = program.run(table)
+        return Evaluation(holding.astype(bool), degrees, measures)
+
+    return run

@@ -28,27 +28,49 @@ _DOUBLES = ir.VectorType(ir.DoubleType(), LANES)
 _BITS = ir.VectorType(ir.IntType(1), LANES)
 _WORD = ir.IntType(64)
 _LEAST_EXPONENT = -200.0
+_BITS_OF_ROOT_HALF = 0x3FE6A09E667F3BCD
 
 
 def padded_length(rows: int) -> int:
     return -(-rows // LANES) * LANES
 
 
+def address_of(array: Array) -> int:
+    address: int = array.ctypes.data
+    return address
+
+
+def aligned_empty(shape: tuple[int, ...], dtype: type = np.float64) -> Array:
+    """An array that starts on a cache line. A vector that straddles two lines takes twice as long to load."""
+    raw = np.empty(math.prod(shape) * np.dtype(dtype).itemsize + 64, np.uint8)
+    return np.ndarray(shape, dtype, raw, -address_of(raw) % 64)
+
+
 def aligned_zeros(shape: tuple[int, ...], dtype: type = np.float64) -> Array:
-    """Zeros that start on a cache line. A vector that straddles two lines takes twice as long to load."""
-    size = math.prod(shape) * np.dtype(dtype).itemsize
-    raw = np.zeros(size + 64, np.uint8)
-    skip = -raw.ctypes.data % 64
-    return raw[skip : skip + size].view(dtype).reshape(shape)
+    zeros = aligned_empty(shape, dtype)
+    zeros.fill(0)
+    return zeros
 
 
 def pad_rows(values: Array, fill: float = 0.0) -> Array:
     """A float64 copy whose last axis is filled up to whole lanes."""
     rows = values.shape[-1]
-    padded = aligned_zeros((*values.shape[:-1], padded_length(rows)))
+    padded = aligned_empty((*values.shape[:-1], padded_length(rows)))
     padded[..., :rows] = values
     padded[..., rows:] = fill
     return padded
+
+
+def pack_mask(chosen: Array) -> Array:
+    """One mask for each 64 booleans."""
+    masks = np.zeros(padded_length(len(chosen)) // 8, np.uint8)
+    packed = np.packbits(chosen, bitorder="little")
+    masks[: len(packed)] = packed
+    return masks.view(np.int64)
+
+
+def unpack_mask(masks: Array, rows: int) -> Array:
+    return np.unpackbits(masks.view(np.uint8), count=rows, bitorder="little").view(np.bool_)
 
 
 class _LanesType(types.Type):  # type: ignore[misc]
@@ -77,6 +99,13 @@ def _as_lanes(context: Any, builder: Any, value: Any, kind: Any) -> Any:
 def _call(builder: Any, name: str, *values: Any) -> Any:
     shape = ir.FunctionType(_DOUBLES, [value.type for value in values])
     return builder.call(cgutils.get_or_insert_function(builder.module, shape, f"llvm.{name}.v64f64"), values)
+
+
+def _polynomial(builder: Any, value: Any, coefficients: list[float]) -> Any:
+    result = _constant(builder, coefficients[-1])
+    for coefficient in reversed(coefficients[:-1]):
+        result = _call(builder, "fmuladd", result, value, _constant(builder, coefficient))
+    return result
 
 
 def _on_lanes(emit: Callable[..., Any]) -> Callable[..., Any]:
@@ -166,13 +195,32 @@ def exp(_: Any, lanes: Any) -> Any:
         shifter = constant(1.5 * 2.0**52 + 1023)
         shifted = _call(builder, "fmuladd", exponent, constant(1 / math.log(2)), shifter)
         rest = _call(builder, "fmuladd", builder.fsub(shifted, shifter), constant(-math.log(2)), exponent)
-        series = constant(1 / math.factorial(12))
-        for power in reversed(range(12)):
-            series = _call(builder, "fmuladd", series, rest, constant(1 / math.factorial(power)))
+        series = _polynomial(builder, rest, [1 / math.factorial(power) for power in range(13)])
         bits = builder.shl(
             builder.bitcast(shifted, ir.VectorType(_WORD, LANES)), _broadcast(builder, _WORD(52))
         )
         return builder.fmul(series, builder.bitcast(bits, _DOUBLES))
+
+    return _LANES(lanes), _on_lanes(emit)
+
+
+@_primitive
+def log(_: Any, lanes: Any) -> Any:
+    """For positive, finite numbers; good to about 1e-12."""
+
+    def emit(builder: Any, value: Any) -> Any:
+        def word(number: int) -> Any:
+            return _broadcast(builder, _WORD(number))
+
+        # The value is 2^power × mantissa, with the mantissa between √½ and √2.
+        bits = builder.bitcast(value, ir.VectorType(_WORD, LANES))
+        power = builder.ashr(builder.sub(bits, word(_BITS_OF_ROOT_HALF)), word(52))
+        mantissa = builder.bitcast(builder.sub(bits, builder.shl(power, word(52))), _DOUBLES)
+        one = _constant(builder, 1.0)
+        ratio = builder.fdiv(builder.fsub(mantissa, one), builder.fadd(mantissa, one))
+        series = _polynomial(builder, builder.fmul(ratio, ratio), [2 / odd for odd in range(1, 15, 2)])
+        whole = builder.fmul(builder.sitofp(power, _DOUBLES), _constant(builder, math.log(2)))
+        return _call(builder, "fmuladd", series, ratio, whole)
 
     return _LANES(lanes), _on_lanes(emit)
 
@@ -253,6 +301,30 @@ def codes_equal(_: Any, source: Any, index: Any, code: Any) -> Any:
     return (
         (types.int64(source, types.int64, types.int32), generate) if _is_memory(source, types.int32) else None
     )
+
+
+@_primitive
+def load_mask(_: Any, address: Any, index: Any) -> Any:
+    def generate(_: Any, builder: Any, __: Any, values: Any) -> Any:
+        return builder.load(builder.gep(builder.inttoptr(values[0], _WORD.as_pointer()), [values[1]]))
+
+    return types.int64(types.int64, types.int64), generate
+
+
+@_primitive
+def add_pair(_: Any, target: Any, index: Any, first: Any, second: Any) -> Any:
+    """Adds to the two doubles from a flat index on, in one instruction: the step that fills histograms."""
+
+    def generate(context: Any, builder: Any, _: Any, values: Any) -> None:
+        pair = ir.VectorType(ir.DoubleType(), 2)
+        place = _pointer(context, builder, target, values[0], values[1], ir.DoubleType())
+        pointer, addend = builder.bitcast(place, pair.as_pointer()), pair(ir.Undefined)
+        for lane in (0, 1):
+            addend = builder.insert_element(addend, values[2 + lane], ir.IntType(32)(lane))
+        builder.store(builder.fadd(builder.load(pointer, align=8, typ=pair), addend), pointer, 8)
+
+    signature = types.void(target, types.int64, types.float64, types.float64)
+    return (signature, generate) if _is_memory(target, types.float64) else None
 
 
 @_primitive

@@ -99,8 +99,20 @@ class Examples:
     def class_count(self) -> int:
         return len(self.target.classes)
 
+    @property
+    def is_directed(self) -> bool:
+        """Whether a better value of some attribute must never give a worse class."""
+        return self.target.ordered and any(column.attribute.better for column in self.table.columns)
+
     def class_sizes(self) -> NDArray[np.intp]:
         return np.bincount(self.labels, minlength=self.class_count)
 
     def take(self, rows: NDArray[np.integer[Any]]) -> Examples:
         return Examples(self.table.take(rows), self.target, self.labels[rows])
+
+    def under(self, target: Target | None) -> Examples:
+        """The same rows, labelled by a target that lists these classes in its own order."""
+        assert target
+        index_of = {name: index for index, name in enumerate(target.classes)}
+        relabel = np.array([index_of[name] for name in self.target.classes], np.int32)
+        return Examples(self.table, target, relabel[self.labels])

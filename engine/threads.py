@@ -5,7 +5,7 @@ from __future__ import annotations
 import os
 import threading
 from collections.abc import Callable, Iterable
-from concurrent.futures import ThreadPoolExecutor
+from concurrent.futures import CancelledError, ThreadPoolExecutor
 from functools import cache
 from typing import TypeVar
 
@@ -14,7 +14,7 @@ from kb.grammar.errors import KbError
 Item = TypeVar("Item")
 Result = TypeVar("Result")
 
-_WORKER_PREFIX = "kb-worker"
+_worker = threading.local()
 
 
 def thread_count() -> int:
@@ -28,14 +28,30 @@ def thread_count() -> int:
 
 
 def map_threads(function: Callable[[Item], Result], items: Iterable[Item]) -> list[Result]:
-    """The results in order. Inside a worker it runs in place, so nested calls cannot starve the pool."""
+    """The results in order.
+
+    Inside a worker it runs in place, so nested calls cannot starve the pool. That is also where a worker gives
+    up once its caller has been interrupted.
+    """
     items = list(items)
-    if len(items) < 2 or thread_count() == 1 or threading.current_thread().name.startswith(_WORKER_PREFIX):
+    nested = hasattr(_worker, "abandoned")
+    if nested and _worker.abandoned.is_set():
+        raise CancelledError
+    if nested or len(items) < 2 or (size := thread_count()) == 1:
         return [function(item) for item in items]
-    return list(_pool(os.getpid(), thread_count()).map(function, items))
+    abandoned = threading.Event()
+
+    def work(item: Item) -> Result:
+        _worker.abandoned = abandoned
+        return function(item)
+
+    try:
+        return list(_pool(os.getpid(), size).map(work, items))
+    finally:
+        abandoned.set()
 
 
 @cache
 def _pool(process: int, size: int) -> ThreadPoolExecutor:
     """One pool a process, since a forked child inherits none of its parent's threads."""
-    return ThreadPoolExecutor(size, _WORKER_PREFIX)
+    return ThreadPoolExecutor(size, "kb")

@@ -6,8 +6,8 @@ category is its text.
 
 from __future__ import annotations
 
-from collections.abc import Iterator
-from dataclasses import dataclass
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass, replace
 from typing import Literal
 
 Value = float | str
@@ -127,3 +127,11 @@ def walk(condition: Condition) -> Iterator[Condition]:
         current = waiting.pop()
         yield current
         waiting.extend(reversed(parts_of(current)))
+
+
+def substitute(condition: Condition, replacements: Mapping[Condition, Condition]) -> Condition:
+    if isinstance(condition, Not):
+        return Not(substitute(condition.part, replacements))
+    if isinstance(condition, And | Or | AtLeast | Rank):
+        return replace(condition, parts=tuple(substitute(part, replacements) for part in condition.parts))
+    return replacements.get(condition, condition)

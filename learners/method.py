@@ -73,7 +73,8 @@ class Method:
     """`module` has `learn(examples, options, monitor) -> RuleSet`, and is imported only when used.
 
     `obeys` names the fields of `Options` that shape its search, of max_rules, max_conditions, crisp and
-    balanced. Asking for another of those is an error.
+    balanced; asking for another of those is an error. It names costs too if the method weighs them itself.
+    The module of a method that `delegates` has `choose` instead, which returns a method's name and its options.
     """
 
     name: str
@@ -81,6 +82,7 @@ class Method:
     module: str
     settings: tuple[Setting, ...] = ()
     obeys: frozenset[str] = frozenset()
+    delegates: bool = False
 
 
 @dataclass(frozen=True)

@@ -1,0 +1,164 @@
+"""Builds a decision list that minimises weighted errors plus a penalty for each condition."""
+
+from __future__ import annotations
+
+import math
+from typing import NamedTuple
+
+import numpy as np
+
+from kb.engine.table import Array, Examples, Floats
+from kb.learners.bins import Binned, Conjunction
+from kb.learners.covering import Demands, cover
+from kb.learners.method import Monitor
+from kb.learners.search import Goal, Search, cost_of
+
+WIDTH = 5
+SMOOTH = 2.0
+PASSES = 3
+BLOCKED = 1.0
+LOSS = 1.0
+LATER = 0.5
+RULE = 0.0
+
+
+class Entry(NamedTuple):
+    tests: Conjunction
+    conclusion: int
+    holds: Array
+
+
+class ListBuilder:
+    def __init__(
+        self,
+        binned: Binned,
+        examples: Examples,
+        weights: Floats,
+        penalty: float,
+        depth: int,
+        max_rules: int | None,
+    ) -> None:
+        self._binned = binned
+        self._labels = examples.labels
+        self._class_count = examples.class_count
+        self._weights = weights
+        self._penalty = penalty
+        self._depth = depth
+        self._max_rules = max_rules or examples.row_count
+        self._all_rows = np.ones(examples.row_count, bool)
+
+    def build(self, monitor: Monitor) -> tuple[list[Entry], int]:
+        """The rules and the class for all other rows."""
+        sizes = self._class_weights(self._all_rows)
+        lists = []
+        for default in np.argsort(-sizes, kind="stable")[: 2 if self._class_count == 2 else 1].tolist():
+            entries = self._extend([], default, LOSS, monitor)
+            for _ in range(PASSES):
+                default = self._default(entries, default)
+                before = self._objective(entries, default)
+                entries = self._extend(self._revise(entries, default, monitor), default, 1.0, monitor)
+                if self._objective(entries, default) >= before:
+                    break
+            lists.append((entries, self._default(entries, default)))
+        return min(lists, key=lambda each: self._objective(*each))
+
+    def build_monotone(self) -> tuple[list[Entry], int]:
+        """The best class first, by tests of "this good or better" only, so a better value never lowers the class."""
+        entries: list[Entry] = []
+        left, sides = self._all_rows.copy(), self._binned.sides_towards(better=True)
+        for own in range(self._class_count - 1, 0, -1):
+            demands = Demands(0.5, self._penalty, self._depth, self._max_rules - len(entries))
+            wanted = left * self._weights * (self._labels >= own)
+            for tests in cover(self._binned, wanted, left * self._weights - wanted, sides, demands):
+                entries.append(Entry(tests, own, self._binned.holds(tests)))
+                left &= ~entries[-1].holds
+        return entries, 0 if entries else self._default(entries, 0)
+
+    def _extend(self, entries: list[Entry], default: int, caution: float, monitor: Monitor) -> list[Entry]:
+        """Sequential covering. A class is searched again only when its last gain would lead."""
+        entries, left = list(entries), self._left(entries)
+        fallback = np.full(len(left), default)
+        hopes = {own: math.inf for own in range(self._class_count) if own != default}
+        current: dict[int, Entry | None] = {}
+        while hopes and len(entries) < self._max_rules:
+            monitor.progress("Finding rules", len(entries))
+            own = max(hopes, key=hopes.__getitem__)
+            if own not in current:
+                hopes[own], current[own] = self._best_rule(own, left, fallback, BLOCKED, caution)
+            elif entry := current[own]:
+                entries.append(entry)
+                left &= ~entry.holds
+                current.clear()
+            else:
+                del hopes[own]
+        return entries
+
+    def _revise(self, entries: list[Entry], default: int, monitor: Monitor) -> list[Entry]:
+        """One pass down the list that may give each rule an exception, then replace or drop it."""
+        decisions = [np.full(len(self._labels), default, np.int16)]
+        for entry in reversed(entries):
+            decisions.append(np.where(entry.holds, entry.conclusion, decisions[-1]).astype(np.int16))
+        revised: list[Entry] = []
+        left = self._all_rows.copy()
+        for index, entry in enumerate(entries):
+            monitor.progress("Revising rules", index, len(entries))
+            with_rule, without = decisions.pop(), decisions[-1]
+            wrong = self._class_weights(left & entry.holds & (self._labels != entry.conclusion))
+            if wrong.max() > self._penalty and len(revised) + len(entries) - index < self._max_rules:
+                _, exception = self._best_rule(int(wrong.argmax()), left, with_rule, LATER, 1.0)
+                if exception:
+                    revised.append(exception)
+                    left &= ~exception.holds
+            _, best = self._best_rule(entry.conclusion, left, without, LATER, 1.0, entry.tests)
+            if best:
+                revised.append(best)
+                left &= ~best.holds
+        return revised
+
+    def _best_rule(
+        self, own: int, left: Array, fallback: Array, blocked: float, caution: float, rival: Conjunction = ()
+    ) -> tuple[float, Entry | None]:
+        """The rule for a class that gains most on the rows left, which would otherwise get `fallback`.
+
+        Taking a row that is wrong either way costs `blocked`, since a later rule might have put it right.
+        """
+        right = self._labels == fallback
+        wins = self._weights * (left & (self._labels == own) & ~right)
+        losses = self._weights * (left & (self._labels != own)) * np.where(right, caution, blocked * caution)
+        candidates = [rival] if rival else []
+        if wins.sum() > self._penalty:
+            goal = Goal(False, self._penalty, SMOOTH)
+            rows = np.flatnonzero(wins + losses)
+            search = Search(self._binned, np.column_stack([wins, losses]), rows, goal, self._binned.any_side)
+            for found in search.best(self._depth, WIDTH)[:1]:
+                candidates.append(search.sharpen(search.refine(found).tests))
+        candidates += [
+            tests[:index] + tests[index + 1 :] for tests in candidates for index in range(len(tests))
+        ]
+        gains, best = wins - losses, (0.0, None)
+        for tests in filter(None, candidates):
+            holds = self._binned.holds(tests)
+            worth = float(gains[holds].sum()) - self._penalty * (cost_of(self._binned, tests) + RULE)
+            if worth > best[0] + 1e-9:
+                best = (worth, Entry(tests, own, holds))
+        return best
+
+    def _class_weights(self, rows: Array) -> Floats:
+        return np.bincount(self._labels[rows], self._weights[rows], self._class_count).astype(np.float64)
+
+    def _left(self, entries: list[Entry]) -> Array:
+        left = self._all_rows.copy()
+        for entry in entries:
+            left &= ~entry.holds
+        return left
+
+    def _default(self, entries: list[Entry], current: int) -> int:
+        sizes = self._class_weights(self._left(entries))
+        return int(sizes.argmax()) if sizes.max() > sizes[current] else current
+
+    def _objective(self, entries: list[Entry], default: int) -> float:
+        decisions = np.full(len(self._labels), default)
+        for entry in reversed(entries):
+            decisions[entry.holds] = entry.conclusion
+        conditions = sum(cost_of(self._binned, entry.tests) + RULE for entry in entries)
+        return float(self._weights[decisions != self._labels].sum()) + self._penalty * conditions

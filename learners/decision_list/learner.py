@@ -1,0 +1,43 @@
+"""Learns a decision list, and writes it with a confidence for each rule."""
+
+from __future__ import annotations
+
+import numpy as np
+
+from kb.engine.table import Array, Examples
+from kb.grammar.model import Otherwise, Rule, RuleSet, Stage
+from kb.learners.bins import Binned
+from kb.learners.costs import row_weights
+from kb.learners.decision_list.builder import ListBuilder
+from kb.learners.method import Monitor, Options
+
+PEN = 1.0
+POW = 0.3
+DEPTH = 6
+
+
+def learn(examples: Examples, options: Options, monitor: Monitor) -> RuleSet:
+    return learn_list(Binned(examples.table), examples, options, monitor)
+
+
+def learn_list(binned: Binned, examples: Examples, options: Options, monitor: Monitor) -> RuleSet:
+    """A list that tests only what `binned` holds, at its cuts."""
+    penalty = PEN * max(1, examples.row_count / 500) ** POW * float(options.settings.get("penalty", 1))
+    weights = row_weights(examples, options.balanced, options.costs)
+    builder = ListBuilder(
+        binned, examples, weights, penalty, options.max_conditions or DEPTH, options.max_rules
+    )
+    entries, default = builder.build_monotone() if examples.is_directed else builder.build(monitor)
+    classes, left, rules = examples.target.classes, np.ones(examples.row_count, bool), []
+    for entry in entries:
+        confidence = _confidence(examples.labels[left & entry.holds] == entry.conclusion)
+        rules.append(
+            Rule("", binned.condition(entry.tests), classes[entry.conclusion], confidence=confidence)
+        )
+        left &= ~entry.holds
+    otherwise = Otherwise(classes[default], _confidence(examples.labels[left] == default))
+    return RuleSet(stages=(Stage("first", tuple(rules)),) if rules else (), otherwise=otherwise)
+
+
+def _confidence(right: Array) -> float:
+    return min(max(round((int(right.sum()) + 1) / (len(right) + 2), 2), 0.01), 0.99)

@@ -1,0 +1,124 @@
+"""Limited-memory BFGS with lower bounds, as a kernel that its caller feeds one evaluation at a time."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+
+import numpy as np
+
+from kb.engine.jit import inline, kernel
+from kb.engine.table import Floats
+
+_MEMORY = 8
+_BEST, _GRADIENT, _DIRECTION, _CURVATURE, _MOVES = range(5)
+_CHANGES = _MOVES + _MEMORY
+_VALUE, _LENGTH, _PAIRS, _SLOW_STEPS, _ALPHAS = range(5)
+_LONGEST_MOVE = 4.0
+_LEAST_CURVATURE = 0.1
+
+
+def minimise(
+    evaluate: Callable[[bool], float],
+    point: Floats,
+    derivatives: Floats,
+    limits: Floats,
+    evaluations: int,
+    tolerance: float,
+) -> None:
+    """Minimises a function plus Σ ridge × point², and leaves the best point found in `point`.
+
+    `evaluate` returns the value at `point` and fills `derivatives[0]` with the gradient; asked to, it also fills
+    `derivatives[1]` with the Hessian's diagonal. `limits` holds the ridges and the floors. The descent ends once
+    steps gain less than `tolerance`.
+    """
+    vectors = np.zeros((_CHANGES + _MEMORY, len(point)))
+    state = np.zeros(_ALPHAS + _MEMORY)
+    state[_VALUE] = np.inf
+    for count in range(evaluations):
+        if not _advance(evaluate(count == 0), point, derivatives, limits, vectors, state, tolerance):
+            break
+    if evaluations:
+        point[:] = vectors[_BEST]
+
+
+@kernel
+def _advance(
+    value: float,
+    point: Floats,
+    derivatives: Floats,
+    limits: Floats,
+    vectors: Floats,
+    state: Floats,
+    tolerance: float,
+) -> bool:
+    """Takes the evaluation in, and sets the next point to try."""
+    best, direction, curvature = vectors[_BEST], vectors[_DIRECTION], vectors[_CURVATURE]
+    gradient, ridge, floor = derivatives[0], limits[0], limits[1]
+    for index in range(len(point)):
+        value += ridge[index] * point[index] * point[index]
+        gradient[index] += 2 * ridge[index] * point[index]
+        if state[_VALUE] == np.inf:
+            curvature[index] = derivatives[1, index] + 2 * ridge[index] + _LEAST_CURVATURE
+    if value < state[_VALUE]:
+        state[_SLOW_STEPS] = state[_SLOW_STEPS] + 1 if state[_VALUE] - value < tolerance else 0
+        _accept(point, gradient, floor, vectors, state)
+        state[_VALUE] = value
+        _choose_direction(curvature, vectors, state)
+        longest = 0.0
+        for index in range(len(point)):
+            longest = max(longest, abs(direction[index]))
+        state[_LENGTH] = min(1.0, _LONGEST_MOVE / longest)
+    else:
+        state[_LENGTH] *= 0.3
+    for index in range(len(point)):
+        point[index] = max(best[index] + state[_LENGTH] * direction[index], floor[index])
+    expected = -state[_LENGTH] * _dot(direction, vectors[_GRADIENT])
+    return bool(state[_SLOW_STEPS] < 2 and expected > 0.05 * tolerance)
+
+
+@inline
+def _accept(point: Floats, gradient: Floats, floor: Floats, vectors: Floats, state: Floats) -> None:
+    place = int(state[_PAIRS]) % _MEMORY
+    move, change = vectors[_MOVES + place], vectors[_CHANGES + place]
+    for index in range(len(point)):
+        slope = 0.0 if point[index] <= floor[index] and gradient[index] > 0 else gradient[index]
+        move[index] = point[index] - vectors[_BEST, index]
+        change[index] = slope - vectors[_GRADIENT, index]
+        vectors[_BEST, index], vectors[_GRADIENT, index] = point[index], slope
+    if state[_VALUE] < np.inf and _dot(move, change) > 1e-12:
+        state[_PAIRS] += 1
+
+
+@inline
+def _choose_direction(curvature: Floats, vectors: Floats, state: Floats) -> None:
+    direction, pairs = vectors[_DIRECTION], int(state[_PAIRS])
+    # One place in the ring is always spare, since a rejected pair is written there too.
+    oldest = max(pairs - _MEMORY + 1, 0)
+    for index in range(len(direction)):
+        direction[index] = -vectors[_GRADIENT, index]
+    scale = 0.5
+    for pair in range(pairs - 1, oldest - 1, -1):
+        move, change = vectors[_MOVES + pair % _MEMORY], vectors[_CHANGES + pair % _MEMORY]
+        overlap = _dot(move, change)
+        alpha = state[_ALPHAS + pair % _MEMORY] = _dot(move, direction) / overlap
+        spread = 0.0
+        for index in range(len(direction)):
+            direction[index] -= alpha * change[index]
+            spread += change[index] * change[index] / curvature[index]
+        if pair == pairs - 1:
+            scale = overlap / spread
+    for index in range(len(direction)):
+        direction[index] *= scale / curvature[index]
+    for pair in range(oldest, pairs):
+        move, change = vectors[_MOVES + pair % _MEMORY], vectors[_CHANGES + pair % _MEMORY]
+        correction = state[_ALPHAS + pair % _MEMORY] - _dot(change, direction) / _dot(move, change)
+        for index in range(len(direction)):
+            direction[index] += correction * move[index]
+
+
+@inline
+def _dot(left: Floats, right: Floats) -> float:
+    result = 0.0
+    for index in range(len(left)):
+        result += left[index] * right[index]
+    return result

@@ -1,0 +1,42 @@
+"""Labels for learned rules, kept steady from one version to the next."""
+
+from __future__ import annotations
+
+from collections import defaultdict
+from dataclasses import replace
+from itertools import count
+
+from kb.grammar.conditions import And
+from kb.grammar.model import Rule, RuleSet
+
+
+def label_rules(rules: RuleSet, given: RuleSet, previous: RuleSet | None) -> RuleSet:
+    """A rule that says what an earlier one said takes its label and, from `given`, its comments too."""
+    taken = {rule.label for rule in rules.rules}
+    earlier: dict[object, list[Rule]] = defaultdict(list)
+    for old in given.rules:
+        earlier[_content(old)].append(old)
+    for old in previous.rules if previous else ():
+        earlier[_content(old)].append(Rule(old.label, old.condition, old.conclusion))
+
+    def inherit(rule: Rule) -> Rule:
+        for old in earlier.get(_content(rule), ()) if earlier and not rule.label else ():
+            if old.label not in taken:
+                taken.add(old.label)
+                return replace(rule, label=old.label, because=rule.because or old.because, layout=old.layout)
+        return rule
+
+    stages = [[inherit(rule) for rule in stage.rules] for stage in rules.stages]
+    fresh = (f"r{number}" for number in count(1) if f"r{number}" not in taken)
+    labelled = [
+        tuple(rule if rule.label else replace(rule, label=next(fresh)) for rule in own) for own in stages
+    ]
+    return replace(
+        rules,
+        stages=tuple(replace(stage, rules=own) for stage, own in zip(rules.stages, labelled, strict=True)),
+    )
+
+
+def _content(rule: Rule) -> object:
+    tests = frozenset(rule.condition.parts) if isinstance(rule.condition, And) else rule.condition
+    return tests, rule.conclusion, rule.bound

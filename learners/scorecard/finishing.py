@@ -1,0 +1,79 @@
+"""Makes a fitted scorecard fit to read: crisp where softness does not pay, and in round numbers."""
+
+from __future__ import annotations
+
+import math
+
+import numpy as np
+
+from kb.learners.additive import Fit, Ramp, Term
+from kb.learners.bins import Conjunction, Test
+from kb.learners.readable import cut_between, roundest
+from kb.learners.scorecard.proposer import ConjunctionProposer
+
+HARD = 1.0
+REACH = 0.1
+
+
+def finish(fit: Fit, proposer: ConjunctionProposer) -> Fit:
+    for _ in range(len(fit.terms)):
+        fit = _harden_first(fit, proposer)
+    fit = fit.change(evaluations=20)
+    return fit.problem.fit(fit.biases, [_rounded(term, proposer) for term in fit.terms], 20)
+
+
+def written_tests(term: Term) -> Conjunction:
+    """The tests of a finished term, with their thresholds and widths."""
+    tests: Conjunction = term.rule
+    soft = [
+        test._replace(threshold=each.anchor, width=abs(each.unit))
+        for test, each in zip(tests, term.ramps, strict=False)
+    ]
+    return (*soft, *tests[len(soft) :])
+
+
+def _harden_first(fit: Fit, proposer: ConjunctionProposer) -> Fit:
+    """Tries each narrow ramp of the first term as a crisp test, and moves the term last."""
+    count = len(fit.terms[0].ramps)
+    fit = fit.rotated()
+    for index in reversed(range(count)):
+        term = fit.terms[-1]
+        ramp = term.ramps[index]
+        if ramp.stretch < -0.5:
+            others = term.rule[:index] + term.rule[index + 1 :]
+            test = term.rule[index]._replace(threshold=ramp.threshold)
+            tests = (*others, _snapped(test, proposer))
+            harder = proposer.rebuilt(term, tests, term.ramps[:index] + term.ramps[index + 1 :])
+            trial = fit.change([harder], [term], refit=(), evaluations=4)
+            if trial.objective < fit.objective - HARD:
+                fit = trial
+    return fit
+
+
+def _snapped(test: Test, proposer: ConjunctionProposer) -> Test:
+    values = proposer.binned.table.columns[test.column].values
+    below = np.max(values, where=values <= test.threshold, initial=-math.inf)
+    above = np.min(values, where=values > test.threshold, initial=math.inf)
+    return (
+        test._replace(threshold=cut_between(float(below), float(above))) if above - below < math.inf else test
+    )
+
+
+def _rounded(term: Term, proposer: ConjunctionProposer) -> Term:
+    ramps, scale = [], 1.0
+    for test, ramp in zip(term.rule, term.ramps, strict=False):
+        column = proposer.binned.table.columns[test.column]
+        sign = math.copysign(1, ramp.unit)
+        low, high = sorted(sign * end for end in proposer.extent(test.column))
+        start, end = sign * ramp.threshold - ramp.width, sign * ramp.threshold + ramp.width
+        if start < high < end:
+            # The data never reach the top of this ramp, so a shorter one with fewer points says the same.
+            scale *= (high - start) / (end - start)
+            end = high
+        width = (end - start) / 2
+        threshold = sign * roundest(min(max(start + width, low + REACH * width), high), REACH * width)
+        width = roundest(width, 1.5 * REACH * width)
+        if column.attribute.kind == "date":
+            threshold, width = float(round(threshold)), float(math.ceil(width))
+        ramps.append(Ramp(ramp.values, threshold + 0.0, sign * width, fixed=True))
+    return Term(term.classes, term.gate, tuple(ramps), term.cost, term.rule, term.points * scale)

@@ -1,0 +1,80 @@
+"""Learns a scorecard."""
+
+from __future__ import annotations
+
+import numpy as np
+
+from kb.engine.table import Array, Examples, Floats
+from kb.grammar.model import RuleSet
+from kb.learners.additive import Additive, Priors
+from kb.learners.bins import Binned
+from kb.learners.carrying import kept_scores
+from kb.learners.costs import row_weights
+from kb.learners.growth import Growth
+from kb.learners.method import Monitor, Options
+from kb.learners.scorecard.finishing import finish, written_tests
+from kb.learners.scorecard.proposer import ConjunctionProposer
+from kb.learners.scoring import score_stage
+
+PEN = 3.0
+POW = 0.3
+RIDGE = 0.15
+SHIFT = 0.1
+STRETCH = 0.5
+DEPTH = 6
+_MOST_RULES = 1000
+_MOST_SCORES = 20_000_000
+"""Rows × classes: the fitter holds a few arrays of this size."""
+
+
+def learn(examples: Examples, options: Options, monitor: Monitor) -> RuleSet:
+    weights = row_weights(examples, options.balanced)
+    most_rows = min(int(options.settings["sample"]), _MOST_SCORES // examples.class_count)
+    if examples.row_count > most_rows:
+        monitor.note(f"Learned from a stratified sample of {most_rows:,} of the {examples.row_count:,} rows.")
+        examples, weights = _sample(examples, weights, most_rows, options.seed)
+    binned = Binned(examples.table)
+    sides = _sides(examples, binned)
+    penalty = PEN * max(1, examples.row_count / 500) ** POW * float(options.settings["penalty"])
+    proposer = ConjunctionProposer(
+        binned, sides, penalty, options.max_conditions or DEPTH, options.crisp, options.seed
+    )
+    problem = Additive(
+        examples, Priors(RIDGE, 0.02, SHIFT, STRETCH), weights, kept_scores(options.given, examples)
+    )
+    fit = Growth(proposer, list(sides), options.max_rules or _MOST_RULES, monitor).run(problem.start())
+    fit = finish(fit, proposer)
+    stage = score_stage(fit, examples.target.classes, lambda term: binned.condition(written_tests(term)), 1)
+    return RuleSet(stages=(stage,))
+
+
+def _sides(examples: Examples, binned: Binned) -> dict[range, Array]:
+    """The runs of classes that a rule may speak for, each with the tests that it may use.
+
+    Under declared directions, good values speak for every class from some class up and bad values for every
+    class below one. Then a better value can never lower the decision.
+    """
+    count = examples.class_count
+    single = [range(own, own + 1) for own in np.flatnonzero(examples.class_sizes()).tolist()]
+    if not examples.is_directed:
+        return dict.fromkeys(single, binned.any_side)
+    sides = dict.fromkeys(single, binned.sides_towards(None))
+    for boundary in range(1, count):
+        sides[range(boundary, count)] = binned.sides_towards(better=True)
+        sides[range(boundary)] = binned.sides_towards(better=False)
+    return {classes: tests for classes, tests in sides.items() if tests.any()}
+
+
+def _sample(examples: Examples, weights: Floats, size: int, seed: int) -> tuple[Examples, Floats]:
+    """Rare classes keep more of their rows, and the weights make up for it."""
+    sizes = examples.class_sizes()
+    shares = np.sqrt(sizes) / np.sqrt(sizes).sum()
+    kept = np.minimum(np.ceil(size * shares).astype(int), sizes)
+    kept += ((sizes - kept) * max(size - kept.sum(), 0) / (sizes - kept).sum()).astype(int)
+    random = np.random.default_rng(seed)
+    chosen = [
+        random.choice(np.flatnonzero(examples.labels == own), count, False) for own, count in enumerate(kept)
+    ]
+    rows = np.sort(np.concatenate(chosen))
+    weights = weights[rows] * (sizes / np.maximum(kept, 1))[examples.labels[rows]]
+    return examples.take(rows), weights / weights.mean()
