@@ -16,9 +16,8 @@ from kb.grammar.errors import KbError
 from kb.grammar.model import RuleSet
 from kb.learners.fitting import learn_rules
 from kb.learners.method import Monitor, Options, read_settings
-from kb.learners.refit import refit_rules
 from kb.learners.registry import DEFAULT_METHOD, find_method
-from kb.learners.validation import affordable_splits, cross_validate, pooled_confusion, recode
+from kb.learners.validation import affordable_splits, cross_validate, pooled_confusion
 from kb.loading import Location, load
 from kb.record import Record, RuleStatistics, Training, Validation
 from kb.statistics import rule_statistics, value_ranges
@@ -41,16 +40,6 @@ class _Recorder(Monitor):
 
     def progress(self, task: str, done: float, total: float | None = None) -> None:
         self.listener.progress(task, done, total)
-
-
-class _Abandonable(Monitor):
-    """Ctrl-C reaches only the main thread. This stops the folds that are still running on others."""
-
-    abandoned = False
-
-    def progress(self, task: str, done: float, total: float | None = None) -> None:
-        if self.abandoned:
-            raise KeyboardInterrupt
 
 
 def learn(
@@ -77,7 +66,7 @@ def learn(
     """Learns rules for `target`, by default the last column. Nothing is saved.
 
     `start` is `--from`: its declarations, definitions, thresholds and `keep` rules carry over. Rules that
-    are also in `previous` (else in `start`) keep their labels. `validate` learns again on parts of the table
+    are also in `previous` or `start` keep their labels. `validate` learns again on parts of the table
     to measure accuracy on the rest.
     """
     if start is not None and not isinstance(start, KnowledgeBase):
@@ -99,11 +88,9 @@ def learn(
     for text in reading.notes:
         recorder.note(text)
 
-    examples, labelled = reading.examples, previous or start
+    examples = reading.examples
     recorder.progress("Learning", 0)
-    rules = learn_rules(
-        examples, method, chosen, recorder, previous=labelled.rules if labelled else RuleSet()
-    )
+    rules = learn_rules(examples, method, chosen, recorder, previous=previous.rules if previous else None)
     record = Record(
         method=method,
         settings=_settings(chosen, ignore, bins, start),
@@ -126,6 +113,8 @@ def refit(
 
     Classes weigh as they did when `base` was learned, unless `balanced` says otherwise.
     """
+    from kb.learners.refit import refit_rules
+
     if balanced is None:
         balanced = bool(base.record.settings.get("balanced"))
     engine, target = base.engine, base.rules.target
@@ -153,21 +142,16 @@ def refit(
 
 def _validate(examples: Examples, method: str, options: Options, monitor: Monitor) -> Validation | None:
     splits = affordable_splits(examples.labels, seed=options.seed)
-    folds = _Abandonable()
     try:
-        trials = cross_validate(
-            examples, lambda rows: learn_rules(rows, method, options, folds), splits, monitor
-        )
+        trials = cross_validate(examples, lambda rows: learn_rules(rows, method, options), splits, monitor)
     except KbError as error:
         monitor.note(f"accuracy was not measured, since part of the table could not be learned from: {error}")
         return None
-    finally:
-        folds.abandoned = True
     return Validation(len(splits), pooled_confusion(examples, trials))
 
 
 def _measure(rules: RuleSet, examples: Examples) -> dict[str, RuleStatistics]:
-    engine, labels = Engine(rules), recode(examples.labels, examples.target.classes, rules.classes)
+    engine, labels = Engine(rules), examples.under(rules.target).labels
     return rule_statistics(engine, examples.table, labels, engine.infer(examples.table))
 
 

@@ -68,11 +68,11 @@ def run_trial(examples: Examples, learn: Learner, split: Split) -> Trial:
     rules = learn(train)
     seconds = time.perf_counter() - start
     classes = examples.target.classes
-    decisions = recode(Engine(rules).decide(test.table), rules.classes, classes)
+    decisions = _recode(Engine(rules).decide(test.table), rules.classes, classes)
     return Trial(split, rules, decisions, Confusion.of(classes, test.labels, decisions), seconds)
 
 
-def recode(codes: Codes, classes: Sequence[str], new_classes: Sequence[str]) -> Codes:
+def _recode(codes: Codes, classes: Sequence[str], new_classes: Sequence[str]) -> Codes:
     """A learner may list the classes in an order of its own. Undecided stays undecided."""
     index = {name: code for code, name in enumerate(new_classes)}
     return np.array([*(index[name] for name in classes), UNDECIDED], np.int32)[codes]

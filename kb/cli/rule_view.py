@@ -5,7 +5,7 @@ from __future__ import annotations
 import re
 import shutil
 from collections import Counter
-from collections.abc import Container, Iterator
+from collections.abc import Container, Iterator, Sequence
 
 import click
 
@@ -32,7 +32,7 @@ _MEANINGS: dict[Policy, str] = {
     "nearest": "the nearest rule that holds decides",
     "bounds": "rules set a floor and a ceiling",
 }
-_CLAUSE = re.compile(r" (?=(?:and|or) [^-\d]|then |because )")
+_BREAKS = [re.compile(each) for each in (r" (?=(?:and|or) [^-\d]|then |because |# )", "(?<=,) ", r"(?<=\S) ")]
 _HANG = " " * 6
 _Line = tuple[str, str | None]
 """A statement, and the label of its figures."""
@@ -104,16 +104,21 @@ def _figures(statistics: RuleStatistics | None) -> tuple[str, str]:
 
 
 def _wrap(text: str, width: int) -> list[str]:
-    """Breaks before `and`, `or`, `then` and `because`; elsewhere only in a clause too long for a line."""
     hang = text[: text.index("#") + 1] + " " if text.lstrip().startswith("#") else _HANG
+    first, *rest = _fill(text, width - len(hang), len(hang), _BREAKS)
+    return [first, *(hang + line.lstrip() for line in rest)]
+
+
+def _fill(text: str, width: int, head_start: int, breaks: Sequence[re.Pattern[str]]) -> list[str]:
+    """Breaks at the first kind of break; a piece that is still too long breaks at the next kind."""
+    if not breaks or display_width(text) <= width + head_start:
+        return [text]
     lines: list[str] = []
-    for clause in _CLAUSE.split(text):
-        fits = display_width(clause) <= width - len(hang)
-        for piece in [clause] if fits else re.split(r"(?<=[^\s=<>±]) (?![=<>±])", clause):
-            if lines and display_width(lines[-1]) + 1 + display_width(piece) <= width:
-                lines[-1] += f" {piece}"
-            else:
-                lines.append(hang + piece.lstrip() if lines else piece)
+    for piece in breaks[0].split(text):
+        if lines and display_width(f"{lines[-1]} {piece}") <= width + head_start * (len(lines) == 1):
+            lines[-1] += f" {piece}"
+        else:
+            lines += _fill(piece, width, 0 if lines else head_start, breaks[1:])
     return lines
 
 
