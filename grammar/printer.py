@@ -10,7 +10,7 @@ from kb.grammar.conditions import And, Condition, Or
 from kb.grammar.model import Layout, Rule, RuleSet, Stage
 from kb.grammar.phrases import print_condition, print_part, print_value, print_word
 from kb.grammar.problems import display_width, visible
-from kb.grammar.words import print_number, print_string, quote
+from kb.grammar.words import TYPE_NAMES, print_number, print_string, quote
 
 __all__ = [
     "print_choice",
@@ -119,7 +119,10 @@ def _type(attribute: model.Attribute) -> str:
     if not attribute.categories:
         return "text"
     first, *others = attribute.categories
-    written = print_string(first) if first.lower() in ("number", "date", "text") else quote(first)
+    reads_as_type = first.lower() in ("number", "date", "text") or (
+        first.lower() in TYPE_NAMES and not others
+    )
+    written = print_string(first) if reads_as_type else quote(first)
     return _series([written, *map(quote, others)], attribute.ordered)
 
 

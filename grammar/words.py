@@ -15,6 +15,12 @@ from functools import lru_cache
 _LETTER = r"""[^\x00-\-/:-@\[-^`{-\x7f\s±≥≤≠→−“”„‘’，、：（）＝＞＜！？＂＃＋－]"""
 BARE_WORD = rf"(?:[-+−](?=\.?\d))?{_LETTER}++(?:(?:-++|(?<=[\d.][eE])\+(?=\d)){_LETTER}++)*+"
 
+TYPE_NAMES = {
+    **dict.fromkeys(("numeric", "integer", "int", "float", "real"), "number"),
+    **dict.fromkeys(("string", "category", "categorical", "nominal"), "text"),
+}
+"""What other languages call the types. As an attribute's only category, one must be quoted."""
+
 _BARE_WORD = re.compile(BARE_WORD)
 _NUMBER = re.compile(r"[-+−]?(?:\d++\.?\d*+|\.\d++)(?:[eE][-+]?\d++)?")
 _DATE = re.compile(r"(\d{4}-\d\d-\d\d)(?:(\.\d+)|([T ]\d\d:\d\d(?::\d\d(?:\.\d+)?)?))?")

@@ -9,17 +9,13 @@ from kb.grammar import conditions as written
 from kb.grammar.conditions import Condition, Operator, Order, Value
 from kb.grammar.limits import MAX_NESTING
 from kb.grammar.model import Attribute
+from kb.grammar.reading.hints import FORMS
 from kb.grammar.reading.mistakes import AlreadyReported, Mistake, shortened, shown
 from kb.grammar.reading.scope import Scope, number, spread
 from kb.grammar.reading.syntax import Node
 from kb.grammar.reading.tokens import Token
 from kb.grammar.reading.tuples import CentreReader
 from kb.grammar.words import quote
-
-_MEASURE_LINES = {
-    "similarity": "similarity gaussian: a 1.5, c",
-    "distance": "distance connection 0.2: a 5.9, c",
-}
 
 
 class ConditionReader:
@@ -28,7 +24,7 @@ class ConditionReader:
     def __init__(self, scope: Scope) -> None:
         self.needs_expanding = False
         self._scope = scope
-        self._centres = {measure: CentreReader(scope, measure) for measure in _MEASURE_LINES}
+        self._centres = {measure: CentreReader(scope, measure) for measure in ("similarity", "distance")}
         self._tests: dict[str, Callable[..., Condition]] = {
             "named": self._named,
             "compare": self._compare,
@@ -74,10 +70,16 @@ class ConditionReader:
                 "type", name.start, message, f"write, for example, `{written_name} {shortened(test)}`"
             )
         fix = f"to define it, add a line `define {written_name} = CONDITION`"
+        if scope.is_value(name):
+            fix = f"name the attribute in each test, or list the values: `x in (..., {written_name})`"
         raise scope.unknown("definition", name, scope.declared("define"), fix)
 
     def _compare(self, name: Token, operator: Token, amount: Node) -> Condition:
-        attribute = self._scope.attribute(name, amount.children[0])
+        value = amount.children[0]
+        if value.text in self._scope.attributes and name.text not in self._scope.attributes:
+            fix = f"write `{shortened(quote(value.text))}` first, and turn the comparison round"
+            raise Mistake("syntax", name.start, "a test starts with its attribute", fix)
+        attribute = self._scope.attribute(name, value)
         if operator.key not in ("=", "!="):
             _require_order(attribute, operator)
         elif width := amount.children[1]:
@@ -135,7 +137,7 @@ class ConditionReader:
             if (measure.key, "") in scope.broken:
                 raise AlreadyReported
             scope.broken.add((measure.key, ""))
-            fix = f"add a line such as `{_MEASURE_LINES[measure.key]}`"
+            fix = f"add a line such as `{FORMS[measure.key]}`"
             raise Mistake("undeclared", measure.start, f"no line says how to measure {measure.key}", fix)
         if operator.key in ("=", "!="):
             message = f"a {measure.key} cannot be compared with `{operator.key}`"

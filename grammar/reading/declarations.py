@@ -11,7 +11,7 @@ from kb.grammar.reading.mistakes import AlreadyReported, Mistake, shortened, sho
 from kb.grammar.reading.scope import Scope, distinct, number, share, spread
 from kb.grammar.reading.syntax import Node
 from kb.grammar.reading.tokens import Token
-from kb.grammar.words import quote
+from kb.grammar.words import TYPE_NAMES, quote
 
 _ORDERS = ("lowest", "nearest", "highest")
 
@@ -40,6 +40,9 @@ def read_target(scope: Scope, tree: Node) -> model.Target:
 
 def read_attribute(scope: Scope, tree: Node) -> model.Attribute:
     name, first, *followers, better = tree.children
+    if first.key in TYPE_NAMES and not followers:
+        fix = f'write `{TYPE_NAMES[first.key]}`, or "{first.text}" if that is the only category'
+        raise Mistake("type", first.start, f"there is no type `{first.text}`", fix)
     kind: model.Kind = first.key if first.type == "KIND" and first.key != "text" else "category"
     categories, ordered = ((), False) if first.type == "KIND" else _series(first, followers, "the category")
     direction = better.children[0] if better else None

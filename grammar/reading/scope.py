@@ -10,8 +10,8 @@ from typing import TypeVar
 from kb.grammar.conditions import Value
 from kb.grammar.limits import MIN_SPREAD
 from kb.grammar.model import Attribute, Layout, Target
-from kb.grammar.reading.hints import comma_in_number
 from kb.grammar.reading.mistakes import AlreadyReported, Errors, Mistake, guess, shortened, shown, some_of
+from kb.grammar.reading.punctuation import comma_in_number
 from kb.grammar.reading.statements import SourceStatement
 from kb.grammar.reading.tokens import Token
 from kb.grammar.words import quote, read_date, read_number
@@ -80,6 +80,10 @@ class Scope:
         kind = "number" if is_number else "text" if sample and read_date(sample.text) is None else "date"
         fix = f"to declare it, add the line `attribute {shortened(quote(token.text))}: {kind}`"
         raise self.unknown("attribute", token, self.attributes, fix)
+
+    def is_value(self, token: Token) -> bool:
+        listed = (token.text in self.declared("category", name) for name in self.attributes)
+        return read_number(token.text) is not None or any(listed)
 
     def numeric_attribute(self, token: Token, use: str) -> Attribute:
         attribute = self.attribute(token)

@@ -78,11 +78,20 @@ def parse_statement(code: str) -> Node:
                     break
         try:
             tree = state.feed_token(token)
-        except lark.UnexpectedToken as error:
-            expected = {key for key, names in terminals.items() if error.expected.intersection(names)}
-            expected |= error.expected & {"WORD", "OPERATOR", "TUPLE", "$END"}
-            raise explain_unexpected(code, tokens, index, expected) from None
+        except lark.UnexpectedToken:
+            raise explain_unexpected(code, tokens, index, _expected_after(tokens[:index])) from None
     return cast(Node, tree)
+
+
+def _expected_after(tokens: list[Token]) -> set[str]:
+    """Parses afresh, since LALR reduces on a wrong token before it rejects it."""
+    parser, terminals = _grammar()
+    state: Any = parser.parse_interactive()
+    for token in tokens:
+        state.feed_token(token)
+    accepted: set[str] = state.accepts()
+    keys = {key for key, names in terminals.items() if accepted.intersection(names)}
+    return keys | accepted & {"WORD", "OPERATOR", "TUPLE", "$END"}
 
 
 def _is_keyword(terminal: str, tokens: list[Token], index: int, accepted: Container[str]) -> bool:

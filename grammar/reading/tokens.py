@@ -32,7 +32,7 @@ _SYMBOL = "|".join(map(re.escape, sorted(_SYMBOLS, key=len, reverse=True)))
 _TUPLE = rf'[(（](?:[^()（）"“„”＂]++|{STRING})*+[)）]'
 _TOKEN = re.compile(rf"\s*+(?:({BARE_WORD})|({_SYMBOL})|({STRING})|(.))")
 _WHOLE_TUPLE = re.compile(_TUPLE)
-_QUOTES = frozenset('"“„”＂')
+QUOTES = frozenset('"“„”＂')
 _SURROGATE = re.compile("[\ud800-\udfff]")
 
 
@@ -79,7 +79,7 @@ def tokenize(code: str) -> list[Token]:
 
 def unquote(atom: str, offset: int) -> str:
     """The text that a bare word or string stands for."""
-    if atom[0] not in _QUOTES:
+    if atom[0] not in QUOTES:
         if not atom.isascii() and (stray := stray_character(atom)):
             fix = f"write {shortened(print_string(atom))}"
             raise Mistake("syntax", offset, f"a name or value with `{stray}` in it needs double quotes", fix)

@@ -7,11 +7,13 @@ from collections.abc import Collection, Sequence
 
 from kb.grammar.conditions import Centre, Value
 from kb.grammar.model import Attribute
-from kb.grammar.reading.hints import comma_in_number
 from kb.grammar.reading.mistakes import AlreadyReported, Mistake, shown
+from kb.grammar.reading.punctuation import comma_in_number
 from kb.grammar.reading.scope import Scope, distinct
 from kb.grammar.reading.tokens import ATOM, Token, unquote
+from kb.grammar.words import read_number
 
+_MOST_REMEMBERED = 50_000
 _END = r"\s*+(?:[,，、]|\Z)"
 # The last group of each takes all that is left once the items stop making sense.
 _PAIR = re.compile(rf"\s*+(?:(({ATOM})\s*+(?:==?|＝)\s*+({ATOM})){_END}|(.+))", re.S)
@@ -19,11 +21,12 @@ _CELL = re.compile(rf"\s*+(?:({ATOM}|[?？]){_END}|(.+))", re.S)
 
 
 class CentreReader:
-    """Reads the centres of one measure."""
+    """Reads the centres of one measure, remembering the names and pairs that it has met."""
 
     def __init__(self, scope: Scope, measure: str) -> None:
         self._scope = scope
         self._measure = measure
+        self._attributes: dict[str, Attribute] = {}
         self._pairs: dict[str, tuple[str, Value]] = {}
 
     def __call__(self, token: Token) -> Centre:
@@ -37,11 +40,17 @@ class CentreReader:
         return centre
 
     def _read_pair(self, match: re.Match[str]) -> tuple[str, Value]:
-        name, value = _word(match, 2), _word(match, 3)
-        attribute = self._scope.attribute(name, value)
-        self._require_listed(name, self._scope.declared(self._measure))
-        pair = self._pairs[match[1]] = attribute.name, self._scope.value(value, attribute)
-        return pair
+        pair, name, text, _ = match.groups()
+        attribute = self._attributes.get(name)
+        if attribute is None:
+            attribute = self._scope.attribute(_word(match, 2), _word(match, 3))
+            self._require_listed(_word(match, 2), self._scope.declared(self._measure))
+            self._attributes[name] = attribute
+        number = read_number(text) if attribute.kind == "number" else None
+        result = attribute.name, self._scope.value(_word(match, 3), attribute) if number is None else number
+        if len(self._pairs) < _MOST_REMEMBERED:
+            self._pairs[pair] = result
+        return result
 
     def _require_listed(self, name: Token, listed: Collection[str]) -> None:
         if name.text in listed:
