@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from functools import cached_property
 from pathlib import Path
@@ -92,7 +92,8 @@ class KnowledgeBase:
         from kb.tables.binding import read_table
 
         table = read_table(data, self.rules.used_attributes, options=options).table
-        return np.array([*self.classes, None], object).take(self.engine.decide(table), mode="wrap")
+        labels: Array = np.array([*self.classes, None], object)[self.engine.decide(table)]
+        return labels
 
     def infer(self, data: Data, **options: Any) -> Inference:
         """Each row's decision, confidence and rule. `kb.inference.infer` lists the options."""
@@ -105,7 +106,7 @@ class KnowledgeBase:
         return self._decide(self, case)
 
     @cached_property
-    def _decide(self) -> Any:
+    def _decide(self) -> Callable[[KnowledgeBase, Mapping[str, object]], Decision]:
         # An import statement would take a good share of the time that one case needs.
         from kb.explain.case import decide
 

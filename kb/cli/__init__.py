@@ -2,11 +2,12 @@
 
 from __future__ import annotations
 
+import gc
 import os
 import sys
 from importlib import import_module
 from keyword import iskeyword
-from typing import Any, NoReturn
+from typing import Any
 
 import click
 
@@ -88,13 +89,16 @@ def cli() -> None:
     """Learn rules from a table, edit them as text, and run them at compiled speed."""
 
 
-def main() -> NoReturn:
+def main() -> None:
     # No command uses these, but sqlite-utils, pyarrow and numba import them if they can, which is slow.
     sys.modules.update(dict.fromkeys(["pandas", "scipy"], None))  # type: ignore[arg-type]
+    # Imports make many objects that never die. Scanning them, on the way and at exit, is wasted time.
+    gc.set_threshold(100_000)
     try:
         cli(prog_name="kb")
     except SystemExit as stop:
         if stop.code in (INTERRUPTED, PIPE_CLOSED):
             # An orderly exit would wait for busy threads, or write to the closed pipe again.
             os._exit(stop.code)
+        gc.freeze()
         raise

@@ -40,7 +40,8 @@ def from_columns(row: Mapping[str, Any]) -> Record:
 
 
 def _training(fields: dict[str, Any]) -> Training:
-    return Training(**fields | {"ranges": {name: tuple(ends) for name, ends in fields["ranges"].items()}})
+    ranges = {name: (low, high) for name, (low, high) in fields.pop("ranges").items()}
+    return Training(ranges=ranges, **fields)
 
 
 def _validation(fields: dict[str, Any]) -> Validation:
