@@ -7,7 +7,7 @@ import kb
 from kb.cli import options as shared
 from kb.cli.output import highlight, safe, say
 from kb.cli.saving import suggest
-from kb.export.sql.dialects import DIALECTS
+from kb.export.dialects import DIALECTS
 from kb.tables.files import whole_file
 
 
