@@ -1,0 +1,1 @@
+"""Reading and writing tables, for every command and for the Python API."""

@@ -1,0 +1,58 @@
+"""Reads one case, as a table's row would be read."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+from kb.grammar.errors import KbError
+from kb.grammar.model import Attribute
+from kb.tables import dates, numbers
+from kb.tables.options import DEFAULTS, ReadOptions
+from kb.tables.spelling import Categories, Names, cell_text, missing_numbers, trim
+from kb.tables.wording import shown
+
+
+def read_case(
+    case: Mapping[Any, Any], attributes: Sequence[Attribute], options: ReadOptions = DEFAULTS
+) -> list[float | str | None]:
+    """One value an attribute. An attribute that the case does not name is missing."""
+    values: list[float | str | None] = []
+    names = None
+    for attribute in attributes:
+        if attribute.name in case:
+            value = case[attribute.name]
+        else:
+            keys = {str(key): key for key in case.keys()}  # noqa: SIM118 (a pandas row iterates over values)
+            names = names or Names(keys)
+            own = names.find(attribute.name)
+            value = None if own is None else case[keys[own]]
+        if attribute.kind == "category":
+            if type(value) is not str or value not in attribute.categories:
+                value = Categories(attribute.categories, options).read(cell_text(value))
+        elif type(value) in (float, int) and attribute.kind == "number" and not options.missing:
+            value = float(value) if value == value else None
+        else:
+            value = _read_measure(attribute, value, options)
+        values.append(value)
+    return values
+
+
+def _read_measure(attribute: Attribute, value: object, options: ReadOptions) -> float | None:
+    text = trim(cell_text(value))
+    if text in missing_numbers(options):
+        return None
+    try:
+        if attribute.kind == "date":
+            return dates.read_date(text, options.day_first)
+        if not isinstance(value, str):
+            return (
+                float(text == "true")
+                if text in ("true", "false")
+                else numbers.read_number(text, numbers.POINT)
+            )
+        return numbers.read_number(
+            text, numbers.BY_DECIMAL.get(options.decimal or "", numbers.UNSURE_OF_COMMA)
+        )
+    except numbers.Unreadable as fault:
+        raise KbError(f"{shown(attribute.name)} in the case: {shown(text)} {fault}") from None

@@ -1,0 +1,105 @@
+"""A column's categories when learning: one spelling for each, in a fixed order."""
+
+from __future__ import annotations
+
+from collections import Counter
+from collections.abc import Sequence
+
+from kb.tables.cells import Coded
+from kb.tables.numbers import is_number
+from kb.tables.options import ReadOptions
+from kb.tables.source import Source
+from kb.tables.spelling import (
+    ALWAYS_MISSING,
+    TRUTH_WORDS,
+    TRUTHS,
+    Categories,
+    drop_zero_decimals,
+    fold,
+    group_by,
+    squeeze,
+    trim,
+)
+from kb.tables.wording import listed, shown
+from kb.wording import counted
+
+
+def settle_categories(
+    source: Source,
+    name: str,
+    coded: Coded,
+    options: ReadOptions,
+    declared: Sequence[str] = (),
+    closed: bool = False,
+) -> Coded:
+    """The declared categories, then the others sorted. A `closed` list takes no others."""
+    known = Categories(declared, options)
+    counts = coded.counts().tolist()
+    names = [known.read(text) if count else None for text, count in zip(coded.texts, counts, strict=True)]
+    if options.missing is None:
+        _note_missing_words(source, name, coded.texts, names, counts)
+    sizes: Counter[str] = Counter()
+    for each, count in zip(names, counts, strict=True):
+        if each is not None and each not in known.known:
+            sizes[each] += count
+    if closed and sizes:
+        stray = next(iter(sizes))
+        why = f"has no place in the declared order ({listed(declared, 10)}); add it there, or correct it"
+        raise source.cell_error(coded.first_row(names.index(stray)), name, stray, why)
+    spelling = _one_spelling_each(source, name, sizes)
+    others = list(dict.fromkeys(spelling.values()))
+    if declared and others:
+        source.notes.append(f"{shown(name)} has values that were not declared: {listed(others)}.")
+    is_ordered = closed or (coded.ordered and not declared)
+    order = [*declared, *(others if is_ordered else sorted(others))]
+    renamed = coded.renamed([each and spelling.get(each, each) for each in names], order)
+    return Coded(renamed.texts, renamed.codes, is_ordered)
+
+
+def _note_missing_words(
+    source: Source, name: str, texts: Sequence[str], names: Sequence[str | None], counts: Sequence[int]
+) -> None:
+    words: Counter[str] = Counter()
+    for text, each, count in zip(texts, names, counts, strict=True):
+        if each is None and count and trim(text) not in ALWAYS_MISSING:
+            words[trim(text)] += count
+    if words:
+        source.notes.append(missing_words_note(name, words))
+
+
+def missing_words_note(name: str, words: Counter[str]) -> str:
+    return (
+        f"Read {listed(words)} in {shown(name)} as missing, in {counted(words.total(), 'row')} "
+        "(--missing names the words that mean missing)."
+    )
+
+
+def _one_spelling_each(source: Source, name: str, sizes: Counter[str]) -> dict[str, str]:
+    """Each spelling with the one that stands for it, in the order of `sizes`."""
+    if all(map(is_number, sizes)):
+        return {text: drop_zero_decimals(text) for text in sizes}
+    is_truth = all(text.lower() in TRUTHS for text in sizes) and any(
+        text.lower() in TRUTH_WORDS for text in sizes
+    )
+    groups = group_by(sizes, (lambda text: TRUTHS[text.lower()]) if is_truth else _identity)
+    spelling = {text: text for text in sizes}
+    merged = []
+    for group in groups.values():
+        if len(group) > 1:
+            commonest = min(group, key=lambda text: (-sizes[text], text))
+            spelling.update(dict.fromkeys(group, commonest))
+            merged += [f"{shown(text)} as {shown(commonest)}" for text in group if text != commonest]
+    if merged:
+        more = f" and {len(merged) - 3:,} more" if len(merged) > 3 else ""
+        source.notes.append(f"Merged spellings in {shown(name)}: read {', '.join(merged[:3])}{more}.")
+    codes = [text for text in dict.fromkeys(spelling.values()) if len(text) <= 2]
+    apart = [text for group in group_by(codes, fold).values() if len(group) > 1 for text in group]
+    if apart:
+        source.notes.append(f"Kept {listed(apart)} apart in {shown(name)}: in short codes, case may matter.")
+    return spelling
+
+
+def _identity(text: str) -> str:
+    squeezed = squeeze(drop_zero_decimals(text))
+    folded = squeezed.casefold()
+    return squeezed if len(squeezed) <= 2 and folded not in TRUTH_WORDS else folded

@@ -1,0 +1,142 @@
+"""A column's cells before they have a type, and their passage between numpy and Arrow.
+
+The passage goes by buffers because `pyarrow.array`, `pyarrow.scalar` and `to_numpy` all import pandas.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import TypeAlias
+
+import numpy as np
+import pyarrow as pa
+
+from kb.engine.table import MISSING, Array
+from kb.tables.spelling import cell_text
+
+
+@dataclass(frozen=True, eq=False)
+class Coded:
+    """Each row as an index into `texts`, or MISSING. A text may have no rows."""
+
+    texts: Sequence[str]
+    codes: Array
+    ordered: bool = False
+
+    def __len__(self) -> int:
+        return len(self.codes)
+
+    def counts(self) -> Array:
+        return np.bincount(self.codes.astype(np.intp) + 1, minlength=len(self.texts) + 1)[1:]
+
+    def first_row(self, code: int) -> int:
+        return int(np.argmax(self.codes == code))
+
+    def spread(self, values: Sequence[float] | Array, missing: float, dtype: type) -> Array:
+        """One value a row, from one a text."""
+        return np.append(np.asarray(values, dtype), dtype(missing)).take(self.codes)
+
+    def renamed(self, names: Sequence[str | None], order: Sequence[str] | None = None) -> Coded:
+        """With a new name for each text. Equal names merge, and None is missing."""
+        texts = [name for name in dict.fromkeys(names) if name is not None] if order is None else order
+        if list(texts) == list(names):
+            return Coded(texts, self.codes, self.ordered)
+        codes: dict[str | None, int] = {text: code for code, text in enumerate(texts)}
+        new_codes = [codes.get(name, MISSING) for name in names]
+        return Coded(texts, self.spread(new_codes, MISSING, np.int32), self.ordered)
+
+
+Cells: TypeAlias = "Array | Coded | pa.Array"
+"""A numpy array here holds numbers, with NaN for a missing one. Coded cells are categories already."""
+
+
+def is_text(cells: Cells) -> bool:
+    return isinstance(cells, pa.Array) and cells.type in (pa.string(), pa.large_string())
+
+
+def encode(cells: Cells) -> Coded:
+    if isinstance(cells, Coded):
+        return cells
+    array = to_arrow(cells)
+    if pa.types.is_boolean(array.type):
+        return Coded(["false", "true"], to_numpy(array.cast(pa.int8()), MISSING, np.int32))
+    if not pa.types.is_dictionary(array.type):
+        array = array.dictionary_encode()
+    values = array.dictionary
+    if values.type == pa.float32():
+        values = values.cast(pa.string()).cast(pa.float64())
+    codes = to_numpy(array.indices, MISSING, np.int32)
+    return Coded([cell_text(value) for value in values.to_pylist()], codes, array.type.ordered)
+
+
+def take(cells: Cells, rows: Array) -> Cells:
+    if isinstance(cells, Coded):
+        return Coded(cells.texts, cells.codes[rows], cells.ordered)
+    return cells[rows] if isinstance(cells, np.ndarray) else cells.take(to_arrow(rows))
+
+
+def from_arrow(array: pa.Array | pa.ChunkedArray) -> pa.Array:
+    """In one piece, and of a type that Arrow's functions take."""
+    if array.type == pa.string_view() or pa.types.is_null(array.type):
+        array = array.cast(pa.large_string())
+    elif array.type == pa.float16():
+        array = array.cast(pa.float32())
+    if not isinstance(array, pa.ChunkedArray):
+        return array
+    if array.type == pa.string() and array.nbytes >= 2**31:
+        array = array.cast(pa.large_string())
+    return array.chunk(0) if array.num_chunks == 1 else array.combine_chunks()
+
+
+def to_numpy(array: pa.Array, missing: float, dtype: type) -> Array:
+    """An array of integers or floats, not copied if it has this type and no gaps."""
+    if len(array) == 0:
+        return np.empty(0, dtype)
+    kind = "f" if pa.types.is_floating(array.type) else "i" if pa.types.is_signed_integer(array.type) else "u"
+    validity, data = array.buffers()
+    end = array.offset + len(array)
+    values = np.frombuffer(data, f"{kind}{array.type.byte_width}", end)[array.offset :]
+    if not array.null_count:
+        return values.astype(dtype, copy=False)
+    valid = np.unpackbits(np.frombuffer(validity, np.uint8), count=end, bitorder="little")[array.offset :]
+    return np.where(valid.view(np.bool_), values.astype(dtype, copy=False), dtype(missing))
+
+
+def to_arrow(cells: Cells, valid: Array | None = None) -> pa.Array:
+    """Rows that are not `valid`, which by default are NaN and MISSING, become nulls."""
+    if isinstance(cells, Coded):
+        indices = to_arrow(cells.codes.astype(np.int32, copy=False), cells.codes != MISSING)
+        return pa.DictionaryArray.from_arrays(
+            indices, text_array(cells.texts), ordered=cells.ordered, safe=False
+        )
+    if not isinstance(cells, np.ndarray):
+        return cells
+    if valid is None and cells.dtype.kind == "f":
+        valid = ~np.isnan(cells)
+    data = _bits(cells) if cells.dtype.kind == "b" else pa.py_buffer(np.ascontiguousarray(cells))
+    validity = None if valid is None or valid.all() else _bits(valid)
+    return pa.Array.from_buffers(pa.from_numpy_dtype(cells.dtype), len(cells), [validity, data])
+
+
+def text_array(texts: Sequence[str]) -> pa.Array:
+    encoded = [text.encode(errors="replace") for text in texts]
+    offsets = np.zeros(len(encoded) + 1, np.int32)
+    np.cumsum(np.fromiter(map(len, encoded), np.int32, len(encoded)), out=offsets[1:])
+    buffers = [None, pa.py_buffer(offsets), pa.py_buffer(b"".join(encoded))]
+    return pa.Array.from_buffers(pa.string(), len(encoded), buffers)
+
+
+def text_bytes(array: pa.Array) -> bytes:
+    """Every cell of a text array, end to end."""
+    if len(array) == 0:
+        return b""
+    _, offsets, data = array.buffers()
+    ends = np.frombuffer(
+        offsets, np.int32 if array.type == pa.string() else np.int64, array.offset + len(array) + 1
+    )
+    return b"" if data is None else bytes(memoryview(data)[ends[array.offset] : ends[-1]])
+
+
+def _bits(flags: Array) -> pa.Buffer:
+    return pa.py_buffer(np.packbits(flags, bitorder="little"))

@@ -1,0 +1,107 @@
+"""Delimited text, read row by row in Python: slow, but it knows lines and sees a quote left open."""
+
+from __future__ import annotations
+
+import csv
+import re
+from collections.abc import Iterable, Iterator, Sequence
+from itertools import islice
+from pathlib import Path
+
+from kb.grammar.errors import KbError
+from kb.tables.layout import Row, is_empty, names_in, usual_width
+from kb.tables.numbers import is_number
+from kb.tables.options import ReadOptions
+
+MAX_ROW_BYTES = 1 << 22
+_DELIMITERS = "\t;|,"
+_HEAD_LINES = 200
+_HEAD_CHARACTERS = 1 << 18
+_FEWEST_HEAD_LINES = 12
+_SEP_LINE = re.compile(r'"?sep=(.)"?[,;\t]*\s*', re.IGNORECASE)
+
+
+def read_lines(label: str, path: Path) -> Iterator[str]:
+    with path.open(encoding="utf-8-sig", errors="replace", newline="") as file:
+        for number, line in enumerate(iter(lambda: file.readline(MAX_ROW_BYTES), ""), 1):
+            if len(line) == MAX_ROW_BYTES:
+                raise KbError(f"{label}, line {number} is longer than the limit of {MAX_ROW_BYTES >> 20} MB")
+            yield line
+
+
+def read_rows(
+    label: str, lines: Iterable[str], delimiter: str, skip: int, strict: bool = False
+) -> Iterator[Row]:
+    """The rows that are not empty, after `skip` lines."""
+    csv.field_size_limit(max(csv.field_size_limit(), MAX_ROW_BYTES))
+    reader = csv.reader(islice(lines, skip, None), delimiter=delimiter, skipinitialspace=True, strict=strict)
+    line = skip + 1
+    try:
+        for cells in reader:
+            if not is_empty(cells):
+                yield Row(line, skip + reader.line_num, cells)
+            line = skip + reader.line_num + 1
+    except csv.Error:
+        raise quote_error(label, line) from None
+
+
+def quote_error(label: str, line: int) -> KbError:
+    return KbError(
+        f'{label}, line {line}: a quote (") opens a cell and is not closed at its end. '
+        'Close it; a quote inside a quoted cell is written twice ("")'
+    )
+
+
+def read_head(label: str, path: Path) -> list[str]:
+    lines, size = [], 0
+    for line in read_lines(label, path):
+        lines.append(line)
+        size += len(line)
+        if len(lines) >= (_FEWEST_HEAD_LINES if size > _HEAD_CHARACTERS else _HEAD_LINES) and line.strip(
+            ",;\t\r\n"
+        ):
+            break
+    return lines
+
+
+def find_dialect(
+    label: str, head: Sequence[str], expected: Sequence[str], options: ReadOptions
+) -> tuple[str, int]:
+    """The delimiter, and how many lines to pass over."""
+    skip = options.skip_lines or 0
+    stated = _SEP_LINE.fullmatch(head[0]) if head else None
+    if stated:
+        skip = max(skip, 1)
+    delimiter = options.delimiter or (stated[1] if stated else _likeliest(label, head[skip:], expected))
+    if len(delimiter) != 1 or not delimiter.isascii() or delimiter in '"\r\n':
+        raise KbError(f"--delimiter takes one character, such as `;`, not `{delimiter}`")
+    return delimiter, skip
+
+
+def _likeliest(label: str, head: Sequence[str], expected: Sequence[str]) -> str:
+    """The one that splits most rows evenly. Commas lose a tie, since they also stand in numbers and text."""
+    text = "".join(head)
+    splits = {mark: list(read_rows(label, head, mark, 0)) for mark in _DELIMITERS if mark in text}
+    scores = {mark: _evenness(rows, expected) for mark, rows in splits.items() if rows}
+    best = max(scores, key=scores.__getitem__, default=None)
+    lone_column = (
+        len(expected) == 1 and bool(head) and names_in(Row(1, 1, [head[0].strip('"\r\n')]), expected)
+    )
+    if best is not None and scores[best][1] and (scores[best][0] or not lone_column):
+        return best
+    if not lone_column and _is_spaced(head):
+        return " "
+    return next((mark for mark in ",\t;|" if mark not in text), ",")
+
+
+def _evenness(rows: Sequence[Row], expected: Sequence[str]) -> tuple[bool, int]:
+    split = [row for row in rows if len(row.cells) > 1]
+    if not split:
+        return False, 0
+    is_named = any(names_in(row, expected) for row in split[:_FEWEST_HEAD_LINES])
+    return is_named, usual_width(split)[1] if is_named or len(split) > len(rows) / 4 else 0
+
+
+def _is_spaced(head: Sequence[str]) -> bool:
+    rows = [line.split() for line in head if line.strip()]
+    return len({len(row) for row in rows}) == 1 and len(rows[0]) > 1 and any(map(is_number, rows[-1]))

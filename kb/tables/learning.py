@@ -1,0 +1,183 @@
+"""Reads a table to learn from: types come from the cells, unless they are declared."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from kb.engine.table import MISSING, Array, Column, Examples, Table
+from kb.grammar.errors import KbError
+from kb.grammar.model import Attribute, RuleSet, Target
+from kb.tables import screening
+from kb.tables.cells import Cells, Coded
+from kb.tables.columns import FEW_VALUES, declared_column, measure_or_code
+from kb.tables.fingerprint import fingerprint
+from kb.tables.opening import open_source
+from kb.tables.options import DEFAULTS, Data, ReadOptions
+from kb.tables.source import Source
+from kb.tables.spelling import group_by
+from kb.tables.targets import read_target
+from kb.tables.wording import listed, shown
+from kb.wording import counted
+
+_NOTHING_GIVEN = RuleSet()
+
+
+@dataclass(frozen=True)
+class Training:
+    """`left_out` gives the reason for each column that kb itself set aside; `notes` tell of them too.
+
+    `rows` are the examples' places in the table, from 0, which skip the rows without a target.
+    """
+
+    examples: Examples
+    notes: tuple[str, ...]
+    left_out: dict[str, str]
+    fingerprint: str
+    rows: Array
+
+
+def read_examples(
+    data: Data,
+    target: str | None = None,
+    ignore: Sequence[str] = (),
+    given: RuleSet = _NOTHING_GIVEN,
+    bins: int | None = None,
+    options: ReadOptions = DEFAULTS,
+    every_column: bool = False,
+) -> Training:
+    """The target is `target`, else the one `given`, else the last column that is not ignored.
+
+    Columns that look like identifiers or are constant stay in if they are declared, or with `every_column`.
+    """
+    target = str(target) if target is not None else given.target.name if given.target else None
+    with open_source(data, options, [target] if target else []) as source:
+        ignored = set(
+            source.find_all([ignore] if isinstance(ignore, str) else list(map(str, ignore)), "to ignore")
+        )
+        target_name = _find_target(source, target, ignored)
+        block = source.whole(source.names)
+        if not block.row_count:
+            raise KbError(f"{source.label} has no rows")
+        mark = fingerprint(source, block)
+        declared = _declarations(source, given, options)
+        columns, left_out = [], {}
+        for name in source.names:
+            if name != target_name and name not in ignored:
+                column = _read_column(
+                    source, name, block.cells.pop(name), declared.get(name), options, every_column
+                )
+                if isinstance(column, str):
+                    left_out[name] = column
+                else:
+                    columns.append(column)
+        _refuse_totals(source, columns)
+        classes, labels = read_target(
+            source,
+            target_name,
+            block.cells[target_name],
+            _declared_target(source, given, target_name),
+            bins,
+            options,
+        )
+        table, rows = Table(tuple(columns), block.row_count), np.flatnonzero(labels != MISSING)
+        if not every_column:
+            table = _screen(source, table, rows, {each.name for each in declared.values()}, left_out)
+        examples = Examples(table, classes, labels)
+        if len(rows) < block.row_count:
+            examples = examples.take(rows)
+            source.notes.append(f"Left out {counted(block.row_count - len(rows), 'row')} without a target.")
+        _report(source, examples, left_out)
+        return Training(examples, tuple(source.notes), left_out, mark, rows)
+
+
+def _find_target(source: Source, target: str | None, ignored: set[str]) -> str:
+    candidates = [name for name in source.names if name not in ignored]
+    if len(source.names) == 1:
+        raise KbError(
+            f"{source.label} has only one column, {shown(source.names[0])}, and learning needs a target and "
+            "another. If its cells should be split, name the character with --delimiter"
+        )
+    if not candidates:
+        raise KbError(f"{source.label} has no column left to learn from")
+    name = (
+        candidates[-1] if target is None else source.find_all([target], "to take as the target (--target)")[0]
+    )
+    if name in ignored:
+        raise KbError(f"{shown(name)} is the target, so --ignore cannot leave it out")
+    return name
+
+
+def _declared_target(source: Source, given: RuleSet, name: str) -> Target | None:
+    return given.target if given.target and source.lookup.find(given.target.name) == name else None
+
+
+def _declarations(source: Source, given: RuleSet, options: ReadOptions) -> dict[str, Attribute]:
+    """By the table's own names."""
+    declared = {own: each for each in given.attributes if (own := source.lookup.find(each.name)) is not None}
+    declared |= {each.name: each for each in given.attributes if each.name in source.lookup.known}
+    for name in source.find_all(options.as_category, "for --as-category"):
+        if name not in declared or declared[name].kind != "category":
+            declared[name] = Attribute(name, "category")
+    return declared
+
+
+def _read_column(
+    source: Source, name: str, cells: Cells, declared: Attribute | None, options: ReadOptions, keep: bool
+) -> Column | str:
+    """The column, or why it is left out."""
+    if declared:
+        return declared_column(source, name, cells, declared, options)
+    typed = measure_or_code(source, name, cells, options)
+    if not isinstance(typed, Coded):
+        return typed
+    reason = None if keep else screening.unusable_text(typed)
+    return reason or declared_column(source, name, typed, Attribute(name, "category"), options)
+
+
+def _refuse_totals(source: Source, columns: Sequence[Column]) -> None:
+    """Finds a totals row that has no label, by its sums."""
+    measured = [each for each in columns if each.attribute.kind == "number" and len(each.values) > FEW_VALUES]
+    with np.errstate(all="ignore"):
+        sums = [
+            each
+            for each in measured
+            if abs(each.values[-1] - np.nansum(each.values[:-1])) < 1e-6 * each.values[-1]
+            and np.count_nonzero(each.values > 0) > FEW_VALUES
+            and np.nanmin(each.values) >= 0
+        ]
+    if sums:
+        last = len(sums[0].values) - 1
+        why = "is the sum of the cells above it, so this is a totals row. Delete the row"
+        raise source.cell_error(last, sums[0].name, f"{sums[0].values[last]:.15g}", why)
+
+
+def _screen(source: Source, table: Table, rows: Array, declared: set[str], left_out: dict[str, str]) -> Table:
+    free = [column for column in table.columns if column.name not in declared]
+    for column in free:
+        labelled = column if len(rows) == table.row_count else replace(column, values=column.values[rows])
+        if reason := screening.unusable(labelled):
+            left_out[column.name] = reason
+    for column in free:
+        is_first = (
+            column.name == source.names[0] and sum(each.name not in left_out for each in table.columns) > 1
+        )
+        if column.name not in left_out and screening.numbers_the_rows(column, is_first):
+            left_out[column.name] = screening.IDENTIFIER
+    return table.select(column.name for column in table.columns if column.name not in left_out)
+
+
+def _report(source: Source, examples: Examples, left_out: dict[str, str]) -> None:
+    for reason, names in group_by(left_out, left_out.__getitem__).items():
+        way_back = " (declare it in a --from file to keep it)" if reason == screening.IDENTIFIER else ""
+        source.notes.append(f"Left out {listed(names, 10)}: {reason}{way_back}.")
+    leaks = [
+        column.name for column in examples.table.columns if screening.gives_away(column, examples.labels)
+    ]
+    if leaks:
+        source.notes.append(
+            f"{listed(leaks)} alone gives away {shown(examples.target.name)}, so it may be a leak. "
+            "If it is known only afterwards, leave it out with --ignore."
+        )

@@ -1,0 +1,172 @@
+"""Whole columns of numbers and dates, read a batch at a time."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from contextlib import suppress
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from kb.engine.table import Array, Floats
+from kb.tables import dates, numbers
+from kb.tables.cells import Cells, Coded, encode, is_text, text_array, text_bytes, to_numpy
+from kb.tables.numbers import Marks, Unreadable
+from kb.tables.options import ReadOptions
+from kb.tables.source import Source
+from kb.tables.spelling import missing_numbers, trim
+
+_TRIAL_ROWS = 64
+_EVIDENCE = 2000
+
+
+class MeasureReader:
+    """Arrow converts the usual spellings; any other is read in Python, once for each distinct cell."""
+
+    advice = "Correct it, or pass it to --missing"
+
+    def __init__(self, source: Source, name: str, options: ReadOptions) -> None:
+        self._source, self._name = source, name
+        self._missing = missing_numbers(options)
+
+    def read(self, cells: Cells, first_row: int = 0) -> Floats:
+        values = self.read_quickly(cells)
+        return self._read_distinct(encode(cells), first_row) if values is None else values
+
+    def read_quickly(self, cells: Cells) -> Floats | None:
+        if not is_text(cells):
+            return None if isinstance(cells, Coded) else self._from_typed(cells)
+        for tidy in (False, True):
+            # A cast that fails goes on to the last row, slowly, so a few rows try it first.
+            with suppress(pa.ArrowInvalid):
+                for part in (cells[:_TRIAL_ROWS], cells) if len(cells) > 8 * _TRIAL_ROWS else (cells,):
+                    values = self._from_text(self._without_missing(part) if tidy else part)
+                return values
+        return None
+
+    def _without_missing(self, text: pa.Array) -> pa.Array:
+        text = pc.ascii_trim_whitespace(text)
+        is_missing = pc.is_in(text, value_set=text_array(list(self._missing)).cast(text.type))
+        return pc.if_else(is_missing, pa.nulls(1, text.type)[0], text)
+
+    def _read_distinct(self, coded: Coded, first_row: int) -> Floats:
+        texts = [trim(text) for text in coded.texts]
+        present = [
+            code for code in np.flatnonzero(coded.counts()).tolist() if texts[code] not in self._missing
+        ]
+        self._learn_style([texts[code] for code in present])
+        values = np.full(len(texts), np.nan)
+        for code in present:
+            try:
+                values[code] = self._read_cell(texts[code])
+            except Unreadable as fault:
+                why = str(fault) if "--" in str(fault) else f"{fault}. {self.advice}"
+                row = first_row + coded.first_row(code)
+                raise self._source.cell_error(row, self._name, texts[code], why) from None
+        return coded.spread(values, np.nan, np.float64)
+
+    def _from_typed(self, cells: Array | pa.Array) -> Floats | None:
+        raise NotImplementedError
+
+    def _from_text(self, text: pa.Array) -> Floats:
+        raise NotImplementedError
+
+    def _learn_style(self, texts: Sequence[str]) -> None:
+        raise NotImplementedError
+
+    def _read_cell(self, text: str) -> float:
+        raise NotImplementedError
+
+
+class NumberReader(MeasureReader):
+    def __init__(self, source: Source, name: str, options: ReadOptions) -> None:
+        super().__init__(source, name, options)
+        self._is_told = options.decimal is not None
+        self._marks: Marks = numbers.BY_DECIMAL[options.decimal] if options.decimal else source.marks
+        given = filter(numbers.is_number, map(trim, options.missing or ()))
+        self._missing_values = [numbers.read_number(text, numbers.POINT) for text in given]
+
+    def read(self, cells: Cells, first_row: int = 0) -> Floats:
+        return self.without_missing_values(super().read(cells, first_row))
+
+    def without_missing_values(self, values: Floats) -> Floats:
+        return (
+            np.where(np.isin(values, self._missing_values), np.nan, values)
+            if self._missing_values
+            else values
+        )
+
+    def _from_typed(self, cells: Array | pa.Array) -> Floats | None:
+        if isinstance(cells, np.ndarray):
+            return _widen(cells)
+        if pa.types.is_floating(cells.type):
+            return _widen(to_numpy(cells, np.nan, np.float32 if cells.type == pa.float32() else np.float64))
+        if pa.types.is_integer(cells.type):
+            return to_numpy(cells, np.nan, np.float64)
+        if pa.types.is_boolean(cells.type):
+            return to_numpy(cells.cast(pa.int8()), np.nan, np.float64)
+        if pa.types.is_decimal(cells.type):
+            # Arrow's own cast from decimals can be off in the last place.
+            return to_numpy(cells.cast(pa.string()).cast(pa.float64()), np.nan, np.float64)
+        if pa.types.is_duration(cells.type):
+            per_second = np.timedelta64(1, "s") / np.timedelta64(1, cells.type.unit)
+            return np.divide(to_numpy(cells.view(pa.int64()), np.nan, np.float64), per_second)
+        return None
+
+    def _from_text(self, text: pa.Array) -> Floats:
+        if not self._marks.point and b"." in text_bytes(text):
+            raise pa.ArrowInvalid("a point may mark thousands")
+        if self._marks.comma:
+            text = pc.replace_substring(text, ",", ".")
+        return to_numpy(text.cast(pa.float64()), np.nan, np.float64)
+
+    def _learn_style(self, texts: Sequence[str]) -> None:
+        if not self._is_told:
+            sample = texts[:: 1 + len(texts) // _EVIDENCE]
+            self._marks = numbers.marks_shown(sample) or self._marks
+            if self._marks.comma is None:
+                self._marks = numbers.marks_of_whole_numbers(sample) or self._marks
+
+    def _read_cell(self, text: str) -> float:
+        return numbers.read_number(text, self._marks)
+
+
+class DateReader(MeasureReader):
+    def __init__(self, source: Source, name: str, options: ReadOptions) -> None:
+        super().__init__(source, name, options)
+        self._day_first = options.day_first
+
+    def _from_typed(self, cells: Array | pa.Array) -> Floats | None:
+        if not is_dated(cells):
+            return None
+        return to_numpy(pc.cast(cells, pa.date32(), safe=False).view(pa.int32()), np.nan, np.float64)
+
+    def _from_text(self, text: pa.Array) -> Floats:
+        days = text.cast(pa.timestamp("us")).cast(pa.date32())
+        return to_numpy(days.view(pa.int32()), np.nan, np.float64)
+
+    def _learn_style(self, texts: Sequence[str]) -> None:
+        if self._day_first is None:
+            self._day_first = dates.order_shown(texts)
+
+    def _read_cell(self, text: str) -> float:
+        return dates.read_date(text, self._day_first)
+
+
+READERS: dict[str, type[MeasureReader]] = {"number": NumberReader, "date": DateReader}
+
+
+def is_dated(cells: Cells) -> bool:
+    return isinstance(cells, pa.Array) and (pa.types.is_date(cells.type) or pa.types.is_timestamp(cells.type))
+
+
+def _widen(values: Array) -> Floats:
+    """As doubles. A float32 that stands for a short decimal becomes that decimal: 0.1, not 0.100000001."""
+    wide = values.astype(np.float64, copy=False)
+    if values.dtype != np.float32:
+        return wide
+    with np.errstate(all="ignore"):
+        scale = 10.0 ** np.clip(6 - np.floor(np.log10(np.abs(wide))), 0, 22)
+        short = np.rint(wide * scale) / scale
+    return np.where(short.astype(np.float32) == values, short, wide)

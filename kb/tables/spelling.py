@@ -1,0 +1,156 @@
+"""When two spellings are the same name or value, and which words mean that a cell is missing."""
+
+from __future__ import annotations
+
+import math
+import re
+import unicodedata
+from collections.abc import Callable, Hashable, Iterable, Sequence
+from datetime import datetime, time
+from decimal import Decimal
+from functools import cached_property
+
+from kb.tables.options import ReadOptions
+
+ALWAYS_MISSING = frozenset({"", "?"})
+MISSING_WORDS = ALWAYS_MISSING | {
+    "NA",
+    "N/A",
+    "n/a",
+    "#N/A",
+    "<NA>",
+    "null",
+    "NULL",
+    "Null",
+    "NaN",
+    "nan",
+    "\\N",
+}
+MISSING_NUMBERS = MISSING_WORDS | {"None", "none", "NONE", "na", "n.a.", "NaT", "-", "--", "–", "—", "."}
+
+TRUTH_WORDS = {"true": True, "yes": True, "false": False, "no": False}
+TRUTHS = TRUTH_WORDS | {"t": True, "y": True, "1": True, "f": False, "n": False, "0": False}
+
+_INVISIBLE = "\u200b\ufeff"
+_DECIMAL = re.compile(r"[-+]?[0-9]+(?:[.,][0-9]+)?")
+_WHOLE = re.compile(r"(-?[0-9]+)[.,]0{1,2}|(-?[0-9]+)\.0+")
+_EXACT_INTEGERS = 2**53
+
+
+def missing_categories(options: ReadOptions) -> frozenset[str]:
+    return MISSING_WORDS if options.missing is None else frozenset({"", *map(trim, options.missing)})
+
+
+def missing_numbers(options: ReadOptions) -> frozenset[str]:
+    return MISSING_NUMBERS | missing_categories(options)
+
+
+def trim(text: str) -> str:
+    return text.strip().strip(_INVISIBLE).strip()
+
+
+def squeeze(text: str) -> str:
+    return "".join(unicodedata.normalize("NFC", trim(text)).split())
+
+
+def fold(text: str) -> str:
+    """The same for texts that differ only in case or spaces."""
+    return squeeze(text).casefold()
+
+
+def drop_zero_decimals(text: str) -> str:
+    whole = _WHOLE.fullmatch(text)
+    return whole[1] or whole[2] if whole else text
+
+
+def cell_text(value: object) -> str:
+    """A Python value as a file would spell it, which is empty if it is missing."""
+    if isinstance(value, str):
+        return value
+    if isinstance(value, bool):
+        return "true" if value else "false"
+    if isinstance(value, float):
+        if math.isnan(value):
+            return ""
+        return str(int(value)) if value.is_integer() and abs(value) <= _EXACT_INTEGERS else repr(float(value))
+    if isinstance(value, bytes):
+        return value.decode(errors="backslashreplace")
+    text = str(value)
+    if value is None or text in ("<NA>", "NaT"):
+        return ""
+    if isinstance(value, datetime) and value.time() == time():
+        return value.date().isoformat()
+    return text.lower() if text in ("True", "False") else text
+
+
+class Names:
+    """Finds a text among known ones: exactly, else ignoring case and spaces if that is unique."""
+
+    def __init__(self, known: Iterable[str]) -> None:
+        self.known = dict.fromkeys(known)
+
+    def find(self, text: str) -> str | None:
+        if text in self.known:
+            return text
+        alike = self.alike(text)
+        if len(alike) > 1:
+            alike = [each for each in alike if squeeze(each) == squeeze(text)]
+        return alike[0] if len(alike) == 1 else None
+
+    def alike(self, text: str) -> Sequence[str]:
+        return self._by_fold.get(fold(text), ())
+
+    @cached_property
+    def _by_fold(self) -> dict[Hashable, list[str]]:
+        return group_by(self.known, fold)
+
+
+class Categories(Names):
+    """Also finds `1` from `1.0`, `02134` from `2134`, and `yes` from `TRUE`."""
+
+    def __init__(self, known: Iterable[str], options: ReadOptions) -> None:
+        super().__init__(known)
+        self._missing = missing_categories(options)
+
+    def read(self, text: str) -> str | None:
+        """The known category, else None if the cell is missing, else the cell itself."""
+        if text in self.known:
+            return text
+        cell = trim(text)
+        if cell in self.known:
+            return cell
+        if cell in self._missing:
+            return None
+        return self.find(cell) or self._same_number(cell) or self._same_truth(cell) or cell
+
+    def _same_number(self, cell: str) -> str | None:
+        number = _exact_number(cell)
+        # Other programs drop leading zeros, but none adds them.
+        if number is None or re.match(r"0[0-9]", cell):
+            return None
+        same = self._by_number.get(number, ())
+        return same[0] if len(same) == 1 else None
+
+    def _same_truth(self, cell: str) -> str | None:
+        same = self._by_truth.get(TRUTHS.get(drop_zero_decimals(cell).lower()), ())
+        return same[0] if len(same) == 1 else None
+
+    @cached_property
+    def _by_number(self) -> dict[Hashable, list[str]]:
+        return group_by(self.known, _exact_number)
+
+    @cached_property
+    def _by_truth(self) -> dict[Hashable, list[str]]:
+        groups = group_by(self.known, lambda text: TRUTHS.get(text.lower()))
+        return {} if None in groups else groups
+
+
+def group_by(texts: Iterable[str], key: Callable[[str], Hashable]) -> dict[Hashable, list[str]]:
+    groups: dict[Hashable, list[str]] = {}
+    for text in texts:
+        groups.setdefault(key(text), []).append(text)
+    return groups
+
+
+def _exact_number(text: str) -> Decimal | None:
+    return Decimal(text.replace(",", ".")) if _DECIMAL.fullmatch(text) else None
