@@ -2,8 +2,9 @@
 
 from __future__ import annotations
 
-from collections import Counter
-from collections.abc import Mapping
+from collections import Counter, defaultdict
+from collections.abc import Iterator, Mapping
+from itertools import count
 from typing import TYPE_CHECKING, Any
 
 from kb.grammar.model import Attribute, Otherwise, OtherwiseNearest, RuleSet
@@ -61,13 +62,15 @@ def rule_notes(rules: RuleSet, statistics: Statistics) -> dict[str, str]:
 
 
 def busiest_labels(rules: RuleSet, statistics: Statistics, limit: int) -> set[str]:
-    """The rules that decide most rows, after any that are pinned. Without statistics, the first."""
+    """Pinned rules, then those that decide most rows, with the classes taking turns."""
 
     def weight(label: str) -> int:
         known = statistics.get(label)
         return 0 if known is None else known.rows if known.decided is None else known.decided
 
-    ranked = sorted(rules.rules, key=lambda rule: (not rule.keep, -weight(rule.label)))
+    turns: defaultdict[str, Iterator[int]] = defaultdict(count)
+    by_weight = sorted(rules.rules, key=lambda rule: -weight(rule.label))
+    ranked = sorted(by_weight, key=lambda rule: (not rule.keep, next(turns[rule.conclusion])))
     return {rule.label for rule in ranked[:limit]} | {OTHERWISE_LABEL}
 
 

@@ -20,6 +20,7 @@ from kb.learners.method import Monitor
 FOLDS = 5
 HOLDOUT_FROM_ROWS = 10_000
 """From here one fold holds enough rows to measure accuracy to about a point, at a fifth of the work."""
+HOLDOUT_FROM_MINORITY_ROWS = 500
 
 Rows = NDArray[np.intp]
 Learner = Callable[[Examples], RuleSet]
@@ -57,9 +58,14 @@ def stratified_splits(labels: Codes, folds: int = FOLDS, seed: int = 0) -> list[
 
 
 def affordable_splits(labels: Codes, folds: int = FOLDS, seed: int = 0) -> list[Split]:
-    """Every fold of a small table; of a large one, only the first, as a holdout."""
+    """Only the first fold of a large table, as a holdout, unless that would hold few rows of the minority."""
     splits = stratified_splits(labels, folds, seed)
-    return splits[:1] if len(labels) >= HOLDOUT_FROM_ROWS else splits
+    if (
+        len(labels) < HOLDOUT_FROM_ROWS
+        or len(labels) - np.bincount(labels).max() < HOLDOUT_FROM_MINORITY_ROWS
+    ):
+        return splits
+    return splits[:1]
 
 
 def run_trial(examples: Examples, learn: Learner, split: Split) -> Trial:

@@ -1,6 +1,8 @@
 """Prints how good decisions were, for `learn`, `show` and `eval`."""
 
-from collections.abc import Mapping
+import math
+import shlex
+from collections.abc import Iterator, Mapping
 
 from kb.cli.output import print_table, say
 from kb.engine.metrics import Confusion
@@ -8,6 +10,7 @@ from kb.wording import counted, percent
 
 SHOWN_CLASSES = 30
 RARELY_FOUND = 0.6
+FEWEST_ROWS = 10
 
 
 def print_accuracy(confusion: Confusion, costs: Mapping[str, float], where: str) -> None:
@@ -45,9 +48,13 @@ def print_classes(confusion: Confusion, limit: int | None = None) -> None:
         say(f"These are the {len(worst)} of {len(results):,} classes with most rows missed.")
 
 
-def neglected_class(confusion: Confusion) -> str | None:
-    """A class much rarer than the commonest, which the rules often miss."""
-    results = confusion.by_class()
-    rare = [each for each in results if 10 <= each.rows <= max(other.rows for other in results) / 2]
-    missed = [each for each in rare if each.found < RARELY_FOUND * each.rows]
-    return min(missed, key=lambda each: each.found / each.rows).name if missed else None
+def advice(confusion: Confusion) -> Iterator[str]:
+    """What accuracy alone hides, where every mistake was taken to cost the same."""
+    baseline, results = confusion.baseline, confusion.by_class()
+    if confusion.accuracy <= baseline + math.sqrt(baseline * (1 - baseline) / confusion.row_count):
+        yield "these rules are not clearly more accurate than the baseline"
+    rare = [each for each in results if FEWEST_ROWS <= each.rows <= baseline * confusion.row_count / 2]
+    if missed := [each for each in rare if each.found < RARELY_FOUND * each.rows]:
+        name = min(missed, key=lambda each: each.found / each.rows).name
+        option = f"--cost {shlex.quote(f'{name}=5')}"
+        yield f"the rules often miss the rarer class {name}. If that costs more, say how much, as in {option}"

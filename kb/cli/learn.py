@@ -8,7 +8,7 @@ import click
 import kb
 from kb.base import KnowledgeBase
 from kb.cli import options as shared
-from kb.cli.figures import SHOWN_CLASSES, neglected_class, print_accuracy, print_classes
+from kb.cli.figures import SHOWN_CLASSES, advice, print_accuracy, print_classes
 from kb.cli.output import note, print_json, say
 from kb.cli.progress import watching
 from kb.cli.reading import read_options
@@ -76,8 +76,10 @@ def command(
             _print_result(saved, guessed_target=not (choices["target"] or given and given.rules.target))
     finally:
         announce(saved)
-    if saved.rule_count:
-        suggest(db, "infer", data, "--kb", name, "--explain")
+    if Path(data).is_file() and reading == ReadOptions():
+        suggest(db, "infer", data, "--kb", name)
+    else:
+        suggest(db, "edit", name)
 
 
 def _print_result(base: KnowledgeBase, guessed_target: bool) -> None:
@@ -99,10 +101,8 @@ def _print_result(base: KnowledgeBase, guessed_target: bool) -> None:
     say()
     print_classes(confusion, SHOWN_CLASSES)
     say()
-    if not (costs or record.settings.get("balanced")) and (rare := neglected_class(confusion)):
-        note(
-            f"the rules often miss the rarer class {rare}. If that costs more, say how much: --cost {rare}=5"
-        )
+    if not (costs or record.settings.get("balanced")):
+        note(*advice(confusion))
 
 
 def _summary(base: KnowledgeBase) -> dict[str, Any]:

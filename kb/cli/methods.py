@@ -5,6 +5,7 @@ from kb.cli.output import print_rows, print_table, say
 from kb.learners.method import Method, Setting
 from kb.learners.registry import DEFAULT_METHOD, METHODS, find_method
 
+FLAGS = {name: f"--{name.replace('_', '-')}" for name in ("max_rules", "max_conditions", "crisp", "balanced")}
 COLUMNS = ["method", "summary", "options", "setting", "default", "accepts", "help"]
 
 
@@ -23,7 +24,7 @@ def command(name: str | None, output_format: str) -> None:
     for method in methods:
         say(method.name + " (the default)" * (method.name == DEFAULT_METHOD), bold=True)
         say(method.summary)
-        if method.obeys:
+        if _flags(method):
             say(f"Obeys {_flags(method)}")
         if method.settings:
             print_table(
@@ -41,7 +42,7 @@ def _starting(start: str) -> list[str]:
 
 
 def _flags(method: Method) -> str:
-    return " ".join(sorted(f"--{option.replace('_', '-')}" for option in method.obeys))
+    return " ".join(flag for option, flag in FLAGS.items() if option in method.obeys)
 
 
 def _default(setting: Setting) -> str:

@@ -94,7 +94,7 @@ from_option = click.option(
     help="Carry over this KB's declarations, definitions, thresholds and `keep` rules.",
 )
 seed_option = click.option(
-    "--seed", type=click.IntRange(0, 2**32 - 1), default=0, metavar="N", help="Seeds all chance. [default: 0]"
+    "--seed", type=click.IntRange(0), default=0, metavar="N", help="Seeds all chance. [default: 0]"
 )
 
 # settings: dict[str, str] and costs: dict[str, float].

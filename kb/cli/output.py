@@ -122,7 +122,7 @@ def print_table(headings: Sequence[str], rows: Iterable[Sequence[object]]) -> No
     cells = [[_cell_text(cell) for cell in row] for row in rows]
     table = Table(box=None, pad_edge=False, header_style="bold")
     for index, heading in enumerate(headings):
-        figures = all(_FIGURE.fullmatch(row[index]) for row in cells)
+        figures = index > 0 and all(_FIGURE.fullmatch(row[index]) for row in cells)
         table.add_column(
             safe(heading), justify="right" if figures else "left", no_wrap=figures, overflow="fold"
         )

@@ -105,8 +105,12 @@ def _figures(statistics: RuleStatistics | None) -> tuple[str, str]:
 
 def _wrap(text: str, width: int) -> list[str]:
     hang = text[: text.index("#") + 1] + " " if text.lstrip().startswith("#") else _HANG
-    first, *rest = _fill(text, width - len(hang), len(hang), _BREAKS)
-    return [first, *(hang + line.lstrip() for line in rest)]
+    first, *rest = _fill(text, width - len(hang) - 2, len(hang) + 2, _BREAKS)
+    inside_clause = [hang == _HANG and not _BREAKS[0].match(f" {line}") for line in rest]
+    return [
+        first,
+        *(hang + "  " * deep + line.lstrip() for line, deep in zip(rest, inside_clause, strict=True)),
+    ]
 
 
 def _fill(text: str, width: int, head_start: int, breaks: Sequence[re.Pattern[str]]) -> list[str]:
@@ -135,5 +139,5 @@ def _print_summary(base: KnowledgeBase, statistics: Statistics, shown: set[str])
     decided = {label: each.decided for label, each in statistics.items() if each.decided}
     if decided:
         share = sum(count for label, count in decided.items() if label in shown) / sum(decided.values())
-        say(f"Those shown decide most rows: {percent(share, 0)} between them.")
+        say(f"Shown are each class's busiest, which decide {percent(share, 0)} of the rows.")
     say(f"To see every rule in full: kb show rules {base.reference} --all")

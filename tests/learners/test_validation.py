@@ -25,6 +25,7 @@ def test_the_seed_settles_the_folds():
 def test_a_large_table_gets_one_holdout_and_a_tiny_one_no_empty_fold():
     (holdout,) = validation.affordable_splits(np.arange(validation.HOLDOUT_FROM_ROWS) % 2)
     assert len(holdout.test) == validation.HOLDOUT_FROM_ROWS / 5
+    assert len(validation.affordable_splits(np.repeat([0, 1], [validation.HOLDOUT_FROM_ROWS, 200]))) == 5
     assert [len(split.test) for split in validation.affordable_splits(np.array([0, 1, 1]))] == [1, 1, 1]
 
 
