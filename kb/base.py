@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Any
 
 from kb.editing import record_after_edit
 from kb.grammar.errors import KbError
-from kb.grammar.model import RuleSet
+from kb.grammar.model import RuleSet, Target
 from kb.grammar.parser import parse_rules
 from kb.grammar.printer import print_rules
 from kb.listing import RULE_COLUMNS, rule_notes, rule_rows
@@ -50,9 +50,14 @@ class KnowledgeBase:
     def engine(self) -> Engine:
         from kb.engine.engine import Engine
 
+        _ = self.target  # Refuses a file of declarations alone.
+        return Engine(self.rules)
+
+    @property
+    def target(self) -> Target:
         if self.rules.target is None:
             raise KbError(f"{self.reference} has no `target` line, so it cannot decide anything")
-        return Engine(self.rules)
+        return self.rules.target
 
     @property
     def reference(self) -> str:

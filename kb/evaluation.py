@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import math
 from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any
@@ -13,6 +12,7 @@ from kb.base import KnowledgeBase
 from kb.engine.metrics import Confusion, auc
 from kb.engine.table import Codes, Table
 from kb.grammar.errors import KbError
+from kb.learners.costs import check_costs
 from kb.record import RuleStatistics
 from kb.statistics import rule_statistics
 from kb.tables.binding import NO_TARGET, UNKNOWN_CLASS, read_table
@@ -68,9 +68,14 @@ def evaluate(
     base: KnowledgeBase, data: Data, costs: Mapping[str, float] | None, options: ReadOptions
 ) -> Evaluation:
     """With no `costs`, those that the rules were learned with apply."""
+    check_costs(costs or {}, base.target)
+    return evaluate_rows(base, read_labelled(base, data, options), costs)
+
+
+def evaluate_rows(
+    base: KnowledgeBase, reading: Labelled, costs: Mapping[str, float] | None = None
+) -> Evaluation:
     engine = base.engine
-    _check_costs(costs or {}, base.classes)
-    reading = read_labelled(base, data, options)
     table, labels, classes = reading.table, reading.labels, base.classes
     if (labels == UNKNOWN_CLASS).any():
         labels, classes = np.where(labels == UNKNOWN_CLASS, len(classes), labels), (*classes, OTHER_CLASS)
@@ -88,7 +93,7 @@ def evaluate(
 
 
 def read_labelled(base: KnowledgeBase, data: Data, options: ReadOptions) -> Labelled:
-    reading = read_table(data, base.rules.used_attributes, target=base.rules.target, options=options)
+    reading = read_table(data, base.rules.used_attributes, target=base.target, options=options)
     table, labels = reading.table, reading.labels
     assert labels is not None and reading.fingerprint is not None
     if not (labels >= 0).any():
@@ -100,14 +105,6 @@ def read_labelled(base: KnowledgeBase, data: Data, options: ReadOptions) -> Labe
         rows = np.flatnonzero(labels != NO_TARGET)
         table, labels = table.take(rows), labels[rows]
     return Labelled(table, labels, reading.fingerprint, reading.notes)
-
-
-def _check_costs(costs: Mapping[str, float], classes: tuple[str, ...]) -> None:
-    for name, cost in costs.items():
-        if name not in classes:
-            raise KbError(f"--cost names `{name}`, which is not a class. The classes: {', '.join(classes)}.")
-        if not 0 < cost < math.inf:
-            raise KbError(f"the --cost of `{name}` must be a number above 0, not {cost}")
 
 
 def _training_note(base: KnowledgeBase) -> str:

@@ -99,11 +99,11 @@ def learn(
         validation=_validate(examples, method, chosen, recorder) if validate else None,
         statistics=_measure(rules, examples),
     )
-    for text in _edits_left_behind(rules, previous, start):
-        recorder.note(text)
     if name is None and isinstance(data, str | os.PathLike):
         name = name_from_path(data)
-    return KnowledgeBase(rules, name, record=record, notes=tuple(recorder.notes))
+    return KnowledgeBase(
+        rules, name, record=record, notes=(*recorder.notes, *_edits_left_behind(rules, previous, start))
+    )
 
 
 def refit(
@@ -117,8 +117,7 @@ def refit(
 
     if balanced is None:
         balanced = bool(base.record.settings.get("balanced"))
-    engine, target = base.engine, base.rules.target
-    assert target is not None
+    engine, target = base.engine, base.target
     reading = read_labelled(base, data, options)
     examples = Examples(reading.table, target, reading.labels).take((reading.labels >= 0).nonzero()[0])
     rules = refit_rules(base.rules, examples, balanced)

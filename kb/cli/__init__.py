@@ -6,6 +6,7 @@ import gc
 import os
 import sys
 from importlib import import_module
+from importlib.machinery import ModuleSpec, PathFinder
 from keyword import iskeyword
 from typing import Any
 
@@ -89,9 +90,19 @@ def cli() -> None:
     """Learn rules from a table, edit them as text, and run them at compiled speed."""
 
 
+class _LeanFinder(PathFinder):
+    """Finds modules as if pandas and scipy were not installed.
+
+    No command uses them, but sqlite-utils, pyarrow and numba import them if they can, which is slow.
+    """
+
+    @classmethod
+    def find_spec(cls, fullname: str, path: Any = None, target: Any = None) -> ModuleSpec | None:
+        return None if fullname in ("pandas", "scipy") else super().find_spec(fullname, path, target)
+
+
 def main() -> None:
-    # No command uses these, but sqlite-utils, pyarrow and numba import them if they can, which is slow.
-    sys.modules.update(dict.fromkeys(["pandas", "scipy"], None))  # type: ignore[arg-type]
+    sys.meta_path[sys.meta_path.index(PathFinder)] = _LeanFinder
     # Imports make many objects that never die. Scanning them, on the way and at exit, is wasted time.
     gc.set_threshold(100_000)
     try:

@@ -75,6 +75,8 @@ def command(
         else:
             _print_result(saved, guessed_target=not (choices["target"] or given and given.rules.target))
     finally:
+        for text in saved.notes:
+            monitor.note(text)
         announce(saved)
     if Path(data).is_file() and reading == ReadOptions():
         suggest(db, "infer", data, "--kb", name)
@@ -83,8 +85,8 @@ def command(
 
 
 def _print_result(base: KnowledgeBase, guessed_target: bool) -> None:
-    record, target = base.record, base.rules.target
-    assert target is not None and record.training is not None
+    record, target = base.record, base.target
+    assert record.training is not None
     say(f"Target: {target.name}{' (the last column; --target picks another)' * guessed_target}", bold=True)
     say(f"Classes: {listed(target.classes)}")
     if left_out := [*record.training.left_out, *record.settings.get("ignore", [])]:
@@ -110,7 +112,7 @@ def _summary(base: KnowledgeBase) -> dict[str, Any]:
     return {
         "name": base.name,
         "version": base.version,
-        "target": base.rules.target and base.rules.target.name,
+        "target": base.target.name,
         "method": record.method,
         "left_out": record.training and record.training.left_out,
         "rule_count": base.rule_count,

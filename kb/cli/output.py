@@ -14,6 +14,7 @@ from typing import TYPE_CHECKING
 import click
 
 from kb.grammar.problems import RuleError
+from kb.tables.formulas import guard_formula
 
 if TYPE_CHECKING:
     from rich.console import Console
@@ -105,8 +106,6 @@ def print_rows(columns: Sequence[str], rows: Iterable[Mapping[str, object]], out
 
 
 def _print_csv(rows: Sequence[Sequence[object]]) -> None:
-    from kb.tables.formulas import guard_formula
-
     guarded = [[guard_formula(cell) if isinstance(cell, str) else cell for cell in row] for row in rows]
     if guarded != [list(row) for row in rows]:
         note("text that a spreadsheet would run as a formula got a leading apostrophe; JSON is unaltered")

@@ -20,7 +20,7 @@ from kb.record import OTHERWISE_LABEL, RuleStatistics
 from kb.wording import counted, listed, percent
 
 WHOLE_UP_TO_RULES = 60
-WHOLE_UP_TO_CONDITIONS = 300
+WHOLE_UP_TO_CONDITIONS = 200
 SUMMARY_RULES = 10
 SUMMARY_LINES_A_RULE = 4
 
@@ -127,7 +127,7 @@ def _fill(text: str, width: int, head_start: int, breaks: Sequence[re.Pattern[st
 
 
 def _clip(lines: list[str], most: int | None) -> list[str]:
-    return lines if most is None or len(lines) <= most else [*lines[: most - 2], f"{_HANG}...", lines[-1]]
+    return lines if most is None or len(lines) <= most else [*lines[: most - 2], f"{_HANG}  ...", lines[-1]]
 
 
 def _print_summary(base: KnowledgeBase, statistics: Statistics, shown: set[str]) -> None:
