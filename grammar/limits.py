@@ -1,6 +1,10 @@
 """The stated limits. Input past one of them is refused before any long work."""
 
 MAX_FILE_BYTES = 256 * 2**20
+MAX_LINES = 2_000_000
+MAX_STATEMENT_WORDS = 2_000_000
+"""Words and symbols in one statement."""
+
 MAX_RULES = 500_000
 MAX_ATTRIBUTES = 20_000
 MAX_CLASSES = 1_000
@@ -12,7 +16,7 @@ MAX_RULE_TESTS = 50_000
 """Tests that uses of definitions stand for, in one condition."""
 
 MAX_EXPANDED_TESTS = 1_000_000
-"""Tests that uses of definitions stand for, over all rules."""
+"""Tests that uses of definitions stand for, over the whole file."""
 
 MAX_ERRORS = 1_000
 """Reading stops after this many."""

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import re
 import unicodedata
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Literal
 
@@ -40,9 +40,10 @@ class RuleError(KbError):
         return RuleError, (self.problems, self.text, self.source)
 
 
-def format_problems(problems: Iterable[Problem], text: str, source: str) -> str:
+def format_problems(problems: Sequence[Problem], text: str, source: str) -> str:
     """Each problem with its line, a caret and its fix. The result is safe to write to a terminal."""
-    lines = LINE_BREAK.split(text.removeprefix("\ufeff"))
+    last = max((problem.line for problem in problems), default=0)
+    lines = LINE_BREAK.split(text.removeprefix("\ufeff"), maxsplit=last or 1)
     out = []
     for problem in problems:
         place = f"{source}:{problem.line}:{problem.column}" if problem.line else source

@@ -21,6 +21,9 @@ TYPE_NAMES = {
 }
 """What other languages call the types. As an attribute's only category, one must be quoted."""
 
+FIRST_DAY, LAST_DAY = -719_162, 2_932_896
+"""The years 1 to 9999."""
+
 _BARE_WORD = re.compile(BARE_WORD)
 _NUMBER = re.compile(r"[-+−]?(?:\d++\.?\d*+|\.\d++)(?:[eE][-+]?\d++)?")
 _DATE = re.compile(r"(\d{4}-\d\d-\d\d)(?:(\.\d+)|([T ]\d\d:\d\d(?::\d\d(?:\.\d+)?)?))?")
@@ -71,7 +74,8 @@ def read_date(text: str) -> float | None:
         days = (datetime.fromisoformat(day + time) - _EPOCH) / _DAY
     except ValueError:
         return None
-    return float(_EXACT.add(Decimal(days), Decimal(part))) if part else days
+    days = float(_EXACT.add(Decimal(days), Decimal(part))) if part else days
+    return days if days < LAST_DAY + 1 else None
 
 
 def print_date(days: float) -> str:

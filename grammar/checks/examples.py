@@ -19,9 +19,7 @@ from kb.grammar.conditions import Value
 from kb.grammar.lowering import Test
 from kb.grammar.model import Attribute, RuleSet
 from kb.grammar.phrases import print_value
-from kb.grammar.words import quote
-
-_DAYS_IN_CALENDAR = (-719_162, 2_932_896)
+from kb.grammar.words import FIRST_DAY, LAST_DAY, quote
 
 
 def undecided_example(rules: RuleSet, tests: Sequence[tuple[Test, bool]], search: Search) -> str | None:
@@ -64,7 +62,7 @@ def _pick(attribute: Attribute, domain: Domain) -> Value | None:
     if isinstance(domain, Among):
         choices = attribute.categories or sorted(domain.values)
         return next((each for each in choices if (each in domain.values) != domain.outside), None)
-    earliest, latest = _DAYS_IN_CALENDAR if attribute.kind == "date" else (-math.inf, math.inf)
+    earliest, latest = (FIRST_DAY, LAST_DAY) if attribute.kind == "date" else (-math.inf, math.inf)
     low, high = max(domain.low, earliest), min(domain.high, latest)
     edge = low if low > earliest else high if high < latest else 0.0
     return _round_number(low, high, edge) if low <= high and math.isfinite(edge) else None

@@ -7,6 +7,7 @@ from collections.abc import Hashable, Iterable
 from kb.grammar.checks.formulas import (
     FALSE,
     TRUE,
+    Among,
     Domain,
     Formula,
     Need,
@@ -14,6 +15,8 @@ from kb.grammar.checks.formulas import (
     narrowed,
     opposite,
 )
+
+_CATEGORIES_FOR_A_STEP = 32
 
 Case = dict[Hashable, Domain]
 """Any values from these domains will do, and any at all for other subjects."""
@@ -61,8 +64,7 @@ class Search:
                 self.spend(1)
                 formula = waiting.pop()
                 if not isinstance(formula, Need):
-                    known = case.get(formula.subject)
-                    domain = case[formula.subject] = narrowed(known, formula) if known else formula
+                    domain = case[formula.subject] = self._narrowed(case.get(formula.subject), formula)
                     if not domain.missing and not allows_value(domain):
                         return None
                 elif formula.needed == len(formula.parts):
@@ -82,10 +84,15 @@ class Search:
                 return left
             waiting += left
 
+    def _narrowed(self, known: Domain | None, domain: Domain) -> Domain:
+        if isinstance(known, Among) and isinstance(domain, Among):
+            self.spend((len(known.values) + len(domain.values)) // _CATEGORIES_FOR_A_STEP)
+        return narrowed(known, domain) if known else domain
+
     def _simplified(self, formula: Formula, case: Case) -> Formula:
         if not isinstance(formula, Need):
             known = case.get(formula.subject)
-            both = narrowed(known, formula) if known else formula
+            both = self._narrowed(known, formula)
             if not both.missing and not allows_value(both):
                 return FALSE
             return TRUE if both == known else formula

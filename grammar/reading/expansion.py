@@ -12,10 +12,13 @@ from kb.grammar.lowering import Lowering, split_gap
 from kb.grammar.model import Definition, OtherwiseNearest, Rule, RuleSet
 from kb.grammar.reading.mistakes import Errors, shown
 
+_MOST_CYCLES = 10
+_VALUES_FOR_A_TEST = 10
+
 
 @dataclass(frozen=True, slots=True)
 class _Extent:
-    """`borrowed` counts the parts that definitions stand for."""
+    """`borrowed` counts the tests that definitions stand for."""
 
     depth: int = 0
     tests: int = 0
@@ -26,16 +29,17 @@ class _Extent:
 
 def check_expansion(rules: RuleSet, errors: Errors) -> None:
     extents: dict[str, _Extent] = {}
-    for definition in _in_dependency_order(rules, errors):
-        extent = _measure(definition.condition, extents)
-        extents[definition.name] = extent if _is_sound(definition, extent, errors) else _Extent()
     borrowed = 0
-    for rule in rules.rules:
-        extent = _measure(rule.condition, extents) if rule.condition else _Extent()
-        borrowed += extent.borrowed if _is_sound(rule, extent, errors) else 0
+    statements: list[Definition | Rule] = [*_in_dependency_order(rules, errors), *rules.rules]
+    for statement in statements:
+        extent = _measure(statement.condition, extents) if statement.condition else _Extent()
+        if _is_sound(statement, extent, errors):
+            borrowed += extent.borrowed
+            if isinstance(statement, Definition):
+                extents[statement.name] = extent
         if borrowed > limits.MAX_EXPANDED_TESTS:
-            message = f"by this rule, definitions stand for more than {limits.MAX_EXPANDED_TESTS:,} tests"
-            errors.add("limit", rule.layout, message, "use large definitions in fewer rules")
+            message = f"by this line, definitions stand for more than {limits.MAX_EXPANDED_TESTS:,} tests"
+            errors.add("limit", statement.layout, message, "use large definitions fewer times")
             return
 
 
@@ -62,7 +66,7 @@ def _in_dependency_order(rules: RuleSet, errors: Errors) -> list[Definition]:
         name: [part.name for part in walk(definition.condition) if isinstance(part, written.Named)]
         for name, definition in by_name.items()
     }
-    while True:
+    for _ in range(_MOST_CYCLES):
         try:
             return [by_name[name] for name in TopologicalSorter(uses).static_order() if name in by_name]
         except CycleError as error:
@@ -71,6 +75,7 @@ def _in_dependency_order(rules: RuleSet, errors: Errors) -> list[Definition]:
             fix = "write one of these definitions without the others"
             errors.add("cycle", by_name[cycle[0]].layout, f"definitions go round in a cycle: {path}", fix)
             uses.update({name: [] for name in cycle})
+    return []
 
 
 def _measure(condition: Condition, extents: dict[str, _Extent]) -> _Extent:
@@ -79,12 +84,7 @@ def _measure(condition: Condition, extents: dict[str, _Extent]) -> _Extent:
         return _Extent(used.depth + 1, used.tests, used.tests, used.soft)
     parts = parts_of(condition)
     if not parts:
-        return _Extent(
-            0,
-            len(condition.centre) or 1 if isinstance(condition, written.Near) else 1,
-            0,
-            _is_soft(condition),
-        )
+        return _Extent(0, _size(condition), 0, _is_soft(condition))
     inner = [_measure(part, extents) for part in parts]
     is_rank = isinstance(condition, written.Rank)
     gates = (each for part, each in zip(parts, inner, strict=True) if not isinstance(part, written.IsWord))
@@ -95,6 +95,12 @@ def _measure(condition: Condition, extents: dict[str, _Extent]) -> _Extent:
         not isinstance(condition, written.AtLeast) and any(each.soft for each in inner),
         any(each.soft_gate for each in inner) or (is_rank and any(gate.soft for gate in gates)),
     )
+
+
+def _size(test: Condition) -> int:
+    if isinstance(test, written.In):
+        return 1 + len(test.values) // _VALUES_FOR_A_TEST
+    return max(1, len(test.centre)) if isinstance(test, written.Near) else 1
 
 
 def _is_soft(test: Condition) -> bool:

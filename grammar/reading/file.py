@@ -58,6 +58,10 @@ class FileReader:
         self._by_keyword: defaultdict[str, list[SourceStatement]] = defaultdict(list)
 
     def read(self, text: str) -> model.RuleSet:
+        if len(text) > limits.MAX_FILE_BYTES or max(map(text.count, "\r\n")) > limits.MAX_LINES:
+            size = f"{limits.MAX_LINES:,} lines and {limits.MAX_FILE_BYTES // 2**20} MB"
+            self._errors.add("limit", model.Layout(), f"a rule file is limited to {size}", "use fewer rules")
+            return model.RuleSet()
         file = split_statements(text)
         for statement in file.statements:
             keyword = "row" if statement.code.lstrip()[0] in "(（" else statement.keyword

@@ -5,6 +5,7 @@ from __future__ import annotations
 import re
 from collections.abc import Callable, Collection, Iterable, Sequence
 from dataclasses import dataclass, field
+from itertools import pairwise
 from typing import TypeVar
 
 from kb.grammar.conditions import Value
@@ -122,9 +123,11 @@ class Scope:
     def refuse_decimal_commas(self, numbers: Sequence[Token]) -> None:
         """`1,5, 2,5` spaces some commas and not others, so the others are likely decimal."""
         code = self.statement.code
-        tight = [mistake for token in numbers[:-1] if (mistake := comma_in_number(code, token.start))]
-        if 0 < len(tight) < len(numbers) - 1:
-            raise tight[0]
+        tight = [token for token, following in pairwise(numbers) if following.start == token.end + 1]
+        if len(tight) < len(numbers) - 1:
+            for token in tight:
+                if mistake := comma_in_number(code, token.start):
+                    raise mistake
 
 
 def number(token: Token, what: str) -> float:

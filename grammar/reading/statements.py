@@ -10,7 +10,7 @@ from kb.grammar.problems import LINE_BREAK
 from kb.grammar.reading.tokens import STRING
 
 _SPECIAL = re.compile('["“„”＂#＃（）：]')
-_STRING = re.compile(STRING)
+_STRING = re.compile(f'{STRING}|["“„”＂].*')
 _CODE = re.compile(rf'(?:[^"“„”＂#＃]++|{STRING})*+(?:["“„”＂].*)?')
 _PLAIN_PUNCTUATION = str.maketrans("（）：", "():")
 _COMMENT_AFTER_NOTE = re.compile(r"[ \t]#(?!>)(.*)")

@@ -6,6 +6,7 @@ import json
 import re
 from dataclasses import dataclass
 
+from kb.grammar.limits import MAX_STATEMENT_WORDS
 from kb.grammar.reading.mistakes import Mistake, shortened
 from kb.grammar.words import BARE_WORD, print_string, stray_character
 
@@ -71,6 +72,9 @@ def tokenize(code: str) -> list[Token]:
         else:
             token = Token("STRAY", text, text, start, position)
         tokens.append(token)
+        if len(tokens) > MAX_STATEMENT_WORDS:
+            message = f"this statement has more than {MAX_STATEMENT_WORDS:,} words and symbols"
+            raise Mistake("limit", start, message, "split it; for very many categories, declare `text`")
         if token.type == "STRAY":
             break
     tokens.append(Token("$END", "", "", position, position))

@@ -31,7 +31,7 @@ class CentreReader:
 
     def __call__(self, token: Token) -> Centre:
         code, known = self._scope.statement.code, self._pairs
-        matches = list(_PAIR.finditer(code, token.start + 1, token.end - 1))
+        matches = list(_PAIR.finditer(code, *_inside(token)))
         if matches and matches[-1][4]:
             raise _malformed(code, matches, 3, "`(a = 1.3, c = red)`")
         centre = tuple([known.get(match[1]) or self._read_pair(match) for match in matches])
@@ -63,7 +63,7 @@ class CentreReader:
 
 def read_row(scope: Scope, token: Token, attributes: Sequence[Attribute]) -> tuple[float | None, ...]:
     code = scope.statement.code
-    matches = list(_CELL.finditer(code, token.start + 1, token.end - 1))
+    matches = list(_CELL.finditer(code, *_inside(token)))
     if matches and matches[-1][2]:
         raise _malformed(code, matches, 1, "`(1.3, ?, 2)`")
     if len(matches) != len(attributes):
@@ -74,6 +74,10 @@ def read_row(scope: Scope, token: Token, attributes: Sequence[Attribute]) -> tup
         None if match[1] in "?？" else scope.quantity(_word(match, 1), attribute)
         for match, attribute in zip(matches, attributes, strict=True)
     )
+
+
+def _inside(token: Token) -> tuple[int, int]:
+    return token.start + 1, token.start + len(token.text[:-1].rstrip())
 
 
 def _word(match: re.Match[str], group: int) -> Token:

@@ -144,6 +144,4 @@ def _print_changed_rows(effect: Effect, limit: int | None) -> None:
     )
     total = len(effect.fixed) + len(effect.broken) + len(effect.still_wrong)
     if len(rows) < total:
-        say(
-            f"These are {len(rows)} of the {total:,} rows that changed; --all or --format csv lists every one."
-        )
+        say(f"These are {len(rows)} of the {total:,} rows that changed; --all lists every one.")

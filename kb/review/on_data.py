@@ -10,7 +10,7 @@ import numpy as np
 
 from kb.base import KnowledgeBase
 from kb.engine.engine import Engine, evaluate
-from kb.engine.table import Array, Table
+from kb.engine.table import Array, Codes, Table
 from kb.grammar.checks import Findings, check_rules
 from kb.grammar.checks.reach import GRADED, is_fallback, is_prototype
 from kb.grammar.checks.warning import listed, warn
@@ -32,12 +32,18 @@ _EXPLAINS_SILENCE = ("never", "shadowed", "duplicate")
 
 def check_on_data(base: KnowledgeBase, data: Data, options: ReadOptions) -> Findings:
     reading = _read(base.rules, data, options)
-    if not reading.table.row_count:
+    found = check_rows(base, reading.table, reading.labels)
+    return Findings(found, [*reading.notes, *found.notes])
+
+
+def check_rows(base: KnowledgeBase, table: Table, labels: Codes | None) -> Findings:
+    """Every check, on a table already read."""
+    if not table.row_count:
         raise KbError("the data has no rows to check the rules on")
-    found = check_rules(base.rules, value_ranges(reading.table))
+    found = check_rules(base.rules, value_ranges(table))
     dead = {problem.rule for problem in found if problem.code in _EXPLAINS_SILENCE}
-    problems = [problem for problem in _Trial(base, reading).problems() if problem.rule not in dead]
-    return Findings([*found, *problems], [*reading.notes, *found.notes])
+    problems = [problem for problem in _Trial(base, table, labels).problems() if problem.rule not in dead]
+    return Findings([*found, *problems], found.notes)
 
 
 def _read(rules: RuleSet, data: Data, options: ReadOptions) -> BoundTable:
@@ -52,11 +58,11 @@ def _read(rules: RuleSet, data: Data, options: ReadOptions) -> BoundTable:
 
 
 class _Trial:
-    def __init__(self, base: KnowledgeBase, reading: BoundTable) -> None:
-        self._base, self._rules, self._table = base, base.rules, reading.table
+    def __init__(self, base: KnowledgeBase, table: Table, labels: Codes | None) -> None:
+        self._base, self._rules, self._table = base, base.rules, table
         self._lower = Lowering(base.rules)
         unlabelled = np.full(self._table.row_count, NO_TARGET, np.int32)
-        self._labels = unlabelled if reading.labels is None else reading.labels
+        self._labels = unlabelled if labels is None else labels
         self._labelled = np.flatnonzero(self._labels != NO_TARGET)
         self._decisions = base.engine.infer(self._table)
         self._holds = base.engine.coverage(self._table, self._labels)[0]
