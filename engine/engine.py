@@ -13,10 +13,10 @@ from numpy.typing import NDArray
 from kb.engine.assembler import ONE, Assembler
 from kb.engine.conditions import ConditionCompiler, Measurable
 from kb.engine.machine import Op
-from kb.engine.policies import OTHERWISE, Detail, compile_decisions
+from kb.engine.policies import Detail, compile_decisions
 from kb.engine.program import Program
 from kb.engine.table import Codes, Column, Floats, Table
-from kb.engine.trackers import NO_RULE, UNDECIDED
+from kb.engine.trackers import NO_RULE, OTHERWISE, UNDECIDED
 from kb.grammar.lowering import Lowering, Test, attributes_of
 from kb.grammar.model import Attribute, Otherwise, RuleSet
 

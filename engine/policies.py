@@ -12,11 +12,10 @@ from kb.engine.assembler import ALL_ROWS, NO_ROWS, ONE, Assembler, Mask, Values
 from kb.engine.conditions import ConditionCompiler
 from kb.engine.machine import Op
 from kb.engine.program import Program
-from kb.engine.trackers import NO_RULE, UNDECIDED, Credit, Least, Numbered, greatest
+from kb.engine.trackers import NO_RULE, OTHERWISE, UNDECIDED, Credit, Least, Numbered, greatest
 from kb.grammar.lowering import LEAST_DEGREE, Count, Lowering, split_gap
 from kb.grammar.model import Otherwise, OtherwiseNearest, RuleSet, Stage
 
-OTHERWISE = -2
 _RULES_BETWEEN_SKIPS = 16
 _NO_GAP = 1e300
 

@@ -6,11 +6,12 @@ import math
 from collections.abc import Sequence
 from typing import NamedTuple
 
-from kb.engine.assembler import ALL_ROWS, ZERO, Assembler, Mask, Values
+from kb.engine.assembler import ALL_ROWS, Assembler, Mask, Values
 from kb.grammar.lowering import Test
 from kb.grammar.model import Rule
 
 UNDECIDED = NO_RULE = -1
+OTHERWISE = -2
 
 
 class Numbered(NamedTuple):
@@ -60,11 +61,9 @@ class Credit:
         self._code = code
         self._helpers = [Least(code, 1) for _ in range(class_count)]
         self._harmers = [Least(code, 1) for _ in range(class_count)]
-        self._first_fired = Least(code, 1)
 
     def record(self, numbered: Numbered, degree: Values, fired: Mask) -> None:
         code, points = self._code, numbered.rule.points or 0
-        self._first_fired.offer(ZERO, fired, numbered.number)
         if points:
             if points > 0 and numbered.rule.condition is None:
                 key = code.constant(1 / points)  # Positive, so it loses to any rule with a condition.
@@ -75,7 +74,8 @@ class Credit:
             )
 
     def deciding_rule(self, winner: Values, sums: Sequence[Values]) -> Values:
-        code, rule = self._code, self._first_fired.payloads[0]
+        """OTHERWISE where no rule helped the winner or hurt the runner-up."""
+        code, rule = self._code, self._code.constant(OTHERWISE)
         runner_up, _ = greatest(code, sums, but=winner)
         for classes, records in ((runner_up, self._harmers), (winner, self._helpers)):
             for index, record in enumerate(records):

@@ -69,7 +69,7 @@ class SQLite(Dialect):
     least, greatest = "min", "max"
     double_type, text_type = "REAL", "TEXT"
     trim = "trim({}, char(32, 9, 10, 13))"
-    # Any column may hold text, which a cast would turn into 0. A bad JSON path is how a SELECT raises an error.
+    # Any column may hold text, which a cast would turn into 0. A bad JSON path raises an error.
     _missing_or_error = (
         "WHEN {0} IS NULL OR trim({0}) IN ("
         + ", ".join(f"'{word}'" for word in sorted(MISSING_NUMBERS))
@@ -83,7 +83,7 @@ class SQLite(Dialect):
     )
 
     def number(self, number: float) -> str:
-        """SQLite may misread a decimal that lies almost midway between two doubles, so that gets more digits."""
+        """SQLite may misread a decimal almost midway between two doubles, so that gets more digits."""
         shortest = repr(float(number) + 0.0)
         spacing = abs(number) - math.nextafter(abs(number), 0)
         is_safe = abs(Fraction(shortest) - Fraction(number)) <= Fraction(spacing) * Fraction(49, 100)

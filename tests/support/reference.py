@@ -350,6 +350,6 @@ class Interpreter:
         helped = [(rule, degree) for rule, degree in fired if rule.conclusion == winner and rule.points > 0]
         hurt = [(rule, degree) for rule, degree in fired if rule.conclusion == runner_up and rule.points < 0]
         tested = [(rule, degree) for rule, degree in helped if rule.condition is not None]
-        credited = tested or helped or hurt or fired[:1]
-        best, _ = max(credited, key=lambda pair: rounded(abs(pair[0].points) * pair[1]))
+        credited = tested or helped or hurt
+        best, _ = max(credited, key=lambda x: rounded(abs(x[0].points) * x[1]), default=(None, 0))
         return Verdict(winner, chances[winner], best, chances)

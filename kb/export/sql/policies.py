@@ -57,10 +57,11 @@ class _Policies:
             outcomes.append(_Outcome("0", self.text(last.conclusion), confidence))
         deciding = self.query.call("coalesce", [each.rule for each in outcomes] or ["CAST(NULL AS INTEGER)"])
         labels = enumerate(map(self.text, ["otherwise", *(rule.label for rule in self.rules.rules)]))
-        dialect = self.query.dialect
+        decision = self.first_decided(outcomes, [each.decision for each in outcomes])
+        confidence = self.first_decided(outcomes, [each.confidence for each in outcomes])
         return (
-            f"CAST({self.first_decided(outcomes, [each.decision for each in outcomes])} AS {dialect.text_type})",
-            f"CAST({self.first_decided(outcomes, [each.confidence for each in outcomes])} AS {dialect.double_type})",
+            f"CAST({decision} AS {self.query.dialect.text_type})",
+            f"CAST({confidence} AS {self.query.dialect.double_type})",
             case(labels, of=self.query.follow(deciding, "rule number")),
         )
 
@@ -234,11 +235,11 @@ class _Credit:
         self._query, self._place = query, place
         self._helpers: dict[int, Least] = defaultdict(lambda: Least(query))
         self._harmers: dict[int, Least] = defaultdict(lambda: Least(query))
-        self._fired: list[tuple[str, int]] = []
+        self._fired: list[str] = []
 
     def record(self, numbered: _Numbered, degree: str, fired: str) -> None:
         query, rule = self._query, numbered.rule
-        self._fired.append((fired, numbered.number))
+        self._fired.append(fired)
         if rule.points:
             if rule.points > 0 and rule.condition is None:
                 key = query.number(min(1 / rule.points, _NO_GAP))  # Positive, so any tested rule beats it.
@@ -262,8 +263,9 @@ class _Credit:
             )
             if searches
         ]
-        rule = query.call("coalesce", [*credited, query.first(self._fired, "first fired")])
-        return query.follow(case([(f"{winner} IS NOT NULL", rule)]), "credited")
+        active = "TRUE" if "TRUE" in self._fired else query.chain("OR", self._fired or ["FALSE"])
+        decides = f"{query.follow(active, 'active')} AND {winner} IS NOT NULL"
+        return query.follow(case([(decides, query.call("coalesce", [*credited, "0"]))]), "credited")
 
 
 def _check_size(number: float, subject: str) -> None:
