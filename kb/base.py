@@ -88,7 +88,8 @@ class KnowledgeBase:
         return self.record.training.ranges if self.record.training else None
 
     def was_trained_on(self, fingerprint: str | None) -> bool:
-        return self.record.training is not None and self.record.training.fingerprint == fingerprint
+        training = self.record.training
+        return training is not None and fingerprint in (training.fingerprint, *training.earlier)
 
     def predict(self, data: Data, options: ReadOptions = DEFAULTS) -> Array:
         """Each row's class, or None where no rule decides."""

@@ -128,10 +128,13 @@ def refit(
     )
     change = f"accuracy on these {counted(examples.row_count, 'row')} went from {before} to {after}"
     training = _training(data, reading.fingerprint, examples, rules, {})
+    if old := base.record.training:
+        earlier = tuple(dict.fromkeys([*old.earlier, old.fingerprint]))
+        training = replace(training, ranges={**old.ranges, **training.ranges}, earlier=earlier)
     record = replace(
         base.record,
         settings={**base.record.settings, "balanced": balanced},
-        training=replace(training, ranges={**(base.ranges or {}), **training.ranges}),
+        training=training,
         validation=None,
         statistics=_measure(rules, examples),
     )

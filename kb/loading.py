@@ -3,18 +3,20 @@
 from __future__ import annotations
 
 import os
+import sys
 from pathlib import Path
 
 from kb.base import KnowledgeBase
-from kb.grammar.parser import parse_rules, read_rules
+from kb.grammar.limits import MAX_FILE_BYTES
+from kb.grammar.parser import decode_text, parse_rules, read_rules
 from kb.record import Record
 
 Location = str | os.PathLike[str]
 
 
-def parse(text: str) -> KnowledgeBase:
+def parse(text: str, source: str = "<text>") -> KnowledgeBase:
     """Raises `RuleError`, which lists every problem, if the text has an error."""
-    return KnowledgeBase(parse_rules(text), record=Record(hand_edited=True))
+    return KnowledgeBase(parse_rules(text, source), record=Record(hand_edited=True))
 
 
 def load(reference: Location | None = None, db: Location | None = None) -> KnowledgeBase:
@@ -27,6 +29,9 @@ def load(reference: Location | None = None, db: Location | None = None) -> Knowl
 
 
 def load_file(path: Location) -> KnowledgeBase:
+    """`-` is standard input."""
+    if path == "-":
+        return parse(decode_text(sys.stdin.buffer.read(MAX_FILE_BYTES + 1), "stdin"), "stdin")
     path = Path(path)
     return KnowledgeBase(read_rules(path), path.stem, record=Record(hand_edited=True), path=path)
 

@@ -30,13 +30,17 @@ class RuleStatistics:
 
 @dataclass(frozen=True)
 class Training:
-    """The table that rules were fitted to. `ranges` has the least and greatest of each number and date."""
+    """The table that rules were fitted to. `ranges` has the least and greatest of each number and date.
+
+    After a refit, `earlier` has the fingerprints of the tables before it, which chose the conditions.
+    """
 
     source: str
     fingerprint: str
     row_count: int
     ranges: Mapping[str, tuple[float, float]]
     left_out: Mapping[str, str] = field(default_factory=dict)
+    earlier: tuple[str, ...] = ()
 
 
 @dataclass(frozen=True)

@@ -5,6 +5,7 @@ from __future__ import annotations
 import gc
 import os
 import sys
+from difflib import get_close_matches
 from importlib import import_module
 from importlib.machinery import ModuleSpec, PathFinder
 from keyword import iskeyword
@@ -53,6 +54,10 @@ class Commands(click.Group):
 
     def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
         if cmd_name not in self.list_commands(ctx):
+            if not ctx.resilient_parsing and (
+                close := get_close_matches(cmd_name, self.list_commands(ctx), 1)
+            ):
+                ctx.fail(f"No such command {cmd_name!r}. Did you mean {close[0]!r}?")
             return None
         command: click.Command = import_module(f"kb.cli.{cmd_name}{'_' * iskeyword(cmd_name)}").command
         return command

@@ -9,12 +9,12 @@ from kb.cli.saving import announce, suggest_diff
 
 
 @click.command("import")
-@click.argument("file", type=click.Path(path_type=Path, readable=False))
+@click.argument("file", type=click.Path(allow_dash=True, readable=False))
 @click.option("--name", metavar="NAME", help="The name to save under. [default: the file's stem]")
 @shared.message_option
 @shared.db_option
-def command(file: Path, name: str | None, message: str, db: Path) -> None:
-    """Check the rule file FILE, and save it as a new version."""
+def command(file: str, name: str | None, message: str, db: Path) -> None:
+    """Check the rule file FILE, or - for stdin, and save it as a new version."""
     store = kb.Store(db)
     saved = store.import_file(file, name, message)
     announce(saved)

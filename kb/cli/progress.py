@@ -15,7 +15,7 @@ if TYPE_CHECKING:
     from rich.progress import Progress
 
 QUIET_SECONDS = 0.7
-COMPILING = "compiling for this machine, which happens only once; later runs start at once"
+COMPILING = "first use: compiling for this machine. Later runs take the result from a cache."
 
 
 class TerminalMonitor(Monitor):

@@ -53,7 +53,7 @@ def print_rule_view(
     if any(" ± " in text for text, _ in lines):
         say("`> 10 ± 2` is a soft threshold: it counts not at all at 8, and fully at 12.", dim=True)
     if not rules.rule_count:
-        say("No rule has a condition, so every row gets the same answer.")
+        say("No rule has a condition, so every row gets the same answer." if lines else "There are no rules.")
     if not whole:
         _print_summary(base, statistics, shown)
 

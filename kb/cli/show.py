@@ -23,7 +23,7 @@ def command() -> None:
 @shared.format_option
 @shared.db_option
 def rules(reference: str | None, everything: bool, output_format: str, db: Path) -> None:
-    """The rules, each with its rows and precision on the training data."""
+    """The rules, with their rows and precision in training."""
     base = kb.load(reference, db)
     if output_format != "table":
         print_rows(RULE_COLUMNS, base.rule_rows(), output_format)
@@ -38,7 +38,8 @@ def rules(reference: str | None, everything: bool, output_format: str, db: Path)
 def _print_origin(base: KnowledgeBase) -> None:
     record = base.record
     if record.training:
-        how = f"Learned by {record.method} from" if record.method else "Fitted to"
+        since = "and refitted to" if record.training.earlier else "from"
+        how = f"Learned by {record.method} {since}" if record.method else "Fitted to"
         edited = ", with hand edits" * record.hand_edited
         say(f"{how} {counted(record.training.row_count, 'row')} of {record.training.source}{edited}")
     if record.validation:
@@ -77,7 +78,7 @@ def reduct(reference: str | None, output_format: str, db: Path) -> None:
 @shared.format_option
 @shared.db_option
 def attributes(reference: str | None, output_format: str, db: Path) -> None:
-    """Each attribute: its type, its categories or training range, and how many rules use it."""
+    """Each attribute's type and values, and the rules that use it."""
     rows = attribute_rows(kb.load(reference, db))
     columns = list(ATTRIBUTE_COLUMNS)
     if output_format == "table" and not any(row["better"] for row in rows):

@@ -41,7 +41,7 @@ def from_columns(row: Mapping[str, Any]) -> Record:
 
 def _training(fields: dict[str, Any]) -> Training:
     ranges = {name: (low, high) for name, (low, high) in fields.pop("ranges").items()}
-    return Training(ranges=ranges, **fields)
+    return Training(ranges=ranges, earlier=tuple(fields.pop("earlier")), **fields)
 
 
 def _validation(fields: dict[str, Any]) -> Validation:

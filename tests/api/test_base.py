@@ -43,7 +43,7 @@ def test_a_store_keeps_all_that_is_known(base, tmp_path):
 
 
 def test_predict_gives_none_where_undecided():
-    decisions = kb.load(FIELD_GUIDE).predict(PENGUINS)
+    decisions = kb.parse(FIELD_GUIDE.read_text().replace("otherwise Adelie", "")).predict(PENGUINS)
     assert decisions[0] == "Adelie"
     assert [index for index, decision in enumerate(decisions) if decision is None] == [271]
 
@@ -66,6 +66,21 @@ def test_refit_keeps_conditions_and_pinned_rules():
     assert [rule.condition for rule in after.values()] == [rule.condition for rule in before.values()]
     assert after["torgersen"] == before["torgersen"] and after["big"].points != before["big"].points
     assert fitted.record.statistics["torgersen"].rows == 52
+
+
+def test_after_a_refit_both_tables_are_training_data(base):
+    half = pandas.read_csv(PENGUINS)[::2]
+    fitted = kb.refit(base, half)
+    assert fitted.evaluate(half).is_training_data and fitted.evaluate(PENGUINS).is_training_data
+    assert fitted.record.validation is None
+
+
+def test_rows_without_a_class_are_left_out_and_those_of_an_unlisted_class_are_wrong():
+    base = kb.parse("target y: a, b\nattribute x: number\nif x > 0 then a")
+    result = base.evaluate({"x": [1, 1, 1, 0], "y": ["a", "c", None, "c"]})
+    assert (result.confusion.row_count, result.accuracy) == (3, 1 / 3)
+    with pytest.raises(kb.KbError, match="no row has a class"):
+        base.evaluate({"x": [1], "y": ["c"]})
 
 
 def test_rules_come_as_a_frame_and_as_escaped_html():

@@ -60,6 +60,8 @@ def test_unchanged_rules_keep_their_labels():
 
 
 def test_eval_gives_the_same_figures_in_every_format():
+    guide = Path("field_guide.rules")
+    guide.write_text(guide.read_text().replace("otherwise Adelie", ""))
     figures = run_json("eval penguins.csv --kb field_guide.rules")
     assert figures["undecided"] == 1 and figures["confusion"]["Gentoo"]["Gentoo"] == 123
     rows = csv.DictReader(io.StringIO(run("eval penguins.csv --kb field_guide.rules").stdout))
@@ -115,7 +117,7 @@ def test_methods_lists_every_setting():
         ("eval penguins.csv --kb field_guide.rules --cost Emperor=2", 1, "not a class"),
         ("show reduct field_guide.rules", 1, "no reduct"),
         ("import penguins.csv", 1, "error["),
-        ("nonsense", 2, "No such command"),
+        ("lern", 2, "Did you mean 'learn'"),
     ],
 )
 def test_a_mistake_is_explained_and_saves_nothing(command, code, message):

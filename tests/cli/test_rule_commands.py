@@ -49,6 +49,10 @@ def test_export_edit_import_and_revert():
     assert [(each["name"], each["version"]) for each in run_json("list")] == [("penguins", 3)]
 
 
+def test_the_example_imports_from_stdin_without_a_warning():
+    assert run("import - --name guide", input=FIELD_GUIDE.read_text()).stderr.startswith("Saved guide@1")
+
+
 def test_export_takes_its_format_from_the_ending_and_never_replaces_an_input():
     run("import field_guide.rules")
     run("export -o guide.json")
