@@ -1,0 +1,119 @@
+"""What a comparison found."""
+
+from __future__ import annotations
+
+from collections import defaultdict
+from dataclasses import asdict, dataclass
+from functools import cached_property
+from statistics import fmean, stdev
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+import pyarrow as pa
+
+from kb.comparison.ranks import Ranking, rank_methods
+from kb.tables.cells import text_array, to_arrow
+from kb.wording import counted
+
+if TYPE_CHECKING:
+    import pandas
+
+Row = dict[str, Any]
+
+
+@dataclass(frozen=True)
+class Fold:
+    """One method on one fold, which tests `rows` rows. Repeats and folds count from 1."""
+
+    table: str
+    method: str
+    repeat: int
+    fold: int
+    rows: int
+    scores: dict[str, float]
+    rules: int
+    conditions: int
+    seconds: float
+
+    def to_dict(self) -> Row:
+        place = {name: getattr(self, name) for name in ("table", "method", "repeat", "fold", "rows")}
+        return place | self.scores | {name: getattr(self, name) for name in _COSTS}
+
+
+@dataclass(frozen=True)
+class Skipped:
+    table: str
+    method: str
+    reason: str
+
+
+_COSTS = ("rules", "conditions", "seconds")
+
+
+@dataclass(frozen=True, repr=False)
+class Comparison:
+    """`baselines` give, for each table, the accuracy of always answering its majority class."""
+
+    metric: str
+    folds: list[Fold]
+    skipped: list[Skipped]
+    baselines: dict[str, float]
+
+    @cached_property
+    def results(self) -> list[Row]:
+        """A record for each table and method, best first within a table: means over the folds, and spreads."""
+        groups: dict[tuple[str, str], list[Fold]] = defaultdict(list)
+        for fold in self.folds:
+            groups[fold.table, fold.method].append(fold)
+        tables = list(self.baselines)
+        return sorted(
+            map(_summary, groups.values()),
+            key=lambda row: (tables.index(row["table"]), -round(row[self.metric], 9), row["conditions"]),
+        )
+
+    @cached_property
+    def ranking(self) -> Ranking | None:
+        """Of the methods that ran on every table. None with fewer than two of those, or with one table."""
+        scores: dict[str, list[float]] = defaultdict(list)
+        for row in self.results:
+            scores[row["method"]].append(row[self.metric])
+        complete = {method: each for method, each in scores.items() if len(each) == len(self.baselines)}
+        return rank_methods(complete) if min(len(complete), len(self.baselines)) > 1 else None
+
+    def fold_rows(self) -> list[Row]:
+        return [fold.to_dict() for fold in self.folds]
+
+    def fold_table(self) -> pa.Table:
+        rows = self.fold_rows()
+        columns = [[row[name] for row in rows] for name in rows[0]]
+        arrays = [
+            text_array(each) if isinstance(each[0], str) else to_arrow(np.array(each)) for each in columns
+        ]
+        return pa.Table.from_arrays(arrays, list(rows[0]))
+
+    def to_frame(self, per_fold: bool = False) -> pandas.DataFrame:
+        import pandas
+
+        return pandas.DataFrame(self.fold_rows() if per_fold else self.results)
+
+    def to_dict(self) -> Row:
+        return {
+            "metric": self.metric,
+            "results": self.results,
+            "baselines": self.baselines,
+            "skipped": [asdict(each) for each in self.skipped],
+            "ranking": self.ranking and asdict(self.ranking),
+            "folds": self.fold_rows(),
+        }
+
+    def __repr__(self) -> str:
+        methods = counted(len({fold.method for fold in self.folds}), "method")
+        return f"<Comparison by {self.metric}: {methods} on {counted(len(self.baselines), 'table')}>"
+
+
+def _summary(folds: list[Fold]) -> Row:
+    row: Row = {"table": folds[0].table, "method": folds[0].method}
+    for metric in folds[0].scores:
+        scores = [fold.scores[metric] for fold in folds]
+        row |= {metric: fmean(scores), f"{metric}_sd": stdev(scores)}
+    return row | {name: fmean(getattr(fold, name) for fold in folds) for name in _COSTS}

@@ -1,0 +1,264 @@
+"""kb's learners and reducers as scikit-learn estimators."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from dataclasses import dataclass, replace
+from numbers import Integral
+from typing import Any, Self
+
+import numpy as np
+
+from kb.base import KnowledgeBase
+from kb.engine.table import Array, Floats, Table
+from kb.extras import needs_extra
+from kb.grammar.errors import KbError
+from kb.grammar.model import RuleSet, Target
+from kb.learners.registry import DEFAULT_METHOD
+from kb.learning import learn
+from kb.loading import Location, load
+from kb.reduction import reduce
+from kb.tables.binding import read_table
+from kb.tables.cells import Coded, to_arrow
+from kb.tables.options import DEFAULTS
+from kb.tables.spelling import Categories, Names, cell_text
+from kb.wording import listed
+
+with needs_extra("sklearn"):
+    from sklearn.base import BaseEstimator, ClassifierMixin
+    from sklearn.feature_selection import SelectorMixin
+    from sklearn.utils import check_array, check_consistent_length, check_random_state, column_or_1d
+    from sklearn.utils.multiclass import check_classification_targets
+    from sklearn.utils.validation import check_is_fitted, validate_data
+
+__all__ = ["ReductSelector", "RuleClassifier"]
+
+_NO_LABELS = ("", "inf", "-inf")
+_LEAD = 1e-9
+"""How far the decided class is lifted above another whose score is as high."""
+
+
+class InvalidInput(KbError, ValueError):
+    """Bad input, as the type that scikit-learn's users catch."""
+
+
+@contextmanager
+def _as_value_error() -> Iterator[None]:
+    try:
+        yield
+    except KbError as error:
+        raise InvalidInput(str(error)) from None
+
+
+@dataclass(frozen=True)
+class _Labels:
+    """The distinct labels of y, sorted, with how many rows have each and its class name in the rules."""
+
+    values: Array
+    sizes: Array
+    names: list[str]
+
+
+class _Supervised(BaseEstimator):  # type: ignore[misc]
+    """Turns X and y into a table with named columns, and the declaration of its target."""
+
+    method: str
+    settings: Mapping[str, object] | None
+    start: KnowledgeBase | Location | None
+    random_state: Any
+
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.allow_nan = tags.input_tags.string = tags.input_tags.categorical = True
+        tags.target_tags.required = True
+        return tags
+
+    def _columns(self, X: Any, y: Any = "no_validation", reset: bool = False) -> dict[str, Any]:
+        """A frame's columns keep their types. Columns without names are x0, x1 and so on."""
+        is_frame = hasattr(X, "columns")
+        if not is_frame:
+            X = check_array(X, dtype=None, ensure_all_finite=False, estimator=self)
+        validate_data(self, X, y, skip_check_array=True, reset=reset)
+        columns = [X[key] for key in getattr(X, "column_names", X.columns)] if is_frame else X.T
+        names = getattr(self, "feature_names_in_", [f"x{place}" for place in range(len(columns))])
+        return dict(zip(names, columns, strict=True))
+
+    def _training(self, X: Any, y: Any) -> tuple[dict[str, Any], _Labels]:
+        """The arguments that `learn` and `reduce` share, and the labels."""
+        columns = self._columns(X, y, reset=True)
+        values = column_or_1d(y, warn=True)
+        check_consistent_length(X, values)
+        if values.dtype.kind in "Of" and any(cell_text(each) in _NO_LABELS for each in set(values.tolist())):
+            raise KbError(
+                "y has None, NaN or infinity for a label; leave out the rows whose class is not known"
+            )
+        check_classification_targets(values)
+        distinct, codes, sizes = np.unique(values, return_inverse=True, return_counts=True)
+
+        start = (
+            self.start if self.start is None or isinstance(self.start, KnowledgeBase) else load(self.start)
+        )
+        given = start.rules if start else RuleSet()
+        names = [cell_text(label) for label in distinct.tolist()]
+        commonest_first = [names[at] for at in np.argsort(-sizes, kind="stable")]
+        target, names = _declare_classes(given.target or _own_target(y, commonest_first, columns), names)
+        if target.name in columns:
+            raise KbError(
+                f"X has a column `{target.name}`, which `start` declares as the target; drop it from X"
+            )
+        arguments = {
+            "data": columns | {target.name: to_arrow(Coded(names, codes))},
+            "method": self.method,
+            "settings": self.settings,
+            "start": KnowledgeBase(replace(given, target=target), start.reference if start else "y"),
+            "seed": _seed(self.random_state),
+        }
+        return arguments, _Labels(distinct, sizes, names)
+
+
+class RuleClassifier(ClassifierMixin, _Supervised):  # type: ignore[misc]
+    """Learns rules, as `kb.learn` does with the same arguments. The keys of `costs` are labels of y.
+
+    After `fit`, `base_` is the KnowledgeBase. A row that its rules leave undecided gets the commonest class.
+    """
+
+    def __init__(
+        self,
+        method: str = DEFAULT_METHOD,
+        *,
+        max_rules: int | None = None,
+        max_conditions: int | None = None,
+        crisp: bool = False,
+        balanced: bool = False,
+        costs: Mapping[Any, float] | None = None,
+        settings: Mapping[str, object] | None = None,
+        start: KnowledgeBase | Location | None = None,
+        random_state: Any = 0,
+    ) -> None:
+        self.method = method
+        self.max_rules = max_rules
+        self.max_conditions = max_conditions
+        self.crisp = crisp
+        self.balanced = balanced
+        self.costs = costs
+        self.settings = settings
+        self.start = start
+        self.random_state = random_state
+
+    @_as_value_error()
+    def fit(self, X: Any, y: Any) -> Self:
+        arguments, labels = self._training(X, y)
+        name_of = dict(zip(labels.values.tolist(), labels.names, strict=True))
+        self.base_ = learn(
+            **arguments,
+            max_rules=self.max_rules,
+            max_conditions=self.max_conditions,
+            crisp=self.crisp,
+            balanced=self.balanced,
+            costs={name_of.get(label, label): cost for label, cost in (self.costs or {}).items()},
+            validate=False,
+        )
+        self.classes_ = labels.values
+        self.class_prior_ = labels.sizes / labels.sizes.sum()
+        self._rule_classes = np.array([self.base_.classes.index(name) for name in labels.names])
+        return self
+
+    def predict(self, X: Any) -> Array:
+        table = self._table(X)
+        labels: Array = self.classes_[self._label_indices(self.base_.engine.decide(table))]
+        return labels
+
+    def predict_proba(self, X: Any) -> Floats:
+        """The rules' class scores, or `class_prior_` where they decide nothing.
+
+        The predicted class has the highest, unless costs or `choose` lines made the decision.
+        """
+        table = self._table(X)
+        decisions = self.base_.engine.infer(table, scores=True)
+        assert decisions.scores is not None
+        scores: Floats = decisions.scores[:, self._rule_classes]
+        scores[~(scores.sum(axis=1) > 0)] = self.class_prior_
+        if not (self.costs or any(stage.choices for stage in self.base_.rules.stages)):
+            decided = self._label_indices(decisions.classes)
+            behind = np.flatnonzero(scores.argmax(axis=1) != decided)
+            scores[behind, decided[behind]] = scores[behind].max(axis=1) + _LEAD
+        scores /= scores.sum(axis=1, keepdims=True)
+        return scores
+
+    @_as_value_error()
+    def _table(self, X: Any) -> Table:
+        check_is_fitted(self, "base_")
+        return read_table(self._columns(X), self.base_.rules.used_attributes).table
+
+    def _label_indices(self, decisions: Array) -> Array:
+        """Undecided rows, and declared classes that y never had, go to the commonest label."""
+        indices = np.full(len(self.base_.classes) + 1, self.class_prior_.argmax())
+        indices[self._rule_classes] = np.arange(len(self.classes_))
+        return indices.take(decisions, mode="wrap")
+
+
+class ReductSelector(SelectorMixin, _Supervised):  # type: ignore[misc]
+    """Keeps the columns of a reduct, as `kb.reduce` finds it. Their values stay as they are.
+
+    After `fit`, `base_` has the reduct and its scales, and `attributes_` the names in the order of the search.
+    """
+
+    def __init__(
+        self,
+        method: str = "hypergraph",
+        *,
+        settings: Mapping[str, object] | None = None,
+        start: KnowledgeBase | Location | None = None,
+        random_state: Any = 0,
+    ) -> None:
+        self.method = method
+        self.settings = settings
+        self.start = start
+        self.random_state = random_state
+
+    @_as_value_error()
+    def fit(self, X: Any, y: Any) -> Self:
+        arguments, _ = self._training(X, y)
+        reduction = reduce(**arguments, every_column=True)
+        self.base_, self.attributes_ = reduction.base, reduction.attributes
+        columns = Names(list(arguments["data"])[:-1])
+        kept = {columns.find(name) for name in self.attributes_}
+        self.support_ = np.array([name in kept for name in columns.known])
+        return self
+
+    def _get_support_mask(self) -> Array:
+        check_is_fitted(self, "support_")
+        return self.support_
+
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        tags.transformer_tags.preserves_dtype = ["float64", "float32"]
+        return tags
+
+
+def _own_target(y: Any, classes: list[str], columns: Mapping[str, Any]) -> Target:
+    """Named as y is, and ordered if y is an ordered categorical."""
+    name = cell_text(getattr(y, "name", None)) or "class"
+    while Names(columns).alike(name):
+        name += "_"
+    if getattr(getattr(y, "dtype", None), "ordered", False):
+        return Target(name, tuple(map(cell_text, y.dtype.categories.tolist())), ordered=True)
+    return Target(name, tuple(classes))
+
+
+def _declare_classes(target: Target, labels: list[str]) -> tuple[Target, list[str]]:
+    """The target with a class for each label, so that no label is taken for a missing value, and those classes."""
+    declared = Categories(target.classes, DEFAULTS)
+    names = [declared.read(label) or label for label in labels]
+    unlisted = [name for name in names if name not in declared.known]
+    if unlisted and target.ordered:
+        raise KbError(f"y has labels with no place in the order that `start` declares: {listed(unlisted)}")
+    if len(set(names)) < len(names):
+        raise KbError(f"two labels of y would be one class of the rules: {listed(labels)}")
+    return replace(target, classes=(*target.classes, *unlisted)), names
+
+
+def _seed(random_state: Any) -> int:
+    is_seed = isinstance(random_state, Integral)
+    return int(random_state if is_seed else check_random_state(random_state).randint(2**31 - 1))
