@@ -10,6 +10,7 @@ import numpy as np
 import pyarrow as pa
 
 from kb.engine.table import MISSING, Codes, Column, Table
+from kb.engine.threads import map_threads
 from kb.grammar.model import Attribute, Target
 from kb.tables.case import read_case as read_case
 from kb.tables.categories import missing_words_note
@@ -30,6 +31,7 @@ UNKNOWN_CLASS = -3
 """The label of a row whose class the rules do not list. Neither label equals an undecided row's -1."""
 
 _EXAMPLES = 3
+_ROWS_FOR_THREADS = 100_000
 
 
 @dataclass(frozen=True)
@@ -157,7 +159,8 @@ class _Binder:
         self._rows_read = self._rows_without_target = 0
 
     def bind(self, block: Block) -> Batch:
-        columns = tuple(self._column(attribute, block.cells[own]) for attribute, own in self._columns)
+        each = map_threads if block.row_count >= _ROWS_FOR_THREADS else map
+        columns = tuple(each(lambda pair: self._column(pair[0], block.cells[pair[1]]), self._columns))
         labels = self._labels(self._target, block.cells[self._target_names[0]]) if self._target else None
         self._rows_read += block.row_count
         kept = {name: to_arrow(block.cells[name]) for name in self._kept}

@@ -33,6 +33,8 @@ def settle_categories(
     closed: bool = False,
 ) -> Coded:
     """The declared categories, then the others sorted. A `closed` list takes no others."""
+    if coded.ordered and not declared:
+        declared, closed = list(dict.fromkeys(filter(None, map(trim, coded.texts)))), True
     known = Categories(declared, options)
     counts = coded.counts().tolist()
     names = [known.read(text) if count else None for text, count in zip(coded.texts, counts, strict=True)]
@@ -50,10 +52,9 @@ def settle_categories(
     others = list(dict.fromkeys(spelling.values()))
     if declared and others:
         source.notes.append(f"{shown(name)} has values that were not declared: {listed(others)}.")
-    is_ordered = closed or (coded.ordered and not declared)
-    order = [*declared, *(others if is_ordered else sorted(others))]
+    order = [*declared, *sorted(others)]
     renamed = coded.renamed([each and spelling.get(each, each) for each in names], order)
-    return Coded(renamed.texts, renamed.codes, is_ordered)
+    return Coded(renamed.texts, renamed.codes, closed)
 
 
 def _note_missing_words(
@@ -92,11 +93,19 @@ def _one_spelling_each(source: Source, name: str, sizes: Counter[str]) -> dict[s
     if merged:
         more = f" and {len(merged) - 3:,} more" if len(merged) > 3 else ""
         source.notes.append(f"Merged spellings in {shown(name)}: read {', '.join(merged[:3])}{more}.")
-    codes = [text for text in dict.fromkeys(spelling.values()) if len(text) <= 2]
+    _note_near_twins(source, name, set(spelling.values()))
+    return spelling
+
+
+def _note_near_twins(source: Source, name: str, categories: set[str]) -> None:
+    codes = sorted(text for text in categories if len(text) <= 2)
     apart = [text for group in group_by(codes, fold).values() if len(group) > 1 for text in group]
     if apart:
         source.notes.append(f"Kept {listed(apart)} apart in {shown(name)}: in short codes, case may matter.")
-    return spelling
+    stopped = sorted(text for text in categories if text.endswith(".") and text[:-1] in categories)
+    if stopped:
+        twins = f"{shown(stopped[0][:-1])} and {shown(stopped[0])}"
+        source.notes.append(f"Kept {twins} apart in {shown(name)}; if they are the same, correct one.")
 
 
 def _identity(text: str) -> str:

@@ -13,7 +13,7 @@ from kb.tables.layout import Row, is_empty, names_in, usual_width
 from kb.tables.numbers import is_number
 from kb.tables.options import ReadOptions
 
-MAX_ROW_BYTES = 1 << 22
+MAX_LINE = 4_000_000
 _DELIMITERS = "\t;|,"
 _HEAD_LINES = 200
 _HEAD_CHARACTERS = 1 << 18
@@ -22,23 +22,28 @@ _SEP_LINE = re.compile(r'"?sep=(.)"?[,;\t]*\s*', re.IGNORECASE)
 
 
 def read_lines(label: str, path: Path) -> Iterator[str]:
-    with path.open(encoding="utf-8-sig", errors="replace", newline="") as file:
-        for number, line in enumerate(iter(lambda: file.readline(MAX_ROW_BYTES), ""), 1):
-            if len(line) == MAX_ROW_BYTES:
-                raise KbError(f"{label}, line {number} is longer than the limit of {MAX_ROW_BYTES >> 20} MB")
+    with path.open(encoding="utf-8-sig", errors="surrogateescape", newline="") as file:
+        for number, line in enumerate(iter(lambda: file.readline(MAX_LINE), ""), 1):
+            if len(line) == MAX_LINE:
+                raise KbError(f"{label}, line {number} is longer than the limit of {MAX_LINE:,} characters")
             yield line
 
 
 def read_rows(
-    label: str, lines: Iterable[str], delimiter: str, skip: int, strict: bool = False
+    label: str,
+    lines: Iterable[str],
+    delimiter: str,
+    skip: int,
+    strict: bool = False,
+    one_column: bool = False,
 ) -> Iterator[Row]:
-    """The rows that are not empty, after `skip` lines."""
-    csv.field_size_limit(max(csv.field_size_limit(), MAX_ROW_BYTES))
+    """The rows that are not empty, after `skip` lines. With `one_column`, `""` is a row with a missing cell."""
+    csv.field_size_limit(max(csv.field_size_limit(), MAX_LINE))
     reader = csv.reader(islice(lines, skip, None), delimiter=delimiter, skipinitialspace=True, strict=strict)
     line = skip + 1
     try:
         for cells in reader:
-            if not is_empty(cells):
+            if not is_empty(cells) or (one_column and cells == [""]):
                 yield Row(line, skip + reader.line_num, cells)
             line = skip + reader.line_num + 1
     except csv.Error:

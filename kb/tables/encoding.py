@@ -4,40 +4,23 @@ from __future__ import annotations
 
 import codecs
 import shutil
-from collections.abc import Iterator
 from pathlib import Path
 
 from kb.grammar.errors import KbError
+from kb.tables.survey import Survey, chunks, survey_file
 
-_CHUNK = 1 << 20
 _SAMPLE = 1 << 16
-_LIKELY = (
-    "utf-8",
-    "utf-8-sig",
-    "utf-16",
-    "utf-16-le",
-    "utf-16-be",
-    "utf-32",
-    "cp1252",
-    "gb18030",
-    "cp1251",
-    "cp932",
-)
+_UNICODE = ("utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "utf-32")
+_LIKELY = (*_UNICODE, "cp1252", "gb18030", "cp1251", "cp932")
 
 
-def chunks(path: Path) -> Iterator[bytes]:
-    """The file in pieces that end where lines do."""
-    with path.open("rb") as file:
-        while chunk := file.read(_CHUNK):
-            yield chunk + file.readline(_CHUNK)
-
-
-def as_utf8(label: str, path: Path, encoding: str | None, spare: Path, notes: list[str]) -> Path:
-    """The file itself if it is UTF-8, else a copy at `spare`."""
-    name = encoding or _detect(label, path)
+def as_utf8(label: str, path: Path, encoding: str | None, spare: Path, notes: list[str]) -> Survey:
+    """The survey of the file itself if it is UTF-8, else of a copy at `spare`."""
+    survey = survey_file(path)
+    name = encoding or _detect(label, survey)
     try:
         if codecs.lookup(name).name in ("utf-8", "utf-8-sig"):
-            return path
+            return survey
         with (
             path.open(encoding=name, newline="") as text,
             spare.open("w", encoding="utf-8", newline="") as copy,
@@ -51,7 +34,7 @@ def as_utf8(label: str, path: Path, encoding: str | None, spare: Path, notes: li
         raise encoding_error(label, path, name) from None
     if not encoding:
         notes.append(f"{label} is not UTF-8; read it as {name} (--encoding if that is wrong).")
-    return spare
+    return survey_file(spare)
 
 
 def encoding_error(label: str, path: Path, name: str) -> KbError:
@@ -63,8 +46,8 @@ def encoding_error(label: str, path: Path, name: str) -> KbError:
     return KbError(f"{label}{line}: the text is not {name}; name its encoding with --encoding")
 
 
-def _detect(label: str, path: Path) -> str:
-    sample = _telling_bytes(path)
+def _detect(label: str, survey: Survey) -> str:
+    sample = _telling_bytes(survey)
     if not sample:
         return "utf-8"
     import chardet
@@ -77,12 +60,14 @@ def _detect(label: str, path: Path) -> str:
     return name
 
 
-def _telling_bytes(path: Path) -> bytes:
+def _telling_bytes(survey: Survey) -> bytes:
     """The lines that are not plain ASCII, wherever they are, since the others fit any encoding."""
+    with survey.path.open("rb") as file:
+        start = file.read(_SAMPLE)
+    if b"\0" in start[:256]:
+        return start  # UTF-16 has no plain lines.
     sample = b""
-    for number, chunk in enumerate(chunks(path)):
-        if number == 0 and b"\0" in chunk[:1024]:
-            return chunk[:_SAMPLE]
+    for chunk in () if survey.is_ascii else chunks(survey.path):
         if not chunk.isascii():
             sample += b"".join(line for line in chunk.splitlines(keepends=True) if not line.isascii())
         if len(sample) > _SAMPLE:

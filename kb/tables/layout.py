@@ -53,8 +53,13 @@ class LaidOutSource(Source):
 
     def header_advice(self) -> str:
         if self.layout.header:
-            return f" kb took {self._unit} {self.layout.header.line} as the header (see --skip-lines, --no-header)."
+            place = f"{self._unit} {self.layout.header.line}"
+            return f" kb took {place} as the header (see --skip-lines and --no-header)."
         return " kb found no header (see --header)."
+
+    def note_empty_rows(self, count: int) -> None:
+        if count > 0:
+            self.notes.append(f"Skipped {counted(count, 'empty row')}.")
 
     def is_total(self, cells: Sequence[str], options: ReadOptions) -> bool:
         """Whether the last row is a word like `Total` and then numbers."""
@@ -106,19 +111,12 @@ def find_layout(
         raise KbError(f"{label} is empty: it has no rows")
     check_width(label, max(len(row.cells) for row in rows))
     start = 0 if options.skip_lines is not None else _count_titles(rows, expected)
+    if start and not _has_header(rows[start:], expected, options):
+        # With no header to end the titles, wide ones may as well be rows, or a header of the wrong length.
+        start = next((at for at, row in enumerate(rows[:start]) if _filled(row) > 1), start)
     first, rest = rows[start], rows[start + 1 :]
-    has_header = options.header
-    if has_header is None:
-        has_header = _is_header(first, rest) or (
-            names_in(first, expected) and not any(map(is_number, expected))
-        )
-    if not has_header and any(_filled(row) > 1 for row in rows[:start]):
-        # With no header to end the titles, these may as well be rows or a header of the wrong length.
-        start = next(at for at, row in enumerate(rows) if _filled(row) > 1)
-        first, rest = rows[start], rows[start + 1 :]
-        has_header = _is_header(first, rest) if options.header is None else options.header
     notes = [f"Skipped {counted(start, 'title ' + unit)} above the table."] if start else []
-    if not has_header:
+    if not _has_header(rows[start:], expected, options):
         if options.header is None:
             notes.append(
                 f"{unit.capitalize()} {first.line} looks like data, so the columns are named x1, x2, … "
@@ -138,23 +136,26 @@ def _filled(row: Row) -> int:
     return sum(1 for cell in row.cells if cell.strip())
 
 
+def _has_header(rows: Sequence[Row], expected: Sequence[str], options: ReadOptions) -> bool:
+    if options.header is not None:
+        return options.header
+    is_named = names_in(rows[0], expected) and not (len(expected) == 1 and is_number(expected[0]))
+    return is_named or _is_header(rows[0], rows[1:])
+
+
 def _count_titles(rows: Sequence[Row], expected: Sequence[str]) -> int:
+    """Titles fill at most half of a row, or else less of it than the names below them do."""
     width, _ = usual_width(rows)
     fullest = max(_filled(row) for row in rows if len(row.cells) == width)
     for at, row in enumerate(rows):
-        is_comment = row.cells[0].startswith("#") and len(row.cells) != width
-        if _filled(row) > fullest / 2 and not is_comment:
-            below = rows[at + 1 : at + 3]
-            # A wide title still stands above a row of names; a header stands above data.
-            if not (
-                _filled(row) < fullest
-                and below
-                and _filled(below[0]) == fullest
-                and _heads_numbers(below[0], rows[at + 2 :])
-            ):
-                return at
         if len(row.cells) == width and len(expected) > 1 and names_in(row, expected):
             return at
+        is_comment = row.cells[0].startswith("#") and len(row.cells) != width
+        if _filled(row) > fullest / 2 and not is_comment:
+            below = rows[at + 1 :]
+            is_above_names = bool(below) and _filled(row) < fullest == _filled(below[0])
+            if not (is_above_names and _heads_numbers(below[0], below[1:])):
+                return at
     return 0
 
 

@@ -72,7 +72,8 @@ def read_examples(
                 if isinstance(column, str):
                     left_out[name] = column
                 else:
-                    columns.append(column)
+                    # Kernels compile anew for read-only arrays, which Arrow and pandas hand out.
+                    columns.append(replace(column, values=np.require(column.values, requirements="W")))
         _refuse_totals(source, columns)
         classes, labels = read_target(
             source,
@@ -147,6 +148,7 @@ def _refuse_totals(source: Source, columns: Sequence[Column]) -> None:
             if abs(each.values[-1] - np.nansum(each.values[:-1])) < 1e-6 * each.values[-1]
             and np.count_nonzero(each.values > 0) > FEW_VALUES
             and np.nanmin(each.values) >= 0
+            and np.nanmax(each.values[:-1]) < 0.45 * each.values[-1]
         ]
     if sums:
         last = len(sums[0].values) - 1

@@ -32,11 +32,13 @@ class MeasureReader:
 
     def read(self, cells: Cells, first_row: int = 0) -> Floats:
         values = self.read_quickly(cells)
-        return self._read_distinct(encode(cells), first_row) if values is None else values
+        return self._read_slowly(cells, first_row) if values is None else values
 
     def read_quickly(self, cells: Cells) -> Floats | None:
+        if isinstance(cells, Coded):
+            return None
         if not is_text(cells):
-            return None if isinstance(cells, Coded) else self._from_typed(cells)
+            return self._from_typed(cells)
         for tidy in (False, True):
             # A cast that fails goes on to the last row, slowly, so a few rows try it first.
             with suppress(pa.ArrowInvalid):
@@ -50,7 +52,8 @@ class MeasureReader:
         is_missing = pc.is_in(text, value_set=text_array(list(self._missing)).cast(text.type))
         return pc.if_else(is_missing, pa.nulls(1, text.type)[0], text)
 
-    def _read_distinct(self, coded: Coded, first_row: int) -> Floats:
+    def _read_slowly(self, cells: Cells, first_row: int) -> Floats:
+        coded = encode(cells)
         texts = [trim(text) for text in coded.texts]
         present = [
             code for code in np.flatnonzero(coded.counts()).tolist() if texts[code] not in self._missing
@@ -136,6 +139,12 @@ class DateReader(MeasureReader):
     def __init__(self, source: Source, name: str, options: ReadOptions) -> None:
         super().__init__(source, name, options)
         self._day_first = options.day_first
+
+    def _read_slowly(self, cells: Cells, first_row: int) -> Floats:
+        if is_text(cells):
+            # Few days hold many moments.
+            cells = pc.replace_substring_regex(cells, rf"(?i)(\d){dates.TIME_OF_DAY}\s*$", r"\1")
+        return super()._read_slowly(cells, first_row)
 
     def _from_typed(self, cells: Array | pa.Array) -> Floats | None:
         if not is_dated(cells):

@@ -6,17 +6,20 @@ import re
 from collections.abc import Iterable
 from dataclasses import dataclass
 
+from kb.tables.spelling import narrow
+
 _CURRENCY = r"(?:(?:US|R|A|C)?\$|[€£¥￥₹₩₽₺元]|USD|EUR|GBP|CHF)"
 _DRESSED = re.compile(
     rf"(?P<sign>[-+−–]?)\s?(?:{_CURRENCY}\s*(?P<late_sign>[-−]?))?"
     r"(?P<digits>[.,]?\d(?:[\d.,'’\s]*\d)?\.?)(?P<exponent>[eE][-+]?\d+)?"
-    rf"\s*(?:[%％]|{_CURRENCY})?"
+    rf"\s*(?:%|{_CURRENCY})?"
 )
 _WITH_POINT = re.compile(
     r"(?:\d*|(?!0)\d{1,3}([,'’\s])\d{3}(?:\1\d{3})*|(?!0)\d{1,2}(?:,\d\d)+,\d{3})(?:\.\d*)?"
 )
 _WITH_COMMA = re.compile(r"(?:\d*|(?!0)\d{1,3}([.'’\s])\d{3}(?:\1\d{3})*)(?:,\d+)?")
-_INFINITY = re.compile(r"[-+]?inf(?:inity)?", re.IGNORECASE)
+_DEBIT = re.compile(r"\((.+)\)|(.+\d)-")
+_INFINITY = re.compile(r"[-+]?inf(?:inity)?", re.IGNORECASE | re.ASCII)
 _LONGEST = 400
 
 
@@ -41,11 +44,12 @@ BY_DECIMAL = {".": POINT, ",": COMMA}
 
 def readings(text: str) -> tuple[float | None, float | None]:
     """A trimmed cell's value if the decimal mark is a point, and if it is a comma."""
-    in_brackets = text.startswith("(") and text.endswith(")")
-    parts = _DRESSED.fullmatch(text[1:-1] if in_brackets else text) if len(text) < _LONGEST else None
+    text = narrow(text)
+    debit = _DEBIT.fullmatch(text)
+    parts = _DRESSED.fullmatch(debit[1] or debit[2] if debit else text) if len(text) < _LONGEST else None
     if parts is None:
         return (float(text),) * 2 if _INFINITY.fullmatch(text) else (None, None)
-    sign = "-" if in_brackets or parts["late_sign"] or parts["sign"] not in "+" else ""
+    sign = "-" if debit or parts["late_sign"] or parts["sign"] not in "+" else ""
     digits, exponent = parts["digits"], parts["exponent"] or ""
     by_point = by_comma = None
     if _WITH_POINT.fullmatch(digits):
@@ -68,12 +72,13 @@ def read_number(text: str, marks: Marks) -> float:
         if value is None:
             raise Unreadable("is not a number")
         return value
-    is_decimal = marks.comma if "," in text else marks.point
+    has_comma = "," in narrow(text)
+    is_decimal = marks.comma if has_comma else marks.point
     if is_decimal is None:
         raise Unreadable(
             f"may be {by_point:g} or {by_comma:g}; say which with `--decimal .` or `--decimal ,`"
         )
-    return by_comma if is_decimal == ("," in text) else by_point
+    return by_comma if is_decimal == has_comma else by_point
 
 
 def marks_shown(texts: Iterable[str]) -> Marks | None:

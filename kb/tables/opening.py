@@ -86,11 +86,11 @@ def _open_file(
     notes: list[str] = []
     text = as_utf8(label, path, options.encoding, scratch / "utf-8", notes)
     try:
-        if _ARFF.match(_start(text)):
-            source = open_arff(label, text)
+        if _ARFF.match(_start(text.path)):
+            source = open_arff(label, text.path)
         else:
             source = DelimitedSource(label, text, scratch / "plain", expected, options)
     except UnicodeDecodeError:
-        raise encoding_error(label, text, "UTF-8") from None
+        raise encoding_error(label, text.path, "UTF-8") from None
     source.notes[:0] = notes
     return source

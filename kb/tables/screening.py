@@ -67,7 +67,7 @@ def gives_away(column: Column, labels: Codes) -> bool:
     known = column.known()
     if _tells(np.where(known, column.values, np.inf), labels, not column.is_category):
         return True
-    is_mostly_known = len(labels) / 2 < np.count_nonzero(known) < len(labels)
+    is_mostly_known = len(labels) / 2 < int(known.sum()) < len(labels)
     return is_mostly_known and _tells(column.values[known], labels[known], not column.is_category)
 
 

@@ -19,7 +19,6 @@ from kb.tables.options import ReadOptions
 from kb.tables.source import Block, Source
 from kb.tables.spelling import Names, cell_text
 from kb.tables.wording import listed, shown
-from kb.wording import counted
 
 _HEAD_ROWS = 200
 _ARFF_DATE = re.compile(
@@ -40,8 +39,7 @@ class SheetSource(LaidOutSource):
         self.marks = UNSURE_OF_COMMA
         self._rows = [row for row in rows if row.line >= self.layout.body[0].line]
         self.notes += notes
-        if empty := 1 + self._rows[-1].line - self._rows[0].line - len(self._rows):
-            self.notes.append(f"Skipped {counted(empty, 'empty row')}.")
+        self.note_empty_rows(1 + self._rows[-1].line - self._rows[0].line - len(self._rows))
         if self.is_total(rows[-1].cells, options):
             raise self.total_error(rows[-1].line, rows[-1].cells)
 

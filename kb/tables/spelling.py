@@ -31,8 +31,9 @@ MISSING_NUMBERS = MISSING_WORDS | {"None", "none", "NONE", "na", "n.a.", "NaT", 
 TRUTH_WORDS = {"true": True, "yes": True, "false": False, "no": False}
 TRUTHS = TRUTH_WORDS | {"t": True, "y": True, "1": True, "f": False, "n": False, "0": False}
 
-_INVISIBLE = "\u200b\ufeff"
-_DECIMAL = re.compile(r"[-+]?[0-9]+(?:[.,][0-9]+)?")
+_INVISIBLE = "\0\u200b\ufeff"
+_NARROW = {wide: wide - 0xFEE0 for wide in range(0xFF01, 0xFF5F)}
+_DECIMAL = re.compile(r"[-+]?[0-9]+(?:\.[0-9]+|,(?![0-9]{3}$)[0-9]+)?")
 _WHOLE = re.compile(r"(-?[0-9]+)[.,]0{1,2}|(-?[0-9]+)\.0+")
 _EXACT_INTEGERS = 2**53
 
@@ -49,8 +50,13 @@ def trim(text: str) -> str:
     return text.strip().strip(_INVISIBLE).strip()
 
 
+def narrow(text: str) -> str:
+    """With full-width letters, digits and signs as plain ones."""
+    return text if text.isascii() else text.translate(_NARROW)
+
+
 def squeeze(text: str) -> str:
-    return "".join(unicodedata.normalize("NFC", trim(text)).split())
+    return "".join(unicodedata.normalize("NFC", narrow(trim(text))).split())
 
 
 def fold(text: str) -> str:
@@ -128,6 +134,9 @@ class Categories(Names):
         # Other programs drop leading zeros, but none adds them.
         if number is None or re.match(r"0[0-9]", cell):
             return None
+        # Beside words, `1.10` is more likely a version than the number 1.1.
+        if None in self._by_number and number != int(number):
+            return None
         same = self._by_number.get(number, ())
         return same[0] if len(same) == 1 else None
 
@@ -153,4 +162,4 @@ def group_by(texts: Iterable[str], key: Callable[[str], Hashable]) -> dict[Hasha
 
 
 def _exact_number(text: str) -> Decimal | None:
-    return Decimal(text.replace(",", ".")) if _DECIMAL.fullmatch(text) else None
+    return Decimal(text.replace(",", ".")) if len(text) < 100 and _DECIMAL.fullmatch(text) else None

@@ -40,8 +40,9 @@ def read_target(
         raise _no_target(source, name)
     if np.count_nonzero(sizes) == 1:
         raise KbError(
-            f"{source.label}: the target {shown(name)} has only one class, {shown(target.classes[sizes.argmax()])}, "
-            "and learning needs two. Add rows of another, or choose a column with --target"
+            f"{source.label}: the target {shown(name)} has only one class, "
+            f"{shown(target.classes[sizes.argmax()])}, and learning needs two. "
+            "Add rows of another, or choose a column with --target"
         )
     return target, labels
 
@@ -101,9 +102,10 @@ def _refuse_continuous(source: Source, column: Column) -> None:
         fits = len(values) <= min(FEW_VALUES, max(2, counts.sum() / 2))
     if not fits:
         raise KbError(
-            f"{source.label}: the target {shown(column.name)} is continuous, with {len(values):,} different "
-            f"{column.attribute.kind}s, and kb learns classes. Choose another column with --target, cut this one "
-            f"into ordered classes with --bins N, or pass --as-category {shown(column.name)} if each value is a class"
+            f"{source.label}: the target {shown(column.name)} is continuous, with {len(values):,} "
+            f"different {column.attribute.kind}s, and kb learns classes. Choose another column with "
+            "--target, cut this one into ordered classes with --bins N, "
+            f"or pass --as-category {shown(column.name)} if each value is a class"
         )
 
 

@@ -128,16 +128,17 @@ class _Delimited(Output):
             return ()
         cells = counted(self._defused, "cell")
         return (
-            f"Put an apostrophe before {cells} that a spreadsheet would run as a formula (--raw to leave them).",
+            f"Put an apostrophe before {cells} that a spreadsheet would run as a formula "
+            "(--raw turns that off).",
         )
 
     def _write(self, names: list[str], columns: list[pa.Array]) -> None:
         if not self._has_header:
             self._has_header = True
             self._write(names, [text_array([name]) for name in names])
-        # A row of one empty cell would be an empty line, which readers skip.
         cells = [self._spell(column) for column in columns]
         if len(cells) == 1:
+            # A row of one empty cell would be an empty line, which readers skip.
             cells = [pc.replace_substring_regex(pc.fill_null(cells[0], _text("")), "^$", '""')]
         cells[-1] = _join([cells[-1], _text("\n")])
         self._stream.write(text_bytes(_join(cells, self._delimiter)))
@@ -172,7 +173,7 @@ class _Json(Output):
         self._has_rows = False
 
     def _write(self, names: list[str], columns: list[pa.Array]) -> None:
-        parts = []
+        parts: list[Any] = []
         for name, column in zip(names, columns, strict=True):
             opening = ", " if parts else ",\n{" if self._as_list else "{"
             parts += [_text(f"{opening}{_dump(name)}: "), pc.fill_null(_json_values(column), _text("null"))]
