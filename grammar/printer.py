@@ -25,7 +25,7 @@ __all__ = [
     "quote",
 ]
 
-LINE_WIDTH = 88
+LINE_WIDTH = 84
 _INDENT = "  "
 
 Declaration = (
@@ -193,13 +193,13 @@ def _reference(reference: model.Reference, rules: RuleSet) -> Iterator[_Entry]:
 
 def _wrap(opening: str, condition: Condition, ending: list[str], rules: RuleSet) -> list[str]:
     """One line if it fits; else a line for each part of the outermost `and` or `or`, and for the ending."""
-    if not isinstance(condition, And | Or):
-        return [" ".join([opening + print_condition(condition, rules), *ending])]
     word = "and" if isinstance(condition, And) else "or"
-    first, *others = (print_part(part, rules) for part in condition.parts)
+    parts = condition.parts if isinstance(condition, And | Or) else (condition,)
+    first, *others = (print_part(part, rules) for part in parts)
     pieces = [opening + first, *(f"{word} {part}" for part in others), *ending]
     line = " ".join(pieces)
-    if display_width(line) <= LINE_WIDTH:
+    is_one_long_test = not others and " because " not in "".join(ending)
+    if is_one_long_test or display_width(line) <= LINE_WIDTH:
         return [line]
     return [pieces[0], *(_INDENT * 3 + piece for piece in pieces[1:])]
 

@@ -27,6 +27,8 @@ class Findings(list[Problem]):
 
 def check_rules(rules: RuleSet, ranges: Ranges | None = None) -> Findings:
     """`ranges` has the least and greatest value seen of each number and date."""
+    if rules == RuleSet():
+        return Findings([Problem("warning", "empty", "there is no rule or declaration here")])
     lower = Lowering(rules)
     tests = {rule.label: lower(rule.condition) for rule in rules.rules}
     reach = Reach(rules, tests)

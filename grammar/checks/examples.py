@@ -21,6 +21,8 @@ from kb.grammar.model import Attribute, RuleSet
 from kb.grammar.phrases import print_value
 from kb.grammar.words import FIRST_DAY, LAST_DAY, quote
 
+_STEPS_TO_TRANSLATE = 20
+
 
 def undecided_example(rules: RuleSet, tests: Sequence[tuple[Test, bool]], search: Search) -> str | None:
     """Describes a case for which none of the tests counts, with known values if there is one.
@@ -28,10 +30,8 @@ def undecided_example(rules: RuleSet, tests: Sequence[tuple[Test, bool]], search
     Each test comes with whether it is graded.
     """
     formulas = Formulas(rules, blank_measures=True)
-    wanted = []
-    for test, graded in tests:
-        search.spend(10)
-        wanted.append(opposite(formulas(test, graded)))
+    search.spend(_STEPS_TO_TRANSLATE * len(tests))
+    wanted = [opposite(formulas(test, graded)) for test, graded in tests]
     wanted += map(formulas.missing, sorted(formulas.measured_attributes))
     case = search.find(wanted)
     if case is None:

@@ -108,7 +108,7 @@ def _print_effect(effect: Effect, limit: int | None) -> None:
     say(effect.verdict)
     if effect.is_training_data:
         note("this is the training data, which flatters rules learned from it; judge a change on new rows")
-    if not (effect.fixed or effect.broken or effect.still_wrong):
+    if not (effect.fixed or effect.broken or effect.other):
         return
     figures = [["accuracy", percent(old.accuracy), percent(new.accuracy)]]
     for was, now in zip(old.by_class(), new.by_class(), strict=True):
@@ -118,9 +118,7 @@ def _print_effect(effect: Effect, limit: int | None) -> None:
             )
     if old.undecided or new.undecided:
         figures.append(["undecided", f"{old.undecided:,}", f"{new.undecided:,}"])
-    if costs := effect.after.base.record.settings.get("costs") or effect.before.base.record.settings.get(
-        "costs"
-    ):
+    if costs := effect.costs:
         figures.append(["cost", f"{old.cost(costs):,.10g}", f"{new.cost(costs):,.10g}"])
     say()
     print_table(["", "before", "after"], figures)
@@ -137,11 +135,11 @@ def _print_changed_rows(effect: Effect, limit: int | None) -> None:
     print_table(
         ROW_COLUMNS[:5],
         (
-            [row["row"], row["effect"], row["actual"]]
+            [str(row["row"]), row["effect"], row["actual"]]
             + [decision(row[side], row[f"rule_{side}"]) for side in ("before", "after")]
             for row in rows
         ),
     )
-    total = len(effect.fixed) + len(effect.broken) + len(effect.still_wrong)
+    total = len(effect.fixed) + len(effect.broken) + len(effect.other)
     if len(rows) < total:
         say(f"These are {len(rows)} of the {total:,} rows that changed; --all lists every one.")

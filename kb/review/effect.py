@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from typing import Any
 
@@ -38,14 +38,14 @@ class Side:
 
 @dataclass(frozen=True, eq=False)
 class Effect:
-    """`fixed`, `broken` and `still_wrong` hold the rows whose decision changed, counted from 1."""
+    """`fixed`, `broken` and `other` hold the rows whose decision changed, counted from 1."""
 
     before: Side
     after: Side
     actual: Codes
     fixed: list[int]
     broken: list[int]
-    still_wrong: list[int]
+    other: list[int]
     is_training_data: bool
     notes: tuple[str, ...]
 
@@ -63,19 +63,38 @@ class Effect:
         return min(1.0, 2 * math.fsum(map(math.exp, logs)))
 
     @property
+    def costs(self) -> Mapping[str, float]:
+        """Those that either side was learned with."""
+        settings = (side.base.record.settings for side in (self.after, self.before))
+        return next((each["costs"] for each in settings if each.get("costs")), {})
+
+    @property
     def verdict(self) -> str:
-        gain, p_value = len(self.fixed) - len(self.broken), self.p_value
-        if not self.fixed and not self.broken:
-            return "No row is fixed or broken." if self.still_wrong else "No decision changes."
-        if not gain:
-            return "As many rows are broken as fixed, so this data shows neither to be better."
-        result = f"{counted(abs(gain), 'row')} {'better' if gain > 0 else 'worse'}"
-        often = f"about {percent(p_value, 0)}" if p_value >= 0.01 else "less than 1%"
-        often = "nearly all" if p_value > 0.99 else often
-        judgement = "is unlikely to be chance" if p_value < UNLIKELY else "could well be chance"
-        return (
-            f"That is {result}, which {judgement}: equally good rules differ this much {often} of the time."
-        )
+        """Whether the change helped, and whether that could be chance, in plain words."""
+        if not (self.fixed or self.broken or self.other):
+            return "No decision changes."
+        gain = len(self.fixed) - len(self.broken)
+        sentences = ["Accuracy is the same."]
+        if gain:
+            result = f"{counted(abs(gain), 'row')} {'better' if gain > 0 else 'worse'}"
+            sentences = [f"Accuracy is {result}, {_judge(self.p_value)}."]
+        if referred := int((self.after.classes[np.array(self.broken, int) - 1] < 0).sum()):
+            sentences.append(f"Of the broken rows, {referred:,} went undecided rather than wrong.")
+        if self.costs:
+            sentences.append(self._cost_verdict())
+        return " ".join(sentences)
+
+    def _cost_verdict(self) -> str:
+        prices = np.array([*(self.costs.get(name, 1) for name in self.after.confusion.classes), 0], float)
+        old, new = ((side.classes >= 0) & (side.classes != self.actual) for side in (self.before, self.after))
+        savings = prices[self.actual] * (old.astype(float) - new)
+        saved = float(savings.sum())
+        if not saved:
+            return "The cost is the same."
+        # Between equally good rules each row's saving is as likely to be a loss, so the sum is about normal.
+        distance = abs(saved) - np.abs(savings[savings != 0]).min()
+        p_value = math.erfc(max(distance, 0) / math.sqrt(2 * np.square(savings).sum()))
+        return f"The cost {'falls' if saved > 0 else 'rises'} by {abs(saved):,.10g}, {_judge(p_value)}."
 
     def rows(self) -> Iterator[dict[str, Any]]:
         """A record for each row whose decision changed: the broken ones, the fixed ones, then the rest."""
@@ -83,7 +102,7 @@ class Effect:
         for effect, rows in (
             ("broken", self.broken),
             ("fixed", self.fixed),
-            ("still wrong", self.still_wrong),
+            ("neither", self.other),
         ):
             for row in rows:
                 yield {
@@ -95,6 +114,14 @@ class Effect:
                     "rule_before": self.before.rule(row - 1),
                     "rule_after": self.after.rule(row - 1),
                 }
+
+
+def _judge(p_value: float) -> str:
+    judgement = "is unlikely to be chance" if p_value < UNLIKELY else "could well be chance"
+    often = (
+        "under 1%" if p_value < 0.01 else "nearly all" if p_value > 0.99 else f"about {percent(p_value, 0)}"
+    )
+    return f"which {judgement}: between equally good rules, such a gap shows up {often} of the time"
 
 
 def measure_effect(before: KnowledgeBase, after: KnowledgeBase, data: Data, options: ReadOptions) -> Effect:

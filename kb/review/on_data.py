@@ -20,13 +20,16 @@ from kb.grammar.lowering import LEAST_DEGREE, Lowering
 from kb.grammar.model import Rule, RuleSet, Stage
 from kb.grammar.problems import Problem
 from kb.grammar.words import quote
+from kb.record import RuleStatistics
 from kb.statistics import value_ranges
 from kb.tables.binding import NO_TARGET, BoundTable, read_table
 from kb.tables.options import Data, ReadOptions
 from kb.wording import counted, percent
 
 FEWEST_ROWS_TO_JUDGE = 3
+MOST_PROTOTYPES_TO_JUDGE = 20
 MANY_MISSING = 0.25
+_STANDARD_ERRORS = 1.5
 _EXPLAINS_SILENCE = ("never", "shadowed", "duplicate")
 
 
@@ -75,7 +78,9 @@ class _Trial:
     def problems(self) -> Iterator[Problem]:
         placed = ((stage, rule) for stage in self._rules.stages for rule in stage.rules)
         for index, (stage, rule) in enumerate(placed):
-            if rule.condition is not None:
+            # Among many prototypes, each is meant to be rare or often outvoted.
+            is_crowd = stage.policy in ("vote", "nearest") and len(stage.rules) > MOST_PROTOTYPES_TO_JUDGE
+            if rule.condition is not None and not (is_crowd and is_prototype(self._lower(rule.condition))):
                 found = (
                     self._silent(index, rule, stage),
                     self._wrong(index, rule, stage),
@@ -99,8 +104,7 @@ class _Trial:
         if holds:
             message = f"never fires: the rules above take all {counted(holds, 'row')} where it holds"
             return warn("never-fires", rule, message, "move it up, or remove it")
-        is_one_of_many = stage.policy in ("vote", "nearest") and is_prototype(self._lower(rule.condition))
-        if is_one_of_many or (stage.policy in GRADED and self._degrees(rule).max() > LEAST_DEGREE):
+        if stage.policy in GRADED and self._degrees(rule).max() > LEAST_DEGREE:
             return None
         fix = "check its values, unless it is meant for rare cases"
         return warn("never-fires", rule, f"never fires: it holds for none of the {rows}", fix)
@@ -120,12 +124,16 @@ class _Trial:
         if not len(self._labelled):
             return None
         rows, right = (int(each[index]) for each in self._records[stage.policy == "first"])
-        if rows < FEWEST_ROWS_TO_JUDGE:
+        learned = self._as_learned(rule)
+        if rows < FEWEST_ROWS_TO_JUDGE or (learned and (learned.rows, learned.right) == (rows, right)):
             return None
         name = quote(rule.conclusion)
         usual = self._sizes[self._rules.classes.index(rule.conclusion)] / len(self._labelled)
         if rule.points is not None:
-            if (right / rows - usual) * rule.points >= 0 or not self._hurts(rule, stage):
+            lean = (right - rows * usual) * np.sign(rule.points)
+            if lean >= -_STANDARD_ERRORS * (rows * usual * (1 - usual)) ** 0.5 or not self._hurts(
+                rule, stage
+            ):
                 return None
             message = (
                 f"counts {'for' if rule.points > 0 else 'against'} {name}, but {right:,} of its {rows:,} rows"
@@ -192,12 +200,13 @@ class _Trial:
             "missing", rule, message, f"say what then happens, with a test `{quote(names[0])} is missing`"
         )
 
+    def _as_learned(self, rule: Rule) -> RuleStatistics | None:
+        """What a learner saw of the rule and accepted, unless a person has since changed or pinned it."""
+        return None if rule.keep else self._base.record.statistics.get(rule.label)
+
     def _fires_as_learned(self, index: int, rule: Rule) -> bool:
         """A learner weighed the gaps of its table. They are news only if the rule now fires far less."""
-        record = self._base.record
-        learned = record.statistics.get(rule.label)
-        if learned is None or record.training is None or rule.keep:
+        learned, training = self._as_learned(rule), self._base.record.training
+        if learned is None or training is None:
             return False
-        return bool(
-            2 * self._holds[index] / self._table.row_count >= learned.rows / record.training.row_count
-        )
+        return bool(2 * self._holds[index] / self._table.row_count >= learned.rows / training.row_count)

@@ -75,7 +75,8 @@ def test_empty_text_and_declarations_alone_are_valid():
 
 
 def test_comments_survive_and_notes_do_not():
-    text = f"# top\n\n{HEAD}#> old\n# above\nif x > 1 # one\n# two\nand t = a # three\nthen A #> 3 rows # mine\n#last"
+    text = f"# top\n\n{HEAD}#> old\n# above\n"
+    text += "if x > 1 # one\n# two\nand t = a # three\nthen A #> 3 rows # mine\n#last"
     printed = print_rules(parse_rules(text))
     assert printed.startswith("# top\nkb 1\n")
     assert printed.endswith(

@@ -1,0 +1,88 @@
+import json
+
+import numpy as np
+import pytest
+from click.testing import CliRunner
+
+import kb
+from kb.cli import cli
+from kb.learners.registry import METHODS
+
+HEAD = "target y: ill, well\nattribute age: number\nattribute dose: number\nattribute ward: east, west\n"
+
+
+@pytest.fixture(scope="module")
+def data():
+    chance = np.random.default_rng(0)
+    age = chance.integers(20, 90, 200).astype(float)
+    dose = np.where(np.arange(200) % 2, np.nan, chance.uniform(1, 5, 200).round(1))
+    is_ill = (age > 60) | (dose > 4)
+    return {"age": age, "dose": dose, "ward": ["east", "west"] * 100, "y": np.where(is_ill, "ill", "well")}
+
+
+def codes(text, data):
+    base = kb.parse(HEAD + text.replace("; ", "\n") + "\notherwise well")
+    return [(problem.rule, problem.code) for problem in kb.check(base, data)]
+
+
+@pytest.mark.parametrize(
+    ("text", "expected"),
+    [
+        ("if age > 60 then ill", []),
+        ("if age > 600 then ill", [("r1", "range"), ("r1", "never-fires")]),
+        ("if age = 50.5 then ill", [("r1", "never-fires")]),
+        ("if age > 60 then ill; if age > 70 then ill", [("r2", "shadowed")]),
+        ("if age > 60 then ill; if age > 70 or age = 50.5 then ill", [("r2", "never-fires")]),
+        ("if age < 50 then ill", [("r1", "mostly-wrong")]),
+        ("if dose > 4 then ill", [("r1", "missing")]),
+        ("if age > 60 then ill; if dose is missing then well; if dose > 4 then ill", []),
+        ("decide by vote; if age < 50 then ill", [("r1", "mostly-wrong")]),
+        ("decide by score; if age > 60 then ill -2", [("r1", "mostly-wrong")]),
+        ("decide by score; if age > 60 then well -2", []),
+        ("decide by score; if age > 91 ± 10 then ill +2", []),
+        # The second rule runs against the base rate, but corrects the first.
+        ("decide by score; if age > 30 then ill +5; if age > 30 and age < 61 then ill -6", []),
+        ("decide by score; if age > 20 then well +9; if age < 70 then ill +2", []),
+    ],
+)
+def test_findings_on_data(text, expected, data):
+    assert codes(text, data) == expected
+
+
+def test_data_without_the_target_gets_the_other_checks(data):
+    base = kb.parse(f"{HEAD}if dose > 4 then well\notherwise ill")
+    findings = kb.check(base, {"dose": data["dose"]})
+    assert [problem.code for problem in findings] == ["missing"]
+    assert "did not look for wrong rules" in findings.notes[0]
+
+
+def test_stored_ranges_stand_in_for_data(data):
+    learned = kb.learn(data, "y", method="list", validate=False)
+    edited = learned.edited(learned.text.replace("decide by first", "decide by first\nif age > 600 then ill"))
+    assert [problem.code for problem in kb.check(edited)] == ["range"]
+
+
+@pytest.mark.parametrize("method", METHODS)
+def test_learned_rules_pass_clean(method, data):
+    base = kb.learn(data, "y", method=method, validate=False, start=kb.parse("target y: ill < well"))
+    assert kb.check(base) == []
+    assert kb.check(base, data) == []
+
+
+def test_a_learned_rule_is_reported_once_its_attribute_goes_missing(data):
+    base = kb.learn(data, "y", method="list", validate=False)
+    assert "missing" in {problem.code for problem in kb.check(base, data | {"age": np.full(200, np.nan)})}
+
+
+def test_the_command(tmp_path):
+    path = tmp_path / "a.rules"
+    path.write_text(f"{HEAD}if age > 5 and age < 3 then ill\notherwise well")
+    run = CliRunner().invoke
+    result = run(cli, ["check", str(path)])
+    assert result.exit_code == 0
+    assert result.stdout.startswith(f"{path}:5:1: warning[never]: rule r1 can never hold\n    if age > 5")
+    assert run(cli, ["check", str(path), "--strict"]).exit_code == 1
+    path.write_text(f"{HEAD}if aeg > 5 then ill")
+    result = run(cli, ["check", str(path), "--format", "json"])
+    assert result.exit_code == 1
+    assert [each["code"] for each in json.loads(result.stdout)] == ["unknown-attribute"]
