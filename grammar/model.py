@@ -2,12 +2,13 @@
 
 from __future__ import annotations
 
+from collections import defaultdict
 from collections.abc import Iterable, Iterator
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Literal
 
-from kb.grammar.conditions import AttributeTest, Between, Condition, Named, Near, walk
+from kb.grammar.conditions import AttributeTest, Between, Compare, Condition, In, Named, Near, Value, walk
 
 LANGUAGE_VERSION = 1
 DECIMALS = 9
@@ -45,13 +46,18 @@ class Target(Statement):
 
 @dataclass(frozen=True, slots=True)
 class Attribute(Statement):
-    """A category attribute that lists no categories is written `text`."""
+    """A category attribute that lists no categories is written `text`.
+
+    For such a one, `RuleSet.attributes_in` fills `tested` with the values that conditions name, so that a
+    reader can bind cells to them.
+    """
 
     name: str
     kind: Kind
     categories: tuple[str, ...] = ()
     ordered: bool = False
     better: Direction | None = None
+    tested: tuple[str, ...] = field(default=(), compare=False, repr=False)
 
 
 @dataclass(frozen=True, slots=True)
@@ -213,14 +219,28 @@ class RuleSet:
         return self.attributes_in(rule.condition for rule in self.rules)
 
     def attributes_in(self, conditions: Iterable[Condition | None]) -> tuple[Attribute, ...]:
-        names: set[str] = set()
+        named: dict[str, dict[Value, None]] = defaultdict(dict)
         for condition in conditions:
             for part in self.walk(condition):
-                if isinstance(part, AttributeTest):
-                    names.add(part.attribute)
-                elif isinstance(part, Near):
-                    names.update(name for name, _ in part.centre)
-        return tuple(attribute for attribute in self.attributes if attribute.name in names)
+                if isinstance(part, Near):
+                    for name, value in part.centre:
+                        named[name][value] = None
+                elif isinstance(part, AttributeTest):
+                    values = (
+                        part.values
+                        if isinstance(part, In)
+                        else (part.value,)
+                        if isinstance(part, Compare)
+                        else ()
+                    )
+                    named[part.attribute].update(dict.fromkeys(values))
+        return tuple(
+            replace(each, tested=tuple(map(str, named[each.name])))
+            if each.kind == "category" and not each.categories
+            else each
+            for each in self.attributes
+            if each.name in named
+        )
 
     def count_tests(self, condition: Condition | None) -> int:
         """Single tests: `between` is 2, `in` is 1, and a prototype counts each of its values."""

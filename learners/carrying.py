@@ -18,7 +18,7 @@ from kb.engine.table import Examples, Floats
 from kb.grammar.conditions import Condition, IsWord, Near, Rank, substitute
 from kb.grammar.errors import KbError
 from kb.grammar.lowering import Lowering
-from kb.grammar.model import Otherwise, Rule, RuleSet, Stage
+from kb.grammar.model import Otherwise, Rule, RuleSet, Similarity, Stage
 from kb.learners.method import Monitor
 
 Line = TypeVar("Line")
@@ -135,7 +135,7 @@ def _with_vocabulary(given: RuleSet, learned: RuleSet) -> RuleSet:
     measures = {part.measure for part in parts if isinstance(part, Near)}
     ranks = any(isinstance(part, Rank) for part in parts)
     if "similarity" in measures:
-        learned = replace(learned, similarity=_only("similarity", given.similarity, learned.similarity))
+        learned = replace(learned, similarity=_both_similarities(given.similarity, learned.similarity))
     if "distance" in measures:
         learned = replace(learned, distance=_only("distance", given.distance, learned.distance))
     if ranks:
@@ -156,6 +156,15 @@ def _only(keyword: str, given: Line, learned: Line) -> Line:
             "learn with another method, or take the rule out"
         )
     return given
+
+
+def _both_similarities(given: Similarity | None, learned: Similarity | None) -> Similarity | None:
+    """Each prototype names its own attributes, so two lines merge unless they differ on a sigma."""
+    if given and learned:
+        sigmas = dict(given.sigmas) | dict(learned.sigmas)
+        if all(sigmas[name] == sigma for name, sigma in given.sigmas):
+            return replace(given, sigmas=tuple(sigmas.items()))
+    return _only("similarity", given, learned)
 
 
 def _rename_terms(learned: RuleSet, given: RuleSet, used: set[tuple[str, str]]) -> RuleSet:
