@@ -19,7 +19,7 @@ from kb.tables.fingerprint import fingerprint
 from kb.tables.measures import READERS, NumberReader
 from kb.tables.opening import open_source
 from kb.tables.options import DEFAULTS, Data, ReadOptions
-from kb.tables.source import Block, Source
+from kb.tables.source import Block, Hints, Source
 from kb.tables.spelling import ALWAYS_MISSING, Categories, trim
 from kb.tables.targets import cut, names_classes
 from kb.tables.wording import listed, shown
@@ -63,7 +63,7 @@ class Batches:
     def __iter__(self) -> Iterator[Batch]:
         with open_source(self.data, self.options, [each.name for each in self.attributes]) as source:
             binder = _Binder(source, self.attributes, self.target, self.keep, self.options)
-            for block in source.blocks(binder.names):
+            for block in source.blocks(binder.names, binder.hints()):
                 yield binder.bind(block)
             self.notes = binder.notes()
 
@@ -157,6 +157,14 @@ class _Binder:
         )
         self.names = list(dict.fromkeys([*own_names, *self._target_names, *self._kept]))
         self._rows_read = self._rows_without_target = 0
+
+    def hints(self) -> Hints:
+        """Kept columns get none, since they must stay as they are spelled."""
+        kept = {*self._kept, *self._target_names}
+        kinds = {own: each.kind for each, own in self._columns if own not in kept}
+        return Hints(
+            *(frozenset(own for own in kinds if kinds[own] == kind) for kind in ("number", "category"))
+        )
 
     def bind(self, block: Block) -> Batch:
         each = map_threads if block.row_count >= _ROWS_FOR_THREADS else map

@@ -5,6 +5,7 @@ from __future__ import annotations
 import csv
 from collections import deque
 from collections.abc import Iterator, Sequence
+from contextlib import suppress
 from itertools import islice
 from pathlib import Path
 
@@ -18,19 +19,20 @@ from kb.tables.dialect import find_dialect, quote_error, read_head, read_lines, 
 from kb.tables.encoding import encoding_error
 from kb.tables.layout import LaidOutSource, Row, find_layout
 from kb.tables.options import ReadOptions
-from kb.tables.source import Block
+from kb.tables.source import NO_HINTS, Block, Hints
 from kb.tables.survey import Survey
 from kb.wording import counted
 
 # pyarrow reads some thirty blocks ahead, so the larger size bounds memory.
 _BLOCK_BYTES, _WIDE_BLOCK_BYTES = 1 << 21, 6 << 20
 _ROWS_A_BLOCK = 4096
+_CODED = pa.dictionary(pa.int32(), pa.string())
 _TAIL_BYTES = 1 << 16
 _EVIDENCE_CELLS = 300
 
 
 class DelimitedSource(LaidOutSource):
-    """The surveyed file holds UTF-8. If pyarrow would misread it, it is first copied to `spare` in plain form."""
+    """The surveyed file holds UTF-8. If pyarrow would misread it, a plain copy is made at `spare`."""
 
     def __init__(
         self, label: str, survey: Survey, spare: Path, expected: Sequence[str], options: ReadOptions
@@ -51,7 +53,7 @@ class DelimitedSource(LaidOutSource):
             or self._delimiter == " "
             or any(f'{self._delimiter} "' in line or line.endswith("\r") for line in head)
         )
-        self.marks = self._find_marks()
+        self.marks = numbers.BY_DECIMAL[options.decimal] if options.decimal else self._find_marks()
         if self.is_total(self._last_cells(), options):
             last = deque(self._rows(), maxlen=1)[0]
             raise self.total_error(last.line, last.cells)
@@ -60,10 +62,10 @@ class DelimitedSource(LaidOutSource):
         found = next(islice(self._rows(), row, None), None)
         return f"{self.label}, line {found.line}" if found else super().place(row)
 
-    def blocks(self, names: Sequence[str]) -> Iterator[Block]:
+    def blocks(self, names: Sequence[str], hints: Hints = NO_HINTS) -> Iterator[Block]:
         row_count = 0
         try:
-            for batch in self._open([self.positions[name] for name in names] or [0]):
+            for batch in self._batches(names, hints):
                 row_count += batch.num_rows
                 yield Block(dict(zip(names, batch.columns, strict=False)), batch.num_rows)
         except (pa.ArrowInvalid, OSError) as error:
@@ -80,24 +82,44 @@ class DelimitedSource(LaidOutSource):
         else:
             self.note_empty_rows(empty_rows)
 
-    def _open(self, places: Sequence[int]) -> Iterator[pa.RecordBatch]:
-        wanted = [str(place) for place in places]
-        line = self._survey.path.stat().st_size // self._survey.lines
-        block_size = min(max(_BLOCK_BYTES, _ROWS_A_BLOCK * line), _WIDE_BLOCK_BYTES)
+    def _batches(self, names: Sequence[str], hints: Hints) -> Iterator[pa.RecordBatch]:
+        """pyarrow reads the numbers until it meets one that it cannot; from that batch on they stay text."""
+        path = self._plain_copy() if self._needs_copy else self._survey.path
+        as_text = {name: _CODED if name in hints.categories else pa.string() for name in names}
+        done = 0
+        if hints.numbers and (self.marks.point or self.marks.comma):
+            with suppress(pa.ArrowInvalid):
+                for batch in self._open(path, as_text | dict.fromkeys(hints.numbers, pa.float64())):
+                    done += 1
+                    yield batch
+                return
+        yield from islice(self._open(path, as_text), done, None)
+
+    def _open(self, path: Path, types: dict[str, pa.DataType]) -> Iterator[pa.RecordBatch]:
+        survey = self._survey
+        by_place = {str(self.positions[name]): kind for name, kind in types.items()} or {"0": pa.string()}
+        usual_line = path.stat().st_size // survey.lines
+        block_size = min(max(_BLOCK_BYTES, _ROWS_A_BLOCK * usual_line), _WIDE_BLOCK_BYTES)
         reader: Iterator[pa.RecordBatch] = pyarrow.csv.open_csv(
-            str(self._plain_copy() if self._needs_copy else self._survey.path),
+            str(path),
             pyarrow.csv.ReadOptions(
                 column_names=[str(place) for place in range(self.layout.width)],
                 skip_rows=0 if self._needs_copy else self._skip,
-                block_size=max(block_size, 2 * self._survey.longest_line),
+                block_size=max(block_size, 2 * survey.longest_line),
                 use_threads=thread_count() > 1,
             ),
-            pyarrow.csv.ParseOptions(delimiter=self._delimiter, newlines_in_values=self._survey.has_quotes),
+            pyarrow.csv.ParseOptions(
+                delimiter=self._delimiter,
+                quote_char='"' if survey.has_quotes else False,
+                newlines_in_values=survey.has_quotes,
+            ),
             pyarrow.csv.ConvertOptions(
-                include_columns=wanted,
-                column_types=dict.fromkeys(wanted, pa.string()),
+                check_utf8=not survey.is_ascii,
+                include_columns=list(by_place),
+                column_types=by_place,
                 null_values=[""],
                 strings_can_be_null=True,
+                decimal_point="," if self.marks.comma else ".",
             ),
         )
         return reader
@@ -121,7 +143,7 @@ class DelimitedSource(LaidOutSource):
         self.note_empty_rows(self._survey.lines - used_lines)
         if swallowing:
             self.notes.append(
-                f"Lines {swallowing.line} to {swallowing.last_line} are one row, since a quoted cell spans them. "
+                f"A quoted cell makes one row of lines {swallowing.line} to {swallowing.last_line}. "
                 "If they are separate rows, remove the stray quotes."
             )
 

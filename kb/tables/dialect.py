@@ -37,7 +37,7 @@ def read_rows(
     strict: bool = False,
     one_column: bool = False,
 ) -> Iterator[Row]:
-    """The rows that are not empty, after `skip` lines. With `one_column`, `""` is a row with a missing cell."""
+    """The rows that are not empty, after `skip` lines. With `one_column`, `""` is a row."""
     csv.field_size_limit(max(csv.field_size_limit(), MAX_LINE))
     reader = csv.reader(islice(lines, skip, None), delimiter=delimiter, skipinitialspace=True, strict=strict)
     line = skip + 1

@@ -67,7 +67,7 @@ def _telling_bytes(survey: Survey) -> bytes:
     if b"\0" in start[:256]:
         return start  # UTF-16 has no plain lines.
     sample = b""
-    for chunk in () if survey.is_ascii else chunks(survey.path):
+    for chunk in () if survey.is_ascii else map(bytes, chunks(survey.path)):
         if not chunk.isascii():
             sample += b"".join(line for line in chunk.splitlines(keepends=True) if not line.isascii())
         if len(sample) > _SAMPLE:

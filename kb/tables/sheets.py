@@ -16,7 +16,7 @@ from kb.tables.frames import FrameSource
 from kb.tables.layout import LaidOutSource, Row, find_layout, is_empty
 from kb.tables.numbers import UNSURE_OF_COMMA
 from kb.tables.options import ReadOptions
-from kb.tables.source import Block, Source
+from kb.tables.source import NO_HINTS, Block, Hints, Source
 from kb.tables.spelling import Names, cell_text
 from kb.tables.wording import listed, shown
 
@@ -43,7 +43,7 @@ class SheetSource(LaidOutSource):
         if self.is_total(rows[-1].cells, options):
             raise self.total_error(rows[-1].line, rows[-1].cells)
 
-    def blocks(self, names: Sequence[str]) -> Iterator[Block]:
+    def blocks(self, names: Sequence[str], hints: Hints = NO_HINTS) -> Iterator[Block]:
         columns = {name: [row.cells[self.positions[name]] for row in self._rows] for name in names}
         yield Block({name: text_array(texts) for name, texts in columns.items()}, len(self._rows))
 

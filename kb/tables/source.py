@@ -24,6 +24,17 @@ class Block:
     row_count: int
 
 
+@dataclass(frozen=True)
+class Hints:
+    """Columns that will be read as numbers or as categories, which a source may convert as it reads."""
+
+    numbers: frozenset[str] = frozenset()
+    categories: frozenset[str] = frozenset()
+
+
+NO_HINTS = Hints()
+
+
 class Source:
     """`marks` is how the table as a whole writes its numbers."""
 
@@ -38,7 +49,7 @@ class Source:
             repeated = [name for name, count in Counter(names).items() if count > 1]
             raise KbError(f"{header_place or label}: duplicate column name {listed(repeated)}; rename one")
 
-    def blocks(self, names: Sequence[str]) -> Iterator[Block]:
+    def blocks(self, names: Sequence[str], hints: Hints = NO_HINTS) -> Iterator[Block]:
         """At least one block, of these columns."""
         raise NotImplementedError
 

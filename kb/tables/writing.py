@@ -25,6 +25,7 @@ FORMATS = ("csv", "tsv", "parquet", "json", "jsonl")
 _BY_SUFFIX = {f".{name}": name for name in FORMATS} | {".ndjson": "jsonl", ".pq": "parquet", ".tab": "tsv"}
 _NOT_WRITTEN = (".xlsx", ".xls", ".ods", ".arff", ".feather", ".arrow", ".zip")
 _SLICE_ROWS = 1 << 16
+_TRIAL_ROWS = 1024
 _PLAIN_NUMBER = r"^\s*[-+]([0-9]*\.?[0-9]+([eE][-+]?[0-9]+)?)?\s*$"
 
 
@@ -136,24 +137,31 @@ class _Delimited(Output):
         if not self._has_header:
             self._has_header = True
             self._write(names, [text_array([name]) for name in names])
-        cells = [self._spell(column) for column in columns]
-        if len(cells) == 1:
-            # A row of one empty cell would be an empty line, which readers skip.
-            cells = [pc.replace_substring_regex(pc.fill_null(cells[0], _text("")), "^$", '""')]
-        cells[-1] = _join([cells[-1], _text("\n")])
+        # A row of one empty cell would be an empty line, which readers skip.
+        empty = '""' if len(columns) == 1 else ""
+        cells = [self._spell(column, empty, "") for column in columns[:-1]]
+        cells.append(self._spell(columns[-1], empty, "\n"))
         self._stream.write(text_bytes(_join(cells, self._delimiter)))
 
-    def _spell(self, column: pa.Array) -> pa.Array:
-        if _is_numeric(column):
-            return column.cast(pa.string())
+    def _spell(self, column: pa.Array, empty: str, ending: str) -> pa.Array:
         text, codes = _distinct_text(column)
-        content = text_bytes(text)
+        if not _is_numeric(column):
+            text = self._made_safe(text, codes)
+        if empty:
+            text = pc.replace_substring_regex(text, "^$", empty)
+        if ending:
+            text = pc.binary_join_element_wise(text, _text(ending), _text(""))
+        cells = text if codes is None else text.take(codes)
+        return pc.fill_null(cells, _text(empty + ending)) if cells.null_count and empty + ending else cells
+
+    def _made_safe(self, text: pa.Array, codes: pa.Array | None) -> pa.Array:
+        content, marks = text_bytes(text), f'{self._delimiter}"\r\n'
         if not self._raw and any(sign in content for sign in b"=+-@"):
             text = self._defuse(text, codes)
-        if any(mark in content for mark in f'{self._delimiter}"\r\n'.encode()):
-            quoted = _join([_text('"'), pc.replace_substring(text, '"', '""'), _text('"')])
-            text = pc.if_else(pc.match_substring_regex(text, f'[{self._delimiter}"\r\n]'), quoted, text)
-        return text if codes is None else text.take(codes)
+        if not any(mark in content for mark in marks.encode()):
+            return text
+        quoted = _join([_text('"'), pc.replace_substring(text, '"', '""'), _text('"')])
+        return pc.if_else(pc.match_substring_regex(text, f"[{marks}]"), quoted, text)
 
     def _defuse(self, text: pa.Array, codes: pa.Array | None) -> pa.Array:
         suspect = pc.match_substring_regex(text, FORMULA_START)
@@ -213,6 +221,8 @@ def _is_numeric(column: pa.Array) -> bool:
 
 def _distinct_text(column: pa.Array) -> tuple[pa.Array, pa.Array | None]:
     """A column as text; if it is coded, its dictionary and its codes."""
+    if pa.types.is_floating(column.type) and len(column[:_TRIAL_ROWS].unique()) < 0.9 * _TRIAL_ROWS:
+        column = column.dictionary_encode()  # Finding a repeat is far quicker than spelling a float.
     values, codes = (
         (column.dictionary, column.indices) if pa.types.is_dictionary(column.type) else (column, None)
     )
