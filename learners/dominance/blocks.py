@@ -147,6 +147,14 @@ def count_block(
 
 
 @kernel
+def count_by_row(among: Array, scratch: Scratch, live: int, counts: Array) -> None:
+    """Adds to each row's count its pairs with the block's rows that are in the set `among`."""
+    _, _, rows, sets = scratch
+    for index in range(live):
+        counts[rows[index]] += tally_total(tally(empty(), both(load(sets, index), load(among, 0))))
+
+
+@kernel
 def list_block(start: int, scratch: Scratch, live: int, pairs: Array) -> None:
     """Writes each pair as (dominated row, dominating row)."""
     _, _, rows, sets = scratch

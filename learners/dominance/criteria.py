@@ -26,12 +26,17 @@ class Criteria:
     labels: Codes
     codes: Array
     kinds: Array
+    class_count: int
 
     def mirrored(self) -> Criteria:
-        """Every order turned round: a row dominates the rows that dominated it. Labels change sign."""
+        """With every order turned round, so that a row dominates the rows that dominated it."""
         codes = self.codes[:, ::-1]
-        turned = np.where(codes == 0, 0, self.kinds[:, :1].astype(np.uint32) - codes)
-        return Criteria(self.rows[::-1], -self.labels[::-1], np.ascontiguousarray(turned), self.kinds)
+        turned = np.ascontiguousarray(np.where(codes == 0, 0, self.kinds[:, :1].astype(np.uint32) - codes))
+        labels = self.class_count - 1 - self.labels[::-1]
+        return replace(self, rows=self.rows[::-1], labels=labels, codes=turned)
+
+    def with_missing_as_worst(self) -> Criteria:
+        return replace(self, codes=self.codes + np.uint32(1), kinds=self.kinds + [1, 0])
 
 
 def rank_examples(examples: Examples, all_gain: bool, monitor: Monitor) -> tuple[Examples, Criteria]:
@@ -60,7 +65,7 @@ def rank_examples(examples: Examples, all_gain: bool, monitor: Monitor) -> tuple
     if unordered := [column for column in columns if not _has_order(column.attribute)]:
         monitor.note(_ask_for_orders(unordered, examples.labels))
     examples = replace(examples, table=Table(directed, examples.row_count))
-    return examples, Criteria(rows, examples.labels[rows], codes, kinds)
+    return examples, Criteria(rows, examples.labels[rows], codes, kinds, examples.class_count)
 
 
 def _has_order(attribute: Attribute) -> bool:

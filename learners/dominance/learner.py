@@ -2,71 +2,108 @@
 
 from __future__ import annotations
 
-import os
+import math
 from collections.abc import Iterator
 from dataclasses import replace
+from functools import partial
+from typing import Literal
 
 import numpy as np
 
+from kb.engine.engine import Engine
 from kb.engine.table import Array, Examples
+from kb.engine.threads import map_threads
 from kb.grammar.model import Rule, RuleSet, Stage
 from kb.learners.bins import Binned
 from kb.learners.covering import Demands, cover
+from kb.learners.dominance.criteria import Criteria, rank_examples
+from kb.learners.dominance.pairs import Pairs
 from kb.learners.dominance.reducer import DominanceReducer
 from kb.learners.method import Monitor, Options
 from kb.learners.reducts import declare_reduct
-from kb.learners.validation import affordable_splits, cross_validate, pooled_confusion
+from kb.learners.validation import affordable_splits
 
-SHARES = (0.0, 0.05, 0.1, 0.2, 0.35)
+SHARES = (0.3, 0.15, 0.08, 0.04, 0.0)
+"""The shares of counter-examples that validation tries. Smaller ones give more rules and take longer."""
 
 
 def learn(examples: Examples, options: Options, monitor: Monitor) -> RuleSet:
     reducer = DominanceReducer(examples, options, monitor)
-    finding = reducer.search()
-    declared = declare_reduct("dominance", reducer.examples, finding.steps)
-    reduced = replace(
-        reducer.examples, table=reducer.examples.table.select(step.name for step in finding.steps)
-    )
-
-    def rules_for(rows: Examples, share: float) -> RuleSet:
-        V = os.environ.get("V", "")
-        demands = Demands(
-            share, float(os.environ.get("P", 0.01)), options.max_conditions or Demands.max_conditions
-        )
-        bounds = rows.labels, rows.labels
-        if "l" in V or ("z" in V and share == 0):
-            own = DominanceReducer(rows, options, Monitor())
-            bounds = own.class_bounds(own.finest)
-        return replace(declared, stages=(_bounds_stage(rows, demands, *bounds),))
-
+    steps = reducer.search().steps
+    declared = declare_reduct("dominance", reducer.examples, steps)
+    reduced = replace(reducer.examples, table=reducer.examples.table.select(step.name for step in steps))
     share = options.settings["counterexamples"]
     if share == "auto":
-        splits = affordable_splits(reduced.labels, seed=options.seed)
-        share = max(
-            SHARES,
-            key=lambda s: (
-                pooled_confusion(reduced, cross_validate(reduced, lambda r: rules_for(r, s), splits)).accuracy
-            ),
+        share = _validated_share(declared, reduced, options, monitor)
+        monitor.note(f"validation chose counterexamples={share:g}")
+    return replace(declared, stages=(_Unions(reduced, options, monitor).stage(float(share)),))
+
+
+def _validated_share(declared: RuleSet, examples: Examples, options: Options, monitor: Monitor) -> float:
+    """The largest share within a standard error of the best. It stops once two in a row have not helped."""
+    splits = [split for split in affordable_splits(examples.labels, seed=options.seed) if len(split.train)]
+    folds = [
+        (_Unions(examples.take(each.train), options, monitor), examples.take(each.test)) for each in splits
+    ]
+
+    def count_right(share: float, fold: tuple[_Unions, Examples]) -> int:
+        unions, test = fold
+        engine = Engine(replace(declared, stages=(unions.stage(share),)))
+        return int(np.count_nonzero(engine.decide(test.table) == test.labels))
+
+    tested = max(sum(len(each.test) for each in splits), 1)
+    right: dict[float, int] = {}
+    for share in SHARES:
+        right[share] = sum(map_threads(partial(count_right, share), folds))
+        most = max(right.values())
+        error = math.sqrt(most * (1 - most / tested))
+        best = next(each for each, count in right.items() if count >= most - error)
+        if len(right) - SHARES.index(best) > 2:
+            break
+    return best
+
+
+class _Unions:
+    """Covers the unions of classes. The downward ones are the upward ones of the mirrored table."""
+
+    def __init__(self, examples: Examples, options: Options, monitor: Monitor) -> None:
+        self._examples, self._monitor = examples, monitor
+        self._max_conditions = options.max_conditions or Demands.max_conditions
+        self._binned = Binned(examples.table)
+        _, criteria = rank_examples(examples, False, Monitor())
+        self._cones = {
+            "at least": self._count_cones(criteria),
+            "at most": self._count_cones(criteria.mirrored()),
+        }
+
+    def _count_cones(self, criteria: Criteria) -> Array:
+        """For each class and row, the rows up to that class that pass every test that the row passes."""
+        pairs = Pairs(criteria.with_missing_as_worst(), self._monitor, conflicts=False)
+        return pairs.count_by_class(range(len(criteria.codes))).cumsum(axis=0, dtype=np.int32)
+
+    def stage(self, share: float) -> Stage:
+        labels = self._examples.labels
+        penalty = 4 * share * max(1, len(labels) / 500) ** 0.3 + len(labels) / 10_000
+        demands = Demands(share, penalty, self._max_conditions)
+        median = self._examples.target.classes[np.sort(labels)[(len(labels) - 1) // 2]]
+        return Stage(
+            "bounds", (*self._rules("at least", demands), *self._rules("at most", demands)), around=median
         )
-    return rules_for(reduced, float(share))
 
-
-def _bounds_stage(examples: Examples, demands: Demands, worst: Array, best: Array) -> Stage:
-    binned, classes, labels = Binned(examples.table), examples.target.classes, examples.labels
-    median = int(np.sort(labels)[(len(labels) - 1) // 2])
-
-    def rules(bound, order, sign, sure) -> Iterator[Rule]:
-        sides, covered = binned.sides_towards(sign > 0), np.zeros(len(labels), bool)
-        for label in order:
-            if "n" in os.environ.get("V", "") and sign * label <= sign * median:
-                continue
-            inside = sign * labels >= sign * label
-            for tests in cover(binned, (sign * sure >= sign * label) & ~covered, ~inside, sides, demands):
-                holds = binned.holds(tests)
+    def _rules(self, bound: Literal["at least", "at most"], demands: Demands) -> Iterator[Rule]:
+        """From the narrowest union on, since its rules speak for the wider ones too."""
+        classes, labels, cones = self._examples.target.classes, self._examples.labels, self._cones[bound]
+        if bound == "at most":
+            classes, labels = classes[::-1], len(classes) - 1 - labels
+        sides, covered = self._binned.sides_towards(bound == "at least"), np.zeros(len(labels), bool)
+        for label in np.unique(labels)[:0:-1].tolist():
+            self._monitor.progress("Covering classes", len(classes) - label, len(classes))
+            inside = labels >= label
+            lower = inside & (cones[label - 1] <= demands.tolerance * cones[-1])
+            for tests in cover(self._binned, lower & ~covered, ~inside, sides, demands):
+                holds = self._binned.holds(tests)
                 covered |= holds
-                confidence = round((np.count_nonzero(holds & inside) + 1) / (np.count_nonzero(holds) + 2), 2)
-                yield Rule("", binned.condition(tests), classes[label], confidence=confidence, bound=bound)
-
-    at_least = rules("at least", range(len(classes) - 1, 0, -1), 1, worst)
-    at_most = rules("at most", range(len(classes) - 1), -1, best)
-    return Stage("bounds", (*at_least, *at_most), around=classes[median])
+                confidence = round(int(np.count_nonzero(holds & inside) + 1) / int(holds.sum() + 2), 2)
+                yield Rule(
+                    "", self._binned.condition(tests), classes[label], confidence=confidence, bound=bound
+                )

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import threading
 from collections.abc import Callable, Sequence
 from typing import TypeVar
 
@@ -81,21 +82,21 @@ class Pairs:
 
         return sum(self._each_block(count_one), np.zeros(len(attributes), np.int64))
 
-    def worst_dominating(self, chosen: Sequence[int]) -> Array:
-        """For each row, the worst class among the rows that dominate it."""
+    def count_by_class(self, chosen: Sequence[int]) -> Array:
+        """For each class and each of the examples' rows, how many rows of that class dominate it."""
         labels, attributes = self._criteria.labels, _indices(chosen)
-        worst = labels.copy()
+        counts = np.zeros((self._criteria.class_count, len(labels)), np.int32)
+        adding = threading.Lock()
 
-        def lower_one(start: int, scratch: Scratch) -> None:
-            live = self._dominating(attributes, start, scratch)
-            rows, sets = scratch[2][:live], scratch[3][:live]
-            for label in np.unique(labels[start : start + BLOCK]):
-                no_better = blocks.FIRST_ROWS[min(np.searchsorted(labels, label, "right") - start, BLOCK)]
-                open_rows = np.flatnonzero(worst[rows] > label)
-                worst[rows[open_rows[(sets[open_rows] & no_better).any(axis=1)]]] = label
+        def count_one(start: int, scratch: Scratch) -> None:
+            live, own = self._dominating(attributes, start, scratch), labels[start : start + BLOCK]
+            for label in np.unique(own):
+                before, through = blocks.FIRST_ROWS[np.searchsorted(own, [label, label + 1])]
+                with adding:
+                    blocks.count_by_row(through & ~before, scratch, live, counts[label])
 
-        self._each_block(lower_one, threaded=False)
-        return worst
+        self._each_block(count_one)
+        return counts.take(np.argsort(self._criteria.rows), axis=1)
 
     def _dominating(self, chosen: Array, start: int, scratch: Scratch) -> int:
         live = blocks.start_block(self._limits, blocks.FIRST_ROWS, start, scratch)
@@ -103,7 +104,7 @@ class Pairs:
             self._criteria.codes, self._criteria.kinds, chosen, start, scratch, live
         )
 
-    def _each_block(self, job: Callable[[int, Scratch], Result], threaded: bool = True) -> list[Result]:
+    def _each_block(self, job: Callable[[int, Scratch], Result]) -> list[Result]:
         row_count = len(self._limits)
         while len(self._spare) < thread_count():
             self._spare.append(blocks.new_scratch(row_count, self._criteria.kinds[:, 0].max(initial=1)))
@@ -116,7 +117,7 @@ class Pairs:
             finally:
                 self._spare.append(scratch)
 
-        if threaded and row_count >= THREADS_FROM_ROWS:
+        if row_count >= THREADS_FROM_ROWS:
             return map_threads(run, self._starts)
         return [run(start) for start in self._starts]
 

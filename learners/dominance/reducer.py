@@ -10,7 +10,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from kb.engine.table import Array, Examples
+from kb.engine.table import Examples
 from kb.grammar.errors import KbError
 from kb.learners.dominance.criteria import rank_examples
 from kb.learners.dominance.pairs import Pairs
@@ -88,16 +88,14 @@ class DominanceReducer:
             chosen.append(best[finest])
             candidates = candidates[candidates != chosen[-1]]
 
-    def class_bounds(self, selection: Selection) -> tuple[Array, Array]:
-        """For each row, the worst class among the rows that dominate it and the best among those it dominates."""
-        worst, best = np.empty((2, self.examples.row_count), np.int32)
-        mirrored, chosen = self._criteria.mirrored(), _members(selection)
-        worst[self._criteria.rows] = self.conflicts.worst_dominating(chosen)
-        best[mirrored.rows] = -Pairs(mirrored, self._monitor, conflicts=True).worst_dominating(chosen)
-        return worst, best
-
     def approximate(self, selection: Selection) -> tuple[list[Approximation], Flags]:
-        worst, best = self.class_bounds(selection)
+        """By each row's worst class among the rows that dominate it, and best among those that it dominates."""
+        mirrored = Pairs(self._criteria.mirrored(), self._monitor, conflicts=False)
+        worst, best = (
+            (each.count_by_class(_members(selection)) > 0).argmax(axis=0)
+            for each in (self.dominating, mirrored)
+        )
+        best = self.examples.class_count - 1 - best
         classes, labels = self.examples.target.classes, self.examples.labels
         at_most = [
             Approximation(f"at most {name}", *(int((each <= label).sum()) for each in (labels, best, worst)))

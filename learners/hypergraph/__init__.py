@@ -1,7 +1,9 @@
 """Multi-scale reducts by hypergraph (Ma, Huang, Lin and Shi), Pawlak's reducts, and rules on the former."""
 
+from kb.learners import decision_list
 from kb.learners.method import Method, Setting
 
+(LIST,) = decision_list.METHODS
 PAWLAK_SETTINGS = (
     Setting("tolerance", 0.0, "The share of rows that the reduct may leave in mixed groups.", float, high=1),
 )
@@ -11,4 +13,12 @@ REDUCT_SETTINGS = (
     *PAWLAK_SETTINGS,
 )
 
-METHODS: tuple[Method, ...] = ()
+METHODS = (
+    Method(
+        "hypergraph",
+        "The attributes that suffice, each as coarse as it may be, and if / else rules on them.",
+        "kb.learners.hypergraph.learner",
+        (*REDUCT_SETTINGS, *LIST.settings),
+        LIST.obeys,
+    ),
+)

@@ -27,16 +27,14 @@ from kb.learners.hypergraph.scales import APART, Ladder
 from kb.learners.method import Monitor
 from kb.learners.reducts import Rows
 
-SAMPLE_ROWS = 5_000
 MIXED_SAMPLE_ROWS = 512
 _VALUES_PER_CALL = 1 << 26
 
 
 def closest_by_attribute(
-    ladders: Sequence[Ladder], labels: Codes, beta: float, random: np.random.Generator, monitor: Monitor
+    ladders: Sequence[Ladder], labels: Codes, rows: Rows, beta: float, monitor: Monitor
 ) -> tuple[Array, Rows]:
-    """The attributes that separate any pair by `beta`, and for each the closest such pair."""
-    rows = _sample(np.arange(len(labels)), SAMPLE_ROWS, random)
+    """The attributes that separate any pair of these rows by `beta`, and for each the closest such pair."""
     rows = rows[np.argsort(labels[rows], kind="stable")]
     points, later = _points(ladders, rows), np.searchsorted(labels[rows], labels[rows], "right")
     step = max(_VALUES_PER_CALL // max(points.size, 1), 1)
@@ -57,16 +55,16 @@ def closest_by_attribute(
 def closest_in_groups(
     ladders: Sequence[Ladder], labels: Codes, mixed: Mixed, random: np.random.Generator
 ) -> Rows:
-    """In a sample of the mixed groups, each row and the closest row of its group and another class, closest first."""
+    """In a sample of the mixed rows, each row and its closest rival in its group, closest pair first."""
     places = np.arange(len(mixed.rows))
     if len(places) > MIXED_SAMPLE_ROWS:
-        # Rows drawn one by one may share no group, so some come with the row that they are known to clash with.
-        clashing = _sample(
+        # Rows drawn one by one may share no group, so some come with a row that they clash with.
+        clashing = sample_rows(
             np.flatnonzero(labels[mixed.rows] != labels[mixed.firsts]), MIXED_SAMPLE_ROWS // 4, random
         )
         firsts = np.searchsorted(mixed.rows, mixed.firsts[clashing])
         places = np.unique(
-            np.concatenate([_sample(places, MIXED_SAMPLE_ROWS // 2, random), clashing, firsts])
+            np.concatenate([sample_rows(places, MIXED_SAMPLE_ROWS // 2, random), clashing, firsts])
         )
     places = places[np.argsort(mixed.firsts[places], kind="stable")]
     rows, groups = mixed.rows[places], mixed.firsts[places]
@@ -77,7 +75,7 @@ def closest_in_groups(
     return np.array([rows[paired], rows[rivals[paired]]])
 
 
-def _sample(rows: Rows, size: int, random: np.random.Generator) -> Rows:
+def sample_rows(rows: Rows, size: int, random: np.random.Generator) -> Rows:
     return rows if len(rows) <= size else np.sort(rows[random.choice(len(rows), size, replace=False)])
 
 

@@ -34,7 +34,7 @@ class Vertices:
 
 @dataclass(frozen=True, eq=False)
 class Edge:
-    """The vertices that tell two `rows` apart. The paper makes an edge for each `attribute`; ours have None."""
+    """The vertices that tell two `rows` apart. Each of the paper's edges is made for an `attribute`."""
 
     rows: tuple[int, int]
     vertices: Flags
@@ -47,10 +47,10 @@ def vertex_weights(edges: Flags) -> Floats:
     return weights
 
 
-def cover_edges(vertices: Vertices, edges: Flags) -> list[int]:
+def cover_edges(vertices: Vertices, edges: Flags, worth: Floats | float = 1.0) -> list[int]:
     """The vertices that are an edge alone, then the heaviest in turn, with at most one scale an attribute.
 
-    An edge stays uncovered if all its attributes were taken at other scales.
+    Weights are multiplied by `worth`. An edge stays uncovered if all its attributes are taken at other scales.
     """
     core = np.unique(np.nonzero(edges[edges.sum(axis=1) == 1])[1])
     cover = list({vertices.attributes[vertex]: int(vertex) for vertex in core}.values())
@@ -59,4 +59,4 @@ def cover_edges(vertices: Vertices, edges: Flags) -> list[int]:
         uncovered = edges[~edges[:, cover].any(axis=1)] & free
         if not uncovered.any():
             return cover
-        cover.append(vertices.heaviest(vertex_weights(uncovered)))
+        cover.append(vertices.heaviest(vertex_weights(uncovered) * worth))

@@ -3,20 +3,21 @@
 from __future__ import annotations
 
 import math
-import os
 from collections import defaultdict
 
 import numpy as np
 
-from kb.engine.table import Examples
+from kb.engine.table import Codes, Examples
 from kb.engine.threads import map_threads
 from kb.grammar.model import Scale
-from kb.learners.hypergraph.closest import SAMPLE_ROWS, closest_by_attribute, closest_in_groups
+from kb.learners.hypergraph.closest import closest_by_attribute, closest_in_groups, sample_rows
 from kb.learners.hypergraph.cover import Edge, Vertices, cover_edges, vertex_weights
 from kb.learners.hypergraph.granules import Granules, count_conflicts
 from kb.learners.hypergraph.scales import Ladder, build_ladder
 from kb.learners.method import Monitor, Options
-from kb.learners.reducts import Approximation, Finding, Flags, Selection, Step, minimise
+from kb.learners.reducts import Approximation, Finding, Flags, Rows, Selection, Step, minimise
+
+SAMPLE_ROWS = 5_000
 
 
 class HypergraphReducer:
@@ -57,80 +58,59 @@ class HypergraphReducer:
         return self.ladders[attribute].scale(level)
 
     def search(self) -> Finding:
-        random = np.random.default_rng(self._options.seed)
-        self.edges = self._paper_edges(random) if self._multiscale else []
-        cover = (
-            cover_edges(self.vertices, np.array([edge.vertices for edge in self.edges])) if self.edges else []
+        random, complete = (
+            np.random.default_rng(self._options.seed),
+            self._options.settings.get("complete", True),
         )
-        complete = self._options.settings.get("complete", True)
+        sample = sample_rows(np.arange(self.examples.row_count), SAMPLE_ROWS, random)
+        self.edges = self._paper_edges(sample) if self._multiscale and self.ladders else []
+        edges = np.array([edge.vertices for edge in self.edges], bool).reshape(
+            len(self.edges), len(self.vertices.bits)
+        )
         if complete:
-            cover = self._complete(cover, random)
-        order = list(dict.fromkeys(self.vertices.attributes[cover].tolist()))
-        selection = self._select(cover)
-        if complete:
-            V = os.environ.get("V", "")
-            if "r" in V:
-                order.sort(key=lambda a: -self._merit(a))
-            if "d" in V:
-                for a in order[::-1]:
-                    trial = selection.copy()
-                    trial[a] = 0
-                    if self.suffices(trial):
-                        selection = trial
-            selection = minimise(self, selection, order[::-1])
+            selection, order = self._true_reduct(edges, sample, random)
+        else:
+            if len(sample) < self.examples.row_count:
+                self._monitor.note(f"the closest pairs come from {SAMPLE_ROWS:,} rows; --seed draws others")
+            cover = cover_edges(self.vertices, edges)
+            selection, order = self._select(cover), self.vertices.attributes[cover].tolist()
         stopped = self._why_stopped(selection, bool(complete))
-        return Finding(
-            selection, self._steps(selection, [each for each in order if selection[each]]), stopped
-        )
+        return Finding(selection, self._steps(selection, order), stopped)
 
-    def _merit(self, a):
-        l = self.ladders[a]
-        v = np.unique(l.values(min(2, l.top), slice(None)), return_inverse=True)[1]
-        t = np.zeros((v.max() + 1, self.examples.class_count))
-        np.add.at(t, (v, self.examples.labels), 1)
-        return ((t**2).sum(1) / t.sum(1)).sum()
-
-    def _paper_edges(self, random: np.random.Generator) -> list[Edge]:
-        if not self.ladders:
-            return []
-        if self.examples.row_count > SAMPLE_ROWS and not self._options.settings["complete"]:
-            self._monitor.note(
-                f"the closest pairs come from a sample of {SAMPLE_ROWS:,} rows; --seed draws another"
-            )
+    def _paper_edges(self, sample: Rows) -> list[Edge]:
         beta = float(self._options.settings["beta"])
         attributes, pairs = closest_by_attribute(
-            self.ladders, self.examples.labels, beta, random, self._monitor
+            self.ladders, self.examples.labels, sample, beta, self._monitor
         )
         distinct, places = np.unique(pairs, axis=1, return_inverse=True)
-
-        def members(ladder: Ladder) -> Flags:
-            gaps = ladder.gaps(distinct)
-            return (gaps >= beta) & (gaps > 0)
-
-        edges = np.vstack(map_threads(members, self.ladders)).T
+        gaps = np.vstack(map_threads(lambda ladder: ladder.gaps(distinct), self.ladders)).T
+        edges = (gaps >= beta) & (gaps > 0)
         return [
             Edge(tuple(distinct[:, place].tolist()), edges[place], attribute)
             for attribute, place in zip(attributes.tolist(), places.ravel(), strict=True)
         ]
 
-    def _complete(self, cover: list[int], random: np.random.Generator) -> list[int]:
-        """Adds the vertex that tells most of the closest mixed pairs apart for each bit, until that suffices."""
-        cover = list(cover)
-        V = os.environ.get("V", "")
-        if "0" in V:
-            cover = []
+    def _true_reduct(
+        self, edges: Flags, sample: Rows, random: np.random.Generator
+    ) -> tuple[Selection, list[int]]:
+        """Extends the cover until it suffices, and then lowers the attributes, the least relevant first."""
+        labels = self.examples.labels[sample]
+        relevance = np.array(
+            [_relevance(each, sample, labels) if self._multiscale else 1.0 for each in self.ladders]
+        )
+        worth = np.sqrt(relevance)[self.vertices.attributes] / self.vertices.bits
+        cover = cover_edges(self.vertices, edges, worth)
         while not self.suffices(selection := self._select(cover)):
             pairs = closest_in_groups(self.ladders, self._labels, self._granules.mixed(selection), random)
             edges = np.vstack([ladder.separates(pairs) for ladder in self.ladders]).T
-            bits = self.vertices.bits
-            if "i" in V:
-                spent = np.zeros(len(selection))
-                np.maximum.at(spent, self.vertices.attributes[cover], bits[cover])
-                bits = (bits - spent[self.vertices.attributes]).clip(0.5)
-            cover.append(self.vertices.heaviest(vertex_weights(edges) / bits))
+            cover.append(self.vertices.heaviest(vertex_weights(edges) * worth))
             closest = edges[:, cover[-1]].argmax()
             self.edges.append(Edge(tuple(pairs[:, closest].tolist()), edges[closest].copy()))
-        return cover
+        order = sorted(
+            dict.fromkeys(self.vertices.attributes[cover].tolist()), key=lambda each: -relevance[each]
+        )
+        selection = minimise(self, selection, order[::-1])
+        return selection, [attribute for attribute in order if selection[attribute]]
 
     def _select(self, cover: list[int]) -> Selection:
         selection = np.zeros_like(self.finest)
@@ -175,3 +155,14 @@ class HypergraphReducer:
             self.examples.target.classes, sizes.tolist(), lower.tolist(), upper.tolist(), strict=True
         )
         return [Approximation(*each) for each in figures], inconsistent
+
+
+def _relevance(ladder: Ladder, rows: Rows, labels: Codes) -> float:
+    """The Gini gain of the attribute alone, at a coarse scale, in units of chance: about 1 for noise."""
+    groups = np.unique(ladder.values(min(2, ladder.top), rows), return_inverse=True)[1]
+    classes, sizes = np.bincount(labels), np.bincount(groups)
+    cells, counts = np.unique_counts(groups * len(classes) + labels)
+    pure_before = classes @ classes / len(rows)
+    gain = (counts**2 / sizes[cells // len(classes)]).sum() - pure_before
+    chance = max(1 - pure_before / len(rows), 1e-9)
+    return max(float(gain / chance) - (len(sizes) - 1), 0) + 1
