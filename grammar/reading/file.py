@@ -125,9 +125,7 @@ class FileReader:
         if version.text != str(model.LANGUAGE_VERSION):
             raise Mistake("syntax", version.start, "this is no version of the language", "write `kb 1`")
         if self._scope.statement is not first:
-            raise Mistake(
-                "order", first.layout.column - 1, "`kb 1` must come first", "move it up, or remove it"
-            )
+            raise Mistake("order", version.start, "`kb 1` must come first", "move it up, or remove it")
         return first.layout
 
     def _within_limits(self) -> bool:

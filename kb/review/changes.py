@@ -18,6 +18,9 @@ from kb.grammar.words import quote
 
 Item = TypeVar("Item")
 Kind = Literal["added", "removed", "changed", "moved", "reworded"]
+_Numbered = tuple[int, Stage]
+_Lines = dict[str, tuple[str, Hashable]]
+"""Each line's text and meaning, by its subject."""
 
 
 @dataclass(frozen=True)
@@ -73,7 +76,7 @@ def find_changes(before: RuleSet, after: RuleSet) -> list[Change]:
     ]
 
 
-_STAGE_KEYS: list[Callable[[tuple[int, Stage]], Hashable]] = [
+_STAGE_KEYS: list[Callable[[_Numbered], Hashable]] = [
     lambda each: (each[1].name, each[1].policy, tuple(rule.condition for rule in each[1].rules)),
     lambda each: each[1].name,
     lambda each: tuple(rule.condition for rule in each[1].rules),
@@ -114,10 +117,9 @@ def _out_of_order(positions: Sequence[int]) -> set[int]:
     return moved
 
 
-def _declarations(rules: RuleSet) -> dict[str, tuple[str, Hashable]]:
-    """Each declaration's line and meaning, by what it declares."""
+def _declarations(rules: RuleSet) -> _Lines:
     lower = Lowering(rules)
-    lines: dict[str, tuple[str, Hashable]] = {}
+    lines: _Lines = {}
 
     def add(subject: str, declaration: printer.Declaration | None, means: Hashable = None) -> None:
         if declaration:
@@ -149,15 +151,13 @@ def _declarations(rules: RuleSet) -> dict[str, tuple[str, Hashable]]:
     return lines
 
 
-def _ending(rules: RuleSet) -> dict[str, tuple[str, Hashable]]:
+def _ending(rules: RuleSet) -> _Lines:
     return (
         {"otherwise": (printer.print_otherwise(rules.otherwise), rules.otherwise)} if rules.otherwise else {}
     )
 
 
-def _line_changes(
-    before: dict[str, tuple[str, Hashable]], after: dict[str, tuple[str, Hashable]]
-) -> Iterator[Change]:
+def _line_changes(before: _Lines, after: _Lines) -> Iterator[Change]:
     for subject in before | after:
         (old, old_meaning), (new, new_meaning) = (side.get(subject, (None, None)) for side in (before, after))
         if old is None or new is None:
@@ -166,24 +166,19 @@ def _line_changes(
             yield Change("changed" if old_meaning != new_meaning else "reworded", subject, old, new)
 
 
-def _stage_changes(
-    pairs: list[tuple[tuple[int, Stage] | None, tuple[int, Stage] | None]],
-) -> Iterator[Change]:
-    def lines(placed: tuple[int, Stage] | None) -> dict[str, tuple[str, Hashable]]:
-        if placed is None:
-            return {}
-        stage = placed[1]
-        found = {subject: (printer.print_stage_heading(stage), (stage.policy, stage.around))}
-        thresholds = {
-            f"thresholds of {subject}": ("\n".join(map(printer.print_choice, stage.choices)), stage.choices)
-        }
-        return {**found, **thresholds} if stage.choices else dict(found)
+def _stage_lines(subject: str, stage: Stage) -> _Lines:
+    lines: _Lines = {subject: (printer.print_stage_heading(stage), (stage.policy, stage.around))}
+    if stage.choices:
+        lines[f"thresholds of {subject}"] = "\n".join(map(printer.print_choice, stage.choices)), stage.choices
+    return lines
 
+
+def _stage_changes(pairs: list[tuple[_Numbered | None, _Numbered | None]]) -> Iterator[Change]:
     moved = _out_of_order([old[0] for old, new in pairs if old and new])
     for old, new in pairs:
         index, stage = next(filter(None, (new, old)))
         subject = f"stage {index + 1 if stage.name is None else quote(stage.name)}"
-        yield from _line_changes(lines(old), lines(new))
+        yield from _line_changes(*(_stage_lines(subject, each[1]) if each else {} for each in (old, new)))
         if old and old[0] in moved:
             heading = printer.print_stage_heading(stage)
             yield Change("moved", subject, heading, heading, f"from place {old[0] + 1} to {index + 1}")

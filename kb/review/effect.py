@@ -32,7 +32,7 @@ class Side:
     confusion: Confusion
 
     def rule(self, row: int) -> str | None:
-        index = self.decisions.rule[row]
+        index = int(self.decisions.rule[row])
         return self.base.rules.rules[index].label if index >= 0 else [OTHERWISE_LABEL, None][index]
 
 

@@ -1,0 +1,87 @@
+"""Finds rules that the true classes speak against."""
+
+from __future__ import annotations
+
+import math
+from dataclasses import replace
+
+import numpy as np
+
+from kb.engine.engine import Engine
+from kb.engine.table import Array, Codes
+from kb.grammar.checks.warning import warn
+from kb.grammar.lowering import LEAST_DEGREE
+from kb.grammar.model import Rule, Stage
+from kb.grammar.problems import Problem
+from kb.grammar.words import quote
+from kb.review.trial import Trial
+from kb.tables.binding import NO_TARGET
+from kb.wording import percent
+
+FEWEST_ROWS = 3
+LOW_CONFIDENCE = 0.6
+_STANDARD_ERRORS = 1.5
+
+
+class WrongRules:
+    def __init__(self, trial: Trial, labels: Codes) -> None:
+        self._trial, self._labels = trial, labels
+        labelled = np.flatnonzero(labels != NO_TARGET)
+        named, is_right = trial.decisions.rule, (trial.decisions.classes == labels) & (labels >= 0)
+        self._where_holding = trial.base.engine.coverage(trial.table.take(labelled), labels[labelled])
+        self._where_deciding = trial.tally(named[labelled]), trial.tally(named[is_right])
+        self._shares = np.bincount(labels[labels >= 0], minlength=len(trial.rules.classes)) / len(labelled)
+        settings = trial.base.record.settings
+        self._is_weighted = bool(settings.get("balanced") or settings.get("costs"))
+        self._chances_by_stage: dict[int, Array] = {}
+
+    def __call__(self, index: int, rule: Rule, stage: Stage) -> Problem | None:
+        counts = self._where_deciding if stage.policy == "first" else self._where_holding
+        rows, right = (int(each[index]) for each in counts)
+        learned = self._trial.as_learned(rule)
+        if rows < FEWEST_ROWS or (learned and (learned.rows, learned.right) == (rows, right)):
+            return None
+        judge = self._judge_points if stage.policy == "score" else self._judge_class
+        return judge(rule, stage, rows, right)
+
+    def _usual_share(self, rule: Rule) -> float:
+        return float(self._shares[self._trial.rules.classes.index(rule.conclusion)])
+
+    def _judge_class(self, rule: Rule, stage: Stage, rows: int, right: int) -> Problem | None:
+        # A rule that competes, admits its doubt, or was learned to favour a class need only beat a guess.
+        is_modest = stage.policy != "first" or (rule.confidence or 1) < LOW_CONFIDENCE or self._is_weighted
+        enough = min(self._usual_share(rule), 0.5) if is_modest and not rule.bound else 0.5
+        if right >= enough * rows:
+            return None
+        verb = "decides" if stage.policy == "first" else "covers"
+        message = f"is mostly wrong: it is right for {right:,} of the {rows:,} rows that it {verb}"
+        fix = f"check its tests, and that {quote(rule.conclusion)} is the class meant"
+        return warn("mostly-wrong", rule, message, fix)
+
+    def _judge_points(self, rule: Rule, stage: Stage, rows: int, right: int) -> Problem | None:
+        usual, name, sign = self._usual_share(rule), quote(rule.conclusion), np.sign(rule.points or 0)
+        noise = _STANDARD_ERRORS * math.sqrt(rows * usual * (1 - usual))
+        if sign * (right - rows * usual) >= -noise or not self._hurts(rule, stage):
+            return None
+        side = "for" if sign > 0 else "against"
+        shares = f"{percent(right / rows, 0)}, against {percent(usual, 0)} of all rows"
+        message = f"counts {side} {name}, but {right:,} of its {rows:,} rows are {name} ({shares})"
+        fix = "check its class and the sign of its points, or run `kb refit`"
+        return warn("mostly-wrong", rule, message, fix)
+
+    def _hurts(self, rule: Rule, stage: Stage) -> bool:
+        """Whether the true classes are likelier without the rule. They are not, if it corrects another."""
+        index, degrees = self._trial.rules.classes.index(rule.conclusion), self._trial.degrees(rule)
+        rows = np.flatnonzero((self._labels >= 0) & (degrees > LEAST_DEGREE))
+        labels, shift = self._labels[rows], -(rule.points or 0) * degrees[rows]
+        chance = np.clip(self._chances(stage)[rows, index], 1e-12, 1 - 1e-12)
+        gains = shift * (labels == index) - np.logaddexp(np.log1p(-chance), np.log(chance) + shift)
+        return bool((gains / self._shares[labels] if self._is_weighted else gains).sum() > 0)
+
+    def _chances(self, stage: Stage) -> Array:
+        if id(stage) not in self._chances_by_stage:
+            alone = replace(self._trial.rules, stages=(replace(stage, choices=()),), otherwise=None)
+            scores = Engine(alone).infer(self._trial.table, scores=True).scores
+            assert scores is not None
+            self._chances_by_stage[id(stage)] = scores
+        return self._chances_by_stage[id(stage)]
