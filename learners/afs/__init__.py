@@ -1,7 +1,7 @@
 """AFS concept aggregation (Feng, Liu and Liu): rules made of low, medium and high."""
 
 from kb.learners.method import Method, Setting
-from kb.learners.pairwise import MAX_ROWS
+from kb.learners.pairwise import COMPACT_OPTIONS, MAX_ROWS
 
 METHODS = (
     Method(
@@ -14,5 +14,16 @@ METHODS = (
             Setting("length", 5, "The rounds of aggregation.", int, high=10),
             MAX_ROWS,
         ),
+    ),
+    Method(
+        "afs-compact",
+        "A few rules of low, medium and high that add points",
+        "kb.learners.afs.compact",
+        (
+            Setting("targets", 3, "The conjunctions that each round builds on.", int, 1, 20),
+            Setting("knots", 5, "The quantiles that shape each term.", int, 2, 33),
+            MAX_ROWS,
+        ),
+        COMPACT_OPTIONS,
     ),
 )

@@ -48,7 +48,7 @@ def aggregate(
 ) -> list[Description]:
     """Every round's targets, class by class."""
     targets, spares, length = (int(settings[key]) for key in ("targets", "spares", "length"))
-    searches = [_Search(label) for label in np.flatnonzero(concepts.points.class_sizes).tolist()]
+    searches = [_Search(label) for label in concepts.points.present_classes]
     simples = [simple(concept) for concept in range(len(concepts))]
     done, steps = 0, len(searches) * (length + 1)
     for part in spans(len(searches), _CONCEPTS_AT_ONCE // len(simples)):

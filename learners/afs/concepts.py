@@ -12,6 +12,7 @@ import numpy as np
 
 from kb.engine.conditions import concept_keys
 from kb.engine.lanes import pad_rows
+from kb.engine.table import Array
 from kb.grammar.conditions import Compare, IsWord
 from kb.grammar.model import Concept
 from kb.learners.pairwise.points import Points
@@ -48,6 +49,15 @@ class SimpleConcepts:
     def gate(self, concept: int) -> tuple[int, int]:
         """Its attribute and category code."""
         return self.gates[concept - len(self.graded)]
+
+    def gates_of_rows(self) -> Array:
+        """For each row and category attribute, the place in `gates` of the gate that it passes, or -1."""
+        cells, first = self.points.rows[:, self.points.is_category], 0
+        places = np.empty(cells.shape, np.int64)
+        for codes, out in zip(cells.T, places.T, strict=True):
+            out[:] = np.where(np.isnan(codes), -1, first + np.unique(codes, return_inverse=True)[1])
+            first = out.max() + 1
+        return places
 
     def test(self, concept: int) -> IsWord | Compare:
         if self.is_graded(concept):

@@ -1,7 +1,7 @@
 """Fuzzy hypernetworks (Cheng and Hu, 2019): prototypes that vote when a row is similar enough."""
 
 from kb.learners.method import Method, Setting
-from kb.learners.pairwise import MAX_ROWS
+from kb.learners.pairwise import COMPACT_OPTIONS, MAX_ROWS
 
 METHODS = (
     Method(
@@ -24,5 +24,16 @@ METHODS = (
             Setting("patience", 10, "Then it stops after this many rounds with no gain.", int, high=10_000),
             MAX_ROWS,
         ),
+    ),
+    Method(
+        "hypernetwork-compact",
+        "A few short prototypes that add points by similarity",
+        "kb.learners.hypernetwork.compact",
+        (
+            Setting("lambda", 0.5, "The similarity from which an edge starts to count.", float, high=0.99),
+            Setting("candidates", 300, "The edges drawn from rows at each step.", int, 1, 10_000),
+            MAX_ROWS,
+        ),
+        COMPACT_OPTIONS,
     ),
 )

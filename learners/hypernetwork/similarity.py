@@ -12,7 +12,7 @@ from typing import TypeVar
 import numpy as np
 
 from kb.engine.jit import kernel
-from kb.engine.lanes import LANES, aligned_zeros, fill, load, store, where
+from kb.engine.lanes import LANES, aligned_empty, fill, load, store, where
 from kb.engine.measures import gaussian, rounded
 from kb.engine.table import Array, Floats
 from kb.engine.threads import map_threads
@@ -41,7 +41,7 @@ class Similarities:
         self._values, self._sigmas = points.values, sigmas
         self._capacity = min(max(_GROUP_TERMS, 4 * edges.shape[1]), edges.size)
         self._places = np.empty(edges.shape, np.int32)
-        self._sizes = np.empty(len(edges))
+        self._sizes = np.empty(len(edges), np.int64)
         self._term_attributes, self._term_centres = np.empty(edges.size, np.int32), np.empty(edges.size)
         groups = np.zeros((len(edges) + 1, 2), np.int64)
         recent = np.full(1 << _HASH_BITS, -1, np.int32)
@@ -53,7 +53,7 @@ class Similarities:
 
     def whole(self) -> Floats:
         """One row an edge, padded to whole lanes. For a few edges only."""
-        return self._fill(0, aligned_zeros((len(self._places), self._values.shape[1])), self._scratch())
+        return self._fill(0, aligned_empty((len(self._places), self._values.shape[1])), self._scratch())
 
     def map_tiles(self, consume: Callable[[int, Floats], Result]) -> list[Result]:
         """Calls `consume(first_row, tile)` on threads. A tile has one row an edge, and is reused."""
@@ -61,7 +61,7 @@ class Similarities:
         tiles = spans(self._values.shape[1], max(TILE_CELLS // max(edges, 1) // LANES, 1) * LANES)
 
         def run(task: slice) -> list[Result]:
-            cells, scratch, results = aligned_zeros((edges * tiles[0].stop,)), self._scratch(), []
+            cells, scratch, results = aligned_empty((edges * tiles[0].stop,)), self._scratch(), []
             for rows in tiles[task]:
                 width = rows.stop - rows.start
                 tile = cells[: edges * width].reshape(edges, width)
@@ -71,7 +71,7 @@ class Similarities:
         return [result for task in map_threads(run, spans(len(tiles), _TILES_A_TASK)) for result in task]
 
     def _scratch(self) -> Floats:
-        return aligned_zeros((self._capacity + 1, LANES))
+        return aligned_empty((self._capacity, LANES))
 
     def _fill(self, first_row: int, tile: Floats, scratch: Floats) -> Floats:
         terms = (self._term_attributes, self._term_centres)
@@ -89,10 +89,10 @@ def _group(
     attributes: Array,
     centres: Floats,
     places: Array,
-    sizes: Floats,
+    sizes: Array,
     groups: Array,
 ) -> int:
-    """Lists the terms, and each edge's places among its group's, from 1; 0 stands for a gap.
+    """Lists the terms, and each edge's places among those of its group.
 
     A row of `groups` holds a group's first edge and first term. `recent` is a hash table of terms in
     which a collision only costs a repeated term.
@@ -106,7 +106,6 @@ def _group(
         sizes[edge] = 0
         for attribute in range(edges.shape[1]):
             centre = edges[edge, attribute]
-            places[edge, attribute] = 0
             if centre == centre:
                 mixed = (bits[edge, attribute] ^ (bits[edge, attribute] >> 32)) + attribute
                 slot = (mixed * 0x61C8864680B583EB >> (64 - _HASH_BITS)) & (len(recent) - 1)
@@ -115,7 +114,7 @@ def _group(
                     term = recent[slot] = terms
                     attributes[term], centres[term] = attribute, centre
                     terms += 1
-                places[edge, attribute] = term - first_term + 1
+                places[edge, sizes[edge]] = term - first_term
                 sizes[edge] += 1
     groups[group + 1, 0], groups[group + 1, 1] = len(edges), terms
     return group + 1
@@ -129,7 +128,7 @@ def _fill_tile(
     attributes: Array,
     centres: Floats,
     places: Array,
-    sizes: Floats,
+    sizes: Array,
     groups: Array,
     scratch: Floats,
     tile: Floats,
@@ -142,10 +141,10 @@ def _fill_tile(
                 column = load(values, attributes[term] * values.shape[1] + first_row + row)
                 centre, sigma = centres[term], sigmas[attributes[term]]
                 alike = gaussian(column, centre, sigma) if sigma else where(column == centre, 1.0, 0.0)
-                store(scratch, (term - first_term + 1) * LANES, alike)
+                store(scratch, (term - first_term) * LANES, alike)
             for edge in range(groups[group, 0], groups[group + 1, 0]):
                 total = fill(0.0)
-                for attribute in range(places.shape[1]):
-                    total += load(scratch, places[edge, attribute] * LANES)
+                for place in range(sizes[edge]):
+                    total += load(scratch, places[edge, place] * LANES)
                 mean = rounded(total * (1 / sizes[edge])) if sizes[edge] else fill(-1.0)
                 store(tile, edge * width + row, mean)

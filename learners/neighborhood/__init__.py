@@ -1,7 +1,7 @@
 """Double-neighbourhood covers (Huang, Chen and Weng): balls round training rows."""
 
 from kb.learners.method import Method, Setting
-from kb.learners.pairwise import MAX_ROWS
+from kb.learners.pairwise import COMPACT_OPTIONS, MAX_ROWS
 
 METHODS = (
     Method(
@@ -22,5 +22,12 @@ METHODS = (
             Setting("folds", 3, "The folds that choose epsilon.", int, 2, 20),
             MAX_ROWS,
         ),
+    ),
+    Method(
+        "neighborhood-compact",
+        "An ordered list of checklists: at least M of these N tests",
+        "kb.learners.neighborhood.compact",
+        (Setting("centres", 20, "The rows tried as the centre of each rule.", int, 1, 1_000), MAX_ROWS),
+        COMPACT_OPTIONS,
     ),
 )

@@ -7,76 +7,69 @@ from typing import NamedTuple
 import numpy as np
 
 from kb.engine.jit import inline, kernel
-from kb.engine.lanes import LANES, aligned_zeros, load, store, trailing_zeros, where
-from kb.engine.measures import rounded
-from kb.engine.table import Array, Codes, Floats
+from kb.engine.lanes import LANES, load, store, trailing_zeros, where
+from kb.engine.table import Array, Floats
 from kb.engine.threads import map_threads
-from kb.learners.neighborhood.distance import Space, fill_distances
+from kb.learners.neighborhood.distance import Scratch, Space, fill_distances
 from kb.learners.neighborhood.radii import Balls
-from kb.learners.pairwise.points import Points, spans
+from kb.learners.pairwise.points import spans
 
 _BALLS_AT_ONCE = 1024
 
 
 class Cover(NamedTuple):
-    """The balls that became rules, in the order chosen."""
+    """The balls that became rules, in the order chosen. `centres` are row numbers."""
 
-    centres: Floats
+    centres: Array
     radii: Floats
-    classes: Codes
 
 
-def reduce_balls(space: Space, points: Points, balls: Balls) -> Cover:
+def reduce_balls(space: Space, balls: Balls) -> Cover:
     """Largest first, each ball that is not a subset of one already taken."""
     order = np.argsort(-balls.sizes, kind="stable")[: np.count_nonzero(balls.sizes)]
     chosen, taken = np.empty(len(order), np.int64), 0
-    holders = np.zeros((0, points.count), np.int64)
+    holders = np.zeros((0, len(space.runs)), np.int64)
     for part in spans(len(order), _BALLS_AT_ONCE):
         rows = order[part]
-        lacking = (taken + len(rows)) // LANES + 1 - len(holders)
-        holders = np.concatenate([holders, np.zeros((max(lacking, 0), points.count), np.int64)])
-        members = _members(space, points.rows[rows], balls.radii[rows])
-        taken = _take_uncontained(members, rows, holders, chosen, taken)
-    rows = chosen[:taken]
-    return Cover(points.rows[rows], balls.radii[rows], points.labels[rows])
+        holders = np.pad(holders, ((0, max((taken + len(rows)) // LANES + 1 - len(holders), 0)), (0, 0)))
+        taken = _take_uncontained(_members(space, rows, balls.radii), rows, holders, chosen, taken)
+    return Cover(chosen[:taken], balls.radii[chosen[:taken]])
 
 
-def count_right(space: Space, certain: Cover, likely: Cover, fallback: int) -> int:
-    """How many of the space's rows the three-stage decision gets right."""
-    certain_class, closest_class = _nearest_classes(space, certain)
-    likely_class, closest_likely = _nearest_classes(space, likely)
-    stages = [certain_class, likely_class, closest_class, closest_likely]
-    decisions = np.select([stage >= 0 for stage in stages], stages, fallback)
-    return int(np.count_nonzero(decisions == space.labels))
+def count_right(train: Space, certain: Cover, likely: Cover, test: Space) -> int:
+    """How many of the test rows the three-stage decision gets right."""
+    certain_class, closest_certain = _nearest_classes(train, certain, test)
+    likely_class, closest_likely = _nearest_classes(train, likely, test)
+    stages = [certain_class, likely_class, closest_certain, closest_likely]
+    commonest = np.bincount(train.labels[: len(train.runs)].astype(np.intp)).argmax()
+    return int(
+        np.count_nonzero(np.select([stage >= 0 for stage in stages], stages, commonest) == test.labels)
+    )
 
 
-def _members(space: Space, centres: Floats, radii: Floats) -> Array:
+def _members(space: Space, centres: Array, radii: Floats) -> Array:
     members = np.empty((len(centres), len(space.labels) // LANES), np.int64)
-
-    def run(task: slice) -> None:
-        _find_members(space, centres[task], radii[task], aligned_zeros(space.labels.shape), members[task])
-
-    map_threads(run, space.tasks(len(centres)))
+    map_threads(
+        lambda task: _find_members(space, centres[task], radii, space.scratch(), members[task]),
+        space.tasks(len(centres)),
+    )
     return members
 
 
-def _nearest_classes(space: Space, cover: Cover) -> Floats:
+def _nearest_classes(train: Space, cover: Cover, test: Space) -> Floats:
     """The class of the nearest centre whose ball holds the row, and of the nearest boundary; else -1."""
-    least, classes = np.full((2, len(space.labels)), np.inf), np.full((2, len(space.labels)), -1.0)
-    distances = aligned_zeros(space.labels.shape)
-    for task in space.tasks(len(cover.radii)):
-        _offer_balls(
-            space, cover.centres[task], cover.radii[task], cover.classes[task], distances, least, classes
-        )
+    least, classes = np.full((2, len(test.labels)), np.inf), np.full((2, len(test.labels)), -1.0)
+    for task in test.tasks(len(cover.radii)):
+        _offer_balls(train, cover.centres[task], cover.radii[task], test, test.scratch(), least, classes)
     return classes
 
 
 @kernel
-def _find_members(space: Space, centres: Floats, radii: Floats, distances: Floats, members: Array) -> None:
+def _find_members(space: Space, centres: Array, radii: Floats, scratch: Scratch, members: Array) -> None:
     for ball in range(len(centres)):
-        fill_distances(space, centres[ball], distances)
+        fill_distances(space, space.runs[centres[ball]], scratch)
         for word in range(members.shape[1]):
-            members[ball, word] = load(distances, word * LANES) <= radii[ball]
+            members[ball, word] = load(scratch.distances, word * LANES) <= radii[centres[ball]]
 
 
 @inline
@@ -112,25 +105,16 @@ def _take_uncontained(members: Array, rows: Array, holders: Array, chosen: Array
 
 @kernel
 def _offer_balls(
-    space: Space,
-    centres: Floats,
-    radii: Floats,
-    classes: Codes,
-    distances: Floats,
-    least: Floats,
-    best: Floats,
+    train: Space, centres: Array, radii: Floats, test: Space, scratch: Scratch, least: Floats, classes: Floats
 ) -> None:
     for ball in range(len(centres)):
-        fill_distances(space, centres[ball], distances)
-        for row in range(0, len(distances), LANES):
-            distance = load(distances, row)
+        fill_distances(test, train.runs[centres[ball]], scratch)
+        for row in range(0, len(test.labels), LANES):
+            distance, radius = load(scratch.distances, row), radii[ball]
             for kind in range(2):
-                place = kind * len(distances) + row
-                key = (
-                    rounded(distance - radii[ball])
-                    if kind
-                    else where(distance <= radii[ball], distance, np.inf)
-                )
+                place = kind * len(test.labels) + row
+                key = distance - radius if kind else where(distance <= radius, distance, np.inf)
                 nearer = key < load(least, place)
-                store(least, place, where(nearer, key, load(least, place)))
-                store(best, place, where(nearer, classes[ball], load(best, place)))
+                if nearer:
+                    store(least, place, where(nearer, key, load(least, place)))
+                    store(classes, place, where(nearer, train.labels[centres[ball]], load(classes, place)))

@@ -1,4 +1,8 @@
-"""The connection distance from a centre to every training row."""
+"""The connection distance from a centre to every training row.
+
+A value is held as its rank among its attribute's distinct values. The values that agree with it are then a
+run of ranks, and one vector instruction tests four times as many ranks as doubles.
+"""
 
 from __future__ import annotations
 
@@ -6,47 +10,114 @@ from typing import NamedTuple
 
 import numpy as np
 
-from kb.engine.jit import inline
-from kb.engine.lanes import LANES, fill, load, store, where
-from kb.engine.measures import agreement_reach, agrees, connection_distance, rounded
-from kb.engine.table import Array, Floats
+from kb.engine.jit import inline, kernel
+from kb.engine.lanes import LANES, aligned_empty, load, nearest_integer, pad_rows, store, where
+from kb.engine.measures import agreement_reach, connection_distance
+from kb.engine.table import MISSING, Array, Floats
+from kb.grammar.model import DECIMALS
 from kb.learners.pairwise.points import Points, spans
 
-_COMPARISONS_A_TASK = 20_000_000
+SCALE = 10.0**DECIMALS
+"""Distances and radii are whole numbers of 1 / SCALE, which is how the engine rounds them."""
+_COMPARISONS_A_TASK = 50_000_000
+_WHOLE_VECTORS = 128
 
 
 class Space(NamedTuple):
-    """Rows as kernels take them. `gappy` lists the attributes that some row lacks."""
+    """Rows as kernels take them. `gappy` lists the attributes that some row lacks.
 
-    values: Floats
+    `ranks` has one row an attribute. `runs[row, attribute]` holds the first and last rank that agree.
+    """
+
+    ranks: Array
+    runs: Array
     labels: Floats
-    reaches: Floats
     gappy: Array
 
-    @classmethod
-    def of(cls, points: Points, ranges: Floats, epsilon: float) -> Space:
-        reaches = np.array([agreement_reach(epsilon, each) for each in ranges.tolist()])
-        gappy = np.flatnonzero(np.isnan(points.rows).any(axis=0))
-        return cls(points.values, points.label_lanes, reaches, gappy)
-
     def tasks(self, centres: int) -> list[slice]:
-        return spans(centres, _COMPARISONS_A_TASK // self.values.size)
+        return spans(centres, _COMPARISONS_A_TASK // self.ranks.size)
+
+    def scratch(self) -> Scratch:
+        counts = aligned_empty((2, self.ranks.shape[1]), np.int16)
+        distances, known = aligned_empty((2, len(self.labels)))
+        return Scratch(distances, known, counts[0], counts[1])
+
+
+class Scratch(NamedTuple):
+    """`fill_distances` leaves its result in `distances`."""
+
+    distances: Floats
+    known: Floats
+    agreeing: Array
+    lacking: Array
+
+
+class Ranking:
+    """The ranks of a table's values, from which spaces are cut."""
+
+    def __init__(self, points: Points) -> None:
+        self._points = points
+        self._distinct = [np.unique(values[~np.isnan(values)]) for values in points.values]
+        dtype = np.int16 if max(map(len, self._distinct)) < 2**15 else np.int32
+        ranks = [np.searchsorted(*pair) for pair in zip(self._distinct, points.rows.T, strict=True)]
+        self._ranks = np.where(np.isnan(points.rows.T), MISSING, ranks).astype(dtype)
+
+    def runs(self, epsilon: float) -> Array:
+        runs = np.empty((*self._points.rows.shape, 2), self._ranks.dtype)
+        for attribute, values in enumerate(self._distinct):
+            by_rank = np.empty((len(values) + 1, 2), np.int64)
+            _find_runs(values, agreement_reach(epsilon, self._points.ranges[attribute]), by_rank)
+            by_rank[MISSING] = (1, 0)
+            runs[:, attribute] = by_rank[self._ranks[attribute]]
+        return runs
+
+    def space(self, runs: Array, rows: Array) -> Space:
+        ranks = aligned_empty(
+            (len(self._ranks), -(-len(rows) // _WHOLE_VECTORS) * _WHOLE_VECTORS), runs.dtype
+        )
+        ranks[:, : len(rows)], ranks[:, len(rows) :] = self._ranks[:, rows], 0
+        labels = pad_rows(self._points.labels[rows], np.nan)
+        return Space(ranks, runs[rows], labels, np.flatnonzero(ranks.min(axis=1) == MISSING))
+
+
+@kernel
+def _find_runs(values: Floats, reach: float, runs: Array) -> None:
+    first = last = 0
+    for rank in range(len(values)):
+        while values[rank] - values[first] > reach:
+            first += 1
+        while last + 1 < len(values) and values[last + 1] - values[rank] <= reach:
+            last += 1
+        runs[rank, 0], runs[rank, 1] = first, last
 
 
 @inline
-def fill_distances(space: Space, centre: Floats, out: Floats) -> None:
-    """Padding gets an infinite distance."""
-    values, labels, reaches, gappy = space
-    in_centre = 0.0
-    for attribute in range(len(centre)):
-        in_centre += centre[attribute] == centre[attribute]
-    for row in range(0, len(out), LANES):
-        agreeing, known = fill(0.0), fill(in_centre)
-        for attribute in range(len(centre)):
-            near = agrees(load(values, attribute * len(out) + row), centre[attribute], reaches[attribute])
-            agreeing = where(near, agreeing + 1.0, agreeing)
-        for attribute in gappy:
-            if centre[attribute] == centre[attribute]:
-                known = where(load(values, attribute * len(out) + row) >= -np.inf, known, known - 1.0)
-        distance = rounded(connection_distance(agreeing, known, len(centre)))
-        store(out, row, where(load(labels, row) >= 0.0, distance, np.inf))
+def _count_within(ranks: Array, first: int, last: int, counts: Array) -> None:
+    for row in range(len(counts)):
+        counts[row] += (ranks[row] >= first) & (ranks[row] <= last)
+
+
+@inline
+def fill_distances(space: Space, centre: Array, scratch: Scratch) -> None:
+    """From a centre given by its runs. Padding gets an infinite distance."""
+    distances, known, agreeing, lacking = scratch
+    attributes = in_centre = len(centre)
+    for row in range(len(agreeing)):
+        agreeing[row] = lacking[row] = 0
+    for attribute in range(attributes):
+        _count_within(space.ranks[attribute], centre[attribute, 0], centre[attribute, 1], agreeing)
+        in_centre -= centre[attribute, 0] > centre[attribute, 1]
+    for attribute in space.gappy:
+        if centre[attribute, 0] <= centre[attribute, 1]:
+            _count_within(space.ranks[attribute], MISSING, MISSING, lacking)
+    complete = in_centre == attributes and not len(space.gappy)
+    for row in range(len(distances)):
+        distances[row] = agreeing[row]
+    for row in range(0 if complete else len(distances)):
+        known[row] = in_centre - lacking[row]
+    for row in range(0, len(distances), LANES):
+        if complete:  # The formula comes to 3h, and its divisions are most of the work.
+            distance = (attributes - load(distances, row)) * (3 * SCALE / attributes)
+        else:
+            distance = connection_distance(load(distances, row), load(known, row), attributes) * SCALE
+        store(distances, row, where(load(space.labels, row) >= 0.0, nearest_integer(distance), np.inf))

@@ -6,12 +6,12 @@ from collections.abc import Mapping
 
 import numpy as np
 
-from kb.engine.table import Examples, Floats
+from kb.engine.table import Examples
 from kb.grammar.conditions import Near
 from kb.grammar.model import Distance, OtherwiseNearest, Rule, RuleSet, Stage
 from kb.learners.method import Monitor, Options, SettingValue
 from kb.learners.neighborhood.cover import Cover, count_right, reduce_balls
-from kb.learners.neighborhood.distance import Space
+from kb.learners.neighborhood.distance import SCALE, Ranking, Space
 from kb.learners.neighborhood.radii import lower_and_upper
 from kb.learners.pairwise.points import Points
 from kb.learners.pairwise.sample import affordable
@@ -25,10 +25,10 @@ def learn(examples: Examples, options: Options, monitor: Monitor) -> RuleSet:
     points = Points.of(affordable(examples, options, monitor))
     if points.is_trivial:
         return points.majority_rules()
-    settings = options.settings
+    settings, ranking = options.settings, Ranking(points)
     wanted = settings["epsilon"]
-    epsilon = choose_epsilon(points, settings, monitor) if wanted == "auto" else float(wanted)
-    certain, likely = _covers(points, points.ranges, epsilon, settings)
+    epsilon = _choose_epsilon(points, ranking, settings, monitor) if wanted == "auto" else float(wanted)
+    certain, likely = _covers(ranking.space(ranking.runs(epsilon), np.arange(points.count)), settings)
     stages = tuple(
         Stage("nearest", _rules(points, cover), name)
         for name, cover in (("certain", certain), ("likely", likely))
@@ -38,7 +38,7 @@ def learn(examples: Examples, options: Options, monitor: Monitor) -> RuleSet:
         monitor.note("No row has a neighbourhood of its own class, so every row gets the commonest class.")
         return points.majority_rules()
     points.note_classes_left_out(
-        (certain if len(certain.radii) else likely).classes.tolist(),
+        points.labels[(certain if len(certain.radii) else likely).centres].tolist(),
         monitor,
         "There is no certain ball for {}, so a row outside every ball is never decided that way.",
     )
@@ -49,31 +49,30 @@ def learn(examples: Examples, options: Options, monitor: Monitor) -> RuleSet:
     )
 
 
-def choose_epsilon(points: Points, settings: Settings, monitor: Monitor) -> float:
+def _choose_epsilon(points: Points, ranking: Ranking, settings: Settings, monitor: Monitor) -> float:
     """The most accurate in cross-validation, and the smallest on ties."""
     if points.is_category.all():
         return EPSILONS[0]
     folds = min(int(settings["folds"]), points.count)
     right = np.zeros(len(EPSILONS), np.int64)
-    for fold in range(folds):
-        held_out = np.arange(points.count) % folds == fold
-        train, test = points.take(np.flatnonzero(~held_out)), points.take(np.flatnonzero(held_out))
-        for index, epsilon in enumerate(EPSILONS):
-            covers = _covers(train, points.ranges, epsilon, settings)
-            right[index] += count_right(Space.of(test, points.ranges, epsilon), *covers, train.commonest)
-            monitor.progress("Choosing epsilon", fold * len(EPSILONS) + index + 1, folds * len(EPSILONS))
+    for index, epsilon in enumerate(EPSILONS):
+        runs = ranking.runs(epsilon)
+        for fold in range(folds):
+            held_out = np.arange(points.count) % folds == fold
+            train, test = (ranking.space(runs, np.flatnonzero(rows)) for rows in (~held_out, held_out))
+            right[index] += count_right(train, *_covers(train, settings), test)
+            monitor.progress("Choosing epsilon", index * folds + fold + 1, folds * len(EPSILONS))
     return EPSILONS[int(right.argmax())]
 
 
-def _covers(points: Points, ranges: Floats, epsilon: float, settings: Settings) -> tuple[Cover, Cover]:
-    space = Space.of(points, ranges, epsilon)
-    lower, upper = lower_and_upper(space, points.rows, float(settings["impurity"]), float(settings["margin"]))
-    return reduce_balls(space, points, lower), reduce_balls(space, points, upper)
+def _covers(space: Space, settings: Settings) -> tuple[Cover, Cover]:
+    lower, upper = lower_and_upper(space, float(settings["impurity"]), float(settings["margin"]))
+    return reduce_balls(space, lower), reduce_balls(space, upper)
 
 
 def _rules(points: Points, cover: Cover) -> tuple[Rule, ...]:
-    balls = zip(points.centres(cover.centres), cover.radii.tolist(), cover.classes.tolist(), strict=True)
+    centres, labels = points.centres(points.rows[cover.centres]), points.labels[cover.centres].tolist()
     return tuple(
-        Rule("", Near("distance", centre, "<=", radius + 0.0), points.classes[label])
-        for centre, radius, label in balls
+        Rule("", Near("distance", centre, "<=", radius / SCALE + 0.0), points.classes[label])
+        for centre, radius, label in zip(centres, cover.radii.tolist(), labels, strict=True)
     )

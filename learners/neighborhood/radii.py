@@ -7,13 +7,12 @@ from typing import NamedTuple
 import numpy as np
 
 from kb.engine.jit import inline, kernel
-from kb.engine.lanes import LANES, Lanes, aligned_zeros, fill, load, minimum, popcount, store, where
+from kb.engine.lanes import LANES, Lanes, fill, load, maximum, minimum, popcount, store, where
 from kb.engine.table import Array, Floats
 from kb.engine.threads import map_threads
-from kb.grammar.model import DECIMALS
-from kb.learners.neighborhood.distance import Space, fill_distances
+from kb.learners.neighborhood.distance import SCALE, Scratch, Space, fill_distances
 
-_SCALE = 10.0**DECIMALS
+_BEYOND_ALL = 4 * SCALE
 
 
 class Balls(NamedTuple):
@@ -23,86 +22,101 @@ class Balls(NamedTuple):
     sizes: Array
 
 
-def lower_and_upper(space: Space, rows: Floats, impurity: float, margin: float) -> tuple[Balls, Balls]:
-    radii, sizes = np.empty((2, len(rows))), np.empty((2, len(rows)), np.int64)
+def lower_and_upper(space: Space, impurity: float, margin: float) -> tuple[Balls, Balls]:
+    rows = len(space.runs)
+    lower, upper = (Balls(np.empty(rows), np.empty(rows, np.int64)) for _ in range(2))
 
     def run(task: slice) -> None:
-        distances, spare = aligned_zeros(space.labels.shape), np.empty(LANES)
-        _find_radii(space, rows, task.start, task.stop, impurity, margin, distances, spare, radii, sizes)
+        _find_radii(space, task.start, task.stop, impurity, margin * SCALE, space.scratch(), lower, upper)
 
-    map_threads(run, space.tasks(len(rows)))
-    sizes[:, np.isnan(rows).all(axis=1)] = 0
-    return Balls(radii[0], sizes[0]), Balls(radii[1], sizes[1])
+    map_threads(run, space.tasks(rows))
+    blank = (space.runs[:, :, 0] > space.runs[:, :, 1]).all(axis=1)
+    lower.sizes[blank] = upper.sizes[blank] = 0
+    return lower, upper
 
 
 @inline
 def _least(lanes: Lanes, spare: Floats) -> float:
-    store(spare, 0, lanes)
-    least = np.inf
-    for lane in range(LANES):
-        least = min(least, spare[lane])
-    return least
+    """Distances are whole numbers, and integers are compared several at a time."""
+    store(spare, 0, minimum(lanes, _BEYOND_ALL))
+    least = np.int64(_BEYOND_ALL)
+    for lane in range(min(LANES, len(spare))):
+        least = min(least, np.int64(spare[lane]))
+    return float(least)
 
 
 @inline
-def _nearest(distances: Floats, labels: Floats, label: float, spare: Floats) -> tuple[float, float]:
-    """The least distances to a row of this class and to a row of another."""
+def _nearest(scratch: Scratch, labels: Floats, label: float) -> tuple[float, float, int]:
+    """The least distances to a row of this class and to a row of another, and the size of the class."""
     own = other = fill(np.inf)
-    for row in range(0, len(distances), LANES):
-        distance, same = load(distances, row), load(labels, row) == label
-        own = minimum(where(same, distance, np.inf), own)
-        other = minimum(where(same, np.inf, distance), other)
-    return _least(own, spare), _least(other, spare)
+    class_size = 0
+    for row in range(0, len(labels), LANES):
+        distance, same = load(scratch.distances, row), load(labels, row) == label
+        own = where(same, minimum(distance, own), own)
+        other = where(same, other, minimum(distance, other))
+        class_size += popcount(same)
+    return _least(own, scratch.known), _least(other, scratch.known), class_size
 
 
 @inline
-def _ball(
-    distances: Floats, labels: Floats, label: float, radius: float, spare: Floats
-) -> tuple[int, int, float]:
+def _count_inside(distances: Floats, radius: float) -> int:
+    size = 0
+    for row in range(0, len(distances), LANES):
+        size += popcount(load(distances, row) <= radius)
+    return size
+
+
+@inline
+def _farthest_inside(scratch: Scratch, radius: float) -> float:
+    farthest = fill(-1.0)
+    for row in range(0, len(scratch.distances), LANES):
+        distance = load(scratch.distances, row)
+        farthest = where(distance <= radius, maximum(distance, farthest), farthest)
+    return -_least(0.0 - farthest, scratch.known)
+
+
+@inline
+def _ball(scratch: Scratch, labels: Floats, label: float, radius: float) -> tuple[int, int, float]:
     """The rows inside, those of them in another class, and the least distance outside."""
     size = strangers = 0
     outside = fill(np.inf)
-    for row in range(0, len(distances), LANES):
-        distance = load(distances, row)
+    for row in range(0, len(labels), LANES):
+        distance = load(scratch.distances, row)
         inside = distance <= radius
         size += popcount(inside)
         strangers += popcount(inside & ~(load(labels, row) == label))
-        outside = minimum(where(inside, np.inf, distance), outside)
-    return size, strangers, _least(outside, spare)
+        outside = where(inside, outside, minimum(distance, outside))
+    return size, strangers, _least(outside, scratch.known)
 
 
 @kernel
 def _find_radii(
     space: Space,
-    rows: Floats,
     start: int,
     stop: int,
     impurity: float,
     margin: float,
-    distances: Floats,
-    spare: Floats,
-    radii: Floats,
-    sizes: Array,
+    scratch: Scratch,
+    lower: Balls,
+    upper: Balls,
 ) -> None:
-    labels = space.labels
+    distances = scratch.distances
     for centre in range(start, stop):
-        label = labels[centre]
-        fill_distances(space, rows[centre], distances)
+        label = space.labels[centre]
+        fill_distances(space, space.runs[centre], scratch)
         to_itself, distances[centre] = distances[centre], np.inf
-        own, other = _nearest(distances, labels, label, spare)
+        own, other, class_size = _nearest(scratch, space.labels, label)
         distances[centre] = to_itself
-        lower = np.rint((min(other, 4.0) - (own if own < np.inf else to_itself) - margin) * _SCALE) / _SCALE
-        radii[0, centre], sizes[0, centre] = lower, _ball(distances, labels, label, lower, spare)[0]
+        lower.radii[centre] = np.rint(other - (own if class_size > 1 else to_itself) - margin)
+        lower.sizes[centre] = _count_inside(distances, lower.radii[centre])
 
-        class_size = 0
-        for row in range(0, len(labels), LANES):
-            class_size += popcount(load(labels, row) == label)
-        radii[1, centre], sizes[1, centre] = -1.0, 0
-        radius = min(to_itself, own, other)
-        while radius < np.inf:
-            size, strangers, beyond = _ball(distances, labels, label, radius, spare)
+        upper.radii[centre] = _farthest_inside(scratch, other - 1)
+        upper.sizes[centre] = _count_inside(distances, other - 1)
+        radius = other
+        while radius < _BEYOND_ALL:
+            size, strangers, beyond = _ball(scratch, space.labels, label, radius)
             if strangers <= impurity * size + 1e-9:
-                radii[1, centre], sizes[1, centre] = radius, size
+                upper.radii[centre], upper.sizes[centre] = radius, size
             elif strangers > impurity * (strangers + class_size) + 1e-9:
                 break  # Even the whole class could not outweigh them.
             radius = beyond

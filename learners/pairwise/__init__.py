@@ -1,6 +1,6 @@
 """What the methods that compare rows with rows have in common."""
 
-from kb.learners.method import Setting
+from kb.learners.method import Options, Setting
 
 AUTO_ROWS = 10_000
 AUTO_CELLS = 500_000
@@ -13,3 +13,10 @@ MAX_ROWS = Setting(
     low=2,
     words=("auto",),
 )
+
+COMPACT_OPTIONS = frozenset({"max_rules", "max_conditions", "balanced"})
+
+
+def rule_limit(options: Options, classes: int) -> int:
+    """The most rules that a compact method writes: a screenful, unless the classes need more."""
+    return max(40, 2 * classes) if options.max_rules is None else options.max_rules

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterable
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
@@ -32,9 +32,6 @@ class Points:
         attributes = tuple(column.attribute for column in columns)
         return cls(attributes, examples.target.classes, values, examples.labels.astype(np.int32))
 
-    def take(self, rows: Array) -> Points:
-        return replace(self, values=pad_rows(self.values[:, rows], np.nan), labels=self.labels[rows])
-
     @property
     def count(self) -> int:
         return len(self.labels)
@@ -51,6 +48,16 @@ class Points:
     @cached_property
     def class_sizes(self) -> Array:
         return np.bincount(self.labels, minlength=len(self.classes))
+
+    @cached_property
+    def present_classes(self) -> list[int]:
+        present: list[int] = np.flatnonzero(self.class_sizes).tolist()
+        return present
+
+    @cached_property
+    def has_values(self) -> Array:
+        """For each row, whether any of its values is known."""
+        return np.asarray(~np.isnan(self.rows).all(axis=1))
 
     @property
     def commonest(self) -> int:
@@ -78,7 +85,7 @@ class Points:
     @property
     def is_trivial(self) -> bool:
         """Whether there is nothing to tell apart, or nothing to tell it by."""
-        return not self.attributes or np.count_nonzero(self.class_sizes) < 2
+        return not self.attributes or len(self.present_classes) < 2
 
     def majority_rules(self) -> RuleSet:
         return RuleSet(otherwise=Otherwise(self.classes[self.commonest]))
@@ -103,7 +110,7 @@ class Points:
 
     def note_classes_left_out(self, reachable: Iterable[int], monitor: Monitor, consequence: str) -> None:
         """`consequence` is a sentence with `{}` for the classes that have rows but are not reachable."""
-        left_out = sorted(set(np.flatnonzero(self.class_sizes).tolist()) - set(reachable))
+        left_out = sorted(set(self.present_classes) - set(reachable))
         if left_out:
             names = ", ".join(f"`{self.classes[index]}`" for index in left_out[:5])
             more = f" and {len(left_out) - 5} more classes" if len(left_out) > 5 else ""
