@@ -21,7 +21,7 @@ _HOMES = {
     "load": "kb.loading:load",
     "parse": "kb.loading:parse",
     "reduce": "kb.reduction:reduce",
-    "refit": "kb.learning:refit",
+    "refit": "kb.refitting:refit",
     "report_page": "kb.report.page:report",
 }
 
@@ -31,9 +31,10 @@ if TYPE_CHECKING:
     from kb.grammar.errors import KbError
     from kb.grammar.problems import RuleError
     from kb.learners.method import Monitor
-    from kb.learning import learn, refit
+    from kb.learning import learn
     from kb.loading import load, parse
     from kb.reduction import reduce
+    from kb.refitting import refit
     from kb.report.page import report as report_page
     from kb.review.check import check
     from kb.review.diff import diff

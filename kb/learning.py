@@ -1,17 +1,13 @@
-"""Learns a knowledge base from a table, or fits an existing one again."""
+"""Learns a knowledge base from a table."""
 
 from __future__ import annotations
 
 import os
 from collections.abc import Iterable, Mapping
-from dataclasses import replace
 from typing import Any
 
 from kb.base import KnowledgeBase
-from kb.engine.engine import Engine
-from kb.engine.metrics import Confusion
 from kb.engine.table import Examples
-from kb.evaluation import read_labelled
 from kb.grammar.errors import KbError
 from kb.grammar.model import RuleSet
 from kb.learners.fitting import learn_rules
@@ -19,12 +15,11 @@ from kb.learners.method import Monitor, Options, read_settings
 from kb.learners.registry import DEFAULT_METHOD, find_method
 from kb.learners.validation import affordable_splits, cross_validate, pooled_confusion
 from kb.loading import Location, load
-from kb.record import Record, RuleStatistics, Training, Validation
-from kb.statistics import rule_statistics, value_ranges
+from kb.record import Record, Validation
+from kb.statistics import describe_training, training_statistics
 from kb.store.names import name_from_path
 from kb.tables.learning import read_examples
 from kb.tables.options import DEFAULTS, Data, ReadOptions
-from kb.wording import counted, percent
 
 
 class _Recorder(Monitor):
@@ -93,53 +88,17 @@ def learn(
     rules = learn_rules(examples, method, chosen, recorder, previous=previous.rules if previous else None)
     record = Record(
         method=method,
-        settings=_settings(chosen, ignore, bins, start),
+        settings=_settings(chosen, ignore, bins, start, options),
         seed=chosen.seed,
-        training=_training(data, reading.fingerprint, examples, rules, reading.left_out),
+        training=describe_training(data, reading.fingerprint, examples, rules, reading.left_out),
         validation=_validate(examples, method, chosen, recorder) if validate else None,
-        statistics=_measure(rules, examples),
+        statistics=training_statistics(rules, examples),
     )
     if name is None and isinstance(data, str | os.PathLike):
         name = name_from_path(data)
     return KnowledgeBase(
         rules, name, record=record, notes=(*recorder.notes, *_edits_left_behind(rules, previous, start))
     )
-
-
-def refit(
-    base: KnowledgeBase, data: Data, *, balanced: bool | None = None, options: ReadOptions = DEFAULTS
-) -> KnowledgeBase:
-    """Fits points and confidences again, leaving conditions and `keep` rules as they are.
-
-    Classes weigh as they did when `base` was learned, unless `balanced` says otherwise.
-    """
-    from kb.learners.refit import refit_rules
-
-    if balanced is None:
-        balanced = bool(base.record.settings.get("balanced"))
-    engine, target = base.engine, base.target
-    reading = read_labelled(base, data, options)
-    examples = Examples(reading.table, target, reading.labels).take((reading.labels >= 0).nonzero()[0])
-    rules = refit_rules(base.rules, examples, balanced)
-
-    before, after = (
-        percent(Confusion.of(target.classes, examples.labels, each.decide(examples.table)).accuracy)
-        for each in (engine, Engine(rules))
-    )
-    change = f"accuracy on these {counted(examples.row_count, 'row')} went from {before} to {after}"
-    training = _training(data, reading.fingerprint, examples, rules, {})
-    if old := base.record.training:
-        earlier = tuple(dict.fromkeys([*old.earlier, old.fingerprint]))
-        training = replace(training, ranges={**old.ranges, **training.ranges}, earlier=earlier)
-    record = replace(
-        base.record,
-        settings={**base.record.settings, "balanced": balanced},
-        training=training,
-        validation=None,
-        statistics=_measure(rules, examples),
-    )
-    notes = (*reading.notes, f"{change}; the rules were fitted to them, so expect less on new rows")
-    return KnowledgeBase(rules, base.name, record=record, notes=notes)
 
 
 def _validate(examples: Examples, method: str, options: Options, monitor: Monitor) -> Validation | None:
@@ -152,21 +111,8 @@ def _validate(examples: Examples, method: str, options: Options, monitor: Monito
     return Validation(len(splits), pooled_confusion(examples, trials))
 
 
-def _measure(rules: RuleSet, examples: Examples) -> dict[str, RuleStatistics]:
-    engine, labels = Engine(rules), examples.under(rules.target).labels
-    return rule_statistics(engine, examples.table, labels, engine.infer(examples.table))
-
-
-def _training(
-    data: Data, fingerprint: str, examples: Examples, rules: RuleSet, left_out: Mapping[str, str]
-) -> Training:
-    source = os.fspath(data) if isinstance(data, str | os.PathLike) else type(data).__name__
-    declared = examples.table.select(name for name in rules.attribute_by_name if name in examples.table)
-    return Training(source, fingerprint, examples.row_count, value_ranges(declared), dict(left_out))
-
-
 def _settings(
-    options: Options, ignore: list[str], bins: int | None, start: KnowledgeBase | None
+    options: Options, ignore: list[str], bins: int | None, start: KnowledgeBase | None, reading: ReadOptions
 ) -> dict[str, Any]:
     """What was asked for, in plain values. An option left at its default is left out; a setting never is."""
     asked = {
@@ -178,6 +124,7 @@ def _settings(
         "balanced": bool(options.balanced),
         "costs": options.costs,
         "from": start and start.reference,
+        "reading": {key: value for key, value in vars(reading).items() if value != getattr(DEFAULTS, key)},
         "set": options.settings,
     }
     return {key: value for key, value in asked.items() if value}

@@ -1,12 +1,17 @@
-"""Counts what each rule does on rows whose class is known."""
+"""Measures what each rule does on rows whose class is known, and the table that it was fitted to."""
 
 from __future__ import annotations
+
+import os
+from collections.abc import Mapping
 
 import numpy as np
 
 from kb.engine.engine import OTHERWISE, Decisions, Engine
-from kb.engine.table import Codes, Table
-from kb.record import OTHERWISE_LABEL, RuleStatistics
+from kb.engine.table import Codes, Examples, Table
+from kb.grammar.model import RuleSet
+from kb.record import OTHERWISE_LABEL, RuleStatistics, Training
+from kb.tables.options import Data
 
 
 def rule_statistics(
@@ -33,7 +38,20 @@ def rule_statistics(
     return statistics | ({OTHERWISE_LABEL: as_decided(OTHERWISE)} if rules.otherwise else {})
 
 
-def value_ranges(table: Table) -> dict[str, tuple[float, float]]:
+def training_statistics(rules: RuleSet, examples: Examples) -> dict[str, RuleStatistics]:
+    engine, labels = Engine(rules), examples.under(rules.target).labels
+    return rule_statistics(engine, examples.table, labels, engine.infer(examples.table))
+
+
+def describe_training(
+    data: Data, fingerprint: str, examples: Examples, rules: RuleSet, left_out: Mapping[str, str]
+) -> Training:
+    source = os.fspath(data) if isinstance(data, str | os.PathLike) else type(data).__name__
+    declared = examples.table.select(name for name in rules.attribute_by_name if name in examples.table)
+    return Training(source, fingerprint, examples.row_count, _ranges(declared), dict(left_out))
+
+
+def _ranges(table: Table) -> dict[str, tuple[float, float]]:
     """The least and greatest finite value of each number and date column that has any."""
     finite = (
         (each.name, each.values[np.isfinite(each.values)]) for each in table.columns if not each.is_category

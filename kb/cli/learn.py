@@ -33,10 +33,7 @@ from kb.wording import counted, listed
 @click.option("--name", metavar="NAME", help="The name to save under. [default: the file's stem]")
 @shared.ignore_option
 @shared.bins_option
-@click.option("--max-rules", type=click.IntRange(1), metavar="N", help="At most N rules.")
-@click.option("--max-conditions", type=click.IntRange(1), metavar="N", help="At most N tests in each rule.")
-@click.option("--crisp", is_flag=True, help="No soft thresholds (±).")
-@click.option("--balanced", is_flag=True, help="Weigh every class equally, however rare.")
+@shared.search_options
 @shared.cost_option
 @shared.from_option
 @shared.set_option

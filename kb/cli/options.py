@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import math
 import sys
+from collections.abc import Callable
 from pathlib import Path
 
 import click
@@ -114,3 +115,16 @@ cost_option = click.option(
     callback=_read_costs,
     help="What missing a row of CLASS costs; other mistakes cost 1. Repeatable.",
 )
+
+
+def search_options(command: Callable[..., None]) -> Callable[..., None]:
+    """Gives max_rules, max_conditions, crisp and balanced."""
+    count = click.IntRange(1)
+    for option in (
+        click.option("--balanced", is_flag=True, help="Weigh every class equally, however rare."),
+        click.option("--crisp", is_flag=True, help="No soft thresholds (±)."),
+        click.option("--max-conditions", type=count, metavar="N", help="At most N tests in each rule."),
+        click.option("--max-rules", type=count, metavar="N", help="At most N rules."),
+    ):
+        command = option(command)
+    return command
