@@ -76,7 +76,9 @@ def local_cluster(workers: int) -> Iterator[Any]:
     import dask
     from distributed import LocalCluster
 
-    settings = {f"distributed.{server}.http.routes": [] for server in ("scheduler", "worker")}
+    settings: dict[str, object] = {
+        f"distributed.{server}.http.routes": [] for server in ("scheduler", "worker")
+    }
     with (
         dask.config.set(settings),
         LocalCluster(

@@ -10,13 +10,14 @@ import click
 import kb
 from kb.base import KnowledgeBase
 from kb.cli import options as shared
-from kb.cli.output import note, print_table, say
+from kb.cli.decisions import print_case, print_decisions
+from kb.cli.output import note, say
 from kb.cli.progress import watching
 from kb.cli.reading import read_options
 from kb.tables.options import Data, ReadOptions
 from kb.tables.spelling import Names
-from kb.tables.wording import listed
-from kb.wording import counted, percent
+from kb.tables.wording import listed, shown
+from kb.wording import counted
 
 if TYPE_CHECKING:
     from kb.explain.case import Decision
@@ -85,8 +86,9 @@ def command(
         case = _read_case(base, pairs)
         with watching(bar=False):
             decision = decide(base, case, reading)
-            if output_format == "table":
-                return _print_case(base, decision, request)
+        if output_format == "table":
+            print_case(decision, request["scores"], request["reasons"])
+            return _note_unseen(base, decision)
         source = {name: [value] for name, value in (dict.fromkeys(decision.values) | case).items()}
     if output_format == "table":
         summary = _print_rows(base, source, request)
@@ -147,28 +149,16 @@ def _read_case(base: KnowledgeBase, pairs: tuple[str, ...]) -> dict[str, str]:
             raise click.BadParameter(f"{known!r} is given twice", param_hint="--case")
         case[known] = pair.strip().removeprefix(name).lstrip()[1:].strip()
     if strays := [name for name in case if name not in declared.known]:
-        note(f"The rules do not declare {listed(strays)}. They use {listed(_used_names(base), 20)}.")
+        used = [attribute.name for attribute in base.rules.used_attributes]
+        note(f"The rules do not declare {listed(strays)}. They use {listed(used, 20)}.")
     return case
 
 
-def _used_names(base: KnowledgeBase) -> list[str]:
-    return [attribute.name for attribute in base.rules.used_attributes]
-
-
-def _print_case(base: KnowledgeBase, decision: Decision, request: dict[str, Any]) -> None:
-    say(decision.headline, bold=True)
-    say(f"\n{decision.explanation}")
-    if request["scores"] and decision.scores:
-        say("\nScores: " + ", ".join(f"{name} {percent(score)}" for name, score in decision.scores.items()))
-    if reasons := decision.reasons[: request["reasons"]]:
-        say("\nMain reasons", bold=True)
-        say("\n".join(map(str, reasons)))
+def _note_unseen(base: KnowledgeBase, decision: Decision) -> None:
     for name, value in decision.values.items():
-        categories = base.rules.attribute_by_name[name].categories
-        if categories and value is not None and value not in categories:
-            note(
-                f"{listed([str(value)])} is not a known category of {listed([name])}: {listed(categories, 20)}."
-            )
+        known = base.rules.attribute_by_name[name].categories
+        if known and isinstance(value, str) and value not in known:
+            note(f"{shown(value)} is not a category of {shown(name)}, which has {listed(known, 20)}.")
 
 
 def _print_rows(base: KnowledgeBase, data: Data, request: dict[str, Any]) -> Summary:
@@ -178,15 +168,7 @@ def _print_rows(base: KnowledgeBase, data: Data, request: dict[str, Any]) -> Sum
     with watching():
         batches = [batch.slice(0, SHOWN_ROWS) for batch in run]
     rows = [row for batch in batches for row in batch.to_pylist()][:SHOWN_ROWS]
-    shares = ["confidence", *(f"score_{name}" for name in base.classes if request["scores"])]
-    reasons = [f"reason_{place + 1}" for place in range(request["reasons"])]
-    headings = [name for name in batches[0].schema.names if name not in reasons[1:]]
-    for row in rows:
-        row |= {name: str(cell) for name, cell in row.items() if cell is not None and name not in shares}
-        row |= {name: percent(row[name]) for name in shares} | {"decision": row["decision"] or "(undecided)"}
-        row["reason_1" if reasons else ""] = "\n".join(filter(None, (row[name] for name in reasons)))
-    titles = ["reasons" if name in reasons else name for name in headings]
-    print_table(titles, ([row[name] for name in headings] for row in rows))
+    print_decisions(batches[0].schema.names, rows, run.score_columns, run.word_columns)
     if run.summary.row_count > SHOWN_ROWS:
         note(f"These are the first {SHOWN_ROWS} of {run.summary.row_count:,} rows; -o FILE writes them all.")
     return run.summary

@@ -84,7 +84,7 @@ class Decision:
 
 
 def decide(base: KnowledgeBase, case: Mapping[str, Any], options: ReadOptions = DEFAULTS) -> Decision:
-    """An attribute that the case leaves out is missing. Other keys are ignored, unless they look misspelled."""
+    """What the case leaves out is missing. Unknown keys are ignored, unless they look misspelled."""
     if not hasattr(case, "keys"):
         raise KbError(f"a case is a dict from attribute to value, not a `{type(case).__name__}`")
     attributes = base.rules.used_attributes

@@ -16,12 +16,12 @@ from kb.grammar.model import RuleSet
 Single = written.AttributeTest | written.Near | written.Rank | written.AtLeast
 
 _CELLS_A_SLICE = 4_000_000
-_MOST_ROWS, _FEWEST_ROWS = 16_384, 64
+_MOST_ROWS, _FEWEST_ROWS = 8_192, 64
 
 
 @dataclass(frozen=True, slots=True)
 class Check:
-    """One test of a rule. `plain` and `wanted` are its rows in an Evaluation: as written, and under its `not`s."""
+    """One test of a rule, with its rows in an Evaluation: `plain` as written, `wanted` under its `not`s."""
 
     test: Single
     plain: int

@@ -5,7 +5,6 @@ Texts are arrays of Python strings, and each distinct value is spelled only once
 
 from __future__ import annotations
 
-import math
 from collections.abc import Callable
 from typing import Any
 
@@ -15,9 +14,9 @@ from kb.engine.engine import Evaluation
 from kb.engine.table import Array, Table
 from kb.explain.evidence import Check, Single
 from kb.grammar import conditions as written
-from kb.grammar.model import RuleSet
+from kb.grammar.model import DECIMALS, RuleSet
 from kb.grammar.printer import print_condition, print_value
-from kb.grammar.words import print_number
+from kb.grammar.words import print_date, print_number
 from kb.wording import percent
 
 _ORDERS = {
@@ -42,10 +41,6 @@ def spell(values: Array, word: Callable[[Any], str]) -> Array:
 
 def texts(each: list[str]) -> Array:
     return np.array(each, object)
-
-
-def attributes_of(test: Single, rules: RuleSet) -> list[str]:
-    return [attribute.name for attribute in rules.attributes_in([test])]
 
 
 class Findings:
@@ -77,27 +72,27 @@ class Findings:
             sentences = figures + f" of {len(test.parts)} tests hold ({test.needed} needed)"
             return sentences
         if isinstance(test, written.Near):
-            subject = test.measure
+            subject: str = test.measure
             sources = [(name, f" against {self._value(name, at)}") for name, at in test.centre]
         else:
             subject = print_condition(test, self._rules)
-            sources = [(name, "") for name in attributes_of(test, self._rules)]
+            sources = [(each.name, "") for each in self._rules.attributes_in([test])]
         columns = [f"{name} " + self._spelled(name)[rows] + beside for name, beside in sources]
         values = texts([", ".join(row) for row in zip(*columns, strict=True)])
         sentences = f"{subject} is " + figures + verdicts + " [" + values + "]"
         return sentences
 
     def _verdicts(self, check: Check, rows: Array, is_graded: bool) -> Array:
-        """What follows the value, in brackets."""
+        """What follows the value, in brackets. A degree is that of what the rule asks for."""
         met, unmet = self._wording(check.test)
-        verdicts = texts([unmet and f" ({unmet})", met and f" ({met})"])[
-            self._evidence.holds[check.plain, rows] * 1
-        ]
-        degrees = self._evidence.degrees[check.plain, rows]
+        holds = self._evidence.holds[check.plain, rows]
+        verdicts: Array = texts([unmet and f" ({unmet})", met and f" ({met})"])[holds * 1]
+        wanted = met if check.wanted == check.plain else unmet
+        degrees = self._evidence.degrees[check.wanted, rows].round(DECIMALS)
         partly = (degrees > 0) & (degrees < 1)
-        if is_graded and met and partly.any():
+        if is_graded and wanted and partly.any():
             shares = degrees[partly].round(2).clip(0.01, 0.99)
-            verdicts[partly] = spell(shares, lambda share: f" (counts {percent(share, 0)} as {met})")
+            verdicts[partly] = spell(shares, lambda share: f" (counts {percent(share, 0)} as {wanted})")
         return verdicts
 
     def _wording(self, test: Single) -> tuple[str, str]:
@@ -139,11 +134,12 @@ class Findings:
         if name not in self._cells:
             column = self._table[name]
             if column.is_category:
-                self._cells[name] = texts([*column.attribute.categories, "missing"])[column.values]
+                cells = texts([*column.attribute.categories, "missing"])[column.values]
             else:
-                self._cells[name] = spell(
-                    column.values, lambda value: "missing" if math.isnan(value) else self._value(name, value)
-                )
+                cells, known = np.full(len(column.values), "missing", object), column.known()
+                is_date = column.attribute.kind == "date"
+                cells[known] = spell(column.values[known], print_date if is_date else print_number)
+            self._cells[name] = cells
         return self._cells[name]
 
 

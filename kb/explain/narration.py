@@ -12,13 +12,17 @@ from kb.explain.evidence import Check, Examiner
 from kb.explain.findings import Findings, spell, texts
 from kb.explain.weighing import Account, Entries, accounts
 from kb.grammar.lowering import LEAST_DEGREE
-from kb.grammar.model import OtherwiseNearest
+from kb.grammar.model import DECIMALS, OtherwiseNearest
 from kb.grammar.words import print_number
 from kb.wording import percent
 
 _TITLES = {"score": "Points", "vote": "Votes", "strongest": "Strength"}
+_BY_DEFAULT = {
+    "score": "No rule counts for this decision; too little counts against it",
+    "bounds": "No rule sets a bound at this class, which is where the stage starts from",
+}
 _CLASSES_SHOWN = 3
-_DECIMALS = 3
+_POINT_DECIMALS = 3
 
 
 class Narration:
@@ -60,7 +64,8 @@ class Narration:
         """The rows that no rule decided outright, and what happened to them."""
         rules, decisions = self._examiner.rules, self._decisions
         said = np.full(len(decisions.stage), "", object)
-        said[decisions.rule == OTHERWISE] = "No rule sets a bound that moves it from the middle class"
+        for account in self.accounts:
+            said[account.decided & (decisions.rule == OTHERWISE)] = _BY_DEFAULT.get(account.stage.policy)
         said[decisions.stage == UNDECIDED] = "No rule decides this case"
         last = "the nearest one does" if isinstance(rules.otherwise, OtherwiseNearest) else "`otherwise` does"
         said[decisions.stage == len(rules.stages)] = f"No rule decides this case outright, so {last}"
@@ -86,13 +91,7 @@ class Narration:
         for place, classes in enumerate(np.argsort(-totals, axis=0, kind="stable")[:_CLASSES_SHOWN]):
             amounts = totals[classes, np.arange(len(rows))]
             said += (", " if place else "") + names[classes] + _figures(amounts, signed=is_score)
-        if account.stage.choices:
-            weights = np.exp(totals - totals.max(0))
-            for choice in account.stage.choices:
-                chances = weights[account.classes.index(choice.conclusion)] / weights.sum(0)
-                needed = f" ({print_number(round(100 * choice.chance, 7))}% needed)"
-                said += f"; chance of {choice.conclusion} " + spell(chances.round(3), percent) + needed
-        return rows, said
+        return rows, said + _thresholds(account, totals)
 
     def lines(self, account: Account, entries: Entries) -> Array:
         """For each entry, `LABEL: what the rule did, as what its tests found`."""
@@ -145,6 +144,18 @@ class Narration:
                 yield check, shown, self._findings.sentences(check, rows[shown], account.is_graded)
 
 
+def _thresholds(account: Account, totals: Array) -> Array:
+    """How each `choose` line fared. One that takes any chance needs no mention."""
+    said = np.full(totals.shape[1], "", object)
+    for choice in (each for each in account.stage.choices if each.chance):
+        weights = np.exp(totals - totals.max(0))
+        chances = (weights[account.classes.index(choice.conclusion)] / weights.sum(0)).round(DECIMALS)
+        needed = f"the {print_number(round(100 * choice.chance, DECIMALS))}% needed"
+        verdicts = texts([f", is below {needed}", f", reaches {needed}"])[(chances >= choice.chance) * 1]
+        said += f"; the chance of {choice.conclusion}, " + spell(chances.round(4), percent) + verdicts
+    return said
+
+
 def _by_rule(entries: Entries) -> Iterator[tuple[int, bool, Array]]:
     keys = 2 * entries.rules + entries.missed
     order = np.argsort(keys, kind="stable")
@@ -155,5 +166,5 @@ def _by_rule(entries: Entries) -> Iterator[tuple[int, bool, Array]]:
 
 def _figures(amounts: Array, signed: bool) -> Array:
     return spell(
-        amounts.round(_DECIMALS), lambda amount: "+" * (signed and amount > 0) + print_number(amount)
+        amounts.round(_POINT_DECIMALS), lambda amount: "+" * (signed and amount > 0) + print_number(amount)
     )

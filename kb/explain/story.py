@@ -103,10 +103,10 @@ class Story:
 
     def _finding(self, check: Check, sentences: Array) -> Finding:
         test, evidence = check.test, self._narration.evidence
-        is_plain = isinstance(test, AttributeTest)
+        measure = evidence.measures.item(check.plain, 0)
         return Finding(
             print_condition(test, self._rules),
-            self._table[test.attribute].value(0) if is_plain else evidence.measures.item(check.plain, 0),
+            self._table[test.attribute].value(0) if isinstance(test, AttributeTest) else measure,
             evidence.holds.item(check.plain, 0),
             evidence.degrees.item(check.plain, 0),
             sentences.item(),

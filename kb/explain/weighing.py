@@ -57,7 +57,7 @@ class Account:
         self._deciding = first + np.arange(len(self.stage.rules))[:, None] == decisions.rule
         self.is_graded = self.stage.policy in ("score", "strongest")
         wholes = [each.whole for each in self._checks]
-        self.degrees: Floats = evidence.degrees[wholes] if self.is_graded else evidence.holds[wholes] * 1.0
+        self.degrees: Array = evidence.degrees[wholes] if self.is_graded else evidence.holds[wholes] * 1.0
         self._fired = self.degrees > LEAST_DEGREE
         self.weighed: Array = self.reached & self._fired.any(0)
         """The rows that the stage decided, or weighed and then passed on since no `choose` line was met."""
@@ -82,7 +82,7 @@ class Account:
 
     @cached_property
     def counted(self) -> Entries:
-        listed = self._fired & self.weighed
+        listed = self._fired & self.weighed & (self.worth != 0)
         if self.stage.policy in ("first", "nearest"):
             listed = self._deciding
         elif self.stage.policy == "bounds":
@@ -121,8 +121,9 @@ class Account:
         return self._ranked(listed, effect, self._deciding & ~self.decided, missed & self.weighed)
 
     def _weights(self) -> Floats:
+        weights: Floats
         if self.is_graded:
-            weights: Floats = np.abs(self.degrees * self.worth)
+            weights = np.abs(self.degrees * self.worth)
             return weights
         weights = 100.0 * (self._conclusions == self._winner)  # More than any difference of gaps.
         for own, each in zip(weights, self._checks, strict=True):

@@ -99,7 +99,7 @@ def _with_ending(name: Path, format: str | None) -> Path:
 
 @contextmanager
 def _staged(folder: Path, names: Sequence[Path]) -> Iterator[list[Path]]:
-    """Drafts that move into the folder if the block ends well. What a dead worker left goes with the stage."""
+    """Drafts that move into the folder if the block ends well. What a dead worker left is removed."""
     is_new = not folder.exists()
     stage = folder.absolute() / f".kb-{os.urandom(6).hex()}"
     try:

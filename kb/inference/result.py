@@ -18,7 +18,7 @@ if TYPE_CHECKING:
 
 @dataclass(frozen=True, repr=False)
 class Inference:
-    """One row for each row of the data. `result[name]` is a column as an array, and `notes` are the reader's."""
+    """One row for each row of the data. `result[name]` is a column as an array."""
 
     table: pa.Table
     notes: tuple[str, ...]
@@ -46,7 +46,7 @@ class Inference:
         column = self.table[name].combine_chunks()
         if pa.types.is_dictionary(column.type):
             values = np.array([*column.dictionary.to_pylist(), None], object)
-            return values.take(column.indices.cast(pa.int64()).fill_null(-1).to_numpy())
+            return np.asarray(values.take(column.indices.cast(pa.int64()).fill_null(-1).to_numpy()))
         return np.asarray(column.to_numpy(zero_copy_only=False))
 
     def __len__(self) -> int:

@@ -73,8 +73,11 @@ class Run:
         self._parts = find_parts(data)
         self.sources: Sequence[Data] = self._parts or [data]
         self.summary = Summary()
-        self._slice_rows = _CELLS_A_BATCH // (len(base.classes) if request.scores else 1)
-        if request.explain or request.reasons:
+        self.score_columns = [f"score_{name}" for name in base.classes if request.scores]
+        self.word_columns = [f"reason_{place + 1}" for place in range(request.reasons)]
+        self.word_columns += ["explanation"] * request.explain
+        self._slice_rows = _CELLS_A_BATCH // (1 + len(self.score_columns))
+        if self.word_columns:
             from kb.explain.evidence import examiner_of
 
             self._examiner = examiner_of(self._engine)
@@ -115,27 +118,21 @@ class Run:
         }
         if self._parts:
             columns["file"] = _named(np.zeros(table.row_count, np.int32), text_array([str(source)]))
-        extras = self._scores(decisions) | self._words(table, decisions)
+        extras = self._extras(table, decisions)
         taken = {name.lower() for name in (*columns, *extras)}
         columns |= {self._free_name(name, taken, kept): column for name, column in kept.items()} | extras
         return pa.RecordBatch.from_arrays(list(columns.values()), list(columns))
 
-    def _scores(self, decisions: Decisions) -> _Columns:
-        if decisions.scores is None:
-            return {}
-        pairs = zip(self._rules.classes, decisions.scores.T, strict=True)
-        return {f"score_{name}": to_arrow(scores) for name, scores in pairs}
+    def _extras(self, table: Table, decisions: Decisions) -> _Columns:
+        columns = [] if decisions.scores is None else [to_arrow(scores) for scores in decisions.scores.T]
+        if self.word_columns:
+            from kb.explain.narration import Narration
 
-    def _words(self, table: Table, decisions: Decisions) -> _Columns:
-        if not (self._request.explain or self._request.reasons):
-            return {}
-        from kb.explain.narration import Narration
-
-        narration = Narration(self._examiner, table, decisions)
-        words = {f"reason_{n}": each for n, each in enumerate(narration.reasons(self._request.reasons), 1)}
-        if self._request.explain:
-            words["explanation"] = narration.explanations(self._separator)
-        return {name: pa.array(texts, pa.string()) for name, texts in words.items()}
+            narration = Narration(self._examiner, table, decisions)
+            words = narration.reasons(self._request.reasons)
+            words += [narration.explanations(self._separator)] if self._request.explain else []
+            columns += [pa.array(texts, pa.string()) for texts in words]
+        return dict(zip(self.score_columns + self.word_columns, columns, strict=True))
 
     def _free_name(self, name: str, taken: set[str], kept: _Columns) -> str:
         """Other programs ignore case in column names, so a kept `Decision` clashes too."""

@@ -1,0 +1,116 @@
+"""`kb infer` on large CSV files beside pandas, and `decide` on one case beside zen-engine."""
+
+from __future__ import annotations
+
+import json
+import sys
+import tempfile
+from collections.abc import Iterator
+from pathlib import Path
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.csv
+import zen
+
+import kb
+from benchmarks.harness import KB, Figure, best_time, run_process
+
+ROWS = 2_000_000
+EXPLAINED_ROWS = 100_000
+NUMBERS = [f"x{index}" for index in range(10)]
+COLOURS = ["red", "green", "blue", "black"]
+
+
+def measure(data: Path) -> Iterator[Figure]:
+    with tempfile.TemporaryDirectory() as name:
+        folder = Path(name)
+        yield from _whole_file("numeric", *_numeric(), folder)
+        yield from _whole_file("mixed", *_mixed(data / "adult.csv"), folder)
+    for rule_count in (10, 100):
+        yield _one_case(rule_count)
+
+
+def _numeric() -> tuple[pa.Table, str]:
+    """Ten columns with four decimals, and a scorecard of soft tests that reads them all."""
+    random = np.random.default_rng(0)
+    table = pa.table({name: random.normal(size=ROWS).round(4) for name in NUMBERS})
+    lines = ["target class: a, b, c", *(f"attribute {name}: number" for name in NUMBERS), "decide by score"]
+    for index in range(20):
+        low, high, points = random.normal(size=3).round(2)
+        tests = f"{NUMBERS[index % 10]} > {low} ± 0.5 and {NUMBERS[(3 * index + 1) % 10]} < {high}"
+        lines.append(f"if {tests} then {'abc'[index % 3]} {points:+}")
+    return table, "\n".join([*lines, "always a +0.5"])
+
+
+def _mixed(path: Path) -> tuple[pa.Table, str]:
+    """Rows drawn from a table of numbers and categories, and the default learner's rules for it."""
+    table = pyarrow.csv.read_csv(path)
+    rows = np.random.default_rng(0).integers(table.num_rows, size=ROWS)
+    return table.take(rows), kb.learn(path, validate=False).text
+
+
+def _whole_file(kind: str, table: pa.Table, text: str, folder: Path) -> Iterator[Figure]:
+    (folder / "model.rules").write_text(text, encoding="utf-8")
+    plain = pyarrow.csv.WriteOptions(quoting_style="none")
+    for name, rows in (("all", ROWS), ("some", EXPLAINED_ROWS)):
+        pyarrow.csv.write_csv(table.slice(0, rows), folder / f"{name}.csv", plain)
+    infer = [*KB, "infer", "--kb", "model.rules", "-o", "out.csv"]
+    read = [sys.executable, "-c", "import pandas; pandas.read_csv('all.csv')"]
+    run_process([*infer, "some.csv"], folder)
+    pairs = [(run_process([*infer, "all.csv"], folder), run_process(read, folder)) for _ in range(3)]
+    (seconds, megabytes), (peer, _) = map(min, zip(*pairs, strict=True))
+    detail = f"{seconds:.2f} s against {peer:.2f} s"
+    yield Figure(
+        f"kb infer, 2M {kind} rows, CSV to CSV", seconds / peer, "× read_csv", at_most=1.3, detail=detail
+    )
+    yield Figure(f"kb infer, 2M {kind} rows, peak memory", megabytes, "MB", at_most=500)
+    seconds, megabytes = run_process([*infer, "some.csv", "--explain", "--reasons", "3"], folder)
+    name = f"kb infer --explain --reasons 3, 100,000 {kind} rows"
+    yield Figure(name, EXPLAINED_ROWS / seconds, "rows/s", detail=f"whole process, {megabytes:.0f} MB")
+
+
+def _one_case(rule_count: int) -> Figure:
+    """The same ordered list of three-test rules in both, checked to give the same decisions."""
+    random = np.random.default_rng(rule_count)
+    lines = ["target class: a, b, c", *(f"attribute {name}: number" for name in NUMBERS)]
+    lines.append(f"attribute colour: {', '.join(COLOURS)}")
+    rows = []
+    for index in range(rule_count):
+        above, below = random.choice(NUMBERS, 2, replace=False).tolist()
+        low, high = random.uniform(0, 1.5, 2).round(2).tolist()
+        colour, conclusion = COLOURS[index % 4], "abc"[index % 3]
+        lines.append(f"if {above} > {low} and {below} < {-high} and colour = {colour} then {conclusion}")
+        rows.append(
+            {above: f"> {low}", below: f"< {-high}", "colour": f'"{colour}"', "class": f'"{conclusion}"'}
+        )
+    base, peer = kb.parse("\n".join([*lines, "otherwise a"])), _zen_table([*rows, {"class": '"a"'}])
+    cases = [
+        dict(zip(NUMBERS, random.normal(size=10).round(4).tolist(), strict=True), colour=COLOURS[index % 4])
+        for index in range(2000)
+    ]
+    if [base.decide(case).decision for case in cases] != [peer.evaluate(x)["result"]["class"] for x in cases]:
+        raise RuntimeError("kb and zen-engine decide differently")
+    own = best_time(lambda: [base.decide(case) for case in cases], 5) / len(cases)
+    other = best_time(lambda: [peer.evaluate(case) for case in cases], 5) / len(cases)
+    detail = f"{own * 1e6:.1f} µs against {other * 1e6:.1f} µs"
+    return Figure(
+        f"decide, one case, {rule_count} rules", other / own, "× zen-engine", at_least=2, detail=detail
+    )
+
+
+def _zen_table(rows: list[dict[str, str]]) -> zen.ZenDecision:
+    inputs = [*NUMBERS, "colour"]
+    table = {
+        "hitPolicy": "first",
+        "inputs": [{"id": name, "name": name, "field": name} for name in inputs],
+        "outputs": [{"id": "class", "name": "class", "field": "class"}],
+        "rules": [{"_id": str(index), **dict.fromkeys(inputs, ""), **row} for index, row in enumerate(rows)],
+    }
+    nodes = [
+        {"id": "in", "name": "in", "type": "inputNode"},
+        {"id": "table", "name": "table", "type": "decisionTableNode", "content": table},
+        {"id": "out", "name": "out", "type": "outputNode"},
+    ]
+    edges = [{"id": a + b, "sourceId": a, "targetId": b} for a, b in (("in", "table"), ("table", "out"))]
+    return zen.ZenEngine().create_decision(json.dumps({"nodes": nodes, "edges": edges}))

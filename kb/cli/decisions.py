@@ -1,0 +1,60 @@
+"""Decisions for a person to read: a table where it fits the screen, else a few lines for each row."""
+
+from __future__ import annotations
+
+import shutil
+from collections.abc import Sequence
+from typing import TYPE_CHECKING, Any
+
+from kb.cli.output import print_table, say
+from kb.grammar.problems import display_width
+from kb.wording import percent
+
+if TYPE_CHECKING:
+    from kb.explain.case import Decision
+
+_FIXED = ("row", "decision", "confidence", "rule")
+_INDENT = "    "
+
+
+def print_case(decision: Decision, scores: bool, reasons: int) -> None:
+    say(decision.headline, bold=True)
+    say(f"\n{decision.explanation}")
+    if scores and decision.scores:
+        say("\nScores: " + ", ".join(f"{name} {percent(score)}" for name, score in decision.scores.items()))
+    if reasons and decision.reasons:
+        say("\nMain reasons", bold=True)
+        say("\n".join(map(str, decision.reasons[:reasons])))
+
+
+def print_decisions(
+    columns: Sequence[str], rows: Sequence[dict[str, Any]], scores: Sequence[str], words: Sequence[str]
+) -> None:
+    """`scores` and `words` name the columns with class scores, and those with reasons and explanations."""
+    spelled = [_spelled(row, ["confidence", *scores]) for row in rows]
+    width = sum(2 + max(map(display_width, [name, *(row[name] for row in spelled)])) for name in columns)
+    if not words and width <= shutil.get_terminal_size().columns:
+        print_table(columns, ([row[name] for name in columns] for row in spelled))
+        return
+    details = [name for name in columns if name not in (*_FIXED, *words)]
+    for row in spelled:
+        _print_row(row, details, words)
+
+
+def _spelled(row: dict[str, Any], shares: Sequence[str]) -> dict[str, str]:
+    cells = {name: "" if cell is None else str(cell) for name, cell in row.items()}
+    return (
+        cells
+        | {name: percent(row[name]) for name in shares}
+        | {"decision": cells["decision"] or "(undecided)"}
+    )
+
+
+def _print_row(row: dict[str, str], details: Sequence[str], words: Sequence[str]) -> None:
+    confidence = row["confidence"] and f", with confidence {row['confidence']}"
+    say(f"Row {row['row']}: {row['decision']}{confidence}{row['rule'] and ', by '}{row['rule']}", bold=True)
+    lines = [", ".join(f"{name}: {row[name]}" for name in details)]
+    for name in words:
+        title = "" if name == "explanation" else name.replace("_", " ").capitalize() + ": "
+        lines += (row[name] and title + row[name]).split("\n")
+    say("".join(f"{_INDENT}{line}\n" for line in lines if line))
