@@ -82,7 +82,7 @@ class Effect:
             sentences.append(f"Of the broken rows, {referred:,} went undecided rather than wrong.")
         if self.costs:
             sentences.append(self._cost_verdict())
-        return " ".join(sentences)
+        return "\n".join(sentences)
 
     def _cost_verdict(self) -> str:
         prices = np.array([*(self.costs.get(name, 1) for name in self.after.confusion.classes), 0], float)
