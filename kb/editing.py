@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Hashable, Iterator
 from dataclasses import replace
 
-from kb.grammar.model import Rule, RuleSet
+from kb.grammar.model import OtherwiseNearest, Rule, RuleSet
 from kb.record import OTHERWISE_LABEL, Record, RuleStatistics
 
 
@@ -64,4 +64,5 @@ def _measured(rules: RuleSet, prefixes: dict[Hashable, int]) -> Iterator[tuple[s
             )
             # With thresholds, points settle which rows go on to the next stage.
             earlier = then(meaning, (rule.conclusion, rule.points) if stage.choices else rule.confidence == 0)
-    yield OTHERWISE_LABEL, (rules.otherwise, earlier)
+    nearest = rules.stages if isinstance(rules.otherwise, OtherwiseNearest) else None
+    yield OTHERWISE_LABEL, (rules.otherwise, earlier, nearest)

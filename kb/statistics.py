@@ -7,7 +7,7 @@ from collections.abc import Mapping
 
 import numpy as np
 
-from kb.engine.engine import OTHERWISE, Decisions, Engine
+from kb.engine.engine import Decisions, Engine
 from kb.engine.table import Codes, Examples, Table
 from kb.grammar.model import RuleSet
 from kb.record import OTHERWISE_LABEL, RuleStatistics, Training
@@ -19,23 +19,21 @@ def rule_statistics(
 ) -> dict[str, RuleStatistics]:
     """By label, in file order. `decisions` are the engine's own on the table."""
     rules = engine.rules
-    slots = len(rules.rules) + 2  # OTHERWISE and NO_RULE count from the end.
-    named = decisions.rule % slots
-    decided = np.bincount(named, minlength=slots).tolist()
-    decided_right = np.bincount(named[decisions.classes == labels], minlength=slots).tolist()
-    holds, holds_right = (counts.tolist() for counts in engine.coverage(table, labels))
-
-    def as_decided(index: int) -> RuleStatistics:
-        return RuleStatistics(decided[index], decided_right[index], decided[index])
-
-    policies = [stage.policy for stage in rules.stages for _ in stage.rules]
+    right, fell_through = decisions.classes == labels, decisions.stage == len(rules.stages)
+    by_rule = (decisions.rule >= 0) & ~fell_through
+    decided = np.bincount(decisions.rule[by_rule], minlength=len(rules.rules))
+    decided_right = np.bincount(decisions.rule[by_rule & right], minlength=len(rules.rules))
+    holds, holds_right = engine.coverage(table, labels)
+    first = np.array([stage.policy == "first" for stage in rules.stages for _ in stage.rules], bool)
+    counts = np.where(first, decided, holds), np.where(first, decided_right, holds_right), decided
     statistics = {
-        rule.label: as_decided(index)
-        if policies[index] == "first"
-        else RuleStatistics(holds[index], holds_right[index], decided[index])
-        for index, rule in enumerate(rules.rules)
+        rule.label: RuleStatistics(*map(int, figures))
+        for rule, *figures in zip(rules.rules, *counts, strict=True)
     }
-    return statistics | ({OTHERWISE_LABEL: as_decided(OTHERWISE)} if rules.otherwise else {})
+    if rules.otherwise:
+        rows = int(fell_through.sum())
+        statistics[OTHERWISE_LABEL] = RuleStatistics(rows, int(right[fell_through].sum()), rows)
+    return statistics
 
 
 def training_statistics(rules: RuleSet, examples: Examples) -> dict[str, RuleStatistics]:

@@ -47,6 +47,15 @@ def test_a_first_stage_counts_the_rows_that_reach_a_rule(base):
     assert "#> 4 rows, 50% b" in base.export() and "#>" not in base.text
 
 
+def test_rows_that_fall_to_the_nearest_rule_count_for_otherwise():
+    text = "target y: a, b\nattribute x: number\nsimilarity gaussian: x 1\ndecide by first as s\n"
+    rules = kb.parse(text + "if similarity to (x = 0) >= 0.9 then a\notherwise nearest in s").rules
+    statistics = measured(
+        rules, make_table({"x": [0, 5, 6]}), np.array([0, 0, 1], np.int32)
+    ).record.statistics
+    assert [(each.rows, each.right) for each in statistics.values()] == [(1, 1), (2, 1)]
+
+
 @pytest.mark.parametrize(
     ("old", "new", "still_true"),
     [
