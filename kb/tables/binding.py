@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from functools import lru_cache
 
 import numpy as np
 import pyarrow as pa
@@ -18,7 +19,7 @@ from kb.tables.cells import Cells, Coded, encode, to_arrow
 from kb.tables.fingerprint import fingerprint
 from kb.tables.measures import READERS, NumberReader
 from kb.tables.opening import open_source
-from kb.tables.options import DEFAULTS, Data, ReadOptions
+from kb.tables.options import DEFAULTS, Data, ReadOptions, as_texts
 from kb.tables.source import Block, Hints, Source
 from kb.tables.spelling import ALWAYS_MISSING, Categories, trim
 from kb.tables.targets import cut, names_classes
@@ -31,6 +32,7 @@ UNKNOWN_CLASS = -3
 """The label of a row whose class the rules do not list. Neither label equals an undecided row's -1."""
 
 _EXAMPLES = 3
+_REMEMBERED = 1 << 17
 _ROWS_FOR_THREADS = 100_000
 
 
@@ -99,16 +101,17 @@ def read_table(
 class _CategoryReader:
     """Spells cells as the rules do, and counts those that the rules do not know."""
 
-    def __init__(self, categories: Sequence[str], options: ReadOptions) -> None:
-        self._categories = Categories(categories, options)
+    def __init__(self, attribute: Attribute, options: ReadOptions) -> None:
+        self._name_of = lru_cache(_REMEMBERED)(Categories.of(attribute, options).read)
+        self._declared = frozenset(attribute.categories)
         self._notes_words = options.missing is None
         self.unseen_rows = 0
         self.unseen: dict[str, None] = {}
         self.missing_words: Counter[str] = Counter()
 
     def read(self, cells: Cells) -> Coded:
-        coded, known = encode(cells), self._categories.known
-        names = [self._categories.read(text) for text in coded.texts]
+        coded, known = encode(cells), self._declared
+        names = list(map(self._name_of, coded.texts))
         odd = [code for code, name in enumerate(names) if name is None or (known and name not in known)]
         counts = coded.counts().tolist() if odd else []
         for code in odd:
@@ -143,18 +146,14 @@ class _Binder:
         own_names = source.find_all([each.name for each in attributes], "that the rules need")
         self._columns = list(zip(attributes, own_names, strict=True))
         self._readers = {
-            each.name: _CategoryReader(each.categories, options)
+            each.name: _CategoryReader(each, options)
             if each.kind == "category"
             else READERS[each.kind](source, own, options)
             for each, own in self._columns
         }
         self._target_names = source.find_all([target.name] if target else [], "with the true classes")
-        self._classes = _CategoryReader(target.classes if target else (), options)
-        self._kept = (
-            source.names
-            if keep is None
-            else source.find_all([keep] if isinstance(keep, str) else keep, "to keep")
-        )
+        self._classes = _CategoryReader(Attribute("", "category", target.classes if target else ()), options)
+        self._kept = source.names if keep is None else source.find_all(as_texts(keep), "to keep")
         self.names = list(dict.fromkeys([*own_names, *self._target_names, *self._kept]))
         self._rows_read = self._rows_without_target = 0
 

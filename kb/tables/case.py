@@ -9,7 +9,7 @@ from kb.grammar.errors import KbError
 from kb.grammar.model import Attribute
 from kb.tables import dates, numbers
 from kb.tables.options import DEFAULTS, ReadOptions
-from kb.tables.spelling import Categories, Names, cell_text, missing_numbers, trim
+from kb.tables.spelling import TRUTH_WORDS, Categories, Names, cell_text, missing_numbers, trim
 from kb.tables.wording import shown
 
 
@@ -28,8 +28,8 @@ def read_case(
             own = names.find(attribute.name)
             value = None if own is None else case[keys[own]]
         if attribute.kind == "category":
-            if type(value) is not str or value not in attribute.categories:
-                value = Categories(attribute.categories, options).read(cell_text(value))
+            if type(value) is not str or value not in (attribute.categories or attribute.tested):
+                value = Categories.of(attribute, options).read(cell_text(value))
         elif type(value) in (float, int) and attribute.kind == "number" and not options.missing:
             value = float(value) if value == value else None
         else:
@@ -45,14 +45,14 @@ def _read_measure(attribute: Attribute, value: object, options: ReadOptions) -> 
     try:
         if attribute.kind == "date":
             return dates.read_date(text, options.day_first)
-        if not isinstance(value, str):
-            return (
-                float(text == "true")
-                if text in ("true", "false")
-                else numbers.read_number(text, numbers.POINT)
+        if isinstance(value, str):
+            number = numbers.read_number(
+                text, numbers.BY_DECIMAL.get(options.decimal, numbers.UNSURE_OF_COMMA)
             )
-        return numbers.read_number(
-            text, numbers.BY_DECIMAL.get(options.decimal or "", numbers.UNSURE_OF_COMMA)
-        )
+        else:
+            number = (
+                float(TRUTH_WORDS[text]) if text in TRUTH_WORDS else numbers.read_number(text, numbers.POINT)
+            )
+        return None if number in numbers.numbers_among(options.missing or ()) else number
     except numbers.Unreadable as fault:
         raise KbError(f"{shown(attribute.name)} in the case: {shown(text)} {fault}") from None

@@ -17,6 +17,7 @@ from kb.tables.spelling import (
     drop_zero_decimals,
     fold,
     group_by,
+    is_short_code,
     squeeze,
     trim,
 )
@@ -98,7 +99,7 @@ def _one_spelling_each(source: Source, name: str, sizes: Counter[str]) -> dict[s
 
 
 def _note_near_twins(source: Source, name: str, categories: set[str]) -> None:
-    codes = sorted(text for text in categories if len(text) <= 2)
+    codes = sorted(filter(is_short_code, categories))
     apart = [text for group in group_by(codes, fold).values() if len(group) > 1 for text in group]
     if apart:
         source.notes.append(f"Kept {listed(apart)} apart in {shown(name)}: in short codes, case may matter.")
@@ -110,5 +111,4 @@ def _note_near_twins(source: Source, name: str, categories: set[str]) -> None:
 
 def _identity(text: str) -> str:
     squeezed = squeeze(drop_zero_decimals(text))
-    folded = squeezed.casefold()
-    return squeezed if len(squeezed) <= 2 and folded not in TRUTH_WORDS else folded
+    return squeezed if is_short_code(squeezed) else squeezed.casefold()

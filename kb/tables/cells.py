@@ -67,7 +67,10 @@ def encode(cells: Cells) -> Coded:
     if values.type == pa.float32():
         values = values.cast(pa.string()).cast(pa.float64())
     codes = to_numpy(array.indices, MISSING, np.int32)
-    return Coded([cell_text(value) for value in values.to_pylist()], codes, array.type.ordered)
+    texts = values.to_pylist()
+    if values.null_count or not is_text(values):
+        texts = [cell_text(value) for value in texts]
+    return Coded(texts, codes, array.type.ordered)
 
 
 def take(cells: Cells, rows: Array) -> Cells:

@@ -171,8 +171,8 @@ class DelimitedSource(LaidOutSource):
         cells = (cell.strip() for row in self.layout.body for cell in row.cells if "." in cell or "," in cell)
         shown = numbers.marks_shown(islice(cells, _EVIDENCE_CELLS))
         if self._delimiter == "," and self.layout.width > 1:
-            # Here a quoted `1,5` says nothing about a bare `1.234` in another column.
-            return numbers.UNSURE_OF_COMMA if shown == numbers.COMMA else numbers.POINT
+            # Here a quoted `1,5` may be a list, so each column must show its own convention.
+            return numbers.UNSURE if shown == numbers.COMMA else numbers.POINT
         return shown or (numbers.UNSURE if self._delimiter == ";" else numbers.UNSURE_OF_COMMA)
 
     def _last_cells(self) -> list[str]:

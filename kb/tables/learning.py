@@ -15,7 +15,7 @@ from kb.tables.cells import Cells, Coded
 from kb.tables.columns import FEW_VALUES, declared_column, measure_or_code
 from kb.tables.fingerprint import fingerprint
 from kb.tables.opening import open_source
-from kb.tables.options import DEFAULTS, Data, ReadOptions
+from kb.tables.options import DEFAULTS, Data, ReadOptions, as_texts
 from kb.tables.source import Source
 from kb.tables.spelling import group_by
 from kb.tables.targets import read_target
@@ -54,9 +54,7 @@ def read_examples(
     """
     target = str(target) if target is not None else given.target.name if given.target else None
     with open_source(data, options, [target] if target else []) as source:
-        ignored = set(
-            source.find_all([ignore] if isinstance(ignore, str) else list(map(str, ignore)), "to ignore")
-        )
+        ignored = set(source.find_all(as_texts(ignore), "to ignore"))
         target_name = _find_target(source, target, ignored)
         block = source.whole(source.names)
         if not block.row_count:

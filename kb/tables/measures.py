@@ -12,7 +12,7 @@ import pyarrow.compute as pc
 from kb.engine.table import Array, Floats
 from kb.tables import dates, numbers
 from kb.tables.cells import Cells, Coded, encode, is_text, text_array, text_bytes, to_numpy
-from kb.tables.numbers import Marks, Unreadable
+from kb.tables.numbers import Unreadable
 from kb.tables.options import ReadOptions
 from kb.tables.source import Source
 from kb.tables.spelling import missing_numbers, trim
@@ -86,9 +86,8 @@ class NumberReader(MeasureReader):
     def __init__(self, source: Source, name: str, options: ReadOptions) -> None:
         super().__init__(source, name, options)
         self._is_told = options.decimal is not None
-        self._marks: Marks = numbers.BY_DECIMAL[options.decimal] if options.decimal else source.marks
-        given = filter(numbers.is_number, map(trim, options.missing or ()))
-        self._missing_values = [numbers.read_number(text, numbers.POINT) for text in given]
+        self._marks = numbers.BY_DECIMAL.get(options.decimal, source.marks)
+        self._missing_values = numbers.numbers_among(options.missing or ())
 
     def read(self, cells: Cells, first_row: int = 0) -> Floats:
         return self.without_missing_values(super().read(cells, first_row))

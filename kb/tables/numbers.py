@@ -39,7 +39,7 @@ POINT = Marks(point=True, comma=False)
 COMMA = Marks(point=False, comma=True)
 UNSURE = Marks(point=None, comma=None)
 UNSURE_OF_COMMA = Marks(point=True, comma=None)
-BY_DECIMAL = {".": POINT, ",": COMMA}
+BY_DECIMAL: dict[str | None, Marks] = {".": POINT, ",": COMMA}
 
 
 def readings(text: str) -> tuple[float | None, float | None]:
@@ -79,6 +79,10 @@ def read_number(text: str, marks: Marks) -> float:
             f"may be {by_point:g} or {by_comma:g}; say which with `--decimal .` or `--decimal ,`"
         )
     return by_comma if is_decimal == has_comma else by_point
+
+
+def numbers_among(texts: Iterable[str]) -> list[float]:
+    return [read_number(text, POINT) for text in texts if is_number(text)]
 
 
 def marks_shown(texts: Iterable[str]) -> Marks | None:

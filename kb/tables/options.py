@@ -2,8 +2,11 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterable
 from dataclasses import dataclass
 from typing import Any, Literal, TypeAlias
+
+from kb.grammar.errors import KbError
 
 Data: TypeAlias = Any
 """A path, "-" for standard input, a pandas or polars frame, an Arrow table, or a dict of arrays."""
@@ -26,6 +29,22 @@ class ReadOptions:
     decimal: Literal[".", ","] | None = None
     day_first: bool | None = None
     as_category: tuple[str, ...] = ()
+
+    def __post_init__(self) -> None:
+        if self.decimal not in (None, ".", ","):
+            raise KbError(f"`decimal` takes `.` or `,`, not `{self.decimal}`")
+        if self.missing is not None:
+            object.__setattr__(self, "missing", as_texts(self.missing))
+        object.__setattr__(self, "as_category", as_texts(self.as_category))
+
+
+def as_texts(given: object) -> tuple[str, ...]:
+    """Several names or words, or one that was passed bare."""
+    return (
+        tuple(map(str, given))
+        if isinstance(given, Iterable) and not isinstance(given, str)
+        else (str(given),)
+    )
 
 
 DEFAULTS = ReadOptions()

@@ -30,9 +30,7 @@ _ARFF_INTEGER = re.compile(r"^(\s*@attribute\s.*\s)integer\s*$", re.IGNORECASE |
 class SheetSource(LaidOutSource):
     def __init__(self, label: str, path: Path, expected: Sequence[str], options: ReadOptions) -> None:
         notes: list[str] = []
-        texts = (
-            [cell_text(value) for value in row] for row in _read_sheet(label, path, options.sheet, notes)
-        )
+        texts = _read_sheet(label, path, options.sheet, notes)
         rows = [Row(number, number, cells) for number, cells in enumerate(texts, 1) if not is_empty(cells)]
         rows = [row for row in rows if row.line > (options.skip_lines or 0)]
         super().__init__(label, "row", find_layout(label, "row", rows[:_HEAD_ROWS], expected, options))
@@ -51,36 +49,43 @@ class SheetSource(LaidOutSource):
         return f"{self.label}, row {self._rows[row].line}"
 
 
-def _read_sheet(label: str, path: Path, wanted: str | None, notes: list[str]) -> Sequence[Sequence[object]]:
+def _read_sheet(label: str, path: Path, wanted: str | None, notes: list[str]) -> list[list[str]]:
+    """Each cell as text. A cell merged downwards stands in each of its rows."""
     from python_calamine import CalamineError, CalamineWorkbook, SheetVisibleEnum
 
     try:
         with path.open("rb") as file:
+            has_merges = b"opendocument" not in file.read(128)  # calamine knows no merges in ODS.
+            file.seek(0)
             book = CalamineWorkbook.from_filelike(file)
-        names = book.sheet_names
-        if wanted is None:
-            visible = [each.name for each in book.sheets_metadata if each.visible == SheetVisibleEnum.Visible]
-            sheets = (book.get_sheet_by_name(name) for name in visible)
-            sheet = next(
-                (each for each in sheets if each.height and each.width > 1), book.get_sheet_by_index(0)
-            )
-            if len(visible) > 1:
-                notes.append(
-                    f"Read the sheet {shown(sheet.name)}, of {listed(visible)} (--sheet for another)."
-                )
-        else:
-            numbered = {str(number): name for number, name in enumerate(names, 1)}
-            name = Names(names).find(wanted) or numbered.get(wanted)
-            if name is None:
-                raise KbError(
-                    f"--sheet: {label} has no sheet {shown(wanted)}. Its sheets: {listed(names, 20)}"
-                )
-            sheet = book.get_sheet_by_name(name)
-        return sheet.to_python(skip_empty_area=False)
+        names = [each.name for each in book.sheets_metadata if each.visible == SheetVisibleEnum.Visible]
+        for name in (
+            names or book.sheet_names if wanted is None else [_named(label, book.sheet_names, wanted)]
+        ):
+            sheet = book.get_sheet_by_name(name, load_merged_cells=has_merges)
+            if sheet.height > 1:
+                break
+        cells = sheet.to_python(skip_empty_area=False, preserve_errors=True)
     except CalamineError as error:
         raise KbError(
             f"cannot read {label} as a workbook: {error}. If it is an archive, unpack it"
         ) from error
+    if wanted is None and len(names) > 1:
+        notes.append(f"Read the sheet {shown(sheet.name)}, of {listed(names)} (--sheet for another).")
+    # An error cell has its text, such as `#DIV/0!`, in `value`.
+    rows = [[cell_text(getattr(cell, "value", cell)) for cell in row] for row in cells]
+    for (top, left), (bottom, _) in sheet.merged_cell_ranges if has_merges else ():
+        for row in rows[top + 1 : bottom + 1]:
+            row[left : left + 1] = rows[top][left : left + 1]
+    return rows
+
+
+def _named(label: str, names: Sequence[str], wanted: str) -> str:
+    numbered = {str(number): name for number, name in enumerate(names, 1)}
+    name = Names(names).find(str(wanted)) or numbered.get(str(wanted))
+    if name is None:
+        raise KbError(f"--sheet: {label} has no sheet {shown(str(wanted))}. Its sheets: {listed(names, 20)}")
+    return name
 
 
 def open_arff(label: str, path: Path) -> Source:

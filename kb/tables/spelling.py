@@ -10,6 +10,7 @@ from datetime import datetime, time
 from decimal import Decimal
 from functools import cached_property
 
+from kb.grammar.model import Attribute
 from kb.tables.options import ReadOptions
 
 ALWAYS_MISSING = frozenset({"", "?"})
@@ -64,6 +65,11 @@ def fold(text: str) -> str:
     return squeeze(text).casefold()
 
 
+def is_short_code(text: str) -> bool:
+    """One or two letters, in which case may matter: `Aa` and `aa`."""
+    return len(text) <= 2 and text.lower() not in TRUTH_WORDS
+
+
 def drop_zero_decimals(text: str) -> str:
     whole = _WHOLE.fullmatch(text)
     return whole[1] or whole[2] if whole else text
@@ -112,10 +118,14 @@ class Names:
 
 
 class Categories(Names):
-    """Also finds `1` from `1.0`, `02134` from `2134`, and `yes` from `TRUE`."""
+    """Also finds `1` from `1.0`, `02134` from `2134`, and `yes` from `TRUE`.
 
-    def __init__(self, known: Iterable[str], options: ReadOptions) -> None:
+    If the known ones are only `some` of the categories, a short code may be another that differs in case.
+    """
+
+    def __init__(self, known: Iterable[str], options: ReadOptions, some: bool = False) -> None:
         super().__init__(known)
+        self._are_some = some
         self._missing = missing_categories(options)
 
     def read(self, text: str) -> str | None:
@@ -127,7 +137,15 @@ class Categories(Names):
             return cell
         if cell in self._missing:
             return None
+        if not self.known:
+            return cell
+        if self._are_some and is_short_code(cell):
+            return self._same_number(cell) or cell
         return self.find(cell) or self._same_number(cell) or self._same_truth(cell) or cell
+
+    @classmethod
+    def of(cls, attribute: Attribute, options: ReadOptions) -> Categories:
+        return cls(attribute.categories or attribute.tested, options, some=not attribute.categories)
 
     def _same_number(self, cell: str) -> str | None:
         number = _exact_number(cell)

@@ -19,6 +19,7 @@ from kb.tables.cells import from_arrow, is_text, text_array, text_bytes
 from kb.tables.files import whole_file
 from kb.tables.formulas import FORMULA_START, is_formula
 from kb.tables.spelling import cell_text
+from kb.tables.wording import safe
 from kb.wording import counted
 
 FORMATS = ("csv", "tsv", "parquet", "json", "jsonl")
@@ -34,6 +35,9 @@ class Output:
 
     def __init__(self, stream: IO[bytes]) -> None:
         self._stream = stream
+
+    def _send(self, lines: bytes) -> None:
+        self._stream.write(safe(lines.decode()).encode() if self._stream.isatty() else lines)
 
     @property
     def notes(self) -> tuple[str, ...]:
@@ -141,7 +145,7 @@ class _Delimited(Output):
         empty = '""' if len(columns) == 1 else ""
         cells = [self._spell(column, empty, "") for column in columns[:-1]]
         cells.append(self._spell(columns[-1], empty, "\n"))
-        self._stream.write(text_bytes(_join(cells, self._delimiter)))
+        self._send(text_bytes(_join(cells, self._delimiter)))
 
     def _spell(self, column: pa.Array, empty: str, ending: str) -> pa.Array:
         text, codes = _distinct_text(column)
@@ -187,7 +191,7 @@ class _Json(Output):
             parts += [_text(f"{opening}{_dump(name)}: "), pc.fill_null(_json_values(column), _text("null"))]
         lines = text_bytes(_join([*parts, _text("}" if self._as_list else "}\n")]))
         if lines:
-            self._stream.write(b"[" + lines[1:] if self._as_list and not self._has_rows else lines)
+            self._send(b"[" + lines[1:] if self._as_list and not self._has_rows else lines)
             self._has_rows = True
 
     def finish(self) -> None:

@@ -44,6 +44,11 @@ def listing(*categories):
         (listing("02134", "7"), ["2134", "007"], ["02134", "007"]),
         (listing("no", "yes"), [True, False, None], ["yes", "no", None]),
         (listing("False", "True"), ["TRUE", "0", "y"], ["True", "False", "True"]),
+        (
+            Attribute("x", "category", tested=("Oslo", "NA", "Aa", "1")),
+            ["OSLO", "NA", "aa", "1.0"],
+            ["Oslo", "NA", "aa", "1"],
+        ),
         (listing(), ["007", " a ", "?"], ["007", "a", None]),
         (listing('a "b", c', "=1", "and", "北京"), ['a "b", c', "=1", "and", "北京"], None),
     ],

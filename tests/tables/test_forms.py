@@ -185,6 +185,18 @@ def test_workbook(tmp_path):
         learned(path, sheet="Third")
 
 
+def test_merged_and_failed_cells_in_a_workbook(tmp_path):
+    book, path = Workbook(), tmp_path / "book.xlsx"
+    for row in [["city", "income"], ["Oslo", 1], [None, "#N/A"], ["Rome", "#DIV/0!"]]:
+        book.active.append(row)
+    book.active.merge_cells("A2:A3")
+    book.save(path)
+    with pytest.raises(KbError, match="row 4, column `income`: `#DIV/0!`"):
+        bound(path, ATTRIBUTES[:2])
+    columns, _ = bound(path, ATTRIBUTES[:2], missing="#DIV/0!")
+    assert columns == {"city": ["Oslo", "Oslo", "Rome"], "income": [1, None, None]}
+
+
 def test_arff(tmp_path):
     head = """% Made up.
 @RELATION customers

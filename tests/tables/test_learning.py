@@ -152,9 +152,9 @@ def test_rows_without_a_target_are_left_out():
 
 def test_classes_come_most_frequent_first():
     assert read_examples({"x": range(6), "y": list("cbbbaa")}).examples.target == Target("y", ("b", "a", "c"))
-    assert learned({"x": range(4), "y": ["1.0", "1", "0.0", "2.5"] * 1}, as_category=("y",))[0]["y"][
-        :3
-    ] == list("110")
+    assert learned({"x": range(4), "y": ["1.0", "1", "0.0", "2.5"]}, as_category=("y",))[0]["y"][:3] == list(
+        "110"
+    )
 
 
 def test_three_hundred_numbered_classes():
@@ -230,8 +230,9 @@ def test_reading_and_writing_a_file_does_not_import_pandas(tmp_path):
 import sys, pyarrow
 from kb.tables import binding, learning, writing
 examples = learning.read_examples("table.csv").examples
+attributes = [column.attribute for column in examples.table.columns]
 with writing.open_output("out.csv") as output:
-    for batch in binding.read_batches("table.csv", [examples.table["x"].attribute], examples.target, keep_all=True):
+    for batch in binding.read_batches("table.csv", attributes, examples.target, keep_all=True):
         output.write(pyarrow.RecordBatch.from_arrays(list(batch.kept.values()), list(batch.kept)))
 sys.exit("pandas" in sys.modules)
 """

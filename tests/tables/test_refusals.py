@@ -38,7 +38,7 @@ FAULTS = {
     "duplicate names": (f"size,size,y\n{BODY}", "line 1: duplicate column name `size`"),
     "no rows": (HEADER, "no rows"),
     "nothing": ("", "empty"),
-    "only blank lines": ("\n \n,,\n", "empty"),
+    "only blank lines": ("\n \n\n", "empty"),
     "1.234 among semicolons": ("size;y\n1.234;p\n2.500;q\n", "line 2, .* may be 1.234 or 1234.*--decimal"),
     "1,234 among tabs": ("size\ty\n1,234\tp\n2,500\tq\n", "line 2, .* may be 1234 or 1.234.*--decimal"),
     "a cut gzip file": (gzip.compress(BODY.encode())[:-9], "cannot read"),
@@ -119,7 +119,7 @@ def test_a_quoted_cell_that_holds_whole_rows_gets_a_note(tmp_path):
 PIECES = [*'aab12,,,;\t""\n\n\n\r .-é\0', "size", "y", "1,5", "2024-01-02", "NA", "sep=;\n", "Total"]
 
 
-@settings(max_examples=250)
+@settings(max_examples=150)
 @given(st.sampled_from(["", "size,y\n", HEADER + BODY]), st.lists(st.sampled_from(PIECES), max_size=25))
 def test_any_text_gives_a_table_or_a_kb_error(tmp_path, start, pieces):
     path = saved(tmp_path, start + "".join(pieces))

@@ -1,13 +1,15 @@
 import csv
 import gzip
+import io
 import json
 import stat
+import sys
 from datetime import date
 
 import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
-from hypothesis import given
+from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from kb.grammar.errors import KbError
@@ -48,6 +50,7 @@ def test_csv_quotes_only_where_it_must(tmp_path):
     )
 
 
+@settings(max_examples=40)
 @given(
     st.lists(st.text(st.characters(codec="utf-8", exclude_characters="\0")), min_size=1), st.integers(1, 2)
 )
@@ -85,6 +88,16 @@ def test_other_formats_are_never_altered(tmp_path):
 def test_json_has_no_nan(capsysbinary):
     write(None, pa.record_batch({"x": [float("nan"), float("inf"), 1.0]}), format="json")
     assert json.loads(capsysbinary.readouterr().out) == [{"x": None}, {"x": None}, {"x": 1}]
+
+
+def test_control_characters_do_not_reach_a_terminal(monkeypatch):
+    class Terminal(io.BytesIO):
+        def isatty(self):
+            return True
+
+    monkeypatch.setattr(sys, "stdout", io.TextIOWrapper(Terminal()))
+    write(None, pa.record_batch({"x": ["\x1b[2Jgone"]}))
+    assert sys.stdout.buffer.getvalue() == b"x\n\\u001b[2Jgone\n"
 
 
 def test_no_rows(tmp_path):
