@@ -46,10 +46,10 @@ def describe_training(
 ) -> Training:
     source = os.fspath(data) if isinstance(data, str | os.PathLike) else type(data).__name__
     declared = examples.table.select(name for name in rules.attribute_by_name if name in examples.table)
-    return Training(source, fingerprint, examples.row_count, _ranges(declared), dict(left_out))
+    return Training(source, fingerprint, examples.row_count, value_ranges(declared), dict(left_out))
 
 
-def _ranges(table: Table) -> dict[str, tuple[float, float]]:
+def value_ranges(table: Table) -> dict[str, tuple[float, float]]:
     """The least and greatest finite value of each number and date column that has any."""
     finite = (
         (each.name, each.values[np.isfinite(each.values)]) for each in table.columns if not each.is_category

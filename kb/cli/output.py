@@ -70,10 +70,15 @@ def _wrap(text: str, err: bool, indent: int = 0) -> str:
     if not (sys.stderr if err else sys.stdout).isatty():
         return text
     width = shutil.get_terminal_size().columns
-    wrapper = textwrap.TextWrapper(
-        width, subsequent_indent=" " * indent, break_on_hyphens=False, break_long_words=False
-    )
-    return "\n".join(map(wrapper.fill, text.split("\n")))
+
+    def fill(line: str) -> str:
+        own = len(line) - len(line.lstrip(" "))
+        hang = " " * (own + 2 if own else indent)
+        return textwrap.fill(
+            line, width, subsequent_indent=hang, break_on_hyphens=False, break_long_words=False
+        )
+
+    return "\n".join(map(fill, text.split("\n")))
 
 
 def highlight(rule_text: str) -> str:
