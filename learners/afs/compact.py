@@ -1,4 +1,4 @@
-"""Summed AFS rules: conjunctions of fuzzy terms, aggregated by gain and given points by the additive fitter."""
+"""Summed AFS rules: conjunctions of fuzzy terms, chosen by gain and given points by the additive fitter."""
 
 from __future__ import annotations
 
@@ -61,7 +61,7 @@ class ConjunctionProposer:
         gains: dict[Conjunction, float] = {}
         targets: list[Conjunction] = [frozenset()]
         for _ in range(self._longest):
-            longer = dict(pair for target in targets for pair in self._extensions(slopes, target))
+            longer = dict(pair for target in targets for pair in self.extensions(slopes, target))
             targets = sorted(longer, key=longer.__getitem__, reverse=True)[: self._targets]
             gains.update((target, longer[target]) for target in targets)
         best = sorted(gains, key=lambda each: gains[each] - _COST * len(each), reverse=True)
@@ -74,7 +74,7 @@ class ConjunctionProposer:
     def condition(self, term: Term) -> Condition:
         return all_of(*map(self._concepts.test, sorted(term.rule)))
 
-    def _extensions(self, slopes: Slopes, target: Conjunction) -> list[tuple[Conjunction, float]]:
+    def extensions(self, slopes: Slopes, target: Conjunction) -> list[tuple[Conjunction, float]]:
         """The best few conjunctions of the target and one more concept, with their gains."""
         degrees = self._degrees(target)
         gate_moments = np.zeros((3, len(self._concepts.gates)))

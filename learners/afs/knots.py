@@ -13,8 +13,8 @@ _ROUNDING = 0.05
 """A point may move by this share of the way to its nearer neighbour, to be easier to read."""
 
 
-def term_of(concept: Concept, values: Floats, knots: int, whole: bool = False) -> Term:
-    """At evenly spaced quantiles, the share of values that have the concept no more. `whole` is for days."""
+def knots_of(concept: Concept, values: Floats, knots: int) -> tuple[Floats, Floats]:
+    """Rising values at evenly spaced quantiles, and the share of values that have the concept no more."""
     keys = np.sort(concept_keys(concept, values[~np.isnan(values)]))
     # Rounding error must not split values that lie equally far on either side of the centre.
     slack = 1e-6 * (keys[-1] - keys[0]) if concept.order == "nearest" else 0.0
@@ -26,6 +26,13 @@ def term_of(concept: Concept, values: Floats, knots: int, whole: bool = False) -
     elif concept.order == "nearest":
         reaches = np.where(places >= -slack, 0.0, places)
         places, degrees = concept.centre + np.append(reaches, -reaches), np.tile(degrees, 2)
+    places, firsts = np.unique(places, return_index=True)
+    return places, degrees[firsts]
+
+
+def term_of(concept: Concept, values: Floats, knots: int, whole: bool = False) -> Term:
+    """The knots, rounded for the reader. `whole` is for days."""
+    places, degrees = knots_of(concept, values, knots)
     places, firsts = np.unique(np.rint(places) if whole else places, return_index=True)
     points = zip(_readable(places), degrees[firsts].round(2).tolist(), strict=True)
     return Term(concept.attribute, concept.word, tuple(points))

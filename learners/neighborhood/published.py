@@ -29,23 +29,24 @@ def learn(examples: Examples, options: Options, monitor: Monitor) -> RuleSet:
     wanted = settings["epsilon"]
     epsilon = _choose_epsilon(points, ranking, settings, monitor) if wanted == "auto" else float(wanted)
     certain, likely = _covers(ranking.space(ranking.runs(epsilon), np.arange(points.count)), settings)
-    stages = tuple(
-        Stage("nearest", _rules(points, cover), name)
-        for name, cover in (("certain", certain), ("likely", likely))
-        if len(cover.radii)
-    )
-    if not stages:
+    fallback = certain if len(certain.radii) else likely
+    if not len(fallback.radii):
         monitor.note("No row has a neighbourhood of its own class, so every row gets the commonest class.")
         return points.majority_rules()
     points.note_classes_left_out(
-        points.labels[(certain if len(certain.radii) else likely).centres].tolist(),
+        points.labels[fallback.centres].tolist(),
         monitor,
         "There is no certain ball for {}, so a row outside every ball is never decided that way.",
     )
+    return cover_rules(points, epsilon, certain, likely)
+
+
+def cover_rules(points: Points, epsilon: float, certain: Cover, likely: Cover) -> RuleSet:
+    covers = {name: cover for name, cover in (("certain", certain), ("likely", likely)) if len(cover.radii)}
     return RuleSet(
         distance=Distance(epsilon, points.scales(points.ranges)),
-        stages=stages,
-        otherwise=OtherwiseNearest(str(stages[0].name)),
+        stages=tuple(Stage("nearest", _rules(points, cover), name) for name, cover in covers.items()),
+        otherwise=OtherwiseNearest(next(iter(covers))),
     )
 
 

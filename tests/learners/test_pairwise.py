@@ -1,0 +1,51 @@
+import tracemalloc
+
+import numpy as np
+import pytest
+
+from kb.learners.fitting import learn_rules
+from kb.learners.method import Options
+from kb.learners.pairwise import sample
+from kb.learners.pairwise.sample import affordable
+from kb.learners.registry import METHODS
+from support.learning import Listener, learn, mixed_columns
+from support.tables import make_examples
+
+PUBLISHED = ["hypernetwork", "afs", "neighborhood"]
+
+
+@pytest.mark.parametrize("method", [name for name in METHODS if name.split("-")[0] in PUBLISHED])
+def test_says_when_it_learns_from_a_sample(method):
+    for limit, sampled in ((100, False), (60, True)):
+        listener = Listener()
+        learn(mixed_columns(100), method, listener, settings={"max_rows": limit})
+        assert any("sample of 60 of the 100 rows" in note for note in listener.notes) == sampled
+        assert listener.tasks
+
+
+def test_a_sample_keeps_the_shares_and_every_class():
+    examples = make_examples({"x": list(range(1001)), "y": ["a"] * 700 + ["b"] * 300 + ["c"]}, "y")
+    sampled = affordable(examples, Options(settings={"max_rows": 101}), Listener())
+    assert sampled.class_sizes() == pytest.approx([70, 30, 1], abs=1)
+    assert sampled.class_sizes().all()
+
+
+def test_a_wide_table_gets_a_smaller_sample(monkeypatch):
+    monkeypatch.setattr(sample, "AUTO_CELLS", 2400)
+    examples = make_examples(mixed_columns(1000), "grade")
+    assert affordable(examples, Options(settings={"max_rows": "auto"}), Listener()).row_count == 600
+
+
+@pytest.mark.parametrize("method", PUBLISHED)
+def test_memory_stays_under_a_byte_for_each_pair_of_rows(method, monkeypatch):
+    monkeypatch.setenv("KB_THREADS", "1")
+    rows, settings = 4000, {"edges_per_row": 1} if method == "hypernetwork" else {}
+    examples = make_examples(mixed_columns(rows), "grade")
+    learn_rules(examples.take(np.arange(100)), method)
+    tracemalloc.start()
+    try:
+        learn_rules(examples, method, Options(settings=settings))
+        peak = tracemalloc.get_traced_memory()[1]
+    finally:
+        tracemalloc.stop()
+    assert peak < rows**2
