@@ -15,11 +15,11 @@ import click
 
 from kb.grammar.problems import RuleError
 from kb.tables.formulas import guard_formula
+from kb.tables.wording import safe as safe
 
 if TYPE_CHECKING:
     from rich.console import Console
 
-_CONTROLS = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069\ud800-\udfff]")
 _FIGURE = re.compile(r"[-+]?[\d,.]+%?( of [\d,]+)?|")
 _RULE_STYLES = re.compile(
     r'(?P<text>"(?:[^"\\\n]|\\.)*")|(?P<comment>#.*)|(?P<label>^\s*(?:keep )?[^\s:"#]+(?=: ))'
@@ -35,11 +35,6 @@ _COLOURS = {
     "number": "cyan",
     "keyword": "magenta",
 }
-
-
-def safe(text: object) -> str:
-    """Control characters, but for line feed and tab, spelled out as JSON spells them."""
-    return _CONTROLS.sub(lambda found: f"\\u{ord(found[0]):04x}", str(text))
 
 
 def say(text: str = "", *, bold: bool = False, dim: bool = False, err: bool = False) -> None:
