@@ -121,11 +121,9 @@ class Account:
         return self._ranked(listed, effect, self._deciding & ~self.decided, missed & self.weighed)
 
     def _weights(self) -> Floats:
-        weights: Floats
         if self.is_graded:
-            weights = np.abs(self.degrees * self.worth)
-            return weights
-        weights = 100.0 * (self._conclusions == self._winner)  # More than any difference of gaps.
+            return np.asarray(np.abs(self.degrees * self.worth))
+        weights: Floats = 100.0 * (self._conclusions == self._winner)  # More than any difference of gaps.
         for own, each in zip(weights, self._checks, strict=True):
             measure = self._evidence.measures[each.gap_row]
             if isinstance(each.gap, Count):

@@ -137,10 +137,12 @@ def test_a_scorecard_case_in_full():
         ),
         ("if age > 1 then good", {"age": None}, "No rule decides this case. Missing: age.", "r1: would say"),
         (
-            "decide by score\nif age > 1 then good +1\nchoose bad if chance >= 0.5\nchoose good if chance >= 0.9",
+            "decide by score\nif age > 1 then good +1\n"
+            "choose bad if chance >= 0.5\nchoose good if chance >= 0.9",
             {"age": 2},
             "No rule decides this case. Points: good +1, bad 0; the chance of bad, 26.9%, is below the 50% "
-            "needed; the chance of good, 73.1%, is below the 90% needed. r1: gives good +1, as age is 2 (above 1).",
+            "needed; the chance of good, 73.1%, is below the 90% needed. "
+            "r1: gives good +1, as age is 2 (above 1).",
             None,
         ),
         (
@@ -153,8 +155,9 @@ def test_a_scorecard_case_in_full():
         (
             "decide by vote\nif age > 1 then good\nif at least 1 of (age < 0, debt > 0) then bad\nalways bad",
             {"age": 2, "debt": 1},
-            "Votes: bad 2, good 1. r2: votes for bad, as 1 of 2 tests hold (1 needed), age is 2 (not below 0), "
-            "debt is 1 (above 0). r3: always votes for bad. r1: votes for good, as age is 2 (above 1).",
+            "Votes: bad 2, good 1. r2: votes for bad, as 1 of 2 tests hold (1 needed), "
+            "age is 2 (not below 0), debt is 1 (above 0). r3: always votes for bad. "
+            "r1: votes for good, as age is 2 (above 1).",
             "r2: votes for bad",
         ),
         (
@@ -182,7 +185,8 @@ def test_each_policy_in_words(text, case, explanation, reason):
 def test_bounds_show_the_tightest_of_each_kind():
     base = kb.parse(
         "target t: A < B < C < D\nattribute x: number\ndecide by bounds around A\n"
-        "if x > 1 then at least B\nif x > 2 then at least C\nif x < 9 then at most C\nif x < 99 then at most D"
+        "if x > 1 then at least B\nif x > 2 then at least C\n"
+        "if x < 9 then at most C\nif x < 99 then at most D"
     )
     assert [each.effect for each in base.decide({"x": 5}).counted] == ["says at least C", "says at most C"]
     assert base.decide({"x": 0}).explanation.startswith("No rule sets a bound at this class")

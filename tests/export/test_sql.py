@@ -119,11 +119,14 @@ def test_names_and_values_stay_text(dialect):
         ("1, 2, 3", [1, 2, 4]),
         ('Red, "dark blue", NA', [" red ", "DarkBlue", "NA", "N/A", "?", "", "green", "Red\r"]),
         ("Aa, aa", ["Aa", "aa", "AA"]),
+        ("a, B", ["a", "A", "b", "B"]),
     ],
 )
-def test_categories_bind_as_in_the_reader(dialect, categories, cells):
+@pytest.mark.parametrize("is_listed", [True, False])
+def test_categories_bind_as_in_the_reader(dialect, categories, cells, is_listed):
     lines = [f"if c = {category} then A" for category in categories.split(", ")]
-    text = "\n".join([f"target t: A, B\nattribute c: {categories}", *lines, "if c is known then B"])
+    head = f"target t: A, B\nattribute c: {categories if is_listed else 'text'}"
+    text = "\n".join([head, *lines, "if c is known then B"])
     check_sql(parse_rules(text), numbered(c=cells), dialect)
 
 

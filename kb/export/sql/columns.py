@@ -50,22 +50,24 @@ def _tested_values(rules: RuleSet) -> dict[str, set[object]]:
 
 def _category(cell: str, attribute: Attribute, tested: set[object], query: Query) -> str:
     """Databases respell what they load: `yes` comes back as `true`, `1` as `1.0`, and `007` as `7`."""
-    text, known = query.dialect.text, Categories(attribute.categories, DEFAULTS)
+    text, known = query.dialect.text, Categories.of(attribute, DEFAULTS)
     trimmed = query.dialect.trim.format(cell)
 
     def among(texts: Iterable[str]) -> str:
         return f"IN ({', '.join(map(text, sorted(texts)))})"
 
-    spellings = _other_spellings([each for each in attribute.categories if each in tested])
+    spellings = _other_spellings([each for each in known.known if each in tested])
     respelled = [
         (text(spelling), text(category))
         for spelling in dict.fromkeys(spellings)
-        if (category := known.read(spelling)) and category in tested and len(known.alike(spelling)) < 2
+        if (category := known.read(spelling))
+        and category in tested
+        and known.read(spelling.upper()) == category
     ]
     branches = []
-    if exact := [each for each in attribute.categories if each in tested or each != trim(each)]:
+    if exact := [each for each in known.known if each in tested or each != trim(each)]:
         branches.append((f"{cell} {among(exact)}", cell))
-    if missing := MISSING_WORDS.difference(attribute.categories):
+    if missing := MISSING_WORDS.difference(known.known):
         branches.append((f"{trimmed} {among(missing)}", "NULL"))
     return case(branches, otherwise=case(respelled, f"lower(replace({trimmed}, ' ', ''))", trimmed))
 

@@ -22,6 +22,8 @@ NEVER = 1e305
 
 _TERMS_A_PIECE = 60
 _COLUMNS_A_BATCH = 200
+_STEPS_A_BATCH = _COLUMNS_A_BATCH // _TERMS_A_PIECE + 2
+"""Time enough for a sum or a search to take in one batch before the next arrives."""
 _LONGEST_INLINE = 300
 _NAME = re.compile(r"\bv\d+_[a-z0-9_]*")
 
@@ -52,7 +54,7 @@ class Query:
         """Names an expression. Those of later rules wait for later steps, which keeps each step narrow."""
         self._batch_size += 1
         if self._batch_size > _COLUMNS_A_BATCH:
-            self._batch_start, self._batch_size = self._deepest, 0
+            self._batch_start, self._batch_size = max(self._deepest, self._batch_start + _STEPS_A_BATCH), 0
         return self._place(expression, hint, self._batch_start)
 
     def follow(self, expression: str, hint: str) -> str:
