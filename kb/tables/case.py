@@ -9,7 +9,7 @@ from kb.grammar.errors import KbError
 from kb.grammar.model import Attribute
 from kb.tables import dates, numbers
 from kb.tables.options import DEFAULTS, ReadOptions
-from kb.tables.spelling import TRUTH_WORDS, Categories, Names, cell_text, missing_numbers, trim
+from kb.tables.spelling import BOOLEANS, Categories, Names, cell_text, missing_numbers, trim
 from kb.tables.wording import shown
 
 
@@ -45,14 +45,10 @@ def _read_measure(attribute: Attribute, value: object, options: ReadOptions) -> 
     try:
         if attribute.kind == "date":
             return dates.read_date(text, options.day_first)
-        if isinstance(value, str):
-            number = numbers.read_number(
-                text, numbers.BY_DECIMAL.get(options.decimal, numbers.UNSURE_OF_COMMA)
-            )
-        else:
-            number = (
-                float(TRUTH_WORDS[text]) if text in TRUTH_WORDS else numbers.read_number(text, numbers.POINT)
-            )
+        if text.lower() in BOOLEANS:
+            return float(BOOLEANS[text.lower()])
+        marks = numbers.BY_DECIMAL.get(options.decimal, numbers.UNSURE_OF_COMMA)
+        number = numbers.read_number(text, marks if isinstance(value, str) else numbers.POINT)
         return None if number in numbers.numbers_among(options.missing or ()) else number
     except numbers.Unreadable as fault:
         raise KbError(f"{shown(attribute.name)} in the case: {shown(text)} {fault}") from None

@@ -73,6 +73,13 @@ def order_shown(texts: Iterable[str]) -> bool | None:
     return None
 
 
+def may_start_with_year(texts: Iterable[str]) -> bool:
+    """Whether cells like `24/03/01` differ more in what would be their years than in their days."""
+    matches = [re.fullmatch(r"(\d\d)\D(?:0\d|1[012])\D([012]\d|3[01])", text) for text in texts]
+    firsts, lasts = ({match[part] for match in matches if match} for part in (1, 2))
+    return all(matches) and len(lasts) > len(firsts) and max(firsts) > "12"
+
+
 def _days(year: str, month: str, day: str) -> float | None:
     full_year = int(year) if len(year) == 4 else _FIRST_SHORT_YEAR + (int(year) - _FIRST_SHORT_YEAR) % 100
     try:

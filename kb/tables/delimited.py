@@ -17,7 +17,8 @@ from kb.grammar.errors import KbError
 from kb.tables import numbers
 from kb.tables.dialect import find_dialect, quote_error, read_head, read_lines, read_rows
 from kb.tables.encoding import encoding_error
-from kb.tables.layout import LaidOutSource, Row, find_layout
+from kb.tables.headers import Row
+from kb.tables.layout import LaidOutSource
 from kb.tables.options import ReadOptions
 from kb.tables.source import NO_HINTS, Block, Hints
 from kb.tables.survey import Survey
@@ -27,7 +28,7 @@ from kb.wording import counted
 _BLOCK_BYTES, _WIDE_BLOCK_BYTES = 1 << 21, 6 << 20
 _ROWS_A_BLOCK = 4096
 _CODED = pa.dictionary(pa.int32(), pa.string())
-_TAIL_BYTES = 1 << 16
+_TAIL_BYTES, _TAIL_LINES = 1 << 16, 200
 _EVIDENCE_CELLS = 300
 
 
@@ -42,7 +43,7 @@ class DelimitedSource(LaidOutSource):
         rows = list(read_rows(label, head, self._delimiter, skip))
         if rows and rows[0].last_line == len(head) > rows[0].line:
             raise quote_error(label, rows[0].line)
-        super().__init__(label, "line", find_layout(label, "line", rows, expected, options))
+        super().__init__(label, "line", rows, expected, options)
         if skip and not options.skip_lines:
             self.notes.insert(0, "Skipped the `sep=` line.")
         self._survey, self._spare = survey, spare
@@ -54,9 +55,9 @@ class DelimitedSource(LaidOutSource):
             or any(f'{self._delimiter} "' in line or line.endswith("\r") for line in head)
         )
         self.marks = numbers.BY_DECIMAL[options.decimal] if options.decimal else self._find_marks()
-        if self.is_total(self._last_cells(), options):
-            last = deque(self._rows(), maxlen=1)[0]
-            raise self.total_error(last.line, last.cells)
+        self.refuse_units()
+        if total := self.find_total(self._last_rows()):
+            raise self.total_error(deque(self._rows(), maxlen=1)[0].line, *total)
 
     def place(self, row: int) -> str:
         found = next(islice(self._rows(), row, None), None)
@@ -175,9 +176,11 @@ class DelimitedSource(LaidOutSource):
             return numbers.UNSURE if shown == numbers.COMMA else numbers.POINT
         return shown or (numbers.UNSURE if self._delimiter == ";" else numbers.UNSURE_OF_COMMA)
 
-    def _last_cells(self) -> list[str]:
+    def _last_rows(self) -> list[Row]:
+        """Each line is split alone, since the first may start inside quotes."""
         with self._survey.path.open("rb") as file:
             file.seek(max(0, self._survey.path.stat().st_size - _TAIL_BYTES))
-            tail = file.read().decode(errors="replace").splitlines()
-        last = next((line for line in reversed(tail) if line.strip(f"{self._delimiter} \x1a")), "")
-        return next((row.cells for row in read_rows(self.label, [last], self._delimiter, 0)), [])
+            lines = file.read().decode(errors="replace").splitlines()
+        return [
+            row for line in lines[-_TAIL_LINES:] for row in read_rows(self.label, [line], self._delimiter, 0)
+        ]

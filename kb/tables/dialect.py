@@ -7,9 +7,10 @@ import re
 from collections.abc import Iterable, Iterator, Sequence
 from itertools import islice
 from pathlib import Path
+from typing import NamedTuple
 
 from kb.grammar.errors import KbError
-from kb.tables.layout import Row, is_empty, names_in, usual_width
+from kb.tables.headers import Row, is_empty, usual_width
 from kb.tables.numbers import is_number
 from kb.tables.options import ReadOptions
 
@@ -83,28 +84,38 @@ def find_dialect(
     return delimiter, skip
 
 
+class _Fit(NamedTuple):
+    """How well a delimiter suits some lines, with what counts most first."""
+
+    finds_the_names: bool = False
+    even_rows: int = 0
+    share_of_numbers: float = 0
+
+
 def _likeliest(label: str, head: Sequence[str], expected: Sequence[str]) -> str:
-    """The one that splits most rows evenly. Commas lose a tie, since they also stand in numbers and text."""
+    """Commas lose a tie, since they also stand in numbers and text."""
     text = "".join(head)
-    splits = {mark: list(read_rows(label, head, mark, 0)) for mark in _DELIMITERS if mark in text}
-    scores = {mark: _evenness(rows, expected) for mark, rows in splits.items() if rows}
-    best = max(scores, key=scores.__getitem__, default=None)
-    lone_column = (
-        len(expected) == 1 and bool(head) and names_in(Row(1, 1, [head[0].strip('"\r\n')]), expected)
-    )
-    if best is not None and scores[best][1] and (scores[best][0] or not lone_column):
+    fits = {
+        mark: _fit(list(read_rows(label, head, mark, 0)), expected) for mark in _DELIMITERS if mark in text
+    }
+    best = max(fits, key=fits.__getitem__, default=None)
+    is_one_column = bool(head) and Row(1, 1, [head[0].strip('"\r\n')]).has_names(expected)
+    if best is not None and fits[best].even_rows and (fits[best].finds_the_names or not is_one_column):
         return best
-    if not lone_column and _is_spaced(head):
+    if not is_one_column and _is_spaced(head):
         return " "
     return next((mark for mark in ",\t;|" if mark not in text), ",")
 
 
-def _evenness(rows: Sequence[Row], expected: Sequence[str]) -> tuple[bool, int]:
+def _fit(rows: Sequence[Row], expected: Sequence[str]) -> _Fit:
     split = [row for row in rows if len(row.cells) > 1]
-    if not split:
-        return False, 0
-    is_named = any(names_in(row, expected) for row in split[:_FEWEST_HEAD_LINES])
-    return is_named, usual_width(split)[1] if is_named or len(split) > len(rows) / 4 else 0
+    finds_the_names = any(row.has_names(expected) for row in split[:_FEWEST_HEAD_LINES])
+    if not finds_the_names and len(split) <= len(rows) / 4:
+        return _Fit()
+    cells = split[-1].cells[:100]
+    return _Fit(
+        finds_the_names, usual_width(split)[1], sum(is_number(each.strip()) for each in cells) / len(cells)
+    )
 
 
 def _is_spaced(head: Sequence[str]) -> bool:

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import re
 from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
@@ -102,17 +103,11 @@ def _cells(column: Any) -> Cells:
     if type(column) is np.ndarray and column.dtype.kind in "fiu":
         kept_as_it_is = column.dtype.isnative and (column.dtype.kind != "f" or column.itemsize in (4, 8))
         return column if kept_as_it_is else column.astype(np.float64)
-    if hasattr(column, "to_arrow"):
-        column = column.to_arrow()
-    if not isinstance(column, pa.Array | pa.ChunkedArray):
-        try:
-            column = pa.array(column, from_pandas=True)
-        except (pa.ArrowException, OverflowError, TypeError, ValueError):
-            return _as_text(column)
-    if pa.types.is_nested(column.type) or isinstance(column.type, pa.BaseExtensionType):
-        return _as_text(column.to_pylist())
-    return from_arrow(column)
-
-
-def _as_text(values: Any) -> pa.Array:
+    with suppress(pa.ArrowException, OverflowError, TypeError, ValueError):
+        array = column.to_arrow() if hasattr(column, "to_arrow") else column
+        if not isinstance(array, pa.Array | pa.ChunkedArray):
+            array = pa.array(array, from_pandas=True)
+        if not (pa.types.is_nested(array.type) or isinstance(array.type, pa.BaseExtensionType)):
+            return from_arrow(array)
+    values = column.to_pylist() if hasattr(column, "to_pylist") else column
     return text_array([cell_text(value) for value in values])

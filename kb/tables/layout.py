@@ -1,34 +1,23 @@
-"""Where the table lies in a file or sheet: its title rows, header and columns."""
+"""Where the table lies in a file or sheet: its header, its columns and its first row of data."""
 
 from __future__ import annotations
 
 import re
-from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import NamedTuple
 
 from kb.grammar.errors import KbError
-from kb.tables.dates import is_date
+from kb.tables.headers import Row, TopRow, count_titles, usual_width
 from kb.tables.numbers import is_number
 from kb.tables.options import ReadOptions
 from kb.tables.source import Source, check_width
-from kb.tables.spelling import MISSING_NUMBERS, Names, fold, trim
+from kb.tables.spelling import MISSING_NUMBERS, Names, trim
 from kb.tables.wording import shown
 from kb.wording import counted
 
-_JUDGED_COLUMNS = 60
-_JUDGED_NUMBERS = 20
 _UNNAMED = re.compile(r"|Unnamed: \d+")
-_TOTAL = re.compile(r"(grand |sub)?totals?|sum|summe|gesamt|totaal|totale|average|mean|合计|总计|合計|итого")
-
-
-class Row(NamedTuple):
-    """A row that is not empty, and the lines that it starts and ends on."""
-
-    line: int
-    last_line: int
-    cells: list[str]
+_TOTAL = re.compile(r"(?i)((grand |sub)?totals?|sum|summe|gesamt|totaal|totale|合计|总计|合計|итого):?")
+_FEWEST_ROWS = 3
 
 
 @dataclass(frozen=True)
@@ -45,11 +34,15 @@ class Layout:
 class LaidOutSource(Source):
     """A table whose header had to be found. `unit` is what its user calls a line."""
 
-    def __init__(self, label: str, unit: str, layout: Layout) -> None:
+    def __init__(
+        self, label: str, unit: str, head: Sequence[Row], expected: Sequence[str], options: ReadOptions
+    ) -> None:
+        layout = _find_layout(label, unit, head, expected, options)
         header_place = f"{label}, {unit} {layout.header.line}" if layout.header else ""
         super().__init__(label, [name for name, _ in layout.columns], header_place=header_place)
         self.layout, self.positions, self._unit = layout, dict(layout.columns), unit
         self.notes += layout.notes
+        self._categories, self._missing = Names(options.as_category), options.missing or ()
 
     def header_advice(self) -> str:
         if self.layout.header:
@@ -61,153 +54,72 @@ class LaidOutSource(Source):
         if count > 0:
             self.notes.append(f"Skipped {counted(count, 'empty row')}.")
 
-    def is_total(self, cells: Sequence[str], options: ReadOptions) -> bool:
-        """Whether the last row is a word like `Total` and then numbers."""
-        filled = [
-            (name, trim(cells[at])) for name, at in self.layout.columns if at < len(cells) and trim(cells[at])
-        ]
-        if len(filled) < 2 or len(self.layout.body) < 3:
-            return False
-        name, word = filled[0]
-        above = (
-            trim(row.cells[self.positions[name]])
-            for row in self.layout.body[:-1]
-            if len(row.cells) == len(cells)
-        )
-        return (
-            bool(_TOTAL.fullmatch(word.lower().rstrip(":")))
-            and all(is_number(cell) or cell in MISSING_NUMBERS for _, cell in filled[1:])
-            and word not in above
-            and Names(options.as_category).find(name) is None
-        )
+    def refuse_units(self) -> None:
+        """Looks under the header for a row of words alone, some of them above numbers."""
+        body = self.layout.body
+        if len(body) <= _FEWEST_ROWS or not (top := TopRow(body)).is_unlike_data:
+            return
+        for name, cell in self._filled_cells(body[0].cells):
+            if self.positions[name] in top.over_measures and not self._is_settled(name, cell):
+                raise KbError(
+                    f"{self.label}, {self._unit} {body[0].line}, column {shown(name)}: {shown(cell)} stands above "
+                    "numbers, in a row that has none. If it is a units row, delete it; "
+                    f"if it is the header, pass --skip-lines {body[0].line - 1}"
+                )
 
-    def total_error(self, line: int, cells: Sequence[str]) -> KbError:
-        name, word = next((name, trim(cells[at])) for name, at in self.layout.columns if trim(cells[at]))
+    def find_total(self, last_rows: Sequence[Row]) -> tuple[str, str] | None:
+        """The column and word, if the last row has numbers and one word like `Total` that is new there."""
+        if len(self.layout.body) < _FEWEST_ROWS or not last_rows:
+            return None
+        filled = self._filled_cells(last_rows[-1].cells)
+        words = [(name, cell) for name, cell in filled if not is_number(cell)]
+        if len(words) != 1 or len(filled) < 2 or not _TOTAL.fullmatch(words[0][1]):
+            return None
+        above = _cells_at([*self.layout.body[:-1], *last_rows[:-1]], self.positions[words[0][0]])
+        return None if words[0][1] in above or self._is_settled(*words[0]) else words[0]
+
+    def total_error(self, line: int, name: str, word: str) -> KbError:
         return KbError(
-            f"{self.label}, {self._unit} {line}, column {shown(name)}: {shown(word)} starts a totals row. "
+            f"{self.label}, {self._unit} {line}, column {shown(name)}: {shown(word)} marks a totals row. "
             f"Delete the row, or if it is a real one pass --as-category {shown(name)}"
         )
 
+    def _filled_cells(self, cells: Sequence[str]) -> list[tuple[str, str]]:
+        named = ((name, trim(cells[at])) for name, at in self.layout.columns if at < len(cells))
+        return [(name, cell) for name, cell in named if cell not in MISSING_NUMBERS]
 
-def is_empty(cells: Sequence[str]) -> bool:
-    return not "".join(cells).strip(" \t\r\n\xa0\x1a")
-
-
-def usual_width(rows: Sequence[Row]) -> tuple[int, int]:
-    """The commonest number of cells in a row, and how many rows have it."""
-    counts = Counter(len(row.cells) for row in rows)
-    return max(counts.items(), key=lambda item: (item[1], item[0]))
+    def _is_settled(self, name: str, cell: str) -> bool:
+        return cell in self._missing or self._categories.find(name) is not None
 
 
-def names_in(row: Row, expected: Sequence[str]) -> bool:
-    return bool(expected) and {fold(name) for name in expected} <= set(map(fold, row.cells))
-
-
-def find_layout(
+def _find_layout(
     label: str, unit: str, rows: Sequence[Row], expected: Sequence[str], options: ReadOptions
 ) -> Layout:
     """`rows` open the file. A row that has all the `expected` names is the header."""
     if not rows:
         raise KbError(f"{label} is empty: it has no rows")
     check_width(label, max(len(row.cells) for row in rows))
-    start = 0 if options.skip_lines is not None else _count_titles(rows, expected)
+    start = 0 if options.skip_lines is not None else count_titles(rows, expected)
     if start and not _has_header(rows[start:], expected, options):
-        # With no header to end the titles, wide ones may as well be rows, or a header of the wrong length.
-        start = next((at for at, row in enumerate(rows[:start]) if _filled(row) > 1), start)
-    first, rest = rows[start], rows[start + 1 :]
+        # With no header to end the titles, these may as well be rows, or a header of the wrong length.
+        start = next((at for at in range(start) if rows[at].filled > 1 or not rows[at].cells[0]), start)
     notes = [f"Skipped {counted(start, 'title ' + unit)} above the table."] if start else []
-    if not _has_header(rows[start:], expected, options):
+    rows, place = rows[start:], f"{unit} {rows[start].line}"
+    if not _has_header(rows, expected, options):
         if options.header is None:
-            notes.append(
-                f"{unit.capitalize()} {first.line} looks like data, so the columns are named x1, x2, … "
-                "(--header if it is a header)."
-            )
-        return _headless(rows[start:], notes)
-    if not rest:
-        raise KbError(f"{label} has a header on {unit} {first.line} but no rows")
-    if options.header is None and sum(is_number(trim(cell)) for cell in first.cells) > len(first.cells) / 2:
-        notes.append(
-            f"Took {unit} {first.line} as the header, though it holds numbers (--no-header if it is data)."
-        )
-    return _headed(first, rest, notes)
-
-
-def _filled(row: Row) -> int:
-    return sum(1 for cell in row.cells if cell.strip())
+            notes.append(f"Found no header, so the columns are named x1, x2, … (--header if {place} is one).")
+        return _headless(rows, notes)
+    if len(rows) == 1:
+        raise KbError(f"{label} has no rows below its header (--no-header if {place} is a row)")
+    if options.header is None and not rows[0].has_names(expected) and TopRow(rows).is_like_data:
+        notes.append(f"Took {place} as the header, though it looks like data (--no-header if it is).")
+    return _headed(rows[0], rows[1:], notes)
 
 
 def _has_header(rows: Sequence[Row], expected: Sequence[str], options: ReadOptions) -> bool:
     if options.header is not None:
         return options.header
-    is_named = names_in(rows[0], expected) and not (len(expected) == 1 and is_number(expected[0]))
-    return is_named or _is_header(rows[0], rows[1:])
-
-
-def _count_titles(rows: Sequence[Row], expected: Sequence[str]) -> int:
-    """Titles fill at most half of a row, or else less of it than the names below them do."""
-    width, _ = usual_width(rows)
-    fullest = max(_filled(row) for row in rows if len(row.cells) == width)
-    for at, row in enumerate(rows):
-        if len(row.cells) == width and len(expected) > 1 and names_in(row, expected):
-            return at
-        is_comment = row.cells[0].startswith("#") and len(row.cells) != width
-        if _filled(row) > fullest / 2 and not is_comment:
-            below = rows[at + 1 :]
-            is_above_names = bool(below) and _filled(row) < fullest == _filled(below[0])
-            if not (is_above_names and _heads_numbers(below[0], below[1:])):
-                return at
-    return 0
-
-
-def _columns_below(first: Row, rest: Sequence[Row]) -> list[tuple[str, list[str]]]:
-    """Some cells of the first row, each with the known cells below it."""
-    body = [row.cells for row in rest if len(row.cells) >= len(first.cells) and row.cells != first.cells]
-    places = range(len(first.cells))
-    judged = sorted({*places[: _JUDGED_COLUMNS // 2], *places[-_JUDGED_COLUMNS // 2 :]})
-    columns = ((trim(first.cells[at]), [cells[at].strip() for cells in body]) for at in judged)
-    return [
-        (top, [cell for cell in below if cell not in MISSING_NUMBERS])
-        for top, below in columns
-        if top not in MISSING_NUMBERS
-    ]
-
-
-def _is_measure(cell: str) -> bool:
-    return is_number(cell) or is_date(cell)
-
-
-def _is_word_over_numbers(top: str, below: Sequence[str]) -> bool:
-    sample = below[:_JUDGED_NUMBERS]
-    return not _is_measure(top) and top not in below and sum(map(_is_measure, sample)) > 0.8 * len(sample)
-
-
-def _heads_numbers(first: Row, rest: Sequence[Row]) -> bool:
-    return not any(_is_measure(trim(cell)) for cell in first.cells) and any(
-        _is_word_over_numbers(top, below) for top, below in _columns_below(first, rest)
-    )
-
-
-def _is_header(first: Row, rest: Sequence[Row]) -> bool:
-    columns = _columns_below(first, rest)
-    if any(_is_word_over_numbers(top, below) for top, below in columns):
-        return True
-    measures = [top for top, _ in columns if _is_measure(top)]
-    words = [(top, below) for top, below in columns if not _is_measure(top)]
-    recurring = sum(top in below for top, below in words)
-    if not measures:
-        return recurring <= len(words) / 2
-    lone = sum(top not in below and len(set(below)) <= len(below) / 2 > 0 for top, below in words)
-    return lone > recurring or (not recurring and _counts_up(measures[: _JUDGED_COLUMNS // 2], rest))
-
-
-def _counts_up(cells: Sequence[str], rest: Sequence[Row]) -> bool:
-    """Whether these are names like pandas' 0, 1, 2, or years."""
-    if len(cells) < 3 or not rest or not all(cell.isdecimal() and len(cell) < 5 for cell in cells):
-        return False
-    start = int(cells[0])
-    return (start == 0 or start > 1900) and [int(cell) for cell in cells] == list(
-        range(start, start + len(cells))
-    )
+    return rows[0].has_names(expected) or TopRow(rows).is_header
 
 
 def _cells_at(rows: Sequence[Row], at: int) -> list[str]:

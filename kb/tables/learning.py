@@ -82,6 +82,7 @@ def read_examples(
             options,
         )
         table, rows = Table(tuple(columns), block.row_count), np.flatnonzero(labels != MISSING)
+        _refuse_repeated_header(source, table, classes, labels)
         if not every_column:
             table = _screen(source, table, rows, {each.name for each in declared.values()}, left_out)
         examples = Examples(table, classes, labels)
@@ -154,6 +155,14 @@ def _refuse_totals(source: Source, columns: Sequence[Column]) -> None:
         raise source.cell_error(last, sums[0].name, f"{sums[0].values[last]:.15g}", why)
 
 
+def _refuse_repeated_header(source: Source, table: Table, target: Target, labels: Array) -> None:
+    """Files that were joined end to end leave one. A number column would have stopped at it already."""
+    if target.name in target.classes and len(table.columns) > 1:
+        row = int(np.argmax(labels == target.classes.index(target.name)))
+        if all(column.value(row) == column.name for column in table.columns):
+            raise source.cell_error(row, target.name, target.name, "repeats the header. Delete the row")
+
+
 def _screen(source: Source, table: Table, rows: Array, declared: set[str], left_out: dict[str, str]) -> Table:
     free = [column for column in table.columns if column.name not in declared]
     for column in free:
@@ -178,6 +187,6 @@ def _report(source: Source, examples: Examples, left_out: dict[str, str]) -> Non
     ]
     if leaks:
         source.notes.append(
-            f"{listed(leaks)} alone gives away {shown(examples.target.name)}, so it may be a leak. "
-            "If it is known only afterwards, leave it out with --ignore."
+            f"{'Each of ' * (len(leaks) > 1)}{listed(leaks)} alone gives away {shown(examples.target.name)}, "
+            "so it may be a leak. If it is known only afterwards, leave it out with --ignore."
         )

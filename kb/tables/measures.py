@@ -15,7 +15,7 @@ from kb.tables.cells import Cells, Coded, encode, is_text, text_array, text_byte
 from kb.tables.numbers import Unreadable
 from kb.tables.options import ReadOptions
 from kb.tables.source import Source
-from kb.tables.spelling import missing_numbers, trim
+from kb.tables.spelling import BOOLEANS, missing_numbers, trim
 
 _TRIAL_ROWS = 64
 _EVIDENCE = 2000
@@ -29,12 +29,20 @@ class MeasureReader:
     def __init__(self, source: Source, name: str, options: ReadOptions) -> None:
         self._source, self._name = source, name
         self._missing = missing_numbers(options)
+        self._marked: list[float] = []
 
     def read(self, cells: Cells, first_row: int = 0) -> Floats:
         values = self.read_quickly(cells)
-        return self._read_slowly(cells, first_row) if values is None else values
+        return self._without_marked(self._read_slowly(cells, first_row)) if values is None else values
 
     def read_quickly(self, cells: Cells) -> Floats | None:
+        values = self._convert(cells)
+        return None if values is None else self._without_marked(values)
+
+    def _without_marked(self, values: Floats) -> Floats:
+        return np.where(np.isin(values, self._marked), np.nan, values) if self._marked else values
+
+    def _convert(self, cells: Cells) -> Floats | None:
         if isinstance(cells, Coded):
             return None
         if not is_text(cells):
@@ -87,17 +95,8 @@ class NumberReader(MeasureReader):
         super().__init__(source, name, options)
         self._is_told = options.decimal is not None
         self._marks = numbers.BY_DECIMAL.get(options.decimal, source.marks)
-        self._missing_values = numbers.numbers_among(options.missing or ())
-
-    def read(self, cells: Cells, first_row: int = 0) -> Floats:
-        return self.without_missing_values(super().read(cells, first_row))
-
-    def without_missing_values(self, values: Floats) -> Floats:
-        return (
-            np.where(np.isin(values, self._missing_values), np.nan, values)
-            if self._missing_values
-            else values
-        )
+        self._marked = numbers.numbers_among(options.missing or ())
+        self._are_truths = False
 
     def _from_typed(self, cells: Array | pa.Array) -> Floats | None:
         if isinstance(cells, np.ndarray):
@@ -124,6 +123,7 @@ class NumberReader(MeasureReader):
         return to_numpy(text.cast(pa.float64()), np.nan, np.float64)
 
     def _learn_style(self, texts: Sequence[str]) -> None:
+        self._are_truths = all(text.lower() in BOOLEANS for text in texts)
         if not self._is_told:
             sample = texts[:: 1 + len(texts) // _EVIDENCE]
             self._marks = numbers.marks_shown(sample) or self._marks
@@ -131,13 +131,14 @@ class NumberReader(MeasureReader):
                 self._marks = numbers.marks_of_whole_numbers(sample) or self._marks
 
     def _read_cell(self, text: str) -> float:
-        return numbers.read_number(text, self._marks)
+        return BOOLEANS[text.lower()] if self._are_truths else numbers.read_number(text, self._marks)
 
 
 class DateReader(MeasureReader):
     def __init__(self, source: Source, name: str, options: ReadOptions) -> None:
         super().__init__(source, name, options)
         self._day_first = options.day_first
+        self._may_start_with_year = False
 
     def _read_slowly(self, cells: Cells, first_row: int) -> Floats:
         if is_text(cells):
@@ -156,9 +157,12 @@ class DateReader(MeasureReader):
 
     def _learn_style(self, texts: Sequence[str]) -> None:
         if self._day_first is None:
+            self._may_start_with_year = dates.may_start_with_year(texts)
             self._day_first = dates.order_shown(texts)
 
     def _read_cell(self, text: str) -> float:
+        if self._may_start_with_year:
+            raise Unreadable("may have its year first; write years in four digits, or pass --day-first")
         return dates.read_date(text, self._day_first)
 
 

@@ -13,7 +13,8 @@ from kb.engine.table import MISSING
 from kb.grammar.errors import KbError
 from kb.tables.cells import Coded, text_array, to_arrow
 from kb.tables.frames import FrameSource
-from kb.tables.layout import LaidOutSource, Row, find_layout, is_empty
+from kb.tables.headers import Row, is_empty
+from kb.tables.layout import LaidOutSource
 from kb.tables.numbers import UNSURE_OF_COMMA
 from kb.tables.options import ReadOptions
 from kb.tables.source import NO_HINTS, Block, Hints, Source
@@ -33,13 +34,14 @@ class SheetSource(LaidOutSource):
         texts = _read_sheet(label, path, options.sheet, notes)
         rows = [Row(number, number, cells) for number, cells in enumerate(texts, 1) if not is_empty(cells)]
         rows = [row for row in rows if row.line > (options.skip_lines or 0)]
-        super().__init__(label, "row", find_layout(label, "row", rows[:_HEAD_ROWS], expected, options))
+        super().__init__(label, "row", rows[:_HEAD_ROWS], expected, options)
         self.marks = UNSURE_OF_COMMA
         self._rows = [row for row in rows if row.line >= self.layout.body[0].line]
         self.notes += notes
         self.note_empty_rows(1 + self._rows[-1].line - self._rows[0].line - len(self._rows))
-        if self.is_total(rows[-1].cells, options):
-            raise self.total_error(rows[-1].line, rows[-1].cells)
+        self.refuse_units()
+        if total := self.find_total(self._rows):
+            raise self.total_error(rows[-1].line, *total)
 
     def blocks(self, names: Sequence[str], hints: Hints = NO_HINTS) -> Iterator[Block]:
         columns = {name: [row.cells[self.positions[name]] for row in self._rows] for name in names}

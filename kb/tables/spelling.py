@@ -29,7 +29,8 @@ MISSING_WORDS = ALWAYS_MISSING | {
 }
 MISSING_NUMBERS = MISSING_WORDS | {"None", "none", "NONE", "na", "n.a.", "NaT", "-", "--", "–", "—", "."}
 
-TRUTH_WORDS = {"true": True, "yes": True, "false": False, "no": False}
+BOOLEANS = {"true": True, "false": False}
+TRUTH_WORDS = BOOLEANS | {"yes": True, "no": False}
 TRUTHS = TRUTH_WORDS | {"t": True, "y": True, "1": True, "f": False, "n": False, "0": False}
 
 _INVISIBLE = "\0\u200b\ufeff"

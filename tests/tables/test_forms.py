@@ -102,6 +102,8 @@ NOTED = {
     "cp1252": (CLEAN.encode("cp1252"), "cp1252"),
     "titles": ("Customer report\nMade on:,Monday\n\n" + CLEAN, "Skipped 2 title lines"),
     "padded titles": ("Customer report,,,,,\n,,,,,\n" + CLEAN, "Skipped 1 title line"),
+    "a title with commas": ("Customers, north, all, 2024\n" + CLEAN, "title"),
+    "a title as wide as the table": ("a, b, c, d, e, f\n" + CLEAN, "title"),
     "comments": ("# one, two, three, four\n" + CLEAN, "title"),
     "sep line": ("sep=;\n" + spelled(";"), "sep="),
     "empty lines": (f"{HEADER}\n\n{BODY}\n", "Skipped 2 empty rows"),
@@ -255,6 +257,11 @@ def test_a_header_of_numbers(tmp_path, header):
     columns, notes = learned(saved(tmp_path, f"{header}\n{rows}"))
     assert list(columns) == header.split(",")
     assert "--no-header" in notes
+
+
+def test_a_delimiter_that_also_stands_in_every_line(tmp_path):
+    assert learned(saved(tmp_path, "n,a;b,y\n1,p;q,a\n2,q;p,b\n"))[0]["n"] == [1, 2]
+    assert learned(saved(tmp_path, "size, cm;y\n1,5;a\n2,5;b\n"))[0]["size, cm"] == [1.5, 2.5]
 
 
 def test_options_settle_the_layout(tmp_path):

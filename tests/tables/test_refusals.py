@@ -22,7 +22,8 @@ FAULTS = {
         "line 32, column `size`: `twelve` is not a number",
     ),
     "units": (f"{HEADER},cm,\n{BODY}", "line 2, column `size`: `cm`"),
-    "totals": (f"{HEADER}{BODY}Total,480,\n", "line 32, column `kind`: `Total` starts a totals row"),
+    "units above few numbers": ("size,n,y\ncm,kg,-\n" + "1,2,p\n2,2,q\n" * 9, "line 2, column `size`: `cm`"),
+    "totals": (f"{HEADER}{BODY}Total,480,\n", "line 32, column `kind`: `Total` marks a totals row"),
     "a repeated header": (HEADER + BODY + HEADER + BODY, "line 32, column `size`: `size`"),
     "lines counted as in the file": (
         f'Title\n\n{HEADER}"a\nb",1,p\n\n{BODY}a,x,p\n',
@@ -75,6 +76,8 @@ def test_a_faulty_file(tmp_path, fault, read):
         ({"x": range(4000), "y": [f"c{n % (MAX_CLASSES + 1)}" for n in range(4000)]}, "limit is 1,000"),
         ({"x": [1.0, float("inf")], "y": ["a", "b"]}, "row 2, column `x`: `inf`"),
         ({"x": [*range(3, 23), 250], "y": ["a", "b"] * 10 + [None]}, "row 21, .* totals row"),
+        ({"p": list("abap"), "q": list("abbq"), "y": list("abay")}, "row 4, .* repeats the header"),
+        ({"x": [f"24/03/{day:02}" for day in range(1, 9)], "y": [0, 1] * 4}, "may have its year first"),
         ({"x": [1, 2], "y": ["a"]}, "differ in length"),
         ({"x": 1, "y": "a"}, "`x` must be a list"),
         (42, "cannot read a table from"),
