@@ -38,10 +38,7 @@ _HEADINGS = {"accuracy": "accuracy", "balanced_accuracy": "balanced", "auc": "AU
 )
 @shared.ignore_option
 @shared.bins_option
-@click.option("--max-rules", type=click.IntRange(1), metavar="N", help="At most N rules.")
-@click.option("--max-conditions", type=click.IntRange(1), metavar="N", help="At most N tests in each rule.")
-@click.option("--crisp", is_flag=True, help="No soft thresholds (±).")
-@click.option("--balanced", is_flag=True, help="Weigh every class equally, however rare.")
+@shared.search_options
 @shared.from_option
 @shared.seed_option
 @click.option("--cluster", metavar="local|ADDRESS", help="Run the folds on a Dask cluster.")

@@ -1,0 +1,143 @@
+"""Finds the thresholds and terms of the rules, and has the engine say how far each holds along its axis."""
+
+from __future__ import annotations
+
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from itertools import chain
+
+import numpy as np
+
+from kb.base import KnowledgeBase
+from kb.engine.engine import evaluate
+from kb.engine.table import Column, Floats, Table
+from kb.evaluation import Labelled
+from kb.grammar.conditions import Between, Compare, Condition, IsWord, Near
+from kb.grammar.lowering import ALWAYS, Fuzzy, Lowering, Ranked, Test
+from kb.grammar.model import Attribute, Rule, RuleSet
+from kb.grammar.printer import print_condition
+
+CURVES_A_CHART = 4
+MOST_CHARTS = 60
+_MOST_PROTOTYPES = 6
+_GRID_POINTS = 200
+_TAIL = 0.01
+
+
+@dataclass(frozen=True)
+class Curve:
+    text: str
+    rules: list[str]
+    degrees: Floats
+
+
+@dataclass(frozen=True, eq=False)
+class Chart:
+    """Curves along `grid`, over each row's `values` if there is data. The grid leaves out far outliers."""
+
+    axis: Attribute
+    grid: Floats
+    curves: list[Curve]
+    values: Floats | None
+
+
+@dataclass(frozen=True)
+class _Mark:
+    """A test, with the places along its axis where its degree turns."""
+
+    text: str
+    test: Test
+    turns: tuple[float, ...]
+    rules: list[str]
+
+
+def find_charts(
+    base: KnowledgeBase, shown: Sequence[Rule], attributes: Sequence[str], rows: Labelled | None
+) -> Iterator[Chart]:
+    """For the `attributes` in their order, then for the first few prototypes among the `shown` rules."""
+    rules = base.rules
+    users: dict[Condition, list[str]] = defaultdict(list)
+    for rule in rules.rules:
+        for part in dict.fromkeys(
+            each for each in rules.walk(rule.condition) if _lies_on_an_axis(each, rules)
+        ):
+            users[part].append(rule.label)
+    marks: dict[str, list[_Mark]] = defaultdict(list)
+    for part, labels in users.items():
+        assert isinstance(part, Compare | Between | IsWord)
+        marks[part.attribute].append(_mark(part, rules, labels))
+    for name in filter(marks.__contains__, attributes):
+        values = rows.table[name].values if rows else None
+        yield from _charts(
+            rules, rules.attribute_by_name[name], marks[name], values, (base.ranges or {}).get(name)
+        )
+
+    prototypes = [
+        (rule, part) for rule in shown for part in rules.walk(rule.condition) if isinstance(part, Near)
+    ]
+    soft = [(rule, part) for rule, part in prototypes if part.width]
+    for rule, part in soft or prototypes[: _MOST_PROTOTYPES * bool(rows)]:
+        yield from _prototype_chart(rules, rule, part, rows)
+
+
+def _lies_on_an_axis(part: Condition, rules: RuleSet) -> bool:
+    if not isinstance(part, Compare | Between | IsWord):
+        return False
+    is_equality = isinstance(part, Compare) and part.operator in ("=", "!=")
+    return not is_equality and rules.attribute_by_name[part.attribute].kind != "category"
+
+
+def _mark(part: Compare | Between | IsWord, rules: RuleSet, labels: list[str]) -> _Mark:
+    text = print_condition(part, rules)
+    if isinstance(part, IsWord):
+        key = part.attribute, part.word
+        for term in rules.terms:
+            if (term.attribute, term.word) == key:
+                return _Mark(text, Fuzzy(term), tuple(value for value, _ in term.points), labels)
+        concept = next(each for each in rules.concepts if (each.attribute, each.word) == key)
+        assert rules.reference
+        place = rules.reference.attributes.index(part.attribute)
+        known = [value for row in rules.reference.rows if (value := row.values[place]) is not None] or [0.0]
+        return _Mark(text, Ranked((concept,), ALWAYS), tuple(np.quantile(known, [_TAIL, 1 - _TAIL])), labels)
+    if isinstance(part, Compare):
+        edges = [(part.value, part.width)]
+    else:
+        edges = [(part.low, part.low_width), (part.high, part.high_width)]
+    turns = tuple(float(value) + side * width for value, width in edges for side in (-1, 1))
+    return _Mark(text, Lowering(rules)(part), turns, labels)
+
+
+def _prototype_chart(rules: RuleSet, rule: Rule, part: Near, rows: Labelled | None) -> Iterator[Chart]:
+    """Its axis is the similarity or distance itself."""
+    axis = Attribute(part.measure, "number")
+    on_axis = RuleSet(attributes=(axis,))
+    mark = _mark(Compare(axis.name, part.operator, part.value, part.width), on_axis, [rule.label])
+    values = evaluate(rules, [Lowering(rules)(part)], rows.table).measures[0] if rows else None
+    for chart in _charts(on_axis, axis, [mark], values, None):
+        yield Chart(
+            Attribute(f"{part.measure} to the centre of {rule.label}", "number"),
+            chart.grid,
+            chart.curves,
+            values,
+        )
+
+
+def _charts(
+    rules: RuleSet,
+    axis: Attribute,
+    marks: list[_Mark],
+    values: Floats | None,
+    ends: tuple[float, float] | None,
+) -> Iterator[Chart]:
+    marks = sorted(marks, key=lambda mark: sum(mark.turns) / len(mark.turns))
+    turns = list(chain.from_iterable(mark.turns for mark in marks))
+    if values is not None and np.isfinite(values).any():
+        ends = tuple(np.quantile(values[np.isfinite(values)], [_TAIL, 1 - _TAIL]))
+    low, high = min(*turns, *ends or turns), max(*turns, *ends or turns)
+    margin = (high - low) / (25 if ends else 3) or (30 if axis.kind == "date" else abs(low) / 4 or 1)
+    grid = np.union1d(np.linspace(low - margin, high + margin, _GRID_POINTS), turns)
+    degrees = evaluate(rules, [mark.test for mark in marks], Table((Column(axis, grid),), len(grid))).degrees
+    curves = [Curve(mark.text, mark.rules, each) for mark, each in zip(marks, degrees, strict=True)]
+    for group in np.array_split(np.arange(len(curves)), -(-len(curves) // CURVES_A_CHART)):
+        yield Chart(axis, grid, [curves[index] for index in group], values)

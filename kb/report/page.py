@@ -1,0 +1,159 @@
+"""Gathers what the page says, and fills its template."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from datetime import date
+from itertools import islice
+from pathlib import PurePath
+from typing import Any
+
+import kb
+from kb.base import KnowledgeBase
+from kb.engine.metrics import Confusion
+from kb.evaluation import evaluate_rows, read_labelled
+from kb.extras import needs_extra
+from kb.grammar import printer
+from kb.grammar.checks import check_rules
+from kb.grammar.errors import KbError
+from kb.grammar.problems import visible
+from kb.grammar.words import print_number
+from kb.learners.method import Monitor
+from kb.listing import attribute_rows, reduct_rows
+from kb.loading import Location, load
+from kb.record import OTHERWISE_LABEL
+from kb.report import drawing
+from kb.report.curves import MOST_CHARTS, find_charts
+from kb.report.hypergraph import incidence
+from kb.report.importance import importances
+from kb.report.rules import glossary, shown_rules, stage_tables
+from kb.review.changes import Change, find_changes
+from kb.review.on_data import check_rows
+from kb.tables.options import DEFAULTS, Data, ReadOptions
+from kb.wording import counted, listed, percent
+
+with needs_extra("report"):
+    import jinja2
+    from markupsafe import Markup
+
+_COMMONEST_MISTAKES = 15
+
+
+def report(
+    base: KnowledgeBase | Location,
+    data: Data | None = None,
+    *,
+    options: ReadOptions = DEFAULTS,
+    monitor: Monitor = Monitor(),
+) -> str:
+    """The page as text. It runs no script and loads nothing. `data` needs the target column."""
+    base = base if isinstance(base, KnowledgeBase) else load(base)
+    rules = base.rules
+    monitor.progress("Measuring", 0)
+    rows = None if data is None else read_labelled(base, data, options)
+    evaluation = rows and evaluate_rows(base, rows)
+    for text in rows.notes if rows else ():
+        monitor.note(text)
+    statistics = evaluation.statistics if evaluation else base.record.statistics
+    shown = shown_rules(rules, statistics)
+    weights = importances(base, statistics, rows)
+    charts = list(
+        islice(find_charts(base, shown, [each.attribute for each in weights], rows), MOST_CHARTS + 1)
+    )
+    pictures = []
+    for done, chart in enumerate(charts[:MOST_CHARTS]):
+        monitor.progress("Drawing", done, len(charts))
+        pictures.append((chart, drawing.draw_chart(chart, rows and rows.labels)))
+    training = base.record.training
+    return _template(rules.classes).render(
+        base=base,
+        title=base.reference if base.version else base.name or "Rules",
+        today=date.today().isoformat(),
+        kb_version=kb.__version__,
+        data_name=_name_of(data),
+        training_name=training and PurePath(training.source).name,
+        evaluation=evaluation,
+        data_notes=rows.notes if rows else (),
+        row_count=rows.table.row_count if rows else training and training.row_count,
+        stages=stage_tables(rules, shown, statistics),
+        glossary=glossary(rules, shown),
+        is_whole=len(shown) == len(rules.rules),
+        otherwise=statistics.get(OTHERWISE_LABEL),
+        findings=check_rows(base, rows.table, rows.labels) if rows else check_rules(rules, base.ranges),
+        pictures=pictures,
+        has_more_charts=len(charts) > MOST_CHARTS,
+        importances=weights,
+        attributes={row["attribute"]: row for row in attribute_rows(base)},
+        reduct=reduct_rows(rules),
+        **_hypergraph(base, data, options),
+        **_history(base),
+    )
+
+
+def _name_of(data: Data) -> str:
+    """A file's folder is nobody else's business."""
+    return PurePath(data).name if isinstance(data, str | PurePath) and data != "-" else "the given table"
+
+
+def _hypergraph(base: KnowledgeBase, data: Data | None, options: ReadOptions) -> dict[str, Any]:
+    reduct = base.rules.reduct
+    if reduct is None or reduct.method == "dominance":
+        return {"graph": None, "no_graph": ""}
+    if data is None:
+        return {"graph": None, "no_graph": "The hypergraph is drawn from a table; give one with --data."}
+    from kb.reduction import stored_hypergraph
+
+    try:
+        graph = incidence(stored_hypergraph(base, data, options))
+    except KbError as error:
+        return {"graph": None, "no_graph": f"The hypergraph could not be drawn: {error}"}
+    return {"graph": graph, "graph_picture": drawing.draw_hypergraph(graph) if graph.names else ""}
+
+
+def _history(base: KnowledgeBase) -> dict[str, Any]:
+    """The versions up to this one and, if it is an edit, what changed."""
+    if base.version is None:
+        return {"versions": [], "changes": []}
+    store = kb.Store(base.path)
+    versions = store.history(base.reference)
+    changes: list[Change] = []
+    if base.record.hand_edited and versions[0].parent:
+        changes = find_changes(store.load(f"{base.name}@{versions[0].parent}").rules, base.rules)
+    return {"versions": versions, "changes": changes}
+
+
+def _commonest_mistakes(confusion: Confusion) -> list[tuple[int, str, str]]:
+    mistakes = [
+        (count, actual, decided)
+        for actual, row in zip(confusion.classes, confusion.counts, strict=True)
+        for decided, count in zip(confusion.classes, row, strict=False)
+        if count and actual != decided
+    ]
+    return sorted(mistakes, key=lambda each: -each[0])[:_COMMONEST_MISTAKES]
+
+
+def _as_text(value: object) -> object:
+    """Every value passes here before it is escaped. Control characters are spelled out, so that none can hide."""
+    if isinstance(value, str) and not isinstance(value, Markup):
+        return "\n".join(map(visible, value.split("\n")))
+    return "" if value is None else value
+
+
+def _template(classes: Sequence[str]) -> jinja2.Template:
+    environment = jinja2.Environment(
+        loader=jinja2.PackageLoader("kb.report", "."),
+        autoescape=True,
+        undefined=jinja2.StrictUndefined,
+        finalize=_as_text,
+        trim_blocks=True,
+        lstrip_blocks=True,
+    )
+    colours = dict(zip(classes, drawing.CLASS_COLOURS, strict=False))
+    environment.filters.update(counted=counted, listed=listed, percent=percent, number=print_number)
+    environment.filters.update(
+        whole="{:,}".format, colour=lambda name: colours.get(name, drawing.OTHER_COLOUR)
+    )
+    environment.globals.update(
+        printer=printer, commonest_mistakes=_commonest_mistakes, coloured=list(colours)
+    )
+    return environment.get_template("page.html.jinja")

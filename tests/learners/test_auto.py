@@ -1,0 +1,83 @@
+import numpy as np
+import pytest
+from scipy import stats
+
+import kb
+from kb.learners.auto import choice
+from kb.learners.auto.choice import Candidate, Result, pick
+from kb.learners.method import Monitor, Options
+from support.tables import make_examples
+
+
+def result(name, wrong, conditions):
+    credit = np.ones(1000)
+    credit[list(wrong)] = 0
+    return Result(Candidate(name), credit, conditions)
+
+
+def picked(*results):
+    return pick(results)[0].candidate.method
+
+
+def table(rows=100):
+    a, b, noise = np.random.default_rng(0).normal(size=(3, rows)).round(2)
+    return {"a": a, "b": b, "y": np.where(a + noise / 2 > 0.5, "up", "down")}
+
+
+@pytest.fixture
+def tried(monkeypatch):
+    """The method and the row count of each fit."""
+    fits, learn_rules = [], choice.learn_rules
+
+    def watched(examples, method_name, options):
+        rules = learn_rules(examples, method_name, options)
+        fits.append((method_name, examples.row_count))
+        return rules
+
+    monkeypatch.setattr(choice, "learn_rules", watched)
+    return fits
+
+
+def test_the_error_is_that_of_the_paired_differences():
+    one, other = result("a", range(100), 1), result("b", range(20, 130), 1)
+    assert one.error_against(other) == pytest.approx(stats.sem(one.credit - other.credit, ddof=0))
+
+
+def test_a_smaller_model_wins_only_if_its_shortfall_could_be_chance():
+    default, best = result("default", range(120), 30), result("best", range(100), 20)
+    assert picked(default, best, result("small", range(50, 155), 5)) == "small"
+    assert picked(default, best, result("small", range(105), 5)) == "best"
+
+
+def test_a_model_that_did_worse_than_the_default_is_never_chosen():
+    assert picked(result("default", range(100), 30), result("small", range(500, 601), 5)) == "default"
+    assert picked(result("default", range(100), 30), result("small", range(500, 600), 5)) == "small"
+
+
+def test_the_rules_are_those_of_the_method_that_the_note_names():
+    base = kb.learn(table(), method="auto", validate=False)
+    (note,) = (text for text in base.notes if text.startswith("auto chose "))
+    method, _, penalty = note.removeprefix("auto chose ").split(":")[0].partition(" with penalty=")
+    assert base == kb.learn(table(), method=method, settings=penalty and {"penalty": penalty}, validate=False)
+    assert "standard error" in note and note.count("conditions") == 7
+
+
+def test_only_methods_that_obey_the_options_are_tried(tried):
+    assert "±" not in kb.learn(table(), method="auto", crisp=True, validate=False).text
+    assert {method for method, _ in tried} == {"scorecard", "list"}
+
+
+def test_only_monotone_methods_are_tried_under_declared_directions(tried):
+    start = kb.parse("target y: down < up\nattribute a: number, higher is better\n")
+    kb.learn(table(), method="auto", start=start, validate=False)
+    assert {method for method, _ in tried} == {"scorecard", "list", "dominance"}
+
+
+def test_a_long_table_is_judged_on_one_holdout_of_a_sample(tried):
+    choice.choose(make_examples(table(choice.MOST_ROWS + 5000), "y"), Options(crisp=True), Monitor())
+    assert [rows for _, rows in tried] == [choice.MOST_ROWS * 4 // 5] * 4
+
+
+def test_a_tiny_table_gets_the_default():
+    base = kb.learn({"a": [1, 2, 3, 4], "y": ["p", "p", "q", "q"]}, method="auto", validate=False)
+    assert any("too small" in text for text in base.notes)

@@ -1,0 +1,174 @@
+import re
+from html.parser import HTMLParser
+
+import matplotlib
+import numpy as np
+import pytest
+
+import kb
+from kb.evaluation import read_labelled
+from kb.learners.registry import METHODS
+from kb.reduction import stored_hypergraph
+from kb.report.curves import find_charts
+from kb.report.hypergraph import incidence
+from kb.report.importance import importances
+from kb.tables.options import DEFAULTS
+from support.commands import FIELD_GUIDE, PENGUINS, run
+
+
+class Page(HTMLParser):
+    def __init__(self, html):
+        super().__init__()
+        self.tags, self.attributes, self.sections, self._section = [], [], {"head": ""}, "head"
+        self.feed(html)
+
+    def handle_starttag(self, tag, attributes):
+        self.tags.append(tag)
+        self.attributes += attributes
+        if tag == "section":
+            self._section = dict(attributes)["id"]
+            self.sections[self._section] = ""
+        self.handle_data(" " * (tag in ("td", "th")))
+
+    def handle_data(self, data):
+        self.sections[self._section] = re.sub(r"\s+", " ", self.sections[self._section] + data)
+
+    def assert_self_contained(self):
+        assert not {"script", "img", "link", "iframe", "object", "image"} & set(self.tags)
+        for name, value in self.attributes:
+            assert not name.startswith("on") and name != "src"
+            assert not name.endswith("href") or value.startswith("#")
+
+
+def generated(names=("a", "b", "noise", "y"), classes=("down", "up"), rows=80):
+    a, b, noise = np.random.default_rng(0).normal(size=(3, rows)).round(2)
+    return dict(zip(names, (a, b, noise, np.array(classes)[(2 * a + b > 0).astype(int)]), strict=True))
+
+
+@pytest.mark.parametrize("method", [name for name, method in METHODS.items() if not method.delegates])
+def test_every_method_has_a_page_with_and_without_data(method):
+    base = kb.learn(generated(), method=method, validate=False)
+    bare, full = Page(kb.report_page(base)), Page(kb.report_page(base, generated()))
+    for page in (bare, full):
+        page.assert_self_contained()
+        assert {"rules", "accuracy", "importance", "text"} <= set(page.sections)
+        assert ("reduct" in page.sections) == bool(base.rules.reduct)
+    assert "have not been measured" in bare.sections["accuracy"]
+    assert "these very rows" in full.sections["accuracy"] and "svg" in full.tags
+
+
+def test_the_figures_are_those_of_the_evaluation():
+    base = kb.load(FIELD_GUIDE)
+    evaluation, page = base.evaluate(PENGUINS), Page(kb.report_page(base, PENGUINS))
+    assert (
+        "Adelie 52 100%" in page.sections["rules"] and "only Adelie were seen there" in page.sections["rules"]
+    )
+    for name, row in zip(base.classes, evaluation.confusion.counts, strict=True):
+        assert " ".join([name, *(str(count or "·") for count in row)]) in page.sections["accuracy"]
+    assert "bill_length_mm > 43.5 ± 3 long, short" in page.sections["thresholds"]
+
+
+def test_users_text_stays_text_everywhere(tmp_path):
+    odd = [
+        "<script>alert(1)</script>",
+        r"$\frac{1$ </svg><img src=x>",
+        '"><b onclick=x> 温度 {{7*7}}',
+        "$y$\x1b",
+    ]
+    data = generated(odd, classes=("<i>&amp;", "</style>\u202e"))
+    base = kb.Store(tmp_path / "kb.db").save(kb.learn(data, method="hypergraph"), "odd", message="<iframe>")
+    html = kb.report_page(base, data)
+    page = Page(html)
+    page.assert_self_contained()
+    assert all(name in page.sections["importance"] for name in odd[:2])
+    assert page.sections["reduct"].count(r"$\frac{1$") == 2  # In the table, and in the picture.
+    assert "<iframe>" in page.sections["history"] and "<i>&amp;" in page.sections["accuracy"]
+    assert "\x1b" not in html and "\u202e" not in html
+
+
+def test_thousands_of_prototypes_come_as_their_busiest_and_a_folded_text():
+    base = kb.learn(generated(rows=300), method="hypernetwork", validate=False)
+    html = kb.report_page(base)
+    assert "20 of 1,500 rules shown" in Page(html).sections["rules"]
+    assert "<details>" in html and html.count("similarity to (") == 1520
+
+
+def test_history_stops_at_the_version_and_shows_its_edit(tmp_path):
+    store = kb.Store(tmp_path / "kb.db")
+    first = store.save(kb.load(FIELD_GUIDE), "guide", "from the notes")
+    second = store.save(first.edited(first.text.replace("206", "210")), message="longer flippers")
+    history = Page(kb.report_page(second)).sections["history"]
+    assert all(text in history for text in ("from the notes", "longer flippers", "> 206", "> 210"))
+    assert "longer flippers" not in kb.report_page(first)
+
+
+def test_curves_follow_soft_thresholds_terms_and_dates():
+    base = kb.parse(
+        "target y: up, down\nattribute a: number\nattribute day: date\nterm a is big: 0 -> 0, 4 -> 1\n"
+        "if a > 10 ± 2 and day < 2024-03-01 then up\nif a is big then down\n"
+    )
+    chart, dated = find_charts(base, base.rules.rules, ["a", "day"], None)
+    big, soft = chart.curves
+    assert np.interp([0, 1, 4], chart.grid, big.degrees) == pytest.approx([0, 0.25, 1])
+    assert np.interp([8, 11, 12], chart.grid, soft.degrees) == pytest.approx([0, 0.75, 1])
+    assert dated.curves[0].degrees[[0, -1]].tolist() == [1, 0]
+    assert re.search(r">2024-0[23]-\d\d</text>", kb.report_page(base))
+
+
+@pytest.mark.parametrize(
+    "values",
+    [[None, None], [3.0, 3.0], [1e-9, 2e-9], [-1e300, 1e300], [1e15, 1e15 + 1], [0.0, np.inf]],
+    ids=repr,
+)
+def test_any_column_can_be_drawn(values):
+    base = kb.parse("target y: up, down\nattribute a: number\nif a > 3 ± 1 then up\n")
+    assert "svg" in Page(kb.report_page(base, {"a": values * 5, "y": ["up", "other"] * 5})).tags
+
+
+def test_importance_is_what_shuffling_changes():
+    base = kb.parse(
+        "target y: up, down\nattribute a: number\nattribute noise: number\n"
+        "if a > 0 and noise < 99 then up\notherwise down\n"
+    )
+    a, noise = importances(base, {}, read_labelled(base, generated(), DEFAULTS))
+    assert (a.attribute, noise.weight, noise.accuracy_lost) == ("a", 0, 0)
+    assert a.weight == pytest.approx(0.5, abs=0.03) and a.accuracy_lost > 0.25
+
+
+def test_the_reduct_covers_every_edge_drawn():
+    base = kb.learn(PENGUINS, "species", "hypergraph", validate=False)
+    graph = incidence(stored_hypergraph(base, PENGUINS))
+    assert graph.chosen == len(base.rules.reduct.attributes)
+    assert graph.members.size and graph.members[: graph.chosen].any(axis=0).all()
+
+
+@pytest.mark.parametrize("text", ["attribute a: number\n", "target y: up, down\notherwise up\n"])
+def test_a_file_without_rules_has_a_page(text):
+    assert "0rules" in Page(kb.report_page(kb.parse(text))).sections["head"]
+
+
+def test_many_classes_get_their_commonest_mistakes_for_a_matrix():
+    names = [f"c{index}" for index in range(40)]
+    base = kb.parse(f"target y: {', '.join(names)}\notherwise c0\n")
+    assert (
+        "c7 c0 3"
+        in Page(kb.report_page(base, {"x": range(42), "y": [*names, "c7", "c7"]})).sections["accuracy"]
+    )
+
+
+def test_the_users_matplotlib_settings_are_neither_used_nor_changed():
+    base = kb.load(FIELD_GUIDE)
+    plain = kb.report_page(base)
+    with matplotlib.rc_context({"text.usetex": True, "font.size": 30}):
+        assert kb.report_page(base) == plain
+        assert matplotlib.rcParams["font.size"] == 30
+
+
+def test_the_command_writes_a_file_or_a_pipe_and_spares_its_inputs(tmp_path):
+    run("report", FIELD_GUIDE, "--data", PENGUINS, "-o", tmp_path / "page.html")
+    html = (tmp_path / "page.html").read_text(encoding="utf-8")
+    assert "penguins.csv" in html and str(PENGUINS.parent) not in html
+    assert "the given table" in run("report --data -", FIELD_GUIDE, input=PENGUINS.read_bytes()).stdout
+    rules = tmp_path / "guide.rules"
+    rules.write_bytes(FIELD_GUIDE.read_bytes())
+    assert "is an input" in run("report -o", rules, rules, code=1).stderr

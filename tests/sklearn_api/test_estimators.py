@@ -1,0 +1,119 @@
+import pickle
+
+import numpy as np
+import pandas as pd
+import polars as pl
+import pytest
+from sklearn.model_selection import GridSearchCV, cross_val_score
+from sklearn.pipeline import make_pipeline
+from sklearn.utils.estimator_checks import check_estimator
+
+import kb
+from kb.learners.registry import METHODS
+from kb.reduction import REDUCERS
+from kb.sklearn import ReductSelector, RuleClassifier
+from support.commands import PENGUINS
+
+FRAME = pd.read_csv(PENGUINS)
+X, Y = FRAME.drop(columns="species"), FRAME["species"]
+LINE = np.arange(60.0).reshape(-1, 1) / 2
+
+
+@pytest.mark.parametrize(
+    "estimator", [RuleClassifier(), RuleClassifier("list"), *map(ReductSelector, REDUCERS)], ids=repr
+)
+def test_scikit_learns_own_checks(estimator):
+    results = check_estimator(estimator, on_skip=None)
+    assert sum(result["status"] == "passed" for result in results) > 40
+
+
+@pytest.mark.parametrize("method", METHODS)
+def test_every_method_predicts_as_its_text_does_and_gives_chances(method):
+    labels = Y.astype(pd.CategoricalDtype(["Gentoo", "Chinstrap", "Adelie"], ordered=method == "dominance"))
+    model = pickle.loads(pickle.dumps(RuleClassifier(method).fit(X[::3], labels[::3])))
+    predicted, chances = model.predict(X), model.predict_proba(X)
+    assert list(model.classes_) == ["Adelie", "Chinstrap", "Gentoo"]
+    assert list(predicted) == list(kb.parse(model.base_.text).predict(X))
+    assert list(model.classes_[chances.argmax(axis=1)]) == list(predicted)
+    assert chances.min() >= 0 and chances.sum(axis=1) == pytest.approx(1)
+    assert model.score(X, Y) > 0.75
+
+
+@pytest.mark.parametrize(
+    "labels",
+    [
+        (10, 2),
+        (True, False),
+        (1.0, -1.0),
+        ("NA", "None"),
+        ("yes", "Yes"),
+        ("a ", "a"),
+        ("01", "1"),
+        ("?", "+"),
+    ],
+    ids=repr,
+)
+def test_labels_keep_their_type_and_spelling(labels):
+    y = np.repeat(labels, 30)
+    model = RuleClassifier().fit(LINE, y)
+    assert model.classes_.tolist() == sorted(labels)
+    assert model.predict(LINE).dtype == y.dtype
+    assert model.predict(LINE[[0, -1]]).tolist() == list(labels)
+
+
+def test_a_missing_label_is_refused():
+    with pytest.raises(ValueError, match="None, NaN"):
+        RuleClassifier().fit(LINE, ["a", "b", None] * 20)
+
+
+def test_polars_and_pandas_give_the_rules_that_learn_gives():
+    frame = pl.read_csv(PENGUINS, null_values=["NA", ""])
+    expected = kb.learn(FRAME, "species", validate=False)
+    assert RuleClassifier().fit(X, Y).base_ == expected
+    assert RuleClassifier().fit(frame.drop("species"), frame["species"]).base_ == expected
+
+
+def test_a_column_may_share_the_targets_name():
+    model = RuleClassifier().fit(pd.DataFrame({"class": LINE[:, 0]}), LINE[:, 0] > 15)
+    assert model.predict(pd.DataFrame({"class": [1.0, 29.0]})).tolist() == [False, True]
+
+
+def test_reordered_columns_are_refused():
+    with pytest.raises(ValueError, match="same order"):
+        RuleClassifier().fit(X, Y).predict(X[X.columns[::-1]])
+
+
+def test_costs_are_keyed_by_label_and_leave_the_chances_honest():
+    y = (LINE[:, 0] + np.random.default_rng(0).normal(0, 8, 60) > 15).astype(int)
+    plain, wary = RuleClassifier().fit(LINE, y), RuleClassifier(costs={1: 20}).fit(LINE, y)
+    assert wary.predict(LINE).sum() > plain.predict(LINE).sum()
+    assert wary.predict_proba(LINE) == pytest.approx(plain.predict_proba(LINE), abs=1e-6)
+
+
+def test_an_undecided_row_gets_the_commonest_class():
+    start = kb.parse("target y: a, b\ndecide by score\n  choose a if chance >= 1\n")
+    model = RuleClassifier(start=start).fit(LINE, ["a"] * 20 + ["b"] * 40)
+    assert list(model.base_.predict({"x0": [29.0]})) == [None]
+    assert model.predict([[29.0]]).tolist() == ["b"]
+    assert model.predict_proba([[29.0]])[0] == pytest.approx([1 / 3, 2 / 3])
+
+
+@pytest.mark.parametrize("output", ["default", "pandas"])
+def test_a_pipeline_with_text_and_gaps_can_be_searched(output):
+    pipeline = make_pipeline(ReductSelector().set_output(transform=output), RuleClassifier())
+    grid = {"ruleclassifier__method": ["scorecard", "list"], "ruleclassifier__max_rules": [1, None]}
+    search = GridSearchCV(pipeline, grid, cv=2, error_score="raise").fit(X, Y)
+    assert search.best_params_["ruleclassifier__max_rules"] is None and search.best_score_ > 0.85
+
+
+def test_the_selector_keeps_the_reducts_columns():
+    selector = ReductSelector().fit(X, Y)
+    assert selector.attributes_ == kb.reduce(FRAME, "species").attributes
+    assert list(selector.get_feature_names_out()) == [name for name in X if name in selector.attributes_]
+    assert selector.transform(X).shape == (len(X), len(selector.attributes_))
+
+
+def test_chances_serve_scikit_learns_scorers():
+    assert (
+        cross_val_score(RuleClassifier(), X, Y, cv=2, scoring="roc_auc_ovr", error_score="raise").min() > 0.95
+    )
