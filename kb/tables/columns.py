@@ -59,8 +59,8 @@ def measure_or_code(
         return coded
     reader = READERS[mix.kind](source, name, options)
     reader.advice = (
-        f"The column's other cells are {mix.kind}s. Correct it, delete its row if that holds units or totals, "
-        f"pass it to --missing, or use --as-category {shown(name)}"
+        f"The column's other cells are {mix.kind}s. Correct it, delete its row if that holds units or "
+        f"totals, pass it to --missing, or use --as-category {shown(name)}"
     )
     return Column(Attribute(name, mix.kind), _finite(source, name, reader.read(cells)))
 

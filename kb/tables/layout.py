@@ -62,8 +62,8 @@ class LaidOutSource(Source):
         for name, cell in self._filled_cells(body[0].cells):
             if self.positions[name] in top.over_measures and not self._is_settled(name, cell):
                 raise KbError(
-                    f"{self.label}, {self._unit} {body[0].line}, column {shown(name)}: {shown(cell)} stands above "
-                    "numbers, in a row that has none. If it is a units row, delete it; "
+                    f"{self.label}, {self._unit} {body[0].line}, column {shown(name)}: {shown(cell)} "
+                    "stands above numbers, in a row that has none. If it is a units row, delete it; "
                     f"if it is the header, pass --skip-lines {body[0].line - 1}"
                 )
 
