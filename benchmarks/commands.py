@@ -59,7 +59,7 @@ def measure(data: Path) -> Iterator[Figure]:
 
 
 def generate(rows: int, columns: int, classes: int) -> pandas.DataFrame:
-    """Classes are noisy clusters in eight columns. Every fourth column is text, and 2% of the cells are empty."""
+    """Classes are noisy clusters in eight columns. Every fourth column is text; 2% of cells are empty."""
     random = np.random.default_rng(rows + columns)
     labels = random.integers(classes, size=rows)
     values = random.normal(size=(rows, columns))

@@ -201,7 +201,7 @@ class RuleClassifier(ClassifierMixin, _Supervised):  # type: ignore[misc]
 class ReductSelector(SelectorMixin, _Supervised):  # type: ignore[misc]
     """Keeps the columns of a reduct, as `kb.reduce` finds it. Their values stay as they are.
 
-    After `fit`, `base_` has the reduct and its scales, and `attributes_` the names in the order of the search.
+    After `fit`, `base_` has the reduct and its scales, and `attributes_` the names in search order.
     """
 
     def __init__(
@@ -248,7 +248,7 @@ def _own_target(y: Any, classes: list[str], columns: Mapping[str, Any]) -> Targe
 
 
 def _declare_classes(target: Target, labels: list[str]) -> tuple[Target, list[str]]:
-    """The target with a class for each label, so that no label is taken for a missing value, and those classes."""
+    """The target with a class for each label, so that none is read as missing, and each label's class."""
     declared = Categories(target.classes, DEFAULTS)
     names = [declared.read(label) or label for label in labels]
     unlisted = [name for name in names if name not in declared.known]

@@ -62,7 +62,8 @@ def compare(
     chosen = Options(max_rules, max_conditions, crisp, balanced, seed=seed, given=given)
     ignore = [ignore] if isinstance(ignore, str) else list(ignore)
 
-    sources, tables = _named_tables(data), {}
+    sources = _named_tables(data)
+    tables: dict[str, Examples] = {}
     for name, source in sources.items():
         monitor.progress(f"Reading {name}", len(tables), len(sources))
         reading = read_examples(source, target, ignore, given, bins, options)

@@ -48,7 +48,7 @@ class Ranking:
 
     @property
     def differences(self) -> list[Pair]:
-        """The pairs that differ by Nemenyi's test, which counts only after Friedman's has found a difference."""
+        """The pairs that differ by Nemenyi's test, which counts only if Friedman's finds a difference."""
         return [pair for pair in self.pairs if self.differ and pair.p_value < SIGNIFICANCE]
 
 

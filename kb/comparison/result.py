@@ -61,7 +61,7 @@ class Comparison:
 
     @cached_property
     def results(self) -> list[Row]:
-        """A record for each table and method, best first within a table: means over the folds, and spreads."""
+        """A record for each table and method, best first within a table: the folds' means and spreads."""
         groups: dict[tuple[str, str], list[Fold]] = defaultdict(list)
         for fold in self.folds:
             groups[fold.table, fold.method].append(fold)

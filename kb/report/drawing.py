@@ -90,7 +90,7 @@ def _draw_histogram(axes: Axes, grid: Floats, values: Floats, labels: Codes) -> 
 
 
 def _bin_edges(values: Floats, low: float, high: float) -> Floats:
-    """Values that come in steps get bins a whole number of steps wide, or the histogram would show false gaps."""
+    """Values that come in steps get bins a whole number of steps wide, or there would be false gaps."""
     distinct = np.unique(values[:10_000])
     width = (high - low) / _BINS
     if len(distinct) > 1:
@@ -141,7 +141,7 @@ def _shortened(name: str) -> str:
 
 @contextmanager
 def _canvas(width: float, height: float, box: tuple[float, float, float, float]) -> Iterator[Axes]:
-    """Matplotlib's settings are global, and the user's own must neither shape the page nor be changed by it."""
+    """Matplotlib's settings are global. The user's must neither shape the page nor be changed by it."""
     with _one_at_a_time, matplotlib.style.context(["default", _STYLE]), warnings.catch_warnings():
         warnings.filterwarnings(
             "ignore", "Glyph|Matplotlib currently"

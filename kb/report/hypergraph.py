@@ -17,7 +17,7 @@ _MOST_EDGES = 48
 
 @dataclass(frozen=True, eq=False)
 class Incidence:
-    """`members[vertex, edge]`. The first `chosen` vertices are the reduct's. The totals count what is not shown too."""
+    """`members[vertex, edge]`. The first `chosen` vertices are the reduct's. Totals count the unshown too."""
 
     names: list[str]
     chosen: int
@@ -27,17 +27,17 @@ class Incidence:
 
 
 def incidence(graph: networkx.Graph[Any]) -> Incidence:
-    """One vertex an attribute: the reduct's, else its finest scale. Edges that few of the reduct cover come first."""
-    vertices = [node for node, kind in graph.nodes(data="kind") if kind == "vertex"]
+    """One vertex an attribute: the reduct's, else its finest. Edges that few of the reduct cover come first."""
+    vertices = [node for node in graph if graph.nodes[node]["kind"] == "vertex"]
     vertices.sort(key=lambda node: (graph.nodes[node]["chosen"], graph.nodes[node]["groups"]))
     one_each = {attribute: (attribute, scale) for attribute, scale in vertices}.values()
     shown = sorted(one_each, key=lambda node: (not graph.nodes[node]["chosen"], -graph.degree(node)))
     chosen = sum(graph.nodes[node]["chosen"] for node in shown)
 
-    edges = [node for node, kind in graph.nodes(data="kind") if kind == "edge"]
+    edges = [node for node in graph if graph.nodes[node]["kind"] == "edge"]
     patterns = sorted(
         {tuple(graph.has_edge(edge, vertex) for vertex in shown) for edge in edges},
-        key=lambda each: (sum(each[:chosen]), [not member for member in each]),
+        key=lambda each: (sum(each[:chosen]) or len(each) + 1, [not member for member in each]),
     )
     spread = np.linspace(0, len(patterns) - 1, min(len(patterns), _MOST_EDGES)).round().astype(int)
     members = np.array(patterns, bool).reshape(len(patterns), len(shown))[spread].T

@@ -29,7 +29,7 @@ class Importance:
 
 
 def importances(base: KnowledgeBase, statistics: Statistics, rows: Labelled | None) -> list[Importance]:
-    """Greatest first. With rows, an attribute's weight is the share of decisions that shuffling it changes."""
+    """Greatest first. With rows, an attribute weighs the share of decisions that shuffling it changes."""
     found = _from_rules(base, statistics)
     if rows and found:
         found = _by_shuffling(base, rows, found)

@@ -63,7 +63,7 @@ def report(
     pictures = []
     for done, chart in enumerate(charts[:MOST_CHARTS]):
         monitor.progress("Drawing", done, len(charts))
-        pictures.append((chart, drawing.draw_chart(chart, rows and rows.labels)))
+        pictures.append((chart, drawing.draw_chart(chart, rows.labels if rows else None)))
     training = base.record.training
     return _template(rules.classes).render(
         base=base,
@@ -133,7 +133,7 @@ def _commonest_mistakes(confusion: Confusion) -> list[tuple[int, str, str]]:
 
 
 def _as_text(value: object) -> object:
-    """Every value passes here before it is escaped. Control characters are spelled out, so that none can hide."""
+    """Every value passes here before it is escaped, and has its control characters spelled out."""
     if isinstance(value, str) and not isinstance(value, Markup):
         return "\n".join(map(visible, value.split("\n")))
     return "" if value is None else value

@@ -32,7 +32,7 @@ _GLOSSARY = {
     "±": "marks a soft threshold: > 10 ± 2 counts not at all at 8, by half at 10, and fully from 12.",
     "Similarity": "runs from 0 to 1, which is a case with just the values in the brackets.",
     "Distance": "is 0 for a case that agrees with every value in the brackets, and grows as fewer agree.",
-    "Rank": "is the share of the training rows that fit the words in the brackets no better than the case does.",
+    "Rank": "is the share of training rows that fit the words in the brackets no better than the case.",
 }
 
 

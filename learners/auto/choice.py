@@ -140,7 +140,8 @@ def _reason(chosen: Result, best: Result, results: Sequence[Result], is_weighted
     measure = "Weighted accuracy" if is_weighted else "Accuracy"
     return "\n".join(
         [
-            f"auto chose {chosen.candidate.name}: {why}. {measure} on {len(best.credit):,} rows not learned from:",
+            f"auto chose {chosen.candidate.name}: {why}.",
+            f"{measure} on {len(best.credit):,} rows not learned from:",
             *(f"  {line(each)}: {each.candidate.name}" for each in ranked),
         ]
     )

@@ -1,5 +1,6 @@
 import re
 from html.parser import HTMLParser
+from itertools import compress
 
 import matplotlib
 import numpy as np
@@ -60,11 +61,9 @@ def test_every_method_has_a_page_with_and_without_data(method):
 def test_the_figures_are_those_of_the_evaluation():
     base = kb.load(FIELD_GUIDE)
     evaluation, page = base.evaluate(PENGUINS), Page(kb.report_page(base, PENGUINS))
-    assert (
-        "Adelie 52 100%" in page.sections["rules"] and "only Adelie were seen there" in page.sections["rules"]
-    )
+    assert f"Because: {base.rules.rules[0].because} Adelie 52 100%" in page.sections["rules"]
     for name, row in zip(base.classes, evaluation.confusion.counts, strict=True):
-        assert " ".join([name, *(str(count or "·") for count in row)]) in page.sections["accuracy"]
+        assert " ".join([name, *(str(count or "·") for count in row[:-1])]) in page.sections["accuracy"]
     assert "bill_length_mm > 43.5 ± 3 long, short" in page.sections["thresholds"]
 
 
@@ -135,11 +134,14 @@ def test_importance_is_what_shuffling_changes():
     assert a.weight == pytest.approx(0.5, abs=0.03) and a.accuracy_lost > 0.25
 
 
-def test_the_reduct_covers_every_edge_drawn():
+def test_the_drawn_edges_are_the_hypergraphs_with_the_reduct_on_top():
     base = kb.learn(PENGUINS, "species", "hypergraph", validate=False)
-    graph = incidence(stored_hypergraph(base, PENGUINS))
-    assert graph.chosen == len(base.rules.reduct.attributes)
-    assert graph.members.size and graph.members[: graph.chosen].any(axis=0).all()
+    graph = stored_hypergraph(base, PENGUINS)
+    drawn = incidence(graph)
+    vertices = [(*name.split(" at "), None)[:2] for name in drawn.names]
+    assert set(vertices[: drawn.chosen]) == set(base.rules.reduct.attributes)
+    edges = {frozenset(graph[node]) & set(vertices) for node in graph if graph.nodes[node]["kind"] == "edge"}
+    assert {frozenset(compress(vertices, column)) for column in drawn.members.T} == edges
 
 
 @pytest.mark.parametrize("text", ["attribute a: number\n", "target y: up, down\notherwise up\n"])
