@@ -81,6 +81,8 @@ def command(
         _refuse_search_options(click.get_current_context())
         _apply(kb.load(reference, db), data, reading, output, output_format, raw)
         return
+    if save and output and Path(save).resolve() == Path(output).resolve():
+        raise click.UsageError("-o and --save name the same file")
     given = kb.load(start, db) if start else None
     inputs = [data, db, *([given.path] if given else [])]
     with watching() as monitor:

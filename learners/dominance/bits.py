@@ -39,7 +39,9 @@ def _binary(emit: Callable[..., Any]) -> Any:
 
 def _call(builder: Any, name: str, result: Any, bits: Any) -> Any:
     shape = ir.FunctionType(result, [_VECTOR])
-    return builder.call(cgutils.get_or_insert_function(builder.module, shape, f"llvm.{name}.v8i64"), [bits])
+    return builder.call(
+        cgutils.get_or_insert_function(builder.module, shape, f"llvm.{name}.v{WORDS}i64"), [bits]
+    )
 
 
 def _is_any(builder: Any, bits: Any) -> Any:

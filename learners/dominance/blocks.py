@@ -32,10 +32,12 @@ Scratch = tuple[Array, Array, Array, Array]
 FIRST_ROWS = np.packbits(np.tri(BLOCK + 1, BLOCK, -1, bool), axis=1, bitorder="little").view(np.int64)
 """For each count, the set of that many first rows."""
 
+_EACH_OF_FOUR = 0x0001_0001_0001_0001
+
 
 def new_scratch(row_count: int, code_count: int) -> Scratch:
     return (
-        np.empty(code_count, np.uint16),
+        np.empty((code_count + 3) // 4 * 4, np.uint16),
         aligned_zeros((BLOCK + 2, WORDS), np.int64),
         np.empty(row_count, np.uint32),
         aligned_zeros((row_count, WORDS), np.int64),
@@ -46,20 +48,19 @@ def new_scratch(row_count: int, code_count: int) -> Scratch:
 def _tabulate(codes: Array, size: int, ordered: int, start: int, slots: Array, table: Array) -> None:
     """Makes `table[slots[code]]` the set of the block's rows that are at least as good as `code`."""
     block = codes[start : start + BLOCK]
-    for code in range(size):
-        slots[code] = 0
+    fours = slots.view(np.int64)[: (size + 3) // 4]
+    for place in range(len(fours)):
+        fours[place] = 0
     for row in range(len(block)):
         slots[block[row]] = 1
     slots[0] = used = 0
-    if ordered:
-        for code in range(size):
-            present = slots[code]
-            slots[code] = used + 1
-            used += present
-    else:
-        for code in range(size):
-            used += slots[code]
-            slots[code] = slots[code] * used + 1
+    # One multiplication gives the running sums of four slots. A code that the block lacks takes the slot of
+    # the next better code or, with no order, slot 1, which stays empty.
+    for place in range(len(fours)):
+        present = fours[place]
+        through = (present + used) * _EACH_OF_FOUR
+        fours[place] = (through - present if ordered else through & (present * 0xFFFF)) + _EACH_OF_FOUR
+        used += (present * _EACH_OF_FOUR) >> 48
     slots[0] = 0
     for slot in range(used + 2):
         store(table, slot, empty())

@@ -7,13 +7,13 @@ from collections import defaultdict
 
 import numpy as np
 
-from kb.engine.table import Codes, Examples
+from kb.engine.table import Codes, Examples, Floats
 from kb.engine.threads import map_threads
 from kb.grammar.model import Scale
 from kb.learners.hypergraph.closest import closest_by_attribute, closest_in_groups, sample_rows
 from kb.learners.hypergraph.cover import Edge, Vertices, cover_edges, vertex_weights
 from kb.learners.hypergraph.granules import Granules, count_conflicts
-from kb.learners.hypergraph.scales import Ladder, build_ladder
+from kb.learners.hypergraph.scales import build_ladder
 from kb.learners.method import Monitor, Options
 from kb.learners.reducts import Approximation, Finding, Flags, Rows, Selection, Step, minimise
 
@@ -94,11 +94,8 @@ class HypergraphReducer:
         self, edges: Flags, sample: Rows, random: np.random.Generator
     ) -> tuple[Selection, list[int]]:
         """Extends the cover until it suffices, and then lowers the attributes, the least relevant first."""
-        labels = self.examples.labels[sample]
-        relevance = np.array(
-            [_relevance(each, sample, labels) if self._multiscale else 1.0 for each in self.ladders]
-        )
-        worth = np.sqrt(relevance)[self.vertices.attributes] / self.vertices.bits
+        relevance = self._relevance(sample)
+        worth = np.sqrt(np.concatenate([[], *relevance])) / self.vertices.bits
         cover = cover_edges(self.vertices, edges, worth)
         while not self.suffices(selection := self._select(cover)):
             pairs = closest_in_groups(self.ladders, self._labels, self._granules.mixed(selection), random)
@@ -107,10 +104,20 @@ class HypergraphReducer:
             closest = edges[:, cover[-1]].argmax()
             self.edges.append(Edge(tuple(pairs[:, closest].tolist()), edges[closest].copy()))
         order = sorted(
-            dict.fromkeys(self.vertices.attributes[cover].tolist()), key=lambda each: -relevance[each]
+            dict.fromkeys(self.vertices.attributes[cover].tolist()), key=lambda each: -max(relevance[each])
         )
         selection = minimise(self, selection, order[::-1])
         return selection, [attribute for attribute in order if selection[attribute]]
+
+    def _relevance(self, sample: Rows) -> list[list[float]]:
+        """Of each attribute at each level. Pawlak's reduct takes no account of it."""
+        if not self._multiscale:
+            return [[1.0] for _ in self.ladders]
+        labels = self.examples.labels[sample]
+        return [
+            [_gini_gain(ladder.values(level, sample), labels) for level in range(1, ladder.top + 1)]
+            for ladder in self.ladders
+        ]
 
     def _select(self, cover: list[int]) -> Selection:
         selection = np.zeros_like(self.finest)
@@ -134,13 +141,13 @@ class HypergraphReducer:
 
     def _why_stopped(self, selection: Selection, complete: bool) -> str:
         lost, inconsistent = self._lost_rows(selection), np.count_nonzero(~self._certain)
-        mixed = f"rows that all the attributes make certain and these do not: {lost:,}"
+        mixed = f"rows left in mixed groups that finer values would separate: {lost:,}"
         if not complete:
             return f"the paper's cover is finished, and complete=false; {mixed}"
         if lost:
             return f"the tolerance is met; {mixed}"
         if inconsistent:
-            return f"the {inconsistent:,} rows still in mixed groups are so on all the attributes too"
+            return f"the {inconsistent:,} rows still in mixed groups are mixed on all the raw values too"
         return "rows with the same values have the same class"
 
     def approximate(self, selection: Selection) -> tuple[list[Approximation], Flags]:
@@ -157,12 +164,12 @@ class HypergraphReducer:
         return [Approximation(*each) for each in figures], inconsistent
 
 
-def _relevance(ladder: Ladder, rows: Rows, labels: Codes) -> float:
-    """The Gini gain of the attribute alone, at a coarse scale, in units of chance: about 1 for noise."""
-    groups = np.unique(ladder.values(min(2, ladder.top), rows), return_inverse=True)[1]
+def _gini_gain(values: Floats, labels: Codes) -> float:
+    """What grouping by the values gains beyond chance, in units of chance: about 1 for noise or an identifier."""
+    groups = np.unique(values, return_inverse=True)[1]
     classes, sizes = np.bincount(labels), np.bincount(groups)
     cells, counts = np.unique_counts(groups * len(classes) + labels)
-    pure_before = classes @ classes / len(rows)
+    pure_before = classes @ classes / len(labels)
     gain = (counts**2 / sizes[cells // len(classes)]).sum() - pure_before
-    chance = max(1 - pure_before / len(rows), 1e-9)
+    chance = max(1 - pure_before / len(labels), 1e-9)
     return max(float(gain / chance) - (len(sizes) - 1), 0) + 1
