@@ -20,7 +20,7 @@ from kb.grammar.parser import read_rules
 from kb.learners.method import Monitor, Options, read_settings
 from kb.reduction import REDUCERS
 
-# scikit-rough needs NumPy 1 and a private module that scikit-learn 1.6 moved, so it runs in its own environment.
+# scikit-rough needs NumPy 1 and a private module that scikit-learn 1.6 moved, so it runs apart.
 SCIKIT_ROUGH = [
     "uv",
     "run",

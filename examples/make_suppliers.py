@@ -1,4 +1,4 @@
-"""Generates suppliers.csv: `python examples/make_suppliers.py > examples/suppliers.csv`. No supplier is real."""
+"""Prints suppliers.csv. No supplier is real."""
 
 import random
 

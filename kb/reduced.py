@@ -36,7 +36,7 @@ def reduce_batches(
     rules = base.rules
     if rules.reduct is None:
         raise KbError(
-            f"{base.reference} has no reduct. `kb learn --method hypergraph`, `kb learn --method dominance` and "
+            f"{base.reference} has no reduct. `kb learn --method hypergraph`, `--method dominance` and "
             "`kb reduce --save FILE.rules` store one"
         )
     attributes = [rules.attribute_by_name[name] for name, _ in rules.reduct.attributes]

@@ -37,7 +37,7 @@ LISTED_REDUCTS = 100
 
 @dataclass(frozen=True)
 class Reducts:
-    """Each reduct maps its attributes to their scales, with None for raw values. `complete` if there is no other."""
+    """Each maps its attributes to their scales, or to None for raw values. `complete` if that is all."""
 
     reducts: list[dict[str, Scale | None]]
     complete: bool

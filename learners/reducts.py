@@ -29,8 +29,8 @@ SEARCHES_PER_REDUCT = 20
 class Step:
     """An attribute of a reduct, whose `scale` is None for raw values.
 
-    A conflict is a pair of rows whose classes the attributes cannot account for. This attribute settles `gain`
-    of those that the attributes before it left, and leaves `conflicts`.
+    A conflict is a pair of rows whose classes the attributes cannot account for. This attribute settles
+    `gain` of those that the attributes before it left, and leaves `conflicts`.
     """
 
     name: str

@@ -6,7 +6,7 @@ REDUCT_SETTINGS = (
     Setting(
         "directions",
         "auto",
-        "Which way is better where none is declared: by rank correlation with the class, or `gain` for higher.",
+        "Which way is better where none is declared: by rank correlation, or `gain` for higher.",
         words=("auto", "gain"),
     ),
     Setting(

@@ -114,7 +114,7 @@ def keep_dominating(
 def keep_nearly_dominating(
     codes: Array, kinds: Array, chosen: Array, start: int, scratch: Scratch, live: int, agreed: Array
 ) -> None:
-    """Keeps the pairs that exactly one chosen attribute disagrees with. `agreed` starts as a copy of `sets`."""
+    """Keeps the pairs that exactly one chosen attribute disagrees with. `agreed` starts equal to `sets`."""
     slots, table, rows, sets = scratch
     for attribute in chosen:
         column = codes[attribute]

@@ -122,8 +122,8 @@ def _order_classes(examples: Examples, monitor: Monitor) -> Examples:
     line = print_declaration(ordered, RuleSet())
     if not numeric and len(classes) > 2:
         raise KbError(
-            f"`dominance` needs the classes of `{target.name}` in order. Write this line in a file, with the worst "
-            f"class first, and pass the file with --from:\n  {line}"
+            f"`dominance` needs the classes of `{target.name}` in order. Write this line in a file, with "
+            f"the worst class first, and pass the file with --from:\n  {line}"
         )
     if not numeric:
         monitor.note(f"the classes have no declared order, so they are as they sort: {line}")
@@ -137,13 +137,18 @@ def _is_number(text: str) -> bool:
         return False
 
 
+def _names(columns: list[Column]) -> str:
+    more = f" and {len(columns) - SHOWN_ATTRIBUTES:,} more" * (len(columns) > SHOWN_ATTRIBUTES)
+    return ", ".join(column.name for column in columns[:SHOWN_ATTRIBUTES]) + more
+
+
 def _describe_directions(columns: list[Column]) -> str:
-    parts = []
-    for direction in ("higher", "lower"):
-        if names := [column.name for column in columns if column.attribute.better == direction]:
-            more = f" and {len(names) - SHOWN_ATTRIBUTES:,} more" * (len(names) > SHOWN_ATTRIBUTES)
-            parts.append(f"{direction} is better for {', '.join(names[:SHOWN_ATTRIBUTES])}{more}")
-    return f"going by rank correlation with the class, {'; '.join(parts)}. Declare any that is wrong, with --from"
+    parts = [
+        f"{direction} is better for {_names(own)}"
+        for direction in ("higher", "lower")
+        if (own := [column for column in columns if column.attribute.better == direction])
+    ]
+    return f"going by rank correlation with the class, {'; '.join(parts)}. To change that, use --from"
 
 
 def _ask_for_orders(columns: list[Column], labels: Codes) -> str:
@@ -151,10 +156,9 @@ def _ask_for_orders(columns: list[Column], labels: Codes) -> str:
     lines = [
         print_declaration(_by_mean_class(column, labels), RuleSet()) for column in short[:SHOWN_ATTRIBUTES]
     ]
-    named = ", ".join(column.name for column in columns[:SHOWN_ATTRIBUTES])
     text = (
-        f"categories with no declared order ({named}{', ...' * (len(columns) > SHOWN_ATTRIBUTES)}) must be equal "
-        "for one row to dominate another, which weakens the result a lot. Declare their orders with --from"
+        f"categories with no declared order ({_names(columns)}) must be equal for one row to dominate "
+        "another, which weakens the result a lot. Declare their orders with --from"
     )
     return "\n  ".join([f"{text}. These follow the mean class, so check them:", *lines]) if lines else text
 

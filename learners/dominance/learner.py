@@ -20,6 +20,7 @@ from kb.learners.dominance.criteria import Criteria, rank_examples
 from kb.learners.dominance.pairs import Pairs
 from kb.learners.dominance.reducer import DominanceReducer
 from kb.learners.method import Monitor, Options
+from kb.learners.readable import smoothed_confidence
 from kb.learners.reducts import declare_reduct
 from kb.learners.validation import affordable_splits
 
@@ -103,7 +104,7 @@ class _Unions:
             for tests in cover(self._binned, lower & ~covered, ~inside, sides, demands):
                 holds = self._binned.holds(tests)
                 covered |= holds
-                confidence = round(int(np.count_nonzero(holds & inside) + 1) / int(holds.sum() + 2), 2)
+                confidence = smoothed_confidence(int((holds & inside).sum()), int(holds.sum()))
                 yield Rule(
                     "", self._binned.condition(tests), classes[label], confidence=confidence, bound=bound
                 )

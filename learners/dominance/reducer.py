@@ -72,7 +72,7 @@ class DominanceReducer:
     def _add_attributes(self, start: Sequence[int], break_ties: bool) -> tuple[list[int], list[int]]:
         """The attributes in the order added, and the conflicts at the start and after each.
 
-        A candidate that settles no conflict never will, so it is discarded. That includes every candidate that
+        A candidate that settles no conflict never will, so it is discarded. That includes all those that
         the paper discards, and once none is left the conflicts are as few as on all attributes.
         """
         chosen, left = list(start), []
@@ -89,7 +89,7 @@ class DominanceReducer:
             candidates = candidates[candidates != chosen[-1]]
 
     def approximate(self, selection: Selection) -> tuple[list[Approximation], Flags]:
-        """By each row's worst class among the rows that dominate it, and best among those that it dominates."""
+        """By the worst class among the rows that dominate a row, and the best among those it dominates."""
         mirrored = Pairs(self._criteria.mirrored(), self._monitor, conflicts=False)
         worst, best = (
             (each.count_by_class(_members(selection)) > 0).argmax(axis=0)

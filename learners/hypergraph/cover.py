@@ -50,7 +50,7 @@ def vertex_weights(edges: Flags) -> Floats:
 def cover_edges(vertices: Vertices, edges: Flags, worth: Floats | float = 1.0) -> list[int]:
     """The vertices that are an edge alone, then the heaviest in turn, with at most one scale an attribute.
 
-    Weights are multiplied by `worth`. An edge stays uncovered if all its attributes are taken at other scales.
+    Weights are multiplied by `worth`. An edge stays uncovered if its attributes are taken at other scales.
     """
     core = np.unique(np.nonzero(edges[edges.sum(axis=1) == 1])[1])
     cover = list({vertices.attributes[vertex]: int(vertex) for vertex in core}.values())

@@ -28,7 +28,7 @@ class Mixed:
 
 
 class Granules:
-    """Remembers the last selection, so that a finer one or one that differs in few attributes costs little."""
+    """Remembers the last selection, so that a finer or a similar one costs little."""
 
     def __init__(self, ladders: Sequence[Ladder], labels: Codes) -> None:
         self._ladders, self._labels = ladders, labels

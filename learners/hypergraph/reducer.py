@@ -165,7 +165,7 @@ class HypergraphReducer:
 
 
 def _gini_gain(values: Floats, labels: Codes) -> float:
-    """What grouping by the values gains beyond chance, in units of chance: about 1 for noise or an identifier."""
+    """What grouping by the values gains, in units of chance: about 1 for noise or an identifier."""
     groups = np.unique(values, return_inverse=True)[1]
     classes, sizes = np.bincount(labels), np.bincount(groups)
     cells, counts = np.unique_counts(groups * len(classes) + labels)

@@ -22,7 +22,7 @@ APART = 1e9
 
 @dataclass(frozen=True, eq=False)
 class Ladder:
-    """Level 1 is the coarsest scale, and the top level is the raw values. A missing value is a value of its own.
+    """Level 1 is the coarsest scale, and the top level is the raw values. Missing is a value of its own.
 
     Each row lies in one of the `cells`, the last of which is for missing values. `groups[level - 1]` gives
     each cell's group at a level below the top, and `sizes[level - 1]` how many groups hold rows.
@@ -55,9 +55,9 @@ class Ladder:
         return np.vstack([groups[:, 0] != groups[:, 1], (raw[0] != raw[1]) & ~both_missing])
 
     def gaps(self, pairs: Rows) -> Floats:
-        """For each level and pair of rows, how far apart they are. A value at a scale is the mean of its group."""
+        """How far apart each pair of rows is at each level. A value at a scale is its group's mean."""
         if self.column.is_category:
-            return self.separates(pairs) * APART
+            return np.where(self.separates(pairs), APART, 0.0)
         totals = np.bincount(self.cells, self.positions(slice(None)), self.groups.shape[1])
         counts = np.bincount(self.cells, minlength=self.groups.shape[1])
         means = [
@@ -87,7 +87,7 @@ class Ladder:
 
 
 def build_ladder(column: Column, declared: Sequence[Scale], automatic: bool) -> Ladder:
-    """The declared scales, else equal-frequency bands for a number, if `automatic`; and then the raw values."""
+    """The declared scales or else, if `automatic`, a number's bands; and then the raw values."""
     if column.is_category:
         return _declared_ladder(column, declared, *_category_cells(column, declared))
     if declared or not automatic:
@@ -127,8 +127,8 @@ def _declared_ladder(column: Column, scales: Sequence[Scale], cells: Array, grou
     for coarse, fine in pairwise(order):
         if np.unique([groups[coarse][seen], groups[fine][seen]], axis=1).shape[1] > sizes[fine]:
             raise KbError(
-                f"the scales `{scales[coarse].word}` and `{scales[fine].word}` of `{column.name}` cross. Each group "
-                "of a finer scale must lie inside one group of a coarser scale; change or remove a `scale` line"
+                f"the scales `{scales[coarse].word}` and `{scales[fine].word}` of `{column.name}` cross. "
+                "Each group of the finer must lie inside one of the coarser; change or remove a `scale` line"
             )
     ordered = (
         np.array([groups[index] for index in order]) if scales else np.empty((0, cells.max() + 1), np.int64)
