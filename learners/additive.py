@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Collection, Iterable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any, NamedTuple
 
@@ -70,6 +70,9 @@ class Priors:
     shift: float = 0.1
     stretch: float = 0.5
 
+    def ridge(self, term: Term) -> float:
+        return self.bias if term.rule is None else self.points
+
 
 class Additive:
     """What stays the same through a fit. `offsets` are scores (classes × rows) that it fits around."""
@@ -104,17 +107,21 @@ class Additive:
         descent = _Descent(self, classes, [*biases, *terms], scores, aligned_zeros(self.weights.shape))
         tuned, loss = descent.run(evaluations)
         by_class = [_ClassScores(self, own, row) for own, row in enumerate(scores)]
-        return Fit(self, tuned[: len(biases)], tuned[len(biases) :], by_class, loss)
+        return Fit(self, tuned[: len(biases)], tuned[len(biases) :], by_class, loss, self.price(tuned))
 
     def term(self, conclusion: int, degrees: Floats, cost: float, rule: Any) -> Term:
         """A term whose degree in each row is given."""
         identity = Ramp(pad_rows(degrees), 0.5, 0.5, fixed=True)
         return Term(range(conclusion, conclusion + 1), self.all_rows, (identity,), cost, rule)
 
-    def price(self, term: Term) -> float:
-        priors = self.priors
-        bends = sum(priors.shift * each.shift**2 + priors.stretch * each.stretch**2 for each in term.ramps)
-        return term.cost + priors.points * term.points**2 + bends
+    def price(self, terms: Iterable[Term]) -> float:
+        """What the terms add to the objective besides loss."""
+        priors, price = self.priors, 0.0
+        for term in terms:
+            price += term.cost + priors.ridge(term) * term.points**2
+            for each in term.ramps:
+                price += priors.shift * each.shift**2 + priors.stretch * each.stretch**2
+        return price
 
 
 @dataclass(frozen=True, eq=False)
@@ -142,11 +149,11 @@ class Fit:
     terms: list[Term]
     _by_class: list[_ClassScores]
     loss: float
+    price: float
 
-    @cached_property
+    @property
     def objective(self) -> float:
-        biases = self.problem.priors.bias * sum(bias.points**2 for bias in self.biases)
-        return self.loss + biases + sum(self._prices.values())
+        return self.loss + self.price
 
     def chance(self, classes: range) -> Floats:
         """Each row's chance of being in one of the classes."""
@@ -164,7 +171,9 @@ class Fit:
 
         By default it fits everything. Added terms come last, and the others keep their order.
         """
-        kept = [term for term in self.terms if term not in drop]
+        kept = list(self.terms)
+        for term in drop:
+            kept.remove(term)
         if refit is None:
             return self.problem.fit(self.biases, [*kept, *add], evaluations)
         moving = [term for term in refit if term not in drop]
@@ -182,16 +191,17 @@ class Fit:
             by_class[own] = _ClassScores(self.problem, own, row)
         newer = dict(zip(moving, tuned, strict=False))
         biases = [newer.get(bias, bias) for bias in self.biases]
-        terms = [newer.get(term, term) for term in kept] + tuned[len(moving) :]
-        return Fit(self.problem, biases, terms, by_class, loss - self._all_earned)
+        terms = (kept if len(moving) == len(classes) else [newer.get(term, term) for term in kept]) + tuned[
+            len(moving) :
+        ]
+        price = self.price + self.problem.price(tuned) - self.problem.price([*moving, *drop])
+        return Fit(self.problem, biases, terms, by_class, loss - self._all_earned, price)
 
     def rotated(self) -> Fit:
         """The same model with its first term last: the step of a walk over terms that may change."""
-        return Fit(self.problem, self.biases, self.terms[1:] + self.terms[:1], self._by_class, self.loss)
-
-    @cached_property
-    def _prices(self) -> dict[Term, float]:
-        return {term: self.problem.price(term) for term in self.terms}
+        rotated = replace(self, terms=self.terms[1:] + self.terms[:1])
+        rotated.__dict__.update(_all_odds=self._all_odds, _all_earned=self._all_earned)
+        return rotated
 
     @cached_property
     def _all_odds(self) -> Floats:
@@ -248,14 +258,8 @@ class _Descent:
     def run(self, evaluations: int) -> tuple[list[Term], float]:
         """The tuned terms, whose points are then in the scores, and the loss."""
         tolerance = TOLERANCE * (self._problem.row_count / 500) ** 0.5
-        minimise(
-            lambda first: self.sweep(softmax.CURVATURE if first else softmax.GRADIENT),
-            self._point,
-            self._sums[0],
-            self._limits(),
-            evaluations,
-            tolerance,
-        )
+        loss = minimise(self.sweep, self._point, self._sums[0], self._limits(), evaluations, tolerance)
+        self.sweep(softmax.ADD)
         values = self._point.tolist()
         bends = iter(values[len(self._terms) :])
         tuned = [
@@ -266,14 +270,11 @@ class _Descent:
             )
             for term, points in zip(self._terms, values, strict=False)
         ]
-        return tuned, self.sweep(softmax.ADD)
+        return tuned, loss
 
     def _limits(self) -> Floats:
         priors = self._problem.priors
-        limits = [
-            (priors.bias if term.rule is None else priors.points, -math.inf if term.signed else 0.0)
-            for term in self._terms
-        ]
+        limits = [(priors.ridge(term), -math.inf if term.signed else 0.0) for term in self._terms]
         free, frozen = ((priors.shift, -math.inf), (priors.stretch, _NARROWEST)), ((_FROZEN, -math.inf),) * 2
         for term in self._terms:
             for each in term.ramps:

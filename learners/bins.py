@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from enum import IntEnum
 from functools import cached_property, reduce
 from typing import NamedTuple
@@ -53,14 +53,17 @@ class NumberBins:
     tops: Floats
     nexts: Floats | None
     distinct: int
+    _cuts: dict[int, float] = field(default_factory=dict)
 
     @property
     def size(self) -> int:
         return len(self.tops) + 1
 
     def cut(self, index: int) -> float:
-        top = float(self.tops[index])
-        return top if self.nexts is None else cut_between(top, float(self.nexts[index]))
+        if index not in self._cuts:
+            top = float(self.tops[index])
+            self._cuts[index] = top if self.nexts is None else cut_between(top, float(self.nexts[index]))
+        return self._cuts[index]
 
 
 @dataclass(frozen=True, eq=False)

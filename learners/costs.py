@@ -13,6 +13,8 @@ from kb.grammar.errors import KbError
 from kb.grammar.model import Choice, Rule, RuleSet, Target
 from kb.learners.method import Monitor
 
+_COST_REASON = "missing this class costs"
+
 
 def check_costs(costs: Mapping[str, float], target: Target) -> None:
     for name, cost in costs.items():
@@ -33,6 +35,11 @@ def row_weights(examples: Examples, balanced: bool, costs: Mapping[str, float] |
     return weights / weights.mean()
 
 
+def is_cost_rule(rule: Rule) -> bool:
+    """Whether its points stand for a cost, and so say nothing about the data."""
+    return rule.condition is None and (rule.because or "").startswith(_COST_REASON)
+
+
 def with_costs(rules: RuleSet, costs: Mapping[str, float], method: str, monitor: Monitor) -> RuleSet:
     """Makes the last stage decide for the least expected cost."""
     if not rules.stages or rules.stages[-1].policy != "score":
@@ -46,7 +53,7 @@ def with_costs(rules: RuleSet, costs: Mapping[str, float], method: str, monitor:
     else:
         # The best class has the greatest cost × chance, which no list of thresholds can say. Points can.
         extra = [
-            Rule("", None, name, round(math.log(cost), 2), because=f"missing this class costs {cost:g}")
+            Rule("", None, name, round(math.log(cost), 2), because=f"{_COST_REASON} {cost:g}")
             for name, cost in cost_of.items()
             if cost != 1
         ]

@@ -12,38 +12,41 @@ from kb.engine.table import Floats
 _MEMORY = 8
 _BEST, _GRADIENT, _DIRECTION, _CURVATURE, _MOVES = range(5)
 _CHANGES = _MOVES + _MEMORY
-_VALUE, _LENGTH, _PAIRS, _SLOW_STEPS, _ALPHAS = range(5)
+_FUNCTION, _VALUE, _LENGTH, _PAIRS, _SLOW_STEPS, _ALPHAS = range(6)
 _LONGEST_MOVE = 4.0
 _LEAST_CURVATURE = 0.1
 
 
 def minimise(
-    evaluate: Callable[[bool], float],
+    evaluate: Callable[[int], float],
     point: Floats,
     derivatives: Floats,
     limits: Floats,
     evaluations: int,
     tolerance: float,
-) -> None:
-    """Minimises a function plus Σ ridge × point², and leaves the best point found in `point`.
+) -> float:
+    """Minimises a function plus Σ ridge × point². Leaves the best point in `point`, and returns the function there.
 
-    `evaluate` returns the value at `point` and fills `derivatives[0]` with the gradient; asked to, it also fills
-    `derivatives[1]` with the Hessian's diagonal. `limits` holds the ridges and the floors. The descent ends once
-    steps gain less than `tolerance`.
+    `evaluate(order)` returns the value at `point`. From order 1 it fills `derivatives[0]` with the gradient, and
+    at 2 also `derivatives[1]` with the Hessian's diagonal. `limits` holds the ridges and the floors. The descent
+    ends once steps gain less than `tolerance`.
     """
+    if evaluations <= 1:
+        return evaluate(0)
     vectors = np.zeros((_CHANGES + _MEMORY, len(point)))
     state = np.zeros(_ALPHAS + _MEMORY)
     state[_VALUE] = np.inf
     for count in range(evaluations):
-        if not _advance(evaluate(count == 0), point, derivatives, limits, vectors, state, tolerance):
+        value = evaluate(2 if count == 0 else 1 if count < evaluations - 1 else 0)
+        if not _advance(value, point, derivatives, limits, vectors, state, tolerance):
             break
-    if evaluations:
-        point[:] = vectors[_BEST]
+    point[:] = vectors[_BEST]
+    return float(state[_FUNCTION])
 
 
 @kernel
 def _advance(
-    value: float,
+    function: float,
     point: Floats,
     derivatives: Floats,
     limits: Floats,
@@ -54,6 +57,7 @@ def _advance(
     """Takes the evaluation in, and sets the next point to try."""
     best, direction, curvature = vectors[_BEST], vectors[_DIRECTION], vectors[_CURVATURE]
     gradient, ridge, floor = derivatives[0], limits[0], limits[1]
+    value = function
     for index in range(len(point)):
         value += ridge[index] * point[index] * point[index]
         gradient[index] += 2 * ridge[index] * point[index]
@@ -62,7 +66,7 @@ def _advance(
     if value < state[_VALUE]:
         state[_SLOW_STEPS] = state[_SLOW_STEPS] + 1 if state[_VALUE] - value < tolerance else 0
         _accept(point, gradient, floor, vectors, state)
-        state[_VALUE] = value
+        state[_FUNCTION], state[_VALUE] = function, value
         _choose_direction(curvature, vectors, state)
         longest = 0.0
         for index in range(len(point)):

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections import defaultdict
+from collections.abc import Iterator
 from dataclasses import replace
 from itertools import count
 
@@ -27,7 +28,7 @@ def label_rules(rules: RuleSet, given: RuleSet, previous: RuleSet | None) -> Rul
         return rule
 
     stages = [[inherit(rule) for rule in stage.rules] for stage in rules.stages]
-    fresh = (f"r{number}" for number in count(1) if f"r{number}" not in taken)
+    fresh = unused_labels(taken)
     labelled = [
         tuple(rule if rule.label else replace(rule, label=next(fresh)) for rule in own) for own in stages
     ]
@@ -35,6 +36,10 @@ def label_rules(rules: RuleSet, given: RuleSet, previous: RuleSet | None) -> Rul
         rules,
         stages=tuple(replace(stage, rules=own) for stage, own in zip(rules.stages, labelled, strict=True)),
     )
+
+
+def unused_labels(taken: set[str]) -> Iterator[str]:
+    return (f"r{number}" for number in count(1) if f"r{number}" not in taken)
 
 
 def _content(rule: Rule) -> object:

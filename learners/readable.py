@@ -11,14 +11,12 @@ def roundest(centre: float, reach: float) -> float:
         return centre
     if abs(centre) <= reach:
         return 0.0
-    largest = math.ceil(math.log10(abs(centre)))
-    for power in range(largest, largest - 17, -1):
-        for multiple in (10, 5):
-            step = float(f"{multiple}e{power - 1}")
-            if 0 < step < math.inf:
-                number = float(f"{round(centre / step) * multiple}e{power - 1}")
-                if abs(number - centre) <= reach:
-                    return number
+    # Some multiple of 10^power is within reach, and at most one multiple of the next power, which is then best.
+    power = math.floor(math.log10(reach) + math.log10(2))
+    for multiple in (10, 5, 1) if abs(power) < 300 and abs(centre) < 1e15 * reach else ():
+        number = float(f"{round(centre / (multiple * 10.0**power)) * multiple}e{power}")
+        if abs(number - centre) <= reach:
+            return number
     return centre
 
 
@@ -31,3 +29,8 @@ def cut_between(below: float, above: float) -> float:
     # A much rounder number, such as 30000 between 29999.5 and 30004, is likely the true threshold.
     cut = anywhere if roundest(middle, 5 * gap) == anywhere != 0 else central
     return cut if below <= cut < above else below
+
+
+def smoothed_confidence(right: int, rows: int) -> float:
+    """Laplace's estimate, to two decimals and never certain."""
+    return min(max(round((right + 1) / (rows + 2), 2), 0.01), 0.99)

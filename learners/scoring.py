@@ -13,7 +13,7 @@ def score_stage(
     fit: Fit, classes: Sequence[str], condition_of: Callable[[Term], Condition], decimals: int
 ) -> Stage:
     """The rules that matter most come first, and the biases last, as `always` rules."""
-    ranked = sorted(fit.terms, key=lambda term: -fit.change(drop=[term], refit=(), evaluations=3).loss)
+    ranked = sorted(fit.terms, key=lambda term: -fit.change(drop=[term], refit=(), evaluations=2).loss)
     points: dict[tuple[Condition, int], float] = {}
     for term in ranked:
         condition = condition_of(term)

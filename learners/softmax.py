@@ -21,8 +21,8 @@ RAMP = np.dtype([("values", np.int64), ("parameter", np.int64), ("anchor", np.fl
 `unit` is negative for a falling ramp. `values` is an address.
 """
 
-GRADIENT, CURVATURE, ADD, REMOVE = range(4)
-"""What a pass does: sum the gradient, the curvature too, or move the scores by the terms' points."""
+LOSS, GRADIENT, CURVATURE, ADD, REMOVE = range(5)
+"""What a pass does: sum the loss, the gradient too, the curvature too, or else move the scores by the terms' points."""
 
 LARGEST_SCORE = 200.0
 
@@ -75,9 +75,9 @@ def run_pass(
             for own in range(classes):
                 for row in range(0, rows, LANES):
                     store(scores[own], block + row, load(residuals[own], row))
-        if task != REMOVE:
+        else:
             loss += _softmax(block, rows, rest, members, weights, residuals, spreads)
-        if task < ADD:
+        if task in (GRADIENT, CURVATURE):
             for index in range(len(terms)):
                 term = terms[index]
                 sums[0, index] += _weigh(term, degrees[index], residuals, rows, pulls, False)

@@ -10,6 +10,7 @@ from kb.learners.bins import Binned
 from kb.learners.costs import row_weights
 from kb.learners.decision_list.builder import ListBuilder
 from kb.learners.method import Monitor, Options
+from kb.learners.readable import smoothed_confidence
 
 PEN = 1.0
 POW = 0.3
@@ -40,4 +41,4 @@ def learn_list(binned: Binned, examples: Examples, options: Options, monitor: Mo
 
 
 def _confidence(right: Array) -> float:
-    return min(max(round((int(right.sum()) + 1) / (len(right) + 2), 2), 0.01), 0.99)
+    return smoothed_confidence(int(right.sum()), len(right))

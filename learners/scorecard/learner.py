@@ -6,7 +6,7 @@ import numpy as np
 
 from kb.engine.table import Array, Examples, Floats
 from kb.grammar.model import RuleSet
-from kb.learners.additive import Additive, Priors
+from kb.learners.additive import Additive
 from kb.learners.bins import Binned
 from kb.learners.carrying import kept_scores
 from kb.learners.costs import row_weights
@@ -14,13 +14,10 @@ from kb.learners.growth import Growth
 from kb.learners.method import Monitor, Options
 from kb.learners.scorecard.finishing import finish, written_tests
 from kb.learners.scorecard.proposer import ConjunctionProposer
+from kb.learners.scorecard.restraint import USUAL_NOISE, noise_of, restraint
 from kb.learners.scoring import score_stage
 
-PEN = 3.0
-POW = 0.3
-RIDGE = 0.15
-SHIFT = 0.1
-STRETCH = 0.5
+DRAFT = 0.05
 DEPTH = 6
 _MOST_RULES = 1000
 _MOST_SCORES = 20_000_000
@@ -35,14 +32,16 @@ def learn(examples: Examples, options: Options, monitor: Monitor) -> RuleSet:
         examples, weights = _sample(examples, weights, most_rows, options.seed)
     binned = Binned(examples.table)
     sides = _sides(examples, binned)
-    penalty = PEN * max(1, examples.row_count / 500) ** POW * float(options.settings["penalty"])
+    penalty, offsets = float(options.settings["penalty"]), kept_scores(options.given, examples)
+    prices, priors = restraint(examples.row_count, USUAL_NOISE, penalty)
     proposer = ConjunctionProposer(
-        binned, sides, penalty, options.max_conditions or DEPTH, options.crisp, options.seed
+        binned, sides, prices, options.max_conditions or DEPTH, options.crisp, options.seed
     )
-    problem = Additive(
-        examples, Priors(RIDGE, 0.02, SHIFT, STRETCH), weights, kept_scores(options.given, examples)
-    )
-    fit = Growth(proposer, list(sides), options.max_rules or _MOST_RULES, monitor).run(problem.start())
+    growth = Growth(proposer, list(sides), options.max_rules or _MOST_RULES, monitor)
+    draft = growth.extend(Additive(examples, priors, weights, offsets).start(), DRAFT)
+    proposer.prices, priors = restraint(examples.row_count, noise_of(draft), penalty)
+    terms = [proposer.rebuilt(term, term.rule, term.ramps) for term in draft.terms]
+    fit = growth.run(Additive(examples, priors, weights, offsets).fit(draft.biases, terms, 10))
     fit = finish(fit, proposer)
     stage = score_stage(fit, examples.target.classes, lambda term: binned.condition(written_tests(term)), 1)
     return RuleSet(stages=(stage,))

@@ -1,0 +1,87 @@
+"""Fits the points and confidences of existing rules again. Conditions and `keep` rules stay as they are."""
+
+from __future__ import annotations
+
+from dataclasses import replace
+
+import numpy as np
+
+from kb.engine.engine import UNDECIDED, Engine, evaluate
+from kb.engine.table import Examples
+from kb.grammar.errors import KbError
+from kb.grammar.lowering import Lowering
+from kb.grammar.model import Otherwise, RuleSet, Stage
+from kb.learners.additive import Additive, Priors
+from kb.learners.carrying import points_of
+from kb.learners.costs import is_cost_rule, row_weights
+from kb.learners.labels import unused_labels
+from kb.learners.readable import smoothed_confidence
+from kb.learners.scoring import always_rules
+
+
+def refit_rules(rules: RuleSet, examples: Examples, balanced: bool = False) -> RuleSet:
+    """Each stage is fitted on the rows that reach it. One that no row reaches is left alone."""
+    if not examples.row_count:
+        raise KbError("there are no rows to fit the rules on")
+    examples, stages = examples.under(rules.target), []
+    labels = {rule.label for rule in rules.rules}
+    for stage in rules.stages:
+        if examples.row_count:
+            alone = replace(rules, stages=(stage,), otherwise=None)
+            stage = (
+                _refit_points(alone, examples, balanced, labels)
+                if stage.policy == "score"
+                else _refit_confidences(alone, examples)
+            )
+            decided = Engine(replace(alone, stages=(stage,))).decide(examples.table)
+            examples = examples.take(np.flatnonzero(decided == UNDECIDED))
+        stages.append(stage)
+    otherwise = rules.otherwise
+    if isinstance(otherwise, Otherwise) and examples.row_count:
+        right = np.count_nonzero(examples.labels == rules.classes.index(otherwise.conclusion))
+        otherwise = replace(otherwise, confidence=smoothed_confidence(int(right), examples.row_count))
+    return replace(rules, stages=tuple(stages), otherwise=otherwise)
+
+
+def _refit_confidences(alone: RuleSet, examples: Examples) -> Stage:
+    """On the rows that a rule decides where one rule decides, and else on those where it holds."""
+    stage, engine = alone.stages[0], Engine(alone)
+    if stage.policy == "vote":
+        return stage
+    if stage.policy in ("first", "nearest"):
+        decisions = engine.infer(examples.table)
+        decided = decisions.classes != UNDECIDED
+        rows = np.bincount(decisions.rule[decided], minlength=len(stage.rules))
+        right = np.bincount(decisions.rule[decisions.classes == examples.labels], minlength=len(stage.rules))
+    else:
+        rows, right = engine.coverage(examples.table, examples.labels)
+    refitted = (
+        rule if rule.keep or not count else replace(rule, confidence=smoothed_confidence(hits, count))
+        for rule, count, hits in zip(stage.rules, rows.tolist(), right.tolist(), strict=True)
+    )
+    return replace(stage, rules=tuple(refitted))
+
+
+def _refit_points(alone: RuleSet, examples: Examples, balanced: bool, labels: set[str]) -> Stage:
+    stage, lower = alone.stages[0], Lowering(alone)
+    free = [rule for rule in stage.rules if not rule.keep and not is_cost_rule(rule)]
+    offsets = points_of(alone, [rule for rule in stage.rules if rule.keep], examples)
+    problem = Additive(examples, Priors(), row_weights(examples, balanced), offsets)
+    terms = []
+    for rule in free:
+        if rule.condition is not None:
+            degrees = evaluate(alone, [lower(rule.condition)], examples.table).degrees[0]
+            terms.append(
+                replace(problem.term(alone.classes.index(rule.conclusion), degrees, 0, rule), signed=True)
+            )
+    fit = problem.start().change(terms, evaluations=300)
+    points = {term.rule.label: round(term.points, 2) + 0.0 for term in fit.terms}
+    biases = {rule.conclusion: rule for rule in always_rules(fit, alone.classes, 2)}
+    for rule in free:
+        if rule.condition is None:
+            points[rule.label] = (
+                biases.pop(rule.conclusion).points or 0.0 if rule.conclusion in biases else 0.0
+            )
+    refitted = [replace(rule, points=points.get(rule.label, rule.points)) for rule in stage.rules]
+    fresh = unused_labels(labels)
+    return replace(stage, rules=(*refitted, *(replace(rule, label=next(fresh)) for rule in biases.values())))
