@@ -114,7 +114,7 @@ def test_names_and_values_stay_text(dialect):
 @pytest.mark.parametrize(
     ("categories", "cells"),
     [
-        ("yes, no", [True, False, None]),
+        ("yes, no", ["TRUE", "false", "1", None]),
         ("1, 2.5, 007", [1.0, 2.5, 7.0, 3.0]),
         ("1, 2, 3", [1, 2, 4]),
         ('Red, "dark blue", NA', [" red ", "DarkBlue", "NA", "N/A", "?", "", "green", "Red\r"]),
@@ -128,6 +128,12 @@ def test_categories_bind_as_in_the_reader(dialect, categories, cells, is_listed)
     head = f"target t: A, B\nattribute c: {categories if is_listed else 'text'}"
     text = "\n".join([head, *lines, "if c is known then B"])
     check_sql(parse_rules(text), numbered(c=cells), dialect)
+
+
+@each_dialect
+def test_a_boolean_column_binds_to_yes_and_no(dialect):
+    rules = parse_rules("target t: A, B\nattribute c: yes, no\nif c = yes then A\nif c = no then B")
+    check_sql(rules, numbered(c=[True, False, None]), dialect)
 
 
 @pytest.mark.parametrize(
@@ -154,9 +160,11 @@ def test_a_missing_column_is_an_error(dialect):
 
 
 @each_dialect
-@pytest.mark.parametrize("text", ["", "otherwise B confidence 0.9", "decide by score\nalways C +1"])
+@pytest.mark.parametrize(
+    "text", ["", "otherwise B confidence 0.9", "decide by score\nalways C +1", "decide by score"]
+)
 def test_rules_that_read_no_column(dialect, text):
-    check_sql(parse_rules(HEAD + text), grid(2), dialect)
+    check_sql(parse_rules(HEAD + text), numbered(true=[0, None], false=[1, 1]), dialect)
 
 
 @pytest.mark.parametrize(

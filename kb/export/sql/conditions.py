@@ -9,7 +9,7 @@ from collections.abc import Sequence
 from itertools import pairwise
 
 from kb.export.sql.columns import read_columns
-from kb.export.sql.query import Query, choose
+from kb.export.sql.query import FALSE, TRUE, Query, choose
 from kb.grammar.conditions import Centre
 from kb.grammar.lowering import (
     AGREEMENT_SLACK,
@@ -51,7 +51,7 @@ class Conditions:
             case Missing(attribute, negated):
                 return f"{self._columns[attribute]} IS {'NOT ' * negated}NULL"
             case Every(()):
-                return "TRUE"
+                return TRUE
             case Every(parts) | Some(parts):
                 operands = [self._query.short(self.holds(part)) for part in parts]
                 return self._query.chain("AND" if isinstance(test, Every) else "OR", operands)
@@ -91,7 +91,7 @@ class Conditions:
     def _among(self, attribute: str, values: Sequence[str], negated: bool = False) -> str:
         column, texts = self._columns[attribute], [self._query.dialect.text(value) for value in values]
         if not texts:
-            return f"{column} IS NOT NULL" if negated else "FALSE"
+            return f"{column} IS NOT NULL" if negated else FALSE
         if len(texts) == 1:
             return f"{column} {'<>' if negated else '='} {texts[0]}"
         return f"{column} {'NOT ' * negated}IN ({', '.join(texts)})"

@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 from kb.export.dialects import NotExportable
 from kb.export.sql.conditions import Conditions
-from kb.export.sql.query import LARGEST_ROUNDED, NEVER, Least, Query, case, choose
+from kb.export.sql.query import FALSE, LARGEST_ROUNDED, NEVER, TRUE, Least, Query, case, choose
 from kb.grammar.lowering import LEAST_DEGREE, Count, Lowering, Test, split_gap
 from kb.grammar.model import Otherwise, OtherwiseNearest, Rule, RuleSet, Stage
 
@@ -110,7 +110,7 @@ class _Policies:
     def fired(self, numbered: _Numbered) -> tuple[str, str]:
         """The rule's degree, and the condition that it is above 0."""
         if numbered.rule.condition is None:
-            return self.number(1), "TRUE"
+            return self.number(1), TRUE
         degree = self.query.let(self.conditions.degree(numbered.test), numbered.rule.label)
         return degree, f"{degree} > {self.number(LEAST_DEGREE)}"
 
@@ -263,7 +263,7 @@ class _Credit:
             )
             if searches
         ]
-        active = "TRUE" if "TRUE" in self._fired else query.chain("OR", self._fired or ["FALSE"])
+        active = TRUE if TRUE in self._fired else query.chain("OR", self._fired or [FALSE])
         decides = f"{query.follow(active, 'active')} AND {winner} IS NOT NULL"
         return query.follow(case([(decides, query.call("coalesce", [*credited, "0"]))]), "credited")
 

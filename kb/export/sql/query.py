@@ -19,6 +19,8 @@ LARGEST_ROUNDED = 2e6
 """Rounding is exact up to here."""
 NEVER = 1e305
 """The key of a rule that does not take part in a search. NULL would not do: `least` skips it only in some."""
+TRUE, FALSE = "1 = 1", "1 = 0"
+"""SQLite would read the words as the user's columns, if any had those names."""
 
 _TERMS_A_PIECE = 60
 _COLUMNS_A_BATCH = 200
@@ -187,7 +189,7 @@ class Least:
 
 
 def choose(condition: str, chosen: str, other: str) -> str:
-    return chosen if condition == "TRUE" else f"CASE WHEN {condition} THEN {chosen} ELSE {other} END"
+    return chosen if condition == TRUE else f"CASE WHEN {condition} THEN {chosen} ELSE {other} END"
 
 
 def case(branches: Iterable[tuple[str | int, str | int]], of: str = "", otherwise: str = "") -> str:
