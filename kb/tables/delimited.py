@@ -24,9 +24,8 @@ from kb.tables.source import NO_HINTS, Block, Hints
 from kb.tables.survey import Survey
 from kb.wording import counted
 
-# pyarrow reads some thirty blocks ahead, so the larger size bounds memory.
-_BLOCK_BYTES, _WIDE_BLOCK_BYTES = 1 << 21, 6 << 20
-_ROWS_A_BLOCK = 4096
+# pyarrow reads some thirty blocks ahead, so this size bounds memory.
+_BLOCK_BYTES = 1 << 22
 _CODED = pa.dictionary(pa.int32(), pa.string())
 _TAIL_BYTES, _TAIL_LINES = 1 << 16, 200
 _EVIDENCE_CELLS = 300
@@ -99,14 +98,12 @@ class DelimitedSource(LaidOutSource):
     def _open(self, path: Path, types: dict[str, pa.DataType]) -> Iterator[pa.RecordBatch]:
         survey = self._survey
         by_place = {str(self.positions[name]): kind for name, kind in types.items()} or {"0": pa.string()}
-        usual_line = path.stat().st_size // survey.lines
-        block_size = min(max(_BLOCK_BYTES, _ROWS_A_BLOCK * usual_line), _WIDE_BLOCK_BYTES)
         reader: Iterator[pa.RecordBatch] = pyarrow.csv.open_csv(
             str(path),
             pyarrow.csv.ReadOptions(
                 column_names=[str(place) for place in range(self.layout.width)],
                 skip_rows=0 if self._needs_copy else self._skip,
-                block_size=max(block_size, 2 * survey.longest_line),
+                block_size=max(_BLOCK_BYTES, 2 * survey.longest_line),
                 use_threads=thread_count() > 1,
             ),
             pyarrow.csv.ParseOptions(
