@@ -89,7 +89,7 @@ def _best(
     classes = np.repeat([search.label for search in searches], lengths).astype(np.int32)
     inside, outside = class_sums(concepts, formulas, classes)
     merits = selection(inside, outside, concepts.points.class_sizes[classes])
-    order = np.lexsort((list(map(size, formulas)), -merits, classes))
+    order = np.lexsort((np.array(list(map(size, formulas))), -merits, classes))
     return [
         [
             Description(search.label, formulas[at], float(merits[at]))

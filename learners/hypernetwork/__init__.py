@@ -30,8 +30,8 @@ METHODS = (
         "A few short prototypes that add points by similarity",
         "kb.learners.hypernetwork.compact",
         (
-            Setting("lambda", 0.5, "The similarity from which an edge starts to count.", float, high=0.99),
-            Setting("candidates", 300, "The edges drawn from rows at each step.", int, 1, 10_000),
+            Setting("lambda", 0.25, "The similarity from which an edge starts to count.", float, high=0.99),
+            Setting("candidates", 100, "The edges drawn from rows at each step.", int, 1, 10_000),
             MAX_ROWS,
         ),
         COMPACT_OPTIONS,

@@ -18,9 +18,9 @@ from kb.learners.pairwise.sample import affordable
 from kb.learners.pairwise.weighted import Slopes, additive_problem, grow_rules
 from kb.learners.readable import roundest
 
-_PRIORS = Priors(points=0.05, bias=0.05)
+_PRIORS = Priors(points=0.06)
 _RIDGE = 1.0
-_COST = 1.0
+_COST = 0.4
 """The loss that each value of an edge must save."""
 _LONGEST = 4
 _ROUNDING = 0.02
@@ -43,7 +43,9 @@ def _readable_sigmas(points: Points, given: RuleSet) -> Floats:
     """Where kept rules or definitions may measure by the given sigmas, those stay."""
     carried = given.definitions or any(rule.keep for rule in given.rules)
     fixed = dict(given.similarity.sigmas) if given.similarity and carried else {}
-    pairs = zip(points.attributes, sigmas_of(points).tolist(), strict=True)
+    # As in kernel smoothing, fewer rows call for wider bells: two deviations at 300 rows, one at 10,000.
+    sigmas = sigmas_of(points) * 2 * (points.count / 300) ** -0.2
+    pairs = zip(points.attributes, sigmas.tolist(), strict=True)
     return np.array([fixed.get(each.name) or roundest(sigma, _ROUNDING * sigma) for each, sigma in pairs])
 
 

@@ -73,7 +73,7 @@ class Ranking:
 
     def space(self, runs: Array, rows: Array) -> Space:
         ranks = aligned_empty(
-            (len(self._ranks), -(-len(rows) // _WHOLE_VECTORS) * _WHOLE_VECTORS), runs.dtype
+            (len(self._ranks), -(-len(rows) // _WHOLE_VECTORS) * _WHOLE_VECTORS), runs.dtype.type
         )
         ranks[:, : len(rows)], ranks[:, len(rows) :] = self._ranks[:, rows], 0
         labels = pad_rows(self._points.labels[rows], np.nan)

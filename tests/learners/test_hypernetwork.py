@@ -235,7 +235,7 @@ def test_compact_rules_are_few_short_and_positive():
     edges = [rule for rule in rules.rules if rule.condition]
     assert 2 <= len(edges) <= 20
     assert all(rule.points > 0 and len(rule.condition.centre) <= 4 for rule in edges)
-    assert {(rule.condition.value, rule.condition.width) for rule in edges} == {(0.75, 0.25)}
+    assert {(rule.condition.value, rule.condition.width) for rule in edges} == {(0.625, 0.375)}
 
 
 def test_compact_fits_around_a_kept_edge_and_keeps_its_sigma():

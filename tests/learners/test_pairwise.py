@@ -1,8 +1,12 @@
+import re
 import tracemalloc
+from pathlib import Path
 
 import numpy as np
 import pytest
 
+from kb.grammar.checks import check_rules
+from kb.grammar.parser import parse_rules
 from kb.learners.fitting import learn_rules
 from kb.learners.method import Options
 from kb.learners.pairwise import sample
@@ -49,3 +53,12 @@ def test_memory_stays_under_a_byte_for_each_pair_of_rows(method, monkeypatch):
     finally:
         tracemalloc.stop()
     assert peak < rows**2
+
+
+@pytest.mark.parametrize("family", PUBLISHED)
+def test_the_manual_lists_every_setting_and_its_examples_are_sound(family):
+    page = (Path(__file__).parents[2] / "docs" / "methods" / f"{family}.md").read_text(encoding="utf-8")
+    for setting in (*METHODS[family].settings, *METHODS[f"{family}-compact"].settings):
+        assert f"| `{setting.key}` | {setting.default} |" in page
+    examples = re.findall(r"^```rules\n(.*?)^```", page, re.MULTILINE | re.DOTALL)
+    assert [check_rules(parse_rules(text)) for text in examples] == [[], []]
