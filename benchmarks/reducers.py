@@ -133,15 +133,19 @@ def matrix_reduct(examples: Examples) -> list[str]:
     return chosen
 
 
-def _dominance_speed() -> Iterator[Figure]:
-    examples, reducts = generate(5_000), []
+def _against_matrices(kind: str, examples: Examples) -> Figure:
+    reducts = []
     ours = best_time(partial(find, "dominance", examples), 10)
     matrices = best_time(lambda: reducts.append(matrix_reduct(examples)), 2)
     assert reducts[0] == find("dominance", examples)
     detail = f"{ours:.4f} s against {matrices:.2f} s"
-    yield Figure(
-        "dominance reduct, 5,000 x 20", matrices / ours, "x NumPy matrices", at_least=300, detail=detail
-    )
+    name = f"dominance reduct, 5,000 x 20, {kind}"
+    return Figure(name, matrices / ours, "x NumPy matrices", at_least=300, detail=detail)
+
+
+def _dominance_speed() -> Iterator[Figure]:
+    yield _against_matrices("continuous", generate(5_000))
+    yield _against_matrices("ten values each", generate(5_000, 10))
     seconds, megabytes = run_process([sys.executable, "-c", _REDUCE_LONG_TABLE], Path(__file__).parent.parent)
     yield Figure("dominance reduct, 100,000 x 20", megabytes, "MB", at_most=1024, detail=f"{seconds:.1f} s")
     yield _two_cores("dominance", generate(50_000))

@@ -34,29 +34,33 @@ class Vertices:
 
 @dataclass(frozen=True, eq=False)
 class Edge:
-    """The vertices that tell two `rows` apart. Each of the paper's edges is made for an `attribute`."""
+    """The vertices that tell two `rows` apart.
+
+    The paper makes an edge for each attribute. One here stands for all the `attributes` that chose this pair.
+    """
 
     rows: tuple[int, int]
     vertices: Flags
-    attribute: int | None = None
+    attributes: tuple[int, ...] = ()
 
 
-def vertex_weights(edges: Flags) -> Floats:
-    """The share of the edges that each vertex is in. `edges` has a row of flags for each."""
-    weights: Floats = edges.mean(axis=0)
+def vertex_weights(edges: Sequence[Edge]) -> Floats:
+    """The share of the paper's edges that each vertex is in."""
+    copies = [len(edge.attributes) for edge in edges]
+    weights: Floats = np.average([edge.vertices for edge in edges], axis=0, weights=copies)
     return weights
 
 
-def cover_edges(vertices: Vertices, edges: Flags, worth: Floats | float = 1.0) -> list[int]:
+def cover_edges(vertices: Vertices, edges: Sequence[Edge], worth: Floats | float = 1.0) -> list[int]:
     """The vertices that are an edge alone, then the heaviest in turn, with at most one scale an attribute.
 
     Weights are multiplied by `worth`. An edge stays uncovered if its attributes are taken at other scales.
     """
-    core = np.unique(np.nonzero(edges[edges.sum(axis=1) == 1])[1])
-    cover = list({vertices.attributes[vertex]: int(vertex) for vertex in core}.values())
+    core = sorted(int(edge.vertices.argmax()) for edge in edges if edge.vertices.sum() == 1)
+    cover = list({vertices.attributes[vertex]: vertex for vertex in core}.values())
     while True:
         free = ~np.isin(vertices.attributes, vertices.attributes[cover])
-        uncovered = edges[~edges[:, cover].any(axis=1)] & free
-        if not uncovered.any():
+        edges = [edge for edge in edges if edge.vertices[free].any() and not edge.vertices[cover].any()]
+        if not edges:
             return cover
-        cover.append(vertices.heaviest(vertex_weights(uncovered) * worth))
+        cover.append(vertices.heaviest(vertex_weights(edges) * free * worth))

@@ -47,6 +47,8 @@ class Granules:
 
     def mixed(self, selection: Selection) -> Mixed:
         last = self._last
+        if last is not None and (selection == last.selection).all():
+            return last
         if last is not None and (selection >= last.selection).all():
             keys = last.keys.copy()
             self._rehash(keys, last.rows, last.selection, selection)

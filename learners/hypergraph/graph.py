@@ -29,9 +29,8 @@ def to_networkx(reducer: HypergraphReducer, reduct: Mapping[str, str | None], ro
                 vertices[-1], kind="vertex", attribute=name, scale=word, groups=size, chosen=chosen
             )
     for number, edge in enumerate(reducer.edges, 1):
-        made_for = None if edge.attribute is None else reducer.ladders[edge.attribute].column.name
-        graph.add_node(
-            f"e{number}", kind="edge", attribute=made_for, rows=tuple(sorted(rows[[*edge.rows]].tolist()))
-        )
+        made_for = tuple(reducer.ladders[attribute].column.name for attribute in edge.attributes)
+        pair = tuple(sorted(int(rows[row]) for row in edge.rows))
+        graph.add_node(f"e{number}", kind="edge", attributes=made_for, rows=pair)
         graph.add_edges_from((f"e{number}", vertices[vertex]) for vertex in np.flatnonzero(edge.vertices))
     return graph

@@ -11,7 +11,7 @@ from kb.engine.table import Codes, Examples, Floats
 from kb.engine.threads import map_threads
 from kb.grammar.model import Scale
 from kb.learners.hypergraph.closest import closest_by_attribute, closest_in_groups, sample_rows
-from kb.learners.hypergraph.cover import Edge, Vertices, cover_edges, vertex_weights
+from kb.learners.hypergraph.cover import Edge, Vertices, cover_edges
 from kb.learners.hypergraph.granules import Granules, count_conflicts
 from kb.learners.hypergraph.scales import build_ladder
 from kb.learners.method import Monitor, Options
@@ -58,24 +58,18 @@ class HypergraphReducer:
         return self.ladders[attribute].scale(level)
 
     def search(self) -> Finding:
-        random, complete = (
-            np.random.default_rng(self._options.seed),
-            self._options.settings.get("complete", True),
-        )
+        random = np.random.default_rng(self._options.seed)
+        complete = bool(self._options.settings.get("complete", True))
         sample = sample_rows(np.arange(self.examples.row_count), SAMPLE_ROWS, random)
         self.edges = self._paper_edges(sample) if self._multiscale and self.ladders else []
-        edges = np.array([edge.vertices for edge in self.edges], bool).reshape(
-            len(self.edges), len(self.vertices.bits)
-        )
         if complete:
-            selection, order = self._true_reduct(edges, sample, random)
+            selection, order = self._true_reduct(sample, random)
         else:
             if len(sample) < self.examples.row_count:
                 self._monitor.note(f"the closest pairs come from {SAMPLE_ROWS:,} rows; --seed draws others")
-            cover = cover_edges(self.vertices, edges)
+            cover = cover_edges(self.vertices, self.edges)
             selection, order = self._select(cover), self.vertices.attributes[cover].tolist()
-        stopped = self._why_stopped(selection, bool(complete))
-        return Finding(selection, self._steps(selection, order), stopped)
+        return Finding(selection, self._steps(selection, order), self._why_stopped(selection, complete))
 
     def _paper_edges(self, sample: Rows) -> list[Edge]:
         beta = float(self._options.settings["beta"])
@@ -86,26 +80,22 @@ class HypergraphReducer:
         gaps = np.vstack(map_threads(lambda ladder: ladder.gaps(distinct), self.ladders)).T
         edges = (gaps >= beta) & (gaps > 0)
         return [
-            Edge(tuple(distinct[:, place].tolist()), edges[place], attribute)
-            for attribute, place in zip(attributes.tolist(), places.ravel(), strict=True)
+            Edge(tuple(pair), edges[place], tuple(attributes[places.ravel() == place].tolist()))
+            for place, pair in enumerate(distinct.T.tolist())
         ]
 
-    def _true_reduct(
-        self, edges: Flags, sample: Rows, random: np.random.Generator
-    ) -> tuple[Selection, list[int]]:
+    def _true_reduct(self, sample: Rows, random: np.random.Generator) -> tuple[Selection, list[int]]:
         """Extends the cover until it suffices, and then lowers the attributes, the least relevant first."""
         relevance = self._relevance(sample)
         worth = np.sqrt(np.concatenate([[], *relevance])) / self.vertices.bits
-        cover = cover_edges(self.vertices, edges, worth)
+        cover = cover_edges(self.vertices, self.edges, worth)
         while not self.suffices(selection := self._select(cover)):
             pairs = closest_in_groups(self.ladders, self._labels, self._granules.mixed(selection), random)
             edges = np.vstack([ladder.separates(pairs) for ladder in self.ladders]).T
-            cover.append(self.vertices.heaviest(vertex_weights(edges) * worth))
+            cover.append(self.vertices.heaviest(edges.mean(axis=0) * worth))
             closest = edges[:, cover[-1]].argmax()
             self.edges.append(Edge(tuple(pairs[:, closest].tolist()), edges[closest].copy()))
-        order = sorted(
-            dict.fromkeys(self.vertices.attributes[cover].tolist()), key=lambda each: -max(relevance[each])
-        )
+        order = sorted(np.flatnonzero(selection).tolist(), key=lambda each: -max(relevance[each]))
         selection = minimise(self, selection, order[::-1])
         return selection, [attribute for attribute in order if selection[attribute]]
 

@@ -9,9 +9,10 @@ from itertools import pairwise
 
 import numpy as np
 
-from kb.engine.table import MISSING, Array, Column, Floats
+from kb.engine.table import MISSING, Array, Column, Floats, Table
 from kb.grammar.errors import KbError
 from kb.grammar.model import Scale
+from kb.learners.bins import Binned
 from kb.learners.readable import cut_between
 from kb.learners.reducts import Flags, Rows
 
@@ -109,11 +110,8 @@ def _category_cells(column: Column, scales: Sequence[Scale]) -> tuple[Array, lis
 
 def _interval_cells(column: Column, scales: Sequence[Scale]) -> tuple[Array, list[Array]]:
     cuts = np.array(sorted({cut for scale in scales for cut in scale.cuts}), np.float64)
-    return _cells_between(column.values, cuts), [_cell_groups(cuts, np.array(scale.cuts)) for scale in scales]
-
-
-def _cells_between(values: Floats, cuts: Floats) -> Array:
-    return np.searchsorted(np.append(cuts, np.inf), values).astype(np.int32)
+    cells = np.searchsorted(np.append(cuts, np.inf), column.values).astype(np.int32)
+    return cells, [_cell_groups(cuts, np.array(scale.cuts)) for scale in scales]
 
 
 def _cell_groups(cuts: Floats, coarser: Floats) -> Array:
@@ -156,7 +154,9 @@ def _banded_ladder(column: Column) -> Ladder:
         written = below if column.attribute.kind == "date" else map(cut_between, below, above)
         return Scale(column.name, f"bands{len(below) + 1}", tuple(written))
 
-    return Ladder(column, _cells_between(column.values, cuts), groups, sizes, write_scale)
+    finest = {column.name: Scale(column.name, "", tuple(cuts.tolist()))}
+    (bins,) = Binned(Table((column,), len(column.values)), finest).by_column
+    return Ladder(column, np.minimum(bins, len(cuts) + 1), groups, sizes, write_scale)
 
 
 def _quantile_ends(counts: Array) -> Array:

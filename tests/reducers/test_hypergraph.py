@@ -11,7 +11,7 @@ import kb
 from kb.grammar.conditions import Compare
 from kb.grammar.parser import parse_rules
 from kb.learners.hypergraph.closest import closest_by_attribute, closest_in_groups
-from kb.learners.hypergraph.cover import Vertices, cover_edges, vertex_weights
+from kb.learners.hypergraph.cover import Edge, Vertices, cover_edges, vertex_weights
 from kb.learners.hypergraph.granules import Granules
 from kb.learners.hypergraph.scales import build_ladder
 from kb.learners.method import Monitor
@@ -24,7 +24,7 @@ PAPER_VERTICES = [f"{attribute}@{scale}" for attribute in (1, 2, 3) for scale in
 
 
 def paper_edges(*edges):
-    return np.array([[vertex in edge.split() for vertex in PAPER_VERTICES] for edge in edges])
+    return [Edge((0, 1), np.isin(PAPER_VERTICES, edge.split()), (at,)) for at, edge in enumerate(edges)]
 
 
 def test_the_papers_first_example_has_four_minimal_covers():
@@ -34,7 +34,7 @@ def test_the_papers_first_example_has_four_minimal_covers():
         finest = np.ones(len(PAPER_VERTICES), np.int64)
 
         def suffices(self, selection):
-            return (edges @ selection).all()
+            return all(edge.vertices @ selection for edge in edges)
 
     covers, complete = list_reducts(Covers(), 10, Monitor())
     named = {" ".join(np.array(PAPER_VERTICES)[cover == 1]) for cover in covers}
@@ -177,7 +177,7 @@ def test_an_edge_holds_the_scales_whose_group_means_differ_by_beta():
     )
     reducer = make_reducer("hypergraph", examples, complete=False)
     reducer.search()
-    (edge,) = (edge for edge in reducer.edges if edge.attribute == 1)
+    (edge,) = (edge for edge in reducer.edges if 1 in edge.attributes)
     assert sorted(edge.rows) == [3, 4] and reducer.ladders[0].sizes == (2, 4, 8)
     assert edge.vertices.tolist() == [True, True, False, True]
 

@@ -136,8 +136,8 @@ def test_the_reduct_covers_the_completion_edges_of_its_hypergraph():
         chosen = {node for node, is_chosen in graph.nodes(data="chosen") if is_chosen}
         assert nx.is_bipartite(graph) and chosen == set(base.rules.reduct.attributes)
         edges = [node for node, kind in graph.nodes(data="kind") if kind == "edge"]
-        assert sum(graph.nodes[edge]["attribute"] is not None for edge in edges) == len(base.rules.attributes)
-        ours = [edge for edge in edges if graph.nodes[edge]["attribute"] is None]
+        assert sum(len(graph.nodes[edge]["attributes"]) for edge in edges) == len(base.rules.attributes)
+        ours = [edge for edge in edges if not graph.nodes[edge]["attributes"]]
         assert ours and all(chosen & set(graph[edge]) for edge in ours)
 
 
