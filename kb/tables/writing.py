@@ -11,11 +11,12 @@ from contextlib import ExitStack, contextmanager
 from pathlib import Path
 from typing import IO, Any
 
+import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
 from kb.grammar.errors import KbError
-from kb.tables.cells import from_arrow, is_text, text_array, text_bytes
+from kb.tables.cells import from_arrow, is_text, text_array, text_bytes, to_numpy
 from kb.tables.files import whole_file
 from kb.tables.formulas import FORMULA_START, is_formula
 from kb.tables.spelling import cell_text
@@ -26,7 +27,7 @@ FORMATS = ("csv", "tsv", "parquet", "json", "jsonl")
 _BY_SUFFIX = {f".{name}": name for name in FORMATS} | {".ndjson": "jsonl", ".pq": "parquet", ".tab": "tsv"}
 _NOT_WRITTEN = (".xlsx", ".xls", ".ods", ".arff", ".feather", ".arrow", ".zip")
 _SLICE_ROWS = 1 << 16
-_TRIAL_ROWS = 1024
+_ROWS_FOR_A_KERNEL = 10_000
 _PLAIN_NUMBER = r"^\s*[-+]([0-9]*\.?[0-9]+([eE][-+]?[0-9]+)?)?\s*$"
 
 
@@ -225,8 +226,11 @@ def _is_numeric(column: pa.Array) -> bool:
 
 def _distinct_text(column: pa.Array) -> tuple[pa.Array, pa.Array | None]:
     """A column as text; if it is coded, its dictionary and its codes."""
-    if pa.types.is_floating(column.type) and len(column[:_TRIAL_ROWS].unique()) < 0.9 * _TRIAL_ROWS:
-        column = column.dictionary_encode()  # Finding a repeat is far quicker than spelling a float.
+    if column.type == pa.float64() and len(column) >= _ROWS_FOR_A_KERNEL:
+        from kb.tables.shares import spell_shares
+
+        if (shares := spell_shares(to_numpy(column, np.nan, np.float64))) is not None:
+            return shares, None
     values, codes = (
         (column.dictionary, column.indices) if pa.types.is_dictionary(column.type) else (column, None)
     )

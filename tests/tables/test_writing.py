@@ -6,6 +6,7 @@ import stat
 import sys
 from datetime import date
 
+import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
@@ -15,6 +16,7 @@ from hypothesis import strategies as st
 from kb.grammar.errors import KbError
 from kb.tables.files import whole_file
 from kb.tables.formulas import guard_formula
+from kb.tables.shares import spell_shares
 from kb.tables.writing import open_output
 
 BATCH = pa.record_batch(
@@ -83,6 +85,16 @@ def test_other_formats_are_never_altered(tmp_path):
     write(tmp_path / "out.jsonl.gz", BATCH, BATCH)
     lines = gzip.decompress((tmp_path / "out.jsonl.gz").read_bytes()).splitlines()
     assert list(map(json.loads, lines)) == json.loads(json.dumps(rows, default=str))
+
+
+def test_the_kernel_spells_shares_as_arrow_does(tmp_path):
+    draws = np.random.default_rng(0).uniform(0.001, 1, 3000)
+    shares = np.concatenate([[0, 1, 1e-6, 0.999999999], *(draws.round(digits) for digits in (1, 4, 8, 9))])
+    expected = pa.array(shares).cast(pa.string()).to_pylist()
+    assert spell_shares(np.append(shares, np.nan)).to_pylist() == [*expected, ""]
+    assert all(spell_shares(np.array([other])) is None for other in (1 / 3, 1.5, -0.5, 1e-7, np.inf))
+    write(tmp_path / "out.csv", pa.record_batch({"a": [*shares, None], "b": [*shares, 1 / 3]}))
+    assert read_csv(tmp_path / "out.csv")[1:] == [*([text] * 2 for text in expected), ["", repr(1 / 3)]]
 
 
 def test_json_has_no_nan(capsysbinary):
