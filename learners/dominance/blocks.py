@@ -2,7 +2,7 @@
 
 `codes[attribute, row]` is 0 for a missing value, and else grows with merit. `kinds[attribute]` holds how many
 codes there are and whether they are ordered. `scratch` is (slots, table, rows, sets): `sets[i]` is the set of
-the block's rows that dominate `rows[i]`, and a row that none dominates is left out.
+the block's rows that dominate `rows[i]`, for the first `live` of them. Rows that none dominates get dropped.
 """
 
 from __future__ import annotations
@@ -88,32 +88,42 @@ def start_block(limits: Array, first_rows: Array, start: int, scratch: Scratch) 
     return live
 
 
+@inline
+def _drop_empty(rows: Array, sets: Array, live: int) -> int:
+    kept = 0
+    for index in range(live):
+        bits = load(sets, index)
+        store(sets, kept, bits)
+        rows[kept] = rows[index]
+        kept += is_any(bits)
+    return kept
+
+
 @kernel
 def keep_dominating(
     codes: Array, kinds: Array, chosen: Array, start: int, scratch: Scratch, live: int
 ) -> int:
-    """Keeps the pairs that every chosen attribute agrees with. Returns how many rows still have any."""
+    """Keeps the pairs that every chosen attribute agrees with. Returns how many rows are left."""
     slots, table, rows, sets = scratch
     for attribute in chosen:
         if live == 0:
             break
         column = codes[attribute]
         _tabulate(column, kinds[attribute, 0], kinds[attribute, 1], start, slots, table)
-        kept = np.uint64(0)
+        kept = 0
         for index in range(live):
-            row = rows[index]
-            dominating = both(load(sets, index), load(table, slots[column[row]]))
-            store(sets, kept, dominating)
-            rows[kept] = row
-            kept += np.uint64(is_any(dominating))
-        live = np.int64(kept)  # type: ignore[assignment]
+            dominating = both(load(sets, index), load(table, slots[column[rows[index]]]))
+            store(sets, index, dominating)
+            kept += is_any(dominating)
+        if kept < live * 0.6:
+            live = _drop_empty(rows, sets, live)
     return live
 
 
 @kernel
 def keep_nearly_dominating(
     codes: Array, kinds: Array, chosen: Array, start: int, scratch: Scratch, live: int, agreed: Array
-) -> None:
+) -> int:
     """Keeps the pairs that exactly one chosen attribute disagrees with. `agreed` starts equal to `sets`."""
     slots, table, rows, sets = scratch
     for attribute in chosen:
@@ -125,13 +135,14 @@ def keep_nearly_dominating(
             store(agreed, index, both(by_all, as_good))
     for index in range(live):
         store(sets, index, without(load(sets, index), load(agreed, index)))
+    return _drop_empty(rows, sets, live)
 
 
 @kernel
 def count_block(
     codes: Array, kinds: Array, candidates: Array, start: int, scratch: Scratch, live: int, counts: Array
-) -> int:
-    """Returns the number of pairs, and adds to `counts` those that each candidate agrees with."""
+) -> None:
+    """Adds to `counts` the pairs that each candidate agrees with."""
     slots, table, rows, sets = scratch
     for place in range(len(candidates) if live else 0):
         attribute = candidates[place]
@@ -141,7 +152,11 @@ def count_block(
         for index in range(live):
             agreed = tally(agreed, both(load(sets, index), load(table, slots[column[rows[index]]])))
         counts[place] += tally_total(agreed)
-    pairs = empty()
+
+
+@kernel
+def count_sets(scratch: Scratch, live: int) -> int:
+    sets, pairs = scratch[3], empty()
     for index in range(live):
         pairs = tally(pairs, load(sets, index))
     return tally_total(pairs)  # type: ignore[no-any-return]
@@ -180,7 +195,10 @@ def _agrees(dominated: int, dominating: int, ordered: bool) -> bool:
 def count_listed(
     codes: Array, kinds: Array, added: Array, candidates: Array, pairs: Array, counts: Array
 ) -> int:
-    """Moves the pairs that the added attributes agree with to the front, and counts as `count_block` does."""
+    """Moves the pairs that the added attributes agree with to the front, and returns how many they are.
+
+    It adds to `counts` as `count_block` does.
+    """
     total = len(pairs)
     for attribute in added:
         column, ordered, kept = codes[attribute], kinds[attribute, 1] != 0, 0

@@ -53,15 +53,17 @@ class Pairs:
 
         def count_one(start: int, scratch: Scratch) -> tuple[int, Array]:
             counts = np.zeros(len(tried), np.int64)
-            if start in self._listed:
-                total = blocks.count_listed(codes, kinds, added, tried, self._listed[start], counts)
-                self._listed[start] = self._listed[start][:total]
-                return total, counts
-            live = self._dominating(all_chosen, start, scratch)
-            total = blocks.count_block(codes, kinds, tried, start, scratch, live, counts)
-            if total <= self._most_listed and len(tried):
+            narrowing = added
+            if start not in self._listed:
+                live, narrowing = self._dominating(all_chosen, start, scratch), added[:0]
+                total = blocks.count_sets(scratch, live)
+                if total > self._most_listed or not len(tried):
+                    blocks.count_block(codes, kinds, tried, start, scratch, live, counts)
+                    return total, counts
                 self._listed[start] = np.empty((total, 2), np.uint32)
                 blocks.list_block(start, scratch, live, self._listed[start])
+            total = blocks.count_listed(codes, kinds, narrowing, tried, self._listed[start], counts)
+            self._listed[start] = self._listed[start][:total]
             return total, counts
 
         results = self._each_block(count_one)
@@ -75,10 +77,11 @@ class Pairs:
         def count_one(start: int, scratch: Scratch) -> Array:
             counts = np.zeros(len(attributes), np.int64)
             live = blocks.start_block(self._limits, blocks.FIRST_ROWS, start, scratch)
-            blocks.keep_nearly_dominating(
+            live = blocks.keep_nearly_dominating(
                 codes, kinds, attributes, start, scratch, live, scratch[3][:live].copy()
             )
-            return blocks.count_block(codes, kinds, attributes, start, scratch, live, counts) - counts
+            blocks.count_block(codes, kinds, attributes, start, scratch, live, counts)
+            return blocks.count_sets(scratch, live) - counts
 
         return sum(self._each_block(count_one), np.zeros(len(attributes), np.int64))
 
