@@ -15,6 +15,7 @@ from kb.grammar.model import Attribute, RuleSet, Scale
 from kb.grammar.phrases import print_value
 from kb.learners import dominance, hypergraph, reducts
 from kb.learners.dominance.reducer import DominanceReducer
+from kb.learners.hypergraph.graph import to_networkx
 from kb.learners.hypergraph.reducer import HypergraphReducer
 from kb.learners.method import Monitor, Options, Setting, read_settings
 from kb.learners.reducts import Approximation, Reducer, Step
@@ -104,14 +105,9 @@ class Reduction:
 
     @cached_property
     def hypergraph(self) -> networkx.Graph[Any]:
-        return self._graph(self.base.rules)
-
-    def _graph(self, rules: RuleSet) -> networkx.Graph[Any]:
-        from kb.learners.hypergraph.graph import to_networkx
-
         if not isinstance(self._reducer, HypergraphReducer):
             raise KbError(f"a `{self.method}` reduct has no hypergraph; `hypergraph` and `pawlak` reducts do")
-        return to_networkx(self._reducer, dict(rules.reduct.attributes if rules.reduct else ()), self._rows)
+        return to_networkx(self._reducer, self.base.rules.reduct, self._rows)
 
     @property
     def table(self) -> pyarrow.Table:
@@ -132,7 +128,7 @@ class Reduction:
             "target": self._reducer.examples.target.name,
             "rows": len(self._rows),
             "attributes": [
-                describe_member(declared[step.name], step.scale)
+                _describe_member(declared[step.name], step.scale)
                 | {"gain": step.gain, "conflicts": step.conflicts}
                 for step in self.steps
             ],
@@ -144,7 +140,7 @@ class Reduction:
         if limit is not None:
             listing = self.all_reducts(limit)
             result["reducts"] = [
-                [describe_member(declared[name], scale) for name, scale in each.items()]
+                [_describe_member(declared[name], scale) for name, scale in each.items()]
                 for each in listing.reducts
             ]
             result["reducts_complete"] = listing.complete
@@ -209,11 +205,13 @@ def stored_hypergraph(
     chosen = Options(
         seed=base.record.seed or 0, settings=settings | base.record.settings.get("set", {}), given=rules
     )
-    reducer = HypergraphReducer(replace(examples, table=declared), chosen, Monitor())
-    return Reduction("hypergraph", reducer, training, Monitor())._graph(rules)
+    multiscale = rules.reduct.method != "pawlak"
+    reducer = HypergraphReducer(replace(examples, table=declared), chosen, Monitor(), multiscale)
+    reducer.search()
+    return to_networkx(reducer, rules.reduct, training.rows + 1)
 
 
-def describe_member(attribute: Attribute, scale: Scale | None) -> dict[str, Any]:
+def _describe_member(attribute: Attribute, scale: Scale | None) -> dict[str, Any]:
     """`cuts` and `groups` are None where they do not apply. Dates are written out."""
     cuts = (
         [print_value(cut, attribute) if attribute.kind == "date" else cut for cut in scale.cuts]

@@ -31,7 +31,7 @@ class Demands:
 def cover(
     binned: Binned, wanted: Array, unwanted: Array, sides: Array, demands: Demands
 ) -> list[Conjunction]:
-    """Rules for the `wanted` rows that avoid the `unwanted` ones (booleans or weights), none of them redundant.
+    """Rules for the `wanted` rows that avoid the `unwanted` ones (flags or weights), with none to spare.
 
     `sides` says which tests each column may take: `binned.any_side` or `binned.sides_towards(...)`.
     """

@@ -10,7 +10,7 @@ from click.core import ParameterSource
 import kb
 from kb.cli import options as shared
 from kb.cli.output import note, print_json, print_rows, say
-from kb.cli.progress import watching
+from kb.cli.progress import TerminalMonitor, watching
 from kb.cli.reading import read_options
 from kb.grammar.words import print_number, quote
 from kb.tables.files import whole_file
@@ -107,7 +107,6 @@ def _refuse_search_options(context: click.Context) -> None:
 def _apply(
     base: kb.KnowledgeBase, data: str, reading: ReadOptions, output: str | None, output_format: str, raw: bool
 ) -> None:
-    from kb.cli.progress import TerminalMonitor
     from kb.reduced import reduce_batches
 
     as_json = "json" if output_format == "json" and output in (None, "-") else None

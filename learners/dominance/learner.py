@@ -64,6 +64,11 @@ def _validated_share(declared: RuleSet, examples: Examples, options: Options, mo
     return best
 
 
+def _rows_per_test(share: float, row_count: int) -> float:
+    """What a test must gain. The more counter-examples are allowed, the likelier a small gain is noise."""
+    return 4 * share * math.pow(max(1, row_count / 500), 0.3) + row_count / 10_000
+
+
 class _Unions:
     """Covers the unions of classes. The downward ones are the upward ones of the mirrored table."""
 
@@ -84,8 +89,7 @@ class _Unions:
 
     def stage(self, share: float) -> Stage:
         labels = self._examples.labels
-        penalty = 4 * share * max(1, len(labels) / 500) ** 0.3 + len(labels) / 10_000
-        demands = Demands(share, penalty, self._max_conditions)
+        demands = Demands(share, _rows_per_test(share, len(labels)), self._max_conditions)
         median = self._examples.target.classes[np.sort(labels)[(len(labels) - 1) // 2]]
         return Stage(
             "bounds", (*self._rules("at least", demands), *self._rules("at most", demands)), around=median

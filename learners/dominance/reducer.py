@@ -7,6 +7,7 @@ counts are compared.
 from __future__ import annotations
 
 from collections.abc import Sequence
+from itertools import pairwise
 
 import numpy as np
 
@@ -58,16 +59,18 @@ class DominanceReducer:
 
         kept = [attribute for attribute in added if selection[attribute]]
         if core or kept != added:
-            left = [
-                self.conflicts.count(kept[:size], kept[size : size + 1])[0] for size in range(len(kept) + 1)
-            ]
-        columns = self.examples.table.columns
-        steps = (
-            Step(columns[each].name, None, left[at] - left[at + 1], left[at + 1])
-            for at, each in enumerate(kept)
+            left = self._conflicts_after_each(kept)
+        names = [column.name for column in self.examples.table.columns]
+        steps = tuple(
+            Step(names[attribute], None, before - after, after)
+            for attribute, (before, after) in zip(kept, pairwise(left), strict=True)
         )
-        removed = [columns[attribute].name for attribute in added if not selection[attribute]]
-        return Finding(selection, tuple(steps), _why_stopped(left[-1], removed))
+        removed = [names[attribute] for attribute in added if not selection[attribute]]
+        return Finding(selection, steps, _why_stopped(left[-1], removed))
+
+    def _conflicts_after_each(self, chosen: list[int]) -> list[int]:
+        counted = [self.conflicts.count(chosen[:at], [attribute]) for at, attribute in enumerate(chosen)]
+        return [*(before for before, _ in counted), self.conflicts.count(chosen)[0]]
 
     def _add_attributes(self, start: Sequence[int], break_ties: bool) -> tuple[list[int], list[int]]:
         """The attributes in the order added, and the conflicts at the start and after each.

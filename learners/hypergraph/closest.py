@@ -29,6 +29,7 @@ from kb.learners.reducts import Rows
 
 MIXED_SAMPLE_ROWS = 512
 _VALUES_PER_CALL = 1 << 26
+_FEWEST_ROWS_PER_CALL = 32
 
 
 def closest_by_attribute(
@@ -37,7 +38,7 @@ def closest_by_attribute(
     """The attributes that separate any pair of these rows by `beta`, and for each the closest such pair."""
     rows = rows[np.argsort(labels[rows], kind="stable")]
     points, later = _points(ladders, rows), np.searchsorted(labels[rows], labels[rows], "right")
-    step = max(_VALUES_PER_CALL // max(points.size, 1), 1)
+    step = max(_VALUES_PER_CALL // points.size, _FEWEST_ROWS_PER_CALL)
 
     def search(start: int) -> tuple[Floats, Rows]:
         monitor.progress("Finding close pairs", start, len(rows))
@@ -80,7 +81,7 @@ def sample_rows(rows: Rows, size: int, random: np.random.Generator) -> Rows:
 
 
 def _points(ladders: Sequence[Ladder], rows: Rows) -> Floats:
-    """One row an attribute, padded with NaN, whose distance compares as less than nothing."""
+    """One row an attribute, padded with NaN, which is never the closest."""
     points = aligned_zeros((len(ladders), padded_length(len(rows))))
     points[:, len(rows) :] = np.nan
     for index, ladder in enumerate(ladders):
@@ -121,13 +122,13 @@ def _closest_by_attribute(
             distances = _squared_distances(points, row, start)
             store(spill, 0, distances)
             wanted = -1 << max(later[row] - start, 0)
-            bound = np.inf
+            none_below = -1.0
             for attribute in range(len(points)):
-                if least[attribute] <= bound and bound < np.inf:
+                if least[attribute] <= none_below:
                     continue
                 closer = (distances < least[attribute]) & wanted
                 if closer == 0:
-                    bound = least[attribute]
+                    none_below = least[attribute]
                     continue
                 gaps = _gaps(points, attribute, row, start)
                 closer &= (gaps >= beta) & (gaps > 0.0)

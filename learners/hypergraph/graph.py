@@ -2,29 +2,33 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
-import networkx as nx
 import numpy as np
 
+from kb.grammar.model import Reduct
 from kb.learners.hypergraph.reducer import HypergraphReducer
 from kb.learners.reducts import Rows
 
+if TYPE_CHECKING:
+    import networkx
 
-def to_networkx(reducer: HypergraphReducer, reduct: Mapping[str, str | None], rows: Rows) -> nx.Graph[Any]:
+
+def to_networkx(reducer: HypergraphReducer, reduct: Reduct | None, rows: Rows) -> networkx.Graph[Any]:
     """A bipartite graph that links each edge to its vertices. `rows` are the numbers that users know rows by.
 
     A vertex is the node (attribute, scale), and an edge is a node e1, e2 and so on.
     """
-    graph: nx.Graph[Any] = nx.Graph()
-    vertices = []
+    import networkx
+
+    graph: networkx.Graph[Any] = networkx.Graph()
+    vertices, members = [], set(reduct.attributes if reduct else ())
     for ladder in reducer.ladders:
         name = ladder.column.name
         for level, size in enumerate(ladder.sizes, 1):
             word = scale.word if (scale := ladder.scale(level)) else None
             vertices.append((name, word))
-            chosen = name in reduct and reduct[name] == word
+            chosen = vertices[-1] in members
             graph.add_node(
                 vertices[-1], kind="vertex", attribute=name, scale=word, groups=size, chosen=chosen
             )
