@@ -14,7 +14,7 @@ import pyarrow.csv
 import zen
 
 import kb
-from benchmarks.harness import KB, Figure, best_time, run_process
+from benchmarks.harness import KB, Figure, best_process_time, best_time, run_process, threads
 
 ROWS = 2_000_000
 EXPLAINED_ROWS = 100_000
@@ -52,7 +52,7 @@ def _mixed(path: Path) -> tuple[pa.Table, str]:
 
 def _whole_file(kind: str, table: pa.Table, text: str, folder: Path) -> Iterator[Figure]:
     (folder / "model.rules").write_text(text, encoding="utf-8")
-    plain = pyarrow.csv.WriteOptions(quoting_style="none")
+    plain = pyarrow.csv.WriteOptions(quoting_style="none", quoting_header="none")
     for name, rows in (("all", ROWS), ("some", EXPLAINED_ROWS)):
         pyarrow.csv.write_csv(table.slice(0, rows), folder / f"{name}.csv", plain)
     infer = [*KB, "infer", "--kb", "model.rules", "-o", "out.csv"]
@@ -65,6 +65,9 @@ def _whole_file(kind: str, table: pa.Table, text: str, folder: Path) -> Iterator
         f"kb infer, 2M {kind} rows, CSV to CSV", seconds / peer, "× read_csv", at_most=1.3, detail=detail
     )
     yield Figure(f"kb infer, 2M {kind} rows, peak memory", megabytes, "MB", at_most=500)
+    with threads(2):
+        seconds = best_process_time([*infer, "all.csv"], folder, repeats=2)
+    yield Figure(f"kb infer, 2M {kind} rows, two cores", seconds / peer, "× read_csv")
     seconds, megabytes = run_process([*infer, "some.csv", "--explain", "--reasons", "3"], folder)
     name = f"kb infer --explain --reasons 3, 100,000 {kind} rows"
     yield Figure(name, EXPLAINED_ROWS / seconds, "rows/s", detail=f"whole process, {megabytes:.0f} MB")

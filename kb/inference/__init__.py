@@ -3,12 +3,14 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import pyarrow as pa
 
+from kb.engine.threads import thread_count
 from kb.inference.result import Inference
 from kb.inference.run import Request, Run, Summary
 from kb.learners.method import Monitor
@@ -48,8 +50,18 @@ def infer_file(
     """
     run = Run(base, data, Request(**request))
     with open_output(output, format, raw, [*run.sources, base.path, *spare]) as written:
-        for batch in run:
+        for batch in _one_ahead(iter(run)) if thread_count() > 1 else run:
             written.write(batch)
-            monitor.progress(f"Decided {run.summary.row_count + batch.num_rows:,} rows", 0)
+            monitor.progress(f"Decided {run.summary.row_count:,} rows", 0)
     run.summary.notes += written.notes
     return run.summary
+
+
+def _one_ahead(batches: Iterator[pa.RecordBatch]) -> Iterator[pa.RecordBatch]:
+    """Decides the next batch while this one is written. The first may wait for input, so it stays here."""
+    batch = next(batches, None)
+    with ThreadPoolExecutor(1) as pool:
+        while batch is not None:
+            coming = pool.submit(next, batches, None)
+            yield batch
+            batch = coming.result()
