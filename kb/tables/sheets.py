@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import re
 from collections.abc import Iterator, Sequence
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -15,13 +16,14 @@ from kb.tables.cells import Coded, text_array, to_arrow
 from kb.tables.frames import FrameSource
 from kb.tables.headers import Row, is_empty
 from kb.tables.layout import LaidOutSource
-from kb.tables.numbers import UNSURE_OF_COMMA
+from kb.tables.numbers import UNSURE, UNSURE_OF_COMMA
 from kb.tables.options import ReadOptions
 from kb.tables.source import NO_HINTS, Block, Hints, Source
 from kb.tables.spelling import Names, cell_text
 from kb.tables.wording import listed, shown
 
 _HEAD_ROWS = 200
+_EITHER_WAY = re.compile(r"-?[1-9]\d{0,2}\.\d{3}")
 _ARFF_DATE = re.compile(
     r"^(\s*@attribute\s+(?:'[^']*'|\"[^\"]*\"|\S+)\s+)date\b.*$", re.IGNORECASE | re.MULTILINE
 )
@@ -30,14 +32,17 @@ _ARFF_INTEGER = re.compile(r"^(\s*@attribute\s.*\s)integer\s*$", re.IGNORECASE |
 
 class SheetSource(LaidOutSource):
     def __init__(self, label: str, path: Path, expected: Sequence[str], options: ReadOptions) -> None:
-        notes: list[str] = []
-        texts = _read_sheet(label, path, options.sheet, notes)
+        sheet, self._sheet_note = _read_sheet(label, path, options.sheet)
+        is_unsure = any(
+            isinstance(cell, str) and _EITHER_WAY.fullmatch(cell) for row in sheet for cell in row
+        )
+        texts = ([_text(cell, is_unsure) for cell in row] for row in sheet)
         rows = [Row(number, number, cells) for number, cells in enumerate(texts, 1) if not is_empty(cells)]
         rows = [row for row in rows if row.line > (options.skip_lines or 0)]
         super().__init__(label, "row", rows[:_HEAD_ROWS], expected, options)
-        self.marks = UNSURE_OF_COMMA
+        self.marks = UNSURE if is_unsure else UNSURE_OF_COMMA
         self._rows = [row for row in rows if row.line >= self.layout.body[0].line]
-        self.notes += notes
+        self.notes += filter(None, [self._sheet_note])
         self.note_empty_rows(1 + self._rows[-1].line - self._rows[0].line - len(self._rows))
         self.refuse_units()
         if total := self.find_total(self._rows):
@@ -50,9 +55,18 @@ class SheetSource(LaidOutSource):
     def place(self, row: int) -> str:
         return f"{self.label}, row {self._rows[row].line}"
 
+    def header_advice(self) -> str:
+        return f"{super().header_advice()} {self._sheet_note}".rstrip()
 
-def _read_sheet(label: str, path: Path, wanted: str | None, notes: list[str]) -> list[list[str]]:
-    """Each cell as text. A cell merged downwards stands in each of its rows."""
+
+def _text(cell: object, is_unsure: bool) -> str:
+    """Where text like `1.234` may mean 1234, a true number gets a fourth decimal to show that it does not."""
+    text = cell_text(getattr(cell, "value", cell))  # An error cell has a value, such as `#DIV/0!`.
+    return text + "0" if is_unsure and isinstance(cell, float) and _EITHER_WAY.fullmatch(text) else text
+
+
+def _read_sheet(label: str, path: Path, wanted: str | None) -> tuple[list[list[Any]], str]:
+    """The cells, and a note if there were sheets to choose from. A cell merged downwards fills its rows."""
     from python_calamine import CalamineError, CalamineWorkbook, SheetVisibleEnum
 
     try:
@@ -60,26 +74,22 @@ def _read_sheet(label: str, path: Path, wanted: str | None, notes: list[str]) ->
             has_merges = b"opendocument" not in file.read(128)  # calamine knows no merges in ODS.
             file.seek(0)
             book = CalamineWorkbook.from_filelike(file)
-        names = [each.name for each in book.sheets_metadata if each.visible == SheetVisibleEnum.Visible]
-        for name in (
-            names or book.sheet_names if wanted is None else [_named(label, book.sheet_names, wanted)]
-        ):
-            sheet = book.get_sheet_by_name(name, load_merged_cells=has_merges)
-            if sheet.height > 1:
-                break
-        cells = sheet.to_python(skip_empty_area=False, preserve_errors=True)
+        visible = [each.name for each in book.sheets_metadata if each.visible == SheetVisibleEnum.Visible]
+        names = visible or book.sheet_names if wanted is None else [_named(label, book.sheet_names, wanted)]
+        load = partial(book.get_sheet_by_name, load_merged_cells=has_merges)
+        sheet = next((each for each in map(load, names) if min(each.height, each.width) > 1), None) or load(
+            names[0]
+        )
+        rows: list[list[Any]] = sheet.to_python(skip_empty_area=False, preserve_errors=True)
     except CalamineError as error:
         raise KbError(
             f"cannot read {label} as a workbook: {error}. If it is an archive, unpack it"
         ) from error
-    if wanted is None and len(names) > 1:
-        notes.append(f"Read the sheet {shown(sheet.name)}, of {listed(names)} (--sheet for another).")
-    # An error cell has its text, such as `#DIV/0!`, in `value`.
-    rows = [[cell_text(getattr(cell, "value", cell)) for cell in row] for row in cells]
     for (top, left), (bottom, _) in sheet.merged_cell_ranges if has_merges else ():
         for row in rows[top + 1 : bottom + 1]:
             row[left : left + 1] = rows[top][left : left + 1]
-    return rows
+    note = f"Read the sheet {shown(sheet.name)}, of {listed(names)} (--sheet for another)."
+    return rows, note if len(names) > 1 else ""
 
 
 def _named(label: str, names: Sequence[str], wanted: str) -> str:

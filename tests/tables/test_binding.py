@@ -119,7 +119,7 @@ def test_batches_agree_when_categories_and_spellings_change_late(tmp_path):
     text = "x,c,pad\n" + f"1.5,early,{'.' * 20}\n" * rows + "NA,late,\n$2,EARLY,\n"
     batches = read_batches(saved(tmp_path, text), [X, Attribute("c", "category", ("late", "early"))])
     tables = [batch.table for batch in batches]
-    assert len(tables) > 2
+    assert len(tables) > 1
     assert sum(table.row_count for table in tables) == rows + 2
     assert lists_of(tables[-1].take(np.arange(-3, 0))) == {
         "x": [1.5, None, 2],

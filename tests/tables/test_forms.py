@@ -199,6 +199,19 @@ def test_merged_and_failed_cells_in_a_workbook(tmp_path):
     assert columns == {"city": ["Oslo", "Oslo", "Rome"], "income": [1, None, None]}
 
 
+def test_a_workbook_with_a_cover_sheet_and_numbers_typed_as_text(tmp_path):
+    book, path = Workbook(), tmp_path / "book.xlsx"
+    book.active.append(["Exported on Monday"])
+    book.active.append(["by the office"])
+    sheet = book.create_sheet("Data")
+    for row in [["income", "rate"], ["75.106", 1.234], ["2.500", 2.345]]:
+        sheet.append(row)
+    book.save(path)
+    with pytest.raises(KbError, match="--decimal"):
+        bound(path, ATTRIBUTES[1:3])
+    assert bound(path, ATTRIBUTES[1:3], decimal=",")[0] == {"income": [75106, 2500], "rate": [1.234, 2.345]}
+
+
 def test_arff(tmp_path):
     head = """% Made up.
 @RELATION customers
