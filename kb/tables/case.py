@@ -18,15 +18,13 @@ def read_case(
 ) -> list[float | str | None]:
     """One value an attribute. An attribute that the case does not name is missing."""
     values: list[float | str | None] = []
-    names = None
+    respelled = None
     for attribute in attributes:
         if attribute.name in case:
             value = case[attribute.name]
         else:
-            keys = {str(key): key for key in case.keys()}  # noqa: SIM118 (a pandas row iterates over values)
-            names = names or Names(keys)
-            own = names.find(attribute.name)
-            value = None if own is None else case[keys[own]]
+            respelled = respelled or _by_attribute(case, attributes)
+            value = respelled[attribute.name]
         if attribute.kind == "category":
             if type(value) is not str or value not in (attribute.categories or attribute.tested):
                 value = Categories.of(attribute, options).read(cell_text(value))
@@ -36,6 +34,12 @@ def read_case(
             value = _read_measure(attribute, value, options)
         values.append(value)
     return values
+
+
+def _by_attribute(case: Mapping[Any, Any], attributes: Sequence[Attribute]) -> dict[str, Any]:
+    cells: dict[str | None, Any] = {str(key): value for key, value in case.items()}
+    names = [attribute.name for attribute in attributes]
+    return dict(zip(names, map(cells.get, Names(map(str, cells)).find_each(names)), strict=True))
 
 
 def _read_measure(attribute: Attribute, value: object, options: ReadOptions) -> float | None:

@@ -4,7 +4,9 @@ from __future__ import annotations
 
 from collections import Counter
 from collections.abc import Sequence
+from dataclasses import replace
 
+from kb.grammar.model import Attribute
 from kb.tables.cells import Coded
 from kb.tables.numbers import is_number
 from kb.tables.options import ReadOptions
@@ -26,17 +28,13 @@ from kb.wording import counted
 
 
 def settle_categories(
-    source: Source,
-    name: str,
-    coded: Coded,
-    options: ReadOptions,
-    declared: Sequence[str] = (),
-    closed: bool = False,
+    source: Source, name: str, coded: Coded, attribute: Attribute, options: ReadOptions
 ) -> Coded:
-    """The declared categories, then the others sorted. A `closed` list takes no others."""
-    if coded.ordered and not declared:
-        declared, closed = list(dict.fromkeys(filter(None, map(trim, coded.texts)))), True
-    known = Categories(declared, options)
+    """The categories that `attribute` declares, then the others sorted. An order takes no others."""
+    if coded.ordered and not attribute.categories:
+        levels = dict.fromkeys(filter(None, map(trim, coded.texts)))
+        attribute = replace(attribute, categories=tuple(levels), ordered=True)
+    declared, closed, known = attribute.categories, attribute.ordered, Categories.of(attribute, options)
     counts = coded.counts().tolist()
     names = [known.read(text) if count else None for text, count in zip(coded.texts, counts, strict=True)]
     if options.missing is None:
@@ -50,10 +48,10 @@ def settle_categories(
         why = f"has no place in the declared order ({listed(declared, 10)}); add it there, or correct it"
         raise source.cell_error(coded.first_row(names.index(stray)), name, stray, why)
     spelling = _one_spelling_each(source, name, sizes)
-    others = list(dict.fromkeys(spelling.values()))
+    others = [text for text in dict.fromkeys(spelling.values()) if text not in known.known]
     if declared and others:
         source.notes.append(f"{shown(name)} has values that were not declared: {listed(others)}.")
-    order = [*declared, *sorted(others)]
+    order = [*known.known, *sorted(others)]
     renamed = coded.renamed([each and spelling.get(each, each) for each in names], order)
     return Coded(renamed.texts, renamed.codes, closed)
 

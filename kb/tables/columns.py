@@ -32,8 +32,10 @@ def declared_column(
     if attribute.kind != "category":
         values = READERS[attribute.kind](source, name, options).read(cells)
         return Column(attribute, _finite(source, name, values))
-    coded = settle_categories(source, name, encode(cells), options, attribute.categories, attribute.ordered)
-    return Column(replace(attribute, categories=tuple(coded.texts), ordered=coded.ordered), coded.codes)
+    coded = settle_categories(source, name, encode(cells), attribute, options)
+    return Column(
+        replace(attribute, categories=tuple(coded.texts), ordered=coded.ordered, tested=()), coded.codes
+    )
 
 
 def measure_or_code(

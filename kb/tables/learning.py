@@ -61,26 +61,18 @@ def read_examples(
             raise KbError(f"{source.label} has no rows")
         mark = fingerprint(source, block)
         declared = _declarations(source, given, options)
-        columns, left_out = [], {}
-        for name in source.names:
-            if name != target_name and name not in ignored:
-                column = _read_column(
-                    source, name, block.cells.pop(name), declared.get(name), options, every_column
-                )
-                if isinstance(column, str):
-                    left_out[name] = column
-                else:
-                    # Kernels compile anew for read-only arrays, which Arrow and pandas hand out.
-                    columns.append(replace(column, values=np.require(column.values, requirements="W")))
+        read = {
+            name: _read_column(source, name, block.cells.pop(name), declared.get(name), options, every_column)
+            for name in source.names
+            if name != target_name and name not in ignored
+        }
+        left_out = {name: each for name, each in read.items() if isinstance(each, str)}
+        columns = [_writable(each) for each in read.values() if isinstance(each, Column)]
         _refuse_totals(source, columns)
-        classes, labels = read_target(
-            source,
-            target_name,
-            block.cells[target_name],
-            _declared_target(source, given, target_name),
-            bins,
-            options,
+        stated = (
+            given.target if given.target and source.lookup.find(given.target.name) == target_name else None
         )
+        classes, labels = read_target(source, target_name, block.cells[target_name], stated, bins, options)
         table, rows = Table(tuple(columns), block.row_count), np.flatnonzero(labels != MISSING)
         _refuse_repeated_header(source, table, classes, labels)
         if not every_column:
@@ -110,14 +102,16 @@ def _find_target(source: Source, target: str | None, ignored: set[str]) -> str:
     return name
 
 
-def _declared_target(source: Source, given: RuleSet, name: str) -> Target | None:
-    return given.target if given.target and source.lookup.find(given.target.name) == name else None
+def _writable(column: Column) -> Column:
+    """Kernels compile anew for read-only arrays, which Arrow and pandas hand out."""
+    return replace(column, values=np.require(column.values, requirements="W"))
 
 
 def _declarations(source: Source, given: RuleSet, options: ReadOptions) -> dict[str, Attribute]:
     """By the table's own names."""
-    declared = {own: each for each in given.attributes if (own := source.lookup.find(each.name)) is not None}
-    declared |= {each.name: each for each in given.attributes if each.name in source.lookup.known}
+    attributes = given.attribute_by_name | {each.name: each for each in given.used_attributes}
+    pairs = zip(source.lookup.find_each(list(attributes)), attributes.values(), strict=True)
+    declared = {own: attribute for own, attribute in pairs if own is not None}
     for name in source.find_all(options.as_category, "for --as-category"):
         if name not in declared or declared[name].kind != "category":
             declared[name] = Attribute(name, "category")

@@ -71,11 +71,11 @@ class Source:
 
     def find_all(self, wanted: Sequence[str], purpose: str) -> list[str]:
         """The table's own name for each wanted column."""
-        found = [self.lookup.find(name) for name in wanted]
+        found = self.lookup.find_each(wanted)
         lacking = [name for name, own in zip(wanted, found, strict=True) if own is None]
         if not lacking:
             return [own for own in found if own is not None]
-        if alike := self.lookup.alike(lacking[0]):
+        if len(alike := self.lookup.alike(lacking[0])) > 1:
             raise KbError(f"{self.label}: {shown(lacking[0])} could be any of {listed(alike)}; rename one")
         spare = [name for name in self.names if name not in set(found)] if len(self.names) < 1000 else []
         close = get_close_matches(lacking[0], spare, 1)

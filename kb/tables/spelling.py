@@ -110,6 +110,12 @@ class Names:
             alike = [each for each in alike if squeeze(each) == squeeze(text)]
         return alike[0] if len(alike) == 1 else None
 
+    def find_each(self, texts: Sequence[str]) -> list[str | None]:
+        """What one text finds exactly, no other finds loosely: `a` cannot also stand for `A`."""
+        taken = set(texts)
+        found = [self.find(text) for text in texts]
+        return [None if own != text and own in taken else own for text, own in zip(texts, found, strict=True)]
+
     def alike(self, text: str) -> Sequence[str]:
         return self._by_fold.get(fold(text), ())
 

@@ -75,7 +75,9 @@ def _read_classes(
     if is_free and isinstance(typed := measure_or_code(source, name, cells, options, strict=False), Column):
         _refuse_continuous(source, typed)
     classes, is_ordered = (declared.classes, declared.ordered) if declared else ((), False)
-    coded = settle_categories(source, name, encode(cells), options, classes, is_ordered)
+    coded = settle_categories(
+        source, name, encode(cells), Attribute(name, "category", classes, is_ordered), options
+    )
     sizes = coded.counts()
     if len(sizes) > MAX_CLASSES or (is_free and len(sizes) > max(_MOST_NUMBERED_CLASSES, 0.9 * sizes.sum())):
         limit = (

@@ -77,6 +77,9 @@ def test_columns_bind_by_name_and_only_those_used_are_needed(tmp_path):
 def test_a_column_that_is_missing_or_ambiguous_is_an_error():
     with pytest.raises(KbError, match="no column `island` that the rules need; did you mean `iland`"):
         bound({"iland": [1]}, [Attribute("island", "number")])
+    with pytest.raises(KbError, match="no column `X`"):
+        bound({"x": [1]}, [X, Attribute("X", "number")])
+    assert read_case({"x": 1}, [X, Attribute("X", "number")]) == [1, None]
     with pytest.raises(KbError, match="`age` could be any of `Age`, `AGE`"):
         bound({"Age": [1], "AGE": [2]}, [Attribute("age", "number")])
 

@@ -9,6 +9,7 @@ import pytest
 
 from kb.grammar.errors import KbError
 from kb.grammar.model import Attribute, RuleSet, Target
+from kb.grammar.parser import parse_rules
 from kb.tables.learning import read_examples
 from support.files import learned, lists_of, saved
 
@@ -194,6 +195,12 @@ def test_declarations_are_obeyed():
     assert read_examples(named, given=given).examples.labels.tolist() == [2, 0, 0, 1]
     with pytest.raises(KbError, match="row 4, column `size`: `9` has no place in the declared order"):
         read_examples(columns | {"size": [1, 1, 2, 9]}, given=given)
+
+
+def test_a_text_attribute_is_spelled_as_the_given_rules_spell_it():
+    given = parse_rules("target y: a, b\nattribute city: text\nkeep if city = Oslo then a")
+    training = read_examples({"city": ["OSLO", "Rome"], "y": ["a", "b"]}, given=given)
+    assert (lists_of(training.examples.table), training.notes) == ({"city": ["Oslo", "Rome"]}, ())
 
 
 def test_undeclared_values_join_an_unordered_list():
