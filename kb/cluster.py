@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import asyncio
 import logging
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import ExitStack, contextmanager
@@ -15,6 +16,7 @@ Result = TypeVar("Result")
 
 LOCAL = "local"
 CONNECT_SECONDS = 10
+_STOP_SECONDS = 1
 _LOOPBACK = "127.0.0.1"
 
 
@@ -95,4 +97,12 @@ def local_cluster(workers: int) -> Iterator[Any]:
             env={"KB_THREADS": "1"},
         ) as cluster,
     ):
-        yield cluster
+        try:
+            yield cluster
+        finally:
+            cluster.sync(_stop, list(cluster.workers.values()))
+
+
+async def _stop(workers: list[Any]) -> None:
+    """Left to itself, Dask would wait several seconds for running tasks after Ctrl-C."""
+    await asyncio.gather(*(worker.close(timeout=_STOP_SECONDS) for worker in workers), return_exceptions=True)

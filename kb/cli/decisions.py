@@ -53,7 +53,7 @@ def _spelled(row: dict[str, Any], shares: Sequence[str]) -> dict[str, str]:
 def _print_row(row: dict[str, str], details: Sequence[str], words: Sequence[str]) -> None:
     confidence = row["confidence"] and f", with confidence {row['confidence']}"
     say(f"Row {row['row']}: {row['decision']}{confidence}{row['rule'] and ', by '}{row['rule']}", bold=True)
-    lines = [", ".join(f"{name}: {row[name]}" for name in details)]
+    lines = [", ".join(f"{name}: {row[name]}" for name in details if row[name])]
     for name in words:
         title = "" if name == "explanation" else name.replace("_", " ").capitalize() + ": "
         lines += (row[name] and title + row[name]).split("\n")
