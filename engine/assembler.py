@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from typing import NewType
 
@@ -13,11 +13,12 @@ from kb.engine import machine, program
 from kb.engine.machine import INSTRUCTION, Op
 from kb.engine.program import Input, Output, Program
 from kb.engine.table import Floats
-from kb.grammar.conditions import Order
+from kb.grammar.conditions import Centre, Order, Value
 from kb.grammar.model import Attribute
 
 Values = NewType("Values", int)
 Mask = NewType("Mask", int)
+_Step = tuple[int, int, int, int, int, float, float]
 
 ZERO, ONE = Values(program.ZERO), Values(program.ONE)
 ALL_ROWS, NO_ROWS = Mask(machine.ALL_ROWS), Mask(program.NO_ROWS)
@@ -31,7 +32,11 @@ class Assembler:
         self._column_of = {attribute.name: index for index, attribute in enumerate(attributes)}
         self._column_count = len(attributes)
         self._outputs: list[Output] = []
-        self._steps: list[tuple[int, int, int, int, int, float, float]] = []
+        self._steps: list[_Step] = []
+        self._prototype_values: dict[Op, dict[tuple[str, Value], _Step]] = {
+            Op.SIMILARITY: {},
+            Op.DISTANCE: {},
+        }
         self._reference: list[Floats] = [np.empty(0)]
         self._reference_size = self._slot_count = self._tally_count = 0
         self._next_values = self._most_values = self._next_mask = self._most_masks = 2
@@ -128,14 +133,31 @@ class Assembler:
 
     def among(self, name: str, categories: Sequence[str | None]) -> Mask:
         """The rows with one of the categories, where None stands for a missing one."""
-        slots = self._inputs[self._column_of[name]].slots
         rows, out = NO_ROWS, self.new_mask()
         for category in categories:
-            if category not in slots:
-                slots[category] = self._slot_count
-                self._slot_count += 1
-            rows = self.mask(Op.OR_CODE, rows, self.column(name), slots[category], out=out)
+            rows = self.mask(Op.OR_CODE, rows, self.column(name), self._slot(name, category), out=out)
         return rows
+
+    def _slot(self, name: str, category: str | None) -> int:
+        slots = self._inputs[self._column_of[name]].slots
+        if category not in slots:
+            slots[category] = self._slot_count
+            self._slot_count += 1
+        return slots[category]
+
+    def prototype(self, op: Op, centre: Centre, scales: Mapping[str, float]) -> Values:
+        """The rounded similarity or distance. `scales` has each attribute's sigma or reach."""
+        out, made = self.values(op, ZERO, len(centre), len(scales)), self._prototype_values[op]
+        for pair in centre:
+            if pair not in made:
+                name, value = pair
+                if isinstance(value, str):
+                    slots = self._slot(name, value), self._slot(name, None)
+                    made[pair] = (Op.OR_CODE.value, 0, self.column(name), *slots, 0, 0)
+                else:
+                    made[pair] = (Op.NEAR.value, 0, self.column(name), 0, 0, value, scales[name])
+            self._steps.append(made[pair])
+        return out
 
     def known(self, name: str, within: Mask = ALL_ROWS) -> Mask:
         if self._inputs[self._column_of[name]].attribute.kind == "category":

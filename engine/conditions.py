@@ -13,7 +13,6 @@ from kb.engine.assembler import ALL_ROWS, NO_ROWS, ONE, ZERO, Assembler, Mask, V
 from kb.engine.machine import Op
 from kb.engine.measures import agreement_reach
 from kb.engine.table import Floats
-from kb.grammar.conditions import Centre
 from kb.grammar.lowering import (
     Count,
     Every,
@@ -46,8 +45,10 @@ class ConditionCompiler:
     def __init__(self, rules: RuleSet, code: Assembler) -> None:
         self._rules = rules
         self._code = code
-        self._sigmas = dict(rules.similarity.sigmas) if rules.similarity else {}
-        self._ranges = dict(rules.distance.ranges) if rules.distance else {}
+        sigmas = rules.similarity.sigmas if rules.similarity else ()
+        epsilon, ranges = (rules.distance.epsilon, rules.distance.ranges) if rules.distance else (0, ())
+        self._sigmas = {name: sigma or 0 for name, sigma in sigmas}
+        self._reaches = {name: agreement_reach(epsilon, width or 0) for name, width in ranges}
 
     def holds(self, test: Test, within: Mask = ALL_ROWS) -> Mask:
         """The rows of `within` where the test holds."""
@@ -107,9 +108,9 @@ class ConditionCompiler:
             case Fuzzy(term):
                 return self._term_degree(term)
             case Measured("similarity", centre):
-                return self._code.rounded(self._similarity(centre))
+                return self._code.prototype(Op.SIMILARITY, centre, self._sigmas)
             case Measured(_, centre):
-                return self._code.rounded(self._distance(centre))
+                return self._code.prototype(Op.DISTANCE, centre, self._reaches)
             case Ranked(concepts, gate):
                 return self._code.scaled(self._rank(concepts), 1, self.holds(gate))
             case Count(_, parts):
@@ -163,32 +164,6 @@ class ConditionCompiler:
                 climbed = code.values(Op.RAMP, offset, ONE, (right - left) / 2, 1 / (right - left))
                 code.add(degree, climbed, high - low)
         return degree
-
-    def _similarity(self, centre: Centre) -> Values:
-        code = self._code
-        total = code.constant(0)
-        for name, value in centre:
-            if isinstance(value, str):
-                code.add(total, ONE, rows=code.among(name, [value]))
-            else:
-                code.values(
-                    Op.ADD_GAUSSIAN, code.column(name), total, value, self._sigmas[name] or 0, out=total
-                )
-        return code.share(total, max(len(centre), 1))
-
-    def _distance(self, centre: Centre) -> Values:
-        assert self._rules.distance
-        code = self._code
-        agreeing, known = code.constant(0), code.constant(0)
-        for name, value in centre:
-            if isinstance(value, str):
-                rows = code.among(name, [value])
-            else:
-                reach = agreement_reach(self._rules.distance.epsilon, self._ranges[name] or 0)
-                rows = code.mask(Op.AGREES, ALL_ROWS, code.column(name), x=value, y=reach)
-            code.add(agreeing, ONE, rows=rows)
-            code.add(known, ONE, rows=code.known(name))
-        return code.values(Op.CONNECTION, agreeing, known, len(self._ranges))
 
     def _rank(self, concepts: Sequence[Concept]) -> Values:
         if not concepts:

@@ -17,6 +17,7 @@ from kb.engine.lanes import (
     absolute,
     codes_equal,
     exp,
+    fill,
     load,
     maximum,
     minimum,
@@ -55,7 +56,7 @@ class Op(IntEnum):
     AT_MOST = 1  # mask & (a <= x)
     LESS = 2  # mask & (a < b)
     OR_CODE = 3  # mask | (a == codes[b])
-    AGREES = 4  # a is within y of x
+    NEAR = 4  # only as a value of a prototype: a is compared with x, on a scale of y
     AND = 5  # mask & masks[a]
     OR = 6  # mask | masks[a]
     AND_NOT = 7  # mask & ~masks[a]
@@ -72,8 +73,8 @@ class Op(IntEnum):
     ROUND = 18
     EXP = 19  # exp(a - b)
     NEARNESS = 20  # -|a - x|
-    ADD_GAUSSIAN = 21  # b + gaussian(a, x, y)
-    CONNECTION = 22  # the distance when a agree and b are known, of x attributes
+    SIMILARITY = 21  # to the prototype whose values are the next b instructions
+    DISTANCE = 22  # the same, among x attributes
     RANK = 23  # of the keys in the b registers from a on, among reference[x:y]
     WRITE_CODES = 24  # a, as int32
 
@@ -125,6 +126,9 @@ def run(
                 for row in range(0, rows, LANES):
                     count = count_ranked_below(scratch, step.a * BLOCK + row, BLOCK, keys, step.b)
                     store(addresses[step.out], row, count)
+            elif step.op == Op.SIMILARITY or step.op == Op.DISTANCE:
+                _measure(step, instructions[position : position + step.b], words, codes, addresses)
+                position += step.b
             elif step.op < FIRST_VALUE_OP:
                 _compute_mask(step, words, codes, addresses, masks)
             else:
@@ -151,13 +155,33 @@ def _compute_mask(step: Any, words: int, codes: Array, addresses: Array, masks: 
         code = codes[step.b]
         for word in range(words):
             out[word] = mask[word] | codes_equal(a, word * LANES, code)
-    elif op == Op.LESS:
+    else:
         b = addresses[step.b]
         for word in range(words):
             out[word] = mask[word] & (load(a, word * LANES) < load(b, word * LANES))
-    else:
-        for word in range(words):
-            out[word] = agrees(load(a, word * LANES), x, step.y)
+
+
+@inline
+def _measure(step: Any, values: Array, words: int, codes: Array, addresses: Array) -> None:
+    """Each value is NEAR, or OR_CODE with the slot of the missing category as its mask."""
+    for row in range(0, words * LANES, LANES):
+        total = known = fill(0.0)
+        for index in range(len(values)):
+            value = values[index]
+            column = addresses[value.a]
+            if value.op == Op.OR_CODE:
+                total = where(codes_equal(column, row, codes[value.b]), total + 1.0, total)
+                known = where(codes_equal(column, row, codes[value.mask]), known, known + 1.0)
+            elif step.op == Op.SIMILARITY:
+                total += gaussian(load(column, row), value.x, value.y)
+            else:
+                total = where(agrees(load(column, row), value.x, value.y), total + 1.0, total)
+                known = where(load(column, row) >= -np.inf, known + 1.0, known)
+        if step.op == Op.SIMILARITY:
+            measure = total / max(len(values), 1)
+        else:
+            measure = connection_distance(total, known, step.x)
+        store(addresses[step.out], row, rounded(measure))
 
 
 @inline
@@ -188,9 +212,5 @@ def _compute_values(step: Any, words: int, addresses: Array, masks: Array) -> No
             store(out, row, exp(load(a, row) - load(b, row)))
         elif op == Op.NEARNESS:
             store(out, row, 0.0 - absolute(load(a, row) - x))
-        elif op == Op.ADD_GAUSSIAN:
-            store(out, row, load(b, row) + gaussian(load(a, row), x, y))
-        elif op == Op.CONNECTION:
-            store(out, row, connection_distance(load(a, row), load(b, row), x))
         else:
             store_codes(out, row, load(a, row))

@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
+import heapq
 from collections.abc import Mapping
+from functools import cache
 
 import numpy as np
 
@@ -51,19 +53,23 @@ def cover_rules(points: Points, epsilon: float, certain: Cover, likely: Cover) -
 
 
 def _choose_epsilon(points: Points, ranking: Ranking, settings: Settings, monitor: Monitor) -> float:
-    """The most accurate in cross-validation, and the smallest on ties."""
+    """The one with the fewest errors in cross-validation, and the smallest on ties.
+
+    The next fold always goes to the epsilon with the fewest errors so far, so the first to finish is the best.
+    """
     if points.is_category.all():
         return EPSILONS[0]
-    folds = min(int(settings["folds"]), points.count)
-    right = np.zeros(len(EPSILONS), np.int64)
-    for index, epsilon in enumerate(EPSILONS):
-        runs = ranking.runs(epsilon)
-        for fold in range(folds):
-            held_out = np.arange(points.count) % folds == fold
-            train, test = (ranking.space(runs, np.flatnonzero(rows)) for rows in (~held_out, held_out))
-            right[index] += count_right(train, *_covers(train, settings), test)
-            monitor.progress("Choosing epsilon", index * folds + fold + 1, folds * len(EPSILONS))
-    return EPSILONS[int(right.argmax())]
+    folds, runs = min(int(settings["folds"]), points.count), cache(ranking.runs)
+    race, steps = [(0, epsilon, 0) for epsilon in EPSILONS], folds * len(EPSILONS)
+    while race[0][2] < folds:
+        errors, epsilon, fold = race[0]
+        held_out = np.arange(points.count) % folds == fold
+        train, test = (ranking.space(runs(epsilon), np.flatnonzero(rows)) for rows in (~held_out, held_out))
+        errors += len(test.runs) - count_right(train, *_covers(train, settings), test)
+        heapq.heapreplace(race, (errors, epsilon, fold + 1))
+        monitor.progress("Choosing epsilon", sum(done for *_, done in race), steps)
+    monitor.progress("Choosing epsilon", steps, steps)
+    return race[0][1]
 
 
 def _covers(space: Space, settings: Settings) -> tuple[Cover, Cover]:

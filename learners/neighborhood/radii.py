@@ -59,20 +59,16 @@ def _nearest(scratch: Scratch, labels: Floats, label: float) -> tuple[float, flo
 
 
 @inline
-def _count_inside(distances: Floats, radius: float) -> int:
-    size = 0
-    for row in range(0, len(distances), LANES):
-        size += popcount(load(distances, row) <= radius)
-    return size
-
-
-@inline
-def _farthest_inside(scratch: Scratch, radius: float) -> float:
+def _pure_balls(scratch: Scratch, lower: float, other: float) -> tuple[int, int, float]:
+    """The rows within the lower radius, those nearer than `other`, and the distance of the farthest."""
+    within = nearer = 0
     farthest = fill(-1.0)
     for row in range(0, len(scratch.distances), LANES):
         distance = load(scratch.distances, row)
-        farthest = where(distance <= radius, maximum(distance, farthest), farthest)
-    return -_least(0.0 - farthest, scratch.known)
+        within += popcount(distance <= lower)
+        nearer += popcount(distance < other)
+        farthest = where(distance < other, maximum(distance, farthest), farthest)
+    return within, nearer, -_least(0.0 - farthest, scratch.known)
 
 
 @inline
@@ -108,10 +104,8 @@ def _find_radii(
         own, other, class_size = _nearest(scratch, space.labels, label)
         distances[centre] = to_itself
         lower.radii[centre] = np.rint(other - (own if class_size > 1 else to_itself) - margin)
-        lower.sizes[centre] = _count_inside(distances, lower.radii[centre])
-
-        upper.radii[centre] = _farthest_inside(scratch, other - 1)
-        upper.sizes[centre] = _count_inside(distances, other - 1)
+        pure = _pure_balls(scratch, lower.radii[centre], other)
+        lower.sizes[centre], upper.sizes[centre], upper.radii[centre] = pure
         radius = other
         while radius < _BEYOND_ALL:
             size, strangers, beyond = _ball(scratch, space.labels, label, radius)
