@@ -21,6 +21,9 @@ def kernel(function: Function) -> Function:
     compiled = numba.njit(nogil=True, **_OPTIONS)(function)
     with suppress(RuntimeError):  # No folder is writable: compile in each process instead.
         compiled.enable_caching()
+    with suppress(AttributeError):
+        # numba first imports its whole compiler, which takes six times as long as loading and is not needed.
+        compiled._cache.load_overload = compiled._cache._load_overload
     return cast(Function, compiled)
 
 

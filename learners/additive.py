@@ -16,6 +16,7 @@ from kb.engine.threads import map_threads
 from kb.learners import softmax
 from kb.learners.descent import minimise
 
+_TOLERANCE = 0.03
 _FROZEN = 1e30
 _NARROWEST = -6.0
 _PIECE_OF_WORK = 1_500_000
@@ -257,7 +258,7 @@ class _Descent:
 
     def run(self, evaluations: int) -> tuple[list[Term], float]:
         """The tuned terms, whose points are then in the scores, and the loss."""
-        tolerance = TOLERANCE * (self._problem.row_count / 500) ** 0.5
+        tolerance = _TOLERANCE * (self._problem.row_count / 500) ** 0.5
         loss = minimise(self.sweep, self._point, self._sums[0], self._limits(), evaluations, tolerance)
         self.sweep(softmax.ADD)
         values = self._point.tolist()
@@ -280,6 +281,3 @@ class _Descent:
             for each in term.ramps:
                 limits += frozen if each.fixed else free
         return np.array(limits).T.copy()
-
-
-TOLERANCE = 0.03

@@ -5,6 +5,7 @@ from __future__ import annotations
 import math
 from collections.abc import Iterable, Sequence
 from functools import partial
+from operator import attrgetter
 from typing import Protocol
 
 from kb.engine.threads import map_threads
@@ -12,25 +13,22 @@ from kb.learners.additive import Fit, Term
 from kb.learners.method import Monitor
 from kb.learners.scoring import written_classes
 
-WHOLE = 100_000
-OWN = 100_000
-FEWCLASSES = 4
-REPLACE = 3000
-EV = 20
-EV2 = 9
-EV3 = 8
-GROW = 1.2
-EV4 = 30
-KEEP = 0.7
-GAIN = 0.05
-FINAL = 3
-SHARE = 0.15
-PASSES = 2
-NOREFIT = 2
+_LEAST_GAIN = 0.05
+_CLOSE_TO_LEAD = 0.15
+"""A side is searched, and its proposal added, in the same round as one that gains up to 1 / this as much."""
+_CHEAP_FIT = 100_000
+"""In rows × terms and ramps: a fit this small is worth running for every trial."""
+_FEW_CLASSES = 4
+_REVISIONS = 2
+_TUNE_AFTER_GROWTH = 1.25
+_TRIAL, _QUICK, _FINAL = 20, 8, 30
+"""Evaluations of the loss for a cheap trial, for other work on the way, and for the last fit."""
+
+_objective = attrgetter("objective")
 
 
 class Proposer(Protocol):
-    def propose(self, fit: Fit, classes: range) -> list[Term]:
+    def propose(self, fit: Fit, classes: range) -> Iterable[Term]:
         """Terms that might help these classes, the likeliest first."""
 
     def simplify(self, term: Term) -> Iterable[Term]:
@@ -38,104 +36,119 @@ class Proposer(Protocol):
 
 
 class Growth:
-    """Each of `sides` is a run of classes that a term may speak for."""
+    """Each of `sides` is a run of classes that a term may speak for.
 
-    def __init__(self, proposer: Proposer, sides: Sequence[range], max_rules: int, monitor: Monitor) -> None:
+    Unless `thorough`, it takes the first proposal that pays instead of the best, and revises no rule.
+    """
+
+    def __init__(
+        self,
+        proposer: Proposer,
+        sides: Sequence[range],
+        max_rules: int,
+        monitor: Monitor,
+        thorough: bool = True,
+    ) -> None:
         self._proposer = proposer
         self._sides = sides
         self._max_rules = max_rules
-        self._widest = max(map(len, sides), default=1)
         self._monitor = monitor
+        self._thorough = thorough
 
     def run(self, fit: Fit) -> Fit:
-        fit = self._prune(self.extend(self.extend(fit).change(evaluations=EV3)).change(evaluations=EV3))
-        for _ in range(PASSES if fit.problem.row_count <= REPLACE else 0):
+        fit = self._prune(self.extend(self.extend(fit)))
+        for _ in range(_REVISIONS if self._thorough else 0):
             before = fit.objective
-            fit = self._prune(self.extend(self._replace(fit)))
+            fit = self._prune(self.extend(self._revise(fit)))
             if fit.objective > before - 1:
                 break
-        return fit.change(evaluations=EV4)
-
-    def _try(self, fit: Fit, add: Sequence[Term] = (), drop: Sequence[Term] = ()) -> Fit:
-        """A change, with as many other terms fitted again as is cheap: all, those of its classes, or none."""
-        if len(fit.biases) <= FEWCLASSES and _work(fit, fit.terms, len(fit.biases)) <= WHOLE:
-            return fit.change(add, drop, None, EV)
-        classes = (*add, *drop)[0].classes
-        own = [term for term in fit.terms if term.classes == classes]
-        if _work(fit, own, 1) <= OWN:
-            return fit.change(add, drop, own, EV)
-        return fit.change(add, drop, (), EV2)
-
-    def _best_addition(self, fit: Fit, classes: range) -> Fit:
-        """The best of the proposals or, on a large table, the first that pays."""
-        trials = (self._try(fit, [term]) for term in self._proposer.propose(fit, classes))
-        if fit.problem.row_count <= REPLACE:
-            return min(trials, key=_objective, default=fit)
-        return next((trial for trial in trials if trial.objective < fit.objective - GAIN), fit)
+        return fit.change(evaluations=_FINAL)
 
     def extend(self, fit: Fit, least_share: float = 0.0) -> Fit:
-        """A side's last gain is a good bound on its next, so only the sides that might lead are searched."""
+        """Adds terms while they pay, and save more than `least_share` of a side's part of the loss.
+
+        A side's last gain is a good bound on its next, so only the sides that might lead are searched.
+        """
         hopes = dict.fromkeys(self._sides, math.inf)
-        tuned_terms = len(fit.terms)
-        while sides := [side for side in self._sides if hopes[side] > GAIN and self._has_room(fit, side)]:
+        tuned = len(fit.terms)
+        while sides := self._with_room(fit, [side for side in self._sides if hopes[side] > _LEAST_GAIN]):
             self._monitor.progress("Finding rules", len(fit.terms))
             lead = max(hopes[side] for side in sides)
             if lead <= least_share * fit.loss / len(self._sides):
                 break
-            chosen = [side for side in sides if hopes[side] >= SHARE * lead]
+            chosen = [side for side in sides if hopes[side] >= _CLOSE_TO_LEAD * lead]
             trials = dict(zip(chosen, map_threads(partial(self._best_addition, fit), chosen), strict=True))
             hopes.update((side, fit.objective - trial.objective) for side, trial in trials.items())
-            if len(self._sides) == 2:
-                hopes = dict.fromkeys(hopes, max(hopes.values()))
-            fit = self._accept(fit, trials, max(GAIN, SHARE * max(hopes.values())))
-            if len(fit.terms) > tuned_terms * GROW:
-                fit, tuned_terms = fit.change(evaluations=EV3), len(fit.terms)
-        return fit
+            lead = max(hopes[side] for side in sides)
+            if len(sides) == 2:  # A rule for either of two classes changes all the gradients of both.
+                hopes.update(dict.fromkeys(sides, lead))
+            fit = self._accept(fit, trials, max(_LEAST_GAIN, _CLOSE_TO_LEAD * lead))
+            if len(fit.terms) > tuned * _TUNE_AFTER_GROWTH:
+                fit, tuned = fit.change(evaluations=_QUICK), len(fit.terms)
+        return fit.change(evaluations=_QUICK) if len(fit.terms) > tuned else fit
+
+    def _with_room(self, fit: Fit, sides: list[range]) -> list[range]:
+        def rules(span: range) -> int:
+            return 1 if len(span) == 1 else len(written_classes(span, len(fit.biases)))
+
+        room = self._max_rules - sum(rules(term.classes) for term in fit.terms)
+        return [side for side in sides if rules(side) <= room]
+
+    def _best_addition(self, fit: Fit, classes: range) -> Fit:
+        trials = (_try(fit, [term]) for term in self._proposer.propose(fit, classes))
+        if self._thorough:
+            return min(trials, key=_objective, default=fit)
+        return next((trial for trial in trials if trial.objective < fit.objective - _LEAST_GAIN), fit)
 
     def _accept(self, start: Fit, trials: dict[range, Fit], least_gain: float) -> Fit:
-        """The best trial, then each next one's term while it still gains about as much."""
+        """The best trial, then each next one's term if it still gains about as much."""
         fit = start
         for side in sorted(trials, key=lambda side: trials[side].objective):
             gain = start.objective - trials[side].objective
-            if gain > least_gain and self._has_room(fit, side):
-                trial = trials[side] if fit is start else fit.change(trials[side].terms[-1:], (), (), 3)
-                if fit.objective - trial.objective > max(GAIN, KEEP * gain):
+            if gain > least_gain and self._with_room(fit, [side]):
+                trial = trials[side] if fit is start else fit.change(trials[side].terms[-1:], (), (), 2)
+                if fit.objective - trial.objective > max(_LEAST_GAIN, 0.7 * gain):
                     fit = trial
         return fit
 
-    def _has_room(self, fit: Fit, side: range) -> bool:
-        if (len(fit.terms) + 1) * self._widest <= self._max_rules:
-            return True
-        spans = (side, *(term.classes for term in fit.terms))
-        return sum(len(written_classes(span, len(fit.biases))) for span in spans) <= self._max_rules
-
     def _prune(self, fit: Fit) -> Fit:
-        for _ in range(len(fit.terms)):
+        count = len(fit.terms)
+        for done in range(count):
+            self._monitor.progress("Pruning rules", done, count)
             term = fit.terms[0]
             forms = [[], *([simpler] for simpler in self._proposer.simplify(term))]
-            if fit.problem.row_count > REPLACE:
+            if not self._thorough:
+                within_reach = fit.objective + 2 * term.cost / len(forms)
                 forms = [
                     form
                     for form in forms
-                    if fit.change(form, [term], (), 1 if form else 3).objective
-                    < fit.objective + NOREFIT * term.cost / len(forms)
+                    if fit.change(form, [term], (), 1 if form else 3).objective < within_reach
                 ]
-            best = min((self._try(fit, form, [term]) for form in forms), key=_objective, default=fit)
+            best = min((_try(fit, form, [term]) for form in forms), key=_objective, default=fit)
             fit = best if best.objective < fit.objective else fit.rotated()
         return fit
 
-    def _replace(self, fit: Fit) -> Fit:
-        for _ in range(len(fit.terms)):
-            without = self._try(fit, drop=fit.terms[:1])
-            sides = self._sides if len(self._sides) == 2 else [fit.terms[0].classes]
-            best = min(without, *(self._best_addition(without, side) for side in sides), key=_objective)
-            fit = best if best.objective < fit.objective - GAIN else fit.rotated()
+    def _revise(self, fit: Fit) -> Fit:
+        count = len(fit.terms)
+        for done in range(count):
+            self._monitor.progress("Revising rules", done, count)
+            without = _try(fit, drop=fit.terms[:1])
+            sides = self._with_room(
+                without, list(self._sides) if len(self._sides) == 2 else [fit.terms[0].classes]
+            )
+            best = min([without, *(self._best_addition(without, side) for side in sides)], key=_objective)
+            fit = best if best.objective < fit.objective - _LEAST_GAIN else fit.rotated()
         return fit
 
 
-def _objective(fit: Fit) -> float:
-    return fit.objective
+def _try(fit: Fit, add: Sequence[Term] = (), drop: Sequence[Term] = ()) -> Fit:
+    """A change, with as many other terms fitted again as is cheap: all, those of its classes, or none."""
+    if len(fit.biases) <= _FEW_CLASSES and _is_cheap(fit, fit.terms, len(fit.biases)):
+        return fit.change(add, drop, None, _TRIAL)
+    classes = (*add, *drop)[0].classes
+    own = [term for term in fit.terms if term.classes == classes]
+    return fit.change(add, drop, own, _TRIAL) if _is_cheap(fit, own, 1) else fit.change(add, drop, (), _QUICK)
 
 
-def _work(fit: Fit, terms: Sequence[Term], classes: int) -> int:
-    return fit.problem.row_count * (sum(1 + len(term.ramps) for term in terms) + 4 * classes)
+def _is_cheap(fit: Fit, terms: Sequence[Term], classes: int) -> bool:
+    return fit.problem.row_count * (sum(1 + len(term.ramps) for term in terms) + 4 * classes) <= _CHEAP_FIT

@@ -73,13 +73,6 @@ class Search:
                 found.setdefault(self._trace(steps, level, 0, given), slots[0][-1] - spent)
         return sorted((Found(worth, tests) for tests, worth in found.items()), reverse=True)
 
-    def singles(self, count: int) -> list[Conjunction]:
-        """The most promising rules of one test."""
-        steps = self._grow(1, count, ())
-        return [
-            self._trace(steps, 0, slot, ()) for slot in range(1, count + 1) if steps[0][slot][-1] > -math.inf
-        ]
-
     def refine(self, found: Found) -> Found:
         """Chooses each test again given the others, which may merge it into one of them."""
         for test in found.tests:

@@ -11,8 +11,11 @@ from kb.learners.bins import Conjunction, Test
 from kb.learners.readable import cut_between, roundest
 from kb.learners.scorecard.proposer import ConjunctionProposer
 
-HARD = 1.0
-REACH = 0.1
+_NARROW = -0.5
+"""A ramp whose log width has shrunk by this much may do better as a crisp test."""
+_CRISP_MARGIN = 1.0
+_ROUNDING = 0.1
+"""Rounding may move a threshold by this share of its width."""
 
 
 def finish(fit: Fit, proposer: ConjunctionProposer) -> Fit:
@@ -39,13 +42,13 @@ def _harden_first(fit: Fit, proposer: ConjunctionProposer) -> Fit:
     for index in reversed(range(count)):
         term = fit.terms[-1]
         ramp = term.ramps[index]
-        if ramp.stretch < -0.5:
+        if ramp.stretch < _NARROW:
             others = term.rule[:index] + term.rule[index + 1 :]
             test = term.rule[index]._replace(threshold=ramp.threshold)
             tests = (*others, _snapped(test, proposer))
             harder = proposer.rebuilt(term, tests, term.ramps[:index] + term.ramps[index + 1 :])
             trial = fit.change([harder], [term], refit=(), evaluations=4)
-            if trial.objective < fit.objective - HARD:
+            if trial.objective < fit.objective - _CRISP_MARGIN:
                 fit = trial
     return fit
 
@@ -64,15 +67,16 @@ def _rounded(term: Term, proposer: ConjunctionProposer) -> Term:
     for test, ramp in zip(term.rule, term.ramps, strict=False):
         column = proposer.binned.table.columns[test.column]
         sign = math.copysign(1, ramp.unit)
-        low, high = sorted(sign * end for end in proposer.extent(test.column))
+        spread = proposer.spread(test.column)
+        low, high = sorted((sign * spread.least, sign * spread.greatest))
         start, end = sign * ramp.threshold - ramp.width, sign * ramp.threshold + ramp.width
         if start < high < end:
             # The data never reach the top of this ramp, so a shorter one with fewer points says the same.
             scale *= (high - start) / (end - start)
             end = high
         width = (end - start) / 2
-        threshold = sign * roundest(min(max(start + width, low + REACH * width), high), REACH * width)
-        width = roundest(width, 1.5 * REACH * width)
+        threshold = sign * roundest(min(max(start + width, low + _ROUNDING * width), high), _ROUNDING * width)
+        width = roundest(width, 1.5 * _ROUNDING * width)
         if column.attribute.kind == "date":
             threshold, width = float(round(threshold)), float(math.ceil(width))
         ramps.append(Ramp(ramp.values, threshold + 0.0, sign * width, fixed=True))

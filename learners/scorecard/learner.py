@@ -17,8 +17,9 @@ from kb.learners.scorecard.proposer import ConjunctionProposer
 from kb.learners.scorecard.restraint import USUAL_NOISE, noise_of, restraint
 from kb.learners.scoring import score_stage
 
-DRAFT = 0.05
-DEPTH = 6
+_THOROUGH_ROWS, _THOROUGH_CELLS = 5000, 500_000
+"""On a larger table the first good rule is reliable, and comparing many would be slow."""
+_DRAFT_SHARE = 0.05
 _MOST_RULES = 1000
 _MOST_SCORES = 20_000_000
 """Rows × classes: the fitter holds a few arrays of this size."""
@@ -31,14 +32,13 @@ def learn(examples: Examples, options: Options, monitor: Monitor) -> RuleSet:
         monitor.note(f"Learned from a stratified sample of {most_rows:,} of the {examples.row_count:,} rows.")
         examples, weights = _sample(examples, weights, most_rows, options.seed)
     binned = Binned(examples.table)
+    thorough = examples.row_count <= _THOROUGH_ROWS and binned.by_row.size <= _THOROUGH_CELLS
     sides = _sides(examples, binned)
     penalty, offsets = float(options.settings["penalty"]), kept_scores(options.given, examples)
     prices, priors = restraint(examples.row_count, USUAL_NOISE, penalty)
-    proposer = ConjunctionProposer(
-        binned, sides, prices, options.max_conditions or DEPTH, options.crisp, options.seed
-    )
-    growth = Growth(proposer, list(sides), options.max_rules or _MOST_RULES, monitor)
-    draft = growth.extend(Additive(examples, priors, weights, offsets).start(), DRAFT)
+    proposer = ConjunctionProposer(binned, sides, prices, options, thorough)
+    growth = Growth(proposer, list(sides), options.max_rules or _MOST_RULES, monitor, thorough)
+    draft = growth.extend(Additive(examples, priors, weights, offsets).start(), _DRAFT_SHARE)
     proposer.prices, priors = restraint(examples.row_count, noise_of(draft), penalty)
     terms = [proposer.rebuilt(term, term.rule, term.ramps) for term in draft.terms]
     fit = growth.run(Additive(examples, priors, weights, offsets).fit(draft.biases, terms, 10))

@@ -6,76 +6,72 @@ import math
 from collections.abc import Iterator
 from dataclasses import replace
 from functools import cache
+from typing import NamedTuple
 
 import numpy as np
 
-from kb.engine.jit import kernel
 from kb.engine.lanes import pad_rows
 from kb.engine.table import Array, Floats
 from kb.learners.additive import Fit, Ramp, Term
 from kb.learners.bins import Binned, Conjunction, NumberBins, Side, Test
+from kb.learners.method import Options
+from kb.learners.scorecard.gradients import gradient_samples
 from kb.learners.scorecard.restraint import Prices
 from kb.learners.scoring import written_classes
 from kb.learners.search import Goal, Search, cost_of
 
-SMOOTH = 0.3
-WIDTH = 3
-SAMPLE = 3000
-_SURE_TO_MATTER = 0.02
-SHARE = 0.3
-LOCAL = 0.2
-BIG = 3000
-KEEP = 1
-NARROW = -1.0
-UNIT = 1.0
-DISCOUNT = 1.0
-SINGLES = 0
-FEW = 2
+_SMOOTHING = 0.3
+_BEAM_WIDTH = 3
+_DEPTH = 6
+_SOFT_SHARE = 0.2
+"""A new ramp reaches over about this share of the bins on each side, and at most a standard deviation."""
+_WIDTHS = (1e-100, 1e100)
+
+
+class Spread(NamedTuple):
+    padded: Floats
+    least: float
+    greatest: float
+    deviation: float
 
 
 class ConjunctionProposer:
     """A term's `rule` is its tests: first the soft ones, in the order of its ramps, then the crisp ones."""
 
     def __init__(
-        self, binned: Binned, sides: dict[range, Array], prices: Prices, depth: int, crisp: bool, seed: int
+        self, binned: Binned, sides: dict[range, Array], prices: Prices, options: Options, thorough: bool
     ) -> None:
         self.binned = binned
-        self._sides = sides
         self.prices = prices
+        self.spread = cache(self._measure_spread)
+        self._sides = sides
         self._class_count = max((classes.stop for classes in sides), default=0)
-        self._depth = depth
-        self._crisp = crisp
-        self._seed = seed
-        self._softness = cache(self._measure_softness)
-        self.extent = cache(self._measure_extent)
+        self._options = options
+        self._thorough = thorough
 
-    def propose(self, fit: Fit, classes: range) -> list[Term]:
-        search = self.search(fit, classes)
-        found = search.best(self._depth, WIDTH)
-        if found:
-            found.insert(0, search.refine(found[0]))
-        rules = list(dict.fromkeys(each.tests for each in found))
-        if self._crisp:
-            rules = [search.sharpen(tests) for tests in rules]
-        if fit.problem.row_count <= BIG:
-            return [self.term(classes, tests) for tests in rules]
-        terms = [self.term(classes, tests) for tests in rules[:KEEP]]
-        terms += [self.rebuilt(term, term.rule, ()) for term in terms[:1] if term.ramps]
-        return terms
-
-    def search(self, fit: Fit, classes: range) -> Search:
-        goal = Goal(True, DISCOUNT * self.prices.further, SMOOTH)
-        return Search(self.binned, *self._sample(fit, classes), goal, self._sides[classes])
+    def propose(self, fit: Fit, classes: range) -> Iterator[Term]:
+        """Lazily, so that on a large table each fallback costs nothing unless the terms before it fail."""
+        goal = Goal(True, self.prices.further, _SMOOTHING)
+        depth = min(self._options.max_conditions or _DEPTH, 2 * _DEPTH)
+        for pairs, rows in gradient_samples(fit, classes, self._options.seed, self._thorough):
+            search = Search(self.binned, pairs, rows, goal, self._sides[classes])
+            found = search.best(depth, _BEAM_WIDTH)
+            if not found:
+                return
+            rivals = found if self._thorough else []
+            for tests in dict.fromkeys(each.tests for each in (search.refine(found[0]), *rivals)):
+                if self._options.crisp:
+                    yield self._term(classes, search.sharpen(tests), soft=False)
+                    continue
+                yield (term := self._term(classes, tests, soft=True))
+                if term.ramps and not self._thorough:
+                    # A ramp blurs a narrow band of values away, and tuning cannot bring it back.
+                    yield self._term(classes, tests, soft=False)
 
     def simplify(self, term: Term) -> Iterator[Term]:
         for index in range(len(term.rule) if len(term.rule) > 1 else 0):
             tests = term.rule[:index] + term.rule[index + 1 :]
             yield self.rebuilt(term, tests, term.ramps[:index] + term.ramps[index + 1 :])
-
-    def term(self, classes: range, tests: Conjunction) -> Term:
-        ramps = {test: ramp for test in tests if (ramp := self._ramp(test))}
-        ordered = (*ramps, *(test for test in tests if test not in ramps))
-        return self.rebuilt(Term(classes, self.binned.mask(())), ordered, tuple(ramps.values()))
 
     def rebuilt(self, term: Term, tests: Conjunction, ramps: tuple[Ramp, ...]) -> Term:
         cost = self.prices.of(cost_of(self.binned, tests)) * len(
@@ -83,67 +79,27 @@ class ConjunctionProposer:
         )
         return replace(term, gate=self.binned.mask(tests[len(ramps) :]), ramps=ramps, cost=cost, rule=tests)
 
+    def _term(self, classes: range, tests: Conjunction, soft: bool) -> Term:
+        ramps = {test: ramp for test in tests if soft and (ramp := self._ramp(test))}
+        ordered = (*ramps, *(test for test in tests if test not in ramps))
+        return self.rebuilt(Term(classes, self.binned.mask(())), ordered, tuple(ramps.values()))
+
     def _ramp(self, test: Test) -> Ramp | None:
-        if self._crisp or not self.binned.is_threshold(test):
+        """None for flags and categories, and for numbers so extreme that a slope would overflow."""
+        view = self.binned.views[test.column]
+        if not (self.binned.is_threshold(test) and isinstance(view, NumberBins) and view.distinct > 2):
             return None
-        values, unit = self._softness(test.column)
-        if LOCAL and unit:
-            tops = self.binned.views[test.column].tops
-            at = np.searchsorted(tops, test.threshold)
-            reach = max(2, int(LOCAL * len(tops)))
-            lo, hi = max(at - reach, 0), min(at + reach, len(tops) - 1)
-            unit = min(unit, (tops[hi] - tops[lo]) / (hi - lo) * reach * 1.3)
-        return Ramp(values, test.threshold, unit if test.side == Side.ABOVE else -unit) if unit else None
+        spread, tops = self.spread(test.column), view.tops
+        place, reach = int(np.searchsorted(tops, test.threshold)), max(2.6, _SOFT_SHARE * len(tops))
+        low, high = max(place - int(reach), 0), min(place + int(reach), len(tops) - 1)
+        width = min(spread.deviation, float(tops[high] - tops[low]) / max(high - low, 1) * reach)
+        if not _WIDTHS[0] < width < _WIDTHS[1]:
+            return None
+        return Ramp(spread.padded, test.threshold, width if test.side == Side.ABOVE else -width)
 
-    def _measure_softness(self, column: int) -> tuple[Floats, float]:
-        view, values = self.binned.views[column], self.binned.table.columns[column].values
-        assert isinstance(view, NumberBins)
-        if view.distinct <= FEW:
-            return values, 0.0
-        return pad_rows(values), UNIT * float(np.nanstd(values))
-
-    def _measure_extent(self, column: int) -> tuple[float, float]:
+    def _measure_spread(self, column: int) -> Spread:
         values = self.binned.table.columns[column].values
-        return float(np.nanmin(values)), float(np.nanmax(values))
-
-    def _sample(self, fit: Fit, classes: range) -> tuple[Floats, Array]:
-        problem = fit.problem
-        pairs, rows = np.empty((problem.row_count, 2)), np.empty(problem.row_count, np.uint32)
-        start = (self._seed * math.sqrt(2) + len(fit.terms) * math.sqrt(3)) % 1
-        span = (classes.start, classes.stop)
-        size = max(SAMPLE, problem.row_count * SHARE)
-        count = _sample_gradients(
-            fit.chance(classes), problem.labels, *span, problem.weights, size, start, pairs, rows
-        )
-        return pairs, rows[:count]
-
-
-@kernel
-def _sample_gradients(
-    chance: Floats,
-    labels: Array,
-    first: int,
-    stop: int,
-    weights: Floats,
-    size: float,
-    start: float,
-    pairs: Floats,
-    rows: Array,
-) -> int:
-    """Picks about `size` rows, the more surely the more they matter, and scales their pairs to stand for all."""
-    whole = 0.0
-    for row in range(len(chance)):
-        pairs[row, 0] = weights[row] * (((first <= labels[row]) & (labels[row] < stop)) - chance[row])
-        pairs[row, 1] = weights[row] * chance[row] * (1 - chance[row])
-        whole += abs(pairs[row, 0]) + pairs[row, 1]
-    scale = 1 / max(whole / size, _SURE_TO_MATTER)
-    count, due = 0, start
-    for row in range(len(chance)):
-        due += min((abs(pairs[row, 0]) + pairs[row, 1]) * scale, 1.0)
-        rows[count] = row
-        count = int(due)
-    for row in rows[:count]:
-        keep = min((abs(pairs[row, 0]) + pairs[row, 1]) * scale, 1.0)
-        pairs[row, 0] /= keep
-        pairs[row, 1] /= keep
-    return count
+        known = values[~np.isnan(values)]
+        least, greatest = float(known.min()), float(known.max())
+        deviation = float(known.std()) if greatest - least < _WIDTHS[1] else math.inf
+        return Spread(pad_rows(values), least, greatest, deviation)

@@ -7,19 +7,6 @@ from typing import NamedTuple
 from kb.learners.additive import Fit, Priors
 
 USUAL_NOISE = 0.07
-CPOW = 1
-FIRST = 1.1
-F0 = 1.7
-F1 = 170
-FCAP = 4.0
-POW = 0.22
-FPOW = 0.3
-R0 = 0.1
-R1 = 45
-RCAP = 1.0
-RPOW = 0.5
-SHIFT = 0.1
-STRETCH = 0.5
 
 
 class Prices(NamedTuple):
@@ -33,18 +20,21 @@ class Prices(NamedTuple):
 
 
 def noise_of(fit: Fit) -> float:
-    """The mean of chance × (1 - chance) over rows and classes: 0 when all is certain, 0.25 at most."""
+    """With two classes, the mean of chance × (1 - chance): 0 when all is certain, 0.25 at most.
+
+    It counts for less with more classes, since it takes long rules to tell one class from many.
+    """
     chances = (fit.chance(bias.classes) for bias in fit.biases)
-    return (
-        sum(float((chance * (1 - chance)).mean()) for chance in chances)
-        / len(fit.biases)
-        * (2 / len(fit.biases)) ** CPOW
-    )
+    return sum(float((chance * (1 - chance)).mean()) for chance in chances) * 2 / len(fit.biases) ** 2
 
 
 def restraint(rows: int, noise: float, penalty: float) -> tuple[Prices, Priors]:
-    """Where classes overlap, a search finds long rules that fit by luck, so they cost more and points shrink."""
+    """Where classes overlap, a search finds long rules that fit by luck, so they cost more and points shrink.
+
+    Prices rise slowly with the rows, or a large table would fill pages with true but trifling rules.
+    """
     size = max(1, rows / 500)
-    further = max(F0 * size**POW, min(F0 + F1 * noise**2, FCAP))
-    ridge = min(R0 * size**-RPOW + R1 * noise**2, RCAP)
-    return Prices(penalty * FIRST * size**FPOW, penalty * further), Priors(ridge, 0.02, SHIFT, STRETCH)
+    first = 1.3 * size**0.3
+    further = max(1.75 * size**0.22, min(1.75 + 170 * noise**2, 4))
+    ridge = min(0.08 / size**0.5 + 45 * noise**2, 1)
+    return Prices(penalty * first, penalty * further), Priors(points=ridge)
