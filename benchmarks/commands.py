@@ -20,15 +20,18 @@ import polars
 
 import kb
 from benchmarks.harness import KB, Figure, best_process_time, best_time
+from kb.learners.pairwise import MAX_ROWS
 from kb.learners.registry import METHODS
 
 SHAPES = {
     "small": (400, 12, 2),
-    "long": (30_000, 12, 3),
-    "wide": (600, 400, 2),
-    "many-class": (3_000, 12, 40),
+    "long": (25_000, 12, 3),
+    "wide": (300, 150, 2),
+    "many-class": (1_200, 12, 20),
 }
 """Rows, columns and classes."""
+PAIRWISE_ROWS = 1_000
+"""The methods that compare rows with rows learn from a sample this large, or they would take the whole run."""
 REPEAT_UNDER_SECONDS = 0.1
 
 _READ = "import pandas; table = pandas.read_csv('table.csv')"
@@ -53,6 +56,7 @@ class Job:
 
 
 def measure(data: Path) -> Iterator[Figure]:
+    _warm_up()
     for name, shape in SHAPES.items():
         with tempfile.TemporaryDirectory() as scratch:
             yield from _measure_table(name, generate(*shape), Path(scratch))
@@ -70,6 +74,15 @@ def generate(rows: int, columns: int, classes: int) -> pandas.DataFrame:
         for place, column in enumerate(values.T)
     }
     return pandas.DataFrame(table).mask(random.random(values.shape) < 0.02).assign(**{"class": labels})
+
+
+def _warm_up() -> None:
+    """Imports and compiles what the jobs need."""
+    frame = generate(200, 12, 3)
+    for method in METHODS:
+        base = kb.learn(frame, method=method, validate=False)
+        base.infer(frame, explain=True)
+    kb.report_page(base, frame)
 
 
 def _measure_table(name: str, frame: pandas.DataFrame, folder: Path) -> Iterator[Figure]:
@@ -114,15 +127,17 @@ def _jobs(frame: pandas.DataFrame, folder: Path) -> Iterator[Job]:
     fit, predict = _peers(frame, folder)
     learned: dict[str, kb.KnowledgeBase] = {}
 
-    def learn(method: str, table: object) -> None:
-        learned[method] = kb.learn(table, method=method, validate=False)
+    def learn(method: str, settings: dict[str, int], table: object) -> None:
+        learned[method] = kb.learn(table, method=method, settings=settings, validate=False)
 
-    for method in METHODS:
-        learn(method, frame.head(200))  # Loads or compiles the method's kernels.
-        arguments = f"learn table.csv --method {method} --name {method} --no-validate"
-        yield Job(f"learn {method}", partial(learn, method), arguments, fit)
-        if method != "auto":
-            yield Job(f"infer {method}", learned[method].infer, f"infer table.csv --kb {method}", predict)
+    for name, method in METHODS.items():
+        is_sampled = MAX_ROWS in method.settings and len(frame) > PAIRWISE_ROWS
+        settings = {MAX_ROWS.key: PAIRWISE_ROWS} if is_sampled else {}
+        flags = "".join(f" --set {key}={value}" for key, value in settings.items())
+        arguments = f"learn table.csv --method {name} --name {name} --no-validate{flags}"
+        yield Job(f"learn {name}{flags}", partial(learn, name, settings), arguments, fit)
+        if not method.delegates:
+            yield Job(f"infer {name}", learned[name].infer, f"infer table.csv --kb {name}", predict)
 
     base, other = learned["scorecard"], learned["list"]
     yield Job("eval", base.evaluate, "eval table.csv --kb scorecard", predict)
@@ -133,5 +148,4 @@ def _jobs(frame: pandas.DataFrame, folder: Path) -> Iterator[Job]:
     yield Job("diff", partial(kb.diff, base, other), "diff scorecard list --data table.csv", predict)
     compare = partial(kb.compare, methods="scorecard,list", folds=2)
     yield Job("compare (four fits)", compare, "compare table.csv --methods scorecard,list --folds 2", fit)
-    kb.report_page(base)  # Imports the drawing libraries.
     yield Job("report", partial(kb.report_page, base), "report scorecard --data table.csv", fit)

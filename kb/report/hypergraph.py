@@ -27,7 +27,7 @@ class Incidence:
 
 
 def incidence(graph: networkx.Graph[Any]) -> Incidence:
-    """One vertex an attribute: the reduct's, else its finest. Edges that few of the reduct cover come first."""
+    """One vertex an attribute: the reduct's, else its finest. The least covered edges come first."""
     vertices = [node for node in graph if graph.nodes[node]["kind"] == "vertex"]
     vertices.sort(key=lambda node: (graph.nodes[node]["chosen"], graph.nodes[node]["groups"]))
     one_each = {attribute: (attribute, scale) for attribute, scale in vertices}.values()

@@ -112,7 +112,7 @@ def _hypergraph(base: KnowledgeBase, data: Data | None, options: ReadOptions) ->
 
 def _history(base: KnowledgeBase) -> dict[str, Any]:
     """The versions up to this one and, if it is an edit, what changed."""
-    if base.version is None:
+    if base.version is None or not (base.path and base.path.exists()):
         return {"versions": [], "changes": []}
     store = kb.Store(base.path)
     versions = store.history(base.reference)
