@@ -13,13 +13,12 @@ from kb.learners.covering import Demands, cover
 from kb.learners.method import Monitor
 from kb.learners.search import Goal, Search, cost_of
 
-WIDTH = 5
-SMOOTH = 2.0
-PASSES = 3
-BLOCKED = 1.0
-LOSS = 1.0
-LATER = 0.5
-RULE = 0.0
+_BEAM_WIDTH = 5
+_SMOOTHING = 2.0
+_REVISIONS = 3
+_CAUTIONS = (1.0, 2.0)
+"""Drafts are made with each of these weights on errors, since greedy rules are now too wide and now too narrow."""
+_BLOCKED_WHEN_REVISING = 0.5
 
 
 class Entry(NamedTuple):
@@ -49,18 +48,28 @@ class ListBuilder:
 
     def build(self, monitor: Monitor) -> tuple[list[Entry], int]:
         """The rules and the class for all other rows."""
-        sizes = self._class_weights(self._all_rows)
-        lists = []
-        for default in np.argsort(-sizes, kind="stable")[: 2 if self._class_count == 2 else 1].tolist():
-            entries = self._extend([], default, LOSS, monitor)
-            for _ in range(PASSES):
-                default = self._default(entries, default)
-                before = self._objective(entries, default)
-                entries = self._extend(self._revise(entries, default, monitor), default, 1.0, monitor)
-                if self._objective(entries, default) >= before:
-                    break
-            lists.append((entries, self._default(entries, default)))
-        return min(lists, key=lambda each: self._objective(*each))
+        commonest = np.argsort(-self._class_weights(self._all_rows), kind="stable").tolist()
+        defaults = commonest[: 2 if self._class_count == 2 else 1]
+        drafts = [
+            (self._extend([], default, caution, monitor), default)
+            for default in defaults
+            for caution in _CAUTIONS
+        ]
+        errors = min(self._errors(*draft) for draft in drafts) / self._weights.sum()
+        # The more rows stay wrong, the more a condition can gain by luck.
+        self._penalty *= 0.75 + 24 * errors / self._class_count
+        return min(
+            (self._improve(*draft, monitor) for draft in drafts), key=lambda each: self._objective(*each)
+        )
+
+    def _improve(self, entries: list[Entry], default: int, monitor: Monitor) -> tuple[list[Entry], int]:
+        for _ in range(_REVISIONS):
+            before = self._objective(entries, default)
+            entries = self._extend(self._revise(entries, default, monitor), default, 1.0, monitor)
+            default = self._default(entries, default)
+            if self._objective(entries, default) >= before:
+                break
+        return entries, default
 
     def build_monotone(self) -> tuple[list[Entry], int]:
         """The best class first, by tests of "this good or better" only, so a better value never lowers the class."""
@@ -84,7 +93,7 @@ class ListBuilder:
             monitor.progress("Finding rules", len(entries))
             own = max(hopes, key=hopes.__getitem__)
             if own not in current:
-                hopes[own], current[own] = self._best_rule(own, left, fallback, BLOCKED, caution)
+                hopes[own], current[own] = self._best_rule(own, left, fallback, 1.0, caution)
             elif entry := current[own]:
                 entries.append(entry)
                 left &= ~entry.holds
@@ -105,11 +114,15 @@ class ListBuilder:
             with_rule, without = decisions.pop(), decisions[-1]
             wrong = self._class_weights(left & entry.holds & (self._labels != entry.conclusion))
             if wrong.max() > self._penalty and len(revised) + len(entries) - index < self._max_rules:
-                _, exception = self._best_rule(int(wrong.argmax()), left, with_rule, LATER, 1.0)
+                _, exception = self._best_rule(
+                    int(wrong.argmax()), left, with_rule, _BLOCKED_WHEN_REVISING, 1.0
+                )
                 if exception:
                     revised.append(exception)
                     left &= ~exception.holds
-            _, best = self._best_rule(entry.conclusion, left, without, LATER, 1.0, entry.tests)
+            _, best = self._best_rule(
+                entry.conclusion, left, without, _BLOCKED_WHEN_REVISING, 1.0, entry.tests
+            )
             if best:
                 revised.append(best)
                 left &= ~best.holds
@@ -127,18 +140,19 @@ class ListBuilder:
         losses = self._weights * (left & (self._labels != own)) * np.where(right, caution, blocked * caution)
         candidates = [rival] if rival else []
         if wins.sum() > self._penalty:
-            goal = Goal(False, self._penalty, SMOOTH)
+            goal = Goal(False, self._penalty, _SMOOTHING)
             rows = np.flatnonzero(wins + losses)
             search = Search(self._binned, np.column_stack([wins, losses]), rows, goal, self._binned.any_side)
-            for found in search.best(self._depth, WIDTH)[:1]:
+            for found in search.best(self._depth, _BEAM_WIDTH)[:1]:
                 candidates.append(search.sharpen(search.refine(found).tests))
         candidates += [
             tests[:index] + tests[index + 1 :] for tests in candidates for index in range(len(tests))
         ]
-        gains, best = wins - losses, (0.0, None)
+        gains = wins - losses
+        best: tuple[float, Entry | None] = (0.0, None)
         for tests in filter(None, candidates):
             holds = self._binned.holds(tests)
-            worth = float(gains[holds].sum()) - self._penalty * (cost_of(self._binned, tests) + RULE)
+            worth = float(gains[holds].sum()) - self._penalty * cost_of(self._binned, tests)
             if worth > best[0] + 1e-9:
                 best = (worth, Entry(tests, own, holds))
         return best
@@ -156,9 +170,12 @@ class ListBuilder:
         sizes = self._class_weights(self._left(entries))
         return int(sizes.argmax()) if sizes.max() > sizes[current] else current
 
-    def _objective(self, entries: list[Entry], default: int) -> float:
+    def _errors(self, entries: list[Entry], default: int) -> float:
         decisions = np.full(len(self._labels), default)
         for entry in reversed(entries):
             decisions[entry.holds] = entry.conclusion
-        conditions = sum(cost_of(self._binned, entry.tests) + RULE for entry in entries)
-        return float(self._weights[decisions != self._labels].sum()) + self._penalty * conditions
+        return float(self._weights[decisions != self._labels].sum())
+
+    def _objective(self, entries: list[Entry], default: int) -> float:
+        conditions = sum(cost_of(self._binned, entry.tests) for entry in entries)
+        return self._errors(entries, default) + self._penalty * conditions

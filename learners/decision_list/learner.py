@@ -12,9 +12,7 @@ from kb.learners.decision_list.builder import ListBuilder
 from kb.learners.method import Monitor, Options
 from kb.learners.readable import smoothed_confidence
 
-PEN = 1.0
-POW = 0.3
-DEPTH = 6
+_DEPTH = 6
 
 
 def learn(examples: Examples, options: Options, monitor: Monitor) -> RuleSet:
@@ -23,10 +21,15 @@ def learn(examples: Examples, options: Options, monitor: Monitor) -> RuleSet:
 
 def learn_list(binned: Binned, examples: Examples, options: Options, monitor: Monitor) -> RuleSet:
     """A list that tests only what `binned` holds, at its cuts."""
-    penalty = PEN * max(1, examples.row_count / 500) ** POW * float(options.settings.get("penalty", 1))
+    penalty = 1.3 * max(1, examples.row_count / 500) ** 0.3 * float(options.settings.get("penalty", 1))
     weights = row_weights(examples, options.balanced, options.costs)
     builder = ListBuilder(
-        binned, examples, weights, penalty, options.max_conditions or DEPTH, options.max_rules
+        binned,
+        examples,
+        weights,
+        penalty,
+        min(options.max_conditions or _DEPTH, 2 * _DEPTH),
+        options.max_rules,
     )
     entries, default = builder.build_monotone() if examples.is_directed else builder.build(monitor)
     classes, left, rules = examples.target.classes, np.ones(examples.row_count, bool), []
