@@ -31,7 +31,7 @@ SHAPES = {
 }
 """Rows, columns and classes."""
 PAIRWISE_ROWS = 1_000
-"""The methods that compare rows with rows learn from a sample this large, or they would take the whole run."""
+"""Methods that compare rows with rows learn from a sample this large, or they would take the whole run."""
 REPEAT_UNDER_SECONDS = 0.1
 
 _READ = "import pandas; table = pandas.read_csv('table.csv')"

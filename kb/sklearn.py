@@ -186,6 +186,12 @@ class RuleClassifier(ClassifierMixin, _Supervised):  # type: ignore[misc]
         scores /= scores.sum(axis=1, keepdims=True)
         return scores
 
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        # As published, these two fall short of the 83% that scikit-learn expects on its overlapping blobs.
+        tags.classifier_tags.poor_score = self.method in ("afs", "neighborhood")
+        return tags
+
     @_as_value_error()
     def _table(self, X: Any) -> Table:
         check_is_fitted(self, "base_")
