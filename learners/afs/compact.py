@@ -16,13 +16,12 @@ from kb.learners.afs.concepts import Conjunction, SimpleConcepts
 from kb.learners.afs.knots import degrees_of, term_of
 from kb.learners.method import Monitor, Options
 from kb.learners.pairwise.points import Points
-from kb.learners.pairwise.sample import affordable
-from kb.learners.pairwise.weighted import Slopes, additive_problem, grow_rules
+from kb.learners.pairwise.sample import affordable, informative
+from kb.learners.pairwise.weighted import Slopes, additive_problem, grow_rules, price_of_a_test
 
 _PRIORS = Priors(points=0.08)
 _RIDGE = 0.1
-_COST = 0.7
-"""The loss that each concept of a rule must save."""
+_PRICE = 0.7
 _LONGEST = 3
 _LEAST_DAYS = 30
 """The terms of dates that span as many days have whole days as their points."""
@@ -30,7 +29,7 @@ _LEAST_DAYS = 30
 
 def learn(examples: Examples, options: Options, monitor: Monitor) -> RuleSet:
     examples = affordable(examples, options, monitor)
-    points = Points.of(examples)
+    points = informative(examples, without_rare=True)
     problem = additive_problem(examples, _PRIORS, options)
     proposer = ConjunctionProposer(problem, points, options)
     rules = grow_rules(problem, points, proposer, proposer.condition, options, monitor)
@@ -44,6 +43,7 @@ class ConjunctionProposer:
     def __init__(self, problem: Additive, points: Points, options: Options) -> None:
         self._problem, self._points, self._concepts = problem, points, SimpleConcepts(points)
         self._targets, self._longest = int(options.settings["targets"]), options.max_conditions or _LONGEST
+        self._price = price_of_a_test(_PRICE, points)
         self._graded = np.empty_like(self._concepts.keys)
         self.terms = []
         place = {attribute.name: index for index, attribute in enumerate(points.attributes)}
@@ -64,7 +64,7 @@ class ConjunctionProposer:
             longer = dict(pair for target in targets for pair in self.extensions(slopes, target))
             targets = sorted(longer, key=longer.__getitem__, reverse=True)[: self._targets]
             gains.update((target, longer[target]) for target in targets)
-        best = sorted(gains, key=lambda each: gains[each] - _COST * len(each), reverse=True)
+        best = sorted(gains, key=lambda each: gains[each] - self._price * len(each), reverse=True)
         return [self._term(label, conjunction) for conjunction in best[:1]]
 
     def simplify(self, term: Term) -> Iterator[Term]:
@@ -96,7 +96,7 @@ class ConjunctionProposer:
 
     def _term(self, label: int, conjunction: Conjunction) -> Term:
         degrees = self._degrees(conjunction)[: self._points.count]
-        return self._problem.term(label, degrees, _COST * len(conjunction), conjunction)
+        return self._problem.term(label, degrees, self._price * len(conjunction), conjunction)
 
 
 @kernel

@@ -15,11 +15,11 @@ from kb.learners.afs.membership import memberships
 from kb.learners.afs.pruning import prune
 from kb.learners.method import Monitor, Options
 from kb.learners.pairwise.points import Points
-from kb.learners.pairwise.sample import affordable
+from kb.learners.pairwise.sample import affordable, informative
 
 
 def learn(examples: Examples, options: Options, monitor: Monitor) -> RuleSet:
-    points = Points.of(affordable(examples, options, monitor))
+    points = informative(affordable(examples, options, monitor))
     if points.is_trivial:
         return points.majority_rules()
     concepts = SimpleConcepts(points)

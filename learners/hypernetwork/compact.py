@@ -14,14 +14,13 @@ from kb.learners.additive import Additive, Fit, Priors, Term
 from kb.learners.hypernetwork.similarity import Similarities, sigmas_of
 from kb.learners.method import Monitor, Options
 from kb.learners.pairwise.points import Points
-from kb.learners.pairwise.sample import affordable
-from kb.learners.pairwise.weighted import Slopes, additive_problem, grow_rules
+from kb.learners.pairwise.sample import affordable, informative
+from kb.learners.pairwise.weighted import Slopes, additive_problem, grow_rules, price_of_a_test
 from kb.learners.readable import roundest
 
 _PRIORS = Priors(points=0.06)
 _RIDGE = 1.0
-_COST = 0.4
-"""The loss that each value of an edge must save."""
+_PRICE = 0.4
 _LONGEST = 4
 _ROUNDING = 0.02
 """How far a sigma or a value may move to be easier to read, in sigmas."""
@@ -29,7 +28,7 @@ _ROUNDING = 0.02
 
 def learn(examples: Examples, options: Options, monitor: Monitor) -> RuleSet:
     examples = affordable(examples, options, monitor)
-    points = Points.of(examples)
+    points = informative(examples, without_rare=True)
     problem = additive_problem(examples, _PRIORS, options)
     sigmas = _readable_sigmas(points, options.given)
     proposer = EdgeProposer(problem, points, sigmas, options)
@@ -58,6 +57,7 @@ class EdgeProposer:
         self._draws = int(options.settings["candidates"])
         self._longest = min(options.max_conditions or _LONGEST, len(points.attributes))
         self._stretch = np.full(points.values.shape[1], 1 / (1 - self._threshold))
+        self._price = price_of_a_test(_PRICE, points)
         self._searches = np.zeros(len(points.classes), int)
 
     def propose(self, fit: Fit, classes: range) -> list[Term]:
@@ -89,7 +89,7 @@ class EdgeProposer:
         return degrees[: self._points.count]
 
     def _term(self, label: int, edge: Floats) -> Term:
-        return self._problem.term(label, self.degrees(edge), _COST * float(_lengths(edge)), edge)
+        return self._problem.term(label, self.degrees(edge), self._price * float(_lengths(edge)), edge)
 
     def _improve(self, slopes: Slopes, parents: Array, random: np.random.Generator) -> Floats:
         """The best of the drawn edges, after every single move that raises its gain."""
@@ -118,7 +118,7 @@ class EdgeProposer:
             lambda first_row, tile: slopes.moments(tile, self._stretch, first_row, self._threshold)
         )
         lengths = _lengths(edges)
-        return np.where(lengths > 0, slopes.gains(np.sum(moments, axis=0)) - _COST * lengths, -np.inf)
+        return np.where(lengths > 0, slopes.gains(np.sum(moments, axis=0)) - self._price * lengths, -np.inf)
 
 
 def _lengths(edges: Floats) -> Array:

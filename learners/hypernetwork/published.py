@@ -15,13 +15,13 @@ from kb.learners.hypernetwork.similarity import Similarities, sigmas_of
 from kb.learners.hypernetwork.voting import STEPS, Ballot, right_by_threshold
 from kb.learners.method import Monitor, Options
 from kb.learners.pairwise.points import Points
-from kb.learners.pairwise.sample import affordable
+from kb.learners.pairwise.sample import affordable, informative
 
 _STAGE = "edges"
 
 
 def learn(examples: Examples, options: Options, monitor: Monitor) -> RuleSet:
-    points = Points.of(affordable(examples, options, monitor))
+    points = informative(affordable(examples, options, monitor))
     if points.is_trivial:
         return points.majority_rules()
     network = _Network(points, options, monitor)

@@ -29,9 +29,10 @@ _HASH_BITS = 14
 
 def sigmas_of(points: Points) -> Floats:
     """Sample deviations, and 0 for a category."""
-    widths = points.highs - points.lows  # Scaled first, so that no square overflows.
-    deviations = np.nanstd((points.rows - points.lows) / widths, axis=0, ddof=1) * widths
-    return np.where(points.is_category, 0.0, deviations)
+    sigmas, numbers = np.zeros(len(points.attributes)), ~points.is_category
+    scaled = (points.rows - points.lows)[:, numbers] / points.ranges[numbers]  # So that no square overflows.
+    sigmas[numbers] = np.nanstd(scaled, axis=0, ddof=1) * points.ranges[numbers]
+    return sigmas
 
 
 class Similarities:

@@ -17,8 +17,7 @@ from kb.learners.method import Monitor, Options
 from kb.learners.neighborhood.checklists import Checklist, Stakes, grow
 from kb.learners.neighborhood.windows import windows_round, written
 from kb.learners.pairwise import rule_limit
-from kb.learners.pairwise.points import Points
-from kb.learners.pairwise.sample import affordable
+from kb.learners.pairwise.sample import affordable, informative
 
 _MOST_TESTS = 10
 _STAGE = "checklists"
@@ -53,7 +52,7 @@ def learn(examples: Examples, options: Options, monitor: Monitor) -> RuleSet:
 
 class _Search:
     def __init__(self, examples: Examples, options: Options) -> None:
-        self.points, self._options = Points.of(examples), options
+        self.points, self._options = informative(examples, without_rare=True), options
         self._weights = row_weights(examples, options.balanced)
 
     def cover(self, monitor: Monitor) -> list[_Ball]:

@@ -16,7 +16,7 @@ from kb.learners.neighborhood.cover import Cover, count_right, reduce_balls
 from kb.learners.neighborhood.distance import SCALE, Ranking, Space
 from kb.learners.neighborhood.radii import lower_and_upper
 from kb.learners.pairwise.points import Points
-from kb.learners.pairwise.sample import affordable
+from kb.learners.pairwise.sample import affordable, informative
 
 EPSILONS = (0.05, 0.1, 0.15, 0.2, 0.25, 0.3)
 
@@ -24,7 +24,7 @@ Settings = Mapping[str, SettingValue]
 
 
 def learn(examples: Examples, options: Options, monitor: Monitor) -> RuleSet:
-    points = Points.of(affordable(examples, options, monitor))
+    points = informative(affordable(examples, options, monitor))
     if points.is_trivial:
         return points.majority_rules()
     settings, ranking = options.settings, Ranking(points)
@@ -55,7 +55,7 @@ def cover_rules(points: Points, epsilon: float, certain: Cover, likely: Cover) -
 def _choose_epsilon(points: Points, ranking: Ranking, settings: Settings, monitor: Monitor) -> float:
     """The one with the fewest errors in cross-validation, and the smallest on ties.
 
-    The next fold always goes to the epsilon with the fewest errors so far, so the first to finish is the best.
+    Each step tests the epsilon with the fewest errors so far, so the first to finish is the best.
     """
     if points.is_category.all():
         return EPSILONS[0]

@@ -2,32 +2,37 @@
 
 from __future__ import annotations
 
+from dataclasses import replace
+
 import numpy as np
 
-from kb.engine.table import Array, Codes, Column, Examples, Table
+from kb.engine.table import MISSING, Array, Codes, Column, Examples, Table
 from kb.learners.method import Monitor, Options
 from kb.learners.pairwise import AUTO_CELLS, AUTO_ROWS, MAX_ROWS
+from kb.learners.pairwise.points import Points
 
 _LEAST_AUTO_ROWS = 500
+_COMMON_FROM_ROWS = 4
+_COMMON_FROM_SHARE = 0.01
 
 
 def affordable(examples: Examples, options: Options, monitor: Monitor) -> Examples:
-    """At most `max_rows` rows, and only the columns that vary among them."""
-    examples = _without_constants(examples)
+    """At most `max_rows` rows."""
     limit = options.settings[MAX_ROWS.key]
     if limit == "auto":
-        limit = min(AUTO_ROWS, max(_LEAST_AUTO_ROWS, AUTO_CELLS // max(len(examples.table.columns), 1)))
+        width = max(sum(map(_varies, examples.table.columns)), 1)
+        limit = min(AUTO_ROWS, max(_LEAST_AUTO_ROWS, AUTO_CELLS // width))
     if examples.row_count <= int(limit):
         return examples
-    rows = stratified_sample(examples.labels, int(limit), options.seed)
+    rows = _stratified_sample(examples.labels, int(limit), options.seed)
     monitor.note(
         f"Learned from a stratified sample of {len(rows):,} of the {examples.row_count:,} rows; "
         "`--set max_rows=N` changes that."
     )
-    return _without_constants(examples.take(rows))
+    return examples.take(rows)
 
 
-def stratified_sample(labels: Codes, size: int, seed: int) -> Array:
+def _stratified_sample(labels: Codes, size: int, seed: int) -> Array:
     """Rising row numbers, with the classes in proportion. Every class keeps a row, even past `size`."""
     shuffled = np.random.default_rng(seed).permutation(len(labels))
     by_class = shuffled[np.argsort(labels[shuffled], kind="stable")]
@@ -38,9 +43,19 @@ def stratified_sample(labels: Codes, size: int, seed: int) -> Array:
     return np.sort(np.concatenate([by_class[is_first], spread]))
 
 
-def _without_constants(examples: Examples) -> Examples:
-    columns = tuple(filter(_varies, examples.table.columns))
-    return Examples(Table(columns, examples.row_count), examples.target, examples.labels)
+def informative(examples: Examples, without_rare: bool = False) -> Points:
+    """The columns that vary. `without_rare` hides categories so rare that a rule would only memorise rows."""
+    columns = [column for column in examples.table.columns if _varies(column)]
+    if without_rare:
+        least = min(_COMMON_FROM_ROWS, _COMMON_FROM_SHARE * examples.row_count)
+        columns = [_hide_rare(column, least) if column.is_category else column for column in columns]
+    table = Table(tuple(column for column in columns if column.known().any()), examples.row_count)
+    return Points.of(replace(examples, table=table))
+
+
+def _hide_rare(column: Column, least: float) -> Column:
+    _, places, counts = np.unique(column.values, return_inverse=True, return_counts=True)
+    return replace(column, values=np.where(counts[places] >= least, column.values, MISSING))
 
 
 def _varies(column: Column) -> bool:

@@ -52,6 +52,11 @@ class Slopes:
         return gains
 
 
+def price_of_a_test(on_small_tables: float, points: Points) -> float:
+    """The loss that each test must save. More rows offer more chance patterns, so it rises with them."""
+    return float(on_small_tables * max(points.count / 500, 1) ** 0.3)
+
+
 def additive_problem(examples: Examples, priors: Priors, options: Options) -> Additive:
     weights, offsets = row_weights(examples, options.balanced), kept_scores(options.given, examples)
     return Additive(examples, priors, weights, offsets)

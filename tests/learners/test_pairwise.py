@@ -62,3 +62,17 @@ def test_the_manual_lists_every_setting_and_its_examples_are_sound(family):
         assert f"| `{setting.key}` | {setting.default} |" in page
     examples = re.findall(r"^```rules\n(.*?)^```", page, re.MULTILINE | re.DOTALL)
     assert [check_rules(parse_rules(text)) for text in examples] == [[], []]
+
+
+@pytest.mark.parametrize("family", PUBLISHED)
+def test_compact_rules_do_not_memorise_rare_categories(family):
+    columns = {"customer": [f"c{row // 2}" for row in range(400)]} | mixed_columns(400, gaps=0.3)
+    assert "customer" not in {each.name for each in learn(columns, f"{family}-compact").used_attributes}
+
+
+@pytest.mark.parametrize("method", ["afs-compact", "hypernetwork-compact"])
+def test_a_kept_rule_may_test_a_column_that_does_not_vary(method):
+    given = parse_rules(
+        "target grade: 1, 2, 3\nattribute site: number\ndecide by score\nkeep mine: if site > 0 then 3 +2"
+    )
+    assert given.rules[0] in learn({"site": [1] * 150} | mixed_columns(150), method, given=given).rules
