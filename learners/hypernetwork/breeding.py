@@ -30,7 +30,7 @@ class Breeder:
             int(attribute): _values_seen([pool[:, attribute] for pool in pools])
             for attribute in np.flatnonzero(points.is_category)
         }
-        decimals = -np.floor(np.log10((points.highs - points.lows) / _LEAST_STEPS) + 1e-6)
+        decimals = -np.floor(np.log10(np.where(points.is_category, 1, points.ranges) / _LEAST_STEPS) + 1e-6)
         is_date = [attribute.kind == "date" for attribute in points.attributes]
         decimals = np.where(is_date & (points.ranges >= 1), np.minimum(decimals, 0), decimals).clip(-300, 300)
         self._up, self._down = 10.0 ** np.maximum(decimals, 0), 10.0 ** np.maximum(-decimals, 0)

@@ -24,7 +24,7 @@ def affordable(examples: Examples, options: Options, monitor: Monitor) -> Exampl
         limit = min(AUTO_ROWS, max(_LEAST_AUTO_ROWS, AUTO_CELLS // width))
     if examples.row_count <= int(limit):
         return examples
-    rows = _stratified_sample(examples.labels, int(limit), options.seed)
+    rows = stratified_sample(examples.labels, int(limit), options.seed)
     monitor.note(
         f"Learned from a stratified sample of {len(rows):,} of the {examples.row_count:,} rows; "
         "`--set max_rows=N` changes that."
@@ -32,7 +32,7 @@ def affordable(examples: Examples, options: Options, monitor: Monitor) -> Exampl
     return examples.take(rows)
 
 
-def _stratified_sample(labels: Codes, size: int, seed: int) -> Array:
+def stratified_sample(labels: Codes, size: int, seed: int) -> Array:
     """Rising row numbers, with the classes in proportion. Every class keeps a row, even past `size`."""
     shuffled = np.random.default_rng(seed).permutation(len(labels))
     by_class = shuffled[np.argsort(labels[shuffled], kind="stable")]
@@ -59,5 +59,6 @@ def _hide_rare(column: Column, least: float) -> Column:
 
 
 def _varies(column: Column) -> bool:
-    known = column.values[column.known()]
-    return bool(len(known) and known.min() < known.max())
+    """A category that is either ticked or blank does vary."""
+    values = column.values if column.is_category else column.values[column.known()]
+    return bool(len(values) and values.min() < values.max())
