@@ -8,7 +8,7 @@ import numpy as np
 
 from kb.engine.table import Codes, Examples, Floats
 from kb.grammar.conditions import Near
-from kb.grammar.model import OtherwiseNearest, Rule, RuleSet, Similarity, Stage
+from kb.grammar.model import Rule, RuleSet, Similarity, Stage
 from kb.learners.hypernetwork.breeding import Breeder
 from kb.learners.hypernetwork.regions import Neighbourhoods, Region
 from kb.learners.hypernetwork.similarity import Similarities, sigmas_of
@@ -16,8 +16,6 @@ from kb.learners.hypernetwork.voting import STEPS, Ballot, right_by_threshold
 from kb.learners.method import Monitor, Options
 from kb.learners.pairwise.points import Points
 from kb.learners.pairwise.sample import affordable, informative
-
-_STAGE = "edges"
 
 
 def learn(examples: Examples, options: Options, monitor: Monitor) -> RuleSet:
@@ -38,11 +36,8 @@ def network_rules(points: Points, edges: Floats, classes: Codes, threshold: floa
     )
     if not rules:
         return points.majority_rules()
-    return RuleSet(
-        similarity=Similarity(points.scales(sigmas_of(points))),
-        stages=(Stage("vote", rules, _STAGE),),
-        otherwise=OtherwiseNearest(_STAGE),
-    )
+    similarity = Similarity(points.scales(sigmas_of(points)))
+    return points.with_fallback(RuleSet(similarity=similarity, stages=(Stage("vote", rules, "edges"),)))
 
 
 class _Network:

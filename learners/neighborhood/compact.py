@@ -11,7 +11,7 @@ from kb.engine.lanes import pack_mask, unpack_mask
 from kb.engine.table import Array, Examples
 from kb.engine.threads import map_threads
 from kb.grammar.conditions import AtLeast
-from kb.grammar.model import Otherwise, OtherwiseNearest, Rule, RuleSet, Stage
+from kb.grammar.model import Otherwise, Rule, RuleSet, Stage
 from kb.learners.costs import row_weights
 from kb.learners.method import Monitor, Options
 from kb.learners.neighborhood.checklists import Checklist, Stakes, grow
@@ -45,9 +45,9 @@ def learn(examples: Examples, options: Options, monitor: Monitor) -> RuleSet:
     )
     without_rule = points.class_sizes.copy()
     without_rule[[ball.label for ball in balls]] = 0
-    if without_rule.any() and (len(balls) == options.max_rules or without_rule.argmax() == points.commonest):
+    if without_rule.any() and len(balls) == options.max_rules:
         return RuleSet(stages=(stage,), otherwise=Otherwise(points.classes[int(without_rule.argmax())]))
-    return RuleSet(stages=(stage,), otherwise=OtherwiseNearest(_STAGE))
+    return points.with_fallback(RuleSet(stages=(stage,)))
 
 
 class _Search:

@@ -35,20 +35,21 @@ def learn(examples: Examples, options: Options, monitor: Monitor) -> RuleSet:
     if not len(fallback.radii):
         monitor.note("No row has a neighbourhood of its own class, so every row gets the commonest class.")
         return points.majority_rules()
-    points.note_classes_left_out(
-        points.labels[fallback.centres].tolist(),
-        monitor,
-        "There is no certain ball for {}, so a row outside every ball is never decided that way.",
-    )
-    return cover_rules(points, epsilon, certain, likely)
+    rules = cover_rules(points, epsilon, certain, likely)
+    if isinstance(rules.otherwise, OtherwiseNearest):
+        points.note_classes_left_out(
+            points.labels[fallback.centres].tolist(),
+            monitor,
+            "There is no certain ball for {}, so a row outside every ball is never decided that way.",
+        )
+    return rules
 
 
 def cover_rules(points: Points, epsilon: float, certain: Cover, likely: Cover) -> RuleSet:
     covers = {name: cover for name, cover in (("certain", certain), ("likely", likely)) if len(cover.radii)}
-    return RuleSet(
-        distance=Distance(epsilon, points.scales(points.ranges)),
-        stages=tuple(Stage("nearest", _rules(points, cover), name) for name, cover in covers.items()),
-        otherwise=OtherwiseNearest(next(iter(covers))),
+    stages = tuple(Stage("nearest", _rules(points, cover), name) for name, cover in covers.items())
+    return points.with_fallback(
+        RuleSet(distance=Distance(epsilon, points.scales(points.ranges)), stages=stages)
     )
 
 

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
@@ -11,7 +11,7 @@ import numpy as np
 from kb.engine.lanes import pad_rows
 from kb.engine.table import Array, Codes, Examples, Floats
 from kb.grammar.conditions import Centre, Value
-from kb.grammar.model import Attribute, Otherwise, RuleSet
+from kb.grammar.model import Attribute, Otherwise, OtherwiseNearest, RuleSet
 from kb.learners.method import Monitor
 
 
@@ -89,6 +89,13 @@ class Points:
 
     def majority_rules(self) -> RuleSet:
         return RuleSet(otherwise=Otherwise(self.classes[self.commonest]))
+
+    def with_fallback(self, rules: RuleSet) -> RuleSet:
+        """Undecided rows take the nearest rule of the first stage, unless the commonest class has no rule."""
+        commonest = self.classes[self.commonest]
+        if all(rule.conclusion != commonest for rule in rules.rules):
+            return replace(rules, otherwise=Otherwise(commonest))
+        return replace(rules, otherwise=OtherwiseNearest(str(rules.stages[0].name)))
 
     def value(self, attribute: int, cell: float) -> Value:
         described = self.attributes[attribute]

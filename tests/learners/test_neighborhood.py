@@ -150,7 +150,7 @@ def test_epsilon_is_the_one_that_the_engine_finds_best_on_the_folds():
 
 def test_warns_of_a_class_with_no_certain_ball():
     listener = Listener()
-    learn({"x": [0, 0, 10, 10, 0], "y": list("aabbc")}, "neighborhood", listener)
+    learn({"x": [0, 0, 10, 10, 10, 0], "y": list("aabbbc")}, "neighborhood", listener)
     assert any("`a`, `c`" in note for note in listener.notes)
 
 

@@ -12,8 +12,8 @@ from kb.learners.method import Options
 from kb.learners.pairwise import sample
 from kb.learners.pairwise.sample import affordable
 from kb.learners.registry import METHODS
-from support.learning import Listener, learn, mixed_columns
-from support.tables import make_examples
+from support.learning import Listener, decide, learn, mixed_columns
+from support.tables import make_examples, make_table
 
 PUBLISHED = ["hypernetwork", "afs", "neighborhood"]
 
@@ -76,3 +76,9 @@ def test_a_kept_rule_may_test_a_column_that_does_not_vary(method):
         "target grade: 1, 2, 3\nattribute site: number\ndecide by score\nkeep mine: if site > 0 then 3 +2"
     )
     assert given.rules[0] in learn({"site": [1] * 150} | mixed_columns(150), method, given=given).rules
+
+
+@pytest.mark.parametrize("method", [name for name in METHODS if name.split("-")[0] in PUBLISHED])
+def test_a_column_that_is_ticked_or_blank_is_used(method):
+    columns = {"ticked": ["x", None, None] * 20, "y": list("baa") * 20}
+    assert decide(learn(columns, method), make_table(columns)) == columns["y"]
