@@ -27,9 +27,11 @@ SHAPES = {
     "small": (400, 12, 2),
     "long": (25_000, 12, 3),
     "wide": (300, 150, 2),
-    "many-class": (1_200, 12, 20),
+    "many-class": (600, 12, 15),
 }
 """Rows, columns and classes."""
+AUTO_ON = ("small", "long")
+"""On the other tables its dozens of fits would double the run."""
 PAIRWISE_ROWS = 1_000
 """Methods that compare rows with rows learn from a sample this large, or they would take the whole run."""
 REPEAT_UNDER_SECONDS = 0.1
@@ -89,6 +91,8 @@ def _measure_table(name: str, frame: pandas.DataFrame, folder: Path) -> Iterator
     frame.to_csv(folder / "table.csv", index=False)
     polars_frame = polars.from_pandas(frame)
     for job in _jobs(frame, folder):
+        if job.name == "learn auto" and name not in AUTO_ON:
+            continue
         seconds, polars_seconds = _time(partial(job.call, frame)), _time(partial(job.call, polars_frame))
         process_seconds = best_process_time([*KB, *job.arguments.split()], folder, repeats=1)
         detail = (
