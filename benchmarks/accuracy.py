@@ -1,4 +1,4 @@
-"""Accuracy and size of the default learner and its relatives. On a folder without the suites, of every CSV."""
+"""Accuracy and size of the main learners: on the suites or, in a folder without them, on every CSV."""
 
 from __future__ import annotations
 

@@ -119,14 +119,37 @@ class Assembler:
     def compare(
         self, values: Values, operator: Order, bound: float, within: Mask = ALL_ROWS, out: Mask | None = None
     ) -> Mask:
-        rising = operator[0] == ">"
-        if len(operator) == 1:
-            bound = math.nextafter(bound, math.inf if rising else -math.inf)
-        return self.mask(Op.AT_LEAST if rising else Op.AT_MOST, within, values, x=bound, out=out)
+        return self.within_all([(values, operator, bound)], within, out)
+
+    def within_all(
+        self, bounds: Sequence[tuple[Values, Order, float]], within: Mask = ALL_ROWS, out: Mask | None = None
+    ) -> Mask:
+        if not bounds:
+            return within
+        out = self.mask(Op.WITHIN, within, 0, len(bounds), out=out)
+        for values, operator, bound in bounds:
+            sign = 1 if operator[0] == ">" else -1
+            closed = math.nextafter(bound, sign * math.inf) if len(operator) == 1 else bound
+            self._steps.append((Op.OPERAND, 0, values, 0, 0, closed, sign))
+        return out
+
+    def add_ramps(
+        self,
+        base: Values,
+        factor: float,
+        ramps: Sequence[tuple[Values, float, float]],
+        rows: Mask = ALL_ROWS,
+        out: Values | None = None,
+    ) -> Values:
+        """`base` + `factor` × the product of ramps, each given as its values, threshold and slope."""
+        out = self.values(Op.ADD_RAMPS, base, len(ramps), factor, mask=rows, out=out)
+        self._steps.extend(
+            (Op.OPERAND, 0, values, 0, 0, threshold, slope) for values, threshold, slope in ramps
+        )
+        return out
 
     def equal(self, values: Values, number: float, within: Mask = ALL_ROWS) -> Mask:
-        rows = self.compare(values, ">=", number, within)
-        return self.compare(values, "<=", number, rows, out=rows)
+        return self.within_all([(values, ">=", number), (values, "<=", number)], within)
 
     def less(self, left: Values, right: Values, within: Mask = ALL_ROWS) -> Mask:
         return self.mask(Op.LESS, within, left, right)
@@ -155,7 +178,7 @@ class Assembler:
                     slots = self._slot(name, value), self._slot(name, None)
                     made[pair] = (Op.OR_CODE.value, 0, self.column(name), *slots, 0, 0)
                 else:
-                    made[pair] = (Op.NEAR.value, 0, self.column(name), 0, 0, value, scales[name])
+                    made[pair] = (Op.OPERAND.value, 0, self.column(name), 0, 0, value, scales[name])
             self._steps.append(made[pair])
         return out
 

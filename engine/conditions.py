@@ -39,6 +39,10 @@ def concept_keys(concept: Concept, values: Floats) -> Floats:
     return values if concept.order == "highest" else -values
 
 
+def _ramp(values: Values, test: Threshold | Measured) -> tuple[Values, float, float]:
+    return values, test.value, (0.5 if test.operator[0] == ">" else -0.5) / test.width
+
+
 class ConditionCompiler:
     """A register that it returns may be a shared one, so callers only read it."""
 
@@ -65,9 +69,13 @@ class ConditionCompiler:
                     code.known(attribute, within) if negated else code.without(within, code.known(attribute))
                 )
             case Every(parts):
+                bounds = []
                 for part in parts:
-                    within = self._holds_in_one_register(part, within)
-                return within
+                    if isinstance(part, Threshold):
+                        bounds.append((code.column(part.attribute), part.operator, part.value))
+                    else:
+                        within = self._holds_in_one_register(part, within)
+                return code.within_all(bounds, within)
             case Some(parts):
                 rows, out = NO_ROWS, code.new_mask()
                 for part in parts:
@@ -89,14 +97,34 @@ class ConditionCompiler:
 
     def gated_degree(self, test: Test) -> tuple[Values, Mask]:
         """A degree that is right inside the mask; outside it the true degree is 0."""
+        code = self._code
+        gate, ramps, others = self._factors(test)
+        if not (ramps or others):
+            return ONE, gate
+        degree = code.add_ramps(ZERO, 1, ramps)
+        for part in others:
+            with code.scope():
+                code.values(Op.MULTIPLY, degree, self._soft_degree(part), out=degree)
+        return degree, gate
+
+    def add_degree(self, total: Values, test: Test, points: float) -> None:
+        """In one instruction where the test is crisp tests and ramps, as nearly all are."""
+        if all(is_crisp(part) or isinstance(part, Threshold) for part in conjuncts(test)):
+            gate, ramps, _ = self._factors(test)
+            self._code.add_ramps(total, points, ramps, gate, out=total)
+        else:
+            degree, gate = self.gated_degree(test)
+            self._code.add(total, degree, points, gate)
+
+    def _factors(self, test: Test) -> tuple[Mask, list[tuple[Values, float, float]], list[Test]]:
+        """Where the crisp conjuncts hold, the soft thresholds as ramps, and the other conjuncts."""
         parts = conjuncts(test)
         gate = self.holds(Every(tuple(part for part in parts if is_crisp(part))))
-        degree, out = ONE, self._code.new_values()
-        for part in parts:
-            if not is_crisp(part):
-                with self._code.scope():
-                    degree = self._times_degree(degree, part, out)
-        return degree, gate
+        soft = [part for part in parts if not is_crisp(part)]
+        ramps = [
+            _ramp(self._code.column(part.attribute), part) for part in soft if isinstance(part, Threshold)
+        ]
+        return gate, ramps, [part for part in soft if not isinstance(part, Threshold)]
 
     def degree(self, test: Test) -> Values:
         degree, gate = self.gated_degree(test)
@@ -121,26 +149,21 @@ class ConditionCompiler:
                 return met
 
     def _holds_in_one_register(self, test: Test, within: Mask) -> Mask:
-        if isinstance(test, Threshold | Member):
+        if isinstance(test, Member):
             return self.holds(test, within)
         out = self._code.new_mask()
         with self._code.scope():
             return self._code.both(within, self.holds(test, within), out)
 
-    def _times_degree(self, factor: Values, test: Test, out: Values) -> Values:
+    def _soft_degree(self, test: Test) -> Values:
         code = self._code
-        if isinstance(test, Threshold | Measured):
-            source = code.column(test.attribute) if isinstance(test, Threshold) else self.measure(test)
-            slope = (0.5 if test.operator[0] == ">" else -0.5) / test.width
-            return code.values(Op.RAMP, source, factor, test.value, slope, out=out)
+        if isinstance(test, Measured):
+            return code.add_ramps(ZERO, 1, [_ramp(self.measure(test), test)])
         if isinstance(test, Every | Some):
-            degree = self._combined_degree(test)
-        else:
-            assert isinstance(test, Fuzzy | Ranked)
-            degree = code.complement(self.measure(test)) if test.negated else self.measure(test)
-            if isinstance(test, Fuzzy):
-                degree = code.scaled(degree, 1, code.known(test.term.attribute))
-        return code.values(Op.MULTIPLY, factor, degree, out=out)
+            return self._combined_degree(test)
+        assert isinstance(test, Fuzzy | Ranked)
+        degree = code.complement(self.measure(test)) if test.negated else self.measure(test)
+        return code.scaled(degree, 1, code.known(test.term.attribute)) if isinstance(test, Fuzzy) else degree
 
     def _combined_degree(self, test: Every | Some) -> Values:
         """Plain `and` is not here: `gated_degree` multiplies it out."""
@@ -161,8 +184,9 @@ class ConditionCompiler:
             with code.scope():
                 # Measured from the left point, since a midpoint of large values would be inexact.
                 offset = code.values(Op.ADD_SCALED, column, ONE, -left)
-                climbed = code.values(Op.RAMP, offset, ONE, (right - left) / 2, 1 / (right - left))
-                code.add(degree, climbed, high - low)
+                code.add_ramps(
+                    degree, high - low, [(offset, (right - left) / 2, 1 / (right - left))], out=degree
+                )
         return degree
 
     def _rank(self, concepts: Sequence[Concept]) -> Values:

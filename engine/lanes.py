@@ -328,6 +328,19 @@ def add_pair(_: Any, target: Any, index: Any, first: Any, second: Any) -> Any:
 
 
 @_primitive
+def prefetch(_: Any, address: Any) -> Any:
+    """Asks for a line to be brought into the second-level cache. Any address is safe."""
+
+    def generate(_: Any, builder: Any, __: Any, values: Any) -> None:
+        flag, pointer = ir.IntType(32), ir.IntType(8).as_pointer()
+        shape = ir.FunctionType(ir.VoidType(), [pointer, flag, flag, flag])
+        function = cgutils.get_or_insert_function(builder.module, shape, "llvm.prefetch.p0")
+        builder.call(function, [builder.inttoptr(values[0], pointer), flag(0), flag(2), flag(1)])
+
+    return types.void(types.int64), generate
+
+
+@_primitive
 def popcount(_: Any, mask: Any) -> Any:
     return types.int64(types.int64), lambda _, builder, __, values: builder.ctpop(values[0])
 

@@ -21,7 +21,9 @@ from kb.engine.lanes import (
     load,
     maximum,
     minimum,
+    multiply_add,
     popcount,
+    prefetch,
     store,
     store_codes,
     where,
@@ -50,36 +52,40 @@ INSTRUCTION = np.dtype(
 
 
 class Op(IntEnum):
-    """Below FIRST_VALUE_OP, `out` is a mask register; from there on it is a value register."""
+    """`out` is a mask register below FIRST_VALUE_OP, and a value register from there on.
 
-    AT_LEAST = 0  # mask & (a >= x)
-    AT_MOST = 1  # mask & (a <= x)
-    LESS = 2  # mask & (a < b)
-    OR_CODE = 3  # mask | (a == codes[b])
-    NEAR = 4  # only as a value of a prototype: a is compared with x, on a scale of y
-    AND = 5  # mask & masks[a]
-    OR = 6  # mask | masks[a]
-    AND_NOT = 7  # mask & ~masks[a]
-    TALLY = 8  # tallies[out] += the rows in mask
-    SKIP_IF_EMPTY = 9  # go on from instruction `out` if mask has no rows
-    PUT = 10  # x in mask, else a
-    PICK = 11  # b in mask, else a
-    RAMP = 12  # b * ramp(a, x, y)
-    ADD_SCALED = 13  # a + b * x in mask, else a
-    MULTIPLY = 14
-    DIVIDE = 15
-    MAXIMUM = 16
-    MINIMUM = 17
-    ROUND = 18
-    EXP = 19  # exp(a - b)
-    NEARNESS = 20  # -|a - x|
-    SIMILARITY = 21  # to the prototype whose values are the next b instructions
+    From FIRST_LIST_OP on, an instruction works through the next b, which only carry its operands.
+    """
+
+    LESS = 0  # mask & (a < b)
+    OR_CODE = 1  # mask | (a == codes[b])
+    AND = 2  # mask & masks[a]
+    OR = 3  # mask | masks[a]
+    AND_NOT = 4  # mask & ~masks[a]
+    TALLY = 5  # tallies[out] += the rows in mask
+    SKIP_IF_EMPTY = 6  # go on from instruction `out` if mask has no rows
+    PUT = 7  # x in mask, else a
+    PICK = 8  # b in mask, else a
+    ADD_SCALED = 9  # a + b * x in mask, else a
+    MULTIPLY = 10
+    DIVIDE = 11
+    MAXIMUM = 12
+    MINIMUM = 13
+    ROUND = 14
+    EXP = 15  # exp(a - b)
+    NEARNESS = 16  # -|a - x|
+    RANK = 17  # of the keys in the b registers from a on, among reference[x:y]
+    WRITE_CODES = 18  # a, as int32
+    WITHIN = 19  # a mask: mask & each operand's a >= x, or a <= x where its y is negative
+    ADD_RAMPS = 20  # a + x * the product of each operand's ramp(a, x, y) in mask, else a
+    SIMILARITY = 21  # to the prototype whose values are the operands
     DISTANCE = 22  # the same, among x attributes
-    RANK = 23  # of the keys in the b registers from a on, among reference[x:y]
-    WRITE_CODES = 24  # a, as int32
+    OPERAND = 23
 
 
-FIRST_VALUE_OP = Op.PUT
+FIRST_VALUE_OP, FIRST_LIST_OP = Op.PUT, Op.WITHIN
+_LINES = BLOCK * 8 // 64
+"""Cache lines in a block of doubles."""
 
 
 @kernel
@@ -100,6 +106,7 @@ def run(
     Columns must be readable up to whole lanes. `addresses` holds those of the scratch registers first; the
     machine writes the columns' into its end, from the last backwards, so column i is register -1 - i.
     """
+    lines_a_step = (len(columns) * _LINES - 1) / len(instructions) if stop - start > BLOCK else 0.0
     for block in range(start, stop, BLOCK):
         rows = min(BLOCK, stop - block)
         words = (rows + LANES - 1) // LANES
@@ -108,11 +115,25 @@ def run(
         for word in range(WORDS):
             left = rows - word * LANES
             masks[ALL_ROWS, word] = -1 if left >= LANES else (1 << max(left, 0)) - 1
-        position = 0
+        position = fetched = 0
         while position < len(instructions):
             step = instructions[position]
             position += 1
-            if step.op == Op.SKIP_IF_EMPTY:
+            # The next block comes from memory a few lines at a time, while this one is worked on.
+            while fetched < position * lines_a_step:
+                address, size = columns[fetched // _LINES, 0], columns[fetched // _LINES, 1]
+                prefetch(address + (block + BLOCK + fetched % _LINES * 8) * size)
+                fetched += 1
+            if step.op >= FIRST_LIST_OP:
+                operands = instructions[position : position + step.b]
+                position += step.b
+                if step.op == Op.WITHIN:
+                    _within(step, operands, words, addresses, masks)
+                elif step.op == Op.ADD_RAMPS:
+                    _add_ramps(step, operands, words, addresses, masks)
+                else:
+                    _measure(step, operands, words, codes, addresses)
+            elif step.op == Op.SKIP_IF_EMPTY:
                 found = 0
                 for word in range(words):
                     found |= masks[step.mask, word]
@@ -126,9 +147,6 @@ def run(
                 for row in range(0, rows, LANES):
                     count = count_ranked_below(scratch, step.a * BLOCK + row, BLOCK, keys, step.b)
                     store(addresses[step.out], row, count)
-            elif step.op == Op.SIMILARITY or step.op == Op.DISTANCE:
-                _measure(step, instructions[position : position + step.b], words, codes, addresses)
-                position += step.b
             elif step.op < FIRST_VALUE_OP:
                 _compute_mask(step, words, codes, addresses, masks)
             else:
@@ -136,8 +154,34 @@ def run(
 
 
 @inline
+def _within(step: Any, bounds: Array, words: int, addresses: Array, masks: Array) -> None:
+    out, mask = masks[step.out], masks[step.mask]
+    for index in range(len(bounds)):
+        values, limit = addresses[bounds[index].a], bounds[index].x
+        if bounds[index].y < 0:
+            for word in range(words):
+                out[word] = mask[word] & (load(values, word * LANES) <= limit)
+        else:
+            for word in range(words):
+                out[word] = mask[word] & (load(values, word * LANES) >= limit)
+        mask = out
+
+
+@inline
+def _add_ramps(step: Any, ramps: Array, words: int, addresses: Array, masks: Array) -> None:
+    out, a, mask, points = addresses[step.out], addresses[step.a], masks[step.mask], step.x
+    for word in range(words):
+        row = word * LANES
+        if mask[word] or out != a:
+            degree = fill(1.0)
+            for index in range(len(ramps)):
+                degree *= ramp(load(addresses[ramps[index].a], row), ramps[index].x, ramps[index].y)
+            store(out, row, where(mask[word], multiply_add(degree, points, load(a, row)), load(a, row)))
+
+
+@inline
 def _compute_mask(step: Any, words: int, codes: Array, addresses: Array, masks: Array) -> None:
-    op, x, out, mask = step.op, step.x, masks[step.out], masks[step.mask]
+    op, out, mask = step.op, masks[step.out], masks[step.mask]
     if op >= Op.AND:
         other = masks[step.a]
         for word in range(words):
@@ -145,13 +189,7 @@ def _compute_mask(step: Any, words: int, codes: Array, addresses: Array, masks: 
             out[word] = mask[word] | bits if op == Op.OR else mask[word] & bits
         return
     a = addresses[step.a]
-    if op == Op.AT_LEAST:
-        for word in range(words):
-            out[word] = mask[word] & (load(a, word * LANES) >= x)
-    elif op == Op.AT_MOST:
-        for word in range(words):
-            out[word] = mask[word] & (load(a, word * LANES) <= x)
-    elif op == Op.OR_CODE:
+    if op == Op.OR_CODE:
         code = codes[step.b]
         for word in range(words):
             out[word] = mask[word] | codes_equal(a, word * LANES, code)
@@ -163,7 +201,7 @@ def _compute_mask(step: Any, words: int, codes: Array, addresses: Array, masks: 
 
 @inline
 def _measure(step: Any, values: Array, words: int, codes: Array, addresses: Array) -> None:
-    """Each value is NEAR, or OR_CODE with the slot of the missing category as its mask."""
+    """Each value is a centre x on a scale of y, or OR_CODE with the slot of the missing category as its mask."""
     for row in range(0, words * LANES, LANES):
         total = known = fill(0.0)
         for index in range(len(values)):
@@ -186,16 +224,15 @@ def _measure(step: Any, values: Array, words: int, codes: Array, addresses: Arra
 
 @inline
 def _compute_values(step: Any, words: int, addresses: Array, masks: Array) -> None:
-    op, x, y, mask = step.op, step.x, step.y, masks[step.mask]
+    op, x, mask = step.op, step.x, masks[step.mask]
     out, a, b = addresses[step.out], addresses[step.a], addresses[step.b]
     for word in range(words):
         row = word * LANES
         if op == Op.PUT:
-            store(out, row, where(mask[word], x, load(a, row)))
+            if mask[word] or out != a:
+                store(out, row, where(mask[word], x, load(a, row)))
         elif op == Op.PICK:
             store(out, row, where(mask[word], load(b, row), load(a, row)))
-        elif op == Op.RAMP:
-            store(out, row, load(b, row) * ramp(load(a, row), x, y))
         elif op == Op.ADD_SCALED:
             store(out, row, where(mask[word], load(a, row) + load(b, row) * x, load(a, row)))
         elif op == Op.MULTIPLY:

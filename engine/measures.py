@@ -3,7 +3,18 @@
 from __future__ import annotations
 
 from kb.engine.jit import inline
-from kb.engine.lanes import Lanes, absolute, exp, fill, load, maximum, minimum, nearest_integer, where
+from kb.engine.lanes import (
+    Lanes,
+    absolute,
+    exp,
+    fill,
+    load,
+    maximum,
+    minimum,
+    multiply_add,
+    nearest_integer,
+    where,
+)
 from kb.engine.table import Floats
 from kb.grammar.lowering import AGREEMENT_SLACK
 from kb.grammar.model import DECIMALS
@@ -19,7 +30,7 @@ def rounded(values: Lanes) -> Lanes:
 @inline
 def ramp(values: Lanes, threshold: float, slope: float) -> Lanes:
     """The degree of a soft test, 0 where missing. The slope is 0.5 / width, negative for `<` and `<=`."""
-    return minimum(maximum((values - threshold) * slope + 0.5, 0.0), 1.0)
+    return minimum(maximum(multiply_add(values - threshold, slope, 0.5), 0.0), 1.0)
 
 
 @inline

@@ -247,13 +247,16 @@ class _DecisionCompiler:
         active = code.both(ALL_ROWS, ALL_ROWS if always else NO_ROWS)
         for numbered in rules:
             with code.scope():
+                total, points = sums[numbered.conclusion], numbered.rule.points or 0
+                if always and not credit:
+                    self.conditions.add_degree(total, numbered.test, points)
+                    continue
                 degree, gate = self.conditions.gated_degree(numbered.test)
-                code.add(sums[numbered.conclusion], degree, numbered.rule.points or 0, gate)
-                if credit or not always:
-                    fired = code.compare(degree, ">", LEAST_DEGREE, gate)
-                    code.either(active, fired, out=active)
-                    if credit:
-                        credit.record(numbered, degree, fired)
+                code.add(total, degree, points, gate)
+                fired = code.compare(degree, ">", LEAST_DEGREE, gate)
+                code.either(active, fired, out=active)
+                if credit:
+                    credit.record(numbered, degree, fired)
         rows = code.both(active, self.open)
         for total in sums:
             code.rounded(total, out=total)

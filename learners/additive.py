@@ -225,7 +225,8 @@ class _Descent:
         self._problem, self._terms = problem, terms
         place = {own: index for index, own in enumerate(classes)}
         point = [term.points for term in terms]
-        packed, ramps = [], []
+        packed: list[tuple[int, ...]] = []
+        ramps: list[tuple[int, int, float, float]] = []
         for term in terms:
             first = place[term.classes[0]]
             span = (first, first + len(term.classes))

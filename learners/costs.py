@@ -32,7 +32,7 @@ def row_weights(examples: Examples, balanced: bool, costs: Mapping[str, float] |
     if balanced:
         by_class /= np.maximum(examples.class_sizes(), 1)
     weights: Floats = by_class[examples.labels]
-    return weights / weights.mean()
+    return weights / float(weights.mean())
 
 
 def is_cost_rule(rule: Rule) -> bool:

@@ -118,7 +118,7 @@ class Search:
                 *(self._goals, steps, np.empty((2, width + 1, len(self._rows)), np.uint32)),
                 *(np.zeros((2, width + 1), np.int64), self._histogram, np.empty(BINS, np.int64)),
             )
-        listed: list[list[tuple[Any, ...]]] = steps.tolist()
+        listed: list[list[Any]] = steps.tolist()
         return listed
 
     def _trace(

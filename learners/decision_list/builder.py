@@ -17,7 +17,7 @@ _BEAM_WIDTH = 5
 _SMOOTHING = 2.0
 _REVISIONS = 3
 _CAUTIONS = (1.0, 2.0)
-"""Drafts are made with each of these weights on errors, since greedy rules are now too wide and now too narrow."""
+"""Drafts weigh errors by each of these, since greedy rules are now too wide and now too narrow."""
 _BLOCKED_WHEN_REVISING = 0.5
 
 
@@ -72,7 +72,7 @@ class ListBuilder:
         return entries, default
 
     def build_monotone(self) -> tuple[list[Entry], int]:
-        """The best class first, by tests of "this good or better" only, so a better value never lowers the class."""
+        """The best class first, by tests of "this good or better", so a better value never lowers it."""
         entries: list[Entry] = []
         left, sides = self._all_rows.copy(), self._binned.sides_towards(better=True)
         for own in range(self._class_count - 1, 0, -1):

@@ -17,7 +17,7 @@ from kb.learners.scorecard.proposer import ConjunctionProposer
 from kb.learners.scorecard.restraint import USUAL_NOISE, noise_of, restraint
 from kb.learners.scoring import score_stage
 
-_THOROUGH_ROWS, _THOROUGH_CELLS = 5000, 500_000
+_THOROUGH_ROWS, _THOROUGH_WORK = 5000, 400_000
 """On a larger table the first good rule is reliable, and comparing many would be slow."""
 _DRAFT_SHARE = 0.05
 _MOST_RULES = 1000
@@ -32,7 +32,8 @@ def learn(examples: Examples, options: Options, monitor: Monitor) -> RuleSet:
         monitor.note(f"Learned from a stratified sample of {most_rows:,} of the {examples.row_count:,} rows.")
         examples, weights = _sample(examples, weights, most_rows, options.seed)
     binned = Binned(examples.table)
-    thorough = examples.row_count <= _THOROUGH_ROWS and binned.by_row.size <= _THOROUGH_CELLS
+    breadth = len(examples.table.columns) + 10 * examples.class_count
+    thorough = examples.row_count <= _THOROUGH_ROWS and examples.row_count * breadth <= _THOROUGH_WORK
     sides = _sides(examples, binned)
     penalty, offsets = float(options.settings["penalty"]), kept_scores(options.given, examples)
     prices, priors = restraint(examples.row_count, USUAL_NOISE, penalty)

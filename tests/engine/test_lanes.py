@@ -1,0 +1,36 @@
+import numba
+import numpy as np
+import pytest
+
+from kb.engine import lanes
+
+
+@numba.njit
+def apply_all(values, out):
+    for row in range(0, len(values), lanes.LANES):
+        each = lanes.load(values, row)
+        lanes.store(out[0], row, lanes.exp(each))
+        lanes.store(out[1], row, lanes.log(lanes.exp(each)))
+        lanes.store(out[2], row, lanes.where(each > 1.5, lanes.absolute(each), lanes.minimum(each, -2.0)))
+        lanes.store(out[3], row, lanes.fill(lanes.total(each)))
+        lanes.store(out[4], row, lanes.fill(lanes.popcount(each <= 0.0)))
+
+
+def test_lanes_agree_with_numpy():
+    values = np.random.default_rng(0).uniform(-150, 150, 6400)
+    out = np.empty((5, len(values)))
+    apply_all(values, out)
+    by_word = values.reshape(-1, lanes.LANES)
+    np.testing.assert_allclose(out[0], np.exp(values), rtol=1e-13)
+    np.testing.assert_allclose(out[1], values, atol=1e-11)
+    np.testing.assert_array_equal(out[2], np.where(values > 1.5, values, np.minimum(values, -2)))
+    np.testing.assert_allclose(out[3, :: lanes.LANES], by_word.sum(axis=1), atol=1e-10)
+    np.testing.assert_array_equal(out[4, :: lanes.LANES], (by_word <= 0).sum(axis=1))
+
+
+@pytest.mark.parametrize("rows", [0, 1, 63, 64, 65, 200])
+def test_masks_round_trip(rows):
+    chosen = np.random.default_rng(rows).random(rows) < 0.5
+    masks = lanes.pack_mask(chosen)
+    assert len(masks) * lanes.LANES == lanes.padded_length(rows)
+    np.testing.assert_array_equal(lanes.unpack_mask(masks, rows), chosen)
