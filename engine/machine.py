@@ -201,7 +201,7 @@ def _compute_mask(step: Any, words: int, codes: Array, addresses: Array, masks: 
 
 @inline
 def _measure(step: Any, values: Array, words: int, codes: Array, addresses: Array) -> None:
-    """Each value is a centre x on a scale of y, or OR_CODE with the slot of the missing category as its mask."""
+    """Each value is a centre x on a scale of y, or OR_CODE with the missing category's slot as its mask."""
     for row in range(0, words * LANES, LANES):
         total = known = fill(0.0)
         for index in range(len(values)):

@@ -30,8 +30,8 @@ def thread_count() -> int:
 def map_threads(function: Callable[[Item], Result], items: Iterable[Item]) -> list[Result]:
     """The results in order.
 
-    Inside a worker it runs in place, so nested calls cannot starve the pool. That is also where a worker gives
-    up once its caller has been interrupted.
+    Inside a worker it runs in place, so nested calls cannot starve the pool. That is also where a worker
+    gives up once its caller has been interrupted.
     """
     items = list(items)
     nested = hasattr(_worker, "abandoned")

@@ -1,4 +1,4 @@
-"""The additive fitter: points for terms, and thresholds and widths for their ramps, under softmax log loss."""
+"""The additive fitter: terms' points, and their ramps' thresholds and widths, under softmax log loss."""
 
 from __future__ import annotations
 
@@ -16,7 +16,7 @@ from kb.engine.threads import map_threads
 from kb.learners import softmax
 from kb.learners.descent import minimise
 
-_TOLERANCE = 0.03
+_TOLERANCE = 0.01
 _FROZEN = 1e30
 _NARROWEST = -6.0
 _PIECE_OF_WORK = 1_500_000

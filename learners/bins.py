@@ -34,7 +34,7 @@ class Side(IntEnum):
 
 
 class Test(NamedTuple):
-    """`bins` has a bit for each bin that passes. A number test runs by its threshold, which may lie in a bin."""
+    """`bins` has a bit for each bin that passes. A number test runs by its threshold instead."""
 
     column: int
     side: int
@@ -103,7 +103,7 @@ class Binned:
         return np.array(sides, np.int64) | np.array(gaps, np.int64)
 
     def sides_towards(self, better: bool | None) -> Array:
-        """Columns with a declared direction take only "this good or better", only the opposite, or no test."""
+        """A column with a direction takes only "this good or better", only the opposite, or no test."""
         sides = self.any_side.copy()
         for index, column in enumerate(self.table.columns):
             if column.attribute.better:

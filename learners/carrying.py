@@ -127,7 +127,7 @@ def _unused(word: str, taken: set[str | None]) -> str:
 
 
 def _with_vocabulary(given: RuleSet, learned: RuleSet) -> RuleSet:
-    """Adds the definitions and terms, and the lines that kept conditions measure by, so none changes meaning."""
+    """Adds the definitions, the terms and the lines that they measure by, so that none changes meaning."""
     carried = [rule.condition for rule in given.rules if rule.keep] + [
         each.condition for each in given.definitions
     ]

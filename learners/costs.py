@@ -1,4 +1,4 @@
-"""Unequal costs and class weights. A class's cost is that of deciding one of its rows wrongly; others cost 1."""
+"""Unequal costs and class weights. A class's cost, 1 unless stated, is that of getting a row of it wrong."""
 
 from __future__ import annotations
 

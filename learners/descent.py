@@ -25,11 +25,11 @@ def minimise(
     evaluations: int,
     tolerance: float,
 ) -> float:
-    """Minimises a function plus Σ ridge × point². Leaves the best point in `point`, and returns the function there.
+    """Minimises a function plus Σ ridge × point², moving `point`, and returns the function there.
 
-    `evaluate(order)` returns the value at `point`. From order 1 it fills `derivatives[0]` with the gradient, and
-    at 2 also `derivatives[1]` with the Hessian's diagonal. `limits` holds the ridges and the floors. The descent
-    ends once steps gain less than `tolerance`.
+    `evaluate(order)` returns the value at `point`. From order 1 it fills `derivatives[0]` with the gradient,
+    and at 2 also `derivatives[1]` with the Hessian's diagonal. `limits` holds the ridges and the floors. The
+    descent ends once steps gain less than `tolerance`.
     """
     if evaluations <= 1:
         return evaluate(0)

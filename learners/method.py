@@ -74,7 +74,7 @@ class Method:
 
     `obeys` names the fields of `Options` that shape its search, of max_rules, max_conditions, crisp and
     balanced; asking for another of those is an error. It names costs too if the method weighs them itself.
-    The module of a method that `delegates` has `choose` instead, which returns a method's name and its options.
+    The module of a method that `delegates` has `choose` instead, which returns a method and its options.
     """
 
     name: str

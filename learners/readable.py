@@ -6,12 +6,12 @@ import math
 
 
 def roundest(centre: float, reach: float) -> float:
-    """The number with the fewest digits within `reach` of `centre`; a last digit of 5 counts as half a digit."""
+    """The number with the fewest digits within `reach` of `centre`, preferring one that ends in 5."""
     if not 0 < reach < math.inf:
         return centre
     if abs(centre) <= reach:
         return 0.0
-    # Some multiple of 10^power is within reach, and at most one multiple of the next power, which is then best.
+    # Some multiple of 10^power is within reach, and at most one of the next power.
     power = math.floor(math.log10(reach) + math.log10(2))
     for multiple in (10, 5, 1) if abs(power) < 300 and abs(centre) < 1e15 * reach else ():
         number = float(f"{round(centre / (multiple * 10.0**power)) * multiple}e{power}")

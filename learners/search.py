@@ -1,4 +1,4 @@
-"""The one search for conjunctions. Scorecards, lists and the reducers' rules differ in their goal and tests."""
+"""The one search for conjunctions. Its users differ in their goal and in the tests that they allow."""
 
 from __future__ import annotations
 
@@ -14,16 +14,16 @@ from kb.learners import beam
 from kb.learners.bins import BINS, Binned, Conjunction, NumberBins, Side, Test
 from kb.learners.readable import cut_between
 
-VALUE_COST = 0.1
+VALUE_COST = 0.25
 """Each value that a category test names past its first costs this share of a condition."""
 
 
 @dataclass(frozen=True)
 class Goal:
-    """With `gradients`, a row's pair is its gradient and curvature, and a rule gains what a Newton step would.
+    """With `gradients`, a row's pair is its gradient and curvature, and a rule gains a Newton step's worth.
 
-    Without, the pair is what covering the row wins and what it loses, and a rule gains the difference, so long
-    as the losses are at most `tolerance` of both together. Each condition costs `penalty`.
+    Without, the pair is what covering the row wins and what it loses, and a rule gains the difference, so
+    long as the losses are at most `tolerance` of both together. Each condition costs `penalty`.
     """
 
     gradients: bool

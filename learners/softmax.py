@@ -14,7 +14,7 @@ from kb.engine.table import Array, Floats
 
 BLOCK = 512
 TERM = np.dtype([(name, np.int64) for name in ("first", "stop", "gate", "first_ramp", "stop_ramp")])
-"""Adds to the classes `first` to `stop`. `gate` is the address of its masks. Term i's points are parameter i."""
+"""Adds to the classes `first` to `stop`; `gate` is its masks' address. Term i's points are parameter i."""
 RAMP = np.dtype([("values", np.int64), ("parameter", np.int64), ("anchor", np.float64), ("unit", np.float64)])
 """Its threshold is anchor + |unit| × parameter, and its width |unit| × exp(the next parameter).
 
@@ -22,7 +22,7 @@ RAMP = np.dtype([("values", np.int64), ("parameter", np.int64), ("anchor", np.fl
 """
 
 LOSS, GRADIENT, CURVATURE, ADD, REMOVE = range(5)
-"""What a pass does: sum the loss, the gradient too, the curvature too, or else move the scores by the terms' points."""
+"""A pass sums the loss, the gradient too, or the curvature too; or it moves the scores by the points."""
 
 LARGEST_SCORE = 200.0
 
@@ -166,7 +166,7 @@ def _pull_ramp(
     by_threshold, by_width = fill(0.0), fill(0.0)
     for row in range(0, rows, LANES):
         offset = (load(part.values, block + row) - threshold) * slope
-        sloping = absolute(offset) < 0.499
+        sloping = absolute(offset) < 0.5 - 1e-9
         if sloping:
             offset = where(sloping, offset, 0.0)
             share = where(sloping, load(products, row), 0.0) / (offset + 0.5)

@@ -1,6 +1,9 @@
+from dataclasses import replace
+from functools import partial
+
 import numpy as np
 import pytest
-from scipy.optimize import minimize
+from scipy.optimize import approx_fprime, minimize
 from scipy.special import logsumexp
 
 from kb.engine.lanes import pack_mask, pad_rows, unpack_mask
@@ -60,18 +63,36 @@ def parameters_of(fit):
     ]
 
 
-def test_the_fit_reaches_the_optimum_of_the_slow_objective(monkeypatch):
-    monkeypatch.setattr("kb.learners.additive._TOLERANCE", 1e-6)
+def test_the_kernel_gives_the_gradient_of_the_slow_objective(monkeypatch):
     problem, terms = make_problem()
-    fit = problem.start().change(terms, evaluations=200)
-    start = parameters_of(fit)
+    start = problem.start()
+    fit = problem.fit(start.biases, [replace(term, points=1.5) for term in terms], 0)
+    gradients = []
 
-    def objective(parameters):
-        return slow_objective(problem, fit.biases, fit.terms, parameters)
+    def record(evaluate, point, derivatives, limits, *_):
+        value = evaluate(1)
+        gradients.append(derivatives[0] + 2 * limits[0] * point)
+        return value
 
-    assert fit.objective == pytest.approx(objective(start))
-    assert fit.objective < problem.start().objective - 100
-    assert fit.objective < minimize(objective, start, method="L-BFGS-B").fun + 0.1
+    monkeypatch.setattr("kb.learners.additive.minimise", record)
+    fit.change()
+    slow = approx_fprime(parameters_of(fit), partial(slow_objective, problem, fit.biases, fit.terms))
+    assert fit.objective == pytest.approx(slow_objective(problem, fit.biases, fit.terms, parameters_of(fit)))
+    assert sorted(gradients[0]) == pytest.approx(sorted(slow), abs=0.02)
+
+
+def test_fixed_ramps_reach_the_optimum_of_the_slow_objective():
+    problem, terms = make_problem()
+    terms = [replace(term, ramps=tuple(each._replace(fixed=True) for each in term.ramps)) for term in terms]
+    fit = problem.start().change(terms)
+    bounds = [(None, None)] * 3 + [
+        each for term in terms for each in [(0, None), *[(0, 0)] * 2 * len(term.ramps)]
+    ]
+    best = minimize(
+        partial(slow_objective, problem, fit.biases, fit.terms), np.zeros(len(bounds)), bounds=bounds
+    )
+    assert fit.objective == pytest.approx(best.fun, abs=0.1)
+    assert problem.start().change(make_problem()[1], evaluations=100).objective < best.fun - 1
 
 
 def test_partial_changes_keep_the_objective_true():

@@ -66,7 +66,7 @@ def test_search_agrees_with_trying_every_test(seed, gradients):
         max(slow_worth(binned, pairs, goal, (each,)) for each in tests)
     )
     for found in search.best(4, 3):
-        assert found.worth == pytest.approx(slow_worth(binned, pairs, goal, found.tests), abs=0.11)
+        assert found.worth == pytest.approx(slow_worth(binned, pairs, goal, found.tests), abs=0.26)
         assert all(one[:2] != other[:2] for one, other in combinations(found.tests, 2))
 
 
