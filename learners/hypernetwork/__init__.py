@@ -12,7 +12,7 @@ METHODS = (
             Setting(
                 "lambda",
                 "auto",
-                "The similarity at which an edge matches a row. Auto tries 0, 0.01, ..., 1.",
+                "The similarity at which an edge matches a row. Auto tries 0.01, 0.02, ..., 1.",
                 float,
                 high=1,
                 words=("auto",),

@@ -90,7 +90,8 @@ class _Network:
 
     def _best_threshold(self) -> float:
         edges = self._similarities(self._breeder.edges(self._founders))
-        return int(right_by_threshold(self._points, edges, self._founders).argmax()) / STEPS
+        right = right_by_threshold(self._points, edges, self._founders)
+        return (1 + int(right[1:].argmax())) / STEPS  # At 0 every edge would match every row.
 
     def _breed_by_regions(self, threshold: float) -> None:
         if threshold != self._surveyed_at:

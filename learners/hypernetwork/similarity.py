@@ -21,10 +21,10 @@ from kb.learners.pairwise.points import Points, spans
 Result = TypeVar("Result")
 
 TILE_CELLS = 1 << 17
-_TILES_A_TASK = 8
-_GROUP_TERMS = 1700
-"""As many as keep a group's comparisons in the second-level cache."""
-_HASH_BITS = 14
+_TILES_A_TASK = 4
+_GROUP_TERMS = 12_000
+"""Larger groups share more comparisons. These fill 6 MB, which the last-level cache still holds."""
+_HASH_BITS = 15
 
 
 def sigmas_of(points: Points) -> Floats:
@@ -40,7 +40,7 @@ class Similarities:
 
     def __init__(self, points: Points, sigmas: Floats, edges: Floats) -> None:
         self._values, self._sigmas = points.values, sigmas
-        self._capacity = min(max(_GROUP_TERMS, 4 * edges.shape[1]), edges.size)
+        capacity = min(max(_GROUP_TERMS, 4 * edges.shape[1]), edges.size)
         self._places = np.empty(edges.shape, np.int32)
         self._sizes = np.empty(len(edges), np.int64)
         self._term_attributes, self._term_centres = np.empty(edges.size, np.int32), np.empty(edges.size)
@@ -48,7 +48,7 @@ class Similarities:
         recent = np.full(1 << _HASH_BITS, -1, np.int32)
         terms = (self._term_attributes, self._term_centres)
         count = _group(
-            edges, edges.view(np.int64), self._capacity, recent, *terms, self._places, self._sizes, groups
+            edges, edges.view(np.int64), capacity, recent, *terms, self._places, self._sizes, groups
         )
         self._groups = groups[: count + 1]
 
@@ -72,7 +72,7 @@ class Similarities:
         return [result for task in map_threads(run, spans(len(tiles), _TILES_A_TASK)) for result in task]
 
     def _scratch(self) -> Floats:
-        return aligned_empty((self._capacity, LANES))
+        return aligned_empty((int(np.diff(self._groups[:, 1]).max()), LANES))
 
     def _fill(self, first_row: int, tile: Floats, scratch: Floats) -> Floats:
         terms = (self._term_attributes, self._term_centres)

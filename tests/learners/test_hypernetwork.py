@@ -124,7 +124,7 @@ def test_worked_weighted_edge():
     assert proposer.degrees(np.array([-0.5]))[0] == near(0.7805)
 
 
-@pytest.mark.parametrize("group_terms", [1, 1700])
+@pytest.mark.parametrize("group_terms", [1, 1000])
 def test_similarities_equal_the_reference(group_terms, monkeypatch):
     monkeypatch.setattr(similarity, "_GROUP_TERMS", group_terms)
     monkeypatch.setattr(similarity, "TILE_CELLS", 1)
