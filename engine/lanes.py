@@ -108,6 +108,11 @@ def _polynomial(builder: Any, value: Any, coefficients: list[float]) -> Any:
     return result
 
 
+def _reciprocal(builder: Any, value: Any) -> Any:
+    single = builder.fptrunc(value, ir.VectorType(ir.FloatType(), LANES))
+    return builder.fpext(builder.fdiv(_broadcast(builder, ir.FloatType()(1)), single), _DOUBLES)
+
+
 def _on_lanes(emit: Callable[..., Any]) -> Callable[..., Any]:
     """A numba code generator that hands `emit` every argument as lanes."""
     return lambda context, builder, signature, values: emit(
@@ -206,7 +211,7 @@ def exp(_: Any, lanes: Any) -> Any:
 
 @_primitive
 def log(_: Any, lanes: Any) -> Any:
-    """For positive, finite numbers; good to about 1e-12."""
+    """For positive, finite numbers; good to about 1e-7."""
 
     def emit(builder: Any, value: Any) -> Any:
         def word(number: int) -> Any:
@@ -217,12 +222,18 @@ def log(_: Any, lanes: Any) -> Any:
         power = builder.ashr(builder.sub(bits, word(_BITS_OF_ROOT_HALF)), word(52))
         mantissa = builder.bitcast(builder.sub(bits, builder.shl(power, word(52))), _DOUBLES)
         one = _constant(builder, 1.0)
-        ratio = builder.fdiv(builder.fsub(mantissa, one), builder.fadd(mantissa, one))
-        series = _polynomial(builder, builder.fmul(ratio, ratio), [2 / odd for odd in range(1, 15, 2)])
+        ratio = builder.fmul(builder.fsub(mantissa, one), _reciprocal(builder, builder.fadd(mantissa, one)))
+        series = _polynomial(builder, builder.fmul(ratio, ratio), [2 / odd for odd in range(1, 9, 2)])
         whole = builder.fmul(builder.sitofp(power, _DOUBLES), _constant(builder, math.log(2)))
         return _call(builder, "fmuladd", series, ratio, whole)
 
     return _LANES(lanes), _on_lanes(emit)
+
+
+@_primitive
+def reciprocal(_: Any, lanes: Any) -> Any:
+    """In single precision, which divides several times faster."""
+    return _LANES(lanes), _on_lanes(_reciprocal)
 
 
 @_primitive

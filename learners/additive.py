@@ -19,8 +19,8 @@ from kb.learners.descent import minimise
 _TOLERANCE = 0.01
 _FROZEN = 1e30
 _NARROWEST = -6.0
-_PIECE_OF_WORK = 1_500_000
-_MOST_PIECES = 8
+_PIECE_OF_WORK = 600_000
+_MOST_PIECES = 4
 
 
 class Ramp(NamedTuple):
@@ -133,7 +133,7 @@ class _ClassScores:
 
     @cached_property
     def odds(self) -> Floats:
-        return np.exp(np.clip(self.scores, -softmax.LARGEST_SCORE, softmax.LARGEST_SCORE))
+        return np.exp(self.scores.clip(-softmax.LARGEST_SCORE, softmax.LARGEST_SCORE))
 
     @cached_property
     def earned(self) -> float:
@@ -183,7 +183,7 @@ class Fit:
         scores = aligned_empty((len(classes), len(self.problem.weights)))
         for row, own in zip(scores, classes, strict=True):
             row[:] = self._by_class[own].scores
-        rest = np.maximum(self._all_odds - self._odds_of(classes), 1e-15 * self._all_odds)
+        rest = self._odds_of_others(classes)
         _Descent(self.problem, classes, [*moving, *drop], scores, rest).sweep(softmax.REMOVE)
         tuned, loss = _Descent(self.problem, classes, [*moving, *add], scores, rest).run(evaluations)
         by_class = list(self._by_class)
@@ -211,6 +211,13 @@ class Fit:
     @cached_property
     def _all_earned(self) -> float:
         return sum(each.earned for each in self._by_class)
+
+    def _odds_of_others(self, classes: Sequence[int]) -> Floats:
+        if len(self.biases) == len(classes) + 1:
+            return self._odds_of([own for own in range(len(self.biases)) if own not in classes])
+        rest = self._all_odds * (1 + 1e-15)
+        rest -= self._odds_of(classes)
+        return rest
 
     def _odds_of(self, classes: Sequence[int]) -> Floats:
         return sum((self._by_class[own].odds for own in classes[1:]), self._by_class[classes[0]].odds)
@@ -244,7 +251,7 @@ class _Descent:
         size = math.ceil(rows / pieces / softmax.BLOCK) * softmax.BLOCK
         starts = range(0, rows, size)
         self._sums = np.zeros((len(starts), 4, len(point)))
-        scratch = aligned_empty((len(starts), len(terms) + 2 * len(classes) + 2, softmax.BLOCK))
+        scratch = aligned_empty((len(starts), len(terms) + 2 * len(classes) + 1, softmax.BLOCK))
         self._pieces = [
             (start, min(start + size, rows), *model, *data, scratch[index], self._sums[index])
             for index, start in enumerate(starts)

@@ -21,8 +21,8 @@ _CHEAP_FIT = 100_000
 _FEW_CLASSES = 4
 _REVISIONS = 2
 _TUNE_AFTER_GROWTH = 1.25
-_TRIAL, _QUICK, _FINAL = 20, 8, 30
-"""Evaluations of the loss for a cheap trial, for other work on the way, and for the last fit."""
+_TRIAL, _ALONE, _QUICK, _FINAL = 20, 7, 8, 30
+"""Evaluations of the loss for a cheap trial, a term fitted alone, a fit on the way, and the last fit."""
 
 _objective = attrgetter("objective")
 
@@ -88,8 +88,11 @@ class Growth:
         return fit.change(evaluations=_QUICK) if len(fit.terms) > tuned else fit
 
     def _with_room(self, fit: Fit, sides: list[range]) -> list[range]:
+        if (len(fit.terms) + 1) * max(map(len, self._sides), default=0) <= self._max_rules:
+            return sides
+
         def rules(span: range) -> int:
-            return 1 if len(span) == 1 else len(written_classes(span, len(fit.biases)))
+            return len(written_classes(span, len(fit.biases)))
 
         room = self._max_rules - sum(rules(term.classes) for term in fit.terms)
         return [side for side in sides if rules(side) <= room]
@@ -106,7 +109,7 @@ class Growth:
         for side in sorted(trials, key=lambda side: trials[side].objective):
             gain = start.objective - trials[side].objective
             if gain > least_gain and self._with_room(fit, [side]):
-                trial = trials[side] if fit is start else fit.change(trials[side].terms[-1:], (), (), 2)
+                trial = trials[side] if fit is start else fit.change(trials[side].terms[-1:], (), (), 1)
                 if fit.objective - trial.objective > max(_LEAST_GAIN, 0.7 * gain):
                     fit = trial
         return fit
@@ -147,7 +150,7 @@ def _try(fit: Fit, add: Sequence[Term] = (), drop: Sequence[Term] = ()) -> Fit:
         return fit.change(add, drop, None, _TRIAL)
     classes = (*add, *drop)[0].classes
     own = [term for term in fit.terms if term.classes == classes]
-    return fit.change(add, drop, own, _TRIAL) if _is_cheap(fit, own, 1) else fit.change(add, drop, (), _QUICK)
+    return fit.change(add, drop, own, _TRIAL) if _is_cheap(fit, own, 1) else fit.change(add, drop, (), _ALONE)
 
 
 def _is_cheap(fit: Fit, terms: Sequence[Term], classes: int) -> bool:

@@ -8,7 +8,20 @@ from typing import Any
 import numpy as np
 
 from kb.engine.jit import inline, kernel
-from kb.engine.lanes import LANES, absolute, exp, fill, load, load_mask, log, minimum, store, total, where
+from kb.engine.lanes import (
+    LANES,
+    absolute,
+    exp,
+    fill,
+    load,
+    load_mask,
+    log,
+    minimum,
+    reciprocal,
+    store,
+    total,
+    where,
+)
 from kb.engine.measures import ramp
 from kb.engine.table import Array, Floats
 
@@ -25,6 +38,7 @@ LOSS, GRADIENT, CURVATURE, ADD, REMOVE = range(5)
 """A pass sums the loss, the gradient too, or the curvature too; or it moves the scores by the points."""
 
 LARGEST_SCORE = 200.0
+_NEGLIGIBLE = 1e-3
 
 
 @kernel
@@ -46,7 +60,7 @@ def run_pass(
 
     `scores` has a row for each class in play, without the terms' points (but for REMOVE), and `members` its
     masks. `rest` is the sum of exp(score) over the other classes. `sums` gets the gradient and the curvature.
-    `scratch` has a block for each term, two for each class and two more; `sums` has two spare rows.
+    `scratch` has a block for each term, two for each class and one more; `sums` has two spare rows.
     """
     classes = len(scores)
     for index in range(len(point)):
@@ -59,9 +73,9 @@ def run_pass(
     residuals, spreads, degrees = (
         scratch[:classes],
         scratch[classes : 2 * classes],
-        scratch[2 * classes + 2 :],
+        scratch[2 * classes + 1 :],
     )
-    pulls, bends = scratch[2 * classes], scratch[2 * classes + 1]
+    products = scratch[2 * classes]
     loss = 0.0
     for block in range(start, stop, BLOCK):
         rows = min(BLOCK, stop - block)
@@ -80,14 +94,13 @@ def run_pass(
         if task in (GRADIENT, CURVATURE):
             for index in range(len(terms)):
                 term = terms[index]
-                sums[0, index] += _weigh(term, degrees[index], residuals, rows, pulls, False)
-                if task == CURVATURE:
-                    sums[1, index] += _weigh(term, degrees[index], spreads, rows, bends, True)
-                for part in range(term.first_ramp, term.stop_ramp):
-                    place = (thresholds[part], slopes[part], block, rows)
-                    _pull_ramp(ramps[part], point[index], place, pulls, sums[0], False)
-                    if task == CURVATURE:
-                        _pull_ramp(ramps[part], point[index], place, bends, sums[1], True)
+                for order in range(task):
+                    by_class = spreads if order else residuals
+                    whole, live = _weigh(term, degrees[index], by_class, rows, products, order == 1)
+                    sums[order, index] += whole
+                    for part in range(term.first_ramp, term.stop_ramp if live else 0):
+                        place = (thresholds[part], slopes[part], block, rows, live)
+                        _pull_ramp(ramps[part], point[index], place, products, sums[order], order == 1)
     return loss
 
 
@@ -104,8 +117,9 @@ def _add_term(
     scores: Floats,
 ) -> None:
     for row in range(0, rows, LANES):
-        degree = where(load_mask(term.gate, (block + row) // LANES), 1.0, 0.0)
-        for part in range(term.first_ramp, term.stop_ramp):
+        gate = load_mask(term.gate, (block + row) // LANES)
+        degree = where(gate, 1.0, 0.0)
+        for part in range(term.first_ramp, term.stop_ramp if gate else 0):
             degree *= ramp(load(ramps[part].values, block + row), thresholds[part], slopes[part])
         store(degrees, row, degree)
         for own in range(term.first, term.stop):
@@ -137,9 +151,14 @@ def _softmax(
 
 
 @inline
-def _weigh(term: Any, degrees: Floats, by_class: Floats, rows: int, products: Floats, squared: bool) -> float:
-    """Multiplies the degrees, or their squares, by the term's classes' rows of `by_class`, and sums them."""
-    running = fill(0.0)
+def _weigh(
+    term: Any, degrees: Floats, by_class: Floats, rows: int, products: Floats, squared: bool
+) -> tuple[float, int]:
+    """Multiplies the degrees, or their squares, by the term's classes' rows of `by_class`.
+
+    Returns the sum, and a bit for each 64 rows in which some product is large enough to matter.
+    """
+    running, live = fill(0.0), 0
     for row in range(0, rows, LANES):
         factor = load(by_class, term.first * BLOCK + row)
         for own in range(term.first + 1, term.stop):
@@ -148,30 +167,31 @@ def _weigh(term: Any, degrees: Floats, by_class: Floats, rows: int, products: Fl
         product = factor * degree * degree if squared else factor * degree
         store(products, row, product)
         running += product
-    result: float = total(running)
-    return result
+        live |= ((absolute(product) > _NEGLIGIBLE) != 0) << (row // LANES)
+    return total(running), live
 
 
 @inline
 def _pull_ramp(
     part: Any,
     points: float,
-    place: tuple[float, float, int, int],
+    place: tuple[float, float, int, int, int],
     products: Floats,
     sums: Floats,
     squared: bool,
 ) -> None:
     """Adds the derivatives by a ramp's threshold and log width, or the sums of their squares."""
-    threshold, slope, block, rows = place
+    threshold, slope, block, rows, live = place
     by_threshold, by_width = fill(0.0), fill(0.0)
     for row in range(0, rows, LANES):
-        offset = (load(part.values, block + row) - threshold) * slope
-        sloping = absolute(offset) < 0.5 - 1e-9
-        if sloping:
+        if live >> (row // LANES) & 1:
+            offset = (load(part.values, block + row) - threshold) * slope
+            sloping = absolute(offset) < 0.5 - 1e-9
             offset = where(sloping, offset, 0.0)
-            share = where(sloping, load(products, row), 0.0) / (offset + 0.5)
+            inverse = reciprocal(offset + 0.5)
+            share = where(sloping, load(products, row), 0.0) * inverse
             if squared:
-                share = share / (offset + 0.5)
+                share *= inverse
                 offset *= offset
             by_threshold += share
             by_width += share * offset

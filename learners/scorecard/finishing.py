@@ -11,7 +11,7 @@ from kb.learners.bins import Conjunction, Test
 from kb.learners.readable import cut_between, roundest
 from kb.learners.scorecard.proposer import ConjunctionProposer
 
-_NARROW = -0.5
+_NARROW = -1.0
 """A ramp whose log width has shrunk by this much may do better as a crisp test."""
 _CRISP_MARGIN = 1.0
 _ROUNDING = 0.1
@@ -47,7 +47,7 @@ def _harden_first(fit: Fit, proposer: ConjunctionProposer) -> Fit:
             test = term.rule[index]._replace(threshold=ramp.threshold)
             tests = (*others, _snapped(test, proposer))
             harder = proposer.rebuilt(term, tests, term.ramps[:index] + term.ramps[index + 1 :])
-            trial = fit.change([harder], [term], refit=(), evaluations=4)
+            trial = fit.change([harder], [term], refit=(), evaluations=3)
             if trial.objective < fit.objective - _CRISP_MARGIN:
                 fit = trial
     return fit

@@ -31,6 +31,9 @@ def learn(examples: Examples, options: Options, monitor: Monitor) -> RuleSet:
     if examples.row_count > most_rows:
         monitor.note(f"Learned from a stratified sample of {most_rows:,} of the {examples.row_count:,} rows.")
         examples, weights = _sample(examples, weights, most_rows, options.seed)
+    # With each class together, a rule is idle in most runs of rows, and the fitter skips those.
+    by_class = np.argsort(examples.labels, kind="stable")
+    examples, weights = examples.take(by_class), weights[by_class]
     binned = Binned(examples.table)
     breadth = len(examples.table.columns) + 10 * examples.class_count
     thorough = examples.row_count <= _THOROUGH_ROWS and examples.row_count * breadth <= _THOROUGH_WORK

@@ -64,7 +64,7 @@ class ConjunctionProposer:
                     yield self._term(classes, search.sharpen(tests), soft=False)
                     continue
                 yield (term := self._term(classes, tests, soft=True))
-                if term.ramps and not self._thorough:
+                if term.ramps and not self._thorough and found[0].worth > self.prices.first:
                     # A ramp blurs a narrow band of values away, and tuning cannot bring it back.
                     yield self._term(classes, tests, soft=False)
 

@@ -31,10 +31,11 @@ def noise_of(fit: Fit) -> float:
 def restraint(rows: int, noise: float, penalty: float) -> tuple[Prices, Priors]:
     """Where classes overlap, a search finds long rules that fit by luck, so they cost more and points shrink.
 
-    Prices rise slowly with the rows, or a large table would fill pages with true but trifling rules.
+    Prices rise with the rows, or a large table would fill pages with true but trifling rules.
     """
     size = max(1, rows / 500)
-    first = 1.3 * size**0.3
-    further = max(1.75 * size**0.22, min(1.75 + 170 * noise**2, 4))
+    trifle = 0.0013 * noise * rows
+    first = max(1.3 * size**0.3, trifle)
+    further = max(1.75 * size**0.22, min(1.75 + 170 * noise**2, 4), trifle)
     ridge = min(0.08 / size**0.5 + 45 * noise**2, 1)
     return Prices(penalty * first, penalty * further), Priors(points=ridge)
