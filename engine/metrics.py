@@ -90,11 +90,13 @@ class Confusion:
             for result in self.by_class()
         )
 
+    def cost_of_always(self, answer: str, costs: Mapping[str, float]) -> float:
+        return sum(costs.get(each.name, 1) * each.rows for each in self.by_class() if each.name != answer)
+
     def cheapest_answer(self, costs: Mapping[str, float]) -> tuple[str, float]:
         """The class that costs least as the answer to every row, and that cost."""
-        at_stake = {result.name: costs.get(result.name, 1) * result.rows for result in self.by_class()}
-        answer = max(at_stake, key=at_stake.__getitem__)
-        return answer, sum(at_stake.values()) - at_stake[answer]
+        answer = max(self.by_class(), key=lambda each: costs.get(each.name, 1) * each.rows).name
+        return answer, self.cost_of_always(answer, costs)
 
     def to_dict(self, costs: Mapping[str, float] | None = None) -> dict[str, Any]:
         """Every figure, in plain values. Shares run from 0 to 1."""

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import shlex
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from functools import cached_property
@@ -10,7 +11,7 @@ from typing import TYPE_CHECKING, Any
 
 from kb.editing import record_after_edit
 from kb.grammar.errors import KbError
-from kb.grammar.model import RuleSet, Target
+from kb.grammar.model import Reduct, RuleSet, Target
 from kb.grammar.parser import parse_rules
 from kb.grammar.printer import print_rules
 from kb.listing import RULE_COLUMNS, rule_notes, rule_rows
@@ -32,7 +33,8 @@ if TYPE_CHECKING:
 class KnowledgeBase:
     """Immutable, and equal to another when the rules are. `version` is None unless it came from a store.
 
-    `path` is the rule file or store that it was read from. `notes` are what learning had to say.
+    `path` is the rule file or store that it was read from. `notes` are what learning had to say. `written` is
+    the text that it was parsed from, unless that is a store's.
     """
 
     rules: RuleSet
@@ -41,6 +43,7 @@ class KnowledgeBase:
     record: Record = field(default_factory=Record, compare=False)
     path: Path | None = field(default=None, compare=False)
     notes: tuple[str, ...] = field(default=(), compare=False)
+    written: str | None = field(default=None, compare=False)
 
     @cached_property
     def text(self) -> str:
@@ -58,6 +61,15 @@ class KnowledgeBase:
         if self.rules.target is None:
             raise KbError(f"{self.reference} has no `target` line, so it cannot decide anything")
         return self.rules.target
+
+    @property
+    def reduct(self) -> Reduct:
+        if self.rules.reduct is None:
+            raise KbError(
+                f"{self.reference} has no reduct. `kb learn --method hypergraph`, `--method dominance` and "
+                "`kb reduce --save FILE.rules` store one. `kb show attributes` lists what these rules use."
+            )
+        return self.rules.reduct
 
     @property
     def reference(self) -> str:
@@ -91,6 +103,14 @@ class KnowledgeBase:
         training = self.record.training
         return training is not None and fingerprint in (training.fingerprint, *training.earlier)
 
+    def reading_notes(self, options: ReadOptions) -> list[str]:
+        """A code such as -999 that meant missing in training would otherwise pass for a value, unnoticed."""
+        codes = self.record.settings.get("reading", {}).get("missing")
+        if not codes or options.missing is not None:
+            return []
+        flags = shlex.join(word for code in codes for word in ("--missing", str(code)))
+        return [f"{self.reference} was learned with `{flags}`; give that again if this table has such cells"]
+
     def predict(self, data: Data, options: ReadOptions = DEFAULTS) -> Array:
         """Each row's class, or None where no rule decides."""
         import numpy as np
@@ -119,7 +139,7 @@ class KnowledgeBase:
         return decide
 
     def evaluate(
-        self, data: Data, *, costs: Mapping[str, float] | None = None, options: ReadOptions = DEFAULTS
+        self, data: Data, *, costs: Mapping[Any, float] | None = None, options: ReadOptions = DEFAULTS
     ) -> Evaluation:
         """Measures the rules on rows whose class is known."""
         from kb.evaluation import evaluate
@@ -167,4 +187,12 @@ class KnowledgeBase:
         return f"<KnowledgeBase{f' {self.reference}' if self.name else ''}: {self.size}>"
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return KnowledgeBase, (self.rules, self.name, self.version, self.record, self.path, self.notes)
+        return KnowledgeBase, (
+            self.rules,
+            self.name,
+            self.version,
+            self.record,
+            self.path,
+            self.notes,
+            self.written,
+        )

@@ -12,11 +12,13 @@ from kb.base import KnowledgeBase
 from kb.engine.metrics import Confusion, auc
 from kb.engine.table import Codes, Table
 from kb.grammar.errors import KbError
+from kb.grammar.model import Target
 from kb.learners.costs import check_costs
 from kb.record import RuleStatistics
 from kb.statistics import rule_statistics
 from kb.tables.binding import NO_TARGET, UNKNOWN_CLASS, read_table
-from kb.tables.options import Data, ReadOptions
+from kb.tables.options import DEFAULTS, Data, ReadOptions
+from kb.tables.spelling import Categories, cell_text
 from kb.wording import listed, percent
 
 OTHER_CLASS = "(another class)"
@@ -65,11 +67,19 @@ class Evaluation:
 
 
 def evaluate(
-    base: KnowledgeBase, data: Data, costs: Mapping[str, float] | None, options: ReadOptions
+    base: KnowledgeBase, data: Data, costs: Mapping[Any, float] | None, options: ReadOptions
 ) -> Evaluation:
     """With no `costs`, those that the rules were learned with apply."""
-    check_costs(costs or {}, base.target)
-    return evaluate_rows(base, read_labelled(base, data, options), costs)
+    prices = read_costs(costs or {}, base.target)
+    return evaluate_rows(base, read_labelled(base, data, options), prices)
+
+
+def read_costs(costs: Mapping[Any, float], target: Target) -> dict[str, float]:
+    """A class is found as it is in a cell, so `True` names `true` and `1.0` names `1`."""
+    classes = Categories(target.classes, DEFAULTS)
+    prices = {classes.read(cell_text(name)) or str(name): float(cost) for name, cost in costs.items()}
+    check_costs(prices, target)
+    return prices
 
 
 def evaluate_rows(
@@ -86,7 +96,7 @@ def evaluate_rows(
         Confusion.of(classes, labels, decisions.classes),
         auc(labels, decisions.scores),
         rule_statistics(engine, table, reading.labels, decisions),
-        costs or base.record.settings.get("costs", {}),
+        costs or base.record.costs,
         is_training_data,
         (*reading.notes, *([_training_note(base)] if is_training_data else [])),
     )
@@ -104,7 +114,7 @@ def read_labelled(base: KnowledgeBase, data: Data, options: ReadOptions) -> Labe
     if (labels == NO_TARGET).any():
         rows = np.flatnonzero(labels != NO_TARGET)
         table, labels = table.take(rows), labels[rows]
-    return Labelled(table, labels, reading.fingerprint, reading.notes)
+    return Labelled(table, labels, reading.fingerprint, (*reading.notes, *base.reading_notes(options)))
 
 
 def _training_note(base: KnowledgeBase) -> str:

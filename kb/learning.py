@@ -4,10 +4,12 @@ from __future__ import annotations
 
 import os
 from collections.abc import Iterable, Mapping
+from dataclasses import replace
 from typing import Any
 
 from kb.base import KnowledgeBase
 from kb.engine.table import Examples
+from kb.evaluation import read_costs
 from kb.grammar.errors import KbError
 from kb.grammar.model import RuleSet
 from kb.learners.fitting import learn_rules
@@ -16,6 +18,7 @@ from kb.learners.registry import DEFAULT_METHOD, find_method
 from kb.learners.validation import affordable_splits, cross_validate, pooled_confusion
 from kb.loading import Location, load
 from kb.record import Record, Validation
+from kb.relearning import check_carried, edits_left_behind, options_left_behind
 from kb.statistics import describe_training, training_statistics
 from kb.store.names import name_from_path
 from kb.tables.learning import read_examples
@@ -49,7 +52,7 @@ def learn(
     max_conditions: int | None = None,
     crisp: bool = False,
     balanced: bool = False,
-    costs: Mapping[str, float] | None = None,
+    costs: Mapping[Any, float] | None = None,
     settings: Mapping[str, object] | None = None,
     seed: int = 0,
     start: KnowledgeBase | Location | None = None,
@@ -64,14 +67,12 @@ def learn(
     are also in `previous` or `start` keep their labels. `validate` learns again on parts of the table
     to measure accuracy on the rest.
     """
-    if start is not None and not isinstance(start, KnowledgeBase):
-        start = load(start)
+    start = None if start is None else load(start)
     chosen = Options(
         max_rules=max_rules,
         max_conditions=max_conditions,
         crisp=crisp,
         balanced=balanced,
-        costs={str(name): float(cost) for name, cost in (costs or {}).items()},
         seed=int(seed),
         settings=read_settings(method, find_method(method).settings, settings or {}),
         given=start.rules if start else RuleSet(),
@@ -84,11 +85,14 @@ def learn(
         recorder.note(text)
 
     examples = reading.examples
+    chosen = replace(chosen, costs=read_costs(costs or {}, examples.target))
+    if start:
+        check_carried(start, examples)
     recorder.progress("Learning", 0)
     rules = learn_rules(examples, method, chosen, recorder, previous=previous.rules if previous else None)
     record = Record(
         method=method,
-        settings=_settings(chosen, ignore, bins, start, options),
+        settings=_settings(chosen, ignore, bins, start, options) | _carried_costs(chosen, start),
         seed=chosen.seed,
         training=describe_training(data, reading.fingerprint, examples, rules, reading.left_out),
         validation=_validate(examples, method, chosen, recorder) if validate else None,
@@ -96,9 +100,17 @@ def learn(
     )
     if name is None and isinstance(data, str | os.PathLike):
         name = name_from_path(data)
+    notes = recorder.notes + (options_left_behind(start, record) if start else [])
     return KnowledgeBase(
-        rules, name, record=record, notes=(*recorder.notes, *_edits_left_behind(rules, previous, start))
+        rules, name, record=record, notes=(*notes, *edits_left_behind(rules, previous, start))
     )
+
+
+def _carried_costs(options: Options, start: KnowledgeBase | None) -> dict[str, Any]:
+    """Thresholds that carry over are still judged by the costs that they were made for."""
+    if start is None or options.costs or not any(stage.choices for stage in start.rules.stages):
+        return {}
+    return {"costs": dict(start.record.costs)} if start.record.costs else {}
 
 
 def _validate(examples: Examples, method: str, options: Options, monitor: Monitor) -> Validation | None:
@@ -128,25 +140,3 @@ def _settings(
         "set": options.settings,
     }
     return {key: value for key, value in asked.items() if value}
-
-
-def _edits_left_behind(
-    rules: RuleSet, previous: KnowledgeBase | None, start: KnowledgeBase | None
-) -> list[str]:
-    if previous is None or previous.rules == rules:
-        return []
-    pinned = any(rule.keep for rule in previous.rules.rules)
-    if not (previous.record.hand_edited or pinned):
-        return []
-    where = previous.reference
-    if start is not None and start == previous:
-        return [f"only `keep` rules carry over, so any edits to other rules stay in {where}"]
-    how = (
-        "learn again"
-        if pinned
-        else f"put `keep` before the rules that must stay (`kb edit {where}`), then learn"
-    )
-    return [
-        f"{where} holds hand edits, and the new rules do not. To carry them on, {how} with "
-        f"`--from {where if pinned else previous.name}`. `kb revert {where}` brings them back as they were."
-    ]

@@ -4,11 +4,13 @@ from __future__ import annotations
 
 import os
 import sys
+from dataclasses import replace
 from pathlib import Path
 
 from kb.base import KnowledgeBase
+from kb.grammar.errors import KbError
 from kb.grammar.limits import MAX_FILE_BYTES
-from kb.grammar.parser import decode_text, parse_rules, read_rules
+from kb.grammar.parser import decode_text, parse_rules, read_text
 from kb.record import Record
 
 Location = str | os.PathLike[str]
@@ -16,11 +18,18 @@ Location = str | os.PathLike[str]
 
 def parse(text: str, source: str = "<text>") -> KnowledgeBase:
     """Raises `RuleError`, which lists every problem, if the text has an error."""
-    return KnowledgeBase(parse_rules(text, source), record=Record(hand_edited=True))
+    return KnowledgeBase(parse_rules(text, source), record=Record(hand_edited=True), written=text)
 
 
-def load(reference: Location | None = None, db: Location | None = None) -> KnowledgeBase:
-    """Loads a rule file, or `NAME` or `NAME@VERSION` from the store, or else the store's only name."""
+def load(reference: KnowledgeBase | Location | None = None, db: Location | None = None) -> KnowledgeBase:
+    """Loads a rule file, or `NAME` or `NAME@VERSION` from the store, or else the store's only name.
+
+    A knowledge base passes through, so that any call can take one or its name.
+    """
+    if isinstance(reference, KnowledgeBase):
+        return reference
+    if isinstance(reference, str) and "\n" in reference:
+        raise KbError("a name or path is wanted here; `kb.parse(text)` reads rule text")
     if reference is not None and names_a_file(reference):
         return load_file(reference)
     from kb.store.store import Store
@@ -33,7 +42,13 @@ def load_file(path: Location) -> KnowledgeBase:
     if path == "-":
         return parse(decode_text(sys.stdin.buffer.read(MAX_FILE_BYTES + 1), "stdin"), "stdin")
     path = Path(path)
-    return KnowledgeBase(read_rules(path), path.stem, record=Record(hand_edited=True), path=path)
+    if names_a_table(path):
+        raise KbError(f"{path} is a table, but rules are wanted here: NAME, NAME@VERSION or a .rules file")
+    return replace(parse(read_text(path), os.fspath(path)), name=path.stem, path=path)
+
+
+def names_a_table(path: Path) -> bool:
+    return path.suffix.lower() in (".csv", ".tsv", ".gz", ".parquet", ".xlsx", ".arff", ".jsonl")
 
 
 def names_a_file(reference: Location) -> bool:

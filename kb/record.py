@@ -72,3 +72,8 @@ class Record:
     training: Training | None = None
     validation: Validation | None = None
     statistics: Mapping[str, RuleStatistics] = field(default_factory=dict)
+
+    @property
+    def costs(self) -> Mapping[str, float]:
+        costs: Mapping[str, float] = self.settings.get("costs", {})
+        return costs

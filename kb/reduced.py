@@ -10,7 +10,6 @@ import pyarrow as pa
 
 from kb.base import KnowledgeBase
 from kb.engine.table import MISSING, Column, Examples, Table
-from kb.grammar.errors import KbError
 from kb.grammar.model import RuleSet, Scale
 from kb.grammar.phrases import print_value
 from kb.learners.method import Monitor
@@ -34,12 +33,7 @@ def reduce_batches(
 ) -> Iterator[pa.Table]:
     """The target's column is copied if the table has one."""
     rules = base.rules
-    if rules.reduct is None:
-        raise KbError(
-            f"{base.reference} has no reduct. `kb learn --method hypergraph`, `--method dominance` and "
-            "`kb reduce --save FILE.rules` store one"
-        )
-    attributes = [rules.attribute_by_name[name] for name, _ in rules.reduct.attributes]
+    attributes = [rules.attribute_by_name[name] for name, _ in base.reduct.attributes]
     batches = read_batches(data, attributes, keep_all=rules.target is not None, options=options)
     for batch in batches:
         columns = _scaled_columns(rules, batch.table)

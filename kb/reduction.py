@@ -174,13 +174,11 @@ def reduce(
     """
     if method not in REDUCERS:
         raise KbError(f"no reduct method `{method}`. The methods: {', '.join(REDUCERS)}.")
-    if start is not None and not isinstance(start, KnowledgeBase):
-        start = load(start)
     make_reducer, known_settings = REDUCERS[method]
     chosen = Options(
         seed=int(seed),
         settings=read_settings(method, known_settings, settings or {}),
-        given=start.rules if start else RuleSet(),
+        given=RuleSet() if start is None else load(start).rules,
     )
     monitor = monitor or Monitor()
     monitor.progress("Reading", 0)
@@ -195,9 +193,7 @@ def stored_hypergraph(
     base: KnowledgeBase, data: Data, options: ReadOptions = DEFAULTS
 ) -> networkx.Graph[Any]:
     """The hypergraph of `data` at the scales that `base` declares, with the vertices of its reduct chosen."""
-    rules = base.rules
-    if rules.reduct is None:
-        raise KbError(f"{base.reference} has no reduct, and so no hypergraph")
+    rules, reduct = base.rules, base.reduct
     training = read_examples(data, given=rules, options=options)
     examples = training.examples
     declared = examples.table.select(name for name in rules.attribute_by_name if name in examples.table)
@@ -205,10 +201,10 @@ def stored_hypergraph(
     chosen = Options(
         seed=base.record.seed or 0, settings=settings | base.record.settings.get("set", {}), given=rules
     )
-    multiscale = rules.reduct.method != "pawlak"
+    multiscale = reduct.method != "pawlak"
     reducer = HypergraphReducer(replace(examples, table=declared), chosen, Monitor(), multiscale)
     reducer.search()
-    return to_networkx(reducer, rules.reduct, training.rows + 1)
+    return to_networkx(reducer, reduct, training.rows + 1)
 
 
 def _describe_member(attribute: Attribute, scale: Scale | None) -> dict[str, Any]:

@@ -8,7 +8,9 @@ from kb.base import KnowledgeBase
 from kb.engine.metrics import Confusion
 from kb.engine.table import Examples
 from kb.evaluation import read_labelled
+from kb.grammar.errors import KbError
 from kb.learners.refit import refit_rules
+from kb.loading import Location, load
 from kb.record import Training
 from kb.statistics import describe_training, training_statistics
 from kb.tables.options import DEFAULTS, Data, ReadOptions
@@ -16,12 +18,21 @@ from kb.wording import counted, percent
 
 
 def refit(
-    base: KnowledgeBase, data: Data, *, balanced: bool | None = None, options: ReadOptions = DEFAULTS
+    base: KnowledgeBase | Location,
+    data: Data,
+    *,
+    balanced: bool | None = None,
+    options: ReadOptions = DEFAULTS,
 ) -> KnowledgeBase:
     """Leaves conditions and `keep` rules as they are. Nothing is saved.
 
     Classes weigh as they did when `base` was learned, unless `balanced` says otherwise.
     """
+    base = load(base)
+    if not (base.rules.stages or base.rules.otherwise):
+        raise KbError(
+            f"{base.reference} has no rules to fit. `kb learn DATA --from {base.reference}` learns some."
+        )
     if balanced is None:
         balanced = bool(base.record.settings.get("balanced"))
     reading = read_labelled(base, data, options)

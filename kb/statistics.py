@@ -8,7 +8,7 @@ from collections.abc import Mapping
 import numpy as np
 
 from kb.engine.engine import Decisions, Engine
-from kb.engine.table import Codes, Examples, Table
+from kb.engine.table import Array, Codes, Examples, Table
 from kb.grammar.model import RuleSet
 from kb.record import OTHERWISE_LABEL, RuleStatistics, Training
 from kb.tables.options import Data
@@ -20,9 +20,7 @@ def rule_statistics(
     """By label, in file order. `decisions` are the engine's own on the table."""
     rules = engine.rules
     right, fell_through = decisions.classes == labels, decisions.stage == len(rules.stages)
-    by_rule = (decisions.rule >= 0) & ~fell_through
-    decided = np.bincount(decisions.rule[by_rule], minlength=len(rules.rules))
-    decided_right = np.bincount(decisions.rule[by_rule & right], minlength=len(rules.rules))
+    decided, decided_right = tally(rules, decisions), tally(rules, decisions, right)
     holds, holds_right = engine.coverage(table, labels)
     first = np.array([stage.policy == "first" for stage in rules.stages for _ in stage.rules], bool)
     counts = np.where(first, decided, holds), np.where(first, decided_right, holds_right), decided
@@ -34,6 +32,12 @@ def rule_statistics(
         rows = int(fell_through.sum())
         statistics[OTHERWISE_LABEL] = RuleStatistics(rows, int(right[fell_through].sum()), rows)
     return statistics
+
+
+def tally(rules: RuleSet, decisions: Decisions, among: Array | bool = True) -> Array:
+    """How many of those rows each rule decides. What `otherwise nearest` decides is not the rule's doing."""
+    by_rule = (decisions.rule >= 0) & (decisions.stage < len(rules.stages)) & among
+    return np.bincount(decisions.rule[by_rule], minlength=len(rules.rules))
 
 
 def training_statistics(rules: RuleSet, examples: Examples) -> dict[str, RuleStatistics]:

@@ -98,6 +98,21 @@ def _inline_else(failure: Failure) -> Mistake | None:
     )
 
 
+def _keep_after_label(failure: Failure) -> Mistake | None:
+    if failure.token.key != "keep" or failure.previous.key != ":":
+        return None
+    fix = f"start the line with `keep {failure.written(failure.tokens[0])}:`"
+    return failure.mistake("`keep` goes before the label", fix)
+
+
+def _not_between(failure: Failure) -> Mistake | None:
+    if (failure.previous.key, failure.token.key) != ("not", "between"):
+        return None
+    return failure.mistake(
+        "`not` goes before the attribute here", "write `not x between 1 and 2`", failure.previous
+    )
+
+
 def _misspelled_keyword(failure: Failure) -> Mistake | None:
     token = failure.token
     keywords = sorted(key for key in failure.expected if key.isalpha() and key.islower())
@@ -155,5 +170,7 @@ _HINTS: tuple[Callable[[Failure], Mistake | None], ...] = (
     _type_as_category,
     _misplaced_comparison,
     _inline_else,
+    _keep_after_label,
+    _not_between,
     _misspelled_keyword,
 )

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import re
+from bisect import bisect_right
 from dataclasses import dataclass, field
 
 from kb.grammar.model import Layout
@@ -117,6 +118,17 @@ def _split_line(line: str) -> tuple[str, str, str | None]:
         after = _COMMENT_AFTER_NOTE.search(comment)
         return code, outline, after[1] if after else None
     return code, outline, comment[1:] if comment else None
+
+
+def notes_by_statement(text: str) -> dict[int, str]:
+    """Each `#>` note, by the first line of the statement that it is beside or below."""
+    starts = [statement.layout.line for statement in split_statements(text).statements]
+    notes = {}
+    for number, line in enumerate(LINE_BREAK.split(text), 1):
+        rest = line[len(_split_line(line)[0]) :].lstrip()
+        if rest.startswith("#>") and (place := bisect_right(starts, number)):
+            notes[starts[place - 1]] = rest[2:].strip()
+    return notes
 
 
 def without_notes(text: str) -> str:

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import gc
 import os
+import signal
 import sys
 from difflib import get_close_matches
 from importlib import import_module
@@ -44,6 +45,7 @@ COMMANDS = {
     },
     "Set up": {"completion": "Print the script that completes kb in your shell."},
 }
+BY_SIGNAL = 128
 INTERRUPTED = 130
 PIPE_CLOSED = 141
 
@@ -109,11 +111,15 @@ class _LeanFinder(PathFinder):
 def main() -> None:
     sys.meta_path[sys.meta_path.index(PathFinder)] = _LeanFinder
     # Imports make many objects that never die. Scanning them, on the way and at exit, is wasted time.
-    gc.set_threshold(100_000)
+    gc.set_threshold(1_000_000)
+    # Unwinding removes half-written files. A signal that nohup ignores stays ignored.
+    for each in signal.Signals:
+        if each.name in ("SIGTERM", "SIGHUP") and signal.getsignal(each) == signal.SIG_DFL:
+            signal.signal(each, lambda number, _: sys.exit(BY_SIGNAL + number))
     try:
         cli(prog_name="kb")
     except SystemExit as stop:
-        if stop.code in (INTERRUPTED, PIPE_CLOSED):
+        if isinstance(stop.code, int) and stop.code > BY_SIGNAL:
             # An orderly exit would wait for busy threads, or write to the closed pipe again.
             os._exit(stop.code)
         gc.freeze()

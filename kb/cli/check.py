@@ -11,7 +11,6 @@ from kb.cli import options as shared
 from kb.cli.output import note, print_rows, say
 from kb.cli.progress import watching
 from kb.cli.reading import read_options
-from kb.grammar.parser import read_text
 from kb.grammar.problems import Problem, RuleError, format_problems
 from kb.tables.options import ReadOptions
 from kb.wording import counted
@@ -41,8 +40,7 @@ def command(
     if output_format != "text":
         print_rows(COLUMNS, map(asdict, findings), output_format)
     elif findings:
-        text = read_text(base.path) if base.path and base.version is None else base.text
-        click.echo(format_problems(findings, text, base.reference))
+        click.echo(format_problems(findings, base.written or base.text, base.reference))
     note(*findings.notes)
     say(
         f"{base.reference}: {counted(len(findings), 'warning') if findings else 'no problems found'}.",

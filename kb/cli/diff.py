@@ -18,7 +18,7 @@ from kb.grammar.errors import KbError
 from kb.review.changes import Change
 from kb.review.diff import Difference
 from kb.tables.options import ReadOptions
-from kb.wording import counted, percent
+from kb.wording import percent
 
 if TYPE_CHECKING:
     from kb.review.effect import Effect
@@ -87,7 +87,7 @@ def _print_changes(difference: Difference, limit: int | None) -> None:
     say(f"From {before.reference} ({before.size}) to {after.reference} ({after.size})", bold=True)
     for change in changes[:limit]:
         say()
-        say(f"{change.kind.capitalize()} {change.subject}" + (f": {change.detail}" if change.detail else ""))
+        say(change.heading)
         sides = [("-", "red", change.before), ("+", "green", change.after)]
         for sign, colour, text in [(" ", None, change.after)] if change.before == change.after else sides:
             for line in text.split("\n") if text else ():
@@ -101,10 +101,7 @@ def _print_changes(difference: Difference, limit: int | None) -> None:
 def _print_effect(effect: Effect, limit: int | None) -> None:
     old, new = effect.before.confusion, effect.after.confusion
     say()
-    say(
-        f"On {counted(new.row_count, 'row')}: {len(effect.fixed):,} fixed, {len(effect.broken):,} broken",
-        bold=True,
-    )
+    say(effect.heading, bold=True)
     say(effect.verdict)
     if effect.is_training_data:
         note("this is the training data, which flatters rules learned from it; judge a change on new rows")

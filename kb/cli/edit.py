@@ -11,6 +11,7 @@ from kb.cli import options as shared
 from kb.cli.output import note, say
 from kb.cli.saving import announce, print_warnings, suggest, suggest_diff
 from kb.drafts import Draft
+from kb.grammar.errors import KbError
 from kb.grammar.model import RuleSet
 from kb.grammar.parser import read_text
 from kb.grammar.problems import RuleError
@@ -85,7 +86,7 @@ def _until_valid(draft: Draft) -> RuleSet:
     rounds = 0
     while True:
         before = draft.text()
-        click.edit(filename=str(draft.path))
+        _run_editor(draft.path)
         rounds += 1
         try:
             return draft.rules()
@@ -93,3 +94,12 @@ def _until_valid(draft: Draft) -> RuleSet:
             if rounds == MOST_ROUNDS or (rounds > 1 and draft.text() == before):
                 raise
             draft.mark(error)
+
+
+def _run_editor(path: Path) -> None:
+    try:
+        click.edit(filename=str(path))
+    except click.ClickException as error:
+        raise KbError(
+            f"{error.message}. Set EDITOR to your editor, or use `kb export -o FILE` and `kb import FILE`."
+        ) from None

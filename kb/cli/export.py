@@ -8,6 +8,8 @@ from kb.cli import options as shared
 from kb.cli.output import highlight, safe, say
 from kb.cli.saving import suggest
 from kb.export.dialects import DIALECTS
+from kb.grammar.errors import KbError
+from kb.loading import names_a_table
 from kb.tables.files import whole_file
 
 
@@ -32,6 +34,11 @@ def command(
     output_format = output_format or (ending if ending in ("json", "sql") else "sql" if chosen else "rules")
     if chosen and output_format != "sql":
         raise click.UsageError("--dialect and --table go with --format sql")
+    if output and names_a_table(output):
+        raise KbError(
+            f"{output} is the name of a table, and `kb export` writes text. Try -o {output.with_suffix('.' + output_format)}, "
+            "or `kb show rules --format csv` for the rules as a table."
+        )
     base = kb.load(reference, db)
     text = base.export(output_format, **chosen).rstrip("\n") + "\n"
     if output is None:

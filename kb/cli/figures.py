@@ -15,7 +15,12 @@ FEWEST_ROWS = 10
 
 def print_accuracy(confusion: Confusion, costs: Mapping[str, float], where: str) -> None:
     say(f"Accuracy {percent(confusion.accuracy)} {where}", bold=True)
-    say(f"Baseline {percent(confusion.baseline)}, by always answering {confusion.majority}, the majority")
+    baseline = (
+        f"Baseline {percent(confusion.baseline)}, by always answering {confusion.majority}, the majority"
+    )
+    if costs:
+        baseline += f", which costs {confusion.cost_of_always(confusion.majority, costs):,.10g}"
+    say(baseline)
     if confusion.undecided:
         decided = confusion.row_count - confusion.undecided
         rest = f"; of the rest, {percent(confusion.right / decided)} are right" if decided else ""
@@ -29,6 +34,8 @@ def print_accuracy(confusion: Confusion, costs: Mapping[str, float], where: str)
             bold=True,
         )
         say(f"  ({prices}; other mistakes 1{'; undecided rows nothing' if confusion.undecided else ''})")
+        if confusion.accuracy < confusion.baseline and confusion.cost(costs) < least:
+            say("Accuracy is below the baseline because the rules accept cheap mistakes to avoid dear ones.")
 
 
 def print_classes(confusion: Confusion, limit: int | None = None) -> None:

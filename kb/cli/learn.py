@@ -95,7 +95,7 @@ def _print_result(base: KnowledgeBase, guessed_target: bool) -> None:
     if record.validation is None:
         say("Accuracy on rows not learned from was not measured.")
         return
-    confusion, costs = record.validation.confusion, record.settings.get("costs", {})
+    confusion, costs = record.validation.confusion, record.costs
     print_accuracy(confusion, costs, f"on rows not learned from ({record.validation.scheme})")
     say()
     print_classes(confusion, SHOWN_CLASSES)
@@ -115,6 +115,6 @@ def _summary(base: KnowledgeBase) -> dict[str, Any]:
         "rule_count": base.rule_count,
         "condition_count": base.condition_count,
         "accuracy": validation and validation.accuracy,
-        "validation": validation and validation.confusion.to_dict(record.settings.get("costs")),
+        "validation": validation and validation.confusion.to_dict(record.costs),
         "rules": base.rule_rows(),
     }

@@ -15,7 +15,7 @@ from kb.cli.reading import read_options
 from kb.grammar.words import print_number, quote
 from kb.tables.files import whole_file
 from kb.tables.options import ReadOptions
-from kb.wording import counted, percent
+from kb.wording import counted, listed, percent
 
 if TYPE_CHECKING:
     import pyarrow
@@ -204,5 +204,4 @@ def _member(member: dict[str, Any]) -> str:
 
 
 def _listed(items: list[Any]) -> str:
-    more = f" and {len(items) - SHOWN:,} more (--format json has all)" if len(items) > SHOWN else ""
-    return ", ".join(map(str, items[:SHOWN])) + more
+    return listed(list(map(str, items)), SHOWN) + " (--format json has all)" * (len(items) > SHOWN)

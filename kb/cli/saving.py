@@ -6,7 +6,7 @@ from pathlib import Path
 import click
 
 from kb.base import KnowledgeBase
-from kb.cli.output import print_labelled, safe, say
+from kb.cli.output import note, print_labelled, safe, say
 from kb.grammar.checks import check_rules
 from kb.store import DEFAULT_PATH
 
@@ -26,6 +26,7 @@ def print_warnings(base: KnowledgeBase) -> None:
         print_labelled(f"{problem.severity}[{problem.code}]:", "yellow", problem.message + fix)
     if len(problems) > SHOWN_WARNINGS:
         say(f"`kb check {base.reference}` lists all {len(problems):,} warnings.", err=True)
+    note(*problems.notes)
 
 
 def suggest(db: Path, *words: object) -> None:

@@ -7,12 +7,19 @@ from kb.base import KnowledgeBase
 from kb.cli import options as shared
 from kb.cli.output import print_rows, say
 from kb.cli.rule_view import print_rule_view
-from kb.grammar.errors import KbError
 from kb.listing import ATTRIBUTE_COLUMNS, REDUCT_COLUMNS, RULE_COLUMNS, attribute_rows, reduct_rows
 from kb.wording import counted, percent
 
 
-@click.group("show")
+class Subjects(click.Group):
+    def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
+        if cmd_name not in self.commands and not ctx.resilient_parsing:
+            subjects = ", ".join(self.commands)
+            ctx.fail(f"Say what to show ({subjects}), and then of which KB, as in `kb show rules NAME`.")
+        return super().get_command(ctx, cmd_name)
+
+
+@click.group("show", cls=Subjects)
 def command() -> None:
     """Show the rules, the reduct or the attributes."""
 
@@ -55,17 +62,12 @@ def _print_origin(base: KnowledgeBase) -> None:
 def reduct(reference: str | None, output_format: str, db: Path) -> None:
     """The attributes that suffice, each with its scale."""
     base = kb.load(reference, db)
-    if base.rules.reduct is None:
-        raise KbError(
-            f"{base.reference} has no reduct. `kb learn --method hypergraph` and `--method dominance` store "
-            "one, and `kb show attributes` lists the attributes that these rules use."
-        )
-    rows = reduct_rows(base.rules)
+    method, rows = base.reduct.method, reduct_rows(base.rules)
     if output_format != "table":
         print_rows(REDUCT_COLUMNS, rows, output_format)
         return
     kept = f"{len(rows):,} of {counted(len(base.rules.attributes), 'attribute')}"
-    say(f"{base.reference}: its {base.rules.reduct.method} reduct keeps {kept}", bold=True)
+    say(f"{base.reference}: its {method} reduct keeps {kept}", bold=True)
     views = (
         row | {"seen as": f"cuts {row['cuts']}" if row["cuts"] else row["groups"] or "raw values"}
         for row in rows

@@ -33,6 +33,10 @@ class Change:
     after: str | None = None
     detail: str = ""
 
+    @property
+    def heading(self) -> str:
+        return f"{self.kind.capitalize()} {self.subject}" + (f": {self.detail}" if self.detail else "")
+
 
 @dataclass(eq=False)
 class _Placed:

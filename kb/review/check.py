@@ -17,7 +17,7 @@ def check(
     base: KnowledgeBase | Location, data: Data | None = None, *, options: ReadOptions = DEFAULTS
 ) -> Findings:
     """The warnings, as a list of `Problem`. Without data, the ranges stored at learning stand in for it."""
-    base = base if isinstance(base, KnowledgeBase) else load(base)
+    base = load(base)
     if data is None or not base.rules.stages:
         return check_rules(base.rules, base.ranges)
     from kb.review.on_data import check_on_data

@@ -28,6 +28,10 @@ class Difference:
     def same_meaning(self) -> bool:
         return all(change.kind == "reworded" for change in self.changes)
 
+    def __str__(self) -> str:
+        lines = [change.heading for change in self.changes] or ["No change."]
+        return "\n".join(lines + ([self.effect.heading, self.effect.verdict] if self.effect else []))
+
     def to_dict(self) -> dict[str, Any]:
         result = {
             "before": self.before.reference,
@@ -57,7 +61,7 @@ def diff(
     options: ReadOptions = DEFAULTS,
 ) -> Difference:
     """From `a` to `b`. The data needs the target column."""
-    before, after = (each if isinstance(each, KnowledgeBase) else load(each) for each in (a, b))
+    before, after = load(a), load(b)
     effect = None
     if data is not None:
         from kb.review.effect import measure_effect

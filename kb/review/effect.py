@@ -65,8 +65,12 @@ class Effect:
     @property
     def costs(self) -> Mapping[str, float]:
         """Those that either side was learned with."""
-        settings = (side.base.record.settings for side in (self.after, self.before))
-        return next((each["costs"] for each in settings if each.get("costs")), {})
+        return self.after.base.record.costs or self.before.base.record.costs
+
+    @property
+    def heading(self) -> str:
+        rows = counted(self.after.confusion.row_count, "row")
+        return f"On {rows}: {len(self.fixed):,} fixed, {len(self.broken):,} broken"
 
     @property
     def verdict(self) -> str:
@@ -146,7 +150,7 @@ def measure_effect(before: KnowledgeBase, after: KnowledgeBase, data: Data, opti
     was_right, is_right = old.classes == actual, new.classes == actual
     rows = (_numbers(changed & which) for which in (is_right, was_right, ~is_right & ~was_right))
     is_training_data = any(base.was_trained_on(readings[0].fingerprint) for base in (before, after))
-    notes = tuple(dict.fromkeys(readings[0].notes + readings[1].notes))
+    notes = tuple(dict.fromkeys([*readings[0].notes, *readings[1].notes, *after.reading_notes(options)]))
     return Effect(old, new, actual, next(rows), next(rows), next(rows), is_training_data, notes)
 
 

@@ -32,7 +32,7 @@ _EXPLAINS_SILENCE = ("never", "shadowed", "duplicate")
 def check_on_data(base: KnowledgeBase, data: Data, options: ReadOptions) -> Findings:
     reading = _read(base.rules, data, options)
     found = check_rows(base, reading.table, reading.labels)
-    return Findings(found, [*reading.notes, *found.notes])
+    return Findings(found, [*reading.notes, *base.reading_notes(options), *found.notes])
 
 
 def check_rows(base: KnowledgeBase, table: Table, labels: Codes | None) -> Findings:
@@ -69,8 +69,8 @@ def _problems(trial: Trial, labels: Codes | None) -> Iterator[Problem | None]:
             continue
         yield _silent(trial, index, rule, stage)
         if wrong:
-            yield wrong(index, rule, stage)
-        if often_missing and not _fires_as_learned(trial, index, rule):
+            yield wrong(rule, stage)
+        if often_missing and not _fires_as_learned(trial, index, rule, stage):
             yield _skipped(trial, rule, often_missing)
 
 
@@ -95,11 +95,13 @@ def _often_missing(trial: Trial) -> dict[str, float]:
     return {name: share for name, share in shares.items() if share >= MANY_MISSING and name not in handled}
 
 
-def _fires_as_learned(trial: Trial, index: int, rule: Rule) -> bool:
+def _fires_as_learned(trial: Trial, index: int, rule: Rule, stage: Stage) -> bool:
     """A learner weighed the gaps of its table. They are news only if the rule now fires far less."""
     learned, training = trial.as_learned(rule), trial.base.record.training
     if learned is None or training is None:
-        return False
+        return bool(
+            trial.noted_rows(rule) == (trial.decided if stage.policy == "first" else trial.holds)[index]
+        )
     return bool(2 * trial.holds[index] / trial.table.row_count >= learned.rows / training.row_count)
 
 

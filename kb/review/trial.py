@@ -2,14 +2,21 @@
 
 from __future__ import annotations
 
+import re
+from functools import cached_property
+
 import numpy as np
 
 from kb.base import KnowledgeBase
 from kb.engine.engine import evaluate
-from kb.engine.table import Array, Codes, Table
+from kb.engine.table import Array, Table
 from kb.grammar.lowering import Lowering
 from kb.grammar.model import Rule
+from kb.grammar.reading.statements import notes_by_statement
 from kb.record import RuleStatistics
+from kb.statistics import tally
+
+_NOTED_ROWS = re.compile(r"([0-9][0-9,]{0,20}) row")
 
 
 class Trial:
@@ -20,11 +27,7 @@ class Trial:
         self.lower = Lowering(base.rules)
         self.decisions = base.engine.infer(table)
         self.holds = base.engine.coverage(table, np.zeros(table.row_count, np.int32))[0]
-        self.decided = self.tally(self.decisions.rule)
-
-    def tally(self, named: Codes) -> Array:
-        """How often each rule is named."""
-        return np.bincount(named[named >= 0], minlength=len(self.rules.rules))
+        self.decided = tally(self.rules, self.decisions)
 
     def degrees(self, rule: Rule) -> Array:
         degrees: Array = evaluate(self.rules, [self.lower(rule.condition)], self.table).degrees[0]
@@ -32,4 +35,14 @@ class Trial:
 
     def as_learned(self, rule: Rule) -> RuleStatistics | None:
         """What a learner saw of the rule and accepted, unless a person has since changed or pinned it."""
-        return None if rule.keep else self.base.record.statistics.get(rule.label)
+        record = self.base.record
+        return None if rule.keep or not record.method else record.statistics.get(rule.label)
+
+    def noted_rows(self, rule: Rule) -> int | None:
+        """The rows in the rule's `#>` note, which is all the history that an exported file has."""
+        note = None if rule.keep else _NOTED_ROWS.match(self._notes.get(rule.layout.line, ""))
+        return int(note[1].replace(",", "")) if note else None
+
+    @cached_property
+    def _notes(self) -> dict[int, str]:
+        return notes_by_statement(self.base.written or "")

@@ -15,6 +15,7 @@ from kb.grammar.model import Rule, Stage
 from kb.grammar.problems import Problem
 from kb.grammar.words import quote
 from kb.review.trial import Trial
+from kb.statistics import rule_statistics
 from kb.tables.binding import NO_TARGET
 from kb.wording import percent
 
@@ -27,18 +28,17 @@ class WrongRules:
     def __init__(self, trial: Trial, labels: Codes) -> None:
         self._trial, self._labels = trial, labels
         labelled = np.flatnonzero(labels != NO_TARGET)
-        named, is_right = trial.decisions.rule, (trial.decisions.classes == labels) & (labels >= 0)
-        self._where_holding = trial.base.engine.coverage(trial.table.take(labelled), labels[labelled])
-        self._where_deciding = trial.tally(named[labelled]), trial.tally(named[is_right])
+        engine, table = trial.base.engine, trial.table.take(labelled)
+        self._statistics = rule_statistics(engine, table, labels[labelled], engine.infer(table))
         self._shares = np.bincount(labels[labels >= 0], minlength=len(trial.rules.classes)) / len(labelled)
-        settings = trial.base.record.settings
-        self._is_weighted = bool(settings.get("balanced") or settings.get("costs"))
+        record = trial.base.record
+        self._is_weighted = bool(record.settings.get("balanced") or record.costs)
         self._chances_by_stage: dict[int, Array] = {}
 
-    def __call__(self, index: int, rule: Rule, stage: Stage) -> Problem | None:
-        counts = self._where_deciding if stage.policy == "first" else self._where_holding
-        rows, right = (int(each[index]) for each in counts)
-        learned = self._trial.as_learned(rule)
+    def __call__(self, rule: Rule, stage: Stage) -> Problem | None:
+        rows, right = self._statistics[rule.label].rows, self._statistics[rule.label].right
+        # A refit gives a person's rules statistics too, without vouching for them.
+        learned = None if self._trial.base.record.hand_edited else self._trial.as_learned(rule)
         if rows < FEWEST_ROWS or (learned and (learned.rows, learned.right) == (rows, right)):
             return None
         judge = self._judge_points if stage.policy == "score" else self._judge_class

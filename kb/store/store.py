@@ -77,7 +77,7 @@ class Store:
             db.table("rules").insert_all(
                 key | {"position": position} | row for position, row in enumerate(rule_rows, 1)
             )
-        return replace(base, name=name, version=version, path=self.path)
+        return replace(base, name=name, version=version, path=self.path, written=None)
 
     def load(self, reference: str | None = None) -> KnowledgeBase:
         """`NAME@VERSION`, the newest of `NAME`, or the newest of the only name."""
@@ -140,7 +140,8 @@ class Store:
             raise KbError(f"{self.path} holds several names: {', '.join(newest)}. Say which, as KB or --kb.")
         name = name or next(iter(newest))
         if name not in newest:
-            raise KbError(f"{self.path} has no `{name}`. It holds: {', '.join(newest)}.")
+            hint = f" A version is written NAME@{name}." if name.isdecimal() else ""
+            raise KbError(f"{self.path} has no `{name}`. It holds: {', '.join(newest)}.{hint}")
         if at and not (re.fullmatch("[0-9]{1,9}", number) and 1 <= int(number) <= newest[name]):
             raise KbError(f"`{name}` has no version `{number}`; its newest is {name}@{newest[name]}.")
         return name, int(number) if at else newest[name]

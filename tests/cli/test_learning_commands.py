@@ -6,6 +6,7 @@ from pathlib import Path
 import pytest
 
 import kb
+from kb.grammar.checks import Findings
 from kb.learners.registry import METHODS
 from support.commands import run, run_json
 
@@ -116,10 +117,82 @@ def test_methods_lists_every_setting():
         ("eval penguins.csv", 1, "kb learn"),
         ("eval penguins.csv --kb field_guide.rules --cost Emperor=2", 1, "not a class"),
         ("show reduct field_guide.rules", 1, "no reduct"),
-        ("import penguins.csv", 1, "error["),
+        ("import penguins.csv", 1, "is a table"),
         ("lern", 2, "Did you mean 'learn'"),
     ],
 )
 def test_a_mistake_is_explained_and_saves_nothing(command, code, message):
     assert message in run(command, code=code).stderr
     assert not Path("kb.db").exists()
+
+
+@pytest.mark.parametrize(
+    ("flags", "cause"),
+    [("--ignore island", "tests `island`, which is ignored"), ("--target sex", "this run learns `sex`")],
+)
+def test_keep_rules_that_cannot_carry_over_are_refused_by_name(flags, cause):
+    said = run(f"learn penguins.csv --from field_guide.rules {flags}", code=1).stderr
+    assert "`keep torgersen`" in said and cause in said
+
+
+def test_from_a_file_says_that_rules_without_keep_stay_behind():
+    said = run("learn penguins.csv --no-validate --from field_guide.rules").stderr
+    assert "only `keep` rules carry over" in said and "stay in field_guide.rules" in said
+
+
+def test_thresholds_for_another_target_are_refused():
+    run("learn penguins.csv --target sex --cost male=2 --no-validate")
+    assert "`choose`" in run("learn penguins.csv --from penguins --target species", code=1).stderr
+
+
+def test_from_names_the_options_that_it_leaves_behind():
+    run("learn penguins.csv --no-validate --ignore island --max-rules 3 --crisp")
+    said = run("learn penguins.csv --no-validate --from penguins --crisp").stderr
+    assert "`--ignore island --max-rules 3`" in said
+
+
+def test_carried_thresholds_are_judged_by_their_costs():
+    write_loans()
+    run("learn loans.csv --cost bad=5 --no-validate")
+    result = run("learn loans.csv --from loans")
+    assert "a missed bad costs 5" in result.stdout and "the majority, which costs 450" in result.stdout
+    assert "accept cheap mistakes" in result.stdout and "note: these rules" not in result.stderr
+
+
+def test_a_code_for_missing_is_not_forgotten_in_silence():
+    run("learn penguins.csv --no-validate --missing -999")
+    assert "learned with `--missing -999`" in run("eval penguins.csv").stderr
+    assert "learned with" not in run("eval penguins.csv --missing -999").stderr
+
+
+def test_costs_name_classes_as_cells_do():
+    data = {"x": [1, 2, 3, 4] * 9, "y": [True, True, False, False] * 9}
+    base = kb.learn(data, costs={True: 3}, validate=False)
+    assert base.record.costs == {"true": 3} and base.evaluate(data, costs={"FALSE": 2}).costs == {"false": 2}
+
+
+def test_refit_takes_a_name_and_refuses_declarations_alone():
+    assert kb.refit("field_guide.rules", "penguins.csv").name == "field_guide"
+    with pytest.raises(kb.KbError, match="no rules to fit"):
+        kb.refit(kb.parse("target species: Adelie, Gentoo"), "penguins.csv")
+
+
+def test_a_table_is_neither_read_as_rules_nor_exported_over():
+    table = Path("penguins.csv").read_bytes()
+    assert run("check penguins.csv", code=1).stderr.count("\n") == 1
+    assert "-o penguins.rules" in run("export field_guide.rules -o penguins.csv", code=1).stderr
+    assert Path("penguins.csv").read_bytes() == table
+
+
+def test_slips_in_naming_get_the_right_form():
+    run("import field_guide.rules")
+    assert "kb show rules NAME" in run("show field_guide", code=2).stderr
+    assert "NAME@1" in run("revert 1", code=1).stderr
+    assert "Set EDITOR" in run("edit", code=1, env={"VISUAL": "no-such-editor"}).stderr
+    with pytest.raises(kb.KbError, match="kb.parse"):
+        kb.load(kb.load().text)
+
+
+def test_a_save_says_when_its_check_was_cut_short(monkeypatch):
+    monkeypatch.setattr("kb.cli.saving.check_rules", lambda *_: Findings(notes=["cut short"]))
+    assert "note: cut short" in run("import field_guide.rules").stderr

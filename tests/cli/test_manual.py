@@ -1,6 +1,8 @@
 """The manual's examples run, and it leaves no command out."""
 
+import json
 import re
+import shlex
 import shutil
 import sqlite3
 from contextlib import closing
@@ -13,7 +15,7 @@ import kb
 from kb.cli import cli
 from support.commands import EXAMPLES, ROOT, run
 
-DESCRIBED_ON_OTHER_PAGES = {"reduce", "compare", "infer", "report", "check", "diff"}
+OPTION = re.compile(r"(?<![\w-])--?[a-z][a-z-]*")
 
 
 def page(name):
@@ -39,15 +41,27 @@ def examples(folder):
 
 
 def test_every_command_and_option_is_documented():
-    manual = page("commands.md")
+    """In its own section, a page that the section links to, or what the commands share."""
+    shared, *sections = re.split(r"^### `", page("commands.md"), flags=re.MULTILINE)
+    lacking = []
     for name, command in commands():
-        assert f"### `{name}" in manual
-        if command.name not in DESCRIBED_ON_OTHER_PAGES:
-            for option in command.params:
-                spellings = [each for each in option.opts + option.secondary_opts if each.startswith("--")]
-                assert not spellings or any(each in manual + page("tables.md") for each in spellings), (
-                    spellings
-                )
+        (section,) = (each for each in sections if re.match(f"{name}[ `]", each))
+        linked = re.findall(r"\]\(([\w/]+\.md)", section) if command.name != "learn" else []
+        told = set(OPTION.findall("".join([shared, section, *map(page, ["tables.md", *linked])])))
+        for option in command.params:
+            if isinstance(option, click.Option) and not told & {*option.opts, *option.secondary_opts}:
+                lacking.append((name, option.opts))
+    assert not lacking
+
+
+def test_every_documented_option_exists():
+    known = {
+        each
+        for _, command in commands()
+        for option in command.params
+        for each in option.opts + option.secondary_opts
+    }
+    assert set(OPTION.findall(page("commands.md"))) - known == {"--help", "--wait"}
 
 
 def test_the_tutorial_runs_and_its_edit_helps(monkeypatch):
@@ -69,6 +83,21 @@ def test_the_tutorial_runs_and_its_edit_helps(monkeypatch):
 def test_the_python_examples_run():
     exec("".join(blocks("python.md", "python")), {})
     assert kb.load("birds").version == 3
+
+
+@pytest.mark.parametrize("name", ["infer.md", "methods/hypergraph.md", "methods/dominance.md"])
+def test_the_python_examples_of_other_pages_run(name):
+    run("learn penguins.csv --method hypergraph --no-validate")
+    examples = blocks(name, "python")
+    assert examples
+    exec("".join(examples), {})
+
+
+def test_the_export_examples_run():
+    run("learn penguins.csv --no-validate")
+    for line in "".join(blocks("export.md", "sh")).splitlines():
+        run(shlex.join(shlex.split(line, comments=True)[1:]))
+    assert json.loads(run("export --format json").stdout)["target"]["name"] == "species"
 
 
 def test_the_store_queries_find_rows():

@@ -9,7 +9,7 @@ from pathlib import Path
 import pytest
 
 import kb
-from kb.cli import INTERRUPTED, PIPE_CLOSED
+from kb.cli import PIPE_CLOSED
 from support.commands import run
 
 KB = [sys.executable, "-m", "kb"]
@@ -43,15 +43,16 @@ def test_a_closed_pipe_is_quiet():
     assert (done.returncode, done.stderr) == (PIPE_CLOSED, b"")
 
 
-def test_the_first_compile_is_announced_and_ctrl_c_saves_nothing(folder):
+@pytest.mark.parametrize(("stop", "said"), [(signal.SIGINT, "Interrupted.\n"), (signal.SIGTERM, "")])
+def test_the_first_compile_is_announced_and_ctrl_c_saves_nothing(folder, stop, said):
     environment = os.environ | {"NUMBA_CACHE_DIR": str(folder / "empty")}
     with subprocess.Popen(
         [*KB, "learn", "penguins.csv"], stderr=subprocess.PIPE, text=True, env=environment
     ) as process:
         assert "compiling" in process.stderr.readline()
-        process.send_signal(signal.SIGINT)
-        assert process.stderr.read() == "Interrupted.\n"
-    assert process.returncode == INTERRUPTED and not Path("kb.db").exists()
+        process.send_signal(stop)
+        assert process.stderr.read() == said
+    assert process.returncode == 128 + stop and not Path("kb.db").exists()
 
 
 def test_the_shell_completes_stored_names_and_rule_files():

@@ -245,3 +245,12 @@ def test_a_damaged_file_gives_rules_or_located_errors(damage):
 @given(st.text() | st.lists(SCRAPS).map(" ".join))
 def test_any_text_gives_rules_or_located_errors(text):
     rules_or_located_errors(text)
+
+
+@pytest.mark.parametrize(
+    ("line", "fix"),
+    [("mine: keep if x > 1 then A", "`keep mine:`"), ("if x not between 1 and 2 then A", "`not x between")],
+)
+def test_words_in_the_wrong_order_are_shown_the_right_one(line, fix):
+    (problem,) = problems(HEAD + line)
+    assert fix in problem.fix

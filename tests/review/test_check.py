@@ -67,6 +67,24 @@ def test_learned_rules_pass_clean(method, data):
     base = kb.learn(data, "y", method=method, validate=False, start=kb.parse("target y: ill < well"))
     assert kb.check(base) == []
     assert kb.check(base, data) == []
+    assert kb.check(kb.parse(base.export()), data) == []
+
+
+@pytest.mark.parametrize("policy", ["first", "vote"])
+def test_a_note_excuses_gaps_only_while_it_is_true(policy, data):
+    rows = (data["dose"] > 4).sum()
+    assert codes(f"decide by {policy}; if dose > 4 then ill # mine; #> {rows} rows", data) == []
+    assert codes(f"decide by {policy}; if dose > 4.5 then ill #> {rows} rows", data) == [("r1", "missing")]
+
+
+def test_a_refit_does_not_excuse_a_wrong_rule(data):
+    fitted = kb.refit(kb.parse(f"{HEAD}if age < 50 then ill\notherwise well"), data)
+    assert [problem.code for problem in kb.check(fitted, data)] == ["mostly-wrong"]
+
+
+def test_rows_that_fall_through_are_not_held_against_the_nearest_rule(data):
+    rule = "if at least 2 of (age > 80, age > 85) then ill"
+    assert kb.check(kb.parse(f"{HEAD}decide by first as all\n{rule}\notherwise nearest in all"), data) == []
 
 
 def test_a_learned_rule_is_reported_once_its_attribute_goes_missing(data):

@@ -130,3 +130,8 @@ def test_the_command_compares_a_version_with_a_file(tmp_path, monkeypatch):
     run(cli, ["import", "edit.rules", "--name", "train"])
     result = json.loads(run(cli, ["diff", "--data", "new.csv", "--format", "json"]).stdout)
     assert (result["before"], result["broken"], result["training_data"]) == ("train@1", 2, False)
+
+
+def test_a_difference_prints_as_a_summary():
+    printed = str(kb.diff(split_at(10), split_at(8), ROWS)).splitlines()
+    assert printed[0] == "Changed rule r1: condition" and printed[1].endswith("0 fixed, 2 broken")
