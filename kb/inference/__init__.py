@@ -3,8 +3,9 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Iterator, Sequence
+from collections.abc import Generator, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import closing
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -49,15 +50,20 @@ def infer_file(
     The output may not be the data, the rules or one of the `spare` files.
     """
     run = Run(base, data, Request(**request))
-    with open_output(output, format, raw, [*run.sources, base.path, *spare]) as written:
-        for batch in _one_ahead(iter(run)) if thread_count() > 1 else run:
+    # Closing the batches at once, however this ends, removes the reader's temporary files.
+    with (
+        open_output(output, format, raw, [*run.sources, base.path, *spare]) as written,
+        closing(iter(run)) as decided,
+        closing(_one_ahead(decided) if thread_count() > 1 else decided) as batches,
+    ):
+        for batch in batches:
             written.write(batch)
             monitor.progress(f"Decided {run.summary.row_count:,} rows", 0)
     run.summary.notes += written.notes
     return run.summary
 
 
-def _one_ahead(batches: Iterator[pa.RecordBatch]) -> Iterator[pa.RecordBatch]:
+def _one_ahead(batches: Iterator[pa.RecordBatch]) -> Generator[pa.RecordBatch, None, None]:
     """Decides the next batch while this one is written. The first may wait for input, so it stays here."""
     batch = next(batches, None)
     with ThreadPoolExecutor(1) as pool:

@@ -73,12 +73,6 @@ def encode(cells: Cells) -> Coded:
     return Coded(texts, codes, array.type.ordered)
 
 
-def take(cells: Cells, rows: Array) -> Cells:
-    if isinstance(cells, Coded):
-        return Coded(cells.texts, cells.codes[rows], cells.ordered)
-    return cells[rows] if isinstance(cells, np.ndarray) else cells.take(to_arrow(rows))
-
-
 def from_arrow(array: pa.Array | pa.ChunkedArray) -> pa.Array:
     """In one piece, and of a type that Arrow's functions take."""
     if array.type == pa.string_view() or pa.types.is_null(array.type):

@@ -103,7 +103,7 @@ class DelimitedSource(LaidOutSource):
             pyarrow.csv.ReadOptions(
                 column_names=[str(place) for place in range(self.layout.width)],
                 skip_rows=0 if self._needs_copy else self._skip,
-                block_size=max(_BLOCK_BYTES, 2 * survey.longest_line),
+                block_size=max(_BLOCK_BYTES, 2 * survey.longest_chunk),
                 use_threads=thread_count() > 1,
             ),
             pyarrow.csv.ParseOptions(

@@ -3,36 +3,39 @@
 from __future__ import annotations
 
 import hashlib
+import zlib
 
 import numpy as np
 
-from kb.tables.cells import Cells, encode, take
+from kb.engine.table import Array
+from kb.engine.threads import map_threads
+from kb.tables.cells import Cells, encode
 from kb.tables.measures import NumberReader
 from kb.tables.options import DEFAULTS
 from kb.tables.source import Block, Source
 from kb.tables.spelling import MISSING_WORDS, fold
 
-_ROWS = 2000
-
 
 def fingerprint(source: Source, block: Block) -> str:
-    """Covers the row count and every column, on rows spread evenly from the first to the last."""
-    digest = hashlib.sha256(str(block.row_count).encode())
-    rows = np.linspace(0, block.row_count - 1, min(block.row_count, _ROWS)).round().astype(np.int64)
-    for name in sorted(block.cells, key=fold):
-        digest.update(_plain_bytes(NumberReader(source, name, DEFAULTS), take(block.cells[name], rows)))
-    return digest.hexdigest()[:16]
+    """Covers every cell."""
+
+    def column_digest(name: str) -> bytes:
+        return hashlib.sha256(_plain(NumberReader(source, name, DEFAULTS), block.cells[name]).data).digest()
+
+    return hashlib.sha256(b"".join(map_threads(column_digest, sorted(block.cells, key=fold)))).hexdigest()[
+        :16
+    ]
 
 
-def _plain_bytes(reader: NumberReader, cells: Cells) -> bytes:
+def _plain(reader: NumberReader, cells: Cells) -> Array:
+    """Four bytes a cell."""
     values = reader.read_quickly(cells)
     if values is not None:
         # Single precision, because other programs' parsers differ in a double's last place.
         with np.errstate(over="ignore"):
-            return np.where(np.isnan(values), np.nan, values).astype(np.float32).tobytes()
+            short = values.astype(np.float32)
+        short[np.isnan(short)] = np.nan
+        return short
     coded = encode(cells)
-    texts = [*coded.texts, ""]
-    plain = {
-        code: "" if texts[code] in MISSING_WORDS else fold(texts[code]) for code in set(coded.codes.tolist())
-    }
-    return "\0".join(map(plain.__getitem__, coded.codes.tolist())).encode(errors="replace")
+    texts = ("" if text in MISSING_WORDS else text.strip().casefold() for text in coded.texts)
+    return coded.spread([zlib.crc32(text.encode(errors="replace")) for text in texts], 0, np.uint32)

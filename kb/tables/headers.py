@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 from kb.tables.dates import is_date
 from kb.tables.numbers import is_number
-from kb.tables.spelling import MISSING_NUMBERS, fold, trim
+from kb.tables.spelling import DASHES, MISSING_NUMBERS, fold, trim
 
 _JUDGED_AT_EACH_END = 30
 _JUDGED_NUMBERS = 20
@@ -44,9 +44,10 @@ class TopRow:
 
     Its cells are `measures` (numbers and dates) or words. A word is `over_measures` if they fill the column
     below, `recurring` if it comes again, and `lone` if it does not, though the column's other words do.
+    A dash is a missing cell, unless `read_dashes` makes it a word.
     """
 
-    def __init__(self, rows: Sequence[Row]) -> None:
+    def __init__(self, rows: Sequence[Row], read_dashes: bool = False) -> None:
         top = rows[0].cells
         body = [row.cells for row in rows[1:] if len(row.cells) >= len(top) and row.cells != top]
         self.measures: list[str] = []
@@ -55,7 +56,7 @@ class TopRow:
         self._has_body = bool(body)
         places = range(len(top))
         for at in sorted({*places[:_JUDGED_AT_EACH_END], *places[-_JUDGED_AT_EACH_END:]}):
-            if (cell := trim(top[at])) not in MISSING_NUMBERS:
+            if (cell := trim(top[at])) not in MISSING_NUMBERS or (read_dashes and cell in DASHES):
                 below = (cells[at].strip() for cells in body)
                 self._compare(at, cell, [each for each in below if each not in MISSING_NUMBERS])
 

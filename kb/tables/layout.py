@@ -11,7 +11,7 @@ from kb.tables.headers import Row, TopRow, count_titles, usual_width
 from kb.tables.numbers import is_number
 from kb.tables.options import ReadOptions
 from kb.tables.source import Source, check_width
-from kb.tables.spelling import MISSING_NUMBERS, Names, trim
+from kb.tables.spelling import DASHES, MISSING_NUMBERS, Names, trim
 from kb.tables.wording import shown
 from kb.wording import counted
 
@@ -55,16 +55,23 @@ class LaidOutSource(Source):
             self.notes.append(f"Skipped {counted(count, 'empty row')}.")
 
     def refuse_units(self) -> None:
-        """Looks under the header for a row of words alone, some of them above numbers."""
+        """Looks under the header for a row of words or dashes alone, some of them above numbers."""
         body = self.layout.body
-        if len(body) <= _FEWEST_ROWS or not (top := TopRow(body)).is_unlike_data:
+        cells = [trim(cell) for cell in body[0].cells]
+        are_dashes = len(cells) > 1 and set(cells) <= {"", *DASHES}
+        top = TopRow(body, read_dashes=are_dashes)
+        if not (are_dashes or (len(body) > _FEWEST_ROWS and top.is_unlike_data)):
             return
-        for name, cell in self._filled_cells(body[0].cells):
-            if self.positions[name] in top.over_measures and not self._is_settled(name, cell):
+        for name, at in self.layout.columns:
+            if at in top.over_measures and not self._is_settled(name, cells[at]):
+                otherwise = (
+                    f"if its values are missing, pass --missing={cells[at]}"
+                    if are_dashes
+                    else f"if it is the header, pass --skip-lines {body[0].line - 1}"
+                )
                 raise KbError(
-                    f"{self.label}, {self._unit} {body[0].line}, column {shown(name)}: {shown(cell)} "
-                    "stands above numbers, in a row that has none. If it is a units row, delete it; "
-                    f"if it is the header, pass --skip-lines {body[0].line - 1}"
+                    f"{self.label}, {self._unit} {body[0].line}, column {shown(name)}: {shown(cells[at])} "
+                    f"stands above numbers, in a row that has none. If it is a units row, delete it; {otherwise}"
                 )
 
     def find_total(self, last_rows: Sequence[Row]) -> tuple[str, str] | None:

@@ -16,6 +16,7 @@ from kb.tables.numbers import Unreadable
 from kb.tables.options import ReadOptions
 from kb.tables.source import Source
 from kb.tables.spelling import BOOLEANS, missing_numbers, trim
+from kb.tables.units import UnitWatch
 
 _TRIAL_ROWS = 64
 _EVIDENCE = 2000
@@ -30,10 +31,14 @@ class MeasureReader:
         self._source, self._name = source, name
         self._missing = missing_numbers(options)
         self._marked: list[float] = []
+        self._units = UnitWatch(source, name)
 
     def read(self, cells: Cells, first_row: int = 0) -> Floats:
         values = self.read_quickly(cells)
-        return self._without_marked(self._read_slowly(cells, first_row)) if values is None else values
+        if values is None:
+            return self._read_slowly(cells, first_row)
+        self._units.see_plain(values, first_row)
+        return values
 
     def read_quickly(self, cells: Cells) -> Floats | None:
         values = self._convert(cells)
@@ -75,6 +80,8 @@ class MeasureReader:
                 why = str(fault) if "--" in str(fault) else f"{fault}. {self.advice}"
                 row = first_row + coded.first_row(code)
                 raise self._source.cell_error(row, self._name, texts[code], why) from None
+        values = self._without_marked(values)
+        self._units.see_spelled(Coded(texts, coded.codes), values, first_row)
         return coded.spread(values, np.nan, np.float64)
 
     def _from_typed(self, cells: Array | pa.Array) -> Floats | None:

@@ -9,6 +9,8 @@ from dataclasses import dataclass
 from kb.tables.spelling import narrow
 
 _CURRENCY = r"(?:(?:US|R|A|C)?\$|[€£¥￥₹₩₽₺元]|USD|EUR|GBP|CHF)"
+_UNIT = re.compile(f"%|{_CURRENCY}")
+_SAME_CURRENCY = {"US$": "$", "USD": "$", "EUR": "€", "GBP": "£", "￥": "¥", "元": "¥"}
 _DRESSED = re.compile(
     rf"(?P<sign>[-+−–]?)\s?(?:{_CURRENCY}\s*(?P<late_sign>[-−]?))?"
     r"(?P<digits>[.,]?\d(?:[\d.,'’\s]*\d)?\.?)(?P<exponent>[eE][-+]?\d+)?"
@@ -79,6 +81,12 @@ def read_number(text: str, marks: Marks) -> float:
             f"may be {by_point:g} or {by_comma:g}; say which with `--decimal .` or `--decimal ,`"
         )
     return by_comma if is_decimal == has_comma else by_point
+
+
+def unit_of(number: str) -> str:
+    """`%`, a currency, or nothing."""
+    found = _UNIT.search(narrow(number))
+    return _SAME_CURRENCY.get(found[0], found[0]) if found else ""
 
 
 def numbers_among(texts: Iterable[str]) -> list[float]:

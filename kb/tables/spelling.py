@@ -27,7 +27,8 @@ MISSING_WORDS = ALWAYS_MISSING | {
     "nan",
     "\\N",
 }
-MISSING_NUMBERS = MISSING_WORDS | {"None", "none", "NONE", "na", "n.a.", "NaT", "-", "--", "–", "—", "."}
+DASHES = frozenset({"-", "--", "–", "—"})
+MISSING_NUMBERS = MISSING_WORDS | DASHES | {"None", "none", "NONE", "na", "n.a.", "NaT", "."}
 
 BOOLEANS = {"true": True, "false": False}
 TRUTH_WORDS = BOOLEANS | {"yes": True, "no": False}

@@ -10,20 +10,22 @@ from pathlib import Path
 
 import numpy as np
 
+from kb.engine.jit import inline, kernel
+from kb.engine.table import Array
+
 _CHUNK, _LARGEST_CHUNK = 1 << 18, 1 << 24
 _PADDING = b',;|\t "\x1a\r'
 _BLANK_LINE = re.compile(b"\n([" + re.escape(_PADDING) + b"]*)(?=\n)")
-_IS_BLANK = np.zeros(256, np.bool_)
-_IS_BLANK[list(_PADDING + b"\n")] = True
+_LINE_END, _QUOTE, _COMMA, _SEMICOLON, _BAR = b'\n",;|'
 
 
 @dataclass
 class Survey:
-    """A padded line holds only delimiters, quotes and spaces."""
+    """A padded line holds only delimiters, quotes and spaces. No line is longer than `longest_chunk`."""
 
     path: Path
     lines: int = 0
-    longest_line: int = 0
+    longest_chunk: int = 0
     empty_lines: int = 0
     has_padded_lines: bool = False
     has_quotes: bool = False
@@ -53,16 +55,38 @@ def survey_file(path: Path) -> Survey:
     survey = Survey(path)
     for chunk in chunks(path):
         data = np.frombuffer(chunk, np.uint8)
-        ends = np.flatnonzero(data == ord("\n"))
-        starts = np.concatenate(([0], ends[:-1] + 1))
-        survey.lines += len(ends)
-        survey.longest_line = max(survey.longest_line, int((ends - starts).max()))
-        survey.has_quotes = survey.has_quotes or bool((data == ord('"')).any())
-        survey.is_ascii = survey.is_ascii and bool(data.max() < 128)
-        suspects = starts[_IS_BLANK[data[starts]]]
-        if _IS_BLANK[data.take(suspects + 1, mode="clip")].any() or (starts == ends).any():
+        has_quotes, may_have_blanks = _scan(data)
+        survey.lines += int(np.count_nonzero(data == _LINE_END))
+        survey.longest_chunk = max(survey.longest_chunk, len(data))
+        survey.has_quotes |= has_quotes
+        survey.is_ascii &= bool(data.max() < 128)
+        if may_have_blanks:
             blanks = _BLANK_LINE.findall(b"\n" + chunk)
             empty = blanks.count(b"") + blanks.count(b"\r")
             survey.empty_lines += empty
             survey.has_padded_lines |= empty < len(blanks)
     return survey
+
+
+@kernel
+def _scan(data: Array) -> tuple[bool, bool]:
+    """Whether a chunk has quotes, and whether any of its lines starts as a blank one does."""
+    if len(data) == 1:
+        return False, True
+    has_quotes = data[-2] == _QUOTE
+    may_have_blanks = data[-2] == _LINE_END or _starts_blank(data[0], data[1])
+    for at in range(len(data) - 2):
+        has_quotes |= data[at] == _QUOTE
+        may_have_blanks |= (data[at] == _LINE_END) & _starts_blank(data[at + 1], data[at + 2])
+    return has_quotes, may_have_blanks
+
+
+@inline
+def _starts_blank(first: int, second: int) -> bool:
+    return (first == _LINE_END) | (_may_pad(first) & _may_pad(second))
+
+
+@inline
+def _may_pad(byte: int) -> bool:
+    """True of all padding and a few signs more, which is quicker to test."""
+    return (byte <= _COMMA) | (byte == _SEMICOLON) | (byte == _BAR)

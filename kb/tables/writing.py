@@ -17,8 +17,10 @@ import pyarrow.compute as pc
 
 from kb.grammar.errors import KbError
 from kb.tables.cells import from_arrow, is_text, text_array, text_bytes, to_numpy
+from kb.tables.digits import spell_numbers
 from kb.tables.files import whole_file
 from kb.tables.formulas import FORMULA_START, is_formula
+from kb.tables.lines import join_lines
 from kb.tables.spelling import cell_text
 from kb.tables.wording import safe
 from kb.wording import counted
@@ -27,7 +29,6 @@ FORMATS = ("csv", "tsv", "parquet", "json", "jsonl")
 _BY_SUFFIX = {f".{name}": name for name in FORMATS} | {".ndjson": "jsonl", ".pq": "parquet", ".tab": "tsv"}
 _NOT_WRITTEN = (".xlsx", ".xls", ".ods", ".arff", ".feather", ".arrow", ".zip")
 _SLICE_ROWS = 1 << 16
-_ROWS_FOR_A_KERNEL = 10_000
 _PLAIN_NUMBER = r"^\s*[-+]([0-9]*\.?[0-9]+([eE][-+]?[0-9]+)?)?\s*$"
 
 
@@ -37,8 +38,8 @@ class Output:
     def __init__(self, stream: IO[bytes]) -> None:
         self._stream = stream
 
-    def _send(self, lines: bytes) -> None:
-        self._stream.write(safe(lines.decode()).encode() if self._stream.isatty() else lines)
+    def _send(self, lines: bytes | memoryview) -> None:
+        self._stream.write(safe(str(lines, "utf-8")).encode() if self._stream.isatty() else lines)
 
     @property
     def notes(self) -> tuple[str, ...]:
@@ -144,20 +145,13 @@ class _Delimited(Output):
             self._write(names, [text_array([name]) for name in names])
         # A row of one empty cell would be an empty line, which readers skip.
         empty = '""' if len(columns) == 1 else ""
-        cells = [self._spell(column, empty, "") for column in columns[:-1]]
-        cells.append(self._spell(columns[-1], empty, "\n"))
-        self._send(text_bytes(_join(cells, self._delimiter)))
+        self._send(join_lines([self._spell(column, empty) for column in columns], self._delimiter, empty))
 
-    def _spell(self, column: pa.Array, empty: str, ending: str) -> pa.Array:
+    def _spell(self, column: pa.Array, empty: str) -> tuple[pa.Array, pa.Array | None]:
         text, codes = _distinct_text(column)
         if not _is_numeric(column):
             text = self._made_safe(text, codes)
-        if empty:
-            text = pc.replace_substring_regex(text, "^$", empty)
-        if ending:
-            text = pc.binary_join_element_wise(text, _text(ending), _text(""))
-        cells = text if codes is None else text.take(codes)
-        return pc.fill_null(cells, _text(empty + ending)) if cells.null_count and empty + ending else cells
+        return pc.replace_substring_regex(text, "^$", empty) if empty else text, codes
 
     def _made_safe(self, text: pa.Array, codes: pa.Array | None) -> pa.Array:
         content, marks = text_bytes(text), f'{self._delimiter}"\r\n'
@@ -211,7 +205,7 @@ def _json_values(column: pa.Array) -> pa.Array:
     if pc.any(pc.match_substring_regex(text, r'["\\\x00-\x1f]')).as_py():
         quoted = text_array([_dump(value) for value in text.to_pylist()])
     else:
-        quoted = pc.binary_join_element_wise(_text('"'), text, _text('"'), _text(""))
+        quoted = _join([_text('"'), text, _text('"')])
     return quoted if codes is None else quoted.take(codes)
 
 
@@ -226,11 +220,10 @@ def _is_numeric(column: pa.Array) -> bool:
 
 def _distinct_text(column: pa.Array) -> tuple[pa.Array, pa.Array | None]:
     """A column as text; if it is coded, its dictionary and its codes."""
-    if column.type == pa.float64() and len(column) >= _ROWS_FOR_A_KERNEL:
-        from kb.tables.shares import spell_shares
-
-        if (shares := spell_shares(to_numpy(column, np.nan, np.float64))) is not None:
-            return shares, None
+    if column.type in (pa.float64(), pa.int64()):
+        spelled = spell_numbers(to_numpy(column, np.nan, np.float64))
+        if spelled is not None:
+            return spelled, None
     values, codes = (
         (column.dictionary, column.indices) if pa.types.is_dictionary(column.type) else (column, None)
     )
@@ -244,5 +237,5 @@ def _text(text: str) -> pa.Scalar:
     return text_array([text])[0]
 
 
-def _join(parts: list[Any], separator: str = "") -> pa.Array:
-    return pc.binary_join_element_wise(*parts, _text(separator), null_handling="replace")
+def _join(parts: list[Any]) -> pa.Array:
+    return pc.binary_join_element_wise(*parts, _text(""))

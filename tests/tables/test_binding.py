@@ -24,7 +24,8 @@ def listing(*categories):
 @pytest.mark.parametrize(
     ("attribute", "cells", "expected"),
     [
-        (X, ["1.5", " 2 ", "NA", "-", "", "45%", "$1,200", "3,5"], [1.5, 2, None, None, None, 45, 1200, 3.5]),
+        (X, ["1.5", " 2 ", "NA", "-", "", "$1,200", "3,5"], [1.5, 2, None, None, None, 1200, 3.5]),
+        (X, ["45%", "0", "NA", "-2.5 %"], [45, 0, None, -2.5]),
         (X, [1e-9, 1e12 + 0.5, float("nan"), None, float("inf")], [1e-9, 1e12 + 0.5, None, None, np.inf]),
         (X, [np.float32(0.1), np.float32(2.5)], [0.1, 2.5]),
         (X, [True, False], [1, 0]),

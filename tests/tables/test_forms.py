@@ -291,3 +291,11 @@ def test_the_fingerprint_knows_a_table_in_any_format_and_sees_a_change(tmp_path)
         assert read_table(same, ATTRIBUTES[:1], target).fingerprint == training.fingerprint
     changed = TABLE | {"income": [*TABLE["income"][:-1], 1]}
     assert read_table(changed, ATTRIBUTES[:1], target).fingerprint != training.fingerprint
+
+
+@pytest.mark.parametrize(("name", "value"), [("x", 0.5), ("kind", "b")])
+def test_the_fingerprint_sees_one_changed_cell_in_a_long_table(name, value):
+    table = {"x": [row % 7 for row in range(9000)], "kind": ["a", "b", "c"] * 3000, "y": ["p", "q"] * 4500}
+    before = read_examples(table).fingerprint
+    table[name][2] = value
+    assert read_examples(table).fingerprint != before

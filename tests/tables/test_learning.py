@@ -65,7 +65,7 @@ def test_numbers_are_exact_on_any_scale(column):
     numbers = [1e-9, 1.0000000000000002e-9, 1e12 + 0.001, 0.1 + 0.2, -1.7976931348623157e308, 5e-324]
     assert column([repr(number) for number in numbers])[0] == numbers
     assert column([f"{number!r}%" for number in numbers])[0] == numbers
-    assert column(["45%", "$1,200", "1e-9", "007.5", "１２"])[0] == [45, 1200, 1e-9, 7.5, 12]
+    assert column(["USD 45", "$1,200", "1e-9", "007.5", "１２"])[0] == [45, 1200, 1e-9, 7.5, 12]
 
 
 def test_a_late_decimal_is_not_rounded(tmp_path):
@@ -243,5 +243,5 @@ with writing.open_output("out.csv") as output:
         output.write(pyarrow.RecordBatch.from_arrays(list(batch.kept.values()), list(batch.kept)))
 sys.exit("pandas" in sys.modules)
 """
-    saved(tmp_path, {"x": ["1", "NA", "5%"], "day": ["2024-01-02", "", "3 May 2024"], "y": ["=a", "b,", "c"]})
+    saved(tmp_path, {"x": ["1", "NA", "$5"], "day": ["2024-01-02", "", "3 May 2024"], "y": ["=a", "b,", "c"]})
     assert subprocess.run([sys.executable, "-c", script], cwd=tmp_path).returncode == 0

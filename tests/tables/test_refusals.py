@@ -9,6 +9,7 @@ from hypothesis import strategies as st
 from kb.grammar.errors import KbError
 from kb.grammar.model import Attribute
 from kb.tables.binding import read_batches
+from kb.tables.options import ReadOptions
 from kb.tables.source import MAX_COLUMNS
 from kb.tables.targets import MAX_CLASSES
 from support.files import bound, learned, saved
@@ -23,6 +24,22 @@ FAULTS = {
     ),
     "units": (f"{HEADER},cm,\n{BODY}", "line 2, column `size`: `cm`"),
     "units above few numbers": ("size,n,y\ncm,kg,-\n" + "1,2,p\n2,2,q\n" * 9, "line 2, column `size`: `cm`"),
+    "units that are dashes": (
+        f"{HEADER}-,-,-\n{BODY}",
+        "line 2, column `size`: `-` .* units row.*--missing=-",
+    ),
+    "a percentage among plain numbers": (
+        f"{HEADER}{BODY}a,45%,p\n",
+        "line 32, column `size`: `45%` is a percentage, but `0.5` above it is a plain number",
+    ),
+    "a share among percentages": (
+        HEADER + BODY.replace(".5", "%") + "a,0.45,p\n",
+        "line 32, column `size`: `0.45` is a plain number, but `7%` above it is a percentage",
+    ),
+    "two currencies": (
+        HEADER + BODY.replace(".5", " EUR") + "a,3,p\nb,€4,p\nc,$5,q\n",
+        r"line 34, column `size`: `\$5` is in \$, but `7 EUR` above it is in €",
+    ),
     "totals": (f"{HEADER}{BODY}Total,480,\n", "line 32, column `kind`: `Total` marks a totals row"),
     "a repeated header": (HEADER + BODY + HEADER + BODY, "line 32, column `size`: `size`"),
     "lines counted as in the file": (
@@ -133,3 +150,21 @@ def test_any_text_gives_a_table_or_a_kb_error(tmp_path, start, pieces):
             assert "table.csv" in str(error)
         else:
             assert len({len(cells) for cells in columns.values()}) == 1
+
+
+@pytest.mark.parametrize(("early", "late"), [("45%", "0.45"), ("0.45", "45%"), ("$45", "£45")])
+def test_units_may_not_change_between_batches(tmp_path, monkeypatch, early, late):
+    monkeypatch.setattr("kb.tables.delimited._BLOCK_BYTES", 1)
+    path = saved(tmp_path, "size,y\n" + f"{early},p\n" + "0,padding\n" * 200_000 + f"{late},p\n")
+    batches = iter(read_batches(path, SIZE))
+    assert next(batches).table.row_count < 200_000
+    with pytest.raises(KbError, match="line 200003, column `size`.*one unit"):
+        list(batches)
+
+
+def test_dashes_are_a_row_if_they_are_categories_or_named_as_missing(tmp_path):
+    signs = saved(tmp_path, "a,b,y\n-,-,-\n" + "+,-,+\n-,+,-\n" * 5)
+    assert len(learned(signs)[0]["a"]) == 11
+    path = saved(tmp_path, f"{HEADER}-,-,-\n{BODY}")
+    (batch,) = read_batches(path, SIZE, options=ReadOptions(missing=("-",)))
+    assert batch.table.row_count == 31

@@ -14,9 +14,10 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from kb.grammar.errors import KbError
+from kb.tables.digits import spell_numbers
 from kb.tables.files import whole_file
 from kb.tables.formulas import guard_formula
-from kb.tables.shares import spell_shares
+from kb.tables.lines import join_lines
 from kb.tables.writing import open_output
 
 BATCH = pa.record_batch(
@@ -87,14 +88,26 @@ def test_other_formats_are_never_altered(tmp_path):
     assert list(map(json.loads, lines)) == json.loads(json.dumps(rows, default=str))
 
 
-def test_the_kernel_spells_shares_as_arrow_does(tmp_path):
+def test_the_kernel_spells_numbers_as_arrow_does(tmp_path):
     draws = np.random.default_rng(0).uniform(0.001, 1, 3000)
-    shares = np.concatenate([[0, 1, 1e-6, 0.999999999], *(draws.round(digits) for digits in (1, 4, 8, 9))])
+    counts = [10**power + step for power in range(9) for step in (-1, 0, 23)] + [999_999_999]
+    shares = np.concatenate(
+        [[0, 1e-6, 0.999999999], counts, *(draws.round(digits) for digits in (1, 4, 8, 9))]
+    )
     expected = pa.array(shares).cast(pa.string()).to_pylist()
-    assert spell_shares(np.append(shares, np.nan)).to_pylist() == [*expected, ""]
-    assert all(spell_shares(np.array([other])) is None for other in (1 / 3, 1.5, -0.5, 1e-7, np.inf))
+    assert spell_numbers(np.append(shares, np.nan)).to_pylist() == [*expected, ""]
+    assert all(spell_numbers(np.array([other])) is None for other in (1 / 3, 1.5, -1.0, 1e-7, 1e9, np.inf))
     write(tmp_path / "out.csv", pa.record_batch({"a": [*shares, None], "b": [*shares, 1 / 3]}))
     assert read_csv(tmp_path / "out.csv")[1:] == [*([text] * 2 for text in expected), ["", repr(1 / 3)]]
+
+
+@given(st.lists(st.tuples(*[st.none() | st.text(max_size=40)] * 3), max_size=9), st.sampled_from(["", '""']))
+def test_the_kernel_joins_lines_as_python_does(rows, null):
+    plain, coded, last = (pa.array([None, *(row[at] for row in rows)], pa.string())[1:] for at in range(3))
+    coded = coded.dictionary_encode()
+    lines = join_lines([(plain, None), (coded.dictionary, coded.indices), (last, None)], ";", null)
+    expected = (";".join(null if cell is None else cell for cell in row) + "\n" for row in rows)
+    assert str(lines, "utf-8") == "".join(expected)
 
 
 def test_json_has_no_nan(capsysbinary):

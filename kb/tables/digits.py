@@ -1,0 +1,64 @@
+"""Spells row numbers, confidences and scores as Arrow would, several times faster."""
+
+from __future__ import annotations
+
+import numpy as np
+import pyarrow as pa
+
+from kb.engine.jit import inline, kernel
+from kb.engine.table import Array, Floats
+from kb.grammar.model import DECIMALS
+
+_SCALE = 10**DECIMALS
+_LEAST, _TOO_LARGE = 1e-6, 1e9
+"""Arrow spells the numbers between these without an exponent."""
+_ZERO, _POINT = b"0."
+_TRIPLES = np.frombuffer("".join(f"{number:03}" for number in range(1000)).encode(), np.uint8)
+_at = np.uint64
+"""numba checks a signed index for wrapping round, which doubles the cost of a loop over bytes."""
+
+
+def spell_numbers(values: Floats) -> pa.Array | None:
+    """Empty text for NaN. None unless every other value is a count, or a share rounded as confidences are."""
+    values = values.view()
+    values.flags.writeable = False  # So that the kernel compiles once.
+    offsets, data = np.zeros(len(values) + 1, np.int32), np.empty(len(values) * (DECIMALS + 2), np.uint8)
+    if not _spell(values, offsets, data):
+        return None
+    return pa.Array.from_buffers(pa.string(), len(values), [None, pa.py_buffer(offsets), pa.py_buffer(data)])
+
+
+@kernel
+def _spell(values: Floats, offsets: Array, data: Array) -> bool:
+    end = 0
+    for row in range(len(values)):
+        value = values[row]
+        if _LEAST <= value < 1 and int(value * _SCALE + 0.5) / _SCALE == value:
+            data[_at(end)], data[_at(end + 1)] = _ZERO, _POINT
+            end = _write_digits(int(value * _SCALE + 0.5), DECIMALS, data, end + 2)
+            while data[_at(end - 1)] == _ZERO:
+                end -= 1
+        elif 0 <= value < _TOO_LARGE and int(value) == value:
+            count, limit = 1, 10
+            while int(value) >= limit:
+                count, limit = count + 1, limit * 10
+            end = _write_digits(int(value), count, data, end)
+        elif value == value:
+            return False
+        offsets[row + 1] = end
+    return True
+
+
+@inline
+def _write_digits(number: int, count: int, data: Array, start: int) -> int:
+    """Writes the last `count` digits, and returns where they end."""
+    left, place = _at(number), start + count
+    while place - 3 >= start:
+        triple, left, place = _at(3) * (left % _at(1000)), left // _at(1000), place - 3
+        for at in range(3):
+            data[_at(place + at)] = _TRIPLES[triple + _at(at)]
+    while place > start:
+        place -= 1
+        data[_at(place)] = _at(_ZERO) + left % _at(10)
+        left //= _at(10)
+    return start + count
