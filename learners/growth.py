@@ -109,10 +109,13 @@ class Growth:
         for side in sorted(trials, key=lambda side: trials[side].objective):
             gain = start.objective - trials[side].objective
             if gain > least_gain and self._with_room(fit, [side]):
-                trial = trials[side] if fit is start else fit.change(trials[side].terms[-1:], (), (), 1)
+                trial = trials[side] if fit is start else self._add_again(fit, trials[side].terms[-1])
                 if fit.objective - trial.objective > max(_LEAST_GAIN, 0.7 * gain):
                     fit = trial
         return fit
+
+    def _add_again(self, fit: Fit, term: Term) -> Fit:
+        return _try(fit, [term]) if self._thorough else fit.change([term], (), (), 3)
 
     def _prune(self, fit: Fit) -> Fit:
         count = len(fit.terms)

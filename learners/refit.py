@@ -11,11 +11,12 @@ from kb.engine.table import Examples
 from kb.grammar.errors import KbError
 from kb.grammar.lowering import Lowering
 from kb.grammar.model import Otherwise, RuleSet, Stage
-from kb.learners.additive import Additive, Priors
+from kb.learners.additive import Additive
 from kb.learners.carrying import points_of
 from kb.learners.costs import is_cost_rule, row_weights
 from kb.learners.labels import unused_labels
 from kb.learners.readable import smoothed_confidence
+from kb.learners.scorecard.restraint import USUAL_NOISE, noise_of, restraint
 from kb.learners.scoring import always_rules
 
 
@@ -66,7 +67,8 @@ def _refit_points(alone: RuleSet, examples: Examples, balanced: bool, labels: se
     stage, lower = alone.stages[0], Lowering(alone)
     free = [rule for rule in stage.rules if not rule.keep and not is_cost_rule(rule)]
     offsets = points_of(alone, [rule for rule in stage.rules if rule.keep], examples)
-    problem = Additive(examples, Priors(), row_weights(examples, balanced), offsets)
+    weights = row_weights(examples, balanced)
+    problem = Additive(examples, restraint(examples.row_count, USUAL_NOISE)[1], weights, offsets)
     terms = []
     for rule in free:
         if rule.condition is not None:
@@ -74,9 +76,12 @@ def _refit_points(alone: RuleSet, examples: Examples, balanced: bool, labels: se
             terms.append(
                 replace(problem.term(alone.classes.index(rule.conclusion), degrees, 0, rule), signed=True)
             )
-    fit = problem.start().change(terms, evaluations=300)
-    points = {term.rule.label: round(term.points, 2) + 0.0 for term in fit.terms}
-    biases = {rule.conclusion: rule for rule in always_rules(fit, alone.classes, 2)}
+    draft = problem.start().change(terms)
+    problem = Additive(examples, restraint(examples.row_count, noise_of(draft))[1], weights, offsets)
+    fit = problem.fit(draft.biases, draft.terms, 300)
+    decimals = 1 if all(round(rule.points or 0, 1) == rule.points for rule in free) else 2
+    points = {term.rule.label: round(term.points, decimals) + 0.0 for term in fit.terms}
+    biases = {rule.conclusion: rule for rule in always_rules(fit, alone.classes, decimals)}
     for rule in free:
         if rule.condition is None:
             points[rule.label] = (

@@ -15,7 +15,7 @@ from kb.engine.table import Examples
 from kb.grammar.errors import KbError
 from kb.learners.fitting import learn_rules
 from kb.learners.method import Monitor, Options
-from kb.learners.pairwise.sample import stratified_sample
+from kb.learners.sampling import stratified_sample
 from kb.learners.validation import Split, Trial, run_trial
 
 _WARM_UP_ROWS = 40

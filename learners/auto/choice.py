@@ -16,7 +16,7 @@ from kb.grammar.errors import KbError
 from kb.learners.costs import row_weights
 from kb.learners.fitting import learn_rules
 from kb.learners.method import Monitor, Options
-from kb.learners.pairwise.sample import stratified_sample
+from kb.learners.sampling import stratified_sample
 from kb.learners.validation import FOLDS, Split, cross_validate, stratified_splits
 
 MOST_ROWS = 20_000

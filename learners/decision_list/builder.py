@@ -16,6 +16,7 @@ from kb.learners.search import Goal, Search, cost_of
 _BEAM_WIDTH = 5
 _SMOOTHING = 2.0
 _REVISIONS = 3
+_MONOTONE_TOLERANCE = 0.1
 _CAUTIONS = (1.0, 2.0)
 """Drafts weigh errors by each of these, since greedy rules are now too wide and now too narrow."""
 _BLOCKED_WHEN_REVISING = 0.5
@@ -76,9 +77,11 @@ class ListBuilder:
         entries: list[Entry] = []
         left, sides = self._all_rows.copy(), self._binned.sides_towards(better=True)
         for own in range(self._class_count - 1, 0, -1):
-            demands = Demands(0.5, self._penalty, self._depth, self._max_rules - len(entries))
-            wanted = left * self._weights * (self._labels >= own)
-            for tests in cover(self._binned, wanted, left * self._weights - wanted, sides, demands):
+            demands = Demands(_MONOTONE_TOLERANCE, self._penalty, self._depth, self._max_rules - len(entries))
+            wanted, unwanted = (
+                left * self._weights * rows for rows in (self._labels == own, self._labels < own)
+            )
+            for tests in cover(self._binned, wanted, unwanted, sides, demands):
                 entries.append(Entry(tests, own, self._binned.holds(tests)))
                 left &= ~entries[-1].holds
         return entries, 0 if entries else self._default(entries, 0)

@@ -6,10 +6,11 @@ from dataclasses import replace
 
 import numpy as np
 
-from kb.engine.table import MISSING, Array, Codes, Column, Examples, Table
+from kb.engine.table import MISSING, Column, Examples, Table
 from kb.learners.method import Monitor, Options
 from kb.learners.pairwise import AUTO_CELLS, AUTO_ROWS, MAX_ROWS
 from kb.learners.pairwise.points import Points
+from kb.learners.sampling import stratified_sample
 
 _LEAST_AUTO_ROWS = 500
 _COMMON_FROM_ROWS = 4
@@ -30,17 +31,6 @@ def affordable(examples: Examples, options: Options, monitor: Monitor) -> Exampl
         "`--set max_rows=N` changes that."
     )
     return examples.take(rows)
-
-
-def stratified_sample(labels: Codes, size: int, seed: int) -> Array:
-    """Rising row numbers, with the classes in proportion. Every class keeps a row, even past `size`."""
-    shuffled = np.random.default_rng(seed).permutation(len(labels))
-    by_class = shuffled[np.argsort(labels[shuffled], kind="stable")]
-    is_first = np.diff(labels[by_class], prepend=-1) != 0
-    others = by_class[~is_first]
-    wanted = max(size - int(is_first.sum()), 0)
-    spread = others[(2 * np.arange(wanted) + 1) * len(others) // max(2 * wanted, 1)]
-    return np.sort(np.concatenate([by_class[is_first], spread]))
 
 
 def informative(examples: Examples, without_rare: bool = False) -> Points:

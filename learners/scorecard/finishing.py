@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+from dataclasses import replace
 
 import numpy as np
 
@@ -14,6 +15,7 @@ from kb.learners.scorecard.proposer import ConjunctionProposer
 _NARROW = -1.0
 """A ramp whose log width has shrunk by this much may do better as a crisp test."""
 _CRISP_MARGIN = 1.0
+_CENTRING_MARGIN = 3.0
 _ROUNDING = 0.1
 """Rounding may move a threshold by this share of its width."""
 
@@ -23,6 +25,23 @@ def finish(fit: Fit, proposer: ConjunctionProposer) -> Fit:
         fit = _harden_first(fit, proposer)
     fit = fit.change(evaluations=20)
     return fit.problem.fit(fit.biases, [_rounded(term, proposer) for term in fit.terms], 20)
+
+
+def centre_thresholds(fit: Fit, proposer: ConjunctionProposer) -> Fit:
+    """Moves crisp thresholds to where narrow ramps would settle, which depends less on single rows."""
+    soft = [proposer.term(term.classes, term.rule, soft=True) for term in fit.terms]
+    narrow = [
+        replace(
+            term, points=old.points, ramps=tuple(each._replace(unit=0.4 * each.unit) for each in term.ramps)
+        )
+        for old, term in zip(fit.terms, soft, strict=True)
+    ]
+    for old, term in zip(fit.terms, fit.problem.fit(fit.biases, narrow, 15).terms, strict=True):
+        moved = [_snapped(test, ramp, proposer) for test, ramp in zip(term.rule, term.ramps, strict=False)]
+        trial = fit.change([proposer.rebuilt(old, (*moved, *term.rule[len(moved) :]), ())], [old], (), 4)
+        if trial.objective < fit.objective + _CENTRING_MARGIN:
+            fit = trial
+    return fit
 
 
 def written_tests(term: Term) -> Conjunction:
@@ -44,8 +63,7 @@ def _harden_first(fit: Fit, proposer: ConjunctionProposer) -> Fit:
         ramp = term.ramps[index]
         if ramp.stretch < _NARROW:
             others = term.rule[:index] + term.rule[index + 1 :]
-            test = term.rule[index]._replace(threshold=ramp.threshold)
-            tests = (*others, _snapped(test, proposer))
+            tests = (*others, _snapped(term.rule[index], ramp, proposer))
             harder = proposer.rebuilt(term, tests, term.ramps[:index] + term.ramps[index + 1 :])
             trial = fit.change([harder], [term], refit=(), evaluations=3)
             if trial.objective < fit.objective - _CRISP_MARGIN:
@@ -53,10 +71,11 @@ def _harden_first(fit: Fit, proposer: ConjunctionProposer) -> Fit:
     return fit
 
 
-def _snapped(test: Test, proposer: ConjunctionProposer) -> Test:
+def _snapped(test: Test, ramp: Ramp, proposer: ConjunctionProposer) -> Test:
+    """The test with a round threshold between the values on either side of the ramp's, if there are any."""
     values = proposer.binned.table.columns[test.column].values
-    below = np.max(values, where=values <= test.threshold, initial=-math.inf)
-    above = np.min(values, where=values > test.threshold, initial=math.inf)
+    below = np.max(values, where=values <= ramp.threshold, initial=-math.inf)
+    above = np.min(values, where=values > ramp.threshold, initial=math.inf)
     return (
         test._replace(threshold=cut_between(float(below), float(above))) if above - below < math.inf else test
     )

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import numpy as np
 
-from kb.engine.table import Array, Examples, Floats
+from kb.engine.table import Array, Examples
 from kb.grammar.model import RuleSet
 from kb.learners.additive import Additive
 from kb.learners.bins import Binned
@@ -12,7 +12,8 @@ from kb.learners.carrying import kept_scores
 from kb.learners.costs import row_weights
 from kb.learners.growth import Growth
 from kb.learners.method import Monitor, Options
-from kb.learners.scorecard.finishing import finish, written_tests
+from kb.learners.sampling import weighted_sample
+from kb.learners.scorecard.finishing import centre_thresholds, finish, written_tests
 from kb.learners.scorecard.proposer import ConjunctionProposer
 from kb.learners.scorecard.restraint import USUAL_NOISE, noise_of, restraint
 from kb.learners.scoring import score_stage
@@ -30,7 +31,7 @@ def learn(examples: Examples, options: Options, monitor: Monitor) -> RuleSet:
     most_rows = min(int(options.settings["sample"]), _MOST_SCORES // examples.class_count)
     if examples.row_count > most_rows:
         monitor.note(f"Learned from a stratified sample of {most_rows:,} of the {examples.row_count:,} rows.")
-        examples, weights = _sample(examples, weights, most_rows, options.seed)
+        examples, weights = weighted_sample(examples, weights, most_rows, options.seed)
     # With each class together, a rule is idle in most runs of rows, and the fitter skips those.
     by_class = np.argsort(examples.labels, kind="stable")
     examples, weights = examples.take(by_class), weights[by_class]
@@ -39,14 +40,14 @@ def learn(examples: Examples, options: Options, monitor: Monitor) -> RuleSet:
     thorough = examples.row_count <= _THOROUGH_ROWS and examples.row_count * breadth <= _THOROUGH_WORK
     sides = _sides(examples, binned)
     penalty, offsets = float(options.settings["penalty"]), kept_scores(options.given, examples)
-    prices, priors = restraint(examples.row_count, USUAL_NOISE, penalty)
+    prices, priors = restraint(examples.row_count, USUAL_NOISE, penalty, options.crisp)
     proposer = ConjunctionProposer(binned, sides, prices, options, thorough)
     growth = Growth(proposer, list(sides), options.max_rules or _MOST_RULES, monitor, thorough)
     draft = growth.extend(Additive(examples, priors, weights, offsets).start(), _DRAFT_SHARE)
-    proposer.prices, priors = restraint(examples.row_count, noise_of(draft), penalty)
+    proposer.prices, priors = restraint(examples.row_count, noise_of(draft), penalty, options.crisp)
     terms = [proposer.rebuilt(term, term.rule, term.ramps) for term in draft.terms]
     fit = growth.run(Additive(examples, priors, weights, offsets).fit(draft.biases, terms, 10))
-    fit = finish(fit, proposer)
+    fit = finish(centre_thresholds(fit, proposer) if options.crisp else fit, proposer)
     stage = score_stage(fit, examples.target.classes, lambda term: binned.condition(written_tests(term)), 1)
     return RuleSet(stages=(stage,))
 
@@ -66,18 +67,3 @@ def _sides(examples: Examples, binned: Binned) -> dict[range, Array]:
         sides[range(boundary, count)] = binned.sides_towards(better=True)
         sides[range(boundary)] = binned.sides_towards(better=False)
     return {classes: tests for classes, tests in sides.items() if tests.any()}
-
-
-def _sample(examples: Examples, weights: Floats, size: int, seed: int) -> tuple[Examples, Floats]:
-    """Rare classes keep more of their rows, and the weights make up for it."""
-    sizes = examples.class_sizes()
-    shares = np.sqrt(sizes) / np.sqrt(sizes).sum()
-    kept = np.minimum(np.ceil(size * shares).astype(int), sizes)
-    kept += ((sizes - kept) * max(size - kept.sum(), 0) / (sizes - kept).sum()).astype(int)
-    random = np.random.default_rng(seed)
-    chosen = [
-        random.choice(np.flatnonzero(examples.labels == own), count, False) for own, count in enumerate(kept)
-    ]
-    rows = np.sort(np.concatenate(chosen))
-    weights = weights[rows] * (sizes / np.maximum(kept, 1))[examples.labels[rows]]
-    return examples.take(rows), weights / weights.mean()

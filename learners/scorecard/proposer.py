@@ -60,13 +60,12 @@ class ConjunctionProposer:
                 return
             rivals = found if self._thorough else []
             for tests in dict.fromkeys(each.tests for each in (search.refine(found[0]), *rivals)):
-                if self._options.crisp:
-                    yield self._term(classes, search.sharpen(tests), soft=False)
-                    continue
-                yield (term := self._term(classes, tests, soft=True))
+                if self._options.crisp and not self._thorough:
+                    tests = search.sharpen(tests)
+                yield (term := self.term(classes, tests, soft=not self._options.crisp))
                 if term.ramps and not self._thorough and found[0].worth > self.prices.first:
                     # A ramp blurs a narrow band of values away, and tuning cannot bring it back.
-                    yield self._term(classes, tests, soft=False)
+                    yield self.term(classes, tests, soft=False)
 
     def simplify(self, term: Term) -> Iterator[Term]:
         for index in range(len(term.rule) if len(term.rule) > 1 else 0):
@@ -79,7 +78,7 @@ class ConjunctionProposer:
         )
         return replace(term, gate=self.binned.mask(tests[len(ramps) :]), ramps=ramps, cost=cost, rule=tests)
 
-    def _term(self, classes: range, tests: Conjunction, soft: bool) -> Term:
+    def term(self, classes: range, tests: Conjunction, soft: bool) -> Term:
         ramps = {test: ramp for test in tests if soft and (ramp := self._ramp(test))}
         ordered = (*ramps, *(test for test in tests if test not in ramps))
         return self.rebuilt(Term(classes, self.binned.mask(())), ordered, tuple(ramps.values()))

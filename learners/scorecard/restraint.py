@@ -28,7 +28,7 @@ def noise_of(fit: Fit) -> float:
     return sum(float((chance * (1 - chance)).mean()) for chance in chances) * 2 / len(fit.biases) ** 2
 
 
-def restraint(rows: int, noise: float, penalty: float) -> tuple[Prices, Priors]:
+def restraint(rows: int, noise: float, penalty: float = 1, crisp: bool = False) -> tuple[Prices, Priors]:
     """Where classes overlap, a search finds long rules that fit by luck, so they cost more and points shrink.
 
     Prices rise with the rows, or a large table would fill pages with true but trifling rules.
@@ -36,6 +36,8 @@ def restraint(rows: int, noise: float, penalty: float) -> tuple[Prices, Priors]:
     size = max(1, rows / 500)
     trifle = 0.0013 * noise * rows
     first = max(1.3 * size**0.3, trifle)
-    further = max(1.75 * size**0.22, min(1.75 + 170 * noise**2, 4), trifle)
-    ridge = min(0.08 / size**0.5 + 45 * noise**2, 1)
+    further = max(1.75 * size**0.22, min(1.75 + 170 * noise**2, 7), trifle)
+    ridge = min(0.08 / size**0.5 + 45 * noise**2, 2)
+    if crisp:  # Many small steps would imitate a ramp, each fitted to the rows at its edge.
+        first, further, ridge = 1.65 * first, 1.1 * further, 2 * ridge
     return Prices(penalty * first, penalty * further), Priors(points=ridge)

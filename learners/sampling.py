@@ -1,0 +1,33 @@
+"""Stratified samples of rows, for tables that are too long for a method."""
+
+from __future__ import annotations
+
+import numpy as np
+
+from kb.engine.table import Array, Codes, Examples, Floats
+
+
+def stratified_sample(labels: Codes, size: int, seed: int) -> Array:
+    """Rising row numbers, with the classes in proportion. Every class keeps a row, even past `size`."""
+    shuffled = np.random.default_rng(seed).permutation(len(labels))
+    by_class = shuffled[np.argsort(labels[shuffled], kind="stable")]
+    is_first = np.diff(labels[by_class], prepend=-1) != 0
+    others = by_class[~is_first]
+    wanted = max(size - int(is_first.sum()), 0)
+    spread = others[(2 * np.arange(wanted) + 1) * len(others) // max(2 * wanted, 1)]
+    return np.sort(np.concatenate([by_class[is_first], spread]))
+
+
+def weighted_sample(examples: Examples, weights: Floats, size: int, seed: int) -> tuple[Examples, Floats]:
+    """Rare classes keep more of their rows, and the weights make up for it."""
+    sizes = examples.class_sizes()
+    shares = np.sqrt(sizes) / np.sqrt(sizes).sum()
+    kept = np.minimum(np.ceil(size * shares).astype(int), sizes)
+    kept += ((sizes - kept) * max(size - kept.sum(), 0) / (sizes - kept).sum()).astype(int)
+    random = np.random.default_rng(seed)
+    chosen = [
+        random.choice(np.flatnonzero(examples.labels == own), count, False) for own, count in enumerate(kept)
+    ]
+    rows = np.sort(np.concatenate(chosen))
+    weights = weights[rows] * (sizes / np.maximum(kept, 1))[examples.labels[rows]]
+    return examples.take(rows), weights / weights.mean()
