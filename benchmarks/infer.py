@@ -3,9 +3,11 @@
 from __future__ import annotations
 
 import json
+import os
 import sys
 import tempfile
 from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
 
 import numpy as np
@@ -18,6 +20,7 @@ from benchmarks.harness import KB, Figure, best_process_time, best_time, run_pro
 
 ROWS = 2_000_000
 EXPLAINED_ROWS = 100_000
+REPEATS = 5
 NUMBERS = [f"x{index}" for index in range(10)]
 COLOURS = ["red", "green", "blue", "black"]
 
@@ -58,19 +61,34 @@ def _whole_file(kind: str, table: pa.Table, text: str, folder: Path) -> Iterator
     infer = [*KB, "infer", "--kb", "model.rules", "-o", "out.csv"]
     read = [sys.executable, "-c", "import pandas; pandas.read_csv('all.csv')"]
     run_process([*infer, "some.csv"], folder)
-    pairs = [(run_process([*infer, "all.csv"], folder), run_process(read, folder)) for _ in range(3)]
-    (seconds, megabytes), (peer, _) = map(min, zip(*pairs, strict=True))
+    with _one_core():
+        pairs = [
+            (run_process([*infer, "all.csv"], folder), run_process(read, folder)) for _ in range(REPEATS)
+        ]
+    seconds, peer = (min(seconds for seconds, _ in runs) for runs in zip(*pairs, strict=True))
+    megabytes = max(own[1] for own, _ in pairs)
     detail = f"{seconds:.2f} s against {peer:.2f} s"
     yield Figure(
         f"kb infer, 2M {kind} rows, CSV to CSV", seconds / peer, "× read_csv", at_most=1.3, detail=detail
     )
     yield Figure(f"kb infer, 2M {kind} rows, peak memory", megabytes, "MB", at_most=500)
     with threads(2):
-        seconds = best_process_time([*infer, "all.csv"], folder, repeats=2)
+        seconds = best_process_time([*infer, "all.csv"], folder)
     yield Figure(f"kb infer, 2M {kind} rows, two cores", seconds / peer, "× read_csv")
     seconds, megabytes = run_process([*infer, "some.csv", "--explain", "--reasons", "3"], folder)
     name = f"kb infer --explain --reasons 3, 100,000 {kind} rows"
     yield Figure(name, EXPLAINED_ROWS / seconds, "rows/s", detail=f"whole process, {megabytes:.0f} MB")
+
+
+@contextmanager
+def _one_core() -> Iterator[None]:
+    """Whatever KB_THREADS says, Arrow reads ahead on a thread of its own, which must not get another core."""
+    cores = os.sched_getaffinity(0)
+    os.sched_setaffinity(0, {max(cores)})
+    try:
+        yield
+    finally:
+        os.sched_setaffinity(0, cores)
 
 
 def _one_case(rule_count: int) -> Figure:

@@ -20,7 +20,7 @@ from kb.tables.fingerprint import fingerprint
 from kb.tables.measures import READERS, NumberReader
 from kb.tables.opening import open_source
 from kb.tables.options import DEFAULTS, Data, ReadOptions, as_texts
-from kb.tables.source import Block, Hints, Source
+from kb.tables.source import Block, Source
 from kb.tables.spelling import ALWAYS_MISSING, Categories, trim
 from kb.tables.targets import cut, names_classes
 from kb.tables.wording import listed, shown
@@ -65,7 +65,7 @@ class Batches:
     def __iter__(self) -> Iterator[Batch]:
         with open_source(self.data, self.options, [each.name for each in self.attributes]) as source:
             binder = _Binder(source, self.attributes, self.target, self.keep, self.options)
-            for block in source.blocks(binder.names, binder.hints()):
+            for block in source.blocks(binder.names, binder.coded):
                 yield binder.bind(block)
             self.notes = binder.notes()
 
@@ -155,15 +155,9 @@ class _Binder:
         self._classes = _CategoryReader(Attribute("", "category", target.classes if target else ()), options)
         self._kept = source.names if keep is None else source.find_all(as_texts(keep), "to keep")
         self.names = list(dict.fromkeys([*own_names, *self._target_names, *self._kept]))
+        self.coded = {own for each, own in self._columns if each.kind == "category"}
+        self.coded -= {*self._kept, *self._target_names}
         self._rows_read = self._rows_without_target = 0
-
-    def hints(self) -> Hints:
-        """Kept columns get none, since they must stay as they are spelled."""
-        kept = {*self._kept, *self._target_names}
-        kinds = {own: each.kind for each, own in self._columns if own not in kept}
-        return Hints(
-            *(frozenset(own for own in kinds if kinds[own] == kind) for kind in ("number", "category"))
-        )
 
     def bind(self, block: Block) -> Batch:
         each = map_threads if block.row_count >= _ROWS_FOR_THREADS else map

@@ -91,13 +91,24 @@ def to_numpy(array: pa.Array, missing: float, dtype: type) -> Array:
     if len(array) == 0:
         return np.empty(0, dtype)
     kind = "f" if pa.types.is_floating(array.type) else "i" if pa.types.is_signed_integer(array.type) else "u"
-    validity, data = array.buffers()
-    end = array.offset + len(array)
-    values = np.frombuffer(data, f"{kind}{array.type.byte_width}", end)[array.offset :]
-    if not array.null_count:
-        return values.astype(dtype, copy=False)
-    valid = np.unpackbits(np.frombuffer(validity, np.uint8), count=end, bitorder="little")[array.offset :]
-    return np.where(valid.view(np.bool_), values.astype(dtype, copy=False), dtype(missing))
+    values = np.frombuffer(array.buffers()[1], f"{kind}{array.type.byte_width}", array.offset + len(array))
+    values = values[array.offset :].astype(dtype, copy=False)
+    return np.where(validity(array), values, dtype(missing)) if array.null_count else values
+
+
+def validity(array: pa.Array) -> Array:
+    """Which rows are not null, in an array that has nulls."""
+    bits = np.frombuffer(array.buffers()[0], np.uint8)
+    return np.unpackbits(bits, count=array.offset + len(array), bitorder="little")[array.offset :].view(
+        np.bool_
+    )
+
+
+def read_only(values: Array) -> Array:
+    """Arrow's buffers may or may not be writable, and a kernel would compile for each."""
+    view = values.view()
+    view.flags.writeable = False
+    return view
 
 
 def to_arrow(cells: Cells, valid: Array | None = None) -> pa.Array:
@@ -112,8 +123,8 @@ def to_arrow(cells: Cells, valid: Array | None = None) -> pa.Array:
     if valid is None and cells.dtype.kind == "f":
         valid = ~np.isnan(cells)
     data = _bits(cells) if cells.dtype.kind == "b" else pa.py_buffer(np.ascontiguousarray(cells))
-    validity = None if valid is None or valid.all() else _bits(valid)
-    return pa.Array.from_buffers(pa.from_numpy_dtype(cells.dtype), len(cells), [validity, data])
+    bits = None if valid is None or valid.all() else _bits(valid)
+    return pa.Array.from_buffers(pa.from_numpy_dtype(cells.dtype), len(cells), [bits, data])
 
 
 def text_array(texts: Sequence[str]) -> pa.Array:
@@ -124,15 +135,18 @@ def text_array(texts: Sequence[str]) -> pa.Array:
     return pa.Array.from_buffers(pa.string(), len(encoded), buffers)
 
 
+def text_buffers(array: pa.Array) -> tuple[Array, Array]:
+    """Where each cell of a text array starts and the last ends, and the bytes that these places are in."""
+    _, offsets, data = array.buffers()
+    kind = np.int32 if array.type == pa.string() else np.int64
+    places = np.frombuffer(offsets, kind, array.offset + len(array) + 1) if len(array) else np.zeros(1, kind)
+    return read_only(places[-len(array) - 1 :]), read_only(np.frombuffer(data or b"", np.uint8))
+
+
 def text_bytes(array: pa.Array) -> bytes:
     """Every cell of a text array, end to end."""
-    if len(array) == 0:
-        return b""
-    _, offsets, data = array.buffers()
-    ends = np.frombuffer(
-        offsets, np.int32 if array.type == pa.string() else np.int64, array.offset + len(array) + 1
-    )
-    return b"" if data is None else bytes(memoryview(data)[ends[array.offset] : ends[-1]])
+    offsets, data = text_buffers(array)
+    return data[offsets[0] : offsets[-1]].tobytes()
 
 
 def _bits(flags: Array) -> pa.Buffer:

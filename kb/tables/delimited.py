@@ -4,8 +4,7 @@ from __future__ import annotations
 
 import csv
 from collections import deque
-from collections.abc import Iterator, Sequence
-from contextlib import suppress
+from collections.abc import Collection, Iterator, Sequence
 from itertools import islice
 from pathlib import Path
 
@@ -20,7 +19,7 @@ from kb.tables.encoding import encoding_error
 from kb.tables.headers import Row
 from kb.tables.layout import LaidOutSource
 from kb.tables.options import ReadOptions
-from kb.tables.source import NO_HINTS, Block, Hints
+from kb.tables.source import Block
 from kb.tables.survey import Survey
 from kb.wording import counted
 
@@ -62,10 +61,10 @@ class DelimitedSource(LaidOutSource):
         found = next(islice(self._rows(), row, None), None)
         return f"{self.label}, line {found.line}" if found else super().place(row)
 
-    def blocks(self, names: Sequence[str], hints: Hints = NO_HINTS) -> Iterator[Block]:
+    def blocks(self, names: Sequence[str], coded: Collection[str] = ()) -> Iterator[Block]:
         row_count = 0
         try:
-            for batch in self._batches(names, hints):
+            for batch in self._batches(names, coded):
                 row_count += batch.num_rows
                 yield Block(dict(zip(names, batch.columns, strict=False)), batch.num_rows)
         except (pa.ArrowInvalid, OSError) as error:
@@ -82,24 +81,12 @@ class DelimitedSource(LaidOutSource):
         else:
             self.note_empty_rows(empty_rows)
 
-    def _batches(self, names: Sequence[str], hints: Hints) -> Iterator[pa.RecordBatch]:
-        """pyarrow reads the numbers until it meets one that it cannot; from that batch on they stay text."""
-        path = self._plain_copy() if self._needs_copy else self._survey.path
-        as_text = {name: _CODED if name in hints.categories else pa.string() for name in names}
-        done = 0
-        if hints.numbers and (self.marks.point or self.marks.comma):
-            with suppress(pa.ArrowInvalid):
-                for batch in self._open(path, as_text | dict.fromkeys(hints.numbers, pa.float64())):
-                    done += 1
-                    yield batch
-                return
-        yield from islice(self._open(path, as_text), done, None)
-
-    def _open(self, path: Path, types: dict[str, pa.DataType]) -> Iterator[pa.RecordBatch]:
+    def _batches(self, names: Sequence[str], coded: Collection[str]) -> Iterator[pa.RecordBatch]:
         survey = self._survey
-        by_place = {str(self.positions[name]): kind for name, kind in types.items()} or {"0": pa.string()}
+        types = {str(self.positions[name]): _CODED if name in coded else pa.string() for name in names}
+        types = types or {"0": pa.string()}
         reader: Iterator[pa.RecordBatch] = pyarrow.csv.open_csv(
-            str(path),
+            str(self._plain_copy() if self._needs_copy else survey.path),
             pyarrow.csv.ReadOptions(
                 column_names=[str(place) for place in range(self.layout.width)],
                 skip_rows=0 if self._needs_copy else self._skip,
@@ -113,11 +100,10 @@ class DelimitedSource(LaidOutSource):
             ),
             pyarrow.csv.ConvertOptions(
                 check_utf8=not survey.is_ascii,
-                include_columns=list(by_place),
-                column_types=by_place,
+                include_columns=list(types),
+                column_types=types,
                 null_values=[""],
                 strings_can_be_null=True,
-                decimal_point="," if self.marks.comma else ".",
             ),
         )
         return reader

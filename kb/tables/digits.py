@@ -1,4 +1,4 @@
-"""Spells row numbers, confidences and scores as Arrow would, several times faster."""
+"""Reads and spells the plainest numbers as Arrow would, several times faster. Arrow does all others."""
 
 from __future__ import annotations
 
@@ -8,24 +8,63 @@ import pyarrow as pa
 from kb.engine.jit import inline, kernel
 from kb.engine.table import Array, Floats
 from kb.grammar.model import DECIMALS
+from kb.tables.cells import read_only, text_buffers, validity
 
 _SCALE = 10**DECIMALS
 _LEAST, _TOO_LARGE = 1e-6, 1e9
 """Arrow spells the numbers between these without an exponent."""
-_ZERO, _POINT = b"0."
+_EXACT_DIGITS = 15
+"""A double holds any whole number of this many digits, so one division rounds its decimal correctly."""
+_POWERS = 10.0 ** np.arange(_EXACT_DIGITS + 1)
+_ZERO, _NINE, _POINT, _MINUS = b"09.-"
 _TRIPLES = np.frombuffer("".join(f"{number:03}" for number in range(1000)).encode(), np.uint8)
 _at = np.uint64
 """numba checks a signed index for wrapping round, which doubles the cost of a loop over bytes."""
 
 
+def read_numbers(text: pa.Array, mark: str) -> Floats | None:
+    """NaN for an empty cell. None unless every other is like `-12` or, with this decimal mark, `-12.5`."""
+    values = np.empty(len(text))
+    if not _read(*text_buffers(text), ord(mark) if mark else -1, values):
+        return None
+    if text.null_count:
+        values[~validity(text)] = np.nan
+    return values
+
+
 def spell_numbers(values: Floats) -> pa.Array | None:
     """Empty text for NaN. None unless every other value is a count, or a share rounded as confidences are."""
-    values = values.view()
-    values.flags.writeable = False  # So that the kernel compiles once.
     offsets, data = np.zeros(len(values) + 1, np.int32), np.empty(len(values) * (DECIMALS + 2), np.uint8)
-    if not _spell(values, offsets, data):
+    if not _spell(read_only(values), offsets, data):
         return None
     return pa.Array.from_buffers(pa.string(), len(values), [None, pa.py_buffer(offsets), pa.py_buffer(data)])
+
+
+@kernel
+def _read(offsets: Array, data: Array, mark: int, values: Floats) -> bool:
+    for row in range(len(values)):
+        start, stop = offsets[row], offsets[row + 1]
+        if start == stop:
+            values[row] = np.nan
+            continue
+        is_negative = data[_at(start)] == _MINUS
+        whole, point = _read_digits(0, data, start + is_negative, stop)
+        end, decimals = point, 0
+        if point < stop and data[_at(point)] == mark:
+            whole, end = _read_digits(whole, data, point + 1, stop)
+            decimals = end - point - 1
+        if end < stop or not 0 < point - start - is_negative + decimals <= _EXACT_DIGITS:
+            return False
+        values[row] = (1 - 2 * is_negative) * (whole / _POWERS[_at(decimals)])
+    return True
+
+
+@inline
+def _read_digits(whole: int, data: Array, place: int, stop: int) -> tuple[int, int]:
+    """`whole` with the digits from `place` on appended, and where they end."""
+    while place < stop and _ZERO <= data[_at(place)] <= _NINE:
+        whole, place = 10 * whole + data[_at(place)] - _ZERO, place + 1
+    return whole, place
 
 
 @kernel

@@ -71,7 +71,8 @@ class LaidOutSource(Source):
                 )
                 raise KbError(
                     f"{self.label}, {self._unit} {body[0].line}, column {shown(name)}: {shown(cells[at])} "
-                    f"stands above numbers, in a row that has none. If it is a units row, delete it; {otherwise}"
+                    "stands above numbers, in a row that has none. "
+                    f"If it is a units row, delete it; {otherwise}"
                 )
 
     def find_total(self, last_rows: Sequence[Row]) -> tuple[str, str] | None:

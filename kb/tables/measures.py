@@ -12,6 +12,7 @@ import pyarrow.compute as pc
 from kb.engine.table import Array, Floats
 from kb.tables import dates, numbers
 from kb.tables.cells import Cells, Coded, encode, is_text, text_array, text_bytes, to_numpy
+from kb.tables.digits import read_numbers
 from kb.tables.numbers import Unreadable
 from kb.tables.options import ReadOptions
 from kb.tables.source import Source
@@ -23,7 +24,7 @@ _EVIDENCE = 2000
 
 
 class MeasureReader:
-    """Arrow converts the usual spellings; any other is read in Python, once for each distinct cell."""
+    """The usual spellings are converted a column at a time; any other is read in Python, once for each distinct cell."""
 
     advice = "Correct it, or pass it to --missing"
 
@@ -123,6 +124,9 @@ class NumberReader(MeasureReader):
         return None
 
     def _from_text(self, text: pa.Array) -> Floats:
+        plain = read_numbers(text, "," if self._marks.comma else "." if self._marks.point else "")
+        if plain is not None:
+            return plain
         if not self._marks.point and b"." in text_bytes(text):
             raise pa.ArrowInvalid("a point may mark thousands")
         if self._marks.comma:

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from dataclasses import dataclass
 from difflib import get_close_matches
 
@@ -24,17 +24,6 @@ class Block:
     row_count: int
 
 
-@dataclass(frozen=True)
-class Hints:
-    """Columns that will be read as numbers or as categories, which a source may convert as it reads."""
-
-    numbers: frozenset[str] = frozenset()
-    categories: frozenset[str] = frozenset()
-
-
-NO_HINTS = Hints()
-
-
 class Source:
     """`marks` is how the table as a whole writes its numbers."""
 
@@ -49,8 +38,8 @@ class Source:
             repeated = [name for name, count in Counter(names).items() if count > 1]
             raise KbError(f"{header_place or label}: duplicate column name {listed(repeated)}; rename one")
 
-    def blocks(self, names: Sequence[str], hints: Hints = NO_HINTS) -> Iterator[Block]:
-        """At least one block, of these columns."""
+    def blocks(self, names: Sequence[str], coded: Collection[str] = ()) -> Iterator[Block]:
+        """At least one block, of these columns. A source may give those in `coded` as dictionary arrays."""
         raise NotImplementedError
 
     def whole(self, names: Sequence[str]) -> Block:
