@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import codecs
 import os
+import sys
 from contextlib import suppress
 
 from kb.grammar.errors import KbError
@@ -36,10 +37,14 @@ def read_text(path: str | os.PathLike[str]) -> str:
             data = file.read(MAX_FILE_BYTES + 1)
     except OSError as error:
         raise KbError(f"cannot read {os.fspath(path)}: {error.strerror}") from None
-    return decode_text(data, os.fspath(path))
+    return _decode(data, os.fspath(path))
 
 
-def decode_text(data: bytes, source: str) -> str:
+def read_stdin() -> str:
+    return _decode(sys.stdin.buffer.read(MAX_FILE_BYTES + 1), "stdin")
+
+
+def _decode(data: bytes, source: str) -> str:
     if len(data) > MAX_FILE_BYTES:
         raise KbError(f"{source} is larger than {MAX_FILE_BYTES // 2**20} MB, the limit for a rule file")
     encoding = "utf-16" if data.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)) else "utf-8"

@@ -18,7 +18,7 @@ from kb.learners.registry import DEFAULT_METHOD, find_method
 from kb.learners.validation import affordable_splits, cross_validate, pooled_confusion
 from kb.loading import Location, load
 from kb.record import Record, Validation
-from kb.relearning import check_carried, edits_left_behind, options_left_behind
+from kb.relearning import check_carried, edits_left_behind, options_left_behind, require_valid
 from kb.statistics import describe_training, training_statistics
 from kb.store.names import name_from_path
 from kb.tables.learning import read_examples
@@ -90,6 +90,8 @@ def learn(
         check_carried(start, examples)
     recorder.progress("Learning", 0)
     rules = learn_rules(examples, method, chosen, recorder, previous=previous.rules if previous else None)
+    if start:
+        require_valid(rules, start)
     record = Record(
         method=method,
         settings=_settings(chosen, ignore, bins, start, options) | _carried_costs(chosen, start),

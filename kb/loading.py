@@ -3,14 +3,12 @@
 from __future__ import annotations
 
 import os
-import sys
 from dataclasses import replace
 from pathlib import Path
 
 from kb.base import KnowledgeBase
 from kb.grammar.errors import KbError
-from kb.grammar.limits import MAX_FILE_BYTES
-from kb.grammar.parser import decode_text, parse_rules, read_text
+from kb.grammar.parser import parse_rules, read_stdin, read_text
 from kb.record import Record
 
 Location = str | os.PathLike[str]
@@ -40,7 +38,7 @@ def load(reference: KnowledgeBase | Location | None = None, db: Location | None 
 def load_file(path: Location) -> KnowledgeBase:
     """`-` is standard input."""
     if path == "-":
-        return parse(decode_text(sys.stdin.buffer.read(MAX_FILE_BYTES + 1), "stdin"), "stdin")
+        return parse(read_stdin(), "stdin")
     path = Path(path)
     if names_a_table(path):
         raise KbError(f"{path} is a table, but rules are wanted here: NAME, NAME@VERSION or a .rules file")

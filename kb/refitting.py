@@ -12,6 +12,7 @@ from kb.grammar.errors import KbError
 from kb.learners.refit import refit_rules
 from kb.loading import Location, load
 from kb.record import Training
+from kb.relearning import require_valid
 from kb.statistics import describe_training, training_statistics
 from kb.tables.options import DEFAULTS, Data, ReadOptions
 from kb.wording import counted, percent
@@ -38,6 +39,7 @@ def refit(
     reading = read_labelled(base, data, options)
     examples = Examples(reading.table, base.target, reading.labels).take((reading.labels >= 0).nonzero()[0])
     rules = refit_rules(base.rules, examples, balanced)
+    require_valid(rules, base)
     training = describe_training(data, reading.fingerprint, examples, rules, {})
     record = replace(
         base.record,

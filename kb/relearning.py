@@ -8,7 +8,10 @@ from collections.abc import Iterator
 from kb.base import KnowledgeBase
 from kb.engine.table import Examples
 from kb.grammar.errors import KbError
-from kb.grammar.model import RuleSet
+from kb.grammar.model import Choice, RuleSet
+from kb.grammar.parser import parse_rules
+from kb.grammar.printer import print_rules
+from kb.grammar.problems import RuleError
 from kb.record import Record
 from kb.wording import listed
 
@@ -25,13 +28,25 @@ def check_carried(start: KnowledgeBase, examples: Examples) -> None:
                     "the target, or not in the table. Learn with that column, or take `keep` off the rule."
                 )
     named = [(f"keep {rule.label}", rule.conclusion) for rule in kept]
-    named += [("choose", choice.conclusion) for stage in given.stages for choice in stage.choices]
+    named += sorted(("choose", choice.conclusion) for choice in _thresholds(given))
     for line, conclusion in named:
         if start.target.name != target.name or conclusion not in target.classes:
             raise KbError(
                 f"`{line}` in {start.reference} decides `{start.target.name}` = `{conclusion}`, but this run "
-                f"learns `{target.name}` ({listed(target.classes)}). Leave out --target and --bins, or --from."
+                f"learns `{target.name}` ({listed(target.classes)}). Drop --from, or --target and --bins."
             )
+
+
+def require_valid(rules: RuleSet, origin: KnowledgeBase) -> None:
+    """A person's rules and a learner's may not fit together, and such text could never be loaded again."""
+    try:
+        parse_rules(print_rules(rules))
+    except RuleError as error:
+        problem = error.problems[0]
+        raise KbError(
+            f"the fitted rules do not go together with those of {origin.reference}: {problem.message}. "
+            "Put your own rules in a `first` stage, or use the method that made them."
+        ) from None
 
 
 def options_left_behind(start: KnowledgeBase, record: Record) -> list[str]:
@@ -60,6 +75,8 @@ def edits_left_behind(
 ) -> Iterator[str]:
     if start and start.record.hand_edited and any(not rule.keep for rule in start.rules.rules):
         yield f"only `keep` rules carry over, so any edits to other rules stay in {start.reference}"
+    if start and start.record.hand_edited and _thresholds(start.rules) - _thresholds(rules):
+        yield f"--cost wrote new `choose` lines in place of those of {start.reference}"
     if previous is None or previous.rules == rules or previous == start:
         return
     where, pinned = previous.reference, any(rule.keep for rule in previous.rules.rules)
@@ -75,3 +92,7 @@ def edits_left_behind(
         f"{where} holds hand edits, and the new rules do not. {how}. "
         f"`kb revert {where}` brings them back as they were."
     )
+
+
+def _thresholds(rules: RuleSet) -> set[Choice]:
+    return {choice for stage in rules.stages for choice in stage.choices}

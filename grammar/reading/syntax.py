@@ -100,4 +100,6 @@ def _is_keyword(terminal: str, tokens: list[Token], index: int, accepted: Contai
     following = tokens[index + 1]
     if terminal in _ONLY_BEFORE:
         return following.key in _ONLY_BEFORE[terminal]
+    if terminal == "CUTS":
+        return following.type == "WORD"
     return following.key != ":" and following.key not in OPERATORS

@@ -6,8 +6,7 @@ import click
 
 from kb.cli.output import print_error, safe, say
 from kb.grammar.errors import KbError
-from kb.grammar.limits import MAX_FILE_BYTES
-from kb.grammar.parser import decode_text, read_text
+from kb.grammar.parser import read_stdin, read_text
 from kb.review.formatting import format_text
 from kb.tables.files import whole_file
 
@@ -32,8 +31,7 @@ def command(files: tuple[str, ...], check: bool) -> None:
 
 def _format(file: str, check: bool) -> bool:
     """Whether the file was out of form."""
-    source = "<stdin>" if file == "-" else file
-    text = decode_text(sys.stdin.buffer.read(MAX_FILE_BYTES + 1), source) if file == "-" else read_text(file)
+    source, text = ("stdin", read_stdin()) if file == "-" else (file, read_text(file))
     formatted = format_text(text, source)
     differs = formatted != text
     if file == "-" and not check:

@@ -8,6 +8,7 @@ from functools import cached_property, lru_cache
 from typing import TYPE_CHECKING, Any
 
 from kb.grammar.errors import KbError
+from kb.record import OTHERWISE_LABEL
 from kb.tables.case import read_case
 from kb.tables.options import DEFAULTS, ReadOptions
 from kb.tables.spelling import fold
@@ -34,7 +35,7 @@ class Decision:
         self.decision: str | None = rules.classes[decision] if decision >= 0 else None
         self.confidence: float | None = confidence if confidence == confidence else None
         self.rule: str | None = (
-            rules.rules[rule].label if rule >= 0 else "otherwise" if decision >= 0 else None
+            rules.rules[rule].label if rule >= 0 else OTHERWISE_LABEL if decision >= 0 else None
         )
 
     @property

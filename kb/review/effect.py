@@ -84,8 +84,12 @@ class Effect:
             sentences = [f"Accuracy is {result}, {_judge(self.p_value)}."]
         if referred := int((self.after.classes[np.array(self.broken, int) - 1] < 0).sum()):
             sentences.append(f"Of the broken rows, {referred:,} went undecided rather than wrong.")
+        if spared := int((self.after.classes[np.array(self.other, int) - 1] < 0).sum()):
+            sentences.append(f"{counted(spared, 'wrong decision')} went undecided{' too' * bool(referred)}.")
         if self.costs:
             sentences.append(self._cost_verdict())
+            if self.before.confusion.undecided != self.after.confusion.undecided:
+                sentences.append("That takes an undecided row to cost nothing.")
         return "\n".join(sentences)
 
     def _cost_verdict(self) -> str:

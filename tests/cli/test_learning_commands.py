@@ -159,6 +159,19 @@ def test_carried_thresholds_are_judged_by_their_costs():
     assert "accept cheap mistakes" in result.stdout and "note: these rules" not in result.stderr
 
 
+def test_a_referral_band_is_judged_fairly_and_not_replaced_in_silence():
+    write_loans()
+    run("learn loans.csv --cost bad=5 --no-validate")
+    Path("loans.rules").write_text(
+        kb.load().text.replace("chance >= 0.167", "chance >= 0.9").replace("chance >= 0\n", "chance >= 0.9\n")
+    )
+    run("import loans.rules")
+    verdict = run("diff --data loans.csv").stdout
+    assert "120 wrong decisions went undecided too" in verdict and "cost nothing" in verdict
+    assert "`choose` lines" not in run("learn loans.csv --from loans --no-validate").stderr
+    assert "`choose` lines" in run("learn loans.csv --from loans@2 --cost bad=2 --no-validate").stderr
+
+
 def test_a_code_for_missing_is_not_forgotten_in_silence():
     run("learn penguins.csv --no-validate --missing -999")
     assert "learned with `--missing -999`" in run("eval penguins.csv").stderr
@@ -196,3 +209,9 @@ def test_slips_in_naming_get_the_right_form():
 def test_a_save_says_when_its_check_was_cut_short(monkeypatch):
     monkeypatch.setattr("kb.cli.saving.check_rules", lambda *_: Findings(notes=["cut short"]))
     assert "note: cut short" in run("import field_guide.rules").stderr
+
+
+def test_rules_that_could_not_be_loaded_again_are_never_saved():
+    Path("vote.rules").write_text(Path("field_guide.rules").read_text().replace("by first", "by vote"))
+    said = run("learn penguins.csv --no-validate --method hypernetwork --from vote.rules", code=1).stderr
+    assert "do not go together" in said and not Path("kb.db").exists()

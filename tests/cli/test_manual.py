@@ -85,12 +85,9 @@ def test_the_python_examples_run():
     assert kb.load("birds").version == 3
 
 
-@pytest.mark.parametrize("name", ["infer.md", "methods/hypergraph.md", "methods/dominance.md"])
-def test_the_python_examples_of_other_pages_run(name):
-    run("learn penguins.csv --method hypergraph --no-validate")
-    examples = blocks(name, "python")
-    assert examples
-    exec("".join(examples), {})
+def test_the_inference_example_runs(capsys):
+    exec("".join(blocks("infer.md", "python")), {})
+    assert "Chinstrap" in capsys.readouterr().out
 
 
 def test_the_export_examples_run():

@@ -1,3 +1,7 @@
+import re
+from pathlib import Path
+
+import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
@@ -32,3 +36,34 @@ def test_numbers_read_back_exactly(number):
 @given(st.floats(-700_000, 2_900_000) | st.integers(-(10**9), 10**9).map(lambda seconds: seconds / 86_400))
 def test_dates_read_back_exactly(days):
     assert read_date(print_date(days).strip('"')) == days
+
+
+EVERY_PLACE = """
+target y: first, $
+attribute $: $, other
+attribute later: other, $
+attribute chain: $ < other, higher is better
+attribute x: number
+term x is $: 0 -> 0, 1 -> 1
+similarity gaussian: $, x 1
+scale later $: $ = ($), rest = (other)
+reduct $: later at $, $
+define $ = $ = $ or $ in ($) or $ is missing or x is $ or x is not $ or not $ = $
+decide by vote as $
+  $: if $ and not $ and similarity to ($ = $) >= 0.5 then $ confidence 0.5
+decide by score
+  keep if at least 1 of ($, $ != $) or $ then $ +1
+  always $ -1
+  choose $ if chance >= 0.5
+"""
+
+
+@pytest.mark.parametrize("ending", ["otherwise $", "otherwise $ confidence 0.5", "otherwise nearest in $"])
+def test_every_keyword_can_be_a_name_in_every_place(ending):
+    grammar = (Path(__file__).parents[2] / "grammar" / "rules.lark").read_text(encoding="utf-8")
+    others = "always least most higher lower keep number date text missing known rank score"
+    for word in {*re.findall(r'"([a-z]+)"', grammar), *others.split()}:
+        # `otherwise` is the one word that cannot be a label.
+        text = (EVERY_PLACE + ending).replace("  $:", "  r1:" if word == "otherwise" else "  $:")
+        rules = parse_rules(text.replace("$", f'"{word}"'))
+        assert parse_rules(print_rules(rules)) == rules

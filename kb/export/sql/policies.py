@@ -11,6 +11,7 @@ from kb.export.sql.conditions import Conditions
 from kb.export.sql.query import FALSE, LARGEST_ROUNDED, NEVER, TRUE, Least, Query, case, choose
 from kb.grammar.lowering import LEAST_DEGREE, Count, Lowering, Test, split_gap
 from kb.grammar.model import Otherwise, OtherwiseNearest, Rule, RuleSet, Stage
+from kb.record import OTHERWISE_LABEL
 
 _NO_GAP = 1e300
 
@@ -56,7 +57,7 @@ class _Policies:
             confidence = "NULL" if last.confidence is None else self.number(last.confidence)
             outcomes.append(_Outcome("0", self.text(last.conclusion), confidence))
         deciding = self.query.call("coalesce", [each.rule for each in outcomes] or ["CAST(NULL AS INTEGER)"])
-        labels = enumerate(map(self.text, ["otherwise", *(rule.label for rule in self.rules.rules)]))
+        labels = enumerate(map(self.text, [OTHERWISE_LABEL, *(rule.label for rule in self.rules.rules)]))
         decision = self.first_decided(outcomes, [each.decision for each in outcomes])
         confidence = self.first_decided(outcomes, [each.confidence for each in outcomes])
         return (
