@@ -37,7 +37,7 @@ def command(
     if output and names_a_table(output):
         raise KbError(
             f"{output} is the name of a table, and `kb export` writes text. "
-            f"Try -o {output.with_suffix('.' + output_format)}, or `kb show rules --format csv` for the rules as a table."
+            f"Try -o {output.with_suffix('.' + output_format)}, or `kb show rules --format csv`."
         )
     base = kb.load(reference, db)
     text = base.export(output_format, **chosen).rstrip("\n") + "\n"
