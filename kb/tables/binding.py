@@ -65,7 +65,7 @@ class Batches:
     def __iter__(self) -> Iterator[Batch]:
         with open_source(self.data, self.options, [each.name for each in self.attributes]) as source:
             binder = _Binder(source, self.attributes, self.target, self.keep, self.options)
-            for block in source.blocks(binder.names, binder.coded):
+            for block in source.blocks(binder.names):
                 yield binder.bind(block)
             self.notes = binder.notes()
 
@@ -155,8 +155,6 @@ class _Binder:
         self._classes = _CategoryReader(Attribute("", "category", target.classes if target else ()), options)
         self._kept = source.names if keep is None else source.find_all(as_texts(keep), "to keep")
         self.names = list(dict.fromkeys([*own_names, *self._target_names, *self._kept]))
-        self.coded = {own for each, own in self._columns if each.kind == "category"}
-        self.coded -= {*self._kept, *self._target_names}
         self._rows_read = self._rows_without_target = 0
 
     def bind(self, block: Block) -> Batch:

@@ -13,6 +13,8 @@ import numpy as np
 import pyarrow as pa
 
 from kb.engine.table import MISSING, Array
+from kb.tables.buffers import text_buffers, validity
+from kb.tables.coding import code_few_texts
 from kb.tables.spelling import cell_text
 
 
@@ -61,6 +63,9 @@ def encode(cells: Cells) -> Coded:
     array = to_arrow(cells)
     if pa.types.is_boolean(array.type):
         return Coded(["false", "true"], to_numpy(array.cast(pa.int8()), MISSING, np.int32))
+    if is_text(array) and (found := code_few_texts(array)):
+        first_rows, codes = found
+        return Coded(array.take(to_arrow(first_rows)).to_pylist(), codes)
     if not pa.types.is_dictionary(array.type):
         array = array.dictionary_encode()
     values = array.dictionary
@@ -96,21 +101,6 @@ def to_numpy(array: pa.Array, missing: float, dtype: type) -> Array:
     return np.where(validity(array), values, dtype(missing)) if array.null_count else values
 
 
-def validity(array: pa.Array) -> Array:
-    """Which rows are not null, in an array that has nulls."""
-    bits = np.frombuffer(array.buffers()[0], np.uint8)
-    return np.unpackbits(bits, count=array.offset + len(array), bitorder="little")[array.offset :].view(
-        np.bool_
-    )
-
-
-def read_only(values: Array) -> Array:
-    """Arrow's buffers may or may not be writable, and a kernel would compile for each."""
-    view = values.view()
-    view.flags.writeable = False
-    return view
-
-
 def to_arrow(cells: Cells, valid: Array | None = None) -> pa.Array:
     """Rows that are not `valid`, which by default are NaN and MISSING, become nulls."""
     if isinstance(cells, Coded):
@@ -133,14 +123,6 @@ def text_array(texts: Sequence[str]) -> pa.Array:
     np.cumsum(np.fromiter(map(len, encoded), np.int32, len(encoded)), out=offsets[1:])
     buffers = [None, pa.py_buffer(offsets), pa.py_buffer(b"".join(encoded))]
     return pa.Array.from_buffers(pa.string(), len(encoded), buffers)
-
-
-def text_buffers(array: pa.Array) -> tuple[Array, Array]:
-    """Where each cell of a text array starts and the last ends, and the bytes that these places are in."""
-    _, offsets, data = array.buffers()
-    kind = np.int32 if array.type == pa.string() else np.int64
-    places = np.frombuffer(offsets, kind, array.offset + len(array) + 1) if len(array) else np.zeros(1, kind)
-    return read_only(places[-len(array) - 1 :]), read_only(np.frombuffer(data or b"", np.uint8))
 
 
 def text_bytes(array: pa.Array) -> bytes:

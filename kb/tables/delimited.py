@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import csv
 from collections import deque
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from itertools import islice
 from pathlib import Path
 
@@ -25,7 +25,6 @@ from kb.wording import counted
 
 # pyarrow reads some thirty blocks ahead, so this size bounds memory.
 _BLOCK_BYTES = 1 << 22
-_CODED = pa.dictionary(pa.int32(), pa.string())
 _TAIL_BYTES, _TAIL_LINES = 1 << 16, 200
 _EVIDENCE_CELLS = 300
 
@@ -61,10 +60,10 @@ class DelimitedSource(LaidOutSource):
         found = next(islice(self._rows(), row, None), None)
         return f"{self.label}, line {found.line}" if found else super().place(row)
 
-    def blocks(self, names: Sequence[str], coded: Collection[str] = ()) -> Iterator[Block]:
+    def blocks(self, names: Sequence[str]) -> Iterator[Block]:
         row_count = 0
         try:
-            for batch in self._batches(names, coded):
+            for batch in self._batches(names):
                 row_count += batch.num_rows
                 yield Block(dict(zip(names, batch.columns, strict=False)), batch.num_rows)
         except (pa.ArrowInvalid, OSError) as error:
@@ -81,10 +80,9 @@ class DelimitedSource(LaidOutSource):
         else:
             self.note_empty_rows(empty_rows)
 
-    def _batches(self, names: Sequence[str], coded: Collection[str]) -> Iterator[pa.RecordBatch]:
+    def _batches(self, names: Sequence[str]) -> Iterator[pa.RecordBatch]:
         survey = self._survey
-        types = {str(self.positions[name]): _CODED if name in coded else pa.string() for name in names}
-        types = types or {"0": pa.string()}
+        places = [str(self.positions[name]) for name in names] or ["0"]
         reader: Iterator[pa.RecordBatch] = pyarrow.csv.open_csv(
             str(self._plain_copy() if self._needs_copy else survey.path),
             pyarrow.csv.ReadOptions(
@@ -100,8 +98,8 @@ class DelimitedSource(LaidOutSource):
             ),
             pyarrow.csv.ConvertOptions(
                 check_utf8=not survey.is_ascii,
-                include_columns=list(types),
-                column_types=types,
+                include_columns=places,
+                column_types=dict.fromkeys(places, pa.string()),
                 null_values=[""],
                 strings_can_be_null=True,
             ),

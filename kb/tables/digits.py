@@ -8,7 +8,7 @@ import pyarrow as pa
 from kb.engine.jit import inline, kernel
 from kb.engine.table import Array, Floats
 from kb.grammar.model import DECIMALS
-from kb.tables.cells import read_only, text_buffers, validity
+from kb.tables.buffers import read_only, text_buffers, unsigned, validity
 
 _SCALE = 10**DECIMALS
 _LEAST, _TOO_LARGE = 1e-6, 1e9
@@ -18,8 +18,6 @@ _EXACT_DIGITS = 15
 _POWERS = 10.0 ** np.arange(_EXACT_DIGITS + 1)
 _ZERO, _NINE, _POINT, _MINUS = b"09.-"
 _TRIPLES = np.frombuffer("".join(f"{number:03}" for number in range(1000)).encode(), np.uint8)
-_at = np.uint64
-"""numba checks a signed index for wrapping round, which doubles the cost of a loop over bytes."""
 
 
 def read_numbers(text: pa.Array, mark: str) -> Floats | None:
@@ -47,23 +45,23 @@ def _read(offsets: Array, data: Array, mark: int, values: Floats) -> bool:
         if start == stop:
             values[row] = np.nan
             continue
-        is_negative = data[_at(start)] == _MINUS
+        is_negative = data[unsigned(start)] == _MINUS
         whole, point = _read_digits(0, data, start + is_negative, stop)
         end, decimals = point, 0
-        if point < stop and data[_at(point)] == mark:
+        if point < stop and data[unsigned(point)] == mark:
             whole, end = _read_digits(whole, data, point + 1, stop)
             decimals = end - point - 1
         if end < stop or not 0 < point - start - is_negative + decimals <= _EXACT_DIGITS:
             return False
-        values[row] = (1 - 2 * is_negative) * (whole / _POWERS[_at(decimals)])
+        values[row] = (1 - 2 * is_negative) * (whole / _POWERS[unsigned(decimals)])
     return True
 
 
 @inline
 def _read_digits(whole: int, data: Array, place: int, stop: int) -> tuple[int, int]:
     """`whole` with the digits from `place` on appended, and where they end."""
-    while place < stop and _ZERO <= data[_at(place)] <= _NINE:
-        whole, place = 10 * whole + data[_at(place)] - _ZERO, place + 1
+    while place < stop and _ZERO <= data[unsigned(place)] <= _NINE:
+        whole, place = 10 * whole + data[unsigned(place)] - _ZERO, place + 1
     return whole, place
 
 
@@ -73,9 +71,9 @@ def _spell(values: Floats, offsets: Array, data: Array) -> bool:
     for row in range(len(values)):
         value = values[row]
         if _LEAST <= value < 1 and int(value * _SCALE + 0.5) / _SCALE == value:
-            data[_at(end)], data[_at(end + 1)] = _ZERO, _POINT
+            data[unsigned(end)], data[unsigned(end + 1)] = _ZERO, _POINT
             end = _write_digits(int(value * _SCALE + 0.5), DECIMALS, data, end + 2)
-            while data[_at(end - 1)] == _ZERO:
+            while data[unsigned(end - 1)] == _ZERO:
                 end -= 1
         elif 0 <= value < _TOO_LARGE and int(value) == value:
             count, limit = 1, 10
@@ -91,13 +89,13 @@ def _spell(values: Floats, offsets: Array, data: Array) -> bool:
 @inline
 def _write_digits(number: int, count: int, data: Array, start: int) -> int:
     """Writes the last `count` digits, and returns where they end."""
-    left, place = _at(number), start + count
+    left, place = unsigned(number), start + count
     while place - 3 >= start:
-        triple, left, place = _at(3) * (left % _at(1000)), left // _at(1000), place - 3
+        triple, left, place = unsigned(3) * (left % unsigned(1000)), left // unsigned(1000), place - 3
         for at in range(3):
-            data[_at(place + at)] = _TRIPLES[triple + _at(at)]
+            data[unsigned(place + at)] = _TRIPLES[triple + unsigned(at)]
     while place > start:
         place -= 1
-        data[_at(place)] = _at(_ZERO) + left % _at(10)
-        left //= _at(10)
+        data[unsigned(place)] = unsigned(_ZERO) + left % unsigned(10)
+        left //= unsigned(10)
     return start + count

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from pathlib import Path
 from typing import Any
@@ -33,7 +33,7 @@ class FrameSource(Source):
         self._keys, self._column = dict(zip(self.names, keys, strict=True)), column
         self._row_count = row_count
 
-    def blocks(self, names: Sequence[str], coded: Collection[str] = ()) -> Iterator[Block]:
+    def blocks(self, names: Sequence[str]) -> Iterator[Block]:
         yield Block({name: _cells(self._column(self._keys[name])) for name in names}, self._row_count)
 
 
@@ -46,7 +46,7 @@ class ParquetSource(Source):
             label, [name for name in self.file.schema_arrow.names if not _PANDAS_INDEX.fullmatch(name)]
         )
 
-    def blocks(self, names: Sequence[str], coded: Collection[str] = ()) -> Iterator[Block]:
+    def blocks(self, names: Sequence[str]) -> Iterator[Block]:
         size = max(1024, min(_PARQUET_ROWS, _PARQUET_CELLS // max(len(names), 1)))
         batches = self.file.iter_batches(size, columns=names, use_threads=thread_count() > 1)
         try:

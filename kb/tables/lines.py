@@ -9,13 +9,12 @@ import pyarrow as pa
 
 from kb.engine.jit import kernel
 from kb.engine.table import MISSING, Array
+from kb.tables.buffers import WORD, text_buffers, unsigned, words
 from kb.tables.cells import text_array, to_numpy
 
-_WORD = 8
-_SLACK = 2 * _WORD
+_SLACK = 2 * WORD
 """Cells are copied two words at a time, so this much may be read and written past their ends."""
 _LINE_END = ord("\n")
-_at = np.uint64
 
 
 def join_lines(columns: Sequence[tuple[pa.Array, pa.Array | None]], delimiter: str, null: str) -> memoryview:
@@ -28,23 +27,17 @@ def join_lines(columns: Sequence[tuple[pa.Array, pa.Array | None]], delimiter: s
         np.add(places, first, out=own)
         parts += [filler, texts.fill_null(filler[0]) if texts.null_count else texts]
         first += len(texts) + 1
-    _, ends, pool = pa.concat_arrays([*parts, text_array([" " * _SLACK])]).buffers()
-    offsets = np.frombuffer(ends, np.int32)
+    offsets, pool = text_buffers(pa.concat_arrays([*parts, text_array([" " * _SLACK])]))
     lines = np.empty(_size(picks.ravel(), offsets) + _SLACK, np.uint8)
-    _join(picks, offsets, _words(pool), ord(delimiter), _words(lines))
+    _join(picks, offsets, words(pool), ord(delimiter), words(lines))
     return lines[:-_SLACK].data
-
-
-def _words(buffer: pa.Buffer | Array) -> Array:
-    """The word that starts at each byte."""
-    return np.ndarray(len(buffer) - _WORD + 1, "<u8", buffer, strides=(1,))
 
 
 @kernel
 def _size(picks: Array, offsets: Array) -> int:
     size = len(picks)
     for at in range(len(picks)):
-        size += offsets[_at(picks[at] + 1)] - offsets[_at(picks[at])]
+        size += offsets[unsigned(picks[at] + 1)] - offsets[unsigned(picks[at])]
     return size
 
 
@@ -55,11 +48,11 @@ def _join(picks: Array, offsets: Array, pool: Array, delimiter: int, lines: Arra
     for row in range(row_count):
         for column in range(column_count):
             pick = picks[column, row]
-            start, stop = offsets[_at(pick)], offsets[_at(pick + 1)]
+            start, stop = offsets[unsigned(pick)], offsets[unsigned(pick + 1)]
             done = 0
             while done < stop - start:
-                lines[_at(end + done)] = pool[_at(start + done)]
-                lines[_at(end + done + _WORD)] = pool[_at(start + done + _WORD)]
+                lines[unsigned(end + done)] = pool[unsigned(start + done)]
+                lines[unsigned(end + done + WORD)] = pool[unsigned(start + done + WORD)]
                 done += _SLACK
             end += stop - start + 1
-            lines[_at(end - 1)] = delimiter if column + 1 < column_count else _LINE_END
+            lines[unsigned(end - 1)] = delimiter if column + 1 < column_count else _LINE_END

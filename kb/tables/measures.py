@@ -24,7 +24,7 @@ _EVIDENCE = 2000
 
 
 class MeasureReader:
-    """The usual spellings are converted a column at a time; any other is read in Python, once for each distinct cell."""
+    """The usual spellings are converted in bulk; any other is read in Python, once for each distinct cell."""
 
     advice = "Correct it, or pass it to --missing"
 

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -48,7 +48,7 @@ class SheetSource(LaidOutSource):
         if total := self.find_total(self._rows):
             raise self.total_error(rows[-1].line, *total)
 
-    def blocks(self, names: Sequence[str], coded: Collection[str] = ()) -> Iterator[Block]:
+    def blocks(self, names: Sequence[str]) -> Iterator[Block]:
         columns = {name: [row.cells[self.positions[name]] for row in self._rows] for name in names}
         yield Block({name: text_array(texts) for name, texts in columns.items()}, len(self._rows))
 

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections import Counter
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from difflib import get_close_matches
 
@@ -38,8 +38,8 @@ class Source:
             repeated = [name for name, count in Counter(names).items() if count > 1]
             raise KbError(f"{header_place or label}: duplicate column name {listed(repeated)}; rename one")
 
-    def blocks(self, names: Sequence[str], coded: Collection[str] = ()) -> Iterator[Block]:
-        """At least one block, of these columns. A source may give those in `coded` as dictionary arrays."""
+    def blocks(self, names: Sequence[str]) -> Iterator[Block]:
+        """At least one block, of these columns."""
         raise NotImplementedError
 
     def whole(self, names: Sequence[str]) -> Block:
