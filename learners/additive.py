@@ -133,7 +133,8 @@ class _ClassScores:
 
     @cached_property
     def odds(self) -> Floats:
-        return np.exp(self.scores.clip(-softmax.LARGEST_SCORE, softmax.LARGEST_SCORE))
+        odds: Floats = np.exp(self.scores.clip(-softmax.LARGEST_SCORE, softmax.LARGEST_SCORE))
+        return odds
 
     @cached_property
     def earned(self) -> float:
