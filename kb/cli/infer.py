@@ -88,6 +88,7 @@ def command(
             decision = decide(base, case, reading)
         if output_format == "table":
             print_case(decision, request["scores"], request["reasons"])
+            note(*base.reading_notes(reading))
             return _note_unseen(base, decision)
         source = {name: [value] for name, value in (dict.fromkeys(decision.values) | case).items()}
     if output_format == "table":

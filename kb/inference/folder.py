@@ -39,10 +39,10 @@ def infer_folder(
 
     `cluster` is `local` or a Dask scheduler's address. Its workers must see the same paths.
     """
-    Request(**request)  # Refuses a bad request before any worker starts.
+    reading = Request(**request).options  # Refuses a bad request before any worker starts.
     parts, folder = _named_files(data), Path(folder).expanduser()
     names = _result_names(parts, folder, format)
-    total, options = Summary(), {"format": format, "raw": raw, **request}
+    total, options = Summary(notes=base.reading_notes(reading)), {"format": format, "raw": raw, **request}
     with _staged(folder, names) as drafts:
         sources = [part.absolute() for part in parts] if cluster else parts
         tasks = [(base.text, source, draft, options) for source, draft in zip(sources, drafts, strict=True)]

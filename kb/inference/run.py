@@ -72,7 +72,7 @@ class Run:
         self._renamed: dict[str, str] = {}
         self._parts = find_parts(data)
         self.sources: Sequence[Data] = self._parts or [data]
-        self.summary = Summary()
+        self.summary = Summary(notes=base.reading_notes(request.options))
         self.score_columns = [f"score_{name}" for name in base.classes if request.scores]
         self.word_columns = [f"reason_{place + 1}" for place in range(request.reasons)]
         self.word_columns += ["explanation"] * request.explain

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
-from functools import lru_cache
+from functools import cached_property, lru_cache
 
 import numpy as np
 import pyarrow as pa
@@ -15,7 +15,7 @@ from kb.engine.threads import map_threads
 from kb.grammar.model import Attribute, Target
 from kb.tables.case import read_case as read_case
 from kb.tables.categories import missing_words_note
-from kb.tables.cells import Cells, Coded, encode, to_arrow
+from kb.tables.cells import Cells, Coded, encode
 from kb.tables.fingerprint import fingerprint
 from kb.tables.measures import READERS, NumberReader
 from kb.tables.opening import open_source
@@ -162,7 +162,7 @@ class _Binder:
         columns = tuple(each(lambda pair: self._column(pair[0], block.cells[pair[1]]), self._columns))
         labels = self._labels(self._target, block.cells[self._target_names[0]]) if self._target else None
         self._rows_read += block.row_count
-        kept = {name: to_arrow(block.cells[name]) for name in self._kept}
+        kept = {name: self._source.kept(block.cells[name]) for name in self._kept}
         return Batch(Table(columns, block.row_count), labels, kept)
 
     def _column(self, attribute: Attribute, cells: Cells) -> Column:
@@ -172,10 +172,13 @@ class _Binder:
         coded = reader.read(cells)
         return Column(Attribute(attribute.name, "category", tuple(coded.texts)), coded.codes)
 
+    @cached_property
+    def _target_numbers(self) -> NumberReader:
+        return NumberReader(self._source, self._target_names[0], self._options)
+
     def _labels(self, target: Target, cells: Cells) -> Codes:
         if target.cuts and not names_classes(cells, target, self._options):
-            reader = NumberReader(self._source, self._target_names[0], self._options)
-            labels = cut(reader.read(cells, self._rows_read), target)
+            labels = cut(self._target_numbers.read(cells, self._rows_read), target)
         else:
             coded, codes = self._classes.read(cells), {name: code for code, name in enumerate(target.classes)}
             labels = coded.spread([codes.get(text, UNKNOWN_CLASS) for text in coded.texts], MISSING, np.int32)

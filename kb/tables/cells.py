@@ -125,6 +125,14 @@ def text_array(texts: Sequence[str]) -> pa.Array:
     return pa.Array.from_buffers(pa.string(), len(encoded), buffers)
 
 
+def empty_as_null(text: pa.Array) -> pa.Array:
+    offsets, data = text_buffers(text)
+    is_filled = (offsets[1:] > offsets[:-1]) & validity(text)
+    return pa.Array.from_buffers(
+        text.type, len(text), [_bits(is_filled), *map(pa.py_buffer, (offsets, data))]
+    )
+
+
 def text_bytes(array: pa.Array) -> bytes:
     """Every cell of a text array, end to end."""
     offsets, data = text_buffers(array)

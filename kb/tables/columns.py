@@ -12,7 +12,7 @@ import pyarrow.compute as pc
 from kb.engine.table import Column, Floats
 from kb.grammar.model import Attribute, Kind
 from kb.tables.categories import settle_categories
-from kb.tables.cells import Cells, Coded, encode, is_text
+from kb.tables.cells import Cells, Coded, empty_as_null, encode, is_text
 from kb.tables.dates import is_date
 from kb.tables.measures import READERS, is_dated
 from kb.tables.numbers import COMMA, Marks, is_number, marks_shown
@@ -73,7 +73,7 @@ def _holds_codes(text: pa.Array, values: Floats) -> bool:
     if (np.floor(values) < values).any():
         return False
     if least >= 1e16 and greatest / 10 < least:
-        return bool(pc.all(pc.ascii_is_decimal(text)).as_py())
+        return bool(pc.all(pc.ascii_is_decimal(empty_as_null(text))).as_py())
     return bool(pc.any(pc.match_substring_regex(text, r"^\s*0[0-9]+\s*$")).as_py())
 
 

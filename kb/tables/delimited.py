@@ -100,8 +100,6 @@ class DelimitedSource(LaidOutSource):
                 check_utf8=not survey.is_ascii,
                 include_columns=places,
                 column_types=dict.fromkeys(places, pa.string()),
-                null_values=[""],
-                strings_can_be_null=True,
             ),
         )
         return reader

@@ -6,7 +6,10 @@ import re
 from collections.abc import Sequence
 from dataclasses import dataclass
 
+import pyarrow as pa
+
 from kb.grammar.errors import KbError
+from kb.tables.cells import Cells, empty_as_null
 from kb.tables.headers import Row, TopRow, count_titles, usual_width
 from kb.tables.numbers import is_number
 from kb.tables.options import ReadOptions
@@ -43,6 +46,9 @@ class LaidOutSource(Source):
         self.layout, self.positions, self._unit = layout, dict(layout.columns), unit
         self.notes += layout.notes
         self._categories, self._missing = Names(options.as_category), options.missing or ()
+
+    def kept(self, cells: Cells) -> pa.Array:
+        return empty_as_null(cells)
 
     def header_advice(self) -> str:
         if self.layout.header:

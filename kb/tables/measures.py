@@ -11,7 +11,7 @@ import pyarrow.compute as pc
 
 from kb.engine.table import Array, Floats
 from kb.tables import dates, numbers
-from kb.tables.cells import Cells, Coded, encode, is_text, text_array, text_bytes, to_numpy
+from kb.tables.cells import Cells, Coded, empty_as_null, encode, is_text, text_array, text_bytes, to_numpy
 from kb.tables.digits import read_numbers
 from kb.tables.numbers import Unreadable
 from kb.tables.options import ReadOptions
@@ -131,7 +131,7 @@ class NumberReader(MeasureReader):
             raise pa.ArrowInvalid("a point may mark thousands")
         if self._marks.comma:
             text = pc.replace_substring(text, ",", ".")
-        return to_numpy(text.cast(pa.float64()), np.nan, np.float64)
+        return to_numpy(empty_as_null(text).cast(pa.float64()), np.nan, np.float64)
 
     def _learn_style(self, texts: Sequence[str]) -> None:
         self._are_truths = all(text.lower() in BOOLEANS for text in texts)
@@ -163,7 +163,7 @@ class DateReader(MeasureReader):
         return to_numpy(pc.cast(cells, pa.date32(), safe=False).view(pa.int32()), np.nan, np.float64)
 
     def _from_text(self, text: pa.Array) -> Floats:
-        days = text.cast(pa.timestamp("us")).cast(pa.date32())
+        days = empty_as_null(text).cast(pa.timestamp("us")).cast(pa.date32())
         return to_numpy(days.view(pa.int32()), np.nan, np.float64)
 
     def _learn_style(self, texts: Sequence[str]) -> None:

@@ -10,7 +10,7 @@ from difflib import get_close_matches
 import pyarrow as pa
 
 from kb.grammar.errors import KbError
-from kb.tables.cells import Cells, from_arrow
+from kb.tables.cells import Cells, from_arrow, to_arrow
 from kb.tables.numbers import POINT, Marks
 from kb.tables.spelling import Names
 from kb.tables.wording import listed, shown
@@ -50,6 +50,10 @@ class Source:
             name: from_arrow(pa.chunked_array([each.cells.pop(name) for each in blocks])) for name in names
         }
         return Block(cells, sum(block.row_count for block in blocks))
+
+    def kept(self, cells: Cells) -> pa.Array:
+        """A column to copy into a result."""
+        return to_arrow(cells)
 
     def place(self, row: int) -> str:
         """Where a user finds the row that has this index."""

@@ -14,9 +14,10 @@ from kb.tables.categories import settle_categories
 from kb.tables.cells import Cells, Coded, encode, is_text
 from kb.tables.columns import FEW_VALUES, declared_column, measure_or_code
 from kb.tables.measures import NumberReader
+from kb.tables.numbers import is_number
 from kb.tables.options import ReadOptions
 from kb.tables.source import Source
-from kb.tables.spelling import Categories, Names, cell_text
+from kb.tables.spelling import Categories, Names, cell_text, trim
 from kb.tables.wording import shown
 
 MAX_CLASSES = 1000
@@ -28,6 +29,11 @@ def read_target(
 ) -> tuple[Target, Codes]:
     """The target, and each row's class or MISSING."""
     if bins is not None:
+        if _is_textual(cells) and not any(is_number(trim(text)) for text in encode(cells).texts):
+            raise KbError(
+                f"{source.label}: --bins cuts numbers, and the target {shown(name)} holds none. "
+                "Leave --bins out, or choose another column with --target"
+            )
         values = declared_column(source, name, cells, Attribute(name, "number"), options).values
         target = _equal_bins(source, declared.name if declared else name, values, bins)
         labels = cut(values, target)
@@ -53,13 +59,17 @@ def cut(values: Floats, target: Target) -> Codes:
 
 def names_classes(cells: Cells, target: Target, options: ReadOptions) -> bool:
     """Whether a column holds the classes of a target with cuts, and not the numbers to cut."""
-    if not (is_text(cells) or isinstance(cells, Coded) or hasattr(cells, "dictionary")):
+    if not _is_textual(cells):
         return False
     classes = Categories(target.classes, options)
     named = (classes.read(text) for text in encode(cells).texts)
     return all(each is None or each in classes.known for each in named) and not any(
         map(str.isdigit, target.classes)
     )
+
+
+def _is_textual(cells: Cells) -> bool:
+    return is_text(cells) or isinstance(cells, Coded) or hasattr(cells, "dictionary")
 
 
 def _no_target(source: Source, name: str) -> KbError:

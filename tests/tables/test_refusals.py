@@ -9,6 +9,7 @@ from hypothesis import strategies as st
 from kb.grammar.errors import KbError
 from kb.grammar.model import Attribute
 from kb.tables.binding import read_batches
+from kb.tables.learning import read_examples
 from kb.tables.options import ReadOptions
 from kb.tables.source import MAX_COLUMNS
 from kb.tables.targets import MAX_CLASSES
@@ -168,3 +169,8 @@ def test_dashes_are_a_row_if_they_are_categories_or_named_as_missing(tmp_path):
     path = saved(tmp_path, f"{HEADER}-,-,-\n{BODY}")
     (batch,) = read_batches(path, SIZE, options=ReadOptions(missing=("-",)))
     assert batch.table.row_count == 31
+
+
+def test_bins_need_a_target_of_numbers():
+    with pytest.raises(KbError, match="--bins cuts numbers, and the target `y` holds none.*--target"):
+        read_examples({"x": range(10), "y": ["live", "die"] * 5}, bins=2)
