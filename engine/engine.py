@@ -75,7 +75,9 @@ class Engine:
     def infer(self, table: Table, scores: bool = False) -> Decisions:
         (coded, measured), _ = self._program(Detail.SCORES if scores else Detail.REASON).run(table)
         classes, rule, stage = coded
-        confidence = np.where(np.isnan(measured[0]), self._stated_confidence[rule], measured[0])
+        confidence = measured[0]
+        if (stated := np.isnan(confidence)).any():
+            confidence = np.where(stated, self._stated_confidence[rule], confidence)
         class_scores = _fill_scores(measured[1:].T, classes, confidence) if scores else None
         return Decisions(classes, confidence, rule, stage, class_scores)
 

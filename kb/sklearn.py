@@ -96,9 +96,7 @@ class _Supervised(BaseEstimator):  # type: ignore[misc]
         check_classification_targets(values)
         distinct, codes, sizes = np.unique(values, return_inverse=True, return_counts=True)
 
-        start = (
-            self.start if self.start is None or isinstance(self.start, KnowledgeBase) else load(self.start)
-        )
+        start = None if self.start is None else load(self.start)
         given = start.rules if start else RuleSet()
         names = [cell_text(label) for label in distinct.tolist()]
         commonest_first = [names[at] for at in np.argsort(-sizes, kind="stable")]

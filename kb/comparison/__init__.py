@@ -21,6 +21,7 @@ from kb.learners.method import Monitor, Options
 from kb.learners.registry import METHODS, find_method
 from kb.learners.validation import FOLDS, stratified_splits
 from kb.loading import Location, load
+from kb.relearning import check_carried
 from kb.tables.learning import read_examples
 from kb.tables.options import DEFAULTS, Data, ReadOptions
 from kb.wording import counted, listed
@@ -56,8 +57,7 @@ def compare(
     """
     names = _method_names(methods)
     _check_plan(folds, repeats, metric, seed)
-    if start is not None and not isinstance(start, KnowledgeBase):
-        start = load(start)
+    start = None if start is None else load(start)
     given = start.rules if start else RuleSet()
     chosen = Options(max_rules, max_conditions, crisp, balanced, seed=seed, given=given)
     ignore = [ignore] if isinstance(ignore, str) else list(ignore)
@@ -69,6 +69,8 @@ def compare(
         reading = read_examples(source, target, ignore, given, bins, options)
         for text in reading.notes:
             monitor.note(f"{name}: {text}" if len(sources) > 1 else text)
+        if start:
+            check_carried(start, reading.examples)
         _check_rows(name, reading.examples, folds, metric)
         tables[name] = reading.examples
 

@@ -47,7 +47,7 @@ def report(
     monitor: Monitor = Monitor(),
 ) -> str:
     """The page as text. It runs no script and loads nothing. `data` needs the target column."""
-    base = base if isinstance(base, KnowledgeBase) else load(base)
+    base = load(base)
     rules = base.rules
     monitor.progress("Measuring", 0)
     rows = None if data is None else read_labelled(base, data, options)

@@ -63,7 +63,7 @@ _COMPACT = tuple(map(Candidate, ("afs-compact", "hypernetwork-compact", "neighbo
 
 
 def choose(examples: Examples, options: Options, monitor: Monitor) -> tuple[str, Options]:
-    results = _validate(examples, options, monitor)
+    results = _validate(examples, _without_thresholds(options), monitor)
     if not results:
         monitor.note(f"auto chose {DEFAULT.name}, the default, since the table is too small to validate on")
         return DEFAULT.method, options
@@ -84,6 +84,12 @@ def pick(results: Sequence[Result]) -> tuple[Result, Result]:
         if each.accuracy + _NOISE >= max(best.accuracy - each.error_against(best), results[0].accuracy)
     ]
     return min(close, key=lambda each: (each.conditions, -each.accuracy)), best
+
+
+def _without_thresholds(options: Options) -> Options:
+    """Rows that `choose` lines refer to a person would count as wrong, which rewards overconfidence."""
+    stages = tuple(replace(stage, choices=()) for stage in options.given.stages)
+    return replace(options, given=replace(options.given, stages=stages))
 
 
 def _validate(examples: Examples, options: Options, monitor: Monitor) -> list[Result]:
