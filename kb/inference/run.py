@@ -94,7 +94,7 @@ class Run:
     def _decide(self, source: Data) -> Iterator[pa.RecordBatch]:
         request, summary, rows_before = self._request, self.summary, self.summary.row_count
         attributes = self._rules.used_attributes
-        batches = read_batches(source, attributes, None, request.keep, request.keep_all, request.options)
+        batches = read_batches(source, attributes, request.keep, request.keep_all, request.options)
         for table, kept in (each for batch in batches for each in _sliced(batch, self._slice_rows)):
             if summary.row_count < self._most_rows:
                 decisions = self._engine.infer(table, request.scores)

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
-from functools import cached_property, lru_cache
+from functools import lru_cache
 
 import numpy as np
 import pyarrow as pa
@@ -13,15 +13,14 @@ import pyarrow as pa
 from kb.engine.table import MISSING, Codes, Column, Table
 from kb.engine.threads import map_threads
 from kb.grammar.model import Attribute, Target
-from kb.tables.case import read_case as read_case
-from kb.tables.categories import missing_words_note
+from kb.tables.categories import count_missing_words, missing_words_note
 from kb.tables.cells import Cells, Coded, encode
 from kb.tables.fingerprint import fingerprint
 from kb.tables.measures import READERS, NumberReader
 from kb.tables.opening import open_source
 from kb.tables.options import DEFAULTS, Data, ReadOptions, as_texts
 from kb.tables.source import Block, Source
-from kb.tables.spelling import ALWAYS_MISSING, Categories, trim
+from kb.tables.spelling import Categories
 from kb.tables.targets import cut, names_classes
 from kb.tables.wording import listed, shown
 from kb.wording import counted
@@ -38,15 +37,18 @@ _ROWS_FOR_THREADS = 100_000
 
 @dataclass(frozen=True)
 class Batch:
-    """`labels` index the target's classes, if one was asked for. `kept` holds columns as they were read."""
+    """`kept` holds columns as they were read."""
 
     table: Table
-    labels: Codes | None
     kept: dict[str, pa.Array]
 
 
 @dataclass(frozen=True)
-class BoundTable(Batch):
+class BoundTable:
+    """With a target, `labels` index its classes, and `fingerprint` is the one that learning records."""
+
+    table: Table
+    labels: Codes | None
     notes: tuple[str, ...]
     fingerprint: str | None
 
@@ -57,45 +59,63 @@ class Batches:
 
     data: Data
     attributes: Sequence[Attribute]
-    target: Target | None
     keep: Sequence[str] | None
     options: ReadOptions
     notes: tuple[str, ...] = ()
 
     def __iter__(self) -> Iterator[Batch]:
         with open_source(self.data, self.options, [each.name for each in self.attributes]) as source:
-            binder = _Binder(source, self.attributes, self.target, self.keep, self.options)
-            for block in source.blocks(binder.names):
-                yield binder.bind(block)
-            self.notes = binder.notes()
+            binder = _Binder(source, self.attributes, self.options)
+            kept = source.names if self.keep is None else source.find_all(as_texts(self.keep), "to keep")
+            for block in source.blocks(list(dict.fromkeys([*binder.names, *kept]))):
+                yield Batch(binder.bind(block), {name: source.kept(block.cells[name]) for name in kept})
+            self.notes = (*source.notes, *binder.notes())
 
 
 def read_batches(
     data: Data,
     attributes: Sequence[Attribute],
-    target: Target | None = None,
     keep: Sequence[str] = (),
     keep_all: bool = False,
     options: ReadOptions = DEFAULTS,
 ) -> Batches:
-    return Batches(data, attributes, target, None if keep_all else keep, options)
+    return Batches(data, attributes, None if keep_all else keep, options)
 
 
 def read_table(
-    data: Data,
-    attributes: Sequence[Attribute],
-    target: Target | None = None,
-    keep: Sequence[str] = (),
-    keep_all: bool = False,
-    options: ReadOptions = DEFAULTS,
+    data: Data, attributes: Sequence[Attribute], target: Target | None = None, options: ReadOptions = DEFAULTS
 ) -> BoundTable:
-    """All rows at once. With a target, it has the fingerprint that learning from the table records."""
+    """All rows at once."""
     with open_source(data, options, [each.name for each in attributes]) as source:
-        binder = _Binder(source, attributes, target, None if keep_all else keep, options)
-        block = source.whole(source.names if target else binder.names)
-        batch = binder.bind(block)
-        mark = fingerprint(source, block) if target else None
-        return BoundTable(batch.table, batch.labels, batch.kept, binder.notes(), mark)
+        binder = _Binder(source, attributes, options)
+        if target is None:
+            table = binder.bind(source.whole(list(dict.fromkeys(binder.names))))
+            return BoundTable(table, None, (*source.notes, *binder.notes()), None)
+        (name,) = source.find_all([target.name], "with the true classes")
+        block = source.whole(source.names)
+        table = binder.bind(block)
+        labels, notes = _read_labels(source, name, block.cells[name], target, options)
+        return BoundTable(table, labels, (*source.notes, *binder.notes(), *notes), fingerprint(source, block))
+
+
+def _read_labels(
+    source: Source, name: str, cells: Cells, target: Target, options: ReadOptions
+) -> tuple[Codes, list[str]]:
+    """With notes on the rows that have no class, or one that the rules do not know."""
+    classes = _CategoryReader(Attribute(name, "category", target.classes), options)
+    if target.cuts and not names_classes(cells, target, options):
+        labels = cut(NumberReader(source, name, options).read(cells), target)
+    else:
+        coded, codes = classes.read(cells), {text: code for code, text in enumerate(target.classes)}
+        labels = coded.spread([codes.get(text, UNKNOWN_CLASS) for text in coded.texts], MISSING, np.int32)
+    notes, is_empty = [], labels == MISSING
+    labels[is_empty] = NO_TARGET
+    if is_empty.any():
+        notes.append(f"Left out {counted(int(is_empty.sum()), 'row')} without a target.")
+    if classes.unseen_rows:
+        rows = counted(classes.unseen_rows, "row")
+        notes.append(f"The rules do not know the class of {rows}: {classes.examples()}.")
+    return labels, notes
 
 
 class _CategoryReader:
@@ -104,66 +124,49 @@ class _CategoryReader:
     def __init__(self, attribute: Attribute, options: ReadOptions) -> None:
         self._name_of = lru_cache(_REMEMBERED)(Categories.of(attribute, options).read)
         self._declared = frozenset(attribute.categories)
-        self._notes_words = options.missing is None
+        self._options = options
         self.unseen_rows = 0
-        self.unseen: dict[str, None] = {}
+        self.unseen: dict[str, int] = {}
         self.missing_words: Counter[str] = Counter()
 
     def read(self, cells: Cells) -> Coded:
         coded, known = encode(cells), self._declared
         names = list(map(self._name_of, coded.texts))
         odd = [code for code, name in enumerate(names) if name is None or (known and name not in known)]
-        counts = coded.counts().tolist() if odd else []
-        for code in odd:
-            if counts[code]:
-                self._count(names[code], trim(coded.texts[code]), counts[code])
-        return coded.renamed(names)
-
-    def _count(self, name: str | None, text: str, rows: int) -> None:
-        if name is not None:
-            self.unseen_rows += rows
+        if odd:
+            counts = coded.counts().tolist()
+            unseen = [
+                (name, counts[code]) for code in odd if (name := names[code]) is not None and counts[code]
+            ]
+            self.unseen_rows += sum(rows for _, rows in unseen)
             if len(self.unseen) <= _EXAMPLES:
-                self.unseen[name] = None
-        elif self._notes_words and text not in ALWAYS_MISSING:
-            self.missing_words[text] += rows
+                self.unseen.update(unseen)
+            self.missing_words += count_missing_words(coded.texts, names, counts, self._options)
+        return coded.renamed(names)
 
     def examples(self) -> str:
         return listed(list(self.unseen)[:_EXAMPLES]) + (", …" if len(self.unseen) > _EXAMPLES else "")
 
 
 class _Binder:
-    """Turns one source's blocks into batches. `keep` is None to keep every column."""
+    """Turns one source's blocks into tables. `names` are the source's own for the attributes."""
 
-    def __init__(
-        self,
-        source: Source,
-        attributes: Sequence[Attribute],
-        target: Target | None,
-        keep: Sequence[str] | None,
-        options: ReadOptions,
-    ) -> None:
-        self._source, self._target, self._options = source, target, options
-        own_names = source.find_all([each.name for each in attributes], "that the rules need")
-        self._columns = list(zip(attributes, own_names, strict=True))
+    def __init__(self, source: Source, attributes: Sequence[Attribute], options: ReadOptions) -> None:
+        self.names = source.find_all([each.name for each in attributes], "that the rules need")
+        self._columns = list(zip(attributes, self.names, strict=True))
         self._readers = {
             each.name: _CategoryReader(each, options)
             if each.kind == "category"
             else READERS[each.kind](source, own, options)
             for each, own in self._columns
         }
-        self._target_names = source.find_all([target.name] if target else [], "with the true classes")
-        self._classes = _CategoryReader(Attribute("", "category", target.classes if target else ()), options)
-        self._kept = source.names if keep is None else source.find_all(as_texts(keep), "to keep")
-        self.names = list(dict.fromkeys([*own_names, *self._target_names, *self._kept]))
-        self._rows_read = self._rows_without_target = 0
+        self._rows_read = 0
 
-    def bind(self, block: Block) -> Batch:
+    def bind(self, block: Block) -> Table:
         each = map_threads if block.row_count >= _ROWS_FOR_THREADS else map
         columns = tuple(each(lambda pair: self._column(pair[0], block.cells[pair[1]]), self._columns))
-        labels = self._labels(self._target, block.cells[self._target_names[0]]) if self._target else None
         self._rows_read += block.row_count
-        kept = {name: self._source.kept(block.cells[name]) for name in self._kept}
-        return Batch(Table(columns, block.row_count), labels, kept)
+        return Table(columns, block.row_count)
 
     def _column(self, attribute: Attribute, cells: Cells) -> Column:
         reader = self._readers[attribute.name]
@@ -172,33 +175,11 @@ class _Binder:
         coded = reader.read(cells)
         return Column(Attribute(attribute.name, "category", tuple(coded.texts)), coded.codes)
 
-    @cached_property
-    def _target_numbers(self) -> NumberReader:
-        return NumberReader(self._source, self._target_names[0], self._options)
-
-    def _labels(self, target: Target, cells: Cells) -> Codes:
-        if target.cuts and not names_classes(cells, target, self._options):
-            labels = cut(self._target_numbers.read(cells, self._rows_read), target)
-        else:
-            coded, codes = self._classes.read(cells), {name: code for code, name in enumerate(target.classes)}
-            labels = coded.spread([codes.get(text, UNKNOWN_CLASS) for text in coded.texts], MISSING, np.int32)
-        is_empty = labels == MISSING
-        self._rows_without_target += int(np.count_nonzero(is_empty))
-        labels[is_empty] = NO_TARGET
-        return labels
-
-    def notes(self) -> tuple[str, ...]:
-        notes = list(self._source.notes)
+    def notes(self) -> Iterator[str]:
         for name, reader in self._readers.items():
             if isinstance(reader, _CategoryReader):
                 if reader.unseen_rows:
                     rows = counted(reader.unseen_rows, "row")
-                    notes.append(f"{shown(name)} has an unseen category in {rows}: {reader.examples()}.")
+                    yield f"{shown(name)} has an unseen category in {rows}: {reader.examples()}."
                 if reader.missing_words:
-                    notes.append(missing_words_note(name, reader.missing_words))
-        if self._rows_without_target:
-            notes.append(f"Left out {counted(self._rows_without_target, 'row')} without a target.")
-        if self._classes.unseen_rows:
-            rows = counted(self._classes.unseen_rows, "row")
-            notes.append(f"The rules do not know the class of {rows}: {self._classes.examples()}.")
-        return tuple(notes)
+                    yield missing_words_note(name, reader.missing_words)

@@ -6,6 +6,7 @@ from collections import Counter
 from collections.abc import Sequence
 from dataclasses import replace
 
+from kb import wording
 from kb.grammar.model import Attribute
 from kb.tables.cells import Coded
 from kb.tables.numbers import is_number
@@ -24,7 +25,6 @@ from kb.tables.spelling import (
     trim,
 )
 from kb.tables.wording import listed, shown
-from kb.wording import counted
 
 
 def settle_categories(
@@ -37,8 +37,8 @@ def settle_categories(
     declared, closed, known = attribute.categories, attribute.ordered, Categories.of(attribute, options)
     counts = coded.counts().tolist()
     names = [known.read(text) if count else None for text, count in zip(coded.texts, counts, strict=True)]
-    if options.missing is None:
-        _note_missing_words(source, name, coded.texts, names, counts)
+    if words := count_missing_words(coded.texts, names, counts, options):
+        source.notes.append(missing_words_note(name, words))
     sizes: Counter[str] = Counter()
     for each, count in zip(names, counts, strict=True):
         if each is not None and each not in known.known:
@@ -56,20 +56,21 @@ def settle_categories(
     return Coded(renamed.texts, renamed.codes, closed)
 
 
-def _note_missing_words(
-    source: Source, name: str, texts: Sequence[str], names: Sequence[str | None], counts: Sequence[int]
-) -> None:
+def count_missing_words(
+    texts: Sequence[str], names: Sequence[str | None], counts: Sequence[int], options: ReadOptions
+) -> Counter[str]:
+    """The rows of each word that kb took for missing without being told."""
     words: Counter[str] = Counter()
-    for text, each, count in zip(texts, names, counts, strict=True):
-        if each is None and count and trim(text) not in ALWAYS_MISSING:
-            words[trim(text)] += count
-    if words:
-        source.notes.append(missing_words_note(name, words))
+    if options.missing is None:
+        for text, name, count in zip(texts, names, counts, strict=True):
+            if name is None and count and trim(text) not in ALWAYS_MISSING:
+                words[trim(text)] += count
+    return words
 
 
 def missing_words_note(name: str, words: Counter[str]) -> str:
     return (
-        f"Read {listed(words)} in {shown(name)} as missing, in {counted(words.total(), 'row')} "
+        f"Read {listed(words)} in {shown(name)} as missing, in {wording.counted(words.total(), 'row')} "
         "(--missing names the words that mean missing)."
     )
 
@@ -90,8 +91,7 @@ def _one_spelling_each(source: Source, name: str, sizes: Counter[str]) -> dict[s
             spelling.update(dict.fromkeys(group, commonest))
             merged += [f"{shown(text)} as {shown(commonest)}" for text in group if text != commonest]
     if merged:
-        more = f" and {len(merged) - 3:,} more" if len(merged) > 3 else ""
-        source.notes.append(f"Merged spellings in {shown(name)}: read {', '.join(merged[:3])}{more}.")
+        source.notes.append(f"Merged spellings in {shown(name)}: read {wording.listed(merged, 3)}.")
     _note_near_twins(source, name, set(spelling.values()))
     return spelling
 

@@ -239,7 +239,7 @@ from kb.tables import binding, learning, writing
 examples = learning.read_examples("table.csv").examples
 attributes = [column.attribute for column in examples.table.columns]
 with writing.open_output("out.csv") as output:
-    for batch in binding.read_batches("table.csv", attributes, examples.target, keep_all=True):
+    for batch in binding.read_batches("table.csv", attributes, keep_all=True):
         output.write(pyarrow.RecordBatch.from_arrays(list(batch.kept.values()), list(batch.kept)))
 sys.exit("pandas" in sys.modules)
 """
