@@ -126,21 +126,19 @@ class _CategoryReader:
         self._declared = frozenset(attribute.categories)
         self._options = options
         self.unseen_rows = 0
-        self.unseen: dict[str, int] = {}
+        self.unseen: dict[str, None] = {}
         self.missing_words: Counter[str] = Counter()
 
     def read(self, cells: Cells) -> Coded:
         coded, known = encode(cells), self._declared
         names = list(map(self._name_of, coded.texts))
-        odd = [code for code, name in enumerate(names) if name is None or (known and name not in known)]
-        if odd:
+        strays = [code for code, name in enumerate(names) if name is not None and known and name not in known]
+        # Counting takes a pass over the rows, and most batches have nothing to count.
+        if strays or count_missing_words(coded.texts, names, [1] * len(names), self._options):
             counts = coded.counts().tolist()
-            unseen = [
-                (name, counts[code]) for code in odd if (name := names[code]) is not None and counts[code]
-            ]
-            self.unseen_rows += sum(rows for _, rows in unseen)
+            self.unseen_rows += sum(counts[code] for code in strays)
             if len(self.unseen) <= _EXAMPLES:
-                self.unseen.update(unseen)
+                self.unseen.update((str(names[code]), None) for code in strays if counts[code])
             self.missing_words += count_missing_words(coded.texts, names, counts, self._options)
         return coded.renamed(names)
 

@@ -64,8 +64,7 @@ def encode(cells: Cells) -> Coded:
     if pa.types.is_boolean(array.type):
         return Coded(["false", "true"], to_numpy(array.cast(pa.int8()), MISSING, np.int32))
     if is_text(array) and (found := code_few_texts(array)):
-        first_rows, codes = found
-        return Coded(array.take(to_arrow(first_rows)).to_pylist(), codes)
+        return Coded(*found)
     if not pa.types.is_dictionary(array.type):
         array = array.dictionary_encode()
     values = array.dictionary

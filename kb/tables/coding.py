@@ -14,18 +14,21 @@ _SLOT_BITS = 12
 _MOST_PROBES = 8
 _MIX = np.uint64(0x9E3779B97F4A7C15)
 _MASKS = np.array([256**size - 1 for size in range(WORD + 1)], np.uint64)
-_TEXT = np.dtype([("head", "u8"), ("tail", "u8"), ("start", "i8"), ("size", "i8"), ("row", "i8")])
+_TEXT = np.dtype([("head", "u8"), ("tail", "u8"), ("start", "i8"), ("size", "i8")])
 
 
-def code_few_texts(text: pa.Array) -> tuple[Array, Codes] | None:
-    """The row where each text first stands, and each row's index into those. None if there are many."""
+def code_few_texts(text: pa.Array) -> tuple[list[str], Codes] | None:
+    """The texts as they first come, and each row's index into them. None if there are many."""
     offsets, data = text_buffers(text)
     if len(data) < WORD:
         return None
     slots, seen = np.full(2**_SLOT_BITS + _MOST_PROBES, MISSING, np.int16), np.empty(_MOST_TEXTS, _TEXT)
     codes = np.empty(len(text), np.int32)
     count = _code(offsets, words(data), validity(text), slots, seen, codes)
-    return None if count < 0 else (seen["row"][:count], codes)
+    if count < 0:
+        return None
+    content = data.data
+    return [str(content[start : start + size], "utf-8") for _, _, start, size in seen[:count].tolist()], codes
 
 
 @kernel
@@ -53,7 +56,7 @@ def _code(offsets: Array, data: Array, valid: Array, slots: Array, seen: Array, 
             if count == len(seen):
                 return -1
             new = seen[count]
-            new.head, new.tail, new.start, new.size, new.row = head, tail, start, size, row
+            new.head, new.tail, new.start, new.size = head, tail, start, size
             slots[slot], count = count, count + 1
         codes[row] = slots[slot]
     return count
