@@ -5,7 +5,7 @@ from kb.learners.method import Method
 METHODS = (
     Method(
         "auto",
-        "Tries several methods, and takes the smallest model within one standard error of the best.",
+        "Tries several methods, and takes the smallest good model that clearly beats the default, if any.",
         "kb.learners.auto.choice",
         delegates=True,
     ),

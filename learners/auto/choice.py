@@ -24,6 +24,7 @@ MOST_CELLS = 1_000_000
 ENOUGH_TEST_ROWS = 2_000
 COMPACT_UP_TO = 100_000
 """Rows × columns × classes. Past this the compact methods take most of the time, and seldom win."""
+_CLEAR_LEAD = 2
 _NOISE = 1e-12
 
 
@@ -75,14 +76,17 @@ def choose(examples: Examples, options: Options, monitor: Monitor) -> tuple[str,
 def pick(results: Sequence[Result]) -> tuple[Result, Result]:
     """The chosen result, and the best. The first is the default's.
 
-    Nothing that did worse than the default is chosen, or each near tie would trade accuracy for size.
+    Only the default and those that clearly beat it, or never differ from it, are in the running. Among many
+    candidates one nearly always leads by luck, and following it costs accuracy.
     """
-    best = max(results, key=lambda each: (each.accuracy, -each.conditions))
-    close = [
+    default = results[0]
+    running = [
         each
         for each in results
-        if each.accuracy + _NOISE >= max(best.accuracy - each.error_against(best), results[0].accuracy)
+        if each.accuracy + _NOISE >= default.accuracy + _CLEAR_LEAD * each.error_against(default)
     ]
+    best = max(running, key=lambda each: (each.accuracy, -each.conditions))
+    close = [each for each in running if each.accuracy + _NOISE >= best.accuracy - each.error_against(best)]
     return min(close, key=lambda each: (each.conditions, -each.accuracy)), best
 
 
@@ -135,12 +139,14 @@ def _reason(chosen: Result, best: Result, results: Sequence[Result], is_weighted
     def line(result: Result) -> str:
         return f"{result.accuracy:.1%} with {result.conditions:.0f} conditions"
 
-    if chosen is best:
-        why = "it did best, and no smaller model came within one standard error of it and matched the default"
+    if chosen is results[0]:
+        why = "it is the default, and no other model beat it by two standard errors"
+    elif chosen.accuracy <= results[0].accuracy + _NOISE:
+        why = "it is smaller than the default, which it matched row for row, with a standard error of 0"
     else:
         why = (
-            f"it is the smallest model that matched the default and came within one standard error "
-            f"({100 * chosen.error_against(best):.1f} points) of the best, {best.candidate.name}"
+            "it beat the default by two standard errors, and is the smallest such model within one of the "
+            f"best, {best.candidate.name}"
         )
     ranked = sorted(results, key=lambda each: -each.accuracy)
     measure = "Weighted accuracy" if is_weighted else "Accuracy"

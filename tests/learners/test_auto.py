@@ -44,14 +44,16 @@ def test_the_error_is_that_of_the_paired_differences():
 
 
 def test_a_smaller_model_wins_only_if_its_shortfall_could_be_chance():
-    default, best = result("default", range(120), 30), result("best", range(100), 20)
+    default, best = result("default", range(160), 30), result("best", range(100), 20)
     assert picked(default, best, result("small", range(50, 155), 5)) == "small"
     assert picked(default, best, result("small", range(105), 5)) == "best"
 
 
-def test_a_model_that_did_worse_than_the_default_is_never_chosen():
-    assert picked(result("default", range(100), 30), result("small", range(500, 601), 5)) == "default"
-    assert picked(result("default", range(100), 30), result("small", range(500, 600), 5)) == "small"
+def test_the_default_gives_way_only_to_a_clear_lead_or_to_a_smaller_twin():
+    default = result("default", range(100), 30)
+    assert picked(default, result("lucky", range(500, 590), 5)) == "default"
+    assert picked(default, result("better", range(500, 560), 50)) == "better"
+    assert picked(default, result("twin", range(100), 5)) == "twin"
 
 
 def test_the_rules_are_those_of_the_method_that_the_note_names():
