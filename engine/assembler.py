@@ -22,6 +22,7 @@ _Step = tuple[int, int, int, int, int, float, float]
 
 ZERO, ONE = Values(program.ZERO), Values(program.ONE)
 ALL_ROWS, NO_ROWS = Mask(machine.ALL_ROWS), Mask(program.NO_ROWS)
+_OPERAND = int(Op.OPERAND)  # numpy takes a plain int several times faster than an enum.
 
 
 class Assembler:
@@ -90,7 +91,7 @@ class Assembler:
         self, op: Op, mask: Mask, a: int, b: int = 0, x: float = 0, y: float = 0, out: Mask | None = None
     ) -> Mask:
         out = self.new_mask() if out is None else out
-        self._steps.append((op, out, a, b, mask, x, y))
+        self._steps.append((int(op), out, a, b, mask, x, y))
         return out
 
     def values(
@@ -104,7 +105,7 @@ class Assembler:
         out: Values | None = None,
     ) -> Values:
         out = self.new_values() if out is None else out
-        self._steps.append((op, out, a, b, mask, x, y))
+        self._steps.append((int(op), out, a, b, mask, x, y))
         return out
 
     def both(self, left: Mask, right: Mask, out: Mask | None = None) -> Mask:
@@ -130,7 +131,7 @@ class Assembler:
         for values, operator, bound in bounds:
             sign = 1 if operator[0] == ">" else -1
             closed = math.nextafter(bound, sign * math.inf) if len(operator) == 1 else bound
-            self._steps.append((Op.OPERAND, 0, values, 0, 0, closed, sign))
+            self._steps.append((_OPERAND, 0, values, 0, 0, closed, sign))
         return out
 
     def add_ramps(
@@ -144,7 +145,7 @@ class Assembler:
         """`base` + `factor` × the product of ramps, each given as its values, threshold and slope."""
         out = self.values(Op.ADD_RAMPS, base, len(ramps), factor, mask=rows, out=out)
         self._steps.extend(
-            (Op.OPERAND, 0, values, 0, 0, threshold, slope) for values, threshold, slope in ramps
+            (_OPERAND, 0, values, 0, 0, threshold, slope) for values, threshold, slope in ramps
         )
         return out
 
@@ -178,7 +179,7 @@ class Assembler:
                     slots = self._slot(name, value), self._slot(name, None)
                     made[pair] = (Op.OR_CODE.value, 0, self.column(name), *slots, 0, 0)
                 else:
-                    made[pair] = (Op.OPERAND.value, 0, self.column(name), 0, 0, value, scales[name])
+                    made[pair] = (_OPERAND, 0, self.column(name), 0, 0, value, scales[name])
             self._steps.append(made[pair])
         return out
 

@@ -228,9 +228,10 @@ def _compute_values(step: Any, words: int, addresses: Array, masks: Array) -> No
     out, a, b = addresses[step.out], addresses[step.a], addresses[step.b]
     for word in range(words):
         row = word * LANES
+        if op <= Op.ADD_SCALED and out == a and not mask[word]:
+            continue
         if op == Op.PUT:
-            if mask[word] or out != a:
-                store(out, row, where(mask[word], x, load(a, row)))
+            store(out, row, where(mask[word], x, load(a, row)))
         elif op == Op.PICK:
             store(out, row, where(mask[word], load(b, row), load(a, row)))
         elif op == Op.ADD_SCALED:

@@ -116,7 +116,7 @@ class _DecisionCompiler:
         return self.fallback is not None and stage.name == self.fallback_stage
 
     def test_with_gap(self, stage: Stage, numbered: Numbered) -> tuple[Mask, Values | None, Values | None]:
-        """The open rows where the rule holds, and its gap and distance if it has them."""
+        """The open rows where the rule holds, and its gap and distance where they are of use."""
         code, parts = self.code, split_gap(numbered.test)
         if parts is None:
             return self.conditions.holds(numbered.test, self.open), None, None
@@ -127,14 +127,14 @@ class _DecisionCompiler:
             sign, threshold, size = -1, float(test.needed), len(test.parts)
         else:
             sign, threshold, size = -1 if test.measure == "similarity" else 1, test.value, 1
-        gap = code.constant(-sign * threshold)
-        code.add(gap, measure, sign)
-        gap = code.rounded(gap if size == 1 else code.share(gap, size))
-        distance = measure
+        gap, distance = None, measure
+        if stage.policy == "vote" or self.falls_back_to(stage):
+            gap = code.values(Op.ADD_SCALED, code.constant(-sign * threshold), measure, sign)
+            gap = code.rounded(gap if size == 1 else code.share(gap, size))
+            if self.fallback and self.falls_back_to(stage):
+                self.fallback.offer(gap, guarded, numbered.conclusion, numbered.number)
         if sign < 0 and stage.policy == "nearest":
             distance = code.rounded(code.complement(code.share(measure, size)))
-        if self.fallback and self.falls_back_to(stage):
-            self.fallback.offer(gap, guarded, numbered.conclusion, numbered.number)
         return self.conditions.meets(test, measure, guarded), gap, distance
 
     def by_first(self, stage: Stage, rules: list[Numbered]) -> None:
@@ -253,8 +253,9 @@ class _DecisionCompiler:
                     continue
                 degree, gate = self.conditions.gated_degree(numbered.test)
                 code.add(total, degree, points, gate)
-                fired = code.compare(degree, ">", LEAST_DEGREE, gate)
-                code.either(active, fired, out=active)
+                fired = gate if degree == ONE else code.compare(degree, ">", LEAST_DEGREE, gate)
+                if not always:
+                    code.either(active, fired, out=active)
                 if credit:
                     credit.record(numbered, degree, fired)
         rows = code.both(active, self.open)

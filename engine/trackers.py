@@ -6,9 +6,9 @@ import math
 from collections.abc import Sequence
 from typing import NamedTuple
 
-from kb.engine.assembler import ALL_ROWS, Assembler, Mask, Values
+from kb.engine.assembler import ALL_ROWS, ONE, Assembler, Mask, Values
 from kb.grammar.lowering import Test
-from kb.grammar.model import Rule
+from kb.grammar.model import DECIMALS, Rule
 
 UNDECIDED = NO_RULE = -1
 OTHERWISE = -2
@@ -67,6 +67,8 @@ class Credit:
         if points:
             if points > 0 and numbered.rule.condition is None:
                 key = code.constant(1 / points)  # Positive, so it loses to any rule with a condition.
+            elif degree == ONE:
+                key = code.constant(round(-abs(points), DECIMALS))
             else:
                 key = code.rounded(code.scaled(degree, -abs(points)))
             (self._helpers if points > 0 else self._harmers)[numbered.conclusion].offer(
