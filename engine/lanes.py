@@ -12,13 +12,10 @@ import operator
 from collections.abc import Callable
 from typing import Any
 
-import numpy as np
 from llvmlite import ir
 from numba import types
 from numba.core import cgutils
 from numba.extending import intrinsic, lower_builtin, models, register_model, type_callable
-
-from kb.engine.table import Array
 
 LANES = 64
 Lanes = Any
@@ -29,48 +26,6 @@ _BITS = ir.VectorType(ir.IntType(1), LANES)
 _WORD = ir.IntType(64)
 _LEAST_EXPONENT = -200.0
 _BITS_OF_ROOT_HALF = 0x3FE6A09E667F3BCD
-
-
-def padded_length(rows: int) -> int:
-    return -(-rows // LANES) * LANES
-
-
-def address_of(array: Array) -> int:
-    address: int = array.ctypes.data
-    return address
-
-
-def aligned_empty(shape: tuple[int, ...], dtype: type = np.float64) -> Array:
-    """An array that starts on a cache line. A vector that straddles two lines takes twice as long to load."""
-    raw = np.empty(math.prod(shape) * np.dtype(dtype).itemsize + 64, np.uint8)
-    return np.ndarray(shape, dtype, raw, -address_of(raw) % 64)
-
-
-def aligned_zeros(shape: tuple[int, ...], dtype: type = np.float64) -> Array:
-    zeros = aligned_empty(shape, dtype)
-    zeros.fill(0)
-    return zeros
-
-
-def pad_rows(values: Array, fill: float = 0.0) -> Array:
-    """A float64 copy whose last axis is filled up to whole lanes."""
-    rows = values.shape[-1]
-    padded = aligned_empty((*values.shape[:-1], padded_length(rows)))
-    padded[..., :rows] = values
-    padded[..., rows:] = fill
-    return padded
-
-
-def pack_mask(chosen: Array) -> Array:
-    """One mask for each 64 booleans."""
-    masks = np.zeros(padded_length(len(chosen)) // 8, np.uint8)
-    packed = np.packbits(chosen, bitorder="little")
-    masks[: len(packed)] = packed
-    return masks.view(np.int64)
-
-
-def unpack_mask(masks: Array, rows: int) -> Array:
-    return np.unpackbits(masks.view(np.uint8), count=rows, bitorder="little").view(np.bool_)
 
 
 class _LanesType(types.Type):  # type: ignore[misc]

@@ -10,7 +10,8 @@ from dataclasses import dataclass, field
 import numpy as np
 
 from kb.engine import machine
-from kb.engine.lanes import LANES, aligned_zeros, padded_length
+from kb.engine.buffers import aligned_zeros, padded_length
+from kb.engine.lanes import LANES
 from kb.engine.machine import BLOCK, WORDS
 from kb.engine.table import MISSING, Array, Floats, Table
 from kb.engine.threads import map_threads, thread_count

@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from kb.engine.lanes import address_of, aligned_empty, aligned_zeros, pack_mask, pad_rows, padded_length
+from kb.engine.buffers import address_of, aligned_empty, aligned_zeros, pack_mask, pad_rows, padded_length
 from kb.engine.table import Array, Examples, Floats
 from kb.engine.threads import map_threads
 from kb.learners import softmax

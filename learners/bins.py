@@ -10,8 +10,9 @@ from typing import NamedTuple
 
 import numpy as np
 
+from kb.engine.buffers import pack_mask, unpack_mask
 from kb.engine.jit import kernel
-from kb.engine.lanes import load, pack_mask, popcount, unpack_mask
+from kb.engine.lanes import load, popcount
 from kb.engine.table import Array, Column, Floats, Table
 from kb.engine.threads import map_threads
 from kb.grammar.conditions import Compare, Condition, In, IsMissing, all_of

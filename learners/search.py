@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from kb.engine.lanes import aligned_zeros
+from kb.engine.buffers import aligned_zeros
 from kb.engine.table import Array, Floats
 from kb.learners import beam
 from kb.learners.bins import BINS, Binned, Conjunction, NumberBins, Side, Test

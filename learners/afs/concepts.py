@@ -10,8 +10,8 @@ from collections.abc import Iterable
 
 import numpy as np
 
+from kb.engine.buffers import pad_rows
 from kb.engine.conditions import concept_keys
-from kb.engine.lanes import pad_rows
 from kb.engine.table import Array
 from kb.grammar.conditions import Compare, IsWord
 from kb.grammar.model import Concept

@@ -11,8 +11,9 @@ from itertools import chain
 
 import numpy as np
 
+from kb.engine.buffers import aligned_zeros
 from kb.engine.jit import inline, kernel
-from kb.engine.lanes import LANES, aligned_zeros, fill, load, maximum, popcount, store, total, where
+from kb.engine.lanes import LANES, fill, load, maximum, popcount, store, total, where
 from kb.engine.table import Array, Codes, Floats
 from kb.engine.threads import map_threads
 from kb.learners.afs.concepts import Formula, SimpleConcepts

@@ -9,8 +9,9 @@ from __future__ import annotations
 
 import numpy as np
 
+from kb.engine.buffers import aligned_zeros
 from kb.engine.jit import inline, kernel
-from kb.engine.lanes import aligned_zeros, trailing_zeros
+from kb.engine.lanes import trailing_zeros
 from kb.engine.table import Array
 from kb.learners.dominance.bits import (
     BLOCK,

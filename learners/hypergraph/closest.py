@@ -6,20 +6,9 @@ from collections.abc import Sequence
 
 import numpy as np
 
+from kb.engine.buffers import aligned_zeros, padded_length
 from kb.engine.jit import inline, kernel
-from kb.engine.lanes import (
-    LANES,
-    Lanes,
-    absolute,
-    aligned_zeros,
-    fill,
-    load,
-    multiply_add,
-    padded_length,
-    store,
-    trailing_zeros,
-    where,
-)
+from kb.engine.lanes import LANES, Lanes, absolute, fill, load, multiply_add, store, trailing_zeros, where
 from kb.engine.table import Array, Codes, Floats
 from kb.engine.threads import map_threads
 from kb.learners.hypergraph.granules import Mixed

@@ -6,8 +6,9 @@ from enum import IntEnum
 
 import numpy as np
 
+from kb.engine.buffers import aligned_zeros
 from kb.engine.jit import inline, kernel
-from kb.engine.lanes import LANES, aligned_zeros, fill, load, popcount, store, total, trailing_zeros
+from kb.engine.lanes import LANES, fill, load, popcount, store, total, trailing_zeros
 from kb.engine.measures import gaussian
 from kb.engine.table import Array, Codes, Floats
 from kb.engine.threads import map_threads

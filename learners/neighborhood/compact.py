@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from kb.engine.lanes import pack_mask, unpack_mask
+from kb.engine.buffers import pack_mask, unpack_mask
 from kb.engine.table import Array, Examples
 from kb.engine.threads import map_threads
 from kb.grammar.conditions import AtLeast

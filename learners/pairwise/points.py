@@ -8,7 +8,7 @@ from functools import cached_property
 
 import numpy as np
 
-from kb.engine.lanes import pad_rows
+from kb.engine.buffers import pad_rows
 from kb.engine.table import Array, Codes, Examples, Floats
 from kb.grammar.conditions import Centre, Value
 from kb.grammar.model import Attribute, Otherwise, OtherwiseNearest, RuleSet

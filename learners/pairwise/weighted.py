@@ -7,8 +7,9 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from kb.engine.buffers import pad_rows
 from kb.engine.jit import kernel
-from kb.engine.lanes import LANES, fill, load, maximum, pad_rows, total
+from kb.engine.lanes import LANES, fill, load, maximum, total
 from kb.engine.table import Examples, Floats
 from kb.grammar.conditions import Condition
 from kb.grammar.model import RuleSet

@@ -10,7 +10,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from kb.engine.lanes import pad_rows
+from kb.engine.buffers import pad_rows
 from kb.engine.table import Array, Floats
 from kb.learners.additive import Fit, Ramp, Term
 from kb.learners.bins import Binned, Conjunction, NumberBins, Side, Test

@@ -2,7 +2,7 @@ import numba
 import numpy as np
 import pytest
 
-from kb.engine import lanes
+from kb.engine import buffers, lanes
 
 
 @numba.njit
@@ -31,6 +31,6 @@ def test_lanes_agree_with_numpy():
 @pytest.mark.parametrize("rows", [0, 1, 63, 64, 65, 200])
 def test_masks_round_trip(rows):
     chosen = np.random.default_rng(rows).random(rows) < 0.5
-    masks = lanes.pack_mask(chosen)
-    assert len(masks) * lanes.LANES == lanes.padded_length(rows)
-    np.testing.assert_array_equal(lanes.unpack_mask(masks, rows), chosen)
+    masks = buffers.pack_mask(chosen)
+    assert len(masks) * lanes.LANES == buffers.padded_length(rows)
+    np.testing.assert_array_equal(buffers.unpack_mask(masks, rows), chosen)

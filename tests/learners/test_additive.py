@@ -6,7 +6,7 @@ import pytest
 from scipy.optimize import approx_fprime, minimize
 from scipy.special import logsumexp
 
-from kb.engine.lanes import pack_mask, pad_rows, unpack_mask
+from kb.engine.buffers import pack_mask, pad_rows, unpack_mask
 from kb.learners.additive import Additive, Priors, Ramp, Term
 from kb.learners.scorecard.gradients import gradient_samples
 from support.tables import make_examples

@@ -4,8 +4,8 @@ from dataclasses import replace
 import numpy as np
 import pytest
 
+from kb.engine.buffers import pack_mask
 from kb.engine.engine import Engine, evaluate
-from kb.engine.lanes import pack_mask
 from kb.grammar.lowering import Lowering
 from kb.grammar.parser import parse_rules
 from kb.learners.additive import Priors

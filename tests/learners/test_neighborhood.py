@@ -5,8 +5,8 @@ import numba
 import numpy as np
 import pytest
 
+from kb.engine.buffers import pack_mask, unpack_mask
 from kb.engine.engine import Engine, evaluate
-from kb.engine.lanes import pack_mask, unpack_mask
 from kb.grammar.conditions import AtLeast
 from kb.grammar.lowering import Lowering
 from kb.grammar.model import Otherwise, RuleSet
