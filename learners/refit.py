@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterator
 from dataclasses import replace
 
 import numpy as np
@@ -25,12 +26,12 @@ def refit_rules(rules: RuleSet, examples: Examples, balanced: bool = False) -> R
     if not examples.row_count:
         raise KbError("there are no rows to fit the rules on")
     examples, stages = examples.under(rules.target), []
-    labels = {rule.label for rule in rules.rules}
+    fresh = unused_labels({rule.label for rule in rules.rules})
     for stage in rules.stages:
         if examples.row_count:
             alone = replace(rules, stages=(stage,), otherwise=None)
             stage = (
-                _refit_points(alone, examples, balanced, labels)
+                _refit_points(alone, examples, balanced, fresh)
                 if stage.policy == "score"
                 else _refit_confidences(alone, examples)
             )
@@ -63,7 +64,7 @@ def _refit_confidences(alone: RuleSet, examples: Examples) -> Stage:
     return replace(stage, rules=tuple(refitted))
 
 
-def _refit_points(alone: RuleSet, examples: Examples, balanced: bool, labels: set[str]) -> Stage:
+def _refit_points(alone: RuleSet, examples: Examples, balanced: bool, fresh: Iterator[str]) -> Stage:
     stage, lower = alone.stages[0], Lowering(alone)
     free = [rule for rule in stage.rules if not rule.keep and not is_cost_rule(rule)]
     offsets = points_of(alone, [rule for rule in stage.rules if rule.keep], examples)
@@ -80,13 +81,13 @@ def _refit_points(alone: RuleSet, examples: Examples, balanced: bool, labels: se
     problem = Additive(examples, restraint(examples.row_count, noise_of(draft))[1], weights, offsets)
     fit = problem.fit(draft.biases, draft.terms, 300)
     decimals = 1 if all(round(rule.points or 0, 1) == rule.points for rule in free) else 2
-    points = {term.rule.label: round(term.points, decimals) + 0.0 for term in fit.terms}
+    points: dict[str, float | None] = {
+        term.rule.label: round(term.points, decimals) + 0.0 for term in fit.terms
+    }
     biases = {rule.conclusion: rule for rule in always_rules(fit, alone.classes, decimals)}
     for rule in free:
         if rule.condition is None:
-            points[rule.label] = (
-                biases.pop(rule.conclusion).points or 0.0 if rule.conclusion in biases else 0.0
-            )
+            bias = biases.pop(rule.conclusion, None)
+            points[rule.label] = bias.points if bias else 0.0
     refitted = [replace(rule, points=points.get(rule.label, rule.points)) for rule in stage.rules]
-    fresh = unused_labels(labels)
     return replace(stage, rules=(*refitted, *(replace(rule, label=next(fresh)) for rule in biases.values())))

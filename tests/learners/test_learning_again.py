@@ -117,3 +117,12 @@ def test_costs_lower_the_total_cost(method, classes):
 def test_bad_options_are_named(examples, method, options, message):
     with pytest.raises(KbError, match=message):
         learn_rules(examples, method, options)
+
+
+def test_refit_gives_each_added_bias_its_own_label(examples):
+    rules = parse_rules(
+        HEAD + "decide by score\na: if flag = on then yes +1\nchoose yes if chance >= 0.8\n"
+        "decide by score\nb: if x > 0 then yes +1\n"
+    )
+    labels = [rule.label for rule in refit_rules(rules, examples).rules]
+    assert labels == ["a", "r1", "b", "r2"]
