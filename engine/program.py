@@ -10,7 +10,7 @@ from dataclasses import dataclass, field
 import numpy as np
 
 from kb.engine import machine
-from kb.engine.buffers import aligned_zeros, padded_length
+from kb.engine.buffers import address_of, aligned_zeros, padded_length
 from kb.engine.lanes import LANES
 from kb.engine.machine import BLOCK, WORDS
 from kb.engine.table import MISSING, Array, Floats, Table
@@ -120,7 +120,7 @@ class Program:
             scratch = aligned_zeros((self.value_registers, BLOCK))
             scratch[ONE] = 1
             column_count = len(self.inputs) + sum(each.count for each in self.outputs)
-            addresses = scratch.ctypes.data + scratch.strides[0] * np.arange(len(scratch) + column_count)
+            addresses = address_of(scratch) + scratch.strides[0] * np.arange(len(scratch) + column_count)
             self._local.registers = addresses, scratch, np.zeros((self.mask_registers, WORDS), np.int64)
         registers: tuple[Array, Floats, Array] = self._local.registers
         return registers
@@ -148,4 +148,4 @@ class _Case:
 
 
 def _locate(columns: list[Array]) -> Array:
-    return np.array([(column.ctypes.data, column.itemsize) for column in columns], np.int64).reshape(-1, 2)
+    return np.array([(address_of(column), column.itemsize) for column in columns], np.int64).reshape(-1, 2)

@@ -166,7 +166,7 @@ class Fit:
         self,
         add: Sequence[Term] = (),
         drop: Collection[Term] = (),
-        refit: Iterable[Term] | None = None,
+        refit: Sequence[Term] | None = None,
         evaluations: int = 40,
     ) -> Fit:
         """Adds and drops terms, then fits the added ones, those of `refit` and their classes' biases.
@@ -193,9 +193,9 @@ class Fit:
             by_class[own] = _ClassScores(self.problem, own, row)
         newer = dict(zip(moving, tuned, strict=False))
         biases = [newer.get(bias, bias) for bias in self.biases]
-        terms = (kept if len(moving) == len(classes) else [newer.get(term, term) for term in kept]) + tuned[
-            len(moving) :
-        ]
+        if refit:
+            kept = [newer.get(term, term) for term in kept]
+        terms = kept + tuned[len(moving) :]
         price = self.price + self.problem.price(tuned) - self.problem.price([*moving, *drop])
         return Fit(self.problem, biases, terms, by_class, loss - self._all_earned, price)
 

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
 from difflib import get_close_matches
 
@@ -53,6 +53,12 @@ class Setting:
         raise KbError(f"setting `{self.key}` takes {self.accepts}, not `{value}`")
 
 
+def suggestion(word: str, known: Iterable[str]) -> str:
+    """The end of a sentence that says there is no such word."""
+    close = get_close_matches(word, known, 1)
+    return f"; did you mean `{close[0]}`?" if close else "."
+
+
 def read_settings(
     owner: str, settings: tuple[Setting, ...], given: Mapping[str, object]
 ) -> dict[str, SettingValue]:
@@ -61,9 +67,10 @@ def read_settings(
     values = {setting.key: setting.default for setting in settings}
     for key, value in given.items():
         if key not in by_key:
-            close = "".join(f"; did you mean `{near}`?" for near in get_close_matches(key, by_key, 1))
             listed = ", ".join(by_key) or "none"
-            raise KbError(f"`{owner}` has no setting `{key}`{close or '.'} Its settings: {listed}.")
+            raise KbError(
+                f"`{owner}` has no setting `{key}`{suggestion(key, by_key)} Its settings: {listed}."
+            )
         values[key] = by_key[key].read(value)
     return values
 

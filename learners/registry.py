@@ -1,10 +1,8 @@
 """Every learning method, by name."""
 
-from difflib import get_close_matches
-
 from kb.grammar.errors import KbError
 from kb.learners import afs, auto, decision_list, dominance, hypergraph, hypernetwork, neighborhood, scorecard
-from kb.learners.method import Method
+from kb.learners.method import Method, suggestion
 
 DEFAULT_METHOD = "scorecard"
 METHODS: dict[str, Method] = {
@@ -16,6 +14,5 @@ METHODS: dict[str, Method] = {
 
 def find_method(name: str) -> Method:
     if name not in METHODS:
-        close = "".join(f"; did you mean `{near}`?" for near in get_close_matches(name, METHODS, 1))
-        raise KbError(f"no method `{name}`{close or '.'} The methods: {', '.join(METHODS)}.")
+        raise KbError(f"no method `{name}`{suggestion(name, METHODS)} The methods: {', '.join(METHODS)}.")
     return METHODS[name]
