@@ -12,8 +12,8 @@ from benchmarks.folds import load, score, score_suite, split
 from benchmarks.harness import FULL, LARGE, Figure
 from benchmarks.peers import lightgbm_fit, matrix
 from kb.engine.engine import Engine
-from kb.learners.fitting import learn_rules
 from kb.learners.method import Options
+from kb.learners.pipeline import learn_rules
 
 # C5.0's rules on the first fold: its accuracy, and half its conditions.
 LARGE_TARGETS = {

@@ -14,8 +14,8 @@ from benchmarks.harness import KB, SMALL, Figure, best_time, run_process
 from benchmarks.references import afs, hypernetwork, neighborhood
 from kb.engine.engine import Engine
 from kb.engine.table import Codes, Examples
-from kb.learners.fitting import learn_rules
 from kb.learners.pairwise.points import Points
+from kb.learners.pipeline import learn_rules
 
 REFERENCES = {"hypernetwork": hypernetwork, "afs": afs, "neighborhood": neighborhood}
 LEAST_ACCURACY = {

@@ -14,7 +14,7 @@ from benchmarks.harness import LARGE, Figure, best_time, threads
 from benchmarks.peers import lightgbm_fit
 from kb.engine.table import Column, Examples, Table
 from kb.grammar.model import Attribute, Target
-from kb.learners.fitting import learn_rules
+from kb.learners.pipeline import learn_rules
 
 
 def measure(data: Path) -> Iterator[Figure]:

@@ -15,9 +15,9 @@ from kb.engine.table import Examples
 from kb.grammar.model import RuleSet
 from kb.grammar.parser import parse_rules
 from kb.grammar.printer import print_rules
-from kb.learners.fitting import learn_rules
 from kb.learners.method import Options
-from kb.tables.learning import read_examples
+from kb.learners.pipeline import learn_rules
+from kb.tables.training.examples import read_examples
 
 FOLDS = 5
 

@@ -18,7 +18,7 @@ from kb.engine.table import Column, Examples, Table
 from kb.grammar.model import Attribute, Target
 from kb.grammar.parser import read_rules
 from kb.learners.method import Monitor, Options, read_settings
-from kb.reduction import REDUCERS
+from kb.reduction.reduce import REDUCERS
 
 # scikit-rough needs NumPy 1 and a private module that scikit-learn 1.6 moved, so it runs apart.
 SCIKIT_ROUGH = [

@@ -15,7 +15,7 @@ from kb.engine.lanes import LANES
 from kb.engine.machine import BLOCK, WORDS
 from kb.engine.table import MISSING, Array, Floats, Table
 from kb.engine.threads import map_threads, thread_count
-from kb.grammar.errors import KbError
+from kb.grammar.messages import KbError
 from kb.grammar.model import Attribute
 
 ZERO, ONE = 0, 1
@@ -98,7 +98,7 @@ class Program:
         for each in self.inputs:
             name, kind = each.attribute.name, each.attribute.kind
             if name not in table or table[name].is_category != (kind == "category"):
-                raise KbError(f"the rules need a {kind} column `{name}`")
+                raise KbError("TODO", f"the rules need a {kind} column `{name}`")
             for code, category in enumerate((None, *table[name].attribute.categories), MISSING):
                 if category in each.slots:
                     codes[each.slots[category]] = code

@@ -85,11 +85,19 @@ class Table:
 
 @dataclass(frozen=True, eq=False)
 class Examples:
-    """Rows with their classes: `labels` index `target.classes`. A class may have no rows."""
+    """Rows with their known outcomes. Every array has one entry a row.
+
+    `labels` are int32 indices into `target.classes`, of which some may have no rows, or float64 amounts.
+    `weights` say how much each row counts. Rows with the same number in `groups` belong to one subject.
+    `times` put the rows in order. Each of these three is None where the table does not give it.
+    """
 
     table: Table
     target: Target
-    labels: Codes
+    labels: Array
+    weights: Floats | None = None
+    groups: Codes | None = None
+    times: Floats | None = None
 
     @property
     def row_count(self) -> int:
@@ -108,11 +116,12 @@ class Examples:
         return np.bincount(self.labels, minlength=self.class_count)
 
     def take(self, rows: NDArray[np.integer[Any]]) -> Examples:
-        return Examples(self.table.take(rows), self.target, self.labels[rows])
+        extras = (None if each is None else each[rows] for each in (self.weights, self.groups, self.times))
+        return Examples(self.table.take(rows), self.target, self.labels[rows], *extras)
 
     def under(self, target: Target | None) -> Examples:
         """The same rows, labelled by a target that lists these classes in its own order."""
         assert target
         index_of = {name: index for index, name in enumerate(target.classes)}
         relabel = np.array([index_of[name] for name in self.target.classes], np.int32)
-        return Examples(self.table, target, relabel[self.labels])
+        return replace(self, target=target, labels=relabel[self.labels])

@@ -9,7 +9,7 @@ from concurrent.futures import CancelledError, ThreadPoolExecutor
 from functools import cache
 from typing import TypeVar
 
-from kb.grammar.errors import KbError
+from kb.grammar.messages import KbError
 
 Item = TypeVar("Item")
 Result = TypeVar("Result")
@@ -23,7 +23,7 @@ def thread_count() -> int:
     if not wanted:
         return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
     if not wanted.isdecimal() or int(wanted) < 1:
-        raise KbError(f"KB_THREADS must be a whole number from 1 up, not `{wanted}`")
+        raise KbError("TODO", f"KB_THREADS must be a whole number from 1 up, not `{wanted}`")
     return int(wanted)
 
 

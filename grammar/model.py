@@ -15,6 +15,7 @@ DECIMALS = 9
 """Sums, measures and gaps are rounded to this many decimals before they are compared."""
 
 Kind = Literal["number", "date", "category"]
+TargetKind = Literal["class", "amount"]
 Direction = Literal["higher", "lower"]
 Policy = Literal["first", "score", "strongest", "vote", "nearest", "bounds"]
 
@@ -36,12 +37,19 @@ class Statement:
 
 @dataclass(frozen=True, slots=True)
 class Target(Statement):
-    """With `cuts`, a number belongs to the class of the first cut that it does not exceed, else the last."""
+    """What the rules decide: one of `classes` or, where there are none, an amount.
+
+    With `cuts`, a number belongs to the class of the first cut that it does not exceed, else the last.
+    """
 
     name: str
     classes: tuple[str, ...]
     ordered: bool = False
     cuts: tuple[float, ...] = ()
+
+    @property
+    def kind(self) -> TargetKind:
+        return "class" if self.classes else "amount"
 
 
 @dataclass(frozen=True, slots=True)

@@ -7,8 +7,8 @@ import os
 import sys
 from contextlib import suppress
 
-from kb.grammar.errors import KbError
 from kb.grammar.limits import MAX_FILE_BYTES
+from kb.grammar.messages import KbError
 from kb.grammar.model import RuleSet
 from kb.grammar.problems import LINE_BREAK, Problem, RuleError
 
@@ -36,7 +36,7 @@ def read_text(path: str | os.PathLike[str]) -> str:
         with open(path, "rb") as file:
             data = file.read(MAX_FILE_BYTES + 1)
     except OSError as error:
-        raise KbError(f"cannot read {os.fspath(path)}: {error.strerror}") from None
+        raise KbError("TODO", f"cannot read {os.fspath(path)}: {error.strerror}") from None
     return _decode(data, os.fspath(path))
 
 
@@ -46,7 +46,9 @@ def read_stdin() -> str:
 
 def _decode(data: bytes, source: str) -> str:
     if len(data) > MAX_FILE_BYTES:
-        raise KbError(f"{source} is larger than {MAX_FILE_BYTES // 2**20} MB, the limit for a rule file")
+        raise KbError(
+            "TODO", f"{source} is larger than {MAX_FILE_BYTES // 2**20} MB, the limit for a rule file"
+        )
     encoding = "utf-16" if data.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)) else "utf-8"
     try:
         return data.decode(encoding).removeprefix("\ufeff")

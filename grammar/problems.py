@@ -8,7 +8,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Literal
 
-from kb.grammar.errors import KbError
+from kb.grammar.messages import KbError
 
 LINE_BREAK = re.compile(r"\r\n?|\n")
 _SHOWN_AROUND_CARET = 70
@@ -31,13 +31,10 @@ class RuleError(KbError):
     """All the errors of one rule file."""
 
     def __init__(self, problems: Sequence[Problem], text: str, source: str) -> None:
-        super().__init__(format_problems(problems, text, source))
+        super().__init__("rule-text", format_problems(problems, text, source))
         self.problems = list(problems)
         self.text = text
         self.source = source
-
-    def __reduce__(self) -> tuple[type[RuleError], tuple[list[Problem], str, str]]:
-        return RuleError, (self.problems, self.text, self.source)
 
 
 def format_problems(problems: Sequence[Problem], text: str, source: str) -> str:

@@ -1,14 +1,17 @@
 """Learn rules from a table, edit them as text, and run them at compiled speed."""
 
 from importlib import import_module
-from pkgutil import extend_path
+from pathlib import Path
 from typing import TYPE_CHECKING
 
-__path__ = extend_path(__path__, __name__)
+# In a checkout, `engine`, `grammar` and `learners` here are links to the folders beside this one.
+# Where git cannot make links, Python is shown the folders themselves.
+if not Path(__file__).with_name("engine").is_dir():
+    __path__.append(str(Path(__file__).parent.parent))
 
 # Names load on first use, so that a command imports only what it needs.
 _HOMES = {
-    "KbError": "kb.grammar.errors:KbError",
+    "KbError": "kb.grammar.messages:KbError",
     "KnowledgeBase": "kb.base:KnowledgeBase",
     "Monitor": "kb.learners.method:Monitor",
     "ReadOptions": "kb.tables.options:ReadOptions",
@@ -17,27 +20,28 @@ _HOMES = {
     "check": "kb.review.check:check",
     "compare": "kb.comparison:compare",
     "diff": "kb.review.diff:diff",
-    "learn": "kb.learning:learn",
+    "learn": "kb.learning.learn:learn",
     "load": "kb.loading:load",
-    "parse": "kb.loading:parse",
-    "reduce": "kb.reduction:reduce",
-    "refit": "kb.refitting:refit",
+    "parse": "kb.store.rule_files:parse",
+    "reduce": "kb.reduction.reduce:reduce",
+    "refit": "kb.learning.refit:refit",
     "report_page": "kb.report.page:report",
 }
 
 if TYPE_CHECKING:
     from kb.base import KnowledgeBase
     from kb.comparison import compare
-    from kb.grammar.errors import KbError
+    from kb.grammar.messages import KbError
     from kb.grammar.problems import RuleError
     from kb.learners.method import Monitor
-    from kb.learning import learn
-    from kb.loading import load, parse
-    from kb.reduction import reduce
-    from kb.refitting import refit
+    from kb.learning.learn import learn
+    from kb.learning.refit import refit
+    from kb.loading import load
+    from kb.reduction.reduce import reduce
     from kb.report.page import report as report_page
     from kb.review.check import check
     from kb.review.diff import diff
+    from kb.store.rule_files import parse
     from kb.store.store import Store
     from kb.tables.options import ReadOptions
 

@@ -2,19 +2,18 @@
 
 from __future__ import annotations
 
-import shlex
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from kb.editing import record_after_edit
-from kb.grammar.errors import KbError
+from kb.edit.measurements import record_after_edit
+from kb.export.listing import RULE_COLUMNS, rule_notes, rule_rows
+from kb.grammar.messages import KbError
 from kb.grammar.model import Reduct, RuleSet, Target
 from kb.grammar.parser import parse_rules
 from kb.grammar.printer import print_rules
-from kb.listing import RULE_COLUMNS, rule_notes, rule_rows
 from kb.record import Record
 from kb.tables.options import DEFAULTS, Data, ReadOptions
 from kb.wording import counted
@@ -22,11 +21,11 @@ from kb.wording import counted
 if TYPE_CHECKING:
     import pandas
 
+    from kb.decide.case import Decision
+    from kb.decide.result import Inference
     from kb.engine.engine import Engine
     from kb.engine.table import Array
-    from kb.evaluation import Evaluation
-    from kb.explain.case import Decision
-    from kb.inference import Inference
+    from kb.measure.evaluation import Evaluation
 
 
 @dataclass(frozen=True, repr=False)
@@ -59,15 +58,16 @@ class KnowledgeBase:
     @property
     def target(self) -> Target:
         if self.rules.target is None:
-            raise KbError(f"{self.reference} has no `target` line, so it cannot decide anything")
+            raise KbError("TODO", f"{self.reference} has no `target` line, so it cannot decide anything")
         return self.rules.target
 
     @property
     def reduct(self) -> Reduct:
         if self.rules.reduct is None:
             raise KbError(
+                "TODO",
                 f"{self.reference} has no reduct. `kb learn --method hypergraph`, `--method dominance` and "
-                "`kb reduce --save FILE.rules` store one. `kb show attributes` lists what these rules use."
+                "`kb reduce --save FILE.rules` store one. `kb show attributes` lists what these rules use.",
             )
         return self.rules.reduct
 
@@ -99,18 +99,6 @@ class KnowledgeBase:
         """The least and greatest of each number and date in the training table, if that is known."""
         return self.record.training.ranges if self.record.training else None
 
-    def was_trained_on(self, fingerprint: str | None) -> bool:
-        training = self.record.training
-        return training is not None and fingerprint in (training.fingerprint, *training.earlier)
-
-    def reading_notes(self, options: ReadOptions) -> list[str]:
-        """A code such as -999 that meant missing in training would otherwise pass for a value, unnoticed."""
-        codes = self.record.settings.get("reading", {}).get("missing")
-        if not codes or options.missing is not None:
-            return []
-        flags = shlex.join(word for code in codes for word in ("--missing", str(code)))
-        return [f"{self.reference} was learned with `{flags}`; give that again if this table has such cells"]
-
     def predict(self, data: Data, options: ReadOptions = DEFAULTS) -> Array:
         """Each row's class, or None where no rule decides."""
         import numpy as np
@@ -122,19 +110,23 @@ class KnowledgeBase:
         return labels
 
     def infer(self, data: Data, **options: Any) -> Inference:
-        """Each row's decision, confidence and rule. `kb.inference.infer` lists the options."""
-        from kb.inference import infer
+        """Each row's decision, confidence and rule.
 
-        return infer(self, data, **options)
+        The options are keep, keep_all, scores, explain, reasons and options. `data` may also be a pattern, a
+        folder or a list of paths, and the result then has a `file` column.
+        """
+        from kb.decide.batches import Request, infer
+
+        return infer(self.engine, self.record, data, Request(**options))
 
     def decide(self, case: Mapping[str, object]) -> Decision:
         """One case, with its reasons."""
-        return self._decide(self, case)
+        return self._decide(self.engine, case)
 
     @cached_property
-    def _decide(self) -> Callable[[KnowledgeBase, Mapping[str, object]], Decision]:
+    def _decide(self) -> Callable[[Engine, Mapping[str, object]], Decision]:
         # An import statement would take a good share of the time that one case needs.
-        from kb.explain.case import decide
+        from kb.decide.case import decide
 
         return decide
 
@@ -142,9 +134,9 @@ class KnowledgeBase:
         self, data: Data, *, costs: Mapping[Any, float] | None = None, options: ReadOptions = DEFAULTS
     ) -> Evaluation:
         """Measures the rules on rows whose class is known."""
-        from kb.evaluation import evaluate
+        from kb.measure.evaluation import evaluate
 
-        return evaluate(self, data, costs, options)
+        return evaluate(self.engine, self.record, data, costs, options)
 
     def export(self, format: str = "rules", *, dialect: str = "sqlite", table: str = "data") -> str:
         """As `rules` (the text, with statistics in `#>` notes), `json`, or `sql` that reads `table`."""
@@ -158,7 +150,7 @@ class KnowledgeBase:
             from kb.export.sql import to_sql
 
             return to_sql(self.rules, dialect, table)
-        raise KbError(f"no export format `{format}`. The formats: rules, json, sql.")
+        raise KbError("TODO", f"no export format `{format}`. The formats: rules, json, sql.")
 
     def edited(self, changed: str | RuleSet, source: str = "<text>") -> KnowledgeBase:
         """The knowledge base after a hand edit, with what is known of this one that is still true."""
@@ -176,9 +168,11 @@ class KnowledgeBase:
         return pandas.DataFrame(self.rule_rows(), columns=RULE_COLUMNS)
 
     def _repr_html_(self) -> str:
-        from kb.notebook import html_table
+        from kb.export.notebook import html_table
 
-        return html_table(self)
+        return html_table(
+            self.rules, self.record, f"{self.reference}: {self.size}" if self.name else self.size
+        )
 
     def __str__(self) -> str:
         return self.text

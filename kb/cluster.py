@@ -10,7 +10,7 @@ from typing import Any, TypeVar
 
 from kb.engine.threads import thread_count
 from kb.extras import needs_extra
-from kb.grammar.errors import KbError
+from kb.grammar.messages import KbError
 
 Result = TypeVar("Result")
 
@@ -39,8 +39,9 @@ def run_tasks(
                 yield waiting.pop().result()
         except KilledWorker as error:
             raise KbError(
+                "TODO",
                 "one task stopped every worker that tried it. The workers may be short of memory, "
-                "or have another version of kb."
+                "or have another version of kb.",
             ) from error
 
 
@@ -63,8 +64,9 @@ def _connect(cluster: str) -> Iterator[Any]:
             client = Client(scheduler, timeout=CONNECT_SECONDS, set_as_default=False)
         except (OSError, ValueError) as error:
             raise KbError(
+                "TODO",
                 f"cannot reach a Dask scheduler at `{cluster}` ({error}). "
-                f"--cluster takes `{LOCAL}` or an address such as tcp://HOST:8786."
+                f"--cluster takes `{LOCAL}` or an address such as tcp://HOST:8786.",
             ) from error
         try:
             yield client

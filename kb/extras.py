@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from contextlib import contextmanager
 
-from kb.grammar.errors import KbError
+from kb.grammar.messages import KbError
 
 
 class MissingExtra(KbError, ImportError):
@@ -17,6 +17,7 @@ def needs_extra(extra: str) -> Iterator[None]:
         yield
     except ModuleNotFoundError as error:
         raise MissingExtra(
+            "missing-extra",
             f"this needs `{error.name}`, which comes with kb's `{extra}` extra. "
-            f'In your checkout of kb, run: pip install ".[{extra}]"'
+            f'In your checkout of kb, run: pip install ".[{extra}]"',
         ) from error

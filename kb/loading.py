@@ -3,20 +3,12 @@
 from __future__ import annotations
 
 import os
-from dataclasses import replace
-from pathlib import Path
 
 from kb.base import KnowledgeBase
-from kb.grammar.errors import KbError
-from kb.grammar.parser import parse_rules, read_stdin, read_text
-from kb.record import Record
-
-Location = str | os.PathLike[str]
-
-
-def parse(text: str, source: str = "<text>") -> KnowledgeBase:
-    """Raises `RuleError`, which lists every problem, if the text has an error."""
-    return KnowledgeBase(parse_rules(text, source), record=Record(hand_edited=True), written=text)
+from kb.files import Location
+from kb.grammar.messages import KbError
+from kb.store.rule_files import load_file
+from kb.store.store import Store
 
 
 def load(reference: KnowledgeBase | Location | None = None, db: Location | None = None) -> KnowledgeBase:
@@ -27,26 +19,10 @@ def load(reference: KnowledgeBase | Location | None = None, db: Location | None 
     if isinstance(reference, KnowledgeBase):
         return reference
     if isinstance(reference, str) and "\n" in reference:
-        raise KbError("a name or path is wanted here; `kb.parse(text)` reads rule text")
+        raise KbError("TODO", "a name or path is wanted here; `kb.parse(text)` reads rule text")
     if reference is not None and names_a_file(reference):
         return load_file(reference)
-    from kb.store.store import Store
-
     return Store(db).load(None if reference is None else str(reference))
-
-
-def load_file(path: Location) -> KnowledgeBase:
-    """`-` is standard input."""
-    if path == "-":
-        return parse(read_stdin(), "stdin")
-    path = Path(path)
-    if names_a_table(path):
-        raise KbError(f"{path} is a table, but rules are wanted here: NAME, NAME@VERSION or a .rules file")
-    return replace(parse(read_text(path), os.fspath(path)), name=path.stem, path=path)
-
-
-def names_a_table(path: Path) -> bool:
-    return path.suffix.lower() in (".csv", ".tsv", ".gz", ".parquet", ".xlsx", ".arff", ".jsonl")
 
 
 def names_a_file(reference: Location) -> bool:

@@ -2,11 +2,12 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
 from kb.engine.metrics import Confusion, share
+from kb.grammar.messages import Note, option
 
 OTHERWISE_LABEL = "otherwise"
 
@@ -77,3 +78,15 @@ class Record:
     def costs(self) -> Mapping[str, float]:
         costs: Mapping[str, float] = self.settings.get("costs", {})
         return costs
+
+    def was_trained_on(self, fingerprint: str | None) -> bool:
+        training = self.training
+        return training is not None and fingerprint in (training.fingerprint, *training.earlier)
+
+    def reading_notes(self, missing: Sequence[str] | None) -> list[Note]:
+        """Warns when the words that meant missing in training are not given again as `missing`."""
+        codes = self.settings.get("reading", {}).get("missing")
+        if not codes or missing is not None:
+            return []
+        advice = "; give that again if this table has such cells"
+        return [Note("missing-codes", "the rules were learned with " + option("missing", codes) + advice)]

@@ -13,16 +13,17 @@ import numpy as np
 from kb.base import KnowledgeBase
 from kb.engine.table import Array, Floats, Table
 from kb.extras import needs_extra
-from kb.grammar.errors import KbError
+from kb.files import Location
+from kb.grammar.messages import KbError, phrase
 from kb.grammar.model import RuleSet, Target
 from kb.learners.registry import DEFAULT_METHOD
-from kb.learning import learn
-from kb.loading import Location, load
-from kb.reduction import reduce
+from kb.learning.learn import learn
+from kb.loading import load
+from kb.reduction.reduce import reduce
 from kb.tables.binding import read_table
-from kb.tables.cells import Coded, to_arrow
+from kb.tables.cells.spelling import Categories, Names, cell_text
+from kb.tables.cells.untyped import Coded, to_arrow
 from kb.tables.options import DEFAULTS
-from kb.tables.spelling import Categories, Names, cell_text
 from kb.wording import listed
 
 with needs_extra("sklearn"):
@@ -48,7 +49,7 @@ def _as_value_error() -> Iterator[None]:
     try:
         yield
     except KbError as error:
-        raise InvalidInput(str(error)) from None
+        raise InvalidInput(error.code, phrase(error)) from None
 
 
 @dataclass(frozen=True)
@@ -91,7 +92,7 @@ class _Supervised(BaseEstimator):  # type: ignore[misc]
         check_consistent_length(X, values)
         if values.dtype.kind in "Of" and any(cell_text(each) in _NO_LABELS for each in set(values.tolist())):
             raise KbError(
-                "y has None, NaN or infinity for a label; leave out the rows whose class is not known"
+                "TODO", "y has None, NaN or infinity for a label; leave out the rows whose class is not known"
             )
         check_classification_targets(values)
         distinct, codes, sizes = np.unique(values, return_inverse=True, return_counts=True)
@@ -103,7 +104,8 @@ class _Supervised(BaseEstimator):  # type: ignore[misc]
         target, names = _declare_classes(given.target or _own_target(y, commonest_first, columns), names)
         if target.name in columns:
             raise KbError(
-                f"X has a column `{target.name}`, which `start` declares as the target; drop it from X"
+                "TODO",
+                f"X has a column `{target.name}`, which `start` declares as the target; drop it from X",
             )
         arguments = {
             "data": columns | {target.name: to_arrow(Coded(names, codes))},
@@ -257,9 +259,11 @@ def _declare_classes(target: Target, labels: list[str]) -> tuple[Target, list[st
     names = [declared.read(label) or label for label in labels]
     unlisted = [name for name in names if name not in declared.known]
     if unlisted and target.ordered:
-        raise KbError(f"y has labels with no place in the order that `start` declares: {listed(unlisted)}")
+        raise KbError(
+            "TODO", f"y has labels with no place in the order that `start` declares: {listed(unlisted)}"
+        )
     if len(set(names)) < len(names):
-        raise KbError(f"two labels of y would be one class of the rules: {listed(labels)}")
+        raise KbError("TODO", f"two labels of y would be one class of the rules: {listed(labels)}")
     return replace(target, classes=(*target.classes, *unlisted)), names
 
 

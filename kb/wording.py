@@ -1,6 +1,10 @@
 """Small pieces of English that messages share."""
 
-from collections.abc import Sequence
+import re
+from collections.abc import Iterable, Sequence
+
+_CONTROLS = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069\ud800-\udfff]")
+_LONGEST_SHOWN = 60
 
 
 def counted(count: int, noun: str) -> str:
@@ -21,3 +25,19 @@ def percent(share: float | None, decimals: int = 1) -> str:
     step = 10.0**-decimals
     value = min(max(100 * share, step), 100 - step) if 0 < share < 1 else 100 * share
     return f"{value:.{decimals}f}%"
+
+
+def safe(text: object) -> str:
+    """Control characters, but for line feed and tab, spelled out as JSON spells them."""
+    return _CONTROLS.sub(lambda found: f"\\u{ord(found[0]):04x}", str(text))
+
+
+def shown(text: str) -> str:
+    """A user's name or cell in backquotes, shortened and on one line."""
+    short = text if len(text) <= _LONGEST_SHOWN else text[: _LONGEST_SHOWN - 1] + "…"
+    return "`" + safe(short).replace("\n", "\\n").replace("\t", "\\t") + "`"
+
+
+def all_shown(texts: Iterable[str], most: int = 5) -> str:
+    """Several names or cells, each in backquotes."""
+    return listed([shown(text) for text in texts], most)

@@ -7,7 +7,7 @@ from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
 from difflib import get_close_matches
 
-from kb.grammar.errors import KbError
+from kb.grammar.messages import KbError
 from kb.grammar.model import RuleSet
 
 SettingValue = bool | int | float | str
@@ -50,7 +50,7 @@ class Setting:
                 number = math.nan
             if math.isfinite(number) and self.low <= number <= self.high and self.kind(number) == number:
                 return self.kind(number)
-        raise KbError(f"setting `{self.key}` takes {self.accepts}, not `{value}`")
+        raise KbError("TODO", f"setting `{self.key}` takes {self.accepts}, not `{value}`")
 
 
 def suggestion(word: str, known: Iterable[str]) -> str:
@@ -69,7 +69,7 @@ def read_settings(
         if key not in by_key:
             listed = ", ".join(by_key) or "none"
             raise KbError(
-                f"`{owner}` has no setting `{key}`{suggestion(key, by_key)} Its settings: {listed}."
+                "TODO", f"`{owner}` has no setting `{key}`{suggestion(key, by_key)} Its settings: {listed}."
             )
         values[key] = by_key[key].read(value)
     return values

@@ -9,22 +9,22 @@ import numpy as np
 
 from kb.engine.engine import UNDECIDED, Engine, evaluate
 from kb.engine.table import Examples
-from kb.grammar.errors import KbError
 from kb.grammar.lowering import Lowering
+from kb.grammar.messages import KbError
 from kb.grammar.model import Otherwise, RuleSet, Stage
-from kb.learners.additive import Additive
-from kb.learners.carrying import points_of
-from kb.learners.costs import is_cost_rule, row_weights
-from kb.learners.labels import unused_labels
-from kb.learners.readable import smoothed_confidence
-from kb.learners.scorecard.restraint import USUAL_NOISE, noise_of, restraint
-from kb.learners.scoring import always_rules
+from kb.learners.additive.fitter import Additive
+from kb.learners.additive.regularisation import USUAL_NOISE, noise_of, restraint
+from kb.learners.additive.stage import always_rules
+from kb.learners.shared.carrying import points_of
+from kb.learners.shared.costs import is_cost_rule, row_weights
+from kb.learners.shared.labels import unused_labels
+from kb.learners.shared.rounding import smoothed_confidence
 
 
 def refit_rules(rules: RuleSet, examples: Examples, balanced: bool = False) -> RuleSet:
     """Each stage is fitted on the rows that reach it. One that no row reaches is left alone."""
     if not examples.row_count:
-        raise KbError("there are no rows to fit the rules on")
+        raise KbError("TODO", "there are no rows to fit the rules on")
     examples, stages = examples.under(rules.target), []
     fresh = unused_labels({rule.label for rule in rules.rules})
     for stage in rules.stages:

@@ -1,8 +1,17 @@
 """Every learning method, by name."""
 
-from kb.grammar.errors import KbError
-from kb.learners import afs, auto, decision_list, dominance, hypergraph, hypernetwork, neighborhood, scorecard
+from kb.grammar.messages import KbError
 from kb.learners.method import Method, suggestion
+from kb.learners.methods import (
+    afs,
+    auto,
+    decision_list,
+    dominance,
+    hypergraph,
+    hypernetwork,
+    neighborhood,
+    scorecard,
+)
 
 DEFAULT_METHOD = "scorecard"
 METHODS: dict[str, Method] = {
@@ -14,5 +23,7 @@ METHODS: dict[str, Method] = {
 
 def find_method(name: str) -> Method:
     if name not in METHODS:
-        raise KbError(f"no method `{name}`{suggestion(name, METHODS)} The methods: {', '.join(METHODS)}.")
+        raise KbError(
+            "TODO", f"no method `{name}`{suggestion(name, METHODS)} The methods: {', '.join(METHODS)}."
+        )
     return METHODS[name]

@@ -1,11 +1,5 @@
-import os
-from pathlib import Path
-
 import pytest
 from hypothesis import HealthCheck, settings
-
-# Rebuilding the editable install wipes numba's usual cache folder.
-os.environ.setdefault("NUMBA_CACHE_DIR", str(Path(__file__).parent.parent / ".numba_cache"))
 
 settings.register_profile(
     "kb", derandomize=True, deadline=None, database=None, suppress_health_check=list(HealthCheck)

@@ -14,7 +14,7 @@ from typing import Any
 
 import click
 
-from kb.grammar.errors import KbError
+from kb.grammar.messages import KbError
 
 COMMANDS = {
     "Learn": {

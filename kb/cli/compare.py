@@ -61,7 +61,7 @@ def command(
 
     With several tables, it also ranks the methods and tests whether the ranks could be chance.
     """
-    from kb.tables.writing import open_output
+    from kb.tables.writing.writer import open_output
 
     given = kb.load(start, db) if start else None
     inputs = [*data, db, given and given.path]

@@ -11,7 +11,7 @@ from kb.grammar.problems import display_width
 from kb.wording import percent
 
 if TYPE_CHECKING:
-    from kb.explain.case import Decision
+    from kb.decide.case import Decision
 
 _FIXED = ("row", "decision", "confidence", "rule")
 _INDENT = "    "

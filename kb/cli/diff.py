@@ -14,7 +14,7 @@ from kb.cli import options as shared
 from kb.cli.output import note, print_json, print_rows, print_table, safe, say
 from kb.cli.progress import watching
 from kb.cli.reading import read_options
-from kb.grammar.errors import KbError
+from kb.grammar.messages import KbError
 from kb.review.changes import Change
 from kb.review.diff import Difference
 from kb.tables.options import ReadOptions
@@ -78,7 +78,7 @@ def command(
 
 def _previous(base: KnowledgeBase, db: Path) -> KnowledgeBase:
     if base.version is None or base.version == 1:
-        raise KbError(f"{base.reference} has no earlier version; name two to compare: kb diff A B")
+        raise KbError("TODO", f"{base.reference} has no earlier version; name two to compare: kb diff A B")
     return kb.load(f"{base.name}@{base.version - 1}", db)
 
 

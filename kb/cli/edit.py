@@ -10,8 +10,8 @@ import kb
 from kb.cli import options as shared
 from kb.cli.output import note, say
 from kb.cli.saving import announce, print_warnings, suggest, suggest_diff
-from kb.drafts import Draft
-from kb.grammar.errors import KbError
+from kb.edit.drafts import Draft
+from kb.grammar.messages import KbError
 from kb.grammar.model import RuleSet
 from kb.grammar.parser import read_text
 from kb.grammar.problems import RuleError
@@ -101,5 +101,6 @@ def _run_editor(path: Path) -> None:
         click.edit(filename=str(path))
     except click.ClickException as error:
         raise KbError(
-            f"{error.message}. Set EDITOR to your editor, or use `kb export -o FILE` and `kb import FILE`."
+            "TODO",
+            f"{error.message}. Set EDITOR to your editor, or use `kb export -o FILE` and `kb import FILE`.",
         ) from None

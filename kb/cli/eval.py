@@ -16,12 +16,12 @@ from kb.cli.progress import watching
 from kb.cli.reading import read_options
 from kb.cli.rule_view import print_rule_view
 from kb.engine.metrics import Confusion
-from kb.grammar.errors import KbError
+from kb.grammar.messages import KbError
 from kb.tables.options import ReadOptions
 from kb.wording import counted
 
 if TYPE_CHECKING:
-    from kb.evaluation import Evaluation
+    from kb.measure.evaluation import Evaluation
 
 SHOWN_MIX_UPS = 15
 CSV_COLUMNS = ["measure", "subject", "value"]
@@ -64,7 +64,7 @@ def command(
         _print_tables(base, result, everything)
     note(*result.notes)
     if min_accuracy is not None and not result.accuracy >= min_accuracy:
-        raise KbError(f"accuracy {result.accuracy:.6g} is below --min-accuracy {min_accuracy:g}")
+        raise KbError("TODO", f"accuracy {result.accuracy:.6g} is below --min-accuracy {min_accuracy:g}")
 
 
 def _print_tables(base: KnowledgeBase, result: Evaluation, everything: bool) -> None:

@@ -7,10 +7,10 @@ import kb
 from kb.cli import options as shared
 from kb.cli.output import highlight, safe, say
 from kb.cli.saving import suggest
-from kb.export.dialects import DIALECTS
-from kb.grammar.errors import KbError
-from kb.loading import names_a_table
-from kb.tables.files import whole_file
+from kb.export.sql.dialects import DIALECTS
+from kb.files import whole_file
+from kb.grammar.messages import KbError
+from kb.store.rule_files import names_a_table
 
 
 @click.command("export")
@@ -36,8 +36,9 @@ def command(
         raise click.UsageError("--dialect and --table go with --format sql")
     if output and names_a_table(output):
         raise KbError(
+            "TODO",
             f"{output} is the name of a table, and `kb export` writes text. "
-            f"Try -o {output.with_suffix('.' + output_format)}, or `kb show rules --format csv`."
+            f"Try -o {output.with_suffix('.' + output_format)}, or `kb show rules --format csv`.",
         )
     base = kb.load(reference, db)
     text = base.export(output_format, **chosen).rstrip("\n") + "\n"

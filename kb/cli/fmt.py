@@ -5,10 +5,10 @@ import sys
 import click
 
 from kb.cli.output import print_error, safe, say
-from kb.grammar.errors import KbError
+from kb.edit.formatting import format_text
+from kb.files import whole_file
+from kb.grammar.messages import KbError
 from kb.grammar.parser import read_stdin, read_text
-from kb.review.formatting import format_text
-from kb.tables.files import whole_file
 
 
 @click.command("fmt")

@@ -14,14 +14,13 @@ from kb.cli.decisions import print_case, print_decisions
 from kb.cli.output import note, say
 from kb.cli.progress import watching
 from kb.cli.reading import read_options
+from kb.tables.cells.spelling import Names
 from kb.tables.options import Data, ReadOptions
-from kb.tables.spelling import Names
-from kb.tables.wording import listed, shown
-from kb.wording import counted
+from kb.wording import all_shown, counted, shown
 
 if TYPE_CHECKING:
-    from kb.explain.case import Decision
-    from kb.inference import Summary
+    from kb.decide.batches import Summary
+    from kb.decide.case import Decision
 
 SHOWN_ROWS = 500
 SHOWN_NOTES = 12
@@ -81,14 +80,14 @@ def command(
     request["options"] = reading
     source: Data = list(data) if len(data) > 1 else data[0] if data else "-"
     if pairs:
-        from kb.explain.case import decide
+        from kb.decide.case import decide
 
         case = _read_case(base, pairs)
         with watching(bar=False):
-            decision = decide(base, case, reading)
+            decision = decide(base.engine, case, reading)
         if output_format == "table":
             print_case(decision, request["scores"], request["reasons"])
-            note(*base.reading_notes(reading))
+            note(*base.record.reading_notes(reading.missing))
             return _note_unseen(base, decision)
         source = {name: [value] for name, value in (dict.fromkeys(decision.values) | case).items()}
     if output_format == "table":
@@ -151,7 +150,7 @@ def _read_case(base: KnowledgeBase, pairs: tuple[str, ...]) -> dict[str, str]:
         case[known] = pair.strip().removeprefix(name).lstrip()[1:].strip()
     if strays := [name for name in case if name not in declared.known]:
         used = [attribute.name for attribute in base.rules.used_attributes]
-        note(f"The rules do not declare {listed(strays)}. They use {listed(used, 20)}.")
+        note(f"The rules do not declare {all_shown(strays)}. They use {all_shown(used, 20)}.")
     return case
 
 
@@ -159,13 +158,13 @@ def _note_unseen(base: KnowledgeBase, decision: Decision) -> None:
     for name, value in decision.values.items():
         known = base.rules.attribute_by_name[name].categories
         if known and isinstance(value, str) and value not in known:
-            note(f"{shown(value)} is not a category of {shown(name)}, which has {listed(known, 20)}.")
+            note(f"{shown(value)} is not a category of {shown(name)}, which has {all_shown(known, 20)}.")
 
 
 def _print_rows(base: KnowledgeBase, data: Data, request: dict[str, Any]) -> Summary:
-    from kb.inference.run import Request, Run
+    from kb.decide.batches import Request, Run
 
-    run = Run(base, data, Request(**request), SHOWN_ROWS, separator="\n")
+    run = Run(base.engine, base.record, data, Request(**request), SHOWN_ROWS, separator="\n")
     with watching():
         batches = [batch.slice(0, SHOWN_ROWS) for batch in run]
     rows = [row for batch in batches for row in batch.to_pylist()][:SHOWN_ROWS]

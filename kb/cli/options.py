@@ -9,7 +9,7 @@ from pathlib import Path
 
 import click
 
-from kb.grammar.errors import KbError
+from kb.grammar.messages import KbError
 from kb.store import DEFAULT_PATH, PATH_VARIABLE
 
 

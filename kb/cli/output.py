@@ -13,9 +13,10 @@ from typing import TYPE_CHECKING
 
 import click
 
+from kb.grammar.messages import KbError, Text, phrase
 from kb.grammar.problems import RuleError
-from kb.tables.formulas import guard_formula
-from kb.tables.wording import safe as safe
+from kb.tables.writing.formulas import guard_formula
+from kb.wording import safe as safe
 
 if TYPE_CHECKING:
     from rich.console import Console
@@ -42,9 +43,9 @@ def say(text: str = "", *, bold: bool = False, dim: bool = False, err: bool = Fa
     click.secho(_wrap(safe(text), err), bold=bold or None, dim=dim or None, err=err)
 
 
-def note(*texts: str) -> None:
+def note(*texts: Text) -> None:
     for text in texts:
-        print_labelled("note:", "yellow", text)
+        print_labelled("note:", "yellow", phrase(text).command_line)
 
 
 def print_error(error: Exception) -> None:
@@ -52,6 +53,8 @@ def print_error(error: Exception) -> None:
         click.echo(safe(error), err=True)
     elif isinstance(error, OSError) and error.strerror:
         print_labelled("error:", "red", f"{error.filename or 'cannot read or write'}: {error.strerror}")
+    elif isinstance(error, KbError):
+        print_labelled("error:", "red", error.command_line)
     else:
         print_labelled("error:", "red", "out of memory" if isinstance(error, MemoryError) else str(error))
 

@@ -12,8 +12,8 @@ from kb.cli import options as shared
 from kb.cli.output import note, print_json, print_rows, say
 from kb.cli.progress import TerminalMonitor, watching
 from kb.cli.reading import read_options
+from kb.files import whole_file
 from kb.grammar.words import print_number, quote
-from kb.tables.files import whole_file
 from kb.tables.options import ReadOptions
 from kb.wording import counted, listed, percent
 
@@ -107,7 +107,7 @@ def _refuse_search_options(context: click.Context) -> None:
 def _apply(
     base: kb.KnowledgeBase, data: str, reading: ReadOptions, output: str | None, output_format: str, raw: bool
 ) -> None:
-    from kb.reduced import reduce_batches
+    from kb.reduction.reduced import reduce_batches
 
     as_json = "json" if output_format == "json" and output in (None, "-") else None
     _write(reduce_batches(base, data, reading, TerminalMonitor()), output, as_json, raw, [data, base.path])
@@ -116,7 +116,7 @@ def _apply(
 def _write(
     tables: Iterable[pyarrow.Table], output: str | None, file_format: str | None, raw: bool, inputs: list[Any]
 ) -> None:
-    from kb.tables.writing import open_output
+    from kb.tables.writing.writer import open_output
 
     rows = 0
     with open_output(output, file_format, raw, inputs) as writer:

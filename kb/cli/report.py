@@ -8,7 +8,7 @@ from kb.cli import options as shared
 from kb.cli.output import say
 from kb.cli.progress import watching
 from kb.cli.reading import read_options
-from kb.tables.files import whole_file
+from kb.files import whole_file
 from kb.tables.options import ReadOptions
 
 

@@ -11,11 +11,11 @@ import click
 
 from kb.base import KnowledgeBase
 from kb.cli.output import highlight, safe, say
+from kb.export.listing import Statistics, busiest_labels
 from kb.grammar import printer
 from kb.grammar.conditions import IsWord, Named
 from kb.grammar.model import Policy, Rule, RuleSet
 from kb.grammar.problems import display_width
-from kb.listing import Statistics, busiest_labels
 from kb.record import OTHERWISE_LABEL, RuleStatistics
 from kb.wording import counted, listed, percent
 

@@ -7,7 +7,7 @@ from kb.base import KnowledgeBase
 from kb.cli import options as shared
 from kb.cli.output import print_rows, say
 from kb.cli.rule_view import print_rule_view
-from kb.listing import ATTRIBUTE_COLUMNS, REDUCT_COLUMNS, RULE_COLUMNS, attribute_rows, reduct_rows
+from kb.export.listing import ATTRIBUTE_COLUMNS, REDUCT_COLUMNS, RULE_COLUMNS, attribute_rows, reduct_rows
 from kb.wording import counted, percent
 
 
@@ -81,7 +81,8 @@ def reduct(reference: str | None, output_format: str, db: Path) -> None:
 @shared.db_option
 def attributes(reference: str | None, output_format: str, db: Path) -> None:
     """Each attribute's type and values, and the rules that use it."""
-    rows = attribute_rows(kb.load(reference, db))
+    base = kb.load(reference, db)
+    rows = attribute_rows(base.rules, base.ranges)
     columns = list(ATTRIBUTE_COLUMNS)
     if output_format == "table" and not any(row["better"] for row in rows):
         columns.remove("better")

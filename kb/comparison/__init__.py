@@ -15,15 +15,16 @@ from kb.cluster import run_tasks
 from kb.comparison.folds import Outcome, Task, run_fold
 from kb.comparison.result import Comparison, Skipped
 from kb.engine.table import Examples
-from kb.grammar.errors import KbError
+from kb.files import Location
+from kb.grammar.messages import KbError
 from kb.grammar.model import RuleSet
 from kb.learners.method import Monitor, Options
 from kb.learners.registry import METHODS, find_method
 from kb.learners.validation import FOLDS, stratified_splits
-from kb.loading import Location, load
-from kb.relearning import check_carried
-from kb.tables.learning import read_examples
+from kb.learning.carrying import check_carried
+from kb.loading import load
 from kb.tables.options import DEFAULTS, Data, ReadOptions
+from kb.tables.training.examples import read_examples
 from kb.wording import counted, listed
 
 METRICS = ("accuracy", "balanced_accuracy", "auc")
@@ -95,18 +96,18 @@ def _method_names(methods: Iterable[str] | None) -> list[str]:
 def _check_plan(folds: int, repeats: int, metric: str, seed: int) -> None:
     for flag, value, least in (("--folds", folds, 2), ("--repeats", repeats, 1), ("--seed", seed, 0)):
         if value < least:
-            raise KbError(f"{flag} must be {least} or more, not {value}")
+            raise KbError("TODO", f"{flag} must be {least} or more, not {value}")
     if folds * repeats > MOST_FOLDS:
-        raise KbError(f"--folds × --repeats is {folds * repeats:,}, and the limit is {MOST_FOLDS:,}")
+        raise KbError("TODO", f"--folds × --repeats is {folds * repeats:,}, and the limit is {MOST_FOLDS:,}")
     if metric not in METRICS:
-        raise KbError(f"no metric `{metric}`. The metrics: {', '.join(METRICS)}.")
+        raise KbError("TODO", f"no metric `{metric}`. The metrics: {', '.join(METRICS)}.")
 
 
 def _named_tables(data: Data | Sequence[Data]) -> dict[str, Data]:
     """A file goes by its stem, or by its path if two share a stem. Another table goes by its place."""
     tables = list(data) if isinstance(data, list | tuple) and not _is_list_of_rows(data) else [data]
     if not tables:
-        raise KbError("there is no table to compare the methods on")
+        raise KbError("TODO", "there is no table to compare the methods on")
     paths = {at: os.fspath(each) for at, each in enumerate(tables) if isinstance(each, str | os.PathLike)}
     stems = Counter(Path(path).stem for path in set(paths.values()))
     names = {at: Path(path).stem if stems[Path(path).stem] == 1 else path for at, path in paths.items()}
@@ -121,9 +122,11 @@ def _is_list_of_rows(data: Sequence[object]) -> bool:
 def _check_rows(name: str, examples: Examples, folds: int, metric: str) -> None:
     if examples.row_count < folds:
         rows = counted(examples.row_count, "row")
-        raise KbError(f"{name} has {rows}, too few for {folds} folds; ask for fewer with --folds")
+        raise KbError("TODO", f"{name} has {rows}, too few for {folds} folds; ask for fewer with --folds")
     if metric == "auc" and np.sort(examples.class_sizes())[-2] < folds:
-        raise KbError(f"{name} has too few rows for an AUC, which needs two classes in every fold (--folds)")
+        raise KbError(
+            "TODO", f"{name} has too few rows for an AUC, which needs two classes in every fold (--folds)"
+        )
 
 
 def _run_here(tasks: Iterable[Task], total: int, monitor: Monitor) -> Iterator[Outcome]:
@@ -156,7 +159,7 @@ def _gather(
     ]
     if not folds:
         first = next(iter(skipped.values()))
-        raise KbError(f"no method could learn from {first.table}: {first.reason}")
+        raise KbError("TODO", f"no method could learn from {first.table}: {first.reason}")
     sampled = {outcome.folds[0].table: outcome.sampled for outcome in outcomes if outcome.sampled}
     for table, methods in sampled.items():
         monitor.note(f"on {table}, these learned from a stratified sample of the rows: {listed(methods)}")

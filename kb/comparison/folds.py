@@ -12,10 +12,10 @@ from kb.engine.engine import Engine
 from kb.engine.jit import on_compile
 from kb.engine.metrics import auc
 from kb.engine.table import Examples
-from kb.grammar.errors import KbError
-from kb.learners.fitting import learn_rules
+from kb.grammar.messages import KbError
 from kb.learners.method import Monitor, Options
-from kb.learners.sampling import stratified_sample
+from kb.learners.pipeline import learn_rules
+from kb.learners.shared.sampling import stratified_sample
 from kb.learners.validation import Split, Trial, run_trial
 
 _WARM_UP_ROWS = 40

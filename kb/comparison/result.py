@@ -12,7 +12,7 @@ import numpy as np
 import pyarrow as pa
 
 from kb.comparison.ranks import Ranking, rank_methods
-from kb.tables.cells import text_array, to_arrow
+from kb.tables.cells.untyped import text_array, to_arrow
 from kb.wording import counted
 
 if TYPE_CHECKING:

@@ -13,13 +13,14 @@ from typing import Any
 
 from kb.base import KnowledgeBase
 from kb.cluster import run_tasks
-from kb.grammar.errors import KbError
-from kb.inference import Request, Summary, infer_file
-from kb.inference.parts import find_parts
+from kb.decide.batches import Request, Summary
+from kb.grammar.messages import KbError
+from kb.inference.file import infer_file
 from kb.learners.method import Monitor
-from kb.loading import parse
+from kb.store.rule_files import parse
+from kb.tables.formats.parts import find_parts
 from kb.tables.options import Data
-from kb.tables.wording import listed
+from kb.wording import all_shown
 
 _KEPT_ENDINGS = (".csv", ".tsv", ".parquet", ".pq")
 
@@ -42,7 +43,10 @@ def infer_folder(
     reading = Request(**request).options  # Refuses a bad request before any worker starts.
     parts, folder = _named_files(data), Path(folder).expanduser()
     names = _result_names(parts, folder, format)
-    total, options = Summary(notes=base.reading_notes(reading)), {"format": format, "raw": raw, **request}
+    total, options = (
+        Summary(notes=[*base.record.reading_notes(reading.missing)]),
+        {"format": format, "raw": raw, **request},
+    )
     with _staged(folder, names) as drafts:
         sources = [part.absolute() for part in parts] if cluster else parts
         tasks = [(base.text, source, draft, options) for source, draft in zip(sources, drafts, strict=True)]
@@ -54,7 +58,9 @@ def infer_folder(
             monitor.progress("Deciding the parts", done, len(parts))
     found = {path.relative_to(folder) for path in folder.rglob("[!.]*") if path.is_file()}
     if others := sorted(map(str, found.difference(names))):
-        total.notes.insert(0, f"{folder} also holds files that this run did not write: {listed(others, 3)}.")
+        total.notes.insert(
+            0, f"{folder} also holds files that this run did not write: {all_shown(others, 3)}."
+        )
     return total
 
 
@@ -69,23 +75,25 @@ _parsed = lru_cache(maxsize=1)(parse)
 def _named_files(data: Data) -> list[Path]:
     parts = find_parts([data] if isinstance(data, str | os.PathLike) else data)
     if not parts or Path("-") in parts:
-        raise KbError("results go to a folder only from named files, not from standard input or from memory")
+        raise KbError(
+            "TODO", "results go to a folder only from named files, not from standard input or from memory"
+        )
     return parts
 
 
 def _result_names(parts: Sequence[Path], folder: Path, format: str | None) -> list[Path]:
     """Each part's path below the folder that they share, with the ending of its format."""
     if folder.exists() and not folder.is_dir():
-        raise KbError(f"cannot write into {folder}: it is not a folder")
+        raise KbError("TODO", f"cannot write into {folder}: it is not a folder")
     paths = [Path(os.path.abspath(part)) for part in parts]
     root, inside = os.path.commonpath([path.parent for path in paths]), folder.resolve()
     part_by_name: dict[Path, Path] = {}
     for part, path in zip(parts, paths, strict=True):
         if path.resolve().is_relative_to(inside) or path.parent.resolve().is_relative_to(inside):
-            raise KbError(f"{folder} holds the input {part}; choose a folder apart from the inputs")
+            raise KbError("TODO", f"{folder} holds the input {part}; choose a folder apart from the inputs")
         name = _with_ending(path.relative_to(root), format)
         if part_by_name.setdefault(name, part) != part:
-            raise KbError(f"{part_by_name[name]} and {part} would both be written to {folder / name}")
+            raise KbError("TODO", f"{part_by_name[name]} and {part} would both be written to {folder / name}")
     return list(part_by_name)
 
 

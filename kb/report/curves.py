@@ -12,11 +12,11 @@ import numpy as np
 from kb.base import KnowledgeBase
 from kb.engine.engine import evaluate
 from kb.engine.table import Column, Floats, Table
-from kb.evaluation import Labelled
 from kb.grammar.conditions import Between, Compare, Condition, IsWord, Near
 from kb.grammar.lowering import ALWAYS, Fuzzy, Lowering, Ranked, Test
 from kb.grammar.model import Attribute, Rule, RuleSet
 from kb.grammar.printer import print_condition
+from kb.measure.evaluation import Labelled
 
 CURVES_A_CHART = 4
 MOST_CHARTS = 60

@@ -9,8 +9,8 @@ import numpy as np
 
 from kb.base import KnowledgeBase
 from kb.engine.table import Table
-from kb.evaluation import Labelled
-from kb.listing import Statistics
+from kb.export.listing import Statistics
+from kb.measure.evaluation import Labelled
 
 _MOST_ROWS = 10_000
 _FEWEST_ROWS = 200

@@ -11,16 +11,17 @@ from typing import Any
 import kb
 from kb.base import KnowledgeBase
 from kb.engine.metrics import Confusion
-from kb.evaluation import evaluate_rows, read_labelled
+from kb.export.listing import attribute_rows, reduct_rows
 from kb.extras import needs_extra
+from kb.files import Location
 from kb.grammar import printer
 from kb.grammar.checks import check_rules
-from kb.grammar.errors import KbError
+from kb.grammar.messages import KbError
 from kb.grammar.problems import visible
 from kb.grammar.words import print_number
 from kb.learners.method import Monitor
-from kb.listing import attribute_rows, reduct_rows
-from kb.loading import Location, load
+from kb.loading import load
+from kb.measure.evaluation import evaluate_rows, read_labelled
 from kb.record import OTHERWISE_LABEL
 from kb.report import drawing
 from kb.report.curves import MOST_CHARTS, find_charts
@@ -50,8 +51,8 @@ def report(
     base = load(base)
     rules = base.rules
     monitor.progress("Measuring", 0)
-    rows = None if data is None else read_labelled(base, data, options)
-    evaluation = rows and evaluate_rows(base, rows)
+    rows = None if data is None else read_labelled(base.engine.rules, base.record, data, options)
+    evaluation = rows and evaluate_rows(base.engine, base.record, rows)
     for text in rows.notes if rows else ():
         monitor.note(text)
     statistics = evaluation.statistics if evaluation else base.record.statistics
@@ -83,7 +84,7 @@ def report(
         pictures=pictures,
         has_more_charts=len(charts) > MOST_CHARTS,
         importances=weights,
-        attributes={row["attribute"]: row for row in attribute_rows(base)},
+        attributes={row["attribute"]: row for row in attribute_rows(base.rules, base.ranges)},
         reduct=reduct_rows(rules),
         **_hypergraph(base, data, options),
         **_history(base),
@@ -101,7 +102,7 @@ def _hypergraph(base: KnowledgeBase, data: Data | None, options: ReadOptions) ->
         return {"graph": None, "no_graph": ""}
     if data is None:
         return {"graph": None, "no_graph": "The hypergraph is drawn from a table; give one with --data."}
-    from kb.reduction import stored_hypergraph
+    from kb.reduction.reduce import stored_hypergraph
 
     try:
         graph = incidence(stored_hypergraph(base, data, options))

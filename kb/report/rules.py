@@ -5,11 +5,11 @@ from __future__ import annotations
 from collections import Counter
 from dataclasses import dataclass
 
+from kb.export.listing import Statistics, busiest_labels
 from kb.grammar import printer
 from kb.grammar.conditions import And, Between, Compare, Condition, Near, Or, Rank
 from kb.grammar.model import Policy, Rule, RuleSet, Stage
 from kb.grammar.phrases import print_part
-from kb.listing import Statistics, busiest_labels
 from kb.record import RuleStatistics
 
 WHOLE_UP_TO_RULES = 100

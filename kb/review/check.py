@@ -5,8 +5,9 @@ from __future__ import annotations
 from typing import TYPE_CHECKING
 
 from kb.base import KnowledgeBase
+from kb.files import Location
 from kb.grammar.checks import Findings, check_rules
-from kb.loading import Location, load
+from kb.loading import load
 from kb.tables.options import DEFAULTS, ReadOptions
 
 if TYPE_CHECKING:

@@ -6,7 +6,8 @@ from dataclasses import asdict, dataclass
 from typing import TYPE_CHECKING, Any
 
 from kb.base import KnowledgeBase
-from kb.loading import Location, load
+from kb.files import Location
+from kb.loading import load
 from kb.review.changes import Change, find_changes
 from kb.tables.options import DEFAULTS, ReadOptions
 

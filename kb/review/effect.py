@@ -13,7 +13,7 @@ from kb.base import KnowledgeBase
 from kb.engine.engine import Decisions
 from kb.engine.metrics import Confusion
 from kb.engine.table import Array, Codes
-from kb.grammar.errors import KbError
+from kb.grammar.messages import KbError
 from kb.record import OTHERWISE_LABEL
 from kb.tables.binding import BoundTable, read_table
 from kb.tables.options import Data, ReadOptions
@@ -143,7 +143,9 @@ def measure_effect(before: KnowledgeBase, after: KnowledgeBase, data: Data, opti
     actual = np.where(new_labels >= 0, new_labels, old_labels)
     judged = actual >= 0
     if not judged.any():
-        raise KbError("no row of the data has a class that the rules know, so nothing can be compared")
+        raise KbError(
+            "TODO", "no row of the data has a class that the rules know, so nothing can be compared"
+        )
     sides = []
     for base, engine, reading in zip((before, after), engines, readings, strict=True):
         decisions = engine.infer(reading.table)
@@ -153,8 +155,10 @@ def measure_effect(before: KnowledgeBase, after: KnowledgeBase, data: Data, opti
     changed = judged & (old.classes != new.classes)
     was_right, is_right = old.classes == actual, new.classes == actual
     rows = (_numbers(changed & which) for which in (is_right, was_right, ~is_right & ~was_right))
-    is_training_data = any(base.was_trained_on(readings[0].fingerprint) for base in (before, after))
-    notes = tuple(dict.fromkeys([*readings[0].notes, *readings[1].notes, *after.reading_notes(options)]))
+    is_training_data = any(base.record.was_trained_on(readings[0].fingerprint) for base in (before, after))
+    notes = tuple(
+        dict.fromkeys([*readings[0].notes, *readings[1].notes, *after.record.reading_notes(options.missing)])
+    )
     return Effect(old, new, actual, next(rows), next(rows), next(rows), is_training_data, notes)
 
 
@@ -165,14 +169,16 @@ def _read_for_both(
     old, new = before.rules, after.rules
     assert old.target and new.target
     if (old.target.name, old.target.cuts) != (new.target.name, new.target.cuts):
-        raise KbError(f"{before.reference} and {after.reference} have different targets; leave out --data")
+        raise KbError(
+            "TODO", f"{before.reference} and {after.reference} have different targets; leave out --data"
+        )
     attributes = list(dict.fromkeys(old.used_attributes + new.used_attributes))
     if old.target == new.target and len(attributes) == len({each.name for each in attributes}):
         reading = read_table(data, attributes, new.target, options=options)
         return reading, reading
     if isinstance(data, str) and data == "-":
         raise KbError(
-            "these rules declare a column differently, so the data is read twice; give it as a file"
+            "TODO", "these rules declare a column differently, so the data is read twice; give it as a file"
         )
     return (
         read_table(data, old.used_attributes, old.target, options=options),

@@ -12,14 +12,14 @@ from kb.grammar.checks import Findings, check_rules
 from kb.grammar.checks.reach import GRADED, is_fallback, is_prototype
 from kb.grammar.checks.warning import listed, warn
 from kb.grammar.conditions import IsMissing
-from kb.grammar.errors import KbError
 from kb.grammar.lowering import LEAST_DEGREE, attributes_of
+from kb.grammar.messages import KbError
 from kb.grammar.model import Rule, RuleSet, Stage
 from kb.grammar.problems import Problem
 from kb.grammar.words import quote
+from kb.measure.statistics import value_ranges
 from kb.review.trial import Trial
 from kb.review.wrong import WrongRules
-from kb.statistics import value_ranges
 from kb.tables.binding import BoundTable, read_table
 from kb.tables.options import Data, ReadOptions
 from kb.wording import counted, percent
@@ -32,13 +32,13 @@ _EXPLAINS_SILENCE = ("never", "shadowed", "duplicate")
 def check_on_data(base: KnowledgeBase, data: Data, options: ReadOptions) -> Findings:
     reading = _read(base.rules, data, options)
     found = check_rows(base, reading.table, reading.labels)
-    return Findings(found, [*reading.notes, *base.reading_notes(options), *found.notes])
+    return Findings(found, [*reading.notes, *base.record.reading_notes(options.missing), *found.notes])
 
 
 def check_rows(base: KnowledgeBase, table: Table, labels: Codes | None) -> Findings:
     """Every check, on a table already read."""
     if not table.row_count:
-        raise KbError("the data has no rows to check the rules on")
+        raise KbError("TODO", "the data has no rows to check the rules on")
     found = check_rules(base.rules, value_ranges(table))
     dead = {problem.rule for problem in found if problem.code in _EXPLAINS_SILENCE}
     problems = [

@@ -13,8 +13,8 @@ from kb.engine.table import Array, Table
 from kb.grammar.lowering import Lowering
 from kb.grammar.model import Rule
 from kb.grammar.reading.statements import notes_by_statement
+from kb.measure.statistics import tally
 from kb.record import RuleStatistics
-from kb.statistics import tally
 
 _NOTED_ROWS = re.compile(r"([0-9][0-9,]{0,20}) row")
 

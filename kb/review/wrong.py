@@ -14,8 +14,8 @@ from kb.grammar.lowering import LEAST_DEGREE
 from kb.grammar.model import Rule, Stage
 from kb.grammar.problems import Problem
 from kb.grammar.words import quote
+from kb.measure.statistics import rule_statistics
 from kb.review.trial import Trial
-from kb.statistics import rule_statistics
 from kb.tables.binding import NO_TARGET
 from kb.wording import percent
 

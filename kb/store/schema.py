@@ -9,7 +9,7 @@ from pathlib import Path
 
 from sqlite_utils import Database, Migrations
 
-from kb.grammar.errors import KbError
+from kb.grammar.messages import KbError
 
 APPLICATION_ID = int.from_bytes(b"kbrs")
 FORMAT = 1
@@ -72,7 +72,7 @@ def format_1(db: Database) -> None:
 def reading(path: Path) -> Iterator[Database | None]:
     """None where nothing was ever saved. Never creates the file."""
     if not path.parent.is_dir():
-        raise KbError(f"there is no folder {path.parent} for the store. Make it, or change --db.")
+        raise KbError("TODO", f"there is no folder {path.parent} for the store. Make it, or change --db.")
     if not path.exists():
         yield None
         return
@@ -114,14 +114,15 @@ def _holds_store(db: Database, path: Path) -> bool:
     found = db.execute("pragma user_version").fetchone()[0]
     if found > FORMAT:
         raise KbError(
+            "TODO",
             f"{path} was written by a newer kb (store format {found}; this kb reads {FORMAT}). "
-            "Upgrade kb, or name another store with --db."
+            "Upgrade kb, or name another store with --db.",
         )
     return True
 
 
 def _foreign(path: Path) -> KbError:
-    return KbError(f"{path} is not a kb store, and was left untouched. Name another file with --db.")
+    return KbError("TODO", f"{path} is not a kb store, and was left untouched. Name another file with --db.")
 
 
 def _explain(error: sqlite3.Error, path: Path) -> KbError:
@@ -134,7 +135,7 @@ def _explain(error: sqlite3.Error, path: Path) -> KbError:
         sqlite3.SQLITE_READONLY: "Name a store that you can write with --db.",
         sqlite3.SQLITE_CORRUPT: "Restore it from a copy, or name another with --db.",
     }.get(code, "Nothing was saved, and earlier versions are unchanged.")
-    return KbError(f"store {path}: {error}. {advice}")
+    return KbError("TODO", f"store {path}: {error}. {advice}")
 
 
 def _primary_code(error: sqlite3.Error) -> int:

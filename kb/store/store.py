@@ -6,19 +6,20 @@ import os
 import re
 from dataclasses import dataclass, fields, replace
 from datetime import UTC, datetime
+from importlib import metadata
 from pathlib import Path
 from typing import Any
 
 from sqlite_utils import Database
 
-import kb
 from kb.base import KnowledgeBase
-from kb.grammar.errors import KbError
+from kb.files import Location
+from kb.grammar.messages import KbError
 from kb.grammar.parser import parse_rules
-from kb.loading import Location, load_file
 from kb.record import Record
 from kb.store import DEFAULT_PATH, PATH_VARIABLE, records
 from kb.store.names import check_name, name_from_path
+from kb.store.rule_files import load_file
 from kb.store.schema import reading, writing
 
 
@@ -63,7 +64,7 @@ class Store:
         columns = records.to_columns(base.record) | {
             "action": action,
             "message": message.encode(errors="replace").decode(),
-            "kb_version": kb.__version__,
+            "kb_version": metadata.version("kb-rules"),
             "rule_count": base.rule_count,
             "condition_count": base.condition_count,
             "text": base.text,
@@ -101,7 +102,9 @@ class Store:
         """Saves an earlier version again as the newest. Nothing is deleted."""
         if "@" not in reference:
             name, _ = self._find(reference)
-            raise KbError(f"say which version to bring back, as in {name}@1. `kb log {name}` lists them.")
+            raise KbError(
+                "TODO", f"say which version to bring back, as in {name}@1. `kb log {name}` lists them."
+            )
         base = self.load(reference)
         message = message or f"back to {base.reference}"
         return self.save(base, message=message, action="revert", parent=base.version)
@@ -132,18 +135,21 @@ class Store:
         }
         if not newest:
             raise KbError(
+                "TODO",
                 f"there are no rules in {self.path} yet. Start with `kb learn DATA` or `kb import FILE`, "
-                "or name another store with --db."
+                "or name another store with --db.",
             )
         name, at, number = (reference or "").partition("@")
         if not name and len(newest) > 1:
-            raise KbError(f"{self.path} holds several names: {', '.join(newest)}. Say which, as KB or --kb.")
+            raise KbError(
+                "TODO", f"{self.path} holds several names: {', '.join(newest)}. Say which, as KB or --kb."
+            )
         name = name or next(iter(newest))
         if name not in newest:
             hint = f" A version is written NAME@{name}." if name.isdecimal() else ""
-            raise KbError(f"{self.path} has no `{name}`. It holds: {', '.join(newest)}.{hint}")
+            raise KbError("TODO", f"{self.path} has no `{name}`. It holds: {', '.join(newest)}.{hint}")
         if at and not (re.fullmatch("[0-9]{1,9}", number) and 1 <= int(number) <= newest[name]):
-            raise KbError(f"`{name}` has no version `{number}`; its newest is {name}@{newest[name]}.")
+            raise KbError("TODO", f"`{name}` has no version `{number}`; its newest is {name}@{newest[name]}.")
         return name, int(number) if at else newest[name]
 
     def _query(self, sql: str, *values: object) -> list[dict[str, Any]]:

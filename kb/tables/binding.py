@@ -14,16 +14,15 @@ from kb.engine.table import MISSING, Codes, Column, Table
 from kb.engine.threads import map_threads
 from kb.grammar.model import Attribute, Target
 from kb.tables.categories import count_missing_words, missing_words_note
-from kb.tables.cells import Cells, Coded, encode
+from kb.tables.cells.spelling import Categories
+from kb.tables.cells.untyped import Cells, Coded, encode
 from kb.tables.fingerprint import fingerprint
+from kb.tables.formats.opening import open_source
 from kb.tables.measures import READERS, NumberReader
-from kb.tables.opening import open_source
 from kb.tables.options import DEFAULTS, Data, ReadOptions, as_texts
 from kb.tables.source import Block, Source
-from kb.tables.spelling import Categories
 from kb.tables.targets import cut, names_classes
-from kb.tables.wording import listed, shown
-from kb.wording import counted
+from kb.wording import all_shown, counted, shown
 
 NO_TARGET = -2
 """The label of a row whose target cell is empty."""
@@ -143,7 +142,7 @@ class _CategoryReader:
         return coded.renamed(names)
 
     def examples(self) -> str:
-        return listed(list(self.unseen)[:_EXAMPLES]) + (", …" if len(self.unseen) > _EXAMPLES else "")
+        return all_shown(list(self.unseen)[:_EXAMPLES]) + (", …" if len(self.unseen) > _EXAMPLES else "")
 
 
 class _Binder:

@@ -5,12 +5,12 @@ from __future__ import annotations
 from collections.abc import Mapping, Sequence
 from typing import Any
 
-from kb.grammar.errors import KbError
+from kb.grammar.messages import KbError
 from kb.grammar.model import Attribute
-from kb.tables import dates, numbers
+from kb.tables.cells import dates, numbers
+from kb.tables.cells.spelling import BOOLEANS, Categories, Names, cell_text, missing_numbers, trim
 from kb.tables.options import DEFAULTS, ReadOptions
-from kb.tables.spelling import BOOLEANS, Categories, Names, cell_text, missing_numbers, trim
-from kb.tables.wording import shown
+from kb.wording import shown
 
 
 def read_case(
@@ -55,4 +55,4 @@ def _read_measure(attribute: Attribute, value: object, options: ReadOptions) -> 
         number = numbers.read_number(text, marks if isinstance(value, str) else numbers.POINT)
         return None if number in numbers.numbers_among(options.missing or ()) else number
     except numbers.Unreadable as fault:
-        raise KbError(f"{shown(attribute.name)} in the case: {shown(text)} {fault}") from None
+        raise KbError("TODO", f"{shown(attribute.name)} in the case: {shown(text)} {fault}") from None

@@ -8,11 +8,8 @@ from dataclasses import replace
 
 from kb import wording
 from kb.grammar.model import Attribute
-from kb.tables.cells import Coded
-from kb.tables.numbers import is_number
-from kb.tables.options import ReadOptions
-from kb.tables.source import Source
-from kb.tables.spelling import (
+from kb.tables.cells.numbers import is_number
+from kb.tables.cells.spelling import (
     ALWAYS_MISSING,
     TRUTH_WORDS,
     TRUTHS,
@@ -24,7 +21,10 @@ from kb.tables.spelling import (
     squeeze,
     trim,
 )
-from kb.tables.wording import listed, shown
+from kb.tables.cells.untyped import Coded
+from kb.tables.options import ReadOptions
+from kb.tables.source import Source
+from kb.wording import all_shown, shown
 
 
 def settle_categories(
@@ -45,12 +45,12 @@ def settle_categories(
             sizes[each] += count
     if closed and sizes:
         stray = next(iter(sizes))
-        why = f"has no place in the declared order ({listed(declared, 10)}); add it there, or correct it"
+        why = f"has no place in the declared order ({all_shown(declared, 10)}); add it there, or correct it"
         raise source.cell_error(coded.first_row(names.index(stray)), name, stray, why)
     spelling = _one_spelling_each(source, name, sizes)
     others = [text for text in dict.fromkeys(spelling.values()) if text not in known.known]
     if declared and others:
-        source.notes.append(f"{shown(name)} has values that were not declared: {listed(others)}.")
+        source.notes.append(f"{shown(name)} has values that were not declared: {all_shown(others)}.")
     order = [*known.known, *sorted(others)]
     renamed = coded.renamed([each and spelling.get(each, each) for each in names], order)
     return Coded(renamed.texts, renamed.codes, closed)
@@ -70,7 +70,7 @@ def count_missing_words(
 
 def missing_words_note(name: str, words: Counter[str]) -> str:
     return (
-        f"Read {listed(words)} in {shown(name)} as missing, in {wording.counted(words.total(), 'row')} "
+        f"Read {all_shown(words)} in {shown(name)} as missing, in {wording.counted(words.total(), 'row')} "
         "(--missing names the words that mean missing)."
     )
 
@@ -91,7 +91,7 @@ def _one_spelling_each(source: Source, name: str, sizes: Counter[str]) -> dict[s
             spelling.update(dict.fromkeys(group, commonest))
             merged += [f"{shown(text)} as {shown(commonest)}" for text in group if text != commonest]
     if merged:
-        source.notes.append(f"Merged spellings in {shown(name)}: read {wording.listed(merged, 3)}.")
+        source.notes.append(f"Merged spellings in {shown(name)}: read {wording.all_shown(merged, 3)}.")
     _note_near_twins(source, name, set(spelling.values()))
     return spelling
 
@@ -100,7 +100,9 @@ def _note_near_twins(source: Source, name: str, categories: set[str]) -> None:
     codes = sorted(filter(is_short_code, categories))
     apart = [text for group in group_by(codes, fold).values() if len(group) > 1 for text in group]
     if apart:
-        source.notes.append(f"Kept {listed(apart)} apart in {shown(name)}: in short codes, case may matter.")
+        source.notes.append(
+            f"Kept {all_shown(apart)} apart in {shown(name)}: in short codes, case may matter."
+        )
     stopped = sorted(text for text in categories if text.endswith(".") and text[:-1] in categories)
     if stopped:
         twins = f"{shown(stopped[0][:-1])} and {shown(stopped[0])}"

@@ -9,11 +9,11 @@ import numpy as np
 
 from kb.engine.table import Array
 from kb.engine.threads import map_threads
-from kb.tables.cells import Cells, encode
+from kb.tables.cells.spelling import MISSING_WORDS, fold
+from kb.tables.cells.untyped import Cells, encode
 from kb.tables.measures import NumberReader
 from kb.tables.options import DEFAULTS
 from kb.tables.source import Block, Source
-from kb.tables.spelling import MISSING_WORDS, fold
 
 
 def fingerprint(source: Source, block: Block) -> str:

@@ -10,13 +10,22 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from kb.engine.table import Array, Floats
-from kb.tables import dates, numbers
-from kb.tables.cells import Cells, Coded, empty_as_null, encode, is_text, text_array, text_bytes, to_numpy
+from kb.tables.cells import dates, numbers
+from kb.tables.cells.numbers import Unreadable
+from kb.tables.cells.spelling import BOOLEANS, missing_numbers, trim
+from kb.tables.cells.untyped import (
+    Cells,
+    Coded,
+    empty_as_null,
+    encode,
+    is_text,
+    text_array,
+    text_bytes,
+    to_numpy,
+)
 from kb.tables.digits import read_numbers
-from kb.tables.numbers import Unreadable
 from kb.tables.options import ReadOptions
 from kb.tables.source import Source
-from kb.tables.spelling import BOOLEANS, missing_numbers, trim
 from kb.tables.units import UnitWatch
 
 _TRIAL_ROWS = 64

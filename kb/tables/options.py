@@ -6,7 +6,7 @@ from collections.abc import Iterable
 from dataclasses import dataclass
 from typing import Any, Literal, TypeAlias
 
-from kb.grammar.errors import KbError
+from kb.grammar.messages import KbError
 
 Data: TypeAlias = Any
 """A path, "-" for standard input, a pandas or polars frame, an Arrow table, or a dict of arrays."""
@@ -32,7 +32,7 @@ class ReadOptions:
 
     def __post_init__(self) -> None:
         if self.decimal not in (None, ".", ","):
-            raise KbError(f"`decimal` takes `.` or `,`, not `{self.decimal}`")
+            raise KbError("TODO", f"`decimal` takes `.` or `,`, not `{self.decimal}`")
         if self.missing is not None:
             object.__setattr__(self, "missing", as_texts(self.missing))
         object.__setattr__(self, "as_category", as_texts(self.as_category))

@@ -9,11 +9,11 @@ from difflib import get_close_matches
 
 import pyarrow as pa
 
-from kb.grammar.errors import KbError
-from kb.tables.cells import Cells, from_arrow, to_arrow
-from kb.tables.numbers import POINT, Marks
-from kb.tables.spelling import Names
-from kb.tables.wording import listed, shown
+from kb.grammar.messages import KbError
+from kb.tables.cells.numbers import POINT, Marks
+from kb.tables.cells.spelling import Names
+from kb.tables.cells.untyped import Cells, from_arrow, to_arrow
+from kb.wording import all_shown, shown
 
 MAX_COLUMNS = 100_000
 
@@ -36,7 +36,9 @@ class Source:
         check_width(label, len(names))
         if len(self.lookup.known) < len(names):
             repeated = [name for name, count in Counter(names).items() if count > 1]
-            raise KbError(f"{header_place or label}: duplicate column name {listed(repeated)}; rename one")
+            raise KbError(
+                "TODO", f"{header_place or label}: duplicate column name {all_shown(repeated)}; rename one"
+            )
 
     def blocks(self, names: Sequence[str]) -> Iterator[Block]:
         """At least one block, of these columns."""
@@ -60,7 +62,7 @@ class Source:
         return f"{self.label}, row {row + 1}"
 
     def cell_error(self, row: int, name: str, text: str, why: str) -> KbError:
-        return KbError(f"{self.place(row)}, column {shown(name)}: {shown(text)} {why}")
+        return KbError("TODO", f"{self.place(row)}, column {shown(name)}: {shown(text)} {why}")
 
     def find_all(self, wanted: Sequence[str], purpose: str) -> list[str]:
         """The table's own name for each wanted column."""
@@ -69,13 +71,16 @@ class Source:
         if not lacking:
             return [own for own in found if own is not None]
         if len(alike := self.lookup.alike(lacking[0])) > 1:
-            raise KbError(f"{self.label}: {shown(lacking[0])} could be any of {listed(alike)}; rename one")
+            raise KbError(
+                "TODO", f"{self.label}: {shown(lacking[0])} could be any of {all_shown(alike)}; rename one"
+            )
         spare = [name for name in self.names if name not in set(found)] if len(self.names) < 1000 else []
         close = get_close_matches(lacking[0], spare, 1)
         guess = f"; did you mean {shown(close[0])}?" if close else "."
         raise KbError(
-            f"{self.label} has no column {listed(lacking, 20)} {purpose}{guess} "
-            f"Its columns: {listed(self.names, 20)}.{self.header_advice()}"
+            "TODO",
+            f"{self.label} has no column {all_shown(lacking, 20)} {purpose}{guess} "
+            f"Its columns: {all_shown(self.names, 20)}.{self.header_advice()}",
         )
 
     def header_advice(self) -> str:
@@ -84,4 +89,4 @@ class Source:
 
 def check_width(label: str, width: int) -> None:
     if width > MAX_COLUMNS:
-        raise KbError(f"{label} has {width:,} columns, and the limit is {MAX_COLUMNS:,}")
+        raise KbError("TODO", f"{label} has {width:,} columns, and the limit is {MAX_COLUMNS:,}")

@@ -8,17 +8,17 @@ from itertools import pairwise
 import numpy as np
 
 from kb.engine.table import MISSING, Codes, Column, Floats
-from kb.grammar.errors import KbError
+from kb.grammar.messages import KbError
 from kb.grammar.model import Attribute, Target
 from kb.tables.categories import settle_categories
-from kb.tables.cells import Cells, Coded, encode, is_text
-from kb.tables.columns import FEW_VALUES, declared_column, measure_or_code
+from kb.tables.cells.numbers import is_number
+from kb.tables.cells.spelling import Categories, Names, cell_text, trim
+from kb.tables.cells.untyped import Cells, Coded, encode, is_text
 from kb.tables.measures import NumberReader
-from kb.tables.numbers import is_number
 from kb.tables.options import ReadOptions
 from kb.tables.source import Source
-from kb.tables.spelling import Categories, Names, cell_text, trim
-from kb.tables.wording import shown
+from kb.tables.training.columns import FEW_VALUES, declared_column, measure_or_code
+from kb.wording import shown
 
 MAX_CLASSES = 1000
 _MOST_NUMBERED_CLASSES = 20
@@ -31,8 +31,9 @@ def read_target(
     if bins is not None:
         if _is_textual(cells) and not any(is_number(trim(text)) for text in encode(cells).texts):
             raise KbError(
+                "TODO",
                 f"{source.label}: --bins cuts numbers, and the target {shown(name)} holds none. "
-                "Leave --bins out, or choose another column with --target"
+                "Leave --bins out, or choose another column with --target",
             )
         values = declared_column(source, name, cells, Attribute(name, "number"), options).values
         target = _equal_bins(source, declared.name if declared else name, values, bins)
@@ -46,9 +47,10 @@ def read_target(
         raise _no_target(source, name)
     if np.count_nonzero(sizes) == 1:
         raise KbError(
+            "TODO",
             f"{source.label}: the target {shown(name)} has only one class, "
             f"{shown(target.classes[sizes.argmax()])}, and learning needs two. "
-            "Add rows of another, or choose a column with --target"
+            "Add rows of another, or choose a column with --target",
         )
     return target, labels
 
@@ -74,7 +76,8 @@ def _is_textual(cells: Cells) -> bool:
 
 def _no_target(source: Source, name: str) -> KbError:
     return KbError(
-        f"{source.label}: the target {shown(name)} is empty in every row; choose a column with --target"
+        "TODO",
+        f"{source.label}: the target {shown(name)} is empty in every row; choose a column with --target",
     )
 
 
@@ -94,8 +97,9 @@ def _read_classes(
             f"the limit is {MAX_CLASSES:,}" if len(sizes) > MAX_CLASSES else "nearly every row has its own"
         )
         raise KbError(
+            "TODO",
             f"{source.label}: the target {shown(name)} has {len(sizes):,} classes, and {limit}. "
-            "Choose another column with --target, or cut numbers into classes with --bins N"
+            "Choose another column with --target, or cut numbers into classes with --bins N",
         )
     if declared:
         return replace(declared, classes=tuple(coded.texts)), coded.codes.astype(np.int32)
@@ -114,16 +118,17 @@ def _refuse_continuous(source: Source, column: Column) -> None:
         fits = len(values) <= min(FEW_VALUES, max(2, counts.sum() / 2))
     if not fits:
         raise KbError(
+            "TODO",
             f"{source.label}: the target {shown(column.name)} is continuous, with {len(values):,} "
             f"different {column.attribute.kind}s, and kb learns classes. Choose another column with "
             "--target, cut this one into ordered classes with --bins N, "
-            f"or pass --as-category {shown(column.name)} if each value is a class"
+            f"or pass --as-category {shown(column.name)} if each value is a class",
         )
 
 
 def _equal_bins(source: Source, name: str, values: Floats, bins: int) -> Target:
     if not 2 <= bins <= MAX_CLASSES:
-        raise KbError(f"--bins takes a number from 2 to {MAX_CLASSES:,}, not {bins}")
+        raise KbError("TODO", f"--bins takes a number from 2 to {MAX_CLASSES:,}, not {bins}")
     known = np.sort(values[~np.isnan(values)])
     if len(known) == 0:
         raise _no_target(source, name)

@@ -5,11 +5,11 @@ from __future__ import annotations
 import numpy as np
 
 from kb.engine.table import Array, Floats
-from kb.tables.cells import Coded
-from kb.tables.numbers import unit_of
+from kb.tables.cells.numbers import unit_of
+from kb.tables.cells.spelling import cell_text
+from kb.tables.cells.untyped import Coded
 from kb.tables.source import Source
-from kb.tables.spelling import cell_text
-from kb.tables.wording import shown
+from kb.wording import shown
 
 _PLAIN, _PERCENT = "", "%"
 _FIRST_ROWS = 64

@@ -10,7 +10,7 @@ from kb.engine.table import MISSING, Column, Examples, Table
 from kb.learners.method import Monitor, Options
 from kb.learners.pairwise import AUTO_CELLS, AUTO_ROWS, MAX_ROWS
 from kb.learners.pairwise.points import Points
-from kb.learners.sampling import stratified_sample
+from kb.learners.shared.sampling import stratified_sample
 
 _LEAST_AUTO_ROWS = 500
 _COMMON_FROM_ROWS = 4

@@ -13,14 +13,14 @@ from kb.engine.lanes import LANES, fill, load, maximum, total
 from kb.engine.table import Examples, Floats
 from kb.grammar.conditions import Condition
 from kb.grammar.model import RuleSet
-from kb.learners.additive import Additive, Fit, Priors, Term
-from kb.learners.carrying import kept_scores
-from kb.learners.costs import row_weights
-from kb.learners.growth import Growth, Proposer
+from kb.learners.additive.fitter import Additive, Fit, Priors, Term
+from kb.learners.additive.growth import Growth, Proposer
+from kb.learners.additive.stage import score_stage
 from kb.learners.method import Monitor, Options
 from kb.learners.pairwise import rule_limit
 from kb.learners.pairwise.points import Points
-from kb.learners.scoring import score_stage
+from kb.learners.shared.carrying import kept_scores
+from kb.learners.shared.costs import row_weights
 
 _DECIMALS = 2
 

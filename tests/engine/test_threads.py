@@ -4,7 +4,7 @@ import time
 import pytest
 
 from kb.engine.threads import map_threads, thread_count
-from kb.grammar.errors import KbError
+from kb.grammar.messages import KbError
 
 
 def test_nested_calls_keep_their_order(monkeypatch):

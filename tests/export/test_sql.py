@@ -10,9 +10,9 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from kb.export.dialects import DIALECTS, NotExportable
 from kb.export.sql import MAX_RULES, to_sql
-from kb.grammar.errors import KbError
+from kb.export.sql.dialects import DIALECTS, NotExportable
+from kb.grammar.messages import KbError
 from kb.grammar.parser import parse_rules
 from kb.grammar.words import quote
 from support.databases import ROW, RUNNERS, arrow_table, check_sql, run_sqlite

@@ -8,7 +8,7 @@ from hypothesis import strategies as st
 
 from kb.grammar import limits
 from kb.grammar.checks import check_rules
-from kb.grammar.errors import KbError
+from kb.grammar.messages import KbError
 from kb.grammar.parser import parse_rules, read_rules
 from kb.grammar.printer import print_rules
 from kb.grammar.problems import RuleError

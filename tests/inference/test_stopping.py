@@ -32,7 +32,7 @@ def test_an_interrupt_between_batches(tmp_path, scratch, monkeypatch, threads):
             raise KeyboardInterrupt
 
     monkeypatch.setenv("KB_THREADS", threads)
-    monkeypatch.setattr("kb.tables.delimited._BLOCK_BYTES", 1)
+    monkeypatch.setattr("kb.tables.formats.delimited._BLOCK_BYTES", 1)
     (tmp_path / "in.csv.gz").write_bytes(gzip.compress(b"x\n" + b"1.5\n" * 500_000))
     with pytest.raises(KeyboardInterrupt) as held:
         infer_file(kb.parse(RULES), tmp_path / "in.csv.gz", scratch / "out.csv", monitor=Interrupting())

@@ -7,8 +7,8 @@ from scipy.optimize import approx_fprime, minimize
 from scipy.special import logsumexp
 
 from kb.engine.buffers import pack_mask, pad_rows, unpack_mask
-from kb.learners.additive import Additive, Priors, Ramp, Term
-from kb.learners.scorecard.gradients import gradient_samples
+from kb.learners.additive.fitter import Additive, Priors, Ramp, Term
+from kb.learners.methods.scorecard.gradients import gradient_samples
 from support.tables import make_examples
 
 PRIORS = Priors()
@@ -74,7 +74,7 @@ def test_the_kernel_gives_the_gradient_of_the_slow_objective(monkeypatch):
         gradients.append(derivatives[0] + 2 * limits[0] * point)
         return value
 
-    monkeypatch.setattr("kb.learners.additive.minimise", record)
+    monkeypatch.setattr("kb.learners.additive.fitter.minimise", record)
     fit.change()
     slow = approx_fprime(parameters_of(fit), partial(slow_objective, problem, fit.biases, fit.terms))
     assert fit.objective == pytest.approx(slow_objective(problem, fit.biases, fit.terms, parameters_of(fit)))

@@ -7,16 +7,16 @@ from kb.engine.engine import evaluate
 from kb.grammar.conditions import IsWord
 from kb.grammar.lowering import Lowering
 from kb.grammar.model import Concept
-from kb.learners.additive import Priors
-from kb.learners.afs import aggregation, membership
-from kb.learners.afs.aggregation import Description, aggregate, selection
-from kb.learners.afs.compact import ConjunctionProposer
-from kb.learners.afs.concepts import SimpleConcepts, either, simple, size
-from kb.learners.afs.knots import degrees_of, knots_of, term_of
-from kb.learners.afs.membership import class_sums, memberships
-from kb.learners.afs.pruning import prune
-from kb.learners.afs.published import concept_rules
+from kb.learners.additive.fitter import Priors
 from kb.learners.method import Monitor, Options
+from kb.learners.methods.afs import aggregation, membership
+from kb.learners.methods.afs.aggregation import Description, aggregate, selection
+from kb.learners.methods.afs.compact import ConjunctionProposer
+from kb.learners.methods.afs.concepts import SimpleConcepts, either, simple, size
+from kb.learners.methods.afs.knots import degrees_of, knots_of, term_of
+from kb.learners.methods.afs.membership import class_sums, memberships
+from kb.learners.methods.afs.pruning import prune
+from kb.learners.methods.afs.published import concept_rules
 from kb.learners.pairwise.points import Points
 from kb.learners.pairwise.weighted import Slopes, additive_problem
 from support.learning import Listener, decide, learn, mixed_columns, mixed_points

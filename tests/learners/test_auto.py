@@ -3,9 +3,9 @@ import pytest
 from scipy import stats
 
 import kb
-from kb.learners.auto import choice
-from kb.learners.auto.choice import Candidate, Result, pick
 from kb.learners.method import Monitor, Options
+from kb.learners.methods.auto import choice
+from kb.learners.methods.auto.choice import Candidate, Result, pick
 from support.tables import make_examples
 
 

@@ -8,11 +8,11 @@ import pytest
 
 from kb.engine.table import Examples, Table
 from kb.grammar.checks import check_rules
-from kb.grammar.errors import KbError
+from kb.grammar.messages import KbError
 from kb.grammar.parser import parse_rules
 from kb.grammar.printer import print_rules
-from kb.learners.fitting import learn_rules
 from kb.learners.method import Options
+from kb.learners.pipeline import learn_rules
 from kb.learners.registry import METHODS
 from support.learning import decide, mixed_columns, share_equal
 from support.tables import make_column, make_examples, make_table

@@ -8,15 +8,15 @@ from kb.engine.buffers import pack_mask
 from kb.engine.engine import Engine, evaluate
 from kb.grammar.lowering import Lowering
 from kb.grammar.parser import parse_rules
-from kb.learners.additive import Priors
-from kb.learners.hypernetwork import similarity
-from kb.learners.hypernetwork.breeding import Breeder
-from kb.learners.hypernetwork.compact import EdgeProposer
-from kb.learners.hypernetwork.published import network_rules
-from kb.learners.hypernetwork.regions import Neighbourhoods, Region
-from kb.learners.hypernetwork.similarity import Similarities, sigmas_of
-from kb.learners.hypernetwork.voting import Ballot, right_by_threshold
+from kb.learners.additive.fitter import Priors
 from kb.learners.method import Options
+from kb.learners.methods.hypernetwork import similarity
+from kb.learners.methods.hypernetwork.breeding import Breeder
+from kb.learners.methods.hypernetwork.compact import EdgeProposer
+from kb.learners.methods.hypernetwork.published import network_rules
+from kb.learners.methods.hypernetwork.regions import Neighbourhoods, Region
+from kb.learners.methods.hypernetwork.similarity import Similarities, sigmas_of
+from kb.learners.methods.hypernetwork.voting import Ballot, right_by_threshold
 from kb.learners.pairwise.points import Points
 from kb.learners.pairwise.weighted import additive_problem
 from support.learning import Listener, decide, learn, mixed_columns, mixed_points, share_equal

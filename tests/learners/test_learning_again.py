@@ -4,11 +4,11 @@ import numpy as np
 import pytest
 
 from kb.engine.engine import Engine
-from kb.grammar.errors import KbError
+from kb.grammar.messages import KbError
 from kb.grammar.parser import parse_rules
 from kb.grammar.printer import print_rules
-from kb.learners.fitting import learn_rules
 from kb.learners.method import Options
+from kb.learners.pipeline import learn_rules
 from kb.learners.refit import refit_rules
 from support.tables import make_examples
 

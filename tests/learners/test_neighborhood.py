@@ -10,13 +10,13 @@ from kb.engine.engine import Engine, evaluate
 from kb.grammar.conditions import AtLeast
 from kb.grammar.lowering import Lowering
 from kb.grammar.model import Otherwise, RuleSet
-from kb.learners.neighborhood import cover
-from kb.learners.neighborhood.checklists import Stakes, grow
-from kb.learners.neighborhood.cover import count_right, reduce_balls
-from kb.learners.neighborhood.distance import SCALE, Ranking, fill_distances
-from kb.learners.neighborhood.published import EPSILONS, cover_rules
-from kb.learners.neighborhood.radii import lower_and_upper
-from kb.learners.neighborhood.windows import windows_round, written
+from kb.learners.methods.neighborhood import cover
+from kb.learners.methods.neighborhood.checklists import Stakes, grow
+from kb.learners.methods.neighborhood.cover import count_right, reduce_balls
+from kb.learners.methods.neighborhood.distance import SCALE, Ranking, fill_distances
+from kb.learners.methods.neighborhood.published import EPSILONS, cover_rules
+from kb.learners.methods.neighborhood.radii import lower_and_upper
+from kb.learners.methods.neighborhood.windows import windows_round, written
 from kb.learners.pairwise.points import Points
 from support.learning import Listener, decide, learn, mixed_columns
 from support.tables import make_examples, make_table

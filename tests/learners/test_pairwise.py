@@ -7,10 +7,10 @@ import pytest
 
 from kb.grammar.checks import check_rules
 from kb.grammar.parser import parse_rules
-from kb.learners.fitting import learn_rules
 from kb.learners.method import Options
 from kb.learners.pairwise import sample
 from kb.learners.pairwise.sample import affordable
+from kb.learners.pipeline import learn_rules
 from kb.learners.registry import METHODS
 from support.learning import Listener, decide, learn, mixed_columns
 from support.tables import make_examples, make_table

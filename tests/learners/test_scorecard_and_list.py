@@ -11,8 +11,8 @@ from kb.grammar.conditions import Compare, IsMissing, walk
 from kb.grammar.model import Attribute, Target
 from kb.grammar.parser import parse_rules
 from kb.grammar.printer import print_rules
-from kb.learners.fitting import learn_rules
 from kb.learners.method import Options
+from kb.learners.pipeline import learn_rules
 from support.tables import make_examples
 
 both = pytest.mark.parametrize("method", ["scorecard", "list"])

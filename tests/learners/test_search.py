@@ -6,9 +6,9 @@ import pytest
 from kb.engine.engine import evaluate
 from kb.grammar.lowering import Lowering
 from kb.grammar.model import RuleSet
-from kb.learners.bins import MISSING_BIN, Binned, Side
-from kb.learners.readable import cut_between, roundest
-from kb.learners.search import Goal, Search, cost_of
+from kb.learners.search.bins import MISSING_BIN, Binned, Side
+from kb.learners.search.conjunctions import Goal, Search, cost_of
+from kb.learners.shared.rounding import cut_between, roundest
 from support.tables import make_table
 
 

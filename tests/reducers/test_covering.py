@@ -1,8 +1,8 @@
 import numpy as np
 import pytest
 
-from kb.learners.bins import Binned, Side
-from kb.learners.covering import Demands, cover
+from kb.learners.search.bins import Binned, Side
+from kb.learners.search.covering import Demands, cover
 from support.tables import make_table
 
 

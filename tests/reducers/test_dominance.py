@@ -10,9 +10,9 @@ from kb.engine.engine import Engine
 from kb.engine.table import Examples
 from kb.grammar.parser import parse_rules
 from kb.grammar.printer import print_rules
-from kb.learners.dominance import pairs
-from kb.learners.fitting import learn_rules
 from kb.learners.method import Monitor, Options
+from kb.learners.methods.dominance import pairs
+from kb.learners.pipeline import learn_rules
 from support.commands import EXAMPLES
 from support.reducts import all_reducts, check_against, make_reducer, small_tables
 from support.tables import make_examples, make_table

@@ -10,12 +10,12 @@ from hypothesis import strategies as st
 import kb
 from kb.grammar.conditions import Compare
 from kb.grammar.parser import parse_rules
-from kb.learners.hypergraph.closest import closest_by_attribute, closest_in_groups
-from kb.learners.hypergraph.cover import Edge, Vertices, cover_edges, vertex_weights
-from kb.learners.hypergraph.granules import Granules
-from kb.learners.hypergraph.scales import build_ladder
 from kb.learners.method import Monitor
-from kb.learners.reducts import list_reducts
+from kb.learners.methods.hypergraph.closest import closest_by_attribute, closest_in_groups
+from kb.learners.methods.hypergraph.cover import Edge, Vertices, cover_edges, vertex_weights
+from kb.learners.methods.hypergraph.granules import Granules
+from kb.learners.methods.hypergraph.scales import build_ladder
+from kb.learners.shared.reducts import list_reducts
 from support.reducts import all_reducts, check_against, make_reducer, small_tables
 from support.tables import make_column, make_examples
 

@@ -8,7 +8,7 @@ import networkx as nx
 import pytest
 
 import kb
-from kb.reduction import stored_hypergraph
+from kb.reduction.reduce import stored_hypergraph
 from support.commands import EXAMPLES, PENGUINS, ROOT, run, run_json
 
 # Row 2 has no class, and rows 5 and 6 differ only in theirs. `copy` can stand in for `size`.

@@ -7,9 +7,9 @@ import numpy as np
 import pytest
 
 import kb
-from kb.evaluation import read_labelled
 from kb.learners.registry import METHODS
-from kb.reduction import stored_hypergraph
+from kb.measure.evaluation import read_labelled
+from kb.reduction.reduce import stored_hypergraph
 from kb.report.curves import find_charts
 from kb.report.hypergraph import incidence
 from kb.report.importance import importances
@@ -129,7 +129,7 @@ def test_importance_is_what_shuffling_changes():
         "target y: up, down\nattribute a: number\nattribute noise: number\n"
         "if a > 0 and noise < 99 then up\notherwise down\n"
     )
-    a, noise = importances(base, {}, read_labelled(base, generated(), DEFAULTS))
+    a, noise = importances(base, {}, read_labelled(base.rules, base.record, generated(), DEFAULTS))
     assert (a.attribute, noise.weight, noise.accuracy_lost) == ("a", 0, 0)
     assert a.weight == pytest.approx(0.5, abs=0.03) and a.accuracy_lost > 0.25
 

@@ -10,7 +10,7 @@ from sklearn.utils.estimator_checks import check_estimator
 
 import kb
 from kb.learners.registry import METHODS
-from kb.reduction import REDUCERS
+from kb.reduction.reduce import REDUCERS
 from kb.sklearn import ReductSelector, RuleClassifier
 from support.commands import PENGUINS
 

@@ -9,8 +9,8 @@ import pyarrow as pa
 import pytest
 
 from kb.base import KnowledgeBase
-from kb.export.dialects import DIALECTS
 from kb.export.sql import to_sql
+from kb.export.sql.dialects import DIALECTS
 
 TYPES = {"number": pa.float64(), "date": pa.date32(), "category": pa.string()}
 ROW = "row number"

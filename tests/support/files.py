@@ -4,8 +4,8 @@ import csv
 import io
 
 from kb.tables.binding import read_table
-from kb.tables.learning import read_examples
 from kb.tables.options import ReadOptions
+from kb.tables.training.examples import read_examples
 
 
 def csv_text(columns, delimiter=",", **dialect):

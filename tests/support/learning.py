@@ -5,9 +5,9 @@ import numpy as np
 from kb.engine.engine import Engine
 from kb.grammar.parser import parse_rules
 from kb.grammar.printer import print_rules
-from kb.learners.fitting import learn_rules
 from kb.learners.method import Monitor, Options
 from kb.learners.pairwise.points import Points
+from kb.learners.pipeline import learn_rules
 from support.tables import make_examples
 
 

@@ -5,8 +5,8 @@ from itertools import product
 from hypothesis import strategies as st
 
 from kb.learners.method import Monitor, Options, read_settings
-from kb.learners.reducts import find_core, list_reducts
-from kb.reduction import REDUCERS
+from kb.learners.shared.reducts import find_core, list_reducts
+from kb.reduction.reduce import REDUCERS
 
 
 def make_reducer(method, examples, given=None, **settings):

@@ -8,11 +8,11 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from kb.grammar.errors import KbError
+from kb.grammar.messages import KbError
 from kb.grammar.model import Attribute, Target
-from kb.tables import numbers
 from kb.tables.binding import NO_TARGET, UNKNOWN_CLASS, read_batches, read_table
 from kb.tables.case import read_case
+from kb.tables.cells import numbers
 from support.files import bound, lists_of, saved
 
 X, DAY = Attribute("x", "number"), Attribute("x", "date")

@@ -3,7 +3,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from kb.tables.cells import encode
+from kb.tables.cells.untyped import encode
 from kb.tables.coding import code_few_texts
 
 ALIKE = st.builds(

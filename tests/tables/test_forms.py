@@ -14,10 +14,10 @@ import pyarrow.parquet as pq
 import pytest
 from openpyxl import Workbook
 
-from kb.grammar.errors import KbError
+from kb.grammar.messages import KbError
 from kb.grammar.model import Attribute
 from kb.tables.binding import read_batches, read_table
-from kb.tables.learning import read_examples
+from kb.tables.training.examples import read_examples
 from support.files import bound, csv_text, learned, lists_of, saved
 
 ROWS = 40

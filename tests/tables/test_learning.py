@@ -7,10 +7,10 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from kb.grammar.errors import KbError
+from kb.grammar.messages import KbError
 from kb.grammar.model import Attribute, RuleSet, Target
 from kb.grammar.parser import parse_rules
-from kb.tables.learning import read_examples
+from kb.tables.training.examples import read_examples
 from support.files import learned, lists_of, saved
 
 
@@ -235,7 +235,9 @@ def test_a_matrix_is_read_by_columns():
 def test_reading_and_writing_a_file_does_not_import_pandas(tmp_path):
     script = """
 import sys, pyarrow
-from kb.tables import binding, learning, writing
+from kb.tables.training import examples as learning
+from kb.tables.writing import writer as writing
+from kb.tables import binding
 examples = learning.read_examples("table.csv").examples
 attributes = [column.attribute for column in examples.table.columns]
 with writing.open_output("out.csv") as output:

@@ -6,13 +6,13 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from kb.grammar.errors import KbError
+from kb.grammar.messages import KbError
 from kb.grammar.model import Attribute
 from kb.tables.binding import read_batches
-from kb.tables.learning import read_examples
 from kb.tables.options import ReadOptions
 from kb.tables.source import MAX_COLUMNS
 from kb.tables.targets import MAX_CLASSES
+from kb.tables.training.examples import read_examples
 from support.files import bound, learned, saved
 
 SIZE = [Attribute("size", "number")]
@@ -155,7 +155,7 @@ def test_any_text_gives_a_table_or_a_kb_error(tmp_path, start, pieces):
 
 @pytest.mark.parametrize(("early", "late"), [("45%", "0.45"), ("0.45", "45%"), ("$45", "£45")])
 def test_units_may_not_change_between_batches(tmp_path, monkeypatch, early, late):
-    monkeypatch.setattr("kb.tables.delimited._BLOCK_BYTES", 1)
+    monkeypatch.setattr("kb.tables.formats.delimited._BLOCK_BYTES", 1)
     path = saved(tmp_path, "size,y\n" + f"{early},p\n" + "0,padding\n" * 200_000 + f"{late},p\n")
     batches = iter(read_batches(path, SIZE))
     assert next(batches).table.row_count < 200_000

@@ -13,12 +13,12 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from kb.grammar.errors import KbError
+from kb.files import whole_file
+from kb.grammar.messages import KbError
 from kb.tables.digits import spell_numbers
-from kb.tables.files import whole_file
-from kb.tables.formulas import guard_formula
-from kb.tables.lines import join_lines
-from kb.tables.writing import open_output
+from kb.tables.writing.formulas import guard_formula
+from kb.tables.writing.lines import join_lines
+from kb.tables.writing.writer import open_output
 
 BATCH = pa.record_batch(
     {

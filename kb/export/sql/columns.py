@@ -6,14 +6,14 @@ from collections import defaultdict
 from collections.abc import Iterable, Iterator
 from decimal import Decimal
 
-from kb.export.dialects import SOURCE, NotExportable
+from kb.export.sql.dialects import SOURCE, NotExportable
 from kb.export.sql.query import Query, case
 from kb.grammar.conditions import Between, Compare, In, Near
 from kb.grammar.model import Attribute, RuleSet
 from kb.grammar.words import read_number
+from kb.tables.cells.spelling import MISSING_WORDS, TRUTHS, Categories, group_by, trim
 from kb.tables.options import DEFAULTS
-from kb.tables.spelling import MISSING_WORDS, TRUTHS, Categories, group_by, trim
-from kb.tables.wording import listed
+from kb.wording import all_shown
 
 
 def read_columns(rules: RuleSet, query: Query) -> dict[str, str]:
@@ -21,7 +21,7 @@ def read_columns(rules: RuleSet, query: Query) -> dict[str, str]:
     dialect, columns = query.dialect, {}
     for alike in group_by((each.name for each in rules.used_attributes), str.lower).values():
         if len(alike) > 1 and dialect.ignores_case:
-            raise NotExportable(f"this database cannot tell the columns {listed(alike)} apart")
+            raise NotExportable(f"this database cannot tell the columns {all_shown(alike)} apart")
     tested = _tested_values(rules)
     for attribute in rules.used_attributes:
         name = attribute.name

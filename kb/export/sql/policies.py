@@ -6,8 +6,8 @@ from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 from typing import NamedTuple
 
-from kb.export.dialects import NotExportable
 from kb.export.sql.conditions import Conditions
+from kb.export.sql.dialects import NotExportable
 from kb.export.sql.query import FALSE, LARGEST_ROUNDED, NEVER, TRUE, Least, Query, case, choose
 from kb.grammar.lowering import LEAST_DEGREE, Count, Lowering, Test, split_gap
 from kb.grammar.model import Otherwise, OtherwiseNearest, Rule, RuleSet, Stage

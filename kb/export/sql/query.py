@@ -10,7 +10,7 @@ import re
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 
-from kb.export.dialects import SOURCE, Dialect, NotExportable
+from kb.export.sql.dialects import SOURCE, Dialect, NotExportable
 from kb.grammar.model import DECIMALS
 
 MAX_COLUMNS = 1_600

@@ -1,0 +1,1 @@
+"""Deciding one case, or the rows of a table."""

@@ -1,0 +1,113 @@
+"""Rules and attributes as plain records, for tables, frames and the store."""
+
+from __future__ import annotations
+
+from collections import Counter, defaultdict
+from collections.abc import Iterator, Mapping
+from itertools import count
+from typing import Any
+
+from kb.grammar.model import Attribute, Otherwise, OtherwiseNearest, RuleSet
+from kb.grammar.printer import print_conclusion, print_condition, print_otherwise, print_value, quote
+from kb.record import OTHERWISE_LABEL, RuleStatistics
+from kb.wording import counted, percent
+
+Statistics = Mapping[str, RuleStatistics]
+
+RULE_COLUMNS = ("rule", "stage", "condition", "conclusion", "conditions", "rows", "precision")
+ATTRIBUTE_COLUMNS = ("attribute", "type", "values", "better", "rules")
+REDUCT_COLUMNS = ("attribute", "scale", "cuts", "groups", "method")
+
+
+def rule_rows(rules: RuleSet, statistics: Statistics) -> list[dict[str, Any]]:
+    """A stage goes by its name, else its number. An `otherwise` line is the last record."""
+
+    def row(label: str, *cells: object) -> dict[str, Any]:
+        known = statistics.get(label)
+        figures = (known.rows, known.precision) if known else (None, None)
+        return dict(zip(RULE_COLUMNS, (label, *cells, *figures), strict=True))
+
+    rows = [
+        row(
+            rule.label,
+            stage.name or str(number),
+            print_condition(rule.condition, rules) if rule.condition else "always",
+            print_conclusion(rule),
+            rules.count_tests(rule.condition),
+        )
+        for number, stage in enumerate(rules.stages, 1)
+        for rule in stage.rules
+    ]
+    if rules.otherwise:
+        rows.append(row(OTHERWISE_LABEL, None, "otherwise", _fallback(rules.otherwise), 0))
+    return rows
+
+
+def _fallback(otherwise: Otherwise | OtherwiseNearest) -> str:
+    return print_otherwise(otherwise).removeprefix("otherwise ")
+
+
+def rule_notes(rules: RuleSet, statistics: Statistics) -> dict[str, str]:
+    """The `#>` note of each rule that has a condition and statistics."""
+    notes = {}
+    for rule in rules.rules:
+        if rule.condition and (known := statistics.get(rule.label)):
+            claim = f"{rule.bound} {rule.conclusion}" if rule.bound else rule.conclusion
+            precision = f", {percent(known.precision, 0)} {claim}" if known.rows else ""
+            notes[rule.label] = counted(known.rows, "row") + precision
+    return notes
+
+
+def busiest_labels(rules: RuleSet, statistics: Statistics, limit: int) -> set[str]:
+    """Pinned rules, then those that decide most rows, with the classes taking turns."""
+
+    def weight(label: str) -> int:
+        known = statistics.get(label)
+        return 0 if known is None else known.rows if known.decided is None else known.decided
+
+    turns: defaultdict[str, Iterator[int]] = defaultdict(count)
+    by_weight = sorted(rules.rules, key=lambda rule: -weight(rule.label))
+    ranked = sorted(by_weight, key=lambda rule: (not rule.keep, next(turns[rule.conclusion])))
+    return {rule.label for rule in ranked[:limit]} | {OTHERWISE_LABEL}
+
+
+def attribute_rows(rules: RuleSet, ranges: Mapping[str, tuple[float, float]] | None) -> list[dict[str, Any]]:
+    """Each declared attribute, with its categories or training range, and how many rules use it."""
+    uses = Counter(each.name for rule in rules.rules for each in rules.attributes_in([rule.condition]))
+    return [
+        {
+            "attribute": each.name,
+            "type": "ordered" if each.ordered else each.kind,
+            "values": _values(each, (ranges or {}).get(each.name)),
+            "better": each.better,
+            "rules": uses[each.name],
+        }
+        for each in rules.attributes
+    ]
+
+
+def _values(attribute: Attribute, ends: tuple[float, float] | None) -> str | None:
+    if attribute.kind == "category":
+        return (" < " if attribute.ordered else ", ").join(map(quote, attribute.categories)) or None
+    return " to ".join(print_value(end, attribute) for end in ends) if ends else None
+
+
+def reduct_rows(rules: RuleSet) -> list[dict[str, Any]]:
+    """Each attribute of the reduct. Its scale, cuts and groups are None where raw values are used."""
+    if rules.reduct is None:
+        return []
+    scales = {(scale.attribute, scale.word): scale for scale in rules.scales}
+    rows = []
+    for name, word in rules.reduct.attributes:
+        row = dict.fromkeys(REDUCT_COLUMNS) | {
+            "attribute": name,
+            "scale": word,
+            "method": rules.reduct.method,
+        }
+        if word is not None:
+            scale, attribute = scales[name, word], rules.attribute_by_name[name]
+            row["cuts"] = ", ".join(print_value(cut, attribute) for cut in scale.cuts) or None
+            groups = (f"{quote(group)} = ({', '.join(map(quote, each))})" for group, each in scale.groups)
+            row["groups"] = ", ".join(groups) or None
+        rows.append(row)
+    return rows

@@ -1,0 +1,58 @@
+"""Decides a table into one file, a batch at a time."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Generator, Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import closing
+from pathlib import Path
+from typing import Any
+
+import pyarrow as pa
+
+from kb.base import KnowledgeBase
+from kb.decide.batches import Request, Run, Summary
+from kb.engine.threads import thread_count
+from kb.learners.method import Monitor
+from kb.tables.options import Data
+from kb.tables.writing.writer import open_output
+
+
+def infer_file(
+    base: KnowledgeBase,
+    data: Data,
+    output: str | os.PathLike[str] | None,
+    *,
+    format: str | None = None,
+    raw: bool = False,
+    monitor: Monitor = Monitor(),
+    spare: Sequence[Path] = (),
+    **request: Any,
+) -> Summary:
+    """As `KnowledgeBase.infer`, but streams the result to a file, or with None to standard output.
+
+    The output may not be the data, the rules or one of the `spare` files.
+    """
+    run = Run(base.engine, base.record, data, Request(**request))
+    # Closing the batches at once, however this ends, removes the reader's temporary files.
+    with (
+        open_output(output, format, raw, [*run.sources, base.path, *spare]) as written,
+        closing(iter(run)) as decided,
+        closing(_one_ahead(decided) if thread_count() > 1 else decided) as batches,
+    ):
+        for batch in batches:
+            written.write(batch)
+            monitor.progress(f"Decided {run.summary.row_count:,} rows", 0)
+    run.summary.notes += written.notes
+    return run.summary
+
+
+def _one_ahead(batches: Iterator[pa.RecordBatch]) -> Generator[pa.RecordBatch, None, None]:
+    """Decides the next batch while this one is written. The first may wait for input, so it stays here."""
+    batch = next(batches, None)
+    with ThreadPoolExecutor(1) as pool:
+        while batch is not None:
+            coming = pool.submit(next, batches, None)
+            yield batch
+            batch = coming.result()

@@ -1,0 +1,1 @@
+"""Learning a knowledge base from a table, and fitting its points again."""

@@ -1,0 +1,1 @@
+"""Measuring rules on rows whose outcome is known."""

@@ -1,0 +1,227 @@
+"""Finds the attributes that suffice for a table's classes."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterable, Mapping
+from dataclasses import asdict, dataclass, replace
+from functools import cached_property, partial
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from kb.base import KnowledgeBase
+from kb.files import Location
+from kb.grammar.messages import KbError
+from kb.grammar.model import Attribute, RuleSet, Scale
+from kb.grammar.phrases import print_value
+from kb.learners.method import Monitor, Options, Setting, read_settings
+from kb.learners.methods import dominance, hypergraph
+from kb.learners.methods.dominance.reducer import DominanceReducer
+from kb.learners.methods.hypergraph.graph import to_networkx
+from kb.learners.methods.hypergraph.reducer import HypergraphReducer
+from kb.learners.shared import reducts
+from kb.learners.shared.reducts import Approximation, Reducer, Step
+from kb.loading import load
+from kb.reduction.reduced import reduce_examples, reduce_table
+from kb.tables.options import DEFAULTS, Data, ReadOptions
+from kb.tables.training.examples import Training, read_examples
+
+if TYPE_CHECKING:
+    import networkx
+    import pyarrow
+
+REDUCERS: dict[str, tuple[Callable[..., Reducer], tuple[Setting, ...]]] = {
+    "hypergraph": (HypergraphReducer, hypergraph.REDUCT_SETTINGS),
+    "dominance": (DominanceReducer, dominance.REDUCT_SETTINGS),
+    "pawlak": (partial(HypergraphReducer, multiscale=False), hypergraph.PAWLAK_SETTINGS),
+}
+LISTED_REDUCTS = 100
+
+
+@dataclass(frozen=True)
+class Reducts:
+    """Each maps its attributes to their scales, or to None for raw values. `complete` if that is all."""
+
+    reducts: list[dict[str, Scale | None]]
+    complete: bool
+
+
+@dataclass(frozen=True)
+class Approximations:
+    """`quality` is the share of rows that are consistent. Rows count from 1."""
+
+    sets: list[Approximation]
+    quality: float
+    inconsistent_rows: list[int]
+
+
+class Reduction:
+    """A reduct of a table. `steps` say what each attribute adds, and `stopped` why the search stopped."""
+
+    def __init__(self, method: str, reducer: Reducer, reading: Training, monitor: Monitor) -> None:
+        self._reducer, self._rows, self._monitor = reducer, reading.rows + 1, monitor
+        finding = reducer.search()
+        self._selection = finding.selection
+        self.method = method
+        self.steps: tuple[Step, ...] = finding.steps
+        self.stopped = finding.stopped
+        self.base = KnowledgeBase(reducts.declare_reduct(method, reducer.examples, self.steps))
+        """The declarations, with the `scale` and `reduct` lines, and no rules."""
+
+    @property
+    def attributes(self) -> list[str]:
+        """The names, in the order that the search added them."""
+        return [step.name for step in self.steps]
+
+    @property
+    def dropped(self) -> list[str]:
+        return [
+            each.name
+            for each, level in zip(self.base.rules.attributes, self._selection, strict=True)
+            if not level
+        ]
+
+    @cached_property
+    def core(self) -> list[str]:
+        """The attributes that every reduct has."""
+        reducer = self._reducer
+        known = self._selection if reducer.suffices(self._selection) else reducer.finest
+        return [self.base.rules.attributes[index].name for index in reducts.find_core(reducer, known)]
+
+    def all_reducts(self, limit: int = LISTED_REDUCTS) -> Reducts:
+        if limit < 1:
+            raise KbError("TODO", f"the limit on reducts must be at least 1, not {limit}")
+        selections, complete = reducts.list_reducts(self._reducer, limit, self._monitor)
+        attributes, scale = self.base.rules.attributes, self._reducer.scale
+        listed = [
+            {attributes[index].name: scale(index, each[index]) for index in np.flatnonzero(each).tolist()}
+            for each in selections
+        ]
+        return Reducts(listed, complete)
+
+    @cached_property
+    def approximations(self) -> Approximations:
+        """On the reduct's attributes: of each class or, for `dominance`, of each union of classes."""
+        sets, inconsistent = self._reducer.approximate(self._selection)
+        return Approximations(sets, 1 - float(inconsistent.mean()), self._rows[inconsistent].tolist())
+
+    @cached_property
+    def hypergraph(self) -> networkx.Graph[Any]:
+        if not isinstance(self._reducer, HypergraphReducer):
+            raise KbError(
+                "TODO", f"a `{self.method}` reduct has no hypergraph; `hypergraph` and `pawlak` reducts do"
+            )
+        return to_networkx(self._reducer, self.base.rules.reduct, self._rows)
+
+    @property
+    def table(self) -> pyarrow.Table:
+        """The rows that the reduct was found on: its attributes at their scales, and the class."""
+        return reduce_examples(self.base.rules, self._reducer.examples)
+
+    def transform(self, data: Data, options: ReadOptions = DEFAULTS) -> pyarrow.Table:
+        """Other rows, reduced in the same way."""
+        return reduce_table(self.base, data, options)
+
+    def to_dict(
+        self, core: bool = False, limit: int | None = None, approximations: bool = False
+    ) -> dict[str, Any]:
+        """Plain values for JSON, with all the reducts if there is a `limit`."""
+        declared = self.base.rules.attribute_by_name
+        result: dict[str, Any] = {
+            "method": self.method,
+            "target": self._reducer.examples.target.name,
+            "rows": len(self._rows),
+            "attributes": [
+                _describe_member(declared[step.name], step.scale)
+                | {"gain": step.gain, "conflicts": step.conflicts}
+                for step in self.steps
+            ],
+            "dropped": self.dropped,
+            "stopped": self.stopped,
+        }
+        if core:
+            result["core"] = self.core
+        if limit is not None:
+            listing = self.all_reducts(limit)
+            result["reducts"] = [
+                [_describe_member(declared[name], scale) for name, scale in each.items()]
+                for each in listing.reducts
+            ]
+            result["reducts_complete"] = listing.complete
+        if approximations:
+            result["approximations"] = [asdict(each) for each in self.approximations.sets]
+            result["quality"] = self.approximations.quality
+            result["inconsistent_rows"] = self.approximations.inconsistent_rows
+        return result
+
+    def __repr__(self) -> str:
+        return f"<Reduction by {self.method}: {', '.join(self.attributes) or 'no attribute'}>"
+
+
+def reduce(
+    data: Data,
+    target: str | None = None,
+    method: str = "hypergraph",
+    *,
+    ignore: Iterable[str] = (),
+    bins: int | None = None,
+    settings: Mapping[str, object] | None = None,
+    seed: int = 0,
+    start: KnowledgeBase | Location | None = None,
+    every_column: bool = False,
+    options: ReadOptions = DEFAULTS,
+    monitor: Monitor | None = None,
+) -> Reduction:
+    """Finds a reduct for `target`, by default the last column. `start` is `--from`: types, orders and scales.
+
+    Columns that are constant or look like identifiers are left out first, unless `every_column`.
+    """
+    if method not in REDUCERS:
+        raise KbError("TODO", f"no reduct method `{method}`. The methods: {', '.join(REDUCERS)}.")
+    make_reducer, known_settings = REDUCERS[method]
+    chosen = Options(
+        seed=int(seed),
+        settings=read_settings(method, known_settings, settings or {}),
+        given=RuleSet() if start is None else load(start).rules,
+    )
+    monitor = monitor or Monitor()
+    monitor.progress("Reading", 0)
+    ignore = [ignore] if isinstance(ignore, str) else list(ignore)
+    training = read_examples(data, target, ignore, chosen.given, bins, options, every_column)
+    for text in training.notes:
+        monitor.note(text)
+    return Reduction(method, make_reducer(training.examples, chosen, monitor), training, monitor)
+
+
+def stored_hypergraph(
+    base: KnowledgeBase, data: Data, options: ReadOptions = DEFAULTS
+) -> networkx.Graph[Any]:
+    """The hypergraph of `data` at the scales that `base` declares, with the vertices of its reduct chosen."""
+    rules, reduct = base.rules, base.reduct
+    training = read_examples(data, given=rules, options=options)
+    examples = training.examples
+    declared = examples.table.select(name for name in rules.attribute_by_name if name in examples.table)
+    settings = read_settings("hypergraph", hypergraph.REDUCT_SETTINGS, {})
+    chosen = Options(
+        seed=base.record.seed or 0, settings=settings | base.record.settings.get("set", {}), given=rules
+    )
+    multiscale = reduct.method != "pawlak"
+    reducer = HypergraphReducer(replace(examples, table=declared), chosen, Monitor(), multiscale)
+    reducer.search()
+    return to_networkx(reducer, reduct, training.rows + 1)
+
+
+def _describe_member(attribute: Attribute, scale: Scale | None) -> dict[str, Any]:
+    """`cuts` and `groups` are None where they do not apply. Dates are written out."""
+    cuts = (
+        [print_value(cut, attribute) if attribute.kind == "date" else cut for cut in scale.cuts]
+        if scale
+        else []
+    )
+    return {
+        "name": attribute.name,
+        "scale": scale and scale.word,
+        "cuts": cuts or None,
+        "groups": {name: list(members) for name, members in scale.groups} if scale and scale.groups else None,
+        "better": attribute.better,
+    }

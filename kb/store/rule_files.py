@@ -1,0 +1,34 @@
+"""Reads a knowledge base from rule text, or from a file that holds it."""
+
+from __future__ import annotations
+
+import os
+from dataclasses import replace
+from pathlib import Path
+
+from kb.base import KnowledgeBase
+from kb.files import Location
+from kb.grammar.messages import KbError
+from kb.grammar.parser import parse_rules, read_stdin, read_text
+from kb.record import Record
+
+
+def parse(text: str, source: str = "<text>") -> KnowledgeBase:
+    """Raises `RuleError`, which lists every problem, if the text has an error."""
+    return KnowledgeBase(parse_rules(text, source), record=Record(hand_edited=True), written=text)
+
+
+def load_file(path: Location) -> KnowledgeBase:
+    """`-` is standard input."""
+    if path == "-":
+        return parse(read_stdin(), "stdin")
+    path = Path(path)
+    if names_a_table(path):
+        raise KbError(
+            "TODO", f"{path} is a table, but rules are wanted here: NAME, NAME@VERSION or a .rules file"
+        )
+    return replace(parse(read_text(path), os.fspath(path)), name=path.stem, path=path)
+
+
+def names_a_table(path: Path) -> bool:
+    return path.suffix.lower() in (".csv", ".tsv", ".gz", ".parquet", ".xlsx", ".arff", ".jsonl")

@@ -1,0 +1,1 @@
+"""Reading single cells and columns of cells: words, numbers and dates."""

@@ -1,0 +1,88 @@
+"""Dates as people write them. A time of day is accepted and dropped."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Iterable
+from datetime import date
+
+from kb.tables.cells.numbers import Unreadable
+
+_EPOCH = date(1970, 1, 1).toordinal()
+_FIRST_SHORT_YEAR = 1950
+_MONTH_NAMES = "january february march april may june july august september october november december"
+_MONTHS = {
+    name[:length]: number for number, name in enumerate(_MONTH_NAMES.split(), 1) for length in (3, 4, None)
+}
+TIME_OF_DAY = r"(?:T|,? +)\d\d?:\d\d(?::\d\d(?:[.,]\d+)?)? ?(?:[AP]M)? ?(?:Z|UTC|GMT|[-+]\d\d(?::?\d\d)?)?"
+_WEEKDAY = r"(?:(?:mon|tue|wed|thu|fri|sat|sun)[a-z]*,? )?"
+_DAY, _NAME, _YEAR = r"(?P<day>\d\d?)(?:st|nd|rd|th)?", r"(?P<month>[a-z]{3,9})\.?", r"(?P<year>\d{4}|\d\d)"
+_FORMS = [
+    re.compile(f"{form}(?:{TIME_OF_DAY})?", re.IGNORECASE | re.ASCII)
+    for form in (
+        r"(?P<year>\d{4})([-/.])(?P<month>\d\d?)\2(?P<day>\d\d?)",
+        rf"(?P<first>\d\d?)([-/])(?P<second>\d\d?)\2{_YEAR}",
+        r"(?P<first>\d\d?)\. ?(?P<second>\d\d?)\. ?(?P<year>\d{4})",
+        r"(?P<first>\d\d)\.(?P<second>\d\d)\.(?P<year>\d\d)",
+        rf"{_WEEKDAY}{_DAY}\.?[-/ ]?{_NAME},?[-/ ]?{_YEAR}",
+        rf"{_WEEKDAY}{_NAME}[-/ ]{_DAY},?[-/ ]{_YEAR}",
+        r"(?P<year>\d{4})年(?P<month>\d\d?)月(?P<day>\d\d?)日",
+        r"(?P<year>\d{4})(?P<month>\d\d)(?P<day>\d\d)",
+    )
+]
+
+
+def readings(text: str) -> tuple[float | None, float | None]:
+    """A trimmed cell's days since 1970 if the day comes first, and if the month does."""
+    for form in _FORMS:
+        if match := form.fullmatch(text):
+            parts = match.groupdict()
+            if "first" in parts:
+                year, first, second = parts["year"], parts["first"], parts["second"]
+                return _days(year, second, first), _days(year, first, second)
+            return (_days(parts["year"], parts["month"], parts["day"]),) * 2
+    return None, None
+
+
+def is_date(text: str) -> bool:
+    return readings(text) != (None, None)
+
+
+def read_date(text: str, day_first: bool | None) -> float:
+    by_day, by_month = readings(text)
+    if day_first is None:
+        if by_day is not None and by_month is not None and by_day != by_month:
+            raise Unreadable(
+                "could have its day or its month first; say which with --day-first or --month-first"
+            )
+        day_first = by_day is not None
+    days = by_day if day_first else by_month
+    if days is not None:
+        return days
+    if by_day is None and by_month is None:
+        raise Unreadable("is not a date, such as 2024-03-01")
+    raise Unreadable(f"is not a date with the {'day' if day_first else 'month'} first, like the others")
+
+
+def order_shown(texts: Iterable[str]) -> bool | None:
+    """Whether the day comes first in the first cell that can be read in only one way."""
+    for text in texts:
+        by_day, by_month = readings(text)
+        if (by_day is None) != (by_month is None):
+            return by_month is None
+    return None
+
+
+def may_start_with_year(texts: Iterable[str]) -> bool:
+    """Whether cells like `24/03/01` differ more in what would be their years than in their days."""
+    matches = [re.fullmatch(r"(\d\d)\D(?:0\d|1[012])\D([012]\d|3[01])", text) for text in texts]
+    firsts, lasts = ({match[part] for match in matches if match} for part in (1, 2))
+    return all(matches) and len(lasts) > len(firsts) and max(firsts) > "12"
+
+
+def _days(year: str, month: str, day: str) -> float | None:
+    full_year = int(year) if len(year) == 4 else _FIRST_SHORT_YEAR + (int(year) - _FIRST_SHORT_YEAR) % 100
+    try:
+        return float(date(full_year, _MONTHS.get(month.lower()) or int(month), int(day)).toordinal() - _EPOCH)
+    except ValueError:
+        return None

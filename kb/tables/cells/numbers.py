@@ -1,0 +1,112 @@
+"""Numbers as people write them: `1,200.5`, `1.200,5`, `45%`, `($30)`."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Iterable
+from dataclasses import dataclass
+
+from kb.tables.cells.spelling import narrow
+
+_CURRENCY = r"(?:(?:US|R|A|C)?\$|[€£¥￥₹₩₽₺元]|USD|EUR|GBP|CHF)"
+_UNIT = re.compile(f"%|{_CURRENCY}")
+_SAME_CURRENCY = {"US$": "$", "USD": "$", "EUR": "€", "GBP": "£", "￥": "¥", "元": "¥"}
+_DRESSED = re.compile(
+    rf"(?P<sign>[-+−–]?)\s?(?:{_CURRENCY}\s*(?P<late_sign>[-−]?))?"
+    r"(?P<digits>[.,]?\d(?:[\d.,'’\s]*\d)?\.?)(?P<exponent>[eE][-+]?\d+)?"
+    rf"\s*(?:%|{_CURRENCY})?"
+)
+_WITH_POINT = re.compile(
+    r"(?:\d*|(?!0)\d{1,3}([,'’\s])\d{3}(?:\1\d{3})*|(?!0)\d{1,2}(?:,\d\d)+,\d{3})(?:\.\d*)?"
+)
+_WITH_COMMA = re.compile(r"(?:\d*|(?!0)\d{1,3}([.'’\s])\d{3}(?:\1\d{3})*)(?:,\d+)?")
+_DEBIT = re.compile(r"\((.+)\)|(.+\d)-")
+_INFINITY = re.compile(r"[-+]?inf(?:inity)?", re.IGNORECASE | re.ASCII)
+_LONGEST = 400
+
+
+class Unreadable(Exception):
+    """A cell that cannot be read. The message goes on from the cell: "is not a number"."""
+
+
+@dataclass(frozen=True)
+class Marks:
+    """Whether the mark in `1.234` and in `1,234` is a decimal one. None where the user must say."""
+
+    point: bool | None
+    comma: bool | None
+
+
+POINT = Marks(point=True, comma=False)
+COMMA = Marks(point=False, comma=True)
+UNSURE = Marks(point=None, comma=None)
+UNSURE_OF_COMMA = Marks(point=True, comma=None)
+BY_DECIMAL: dict[str | None, Marks] = {".": POINT, ",": COMMA}
+
+
+def readings(text: str) -> tuple[float | None, float | None]:
+    """A trimmed cell's value if the decimal mark is a point, and if it is a comma."""
+    text = narrow(text)
+    debit = _DEBIT.fullmatch(text)
+    parts = _DRESSED.fullmatch(debit[1] or debit[2] if debit else text) if len(text) < _LONGEST else None
+    if parts is None:
+        return (float(text),) * 2 if _INFINITY.fullmatch(text) else (None, None)
+    sign = "-" if debit or parts["late_sign"] or parts["sign"] not in "+" else ""
+    digits, exponent = parts["digits"], parts["exponent"] or ""
+    by_point = by_comma = None
+    if _WITH_POINT.fullmatch(digits):
+        by_point = float(sign + re.sub(r"[^\d.]", "", digits) + exponent)
+    if _WITH_COMMA.fullmatch(digits):
+        by_comma = float(sign + re.sub(r"[^\d,]", "", digits).replace(",", ".") + exponent)
+    if by_point is not None and "," in digits and text.lstrip("-(").startswith(("$", "£")):
+        return by_point, None
+    return by_point, by_comma
+
+
+def is_number(text: str) -> bool:
+    return readings(text) != (None, None)
+
+
+def read_number(text: str, marks: Marks) -> float:
+    by_point, by_comma = readings(text)
+    if by_point is None or by_comma is None or by_point == by_comma:
+        value = by_comma if by_point is None else by_point
+        if value is None:
+            raise Unreadable("is not a number")
+        return value
+    has_comma = "," in narrow(text)
+    is_decimal = marks.comma if has_comma else marks.point
+    if is_decimal is None:
+        raise Unreadable(
+            f"may be {by_point:g} or {by_comma:g}; say which with `--decimal .` or `--decimal ,`"
+        )
+    return by_comma if is_decimal == has_comma else by_point
+
+
+def unit_of(number: str) -> str:
+    """`%`, a currency, or nothing."""
+    found = _UNIT.search(narrow(number))
+    return _SAME_CURRENCY.get(found[0], found[0]) if found else ""
+
+
+def numbers_among(texts: Iterable[str]) -> list[float]:
+    return [read_number(text, POINT) for text in texts if is_number(text)]
+
+
+def marks_shown(texts: Iterable[str]) -> Marks | None:
+    """The convention followed by most of the cells that can be read in only one."""
+    lead = 0
+    for text in texts:
+        if "." in text or "," in text:
+            by_point, by_comma = readings(text)
+            lead += (by_comma is None) - (by_point is None)
+    return POINT if lead > 0 else COMMA if lead < 0 else None
+
+
+def marks_of_whole_numbers(texts: Iterable[str]) -> Marks | None:
+    """Beside `850` and `975`, and with no `1,5` in sight, `1,200` is twelve hundred."""
+    hundreds, marks = 0, set()
+    for text in texts:
+        hundreds += len(text) == 3 and text.isdigit()
+        marks.update(re.findall("[.,]", text))
+    return None if hundreds < 2 or len(marks) != 1 else POINT if "," in marks else COMMA

@@ -1,0 +1,142 @@
+"""A column's cells before they have a type, and their passage between numpy and Arrow.
+
+The passage goes by buffers because `pyarrow.array`, `pyarrow.scalar` and `to_numpy` all import pandas.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import TypeAlias
+
+import numpy as np
+import pyarrow as pa
+
+from kb.engine.table import MISSING, Array
+from kb.tables.buffers import text_buffers, validity
+from kb.tables.cells.spelling import cell_text
+from kb.tables.coding import code_few_texts
+
+
+@dataclass(frozen=True, eq=False)
+class Coded:
+    """Each row as an index into `texts`, or MISSING. A text may have no rows."""
+
+    texts: Sequence[str]
+    codes: Array
+    ordered: bool = False
+
+    def __len__(self) -> int:
+        return len(self.codes)
+
+    def counts(self) -> Array:
+        return np.bincount(self.codes.astype(np.intp) + 1, minlength=len(self.texts) + 1)[1:]
+
+    def first_row(self, code: int) -> int:
+        return int(np.argmax(self.codes == code))
+
+    def spread(self, values: Sequence[float] | Array, missing: float, dtype: type) -> Array:
+        """One value a row, from one a text."""
+        return np.append(np.asarray(values, dtype), dtype(missing)).take(self.codes)
+
+    def renamed(self, names: Sequence[str | None], order: Sequence[str] | None = None) -> Coded:
+        """With a new name for each text. Equal names merge, and None is missing."""
+        texts = [name for name in dict.fromkeys(names) if name is not None] if order is None else order
+        if list(texts) == list(names):
+            return Coded(texts, self.codes, self.ordered)
+        codes: dict[str | None, int] = {text: code for code, text in enumerate(texts)}
+        new_codes = [codes.get(name, MISSING) for name in names]
+        return Coded(texts, self.spread(new_codes, MISSING, np.int32), self.ordered)
+
+
+Cells: TypeAlias = "Array | Coded | pa.Array"
+"""A numpy array here holds numbers, with NaN for a missing one. Coded cells are categories already."""
+
+
+def is_text(cells: Cells) -> bool:
+    return isinstance(cells, pa.Array) and cells.type in (pa.string(), pa.large_string())
+
+
+def encode(cells: Cells) -> Coded:
+    if isinstance(cells, Coded):
+        return cells
+    array = to_arrow(cells)
+    if pa.types.is_boolean(array.type):
+        return Coded(["false", "true"], to_numpy(array.cast(pa.int8()), MISSING, np.int32))
+    if is_text(array) and (found := code_few_texts(array)):
+        return Coded(*found)
+    if not pa.types.is_dictionary(array.type):
+        array = array.dictionary_encode()
+    values = array.dictionary
+    if values.type == pa.float32():
+        values = values.cast(pa.string()).cast(pa.float64())
+    codes = to_numpy(array.indices, MISSING, np.int32)
+    texts = values.to_pylist()
+    if values.null_count or not is_text(values):
+        texts = [cell_text(value) for value in texts]
+    return Coded(texts, codes, array.type.ordered)
+
+
+def from_arrow(array: pa.Array | pa.ChunkedArray) -> pa.Array:
+    """In one piece, and of a type that Arrow's functions take."""
+    if array.type == pa.string_view() or pa.types.is_null(array.type):
+        array = array.cast(pa.large_string())
+    elif array.type == pa.float16():
+        array = array.cast(pa.float32())
+    if not isinstance(array, pa.ChunkedArray):
+        return array
+    if array.type == pa.string() and array.nbytes >= 2**31:
+        array = array.cast(pa.large_string())
+    return array.chunk(0) if array.num_chunks == 1 else array.combine_chunks()
+
+
+def to_numpy(array: pa.Array, missing: float, dtype: type) -> Array:
+    """An array of integers or floats, not copied if it has this type and no gaps."""
+    if len(array) == 0:
+        return np.empty(0, dtype)
+    kind = "f" if pa.types.is_floating(array.type) else "i" if pa.types.is_signed_integer(array.type) else "u"
+    values = np.frombuffer(array.buffers()[1], f"{kind}{array.type.byte_width}", array.offset + len(array))
+    values = values[array.offset :].astype(dtype, copy=False)
+    return np.where(validity(array), values, dtype(missing)) if array.null_count else values
+
+
+def to_arrow(cells: Cells, valid: Array | None = None) -> pa.Array:
+    """Rows that are not `valid`, which by default are NaN and MISSING, become nulls."""
+    if isinstance(cells, Coded):
+        indices = to_arrow(cells.codes.astype(np.int32, copy=False), cells.codes != MISSING)
+        return pa.DictionaryArray.from_arrays(
+            indices, text_array(cells.texts), ordered=cells.ordered, safe=False
+        )
+    if not isinstance(cells, np.ndarray):
+        return cells
+    if valid is None and cells.dtype.kind == "f":
+        valid = ~np.isnan(cells)
+    data = _bits(cells) if cells.dtype.kind == "b" else pa.py_buffer(np.ascontiguousarray(cells))
+    bits = None if valid is None or valid.all() else _bits(valid)
+    return pa.Array.from_buffers(pa.from_numpy_dtype(cells.dtype), len(cells), [bits, data])
+
+
+def text_array(texts: Sequence[str]) -> pa.Array:
+    encoded = [text.encode(errors="replace") for text in texts]
+    offsets = np.zeros(len(encoded) + 1, np.int32)
+    np.cumsum(np.fromiter(map(len, encoded), np.int32, len(encoded)), out=offsets[1:])
+    buffers = [None, pa.py_buffer(offsets), pa.py_buffer(b"".join(encoded))]
+    return pa.Array.from_buffers(pa.string(), len(encoded), buffers)
+
+
+def empty_as_null(text: pa.Array) -> pa.Array:
+    offsets, data = text_buffers(text)
+    is_filled = (offsets[1:] > offsets[:-1]) & validity(text)
+    return pa.Array.from_buffers(
+        text.type, len(text), [_bits(is_filled), *map(pa.py_buffer, (offsets, data))]
+    )
+
+
+def text_bytes(array: pa.Array) -> bytes:
+    """Every cell of a text array, end to end."""
+    offsets, data = text_buffers(array)
+    return data[offsets[0] : offsets[-1]].tobytes()
+
+
+def _bits(flags: Array) -> pa.Buffer:
+    return pa.py_buffer(np.packbits(flags, bitorder="little"))

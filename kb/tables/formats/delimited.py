@@ -1,0 +1,166 @@
+"""CSV and its kin, streamed by pyarrow as text and watched for what pyarrow lets through."""
+
+from __future__ import annotations
+
+import csv
+from collections import deque
+from collections.abc import Iterator, Sequence
+from itertools import islice
+from pathlib import Path
+
+import pyarrow as pa
+import pyarrow.csv
+
+from kb.engine.threads import thread_count
+from kb.grammar.messages import KbError
+from kb.tables.cells import numbers
+from kb.tables.formats.dialect import find_dialect, quote_error, read_head, read_lines, read_rows
+from kb.tables.formats.encoding import encoding_error
+from kb.tables.formats.headers import Row
+from kb.tables.formats.layout import LaidOutSource
+from kb.tables.formats.survey import Survey
+from kb.tables.options import ReadOptions
+from kb.tables.source import Block
+from kb.wording import counted
+
+# pyarrow reads some thirty blocks ahead, so this size bounds memory.
+_BLOCK_BYTES = 1 << 22
+_TAIL_BYTES, _TAIL_LINES = 1 << 16, 200
+_EVIDENCE_CELLS = 300
+
+
+class DelimitedSource(LaidOutSource):
+    """The surveyed file holds UTF-8. If pyarrow would misread it, a plain copy is made at `spare`."""
+
+    def __init__(
+        self, label: str, survey: Survey, spare: Path, expected: Sequence[str], options: ReadOptions
+    ) -> None:
+        head = read_head(label, survey.path)
+        self._delimiter, skip = find_dialect(label, head, expected, options)
+        rows = list(read_rows(label, head, self._delimiter, skip))
+        if rows and rows[0].last_line == len(head) > rows[0].line:
+            raise quote_error(label, rows[0].line)
+        super().__init__(label, "line", rows, expected, options)
+        if skip and not options.skip_lines:
+            self.notes.insert(0, "Skipped the `sep=` line.")
+        self._survey, self._spare = survey, spare
+        self._skip = self.layout.header.last_line if self.layout.header else self.layout.body[0].line - 1
+        self._empty_above = sum(1 for line in head[: self._skip] if not line.strip("\r\n"))
+        self._needs_copy = (
+            survey.has_padded_lines
+            or self._delimiter == " "
+            or any(f'{self._delimiter} "' in line or line.endswith("\r") for line in head)
+        )
+        self.marks = numbers.BY_DECIMAL[options.decimal] if options.decimal else self._find_marks()
+        self.refuse_units()
+        if total := self.find_total(self._last_rows()):
+            raise self.total_error(deque(self._rows(), maxlen=1)[0].line, *total)
+
+    def place(self, row: int) -> str:
+        found = next(islice(self._rows(), row, None), None)
+        return f"{self.label}, line {found.line}" if found else super().place(row)
+
+    def blocks(self, names: Sequence[str]) -> Iterator[Block]:
+        row_count = 0
+        try:
+            for batch in self._batches(names):
+                row_count += batch.num_rows
+                yield Block(dict(zip(names, batch.columns, strict=False)), batch.num_rows)
+        except (pa.ArrowInvalid, OSError) as error:
+            if "UTF8" in str(error):
+                raise encoding_error(self.label, self._survey.path, "UTF-8") from None
+            deque(self._checked_rows(), maxlen=0)
+            raise KbError("TODO", f"cannot read {self.label}: {error}") from None
+        if self._needs_copy:
+            return
+        empty_rows = self._survey.empty_lines - self._empty_above
+        # An open quote swallows the rows after it, so it leaves fewer rows than lines.
+        if self._survey.has_quotes and row_count != self._survey.lines - self._skip - empty_rows:
+            deque(self._checked_rows(), maxlen=0)
+        else:
+            self.note_empty_rows(empty_rows)
+
+    def _batches(self, names: Sequence[str]) -> Iterator[pa.RecordBatch]:
+        survey = self._survey
+        places = [str(self.positions[name]) for name in names] or ["0"]
+        reader: Iterator[pa.RecordBatch] = pyarrow.csv.open_csv(
+            str(self._plain_copy() if self._needs_copy else survey.path),
+            pyarrow.csv.ReadOptions(
+                column_names=[str(place) for place in range(self.layout.width)],
+                skip_rows=0 if self._needs_copy else self._skip,
+                block_size=max(_BLOCK_BYTES, 2 * survey.longest_chunk),
+                use_threads=thread_count() > 1,
+            ),
+            pyarrow.csv.ParseOptions(
+                delimiter=self._delimiter,
+                quote_char='"' if survey.has_quotes else False,
+                newlines_in_values=survey.has_quotes,
+            ),
+            pyarrow.csv.ConvertOptions(
+                check_utf8=not survey.is_ascii,
+                include_columns=places,
+                column_types=dict.fromkeys(places, pa.string()),
+            ),
+        )
+        return reader
+
+    def _rows(self, strict: bool = False) -> Iterator[Row]:
+        lines = read_lines(self.label, self._survey.path)
+        if self._delimiter == " ":
+            lines = (line.strip() + "\n" for line in lines)
+        return read_rows(self.label, lines, self._delimiter, self._skip, strict, self.layout.width == 1)
+
+    def _checked_rows(self) -> Iterator[Row]:
+        """Every row, or an error at the first that is malformed."""
+        used_lines, swallowing = self._skip, None
+        for row in self._rows(strict=True):
+            if len(row.cells) != self.layout.width:
+                raise self._ragged_error(row)
+            if row.last_line > row.line and swallowing is None and self._seems_to_hold_rows(row):
+                swallowing = row
+            used_lines += 1 + row.last_line - row.line
+            yield row
+        self.note_empty_rows(self._survey.lines - used_lines)
+        if swallowing:
+            self.notes.append(
+                f"A quoted cell makes one row of lines {swallowing.line} to {swallowing.last_line}. "
+                "If they are separate rows, remove the stray quotes."
+            )
+
+    def _seems_to_hold_rows(self, row: Row) -> bool:
+        inner_lines = [line for cell in row.cells for line in cell.split("\n")[1:]]
+        return any(line.count(self._delimiter) == self.layout.width - 1 > 1 for line in inner_lines)
+
+    def _ragged_error(self, row: Row) -> KbError:
+        if row.last_line > row.line:
+            return quote_error(self.label, row.line)
+        size, width = len(row.cells), self.layout.width
+        model = "the header has" if self.layout.header else "the other rows have"
+        fix = "Quote any cell that holds the delimiter" if size > width else "Complete or delete it"
+        return KbError(
+            "TODO",
+            f"{self.label}, line {row.line}: the row is ragged: it has {counted(size, 'cell')}, "
+            f"but {model} {width}. {fix} (see also --delimiter and --skip-lines)",
+        )
+
+    def _plain_copy(self) -> Path:
+        with self._spare.open("w", encoding="utf-8", errors="surrogateescape", newline="") as copy:
+            csv.writer(copy, delimiter=self._delimiter).writerows(row.cells for row in self._checked_rows())
+        return self._spare
+
+    def _find_marks(self) -> numbers.Marks:
+        cells = (cell.strip() for row in self.layout.body for cell in row.cells if "." in cell or "," in cell)
+        shown = numbers.marks_shown(islice(cells, _EVIDENCE_CELLS))
+        if self._delimiter == "," and self.layout.width > 1:
+            # Here a quoted `1,5` may be a list, so each column must show its own convention.
+            return numbers.UNSURE if shown == numbers.COMMA else numbers.POINT
+        return shown or (numbers.UNSURE if self._delimiter == ";" else numbers.UNSURE_OF_COMMA)
+
+    def _last_rows(self) -> list[Row]:
+        """Each line is split alone, since the first may start inside quotes."""
+        with self._survey.path.open("rb") as file:
+            file.seek(max(0, self._survey.path.stat().st_size - _TAIL_BYTES))
+            lines = file.read().decode(errors="replace").splitlines()
+        return [
+            row for line in lines[-_TAIL_LINES:] for row in read_rows(self.label, [line], self._delimiter, 0)
+        ]

@@ -1,0 +1,115 @@
+"""Tables that have types of their own: frames, dicts of arrays, Arrow and Parquet."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import suppress
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+
+from kb.engine.threads import thread_count
+from kb.grammar.messages import KbError
+from kb.tables.cells.spelling import cell_text
+from kb.tables.cells.untyped import Cells, Coded, from_arrow, text_array
+from kb.tables.source import Block, Source
+from kb.wording import counted, shown
+
+_LABEL = "the table"
+_PANDAS_INDEX = re.compile(r"__index_level_\d+__")
+_PARQUET_ROWS = 1 << 17
+_PARQUET_CELLS = 1 << 22
+
+
+class FrameSource(Source):
+    """Only the columns that are asked for are touched."""
+
+    def __init__(self, label: str, keys: Sequence[Any], column: Callable[[Any], Any], row_count: int) -> None:
+        super().__init__(label, [str(key) for key in keys])
+        self._keys, self._column = dict(zip(self.names, keys, strict=True)), column
+        self._row_count = row_count
+
+    def blocks(self, names: Sequence[str]) -> Iterator[Block]:
+        yield Block({name: _cells(self._column(self._keys[name])) for name in names}, self._row_count)
+
+
+class ParquetSource(Source):
+    def __init__(self, label: str, path: Path) -> None:
+        import pyarrow.parquet
+
+        self.file = pyarrow.parquet.ParquetFile(path, pre_buffer=False, buffer_size=1 << 16)
+        super().__init__(
+            label, [name for name in self.file.schema_arrow.names if not _PANDAS_INDEX.fullmatch(name)]
+        )
+
+    def blocks(self, names: Sequence[str]) -> Iterator[Block]:
+        size = max(1024, min(_PARQUET_ROWS, _PARQUET_CELLS // max(len(names), 1)))
+        batches = self.file.iter_batches(size, columns=names, use_threads=thread_count() > 1)
+        try:
+            for batch in batches if self.file.metadata.num_rows else [self.file.schema_arrow.empty_table()]:
+                yield Block({name: _cells(batch.column(name)) for name in names}, batch.num_rows)
+        except (pa.ArrowException, OSError) as error:
+            raise KbError("TODO", f"cannot read {self.label}: {error}") from error
+
+
+def open_frame(data: Any) -> Source:
+    if isinstance(data, Mapping):
+        return FrameSource(_LABEL, list(data), data.__getitem__, _common_length(data))
+    if isinstance(data, pa.Table | pa.RecordBatch):
+        return FrameSource(_LABEL, data.column_names, data.column, data.num_rows)
+    if type(data).__name__ == "LazyFrame":
+        raise KbError("TODO", "a lazy frame has no rows yet; pass `frame.collect()`")
+    if hasattr(data, "iloc") and data.ndim == 2 or hasattr(data, "get_column"):
+        return FrameSource(_LABEL, list(data.columns), data.__getitem__, len(data))
+    if isinstance(data, np.ndarray) and data.ndim == 2:
+        return open_frame({f"x{place}": column for place, column in enumerate(data.T, 1)})
+    if isinstance(data, list) and data and all(isinstance(row, Mapping) for row in data):
+        return open_frame(
+            {key: [row.get(key) for row in data] for key in {k: 0 for row in data for k in row}}
+        )
+    if hasattr(data, "__arrow_c_stream__") and len(getattr(data, "shape", "..")) == 2:
+        return open_frame(pa.RecordBatchReader.from_stream(data).read_all())
+    raise KbError(
+        "TODO",
+        f"cannot read a table from a `{type(data).__name__}`; "
+        "pass a path, a pandas or polars frame, an Arrow table or a dict of arrays",
+    )
+
+
+def _common_length(columns: Mapping[Any, Any]) -> int:
+    lengths = {}
+    for key, column in columns.items():
+        if (
+            isinstance(column, str | bytes)
+            or not hasattr(column, "__len__")
+            or getattr(column, "ndim", 1) != 1
+        ):
+            raise KbError(
+                "TODO", f"column {shown(str(key))} must be a list or a flat array, with one value a row"
+            )
+        lengths[len(column)] = str(key)
+    if len(lengths) > 1:
+        sizes = ", ".join(f"{shown(name)} has {counted(length, 'row')}" for length, name in lengths.items())
+        raise KbError("TODO", f"the columns differ in length: {sizes}")
+    return next(iter(lengths), 0)
+
+
+def _cells(column: Any) -> Cells:
+    if hasattr(column, "iloc"):
+        column = column.to_numpy() if isinstance(column.dtype, np.dtype) else column.array
+    if hasattr(column, "categories"):
+        return Coded([cell_text(value) for value in column.categories.tolist()], column.codes, column.ordered)
+    if type(column) is np.ndarray and column.dtype.kind in "fiu":
+        kept_as_it_is = column.dtype.isnative and (column.dtype.kind != "f" or column.itemsize in (4, 8))
+        return column if kept_as_it_is else column.astype(np.float64)
+    with suppress(pa.ArrowException, OverflowError, TypeError, ValueError):
+        array = column.to_arrow() if hasattr(column, "to_arrow") else column
+        if not isinstance(array, pa.Array | pa.ChunkedArray):
+            array = pa.array(array, from_pandas=True)
+        if not (pa.types.is_nested(array.type) or isinstance(array.type, pa.BaseExtensionType)):
+            return from_arrow(array)
+    values = column.to_pylist() if hasattr(column, "to_pylist") else column
+    return text_array([cell_text(value) for value in values])

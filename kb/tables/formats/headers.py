@@ -1,0 +1,119 @@
+"""Tells titles, names, units and data apart, in the first rows of a file or sheet."""
+
+from __future__ import annotations
+
+from collections import Counter
+from collections.abc import Sequence
+from typing import NamedTuple
+
+from kb.tables.cells.dates import is_date
+from kb.tables.cells.numbers import is_number
+from kb.tables.cells.spelling import DASHES, MISSING_NUMBERS, fold, trim
+
+_JUDGED_AT_EACH_END = 30
+_JUDGED_NUMBERS = 20
+
+
+class Row(NamedTuple):
+    """A row that is not empty, and the lines that it starts and ends on."""
+
+    line: int
+    last_line: int
+    cells: list[str]
+
+    @property
+    def filled(self) -> int:
+        return sum(1 for cell in self.cells if cell.strip())
+
+    def has_names(self, names: Sequence[str]) -> bool:
+        is_a_lone_number = len(names) == 1 and is_number(names[0])
+        return bool(names) and not is_a_lone_number and set(map(fold, names)) <= set(map(fold, self.cells))
+
+
+def is_empty(cells: Sequence[str]) -> bool:
+    return not "".join(cells).strip(" \t\r\n\xa0\x1a")
+
+
+def usual_width(rows: Sequence[Row]) -> tuple[int, int]:
+    """The commonest number of cells in a row, and how many rows have it."""
+    return max(Counter(len(row.cells) for row in rows).items(), key=lambda item: (item[1], item[0]))
+
+
+class TopRow:
+    """How the first of some rows compares with those below it, column by column.
+
+    Its cells are `measures` (numbers and dates) or words. A word is `over_measures` if they fill the column
+    below, `recurring` if it comes again, and `lone` if it does not, though the column's other words do.
+    A dash is a missing cell, unless `read_dashes` makes it a word.
+    """
+
+    def __init__(self, rows: Sequence[Row], read_dashes: bool = False) -> None:
+        top = rows[0].cells
+        body = [row.cells for row in rows[1:] if len(row.cells) >= len(top) and row.cells != top]
+        self.measures: list[str] = []
+        self.over_measures: list[int] = []
+        self.words = self.recurring = self.lone = 0
+        self._has_body = bool(body)
+        places = range(len(top))
+        for at in sorted({*places[:_JUDGED_AT_EACH_END], *places[-_JUDGED_AT_EACH_END:]}):
+            if (cell := trim(top[at])) not in MISSING_NUMBERS or (read_dashes and cell in DASHES):
+                below = (cells[at].strip() for cells in body)
+                self._compare(at, cell, [each for each in below if each not in MISSING_NUMBERS])
+
+    def _compare(self, at: int, cell: str, below: Sequence[str]) -> None:
+        if _is_measure(cell):
+            self.measures.append(cell)
+            return
+        self.words += 1
+        sample = below[:_JUDGED_NUMBERS]
+        if cell in below:
+            self.recurring += 1
+        elif sum(map(_is_measure, sample)) > 0.8 * len(sample):
+            self.over_measures.append(at)
+        elif 0 < len(set(below)) <= len(below) / 2:
+            self.lone += 1
+
+    @property
+    def is_header(self) -> bool:
+        if self.over_measures:
+            return True
+        if not self.measures:
+            return self.recurring <= self.words / 2 or self.lone > self.recurring / 10
+        return self.lone > self.recurring or (not self.recurring and self._counts_up())
+
+    @property
+    def is_like_data(self) -> bool:
+        return len(self.measures) + self.recurring >= self.words - self.recurring
+
+    @property
+    def is_unlike_data(self) -> bool:
+        return not (self.measures or self.recurring) and bool(self.over_measures or self.lone > 1)
+
+    def _counts_up(self) -> bool:
+        """Whether the numbers are names like pandas' 0, 1, 2, or years."""
+        cells = self.measures[:_JUDGED_AT_EACH_END]
+        if len(cells) < 3 or not self._has_body or not cells[0].isdecimal():
+            return False
+        start = int(cells[0])
+        return (start == 0 or 1900 < start < 2100) and cells == [str(start + at) for at in range(len(cells))]
+
+
+def count_titles(rows: Sequence[Row], expected: Sequence[str]) -> int:
+    """Titles fill at most half of a row, or stand above a row that is plainly the header."""
+    width, _ = usual_width(rows)
+    fullest = max(row.filled for row in rows if len(row.cells) == width)
+    for at, row in enumerate(rows):
+        is_wide = row.filled > fullest / 2 and not (row.cells[0].startswith("#") and len(row.cells) != width)
+        if len(row.cells) == width and row.has_names(expected) and (is_wide or len(expected) > 1):
+            return at
+        below = rows[at + 1 :]
+        may_be_title = bool(below) and (
+            row.filled < fullest == below[0].filled or below[0].has_names(expected)
+        )
+        if is_wide and not (may_be_title and TopRow(below).is_unlike_data):
+            return at
+    return 0
+
+
+def _is_measure(cell: str) -> bool:
+    return is_number(cell) or is_date(cell)

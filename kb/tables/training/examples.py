@@ -1,0 +1,186 @@
+"""Reads a table to learn from: types come from the cells, unless they are declared."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from kb.engine.table import MISSING, Array, Column, Examples, Table
+from kb.grammar.messages import KbError
+from kb.grammar.model import Attribute, RuleSet, Target
+from kb.tables.cells.spelling import group_by
+from kb.tables.cells.untyped import Cells, Coded
+from kb.tables.fingerprint import fingerprint
+from kb.tables.formats.opening import open_source
+from kb.tables.options import DEFAULTS, Data, ReadOptions, as_texts
+from kb.tables.source import Source
+from kb.tables.targets import read_target
+from kb.tables.training import screening
+from kb.tables.training.columns import FEW_VALUES, declared_column, measure_or_code
+from kb.wording import all_shown, counted, shown
+
+_NOTHING_GIVEN = RuleSet()
+
+
+@dataclass(frozen=True)
+class Training:
+    """`left_out` gives the reason for each column that kb itself set aside; `notes` tell of them too.
+
+    `rows` are the examples' places in the table, from 0, which skip the rows without a target.
+    """
+
+    examples: Examples
+    notes: tuple[str, ...]
+    left_out: dict[str, str]
+    fingerprint: str
+    rows: Array
+
+
+def read_examples(
+    data: Data,
+    target: str | None = None,
+    ignore: Sequence[str] = (),
+    given: RuleSet = _NOTHING_GIVEN,
+    bins: int | None = None,
+    options: ReadOptions = DEFAULTS,
+    every_column: bool = False,
+) -> Training:
+    """The target is `target`, else the one `given`, else the last column that is not ignored.
+
+    Columns that look like identifiers or are constant stay in if they are declared, or with `every_column`.
+    """
+    target = str(target) if target is not None else given.target.name if given.target else None
+    with open_source(data, options, [target] if target else []) as source:
+        ignored = set(source.find_all(as_texts(ignore), "to ignore"))
+        target_name = _find_target(source, target, ignored)
+        block = source.whole(source.names)
+        if not block.row_count:
+            raise KbError("TODO", f"{source.label} has no rows")
+        mark = fingerprint(source, block)
+        declared = _declarations(source, given, options)
+        read = {
+            name: _read_column(source, name, block.cells.pop(name), declared.get(name), options, every_column)
+            for name in source.names
+            if name != target_name and name not in ignored
+        }
+        left_out = {name: each for name, each in read.items() if isinstance(each, str)}
+        columns = [_writable(each) for each in read.values() if isinstance(each, Column)]
+        _refuse_totals(source, columns)
+        stated = (
+            given.target if given.target and source.lookup.find(given.target.name) == target_name else None
+        )
+        classes, labels = read_target(source, target_name, block.cells[target_name], stated, bins, options)
+        table, rows = Table(tuple(columns), block.row_count), np.flatnonzero(labels != MISSING)
+        _refuse_repeated_header(source, table, classes, labels)
+        if not every_column:
+            table = _screen(source, table, rows, {each.name for each in declared.values()}, left_out)
+        examples = Examples(table, classes, labels)
+        if len(rows) < block.row_count:
+            examples = examples.take(rows)
+            source.notes.append(f"Left out {counted(block.row_count - len(rows), 'row')} without a target.")
+        _report(source, examples, left_out)
+        return Training(examples, tuple(source.notes), left_out, mark, rows)
+
+
+def _find_target(source: Source, target: str | None, ignored: set[str]) -> str:
+    candidates = [name for name in source.names if name not in ignored]
+    if len(source.names) == 1:
+        raise KbError(
+            "TODO",
+            f"{source.label} has only one column, {shown(source.names[0])}, and learning needs a target and "
+            "another. If its cells should be split, name the character with --delimiter",
+        )
+    if not candidates:
+        raise KbError("TODO", f"{source.label} has no column left to learn from")
+    name = (
+        candidates[-1] if target is None else source.find_all([target], "to take as the target (--target)")[0]
+    )
+    if name in ignored:
+        raise KbError("TODO", f"{shown(name)} is the target, so --ignore cannot leave it out")
+    return name
+
+
+def _writable(column: Column) -> Column:
+    """Kernels compile anew for read-only arrays, which Arrow and pandas hand out."""
+    return replace(column, values=np.require(column.values, requirements="W"))
+
+
+def _declarations(source: Source, given: RuleSet, options: ReadOptions) -> dict[str, Attribute]:
+    """By the table's own names."""
+    attributes = given.attribute_by_name | {each.name: each for each in given.used_attributes}
+    pairs = zip(source.lookup.find_each(list(attributes)), attributes.values(), strict=True)
+    declared = {own: attribute for own, attribute in pairs if own is not None}
+    for name in source.find_all(options.as_category, "for --as-category"):
+        if name not in declared or declared[name].kind != "category":
+            declared[name] = Attribute(name, "category")
+    return declared
+
+
+def _read_column(
+    source: Source, name: str, cells: Cells, declared: Attribute | None, options: ReadOptions, keep: bool
+) -> Column | str:
+    """The column, or why it is left out."""
+    if declared:
+        return declared_column(source, name, cells, declared, options)
+    typed = measure_or_code(source, name, cells, options)
+    if not isinstance(typed, Coded):
+        return typed
+    reason = None if keep else screening.unusable_text(typed)
+    return reason or declared_column(source, name, typed, Attribute(name, "category"), options)
+
+
+def _refuse_totals(source: Source, columns: Sequence[Column]) -> None:
+    """Finds a totals row that has no label, by its sums."""
+    measured = [each for each in columns if each.attribute.kind == "number" and len(each.values) > FEW_VALUES]
+    with np.errstate(all="ignore"):
+        sums = [
+            each
+            for each in measured
+            if abs(each.values[-1] - np.nansum(each.values[:-1])) < 1e-6 * each.values[-1]
+            and np.count_nonzero(each.values > 0) > FEW_VALUES
+            and np.nanmin(each.values) >= 0
+            and np.nanmax(each.values[:-1]) < 0.45 * each.values[-1]
+        ]
+    if sums:
+        last = len(sums[0].values) - 1
+        why = "is the sum of the cells above it, so this is a totals row. Delete the row"
+        raise source.cell_error(last, sums[0].name, f"{sums[0].values[last]:.15g}", why)
+
+
+def _refuse_repeated_header(source: Source, table: Table, target: Target, labels: Array) -> None:
+    """Files that were joined end to end leave one. A number column would have stopped at it already."""
+    if target.name in target.classes and len(table.columns) > 1:
+        row = int(np.argmax(labels == target.classes.index(target.name)))
+        if all(column.value(row) == column.name for column in table.columns):
+            raise source.cell_error(row, target.name, target.name, "repeats the header. Delete the row")
+
+
+def _screen(source: Source, table: Table, rows: Array, declared: set[str], left_out: dict[str, str]) -> Table:
+    free = [column for column in table.columns if column.name not in declared]
+    for column in free:
+        labelled = column if len(rows) == table.row_count else replace(column, values=column.values[rows])
+        if reason := screening.unusable(labelled):
+            left_out[column.name] = reason
+    for column in free:
+        is_first = (
+            column.name == source.names[0] and sum(each.name not in left_out for each in table.columns) > 1
+        )
+        if column.name not in left_out and screening.numbers_the_rows(column, is_first):
+            left_out[column.name] = screening.IDENTIFIER
+    return table.select(column.name for column in table.columns if column.name not in left_out)
+
+
+def _report(source: Source, examples: Examples, left_out: dict[str, str]) -> None:
+    for reason, names in group_by(left_out, left_out.__getitem__).items():
+        way_back = " (declare it in a --from file to keep it)" if reason == screening.IDENTIFIER else ""
+        source.notes.append(f"Left out {all_shown(names, 10)}: {reason}{way_back}.")
+    leaks = [
+        column.name for column in examples.table.columns if screening.gives_away(column, examples.labels)
+    ]
+    if leaks:
+        source.notes.append(
+            f"{'Each of ' * (len(leaks) > 1)}{all_shown(leaks)} alone gives away {shown(examples.target.name)}, "
+            "so it may be a leak. If it is known only afterwards, leave it out with --ignore."
+        )

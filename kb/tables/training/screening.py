@@ -1,0 +1,88 @@
+"""Columns that are no use to learn from, and columns that are too good to be true."""
+
+from __future__ import annotations
+
+import re
+
+import numpy as np
+
+from kb.engine.table import Array, Codes, Column
+from kb.tables.cells.spelling import MISSING_WORDS
+from kb.tables.cells.untyped import Coded
+
+EMPTY, CONSTANT, IDENTIFIER, FREE_TEXT = "empty", "constant", "an identifier", "free text"
+
+_FEWEST_ROWS = 5
+_ENOUGH_ROWS = 20
+_LEAK_TRIAL_ROWS = 256
+_NAMES_AN_ID = re.compile(
+    r"(?i:(^|[\W_])(id|key|no|nr|index|idx|row|rowid)\.?$|^id[\W_]|^#$|^unnamed: \d+$)|[a-z]I[Dd]$|编号|序号"
+)
+
+
+def unusable_text(coded: Coded) -> str | None:
+    counts = coded.counts()
+    if len(coded.texts) <= counts.sum() / 100:
+        return None
+    counts = counts[[text.strip() not in MISSING_WORDS for text in coded.texts]]
+    rows, distinct = counts.sum(), np.count_nonzero(counts)
+    sample = coded.texts[:: 1 + len(coded.texts) // 100]
+    is_wordy = sum(len(text.split()) for text in sample) >= 4 * len(sample)
+    share = 1 if rows < _ENOUGH_ROWS else 0.5 if is_wordy else 0.9
+    if rows >= _FEWEST_ROWS and distinct >= share * rows:
+        return FREE_TEXT if is_wordy else IDENTIFIER
+    return None
+
+
+def unusable(column: Column) -> str | None:
+    """One value beside empty cells is not constant: it is a tick box."""
+    known = column.known()
+    if not known.any():
+        return EMPTY
+    return CONSTANT if known.all() and column.values.min() == column.values.max() else None
+
+
+def numbers_the_rows(column: Column, is_first: bool) -> bool:
+    """Whether whole numbers are named as an identifier and hardly repeat, or stand first and count up."""
+    values = column.values
+    if column.attribute.kind != "number" or len(values) < _FEWEST_ROWS:
+        return False
+    if _NAMES_AN_ID.search(column.name):
+        known = values[column.known()]
+        return bool(
+            (known == np.floor(known)).all() and len(np.unique_counts(known).counts) >= 0.9 * len(values)
+        )
+    return (
+        is_first
+        and len(values) >= _ENOUGH_ROWS
+        and values[0] in (0, 1)
+        and bool((np.diff(values) == 1).all())
+    )
+
+
+def gives_away(column: Column, labels: Codes) -> bool:
+    """Whether the column alone tells every row's class, by few values or by one range a class."""
+    if len(labels) < _ENOUGH_ROWS:
+        return False
+    known = column.known()
+    if _tells(np.where(known, column.values, np.inf), labels, not column.is_category):
+        return True
+    is_mostly_known = len(labels) / 2 < int(known.sum()) < len(labels)
+    return is_mostly_known and _tells(column.values[known], labels[known], not column.is_category)
+
+
+def _tells(values: Array, labels: Codes, by_ranges: bool) -> bool:
+    # Nearly every column fails on a few rows, which saves sorting them all.
+    for step in (1 + len(labels) // _LEAK_TRIAL_ROWS, 1):
+        order = np.argsort(values[::step])
+        sorted_values, sorted_labels = values[::step][order], labels[::step][order]
+        new_value, new_label = (
+            sorted_values[1:] != sorted_values[:-1],
+            sorted_labels[1:] != sorted_labels[:-1],
+        )
+        class_count = np.count_nonzero(np.bincount(sorted_labels))
+        has_few_values = np.count_nonzero(new_value) < min(len(labels) / 5, 0.9 * len(order))
+        has_ranges = by_ranges and np.count_nonzero(new_label) < class_count
+        if (new_label & ~new_value).any() or not (has_few_values or has_ranges):
+            return False
+    return bool(class_count > 1)

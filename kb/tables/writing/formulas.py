@@ -1,0 +1,18 @@
+"""Text that a spreadsheet would run as a formula."""
+
+from __future__ import annotations
+
+import re
+
+from kb.tables.cells.numbers import is_number
+
+FORMULA_START = r"^\s*[-=+@]"
+
+
+def is_formula(text: str) -> bool:
+    """It starts with `=`, `+`, `-` or `@`, and is neither a number nor a lone sign."""
+    return bool(re.match(FORMULA_START, text)) and len(text.strip()) > 1 and not is_number(text.strip())
+
+
+def guard_formula(text: str) -> str:
+    return "'" + text if is_formula(text) else text

@@ -1,0 +1,1 @@
+"""Additive models: rules whose points add up, and how they are fitted, grown and written."""

@@ -1,0 +1,43 @@
+"""Writes an additive model as a `score` stage."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+
+from kb.grammar.conditions import Condition
+from kb.grammar.model import Rule, Stage
+from kb.learners.additive.fitter import Fit, Term
+
+
+def score_stage(
+    fit: Fit, classes: Sequence[str], condition_of: Callable[[Term], Condition], decimals: int
+) -> Stage:
+    """The rules that matter most come first, and the biases last, as `always` rules."""
+    ranked = sorted(fit.terms, key=lambda term: -fit.change(drop=[term], refit=(), evaluations=2).loss)
+    points: dict[tuple[Condition, int], float] = {}
+    for term in ranked:
+        condition = condition_of(term)
+        for own, sign in written_classes(term.classes, len(classes)):
+            points[condition, own] = points.get((condition, own), 0.0) + sign * term.points
+    rules = [
+        Rule("", condition, classes[own], round(total, decimals))
+        for (condition, own), total in points.items()
+    ]
+    return Stage("score", (*(rule for rule in rules if rule.points), *always_rules(fit, classes, decimals)))
+
+
+def written_classes(span: range, class_count: int) -> list[tuple[int, int]]:
+    """Classes and signs. Points for most of the classes are written as points against the others."""
+    if len(span) == 1 or 2 * len(span) <= class_count:
+        return [(own, 1) for own in span]
+    return [(own, -1) for own in range(class_count) if own not in span]
+
+
+def always_rules(fit: Fit, classes: Sequence[str], decimals: int) -> list[Rule]:
+    """The biases above the least. One rule stays even if all are equal, so that every row is decided."""
+    least = min(bias.points for bias in fit.biases)
+    rules = [
+        Rule("", None, name, round(bias.points - least, decimals))
+        for name, bias in zip(classes, fit.biases, strict=True)
+    ]
+    return [rule for rule in rules if rule.points] or rules[:1]

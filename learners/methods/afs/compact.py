@@ -1,0 +1,111 @@
+"""Summed AFS rules: conjunctions of fuzzy terms, chosen by gain and given points by the additive fitter."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from dataclasses import replace
+
+import numpy as np
+
+from kb.engine.jit import kernel
+from kb.engine.table import Array, Examples, Floats
+from kb.grammar.conditions import Condition, all_of
+from kb.grammar.model import RuleSet
+from kb.learners.additive.fitter import Additive, Fit, Priors, Term
+from kb.learners.method import Monitor, Options
+from kb.learners.methods.afs.concepts import Conjunction, SimpleConcepts
+from kb.learners.methods.afs.knots import degrees_of, term_of
+from kb.learners.pairwise.points import Points
+from kb.learners.pairwise.sample import affordable, informative
+from kb.learners.pairwise.weighted import Slopes, additive_problem, grow_rules, price_of_a_test
+
+_PRIORS = Priors(points=0.08)
+_RIDGE = 0.1
+_PRICE = 0.7
+_LONGEST = 3
+_LEAST_DAYS = 30
+"""The terms of dates that span as many days have whole days as their points."""
+
+
+def learn(examples: Examples, options: Options, monitor: Monitor) -> RuleSet:
+    examples = affordable(examples, options, monitor)
+    points = informative(examples, without_rare=True)
+    problem = additive_problem(examples, _PRIORS, options)
+    proposer = ConjunctionProposer(problem, points, options)
+    rules = grow_rules(problem, points, proposer, proposer.condition, options, monitor)
+    used = {attribute.name for attribute in rules.used_attributes}
+    return replace(rules, terms=tuple(term for term in proposer.terms if term.attribute in used))
+
+
+class ConjunctionProposer:
+    """A term's `rule` is its conjunction."""
+
+    def __init__(self, problem: Additive, points: Points, options: Options) -> None:
+        self._problem, self._points, self._concepts = problem, points, SimpleConcepts(points)
+        self._targets, self._longest = int(options.settings["targets"]), options.max_conditions or _LONGEST
+        self._price = price_of_a_test(_PRICE, points)
+        self._graded = np.empty_like(self._concepts.keys)
+        self.terms = []
+        place = {attribute.name: index for index, attribute in enumerate(points.attributes)}
+        for concept, degrees in zip(self._concepts.graded, self._graded, strict=True):
+            index = place[concept.attribute]
+            whole = points.attributes[index].kind == "date" and points.ranges[index] >= _LEAST_DAYS
+            self.terms.append(term_of(concept, points.values[index], int(options.settings["knots"]), whole))
+            degrees[:] = degrees_of(self.terms[-1], points.values[index])
+        self._gates_of_rows = self._concepts.gates_of_rows()
+
+    def propose(self, fit: Fit, classes: range) -> list[Term]:
+        """The best conjunction that a beam finds at any length."""
+        label = classes[0]
+        slopes = Slopes.of(fit, label, _RIDGE)
+        gains: dict[Conjunction, float] = {}
+        targets: list[Conjunction] = [frozenset()]
+        for _ in range(self._longest):
+            longer = dict(pair for target in targets for pair in self.extensions(slopes, target))
+            targets = sorted(longer, key=longer.__getitem__, reverse=True)[: self._targets]
+            gains.update((target, longer[target]) for target in targets)
+        best = sorted(gains, key=lambda each: gains[each] - self._price * len(each), reverse=True)
+        return [self._term(label, conjunction) for conjunction in best[:1]]
+
+    def simplify(self, term: Term) -> Iterator[Term]:
+        parts = sorted(term.rule) if len(term.rule) > 1 else []
+        return (self._term(term.classes[0], term.rule - {part}) for part in parts)
+
+    def condition(self, term: Term) -> Condition:
+        return all_of(*map(self._concepts.test, sorted(term.rule)))
+
+    def extensions(self, slopes: Slopes, target: Conjunction) -> list[tuple[Conjunction, float]]:
+        """The best few conjunctions of the target and one more concept, with their gains."""
+        degrees = self._degrees(target)
+        gate_moments = np.zeros((3, len(self._concepts.gates)))
+        _sum_gate_moments(self._gates_of_rows, degrees, slopes.pulls, slopes.bends, gate_moments)
+        gains = slopes.gains(np.hstack([slopes.moments(self._graded, degrees), gate_moments]))
+        gains[list(target)] = 0
+        best = np.argsort(-gains, kind="stable")[: self._targets].tolist()
+        return [(target | {concept}, float(gains[concept])) for concept in best if gains[concept] > 0]
+
+    def _degrees(self, conjunction: Conjunction) -> Floats:
+        degrees = np.ones(self._points.values.shape[1])
+        for concept in sorted(conjunction):
+            if self._concepts.is_graded(concept):
+                degrees *= self._graded[concept]
+            else:
+                attribute, code = self._concepts.gate(concept)
+                degrees *= self._points.values[attribute] == code
+        return degrees
+
+    def _term(self, label: int, conjunction: Conjunction) -> Term:
+        degrees = self._degrees(conjunction)[: self._points.count]
+        return self._problem.term(label, degrees, self._price * len(conjunction), conjunction)
+
+
+@kernel
+def _sum_gate_moments(gates: Array, degrees: Floats, pulls: Floats, bends: Floats, sums: Floats) -> None:
+    """As `Slopes.moments`, for every gate at once: a row adds only to the gates that it passes."""
+    for row in range(len(gates)):
+        degree = degrees[row]
+        for gate in gates[row]:
+            if degree and gate >= 0:
+                sums[0, gate] += degree * pulls[row]
+                sums[1, gate] += degree * bends[row]
+                sums[2, gate] += degree * bends[row] * degree

@@ -1,0 +1,51 @@
+"""Turns a concept's order on the training rows into a fuzzy term of a few points."""
+
+from __future__ import annotations
+
+import numpy as np
+
+from kb.engine.conditions import concept_keys
+from kb.engine.table import Floats
+from kb.grammar.model import Concept, Term
+from kb.learners.shared.rounding import roundest
+
+_ROUNDING = 0.05
+"""A point may move by this share of the way to its nearer neighbour, to be easier to read."""
+
+
+def knots_of(concept: Concept, values: Floats, knots: int) -> tuple[Floats, Floats]:
+    """Rising values at evenly spaced quantiles, and the share of values that have the concept no more."""
+    keys = np.sort(concept_keys(concept, values[~np.isnan(values)]))
+    # Rounding error must not split values that lie equally far on either side of the centre.
+    slack = 1e-6 * (keys[-1] - keys[0]) if concept.order == "nearest" else 0.0
+    chosen = keys[np.rint(np.linspace(0, len(keys) - 1, knots)).astype(np.intp)]
+    counts, firsts = np.unique(np.searchsorted(keys, chosen + slack, side="right"), return_index=True)
+    places, degrees = chosen[firsts], counts / len(keys)
+    if concept.order == "lowest":
+        places = -places
+    elif concept.order == "nearest":
+        reaches = np.where(places >= -slack, 0.0, places)
+        places, degrees = concept.centre + np.append(reaches, -reaches), np.tile(degrees, 2)
+    places, firsts = np.unique(places, return_index=True)
+    return places, degrees[firsts]
+
+
+def term_of(concept: Concept, values: Floats, knots: int, whole: bool = False) -> Term:
+    """The knots, rounded for the reader. `whole` is for days."""
+    places, degrees = knots_of(concept, values, knots)
+    places, firsts = np.unique(np.rint(places) if whole else places, return_index=True)
+    points = zip(_readable(places), degrees[firsts].round(2).tolist(), strict=True)
+    return Term(concept.attribute, concept.word, tuple(points))
+
+
+def degrees_of(term: Term, values: Floats) -> Floats:
+    places, degrees = zip(*term.points, strict=True)
+    return np.where(np.isnan(values), 0.0, np.interp(values, places, degrees))
+
+
+def _readable(places: Floats) -> list[float]:
+    gaps = np.diff(places, prepend=-np.inf, append=np.inf)
+    reaches = _ROUNDING * np.minimum(gaps[:-1], gaps[1:])
+    return [
+        roundest(place, reach) + 0.0 for place, reach in zip(places.tolist(), reaches.tolist(), strict=True)
+    ]

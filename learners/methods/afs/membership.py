@@ -1,0 +1,170 @@
+"""Joint-rank memberships of the training rows, as counts of rows.
+
+For 64 rows at a time, each graded concept gives one bitmask a row: the rows that have the concept no more
+than it does. A conjunction's count is then an AND and a population count.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from itertools import chain
+
+import numpy as np
+
+from kb.engine.buffers import aligned_zeros
+from kb.engine.jit import inline, kernel
+from kb.engine.lanes import LANES, fill, load, maximum, popcount, store, total, where
+from kb.engine.table import Array, Codes, Floats
+from kb.engine.threads import map_threads
+from kb.learners.methods.afs.concepts import Formula, SimpleConcepts
+from kb.learners.pairwise.points import spans
+
+_FORMULAS_AT_ONCE = 4096
+_BLOCKS_A_TASK = 8
+
+
+def memberships(concepts: SimpleConcepts, formulas: Sequence[Formula]) -> Array:
+    """One row a formula, one column a training row."""
+    counts = np.empty((len(formulas), concepts.points.values.shape[1]), np.int32)
+
+    def keep(first_row: int, tile: Floats) -> None:
+        counts[:, first_row : first_row + LANES] = tile
+
+    _each_tile(concepts, formulas, keep)
+    return counts[:, : concepts.points.count]
+
+
+def class_sums(concepts: SimpleConcepts, formulas: Sequence[Formula], classes: Codes) -> Floats:
+    """Each formula's sum of memberships over the rows of its class, and over the other rows."""
+    points = concepts.points
+
+    def sums_of(part: slice) -> Floats:
+        by_block = np.empty((len(points.label_lanes) // LANES, 2, part.stop - part.start))
+
+        def add(first_row: int, tile: Floats) -> None:
+            _sum_by_class(tile, points.label_lanes, first_row, classes[part], by_block[first_row // LANES])
+
+        _each_tile(concepts, formulas[part], add)
+        sums: Floats = by_block.sum(axis=0) / points.count
+        return sums
+
+    return np.hstack([sums_of(part) for part in spans(len(formulas), _FORMULAS_AT_ONCE)])
+
+
+def _each_tile(
+    concepts: SimpleConcepts, formulas: Sequence[Formula], consume: Callable[[int, Floats], None]
+) -> None:
+    """Calls `consume(first_row, tile)` on threads, with the counts of every formula for 64 rows."""
+    points = concepts.points
+    blocks = points.values.shape[1] // LANES
+    places = {conjunction: place for place, conjunction in enumerate(set(chain.from_iterable(formulas)))}
+    alternatives = _flat([[places[conjunction] for conjunction in formula] for formula in formulas])
+    starts, numbers = _flat([sorted(conjunction) for conjunction in places])
+    used, parts = np.unique(numbers, return_inverse=True)
+    keys = concepts.keys[used[used < len(concepts.graded)]]
+    gates = np.array([concepts.gate(number) for number in used[len(keys) :].tolist()], np.int64).reshape(
+        -1, 2
+    )
+
+    def run(task: slice) -> None:
+        below = aligned_zeros((len(keys) + 1, blocks * LANES), np.int64)
+        has, tally = np.empty(len(used), np.int64), aligned_zeros((LANES,), np.int64)
+        counts, tile = aligned_zeros((len(places), LANES)), aligned_zeros((len(formulas), LANES))
+        for row in range(task.start * LANES, task.stop * LANES, LANES):
+            _compare_rows(keys, points.values, gates, points.label_lanes, row, below, has)
+            _count_conjunctions(starts, parts, below, has, points.count, tally, counts)
+            _take_greatest(*alternatives, counts, tile)
+            consume(row, tile)
+
+    map_threads(run, spans(blocks, _BLOCKS_A_TASK))
+
+
+def _flat(lists: list[list[int]]) -> tuple[Array, Array]:
+    """Where each list starts, and their items."""
+    starts = np.cumsum([0, *map(len, lists)])
+    return starts, np.fromiter(chain.from_iterable(lists), np.int64, starts[-1])
+
+
+@kernel
+def _compare_rows(
+    keys: Floats, values: Floats, gates: Array, labels: Floats, first_row: int, below: Array, has: Array
+) -> None:
+    """`below[concept, block * 64 + lane]` is the mask of that block's rows below row `first_row + lane`.
+
+    `has` masks the 64 rows that know a graded concept's attribute, or pass a gate.
+    """
+    padded = len(labels)
+    for concept in range(len(keys)):
+        has[concept] = load(keys, concept * padded + first_row) >= -np.inf
+        own, masks = keys[concept, first_row:], below[concept]
+        for start in range(0, padded, LANES):
+            others, real = load(keys, concept * padded + start), load(labels, start) >= 0.0
+            for lane in range(LANES):
+                masks[start + lane] = real & ~(others > own[lane])
+    for gate in range(len(gates)):
+        has[len(keys) + gate] = load(values, gates[gate, 0] * padded + first_row) == gates[gate, 1]
+
+
+@inline
+def _intersect(left: Array, right: Array, out: Array) -> None:
+    for word in range(len(out)):
+        out[word] = left[word] & right[word]
+
+
+@inline
+def _narrow(shared: Array, other: Array) -> None:
+    for word in range(len(shared)):
+        shared[word] &= other[word]
+
+
+@inline
+def _count_common(left: Array, right: Array, tally: Array) -> None:
+    for lane in range(len(tally)):
+        tally[lane] = 0
+    for start in range(0, len(left), LANES):
+        one, other = left[start:], right[start:]
+        for lane in range(len(tally)):
+            tally[lane] += popcount(one[lane] & other[lane])
+
+
+@kernel
+def _count_conjunctions(
+    starts: Array, parts: Array, below: Array, has: Array, rows: int, tally: Array, counts: Floats
+) -> None:
+    """A conjunction's graded parts come before its gates. The last row of `below` is scratch."""
+    scratch = len(below) - 1
+    for conjunction in range(len(counts)):
+        first, graded, passing = starts[conjunction], 0, -1
+        for part in parts[first : starts[conjunction + 1]]:
+            passing &= has[part]
+            graded += part < scratch
+        count = fill(rows)
+        if graded and passing:
+            shared = parts[first]
+            if graded > 2:
+                _intersect(below[shared], below[parts[first + 1]], below[scratch])
+                shared = scratch
+            for place in range(first + 2, first + graded - 1):
+                _narrow(below[scratch], below[parts[place]])
+            _count_common(below[shared], below[parts[first + graded - 1]], tally)
+            for lane in range(LANES):
+                counts[conjunction, lane] = tally[lane]
+            count = load(counts, conjunction * LANES)
+        store(counts, conjunction * LANES, where(passing, count, 0.0))
+
+
+@kernel
+def _take_greatest(starts: Array, conjunctions: Array, counts: Floats, tile: Floats) -> None:
+    for formula in range(len(tile)):
+        greatest = fill(0.0)
+        for place in range(starts[formula], starts[formula + 1]):
+            greatest = maximum(load(counts, conjunctions[place] * LANES), greatest)
+        store(tile, formula * LANES, greatest)
+
+
+@kernel
+def _sum_by_class(tile: Floats, labels: Floats, first_row: int, classes: Codes, sums: Floats) -> None:
+    for formula in range(len(tile)):
+        counts, own = load(tile, formula * LANES), load(labels, first_row) == classes[formula]
+        sums[0, formula] = total(where(own, counts, 0.0))
+        sums[1, formula] = total(where(own, 0.0, counts))

@@ -1,0 +1,66 @@
+"""The hypergraph, whose vertices are attributes at scales, and the paper's greedy cover of its edges."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from kb.engine.table import Array, Floats
+from kb.learners.shared.reducts import Flags
+
+
+@dataclass(frozen=True, eq=False)
+class Vertices:
+    """Each vertex's attribute, its level and its `bits`, which are log2 of its number of groups."""
+
+    attributes: Array
+    levels: Array
+    bits: Floats
+
+    @classmethod
+    def of(cls, sizes: Sequence[Sequence[int]]) -> Vertices:
+        """From each attribute's numbers of groups, coarsest scale first."""
+        listed = [(each, level, size) for each, own in enumerate(sizes) for level, size in enumerate(own, 1)]
+        attributes, levels, counts = np.array(listed, np.int64).reshape(-1, 3).T
+        return cls(attributes, levels, np.log2(counts.clip(2)))
+
+    def heaviest(self, weights: Floats) -> int:
+        """The coarsest among equals, and then the first."""
+        tied = np.flatnonzero(weights == weights.max())
+        return int(tied[self.bits[tied].argmin()])
+
+
+@dataclass(frozen=True, eq=False)
+class Edge:
+    """The vertices that tell two `rows` apart.
+
+    The paper makes an edge for each attribute. One here stands for all the `attributes` that chose this pair.
+    """
+
+    rows: tuple[int, int]
+    vertices: Flags
+    attributes: tuple[int, ...] = ()
+
+
+def vertex_weights(edges: Sequence[Edge]) -> Floats:
+    """The share of the paper's edges that each vertex is in."""
+    copies = [len(edge.attributes) for edge in edges]
+    weights: Floats = np.average([edge.vertices for edge in edges], axis=0, weights=copies)
+    return weights
+
+
+def cover_edges(vertices: Vertices, edges: Sequence[Edge], worth: Floats | float = 1.0) -> list[int]:
+    """The vertices that are an edge alone, then the heaviest in turn, with at most one scale an attribute.
+
+    Weights are multiplied by `worth`. An edge stays uncovered if its attributes are taken at other scales.
+    """
+    core = sorted(int(edge.vertices.argmax()) for edge in edges if edge.vertices.sum() == 1)
+    cover = list({vertices.attributes[vertex]: vertex for vertex in core}.values())
+    while True:
+        free = ~np.isin(vertices.attributes, vertices.attributes[cover])
+        edges = [edge for edge in edges if edge.vertices[free].any() and not edge.vertices[cover].any()]
+        if not edges:
+            return cover
+        cover.append(vertices.heaviest(vertex_weights(edges) * free * worth))

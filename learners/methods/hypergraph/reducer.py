@@ -1,0 +1,165 @@
+"""The paper's MGED search for a multi-scale reduct, and our completion of it to a true one."""
+
+from __future__ import annotations
+
+import math
+from collections import defaultdict
+
+import numpy as np
+
+from kb.engine.table import Codes, Examples, Floats
+from kb.engine.threads import map_threads
+from kb.grammar.model import Scale
+from kb.learners.method import Monitor, Options
+from kb.learners.methods.hypergraph.closest import closest_by_attribute, closest_in_groups, sample_rows
+from kb.learners.methods.hypergraph.cover import Edge, Vertices, cover_edges
+from kb.learners.methods.hypergraph.granules import Granules, count_conflicts
+from kb.learners.methods.hypergraph.scales import build_ladder
+from kb.learners.shared.reducts import Approximation, Finding, Flags, Rows, Selection, Step, minimise
+
+SAMPLE_ROWS = 5_000
+
+
+class HypergraphReducer:
+    """A row is certain if all rows with its values have its class. A selection suffices if the rows that are
+    certain on all raw values stay so, but for the tolerated share.
+
+    Without `multiscale` this is Pawlak's reduct: raw values only, and no cover by the paper's edges.
+    """
+
+    def __init__(
+        self, examples: Examples, options: Options, monitor: Monitor, multiscale: bool = True
+    ) -> None:
+        self.examples, self._options, self._monitor, self._multiscale = examples, options, monitor, multiscale
+        declared = defaultdict(list)
+        for scale in options.given.scales if multiscale else ():
+            declared[scale.attribute].append(scale)
+        self.ladders = map_threads(
+            lambda column: build_ladder(column, declared.get(column.name, ()), multiscale),
+            examples.table.columns,
+        )
+        self.vertices = Vertices.of([ladder.sizes for ladder in self.ladders])
+        self.finest: Selection = np.array([ladder.top for ladder in self.ladders], np.int64)
+        self.edges: list[Edge] = []
+
+        # With the inconsistent rows as a class of their own, the table is consistent.
+        self._granules = Granules(self.ladders, examples.labels)
+        self._labels = examples.labels.copy()
+        self._labels[self._granules.mixed(self.finest).rows] = examples.class_count
+        self._granules.relabel(self._labels)
+        self._certain = self._labels < examples.class_count
+        self._tolerated = math.floor(round(float(options.settings["tolerance"]) * examples.row_count, 6))
+
+    def suffices(self, selection: Selection) -> bool:
+        self._monitor.progress("Grouping rows", 0)
+        return self._lost_rows(selection) <= self._tolerated
+
+    def scale(self, attribute: int, level: int) -> Scale | None:
+        return self.ladders[attribute].scale(level)
+
+    def search(self) -> Finding:
+        random = np.random.default_rng(self._options.seed)
+        complete = bool(self._options.settings.get("complete", True))
+        sample = sample_rows(np.arange(self.examples.row_count), SAMPLE_ROWS, random)
+        self.edges = self._paper_edges(sample) if self._multiscale and self.ladders else []
+        if complete:
+            selection, order = self._true_reduct(sample, random)
+        else:
+            if len(sample) < self.examples.row_count:
+                self._monitor.note(f"the closest pairs come from {SAMPLE_ROWS:,} rows; --seed draws others")
+            cover = cover_edges(self.vertices, self.edges)
+            selection, order = self._select(cover), self.vertices.attributes[cover].tolist()
+        return Finding(selection, self._steps(selection, order), self._why_stopped(selection, complete))
+
+    def _paper_edges(self, sample: Rows) -> list[Edge]:
+        beta = float(self._options.settings["beta"])
+        attributes, pairs = closest_by_attribute(
+            self.ladders, self.examples.labels, sample, beta, self._monitor
+        )
+        distinct, places = np.unique(pairs, axis=1, return_inverse=True)
+        gaps = np.vstack(map_threads(lambda ladder: ladder.gaps(distinct), self.ladders)).T
+        edges = (gaps >= beta) & (gaps > 0)
+        return [
+            Edge(tuple(pair), edges[place], tuple(attributes[places.ravel() == place].tolist()))
+            for place, pair in enumerate(distinct.T.tolist())
+        ]
+
+    def _true_reduct(self, sample: Rows, random: np.random.Generator) -> tuple[Selection, list[int]]:
+        """Extends the cover until it suffices, and then lowers the attributes, the least relevant first."""
+        relevance = self._relevance(sample)
+        worth = np.sqrt(np.concatenate([[], *relevance])) / self.vertices.bits
+        cover = cover_edges(self.vertices, self.edges, worth)
+        while not self.suffices(selection := self._select(cover)):
+            pairs = closest_in_groups(self.ladders, self._labels, self._granules.mixed(selection), random)
+            edges = np.vstack([ladder.separates(pairs) for ladder in self.ladders]).T
+            cover.append(self.vertices.heaviest(edges.mean(axis=0) * worth))
+            closest = edges[:, cover[-1]].argmax()
+            self.edges.append(Edge(tuple(pairs[:, closest].tolist()), edges[closest].copy()))
+        order = sorted(np.flatnonzero(selection).tolist(), key=lambda each: -max(relevance[each]))
+        selection = minimise(self, selection, order[::-1])
+        return selection, [attribute for attribute in order if selection[attribute]]
+
+    def _relevance(self, sample: Rows) -> list[list[float]]:
+        """Of each attribute at each level. Pawlak's reduct takes no account of it."""
+        if not self._multiscale:
+            return [[1.0] for _ in self.ladders]
+        labels = self.examples.labels[sample]
+        return [
+            [_gini_gain(ladder.values(level, sample), labels) for level in range(1, ladder.top + 1)]
+            for ladder in self.ladders
+        ]
+
+    def _select(self, cover: list[int]) -> Selection:
+        selection = np.zeros_like(self.finest)
+        np.maximum.at(selection, self.vertices.attributes[cover], self.vertices.levels[cover])
+        return selection
+
+    def _lost_rows(self, selection: Selection) -> int:
+        return int(np.count_nonzero(self._certain[self._granules.mixed(selection).rows]))
+
+    def _steps(self, selection: Selection, order: list[int]) -> tuple[Step, ...]:
+        so_far, steps = np.zeros_like(selection), []
+        granules = Granules(self.ladders, self.examples.labels)
+        before = count_conflicts(granules.mixed(so_far), self.examples.labels)
+        for attribute in order:
+            so_far[attribute] = selection[attribute]
+            after = count_conflicts(granules.mixed(so_far), self.examples.labels)
+            name = self.ladders[attribute].column.name
+            steps.append(Step(name, self.scale(attribute, selection[attribute]), before - after, after))
+            before = after
+        return tuple(steps)
+
+    def _why_stopped(self, selection: Selection, complete: bool) -> str:
+        lost, inconsistent = self._lost_rows(selection), np.count_nonzero(~self._certain)
+        mixed = f"rows left in mixed groups that finer values would separate: {lost:,}"
+        if not complete:
+            return f"the paper's cover is finished, and complete=false; {mixed}"
+        if lost:
+            return f"the tolerance is met; {mixed}"
+        if inconsistent:
+            return f"the {inconsistent:,} rows still in mixed groups are mixed on all the raw values too"
+        return "rows with the same values have the same class"
+
+    def approximate(self, selection: Selection) -> tuple[list[Approximation], Flags]:
+        labels, count = self.examples.labels, self.examples.class_count
+        mixed, inconsistent = Granules(self.ladders, labels).mixed(selection), np.zeros(len(labels), bool)
+        inconsistent[mixed.rows] = True
+        sizes = self.examples.class_sizes()
+        lower = sizes - np.bincount(labels[mixed.rows], minlength=count)
+        groups, classes = np.divmod(np.unique(mixed.firsts * count + labels[mixed.rows]), count)
+        upper = lower + np.bincount(classes, np.bincount(mixed.firsts)[groups], count).astype(np.int64)
+        figures = zip(
+            self.examples.target.classes, sizes.tolist(), lower.tolist(), upper.tolist(), strict=True
+        )
+        return [Approximation(*each) for each in figures], inconsistent
+
+
+def _gini_gain(values: Floats, labels: Codes) -> float:
+    """What grouping by the values gains, in units of chance: about 1 for noise or an identifier."""
+    groups = np.unique(values, return_inverse=True)[1]
+    classes, sizes = np.bincount(labels), np.bincount(groups)
+    cells, counts = np.unique_counts(groups * len(classes) + labels)
+    pure_before = classes @ classes / len(labels)
+    gain = (counts**2 / sizes[cells // len(classes)]).sum() - pure_before
+    chance = max(1 - pure_before / len(labels), 1e-9)
+    return max(float(gain / chance) - (len(sizes) - 1), 0) + 1

@@ -1,0 +1,168 @@
+"""Each attribute's ladder of nested scales."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from itertools import pairwise
+
+import numpy as np
+
+from kb.engine.table import MISSING, Array, Column, Floats, Table
+from kb.grammar.messages import KbError
+from kb.grammar.model import Scale
+from kb.learners.search.bins import Binned
+from kb.learners.shared.reducts import Flags, Rows
+from kb.learners.shared.rounding import cut_between
+
+FINEST_BANDS = 32
+APART = 1e9
+"""Positions of different categories, or of a missing and a known value, are at least about this far apart."""
+
+
+@dataclass(frozen=True, eq=False)
+class Ladder:
+    """Level 1 is the coarsest scale, and the top level is the raw values. Missing is a value of its own.
+
+    Each row lies in one of the `cells`, the last of which is for missing values. `groups[level - 1]` gives
+    each cell's group at a level below the top, and `sizes[level - 1]` how many groups hold rows.
+    """
+
+    column: Column
+    cells: Array
+    groups: Array
+    sizes: tuple[int, ...]
+    write_scale: Callable[[int], Scale]
+
+    @property
+    def top(self) -> int:
+        return len(self.sizes)
+
+    def scale(self, level: int) -> Scale | None:
+        return None if level == self.top else self.write_scale(level - 1)
+
+    def values(self, level: int, rows: Rows | slice) -> Floats:
+        """Numbers that are equal, or both NaN, just where the level cannot tell rows apart."""
+        if level == self.top:
+            return self.column.values[rows].astype(np.float64, copy=False)
+        values: Floats = self.groups[level - 1].astype(np.float64).take(self.cells[rows])
+        return values
+
+    def separates(self, pairs: Rows) -> Flags:
+        """For each level and pair of rows, whether their values differ."""
+        groups, raw = self.groups[:, self.cells[pairs]], self.column.values[pairs]
+        both_missing = np.isnan(raw).all(axis=0)
+        return np.vstack([groups[:, 0] != groups[:, 1], (raw[0] != raw[1]) & ~both_missing])
+
+    def gaps(self, pairs: Rows) -> Floats:
+        """How far apart each pair of rows is at each level. A value at a scale is its group's mean."""
+        if self.column.is_category:
+            return np.where(self.separates(pairs), APART, 0.0)
+        totals = np.bincount(self.cells, self.positions(slice(None)), self.groups.shape[1])
+        counts = np.bincount(self.cells, minlength=self.groups.shape[1])
+        means = [
+            (np.bincount(each, totals) / np.bincount(each, counts).clip(1))[each] for each in self.groups
+        ]
+        places = np.array([*(each[self.cells[pairs]] for each in means), self.positions(pairs)])
+        gaps: Floats = np.abs(places[:, 0] - places[:, 1])
+        return gaps
+
+    def positions(self, rows: Rows | slice) -> Floats:
+        """Raw values in standard deviations from the mean."""
+        values = self.column.values[rows]
+        if self.column.is_category:
+            return values * APART
+        unit, mean, deviation = self._spread
+        return np.where(np.isnan(values), APART, (values / unit - mean) / deviation)
+
+    @cached_property
+    def _spread(self) -> tuple[float, float, float]:
+        """The mean and deviation are in a unit that keeps squares from overflowing."""
+        known = self.column.values[self.column.known()]
+        if not len(known):
+            return 1.0, 0.0, 1.0
+        unit = float(max(-known.min(), known.max())) or 1.0
+        known /= unit
+        return unit, float(known.mean()), float(known.std()) or 1.0
+
+
+def build_ladder(column: Column, declared: Sequence[Scale], automatic: bool) -> Ladder:
+    """The declared scales or else, if `automatic`, a number's bands; and then the raw values."""
+    if column.is_category:
+        return _declared_ladder(column, declared, *_category_cells(column, declared))
+    if declared or not automatic:
+        return _declared_ladder(column, declared, *_interval_cells(column, declared))
+    return _banded_ladder(column)
+
+
+def _category_cells(column: Column, scales: Sequence[Scale]) -> tuple[Array, list[Array]]:
+    """A category that a scale does not name is a group of its own."""
+    categories = column.attribute.categories
+    groups = []
+    for scale in scales:
+        named = {name: group for group, (_, names) in enumerate(scale.groups) for name in names}
+        alone = len(scale.groups)
+        own = [named.get(name, alone + code) for code, name in enumerate(categories)]
+        groups.append(np.array([*own, alone + len(categories)]))
+    return np.where(column.values == MISSING, len(categories), column.values), groups
+
+
+def _interval_cells(column: Column, scales: Sequence[Scale]) -> tuple[Array, list[Array]]:
+    cuts = np.array(sorted({cut for scale in scales for cut in scale.cuts}), np.float64)
+    cells = np.searchsorted(np.append(cuts, np.inf), column.values).astype(np.int32)
+    return cells, [_cell_groups(cuts, np.array(scale.cuts)) for scale in scales]
+
+
+def _cell_groups(cuts: Floats, coarser: Floats) -> Array:
+    return np.append(np.searchsorted(coarser, np.append(cuts, np.inf)), len(coarser) + 1)
+
+
+def _declared_ladder(column: Column, scales: Sequence[Scale], cells: Array, groups: list[Array]) -> Ladder:
+    seen = np.flatnonzero(np.bincount(cells))
+    sizes = [len(np.unique(each[seen])) for each in groups]
+    order = sorted(range(len(scales)), key=sizes.__getitem__)
+    for coarse, fine in pairwise(order):
+        if np.unique([groups[coarse][seen], groups[fine][seen]], axis=1).shape[1] > sizes[fine]:
+            raise KbError(
+                "TODO",
+                f"the scales `{scales[coarse].word}` and `{scales[fine].word}` of `{column.name}` cross. "
+                "Each group of the finer must lie inside one of the coarser; change or remove a `scale` line",
+            )
+    ordered = (
+        np.array([groups[index] for index in order]) if scales else np.empty((0, cells.max() + 1), np.int64)
+    )
+    distinct = len(seen) if column.is_category else len(np.unique_counts(column.values).values)
+    return Ladder(column, cells, ordered, (*sorted(sizes), distinct), lambda index: scales[order[index]])
+
+
+def _banded_ladder(column: Column) -> Ladder:
+    """2, 4, 8, 16 and 32 bands. Each cut is the gap between two values that is nearest to its quantile."""
+    distinct, counts = np.unique_counts(column.values[column.known()])
+    ends = _quantile_ends(counts)
+    levels = [np.unique(ends[step - 1 :: step]) for step in (16, 8, 4, 2, 1)]
+    levels = list({len(each): each for each in levels if len(each) < len(distinct) - 1}.values())
+    cuts = distinct[np.unique(ends)]
+    groups = np.array([_cell_groups(cuts, distinct[each]) for each in levels], np.int64).reshape(
+        -1, len(cuts) + 2
+    )
+    has_missing = int(counts.sum() < len(column.values))
+    sizes = (*(len(each) + 1 + has_missing for each in levels), len(distinct) + has_missing)
+    gaps = [(distinct[each].tolist(), distinct[each + 1].tolist()) for each in levels]
+
+    def write_scale(index: int) -> Scale:
+        below, above = gaps[index]
+        written = below if column.attribute.kind == "date" else map(cut_between, below, above)
+        return Scale(column.name, f"bands{len(below) + 1}", tuple(written))
+
+    finest = {column.name: Scale(column.name, "", tuple(cuts.tolist()))}
+    (bins,) = Binned(Table((column,), len(column.values)), finest).by_column
+    return Ladder(column, np.minimum(bins, len(cuts) + 1), groups, sizes, write_scale)
+
+
+def _quantile_ends(counts: Array) -> Array:
+    """For each quantile, the index of the last value below its cut."""
+    below = np.cumsum(counts)[:-1]
+    halfway = (below[:-1] + below[1:]) / 2
+    quantiles = counts.sum() * np.arange(1, FINEST_BANDS) / FINEST_BANDS
+    return np.searchsorted(halfway, quantiles if len(below) else [])

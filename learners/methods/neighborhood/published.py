@@ -1,0 +1,86 @@
+"""The double-neighbourhood cover as published: choose epsilon, find both radii, and reduce the balls."""
+
+from __future__ import annotations
+
+import heapq
+from collections.abc import Mapping
+from functools import cache
+
+import numpy as np
+
+from kb.engine.table import Examples
+from kb.grammar.conditions import Near
+from kb.grammar.model import Distance, OtherwiseNearest, Rule, RuleSet, Stage
+from kb.learners.method import Monitor, Options, SettingValue
+from kb.learners.methods.neighborhood.cover import Cover, count_right, reduce_balls
+from kb.learners.methods.neighborhood.distance import SCALE, Ranking, Space
+from kb.learners.methods.neighborhood.radii import lower_and_upper
+from kb.learners.pairwise.points import Points
+from kb.learners.pairwise.sample import affordable, informative
+
+EPSILONS = (0.05, 0.1, 0.15, 0.2, 0.25, 0.3)
+
+Settings = Mapping[str, SettingValue]
+
+
+def learn(examples: Examples, options: Options, monitor: Monitor) -> RuleSet:
+    points = informative(affordable(examples, options, monitor))
+    if points.is_trivial:
+        return points.majority_rules()
+    settings, ranking = options.settings, Ranking(points)
+    wanted = settings["epsilon"]
+    epsilon = _choose_epsilon(points, ranking, settings, monitor) if wanted == "auto" else float(wanted)
+    certain, likely = _covers(ranking.space(ranking.runs(epsilon), np.arange(points.count)), settings)
+    fallback = certain if len(certain.radii) else likely
+    if not len(fallback.radii):
+        monitor.note("No row has a neighbourhood of its own class, so every row gets the commonest class.")
+        return points.majority_rules()
+    rules = cover_rules(points, epsilon, certain, likely)
+    if isinstance(rules.otherwise, OtherwiseNearest):
+        points.note_classes_left_out(
+            points.labels[fallback.centres].tolist(),
+            monitor,
+            "There is no certain ball for {}, so a row outside every ball is never decided that way.",
+        )
+    return rules
+
+
+def cover_rules(points: Points, epsilon: float, certain: Cover, likely: Cover) -> RuleSet:
+    covers = {name: cover for name, cover in (("certain", certain), ("likely", likely)) if len(cover.radii)}
+    stages = tuple(Stage("nearest", _rules(points, cover), name) for name, cover in covers.items())
+    return points.with_fallback(
+        RuleSet(distance=Distance(epsilon, points.scales(points.ranges)), stages=stages)
+    )
+
+
+def _choose_epsilon(points: Points, ranking: Ranking, settings: Settings, monitor: Monitor) -> float:
+    """The one with the fewest errors in cross-validation, and the smallest on ties.
+
+    Each step tests the epsilon with the fewest errors so far, so the first to finish is the best.
+    """
+    if points.is_category.all():
+        return EPSILONS[0]
+    folds, runs = min(int(settings["folds"]), points.count), cache(ranking.runs)
+    race, steps = [(0, epsilon, 0) for epsilon in EPSILONS], folds * len(EPSILONS)
+    while race[0][2] < folds:
+        errors, epsilon, fold = race[0]
+        held_out = np.arange(points.count) % folds == fold
+        train, test = (ranking.space(runs(epsilon), np.flatnonzero(rows)) for rows in (~held_out, held_out))
+        errors += len(test.runs) - count_right(train, *_covers(train, settings), test)
+        heapq.heapreplace(race, (errors, epsilon, fold + 1))
+        monitor.progress("Choosing epsilon", sum(done for *_, done in race), steps)
+    monitor.progress("Choosing epsilon", steps, steps)
+    return race[0][1]
+
+
+def _covers(space: Space, settings: Settings) -> tuple[Cover, Cover]:
+    lower, upper = lower_and_upper(space, float(settings["impurity"]), float(settings["margin"]))
+    return reduce_balls(space, lower), reduce_balls(space, upper)
+
+
+def _rules(points: Points, cover: Cover) -> tuple[Rule, ...]:
+    centres, labels = points.centres(points.rows[cover.centres]), points.labels[cover.centres].tolist()
+    return tuple(
+        Rule("", Near("distance", centre, "<=", radius / SCALE + 0.0), points.classes[label])
+        for centre, radius, label in zip(centres, cover.radii.tolist(), labels, strict=True)
+    )

@@ -1,0 +1,116 @@
+"""The lower and upper radius of each training row."""
+
+from __future__ import annotations
+
+from typing import NamedTuple
+
+import numpy as np
+
+from kb.engine.jit import inline, kernel
+from kb.engine.lanes import LANES, Lanes, fill, load, maximum, minimum, popcount, store, where
+from kb.engine.table import Array, Floats
+from kb.engine.threads import map_threads
+from kb.learners.methods.neighborhood.distance import SCALE, Scratch, Space, fill_distances
+
+_BEYOND_ALL = 4 * SCALE
+
+
+class Balls(NamedTuple):
+    """One ball a training row, with the number of rows inside it. An empty ball makes no rule."""
+
+    radii: Floats
+    sizes: Array
+
+
+def lower_and_upper(space: Space, impurity: float, margin: float) -> tuple[Balls, Balls]:
+    rows = len(space.runs)
+    lower, upper = (Balls(np.empty(rows), np.empty(rows, np.int64)) for _ in range(2))
+
+    def run(task: slice) -> None:
+        _find_radii(space, task.start, task.stop, impurity, margin * SCALE, space.scratch(), lower, upper)
+
+    map_threads(run, space.tasks(rows))
+    blank = (space.runs[:, :, 0] > space.runs[:, :, 1]).all(axis=1)
+    lower.sizes[blank] = upper.sizes[blank] = 0
+    return lower, upper
+
+
+@inline
+def _least(lanes: Lanes, spare: Floats) -> float:
+    """Distances are whole numbers, and integers are compared several at a time."""
+    store(spare, 0, minimum(lanes, _BEYOND_ALL))
+    least = np.int64(_BEYOND_ALL)
+    for lane in range(min(LANES, len(spare))):
+        least = min(least, np.int64(spare[lane]))
+    return float(least)
+
+
+@inline
+def _nearest(scratch: Scratch, labels: Floats, label: float) -> tuple[float, float, int]:
+    """The least distances to a row of this class and to a row of another, and the size of the class."""
+    own = other = fill(np.inf)
+    class_size = 0
+    for row in range(0, len(labels), LANES):
+        distance, same = load(scratch.distances, row), load(labels, row) == label
+        own = where(same, minimum(distance, own), own)
+        other = where(same, other, minimum(distance, other))
+        class_size += popcount(same)
+    return _least(own, scratch.known), _least(other, scratch.known), class_size
+
+
+@inline
+def _pure_balls(scratch: Scratch, lower: float, other: float) -> tuple[int, int, float]:
+    """The rows within the lower radius, those nearer than `other`, and the distance of the farthest."""
+    within = nearer = 0
+    farthest = fill(-1.0)
+    for row in range(0, len(scratch.distances), LANES):
+        distance = load(scratch.distances, row)
+        within += popcount(distance <= lower)
+        nearer += popcount(distance < other)
+        farthest = where(distance < other, maximum(distance, farthest), farthest)
+    return within, nearer, -_least(0.0 - farthest, scratch.known)
+
+
+@inline
+def _ball(scratch: Scratch, labels: Floats, label: float, radius: float) -> tuple[int, int, float]:
+    """The rows inside, those of them in another class, and the least distance outside."""
+    size = strangers = 0
+    outside = fill(np.inf)
+    for row in range(0, len(labels), LANES):
+        distance = load(scratch.distances, row)
+        inside = distance <= radius
+        size += popcount(inside)
+        strangers += popcount(inside & ~(load(labels, row) == label))
+        outside = where(inside, outside, minimum(distance, outside))
+    return size, strangers, _least(outside, scratch.known)
+
+
+@kernel
+def _find_radii(
+    space: Space,
+    start: int,
+    stop: int,
+    impurity: float,
+    margin: float,
+    scratch: Scratch,
+    lower: Balls,
+    upper: Balls,
+) -> None:
+    distances = scratch.distances
+    for centre in range(start, stop):
+        label = space.labels[centre]
+        fill_distances(space, space.runs[centre], scratch)
+        to_itself, distances[centre] = distances[centre], np.inf
+        own, other, class_size = _nearest(scratch, space.labels, label)
+        distances[centre] = to_itself
+        lower.radii[centre] = np.rint(other - (own if class_size > 1 else to_itself) - margin)
+        pure = _pure_balls(scratch, lower.radii[centre], other)
+        lower.sizes[centre], upper.sizes[centre], upper.radii[centre] = pure
+        radius = other
+        while radius < _BEYOND_ALL:
+            size, strangers, beyond = _ball(scratch, space.labels, label, radius)
+            if strangers <= impurity * size + 1e-9:
+                upper.radii[centre], upper.sizes[centre] = radius, size
+            elif strangers > impurity * (strangers + class_size) + 1e-9:
+                break  # Even the whole class could not outweigh them.
+            radius = beyond

@@ -1,0 +1,21 @@
+"""The default learner: a few weighted rules with soft thresholds."""
+
+from kb.learners.method import Method, Setting
+
+METHODS = (
+    Method(
+        "scorecard",
+        "A few rules that add points, with soft thresholds. The most accurate for its size.",
+        "kb.learners.methods.scorecard.learner",
+        (
+            Setting(
+                "penalty",
+                1.0,
+                "What a condition must earn, against the usual; more gives fewer rules.",
+                float,
+            ),
+            Setting("sample", 200_000, "Past this many rows, learn from a stratified sample.", int, 100),
+        ),
+        frozenset({"max_rules", "max_conditions", "crisp", "balanced"}),
+    ),
+)

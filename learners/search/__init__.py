@@ -1,0 +1,1 @@
+"""The search for conjunctions of tests, over binned columns."""

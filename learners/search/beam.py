@@ -1,0 +1,309 @@
+"""The kernel of the conjunction search: a beam over histograms of two sums a row."""
+
+from __future__ import annotations
+
+import math
+from typing import Any
+
+import numpy as np
+
+from kb.engine.jit import inline, kernel
+from kb.engine.lanes import add_pair, popcount
+from kb.engine.table import Array, Floats
+from kb.learners.search.bins import BINS, MISSING_BIN, Side
+
+TILE = 24
+"""Columns whose histograms are filled together, which keeps them in the first-level cache."""
+
+STEP = np.dtype(
+    [
+        ("parent", np.int64),
+        ("column", np.int64),
+        ("side", np.int64),
+        ("bins", np.int64),
+        ("cost", np.float64),
+        ("first", np.float64),
+        ("second", np.float64),
+        ("worth", np.float64),
+    ]
+)
+"""One test added to the rule `parent` of the level above, with the sums over the rows that are left."""
+
+GOAL = np.dtype(
+    [
+        ("gradients", np.int64),
+        ("smoothing", np.float64),
+        ("tolerance", np.float64),
+        ("penalty", np.float64),
+        ("value_cost", np.float64),
+        ("first", np.float64),
+        ("second", np.float64),
+    ]
+)
+"""What the search looks for, and the two sums over all its rows. See `search.Goal`."""
+
+_ABOVE, _BELOW, _AMONG, _MISSING, _KNOWN = (int(side) for side in Side)
+_IDLE_LEVELS = 2
+
+
+@kernel
+def grow(
+    by_row: Array,
+    sizes: Array,
+    rests: Array,
+    sides: Array,
+    pairs: Floats,
+    rows: Array,
+    given: Array,
+    goals: Array,
+    steps: Array,
+    buffers: Array,
+    counts: Array,
+    histogram: Floats,
+    order: Array,
+) -> None:
+    """Extends the `given` tests (rows of column, side and bins) level by level.
+
+    `steps[level, 0]` gets the best rule of each level, and the rest of the level the most promising ones.
+    Their `worth` is the gain less the penalty, and the promise; it starts, and may stay, at -inf.
+    """
+    goal, width = goals[0], steps.shape[1] - 1
+    counts[0, 1] = _filter(by_row, rows, len(rows), 0, -1, buffers[0, 1])
+    for test in range(len(given)):
+        counts[0, 1] = _filter(
+            by_row, buffers[0, 1], counts[0, 1], given[test, 0], given[test, 2], buffers[0, 1]
+        )
+    best, idle = -math.inf, 0
+    for level in range(len(steps)):
+        here = level % 2
+        for slot in range(1, (width if level else 1) + 1):
+            if level:
+                step = steps[level - 1, slot]
+                if step.worth == -math.inf:
+                    continue
+                source, count = buffers[1 - here, step.parent], counts[1 - here, step.parent]
+                counts[here, slot] = _filter(
+                    by_row, source, count, step.column, step.bins, buffers[here, slot]
+                )
+            for start in range(0, len(sizes), TILE):
+                stop = min(start + TILE, len(sizes))
+                _fill(by_row, sizes, pairs, buffers[here, slot], counts[here, slot], start, stop, histogram)
+                for column in range(start, stop):
+                    if sides[column]:
+                        sums = histogram[column - start]
+                        _scan(
+                            sums,
+                            sizes[column],
+                            rests[column],
+                            sides[column],
+                            column,
+                            goal,
+                            steps,
+                            level,
+                            slot,
+                            order,
+                        )
+        idle = 0 if steps[level, 0].worth > best or best <= 0 else idle + 1
+        best = max(best, steps[level, 0].worth)
+        if idle == _IDLE_LEVELS:
+            return
+
+
+@kernel
+def best_cut(values: Floats, sums: Floats, goals: Array) -> int:
+    """The place in sorted values after which to cut, given the running sums; -1 if no cut gains."""
+    best, place = -math.inf, -1
+    for index in range(len(values) - 1):
+        if values[index] != values[index + 1]:
+            gain = _judge(sums[index, 0], sums[index, 1], goals[0])[0]
+            if gain > best:
+                best, place = gain, index
+    return place
+
+
+@inline
+def _filter(by_row: Array, rows: Array, count: int, column: int, bins: int, kept: Array) -> int:
+    found = np.uint64(0)
+    for index in range(count):
+        row = rows[np.uint64(index)]
+        kept[found] = row
+        found += np.uint64((bins >> by_row[row, np.uint64(column)]) & 1)
+    return np.int64(found)  # type: ignore[return-value]
+
+
+@inline
+def _fill(
+    by_row: Array,
+    sizes: Array,
+    pairs: Floats,
+    rows: Array,
+    count: int,
+    start: int,
+    stop: int,
+    histogram: Floats,
+) -> None:
+    for column in range(stop - start):
+        histogram[column, MISSING_BIN, 0] = histogram[column, MISSING_BIN, 1] = 0.0
+        for index in range(sizes[start + column]):
+            histogram[column, index, 0] = histogram[column, index, 1] = 0.0
+    for index in range(count):
+        row = rows[np.uint64(index)]
+        first, second, bins = pairs[row, 0], pairs[row, 1], by_row[row]
+        for column in range(stop - start):
+            add_pair(histogram, 2 * (column * BINS + bins[np.uint64(start + column)]), first, second)
+
+
+@inline
+def _judge(first: float, second: float, goal: Any) -> tuple[float, float]:
+    """What a rule with these sums gains, and how promising it is to extend. Purity counts for promise."""
+    if goal.gradients:
+        step = first / (second + goal.smoothing)
+        others = goal.first - first
+        other_step = others / (goal.second - second + goal.smoothing)
+        gain = 0.5 * (first * step + others * other_step - goal.first**2 / (goal.second + goal.smoothing))
+        if step <= 0 or step <= other_step or gain <= 0:
+            return -math.inf, -math.inf
+        return gain, gain * gain * step
+    prior = goal.first / (goal.first + goal.second)
+    lift = (first + goal.smoothing * prior) / (first + second + goal.smoothing) - prior
+    if lift <= 0 or first <= 0:
+        return -math.inf, -math.inf
+    return first - second if second <= goal.tolerance * (first + second) else -math.inf, first * lift * lift
+
+
+@inline
+def _scan(
+    sums: Floats,
+    size: int,
+    has_rest: bool,
+    sides: int,
+    column: int,
+    goal: Any,
+    steps: Array,
+    level: int,
+    slot: int,
+    order: Array,
+) -> None:
+    """Offers the column's best and most promising test of each kind."""
+    filled = _filled_bins(sums, size, order)
+    spent = steps[level - 1, slot].cost if level else 0.0
+    known_first = known_second = 0.0
+    for index in range(filled):
+        known_first += sums[order[index], 0]
+        known_second += sums[order[index], 1]
+    every_bin = (1 << size) - 1
+    for kind in range(5):
+        side = 1 << kind
+        if not sides & side:
+            continue
+        if side == _AMONG:
+            _sort_by_ratio(sums, order, filled, goal)
+        price = 0.0 if _already_tests(steps, level, slot, column, side) else 1.0
+        first = second = 0.0
+        bins = 0
+        has_gaps = sums[MISSING_BIN, 0] != 0 or sums[MISSING_BIN, 1] != 0
+        best = promising = (-math.inf, 0, 0.0, 0.0, 0.0)
+        for taken in range(1, filled if side <= _AMONG else 1 + (has_gaps and filled > 0)):
+            cost = spent + price
+            if side <= _AMONG:
+                index = order[filled - taken] if side == _ABOVE else order[taken - 1]
+                first += sums[index, 0]
+                second += sums[index, 1]
+                bins |= 1 << index
+                if side == _AMONG:
+                    chosen = _widen(bins, order, taken, filled, size, has_rest)
+                    cost += goal.value_cost * (named_values(chosen, popcount(chosen), size, has_rest) - 1)
+                else:
+                    # The cut goes halfway across bins that these rows leave empty.
+                    cut = (index + (order[filled - taken - 1] if side == _ABOVE else order[taken]) + 1) // 2
+                    chosen = (1 << cut) - 1 if side == _BELOW else every_bin >> cut << cut
+            elif side == _MISSING:
+                first, second, chosen = sums[MISSING_BIN, 0], sums[MISSING_BIN, 1], -1 << MISSING_BIN
+            else:
+                first, second, chosen = known_first, known_second, every_bin
+            gain, promise = _judge(first, second, goal)
+            if gain - goal.penalty * cost > best[0]:
+                best = (gain - goal.penalty * cost, chosen, cost, first, second)
+            if promise > promising[0]:
+                promising = (promise, chosen, cost, first, second)
+        if best[0] > steps[level, 0].worth:
+            _record(steps[level, 0], slot, column, side, best)
+        place = _weakest(steps[level], promising[3], promising[4])
+        if place and promising[0] > steps[level, place].worth:
+            _record(steps[level, place], slot, column, side, promising)
+
+
+@inline
+def _filled_bins(sums: Floats, size: int, order: Array) -> int:
+    filled = 0
+    for index in range(size):
+        order[filled] = index
+        filled += (sums[index, 0] != 0) | (sums[index, 1] != 0)
+    return filled
+
+
+@inline
+def _sort_by_ratio(sums: Floats, order: Array, filled: int, goal: Any) -> None:
+    for end in range(1, filled):
+        moving, place = order[end], end
+        ratio = _ratio(sums[moving, 0], sums[moving, 1], goal)
+        while place and _ratio(sums[order[place - 1], 0], sums[order[place - 1], 1], goal) < ratio:
+            order[place] = order[place - 1]
+            place -= 1
+        order[place] = moving
+
+
+@inline
+def _ratio(first: float, second: float, goal: Any) -> float:
+    ratio: float = first / (second + goal.smoothing + (0.0 if goal.gradients else first))
+    return ratio
+
+
+@inline
+def _widen(bins: int, order: Array, taken: int, filled: int, size: int, has_rest: bool) -> int:
+    """Lets in the bins that these rows leave empty, where that makes the test shorter to write."""
+    if not (bins >> (size - 1) & 1 if has_rest else 2 * taken > filled):
+        return bins
+    widened: int = (1 << size) - 1
+    for index in range(taken, filled):
+        widened ^= 1 << order[index]
+    return widened
+
+
+@inline
+def named_values(bins: int, inside: int, size: int, has_rest: bool) -> int:
+    """How many values a test lists that lets `inside` bins through."""
+    if has_rest:
+        return size - inside if bins >> (size - 1) & 1 else inside
+    return min(inside, size - inside)
+
+
+@inline
+def _already_tests(steps: Array, level: int, slot: int, column: int, side: int) -> bool:
+    for above in range(level - 1, -1, -1):
+        step = steps[above, slot]
+        if step.column == column and step.side == side:
+            return True
+        slot = step.parent
+    return False
+
+
+@inline
+def _weakest(level: Array, first: float, second: float) -> int:
+    """The beam's least promising place, or 0 if it already holds a rule that covers the same rows."""
+    place = 1
+    for slot in range(1, len(level)):
+        step = level[slot]
+        if abs(step.first - first) + abs(step.second - second) < 1e-9 * (abs(first) + second):
+            return 0
+        if step.worth < level[place].worth:
+            place = slot
+    return place
+
+
+@inline
+def _record(
+    step: Any, parent: int, column: int, side: int, found: tuple[float, int, float, float, float]
+) -> None:
+    step.parent, step.column, step.side = parent, column, side
+    step.worth, step.bins, step.cost, step.first, step.second = found

@@ -1,0 +1,141 @@
+"""The one search for conjunctions. Its users differ in their goal and in the tests that they allow."""
+
+from __future__ import annotations
+
+import math
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from kb.engine.buffers import aligned_zeros
+from kb.engine.table import Array, Floats
+from kb.learners.search import beam
+from kb.learners.search.bins import BINS, Binned, Conjunction, NumberBins, Side, Test
+from kb.learners.shared.rounding import cut_between
+
+VALUE_COST = 0.25
+"""Each value that a category test names past its first costs this share of a condition."""
+
+
+@dataclass(frozen=True)
+class Goal:
+    """With `gradients`, a row's pair is its gradient and curvature, and a rule gains a Newton step's worth.
+
+    Without, the pair is what covering the row wins and what it loses, and a rule gains the difference, so
+    long as the losses are at most `tolerance` of both together. Each condition costs `penalty`.
+    """
+
+    gradients: bool
+    penalty: float
+    smoothing: float
+    tolerance: float = 1.0
+
+
+class Found(NamedTuple):
+    worth: float
+    tests: Conjunction
+
+
+def cost_of(binned: Binned, tests: Conjunction) -> float:
+    """The conditions, with long lists of values counting for more."""
+    named = (
+        beam.named_values(
+            test.bins, test.bins.bit_count(), binned.sizes.item(test.column), binned.rests.item(test.column)
+        )
+        for test in tests
+        if test.side == Side.AMONG
+    )
+    return len(tests) + VALUE_COST * sum(max(count - 1, 0) for count in named)
+
+
+class Search:
+    """Over `rows`, whose entries in `pairs` (one row a table row) are the only ones read."""
+
+    def __init__(self, binned: Binned, pairs: Floats, rows: Array, goal: Goal, sides: Array) -> None:
+        self._binned = binned
+        self._pairs = pairs
+        self._rows = rows.astype(np.uint32, copy=False)
+        self._goal = goal
+        self._sides = sides
+        first, second = _sum_pairs(pairs, self._rows)
+        stated = (goal.gradients, goal.smoothing, goal.tolerance, goal.penalty, VALUE_COST, first, second)
+        self._goals = np.array([stated], beam.GOAL)
+        self._histogram = aligned_zeros((beam.TILE, BINS, 2))
+
+    def best(self, depth: int, width: int, given: Conjunction = ()) -> list[Found]:
+        """The best rule of each length that adds up to `depth` tests to `given`, best first."""
+        steps = self._grow(depth, width, given)
+        spent = self._goal.penalty * cost_of(self._binned, given)
+        found: dict[Conjunction, float] = {}
+        for level, slots in enumerate(steps):
+            if slots[0][-1] > -math.inf:
+                found.setdefault(self._trace(steps, level, 0, given), slots[0][-1] - spent)
+        return sorted((Found(worth, tests) for tests, worth in found.items()), reverse=True)
+
+    def refine(self, found: Found) -> Found:
+        """Chooses each test again given the others, which may merge it into one of them."""
+        for test in found.tests:
+            others = tuple(other for other in found.tests if other != test)
+            if 0 < len(others) < len(found.tests):
+                for rival in self.best(1, 1, others):
+                    merged = self._goal.penalty * (len(others) + 1 - len(rival.tests))
+                    if rival.worth + merged > found.worth + 1e-9:
+                        found = Found(rival.worth + merged, rival.tests)
+        return found
+
+    def sharpen(self, tests: Conjunction) -> Conjunction:
+        """Moves each threshold to its best place among the raw values, which bins only approach."""
+        for index, test in enumerate(tests):
+            view = self._binned.views[test.column]
+            if self._binned.is_threshold(test) and isinstance(view, NumberBins) and view.nexts is not None:
+                others = tests[:index] + tests[index + 1 :]
+                tests = (*tests[:index], self._sharpen(test, view, others), *tests[index + 1 :])
+        return tests
+
+    def _sharpen(self, test: Test, view: NumberBins, others: Conjunction) -> Test:
+        if view.distinct <= view.size:
+            return test
+        rows = self._rows[self._binned.holds(others)[self._rows]]
+        values = self._binned.table.columns[test.column].values[rows]
+        sign = -1.0 if test.side == Side.ABOVE else 1.0
+        order = np.argsort(sign * values)[: np.count_nonzero(~np.isnan(values))]
+        values, sums = values[order], self._pairs.take(rows[order], axis=0).cumsum(axis=0)
+        place = beam.best_cut(values, sums, self._goals)
+        if place < 0:
+            return test
+        threshold = cut_between(*sorted(values[place : place + 2].tolist()))
+        return test._replace(threshold=threshold)
+
+    def _grow(self, depth: int, width: int, given: Conjunction) -> list[list[tuple[Any, ...]]]:
+        binned = self._binned
+        steps = np.zeros((depth, width + 1), beam.STEP)
+        steps["worth"] = -math.inf
+        if len(self._rows) and len(binned.sizes):
+            beam.grow(
+                *(binned.by_row, binned.sizes, binned.rests, self._sides, self._pairs, self._rows),
+                np.array([test[:3] for test in given], np.int64).reshape(-1, 3),
+                *(self._goals, steps, np.empty((2, width + 1, len(self._rows)), np.uint32)),
+                *(np.zeros((2, width + 1), np.int64), self._histogram, np.empty(BINS, np.int64)),
+            )
+        listed: list[list[Any]] = steps.tolist()
+        return listed
+
+    def _trace(
+        self, steps: list[list[tuple[Any, ...]]], level: int, slot: int, given: Conjunction
+    ) -> Conjunction:
+        """The tests on the way to a step, with those of one kind on one column merged."""
+        path = []
+        for above in range(level, -1, -1):
+            slot, column, side, bins = steps[above][slot][:4]
+            path.append((column, side, bins))
+        tests = {test[:2]: test for test in given}
+        for column, side, bins in reversed(path):
+            earlier = tests.get((column, side))
+            tests[column, side] = self._binned.test(column, side, bins & earlier.bins if earlier else bins)
+        return tuple(tests.values())
+
+
+def _sum_pairs(pairs: Floats, rows: Array) -> tuple[float, float]:
+    both = pairs.view(np.complex128).ravel().take(rows).sum()
+    return both.real, both.imag

@@ -1,0 +1,1 @@
+"""Small parts that several learning methods use."""

@@ -1,0 +1,195 @@
+"""Learning again without losing edits: what is carried over from the rules that `--from` names.
+
+Kept rules of a `first` or `nearest` stage stay a stage of their own, before or after the learned ones as they
+stood. Kept rules of any other policy join the learned stage of that policy.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import replace
+from itertools import takewhile
+from typing import TypeVar
+
+import numpy as np
+
+from kb.engine.engine import UNDECIDED, Engine, evaluate
+from kb.engine.table import Examples, Floats
+from kb.grammar.conditions import Condition, IsWord, Near, Rank, substitute
+from kb.grammar.lowering import Lowering
+from kb.grammar.messages import KbError
+from kb.grammar.model import Otherwise, Rule, RuleSet, Similarity, Stage
+from kb.learners.method import Monitor
+
+Line = TypeVar("Line")
+
+_STANDING_ALONE = ("first", "nearest")
+
+
+def rows_left(given: RuleSet, examples: Examples, monitor: Monitor) -> Examples:
+    """The rows that get past the kept stages in front."""
+    front = _kept(_front(given))
+    if not front:
+        return examples
+    decided = Engine(replace(given, stages=front, otherwise=None)).decide(examples.table)
+    left = np.flatnonzero(decided == UNDECIDED)
+    if not len(left):
+        raise KbError("TODO", "the `keep` rules decide every row, so there is nothing left to learn")
+    monitor.note(
+        f"Kept rules decide {examples.row_count - len(left):,} rows; learning from the other {len(left):,}."
+    )
+    return examples.take(left)
+
+
+def kept_scores(given: RuleSet, examples: Examples) -> Floats | None:
+    """The points (classes × rows) that kept `score` rules give, for a learner to fit around."""
+    kept = [rule for stage in _kept(given.stages) if stage.policy == "score" for rule in stage.rules]
+    return points_of(given, kept, examples) if kept else None
+
+
+def points_of(rules: RuleSet, scoring: Sequence[Rule], examples: Examples) -> Floats:
+    scores = np.zeros((examples.class_count, examples.row_count))
+    for rule in scoring:
+        degrees = evaluate(rules, [Lowering(rules)(rule.condition)], examples.table).degrees[0]
+        scores[examples.target.classes.index(rule.conclusion)] += (rule.points or 0) * degrees
+    return scores
+
+
+def carry_over(given: RuleSet, learned: RuleSet, method: str) -> RuleSet:
+    if given == RuleSet():
+        return learned
+    assert learned.target
+    front = _front(given)
+    behind = _kept([stage for stage in given.stages[len(front) :] if stage.policy in _STANDING_ALONE])
+    middle = list(learned.stages)
+    for stage in given.stages:
+        if stage.policy not in _STANDING_ALONE:
+            _join(stage, middle, method)
+    stages = _named_apart([*_kept(front), *behind], middle)
+    stages = (*stages[: len(_kept(front))], *middle, *stages[len(_kept(front)) :])
+    learned = _with_vocabulary(given, replace(learned, stages=stages))
+    assert learned.target
+    refers = any(stage.choices for stage in middle) and isinstance(given.otherwise, Otherwise)
+    scaled = {(scale.attribute, scale.word) for scale in learned.scales}
+    return replace(
+        learned,
+        target=replace(learned.target, layout=given.target.layout) if given.target else learned.target,
+        scales=(
+            *(each for each in given.scales if (each.attribute, each.word) not in scaled),
+            *learned.scales,
+        ),
+        otherwise=learned.otherwise or (given.otherwise if refers else None),
+        opening=given.opening,
+        closing=given.closing,
+    )
+
+
+def _front(given: RuleSet) -> list[Stage]:
+    return list(takewhile(lambda stage: stage.policy in _STANDING_ALONE, given.stages))
+
+
+def _kept(stages: Sequence[Stage]) -> tuple[Stage, ...]:
+    pruned = (replace(stage, rules=tuple(rule for rule in stage.rules if rule.keep)) for stage in stages)
+    return tuple(stage for stage in pruned if stage.rules)
+
+
+def _join(stage: Stage, learned: list[Stage], method: str) -> None:
+    kept = tuple(rule for rule in stage.rules if rule.keep)
+    place = next((index for index, own in enumerate(learned) if own.policy == stage.policy), None)
+    if place is not None:
+        own = learned[place]
+        learned[place] = replace(
+            own,
+            rules=kept + own.rules,
+            name=own.name or stage.name,
+            choices=own.choices or stage.choices,
+            layout=stage.layout,
+        )
+    elif kept or stage.choices:
+        what = f"`keep {kept[0].label}`" if kept else "a `choose` line"
+        raise KbError(
+            "TODO",
+            f"{what} is in a `{stage.policy}` stage, and method `{method}` learns no such stage to carry it "
+            "into; use the method that made these rules, or take it out",
+        )
+
+
+def _named_apart(stages: list[Stage], learned: list[Stage]) -> tuple[Stage, ...]:
+    taken = {stage.name for stage in learned} - {None}
+    names = taken | {stage.name for stage in stages}
+    return tuple(
+        replace(stage, name=_unused(f"{stage.name}", names)) if stage.name in taken else stage
+        for stage in stages
+    )
+
+
+def _unused(word: str, taken: set[str | None]) -> str:
+    return next(name for number in range(2, len(taken) + 3) if (name := f"{word}_{number}") not in taken)
+
+
+def _with_vocabulary(given: RuleSet, learned: RuleSet) -> RuleSet:
+    """Adds the definitions, the terms and the lines that they measure by, so that none changes meaning."""
+    carried = [rule.condition for rule in given.rules if rule.keep] + [
+        each.condition for each in given.definitions
+    ]
+    parts = [part for condition in carried for part in given.walk(condition)]
+    measures = {part.measure for part in parts if isinstance(part, Near)}
+    ranks = any(isinstance(part, Rank) for part in parts)
+    if "similarity" in measures:
+        learned = replace(learned, similarity=_both_similarities(given.similarity, learned.similarity))
+    if "distance" in measures:
+        learned = replace(learned, distance=_only("distance", given.distance, learned.distance))
+    if ranks:
+        reference = _only("reference", given.reference, learned.reference)
+        concepts = _only("concept", given.concepts, learned.concepts)
+        learned = replace(learned, reference=reference, concepts=concepts)
+    used = {(part.attribute, part.word) for part in parts if isinstance(part, IsWord)}
+    learned = _rename_terms(learned, given, used)
+    taken = {(each.attribute, each.word) for own in (learned.terms, learned.concepts) for each in own}
+    terms = tuple(term for term in given.terms if (term.attribute, term.word) not in taken)
+    return replace(learned, definitions=given.definitions + learned.definitions, terms=terms + learned.terms)
+
+
+def _only(keyword: str, given: Line, learned: Line) -> Line:
+    if learned and learned != given:
+        raise KbError(
+            "TODO",
+            f"a kept rule or definition depends on its `{keyword}` line, which this method would replace; "
+            "learn with another method, or take the rule out",
+        )
+    return given
+
+
+def _both_similarities(given: Similarity | None, learned: Similarity | None) -> Similarity | None:
+    """Each prototype names its own attributes, so two lines merge unless they differ on a sigma."""
+    if given and learned:
+        sigmas = dict(given.sigmas) | dict(learned.sigmas)
+        if all(sigmas[name] == sigma for name, sigma in given.sigmas):
+            return replace(given, sigmas=tuple(sigmas.items()))
+    return _only("similarity", given, learned)
+
+
+def _rename_terms(learned: RuleSet, given: RuleSet, used: set[tuple[str, str]]) -> RuleSet:
+    """A learned term gives way to a given one of the same name that is in use."""
+    words: set[str | None] = {term.word for term in (*given.terms, *learned.terms)}
+    clashing = [
+        term for term in learned.terms if (term.attribute, term.word) in used and term not in given.terms
+    ]
+    renamed: dict[Condition, Condition] = {
+        IsWord(term.attribute, term.word): IsWord(term.attribute, _unused(term.word, words))
+        for term in clashing
+    }
+
+    def rewritten(rule: Rule) -> Rule:
+        if rule.keep or rule.condition is None:
+            return rule
+        return replace(rule, condition=substitute(rule.condition, renamed))
+
+    return replace(
+        learned,
+        terms=tuple(
+            replace(each, word=_unused(each.word, words)) if each in clashing else each
+            for each in learned.terms
+        ),
+        stages=tuple(replace(stage, rules=tuple(map(rewritten, stage.rules))) for stage in learned.stages),
+    )
