@@ -104,4 +104,4 @@ def _arguments(keyword: str, value: object) -> Iterator[str]:
                 f"{key}={each:g}" if type(each) is float else f"{key}={each}" for key, each in value.items()
             ]
         for each in map(str, value if isinstance(value, list | tuple) else [value]):
-            yield f"{flag}{'=' if each.startswith('-') else ' '}{shlex.quote(each)}"
+            yield f"{flag} {shlex.quote(each)}"
