@@ -9,6 +9,7 @@ from functools import cached_property
 from typing import Literal
 
 from kb.grammar.conditions import AttributeTest, Between, Compare, Condition, In, Named, Near, Value, walk
+from kb.grammar.policies import POLICIES, Traits
 
 LANGUAGE_VERSION = 1
 DECIMALS = 9
@@ -164,6 +165,10 @@ class Stage(Statement):
     name: str | None = None
     around: str | None = None
     choices: tuple[Choice, ...] = ()
+
+    @property
+    def traits(self) -> Traits:
+        return POLICIES[self.policy]
 
 
 @dataclass(frozen=True, slots=True)

@@ -1,0 +1,94 @@
+"""What each policy is like. Code asks this table, and never compares a policy's name.
+
+How a policy decides is written once too, in `kb.grammar.lowering.stages`.
+"""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from typing import Literal
+
+
+@dataclass(frozen=True, slots=True)
+class Traits:
+    title: str
+    """A heading for a stage with this policy."""
+    summary: str
+    """How it decides, in a few words."""
+    description: str
+    """How it decides, in whole sentences."""
+    concludes: Literal["class", "points", "bound"] = "class"
+    """What its rules end with."""
+    graded: bool = False
+    """Whether a rule counts by its degree, and not only where it holds."""
+    in_order: bool = False
+    """Whether a rule sees only the rows that the rules above it left."""
+    one_rule_decides: bool = False
+    """Whether one rule that holds decides alone, so that the stage can stand in front of any other."""
+    compares_gaps: bool = False
+    """Whether rules are told apart by how near a row is to them, and then by their order."""
+    needs_gaps: bool = False
+    """Whether every rule must have a gap."""
+    uses_confidence: bool = True
+    """Whether a rule's stated confidence affects the result."""
+    always_decides: bool = False
+    totals: str | None = None
+    """What explanations call each class's total, if the policy keeps totals."""
+    repeat_effect: str | None = None
+    """What happens when a rule is written twice, if that changes anything."""
+    by_default: str | None = None
+    """What explanations say when the stage decides, but no rule did anything for the decision."""
+
+
+POLICIES = {
+    "first": Traits(
+        "First match",
+        "the first rule that holds decides",
+        "Read from the top. The first rule that holds decides.",
+        in_order=True,
+        one_rule_decides=True,
+    ),
+    "score": Traits(
+        "Points",
+        "rules add points; the highest total wins",
+        "Each rule adds its points to a class, as far as it holds. The highest total wins.",
+        concludes="points",
+        graded=True,
+        uses_confidence=False,
+        totals="Points",
+        repeat_effect="their points add up",
+        by_default="No rule counts for this decision; too little counts against it",
+    ),
+    "strongest": Traits(
+        "Best fit",
+        "the rule that fits best decides",
+        "The rule that fits the case best, weighed by its confidence, decides.",
+        graded=True,
+        totals="Strength",
+    ),
+    "vote": Traits(
+        "Votes",
+        "each rule that holds is one vote",
+        "Each rule that holds is one vote. The class with most votes wins.",
+        compares_gaps=True,
+        uses_confidence=False,
+        totals="Votes",
+        repeat_effect="it votes twice",
+    ),
+    "nearest": Traits(
+        "Nearest",
+        "the nearest rule that holds decides",
+        "Of the rules that hold, the one nearest to the case decides.",
+        one_rule_decides=True,
+        compares_gaps=True,
+        needs_gaps=True,
+    ),
+    "bounds": Traits(
+        "Bounds",
+        "rules set a floor and a ceiling",
+        "Rules that hold set a floor and a ceiling. The decision is the middle of those two and",
+        concludes="bound",
+        always_decides=True,
+        by_default="No rule sets a bound at this class, which is where the stage starts from",
+    ),
+}
