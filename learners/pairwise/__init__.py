@@ -4,6 +4,7 @@ from kb.learners.method import Options, Setting
 
 AUTO_ROWS = 10_000
 AUTO_CELLS = 500_000
+"""Time grows with the square of the rows, so `max_rows=auto` stays within both of these limits."""
 
 MAX_ROWS = Setting(
     "max_rows",
@@ -15,8 +16,9 @@ MAX_ROWS = Setting(
 )
 
 COMPACT_OPTIONS = frozenset({"max_rules", "max_conditions", "balanced"})
+_DEFAULT_MAX_RULES = 40
 
 
 def rule_limit(options: Options, classes: int) -> int:
     """The most rules that a compact method writes: a screenful, unless the classes need more."""
-    return max(40, 2 * classes) if options.max_rules is None else options.max_rules
+    return max(_DEFAULT_MAX_RULES, 2 * classes) if options.max_rules is None else options.max_rules

@@ -1,8 +1,8 @@
-"""Training rows as one matrix of doubles, ready for lanes."""
+"""The training rows as one matrix of doubles, which is the form that the pairwise kernels read."""
 
 from __future__ import annotations
 
-from collections.abc import Iterable
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 
@@ -11,13 +11,19 @@ import numpy as np
 from kb.engine.buffers import pad_rows
 from kb.engine.table import Array, Codes, Examples, Floats
 from kb.grammar.conditions import Centre, Value
+from kb.grammar.messages import Note
 from kb.grammar.model import Attribute, Otherwise, OtherwiseNearest, RuleSet
 from kb.learners.method import Monitor
+
+_SHOWN_CLASSES = 5
 
 
 @dataclass(frozen=True, eq=False)
 class Points:
-    """`values` has one row an attribute, with categories as their codes. Gaps and padding are NaN."""
+    """The training rows. `values` is (attributes, padded rows) and `labels` is (rows,).
+
+    A category is held as its code. Missing values, and the padding up to whole lanes, are NaN.
+    """
 
     attributes: tuple[Attribute, ...]
     classes: tuple[str, ...]
@@ -38,11 +44,12 @@ class Points:
 
     @cached_property
     def rows(self) -> Floats:
-        """One row a training row, without padding."""
+        """The values as (rows, attributes), without padding."""
         return np.ascontiguousarray(self.values[:, : self.count].T)
 
     @cached_property
     def label_lanes(self) -> Floats:
+        """The labels as doubles, padded with NaN like `values`."""
         return pad_rows(self.labels, np.nan)
 
     @cached_property
@@ -79,12 +86,12 @@ class Points:
 
     @cached_property
     def ranges(self) -> Floats:
-        """0 for a category."""
+        """Each attribute's greatest value less its least, or 0 for a category."""
         return np.where(self.is_category, 0.0, self.highs - self.lows)
 
     @property
     def is_trivial(self) -> bool:
-        """Whether there is nothing to tell apart, or nothing to tell it by."""
+        """Whether there is nothing to learn, because there are no attributes or only one class."""
         return not self.attributes or len(self.present_classes) < 2
 
     def majority_rules(self) -> RuleSet:
@@ -102,12 +109,12 @@ class Points:
         return described.categories[int(cell)] if described.kind == "category" else float(cell)
 
     def scales(self, numbers: Floats) -> tuple[tuple[str, float | None], ...]:
-        """One number an attribute, as a `similarity` or `distance` line lists them."""
+        """Pairs each attribute's name with its entry in `numbers`, for a `similarity` or `distance` line."""
         pairs = zip(self.attributes, numbers.tolist(), strict=True)
         return tuple((each.name, None if each.kind == "category" else number) for each, number in pairs)
 
     def centres(self, prototypes: Floats) -> list[Centre]:
-        """Each row's known values, by name. Equal values share one object, as there may be millions."""
+        """Each prototype row's known values, by name. Equal pairs are shared, as there may be millions."""
         columns = []
         for index, attribute in enumerate(self.attributes):
             cells, positions = np.unique(prototypes[:, index], return_inverse=True)
@@ -115,16 +122,19 @@ class Points:
             columns.append(np.fromiter(pairs, object, len(pairs))[positions].tolist())
         return [tuple(filter(None, row)) for row in zip(*columns, strict=True)]
 
-    def note_classes_left_out(self, reachable: Iterable[int], monitor: Monitor, consequence: str) -> None:
-        """`consequence` is a sentence with `{}` for the classes that have rows but are not reachable."""
-        left_out = sorted(set(self.present_classes) - set(reachable))
-        if left_out:
-            names = ", ".join(f"`{self.classes[index]}`" for index in left_out[:5])
-            more = f" and {len(left_out) - 5} more classes" if len(left_out) > 5 else ""
-            monitor.note(consequence.format(names + more))
+    def note_classes_left_out(self, reachable: set[int], monitor: Monitor, consequence: str) -> None:
+        """Warns of classes that have rows but are not reachable, naming them at `{}` in `consequence`."""
+        names = [f"`{self.classes[label]}`" for label in self.present_classes if label not in reachable]
+        if names:
+            monitor.note(Note("class-left-out", consequence.format(first_few(names, _SHOWN_CLASSES))))
+
+
+def first_few(names: Sequence[str], most: int) -> str:
+    """The first `most` names, and how many more there are."""
+    return ", ".join(names[:most]) + (f" and {len(names) - most:,} more" if len(names) > most else "")
 
 
 def spans(count: int, size: int) -> list[slice]:
-    """Consecutive slices of at most `size`, but at least 1, that cover `count` items."""
+    """Cuts `count` items into consecutive slices of at most `size` items, and at least one."""
     size = max(size, 1)
     return [slice(start, min(start + size, count)) for start in range(0, count, size)]

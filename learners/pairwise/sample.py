@@ -7,18 +7,21 @@ from dataclasses import replace
 import numpy as np
 
 from kb.engine.table import MISSING, Column, Examples, Table
+from kb.grammar.messages import Note, option
 from kb.learners.method import Monitor, Options
 from kb.learners.pairwise import AUTO_CELLS, AUTO_ROWS, MAX_ROWS
 from kb.learners.pairwise.points import Points
 from kb.learners.shared.sampling import stratified_sample
 
 _LEAST_AUTO_ROWS = 500
+"""However wide the table is, `max_rows=auto` keeps this many rows."""
 _COMMON_FROM_ROWS = 4
 _COMMON_FROM_SHARE = 0.01
+"""A category is rare if it has fewer rows than both this share and `_COMMON_FROM_ROWS`."""
 
 
 def affordable(examples: Examples, options: Options, monitor: Monitor) -> Examples:
-    """At most `max_rows` rows."""
+    """The examples, or a stratified sample of them if they have more than `max_rows` rows."""
     limit = options.settings[MAX_ROWS.key]
     if limit == "auto":
         width = max(sum(map(_varies, examples.table.columns)), 1)
@@ -26,15 +29,14 @@ def affordable(examples: Examples, options: Options, monitor: Monitor) -> Exampl
     if examples.row_count <= int(limit):
         return examples
     rows = stratified_sample(examples.labels, int(limit), options.seed)
-    monitor.note(
-        f"Learned from a stratified sample of {len(rows):,} of the {examples.row_count:,} rows; "
-        "`--set max_rows=N` changes that."
-    )
+    told = f"Learned from a stratified sample of {len(rows):,} of the {examples.row_count:,} rows; "
+    fix = option("settings", {MAX_ROWS.key: examples.row_count})
+    monitor.note(Note("sampled", told + fix + " uses them all."))
     return examples.take(rows)
 
 
 def informative(examples: Examples, without_rare: bool = False) -> Points:
-    """The columns that vary. `without_rare` hides categories so rare that a rule would only memorise rows."""
+    """The columns that vary, as points. `without_rare` treats rare categories as missing values."""
     columns = [column for column in examples.table.columns if _varies(column)]
     if without_rare:
         least = min(_COMMON_FROM_ROWS, _COMMON_FROM_SHARE * examples.row_count)
@@ -49,6 +51,6 @@ def _hide_rare(column: Column, least: float) -> Column:
 
 
 def _varies(column: Column) -> bool:
-    """A category that is either ticked or blank does vary."""
+    """Whether a column has two different values. For a category, missing counts as a value."""
     values = column.values if column.is_category else column.values[column.known()]
     return bool(len(values) and values.min() < values.max())

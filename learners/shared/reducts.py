@@ -7,7 +7,7 @@ that suffices still does when any level is raised, and a reduct is one in which 
 from __future__ import annotations
 
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Protocol
 
 import numpy as np
@@ -40,8 +40,8 @@ class Step:
 
 
 @dataclass(frozen=True, eq=False)
-class Finding:
-    """A reduct, in the order of the search, and why the search stopped."""
+class FoundReduct:
+    """A search's result: the reduct, its attributes in the order found, and why the search stopped."""
 
     selection: Selection
     steps: tuple[Step, ...]
@@ -50,7 +50,7 @@ class Finding:
 
 @dataclass(frozen=True)
 class Approximation:
-    """Of a set of classes: its `rows`, those surely in it (`lower`) and those possibly in it (`upper`)."""
+    """How many `rows` a set of classes has, and how many are surely (`lower`) or possibly (`upper`) in it."""
 
     classes: str
     rows: int
@@ -59,23 +59,26 @@ class Approximation:
 
 
 class Reducer(Protocol):
-    """One kind of reduct of one table. `examples` declare any order and directions that it settled."""
+    """The search for one kind of reduct. `finest` selects every attribute at its highest level.
+
+    `examples` are the rows searched, with any class order and directions that the reducer chose.
+    """
 
     examples: Examples
     finest: Selection
 
     def suffices(self, selection: Selection) -> bool: ...
 
-    def search(self) -> Finding: ...
+    def search(self) -> FoundReduct: ...
 
     def scale(self, attribute: int, level: int) -> Scale | None: ...
 
     def approximate(self, selection: Selection) -> tuple[list[Approximation], Flags]:
-        """The approximations, and which rows are inconsistent."""
+        """The approximations on the selected attributes, and a flag for each inconsistent row."""
 
 
 def declare_reduct(method: str, examples: Examples, steps: Sequence[Step]) -> RuleSet:
-    """A table whose classes no attribute helps to tell apart has no `reduct` line."""
+    """The target, attribute, `scale` and `reduct` lines. An empty reduct gets no `reduct` line."""
     members = tuple((step.name, step.scale.word if step.scale else None) for step in steps)
     return RuleSet(
         target=examples.target,
@@ -83,6 +86,13 @@ def declare_reduct(method: str, examples: Examples, steps: Sequence[Step]) -> Ru
         scales=tuple(step.scale for step in steps if step.scale),
         reduct=Reduct(method, members) if members else None,
     )
+
+
+def search_and_select(method: str, reducer: Reducer) -> tuple[RuleSet, Examples]:
+    """Finds a reduct, and returns its declarations and the examples with only its attributes."""
+    steps, examples = reducer.search().steps, reducer.examples
+    table = examples.table.select(step.name for step in steps)
+    return declare_reduct(method, examples, steps), replace(examples, table=table)
 
 
 def minimise(
@@ -111,8 +121,8 @@ def find_core(reducer: Reducer, reduct: Selection) -> list[int]:
 def list_reducts(reducer: Reducer, limit: int, monitor: Monitor) -> tuple[list[Selection], bool]:
     """Up to `limit` reducts, the shortest first, and whether they are all there are.
 
-    A box holds the selections between a floor and a ceiling. Besides one least selection that suffices, any
-    reduct in it is below that one in some attribute, and the first such attribute names a smaller box.
+    The search is over boxes: the selections between a floor and a ceiling. It finds one minimal selection in
+    a box. Any other reduct there is lower in some attribute, so each attribute gives a smaller box to search.
     """
     order = range(len(reducer.finest) - 1, -1, -1)
     found: dict[bytes, Selection] = {}

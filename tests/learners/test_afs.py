@@ -15,8 +15,7 @@ from kb.learners.methods.afs.compact import ConjunctionProposer
 from kb.learners.methods.afs.concepts import SimpleConcepts, either, simple, size
 from kb.learners.methods.afs.knots import degrees_of, knots_of, term_of
 from kb.learners.methods.afs.membership import class_sums, memberships
-from kb.learners.methods.afs.pruning import prune
-from kb.learners.methods.afs.published import concept_rules
+from kb.learners.methods.afs.published import concept_rules, prune
 from kb.learners.pairwise.points import Points
 from kb.learners.pairwise.weighted import Slopes, additive_problem
 from support.learning import Listener, decide, learn, mixed_columns, mixed_points

@@ -95,17 +95,17 @@ def test_the_papers_edge_regions(own, other, region):
 
 
 def test_worked_row_regions():
-    regions, importances = Neighbourhoods(POINTS, SIGMAS).survey(0.75)
+    regions, importances = Neighbourhoods(POINTS, SIGMAS).regions_and_importances(0.75)
     assert list(regions) == [POSITIVE, NEGATIVE, POSITIVE, BOUNDARY, BOUNDARY, NEGATIVE]
     assert importances[3] == near([0.0147, 0.5676, 0])
 
 
 def test_worked_replacement_and_classification():
     edges, classes = POINTS.rows[[0, 3, 5]], POINTS.labels[[0, 3, 5]]
-    verdicts = Ballot.empty(POINTS, 0.75).add(Similarities(POINTS, SIGMAS, edges), classes)
-    assert list(verdicts.regions) == [POSITIVE, BOUNDARY, BOUNDARY]
-    assert verdicts.confidence == near([1, 2 / 3, 1 / 3])
-    assert list(verdicts.worth_keeping(0.5)) == [True, True, False]
+    counts = Ballot.empty(POINTS, 0.75).add(Similarities(POINTS, SIGMAS, edges), classes)
+    assert list(counts.regions) == [POSITIVE, BOUNDARY, BOUNDARY]
+    assert counts.confidence == near([1, 2 / 3, 1 / 3])
+    assert list(counts.worth_keeping(0.5)) == [True, True, False]
 
     rules = declared(network_rules(POINTS, edges, classes, 0.75), PAPER)
     cases = make_table({"a1": [0.2, -0.4, -0.3], "a2": [-0.2, 0.2, None], "a3": [0.0, -0.1, -0.4]})
@@ -139,7 +139,7 @@ def test_similarities_equal_the_reference(group_terms, monkeypatch):
 def test_regions_and_importances_equal_the_reference():
     points = mixed_points(90, gaps=0.15)
     sigmas, between = sigmas_of(points), similarities(points, points.rows)
-    regions, importances = Neighbourhoods(points, sigmas).survey(0.8)
+    regions, importances = Neighbourhoods(points, sigmas).regions_and_importances(0.8)
     assert set(regions) == set(Region)
     for row in range(points.count):
         neighbours = [other for other in range(points.count) if other != row and between[row, other] >= 0.8]
@@ -163,11 +163,11 @@ def test_a_ballot_judges_as_the_reference_and_decides_as_the_engine():
     parents = np.argsort(points.labels)[::3]
     edges, classes = random_edges(points, parents), points.labels[parents]
     ballot = Ballot.empty(points, 0.8)
-    verdicts = ballot.add(Similarities(points, sigmas_of(points), edges), classes)
+    counts = ballot.add(Similarities(points, sigmas_of(points), edges), classes)
     between, same = similarities(points, edges), classes[:, None] == points.labels
-    assert list(verdicts.matches) == list((between >= 0.8).sum(axis=1))
-    assert list(verdicts.right) == list(((between >= 0.8) & same).sum(axis=1))
-    assert list(verdicts.clashes) == list(((between >= 0.9) & ~same).sum(axis=1))
+    assert list(counts.matches) == list((between >= 0.8).sum(axis=1))
+    assert list(counts.right) == list(((between >= 0.8) & same).sum(axis=1))
+    assert list(counts.clashes) == list(((between >= 0.9) & ~same).sum(axis=1))
     rules = declared(network_rules(points, edges, classes, 0.8), examples)
     assert list(ballot.decisions()) == list(Engine(rules).decide(examples.table))
 

@@ -11,12 +11,11 @@ from kb.grammar.conditions import AtLeast
 from kb.grammar.lowering import Lowering
 from kb.grammar.model import Otherwise, RuleSet
 from kb.learners.methods.neighborhood import cover
-from kb.learners.methods.neighborhood.checklists import Stakes, grow
+from kb.learners.methods.neighborhood.checklists import CoverObjective, grow, window_condition, windows_round
 from kb.learners.methods.neighborhood.cover import count_right, reduce_balls
-from kb.learners.methods.neighborhood.distance import SCALE, Ranking, fill_distances
+from kb.learners.methods.neighborhood.distance import SCALE, RankedPoints, fill_distances
 from kb.learners.methods.neighborhood.published import EPSILONS, cover_rules
 from kb.learners.methods.neighborhood.radii import lower_and_upper
-from kb.learners.methods.neighborhood.windows import windows_round, written
 from kb.learners.pairwise.points import Points
 from support.learning import Listener, decide, learn, mixed_columns
 from support.tables import make_examples, make_table
@@ -31,8 +30,8 @@ POINTS = Points.of(make_examples(EXAMPLE, "class"))
 
 
 def space_of(points, epsilon, rows=None):
-    ranking = Ranking(points)
-    return ranking.space(ranking.runs(epsilon), np.arange(points.count) if rows is None else rows)
+    ranked = RankedPoints(points)
+    return ranked.space(ranked.runs(epsilon), np.arange(points.count) if rows is None else rows)
 
 
 def covers_of(space):
@@ -183,14 +182,16 @@ def test_a_checklist_equals_the_reference_and_is_written_exactly(row):
     own, windows = points.labels == points.labels[row], windows_round(points, points.rows[row])
     values = points.rows.T[windows.attributes]
     holds = (values >= windows.lows[:, None]) & (values <= windows.highs[:, None])
-    worth, needed, chosen = slow_checklist(holds, windows, own, ~own, 2 + row)
+    score, needed, chosen = slow_checklist(holds, windows, own, ~own, 2 + row)
 
-    found = grow(points.values, windows, Stakes(pack_mask(own), pack_mask(~own), 1.0, 2.0, 0.5), 2 + row)
-    assert (found.worth, found.needed) == (worth, needed)
+    found = grow(
+        points.values, windows, CoverObjective(pack_mask(own), pack_mask(~own), 1.0, 2.0, 0.5), 2 + row
+    )
+    assert (found.score, found.needed) == (score, needed)
     assert list(unpack_mask(found.inside, 150)) == list(holds[chosen].sum(axis=0) >= needed)
 
     rules = RuleSet(attributes=points.attributes)
-    tests = [written(points, *bounds) for bounds in zip(*windows[:3], strict=True)]
+    tests = [window_condition(points, *bounds) for bounds in zip(*windows[:3], strict=True)]
     np.testing.assert_array_equal(
         evaluate(rules, list(map(Lowering(rules), tests)), examples.table).holds, holds
     )

@@ -24,6 +24,7 @@ def test_says_when_it_learns_from_a_sample(method):
         listener = Listener()
         learn(mixed_columns(100), method, listener, settings={"max_rows": limit})
         assert any("sample of 60 of the 100 rows" in note for note in listener.notes) == sampled
+        assert any(note.code == "sampled" for note in listener.notes) == sampled
         assert listener.tasks
 
 

@@ -190,8 +190,9 @@ def test_undeclared_orders_are_chosen_said_and_written():
 
 
 def test_text_classes_need_an_order_unless_there_are_two():
-    with pytest.raises(kb.KbError, match="--from:\n  target y: a < b < c"):
+    with pytest.raises(kb.KbError, match="`start=`:\n  target y: a < b < c") as refusal:
         kb.reduce({"x": [1, 2, 3], "y": ["c", "a", "b"]}, method="dominance")
+    assert "--from:\n  target y: a < b < c" in refusal.value.command_line
     base = kb.learn(
         {"x": range(30), "y": ["no"] * 10 + ["yes"] * 20},
         method="dominance",

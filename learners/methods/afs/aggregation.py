@@ -19,7 +19,7 @@ _CONCEPTS_AT_ONCE = 5_000
 
 
 class Description(NamedTuple):
-    """A formula that describes a class, and its value of the selection function."""
+    """A formula that describes the class `label`. `merit` is its value of the selection function."""
 
     label: int
     formula: Formula
@@ -27,7 +27,7 @@ class Description(NamedTuple):
 
 
 @dataclass
-class _Search:
+class _ClassSearch:
     label: int
     found: list[Description] = field(default_factory=list)
     targets: list[Formula] = field(default_factory=list)
@@ -35,7 +35,11 @@ class _Search:
 
 
 def selection(inside: Floats, outside: Floats, class_sizes: Array) -> Floats:
-    """Jaccard similarity less entropy, which is held at its greatest where the class is the minority."""
+    """The paper's selection function, from memberships summed `inside` and `outside` each formula's class.
+
+    It is Jaccard similarity less entropy. Entropy stays at its maximum where the class is the minority, or
+    else formulas that describe the other classes would win.
+    """
     with np.errstate(divide="ignore", invalid="ignore"):
         share = np.maximum(inside / (inside + outside), 0.5)
         entropy = -share * np.log(share) - np.where(share < 1, (1 - share) * np.log(1 - share), 0)
@@ -46,18 +50,17 @@ def selection(inside: Floats, outside: Floats, class_sizes: Array) -> Floats:
 def aggregate(
     concepts: SimpleConcepts, settings: Mapping[str, SettingValue], monitor: Monitor
 ) -> list[Description]:
-    """Every round's targets, class by class."""
+    """The candidate rules: each class's targets from every round of aggregation, in class order."""
     targets, spares, length = (int(settings[key]) for key in ("targets", "spares", "length"))
-    searches = [_Search(label) for label in concepts.points.present_classes]
+    searches = [_ClassSearch(label) for label in concepts.points.present_classes]
     simples = [simple(concept) for concept in range(len(concepts))]
     done, steps = 0, len(searches) * (length + 1)
     for part in spans(len(searches), _CONCEPTS_AT_ONCE // len(simples)):
         group = searches[part]
         for this_round in range(length + 1):
             candidates = [_combine(concepts, search, simples) if this_round else simples for search in group]
-            for search, ranked in zip(
-                group, _best(concepts, group, candidates, targets + spares), strict=True
-            ):
+            best = _best(concepts, group, candidates, targets + spares)
+            for search, ranked in zip(group, best, strict=True):
                 search.found += ranked[:targets]
                 search.targets = [each.formula for each in ranked[:targets]]
                 search.spares = [each.formula for each in ranked[targets:]] if this_round else []
@@ -66,8 +69,8 @@ def aggregate(
     return [description for search in searches for description in search.found]
 
 
-def _combine(concepts: SimpleConcepts, search: _Search, simples: list[Formula]) -> list[Formula]:
-    """New formulas, in order of creation."""
+def _combine(concepts: SimpleConcepts, search: _ClassSearch, simples: list[Formula]) -> list[Formula]:
+    """The AND and OR of each target with each spare or unused simple concept, less former targets."""
     made: dict[Formula, None] = {}
     for target in search.targets:
         used = frozenset().union(*target)
@@ -79,22 +82,18 @@ def _combine(concepts: SimpleConcepts, search: _Search, simples: list[Formula]) 
 
 
 def _best(
-    concepts: SimpleConcepts, searches: list[_Search], candidates: Sequence[list[Formula]], count: int
+    concepts: SimpleConcepts, searches: list[_ClassSearch], candidates: Sequence[list[Formula]], count: int
 ) -> list[list[Description]]:
-    """For each class its best candidates: by merit, then size, then order of creation."""
+    """Each class's best `count` candidates: by merit, then size, then order of creation."""
     formulas = [formula for own in candidates for formula in own]
     if not formulas:
         return [[] for _ in searches]
-    lengths = [len(own) for own in candidates]
-    classes = np.repeat([search.label for search in searches], lengths).astype(np.int32)
+    classes = np.repeat([search.label for search in searches], list(map(len, candidates))).astype(np.int32)
     inside, outside = class_sums(concepts, formulas, classes)
     merits = selection(inside, outside, concepts.points.class_sizes[classes])
     order = np.lexsort((np.array(list(map(size, formulas))), -merits, classes))
-    return [
-        [
-            Description(search.label, formulas[at], float(merits[at]))
-            for at in own[:count]
-            if merits[at] > -np.inf
-        ]
-        for search, own in zip(searches, np.split(order, np.cumsum(lengths)[:-1]), strict=True)
-    ]
+    ranked: dict[int, list[Description]] = {search.label: [] for search in searches}
+    for at in order[merits[order] > -np.inf].tolist():
+        if len(own := ranked[classes[at]]) < count:
+            own.append(Description(int(classes[at]), formulas[at], float(merits[at])))
+    return list(ranked.values())

@@ -22,7 +22,11 @@ Formula = frozenset[Conjunction]
 
 
 class SimpleConcepts:
-    """Low, medium and high for each number come first, then one crisp gate for each category seen."""
+    """A table's simple concepts, numbered with the `graded` ones first and then the `gates`.
+
+    Each number has three graded concepts: low, medium and high. `keys` is (graded concepts, padded rows), and
+    a greater key has more of the concept. A gate is a crisp concept that asks for one category.
+    """
 
     def __init__(self, points: Points) -> None:
         self.points = points
@@ -47,7 +51,7 @@ class SimpleConcepts:
         return concept < len(self.graded)
 
     def gate(self, concept: int) -> tuple[int, int]:
-        """Its attribute and category code."""
+        """The attribute and the category code that a crisp concept asks for."""
         return self.gates[concept - len(self.graded)]
 
     def gates_of_rows(self) -> Array:
@@ -66,7 +70,7 @@ class SimpleConcepts:
         return Compare(self.points.attributes[attribute].name, "=", self.points.value(attribute, code))
 
     def both(self, left: Formula, right: Formula) -> Formula:
-        """Conjunctions that ask for two categories of one attribute can never hold, and are dropped."""
+        """The AND of two formulas, without conjunctions that ask for two categories of one attribute."""
         products = [one | other for one in left for other in right]
         return _absorbed(filter(self._can_hold, products) if self.gates else products)
 
@@ -80,6 +84,7 @@ def simple(concept: int) -> Formula:
 
 
 def either(left: Formula, right: Formula) -> Formula:
+    """The OR of two formulas."""
     return _absorbed(left | right)
 
 
@@ -88,6 +93,7 @@ def size(formula: Formula) -> int:
 
 
 def _absorbed(conjunctions: Iterable[Conjunction]) -> Formula:
+    """The formula of these conjunctions, without any that contains another."""
     kept: list[Conjunction] = []
     for conjunction in sorted(conjunctions, key=len):
         if not any(map(conjunction.issuperset, kept)):

@@ -14,7 +14,10 @@ _ROUNDING = 0.05
 
 
 def knots_of(concept: Concept, values: Floats, knots: int) -> tuple[Floats, Floats]:
-    """Rising values at evenly spaced quantiles, and the share of values that have the concept no more."""
+    """A concept's knots: rising values at evenly spaced quantiles of its order, and their degrees.
+
+    A value's degree is the share of the known `values` that have no more of the concept than it does.
+    """
     keys = np.sort(concept_keys(concept, values[~np.isnan(values)]))
     # Rounding error must not split values that lie equally far on either side of the centre.
     slack = 1e-6 * (keys[-1] - keys[0]) if concept.order == "nearest" else 0.0
@@ -31,7 +34,7 @@ def knots_of(concept: Concept, values: Floats, knots: int) -> tuple[Floats, Floa
 
 
 def term_of(concept: Concept, values: Floats, knots: int, whole: bool = False) -> Term:
-    """The knots, rounded for the reader. `whole` is for days."""
+    """The concept as a fuzzy term with rounded knots. `whole` puts them at whole numbers, such as days."""
     places, degrees = knots_of(concept, values, knots)
     places, firsts = np.unique(np.rint(places) if whole else places, return_index=True)
     points = zip(_readable(places), degrees[firsts].round(2).tolist(), strict=True)

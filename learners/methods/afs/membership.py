@@ -1,7 +1,8 @@
-"""Joint-rank memberships of the training rows, as counts of rows.
+"""The memberships of the training rows in formulas, as counts of rows.
 
-For 64 rows at a time, each graded concept gives one bitmask a row: the rows that have the concept no more
-than it does. A conjunction's count is then an AND and a population count.
+A row's membership in a conjunction counts the rows "below" it: those that have no more of any of its
+concepts. Each graded concept gives a bitmask of the rows below, so the count is an AND and a population
+count.
 """
 
 from __future__ import annotations
@@ -20,11 +21,12 @@ from kb.learners.methods.afs.concepts import Formula, SimpleConcepts
 from kb.learners.pairwise.points import spans
 
 _FORMULAS_AT_ONCE = 4096
+"""Each thread holds 64 counts a formula, so this bounds its memory."""
 _BLOCKS_A_TASK = 8
 
 
 def memberships(concepts: SimpleConcepts, formulas: Sequence[Formula]) -> Array:
-    """One row a formula, one column a training row."""
+    """The membership counts, as (formulas, training rows)."""
     counts = np.empty((len(formulas), concepts.points.values.shape[1]), np.int32)
 
     def keep(first_row: int, tile: Floats) -> None:
@@ -35,7 +37,7 @@ def memberships(concepts: SimpleConcepts, formulas: Sequence[Formula]) -> Array:
 
 
 def class_sums(concepts: SimpleConcepts, formulas: Sequence[Formula], classes: Codes) -> Floats:
-    """Each formula's sum of memberships over the rows of its class, and over the other rows."""
+    """Each formula's summed membership inside its class and outside it, as (2, formulas)."""
     points = concepts.points
 
     def sums_of(part: slice) -> Floats:
@@ -54,7 +56,7 @@ def class_sums(concepts: SimpleConcepts, formulas: Sequence[Formula], classes: C
 def _each_tile(
     concepts: SimpleConcepts, formulas: Sequence[Formula], consume: Callable[[int, Floats], None]
 ) -> None:
-    """Calls `consume(first_row, tile)` on threads, with the counts of every formula for 64 rows."""
+    """Calls `consume(first_row, tile)` on threads. A tile is (formulas, 64 rows) of membership counts."""
     points = concepts.points
     blocks = points.values.shape[1] // LANES
     places = {conjunction: place for place, conjunction in enumerate(set(chain.from_iterable(formulas)))}
@@ -62,9 +64,7 @@ def _each_tile(
     starts, numbers = _flat([sorted(conjunction) for conjunction in places])
     used, parts = np.unique(numbers, return_inverse=True)
     keys = concepts.keys[used[used < len(concepts.graded)]]
-    gates = np.array([concepts.gate(number) for number in used[len(keys) :].tolist()], np.int64).reshape(
-        -1, 2
-    )
+    gates = np.array(concepts.gates, np.int64).reshape(-1, 2)[used[len(keys) :] - len(concepts.graded)]
 
     def run(task: slice) -> None:
         below = aligned_zeros((len(keys) + 1, blocks * LANES), np.int64)
@@ -80,7 +80,7 @@ def _each_tile(
 
 
 def _flat(lists: list[list[int]]) -> tuple[Array, Array]:
-    """Where each list starts, and their items."""
+    """Packs lists for a kernel, as the offset of each list and all their items."""
     starts = np.cumsum([0, *map(len, lists)])
     return starts, np.fromiter(chain.from_iterable(lists), np.int64, starts[-1])
 
@@ -89,9 +89,10 @@ def _flat(lists: list[list[int]]) -> tuple[Array, Array]:
 def _compare_rows(
     keys: Floats, values: Floats, gates: Array, labels: Floats, first_row: int, below: Array, has: Array
 ) -> None:
-    """`below[concept, block * 64 + lane]` is the mask of that block's rows below row `first_row + lane`.
+    """Compares the 64 rows from `first_row` with every row, filling `below` and `has`.
 
-    `has` masks the 64 rows that know a graded concept's attribute, or pass a gate.
+    `below[concept, block * 64 + lane]` masks that block's rows that are below row `first_row + lane`.
+    `has[concept]` masks those of the 64 that know a graded concept's attribute, or pass a gate.
     """
     padded = len(labels)
     for concept in range(len(keys)):
@@ -131,7 +132,7 @@ def _count_common(left: Array, right: Array, tally: Array) -> None:
 def _count_conjunctions(
     starts: Array, parts: Array, below: Array, has: Array, rows: int, tally: Array, counts: Floats
 ) -> None:
-    """A conjunction's graded parts come before its gates. The last row of `below` is scratch."""
+    """Fills `counts` (conjunctions, 64). Graded parts precede gates. The last row of `below` is scratch."""
     scratch = len(below) - 1
     for conjunction in range(len(counts)):
         first, graded, passing = starts[conjunction], 0, -1

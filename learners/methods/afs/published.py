@@ -6,14 +6,13 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from kb.engine.table import Examples
+from kb.engine.table import Array, Codes, Examples, Floats
 from kb.grammar.conditions import Condition, Rank, all_of, any_of
 from kb.grammar.model import Otherwise, Reference, ReferenceRow, Rule, RuleSet, Stage
 from kb.learners.method import Monitor, Options
 from kb.learners.methods.afs.aggregation import Description, aggregate
 from kb.learners.methods.afs.concepts import Conjunction, SimpleConcepts
 from kb.learners.methods.afs.membership import memberships
-from kb.learners.methods.afs.pruning import prune
 from kb.learners.pairwise.points import Points
 from kb.learners.pairwise.sample import affordable, informative
 
@@ -28,14 +27,47 @@ def learn(examples: Examples, options: Options, monitor: Monitor) -> RuleSet:
     counts = memberships(concepts, formulas)
     kept = prune(counts, np.array(classes), np.array(merits), points.labels, points.commonest)
     points.note_classes_left_out(
-        [points.commonest, *(classes[index] for index in kept)],
+        {points.commonest, *(classes[index] for index in kept)},
         monitor,
         "Pruning left no rule that can decide {}; `afs-compact` can decide every class.",
     )
     return concept_rules(concepts, [found[index] for index in kept])
 
 
+def prune(counts: Array, classes: Codes, merits: Floats, labels: Codes, fallback: int) -> Array:
+    """Deletes rules while training accuracy does not fall, and returns the indices of those left.
+
+    `counts` is (rules, rows) of memberships, with the rules in class order. On ties the lowest merit goes
+    first. A deletion changes only the rows that the rule wins, so each row's two strongest rules are tracked.
+    """
+    rules = len(counts)
+    # Two stand-ins for `otherwise` beat a membership of 0 and lose to any other.
+    strengths = np.ones((len(labels), rules + 2), np.int32)
+    strengths[:, :rules] = 2 * counts.T
+    conclusions = np.append(classes, [fallback, fallback])
+    by_merit = np.argsort(merits, kind="stable")
+    first, second = _two_strongest(strengths.copy())
+    while len(by_merit) > 1:
+        change = (conclusions[second] == labels).astype(float) - (conclusions[first] == labels)
+        gains = np.bincount(first, change, rules)[by_merit]
+        if gains.max() < 0:
+            break
+        rule = by_merit[gains.argmax()]
+        by_merit = by_merit[by_merit != rule]
+        strengths[:, rule] = 0
+        rows = np.flatnonzero((first == rule) | (second == rule))
+        first[rows], second[rows] = _two_strongest(strengths[rows])
+    return np.sort(by_merit)
+
+
+def _two_strongest(scratch: Array) -> tuple[Array, Array]:
+    first = scratch.argmax(axis=1)
+    scratch[np.arange(len(scratch)), first] = 0
+    return first, scratch.argmax(axis=1)
+
+
 def concept_rules(concepts: SimpleConcepts, descriptions: Sequence[Description]) -> RuleSet:
+    """The descriptions as a `strongest` stage, with the concepts and reference rows that it needs."""
     points = concepts.points
     rules = tuple(
         Rule(

@@ -1,8 +1,8 @@
 """Kernels that find which of one block of rows dominate each row of the table.
 
-`codes[attribute, row]` is 0 for a missing value, and else grows with merit. `kinds[attribute]` holds how many
-codes there are and whether they are ordered. `scratch` is (slots, table, rows, sets): `sets[i]` is the set of
-the block's rows that dominate `rows[i]`, for the first `live` of them. Rows that none dominates get dropped.
+`codes` and `kinds` are those of `Criteria`, and the block begins at row `start`. `scratch` is (slots, table,
+rows, sets). For each i below `live`, `sets[i]` is the set of the block's rows that dominate `rows[i]`. Rows
+that none of them dominates are dropped. `slots` and `table` are filled by `_tabulate`.
 """
 
 from __future__ import annotations
@@ -13,20 +13,8 @@ from kb.engine.buffers import aligned_zeros
 from kb.engine.jit import inline, kernel
 from kb.engine.lanes import trailing_zeros
 from kb.engine.table import Array
-from kb.learners.methods.dominance.bits import (
-    BLOCK,
-    WORDS,
-    both,
-    either,
-    empty,
-    full,
-    is_any,
-    load,
-    store,
-    tally,
-    tally_total,
-    without,
-)
+from kb.learners.methods.dominance import bits
+from kb.learners.methods.dominance.bits import BLOCK, WORDS, both, either, load, store
 
 Scratch = tuple[Array, Array, Array, Array]
 
@@ -34,6 +22,8 @@ FIRST_ROWS = np.packbits(np.tri(BLOCK + 1, BLOCK, -1, bool), axis=1, bitorder="l
 """For each count, the set of that many first rows."""
 
 _EACH_OF_FOUR = 0x0001_0001_0001_0001
+_COMPACT_BELOW = 0.6
+"""Rows with empty sets are dropped once fewer than this share have members, since dropping takes a pass."""
 
 
 def new_scratch(row_count: int, code_count: int) -> Scratch:
@@ -64,7 +54,7 @@ def _tabulate(codes: Array, size: int, ordered: int, start: int, slots: Array, t
         used += (present * _EACH_OF_FOUR) >> 48
     slots[0] = 0
     for slot in range(used + 2):
-        store(table, slot, empty())
+        store(table, slot, bits.empty())
     for row in range(len(block)):
         table[slots[block[row]], row >> 6] |= 1 << (row & 63)
     better = load(table, 0)
@@ -73,7 +63,7 @@ def _tabulate(codes: Array, size: int, ordered: int, start: int, slots: Array, t
         store(table, slot, as_good)
         if ordered:
             better = as_good
-    store(table, 0, full())
+    store(table, 0, bits.full())
 
 
 @kernel
@@ -91,12 +81,13 @@ def start_block(limits: Array, first_rows: Array, start: int, scratch: Scratch) 
 
 @inline
 def _drop_empty(rows: Array, sets: Array, live: int) -> int:
+    """Moves the rows whose sets have members to the front, and returns how many they are."""
     kept = 0
     for index in range(live):
-        bits = load(sets, index)
-        store(sets, kept, bits)
+        members = load(sets, index)
+        store(sets, kept, members)
         rows[kept] = rows[index]
-        kept += is_any(bits)
+        kept += bits.is_any(members)
     return kept
 
 
@@ -115,8 +106,8 @@ def keep_dominating(
         for index in range(live):
             dominating = both(load(sets, index), load(table, slots[column[rows[index]]]))
             store(sets, index, dominating)
-            kept += is_any(dominating)
-        if kept < live * 0.6:
+            kept += bits.is_any(dominating)
+        if kept < live * _COMPACT_BELOW:
             live = _drop_empty(rows, sets, live)
     return live
 
@@ -135,7 +126,7 @@ def keep_nearly_dominating(
             store(sets, index, either(both(load(sets, index), as_good), by_all))
             store(agreed, index, both(by_all, as_good))
     for index in range(live):
-        store(sets, index, without(load(sets, index), load(agreed, index)))
+        store(sets, index, bits.without(load(sets, index), load(agreed, index)))
     return _drop_empty(rows, sets, live)
 
 
@@ -149,18 +140,18 @@ def count_block(
         attribute = candidates[place]
         column = codes[attribute]
         _tabulate(column, kinds[attribute, 0], kinds[attribute, 1], start, slots, table)
-        agreed = empty()
+        agreed = bits.empty()
         for index in range(live):
-            agreed = tally(agreed, both(load(sets, index), load(table, slots[column[rows[index]]])))
-        counts[place] += tally_total(agreed)
+            agreed = bits.tally(agreed, both(load(sets, index), load(table, slots[column[rows[index]]])))
+        counts[place] += bits.tally_total(agreed)
 
 
 @kernel
 def count_sets(scratch: Scratch, live: int) -> int:
-    sets, pairs = scratch[3], empty()
+    sets, pairs = scratch[3], bits.empty()
     for index in range(live):
-        pairs = tally(pairs, load(sets, index))
-    return tally_total(pairs)  # type: ignore[no-any-return]
+        pairs = bits.tally(pairs, load(sets, index))
+    return bits.tally_total(pairs)  # type: ignore[no-any-return]
 
 
 @kernel
@@ -168,7 +159,9 @@ def count_by_row(among: Array, scratch: Scratch, live: int, counts: Array) -> No
     """Adds to each row's count its pairs with the block's rows that are in the set `among`."""
     _, _, rows, sets = scratch
     for index in range(live):
-        counts[rows[index]] += tally_total(tally(empty(), both(load(sets, index), load(among, 0))))
+        counts[rows[index]] += bits.tally_total(
+            bits.tally(bits.empty(), both(load(sets, index), load(among, 0)))
+        )
 
 
 @kernel
@@ -178,12 +171,12 @@ def list_block(start: int, scratch: Scratch, live: int, pairs: Array) -> None:
     written = 0
     for index in range(live):
         for word in range(WORDS):
-            bits = sets[index, word]
-            while bits:
+            members = sets[index, word]
+            while members:
                 pairs[written, 0] = rows[index]
-                pairs[written, 1] = start + 64 * word + trailing_zeros(bits)
+                pairs[written, 1] = start + 64 * word + trailing_zeros(members)
                 written += 1
-                bits &= bits - 1
+                members &= members - 1
 
 
 @inline

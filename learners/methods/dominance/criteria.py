@@ -10,10 +10,11 @@ import numpy as np
 from kb.engine.jit import kernel
 from kb.engine.table import Array, Codes, Column, Examples, Floats, Table
 from kb.engine.threads import map_threads
-from kb.grammar.messages import KbError
+from kb.grammar.messages import KbError, Note, Phrase, option
 from kb.grammar.model import Attribute, RuleSet
 from kb.grammar.printer import print_declaration
 from kb.learners.method import Monitor
+from kb.learners.pairwise.points import first_few
 
 SHOWN_ATTRIBUTES = 20
 SHOWN_CATEGORIES = 30
@@ -21,7 +22,11 @@ SHOWN_CATEGORIES = 30
 
 @dataclass(frozen=True, eq=False)
 class Criteria:
-    """The examples' `rows`, worst class first, in the form that the kernels of `blocks` read."""
+    """The examples as ranks, sorted with the worst class first. `rows` are their original row numbers.
+
+    `codes` is (attributes, rows): 0 for a missing value, and else greater for a better value. `kinds` is
+    (attributes, 2): how many codes an attribute has, and whether they are ordered.
+    """
 
     rows: Array
     labels: Codes
@@ -30,7 +35,7 @@ class Criteria:
     class_count: int
 
     def mirrored(self) -> Criteria:
-        """With every order turned round, so that a row dominates the rows that dominated it."""
+        """The criteria with every order reversed, so that a row dominates the rows that dominated it."""
         codes = self.codes[:, ::-1]
         turned = np.ascontiguousarray(np.where(codes == 0, 0, self.kinds[:, :1].astype(np.uint32) - codes))
         labels = self.class_count - 1 - self.labels[::-1]
@@ -62,9 +67,9 @@ def rank_examples(examples: Examples, all_gain: bool, monitor: Monitor) -> tuple
     directed = tuple(map_threads(rank, range(len(columns))))
     guessed = [new for old, new in zip(columns, directed, strict=True) if old.attribute != new.attribute]
     if guessed and not all_gain:
-        monitor.note(_describe_directions(guessed))
+        monitor.note(Note("directions-guessed", _describe_directions(guessed)))
     if unordered := [column for column in columns if not _has_order(column.attribute)]:
-        monitor.note(_ask_for_orders(unordered, examples.labels))
+        monitor.note(Note("categories-unordered", _ask_for_orders(unordered, examples.labels)))
     examples = replace(examples, table=Table(directed, examples.row_count))
     return examples, Criteria(rows, examples.labels[rows], codes, kinds, examples.class_count)
 
@@ -83,7 +88,7 @@ def _ranks(column: Column) -> tuple[Array, int]:
 
 
 def _sorting_order(values: Floats) -> Array:
-    """NumPy sorts 16-bit keys by radix and nearly sorted values by merging, and both beat one plain sort."""
+    """An argsort in two passes, by 16-bit keys (radix sort) and then by value, which beats a plain one."""
     with np.errstate(all="ignore"):
         low, high = np.fmin.reduce(values), np.fmax.reduce(values)
         rough = ((values - low) * (0xFFFF / (high - low))).astype(np.uint16).argsort(kind="stable")
@@ -108,7 +113,7 @@ def _middle_ranks(counts: Array) -> Array:
 
 
 def _covariance(ranks: Array, class_ranks: Array) -> float:
-    """It has the sign of Spearman's correlation over the rows whose value is known."""
+    """The covariance of the known values' ranks with the class's, whose sign is that of Spearman's rho."""
     return float((_middle_ranks(np.bincount(ranks)[1:]) * np.bincount(ranks, class_ranks)[1:]).sum())
 
 
@@ -122,12 +127,13 @@ def _order_classes(examples: Examples, monitor: Monitor) -> Examples:
     line = print_declaration(ordered, RuleSet())
     if not numeric and len(classes) > 2:
         raise KbError(
-            "TODO",
+            "classes-unordered",
             f"`dominance` needs the classes of `{target.name}` in order. Write this line in a file, with "
-            f"the worst class first, and pass the file with --from:\n  {line}",
+            "the worst class first, and pass the file with " + option("start") + f":\n  {line}",
         )
     if not numeric:
-        monitor.note(f"the classes have no declared order, so they are as they sort: {line}")
+        told = f"the classes have no declared order, so they are as they sort: {line}"
+        monitor.note(Note("class-order-guessed", told))
     return examples.under(ordered)
 
 
@@ -139,34 +145,34 @@ def _is_number(text: str) -> bool:
 
 
 def _names(columns: list[Column]) -> str:
-    more = f" and {len(columns) - SHOWN_ATTRIBUTES:,} more" * (len(columns) > SHOWN_ATTRIBUTES)
-    return ", ".join(column.name for column in columns[:SHOWN_ATTRIBUTES]) + more
+    return first_few([column.name for column in columns], SHOWN_ATTRIBUTES)
 
 
-def _describe_directions(columns: list[Column]) -> str:
+def _describe_directions(columns: list[Column]) -> Phrase:
     parts = [
         f"{direction} is better for {_names(own)}"
         for direction in ("higher", "lower")
         if (own := [column for column in columns if column.attribute.better == direction])
     ]
-    return f"going by rank correlation with the class, {'; '.join(parts)}. To change that, use --from"
+    told = f"going by rank correlation with the class, {'; '.join(parts)}. "
+    return told + "To change that, use " + option("start")
 
 
-def _ask_for_orders(columns: list[Column], labels: Codes) -> str:
+def _ask_for_orders(columns: list[Column], labels: Codes) -> Phrase:
     short = [column for column in columns if 1 < len(column.attribute.categories) <= SHOWN_CATEGORIES]
-    lines = [
-        print_declaration(_by_mean_class(column, labels), RuleSet()) for column in short[:SHOWN_ATTRIBUTES]
-    ]
+    lines = "".join(f"\n  {_suggested_order(column, labels)}" for column in short[:SHOWN_ATTRIBUTES])
     text = (
         f"categories with no declared order ({_names(columns)}) must be equal for one row to dominate "
-        "another, which weakens the result a lot. Declare their orders with --from"
+        "another, which weakens the result a lot. Declare their orders with " + option("start")
     )
-    return "\n  ".join([f"{text}. These follow the mean class, so check them:", *lines]) if lines else text
+    return text + f". These follow the mean class, so check them:{lines}" if lines else text
 
 
-def _by_mean_class(column: Column, labels: Codes) -> Attribute:
+def _suggested_order(column: Column, labels: Codes) -> str:
+    """The `attribute` line that orders the categories by their mean class."""
     categories, known = column.attribute.categories, column.known()
     sizes = np.bincount(column.values[known], minlength=len(categories))
     means = np.bincount(column.values[known], labels[known], len(categories)) / np.maximum(sizes, 1)
     rising = tuple(categories[code] for code in np.argsort(means, kind="stable"))
-    return replace(column.attribute, categories=rising, ordered=True, better="higher")
+    ordered = replace(column.attribute, categories=rising, ordered=True, better="higher")
+    return print_declaration(ordered, RuleSet())

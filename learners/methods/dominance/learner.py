@@ -13,6 +13,7 @@ import numpy as np
 from kb.engine.engine import Engine
 from kb.engine.table import Array, Examples
 from kb.engine.threads import map_threads
+from kb.grammar.messages import Note
 from kb.grammar.model import Rule, RuleSet, Stage
 from kb.learners.method import Monitor, Options
 from kb.learners.methods.dominance.criteria import Criteria, rank_examples
@@ -20,28 +21,33 @@ from kb.learners.methods.dominance.pairs import Pairs
 from kb.learners.methods.dominance.reducer import DominanceReducer
 from kb.learners.search.bins import Binned
 from kb.learners.search.covering import Demands, cover
-from kb.learners.shared.reducts import declare_reduct
+from kb.learners.shared.reducts import search_and_select
 from kb.learners.shared.rounding import smoothed_confidence
 from kb.learners.validation import affordable_splits
 
 SHARES = (0.3, 0.15, 0.08, 0.04, 0.0)
 """The shares of counter-examples that validation tries. Smaller ones give more rules and take longer."""
+_PATIENCE = 2
+"""Validation stops once this many smaller shares in a row have not helped."""
+
+# The rows that a test must gain. Raising any of these gives shorter and fewer rules, which fit less closely.
+_GAIN_PER_SHARE = 4
+_GAIN_GROWS_FROM_ROWS = 500
+_GAIN_EXPONENT = 0.3
+_ROWS_PER_EXTRA_GAIN = 10_000
 
 
 def learn(examples: Examples, options: Options, monitor: Monitor) -> RuleSet:
-    reducer = DominanceReducer(examples, options, monitor)
-    steps = reducer.search().steps
-    declared = declare_reduct("dominance", reducer.examples, steps)
-    reduced = replace(reducer.examples, table=reducer.examples.table.select(step.name for step in steps))
+    declared, reduced = search_and_select("dominance", DominanceReducer(examples, options, monitor))
     share = options.settings["counterexamples"]
     if share == "auto":
         share = _validated_share(declared, reduced, options, monitor)
-        monitor.note(f"validation chose counterexamples={share:g}")
+        monitor.note(Note("setting-chosen", f"validation chose counterexamples={share:g}"))
     return replace(declared, stages=(_Unions(reduced, options, monitor).stage(float(share)),))
 
 
 def _validated_share(declared: RuleSet, examples: Examples, options: Options, monitor: Monitor) -> float:
-    """The largest share within a standard error of the best. It stops once two in a row have not helped."""
+    """The largest share of counter-examples whose validated accuracy is within a standard error of best."""
     splits = [split for split in affordable_splits(examples.labels, seed=options.seed) if len(split.train)]
     folds = [
         (_Unions(examples.take(each.train), options, monitor), examples.take(each.test)) for each in splits
@@ -59,14 +65,15 @@ def _validated_share(declared: RuleSet, examples: Examples, options: Options, mo
         most = max(right.values())
         error = math.sqrt(most * (1 - most / tested))
         best = next(each for each, count in right.items() if count >= most - error)
-        if len(right) - SHARES.index(best) > 2:
+        if len(right) - SHARES.index(best) > _PATIENCE:
             break
     return best
 
 
 def _rows_per_test(share: float, row_count: int) -> float:
-    """What a test must gain. The more counter-examples are allowed, the likelier a small gain is noise."""
-    return 4 * share * math.pow(max(1, row_count / 500), 0.3) + row_count / 10_000
+    """The rows that a test must gain. With more counter-examples, a small gain is more likely noise."""
+    growth = math.pow(max(1, row_count / _GAIN_GROWS_FROM_ROWS), _GAIN_EXPONENT)
+    return _GAIN_PER_SHARE * share * growth + row_count / _ROWS_PER_EXTRA_GAIN
 
 
 class _Unions:
@@ -83,7 +90,7 @@ class _Unions:
         }
 
     def _count_cones(self, criteria: Criteria) -> Array:
-        """For each class and row, the rows up to that class that pass every test that the row passes."""
+        """Counts each row's dominating rows in each class or a worse one, as (classes, rows)."""
         pairs = Pairs(criteria.with_missing_as_worst(), self._monitor, conflicts=False)
         return pairs.count_by_class(range(len(criteria.codes))).cumsum(axis=0, dtype=np.int32)
 
@@ -91,12 +98,11 @@ class _Unions:
         labels = self._examples.labels
         demands = Demands(share, _rows_per_test(share, len(labels)), self._max_conditions)
         median = self._examples.target.classes[np.sort(labels)[(len(labels) - 1) // 2]]
-        return Stage(
-            "bounds", (*self._rules("at least", demands), *self._rules("at most", demands)), around=median
-        )
+        rules = (*self._rules("at least", demands), *self._rules("at most", demands))
+        return Stage("bounds", rules, around=median)
 
     def _rules(self, bound: Literal["at least", "at most"], demands: Demands) -> Iterator[Rule]:
-        """From the narrowest union on, since its rules speak for the wider ones too."""
+        """The rules of one direction, from the narrowest union, since its rules also cover the wider ones."""
         classes, labels, cones = self._examples.target.classes, self._examples.labels, self._cones[bound]
         if bound == "at most":
             classes, labels = classes[::-1], len(classes) - 1 - labels
@@ -109,6 +115,5 @@ class _Unions:
                 holds = self._binned.holds(tests)
                 covered |= holds
                 confidence = smoothed_confidence(int((holds & inside).sum()), int(holds.sum()))
-                yield Rule(
-                    "", self._binned.condition(tests), classes[label], confidence=confidence, bound=bound
-                )
+                condition = self._binned.condition(tests)
+                yield Rule("", condition, classes[label], confidence=confidence, bound=bound)

@@ -19,6 +19,7 @@ from kb.learners.methods.dominance.criteria import Criteria
 Result = TypeVar("Result")
 
 MOST_LISTED_PAIRS = 1 << 23
+"""Listed pairs are quicker to count again than bitsets. This many fill 64 MB."""
 THREADS_FROM_ROWS = 8_000
 """Below this a block takes less time than handing it to a thread."""
 
@@ -40,9 +41,10 @@ class Pairs:
         self._spare: list[Scratch] = []
 
     def count(self, chosen: Sequence[int], candidates: Sequence[int] = ()) -> tuple[int, Array]:
-        """The pairs on the chosen attributes, and the pairs on those and each candidate.
+        """Counts the pairs on the chosen attributes, and on those with each candidate added.
 
-        A block with few pairs lists them, which serves for as long as `chosen` only grows.
+        A block with few pairs keeps a list of them, which later calls reuse for as long as `chosen` only
+        grows.
         """
         if not set(self._chosen) <= set(chosen):
             self._listed.clear()
@@ -77,16 +79,15 @@ class Pairs:
         def count_one(start: int, scratch: Scratch) -> Array:
             counts = np.zeros(len(attributes), np.int64)
             live = blocks.start_block(self._limits, blocks.FIRST_ROWS, start, scratch)
-            live = blocks.keep_nearly_dominating(
-                codes, kinds, attributes, start, scratch, live, scratch[3][:live].copy()
-            )
+            agreed = scratch[3][:live].copy()
+            live = blocks.keep_nearly_dominating(codes, kinds, attributes, start, scratch, live, agreed)
             blocks.count_block(codes, kinds, attributes, start, scratch, live, counts)
             return blocks.count_sets(scratch, live) - counts
 
         return sum(self._each_block(count_one), np.zeros(len(attributes), np.int64))
 
     def count_by_class(self, chosen: Sequence[int]) -> Array:
-        """For each class and each of the examples' rows, how many rows of that class dominate it."""
+        """How many rows of each class dominate each row, as (classes, rows) in the examples' order."""
         labels, attributes = self._criteria.labels, _indices(chosen)
         counts = np.zeros((self._criteria.class_count, len(labels)), np.int32)
         adding = threading.Lock()
@@ -103,9 +104,8 @@ class Pairs:
 
     def _dominating(self, chosen: Array, start: int, scratch: Scratch) -> int:
         live = blocks.start_block(self._limits, blocks.FIRST_ROWS, start, scratch)
-        return blocks.keep_dominating(
-            self._criteria.codes, self._criteria.kinds, chosen, start, scratch, live
-        )
+        codes, kinds = self._criteria.codes, self._criteria.kinds
+        return blocks.keep_dominating(codes, kinds, chosen, start, scratch, live)
 
     def _each_block(self, job: Callable[[int, Scratch], Result]) -> list[Result]:
         row_count = len(self._limits)

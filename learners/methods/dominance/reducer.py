@@ -12,29 +12,28 @@ from itertools import pairwise
 import numpy as np
 
 from kb.engine.table import Examples
-from kb.grammar.messages import KbError
+from kb.grammar.messages import KbError, option
 from kb.learners.method import Monitor, Options
 from kb.learners.methods.dominance.criteria import rank_examples
 from kb.learners.methods.dominance.pairs import Pairs
-from kb.learners.shared.reducts import Approximation, Finding, Flags, Selection, Step, minimise
+from kb.learners.shared.reducts import Approximation, Flags, FoundReduct, Selection, Step, minimise
 
 MOST_ROWS = 2_000_000
 
 
 class DominanceReducer:
-    """A selection suffices if it leaves no more conflicts than all the attributes do."""
+    """Finds a dominance reduct. A selection suffices if it leaves no more conflicts than all attributes."""
 
     def __init__(self, examples: Examples, options: Options, monitor: Monitor) -> None:
         if examples.row_count > MOST_ROWS:
             raise KbError(
-                "TODO",
+                "too-many-rows",
                 f"`dominance` compares every pair of rows and takes at most {MOST_ROWS:,}, not "
-                f"{examples.row_count:,}. Give it a sample, or use --method hypergraph",
+                f"{examples.row_count:,}. Give it a sample, or use " + option("method", "hypergraph"),
             )
         self._settings, self._monitor = options.settings, monitor
-        self.examples, self._criteria = rank_examples(
-            examples, self._settings["directions"] == "gain", monitor
-        )
+        all_gain = self._settings["directions"] == "gain"
+        self.examples, self._criteria = rank_examples(examples, all_gain, monitor)
         self.finest: Selection = np.ones(len(examples.table.columns), np.int64)
         self.conflicts = Pairs(self._criteria, monitor, conflicts=True)
         self.dominating = Pairs(self._criteria, monitor, conflicts=False)
@@ -48,15 +47,15 @@ class DominanceReducer:
     def scale(self, attribute: int, level: int) -> None:
         return None
 
-    def search(self) -> Finding:
+    def search(self) -> FoundReduct:
         fast = self._settings["search"] == "fast"
         core = [] if fast else np.flatnonzero(self.conflicts.count_if_dropped(_members(self.finest))).tolist()
         added, left = self._add_attributes(core, break_ties=fast)
         self._fewest = left[-1]
         selection = np.isin(np.arange(len(self.finest)), added).astype(np.int64)
         if self._settings["prune"]:
-            spare = np.array(added, np.int64)[self.conflicts.count_if_dropped(added) == 0]
-            selection = minimise(self, selection, spare[::-1])
+            redundant = np.array(added, np.int64)[self.conflicts.count_if_dropped(added) == 0]
+            selection = minimise(self, selection, redundant[::-1])
 
         kept = [attribute for attribute in added if selection[attribute]]
         if core or kept != added:
@@ -67,7 +66,7 @@ class DominanceReducer:
             for attribute, (before, after) in zip(kept, pairwise(left), strict=True)
         )
         removed = [names[attribute] for attribute in added if not selection[attribute]]
-        return Finding(selection, steps, _why_stopped(left[-1], removed))
+        return FoundReduct(selection, steps, _why_stopped(left[-1], removed))
 
     def _conflicts_after_each(self, chosen: list[int]) -> list[int]:
         counted = [self.conflicts.count(chosen[:at], [attribute]) for at, attribute in enumerate(chosen)]
@@ -93,7 +92,7 @@ class DominanceReducer:
             candidates = candidates[candidates != chosen[-1]]
 
     def approximate(self, selection: Selection) -> tuple[list[Approximation], Flags]:
-        """By the worst class among the rows that dominate a row, and the best among those it dominates."""
+        """Approximates each union of classes, from each row's worst dominating and best dominated class."""
         mirrored = Pairs(self._criteria.mirrored(), self._monitor, conflicts=False)
         worst, best = (
             (each.count_by_class(_members(selection)) > 0).argmax(axis=0)

@@ -6,17 +6,19 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from kb.engine.buffers import aligned_zeros, padded_length
+from kb.engine.buffers import pad_rows
 from kb.engine.jit import inline, kernel
 from kb.engine.lanes import LANES, Lanes, absolute, fill, load, multiply_add, store, trailing_zeros, where
 from kb.engine.table import Array, Codes, Floats
 from kb.engine.threads import map_threads
 from kb.learners.method import Monitor
-from kb.learners.methods.hypergraph.granules import Mixed
+from kb.learners.methods.hypergraph.granules import MixedGroups
 from kb.learners.methods.hypergraph.scales import APART, Ladder
+from kb.learners.pairwise.points import spans
 from kb.learners.shared.reducts import Rows
 
 MIXED_SAMPLE_ROWS = 512
+"""Each step of the completion compares at most this many rows. More would be slower, but choose better."""
 _VALUES_PER_CALL = 1 << 26
 _FEWEST_ROWS_PER_CALL = 32
 
@@ -29,33 +31,29 @@ def closest_by_attribute(
     points, later = _points(ladders, rows), np.searchsorted(labels[rows], labels[rows], "right")
     step = max(_VALUES_PER_CALL // points.size, _FEWEST_ROWS_PER_CALL)
 
-    def search(start: int) -> tuple[Floats, Rows]:
-        monitor.progress("Finding close pairs", start, len(rows))
+    def search(part: slice) -> tuple[Floats, Rows]:
+        monitor.progress("Finding close pairs", part.start, len(rows))
         least, pairs = np.full(len(ladders), np.inf), np.zeros((len(ladders), 2), np.intp)
-        _closest_by_attribute(
-            points, later, start, min(start + step, len(rows)), beta, least, pairs, np.empty(LANES)
-        )
+        _closest_by_attribute(points, later, np.arange(len(rows))[part], beta, least, pairs, np.empty(LANES))
         return least, pairs
 
-    least, pairs = map(np.array, zip(*map_threads(search, range(0, len(rows), step)), strict=True))
+    least, pairs = map(np.array, zip(*map_threads(search, spans(len(rows), step)), strict=True))
     attributes = np.flatnonzero(least.min(axis=0) < np.inf)
     return attributes, rows[pairs[least.argmin(axis=0)[attributes], attributes]].T
 
 
 def closest_in_groups(
-    ladders: Sequence[Ladder], labels: Codes, mixed: Mixed, random: np.random.Generator
+    ladders: Sequence[Ladder], labels: Codes, mixed: MixedGroups, random: np.random.Generator
 ) -> Rows:
-    """In a sample of the mixed rows, each row and its closest rival in its group, closest pair first."""
+    """Pairs a sample of mixed rows each with its group's nearest row of another class, closest first."""
     places = np.arange(len(mixed.rows))
     if len(places) > MIXED_SAMPLE_ROWS:
         # Rows drawn one by one may share no group, so some come with a row that they clash with.
-        clashing = sample_rows(
-            np.flatnonzero(labels[mixed.rows] != labels[mixed.firsts]), MIXED_SAMPLE_ROWS // 4, random
-        )
+        clashing = np.flatnonzero(labels[mixed.rows] != labels[mixed.firsts])
+        clashing = sample_rows(clashing, MIXED_SAMPLE_ROWS // 4, random)
         firsts = np.searchsorted(mixed.rows, mixed.firsts[clashing])
-        places = np.unique(
-            np.concatenate([sample_rows(places, MIXED_SAMPLE_ROWS // 2, random), clashing, firsts])
-        )
+        drawn = sample_rows(places, MIXED_SAMPLE_ROWS // 2, random)
+        places = np.unique(np.concatenate([drawn, clashing, firsts]))
     places = places[np.argsort(mixed.firsts[places], kind="stable")]
     rows, groups = mixed.rows[places], mixed.firsts[places]
     least, rivals = np.full(len(rows), np.inf), np.zeros(len(rows), np.intp)
@@ -70,12 +68,8 @@ def sample_rows(rows: Rows, size: int, random: np.random.Generator) -> Rows:
 
 
 def _points(ladders: Sequence[Ladder], rows: Rows) -> Floats:
-    """One row an attribute, padded with NaN, which is never the closest."""
-    points = aligned_zeros((len(ladders), padded_length(len(rows))))
-    points[:, len(rows) :] = np.nan
-    for index, ladder in enumerate(ladders):
-        points[index, : len(rows)] = ladder.positions(rows)
-    return points
+    """The rows in standard deviations, as (attributes, padded rows). Padding is NaN, so never the closest."""
+    return pad_rows(np.array([ladder.positions(rows) for ladder in ladders]), np.nan)
 
 
 @inline
@@ -85,7 +79,7 @@ def _gaps(points: Floats, attribute: int, row: int, start: int) -> Lanes:
 
 @inline
 def _squared_distances(points: Floats, row: int, start: int) -> Lanes:
-    """To the 64 rows from `start`. Different categories are 1 apart, as are a missing and a known value."""
+    """A row's squared distances to the 64 from `start`. Unequal categories, or missing and known, add 1."""
     total = fill(0.0)
     for attribute in range(len(points)):
         gaps = _gaps(points, attribute, row, start)
@@ -96,17 +90,10 @@ def _squared_distances(points: Floats, row: int, start: int) -> Lanes:
 
 @kernel
 def _closest_by_attribute(
-    points: Floats,
-    later: Array,
-    first: int,
-    stop: int,
-    beta: float,
-    least: Floats,
-    pairs: Rows,
-    spill: Floats,
+    points: Floats, later: Array, rows: Rows, beta: float, least: Floats, pairs: Rows, spill: Floats
 ) -> None:
-    """Compares each of these rows with those from `later[row]` on."""
-    for row in range(first, stop):
+    """Updates each attribute's closest pair, comparing each row with those from `later[row]` on."""
+    for row in rows:
         for start in range(later[row] // LANES * LANES, points.shape[1], LANES):
             distances = _squared_distances(points, row, start)
             store(spill, 0, distances)

@@ -13,7 +13,7 @@ from kb.learners.shared.reducts import Flags
 
 @dataclass(frozen=True, eq=False)
 class Vertices:
-    """Each vertex's attribute, its level and its `bits`, which are log2 of its number of groups."""
+    """Each vertex's attribute, its level, and its `bits`, which are log2 of its number of groups."""
 
     attributes: Array
     levels: Array
@@ -21,22 +21,22 @@ class Vertices:
 
     @classmethod
     def of(cls, sizes: Sequence[Sequence[int]]) -> Vertices:
-        """From each attribute's numbers of groups, coarsest scale first."""
+        """The vertices, given each attribute's number of groups at each level, coarsest first."""
         listed = [(each, level, size) for each, own in enumerate(sizes) for level, size in enumerate(own, 1)]
         attributes, levels, counts = np.array(listed, np.int64).reshape(-1, 3).T
         return cls(attributes, levels, np.log2(counts.clip(2)))
 
     def heaviest(self, weights: Floats) -> int:
-        """The coarsest among equals, and then the first."""
+        """The vertex with the greatest weight. Ties go to the coarsest, and then to the first."""
         tied = np.flatnonzero(weights == weights.max())
         return int(tied[self.bits[tied].argmin()])
 
 
 @dataclass(frozen=True, eq=False)
 class Edge:
-    """The vertices that tell two `rows` apart.
+    """A hyperedge, which flags the `vertices` that tell two `rows` apart.
 
-    The paper makes an edge for each attribute. One here stands for all the `attributes` that chose this pair.
+    The paper makes one for each attribute. Here one stands for all the `attributes` that chose the same pair.
     """
 
     rows: tuple[int, int]
@@ -51,10 +51,10 @@ def vertex_weights(edges: Sequence[Edge]) -> Floats:
     return weights
 
 
-def cover_edges(vertices: Vertices, edges: Sequence[Edge], worth: Floats | float = 1.0) -> list[int]:
-    """The vertices that are an edge alone, then the heaviest in turn, with at most one scale an attribute.
+def cover_edges(vertices: Vertices, edges: Sequence[Edge], priority: Floats | float = 1.0) -> list[int]:
+    """The paper's greedy cover: the core, then the heaviest vertex in turn, with one scale an attribute.
 
-    Weights are multiplied by `worth`. An edge stays uncovered if its attributes are taken at other scales.
+    Weights are multiplied by `priority`. An edge stays uncovered if its attributes are taken at other scales.
     """
     core = sorted(int(edge.vertices.argmax()) for edge in edges if edge.vertices.sum() == 1)
     cover = list({vertices.attributes[vertex]: vertex for vertex in core}.values())
@@ -63,4 +63,4 @@ def cover_edges(vertices: Vertices, edges: Sequence[Edge], worth: Floats | float
         edges = [edge for edge in edges if edge.vertices[free].any() and not edge.vertices[cover].any()]
         if not edges:
             return cover
-        cover.append(vertices.heaviest(vertex_weights(edges) * free * worth))
+        cover.append(vertices.heaviest(vertex_weights(edges) * free * priority))

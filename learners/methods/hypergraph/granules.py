@@ -12,14 +12,15 @@ from kb.engine.table import Array, Codes, Floats
 from kb.learners.methods.hypergraph.scales import Ladder
 from kb.learners.shared.reducts import Flags, Rows, Selection
 
+# The constants of SplitMix64.
 _GOLDEN = np.uint64(0x9E3779B97F4A7C15)
 _MIXERS = np.uint64(0xBF58476D1CE4E5B9), np.uint64(0x94D049BB133111EB)
 _SHIFTS = np.uint64(30), np.uint64(27), np.uint64(31)
 
 
 @dataclass(frozen=True, eq=False)
-class Mixed:
-    """The `rows` whose group holds several classes. `firsts` name each one's group by its first row."""
+class MixedGroups:
+    """The `rows` whose group holds several classes, with each one's hash and the first row of its group."""
 
     selection: Selection
     rows: Rows
@@ -28,24 +29,16 @@ class Mixed:
 
 
 class Granules:
-    """Remembers the last selection, so that a finer or a similar one costs little."""
+    """Groups the rows by a selection. It updates the last selection's hashes, so a similar one is cheap."""
 
     def __init__(self, ladders: Sequence[Ladder], labels: Codes) -> None:
         self._ladders, self._labels = ladders, labels
         self._selection = np.zeros(len(ladders), np.int64)
         self._keys = np.zeros(len(labels), np.uint64)
-        self._last: Mixed | None = None
+        self._last: MixedGroups | None = None
 
-    def keys(self, selection: Selection) -> Array:
-        """Each row's hash. The next call changes the array."""
-        self._rehash(self._keys, slice(None), self._selection, selection)
-        self._selection = selection.copy()
-        return self._keys
-
-    def relabel(self, labels: Codes) -> None:
-        self._labels, self._last = labels, None
-
-    def mixed(self, selection: Selection) -> Mixed:
+    def mixed(self, selection: Selection) -> MixedGroups:
+        """The mixed groups. A finer selection than the last only regroups the rows that were mixed."""
         last = self._last
         if last is not None and (selection == last.selection).all():
             return last
@@ -55,10 +48,12 @@ class Granules:
             places, firsts = _find_mixed(keys, self._labels[last.rows])
             rows, firsts = last.rows[places], last.rows[firsts]
         else:
-            keys = self.keys(selection)
+            keys = self._keys
+            self._rehash(keys, slice(None), self._selection, selection)
+            self._selection = selection.copy()
             rows, firsts = _find_mixed(keys, self._labels)
             places = rows
-        self._last = Mixed(selection.copy(), rows, firsts, keys[places])
+        self._last = MixedGroups(selection.copy(), rows, firsts, keys[places])
         return self._last
 
     def _rehash(self, keys: Array, rows: Rows | slice, old: Selection, new: Selection) -> None:
@@ -68,7 +63,7 @@ class Granules:
                     _add_hashes(keys, self._ladders[attribute].values(level, rows), attribute, sign)
 
 
-def count_conflicts(mixed: Mixed, labels: Codes) -> int:
+def count_conflicts(mixed: MixedGroups, labels: Codes) -> int:
     """The pairs of rows that share a group and not a class."""
     with_class = mixed.keys + labels[mixed.rows].astype(np.uint64) * _GOLDEN
     sizes, class_sizes = np.bincount(mixed.firsts), np.bincount(_group(with_class, labels[mixed.rows])[0])
@@ -82,7 +77,7 @@ def _find_mixed(keys: Array, labels: Codes) -> tuple[Rows, Rows]:
 
 
 def _group(keys: Array, labels: Codes) -> tuple[Rows, Flags]:
-    """Each row's first row with the same key and, at those first rows, whether the group mixes classes."""
+    """For each row, the first row with its key; and for each such first row, whether its group is mixed."""
     slots = np.zeros(4 << len(keys).bit_length(), np.uint32)
     firsts, is_mixed = np.empty(len(keys), np.intp), np.zeros(len(keys), bool)
     _link_equal_keys(keys, labels, slots, firsts, is_mixed)
@@ -91,7 +86,7 @@ def _group(keys: Array, labels: Codes) -> tuple[Rows, Flags]:
 
 @kernel
 def _add_hashes(keys: Array, values: Floats, attribute: int, sign: int) -> None:
-    """SplitMix64's finaliser. Every NaN hashes alike, and so do both zeros."""
+    """Adds each value's hash to its row's key, or subtracts it. All NaNs hash alike, as do both zeros."""
     salt = np.uint64(attribute + 1) * _GOLDEN
     for row in range(len(keys)):
         value = values[row]
@@ -103,7 +98,7 @@ def _add_hashes(keys: Array, values: Floats, attribute: int, sign: int) -> None:
 
 @kernel
 def _link_equal_keys(keys: Array, labels: Codes, slots: Array, firsts: Rows, is_mixed: Flags) -> None:
-    """`slots` is an open-addressed table of row numbers from 1."""
+    """The loop of `_group`. `slots` is an open-addressed hash table of row numbers, counted from 1."""
     last_slot = np.uint64(len(slots) - 1)
     for row in range(len(keys)):
         slot = keys[row] & last_slot

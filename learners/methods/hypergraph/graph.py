@@ -27,11 +27,9 @@ def to_networkx(reducer: HypergraphReducer, reduct: Reduct | None, rows: Rows) -
         name = ladder.column.name
         for level, size in enumerate(ladder.sizes, 1):
             word = scale.word if (scale := ladder.scale(level)) else None
-            vertices.append((name, word))
-            chosen = vertices[-1] in members
-            graph.add_node(
-                vertices[-1], kind="vertex", attribute=name, scale=word, groups=size, chosen=chosen
-            )
+            vertices.append(node := (name, word))
+            chosen = node in members
+            graph.add_node(node, kind="vertex", attribute=name, scale=word, groups=size, chosen=chosen)
     for number, edge in enumerate(reducer.edges, 1):
         made_for = tuple(reducer.ladders[attribute].column.name for attribute in edge.attributes)
         pair = tuple(sorted(int(rows[row]) for row in edge.rows))

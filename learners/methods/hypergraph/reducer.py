@@ -9,22 +9,24 @@ import numpy as np
 
 from kb.engine.table import Codes, Examples, Floats
 from kb.engine.threads import map_threads
+from kb.grammar.messages import Note, option
 from kb.grammar.model import Scale
 from kb.learners.method import Monitor, Options
 from kb.learners.methods.hypergraph.closest import closest_by_attribute, closest_in_groups, sample_rows
 from kb.learners.methods.hypergraph.cover import Edge, Vertices, cover_edges
 from kb.learners.methods.hypergraph.granules import Granules, count_conflicts
 from kb.learners.methods.hypergraph.scales import build_ladder
-from kb.learners.shared.reducts import Approximation, Finding, Flags, Rows, Selection, Step, minimise
+from kb.learners.shared.reducts import Approximation, Flags, FoundReduct, Rows, Selection, Step, minimise
 
 SAMPLE_ROWS = 5_000
+"""The paper's edges compare every pair of rows, so a longer table is sampled down to this many."""
 
 
 class HypergraphReducer:
-    """A row is certain if all rows with its values have its class. A selection suffices if the rows that are
-    certain on all raw values stay so, but for the tolerated share.
+    """Finds a multi-scale reduct or, without `multiscale`, Pawlak's reduct on the raw values.
 
-    Without `multiscale` this is Pawlak's reduct: raw values only, and no cover by the paper's edges.
+    A row is certain (in the positive region) if all rows with its values have its class. A selection suffices
+    if the rows that are certain on all the raw values stay so, but for the share `tolerance`.
     """
 
     def __init__(
@@ -43,10 +45,9 @@ class HypergraphReducer:
         self.edges: list[Edge] = []
 
         # With the inconsistent rows as a class of their own, the table is consistent.
-        self._granules = Granules(self.ladders, examples.labels)
         self._labels = examples.labels.copy()
-        self._labels[self._granules.mixed(self.finest).rows] = examples.class_count
-        self._granules.relabel(self._labels)
+        self._labels[Granules(self.ladders, examples.labels).mixed(self.finest).rows] = examples.class_count
+        self._granules = Granules(self.ladders, self._labels)
         self._certain = self._labels < examples.class_count
         self._tolerated = math.floor(round(float(options.settings["tolerance"]) * examples.row_count, 6))
 
@@ -57,7 +58,7 @@ class HypergraphReducer:
     def scale(self, attribute: int, level: int) -> Scale | None:
         return self.ladders[attribute].scale(level)
 
-    def search(self) -> Finding:
+    def search(self) -> FoundReduct:
         random = np.random.default_rng(self._options.seed)
         complete = bool(self._options.settings.get("complete", True))
         sample = sample_rows(np.arange(self.examples.row_count), SAMPLE_ROWS, random)
@@ -66,10 +67,11 @@ class HypergraphReducer:
             selection, order = self._true_reduct(sample, random)
         else:
             if len(sample) < self.examples.row_count:
-                self._monitor.note(f"the closest pairs come from {SAMPLE_ROWS:,} rows; --seed draws others")
+                told = f"the closest pairs come from {SAMPLE_ROWS:,} rows; "
+                self._monitor.note(Note("sampled", told + option("seed") + " draws others"))
             cover = cover_edges(self.vertices, self.edges)
             selection, order = self._select(cover), self.vertices.attributes[cover].tolist()
-        return Finding(selection, self._steps(selection, order), self._why_stopped(selection, complete))
+        return FoundReduct(selection, self._steps(selection, order), self._why_stopped(selection, complete))
 
     def _paper_edges(self, sample: Rows) -> list[Edge]:
         beta = float(self._options.settings["beta"])
@@ -85,14 +87,14 @@ class HypergraphReducer:
         ]
 
     def _true_reduct(self, sample: Rows, random: np.random.Generator) -> tuple[Selection, list[int]]:
-        """Extends the cover until it suffices, and then lowers the attributes, the least relevant first."""
+        """Extends the cover until it suffices, then minimises it. Returns it, and its order of relevance."""
         relevance = self._relevance(sample)
-        worth = np.sqrt(np.concatenate([[], *relevance])) / self.vertices.bits
-        cover = cover_edges(self.vertices, self.edges, worth)
+        priority = np.sqrt(np.concatenate([[], *relevance])) / self.vertices.bits
+        cover = cover_edges(self.vertices, self.edges, priority)
         while not self.suffices(selection := self._select(cover)):
             pairs = closest_in_groups(self.ladders, self._labels, self._granules.mixed(selection), random)
             edges = np.vstack([ladder.separates(pairs) for ladder in self.ladders]).T
-            cover.append(self.vertices.heaviest(edges.mean(axis=0) * worth))
+            cover.append(self.vertices.heaviest(edges.mean(axis=0) * priority))
             closest = edges[:, cover[-1]].argmax()
             self.edges.append(Edge(tuple(pairs[:, closest].tolist()), edges[closest].copy()))
         order = sorted(np.flatnonzero(selection).tolist(), key=lambda each: -max(relevance[each]))
@@ -100,7 +102,7 @@ class HypergraphReducer:
         return selection, [attribute for attribute in order if selection[attribute]]
 
     def _relevance(self, sample: Rows) -> list[list[float]]:
-        """Of each attribute at each level. Pawlak's reduct takes no account of it."""
+        """The Gini gain of each attribute at each level. For Pawlak's reduct all are equal."""
         if not self._multiscale:
             return [[1.0] for _ in self.ladders]
         labels = self.examples.labels[sample]
@@ -148,14 +150,12 @@ class HypergraphReducer:
         lower = sizes - np.bincount(labels[mixed.rows], minlength=count)
         groups, classes = np.divmod(np.unique(mixed.firsts * count + labels[mixed.rows]), count)
         upper = lower + np.bincount(classes, np.bincount(mixed.firsts)[groups], count).astype(np.int64)
-        figures = zip(
-            self.examples.target.classes, sizes.tolist(), lower.tolist(), upper.tolist(), strict=True
-        )
+        figures = zip(self.examples.target.classes, *np.array([sizes, lower, upper]).tolist(), strict=True)
         return [Approximation(*each) for each in figures], inconsistent
 
 
 def _gini_gain(values: Floats, labels: Codes) -> float:
-    """What grouping by the values gains, in units of chance: about 1 for noise or an identifier."""
+    """The Gini gain of grouping by the values, beyond chance. It is about 1 for noise or an identifier."""
     groups = np.unique(values, return_inverse=True)[1]
     classes, sizes = np.bincount(labels), np.bincount(groups)
     cells, counts = np.unique_counts(groups * len(classes) + labels)

@@ -23,10 +23,10 @@ APART = 1e9
 
 @dataclass(frozen=True, eq=False)
 class Ladder:
-    """Level 1 is the coarsest scale, and the top level is the raw values. Missing is a value of its own.
+    """An attribute's nested scales, from the coarsest at level 1 to the raw values at the top level.
 
-    Each row lies in one of the `cells`, the last of which is for missing values. `groups[level - 1]` gives
-    each cell's group at a level below the top, and `sizes[level - 1]` how many groups hold rows.
+    `cells` gives each row's cell in the finest partition, whose last cell is for missing values. `groups` is
+    (levels below the top, cells) and gives each cell's group. `sizes` counts each level's groups with rows.
     """
 
     column: Column
@@ -43,7 +43,7 @@ class Ladder:
         return None if level == self.top else self.write_scale(level - 1)
 
     def values(self, level: int, rows: Rows | slice) -> Floats:
-        """Numbers that are equal, or both NaN, just where the level cannot tell rows apart."""
+        """One number a row. Two are equal, or both NaN, exactly where the level puts rows in one group."""
         if level == self.top:
             return self.column.values[rows].astype(np.float64, copy=False)
         values: Floats = self.groups[level - 1].astype(np.float64).take(self.cells[rows])
@@ -78,7 +78,7 @@ class Ladder:
 
     @cached_property
     def _spread(self) -> tuple[float, float, float]:
-        """The mean and deviation are in a unit that keeps squares from overflowing."""
+        """A unit that keeps squares from overflowing, and the mean and standard deviation in that unit."""
         known = self.column.values[self.column.known()]
         if not len(known):
             return 1.0, 0.0, 1.0
@@ -88,7 +88,7 @@ class Ladder:
 
 
 def build_ladder(column: Column, declared: Sequence[Scale], automatic: bool) -> Ladder:
-    """The declared scales or else, if `automatic`, a number's bands; and then the raw values."""
+    """A column's ladder: its declared scales, or else bands if `automatic`, and then its raw values."""
     if column.is_category:
         return _declared_ladder(column, declared, *_category_cells(column, declared))
     if declared or not automatic:
@@ -97,7 +97,7 @@ def build_ladder(column: Column, declared: Sequence[Scale], automatic: bool) -> 
 
 
 def _category_cells(column: Column, scales: Sequence[Scale]) -> tuple[Array, list[Array]]:
-    """A category that a scale does not name is a group of its own."""
+    """Each row's cell, and each scale's group for each cell. An unnamed category is a group of its own."""
     categories = column.attribute.categories
     groups = []
     for scale in scales:
@@ -125,27 +125,23 @@ def _declared_ladder(column: Column, scales: Sequence[Scale], cells: Array, grou
     for coarse, fine in pairwise(order):
         if np.unique([groups[coarse][seen], groups[fine][seen]], axis=1).shape[1] > sizes[fine]:
             raise KbError(
-                "TODO",
+                "scales-cross",
                 f"the scales `{scales[coarse].word}` and `{scales[fine].word}` of `{column.name}` cross. "
                 "Each group of the finer must lie inside one of the coarser; change or remove a `scale` line",
             )
-    ordered = (
-        np.array([groups[index] for index in order]) if scales else np.empty((0, cells.max() + 1), np.int64)
-    )
+    ordered = np.array(groups)[order] if scales else np.empty((0, cells.max() + 1), np.int64)
     distinct = len(seen) if column.is_category else len(np.unique_counts(column.values).values)
     return Ladder(column, cells, ordered, (*sorted(sizes), distinct), lambda index: scales[order[index]])
 
 
 def _banded_ladder(column: Column) -> Ladder:
-    """2, 4, 8, 16 and 32 bands. Each cut is the gap between two values that is nearest to its quantile."""
+    """A ladder of 2, 4, 8, 16 and 32 bands. Each cut lies in the gap between values nearest its quantile."""
     distinct, counts = np.unique_counts(column.values[column.known()])
     ends = _quantile_ends(counts)
     levels = [np.unique(ends[step - 1 :: step]) for step in (16, 8, 4, 2, 1)]
     levels = list({len(each): each for each in levels if len(each) < len(distinct) - 1}.values())
     cuts = distinct[np.unique(ends)]
-    groups = np.array([_cell_groups(cuts, distinct[each]) for each in levels], np.int64).reshape(
-        -1, len(cuts) + 2
-    )
+    groups = np.array([_cell_groups(cuts, distinct[each]) for each in levels], np.int64)
     has_missing = int(counts.sum() < len(column.values))
     sizes = (*(len(each) + 1 + has_missing for each in levels), len(distinct) + has_missing)
     gaps = [(distinct[each].tolist(), distinct[each + 1].tolist()) for each in levels]
@@ -157,7 +153,8 @@ def _banded_ladder(column: Column) -> Ladder:
 
     finest = {column.name: Scale(column.name, "", tuple(cuts.tolist()))}
     (bins,) = Binned(Table((column,), len(column.values)), finest).by_column
-    return Ladder(column, np.minimum(bins, len(cuts) + 1), groups, sizes, write_scale)
+    cells = np.minimum(bins, len(cuts) + 1)
+    return Ladder(column, cells, groups.reshape(-1, len(cuts) + 2), sizes, write_scale)
 
 
 def _quantile_ends(counts: Array) -> Array:

@@ -15,7 +15,10 @@ _LEAST_STEPS = 100
 
 
 class Breeder:
-    """Until `prefer` is called, every row uses random inheritance."""
+    """Makes edges. An edge inherits some attributes from its parent row, and draws the others at random.
+
+    Every row uses the paper's random inheritance until `prefer` switches it to preferred inheritance.
+    """
 
     def __init__(self, points: Points, inherited_share: float, random: np.random.Generator) -> None:
         self._points, self._random = points, random
@@ -36,7 +39,10 @@ class Breeder:
         self._up, self._down = 10.0 ** np.maximum(decimals, 0), 10.0 ** np.maximum(-decimals, 0)
 
     def prefer(self, rows: Array, importances: Floats, whole_table: Floats) -> None:
-        """The rows in this mask pass on their most important attributes, and draw within their class."""
+        """Makes the flagged rows pass on their most important attributes, and draw within their class.
+
+        `importances` is (rows, attributes). The importances on the `whole_table` break its ties.
+        """
         _, tie_breaks = np.unique(whole_table, return_inverse=True)
         _, levels = np.unique(importances, return_inverse=True)
         priorities = levels.reshape(importances.shape) * len(whole_table) + tie_breaks
@@ -44,7 +50,7 @@ class Breeder:
         self._pool_of_row = np.where(rows, self._points.labels, -1)
 
     def edges(self, parents: Array) -> Floats:
-        """One edge from each of these rows."""
+        """One edge from each parent row, as (parents, attributes)."""
         edges: Floats = self._points.rows[parents]
         priorities = self._priorities[parents] + self._random.random(edges.shape)
         replaced = np.argsort(priorities, axis=1)[:, : edges.shape[1] - self._inherited]

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from copy import deepcopy
 from itertools import count
 
 import numpy as np
@@ -22,13 +23,14 @@ def learn(examples: Examples, options: Options, monitor: Monitor) -> RuleSet:
     points = informative(affordable(examples, options, monitor))
     if points.is_trivial:
         return points.majority_rules()
-    network = _Network(points, options, monitor)
+    network = _Hypernetwork(points, options, monitor)
     wanted = options.settings["lambda"]
     threshold = network.choose_threshold() if wanted == "auto" else float(wanted)
     return network_rules(points, network.evolve(threshold), network.classes, threshold)
 
 
 def network_rules(points: Points, edges: Floats, classes: Codes, threshold: float) -> RuleSet:
+    """The edges, which are (edges, attributes), as a `vote` stage. Edges with no values are left out."""
     rules = tuple(
         Rule("", Near("similarity", centre, ">=", threshold), points.classes[label])
         for centre, label in zip(points.centres(edges), classes.tolist(), strict=True)
@@ -40,8 +42,8 @@ def network_rules(points: Points, edges: Floats, classes: Codes, threshold: floa
     return points.with_fallback(RuleSet(similarity=similarity, stages=(Stage("vote", rules, "edges"),)))
 
 
-class _Network:
-    """Edges are kept in class order, so that a full tie goes to the class listed first."""
+class _Hypernetwork:
+    """Trains a network. Edges stay in class order, so that an exact tie goes to the class listed first."""
 
     def __init__(self, points: Points, options: Options, monitor: Monitor) -> None:
         self._points, self._settings, self._monitor = points, options.settings, monitor
@@ -50,13 +52,13 @@ class _Network:
         self._breeder = Breeder(points, float(self._settings["inherit"]), self._random)
         self._neighbourhoods = Neighbourhoods(points, self._sigmas)
         self._whole_table = self._neighbourhoods.whole_table_importances()
-        self._surveyed_at: float | None = None
+        self._regions_threshold: float | None = None
         self._by_class = np.argsort(points.labels, kind="stable")
-        self._founders = np.repeat(self._by_class, int(self._settings["edges_per_row"]))
-        self.classes: Codes = points.labels[self._founders]
+        self._parents = np.repeat(self._by_class, int(self._settings["edges_per_row"]))
+        self.classes: Codes = points.labels[self._parents]
 
     def choose_threshold(self) -> float:
-        """The best for edges of random inheritance, and then for edges made by the regions at that one."""
+        """Chooses lambda in two passes: with random inheritance, then with the first result's regions."""
         self._monitor.progress("Choosing lambda", 0, 2)
         self._breed_by_regions(self._best_threshold())
         self._monitor.progress("Choosing lambda", 1, 2)
@@ -65,19 +67,22 @@ class _Network:
         return threshold
 
     def evolve(self, threshold: float) -> Floats:
-        """The most accurate network. An edge once kept is kept for good, so only new edges are judged."""
+        """Replaces bad edges round by round, and returns the edges of the most accurate round.
+
+        An edge that is kept once is never replaced, so its votes are `settled` and only new edges are judged.
+        """
         self._breed_by_regions(threshold)
         rounds, patience = int(self._settings["rounds"]), int(self._settings["patience"])
-        edges = self._breeder.edges(self._founders)
+        edges = self._breeder.edges(self._parents)
         settled, new = Ballot.empty(self._points, threshold), np.arange(len(edges))
         best, most_right, best_round = edges, -1, 0
         for this_round in count():
-            ballot = settled.copy()
-            verdicts = ballot.add(self._similarities(edges[new]), self.classes[new])
+            ballot = deepcopy(settled)
+            counts = ballot.add(self._similarities(edges[new]), self.classes[new])
             right = int(np.count_nonzero(ballot.decisions() == self._points.labels))
             if right > most_right:
                 best, most_right, best_round = edges.copy(), right, this_round
-            kept = verdicts.worth_keeping(float(self._settings["confidence"]))
+            kept = counts.worth_keeping(float(self._settings["confidence"]))
             if kept.all() or this_round >= max(rounds, best_round + patience):
                 break
             if kept.any():
@@ -89,18 +94,18 @@ class _Network:
         return best
 
     def _best_threshold(self) -> float:
-        edges = self._similarities(self._breeder.edges(self._founders))
-        right = right_by_threshold(self._points, edges, self._founders)
+        edges = self._similarities(self._breeder.edges(self._parents))
+        right = right_by_threshold(self._points, edges, self._parents)
         return (1 + int(right[1:].argmax())) / STEPS  # At 0 every edge would match every row.
 
     def _breed_by_regions(self, threshold: float) -> None:
-        if threshold != self._surveyed_at:
-            regions, importances = self._neighbourhoods.survey(threshold)
+        if threshold != self._regions_threshold:
+            regions, importances = self._neighbourhoods.regions_and_importances(threshold)
             self._breeder.prefer(regions == Region.BOUNDARY, importances, self._whole_table)
-            self._surveyed_at = threshold
+            self._regions_threshold = threshold
 
     def _offspring(self, classes: Codes) -> Floats:
-        """For each of these rising classes, an edge from a random row of it."""
+        """One new edge for each of these classes, which are sorted, from a random row of that class."""
         sizes = self._points.class_sizes
         places = (np.cumsum(sizes) - sizes)[classes] + self._random.integers(sizes[classes])
         return self._breeder.edges(self._by_class[np.sort(places)])

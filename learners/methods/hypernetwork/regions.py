@@ -6,7 +6,7 @@ from enum import IntEnum
 
 import numpy as np
 
-from kb.engine.buffers import aligned_zeros
+from kb.engine.buffers import aligned_zeros, pack_mask
 from kb.engine.jit import inline, kernel
 from kb.engine.lanes import LANES, fill, load, popcount, store, total, trailing_zeros
 from kb.engine.measures import gaussian
@@ -21,23 +21,24 @@ _ANY_OTHER_CODE = 0.01
 
 
 class Region(IntEnum):
+    """The rough-set region of a row or an edge: its neighbours have its class, are mixed, or oppose it."""
+
     POSITIVE = 0
     BOUNDARY = 1
     NEGATIVE = 2
 
 
 class Neighbourhoods:
-    """Sets of rows are bitmasks, one word for each 64 rows."""
+    """Finds and measures the training rows' neighbourhoods. A set of rows is a bitmask, 64 rows a word."""
 
     def __init__(self, points: Points, sigmas: Floats) -> None:
         self._points, self._sigmas = points, sigmas
         order = np.argsort(points.values[:, : points.count], axis=1)
-        self._ranks = np.argsort(order, axis=1).astype(np.int32)
-        self._sorted_values = np.take_along_axis(points.values, order, axis=1)
-        self._sorted_labels = points.labels[order]
+        ranks = np.argsort(order, axis=1).astype(np.int32)
+        self._sorted = ranks, np.take_along_axis(points.values, order, axis=1), points.labels[order]
 
-    def survey(self, threshold: float) -> tuple[Array, Floats]:
-        """Each row's region and, for boundary rows, the importances on it and its neighbours."""
+    def regions_and_importances(self, threshold: float) -> tuple[Array, Floats]:
+        """Each row's region, and (rows, attributes) importances on each boundary row's neighbourhood."""
         points = self._points
         regions = np.empty(points.count, np.int8)
         importances = np.zeros(points.rows.shape)
@@ -53,18 +54,17 @@ class Neighbourhoods:
         return regions, importances
 
     def whole_table_importances(self) -> Floats:
-        everyone = np.packbits(self._points.label_lanes >= 0, bitorder="little").view(np.int64)
+        everyone = pack_mask(self._points.label_lanes >= 0)
         importances: Floats = self.importances(everyone[None])[0]
         return importances
 
     def importances(self, sets: Array) -> Floats:
-        """For each set and attribute, the mean of 1 - a row's greatest similarity to another class."""
+        """Importances as (sets, attributes): the mean of 1 - a row's greatest similarity to another class."""
         padded = self._points.values.shape[1]
         out = np.empty((len(sets), len(self._sigmas)))
         sigmas = np.where(self._points.is_category, _ANY_OTHER_CODE, self._sigmas)
-        ordered = (self._ranks, self._sorted_values, self._sorted_labels)
-        scratch = (np.empty((2, padded), np.int32), np.zeros(padded // LANES, np.int64))
-        _measure_importances(sets, *ordered, sigmas, *scratch, aligned_zeros((padded + LANES,)), out)
+        scratch = np.empty((2, padded), np.int32), np.zeros(padded // LANES, np.int64)
+        _measure_importances(sets, self._sorted, sigmas, (*scratch, aligned_zeros((padded + LANES,))), out)
         return out.round(DECIMALS)
 
 
@@ -113,17 +113,11 @@ def _narrow_gaps(values: Floats, labels: Codes, ranks: Array, gaps: Floats, step
 
 @kernel
 def _measure_importances(
-    sets: Array,
-    ranks: Array,
-    values: Floats,
-    labels: Array,
-    sigmas: Floats,
-    lists: Array,
-    marks: Array,
-    gaps: Floats,
-    out: Floats,
+    sets: Array, by_value: tuple[Array, ...], sigmas: Floats, scratch: tuple[Array, ...], out: Floats
 ) -> None:
-    """`values` and `labels` are sorted by each attribute, missing values last; `ranks` leads into them."""
+    """Fills `out`. Each attribute's `values` and `labels` are sorted by value, and `ranks` index them."""
+    ranks, values, labels = by_value
+    lists, marks, gaps = scratch
     members, ordered = lists[0], lists[1]
     for index in range(len(sets)):
         size = _list_bits(sets[index], members)

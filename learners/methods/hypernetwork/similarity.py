@@ -7,7 +7,7 @@ taken in groups, and each distinct value of a group (a term) is compared with th
 from __future__ import annotations
 
 from collections.abc import Callable
-from typing import TypeVar
+from typing import NamedTuple, TypeVar
 
 import numpy as np
 
@@ -22,6 +22,7 @@ from kb.learners.pairwise.points import Points, spans
 Result = TypeVar("Result")
 
 TILE_CELLS = 1 << 17
+"""The similarities that a thread holds at once, which fill 1 MB."""
 _TILES_A_TASK = 4
 _GROUP_TERMS = 12_000
 """Larger groups share more comparisons. These fill 6 MB, which the last-level cache still holds."""
@@ -29,37 +30,46 @@ _HASH_BITS = 15
 
 
 def sigmas_of(points: Points) -> Floats:
-    """Sample deviations, and 0 for a category."""
+    """Each attribute's sample standard deviation, or 0 for a category."""
     sigmas, numbers = np.zeros(len(points.attributes)), ~points.is_category
     scaled = (points.rows - points.lows)[:, numbers] / points.ranges[numbers]  # So that no square overflows.
     sigmas[numbers] = np.nanstd(scaled, axis=0, ddof=1) * points.ranges[numbers]
     return sigmas
 
 
+class _Terms(NamedTuple):
+    """Edges broken into terms, each of which is one of the `attributes` with one of the `centres`.
+
+    `places[edge, : sizes[edge]]` are an edge's terms, counted from the first term of its group. A row of
+    `groups` holds a group's first edge and first term, and one more row marks the end.
+    """
+
+    attributes: Array
+    centres: Floats
+    places: Array
+    sizes: Array
+    groups: Array
+
+
 class Similarities:
-    """Of some edges to the training rows. An edge with no attributes gets -1, so it never matches."""
+    """The similarities of some edges to the training rows. An empty edge gets -1, so it never matches."""
 
     def __init__(self, points: Points, sigmas: Floats, edges: Floats) -> None:
         self._values, self._sigmas = points.values, sigmas
         capacity = min(max(_GROUP_TERMS, 4 * edges.shape[1]), edges.size)
-        self._places = np.empty(edges.shape, np.int32)
-        self._sizes = np.empty(len(edges), np.int64)
-        self._term_attributes, self._term_centres = np.empty(edges.size, np.int32), np.empty(edges.size)
+        places, sizes = np.empty(edges.shape, np.int32), np.empty(len(edges), np.int64)
         groups = np.zeros((len(edges) + 1, 2), np.int64)
-        recent = np.full(1 << _HASH_BITS, -1, np.int32)
-        terms = (self._term_attributes, self._term_centres)
-        count = _group(
-            edges, edges.view(np.int64), capacity, recent, *terms, self._places, self._sizes, groups
-        )
-        self._groups = groups[: count + 1]
+        terms = _Terms(np.empty(edges.size, np.int32), np.empty(edges.size), places, sizes, groups)
+        count = _group(edges, edges.view(np.int64), capacity, np.full(1 << _HASH_BITS, -1, np.int32), terms)
+        self._terms = terms._replace(groups=groups[: count + 1])
 
     def whole(self) -> Floats:
-        """One row an edge, padded to whole lanes. For a few edges only."""
-        return self._fill(0, aligned_empty((len(self._places), self._values.shape[1])), self._scratch())
+        """The whole matrix, as (edges, padded rows). With many edges, use `map_tiles` instead."""
+        return self._fill(0, aligned_empty((len(self._terms.places), self._values.shape[1])), self._scratch())
 
     def map_tiles(self, consume: Callable[[int, Floats], Result]) -> list[Result]:
-        """Calls `consume(first_row, tile)` on threads. A tile has one row an edge, and is reused."""
-        edges = len(self._places)
+        """Calls `consume(first_row, tile)` on threads. A tile is (edges, some rows), and is then reused."""
+        edges = len(self._terms.places)
         tiles = spans(self._values.shape[1], max(TILE_CELLS // max(edges, 1) // LANES, 1) * LANES)
 
         def run(task: slice) -> list[Result]:
@@ -73,32 +83,20 @@ class Similarities:
         return [result for task in map_threads(run, spans(len(tiles), _TILES_A_TASK)) for result in task]
 
     def _scratch(self) -> Floats:
-        return aligned_empty((int(np.diff(self._groups[:, 1]).max()), LANES))
+        return aligned_empty((int(np.diff(self._terms.groups[:, 1]).max()), LANES))
 
     def _fill(self, first_row: int, tile: Floats, scratch: Floats) -> Floats:
-        terms = (self._term_attributes, self._term_centres)
-        plan = (self._places, self._sizes, self._groups)
-        _fill_tile(self._values, self._sigmas, first_row, *terms, *plan, scratch, tile)
+        _fill_tile(self._values, self._sigmas, first_row, self._terms, scratch, tile)
         return tile
 
 
 @kernel
-def _group(
-    edges: Floats,
-    bits: Array,
-    capacity: int,
-    recent: Array,
-    attributes: Array,
-    centres: Floats,
-    places: Array,
-    sizes: Array,
-    groups: Array,
-) -> int:
-    """Lists the terms, and each edge's places among those of its group.
+def _group(edges: Floats, bits: Array, capacity: int, recent: Array, out: _Terms) -> int:
+    """Fills `out` with groups of at most `capacity` terms, and returns how many groups there are.
 
-    A row of `groups` holds a group's first edge and first term. `recent` is a hash table of terms in
-    which a collision only costs a repeated term.
+    `bits` views the edges as integers. `recent` is a hash table in which a collision only repeats a term.
     """
+    attributes, centres, places, sizes, groups = out
     group = terms = 0
     for edge in range(len(edges)):
         if terms - groups[group, 1] + edges.shape[1] > capacity:
@@ -124,17 +122,9 @@ def _group(
 
 @kernel
 def _fill_tile(
-    values: Floats,
-    sigmas: Floats,
-    first_row: int,
-    attributes: Array,
-    centres: Floats,
-    places: Array,
-    sizes: Array,
-    groups: Array,
-    scratch: Floats,
-    tile: Floats,
+    values: Floats, sigmas: Floats, first_row: int, terms: _Terms, scratch: Floats, tile: Floats
 ) -> None:
+    attributes, centres, places, sizes, groups = terms
     width = tile.shape[1]
     for row in range(0, width, LANES):
         for group in range(len(groups) - 1):

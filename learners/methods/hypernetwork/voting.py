@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 
@@ -18,9 +18,12 @@ STEPS = 100
 """Thresholds are tried at 0, 1 / STEPS, ..., 1."""
 
 
-@dataclass(frozen=True, eq=False)
-class Verdicts:
-    """For each edge, the rows that it matches, those of its class, and those too close in another class."""
+class EdgeCounts(NamedTuple):
+    """Counts of training rows for each edge, from which its region and confidence follow.
+
+    An edge `matches` some rows, and the `right` ones among them have its class. `clashes` are the rows of
+    other classes whose similarity is at least (1 + lambda) / 2.
+    """
 
     matches: Array
     right: Array
@@ -43,11 +46,13 @@ class Verdicts:
         return kept
 
 
-@dataclass(frozen=True, eq=False)
-class Ballot:
-    """For each class and row, the votes so far and the greatest similarity to an edge."""
+class Ballot(NamedTuple):
+    """A running vote on the training rows, whose `labels` are padded with NaN.
 
-    points: Points
+    `votes` and `nearest`, which is the greatest similarity to an edge, are (classes, padded rows).
+    """
+
+    labels: Floats
     threshold: float
     votes: Floats
     nearest: Floats
@@ -55,28 +60,25 @@ class Ballot:
     @classmethod
     def empty(cls, points: Points, threshold: float) -> Ballot:
         shape = (len(points.classes), points.values.shape[1])
-        return cls(points, threshold, np.zeros(shape), np.full(shape, -1.0))
+        return cls(points.label_lanes, threshold, np.zeros(shape), np.full(shape, -1.0))
 
-    def copy(self) -> Ballot:
-        return Ballot(self.points, self.threshold, self.votes.copy(), self.nearest.copy())
-
-    def add(self, edges: Similarities, classes: Codes) -> Verdicts:
-        limits = (self.threshold, round((1 + self.threshold) / 2, DECIMALS))
-        labels = self.points.label_lanes
+    def add(self, edges: Similarities, classes: Codes) -> EdgeCounts:
+        """Casts the votes of these edges, and counts the rows that each one matches."""
+        too_close = round((1 + self.threshold) / 2, DECIMALS)
 
         def count(first_row: int, tile: Floats) -> Array:
             counts = np.zeros((3, len(classes)), np.int32)
-            _cast_votes(tile, first_row, classes, labels, *limits, self.votes, self.nearest, counts)
+            _cast_votes(self, tile, first_row, classes, too_close, counts)
             return counts
 
-        return Verdicts(*np.sum(edges.map_tiles(count), axis=0))
+        return EdgeCounts(*np.sum(edges.map_tiles(count), axis=0))
 
     def decisions(self) -> Array:
-        return _winners(self.votes, self.nearest)[: self.points.count]
+        return _winners(self.votes, self.nearest)[self.labels >= 0]
 
 
 def right_by_threshold(points: Points, edges: Similarities, parents: Array) -> Array:
-    """The rows classed rightly at each step of the threshold, when no row hears its own edges."""
+    """How many rows are classified correctly at each threshold. Edges do not vote on their parent rows."""
     classes = points.labels[parents]
 
     def count(first_row: int, tile: Floats) -> Array:
@@ -95,23 +97,16 @@ def right_by_threshold(points: Points, edges: Similarities, parents: Array) -> A
 
 
 def _winners(votes: Array, nearest: Floats) -> Array:
-    """The class with most votes, then with the most similar edge, then the first."""
+    """Each row's class: that with the most votes, then that with the most similar edge, then the first."""
     winners: Array = (3.0 * votes + nearest).argmax(axis=0)
     return winners
 
 
 @kernel
 def _cast_votes(
-    tile: Floats,
-    first_row: int,
-    classes: Codes,
-    labels: Floats,
-    threshold: float,
-    too_close: float,
-    votes: Floats,
-    nearest: Floats,
-    counts: Array,
+    ballot: Ballot, tile: Floats, first_row: int, classes: Codes, too_close: float, counts: Array
 ) -> None:
+    labels, threshold, votes, nearest = ballot
     width = tile.shape[1]
     for edge in range(len(tile)):
         for row in range(0, width, LANES):

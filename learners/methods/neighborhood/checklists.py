@@ -8,12 +8,57 @@ import numpy as np
 
 from kb.engine.jit import inline, kernel
 from kb.engine.lanes import LANES, load, popcount
+from kb.engine.measures import agreement_reach
 from kb.engine.table import Array, Floats
-from kb.learners.methods.neighborhood.windows import Windows
+from kb.grammar.conditions import Between, Compare, Condition
+from kb.learners.pairwise.points import Points
+from kb.learners.shared.rounding import cut_between
+
+_EPSILONS = (0.05, 0.1, 0.2, 0.3)
+"""The half-widths of a number's windows, as shares of its range. They span the paper's epsilons."""
 
 
-class Stakes(NamedTuple):
-    """Masks of the rows to cover and to avoid, with the worth of one of each, and the price of a test."""
+class Windows(NamedTuple):
+    """Candidate tests. Each asks for an attribute from `lows` to `highs`, and is written as `sizes` tests."""
+
+    attributes: Array
+    lows: Floats
+    highs: Floats
+    sizes: Array
+
+
+def windows_round(points: Points, centre: Floats) -> Windows:
+    """A category's value, and a number's neighbourhood at each epsilon: closed, open above and open below."""
+    reaches = np.array([[agreement_reach(epsilon, 1.0)] for epsilon in _EPSILONS]) * points.ranges
+    lows, highs, endless = centre - reaches, centre + reaches, np.full(reaches.shape, np.inf)
+    lows, highs = np.concatenate([lows, lows, -endless]), np.concatenate([highs, endless, highs])
+    sizes = np.where(points.is_category, 0, (lows > points.lows).astype(np.int64) + (highs < points.highs))
+    sizes[0, points.is_category & ~np.isnan(centre)] = 1
+    usable = np.nonzero(sizes)
+    return Windows(np.ascontiguousarray(usable[1]), lows[usable], highs[usable], sizes[usable])
+
+
+def window_condition(points: Points, attribute: int, least: float, most: float) -> Condition:
+    """A window as a condition with round bounds and the same training rows. Idle bounds are left out."""
+    name, values = points.attributes[attribute].name, points.values[attribute]
+    if points.is_category[attribute]:
+        return Compare(name, "=", points.value(attribute, least))
+    under, over = values[values < least], values[values > most]
+    inside = values[(values >= least) & (values <= most)]
+    low = 0.0 - cut_between(-float(inside.min()), -float(under.max())) if len(under) else -np.inf
+    high = cut_between(float(inside.max()), float(over.min())) if len(over) else np.inf
+    if not len(under):
+        return Compare(name, "<=", high)
+    if not len(over):
+        return Compare(name, ">=", low)
+    return Compare(name, "=", low) if low == high else Between(name, low, high)
+
+
+class CoverObjective(NamedTuple):
+    """A checklist's score: `reward` a wanted row, less `penalty` an unwanted row and `test_price` a test.
+
+    `wanted` and `unwanted` are bitmasks of rows.
+    """
 
     wanted: Array
     unwanted: Array
@@ -23,31 +68,33 @@ class Stakes(NamedTuple):
 
 
 class Checklist(NamedTuple):
-    """`worth` is its rewards less its penalties and prices. `inside` masks the rows where it holds."""
+    """A rule that holds in at least `needed` of its `windows`. `inside` masks the rows where it holds."""
 
-    worth: float
+    score: float
     windows: Windows
     needed: int
     inside: Array
 
 
-def grow(values: Floats, windows: Windows, stakes: Stakes, most_tests: int) -> Checklist:
-    """Adds the most promising window again and again, and returns the worthiest prefix."""
-    words, longest = len(stakes.wanted), min(most_tests, len(values))
+def grow(values: Floats, windows: Windows, objective: CoverObjective, most_tests: int) -> Checklist:
+    """Adds the most promising window again and again, and returns the prefix with the best score."""
+    words, longest = len(objective.wanted), min(most_tests, len(values))
     agreements = np.empty((len(windows.sizes), words), np.int64)
     levels, inside = np.zeros((longest + 1, words), np.int64), np.zeros(words, np.int64)
-    chosen, sizes = np.empty(longest, np.int64), windows.sizes.copy()
-    worth, length, needed = _grow(
-        values, windows, stakes, most_tests, sizes, agreements, levels, chosen, inside
-    )
-    return Checklist(worth, windows.take(chosen[:length]), needed, inside)
+    chosen = np.empty(longest, np.int64)
+    buffers = windows.sizes.copy(), agreements, levels, chosen, inside
+    score, length, needed = _grow(values, windows, objective, most_tests, buffers)
+    return Checklist(score, Windows(*(part[chosen[:length]] for part in windows)), needed, inside)
 
 
 @inline
-def _judge(levels: Array, length: int, agreement: Array, stakes: Stakes) -> tuple[float, int, float]:
-    """With one more window: the best value, how many that needs, and the AUC times the wanted rows.
+def _score_window(
+    levels: Array, length: int, agreement: Array, objective: CoverObjective
+) -> tuple[float, int, float]:
+    """Tries one more window, which holds on the rows in `agreement`.
 
-    `levels[m]` masks the rows that are in at least m of the `length` windows so far.
+    `levels[m]` masks the rows in at least m of the `length` windows so far. Returns the best reward less
+    penalty, the number of windows that it needs, and the AUC times the number of wanted rows.
     """
     best, best_needed, pairs = -np.inf, 0, 0.0
     wanted_above = unwanted_above = 0
@@ -56,11 +103,11 @@ def _judge(levels: Array, length: int, agreement: Array, stakes: Stakes) -> tupl
         without, one_short = levels[needed], levels[max(needed - 1, 0)]
         for word in range(len(agreement)):
             inside = without[word] | (one_short[word] & agreement[word])
-            wanted += popcount(inside & stakes.wanted[word])
-            unwanted += popcount(inside & stakes.unwanted[word])
+            wanted += popcount(inside & objective.wanted[word])
+            unwanted += popcount(inside & objective.unwanted[word])
         pairs += (unwanted - unwanted_above) * (wanted + wanted_above) / 2
         wanted_above, unwanted_above = wanted, unwanted
-        value = stakes.reward * wanted - stakes.penalty * unwanted
+        value = objective.reward * wanted - objective.penalty * unwanted
         if needed and wanted and value > best:
             best, best_needed = value, needed
     return best, best_needed, pairs / max(unwanted_above, 1)
@@ -68,16 +115,9 @@ def _judge(levels: Array, length: int, agreement: Array, stakes: Stakes) -> tupl
 
 @kernel
 def _grow(
-    values: Floats,
-    windows: Windows,
-    stakes: Stakes,
-    most_tests: int,
-    sizes: Array,
-    agreements: Array,
-    levels: Array,
-    chosen: Array,
-    inside: Array,
+    values: Floats, windows: Windows, objective: CoverObjective, most_tests: int, buffers: tuple[Array, ...]
 ) -> tuple[float, int, int]:
+    sizes, agreements, levels, chosen, inside = buffers
     for word in range(len(inside)):
         levels[0, word] = -1
         for window in range(len(sizes)):
@@ -88,10 +128,9 @@ def _grow(
         promise, pick, value, needed = -np.inf, -1, 0.0, 0
         for window in range(len(sizes)):
             if 0 < sizes[window] <= most_tests - tests:
-                own_value, own_needed, ordered = _judge(levels, length, agreements[window], stakes)
-                own_promise = (
-                    stakes.reward * ordered + max(own_value, 0.0) - stakes.test_price * sizes[window]
-                )
+                own_value, own_needed, auc = _score_window(levels, length, agreements[window], objective)
+                gain = objective.reward * auc + max(own_value, 0.0)
+                own_promise = gain - objective.test_price * sizes[window]
                 if own_promise > promise:
                     promise, pick, value, needed = own_promise, window, own_value, own_needed
         if pick < 0:
@@ -103,8 +142,8 @@ def _grow(
         for level in range(length + 1, 0, -1):
             for word in range(len(inside)):
                 levels[level, word] |= levels[level - 1, word] & agreements[pick, word]
-        if value - stakes.test_price * tests > best[0]:
-            best = (value - stakes.test_price * tests, length + 1, needed)
+        if value - objective.test_price * tests > best[0]:
+            best = (value - objective.test_price * tests, length + 1, needed)
             for word in range(len(inside)):
                 inside[word] = levels[needed, word]
     return best

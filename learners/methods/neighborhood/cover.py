@@ -15,6 +15,7 @@ from kb.learners.methods.neighborhood.radii import Balls
 from kb.learners.pairwise.points import spans
 
 _BALLS_AT_ONCE = 1024
+"""Each ball in a batch holds one bit a row, so this bounds the memory."""
 
 
 class Cover(NamedTuple):
@@ -25,7 +26,7 @@ class Cover(NamedTuple):
 
 
 def reduce_balls(space: Space, balls: Balls) -> Cover:
-    """Largest first, each ball that is not a subset of one already taken."""
+    """The paper's reduction: takes the balls largest first, skipping any that is a subset of one taken."""
     order = np.argsort(-balls.sizes, kind="stable")[: np.count_nonzero(balls.sizes)]
     chosen, taken = np.empty(len(order), np.int64), 0
     holders = np.zeros((0, len(space.runs)), np.int64)
@@ -42,9 +43,8 @@ def count_right(train: Space, certain: Cover, likely: Cover, test: Space) -> int
     likely_class, closest_likely = _nearest_classes(train, likely, test)
     stages = [certain_class, likely_class, closest_certain, closest_likely]
     commonest = np.bincount(train.labels[: len(train.runs)].astype(np.intp)).argmax()
-    return int(
-        np.count_nonzero(np.select([stage >= 0 for stage in stages], stages, commonest) == test.labels)
-    )
+    decisions = np.select([stage >= 0 for stage in stages], stages, commonest)
+    return int(np.count_nonzero(decisions == test.labels))
 
 
 def _members(space: Space, centres: Array, radii: Floats) -> Array:
@@ -57,10 +57,10 @@ def _members(space: Space, centres: Array, radii: Floats) -> Array:
 
 
 def _nearest_classes(train: Space, cover: Cover, test: Space) -> Floats:
-    """The class of the nearest centre whose ball holds the row, and of the nearest boundary; else -1."""
+    """For each test row, the class of the nearest ball that holds it and of the nearest boundary, or -1."""
     least, classes = np.full((2, len(test.labels)), np.inf), np.full((2, len(test.labels)), -1.0)
     for task in test.tasks(len(cover.radii)):
-        _offer_balls(train, cover.centres[task], cover.radii[task], test, test.scratch(), least, classes)
+        _update_nearest(train, cover.centres[task], cover.radii[task], test, test.scratch(), least, classes)
     return classes
 
 
@@ -88,6 +88,7 @@ def _all_held(members: Array, holders: Array) -> bool:
 
 @kernel
 def _take_uncontained(members: Array, rows: Array, holders: Array, chosen: Array, taken: int) -> int:
+    """Appends to `chosen` each ball that no chosen ball contains, and returns how many are now taken."""
     for ball in range(len(members)):
         group, groups = 0, (taken + LANES - 1) // LANES
         while group < groups and not _all_held(members[ball], holders[group]):
@@ -104,7 +105,7 @@ def _take_uncontained(members: Array, rows: Array, holders: Array, chosen: Array
 
 
 @kernel
-def _offer_balls(
+def _update_nearest(
     train: Space, centres: Array, radii: Floats, test: Space, scratch: Scratch, least: Floats, classes: Floats
 ) -> None:
     for ball in range(len(centres)):

@@ -21,19 +21,22 @@ from kb.learners.pairwise.points import Points, spans
 SCALE = 10.0**DECIMALS
 """Distances and radii are whole numbers of 1 / SCALE, which is how the engine rounds them."""
 _COMPARISONS_A_TASK = 50_000_000
+"""Larger tasks cost less to hand to threads, and smaller ones share the work more evenly."""
 _WHOLE_VECTORS = 128
+"""Rows of ranks are padded to a multiple of this, so that loops over them end on a whole vector."""
 
 
 class Space(NamedTuple):
-    """Rows as kernels take them. `gappy` lists the attributes that some row lacks.
+    """Some rows at one epsilon, in the form that kernels read. `ranks` is (attributes, padded rows).
 
-    `ranks` has one row an attribute. `runs[row, attribute]` holds the first and last rank that agree.
+    `runs[row, attribute]` holds the first and last rank that agree with the row's value, and is empty if that
+    is missing. `labels` are padded with NaN. `incomplete` lists the attributes that some row lacks.
     """
 
     ranks: Array
     runs: Array
     labels: Floats
-    gappy: Array
+    incomplete: Array
 
     def tasks(self, centres: int) -> list[slice]:
         return spans(centres, _COMPARISONS_A_TASK // self.ranks.size)
@@ -45,7 +48,7 @@ class Space(NamedTuple):
 
 
 class Scratch(NamedTuple):
-    """`fill_distances` leaves its result in `distances`."""
+    """One thread's working arrays, one entry a row. `fill_distances` leaves its result in `distances`."""
 
     distances: Floats
     known: Floats
@@ -53,8 +56,8 @@ class Scratch(NamedTuple):
     lacking: Array
 
 
-class Ranking:
-    """The ranks of a table's values, from which spaces are cut."""
+class RankedPoints:
+    """The ranks of a table's values, computed once for all epsilons and folds."""
 
     def __init__(self, points: Points) -> None:
         self._points = points
@@ -64,6 +67,7 @@ class Ranking:
         self._ranks = np.where(np.isnan(points.rows.T), MISSING, ranks).astype(dtype)
 
     def runs(self, epsilon: float) -> Array:
+        """The first and last rank that agree with each value, as (rows, attributes, 2)."""
         runs = np.empty((*self._points.rows.shape, 2), self._ranks.dtype)
         for attribute, values in enumerate(self._distinct):
             by_rank = np.empty((len(values) + 1, 2), np.int64)
@@ -73,9 +77,8 @@ class Ranking:
         return runs
 
     def space(self, runs: Array, rows: Array) -> Space:
-        ranks = aligned_empty(
-            (len(self._ranks), -(-len(rows) // _WHOLE_VECTORS) * _WHOLE_VECTORS), runs.dtype.type
-        )
+        padded = -(-len(rows) // _WHOLE_VECTORS) * _WHOLE_VECTORS
+        ranks = aligned_empty((len(self._ranks), padded), runs.dtype.type)
         ranks[:, : len(rows)], ranks[:, len(rows) :] = self._ranks[:, rows], 0
         labels = pad_rows(self._points.labels[rows], np.nan)
         return Space(ranks, runs[rows], labels, np.flatnonzero(ranks.min(axis=1) == MISSING))
@@ -100,7 +103,7 @@ def _count_within(ranks: Array, first: int, last: int, counts: Array) -> None:
 
 @inline
 def fill_distances(space: Space, centre: Array, scratch: Scratch) -> None:
-    """From a centre given by its runs. Padding gets an infinite distance."""
+    """Computes every row's distance from a centre, which is given as its runs. Padding gets infinity."""
     distances, known, agreeing, lacking = scratch
     attributes = in_centre = len(centre)
     for row in range(len(agreeing)):
@@ -108,10 +111,10 @@ def fill_distances(space: Space, centre: Array, scratch: Scratch) -> None:
     for attribute in range(attributes):
         _count_within(space.ranks[attribute], centre[attribute, 0], centre[attribute, 1], agreeing)
         in_centre -= centre[attribute, 0] > centre[attribute, 1]
-    for attribute in space.gappy:
+    for attribute in space.incomplete:
         if centre[attribute, 0] <= centre[attribute, 1]:
             _count_within(space.ranks[attribute], MISSING, MISSING, lacking)
-    complete = in_centre == attributes and not len(space.gappy)
+    complete = in_centre == attributes and not len(space.incomplete)
     for row in range(len(distances)):
         distances[row] = agreeing[row]
     for row in range(0 if complete else len(distances)):

@@ -10,15 +10,17 @@ import numpy as np
 
 from kb.engine.table import Examples
 from kb.grammar.conditions import Near
+from kb.grammar.messages import Note
 from kb.grammar.model import Distance, OtherwiseNearest, Rule, RuleSet, Stage
 from kb.learners.method import Monitor, Options, SettingValue
 from kb.learners.methods.neighborhood.cover import Cover, count_right, reduce_balls
-from kb.learners.methods.neighborhood.distance import SCALE, Ranking, Space
+from kb.learners.methods.neighborhood.distance import SCALE, RankedPoints, Space
 from kb.learners.methods.neighborhood.radii import lower_and_upper
 from kb.learners.pairwise.points import Points
 from kb.learners.pairwise.sample import affordable, informative
 
 EPSILONS = (0.05, 0.1, 0.15, 0.2, 0.25, 0.3)
+"""The values that the paper tries."""
 
 Settings = Mapping[str, SettingValue]
 
@@ -27,18 +29,19 @@ def learn(examples: Examples, options: Options, monitor: Monitor) -> RuleSet:
     points = informative(affordable(examples, options, monitor))
     if points.is_trivial:
         return points.majority_rules()
-    settings, ranking = options.settings, Ranking(points)
+    settings, ranked = options.settings, RankedPoints(points)
     wanted = settings["epsilon"]
-    epsilon = _choose_epsilon(points, ranking, settings, monitor) if wanted == "auto" else float(wanted)
-    certain, likely = _covers(ranking.space(ranking.runs(epsilon), np.arange(points.count)), settings)
+    epsilon = _choose_epsilon(points, ranked, settings, monitor) if wanted == "auto" else float(wanted)
+    certain, likely = _covers(ranked.space(ranked.runs(epsilon), np.arange(points.count)), settings)
     fallback = certain if len(certain.radii) else likely
     if not len(fallback.radii):
-        monitor.note("No row has a neighbourhood of its own class, so every row gets the commonest class.")
+        reason = "No row has a neighbourhood of its own class, so every row gets the commonest class."
+        monitor.note(Note("no-rules", reason))
         return points.majority_rules()
     rules = cover_rules(points, epsilon, certain, likely)
     if isinstance(rules.otherwise, OtherwiseNearest):
         points.note_classes_left_out(
-            points.labels[fallback.centres].tolist(),
+            set(points.labels[fallback.centres].tolist()),
             monitor,
             "There is no certain ball for {}, so a row outside every ball is never decided that way.",
         )
@@ -48,29 +51,28 @@ def learn(examples: Examples, options: Options, monitor: Monitor) -> RuleSet:
 def cover_rules(points: Points, epsilon: float, certain: Cover, likely: Cover) -> RuleSet:
     covers = {name: cover for name, cover in (("certain", certain), ("likely", likely)) if len(cover.radii)}
     stages = tuple(Stage("nearest", _rules(points, cover), name) for name, cover in covers.items())
-    return points.with_fallback(
-        RuleSet(distance=Distance(epsilon, points.scales(points.ranges)), stages=stages)
-    )
+    distance = Distance(epsilon, points.scales(points.ranges))
+    return points.with_fallback(RuleSet(distance=distance, stages=stages))
 
 
-def _choose_epsilon(points: Points, ranking: Ranking, settings: Settings, monitor: Monitor) -> float:
-    """The one with the fewest errors in cross-validation, and the smallest on ties.
+def _choose_epsilon(points: Points, ranked: RankedPoints, settings: Settings, monitor: Monitor) -> float:
+    """The epsilon with the fewest errors in cross-validation, and the smallest on ties.
 
-    Each step tests the epsilon with the fewest errors so far, so the first to finish is the best.
+    Each step runs the next fold of the epsilon with the fewest errors so far, so the first to finish is best.
     """
     if points.is_category.all():
         return EPSILONS[0]
-    folds, runs = min(int(settings["folds"]), points.count), cache(ranking.runs)
-    race, steps = [(0, epsilon, 0) for epsilon in EPSILONS], folds * len(EPSILONS)
-    while race[0][2] < folds:
-        errors, epsilon, fold = race[0]
+    folds, runs = min(int(settings["folds"]), points.count), cache(ranked.runs)
+    queue, steps = [(0, epsilon, 0) for epsilon in EPSILONS], folds * len(EPSILONS)
+    while queue[0][2] < folds:
+        errors, epsilon, fold = queue[0]
         held_out = np.arange(points.count) % folds == fold
-        train, test = (ranking.space(runs(epsilon), np.flatnonzero(rows)) for rows in (~held_out, held_out))
+        train, test = (ranked.space(runs(epsilon), np.flatnonzero(rows)) for rows in (~held_out, held_out))
         errors += len(test.runs) - count_right(train, *_covers(train, settings), test)
-        heapq.heapreplace(race, (errors, epsilon, fold + 1))
-        monitor.progress("Choosing epsilon", sum(done for *_, done in race), steps)
+        heapq.heapreplace(queue, (errors, epsilon, fold + 1))
+        monitor.progress("Choosing epsilon", sum(done for *_, done in queue), steps)
     monitor.progress("Choosing epsilon", steps, steps)
-    return race[0][1]
+    return queue[0][1]
 
 
 def _covers(space: Space, settings: Settings) -> tuple[Cover, Cover]:

@@ -13,6 +13,7 @@ from kb.engine.threads import map_threads
 from kb.learners.methods.neighborhood.distance import SCALE, Scratch, Space, fill_distances
 
 _BEYOND_ALL = 4 * SCALE
+"""No connection distance is this great."""
 
 
 class Balls(NamedTuple):
@@ -23,11 +24,16 @@ class Balls(NamedTuple):
 
 
 def lower_and_upper(space: Space, impurity: float, margin: float) -> tuple[Balls, Balls]:
+    """Each row's lower ball, which holds only its own class, and its upper ball.
+
+    The lower radius is the distance to the nearest row of another class, less that to the nearest of its own,
+    less `margin`. The upper ball is the largest in which at most the share `impurity` has another class.
+    """
     rows = len(space.runs)
     lower, upper = (Balls(np.empty(rows), np.empty(rows, np.int64)) for _ in range(2))
 
     def run(task: slice) -> None:
-        _find_radii(space, task.start, task.stop, impurity, margin * SCALE, space.scratch(), lower, upper)
+        _find_radii(space, np.arange(rows)[task], impurity, margin * SCALE, space.scratch(), lower, upper)
 
     map_threads(run, space.tasks(rows))
     blank = (space.runs[:, :, 0] > space.runs[:, :, 1]).all(axis=1)
@@ -37,7 +43,7 @@ def lower_and_upper(space: Space, impurity: float, margin: float) -> tuple[Balls
 
 @inline
 def _least(lanes: Lanes, spare: Floats) -> float:
-    """Distances are whole numbers, and integers are compared several at a time."""
+    """The least of 64 distances. They are whole numbers, and a minimum over integers is vectorised."""
     store(spare, 0, minimum(lanes, _BEYOND_ALL))
     least = np.int64(_BEYOND_ALL)
     for lane in range(min(LANES, len(spare))):
@@ -60,7 +66,7 @@ def _nearest(scratch: Scratch, labels: Floats, label: float) -> tuple[float, flo
 
 @inline
 def _pure_balls(scratch: Scratch, lower: float, other: float) -> tuple[int, int, float]:
-    """The rows within the lower radius, those nearer than `other`, and the distance of the farthest."""
+    """Counts the rows within `lower` and those nearer than `other`, and finds the farthest of the latter."""
     within = nearer = 0
     farthest = fill(-1.0)
     for row in range(0, len(scratch.distances), LANES):
@@ -73,31 +79,24 @@ def _pure_balls(scratch: Scratch, lower: float, other: float) -> tuple[int, int,
 
 @inline
 def _ball(scratch: Scratch, labels: Floats, label: float, radius: float) -> tuple[int, int, float]:
-    """The rows inside, those of them in another class, and the least distance outside."""
-    size = strangers = 0
+    """Counts the rows within `radius` and those of them in another class, and finds the next distance."""
+    size = others = 0
     outside = fill(np.inf)
     for row in range(0, len(labels), LANES):
         distance = load(scratch.distances, row)
         inside = distance <= radius
         size += popcount(inside)
-        strangers += popcount(inside & ~(load(labels, row) == label))
+        others += popcount(inside & ~(load(labels, row) == label))
         outside = where(inside, outside, minimum(distance, outside))
-    return size, strangers, _least(outside, scratch.known)
+    return size, others, _least(outside, scratch.known)
 
 
 @kernel
 def _find_radii(
-    space: Space,
-    start: int,
-    stop: int,
-    impurity: float,
-    margin: float,
-    scratch: Scratch,
-    lower: Balls,
-    upper: Balls,
+    space: Space, centres: Array, impurity: float, margin: float, scratch: Scratch, lower: Balls, upper: Balls
 ) -> None:
     distances = scratch.distances
-    for centre in range(start, stop):
+    for centre in centres:
         label = space.labels[centre]
         fill_distances(space, space.runs[centre], scratch)
         to_itself, distances[centre] = distances[centre], np.inf
@@ -108,9 +107,9 @@ def _find_radii(
         lower.sizes[centre], upper.sizes[centre], upper.radii[centre] = pure
         radius = other
         while radius < _BEYOND_ALL:
-            size, strangers, beyond = _ball(scratch, space.labels, label, radius)
-            if strangers <= impurity * size + 1e-9:
+            size, others, beyond = _ball(scratch, space.labels, label, radius)
+            if others <= impurity * size + 1e-9:
                 upper.radii[centre], upper.sizes[centre] = radius, size
-            elif strangers > impurity * (strangers + class_size) + 1e-9:
+            elif others > impurity * (others + class_size) + 1e-9:
                 break  # Even the whole class could not outweigh them.
             radius = beyond
