@@ -15,7 +15,7 @@ Membership = Callable[[Formula], Array]
 
 
 def fit_predict(train: Array, labels: Array, is_category: Array, test: Array) -> Array:
-    membership, concepts = ranking(train, train, is_category)
+    membership, concepts = membership_of(train, train, is_category)
     rules = [
         (label, formula, merit)
         for label in np.unique(labels)
@@ -24,11 +24,11 @@ def fit_predict(train: Array, labels: Array, is_category: Array, test: Array) ->
     classes, fallback = np.array([rule[0] for rule in rules]), np.bincount(labels).argmax()
     degrees = np.array([membership(rule[1]) for rule in rules])
     kept = prune(degrees, classes, np.array([rule[2] for rule in rules]), labels, fallback)
-    membership, _ = ranking(test, train, is_category)
+    membership, _ = membership_of(test, train, is_category)
     return decide(np.array([membership(rules[index][1]) for index in kept]), classes[kept], fallback)
 
 
-def ranking(rows: Array, train: Array, is_category: Array) -> tuple[Membership, int]:
+def membership_of(rows: Array, train: Array, is_category: Array) -> tuple[Membership, int]:
     """The membership of the rows in a formula, and the number of simple concepts."""
     keys = [
         (key(own), key(known))
@@ -57,6 +57,8 @@ def ranking(rows: Array, train: Array, is_category: Array) -> tuple[Membership, 
 
 
 def aggregate(membership: Membership, concepts: int, own: Array) -> list[tuple[Formula, float]]:
+    """The candidate rules, with their merits, for the class whose rows `own` flags."""
+
     def merit(formula: Formula) -> float:
         counts = membership(formula)
         inside, outside = counts[own].sum() / len(own), counts[~own].sum() / len(own)
@@ -89,6 +91,7 @@ def aggregate(membership: Membership, concepts: int, own: Array) -> list[tuple[F
 
 
 def prune(degrees: Array, classes: Array, merits: Array, labels: Array, fallback: np.intp) -> Array:
+    """The indices of the rules that pruning keeps. `degrees` is (rules, rows)."""
     kept = np.arange(len(degrees))
     while len(kept) > 1:
         rest = degrees[kept]

@@ -11,14 +11,14 @@ from kb.engine.table import Array
 
 
 def fit_predict(train: Array, labels: Array, is_category: Array, test: Array) -> Array:
-    network = _Network(train, labels, is_category)
-    network.survey(network.best_threshold())
+    network = _DenseNetwork(train, labels, is_category)
+    network.find_regions(network.best_threshold())
     threshold = network.best_threshold()
-    network.survey(threshold)
+    network.find_regions(threshold)
     return network.decide(network.similarity(network.evolve(threshold), test), threshold)
 
 
-class _Network:
+class _DenseNetwork:
     def __init__(self, train: Array, labels: Array, is_category: Array) -> None:
         self.train, self.labels, self.is_category = train, labels, is_category
         self.random = np.random.default_rng(0)
@@ -46,7 +46,7 @@ class _Network:
             apart += ((1 - np.exp(-0.5 * nearest**2)) * ~np.isnan(own)).sum(axis=1)
         return (apart / len(rows)).round(9)
 
-    def survey(self, threshold: float) -> None:
+    def find_regions(self, threshold: float) -> None:
         near, same = self.between >= threshold, self.labels[:, None] == self.labels
         np.fill_diagonal(near, False)
         self.boundary = (near & same).any(axis=1) & (near & ~same).any(axis=1)

@@ -29,6 +29,7 @@ def fit_predict(train: Array, labels: Array, is_category: Array, test: Array) ->
 
 
 def distances(rows: Array, centres: Array, ranges: Array, epsilon: float) -> Array:
+    """The connection distances, as (rows, centres)."""
     agreeing = np.zeros((len(rows), len(centres)), np.int16)
     for left, right, width in zip(rows.T.copy(), centres.T.copy(), ranges, strict=True):
         agreeing += np.abs(left[:, None] - right) <= (epsilon + 1e-9) * width
@@ -40,14 +41,15 @@ def distances(rows: Array, centres: Array, ranges: Array, epsilon: float) -> Arr
 
 
 def covers(between: Array, labels: Array) -> tuple[Cover, Cover]:
+    """The reduced lower and upper balls, given the distances `between` all training rows."""
     rows = np.arange(len(labels))
-    strangers = labels[:, None] != labels
-    own = np.where(strangers | (rows[:, None] == rows), np.inf, between).min(axis=1)
+    other_class = labels[:, None] != labels
+    own = np.where(other_class | (rows[:, None] == rows), np.inf, between).min(axis=1)
     own = np.where(np.isinf(own), between.diagonal(), own)
-    lower = (np.where(strangers, between, np.inf).min(axis=1) - own - 0.0001).round(9)
+    lower = (np.where(other_class, between, np.inf).min(axis=1) - own - 0.0001).round(9)
     order = between.argsort(axis=1)
     rising = np.take_along_axis(between, order, axis=1)
-    pure = np.take_along_axis(strangers, order, axis=1).cumsum(axis=1) <= 0.05 * (rows + 1) + 1e-9
+    pure = np.take_along_axis(other_class, order, axis=1).cumsum(axis=1) <= 0.05 * (rows + 1) + 1e-9
     pure[:, :-1] &= rising[:, :-1] < rising[:, 1:]
     return reduced(between, lower), reduced(between, np.where(pure, rising, -1).max(axis=1))
 
@@ -62,6 +64,7 @@ def reduced(between: Array, radii: Array) -> Cover:
 
 
 def decide(to_rows: Array, labels: Array, certain: Cover, likely: Cover) -> Array:
+    """The three-stage decision, given each test row's distances to the training rows."""
     centres, radii = certain if len(certain[0]) else likely
     if not len(centres):
         return np.full(len(to_rows), np.bincount(labels).argmax())

@@ -7,8 +7,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from kb.engine.jit import kernel
-from kb.engine.table import Array, Codes, Column, Examples, Floats, Table
+from kb.engine.table import Array, Codes, Column, Examples, Table
 from kb.engine.threads import map_threads
 from kb.grammar.messages import KbError, Note, Phrase, option
 from kb.grammar.model import Attribute, RuleSet
@@ -16,6 +15,7 @@ from kb.grammar.printer import print_declaration
 from kb.learners.method import Monitor
 from kb.learners.pairwise.points import first_few
 
+# A note names at most this many attributes, and suggests orders for at most this many categories.
 SHOWN_ATTRIBUTES = 20
 SHOWN_CATEGORIES = 30
 
@@ -82,28 +82,8 @@ def _ranks(column: Column) -> tuple[Array, int]:
     """Ranks from 1, with 0 for a missing value, and a bound on them."""
     if column.is_category:
         return column.values + 1, len(column.attribute.categories) + 1
-    order = _sorting_order(column.values)
-    rising, ranks = column.values.take(order), np.empty(len(order), np.uint32)
-    return ranks, _number_values(rising, order, ranks)
-
-
-def _sorting_order(values: Floats) -> Array:
-    """An argsort in two passes, by 16-bit keys (radix sort) and then by value, which beats a plain one."""
-    with np.errstate(all="ignore"):
-        low, high = np.fmin.reduce(values), np.fmax.reduce(values)
-        rough = ((values - low) * (0xFFFF / (high - low))).astype(np.uint16).argsort(kind="stable")
-    order: Array = rough.take(values.take(rough).argsort(kind="stable"))
-    return order
-
-
-@kernel
-def _number_values(rising: Floats, order: Array, ranks: Array) -> int:
-    rank = 0
-    for place in range(len(order)):
-        known = not np.isnan(rising[place])
-        rank += known and (place == 0 or rising[place] != rising[place - 1])
-        ranks[order[place]] = rank * known
-    return rank + 1
+    distinct, places = np.unique(column.values, return_inverse=True)
+    return np.where(column.known(), places + 1, 0), int(np.count_nonzero(~np.isnan(distinct))) + 1
 
 
 def _middle_ranks(counts: Array) -> Array:

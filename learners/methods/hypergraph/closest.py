@@ -18,7 +18,8 @@ from kb.learners.pairwise.points import spans
 from kb.learners.shared.reducts import Rows
 
 MIXED_SAMPLE_ROWS = 512
-"""Each step of the completion compares at most this many rows. More would be slower, but choose better."""
+"""Each step of the completion compares at most this many rows, in time that grows with their square."""
+# One task for a thread compares about this many values, but takes at least this many rows.
 _VALUES_PER_CALL = 1 << 26
 _FEWEST_ROWS_PER_CALL = 32
 

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from copy import deepcopy
+from functools import partial
 from itertools import count
 
 import numpy as np
@@ -47,10 +48,11 @@ class _Hypernetwork:
 
     def __init__(self, points: Points, options: Options, monitor: Monitor) -> None:
         self._points, self._settings, self._monitor = points, options.settings, monitor
-        self._sigmas = sigmas_of(points)
+        sigmas = sigmas_of(points)
+        self._similarities = partial(Similarities, points, sigmas)
         self._random = np.random.default_rng(options.seed)
         self._breeder = Breeder(points, float(self._settings["inherit"]), self._random)
-        self._neighbourhoods = Neighbourhoods(points, self._sigmas)
+        self._neighbourhoods = Neighbourhoods(points, sigmas)
         self._whole_table = self._neighbourhoods.whole_table_importances()
         self._regions_threshold: float | None = None
         self._by_class = np.argsort(points.labels, kind="stable")
@@ -109,6 +111,3 @@ class _Hypernetwork:
         sizes = self._points.class_sizes
         places = (np.cumsum(sizes) - sizes)[classes] + self._random.integers(sizes[classes])
         return self._breeder.edges(self._by_class[np.sort(places)])
-
-    def _similarities(self, edges: Floats) -> Similarities:
-        return Similarities(self._points, self._sigmas, edges)

@@ -26,7 +26,7 @@ from kb.learners.shared.costs import row_weights
 
 _MOST_TESTS = 10
 
-# These are in units of one row covered. Raising them gives purer, shorter and fewer rules, in that order.
+# In units of one row covered. Raising them gives purer rules, shorter rules and fewer rules respectively.
 _WRONG_ROW_PENALTY = 2.0
 _TEST_PRICE = 0.5
 _LEAST_LATER_SCORE = 1.0
