@@ -12,19 +12,23 @@ from kb.engine.table import Examples
 from kb.grammar.lowering import Lowering
 from kb.grammar.messages import KbError
 from kb.grammar.model import Otherwise, RuleSet, Stage
-from kb.learners.additive.fitter import Additive
-from kb.learners.additive.regularisation import USUAL_NOISE, noise_of, restraint
+from kb.learners.additive.fitter import AdditiveProblem
+from kb.learners.additive.losses import loss_for
+from kb.learners.additive.regularisation import TYPICAL_OVERLAP, class_overlap, regularisation
 from kb.learners.additive.stage import always_rules
 from kb.learners.shared.carrying import points_of
 from kb.learners.shared.costs import is_cost_rule, row_weights
 from kb.learners.shared.labels import unused_labels
 from kb.learners.shared.rounding import smoothed_confidence
 
+_EVALUATIONS = 300
+"""Far more than a learner spends on a fit, since this is the only one that must converge."""
+
 
 def refit_rules(rules: RuleSet, examples: Examples, balanced: bool = False) -> RuleSet:
-    """Each stage is fitted on the rows that reach it. One that no row reaches is left alone."""
+    """The rules with each stage fitted on the rows that reach it. A stage that none reach is left alone."""
     if not examples.row_count:
-        raise KbError("TODO", "there are no rows to fit the rules on")
+        raise KbError("no-rows", "there are no rows to fit the rules on")
     examples, stages = examples.under(rules.target), []
     fresh = unused_labels({rule.label for rule in rules.rules})
     for stage in rules.stages:
@@ -46,7 +50,7 @@ def refit_rules(rules: RuleSet, examples: Examples, balanced: bool = False) -> R
 
 
 def _refit_confidences(alone: RuleSet, examples: Examples) -> Stage:
-    """On the rows that a rule decides where one rule decides, and else on those where it holds."""
+    """The only stage of `alone`, with confidences from the rows that each rule decides, or else covers."""
     stage, engine = alone.stages[0], Engine(alone)
     if stage.policy == "vote":
         return stage
@@ -65,11 +69,12 @@ def _refit_confidences(alone: RuleSet, examples: Examples) -> Stage:
 
 
 def _refit_points(alone: RuleSet, examples: Examples, balanced: bool, fresh: Iterator[str]) -> Stage:
+    """The only stage of `alone`, with new points. New `always` rules take their labels from `fresh`."""
     stage, lower = alone.stages[0], Lowering(alone)
     free = [rule for rule in stage.rules if not rule.keep and not is_cost_rule(rule)]
     offsets = points_of(alone, [rule for rule in stage.rules if rule.keep], examples)
-    weights = row_weights(examples, balanced)
-    problem = Additive(examples, restraint(examples.row_count, USUAL_NOISE)[1], weights, offsets)
+    loss = loss_for(examples, row_weights(examples, balanced), offsets)
+    problem = AdditiveProblem(loss, regularisation(examples.row_count, TYPICAL_OVERLAP)[1])
     terms = []
     for rule in free:
         if rule.condition is not None:
@@ -78,16 +83,18 @@ def _refit_points(alone: RuleSet, examples: Examples, balanced: bool, fresh: Ite
                 replace(problem.term(alone.classes.index(rule.conclusion), degrees, 0, rule), signed=True)
             )
     draft = problem.start().change(terms)
-    problem = Additive(examples, restraint(examples.row_count, noise_of(draft))[1], weights, offsets)
-    fit = problem.fit(draft.biases, draft.terms, 300)
+    problem = AdditiveProblem(loss, regularisation(examples.row_count, class_overlap(draft))[1])
+    fit = problem.fit(draft.intercepts, draft.terms, _EVALUATIONS)
     decimals = 1 if all(round(rule.points or 0, 1) == rule.points for rule in free) else 2
     points: dict[str, float | None] = {
         term.rule.label: round(term.points, decimals) + 0.0 for term in fit.terms
     }
-    biases = {rule.conclusion: rule for rule in always_rules(fit, alone.classes, decimals)}
+    intercepts = {rule.conclusion: rule for rule in always_rules(fit, alone.classes, decimals)}
     for rule in free:
         if rule.condition is None:
-            bias = biases.pop(rule.conclusion, None)
-            points[rule.label] = bias.points if bias else 0.0
+            intercept = intercepts.pop(rule.conclusion, None)
+            points[rule.label] = intercept.points if intercept else 0.0
     refitted = [replace(rule, points=points.get(rule.label, rule.points)) for rule in stage.rules]
-    return replace(stage, rules=(*refitted, *(replace(rule, label=next(fresh)) for rule in biases.values())))
+    return replace(
+        stage, rules=(*refitted, *(replace(rule, label=next(fresh)) for rule in intercepts.values()))
+    )

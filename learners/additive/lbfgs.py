@@ -10,11 +10,18 @@ from kb.engine.jit import inline, kernel
 from kb.engine.table import Floats
 
 _MEMORY = 8
+"""The places in the ring of recent moves and changes of gradient."""
 _BEST, _GRADIENT, _DIRECTION, _CURVATURE, _MOVES = range(5)
 _CHANGES = _MOVES + _MEMORY
+"""The rows of `vectors`. Kernels cannot allocate, so the search lives there and in `state`."""
 _FUNCTION, _VALUE, _LENGTH, _PAIRS, _SLOW_STEPS, _ALPHAS = range(6)
+"""The entries of `state`. The function is without the L2 penalties, and the value with them."""
 _LONGEST_MOVE = 4.0
+"""No step moves a parameter further than this."""
 _LEAST_CURVATURE = 0.1
+"""Added to the Hessian's diagonal, so that a flat direction does not give a huge step."""
+_BACKTRACK = 0.3
+"""A step that did not lower the value is shortened to this share."""
 
 
 def minimise(
@@ -54,7 +61,7 @@ def _advance(
     state: Floats,
     tolerance: float,
 ) -> bool:
-    """Takes the evaluation in, and sets the next point to try."""
+    """Takes in the evaluation at `point`, moves it to the next one to try, and says whether to go on."""
     best, direction, curvature = vectors[_BEST], vectors[_DIRECTION], vectors[_CURVATURE]
     gradient, ridge, floor = derivatives[0], limits[0], limits[1]
     value = function
@@ -73,7 +80,7 @@ def _advance(
             longest = max(longest, abs(direction[index]))
         state[_LENGTH] = min(1.0, _LONGEST_MOVE / longest)
     else:
-        state[_LENGTH] *= 0.3
+        state[_LENGTH] *= _BACKTRACK
     for index in range(len(point)):
         point[index] = max(best[index] + state[_LENGTH] * direction[index], floor[index])
     expected = -state[_LENGTH] * _dot(direction, vectors[_GRADIENT])
@@ -95,6 +102,7 @@ def _accept(point: Floats, gradient: Floats, floor: Floats, vectors: Floats, sta
 
 @inline
 def _choose_direction(curvature: Floats, vectors: Floats, state: Floats) -> None:
+    """The two-loop recursion of L-BFGS, with the first evaluation's curvature as the preconditioner."""
     direction, pairs = vectors[_DIRECTION], int(state[_PAIRS])
     # One place in the ring is always spare, since a rejected pair is written there too.
     oldest = max(pairs - _MEMORY + 1, 0)

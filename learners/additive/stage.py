@@ -6,18 +6,18 @@ from collections.abc import Callable, Sequence
 
 from kb.grammar.conditions import Condition
 from kb.grammar.model import Rule, Stage
-from kb.learners.additive.fitter import Fit, Term
+from kb.learners.additive.fitter import Fit, ScoreTerm
 
 
 def score_stage(
-    fit: Fit, classes: Sequence[str], condition_of: Callable[[Term], Condition], decimals: int
+    fit: Fit, classes: Sequence[str], condition_of: Callable[[ScoreTerm], Condition], decimals: int
 ) -> Stage:
-    """The rules that matter most come first, and the biases last, as `always` rules."""
+    """The fit as rules: first those whose removal would raise the loss most, and last the intercepts."""
     ranked = sorted(fit.terms, key=lambda term: -fit.change(drop=[term], refit=(), evaluations=2).loss)
     points: dict[tuple[Condition, int], float] = {}
     for term in ranked:
         condition = condition_of(term)
-        for own, sign in written_classes(term.classes, len(classes)):
+        for own, sign in written_classes(term.outputs, len(classes)):
             points[condition, own] = points.get((condition, own), 0.0) + sign * term.points
     rules = [
         Rule("", condition, classes[own], round(total, decimals))
@@ -27,17 +27,17 @@ def score_stage(
 
 
 def written_classes(span: range, class_count: int) -> list[tuple[int, int]]:
-    """Classes and signs. Points for most of the classes are written as points against the others."""
+    """The class and sign of each rule that a term becomes. Points for most classes go against the rest."""
     if len(span) == 1 or 2 * len(span) <= class_count:
         return [(own, 1) for own in span]
     return [(own, -1) for own in range(class_count) if own not in span]
 
 
 def always_rules(fit: Fit, classes: Sequence[str], decimals: int) -> list[Rule]:
-    """The biases above the least. One rule stays even if all are equal, so that every row is decided."""
-    least = min(bias.points for bias in fit.biases)
+    """The intercepts, less the smallest. One rule stays even if all are equal, so every row is decided."""
+    least = min(intercept.points for intercept in fit.intercepts)
     rules = [
-        Rule("", None, name, round(bias.points - least, decimals))
-        for name, bias in zip(classes, fit.biases, strict=True)
+        Rule("", None, name, round(intercept.points - least, decimals))
+        for name, intercept in zip(classes, fit.intercepts, strict=True)
     ]
     return [rule for rule in rules if rule.points] or rules[:1]

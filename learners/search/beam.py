@@ -10,7 +10,7 @@ import numpy as np
 from kb.engine.jit import inline, kernel
 from kb.engine.lanes import add_pair, popcount
 from kb.engine.table import Array, Floats
-from kb.learners.search.bins import BINS, MISSING_BIN, Side
+from kb.learners.search.bins import BINS, MISSING_BIN, BinSide
 
 TILE = 24
 """Columns whose histograms are filled together, which keeps them in the first-level cache."""
@@ -40,10 +40,11 @@ GOAL = np.dtype(
         ("second", np.float64),
     ]
 )
-"""What the search looks for, and the two sums over all its rows. See `search.Goal`."""
+"""What the search looks for, and the two sums over all its rows. See `conjunctions.Goal`."""
 
-_ABOVE, _BELOW, _AMONG, _MISSING, _KNOWN = (int(side) for side in Side)
-_IDLE_LEVELS = 2
+_ABOVE, _BELOW, _AMONG, _MISSING, _KNOWN = (int(side) for side in BinSide)
+_PATIENCE = 2
+"""The search ends after this many levels in a row that do not beat its best rule."""
 
 
 @kernel
@@ -62,10 +63,11 @@ def grow(
     histogram: Floats,
     order: Array,
 ) -> None:
-    """Extends the `given` tests (rows of column, side and bins) level by level.
+    """Runs the beam search, extending the `given` tests (rows of column, side and bins) level by level.
 
-    `steps[level, 0]` gets the best rule of each level, and the rest of the level the most promising ones.
-    Their `worth` is the gain less the penalty, and the promise; it starts, and may stay, at -inf.
+    In `steps` (depth, width + 1), place 0 of a level gets its best rule, with the gain less the penalty as
+    its `worth`. The other places get the beam, with each rule's promise. An unused place keeps -inf.
+    `buffers` (2, width + 1, rows), `counts` (2, width + 1), `histogram` and `order` are work space.
     """
     goal, width = goals[0], steps.shape[1] - 1
     counts[0, 1] = _filter(by_row, rows, len(rows), 0, -1, buffers[0, 1])
@@ -90,22 +92,11 @@ def grow(
                 _fill(by_row, sizes, pairs, buffers[here, slot], counts[here, slot], start, stop, histogram)
                 for column in range(start, stop):
                     if sides[column]:
-                        sums = histogram[column - start]
-                        _scan(
-                            sums,
-                            sizes[column],
-                            rests[column],
-                            sides[column],
-                            column,
-                            goal,
-                            steps,
-                            level,
-                            slot,
-                            order,
-                        )
+                        sums, size, has_rest = histogram[column - start], sizes[column], rests[column]
+                        _scan(sums, size, has_rest, sides[column], column, goal, steps, level, slot, order)
         idle = 0 if steps[level, 0].worth > best or best <= 0 else idle + 1
         best = max(best, steps[level, 0].worth)
-        if idle == _IDLE_LEVELS:
+        if idle == _PATIENCE:
             return
 
 
@@ -115,7 +106,7 @@ def best_cut(values: Floats, sums: Floats, goals: Array) -> int:
     best, place = -math.inf, -1
     for index in range(len(values) - 1):
         if values[index] != values[index + 1]:
-            gain = _judge(sums[index, 0], sums[index, 1], goals[0])[0]
+            gain = _gain_and_promise(sums[index, 0], sums[index, 1], goals[0])[0]
             if gain > best:
                 best, place = gain, index
     return place
@@ -123,6 +114,7 @@ def best_cut(values: Floats, sums: Floats, goals: Array) -> int:
 
 @inline
 def _filter(by_row: Array, rows: Array, count: int, column: int, bins: int, kept: Array) -> int:
+    """Copies to `kept` those of the first `count` rows that are in `bins`, and returns how many."""
     found = np.uint64(0)
     for index in range(count):
         row = rows[np.uint64(index)]
@@ -142,6 +134,7 @@ def _fill(
     stop: int,
     histogram: Floats,
 ) -> None:
+    """Sums the rows' pairs into `histogram` (TILE, BINS, 2), for the columns `start` to `stop`."""
     for column in range(stop - start):
         histogram[column, MISSING_BIN, 0] = histogram[column, MISSING_BIN, 1] = 0.0
         for index in range(sizes[start + column]):
@@ -154,7 +147,7 @@ def _fill(
 
 
 @inline
-def _judge(first: float, second: float, goal: Any) -> tuple[float, float]:
+def _gain_and_promise(first: float, second: float, goal: Any) -> tuple[float, float]:
     """What a rule with these sums gains, and how promising it is to extend. Purity counts for promise."""
     if goal.gradients:
         step = first / (second + goal.smoothing)
@@ -184,7 +177,7 @@ def _scan(
     slot: int,
     order: Array,
 ) -> None:
-    """Offers the column's best and most promising test of each kind."""
+    """Records a column's best and most promising test of each kind, from its histogram `sums` (BINS, 2)."""
     filled = _filled_bins(sums, size, order)
     spent = steps[level - 1, slot].cost if level else 0.0
     known_first = known_second = 0.0
@@ -221,7 +214,7 @@ def _scan(
                 first, second, chosen = sums[MISSING_BIN, 0], sums[MISSING_BIN, 1], -1 << MISSING_BIN
             else:
                 first, second, chosen = known_first, known_second, every_bin
-            gain, promise = _judge(first, second, goal)
+            gain, promise = _gain_and_promise(first, second, goal)
             if gain - goal.penalty * cost > best[0]:
                 best = (gain - goal.penalty * cost, chosen, cost, first, second)
             if promise > promising[0]:

@@ -21,10 +21,11 @@ from kb.learners.shared.rounding import cut_between
 
 BINS = 64
 MISSING_BIN = BINS - 1
-_MOST_REMEMBERED_WORDS = 1 << 23
+_MASK_CACHE_WORDS = 1 << 23
+"""The cache of tests' masks is emptied when it passes this size, which is 64 MB."""
 
 
-class Side(IntEnum):
+class BinSide(IntEnum):
     """The kinds of test. As flags, they say which kinds a search may use on a column."""
 
     ABOVE = 1
@@ -35,7 +36,10 @@ class Side(IntEnum):
 
 
 class Test(NamedTuple):
-    """`bins` has a bit for each bin that passes. A number test runs by its threshold instead."""
+    """A test on one column. `bins` has a bit for each bin that passes.
+
+    A number test is decided by its `threshold` instead, and is soft if it has a `width`.
+    """
 
     column: int
     side: int
@@ -80,7 +84,10 @@ class CategoryBins:
 
 
 class Binned:
-    """A table as the search sees it. A column with an entry in `scales` is tested only at that scale."""
+    """A table as bin numbers: `by_row` is (rows, columns), and `views` says what each column's bins hold.
+
+    A column with an entry in `scales` is tested only at that scale's cuts or groups.
+    """
 
     def __init__(self, table: Table, scales: Mapping[str, Scale] | None = None) -> None:
         self.table = table
@@ -99,28 +106,28 @@ class Binned:
     @cached_property
     def any_side(self) -> Array:
         """For each column, every kind of test that it can take."""
-        sides = [Side.ABOVE | Side.BELOW if ordered else Side.AMONG for ordered in self._ordered]
-        gaps = [Side.MISSING | Side.KNOWN if MISSING_BIN in bins else 0 for bins in self.by_column]
+        sides = [BinSide.ABOVE | BinSide.BELOW if ordered else BinSide.AMONG for ordered in self._ordered]
+        gaps = [BinSide.MISSING | BinSide.KNOWN if MISSING_BIN in bins else 0 for bins in self.by_column]
         return np.array(sides, np.int64) | np.array(gaps, np.int64)
 
     def sides_towards(self, better: bool | None) -> Array:
-        """A column with a direction takes only "this good or better", only the opposite, or no test."""
+        """`any_side`, but a directed column only tests for better values, for worse ones, or (None) not."""
         sides = self.any_side.copy()
         for index, column in enumerate(self.table.columns):
             if column.attribute.better:
                 rising = (column.attribute.better == "higher") == better
-                sides[index] &= 0 if better is None else Side.ABOVE if rising else Side.BELOW
+                sides[index] &= 0 if better is None else BinSide.ABOVE if rising else BinSide.BELOW
         return sides
 
     def test(self, column: int, side: int, bins: int) -> Test:
         view = self.views[column]
-        if isinstance(view, NumberBins) and side <= Side.BELOW:
-            below = view.size - bins.bit_count() if side == Side.ABOVE else bins.bit_count()
+        if isinstance(view, NumberBins) and side <= BinSide.BELOW:
+            below = view.size - bins.bit_count() if side == BinSide.ABOVE else bins.bit_count()
             return Test(column, side, bins, view.cut(below - 1))
         return Test(column, side, bins)
 
     def is_threshold(self, test: Test) -> bool:
-        return test.side <= Side.BELOW and isinstance(self.views[test.column], NumberBins)
+        return test.side <= BinSide.BELOW and isinstance(self.views[test.column], NumberBins)
 
     def mask(self, tests: Iterable[Test]) -> Array:
         """The rows, as packed bits, where the crisp form of every test holds."""
@@ -146,26 +153,26 @@ class Binned:
         if mask is None:
             if self.is_threshold(test):
                 values = self.table.columns[test.column].values
-                holds = values > test.threshold if test.side == Side.ABOVE else values <= test.threshold
+                holds = values > test.threshold if test.side == BinSide.ABOVE else values <= test.threshold
             else:
                 holds = _passing(test.bins).take(self.by_column[test.column])
-            if len(self._masks) * len(self._all_rows) > _MOST_REMEMBERED_WORDS:
+            if len(self._masks) * len(self._all_rows) > _MASK_CACHE_WORDS:
                 self._masks.clear()
             mask = self._masks[test] = pack_mask(holds)
         return mask
 
     def _write(self, test: Test) -> Condition:
         column, view = self.table.columns[test.column], self.views[test.column]
-        if test.side in (Side.MISSING, Side.KNOWN):
-            return IsMissing(column.name, negated=test.side == Side.KNOWN)
-        above = test.side == Side.ABOVE
+        if test.side in (BinSide.MISSING, BinSide.KNOWN):
+            return IsMissing(column.name, negated=test.side == BinSide.KNOWN)
+        above = test.side == BinSide.ABOVE
         if isinstance(view, NumberBins):
             if test.width:
                 return Compare(column.name, ">" if above else "<", test.threshold, test.width)
             return Compare(column.name, ">" if above else "<=", test.threshold)
         passes = _passing(test.bins)[view.bin_of].tolist()
         inside = [name for name, passed in zip(column.attribute.categories, passes, strict=True) if passed]
-        if test.side != Side.AMONG:
+        if test.side != BinSide.AMONG:
             return Compare(column.name, ">=" if above else "<=", inside[0 if above else -1])
         outside = [
             name for name, passed in zip(column.attribute.categories, passes, strict=True) if not passed
@@ -182,6 +189,7 @@ def _passing(bins: int) -> Array:
 
 
 def _bin(column: Column, scale: Scale | None) -> tuple[NumberBins | CategoryBins, Array]:
+    """A column's bins, and the bin of each row."""
     if column.is_category:
         groups = _group_categories(column, scale)
         return groups, np.append(groups.bin_of, MISSING_BIN).astype(np.uint8).take(column.values)
@@ -212,7 +220,10 @@ def _even_cuts(values: Floats) -> NumberBins:
 
 
 def _even_ends(counts: Array) -> Array:
-    """The last item of each bin but the last. A very common item takes one bin, not its share of them."""
+    """Splits items with these counts into bins of about equal size, and gives the index before each cut.
+
+    A very common item takes one bin, not its share of them.
+    """
     if len(counts) <= MISSING_BIN:
         return np.arange(len(counts) - 1)
     sizes = counts.astype(np.float64)

@@ -4,26 +4,30 @@ from __future__ import annotations
 
 import math
 from dataclasses import dataclass
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
 
 from kb.engine.buffers import aligned_zeros
 from kb.engine.table import Array, Floats
 from kb.learners.search import beam
-from kb.learners.search.bins import BINS, Binned, Conjunction, NumberBins, Side, Test
+from kb.learners.search.bins import BINS, Binned, BinSide, Conjunction, NumberBins, Test
 from kb.learners.shared.rounding import cut_between
 
 VALUE_COST = 0.25
 """Each value that a category test names past its first costs this share of a condition."""
+_DEFAULT_DEPTH, _MOST_DEPTH = 6, 12
+
+Item = TypeVar("Item")
 
 
 @dataclass(frozen=True)
 class Goal:
-    """With `gradients`, a row's pair is its gradient and curvature, and a rule gains a Newton step's worth.
+    """What a search maximises: a rule's gain, less `penalty` for each condition.
 
-    Without, the pair is what covering the row wins and what it loses, and a rule gains the difference, so
-    long as the losses are at most `tolerance` of both together. Each condition costs `penalty`.
+    With `gradients`, a row's pair is its negative gradient and curvature, and the gain is that of a Newton
+    step. Without, the pair is what covering the row wins and loses, and the gain is the difference, so long
+    as the losses are at most `tolerance` of both together. `smoothing` counts against rules with few rows.
     """
 
     gradients: bool
@@ -33,24 +37,39 @@ class Goal:
 
 
 class Found(NamedTuple):
+    """A conjunction and its worth, which is its gain less the penalty for its conditions."""
+
     worth: float
     tests: Conjunction
 
 
+def search_depth(max_conditions: int | None) -> int:
+    """The most conditions that a rule may have, given the user's limit."""
+    return min(max_conditions or _DEFAULT_DEPTH, _MOST_DEPTH)
+
+
+def without(items: tuple[Item, ...], index: int) -> tuple[Item, ...]:
+    return items[:index] + items[index + 1 :]
+
+
 def cost_of(binned: Binned, tests: Conjunction) -> float:
-    """The conditions, with long lists of values counting for more."""
+    """The number of conditions, where a long list of values counts as more than one."""
     named = (
         beam.named_values(
             test.bins, test.bins.bit_count(), binned.sizes.item(test.column), binned.rests.item(test.column)
         )
         for test in tests
-        if test.side == Side.AMONG
+        if test.side == BinSide.AMONG
     )
     return len(tests) + VALUE_COST * sum(max(count - 1, 0) for count in named)
 
 
-class Search:
-    """Over `rows`, whose entries in `pairs` (one row a table row) are the only ones read."""
+class ConjunctionSearch:
+    """A beam search for the conjunctions that best meet a goal.
+
+    `pairs` is (table rows, 2), as `Goal` describes, and only the indices in `rows` are read. `sides`
+    (columns,) holds the `BinSide` flags of the tests that each column may take.
+    """
 
     def __init__(self, binned: Binned, pairs: Floats, rows: Array, goal: Goal, sides: Array) -> None:
         self._binned = binned
@@ -89,7 +108,7 @@ class Search:
         for index, test in enumerate(tests):
             view = self._binned.views[test.column]
             if self._binned.is_threshold(test) and isinstance(view, NumberBins) and view.nexts is not None:
-                others = tests[:index] + tests[index + 1 :]
+                others = without(tests, index)
                 tests = (*tests[:index], self._sharpen(test, view, others), *tests[index + 1 :])
         return tests
 
@@ -98,7 +117,7 @@ class Search:
             return test
         rows = self._rows[self._binned.holds(others)[self._rows]]
         values = self._binned.table.columns[test.column].values[rows]
-        sign = -1.0 if test.side == Side.ABOVE else 1.0
+        sign = -1.0 if test.side == BinSide.ABOVE else 1.0
         order = np.argsort(sign * values)[: np.count_nonzero(~np.isnan(values))]
         values, sums = values[order], self._pairs.take(rows[order], axis=0).cumsum(axis=0)
         place = beam.best_cut(values, sums, self._goals)

@@ -8,18 +8,20 @@ import numpy as np
 
 from kb.engine.table import Array
 from kb.learners.search.bins import Binned, Conjunction
-from kb.learners.search.conjunctions import Goal, Search, cost_of
+from kb.learners.search.conjunctions import ConjunctionSearch, Goal, cost_of
 
-_BEAM_WIDTH = 5
-_SMOOTHING = 2.0
+BEAM_WIDTH = 5
+"""The rules of each length that a covering search extends. Its time grows in proportion."""
+SMOOTHING = 2.0
+"""The m of the m-estimate of a rule's precision, which keeps tiny pure rules from filling the beam."""
 
 
 @dataclass(frozen=True)
 class Demands:
     """What a rule must meet.
 
-    Counter-examples may be at most `tolerance` of them and the newly covered rows together, and the newly
-    covered rows must outnumber them by more than `penalty` for each condition.
+    Of the unwanted and newly covered rows that it takes, at most the share `tolerance` may be unwanted. The
+    newly covered rows must outnumber the unwanted ones by more than `penalty` for each condition.
     """
 
     tolerance: float = 0.0
@@ -31,17 +33,17 @@ class Demands:
 def cover(
     binned: Binned, wanted: Array, unwanted: Array, sides: Array, demands: Demands
 ) -> list[Conjunction]:
-    """Rules for the `wanted` rows that avoid the `unwanted` ones (flags or weights), with none to spare.
+    """Rules for the `wanted` rows that avoid the `unwanted` ones (flags or weights), none of them redundant.
 
     `sides` says which tests each column may take: `binned.any_side` or `binned.sides_towards(...)`.
     """
-    goal = Goal(False, demands.penalty, _SMOOTHING, demands.tolerance)
+    goal = Goal(False, demands.penalty, SMOOTHING, demands.tolerance)
     pairs = np.column_stack([wanted, unwanted]).astype(np.float64)
     rules: list[Conjunction] = []
     left = wanted.astype(np.float64)
     while left.any() and len(rules) < demands.max_rules:
-        search = Search(binned, pairs, np.flatnonzero(left + unwanted), goal, sides)
-        found = search.best(demands.max_conditions, _BEAM_WIDTH)
+        search = ConjunctionSearch(binned, pairs, np.flatnonzero(left + unwanted), goal, sides)
+        found = search.best(demands.max_conditions, BEAM_WIDTH)
         if not found or found[0].worth <= 0:
             break
         rules.append(_shortened(binned, search.refine(found[0]).tests, left, unwanted, demands))

@@ -32,5 +32,5 @@ def cut_between(below: float, above: float) -> float:
 
 
 def smoothed_confidence(right: int, rows: int) -> float:
-    """Laplace's estimate, to two decimals and never certain."""
+    """A rule's confidence by Laplace's estimate, to two decimals and never 0 or 1."""
     return min(max(round((right + 1) / (rows + 2), 2), 0.01), 0.99)

@@ -7,42 +7,67 @@ from scipy.optimize import approx_fprime, minimize
 from scipy.special import logsumexp
 
 from kb.engine.buffers import pack_mask, pad_rows, unpack_mask
-from kb.learners.additive.fitter import Additive, Priors, Ramp, Term
+from kb.engine.table import Examples
+from kb.grammar.model import Target
+from kb.learners.additive.fitter import AdditiveProblem, Priors, Ramp, ScoreTerm
+from kb.learners.additive.growth import Growth
+from kb.learners.additive.losses import loss_for
+from kb.learners.method import Monitor
 from kb.learners.methods.scorecard.gradients import gradient_samples
-from support.tables import make_examples
+from support.tables import make_examples, make_table
 
 PRIORS = Priors()
+ROWS = 700
+both_losses = pytest.mark.parametrize("kind", ["class", "amount"])
 
 
-def make_problem(rows=700):
+def amounts(values):
+    return Examples(make_table({"x": values}), Target("amount", ()), values)
+
+
+def make_problem(kind="class", rows=ROWS):
+    """A problem, some terms for it, and each row's weighted loss as a plain function of the scores."""
     random = np.random.default_rng(0)
     x, y = random.normal(size=(2, rows))
     gate = random.random(rows) < 0.6
     labels = np.argmax([3 * x * (y > 0), 2 * gate * y, 0 * x] + random.gumbel(size=(3, rows)), axis=0)
     x[::17] = np.nan
     examples = make_examples({"x": x.tolist(), "class": labels.tolist()}, "class")
-    problem = Additive(examples, PRIORS, random.uniform(0.5, 1.5, rows), random.normal(0, 0.3, (3, rows)))
+    weights, offsets = random.uniform(0.5, 1.5, rows), random.normal(0, 0.3, (3, rows))
     first, second = (examples.target.classes.index(name) for name in "01")
+    if kind == "amount":
+        values = 5000 + 300 * (np.nan_to_num(x) * (y > 0) + gate * y + random.normal(size=rows))
+        examples, offsets, first, second = amounts(values), 100 * offsets[:1], 0, 0
+    problem = AdditiveProblem(loss_for(examples, weights, offsets), PRIORS)
+
+    def slow_losses(scores):
+        if kind == "class":
+            scores = scores + offsets
+            return weights * (logsumexp(scores, axis=0) - scores[examples.labels, np.arange(rows)])
+        errors = values - offsets[0] - np.average(values - offsets[0], weights=weights)
+        return weights * (errors / np.average(errors**2, weights=weights) ** 0.5 - scores[0]) ** 2 / 2
+
+    last = range(1, 3) if kind == "class" else range(1)
     terms = [
-        Term(
+        ScoreTerm(
             range(first, first + 1),
             problem.all_rows,
             (Ramp(pad_rows(x), 0.2, 1), Ramp(pad_rows(y), 0, 0.5)),
             1,
             "a",
         ),
-        Term(range(second, second + 1), pack_mask(gate), (Ramp(pad_rows(y), 0.1, 1),), 2, "b"),
-        Term(range(1, 3), problem.all_rows, (Ramp(pad_rows(x), -0.5, -1),), 3, "c"),
+        ScoreTerm(range(second, second + 1), pack_mask(gate), (Ramp(pad_rows(y), 0.1, 1),), 2, "b"),
+        ScoreTerm(last, problem.all_rows, (Ramp(pad_rows(x), -0.5, -1),), 3, "c"),
     ]
-    return problem, terms
+    return problem, terms, slow_losses
 
 
-def slow_objective(problem, biases, terms, parameters):
-    rows, numbers = problem.row_count, iter(parameters)
-    scores, price = problem.offsets[:, :rows].copy(), 0.0
-    for term in (*biases, *terms):
+def slow_objective(slow_losses, intercepts, terms, parameters):
+    rows, numbers = ROWS, iter(parameters)
+    scores, price = np.zeros((len(intercepts), rows)), 0.0
+    for term in (*intercepts, *terms):
         points, degree = next(numbers), unpack_mask(term.gate, rows).astype(float)
-        price += term.cost + (PRIORS.bias if term in biases else PRIORS.points) * points**2
+        price += term.cost + (PRIORS.intercept if term in intercepts else PRIORS.points) * points**2
         for ramp in term.ramps:
             shift, stretch = next(numbers), next(numbers)
             offset = (ramp.values[:rows] - ramp.anchor - abs(ramp.unit) * shift) / (
@@ -50,23 +75,23 @@ def slow_objective(problem, biases, terms, parameters):
             )
             degree *= np.nan_to_num(np.clip(0.5 + offset / 2, 0, 1))
             price += PRIORS.shift * shift**2 + PRIORS.stretch * stretch**2
-        scores[list(term.classes)] += points * degree
-    losses = logsumexp(scores, axis=0) - scores[problem.labels, np.arange(rows)]
-    return losses @ problem.weights[:rows] + price
+        scores[list(term.outputs)] += points * degree
+    return slow_losses(scores).sum() + price
 
 
 def parameters_of(fit):
     return [
         number
-        for term in (*fit.biases, *fit.terms)
+        for term in (*fit.intercepts, *fit.terms)
         for number in (term.points, *(part for ramp in term.ramps for part in (ramp.shift, ramp.stretch)))
     ]
 
 
-def test_the_kernel_gives_the_gradient_of_the_slow_objective(monkeypatch):
-    problem, terms = make_problem()
+@both_losses
+def test_the_kernel_gives_the_gradient_of_the_slow_objective(kind, monkeypatch):
+    problem, terms, slow_losses = make_problem(kind)
     start = problem.start()
-    fit = problem.fit(start.biases, [replace(term, points=1.5) for term in terms], 0)
+    fit = problem.fit(start.intercepts, [replace(term, points=1.5) for term in terms], 0)
     gradients = []
 
     def record(evaluate, point, derivatives, limits, *_):
@@ -76,37 +101,44 @@ def test_the_kernel_gives_the_gradient_of_the_slow_objective(monkeypatch):
 
     monkeypatch.setattr("kb.learners.additive.fitter.minimise", record)
     fit.change()
-    slow = approx_fprime(parameters_of(fit), partial(slow_objective, problem, fit.biases, fit.terms))
-    assert fit.objective == pytest.approx(slow_objective(problem, fit.biases, fit.terms, parameters_of(fit)))
+    slow = approx_fprime(parameters_of(fit), partial(slow_objective, slow_losses, fit.intercepts, fit.terms))
+    assert fit.objective == pytest.approx(
+        slow_objective(slow_losses, fit.intercepts, fit.terms, parameters_of(fit))
+    )
     assert sorted(gradients[0]) == pytest.approx(sorted(slow), abs=0.02)
 
 
-def test_fixed_ramps_reach_the_optimum_of_the_slow_objective():
-    problem, terms = make_problem()
+@both_losses
+def test_fixed_ramps_reach_the_optimum_of_the_slow_objective(kind):
+    problem, terms, slow_losses = make_problem(kind)
     terms = [replace(term, ramps=tuple(each._replace(fixed=True) for each in term.ramps)) for term in terms]
     fit = problem.start().change(terms)
-    bounds = [(None, None)] * 3 + [
+    bounds = [(None, None)] * len(fit.intercepts) + [
         each for term in terms for each in [(0, None), *[(0, 0)] * 2 * len(term.ramps)]
     ]
     best = minimize(
-        partial(slow_objective, problem, fit.biases, fit.terms), np.zeros(len(bounds)), bounds=bounds
+        partial(slow_objective, slow_losses, fit.intercepts, fit.terms), np.zeros(len(bounds)), bounds=bounds
     )
     assert fit.objective == pytest.approx(best.fun, abs=0.1)
-    assert problem.start().change(make_problem()[1], evaluations=100).objective < best.fun - 1
+    assert problem.start().change(make_problem(kind)[1], evaluations=100).objective < best.fun - 1
 
 
-def test_partial_changes_keep_the_objective_true():
-    problem, terms = make_problem()
+@both_losses
+def test_partial_changes_keep_the_objective_true(kind):
+    problem, terms, slow_losses = make_problem(kind)
     fit = problem.start()
     for term in terms:
         fit = fit.change([term], refit=()).rotated()
     fit = fit.change(drop=fit.terms[:1], refit=fit.terms[1:2])
     assert len(fit.terms) == 2
-    assert fit.objective == pytest.approx(slow_objective(problem, fit.biases, fit.terms, parameters_of(fit)))
+    assert fit.objective == pytest.approx(
+        slow_objective(slow_losses, fit.intercepts, fit.terms, parameters_of(fit))
+    )
 
 
-def test_a_large_fit_is_the_same_at_any_thread_count(monkeypatch):
-    problem, terms = make_problem(150_000)
+@both_losses
+def test_a_large_fit_is_the_same_at_any_thread_count(kind, monkeypatch):
+    problem, terms, _ = make_problem(kind, 150_000)
     results = []
     for count in "13":
         monkeypatch.setenv("KB_THREADS", count)
@@ -115,13 +147,56 @@ def test_a_large_fit_is_the_same_at_any_thread_count(monkeypatch):
 
 
 def test_sampled_gradients_stand_for_all_rows():
-    problem, _ = make_problem(20_000)
+    problem, *_ = make_problem(rows=20_000)
     fit = problem.start()
-    chance, weights = fit.chance(range(1)), problem.weights[:20_000]
+    chance, weights = fit.chance(range(1)), problem.loss.weights[:20_000]
     (small, few), (full, many) = gradient_samples(fit, range(1), 0, thorough=False)
     assert len(few) < 7000 < len(many)
     for pairs, rows in ((small, few), (full, many)):
         assert pairs[rows, 1].sum() == pytest.approx((weights * chance * (1 - chance)).sum(), rel=0.03)
         assert np.abs(pairs[rows, 0]).sum() == pytest.approx(
-            (weights * np.abs((problem.labels == 0) - chance)).sum(), rel=0.03
+            (weights * np.abs(unpack_mask(problem.loss.truth[0], 20_000) - chance)).sum(), rel=0.03
         )
+
+
+@both_losses
+def test_the_search_gets_the_derivatives_of_the_slow_loss(kind):
+    problem, terms, slow_losses = make_problem(kind)
+    fit = problem.start().change(terms)
+    scores = np.array([fit.scores.of(output) for output in range(len(fit.intercepts))])
+    scores = (scores - problem.loss.offsets)[:, :ROWS]
+    for term in terms:
+        step = 1e-3 * np.isin(np.arange(len(scores)), term.outputs)[:, None]
+        below, at, above = (slow_losses(scores + sign * step) for sign in (-1, 0, 1))
+        slow = np.column_stack([(below - above) / 2e-3, (below - 2 * at + above) / 1e-6])
+        assert fit.derivatives(term.outputs) == pytest.approx(slow, abs=1e-5)
+
+
+class FlagProposer:
+    def __init__(self, flags):
+        self.flags = flags
+
+    def propose(self, fit, outputs):
+        best = int(np.abs(self.flags @ fit.derivatives(outputs)[:, 0]).argmax())
+        return [ScoreTerm(outputs, pack_mask(self.flags[best]), cost=2, rule=best, signed=True)]
+
+    def simplify(self, term):
+        return []
+
+
+@pytest.mark.parametrize("thorough", [True, False])
+@pytest.mark.parametrize("unit", [1e-6, 1, 1e6])
+def test_growth_finds_the_terms_of_an_amount_in_any_unit(unit, thorough):
+    random = np.random.default_rng(0)
+    flags = random.random((8, 2000)) < 0.4
+    loss = loss_for(amounts(unit * (1000 + 30 * flags[2] - 12 * flags[5] + random.normal(size=2000))))
+    growth = Growth(FlagProposer(flags), [range(1)], 10, Monitor(), thorough)
+    fit = growth.run(AdditiveProblem(loss, PRIORS).start())
+    points = {term.rule: term.points * loss.scale / unit for term in fit.terms}
+    assert points == pytest.approx({2: 30, 5: -12}, abs=0.3)
+    assert (loss.centre + loss.scale * fit.intercepts[0].points) / unit == pytest.approx(1000, abs=0.3)
+
+
+def test_a_constant_amount_is_fitted_exactly():
+    fit = AdditiveProblem(loss_for(amounts(np.full(50, 7.0))), PRIORS).start()
+    assert (fit.problem.loss.centre, fit.intercepts[0].points, fit.loss) == (7, 0, 0)

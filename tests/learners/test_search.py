@@ -6,8 +6,8 @@ import pytest
 from kb.engine.engine import evaluate
 from kb.grammar.lowering import Lowering
 from kb.grammar.model import RuleSet
-from kb.learners.search.bins import MISSING_BIN, Binned, Side
-from kb.learners.search.conjunctions import Goal, Search, cost_of
+from kb.learners.search.bins import MISSING_BIN, Binned, BinSide
+from kb.learners.search.conjunctions import ConjunctionSearch, Goal, cost_of
 from kb.learners.shared.rounding import cut_between, roundest
 from support.tables import make_table
 
@@ -28,15 +28,15 @@ def mixed_table(random, rows=300):
 def every_test(binned):
     for column, size in enumerate(binned.sizes.tolist()):
         every_bin = (1 << size) - 1
-        if binned.any_side[column] & Side.AMONG:
-            yield from (binned.test(column, Side.AMONG, bins) for bins in range(1, every_bin))
+        if binned.any_side[column] & BinSide.AMONG:
+            yield from (binned.test(column, BinSide.AMONG, bins) for bins in range(1, every_bin))
         else:
             for cut in range(1, size):
-                yield binned.test(column, Side.BELOW, (1 << cut) - 1)
-                yield binned.test(column, Side.ABOVE, every_bin >> cut << cut)
-        if binned.any_side[column] & Side.MISSING:
-            yield binned.test(column, Side.MISSING, -1 << MISSING_BIN)
-            yield binned.test(column, Side.KNOWN, every_bin)
+                yield binned.test(column, BinSide.BELOW, (1 << cut) - 1)
+                yield binned.test(column, BinSide.ABOVE, every_bin >> cut << cut)
+        if binned.any_side[column] & BinSide.MISSING:
+            yield binned.test(column, BinSide.MISSING, -1 << MISSING_BIN)
+            yield binned.test(column, BinSide.KNOWN, every_bin)
 
 
 def slow_worth(binned, pairs, goal, tests):
@@ -61,7 +61,7 @@ def test_search_agrees_with_trying_every_test(seed, gradients):
         float
     )
     goal = Goal(gradients, 0.5, 0.3)
-    search = Search(binned, pairs, np.arange(300), goal, binned.any_side)
+    search = ConjunctionSearch(binned, pairs, np.arange(300), goal, binned.any_side)
     assert search.best(1, 3)[0].worth == pytest.approx(
         max(slow_worth(binned, pairs, goal, (each,)) for each in tests)
     )
@@ -85,7 +85,7 @@ def test_a_test_picks_the_same_rows_by_bins_and_as_written():
 def test_rare_categories_are_pooled_and_never_listed():
     cells = [f"common {index % 62}" for index in range(620)] + [f"rare {index}" for index in range(500)]
     binned = Binned(make_table({"code": cells}))
-    condition = binned.condition([binned.test(0, Side.AMONG, (1 << 63) - 4)])
+    condition = binned.condition([binned.test(0, BinSide.AMONG, (1 << 63) - 4)])
     assert (condition.values, condition.negated) == (("common 0", "common 1"), True)
 
 

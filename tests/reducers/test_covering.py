@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
 
-from kb.learners.search.bins import Binned, Side
+from kb.learners.search.bins import Binned, BinSide
 from kb.learners.search.covering import Demands, cover
 from support.tables import make_table
 
@@ -24,9 +24,11 @@ def test_a_union_of_two_boxes_takes_two_rules(grid):
 def test_rules_keep_to_the_demands_and_none_is_redundant(grid, tolerance):
     values, binned = grid
     wanted = values.sum(axis=0) + np.random.default_rng(1).normal(size=600) > 8
-    rules = cover(binned, wanted, ~wanted, binned.any_side & Side.ABOVE, Demands(tolerance, max_conditions=2))
+    rules = cover(
+        binned, wanted, ~wanted, binned.any_side & BinSide.ABOVE, Demands(tolerance, max_conditions=2)
+    )
     holds = np.array([binned.holds(tests) for tests in rules])
     assert len(rules) > 1 and all(len(tests) <= 2 for tests in rules)
-    assert {test.side for tests in rules for test in tests} == {Side.ABOVE}
+    assert {test.side for tests in rules for test in tests} == {BinSide.ABOVE}
     assert ((holds & ~wanted).sum(axis=1) <= tolerance * holds.sum(axis=1)).all()
     assert (holds & wanted & (holds.sum(axis=0) == 1)).any(axis=1).all()

@@ -11,20 +11,23 @@ from kb.engine.jit import kernel
 from kb.engine.table import Array, Examples, Floats
 from kb.grammar.conditions import Condition, all_of
 from kb.grammar.model import RuleSet
-from kb.learners.additive.fitter import Additive, Fit, Priors, Term
+from kb.learners.additive.fitter import AdditiveProblem, Fit, Priors, ScoreTerm
+from kb.learners.additive.regularisation import price_for_size
 from kb.learners.method import Monitor, Options
 from kb.learners.methods.afs.concepts import Conjunction, SimpleConcepts
 from kb.learners.methods.afs.knots import degrees_of, term_of
 from kb.learners.pairwise.points import Points
 from kb.learners.pairwise.sample import affordable, informative
-from kb.learners.pairwise.weighted import Slopes, additive_problem, grow_rules, price_of_a_test
+from kb.learners.pairwise.weighted import Slopes, additive_problem, grow_rules
 
 _PRIORS = Priors(points=0.08)
 _RIDGE = 0.1
+"""Added to the curvature when candidates are ranked, so that those with few rows rank lower."""
 _PRICE = 0.7
-_LONGEST = 3
+"""The loss that each test must save on a small table. More gives fewer and shorter rules."""
+_MAX_CONDITIONS = 3
 _LEAST_DAYS = 30
-"""The terms of dates that span as many days have whole days as their points."""
+"""A date attribute that spans at least this many days gets terms with knots on whole days."""
 
 
 def learn(examples: Examples, options: Options, monitor: Monitor) -> RuleSet:
@@ -38,12 +41,15 @@ def learn(examples: Examples, options: Options, monitor: Monitor) -> RuleSet:
 
 
 class ConjunctionProposer:
-    """A term's `rule` is its conjunction."""
+    """Proposes conjunctions of fuzzy concepts by a beam search. A term's `rule` is its conjunction."""
 
-    def __init__(self, problem: Additive, points: Points, options: Options) -> None:
+    def __init__(self, problem: AdditiveProblem, points: Points, options: Options) -> None:
         self._problem, self._points, self._concepts = problem, points, SimpleConcepts(points)
-        self._targets, self._longest = int(options.settings["targets"]), options.max_conditions or _LONGEST
-        self._price = price_of_a_test(_PRICE, points)
+        self._targets, self._longest = (
+            int(options.settings["targets"]),
+            options.max_conditions or _MAX_CONDITIONS,
+        )
+        self._price = price_for_size(points.count, _PRICE)
         self._graded = np.empty_like(self._concepts.keys)
         self.terms = []
         place = {attribute.name: index for index, attribute in enumerate(points.attributes)}
@@ -54,7 +60,7 @@ class ConjunctionProposer:
             degrees[:] = degrees_of(self.terms[-1], points.values[index])
         self._gates_of_rows = self._concepts.gates_of_rows()
 
-    def propose(self, fit: Fit, classes: range) -> list[Term]:
+    def propose(self, fit: Fit, classes: range) -> list[ScoreTerm]:
         """The best conjunction that a beam finds at any length."""
         label = classes[0]
         slopes = Slopes.of(fit, label, _RIDGE)
@@ -67,18 +73,18 @@ class ConjunctionProposer:
         best = sorted(gains, key=lambda each: gains[each] - self._price * len(each), reverse=True)
         return [self._term(label, conjunction) for conjunction in best[:1]]
 
-    def simplify(self, term: Term) -> Iterator[Term]:
+    def simplify(self, term: ScoreTerm) -> Iterator[ScoreTerm]:
         parts = sorted(term.rule) if len(term.rule) > 1 else []
-        return (self._term(term.classes[0], term.rule - {part}) for part in parts)
+        return (self._term(term.outputs[0], term.rule - {part}) for part in parts)
 
-    def condition(self, term: Term) -> Condition:
+    def condition(self, term: ScoreTerm) -> Condition:
         return all_of(*map(self._concepts.test, sorted(term.rule)))
 
     def extensions(self, slopes: Slopes, target: Conjunction) -> list[tuple[Conjunction, float]]:
         """The best few conjunctions of the target and one more concept, with their gains."""
         degrees = self._degrees(target)
         gate_moments = np.zeros((3, len(self._concepts.gates)))
-        _sum_gate_moments(self._gates_of_rows, degrees, slopes.pulls, slopes.bends, gate_moments)
+        _sum_gate_moments(self._gates_of_rows, degrees, slopes.gradients, slopes.curvatures, gate_moments)
         gains = slopes.gains(np.hstack([slopes.moments(self._graded, degrees), gate_moments]))
         gains[list(target)] = 0
         best = np.argsort(-gains, kind="stable")[: self._targets].tolist()
@@ -94,18 +100,20 @@ class ConjunctionProposer:
                 degrees *= self._points.values[attribute] == code
         return degrees
 
-    def _term(self, label: int, conjunction: Conjunction) -> Term:
+    def _term(self, label: int, conjunction: Conjunction) -> ScoreTerm:
         degrees = self._degrees(conjunction)[: self._points.count]
         return self._problem.term(label, degrees, self._price * len(conjunction), conjunction)
 
 
 @kernel
-def _sum_gate_moments(gates: Array, degrees: Floats, pulls: Floats, bends: Floats, sums: Floats) -> None:
+def _sum_gate_moments(
+    gates: Array, degrees: Floats, gradients: Floats, curvatures: Floats, sums: Floats
+) -> None:
     """As `Slopes.moments`, for every gate at once: a row adds only to the gates that it passes."""
     for row in range(len(gates)):
         degree = degrees[row]
         for gate in gates[row]:
             if degree and gate >= 0:
-                sums[0, gate] += degree * pulls[row]
-                sums[1, gate] += degree * bends[row]
-                sums[2, gate] += degree * bends[row] * degree
+                sums[0, gate] += degree * gradients[row]
+                sums[1, gate] += degree * curvatures[row]
+                sums[2, gate] += degree * curvatures[row] * degree

@@ -6,13 +6,13 @@ import numpy as np
 
 from kb.engine.table import Array, Examples
 from kb.grammar.model import Otherwise, Rule, RuleSet, Stage
+from kb.learners.additive.regularisation import price_for_size
 from kb.learners.method import Monitor, Options
 from kb.learners.methods.decision_list.builder import ListBuilder
 from kb.learners.search.bins import Binned
+from kb.learners.search.conjunctions import search_depth
 from kb.learners.shared.costs import row_weights
 from kb.learners.shared.rounding import smoothed_confidence
-
-_DEPTH = 6
 
 
 def learn(examples: Examples, options: Options, monitor: Monitor) -> RuleSet:
@@ -20,17 +20,11 @@ def learn(examples: Examples, options: Options, monitor: Monitor) -> RuleSet:
 
 
 def learn_list(binned: Binned, examples: Examples, options: Options, monitor: Monitor) -> RuleSet:
-    """A list that tests only what `binned` holds, at its cuts."""
-    penalty = 1.3 * max(1, examples.row_count / 500) ** 0.3 * float(options.settings.get("penalty", 1))
+    """Learns a list that tests only the columns of `binned`, at its cuts."""
+    penalty = price_for_size(examples.row_count) * float(options.settings.get("penalty", 1))
     weights = row_weights(examples, options.balanced, options.costs)
-    builder = ListBuilder(
-        binned,
-        examples,
-        weights,
-        penalty,
-        min(options.max_conditions or _DEPTH, 2 * _DEPTH),
-        options.max_rules,
-    )
+    depth = search_depth(options.max_conditions)
+    builder = ListBuilder(binned, examples, weights, penalty, depth, options.max_rules)
     entries, default = builder.build_monotone() if examples.is_directed else builder.build(monitor)
     classes, left, rules = examples.target.classes, np.ones(examples.row_count, bool), []
     for entry in entries:

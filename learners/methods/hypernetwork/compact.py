@@ -10,18 +10,23 @@ import numpy as np
 from kb.engine.table import Array, Examples, Floats
 from kb.grammar.conditions import Near
 from kb.grammar.model import DECIMALS, RuleSet, Similarity
-from kb.learners.additive.fitter import Additive, Fit, Priors, Term
+from kb.learners.additive.fitter import AdditiveProblem, Fit, Priors, ScoreTerm
+from kb.learners.additive.regularisation import price_for_size
 from kb.learners.method import Monitor, Options
 from kb.learners.methods.hypernetwork.similarity import Similarities, sigmas_of
 from kb.learners.pairwise.points import Points
 from kb.learners.pairwise.sample import affordable, informative
-from kb.learners.pairwise.weighted import Slopes, additive_problem, grow_rules, price_of_a_test
+from kb.learners.pairwise.weighted import Slopes, additive_problem, grow_rules
 from kb.learners.shared.rounding import roundest
 
 _PRIORS = Priors(points=0.06)
 _RIDGE = 1.0
+"""Added to the curvature when candidates are ranked, so that those with few rows rank lower."""
 _PRICE = 0.4
-_LONGEST = 4
+"""The loss that each test must save on a small table. More gives fewer and shorter rules."""
+_MAX_CONDITIONS = 4
+_BANDWIDTH, _BANDWIDTH_ROWS = 2, 300
+"""A sigma in standard deviations at this many rows. As in kernel smoothing, it shrinks as rows^(-1/5)."""
 _ROUNDING = 0.02
 """How far a sigma or a value may move to be easier to read, in sigmas."""
 
@@ -39,47 +44,49 @@ def learn(examples: Examples, options: Options, monitor: Monitor) -> RuleSet:
 
 
 def _readable_sigmas(points: Points, given: RuleSet) -> Floats:
-    """Where kept rules or definitions may measure by the given sigmas, those stay."""
+    """A rounded sigma for each attribute. Given ones stay if kept rules or definitions may use them."""
     carried = given.definitions or any(rule.keep for rule in given.rules)
     fixed = dict(given.similarity.sigmas) if given.similarity and carried else {}
-    # As in kernel smoothing, fewer rows call for wider bells: two deviations at 300 rows, one at 10,000.
-    sigmas = sigmas_of(points) * 2 * (points.count / 300) ** -0.2
+    sigmas = sigmas_of(points) * _BANDWIDTH * (points.count / _BANDWIDTH_ROWS) ** -0.2
     pairs = zip(points.attributes, sigmas.tolist(), strict=True)
     return np.array([fixed.get(each.name) or roundest(sigma, _ROUNDING * sigma) for each, sigma in pairs])
 
 
 class EdgeProposer:
-    """A term's `rule` is its edge."""
+    """Proposes edges: a few values copied from a poorly fitted row, then improved by hill climbing.
 
-    def __init__(self, problem: Additive, points: Points, sigmas: Floats, options: Options) -> None:
+    A term's `rule` is its edge, which is (attributes,) with NaN for each attribute that it leaves out.
+    """
+
+    def __init__(self, problem: AdditiveProblem, points: Points, sigmas: Floats, options: Options) -> None:
         self._problem, self._points, self._sigmas, self._seed = problem, points, sigmas, options.seed
         self._threshold = float(options.settings["lambda"])
         self._draws = int(options.settings["candidates"])
-        self._longest = min(options.max_conditions or _LONGEST, len(points.attributes))
+        self._longest = min(options.max_conditions or _MAX_CONDITIONS, len(points.attributes))
         self._stretch = np.full(points.values.shape[1], 1 / (1 - self._threshold))
-        self._price = price_of_a_test(_PRICE, points)
+        self._price = price_for_size(points.count, _PRICE)
         self._searches = np.zeros(len(points.classes), int)
 
-    def propose(self, fit: Fit, classes: range) -> list[Term]:
+    def propose(self, fit: Fit, classes: range) -> list[ScoreTerm]:
         label = classes[0]
         rows = np.flatnonzero((self._points.labels == label) & self._points.has_values)
         if not len(rows):
             return []
-        # Each class has its own stream of chance, since classes are searched on different threads.
+        # Each class has its own random stream, since classes are searched on different threads.
         self._searches[label] += 1
         random = np.random.default_rng([self._seed, label, self._searches[label]])
         slopes = Slopes.of(fit, label, _RIDGE)
-        need = slopes.pulls[rows] + 1e-12
+        need = slopes.gradients[rows] + 1e-12
         parents = random.choice(rows, self._draws, p=need / need.sum())
         edge = self._improve(slopes, parents, random)
         for attribute in np.flatnonzero(~np.isnan(edge)):
             edge[attribute] = roundest(edge[attribute], _ROUNDING * self._sigmas[attribute])
         return [self._term(label, edge)]
 
-    def simplify(self, term: Term) -> Iterator[Term]:
-        return (self._term(term.classes[0], edge) for edge in _without_one(term.rule))
+    def simplify(self, term: ScoreTerm) -> Iterator[ScoreTerm]:
+        return (self._term(term.outputs[0], edge) for edge in _without_one(term.rule))
 
-    def condition(self, term: Term) -> Near:
+    def condition(self, term: ScoreTerm) -> Near:
         middle, width = (round((1 + sign * self._threshold) / 2, DECIMALS) for sign in (1, -1))
         return Near("similarity", self._points.centres(term.rule[None])[0], ">", middle, width)
 
@@ -88,7 +95,7 @@ class EdgeProposer:
         degrees: Floats = np.maximum(similarity - self._threshold, 0) * self._stretch
         return degrees[: self._points.count]
 
-    def _term(self, label: int, edge: Floats) -> Term:
+    def _term(self, label: int, edge: Floats) -> ScoreTerm:
         return self._problem.term(label, self.degrees(edge), self._price * float(_lengths(edge)), edge)
 
     def _improve(self, slopes: Slopes, parents: Array, random: np.random.Generator) -> Floats:

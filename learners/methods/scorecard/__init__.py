@@ -1,6 +1,7 @@
 """The default learner: a few weighted rules with soft thresholds."""
 
 from kb.learners.method import Method, Setting
+from kb.learners.search import PENALTY
 
 METHODS = (
     Method(
@@ -8,12 +9,7 @@ METHODS = (
         "A few rules that add points, with soft thresholds. The most accurate for its size.",
         "kb.learners.methods.scorecard.learner",
         (
-            Setting(
-                "penalty",
-                1.0,
-                "What a condition must earn, against the usual; more gives fewer rules.",
-                float,
-            ),
+            PENALTY,
             Setting("sample", 200_000, "Past this many rows, learn from a stratified sample.", int, 100),
         ),
         frozenset({"max_rules", "max_conditions", "crisp", "balanced"}),

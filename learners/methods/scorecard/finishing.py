@@ -1,4 +1,4 @@
-"""Makes a fitted scorecard fit to read: crisp where softness does not pay, and in round numbers."""
+"""Makes a fitted scorecard easy to read: crisp where softness does not pay, and in round numbers."""
 
 from __future__ import annotations
 
@@ -7,36 +7,43 @@ from dataclasses import replace
 
 import numpy as np
 
-from kb.learners.additive.fitter import Fit, Ramp, Term
-from kb.learners.methods.scorecard.proposer import ConjunctionProposer
+from kb.learners.additive.fitter import Fit, Ramp, ScoreTerm
+from kb.learners.methods.scorecard.proposer import ScorecardProposer
 from kb.learners.search.bins import Conjunction, Test
+from kb.learners.search.conjunctions import without
 from kb.learners.shared.rounding import cut_between, roundest
 
 _NARROW = -1.0
 """A ramp whose log width has shrunk by this much may do better as a crisp test."""
 _CRISP_MARGIN = 1.0
-_CENTRING_MARGIN = 3.0
-_ROUNDING = 0.1
-"""Rounding may move a threshold by this share of its width."""
+"""A narrow ramp turns crisp only if that lowers the objective by this much."""
+_CENTRING_WIDTH, _CENTRING_MARGIN = 0.4, 3.0
+"""Centring uses ramps of this share of the usual width, and may raise the objective by the margin."""
+_THRESHOLD_ROUNDING = 0.1
+_WIDTH_ROUNDING = 1.5 * _THRESHOLD_ROUNDING
+"""Rounding may move a ramp's threshold and its width by these shares of the width."""
 
 
-def finish(fit: Fit, proposer: ConjunctionProposer) -> Fit:
+def finish(fit: Fit, proposer: ScorecardProposer) -> Fit:
+    """Turns narrow ramps into crisp tests, rounds the other ramps, and fits the points again."""
     for _ in range(len(fit.terms)):
         fit = _harden_first(fit, proposer)
     fit = fit.change(evaluations=20)
-    return fit.problem.fit(fit.biases, [_rounded(term, proposer) for term in fit.terms], 20)
+    return fit.problem.fit(fit.intercepts, [_rounded(term, proposer) for term in fit.terms], 20)
 
 
-def centre_thresholds(fit: Fit, proposer: ConjunctionProposer) -> Fit:
+def centre_thresholds(fit: Fit, proposer: ScorecardProposer) -> Fit:
     """Moves crisp thresholds to where narrow ramps would settle, which depends less on single rows."""
-    soft = [proposer.term(term.classes, term.rule, soft=True) for term in fit.terms]
+    soft = [proposer.term(term.outputs, term.rule, soft=True) for term in fit.terms]
     narrow = [
         replace(
-            term, points=old.points, ramps=tuple(each._replace(unit=0.4 * each.unit) for each in term.ramps)
+            term,
+            points=old.points,
+            ramps=tuple(each._replace(unit=_CENTRING_WIDTH * each.unit) for each in term.ramps),
         )
         for old, term in zip(fit.terms, soft, strict=True)
     ]
-    for old, term in zip(fit.terms, fit.problem.fit(fit.biases, narrow, 15).terms, strict=True):
+    for old, term in zip(fit.terms, fit.problem.fit(fit.intercepts, narrow, 15).terms, strict=True):
         moved = [_snapped(test, ramp, proposer) for test, ramp in zip(term.rule, term.ramps, strict=False)]
         trial = fit.change([proposer.rebuilt(old, (*moved, *term.rule[len(moved) :]), ())], [old], (), 4)
         if trial.objective < fit.objective + _CENTRING_MARGIN:
@@ -44,7 +51,7 @@ def centre_thresholds(fit: Fit, proposer: ConjunctionProposer) -> Fit:
     return fit
 
 
-def written_tests(term: Term) -> Conjunction:
+def written_tests(term: ScoreTerm) -> Conjunction:
     """The tests of a finished term, with their thresholds and widths."""
     tests: Conjunction = term.rule
     soft = [
@@ -54,7 +61,7 @@ def written_tests(term: Term) -> Conjunction:
     return (*soft, *tests[len(soft) :])
 
 
-def _harden_first(fit: Fit, proposer: ConjunctionProposer) -> Fit:
+def _harden_first(fit: Fit, proposer: ScorecardProposer) -> Fit:
     """Tries each narrow ramp of the first term as a crisp test, and moves the term last."""
     count = len(fit.terms[0].ramps)
     fit = fit.rotated()
@@ -62,16 +69,15 @@ def _harden_first(fit: Fit, proposer: ConjunctionProposer) -> Fit:
         term = fit.terms[-1]
         ramp = term.ramps[index]
         if ramp.stretch < _NARROW:
-            others = term.rule[:index] + term.rule[index + 1 :]
-            tests = (*others, _snapped(term.rule[index], ramp, proposer))
-            harder = proposer.rebuilt(term, tests, term.ramps[:index] + term.ramps[index + 1 :])
+            tests = (*without(term.rule, index), _snapped(term.rule[index], ramp, proposer))
+            harder = proposer.rebuilt(term, tests, without(term.ramps, index))
             trial = fit.change([harder], [term], refit=(), evaluations=3)
             if trial.objective < fit.objective - _CRISP_MARGIN:
                 fit = trial
     return fit
 
 
-def _snapped(test: Test, ramp: Ramp, proposer: ConjunctionProposer) -> Test:
+def _snapped(test: Test, ramp: Ramp, proposer: ScorecardProposer) -> Test:
     """The test with a round threshold between the values on either side of the ramp's, if there are any."""
     values = proposer.binned.table.columns[test.column].values
     below = np.max(values, where=values <= ramp.threshold, initial=-math.inf)
@@ -81,7 +87,8 @@ def _snapped(test: Test, ramp: Ramp, proposer: ConjunctionProposer) -> Test:
     )
 
 
-def _rounded(term: Term, proposer: ConjunctionProposer) -> Term:
+def _rounded(term: ScoreTerm, proposer: ScorecardProposer) -> ScoreTerm:
+    """The term with each ramp fixed at a round threshold and width."""
     ramps, scale = [], 1.0
     for test, ramp in zip(term.rule, term.ramps, strict=False):
         column = proposer.binned.table.columns[test.column]
@@ -94,9 +101,11 @@ def _rounded(term: Term, proposer: ConjunctionProposer) -> Term:
             scale *= (high - start) / (end - start)
             end = high
         width = (end - start) / 2
-        threshold = sign * roundest(min(max(start + width, low + _ROUNDING * width), high), _ROUNDING * width)
-        width = roundest(width, 1.5 * _ROUNDING * width)
+        threshold = sign * roundest(
+            min(max(start + width, low + _THRESHOLD_ROUNDING * width), high), _THRESHOLD_ROUNDING * width
+        )
+        width = roundest(width, _WIDTH_ROUNDING * width)
         if column.attribute.kind == "date":
             threshold, width = float(round(threshold)), float(math.ceil(width))
         ramps.append(Ramp(ramp.values, threshold + 0.0, sign * width, fixed=True))
-    return Term(term.classes, term.gate, tuple(ramps), term.cost, term.rule, term.points * scale)
+    return ScoreTerm(term.outputs, term.gate, tuple(ramps), term.cost, term.rule, term.points * scale)

@@ -1,33 +1,22 @@
-"""The kernel of the additive fitter: softmax log loss and its gradient, for terms made of gates and ramps."""
+"""The kernel of the additive fitter: a loss and its derivatives, for terms made of gates and ramps."""
 
 from __future__ import annotations
 
 import math
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
 
-from kb.engine.jit import inline, kernel
-from kb.engine.lanes import (
-    LANES,
-    absolute,
-    exp,
-    fill,
-    load,
-    load_mask,
-    log,
-    minimum,
-    reciprocal,
-    store,
-    total,
-    where,
-)
+from kb.engine.jit import inline
+from kb.engine.lanes import LANES, absolute, fill, load, load_mask, reciprocal, store, total, where
 from kb.engine.measures import ramp
 from kb.engine.table import Array, Floats
 
 BLOCK = 512
+"""Rows that are worked on together, few enough for their scratch arrays to stay in the cache."""
 TERM = np.dtype([(name, np.int64) for name in ("first", "stop", "gate", "first_ramp", "stop_ramp")])
-"""Adds to the classes `first` to `stop`; `gate` is its masks' address. Term i's points are parameter i."""
+"""Adds to the outputs `first` to `stop`; `gate` is its mask's address. Term i's points are parameter i."""
 RAMP = np.dtype([("values", np.int64), ("parameter", np.int64), ("anchor", np.float64), ("unit", np.float64)])
 """Its threshold is anchor + |unit| × parameter, and its width |unit| × exp(the next parameter).
 
@@ -37,70 +26,79 @@ RAMP = np.dtype([("values", np.int64), ("parameter", np.int64), ("anchor", np.fl
 LOSS, GRADIENT, CURVATURE, ADD, REMOVE = range(5)
 """A pass sums the loss, the gradient too, or the curvature too; or it moves the scores by the points."""
 
-LARGEST_SCORE = 200.0
 _NEGLIGIBLE = 1e-3
+"""A ramp's derivatives skip each run of 64 rows in which no row contributes more than this."""
 
 
-@kernel
+@inline
 def run_pass(
+    block_loss: Callable[..., float],
     task: int,
     start: int,
     stop: int,
     terms: Array,
     ramps: Array,
-    point: Floats,
+    parameters: Floats,
     scores: Floats,
     rest: Floats,
-    members: Array,
+    truth: Array,
     weights: Floats,
     scratch: Floats,
     sums: Floats,
 ) -> float:
-    """The loss over rows `start` to `stop`, less what the scores of other classes earn.
+    """Does `task` for the rows `start` to `stop`, and returns their loss.
 
-    `scores` has a row for each class in play, without the terms' points (but for REMOVE), and `members` its
-    masks. `rest` is the sum of exp(score) over the other classes. `sums` gets the gradient and the curvature.
-    `scratch` has a block for each term, two for each class and one more; `sums` has two spare rows.
+    `scores` (outputs, rows) holds the outputs being fitted, without the terms' points except for REMOVE.
+    `sums` (4, parameters) gets the gradient and the Hessian's diagonal; its other two rows are work space,
+    as is `scratch` (terms + 2 × outputs + 1, BLOCK).
+
+    `block_loss` gets a block's first row and length, then `rest`, `truth` and `weights` (see `losses`), then
+    two arrays of (outputs, BLOCK). It replaces the scores in the first by the gradients, fills the second
+    with the curvatures, and returns the block's loss.
     """
-    classes = len(scores)
-    for index in range(len(point)):
+    outputs = len(scores)
+    for index in range(len(parameters)):
         sums[0, index] = sums[1, index] = 0.0
     thresholds, slopes = sums[2], sums[3]
     for index in range(len(ramps)):
         each = ramps[index]
-        thresholds[index] = each.anchor + abs(each.unit) * point[each.parameter]
-        slopes[index] = 0.5 / (each.unit * math.exp(point[each.parameter + 1]))
-    residuals, spreads, degrees = (
-        scratch[:classes],
-        scratch[classes : 2 * classes],
-        scratch[2 * classes + 1 :],
+        thresholds[index] = each.anchor + abs(each.unit) * parameters[each.parameter]
+        slopes[index] = 0.5 / (each.unit * math.exp(parameters[each.parameter + 1]))
+    values, curvatures, degrees = (
+        scratch[:outputs],
+        scratch[outputs : 2 * outputs],
+        scratch[2 * outputs + 1 :],
     )
-    products = scratch[2 * classes]
+    products = scratch[2 * outputs]
     loss = 0.0
     for block in range(start, stop, BLOCK):
         rows = min(BLOCK, stop - block)
-        for own in range(classes):
+        for output in range(outputs):
             for row in range(0, rows, LANES):
-                store(residuals[own], row, load(scores[own], block + row))
+                store(values[output], row, load(scores[output], block + row))
         for index in range(len(terms)):
-            points = -point[index] if task == REMOVE else point[index]
-            _add_term(terms[index], points, ramps, thresholds, slopes, block, rows, degrees[index], residuals)
+            points = -parameters[index] if task == REMOVE else parameters[index]
+            _add_term(terms[index], points, ramps, thresholds, slopes, block, rows, degrees[index], values)
         if task >= ADD:
-            for own in range(classes):
+            for output in range(outputs):
                 for row in range(0, rows, LANES):
-                    store(scores[own], block + row, load(residuals[own], row))
+                    store(scores[output], block + row, load(values[output], row))
         else:
-            loss += _softmax(block, rows, rest, members, weights, residuals, spreads)
+            loss += block_loss(block, rows, rest, truth, weights, values, curvatures)
         if task in (GRADIENT, CURVATURE):
             for index in range(len(terms)):
                 term = terms[index]
                 for order in range(task):
-                    by_class = spreads if order else residuals
-                    whole, live = _weigh(term, degrees[index], by_class, rows, products, order == 1)
-                    sums[order, index] += whole
+                    by_output = curvatures if order else values
+                    by_points, live = _points_derivative(
+                        term, degrees[index], by_output, rows, products, order == 1
+                    )
+                    sums[order, index] += by_points
                     for part in range(term.first_ramp, term.stop_ramp if live else 0):
                         place = (thresholds[part], slopes[part], block, rows, live)
-                        _pull_ramp(ramps[part], point[index], place, products, sums[order], order == 1)
+                        _add_ramp_derivatives(
+                            ramps[part], parameters[index], place, products, sums[order], order == 1
+                        )
     return loss
 
 
@@ -116,53 +114,30 @@ def _add_term(
     degrees: Floats,
     scores: Floats,
 ) -> None:
+    """Writes a term's degrees in one block to `degrees`, and adds points × degree to its outputs' scores."""
     for row in range(0, rows, LANES):
         gate = load_mask(term.gate, (block + row) // LANES)
         degree = where(gate, 1.0, 0.0)
         for part in range(term.first_ramp, term.stop_ramp if gate else 0):
             degree *= ramp(load(ramps[part].values, block + row), thresholds[part], slopes[part])
         store(degrees, row, degree)
-        for own in range(term.first, term.stop):
-            store(scores, own * BLOCK + row, load(scores, own * BLOCK + row) + degree * points)
+        for output in range(term.first, term.stop):
+            store(scores, output * BLOCK + row, load(scores, output * BLOCK + row) + degree * points)
 
 
 @inline
-def _softmax(
-    block: int, rows: int, rest: Floats, members: Array, weights: Floats, residuals: Floats, spreads: Floats
-) -> float:
-    """Turns the scores in `residuals` into weight × (chance - truth), and returns the loss."""
-    loss = 0.0
-    for row in range(0, rows, LANES):
-        word = (block + row) // LANES
-        whole, earned = load(rest, block + row), fill(0.0)
-        for own in range(len(residuals)):
-            score = minimum(load(residuals, own * BLOCK + row), LARGEST_SCORE)
-            earned = where(members[own, word], score, earned)
-            odds = exp(score)
-            store(residuals, own * BLOCK + row, odds)
-            whole += odds
-        weight, inverse = load(weights, block + row), 1.0 / whole
-        loss += total(weight * (log(whole) - earned))
-        for own in range(len(residuals)):
-            chance = load(residuals, own * BLOCK + row) * inverse
-            store(residuals, own * BLOCK + row, weight * where(members[own, word], chance - 1.0, chance))
-            store(spreads, own * BLOCK + row, weight * chance * (1.0 - chance))
-    return loss
-
-
-@inline
-def _weigh(
-    term: Any, degrees: Floats, by_class: Floats, rows: int, products: Floats, squared: bool
+def _points_derivative(
+    term: Any, degrees: Floats, by_output: Floats, rows: int, products: Floats, squared: bool
 ) -> tuple[float, int]:
-    """Multiplies the degrees, or their squares, by the term's classes' rows of `by_class`.
+    """Multiplies the degrees, or their squares, by the term's outputs' rows of `by_output`.
 
     Returns the sum, and a bit for each 64 rows in which some product is large enough to matter.
     """
     running, live = fill(0.0), 0
     for row in range(0, rows, LANES):
-        factor = load(by_class, term.first * BLOCK + row)
-        for own in range(term.first + 1, term.stop):
-            factor += load(by_class, own * BLOCK + row)
+        factor = load(by_output, term.first * BLOCK + row)
+        for output in range(term.first + 1, term.stop):
+            factor += load(by_output, output * BLOCK + row)
         degree = load(degrees, row)
         product = factor * degree * degree if squared else factor * degree
         store(products, row, product)
@@ -172,7 +147,7 @@ def _weigh(
 
 
 @inline
-def _pull_ramp(
+def _add_ramp_derivatives(
     part: Any,
     points: float,
     place: tuple[float, float, int, int, int],
