@@ -11,9 +11,9 @@ import numpy as np
 from benchmarks.folds import load, score, score_suite, split
 from benchmarks.harness import FULL, LARGE, Figure
 from benchmarks.peers import lightgbm_fit, matrix
-from kb.engine.engine import Engine
 from kb.learners.method import Options
 from kb.learners.pipeline import learn_rules
+from kb.learners.validation import predict
 
 # C5.0's rules on the first fold: its accuracy, and half its conditions.
 LARGE_TARGETS = {
@@ -68,11 +68,8 @@ def lightgbm_accuracy(path: Path, folds: int = 5) -> float:
 
 
 def credit_cost(data: Path) -> float:
-    total = 0
-    for train, test in split(load(data / "credit-g.csv")):
-        wrong = (
-            Engine(learn_rules(train, "scorecard", Options(costs={"bad": 5}))).decide(test.table)
-            != test.labels
-        )
-        total += np.where(test.labels == test.target.classes.index("bad"), 5, 1)[wrong].sum()
-    return float(total)
+    options = Options(costs={"bad": 5})
+    return sum(
+        predict(learn_rules(train, "scorecard", options), test).confusion.cost(options.costs)
+        for train, test in split(load(data / "credit-g.csv"))
+    )

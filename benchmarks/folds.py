@@ -8,18 +8,14 @@ from functools import cache
 from pathlib import Path
 from statistics import fmean, geometric_mean
 
-import numpy as np
-
-from kb.engine.engine import Engine
 from kb.engine.table import Examples
 from kb.grammar.model import RuleSet
 from kb.grammar.parser import parse_rules
 from kb.grammar.printer import print_rules
 from kb.learners.method import Options
 from kb.learners.pipeline import learn_rules
+from kb.learners.validation import FOLDS, deal_folds, predict
 from kb.tables.training.examples import read_examples
-
-FOLDS = 5
 
 
 @dataclass(frozen=True)
@@ -36,10 +32,8 @@ def load(path: Path, given: RuleSet = RuleSet()) -> Examples:
 
 def split(examples: Examples, folds: int = FOLDS) -> Iterator[tuple[Examples, Examples]]:
     """Training and test rows of the first `folds` folds. Row i is in fold i mod 5."""
-    fold_of_row = np.arange(examples.row_count) % FOLDS
-    for fold in range(folds):
-        held_out = fold_of_row == fold
-        yield examples.take(np.flatnonzero(~held_out)), examples.take(np.flatnonzero(held_out))
+    for each in deal_folds(examples, seed=None)[:folds]:
+        yield examples.take(each.train), examples.take(each.test)
 
 
 def score(path: Path, method: str, options: Options | None = None, folds: int = FOLDS) -> Outcome:
@@ -48,9 +42,7 @@ def score(path: Path, method: str, options: Options | None = None, folds: int = 
     for train, test in split(load(path, options.given), folds):
         rules = parse_rules(print_rules(learn_rules(train, method, options)))
         models.append(rules)
-        accuracies.append(
-            100 * float(np.mean(Engine(rules).decide(test.table) == test.under(rules.target).labels))
-        )
+        accuracies.append(100 * predict(rules, test).confusion.accuracy)
     return Outcome(fmean(accuracies), fmean(rules.condition_count for rules in models), models)
 
 

@@ -1,11 +1,17 @@
-"""How good decisions are. Only counting imports numpy, so stored results are quick to show."""
+"""Measures of how good predictions are. To add one, add an entry to `MEASURES`.
+
+numpy is imported only where rows are counted, so that stored results are quick to show.
+"""
 
 from __future__ import annotations
 
-from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field
+from functools import cached_property
 from statistics import fmean
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, Literal
+
+from kb.grammar.model import Target, TargetKind
 
 if TYPE_CHECKING:
     from kb.engine.table import Array, Codes, Floats
@@ -13,7 +19,10 @@ if TYPE_CHECKING:
 
 @dataclass(frozen=True)
 class ClassResult:
-    """Of a class's `rows`, `found` got it and `undecided` got none. `false_alarms` got it wrongly."""
+    """One class's counts. Of its `rows`, `found` were decided rightly and `undecided` not at all.
+
+    `false_alarms` are the rows of other classes that were given this one.
+    """
 
     name: str
     rows: int
@@ -32,14 +41,14 @@ class ClassResult:
 
 @dataclass(frozen=True)
 class Confusion:
-    """`counts[actual][decided]`, with a last column for undecided rows, which count as not right."""
+    """A confusion matrix, `counts[actual][decided]`. A last column has the undecided rows, none right."""
 
     classes: tuple[str, ...]
     counts: tuple[tuple[int, ...], ...]
 
     @classmethod
     def of(cls, classes: Sequence[str], labels: Codes, decisions: Codes) -> Confusion:
-        """`labels` and `decisions` index `classes`; a decision of -1 is undecided."""
+        """Counts the rows. `labels` and `decisions` index `classes`, and a decision of -1 is undecided."""
         import numpy as np
 
         width = len(classes) + 1
@@ -84,7 +93,7 @@ class Confusion:
         ]
 
     def cost(self, costs: Mapping[str, float]) -> float:
-        """A wrong decision costs what `costs` gives the true class, else 1. An undecided row is free."""
+        """The total cost. A mistake costs what `costs` gives the true class, or 1. Undecided is free."""
         return sum(
             costs.get(result.name, 1) * (result.rows - result.found - result.undecided)
             for result in self.by_class()
@@ -120,6 +129,116 @@ class Confusion:
         }
 
 
+@dataclass(frozen=True)
+class AmountSummary:
+    """The true amounts that a model was tested on. `deviation` is the RMSE of always answering `mean`."""
+
+    row_count: int
+    mean: float
+    deviation: float
+
+
+@dataclass(frozen=True, eq=False)
+class Predictions:
+    """What a model predicted for some rows, beside their true outcomes. Every measure reads one of these.
+
+    `outcomes` and `predicted` have shape (rows,). They hold amounts, or indices into `target.classes` with
+    -1 for undecided. `chances` has shape (rows, classes). `costs` are as in `Confusion.cost`.
+    """
+
+    target: Target
+    outcomes: Array
+    predicted: Array
+    chances: Floats | None = None
+    costs: Mapping[str, float] = field(default_factory=dict)
+
+    @cached_property
+    def confusion(self) -> Confusion:
+        return Confusion.of(self.target.classes, self.outcomes, self.predicted)
+
+    @property
+    def summary(self) -> Confusion | AmountSummary:
+        """What is worth keeping once the rows are gone."""
+        if self.target.kind == "class":
+            return self.confusion
+        return AmountSummary(len(self.outcomes), float(self.outcomes.mean()), float(self.outcomes.std()))
+
+    def scores(self) -> dict[str, float | None]:
+        """Every measure of this kind of target, by name. It is None where these rows do not define it."""
+        return {name: each.of(self) for name, each in MEASURES.items() if each.target == self.target.kind}
+
+
+@dataclass(frozen=True)
+class Measure:
+    """A named way to score predictions for one kind of `target`. It may also need chances or costs.
+
+    `by_row` gives each row's own score, where the measure is their mean; models are paired by it.
+    A table shows it under `heading`, as a percentage if it `is_share`. `line` formats it as a line of text,
+    unless it is shown with the confusion matrix.
+    """
+
+    heading: str
+    target: TargetKind
+    compute: Callable[[Predictions], float | None]
+    needs: Literal["chances", "costs"] | None = None
+    higher_is_better: bool = True
+    by_row: Callable[[Predictions], Array] | None = None
+    is_share: bool = False
+    line: str | None = None
+
+    def of(self, predictions: Predictions) -> float | None:
+        given = {None: True, "chances": predictions.chances is not None, "costs": bool(predictions.costs)}
+        return self.compute(predictions) if given[self.needs] else None
+
+
+def _mean_error(rows: Predictions, power: int) -> float:
+    return float((abs(rows.predicted - rows.outcomes) ** power).mean())
+
+
+def _r_squared(rows: Predictions) -> float | None:
+    """The share of the outcomes' variance that is explained. None if they are all the same."""
+    is_constant = rows.outcomes.min() == rows.outcomes.max()
+    return None if is_constant else 1 - _mean_error(rows, 2) / float(rows.outcomes.var())
+
+
+MEASURES = {
+    "accuracy": Measure(
+        "accuracy",
+        "class",
+        lambda rows: rows.confusion.accuracy,
+        by_row=lambda rows: rows.predicted == rows.outcomes,
+        is_share=True,
+    ),
+    "balanced_accuracy": Measure(
+        "balanced", "class", lambda rows: rows.confusion.balanced_accuracy, is_share=True
+    ),
+    "cost": Measure(
+        "cost", "class", lambda rows: rows.confusion.cost(rows.costs), "costs", higher_is_better=False
+    ),
+    "auc": Measure(
+        "AUC",
+        "class",
+        lambda rows: None if rows.chances is None else auc(rows.outcomes, rows.chances),
+        "chances",
+        is_share=True,
+        line="AUC {:.3f} (0.5 is chance, 1 is perfect)",
+    ),
+    "r2": Measure("R²", "amount", _r_squared, line="R² {:.3f} (0 is the mean's, 1 is perfect)"),
+    "mae": Measure(
+        "MAE", "amount", lambda rows: _mean_error(rows, 1), higher_is_better=False, line="MAE {:,.6g}"
+    ),
+    "rmse": Measure(
+        "RMSE",
+        "amount",
+        lambda rows: _mean_error(rows, 2) ** 0.5,
+        higher_is_better=False,
+        line="RMSE {:,.6g}",
+    ),
+}
+COMPARABLE = [name for name, each in MEASURES.items() if each.target == "class" and each.needs != "costs"]
+"""The measures by which methods can be compared."""
+
+
 def share(part: float, whole: float) -> float | None:
     return part / whole if whole else None
 
@@ -127,7 +246,7 @@ def share(part: float, whole: float) -> float | None:
 def auc(labels: Codes, scores: Floats) -> float | None:
     """The area under the ROC curve: the mean of each class against the rest. None with under two classes.
 
-    An undecided row has no scores, and ranks as if every class were equally likely.
+    `scores` has shape (rows, classes). An undecided row has none, and ranks as if the classes were even.
     """
     import numpy as np
 

@@ -10,7 +10,7 @@ from typing import Any, TypeVar
 
 from kb.engine.threads import thread_count
 from kb.extras import needs_extra
-from kb.grammar.messages import KbError
+from kb.grammar.messages import KbError, option
 
 Result = TypeVar("Result")
 
@@ -39,7 +39,7 @@ def run_tasks(
                 yield waiting.pop().result()
         except KilledWorker as error:
             raise KbError(
-                "TODO",
+                "workers-died",
                 "one task stopped every worker that tried it. The workers may be short of memory, "
                 "or have another version of kb.",
             ) from error
@@ -64,9 +64,10 @@ def _connect(cluster: str) -> Iterator[Any]:
             client = Client(scheduler, timeout=CONNECT_SECONDS, set_as_default=False)
         except (OSError, ValueError) as error:
             raise KbError(
-                "TODO",
+                "cluster-unreachable",
                 f"cannot reach a Dask scheduler at `{cluster}` ({error}). "
-                f"--cluster takes `{LOCAL}` or an address such as tcp://HOST:8786.",
+                + option("cluster")
+                + f" takes `{LOCAL}` or an address such as tcp://HOST:8786.",
             ) from error
         try:
             yield client
@@ -106,5 +107,5 @@ def local_cluster(workers: int) -> Iterator[Any]:
 
 
 async def _stop(workers: list[Any]) -> None:
-    """Left to itself, Dask would wait several seconds for running tasks after Ctrl-C."""
+    """Closes the workers at once. Dask itself would wait seconds for running tasks after Ctrl-C."""
     await asyncio.gather(*(worker.close(timeout=_STOP_SECONDS) for worker in workers), return_exceptions=True)

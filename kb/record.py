@@ -6,15 +6,15 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
-from kb.engine.metrics import Confusion, share
-from kb.grammar.messages import Note, option
+from kb.engine.metrics import AmountSummary, Confusion, share
+from kb.grammar.messages import Note, Phrase, option
 
 OTHERWISE_LABEL = "otherwise"
 
 
 @dataclass(frozen=True)
 class RuleStatistics:
-    """The `rows` where a rule holds, and those of them where its conclusion is `right`.
+    """What one rule did on a table: it held on `rows` rows, and its conclusion was `right` on some.
 
     In a `first` stage only the rows that reach the rule count. `decided` is how many decisions name the
     rule, which is unknown once any rule has changed.
@@ -46,10 +46,20 @@ class Training:
 
 @dataclass(frozen=True)
 class Validation:
-    """How the same learning did on rows that it had not seen. One fold is a holdout."""
+    """How the same learning did on rows that it had not seen. One fold is a holdout.
+
+    `scores` are by name in `MEASURES`. The store keeps only what the confusion matrix gives.
+    """
 
     folds: int
-    confusion: Confusion
+    summary: Confusion | AmountSummary
+    scores: Mapping[str, float | None] = field(default_factory=dict, compare=False)
+
+    @property
+    def confusion(self) -> Confusion:
+        if not isinstance(self.summary, Confusion):
+            raise AttributeError("an amount has no confusion matrix and no accuracy; see `scores`")
+        return self.summary
 
     @property
     def accuracy(self) -> float:
@@ -58,13 +68,17 @@ class Validation:
     @property
     def scheme(self) -> str:
         if self.folds == 1:
-            return f"a holdout of {self.confusion.row_count:,} rows"
+            return f"a holdout of {self.summary.row_count:,} rows"
         return f"{self.folds}-fold cross-validation"
 
 
 @dataclass(frozen=True)
 class Record:
-    """`settings` holds the learner's options. `statistics` are by rule label, on the training table."""
+    """How a set of rules was made, and how well it did.
+
+    `settings` holds the options that it was learned with. `statistics` are by rule label, on the training
+    table.
+    """
 
     method: str | None = None
     settings: Mapping[str, Any] = field(default_factory=dict)
@@ -88,5 +102,12 @@ class Record:
         codes = self.settings.get("reading", {}).get("missing")
         if not codes or missing is not None:
             return []
+        flags = as_typed([option("missing", codes)])
         advice = "; give that again if this table has such cells"
-        return [Note("missing-codes", "the rules were learned with " + option("missing", codes) + advice)]
+        return [Note("missing-codes", "the rules were learned with " + flags + advice)]
+
+
+def as_typed(options: Sequence[Phrase]) -> Phrase:
+    """Options in a row, in backquotes, as a user would type them."""
+    flags = " ".join(each.command_line for each in options)
+    return Phrase(", ".join(each.python for each in options), f"`{flags}`")

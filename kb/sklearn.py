@@ -76,7 +76,7 @@ class _Supervised(BaseEstimator):  # type: ignore[misc]
         return tags
 
     def _columns(self, X: Any, y: Any = "no_validation", reset: bool = False) -> dict[str, Any]:
-        """A frame's columns keep their types. Columns without names are x0, x1 and so on."""
+        """The columns of X by name, or as x0, x1 and so on. Those of a frame keep their types."""
         is_frame = hasattr(X, "columns")
         if not is_frame:
             X = check_array(X, dtype=None, ensure_all_finite=False, estimator=self)
@@ -92,7 +92,8 @@ class _Supervised(BaseEstimator):  # type: ignore[misc]
         check_consistent_length(X, values)
         if values.dtype.kind in "Of" and any(cell_text(each) in _NO_LABELS for each in set(values.tolist())):
             raise KbError(
-                "TODO", "y has None, NaN or infinity for a label; leave out the rows whose class is not known"
+                "missing-label",
+                "y has None, NaN or infinity for a label; leave out the rows whose class is not known",
             )
         check_classification_targets(values)
         distinct, codes, sizes = np.unique(values, return_inverse=True, return_counts=True)
@@ -104,7 +105,7 @@ class _Supervised(BaseEstimator):  # type: ignore[misc]
         target, names = _declare_classes(given.target or _own_target(y, commonest_first, columns), names)
         if target.name in columns:
             raise KbError(
-                "TODO",
+                "target-in-features",
                 f"X has a column `{target.name}`, which `start` declares as the target; drop it from X",
             )
         arguments = {
@@ -198,7 +199,7 @@ class RuleClassifier(ClassifierMixin, _Supervised):  # type: ignore[misc]
         return read_table(self._columns(X), self.base_.rules.used_attributes).table
 
     def _label_indices(self, decisions: Array) -> Array:
-        """Undecided rows, and declared classes that y never had, go to the commonest label."""
+        """Decisions as indices into `classes_`. Undecided, or a class that y lacks, is the commonest."""
         indices = np.full(len(self.base_.classes) + 1, self.class_prior_.argmax())
         indices[self._rule_classes] = np.arange(len(self.classes_))
         return indices.take(decisions, mode="wrap")
@@ -244,7 +245,7 @@ class ReductSelector(SelectorMixin, _Supervised):  # type: ignore[misc]
 
 
 def _own_target(y: Any, classes: list[str], columns: Mapping[str, Any]) -> Target:
-    """Named as y is, and ordered if y is an ordered categorical."""
+    """The target where `start` declares none: named as y is, and ordered if y is an ordered categorical."""
     name = cell_text(getattr(y, "name", None)) or "class"
     while Names(columns).alike(name):
         name += "_"
@@ -260,10 +261,11 @@ def _declare_classes(target: Target, labels: list[str]) -> tuple[Target, list[st
     unlisted = [name for name in names if name not in declared.known]
     if unlisted and target.ordered:
         raise KbError(
-            "TODO", f"y has labels with no place in the order that `start` declares: {listed(unlisted)}"
+            "unknown-class",
+            f"y has labels with no place in the order that `start` declares: {listed(unlisted)}",
         )
     if len(set(names)) < len(names):
-        raise KbError("TODO", f"two labels of y would be one class of the rules: {listed(labels)}")
+        raise KbError("duplicate-class", f"two labels of y would be one class of the rules: {listed(labels)}")
     return replace(target, classes=(*target.classes, *unlisted)), names
 
 

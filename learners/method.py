@@ -7,16 +7,18 @@ from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
 from difflib import get_close_matches
 
-from kb.grammar.messages import KbError
+from kb.grammar.messages import KbError, option
 from kb.grammar.model import RuleSet
 
 SettingValue = bool | int | float | str
+SEARCH_OPTIONS = ("max_rules", "max_conditions", "crisp", "balanced")
+"""The fields of `Options` that only some methods obey."""
 _BOOLEANS = {"true": True, "yes": True, "on": True, "false": False, "no": False, "off": False}
 
 
 @dataclass(frozen=True)
 class Setting:
-    """One `--set` key. It takes any of its `words`, or a `kind` of value from `low` to `high`."""
+    """One of a method's own settings. It takes any of `words`, or a `kind` of value from `low` to `high`."""
 
     key: str
     default: SettingValue
@@ -50,7 +52,7 @@ class Setting:
                 number = math.nan
             if math.isfinite(number) and self.low <= number <= self.high and self.kind(number) == number:
                 return self.kind(number)
-        raise KbError("TODO", f"setting `{self.key}` takes {self.accepts}, not `{value}`")
+        raise KbError("bad-setting", f"setting `{self.key}` takes {self.accepts}, not `{value}`")
 
 
 def suggestion(word: str, known: Iterable[str]) -> str:
@@ -69,7 +71,8 @@ def read_settings(
         if key not in by_key:
             listed = ", ".join(by_key) or "none"
             raise KbError(
-                "TODO", f"`{owner}` has no setting `{key}`{suggestion(key, by_key)} Its settings: {listed}."
+                "unknown-setting",
+                f"`{owner}` has no setting `{key}`{suggestion(key, by_key)} Its settings: {listed}.",
             )
         values[key] = by_key[key].read(value)
     return values
@@ -77,11 +80,11 @@ def read_settings(
 
 @dataclass(frozen=True)
 class Method:
-    """`module` has `learn(examples, options, monitor) -> RuleSet`, and is imported only when used.
+    """A learning method. Its `module` is imported on first use.
 
-    `obeys` names the fields of `Options` that shape its search, of max_rules, max_conditions, crisp and
-    balanced; asking for another of those is an error. It names costs too if the method weighs them itself.
-    The module of a method that `delegates` has `choose` instead, which returns a method and its options.
+    The module has `learn(examples, options, monitor) -> RuleSet`. If the method `delegates`, it has
+    `choose(examples, options, monitor, learn)` instead, which returns another method's name and options.
+    `obeys` names the `SEARCH_OPTIONS` that the method takes, and "costs" if it weighs them itself.
     """
 
     name: str
@@ -94,7 +97,7 @@ class Method:
 
 @dataclass(frozen=True)
 class Options:
-    """`max_conditions` limits each rule. `given` is the rule file that `--from` names."""
+    """What a learner is asked for. `max_conditions` limits each rule. `given` are the rules to start from."""
 
     max_rules: int | None = None
     max_conditions: int | None = None
@@ -105,9 +108,19 @@ class Options:
     settings: Mapping[str, SettingValue] = field(default_factory=dict)
     given: RuleSet = field(default_factory=RuleSet)
 
+    def check(self) -> None:
+        require_at_least(1, max_rules=self.max_rules, max_conditions=self.max_conditions)
+        require_at_least(0, seed=self.seed)
+
+
+def require_at_least(least: int, **options: int | None) -> None:
+    for keyword, value in options.items():
+        if value is not None and value < least:
+            raise KbError("bad-option", option(keyword) + f" must be {least} or more, not {value}")
+
 
 class Monitor:
-    """Hears how long work is going. This one ignores it."""
+    """Receives notes and progress from long work. This base class ignores them."""
 
     def note(self, text: str) -> None:
         """Something that the user should know about the result."""

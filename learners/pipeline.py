@@ -1,4 +1,4 @@
-"""The one road from examples to a finished rule set, whatever the method."""
+"""Turns examples into a finished rule set: the steps that every learning method shares."""
 
 from __future__ import annotations
 
@@ -6,9 +6,9 @@ import importlib
 from dataclasses import replace
 
 from kb.engine.table import Examples
-from kb.grammar.messages import KbError
+from kb.grammar.messages import KbError, option
 from kb.grammar.model import Attribute, RuleSet
-from kb.learners.method import Method, Monitor, Options, read_settings
+from kb.learners.method import SEARCH_OPTIONS, Method, Monitor, Options, read_settings
 from kb.learners.registry import find_method
 from kb.learners.shared import carrying, costs
 from kb.learners.shared.labels import label_rules
@@ -24,16 +24,19 @@ def learn_rules(
     monitor: Monitor = Monitor(),
     previous: RuleSet | None = None,
 ) -> RuleSet:
-    """Rules that are unchanged from `previous`, or from `options.given`, keep their labels."""
+    """Runs a method, then adds costs, kept rules, declarations and labels to what it learned.
+
+    Rules that are unchanged from `previous`, or from `options.given`, keep their labels.
+    """
     method = find_method(method_name)
     _check_options(method, options)
     costs.check_costs(options.costs, examples.target)
     options = replace(options, settings=read_settings(method.name, method.settings, options.settings))
     if not examples.row_count:
-        raise KbError("TODO", "there are no rows to learn from")
+        raise KbError("no-rows", "there are no rows to learn from")
     learner = importlib.import_module(method.module)
     if method.delegates:
-        chosen, options = learner.choose(examples, options, monitor)
+        chosen, options = learner.choose(examples, options, monitor, learn_rules)
         return learn_rules(examples, chosen, options, monitor, previous)
     rules: RuleSet = learner.learn(carrying.rows_left(options.given, examples, monitor), options, monitor)
     rules = replace(rules, target=rules.target or examples.target)
@@ -44,17 +47,15 @@ def learn_rules(
 
 
 def _check_options(method: Method, options: Options) -> None:
-    for name in ("max_rules", "max_conditions", "crisp", "balanced"):
-        value, flag = getattr(options, name), f"--{name.replace('_', '-')}"
-        if name.startswith("max_") and value is not None and value < 1:
-            raise KbError("TODO", f"{flag} must be 1 or more, not {value}")
-        if value and name not in method.obeys and not method.delegates:
-            raise KbError("TODO", f"method `{method.name}` does not take {flag}; `scorecard` and `list` do")
-    if options.seed < 0:
-        raise KbError("TODO", f"--seed must be 0 or more, not {options.seed}")
+    options.check()
+    for name in SEARCH_OPTIONS:
+        if getattr(options, name) and name not in method.obeys and not method.delegates:
+            refusal = f"method `{method.name}` does not take " + option(name)
+            raise KbError("option-not-taken", refusal + "; `scorecard` and `list` do")
 
 
 def _declare(rules: RuleSet, examples: Examples, given: RuleSet) -> RuleSet:
+    """Declares the table's columns and the given attributes, or only those needed if there are many."""
     declared = {column.name: column.attribute for column in examples.table.columns} | rules.attribute_by_name
     for name, attribute in declared.items():
         declared[name] = _declaration(attribute, given.attribute_by_name.get(name))

@@ -24,6 +24,7 @@ METHODS: dict[str, Method] = {
 def find_method(name: str) -> Method:
     if name not in METHODS:
         raise KbError(
-            "TODO", f"no method `{name}`{suggestion(name, METHODS)} The methods: {', '.join(METHODS)}."
+            "unknown-method",
+            f"no method `{name}`{suggestion(name, METHODS)} The methods: {', '.join(METHODS)}.",
         )
     return METHODS[name]

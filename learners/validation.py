@@ -1,4 +1,4 @@
-"""Measures a learner on rows that it did not learn from."""
+"""Cross-validation: deals rows into folds, and tests a learner on rows that it did not learn from."""
 
 from __future__ import annotations
 
@@ -11,16 +11,18 @@ import numpy as np
 from numpy.typing import NDArray
 
 from kb.engine.engine import UNDECIDED, Engine
-from kb.engine.metrics import Confusion
-from kb.engine.table import Codes, Examples
+from kb.engine.metrics import Predictions
+from kb.engine.table import Codes, Examples, Table
 from kb.engine.threads import map_threads
-from kb.grammar.model import RuleSet
+from kb.grammar.model import RuleSet, Target
 from kb.learners.method import Monitor
+from kb.learners.shared.sampling import shuffled_by_class
 
 FOLDS = 5
 HOLDOUT_FROM_ROWS = 10_000
 """From here one fold holds enough rows to measure accuracy to about a point, at a fifth of the work."""
 HOLDOUT_FROM_MINORITY_ROWS = 500
+"""With fewer rows outside the majority class, one fold would test too few of them."""
 
 Rows = NDArray[np.intp]
 Learner = Callable[[Examples], RuleSet]
@@ -28,66 +30,72 @@ Learner = Callable[[Examples], RuleSet]
 
 @dataclass(frozen=True, eq=False)
 class Split:
+    """The numbers of the rows to learn from, and of those to test on."""
+
     train: Rows
     test: Rows
 
 
 @dataclass(frozen=True, eq=False)
 class Trial:
-    """Rules learned in `seconds` from a split's training rows, and their decisions on its test rows.
+    """Rules learned in `seconds` from a split's training rows, and their predictions for its test rows."""
 
-    The decisions index the classes of the examples.
-    """
-
-    split: Split
     rules: RuleSet
-    decisions: Codes
-    confusion: Confusion
+    predictions: Predictions
     seconds: float
 
 
-def stratified_splits(labels: Codes, folds: int = FOLDS, seed: int = 0) -> list[Split]:
-    """Each row is tested once, and each class is dealt evenly. Fewer rows than folds give fewer splits."""
-    shuffled = np.random.default_rng(seed).permutation(len(labels))
-    fold_of_row = np.empty(len(labels), np.intp)
-    fold_of_row[shuffled[np.argsort(labels[shuffled], kind="stable")]] = np.arange(len(labels)) % folds
+def deal_folds(
+    examples: Examples, folds: int = FOLDS, seed: int | None = 0, holdout_if_large: bool = False
+) -> list[Split]:
+    """Stratified folds: each row is tested once, and each class is dealt evenly. No fold is empty.
+
+    With no `seed` the rows are dealt in table order, so that row i is in fold i mod `folds`.
+    With `holdout_if_large`, a table that is large enough gets only its first split.
+    """
+    rows = examples.row_count
+    order = np.arange(rows) if seed is None else shuffled_by_class(examples.labels, seed)
+    fold_of_row = np.empty(rows, np.intp)
+    fold_of_row[order] = np.arange(rows) % folds
+    is_holdout = (
+        holdout_if_large
+        and rows >= HOLDOUT_FROM_ROWS
+        and rows - examples.class_sizes().max() >= HOLDOUT_FROM_MINORITY_ROWS
+    )
     return [
         Split(np.flatnonzero(fold_of_row != fold), np.flatnonzero(fold_of_row == fold))
-        for fold in range(min(folds, len(labels)))
+        for fold in range(1 if is_holdout else min(folds, rows))
     ]
 
 
-def affordable_splits(labels: Codes, folds: int = FOLDS, seed: int = 0) -> list[Split]:
-    """Only the first fold of a large table, as a holdout, unless that would hold few rows of the minority."""
-    splits = stratified_splits(labels, folds, seed)
-    if (
-        len(labels) < HOLDOUT_FROM_ROWS
-        or len(labels) - np.bincount(labels).max() < HOLDOUT_FROM_MINORITY_ROWS
-    ):
-        return splits
-    return splits[:1]
+def affordable_splits(labels: Codes, seed: int = 0) -> list[Split]:
+    """`deal_folds` with `holdout_if_large`, for bare labels."""
+    examples = Examples(Table((), len(labels)), Target("", ()), labels)
+    return deal_folds(examples, seed=seed, holdout_if_large=True)
 
 
-def run_trial(examples: Examples, learn: Learner, split: Split) -> Trial:
-    train, test = examples.take(split.train), examples.take(split.test)
+def run_trial(examples: Examples, learn: Learner, split: Split, chances: bool = False) -> Trial:
+    train = examples.take(split.train)
     start = time.perf_counter()
     rules = learn(train)
     seconds = time.perf_counter() - start
-    classes = examples.target.classes
-    decisions = _recode(Engine(rules).decide(test.table), rules.classes, classes)
-    return Trial(split, rules, decisions, Confusion.of(classes, test.labels, decisions), seconds)
+    return Trial(rules, predict(rules, examples.take(split.test), chances), seconds)
 
 
-def _recode(codes: Codes, classes: Sequence[str], new_classes: Sequence[str]) -> Codes:
-    """A learner may list the classes in an order of its own. Undecided stays undecided."""
-    index = {name: code for code, name in enumerate(new_classes)}
-    return np.array([*(index[name] for name in classes), UNDECIDED], np.int32)[codes]
+def predict(rules: RuleSet, examples: Examples, chances: bool = False) -> Predictions:
+    """Runs the rules. The result lists the classes as the examples do, whatever order the rules have."""
+    engine, classes = Engine(rules), examples.target.classes
+    recoded = np.array([*map(classes.index, rules.classes), UNDECIDED], np.int32)
+    scores = engine.infer(examples.table, scores=True).scores if chances else None
+    if scores is not None:
+        scores = scores[:, [rules.classes.index(name) for name in classes]]
+    return Predictions(examples.target, examples.labels, recoded[engine.decide(examples.table)], scores)
 
 
 def cross_validate(
     examples: Examples, learn: Learner, splits: Sequence[Split], monitor: Monitor | None = None
 ) -> list[Trial]:
-    """One trial a split, on threads."""
+    """Runs one trial for each split, on threads."""
     progress = (monitor or Monitor()).progress
     finished = count(1)
 
@@ -100,7 +108,8 @@ def cross_validate(
     return map_threads(run, splits)
 
 
-def pooled_confusion(examples: Examples, trials: Sequence[Trial]) -> Confusion:
-    labels = np.concatenate([examples.labels[trial.split.test] for trial in trials])
-    decisions = np.concatenate([trial.decisions for trial in trials])
-    return Confusion.of(examples.target.classes, labels, decisions)
+def pooled(trials: Sequence[Trial]) -> Predictions:
+    """The trials' predictions end to end, without their chances."""
+    parts = [trial.predictions for trial in trials]
+    outcomes = np.concatenate([part.outcomes for part in parts])
+    return Predictions(parts[0].target, outcomes, np.concatenate([part.predicted for part in parts]))

@@ -12,14 +12,13 @@ from kb.cli import options as shared
 from kb.cli.output import note, print_json, print_rows, print_table, say
 from kb.cli.progress import watching
 from kb.cli.reading import read_options
+from kb.engine.metrics import COMPARABLE, MEASURES
 from kb.tables.options import ReadOptions
 from kb.wording import counted, listed, percent
 
 if TYPE_CHECKING:
     from kb.comparison.ranks import Ranking
     from kb.comparison.result import Comparison
-
-_HEADINGS = {"accuracy": "accuracy", "balanced_accuracy": "balanced", "auc": "AUC"}
 
 
 @click.command("compare")
@@ -32,7 +31,7 @@ _HEADINGS = {"accuracy": "accuracy", "balanced_accuracy": "balanced", "auc": "AU
 @click.option("--repeats", type=click.IntRange(1), default=1, metavar="N", help="Deal the folds N times.")
 @click.option(
     "--metric",
-    type=click.Choice(list(_HEADINGS)),
+    type=click.Choice(COMPARABLE),
     default="accuracy",
     help="What orders and ranks the methods. [default: accuracy]",
 )
@@ -71,7 +70,8 @@ def command(
             written.write(comparison.fold_table())
     _note_skipped(comparison)
     if output_format == "json":
-        print_json(comparison.to_dict())
+        skipped = [vars(each) | {"reason": each.reason.command_line} for each in comparison.skipped]
+        print_json(comparison.to_dict() | {"skipped": skipped})
     elif output_format == "csv":
         print_rows(list(comparison.results[0]), comparison.results, "csv")
     else:
@@ -90,12 +90,12 @@ def _note_skipped(comparison: Comparison) -> None:
         by_method[each.method].append(each)
     for method, (first, *others) in by_method.items():
         also = f" (and on {listed([each.table for each in others])})" if others else ""
-        note(f"skipped {method} on {first.table}{also}: {first.reason}")
+        note(f"skipped {method} on {first.table}{also}: {first.reason.command_line}")
 
 
 def _print_tables(comparison: Comparison, folds: int, repeats: int) -> None:
-    metrics = [metric for metric in _HEADINGS if metric in comparison.results[0]]
-    headings = [each for metric in metrics for each in (_HEADINGS[metric], "±")]
+    metrics = [metric for metric in COMPARABLE if metric in comparison.results[0]]
+    headings = [each for metric in metrics for each in (MEASURES[metric].heading, "±")]
     for table, baseline in comparison.baselines.items():
         say(f"{table} (always answering the majority class: {percent(baseline)})", bold=True)
         print_table(
@@ -108,12 +108,18 @@ def _print_tables(comparison: Comparison, folds: int, repeats: int) -> None:
 
 
 def _cells(row: dict[str, Any], metrics: list[str]) -> list[object]:
-    scores = [each for name in metrics for each in (percent(row[name]), f"{100 * row[f'{name}_sd']:.1f}")]
+    scores = [each for name in metrics for each in _score_cells(name, row[name], row[f"{name}_sd"])]
     return [row["method"], *scores, round(row["rules"]), round(row["conditions"]), f"{row['seconds']:.3f}"]
 
 
+def _score_cells(metric: str, mean: float, deviation: float) -> tuple[str, str]:
+    if MEASURES[metric].is_share:
+        return percent(mean), f"{100 * deviation:.1f}"
+    return f"{mean:,.4g}", f"{deviation:,.2g}"
+
+
 def _print_ranking(ranking: Ranking, metric: str, err: bool) -> None:
-    """Beside CSV this goes to stderr, so that the CSV stays one table."""
+    """Prints the mean ranks and their tests. Beside CSV they go to stderr, so that it stays one table."""
     say(err=err)
     tables = counted(ranking.table_count, "table")
     say(f"Mean rank by {metric.replace('_', ' ')} over {tables} (1 is best)", bold=True, err=err)

@@ -15,7 +15,7 @@ from kb.cli.output import note, print_json, print_rows, print_table, say
 from kb.cli.progress import watching
 from kb.cli.reading import read_options
 from kb.cli.rule_view import print_rule_view
-from kb.engine.metrics import Confusion
+from kb.engine.metrics import MEASURES, Confusion
 from kb.grammar.messages import KbError
 from kb.tables.options import ReadOptions
 from kb.wording import counted
@@ -64,7 +64,9 @@ def command(
         _print_tables(base, result, everything)
     note(*result.notes)
     if min_accuracy is not None and not result.accuracy >= min_accuracy:
-        raise KbError("TODO", f"accuracy {result.accuracy:.6g} is below --min-accuracy {min_accuracy:g}")
+        raise KbError(
+            "below-min-accuracy", f"accuracy {result.accuracy:.6g} is below --min-accuracy {min_accuracy:g}"
+        )
 
 
 def _print_tables(base: KnowledgeBase, result: Evaluation, everything: bool) -> None:
@@ -74,8 +76,9 @@ def _print_tables(base: KnowledgeBase, result: Evaluation, everything: bool) -> 
     print_accuracy(confusion, result.costs, f"for {base.reference} on {counted(confusion.row_count, 'row')}")
     if not confusion.undecided:
         say("Undecided rows: none")
-    if result.auc is not None:
-        say(f"AUC {result.auc:.3f} (0.5 is chance, 1 is perfect)")
+    for name, score in result.scores.items():
+        if score is not None and (line := MEASURES[name].line):
+            say(line.format(score))
     say()
     print_classes(confusion)
     say()

@@ -1,16 +1,17 @@
 """Prints how good decisions were, for `learn`, `show` and `eval`."""
 
 import math
-import shlex
 from collections.abc import Iterator, Mapping
 
 from kb.cli.output import print_table, say
 from kb.engine.metrics import Confusion
+from kb.grammar.messages import Note, option
 from kb.wording import counted, percent
 
 SHOWN_CLASSES = 30
 RARELY_FOUND = 0.6
 FEWEST_ROWS = 10
+"""Costs are suggested for a rare class whose recall is below RARELY_FOUND, on at least FEWEST_ROWS rows."""
 
 
 def print_accuracy(confusion: Confusion, costs: Mapping[str, float], where: str) -> None:
@@ -39,7 +40,7 @@ def print_accuracy(confusion: Confusion, costs: Mapping[str, float], where: str)
 
 
 def print_classes(confusion: Confusion, limit: int | None = None) -> None:
-    """Past `limit`, only the classes with most rows missed."""
+    """Prints each class's recall and precision. Past `limit`, only the classes with most rows missed."""
     results = confusion.by_class()
     worst = set(sorted(results, key=lambda each: each.found - each.rows)[:limit])
     print_table(
@@ -55,13 +56,13 @@ def print_classes(confusion: Confusion, limit: int | None = None) -> None:
         say(f"These are the {len(worst)} of {len(results):,} classes with most rows missed.")
 
 
-def advice(confusion: Confusion) -> Iterator[str]:
-    """What accuracy alone hides, where every mistake was taken to cost the same."""
+def advice(confusion: Confusion) -> Iterator[Note]:
+    """Notes on what accuracy hides: a lead within one standard error, or a rare class often missed."""
     baseline, results = confusion.baseline, confusion.by_class()
     if confusion.accuracy <= baseline + math.sqrt(baseline * (1 - baseline) / confusion.row_count):
-        yield "these rules are not clearly more accurate than the baseline"
+        yield Note("near-baseline", "these rules are not clearly more accurate than the baseline")
     rare = [each for each in results if FEWEST_ROWS <= each.rows <= baseline * confusion.row_count / 2]
     if missed := [each for each in rare if each.found < RARELY_FOUND * each.rows]:
         name = min(missed, key=lambda each: each.found / each.rows).name
-        option = f"--cost {shlex.quote(f'{name}=5')}"
-        yield f"the rules often miss the rarer class {name}. If that costs more, say how much, as in {option}"
+        text = f"the rules often miss the rarer class {name}. If that costs more, say how much, as in "
+        yield Note("rare-class-missed", text + option("costs", {name: 5}))

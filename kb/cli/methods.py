@@ -2,10 +2,10 @@ import click
 
 from kb.cli import options as shared
 from kb.cli.output import print_rows, print_table, say
-from kb.learners.method import Method, Setting
+from kb.grammar.messages import option
+from kb.learners.method import SEARCH_OPTIONS, Method, Setting
 from kb.learners.registry import DEFAULT_METHOD, METHODS, find_method
 
-FLAGS = {name: f"--{name.replace('_', '-')}" for name in ("max_rules", "max_conditions", "crisp", "balanced")}
 COLUMNS = ["method", "summary", "options", "setting", "default", "accepts", "help"]
 
 
@@ -27,13 +27,7 @@ def command(name: str | None, output_format: str) -> None:
         if _flags(method):
             say(f"Obeys {_flags(method)}")
         if method.settings:
-            print_table(
-                ["--set", "meaning"],
-                (
-                    [f"{each.key}={_default(each)}", f"{each.help} ({each.accepts})"]
-                    for each in method.settings
-                ),
-            )
+            print_table(["--set", "meaning"], map(_setting_cells, method.settings))
         say()
 
 
@@ -42,20 +36,17 @@ def _starting(start: str) -> list[str]:
 
 
 def _flags(method: Method) -> str:
-    return " ".join(flag for option, flag in FLAGS.items() if option in method.obeys)
+    return " ".join(option(name).command_line for name in SEARCH_OPTIONS if name in method.obeys)
 
 
-def _default(setting: Setting) -> str:
-    return str(setting.default).lower()
+def _setting_cells(setting: Setting) -> list[str]:
+    return [f"{setting.key}={str(setting.default).lower()}", f"{setting.help} ({setting.accepts})"]
 
 
 def _row(method: Method, setting: Setting | None) -> dict[str, object]:
     row: dict[str, object] = {"method": method.name, "summary": method.summary, "options": _flags(method)}
     if setting:
-        row |= {
-            "setting": setting.key,
-            "default": setting.default,
-            "accepts": setting.accepts,
-            "help": setting.help,
+        row |= {"setting": setting.key} | {
+            key: getattr(setting, key) for key in ("default", "accepts", "help")
         }
     return row

@@ -129,7 +129,7 @@ def _write(
 
 
 def _print_result(result: dict[str, Any], output_format: str) -> None:
-    """In CSV the prose goes to stderr, and --all or --approximations puts its table in place of the first."""
+    """Prints the reduct. In CSV, prose goes to stderr and --all or --approximations replaces the table."""
     if output_format == "json":
         print_json(result)
         return
@@ -137,11 +137,8 @@ def _print_result(result: dict[str, Any], output_format: str) -> None:
     extras = [printer for key, printer in _EXTRAS.items() if key in result]
     total = counted(len(result["attributes"]) + len(result["dropped"]), "attribute")
     kept = f"{len(result['attributes']):,} of {total} for {result['target']}"
-    say(
-        f"The {result['method']} reduct keeps {kept}, on {counted(result['rows'], 'row')}",
-        bold=True,
-        err=as_csv,
-    )
+    rows = counted(result["rows"], "row")
+    say(f"The {result['method']} reduct keeps {kept}, on {rows}", bold=True, err=as_csv)
     if not (as_csv and extras):
         _print_attributes(result, output_format)
     if result["dropped"]:
@@ -181,11 +178,8 @@ def _print_reducts(result: dict[str, Any], output_format: str) -> None:
 
 def _print_approximations(result: dict[str, Any], output_format: str) -> None:
     as_csv, rows = output_format == "csv", result["inconsistent_rows"]
-    say(
-        f"Quality of approximation: {percent(result['quality'])} of rows are consistent",
-        bold=True,
-        err=as_csv,
-    )
+    quality = percent(result["quality"])
+    say(f"Quality of approximation: {quality} of rows are consistent", bold=True, err=as_csv)
     print_rows(["classes", "rows", "lower", "upper"], result["approximations"], output_format)
     if rows:
         say(f"Inconsistent rows: {_listed(rows)}", err=as_csv)

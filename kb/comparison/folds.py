@@ -8,22 +8,22 @@ from dataclasses import dataclass, field
 from functools import partial
 
 from kb.comparison.result import Fold, Skipped
-from kb.engine.engine import Engine
 from kb.engine.jit import on_compile
-from kb.engine.metrics import auc
+from kb.engine.metrics import MEASURES
 from kb.engine.table import Examples
-from kb.grammar.messages import KbError
+from kb.grammar.messages import KbError, Note, phrase
 from kb.learners.method import Monitor, Options
 from kb.learners.pipeline import learn_rules
 from kb.learners.shared.sampling import stratified_sample
 from kb.learners.validation import Split, Trial, run_trial
 
 _WARM_UP_ROWS = 40
+"""Enough rows to load a method's kernels, and few enough to take no time."""
 _warmed_up: set[str] = set()
 
 
 @dataclass(frozen=True, eq=False)
-class Task:
+class FoldTask:
     table: str
     examples: Examples
     repeat: int
@@ -35,8 +35,8 @@ class Task:
 
 
 @dataclass
-class Outcome:
-    """`sampled` names the methods that learned from only some of the training rows."""
+class FoldResults:
+    """How each method did on one fold. `sampled` names those that learned from only some training rows."""
 
     folds: list[Fold] = field(default_factory=list)
     skipped: list[Skipped] = field(default_factory=list)
@@ -44,35 +44,36 @@ class Outcome:
 
 
 class _SampleWatch(Monitor):
-    """Of all that a learner says, only its learning from a sample bears on a comparison."""
+    """Notices whether a learner used a sample of the rows, and drops its other notes."""
 
     sampled = False
 
     def note(self, text: str) -> None:
-        self.sampled |= "stratified sample" in text
+        self.sampled |= isinstance(text, Note) and text.code == "sampled"
 
 
-def run_fold(task: Task, starting: Callable[[str], None] = lambda method: None) -> Outcome:
-    outcome = Outcome()
+def run_fold(task: FoldTask, starting: Callable[[str], None] = lambda method: None) -> FoldResults:
+    outcome = FoldResults()
     for method in task.methods:
         starting(method)
         watch = _SampleWatch()
         try:
             trial = _timed_trial(task, method, watch)
         except KbError as error:
-            outcome.skipped.append(Skipped(task.table, method, str(error)))
+            outcome.skipped.append(Skipped(task.table, method, Note(error.code, phrase(error))))
             continue
         place = task.table, method, task.repeat, task.fold, len(task.split.test)
         size = trial.rules.rule_count, trial.rules.condition_count
-        outcome.folds.append(Fold(*place, _scores(task, trial), *size, trial.seconds))
+        scores = {name: score for name, score in trial.predictions.scores().items() if score is not None}
+        outcome.folds.append(Fold(*place, scores, *size, trial.seconds))
         if watch.sampled:
             outcome.sampled.append(method)
     return outcome
 
 
-def _timed_trial(task: Task, method: str, monitor: Monitor) -> Trial:
-    """Importing a method, and loading or compiling its kernels, are kept out of its time."""
-    examples = task.examples
+def _timed_trial(task: FoldTask, method: str, monitor: Monitor) -> Trial:
+    """Runs a trial whose time leaves out importing the method, and loading or compiling its kernels."""
+    examples, chances = task.examples, MEASURES[task.metric].needs == "chances"
     if method not in _warmed_up:
         with suppress(KbError):
             learn_rules(
@@ -83,22 +84,7 @@ def _timed_trial(task: Task, method: str, monitor: Monitor) -> Trial:
         compiled: list[None] = []
         with on_compile(partial(compiled.append, None)):
             trial = run_trial(
-                examples, lambda rows: learn_rules(rows, method, task.options, monitor), task.split
+                examples, lambda rows: learn_rules(rows, method, task.options, monitor), task.split, chances
             )
         if not compiled:
             return trial
-
-
-def _scores(task: Task, trial: Trial) -> dict[str, float]:
-    confusion = trial.confusion
-    scores = {
-        "accuracy": confusion.accuracy,
-        "balanced_accuracy": confusion.balanced_accuracy,
-    }
-    if task.metric == "auc":
-        test = task.examples.take(task.split.test).under(trial.rules.target)
-        chances = Engine(trial.rules).infer(test.table, scores=True).scores
-        area = None if chances is None else auc(test.labels, chances)
-        assert area is not None  # `compare` has seen to it that every fold has two classes.
-        scores["auc"] = area
-    return scores

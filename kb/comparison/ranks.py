@@ -16,11 +16,12 @@ from kb.grammar.model import DECIMALS
 SIGNIFICANCE = 0.05
 _STEP = 0.05
 _GRID = np.arange(-9, 9, _STEP)
+"""Where `range_tail` integrates. The normal density is negligible outside it."""
 
 
 @dataclass(frozen=True)
 class Pair:
-    """`p_value` is Nemenyi's, which allows for the number of pairs."""
+    """Two methods whose mean ranks are `gap` apart. `p_value` is Nemenyi's, which allows for all pairs."""
 
     better: str
     worse: str
@@ -30,8 +31,9 @@ class Pair:
 
 @dataclass(frozen=True)
 class Ranking:
-    """`mean_ranks` come best first, and 1 is the best rank. `chi_square` and `p_value` are Friedman's.
+    """The methods' mean ranks over several tables, best first. 1 is the best rank.
 
+    `chi_square` and `p_value` are Friedman's.
     Two mean ranks differ at the 5% level when they are more than `critical_difference` apart.
     """
 
@@ -53,7 +55,7 @@ class Ranking:
 
 
 def rank_methods(scores: Mapping[str, Sequence[float]]) -> Ranking:
-    """`scores` has each method's score on each table. Higher is better, and ties share their ranks."""
+    """Ranks methods by their scores, one for each table. Higher is better, and ties share their ranks."""
     by_table = np.round(np.array(list(scores.values())).T, DECIMALS)
     tables, methods = by_table.shape
     lead = np.sign(by_table[:, :, None] - by_table[:, None, :]).sum(axis=2)
@@ -71,7 +73,7 @@ def rank_methods(scores: Mapping[str, Sequence[float]]) -> Ranking:
 
 
 def chi_square_tail(value: float, freedom: int) -> float:
-    """The chance of a greater value, by the finite sum that whole degrees of freedom allow."""
+    """The chance that a chi-square variable with `freedom` degrees of freedom exceeds `value`."""
     half, is_odd = value / 2, freedom % 2
     powers = (index + is_odd / 2 for index in range(freedom // 2))
     terms = sum(half**power / math.gamma(power + 1) for power in powers)
@@ -88,6 +90,7 @@ def range_tail(width: float, count: int) -> float:
 
 @cache
 def critical_range(count: int) -> float:
+    """The width at which `range_tail` falls to SIGNIFICANCE, found by bisection."""
     low, high = 0.0, 10.0
     while high - low > 1e-9:
         middle = (low + high) / 2

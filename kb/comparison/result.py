@@ -12,6 +12,8 @@ import numpy as np
 import pyarrow as pa
 
 from kb.comparison.ranks import Ranking, rank_methods
+from kb.engine.metrics import MEASURES
+from kb.grammar.messages import Note
 from kb.tables.cells.untyped import text_array, to_arrow
 from kb.wording import counted
 
@@ -37,22 +39,22 @@ class Fold:
 
     def to_dict(self) -> Row:
         place = {name: getattr(self, name) for name in ("table", "method", "repeat", "fold", "rows")}
-        return place | self.scores | {name: getattr(self, name) for name in _COSTS}
+        return place | self.scores | {name: getattr(self, name) for name in _SIZE_AND_TIME}
 
 
 @dataclass(frozen=True)
 class Skipped:
     table: str
     method: str
-    reason: str
+    reason: Note
 
 
-_COSTS = ("rules", "conditions", "seconds")
+_SIZE_AND_TIME = ("rules", "conditions", "seconds")
 
 
 @dataclass(frozen=True, repr=False)
 class Comparison:
-    """`baselines` give, for each table, the accuracy of always answering its majority class."""
+    """Each method's results on each fold. `baselines` has each table's share of its majority class."""
 
     metric: str
     folds: list[Fold]
@@ -68,17 +70,21 @@ class Comparison:
         tables = list(self.baselines)
         return sorted(
             map(_summary, groups.values()),
-            key=lambda row: (tables.index(row["table"]), -round(row[self.metric], 9), row["conditions"]),
+            key=lambda row: (tables.index(row["table"]), -round(self._merit(row), 9), row["conditions"]),
         )
 
     @cached_property
     def ranking(self) -> Ranking | None:
-        """Of the methods that ran on every table. None with fewer than two of those, or with one table."""
+        """Ranks the methods that ran on every table. None with fewer than two of those, or one table."""
         scores: dict[str, list[float]] = defaultdict(list)
         for row in self.results:
-            scores[row["method"]].append(row[self.metric])
+            scores[row["method"]].append(self._merit(row))
         complete = {method: each for method, each in scores.items() if len(each) == len(self.baselines)}
         return rank_methods(complete) if min(len(complete), len(self.baselines)) > 1 else None
+
+    def _merit(self, row: Row) -> float:
+        """The row's score by the metric, signed so that higher is better."""
+        return float(row[self.metric] if MEASURES[self.metric].higher_is_better else -row[self.metric])
 
     def fold_rows(self) -> list[Row]:
         return [fold.to_dict() for fold in self.folds]
@@ -116,4 +122,4 @@ def _summary(folds: list[Fold]) -> Row:
     for metric in folds[0].scores:
         scores = [fold.scores[metric] for fold in folds]
         row |= {metric: fmean(scores), f"{metric}_sd": stdev(scores)}
-    return row | {name: fmean(getattr(fold, name) for fold in folds) for name in _COSTS}
+    return row | {name: fmean(getattr(fold, name) for fold in folds) for name in _SIZE_AND_TIME}

@@ -5,11 +5,11 @@ from __future__ import annotations
 from dataclasses import replace
 
 from kb.base import KnowledgeBase
-from kb.engine.metrics import Confusion
 from kb.engine.table import Examples
 from kb.files import Location
-from kb.grammar.messages import KbError
+from kb.grammar.messages import KbError, Note, Phrase
 from kb.learners.refit import refit_rules
+from kb.learners.validation import predict
 from kb.learning.carrying import require_valid
 from kb.loading import load
 from kb.measure.evaluation import read_labelled
@@ -26,16 +26,14 @@ def refit(
     balanced: bool | None = None,
     options: ReadOptions = DEFAULTS,
 ) -> KnowledgeBase:
-    """Leaves conditions and `keep` rules as they are. Nothing is saved.
+    """Fits points and confidences to `data`. Conditions and `keep` rules stay, and nothing is saved.
 
     Classes weigh as they did when `base` was learned, unless `balanced` says otherwise.
     """
     base = load(base)
     if not (base.rules.stages or base.rules.otherwise):
-        raise KbError(
-            "TODO",
-            f"{base.reference} has no rules to fit. `kb learn DATA --from {base.reference}` learns some.",
-        )
+        how = Phrase("`kb.learn(data, start=base)`", f"`kb learn DATA --from {base.reference}`")
+        raise KbError("no-rules", f"{base.reference} has no rules to fit. " + how + " learns some.")
     if balanced is None:
         balanced = bool(base.record.settings.get("balanced"))
     reading = read_labelled(base.engine.rules, base.record, data, options)
@@ -46,27 +44,25 @@ def refit(
     record = replace(
         base.record,
         settings={**base.record.settings, "balanced": balanced},
-        training=_following(base.record.training, training),
+        training=_after_refit(base.record.training, training),
         validation=None,
         statistics=training_statistics(rules, examples),
     )
     fitted = KnowledgeBase(rules, base.name, record=record)
-    return replace(fitted, notes=(*reading.notes, _change(base, fitted, examples)))
+    return replace(fitted, notes=(*reading.notes, _accuracy_note(base, fitted, examples)))
 
 
-def _following(old: Training | None, new: Training) -> Training:
+def _after_refit(old: Training | None, new: Training) -> Training:
     if old is None:
         return new
     earlier = tuple(dict.fromkeys([*old.earlier, old.fingerprint]))
     return replace(new, ranges={**old.ranges, **new.ranges}, earlier=earlier)
 
 
-def _change(base: KnowledgeBase, fitted: KnowledgeBase, examples: Examples) -> str:
-    before, after = (
-        percent(Confusion.of(base.classes, examples.labels, each.engine.decide(examples.table)).accuracy)
-        for each in (base, fitted)
-    )
-    return (
+def _accuracy_note(base: KnowledgeBase, fitted: KnowledgeBase, examples: Examples) -> Note:
+    before, after = (percent(predict(each.rules, examples).confusion.accuracy) for each in (base, fitted))
+    return Note(
+        "refitted",
         f"accuracy on these {counted(examples.row_count, 'row')} went from {before} to {after}; "
-        "the rules were fitted to them, so expect less on new rows"
+        "the rules were fitted to them, so expect less on new rows",
     )

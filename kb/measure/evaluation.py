@@ -3,15 +3,15 @@
 from __future__ import annotations
 
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
 
 from kb.engine.engine import Engine
-from kb.engine.metrics import Confusion, auc
+from kb.engine.metrics import Confusion, Predictions
 from kb.engine.table import Codes, Table
-from kb.grammar.messages import KbError
+from kb.grammar.messages import KbError, Note, phrase
 from kb.grammar.model import RuleSet, Target
 from kb.learners.shared.costs import check_costs
 from kb.measure.statistics import rule_statistics
@@ -27,7 +27,7 @@ OTHER_CLASS = "(another class)"
 
 @dataclass(frozen=True, eq=False)
 class Labelled:
-    """The rows that have a class. A label may be UNKNOWN_CLASS."""
+    """The rows of a table that have a class. `labels` index the rules' classes, or are UNKNOWN_CLASS."""
 
     table: Table
     labels: Codes
@@ -37,10 +37,13 @@ class Labelled:
 
 @dataclass(frozen=True)
 class Evaluation:
-    """`statistics` are by rule label. `costs` say what missing a row of a class costs, where not 1."""
+    """How the rules did on a table. `scores` are by name in `MEASURES`, and `statistics` by rule label.
+
+    `costs` say what missing a row of a class costs, where that is not 1.
+    """
 
     confusion: Confusion
-    auc: float | None
+    scores: Mapping[str, float | None]
     statistics: Mapping[str, RuleStatistics]
     costs: Mapping[str, float]
     is_training_data: bool
@@ -53,11 +56,15 @@ class Evaluation:
 
     @property
     def cost(self) -> float | None:
-        return self.confusion.cost(self.costs) if self.costs else None
+        return self.scores["cost"]
+
+    @property
+    def auc(self) -> float | None:
+        return self.scores["auc"]
 
     def to_dict(self) -> dict[str, Any]:
         return self.confusion.to_dict(self.costs) | {
-            "auc": self.auc,
+            **self.scores,
             "training_data": self.is_training_data,
             "rules": [
                 {"rule": label, "rows": each.rows, "precision": each.precision, "decided": each.decided}
@@ -69,14 +76,14 @@ class Evaluation:
 def evaluate(
     engine: Engine, record: Record, data: Data, costs: Mapping[Any, float] | None, options: ReadOptions
 ) -> Evaluation:
-    """With no `costs`, those that the rules were learned with apply."""
+    """Reads `data` and measures the rules on it. With no `costs`, those they were learned with apply."""
     assert engine.rules.target
     prices = read_costs(costs or {}, engine.rules.target)
     return evaluate_rows(engine, record, read_labelled(engine.rules, record, data, options), prices)
 
 
 def read_costs(costs: Mapping[Any, float], target: Target) -> dict[str, float]:
-    """A class is found as it is in a cell, so `True` names `true` and `1.0` names `1`."""
+    """Checked costs by class name. Keys are read as cells are, so `True` names `true` and `1.0` names `1`."""
     classes = Categories(target.classes, DEFAULTS)
     prices = {classes.read(cell_text(name)) or str(name): float(cost) for name, cost in costs.items()}
     check_costs(prices, target)
@@ -86,17 +93,19 @@ def read_costs(costs: Mapping[Any, float], target: Target) -> dict[str, float]:
 def evaluate_rows(
     engine: Engine, record: Record, reading: Labelled, costs: Mapping[str, float] | None = None
 ) -> Evaluation:
-    table, labels, classes = reading.table, reading.labels, engine.rules.classes
+    table, labels, target = reading.table, reading.labels, engine.rules.target
+    assert target
     if (labels == UNKNOWN_CLASS).any():
-        labels, classes = np.where(labels == UNKNOWN_CLASS, len(classes), labels), (*classes, OTHER_CLASS)
+        labels = np.where(labels == UNKNOWN_CLASS, len(target.classes), labels)
+        target = replace(target, classes=(*target.classes, OTHER_CLASS))
     decisions = engine.infer(table, scores=True)
-    assert decisions.scores is not None
+    predictions = Predictions(target, labels, decisions.classes, decisions.scores, costs or record.costs)
     is_training_data = record.was_trained_on(reading.fingerprint)
     return Evaluation(
-        Confusion.of(classes, labels, decisions.classes),
-        auc(labels, decisions.scores),
+        predictions.confusion,
+        predictions.scores(),
         rule_statistics(engine, table, reading.labels, decisions),
-        costs or record.costs,
+        predictions.costs,
         is_training_data,
         (*reading.notes, *([_training_note(record)] if is_training_data else [])),
     )
@@ -108,7 +117,8 @@ def read_labelled(rules: RuleSet, record: Record, data: Data, options: ReadOptio
     assert labels is not None and reading.fingerprint is not None
     if not (labels >= 0).any():
         cause = f"has a class of these rules ({listed(rules.classes)})" if len(labels) else "is in the table"
-        raise KbError("TODO", " ".join([f"no row {cause}.", *reading.notes]))
+        notes = (" " + phrase(note) for note in reading.notes)
+        raise KbError("no-rows", sum(notes, phrase(f"no row {cause}.")))
     if (labels == NO_TARGET).any():
         rows = np.flatnonzero(labels != NO_TARGET)
         table, labels = table.take(rows), labels[rows]
@@ -117,7 +127,9 @@ def read_labelled(rules: RuleSet, record: Record, data: Data, options: ReadOptio
     )
 
 
-def _training_note(record: Record) -> str:
+def _training_note(record: Record) -> Note:
     validation = record.validation
     known = f" On rows not learned from, accuracy was {percent(validation.accuracy)}." if validation else ""
-    return f"this is the training data of these rules, so these figures flatter them.{known}"
+    return Note(
+        "training-data", f"this is the training data of these rules, so these figures flatter them.{known}"
+    )

@@ -17,7 +17,7 @@ from kb.tables.options import Data
 def rule_statistics(
     engine: Engine, table: Table, labels: Codes, decisions: Decisions
 ) -> dict[str, RuleStatistics]:
-    """By label, in file order. `decisions` are the engine's own on the table."""
+    """What each rule does on the table, by label and in file order. `decisions` are the engine's on it."""
     rules = engine.rules
     right, fell_through = decisions.classes == labels, decisions.stage == len(rules.stages)
     decided, decided_right = tally(rules, decisions), tally(rules, decisions, right)
@@ -35,7 +35,7 @@ def rule_statistics(
 
 
 def tally(rules: RuleSet, decisions: Decisions, among: Array | bool = True) -> Array:
-    """How many of those rows each rule decides. What `otherwise nearest` decides is not the rule's doing."""
+    """How many rows each rule decides, of those in the mask `among`. `otherwise nearest` counts for none."""
     by_rule = (decisions.rule >= 0) & (decisions.stage < len(rules.stages)) & among
     return np.bincount(decisions.rule[by_rule], minlength=len(rules.rules))
 

@@ -8,11 +8,12 @@ from functools import cached_property, partial
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
+import pyarrow as pa
 
 from kb.base import KnowledgeBase
 from kb.files import Location
 from kb.grammar.messages import KbError
-from kb.grammar.model import Attribute, RuleSet, Scale
+from kb.grammar.model import Attribute, Scale
 from kb.grammar.phrases import print_value
 from kb.learners.method import Monitor, Options, Setting, read_settings
 from kb.learners.methods import dominance, hypergraph
@@ -21,14 +22,13 @@ from kb.learners.methods.hypergraph.graph import to_networkx
 from kb.learners.methods.hypergraph.reducer import HypergraphReducer
 from kb.learners.shared import reducts
 from kb.learners.shared.reducts import Approximation, Reducer, Step
-from kb.loading import load
-from kb.reduction.reduced import reduce_examples, reduce_table
+from kb.learning.request import LearningRequest
+from kb.reduction.reduced import reduce_batches, reduce_examples
 from kb.tables.options import DEFAULTS, Data, ReadOptions
 from kb.tables.training.examples import Training, read_examples
 
 if TYPE_CHECKING:
     import networkx
-    import pyarrow
 
 REDUCERS: dict[str, tuple[Callable[..., Reducer], tuple[Setting, ...]]] = {
     "hypergraph": (HypergraphReducer, hypergraph.REDUCT_SETTINGS),
@@ -40,7 +40,7 @@ LISTED_REDUCTS = 100
 
 @dataclass(frozen=True)
 class Reducts:
-    """Each maps its attributes to their scales, or to None for raw values. `complete` if that is all."""
+    """A list of reducts, `complete` if there are no more. Each maps attributes to scales, or None for raw."""
 
     reducts: list[dict[str, Scale | None]]
     complete: bool
@@ -48,7 +48,7 @@ class Reducts:
 
 @dataclass(frozen=True)
 class Approximations:
-    """`quality` is the share of rows that are consistent. Rows count from 1."""
+    """Lower and upper approximations. `quality` is the share of consistent rows. Rows count from 1."""
 
     sets: list[Approximation]
     quality: float
@@ -75,11 +75,8 @@ class Reduction:
 
     @property
     def dropped(self) -> list[str]:
-        return [
-            each.name
-            for each, level in zip(self.base.rules.attributes, self._selection, strict=True)
-            if not level
-        ]
+        levels = zip(self.base.rules.attributes, self._selection, strict=True)
+        return [each.name for each, level in levels if not level]
 
     @cached_property
     def core(self) -> list[str]:
@@ -90,7 +87,7 @@ class Reduction:
 
     def all_reducts(self, limit: int = LISTED_REDUCTS) -> Reducts:
         if limit < 1:
-            raise KbError("TODO", f"the limit on reducts must be at least 1, not {limit}")
+            raise KbError("bad-option", f"the limit on reducts must be at least 1, not {limit}")
         selections, complete = reducts.list_reducts(self._reducer, limit, self._monitor)
         attributes, scale = self.base.rules.attributes, self._reducer.scale
         listed = [
@@ -109,18 +106,19 @@ class Reduction:
     def hypergraph(self) -> networkx.Graph[Any]:
         if not isinstance(self._reducer, HypergraphReducer):
             raise KbError(
-                "TODO", f"a `{self.method}` reduct has no hypergraph; `hypergraph` and `pawlak` reducts do"
+                "no-hypergraph",
+                f"a `{self.method}` reduct has no hypergraph; `hypergraph` and `pawlak` reducts do",
             )
         return to_networkx(self._reducer, self.base.rules.reduct, self._rows)
 
     @property
-    def table(self) -> pyarrow.Table:
+    def table(self) -> pa.Table:
         """The rows that the reduct was found on: its attributes at their scales, and the class."""
         return reduce_examples(self.base.rules, self._reducer.examples)
 
-    def transform(self, data: Data, options: ReadOptions = DEFAULTS) -> pyarrow.Table:
+    def transform(self, data: Data, options: ReadOptions = DEFAULTS) -> pa.Table:
         """Other rows, reduced in the same way."""
-        return reduce_table(self.base, data, options)
+        return pa.concat_tables(reduce_batches(self.base, data, options, Monitor()))
 
     def to_dict(
         self, core: bool = False, limit: int | None = None, approximations: bool = False
@@ -172,31 +170,28 @@ def reduce(
     options: ReadOptions = DEFAULTS,
     monitor: Monitor | None = None,
 ) -> Reduction:
-    """Finds a reduct for `target`, by default the last column. `start` is `--from`: types, orders and scales.
+    """Finds a reduct for `target`, by default the last column. `start` gives types, orders and scales.
 
     Columns that are constant or look like identifiers are left out first, unless `every_column`.
     """
     if method not in REDUCERS:
-        raise KbError("TODO", f"no reduct method `{method}`. The methods: {', '.join(REDUCERS)}.")
+        raise KbError("unknown-method", f"no reduct method `{method}`. The methods: {', '.join(REDUCERS)}.")
     make_reducer, known_settings = REDUCERS[method]
-    chosen = Options(
-        seed=int(seed),
-        settings=read_settings(method, known_settings, settings or {}),
-        given=RuleSet() if start is None else load(start).rules,
-    )
-    monitor = monitor or Monitor()
-    monitor.progress("Reading", 0)
-    ignore = [ignore] if isinstance(ignore, str) else list(ignore)
-    training = read_examples(data, target, ignore, chosen.given, bins, options, every_column)
-    for text in training.notes:
-        monitor.note(text)
-    return Reduction(method, make_reducer(training.examples, chosen, monitor), training, monitor)
+    asked = Options(seed=seed, settings=read_settings(method, known_settings, settings or {}))
+    request = LearningRequest(target, ignore, bins, start, options, asked, monitor)
+    request.progress("Reading", 0)
+    table = request.read(data, every_column=every_column)
+    return Reduction(method, make_reducer(table.examples, request.options, request), table, request)
 
 
 def stored_hypergraph(
     base: KnowledgeBase, data: Data, options: ReadOptions = DEFAULTS
 ) -> networkx.Graph[Any]:
-    """The hypergraph of `data` at the scales that `base` declares, with the vertices of its reduct chosen."""
+    """Builds again the hypergraph behind a knowledge base's reduct, as a networkx graph.
+
+    `data` is read at the scales that `base` declares, and the vertices of its reduct are marked as chosen.
+    The graph has the form of `Reduction.hypergraph`. A `base` with no reduct is an error.
+    """
     rules, reduct = base.rules, base.reduct
     training = read_examples(data, given=rules, options=options)
     examples = training.examples
@@ -212,12 +207,9 @@ def stored_hypergraph(
 
 
 def _describe_member(attribute: Attribute, scale: Scale | None) -> dict[str, Any]:
-    """`cuts` and `groups` are None where they do not apply. Dates are written out."""
-    cuts = (
-        [print_value(cut, attribute) if attribute.kind == "date" else cut for cut in scale.cuts]
-        if scale
-        else []
-    )
+    """One attribute of a reduct, in plain values. `cuts` and `groups` are None where they do not apply."""
+    is_date = attribute.kind == "date"
+    cuts = [print_value(cut, attribute) if is_date else cut for cut in (scale.cuts if scale else ())]
     return {
         "name": attribute.name,
         "scale": scale and scale.word,

@@ -16,7 +16,7 @@ from kb.learners.method import Monitor
 from kb.tables.binding import read_batches
 from kb.tables.cells.spelling import Names
 from kb.tables.cells.untyped import Coded, to_arrow
-from kb.tables.options import DEFAULTS, Data, ReadOptions
+from kb.tables.options import Data, ReadOptions
 
 
 def reduce_examples(rules: RuleSet, examples: Examples) -> pa.Table:
@@ -24,14 +24,10 @@ def reduce_examples(rules: RuleSet, examples: Examples) -> pa.Table:
     return _as_table(_scaled_columns(rules, examples.table) | {examples.target.name: _decoded(classes)})
 
 
-def reduce_table(base: KnowledgeBase, data: Data, options: ReadOptions = DEFAULTS) -> pa.Table:
-    return pa.concat_tables(reduce_batches(base, data, options, Monitor()))
-
-
 def reduce_batches(
     base: KnowledgeBase, data: Data, options: ReadOptions, monitor: Monitor
 ) -> Iterator[pa.Table]:
-    """The target's column is copied if the table has one."""
+    """Yields `data` reduced, a batch at a time. The target's column is copied if the table has one."""
     rules = base.rules
     attributes = [rules.attribute_by_name[name] for name, _ in base.reduct.attributes]
     batches = read_batches(data, attributes, keep_all=rules.target is not None, options=options)
@@ -49,7 +45,7 @@ def _as_table(columns: dict[str, pa.Array]) -> pa.Table:
 
 
 def _scaled_columns(rules: RuleSet, table: Table) -> dict[str, pa.Array]:
-    """In the order in which the attributes are declared."""
+    """The reduct's columns, each at its scale, in the order in which the attributes are declared."""
     words = dict(rules.reduct.attributes if rules.reduct else ())
     scales = {(scale.attribute, scale.word): scale for scale in rules.scales}
     return {

@@ -45,6 +45,6 @@ def _training(fields: dict[str, Any]) -> Training:
 
 
 def _validation(fields: dict[str, Any]) -> Validation:
-    return Validation(
-        fields["folds"], Confusion(tuple(fields["classes"]), tuple(map(tuple, fields["counts"])))
-    )
+    confusion = Confusion(tuple(fields["classes"]), tuple(map(tuple, fields["counts"])))
+    scores = {"accuracy": confusion.accuracy, "balanced_accuracy": confusion.balanced_accuracy}
+    return Validation(fields["folds"], confusion, scores)

@@ -1,4 +1,4 @@
-"""Learning again without losing edits: what is carried over from the rules that `--from` names.
+"""Learning again without losing edits: what is carried over from the given rules to the learned ones.
 
 Kept rules of a `first` or `nearest` stage stay a stage of their own, before or after the learned ones as they
 stood. Kept rules of any other policy join the learned stage of that policy.
@@ -17,7 +17,7 @@ from kb.engine.engine import UNDECIDED, Engine, evaluate
 from kb.engine.table import Examples, Floats
 from kb.grammar.conditions import Condition, IsWord, Near, Rank, substitute
 from kb.grammar.lowering import Lowering
-from kb.grammar.messages import KbError
+from kb.grammar.messages import KbError, Note
 from kb.grammar.model import Otherwise, Rule, RuleSet, Similarity, Stage
 from kb.learners.method import Monitor
 
@@ -27,17 +27,18 @@ _STANDING_ALONE = ("first", "nearest")
 
 
 def rows_left(given: RuleSet, examples: Examples, monitor: Monitor) -> Examples:
-    """The rows that get past the kept stages in front."""
+    """The rows to learn from: those that the kept stages in front leave undecided."""
     front = _kept(_front(given))
     if not front:
         return examples
     decided = Engine(replace(given, stages=front, otherwise=None)).decide(examples.table)
     left = np.flatnonzero(decided == UNDECIDED)
     if not len(left):
-        raise KbError("TODO", "the `keep` rules decide every row, so there is nothing left to learn")
-    monitor.note(
+        raise KbError("no-rows", "the `keep` rules decide every row, so there is nothing left to learn")
+    text = (
         f"Kept rules decide {examples.row_count - len(left):,} rows; learning from the other {len(left):,}."
     )
+    monitor.note(Note("kept-rules-decide", text))
     return examples.take(left)
 
 
@@ -48,6 +49,7 @@ def kept_scores(given: RuleSet, examples: Examples) -> Floats | None:
 
 
 def points_of(rules: RuleSet, scoring: Sequence[Rule], examples: Examples) -> Floats:
+    """The points that the `scoring` rules give, with shape (classes, rows)."""
     scores = np.zeros((examples.class_count, examples.row_count))
     for rule in scoring:
         degrees = evaluate(rules, [Lowering(rules)(rule.condition)], examples.table).degrees[0]
@@ -56,6 +58,7 @@ def points_of(rules: RuleSet, scoring: Sequence[Rule], examples: Examples) -> Fl
 
 
 def carry_over(given: RuleSet, learned: RuleSet, method: str) -> RuleSet:
+    """Adds to the learned rules the given `keep` rules, `choose` lines, definitions, scales and comments."""
     if given == RuleSet():
         return learned
     assert learned.target
@@ -65,8 +68,8 @@ def carry_over(given: RuleSet, learned: RuleSet, method: str) -> RuleSet:
     for stage in given.stages:
         if stage.policy not in _STANDING_ALONE:
             _join(stage, middle, method)
-    stages = _named_apart([*_kept(front), *behind], middle)
-    stages = (*stages[: len(_kept(front))], *middle, *stages[len(_kept(front)) :])
+    ahead = _kept(front)
+    stages = (*_named_apart(ahead, middle, behind), *middle, *_named_apart(behind, middle, ahead))
     learned = _with_vocabulary(given, replace(learned, stages=stages))
     assert learned.target
     refers = any(stage.choices for stage in middle) and isinstance(given.otherwise, Otherwise)
@@ -85,6 +88,7 @@ def carry_over(given: RuleSet, learned: RuleSet, method: str) -> RuleSet:
 
 
 def _front(given: RuleSet) -> list[Stage]:
+    """The stages that run before the learned ones."""
     return list(takewhile(lambda stage: stage.policy in _STANDING_ALONE, given.stages))
 
 
@@ -94,6 +98,7 @@ def _kept(stages: Sequence[Stage]) -> tuple[Stage, ...]:
 
 
 def _join(stage: Stage, learned: list[Stage], method: str) -> None:
+    """Puts a stage's kept rules and `choose` lines into the learned stage of the same policy, in place."""
     kept = tuple(rule for rule in stage.rules if rule.keep)
     place = next((index for index, own in enumerate(learned) if own.policy == stage.policy), None)
     if place is not None:
@@ -108,15 +113,16 @@ def _join(stage: Stage, learned: list[Stage], method: str) -> None:
     elif kept or stage.choices:
         what = f"`keep {kept[0].label}`" if kept else "a `choose` line"
         raise KbError(
-            "TODO",
+            "cannot-carry",
             f"{what} is in a `{stage.policy}` stage, and method `{method}` learns no such stage to carry it "
             "into; use the method that made these rules, or take it out",
         )
 
 
-def _named_apart(stages: list[Stage], learned: list[Stage]) -> tuple[Stage, ...]:
+def _named_apart(stages: Sequence[Stage], learned: list[Stage], others: Sequence[Stage]) -> tuple[Stage, ...]:
+    """Renames each of the stages whose name a learned stage has, to a name that no stage has."""
     taken = {stage.name for stage in learned} - {None}
-    names = taken | {stage.name for stage in stages}
+    names = taken | {stage.name for stage in (*stages, *others)}
     return tuple(
         replace(stage, name=_unused(f"{stage.name}", names)) if stage.name in taken else stage
         for stage in stages
@@ -129,9 +135,8 @@ def _unused(word: str, taken: set[str | None]) -> str:
 
 def _with_vocabulary(given: RuleSet, learned: RuleSet) -> RuleSet:
     """Adds the definitions, the terms and the lines that they measure by, so that none changes meaning."""
-    carried = [rule.condition for rule in given.rules if rule.keep] + [
-        each.condition for each in given.definitions
-    ]
+    carried = [rule.condition for rule in given.rules if rule.keep]
+    carried += [each.condition for each in given.definitions]
     parts = [part for condition in carried for part in given.walk(condition)]
     measures = {part.measure for part in parts if isinstance(part, Near)}
     ranks = any(isinstance(part, Rank) for part in parts)
@@ -151,9 +156,10 @@ def _with_vocabulary(given: RuleSet, learned: RuleSet) -> RuleSet:
 
 
 def _only(keyword: str, given: Line, learned: Line) -> Line:
+    """Returns the given line, of a kind that a file has only once. A different learned one is an error."""
     if learned and learned != given:
         raise KbError(
-            "TODO",
+            "cannot-carry",
             f"a kept rule or definition depends on its `{keyword}` line, which this method would replace; "
             "learn with another method, or take the rule out",
         )
@@ -161,7 +167,7 @@ def _only(keyword: str, given: Line, learned: Line) -> Line:
 
 
 def _both_similarities(given: Similarity | None, learned: Similarity | None) -> Similarity | None:
-    """Each prototype names its own attributes, so two lines merge unless they differ on a sigma."""
+    """Merges two `similarity` lines, which is safe unless they give one attribute different sigmas."""
     if given and learned:
         sigmas = dict(given.sigmas) | dict(learned.sigmas)
         if all(sigmas[name] == sigma for name, sigma in given.sigmas):
@@ -170,7 +176,7 @@ def _both_similarities(given: Similarity | None, learned: Similarity | None) -> 
 
 
 def _rename_terms(learned: RuleSet, given: RuleSet, used: set[tuple[str, str]]) -> RuleSet:
-    """A learned term gives way to a given one of the same name that is in use."""
+    """Renames each learned term that has the name of a different given term which is in use."""
     words: set[str | None] = {term.word for term in (*given.terms, *learned.terms)}
     clashing = [
         term for term in learned.terms if (term.attribute, term.word) in used and term not in given.terms

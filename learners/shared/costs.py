@@ -9,7 +9,7 @@ from dataclasses import replace
 import numpy as np
 
 from kb.engine.table import Examples, Floats
-from kb.grammar.messages import KbError
+from kb.grammar.messages import KbError, Note, option
 from kb.grammar.model import Choice, Rule, RuleSet, Target
 from kb.learners.method import Monitor
 
@@ -20,15 +20,16 @@ def check_costs(costs: Mapping[str, float], target: Target) -> None:
     for name, cost in costs.items():
         if name not in target.classes:
             raise KbError(
-                "TODO",
-                f"--cost names `{name}`, which is not a class. The classes: {', '.join(target.classes)}.",
+                "unknown-class",
+                option("costs")
+                + f" names `{name}`, which is not a class. The classes: {', '.join(target.classes)}.",
             )
         if not 0 < cost < math.inf:
-            raise KbError("TODO", f"the cost of `{name}` must be a number above 0, not {cost:g}")
+            raise KbError("bad-cost", f"the cost of `{name}` must be a number above 0, not {cost:g}")
 
 
 def row_weights(examples: Examples, balanced: bool, costs: Mapping[str, float] | None = None) -> Floats:
-    """Weights that average 1. With `balanced`, every class weighs the same in all."""
+    """Each row's weight, by its class's cost. They average 1. `balanced` first makes the classes equal."""
     by_class = np.array([(costs or {}).get(name, 1.0) for name in examples.target.classes], np.float64)
     if balanced:
         by_class /= np.maximum(examples.class_sizes(), 1)
@@ -44,9 +45,8 @@ def is_cost_rule(rule: Rule) -> bool:
 def with_costs(rules: RuleSet, costs: Mapping[str, float], method: str, monitor: Monitor) -> RuleSet:
     """Makes the last stage decide for the least expected cost."""
     if not rules.stages or rules.stages[-1].policy != "score":
-        raise KbError(
-            "TODO", f"method `{method}` gives no chances for --cost to act on; use `scorecard` or `list`"
-        )
+        refusal = f"method `{method}` gives no chances for " + option("costs")
+        raise KbError("option-not-taken", refusal + " to act on; use `scorecard` or `list`")
     stage = rules.stages[-1]
     cost_of = {name: costs.get(name, 1.0) for name in rules.classes}
     if len(cost_of) == 2:
@@ -61,7 +61,8 @@ def with_costs(rules: RuleSet, costs: Mapping[str, float], method: str, monitor:
             if cost != 1
         ]
         stage = replace(stage, rules=(*stage.rules, *extra))
-        monitor.note(
+        text = (
             "With more than two classes, costs are written as `always` points, so they tilt the confidences."
         )
+        monitor.note(Note("costs-as-points", text))
     return replace(rules, stages=(*rules.stages[:-1], stage))

@@ -12,7 +12,7 @@ from kb.grammar.model import Rule, RuleSet
 
 
 def label_rules(rules: RuleSet, given: RuleSet, previous: RuleSet | None) -> RuleSet:
-    """A rule that says what an earlier one said takes its label and, from `given`, its comments too."""
+    """Labels every rule. One that repeats an earlier rule takes its label and, from `given`, its comments."""
     taken = {rule.label for rule in rules.rules}
     earlier: dict[object, list[Rule]] = defaultdict(list)
     for old in given.rules:

@@ -7,10 +7,15 @@ import numpy as np
 from kb.engine.table import Array, Codes, Examples, Floats
 
 
-def stratified_sample(labels: Codes, size: int, seed: int) -> Array:
-    """Rising row numbers, with the classes in proportion. Every class keeps a row, even past `size`."""
+def shuffled_by_class(labels: Codes, seed: int) -> Array:
+    """All the row numbers, class by class, in random order within each class."""
     shuffled = np.random.default_rng(seed).permutation(len(labels))
-    by_class = shuffled[np.argsort(labels[shuffled], kind="stable")]
+    return shuffled[np.argsort(labels[shuffled], kind="stable")]
+
+
+def stratified_sample(labels: Codes, size: int, seed: int) -> Array:
+    """`size` sorted row numbers, with the classes in proportion. Each class keeps a row, even past `size`."""
+    by_class = shuffled_by_class(labels, seed)
     is_first = np.diff(labels[by_class], prepend=-1) != 0
     others = by_class[~is_first]
     wanted = max(size - int(is_first.sum()), 0)
@@ -19,7 +24,10 @@ def stratified_sample(labels: Codes, size: int, seed: int) -> Array:
 
 
 def weighted_sample(examples: Examples, weights: Floats, size: int, seed: int) -> tuple[Examples, Floats]:
-    """Rare classes keep more of their rows, and the weights make up for it."""
+    """Samples about `size` rows, and returns them with weights that average 1.
+
+    Rare classes keep more than their share of rows, and the weights restore the true proportions.
+    """
     sizes = examples.class_sizes()
     shares = np.sqrt(sizes) / np.sqrt(sizes).sum()
     kept = np.minimum(np.ceil(size * shares).astype(int), sizes)

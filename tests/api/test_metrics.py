@@ -2,7 +2,9 @@ import numpy as np
 import pytest
 from sklearn import metrics
 
-from kb.engine.metrics import Confusion, auc
+from kb.engine.metrics import MEASURES, Confusion, Predictions, auc
+from kb.grammar.model import Target
+from kb.record import Validation
 from kb.wording import percent
 
 
@@ -46,3 +48,31 @@ def test_rounding_never_claims_all_or_none():
         "100%",
         "",
     ]
+
+
+def test_measures_of_amounts_equal_scikit_learns():
+    outcomes, noise = np.random.default_rng(0).normal(5, 2, (2, 200))
+    predicted = outcomes + noise - 5
+    assert Predictions(Target("price", ()), outcomes, predicted).scores() == pytest.approx(
+        {
+            "r2": metrics.r2_score(outcomes, predicted),
+            "mae": metrics.mean_absolute_error(outcomes, predicted),
+            "rmse": metrics.root_mean_squared_error(outcomes, predicted),
+        }
+    )
+    assert [MEASURES[name].higher_is_better for name in ("r2", "mae", "rmse")] == [True, False, False]
+
+
+def test_a_constant_amount_has_no_r_squared_and_its_validation_no_accuracy():
+    predictions = Predictions(Target("price", ()), np.full(3, 0.1), np.full(3, 1.1))
+    validation = Validation(1, predictions.summary, predictions.scores())
+    assert validation.scores == {"r2": None, "mae": pytest.approx(1), "rmse": pytest.approx(1)}
+    assert validation.scheme == "a holdout of 3 rows" and not hasattr(validation, "accuracy")
+
+
+def test_a_measure_is_none_without_the_chances_or_costs_that_it_needs():
+    rows = Target("y", ("a", "b")), np.array([0, 0, 0, 1]), np.array([0, 0, 0, 0])
+    plain = {"accuracy": 0.75, "balanced_accuracy": 0.5, "cost": None, "auc": None}
+    assert Predictions(*rows).scores() == plain
+    chances = np.array([[0.9, 0.1]] * 3 + [[0.6, 0.4]])
+    assert Predictions(*rows, chances, {"b": 5}).scores() == plain | {"cost": 5, "auc": 1}

@@ -40,7 +40,7 @@ def test_every_method_runs_or_is_skipped_with_its_reason():
     comparison = kb.compare(PENGUINS, "species", folds=2)
     assert {row["method"] for row in comparison.results} == set(METHODS) - {"auto", "dominance"}
     (skipped,) = comparison.skipped
-    assert skipped.method == "dominance" and "--from" in skipped.reason
+    assert skipped.method == "dominance" and "--from" in skipped.reason.command_line
     accuracies = [round(row["accuracy"], 9) for row in comparison.results]
     assert accuracies == sorted(accuracies, reverse=True) and min(accuracies) > 0.8
     assert comparison.ranking is None
@@ -100,7 +100,7 @@ def test_only_methods_that_ran_on_every_table_are_ranked(tables):
     [
         ({"methods": "lst"}, "did you mean `list`"),
         ({"folds": 61}, "too few for 61 folds"),
-        ({"folds": 1}, "--folds must be 2"),
+        ({"folds": 1}, "`folds=` must be 2"),
         ({"repeats": 10**9}, "the limit is"),
         ({"metric": "f2"}, "no metric"),
         ({"metric": "auc", "folds": 40}, "two classes in every fold"),

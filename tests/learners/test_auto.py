@@ -3,6 +3,7 @@ import pytest
 from scipy import stats
 
 import kb
+from kb.learners import pipeline
 from kb.learners.method import Monitor, Options
 from kb.learners.methods.auto import choice
 from kb.learners.methods.auto.choice import Candidate, Result, pick
@@ -27,14 +28,14 @@ def table(rows=100):
 @pytest.fixture
 def tried(monkeypatch):
     """The method and the row count of each fit."""
-    fits, learn_rules = [], choice.learn_rules
+    fits, learn_rules = [], pipeline.learn_rules
 
-    def watched(examples, method_name, options):
-        rules = learn_rules(examples, method_name, options)
+    def watched(examples, method_name, options, *rest):
+        rules = learn_rules(examples, method_name, options, *rest)
         fits.append((method_name, examples.row_count))
         return rules
 
-    monkeypatch.setattr(choice, "learn_rules", watched)
+    monkeypatch.setattr(pipeline, "learn_rules", watched)
     return fits
 
 
@@ -76,7 +77,8 @@ def test_only_monotone_methods_are_tried_under_declared_directions(tried):
 
 
 def test_a_long_table_is_judged_on_one_holdout_of_a_sample(tried):
-    choice.choose(make_examples(table(choice.MOST_ROWS + 5000), "y"), Options(crisp=True), Monitor())
+    examples = make_examples(table(choice.MOST_ROWS + 5000), "y")
+    choice.choose(examples, Options(crisp=True), Monitor(), pipeline.learn_rules)
     assert [rows for _, rows in tried] == [choice.MOST_ROWS * 4 // 5] * 4
 
 

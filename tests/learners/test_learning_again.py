@@ -107,10 +107,10 @@ def test_costs_lower_the_total_cost(method, classes):
     [
         ("scorecard", Options(costs={"maybe": 2}), "not a class"),
         ("scorecard", Options(costs={"yes": 0}), "above 0"),
-        ("scorecard", Options(max_rules=0), "--max-rules must be"),
+        ("scorecard", Options(max_rules=0), "`max_rules=` must be"),
         ("scorecard", Options(settings={"penalti": 2}), "did you mean `penalty`"),
         ("scorecard", Options(settings={"penalty": "high"}), "takes a number"),
-        ("afs", Options(crisp=True), "does not take --crisp"),
+        ("afs", Options(crisp=True), "does not take `crisp=`"),
         ("scorcard", Options(), "did you mean `scorecard`"),
     ],
 )

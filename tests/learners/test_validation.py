@@ -7,8 +7,21 @@ from support.tables import make_examples
 LABELS = np.repeat([0, 1, 2], [70, 22, 1])
 
 
+def deal(labels, **options):
+    examples = make_examples({"x": range(len(labels)), "y": [f"c{each}" for each in labels]}, "y")
+    return validation.deal_folds(examples, **options)
+
+
+def affordable(labels):
+    return deal(labels, holdout_if_large=True)
+
+
+def test_without_a_seed_rows_are_dealt_in_order():
+    assert [list(split.test) for split in deal([0, 0, 0, 1, 1], folds=2, seed=None)] == [[0, 2, 4], [1, 3]]
+
+
 def test_every_row_is_tested_once_and_classes_are_dealt_evenly():
-    splits = validation.stratified_splits(LABELS)
+    splits = deal(LABELS)
     assert sorted(np.concatenate([split.test for split in splits])) == list(range(len(LABELS)))
     assert all(sorted([*split.train, *split.test]) == list(range(len(LABELS))) for split in splits)
     sizes = np.array([np.bincount(LABELS[split.test], minlength=3) for split in splits])
@@ -16,22 +29,20 @@ def test_every_row_is_tested_once_and_classes_are_dealt_evenly():
 
 
 def test_the_seed_settles_the_folds():
-    first, again, other = (
-        list(validation.stratified_splits(LABELS, seed=seed)[0].test) for seed in (1, 1, 2)
-    )
+    first, again, other = (list(deal(LABELS, seed=seed)[0].test) for seed in (1, 1, 2))
     assert first == again != other
 
 
 def test_a_large_table_gets_one_holdout_and_a_tiny_one_no_empty_fold():
-    (holdout,) = validation.affordable_splits(np.arange(validation.HOLDOUT_FROM_ROWS) % 2)
+    (holdout,) = affordable(np.arange(validation.HOLDOUT_FROM_ROWS) % 2)
     assert len(holdout.test) == validation.HOLDOUT_FROM_ROWS / 5
-    assert len(validation.affordable_splits(np.repeat([0, 1], [validation.HOLDOUT_FROM_ROWS, 200]))) == 5
-    assert [len(split.test) for split in validation.affordable_splits(np.array([0, 1, 1]))] == [1, 1, 1]
+    assert len(affordable(np.repeat([0, 1], [validation.HOLDOUT_FROM_ROWS, 200]))) == 5
+    assert [len(split.test) for split in affordable(np.array([0, 1, 1]))] == [1, 1, 1]
 
 
 def cross_validate(examples, learn):
-    trials = validation.cross_validate(examples, learn, validation.stratified_splits(examples.labels))
-    return validation.pooled_confusion(examples, trials)
+    trials = validation.cross_validate(examples, learn, validation.deal_folds(examples))
+    return validation.pooled(trials).confusion
 
 
 def test_a_learner_that_only_memorises_decides_no_test_row():

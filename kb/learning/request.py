@@ -1,0 +1,76 @@
+"""The part of a call that `learn`, `compare` and `reduce` share. A new option is handled here."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable
+from dataclasses import replace
+from typing import Any
+
+from kb.base import KnowledgeBase
+from kb.files import Location
+from kb.grammar.messages import Note, phrase
+from kb.grammar.model import RuleSet
+from kb.learners.method import Monitor, Options
+from kb.loading import load
+from kb.tables.options import DEFAULTS, Data, ReadOptions
+from kb.tables.training.examples import Training, read_examples
+
+
+class LearningRequest(Monitor):
+    """Checks the options, loads the rules to start from, and reads tables as they say.
+
+    It is also the monitor of the work: it keeps each note in `notes`, and passes everything to `listener`.
+    """
+
+    def __init__(
+        self,
+        target: str | None,
+        ignore: Iterable[str],
+        bins: int | None,
+        start: KnowledgeBase | Location | None,
+        reading: ReadOptions,
+        options: Options,
+        listener: Monitor | None,
+    ) -> None:
+        options.check()
+        self.target, self.bins, self.reading = target, bins, reading
+        self.ignore = [ignore] if isinstance(ignore, str) else list(ignore)
+        self.start = None if start is None else load(start)
+        given = self.start.rules if self.start else RuleSet()
+        self.options = replace(options, seed=int(options.seed), given=given)
+        self.listener = listener or Monitor()
+        self.notes: list[str] = []
+
+    def note(self, text: str) -> None:
+        self.notes.append(text)
+        self.listener.note(text)
+
+    def progress(self, task: str, done: float, total: float | None = None) -> None:
+        self.listener.progress(task, done, total)
+
+    def read(self, data: Data, name: str | None = None, every_column: bool = False) -> Training:
+        """Reads a table to learn from. Its notes open with `name`, if there is one."""
+        given = self.options.given
+        table = read_examples(data, self.target, self.ignore, given, self.bins, self.reading, every_column)
+        for note in table.notes:
+            self.note(Note("table", phrase(note)).about(name) if name else note)
+        return table
+
+    def settings(self) -> dict[str, Any]:
+        """What was asked for, in plain values for a `Record`. Options at their defaults are left out."""
+        options = self.options
+        asked = {
+            "ignore": self.ignore,
+            "bins": self.bins and int(self.bins),
+            "max_rules": options.max_rules and int(options.max_rules),
+            "max_conditions": options.max_conditions and int(options.max_conditions),
+            "crisp": bool(options.crisp),
+            "balanced": bool(options.balanced),
+            "costs": options.costs,
+            "from": self.start and self.start.reference,
+            "reading": {
+                key: each for key, each in vars(self.reading).items() if each != getattr(DEFAULTS, key)
+            },
+            "set": options.settings,
+        }
+        return {key: value for key, value in asked.items() if value}
