@@ -2,18 +2,17 @@
 
 from __future__ import annotations
 
-import gc
 import os
 import signal
 import sys
 from difflib import get_close_matches
 from importlib import import_module
-from importlib.machinery import ModuleSpec, PathFinder
 from keyword import iskeyword
 from typing import Any
 
 import click
 
+from kb.cli.tuning import tune_for_short_run
 from kb.grammar.messages import KbError
 
 COMMANDS = {
@@ -45,20 +44,25 @@ COMMANDS = {
     },
     "Set up": {"completion": "Print the script that completes kb in your shell."},
 }
+ORDINARY_PROCESS: frozenset[str] = frozenset()
+"""The commands that `main` does not tune for a short run. A command that stays running belongs here."""
+
+# Exit codes, as a shell reports them: 128 plus the number of the signal.
 BY_SIGNAL = 128
 INTERRUPTED = 130
 PIPE_CLOSED = 141
 
 
 class Commands(click.Group):
+    """Imports each command on demand, and turns failures into messages and exit codes."""
+
     def list_commands(self, ctx: click.Context) -> list[str]:
         return [name for section in COMMANDS.values() for name in section]
 
     def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
         if cmd_name not in self.list_commands(ctx):
-            if not ctx.resilient_parsing and (
-                close := get_close_matches(cmd_name, self.list_commands(ctx), 1)
-            ):
+            close = get_close_matches(cmd_name, self.list_commands(ctx), 1)
+            if close and not ctx.resilient_parsing:
                 ctx.fail(f"No such command {cmd_name!r}. Did you mean {close[0]!r}?")
             return None
         command: click.Command = import_module(f"kb.cli.{cmd_name}{'_' * iskeyword(cmd_name)}").command
@@ -97,21 +101,10 @@ def cli() -> None:
     """Learn rules from a table, edit them as text, and run them at compiled speed."""
 
 
-class _LeanFinder(PathFinder):
-    """Finds modules as if pandas and scipy were not installed.
-
-    No command uses them, but sqlite-utils, pyarrow and numba import them if they can, which is slow.
-    """
-
-    @classmethod
-    def find_spec(cls, fullname: str, path: Any = None, target: Any = None) -> ModuleSpec | None:
-        return None if fullname in ("pandas", "scipy") else super().find_spec(fullname, path, target)
-
-
 def main() -> None:
-    sys.meta_path[sys.meta_path.index(PathFinder)] = _LeanFinder
-    # Imports make many objects that never die. Scanning them, on the way and at exit, is wasted time.
-    gc.set_threshold(1_000_000)
+    """The entry point of the `kb` program. It owns the process, which `cli` alone leaves as it is."""
+    if ORDINARY_PROCESS.isdisjoint(sys.argv[1:2]):
+        tune_for_short_run()
     # Unwinding removes half-written files. A signal that nohup ignores stays ignored.
     for each in signal.Signals:
         if each.name in ("SIGTERM", "SIGHUP") and signal.getsignal(each) == signal.SIG_DFL:
@@ -122,5 +115,4 @@ def main() -> None:
         if isinstance(stop.code, int) and stop.code > BY_SIGNAL:
             # An orderly exit would wait for busy threads, or write to the closed pipe again.
             os._exit(stop.code)
-        gc.freeze()
         raise

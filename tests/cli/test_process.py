@@ -60,3 +60,21 @@ def test_the_shell_completes_stored_names_and_rule_files():
     assert "_KB_COMPLETE" in run("completion bash").stdout
     asked = {"_KB_COMPLETE": "bash_complete", "COMP_WORDS": "kb show rules fi", "COMP_CWORD": "3"}
     assert run("", env=asked).stdout.split() == ["plain,first", "plain,field_guide.rules"]
+
+
+@pytest.mark.parametrize(
+    ("start", "tuned"),
+    [
+        ("cli.main()", True),
+        ("cli.ORDINARY_PROCESS = {'list'}; cli.main()", False),
+        ("cli.cli()", False),
+    ],
+)
+def test_only_main_tunes_the_process_and_a_command_can_decline(start, tuned):
+    probe = (
+        "import atexit, gc; from importlib.util import find_spec; from kb import cli; "
+        "usual = gc.get_threshold(); "
+        "atexit.register(lambda: print(not find_spec('pandas'), gc.get_threshold() != usual)); "
+    )
+    done = subprocess.run([sys.executable, "-c", probe + start, "list"], capture_output=True, text=True)
+    assert done.stdout.splitlines()[-1] == f"{tuned} {tuned}"
