@@ -3,14 +3,14 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, fields
 from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from kb.edit.measurements import record_after_edit
-from kb.export.listing import RULE_COLUMNS, rule_notes, rule_rows
-from kb.grammar.messages import KbError
+from kb.export.listing import RULE_COLUMNS, rule_rows
+from kb.grammar.messages import KbError, Note, Phrase, option
 from kb.grammar.model import Reduct, RuleSet, Target
 from kb.grammar.parser import parse_rules
 from kb.grammar.printer import print_rules
@@ -30,10 +30,10 @@ if TYPE_CHECKING:
 
 @dataclass(frozen=True, repr=False)
 class KnowledgeBase:
-    """Immutable, and equal to another when the rules are. `version` is None unless it came from a store.
+    """A set of rules with its record. It is immutable, and equal to another when the rules are.
 
-    `path` is the rule file or store that it was read from. `notes` are what learning had to say. `written` is
-    the text that it was parsed from, unless that is a store's.
+    `version` is None unless it came from a store. `path` is the rule file or store that it was read from, and
+    `written` is the text that it was parsed from, unless that is a store's. `notes` come from learning.
     """
 
     rules: RuleSet
@@ -41,7 +41,7 @@ class KnowledgeBase:
     version: int | None = field(default=None, compare=False)
     record: Record = field(default_factory=Record, compare=False)
     path: Path | None = field(default=None, compare=False)
-    notes: tuple[str, ...] = field(default=(), compare=False)
+    notes: tuple[Note, ...] = field(default=(), compare=False)
     written: str | None = field(default=None, compare=False)
 
     @cached_property
@@ -58,17 +58,20 @@ class KnowledgeBase:
     @property
     def target(self) -> Target:
         if self.rules.target is None:
-            raise KbError("TODO", f"{self.reference} has no `target` line, so it cannot decide anything")
+            raise KbError("no-target", f"{self.reference} has no `target` line, so it cannot decide anything")
         return self.rules.target
 
     @property
     def reduct(self) -> Reduct:
         if self.rules.reduct is None:
-            raise KbError(
-                "TODO",
-                f"{self.reference} has no reduct. `kb learn --method hypergraph`, `--method dominance` and "
-                "`kb reduce --save FILE.rules` store one. `kb show attributes` lists what these rules use.",
+            learning = Phrase("`kb.learn`", "`kb learn`") + " with " + option("method", "hypergraph")
+            learning += " or " + option("method", "dominance")
+            reducing = Phrase("`kb.reduce`", f"`kb reduce {option('save', 'FILE.rules').command_line}`")
+            listing = Phrase("`rules.used_attributes`", "`kb show attributes`")
+            advice = (
+                learning + ", and " + reducing + ", store one. " + listing + " lists what these rules use."
             )
+            raise KbError("no-reduct", f"{self.reference} has no reduct. " + advice)
         return self.rules.reduct
 
     @property
@@ -120,7 +123,7 @@ class KnowledgeBase:
         return infer(self.engine, self.record, data, Request(**options))
 
     def decide(self, case: Mapping[str, object]) -> Decision:
-        """One case, with its reasons."""
+        """Decides one case, given as a mapping from attribute to value."""
         return self._decide(self.engine, case)
 
     @cached_property
@@ -139,26 +142,23 @@ class KnowledgeBase:
         return evaluate(self.engine, self.record, data, costs, options)
 
     def export(self, format: str = "rules", *, dialect: str = "sqlite", table: str = "data") -> str:
-        """As `rules` (the text, with statistics in `#>` notes), `json`, or `sql` that reads `table`."""
-        if format == "rules":
-            return print_rules(self.rules, rule_notes(self.rules, self.record.statistics))
-        if format == "json":
-            from kb.export.json import to_json
+        """The rules as `rules` (text with statistics in `#>` notes), `json`, or `sql` that reads `table`."""
+        from kb.export.formats import FORMATS
 
-            return to_json(self.rules)
-        if format == "sql":
-            from kb.export.sql import to_sql
-
-            return to_sql(self.rules, dialect, table)
-        raise KbError("TODO", f"no export format `{format}`. The formats: rules, json, sql.")
+        if format not in FORMATS:
+            raise KbError(
+                "unknown-format", f"no export format `{format}`. The formats: {', '.join(FORMATS)}."
+            )
+        offered = {"statistics": self.record.statistics, "dialect": dialect, "table": table}
+        return FORMATS[format].write(self.rules, **{key: offered[key] for key in FORMATS[format].options})
 
     def edited(self, changed: str | RuleSet, source: str = "<text>") -> KnowledgeBase:
-        """The knowledge base after a hand edit, with what is known of this one that is still true."""
+        """The knowledge base after a hand edit. It keeps the measurements that the edit leaves true."""
         rules = parse_rules(changed, source) if isinstance(changed, str) else changed
         return KnowledgeBase(rules, self.name, record=record_after_edit(self.record, self.rules, rules))
 
     def rule_rows(self) -> list[dict[str, Any]]:
-        """A record a rule: rule, stage, condition, conclusion, conditions, rows and precision."""
+        """One dict for each rule, with rule, stage, condition, conclusion, conditions, rows and precision."""
         return rule_rows(self.rules, self.record.statistics)
 
     def to_frame(self) -> pandas.DataFrame:
@@ -170,9 +170,8 @@ class KnowledgeBase:
     def _repr_html_(self) -> str:
         from kb.export.notebook import html_table
 
-        return html_table(
-            self.rules, self.record, f"{self.reference}: {self.size}" if self.name else self.size
-        )
+        caption = f"{self.reference}: {self.size}" if self.name else self.size
+        return html_table(self.rules, self.record, caption)
 
     def __str__(self) -> str:
         return self.text
@@ -181,12 +180,4 @@ class KnowledgeBase:
         return f"<KnowledgeBase{f' {self.reference}' if self.name else ''}: {self.size}>"
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return KnowledgeBase, (
-            self.rules,
-            self.name,
-            self.version,
-            self.record,
-            self.path,
-            self.notes,
-            self.written,
-        )
+        return KnowledgeBase, tuple(getattr(self, each.name) for each in fields(self))

@@ -7,6 +7,7 @@ import kb
 from kb.cli import options as shared
 from kb.cli.output import highlight, safe, say
 from kb.cli.saving import suggest
+from kb.export.formats import FORMATS
 from kb.export.sql.dialects import DIALECTS
 from kb.files import whole_file
 from kb.grammar.messages import KbError
@@ -17,39 +18,38 @@ from kb.store.rule_files import names_a_table
 @shared.kb_argument
 @shared.output_option
 @click.option(
-    "--format",
-    "output_format",
-    type=click.Choice(["rules", "json", "sql"]),
-    help="[default: by the ending of -o, else rules]",
+    "--format", "name", type=click.Choice(list(FORMATS)), help="[default: by the ending of -o, else rules]"
 )
 @click.option("--dialect", type=click.Choice(list(DIALECTS)), help="For SQL. [default: sqlite]")
 @click.option("--table", metavar="NAME", help="The table that the SQL reads. [default: data]")
 @shared.db_option
 def command(
-    reference: str | None, output: Path | None, output_format: str | None, db: Path, **sql: str | None
+    reference: str | None, output: Path | None, name: str | None, db: Path, **given: str | None
 ) -> None:
     """Write the rules as editable text, as JSON, or as one SQL query."""
-    chosen = {key: value for key, value in sql.items() if value is not None}
-    ending = output.suffix.lower()[1:] if output else ""
-    output_format = output_format or (ending if ending in ("json", "sql") else "sql" if chosen else "rules")
-    if chosen and output_format != "sql":
-        raise click.UsageError("--dialect and --table go with --format sql")
+    chosen = {key: value for key, value in given.items() if value is not None}
+    suited = [each for each in FORMATS if chosen.keys() <= set(FORMATS[each].options)]
+    by_ending = (each for each in FORMATS if output and output.suffix.lower() in FORMATS[each].endings)
+    name = name or next(by_ending, suited[0])
+    if name not in suited:
+        flags = " and ".join(f"--{key}" for key in FORMATS[suited[0]].options)
+        raise click.UsageError(f"{flags} go with --format {suited[0]}")
     if output and names_a_table(output):
         raise KbError(
-            "TODO",
+            "table-for-text",
             f"{output} is the name of a table, and `kb export` writes text. "
-            f"Try -o {output.with_suffix('.' + output_format)}, or `kb show rules --format csv`.",
+            f"Try -o {output.with_suffix(FORMATS[name].endings[0])}, or `kb show rules --format csv`.",
         )
     base = kb.load(reference, db)
-    text = base.export(output_format, **chosen).rstrip("\n") + "\n"
+    text = base.export(name, **chosen).rstrip("\n") + "\n"
     if output is None:
         if sys.stdout.isatty():
-            click.echo(highlight(text) if output_format == "rules" else safe(text), nl=False)
+            click.echo(highlight(text) if name == "rules" else safe(text), nl=False)
         else:
             click.echo(text.encode(), nl=False)
         return
     with whole_file(output, inputs=[path for path in (db, base.path) if path]) as draft:
         draft.write_bytes(text.encode())
     say(f"Wrote {base.reference} to {output}.", err=True)
-    if output_format == "rules" and base.version:
+    if name == "rules" and base.version:
         suggest(db, "import", output, "--name", base.name)

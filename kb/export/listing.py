@@ -7,7 +7,8 @@ from collections.abc import Iterator, Mapping
 from itertools import count
 from typing import Any
 
-from kb.grammar.model import Attribute, Otherwise, OtherwiseNearest, RuleSet
+from kb.grammar import printer
+from kb.grammar.model import Attribute, RuleSet
 from kb.grammar.printer import print_conclusion, print_condition, print_otherwise, print_value, quote
 from kb.record import OTHERWISE_LABEL, RuleStatistics
 from kb.wording import counted, percent
@@ -20,7 +21,7 @@ REDUCT_COLUMNS = ("attribute", "scale", "cuts", "groups", "method")
 
 
 def rule_rows(rules: RuleSet, statistics: Statistics) -> list[dict[str, Any]]:
-    """A stage goes by its name, else its number. An `otherwise` line is the last record."""
+    """One dict of RULE_COLUMNS for each rule, then one for `otherwise`. An unnamed stage shows its number."""
 
     def row(label: str, *cells: object) -> dict[str, Any]:
         known = statistics.get(label)
@@ -39,27 +40,24 @@ def rule_rows(rules: RuleSet, statistics: Statistics) -> list[dict[str, Any]]:
         for rule in stage.rules
     ]
     if rules.otherwise:
-        rows.append(row(OTHERWISE_LABEL, None, "otherwise", _fallback(rules.otherwise), 0))
+        fallback = print_otherwise(rules.otherwise).removeprefix("otherwise ")
+        rows.append(row(OTHERWISE_LABEL, None, "otherwise", fallback, 0))
     return rows
 
 
-def _fallback(otherwise: Otherwise | OtherwiseNearest) -> str:
-    return print_otherwise(otherwise).removeprefix("otherwise ")
-
-
-def rule_notes(rules: RuleSet, statistics: Statistics) -> dict[str, str]:
-    """The `#>` note of each rule that has a condition and statistics."""
+def annotated_text(rules: RuleSet, statistics: Statistics) -> str:
+    """The rule text, with a `#>` note on each rule that has a condition and statistics."""
     notes = {}
     for rule in rules.rules:
         if rule.condition and (known := statistics.get(rule.label)):
             claim = f"{rule.bound} {rule.conclusion}" if rule.bound else rule.conclusion
             precision = f", {percent(known.precision, 0)} {claim}" if known.rows else ""
             notes[rule.label] = counted(known.rows, "row") + precision
-    return notes
+    return printer.print_rules(rules, notes)
 
 
 def busiest_labels(rules: RuleSet, statistics: Statistics, limit: int) -> set[str]:
-    """Pinned rules, then those that decide most rows, with the classes taking turns."""
+    """The labels of `limit` rules to show: `keep` rules, then each class's busiest rule in turn."""
 
     def weight(label: str) -> int:
         known = statistics.get(label)
@@ -99,11 +97,7 @@ def reduct_rows(rules: RuleSet) -> list[dict[str, Any]]:
     scales = {(scale.attribute, scale.word): scale for scale in rules.scales}
     rows = []
     for name, word in rules.reduct.attributes:
-        row = dict.fromkeys(REDUCT_COLUMNS) | {
-            "attribute": name,
-            "scale": word,
-            "method": rules.reduct.method,
-        }
+        row = {"attribute": name, "scale": word, "cuts": None, "groups": None, "method": rules.reduct.method}
         if word is not None:
             scale, attribute = scales[name, word], rules.attribute_by_name[name]
             row["cuts"] = ", ".join(print_value(cut, attribute) for cut in scale.cuts) or None
