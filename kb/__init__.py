@@ -11,69 +11,50 @@ if not Path(__file__).with_name("engine").is_dir():
 
 # Names load on first use, so that a command imports only what it needs.
 _HOMES = {
-    "KbError": "kb.grammar.messages:KbError",
-    "KnowledgeBase": "kb.base:KnowledgeBase",
-    "Monitor": "kb.learners.method:Monitor",
-    "ReadOptions": "kb.tables.options:ReadOptions",
-    "RuleError": "kb.grammar.problems:RuleError",
-    "Store": "kb.store.store:Store",
-    "check": "kb.review.check:check",
-    "compare": "kb.comparison:compare",
-    "diff": "kb.review.diff:diff",
-    "learn": "kb.learning.learn:learn",
-    "load": "kb.loading:load",
-    "parse": "kb.store.rule_files:parse",
-    "reduce": "kb.reduction.reduce:reduce",
-    "refit": "kb.learning.refit:refit",
-    "report_page": "kb.report.page:report",
+    "KbError": "kb.grammar.messages",
+    "KnowledgeBase": "kb.base",
+    "Monitor": "kb.learners.method",
+    "ReadOptions": "kb.tables.options",
+    "RuleError": "kb.grammar.problems",
+    "Store": "kb.store.store",
+    "check": "kb.review.check",
+    "compare": "kb.comparison",
+    "diff": "kb.review.diff",
+    "learn": "kb.learning.learn",
+    "load": "kb.loading",
+    "parse": "kb.store.rule_files",
+    "reduce": "kb.reduction.reduce",
+    "refit": "kb.learning.refit",
+    "report_page": "kb.report.page",
 }
 
 if TYPE_CHECKING:
-    from kb.base import KnowledgeBase
-    from kb.comparison import compare
-    from kb.grammar.messages import KbError
-    from kb.grammar.problems import RuleError
-    from kb.learners.method import Monitor
-    from kb.learning.learn import learn
-    from kb.learning.refit import refit
-    from kb.loading import load
-    from kb.reduction.reduce import reduce
-    from kb.report.page import report as report_page
-    from kb.review.check import check
-    from kb.review.diff import diff
-    from kb.store.rule_files import parse
-    from kb.store.store import Store
-    from kb.tables.options import ReadOptions
+    from kb.base import KnowledgeBase as KnowledgeBase
+    from kb.comparison import compare as compare
+    from kb.grammar.messages import KbError as KbError
+    from kb.grammar.problems import RuleError as RuleError
+    from kb.learners.method import Monitor as Monitor
+    from kb.learning.learn import learn as learn
+    from kb.learning.refit import refit as refit
+    from kb.loading import load as load
+    from kb.reduction.reduce import reduce as reduce
+    from kb.report.page import report_page as report_page
+    from kb.review.check import check as check
+    from kb.review.diff import diff as diff
+    from kb.store.rule_files import parse as parse
+    from kb.store.store import Store as Store
+    from kb.tables.options import ReadOptions as ReadOptions
 
     __version__: str
 else:
+    __all__ = list(_HOMES)
 
     def __getattr__(name):
         if name == "__version__":
             return import_module("importlib.metadata").version("kb-rules")
         if name not in _HOMES:
             raise AttributeError(f"module 'kb' has no attribute {name!r}")
-        module, attribute = _HOMES[name].split(":")
-        return getattr(import_module(module), attribute)
+        return getattr(import_module(_HOMES[name]), name)
 
     def __dir__():
         return __all__
-
-
-__all__ = [
-    "KbError",
-    "KnowledgeBase",
-    "Monitor",
-    "ReadOptions",
-    "RuleError",
-    "Store",
-    "check",
-    "compare",
-    "diff",
-    "learn",
-    "load",
-    "parse",
-    "reduce",
-    "refit",
-    "report_page",
-]

@@ -2,31 +2,17 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable
-
-from kb.grammar.checks.declared import (
-    Ranges,
-    against_directions,
-    outside_ranges,
-    outside_reduct,
-    unused_definitions,
-)
+from kb.grammar.checks import declared
+from kb.grammar.checks.findings import Findings as Findings
 from kb.grammar.checks.reach import Reach
 from kb.grammar.lowering import Lowering
+from kb.grammar.messages import Note
 from kb.grammar.model import RuleSet
 from kb.grammar.problems import Problem
 
 
-class Findings(list[Problem]):
-    """Warnings in file order. `notes` say what could not be checked."""
-
-    def __init__(self, problems: Iterable[Problem] = (), notes: Iterable[str] = ()) -> None:
-        super().__init__(sorted(problems, key=lambda problem: problem.line))
-        self.notes = tuple(notes)
-
-
-def check_rules(rules: RuleSet, ranges: Ranges | None = None) -> Findings:
-    """`ranges` has the least and greatest value seen of each number and date."""
+def check_rules(rules: RuleSet, ranges: declared.Ranges | None = None) -> Findings:
+    """Runs every check that needs no table. `ranges` has the least and greatest of each number and date."""
     if rules == RuleSet():
         return Findings([Problem("warning", "empty", "there is no rule or declaration here")])
     lower = Lowering(rules)
@@ -34,10 +20,10 @@ def check_rules(rules: RuleSet, ranges: Ranges | None = None) -> Findings:
     reach = Reach(rules, tests)
     problems = [
         *reach.problems(),
-        *against_directions(rules, tests),
-        *outside_reduct(rules, tests),
-        *unused_definitions(rules),
-        *outside_ranges(rules, ranges or {}),
+        *declared.against_directions(rules, tests),
+        *declared.outside_reduct(rules, tests),
+        *declared.unused_definitions(rules),
+        *declared.outside_ranges(rules, ranges or {}),
     ]
     note = "the search for shadowed rules and undecided cases reached its limit, so some may be unreported"
-    return Findings(problems, [note] * reach.gave_up)
+    return Findings(problems, [Note("search-limit", note)] * reach.gave_up)

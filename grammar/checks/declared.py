@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterator, Mapping
 
 from kb.grammar import conditions as written
-from kb.grammar.checks.warning import listed, warn
+from kb.grammar.checks.findings import listed, warn
 from kb.grammar.lowering import Count, Every, Member, Some, Test, Threshold, attributes_of
 from kb.grammar.model import Attribute, Rule, RuleSet, Term
 from kb.grammar.phrases import print_condition, print_value
@@ -16,7 +16,7 @@ Ranges = Mapping[str, tuple[float, float]]
 
 
 def unused_definitions(rules: RuleSet) -> Iterator[Problem]:
-    """A file without rules is a list of declarations for a learner, and uses nothing."""
+    """Warns of definitions that no rule uses, unless the file is only declarations for a learner."""
     if rules.definitions and rules.rules:
         parts = (part for rule in rules.rules for part in rules.walk(rule.condition))
         used = {part.name for part in parts if isinstance(part, written.Named)}
@@ -36,6 +36,7 @@ def outside_reduct(rules: RuleSet, tests: Mapping[str, Test]) -> Iterator[Proble
 
 
 def against_directions(rules: RuleSet, tests: Mapping[str, Test]) -> Iterator[Problem]:
+    """Warns of rules that break the monotonicity which `higher is better` or its opposite declares."""
     directed = {attribute.name: attribute for attribute in rules.attributes if attribute.better}
     if not directed or not rules.target or not rules.target.ordered:
         return
@@ -81,6 +82,7 @@ def _leanings(test: Threshold | Member, attribute: Attribute) -> set[int]:
 
 
 def outside_ranges(rules: RuleSet, ranges: Ranges) -> Iterator[Problem]:
+    """Warns of tests whose values lie outside the range seen in the data."""
     terms = {(term.attribute, term.word): term for term in rules.terms}
     for rule in rules.rules if ranges else ():
         reported = set()

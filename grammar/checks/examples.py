@@ -1,30 +1,22 @@
-"""A case that no rule decides, in plain values."""
+"""Finds a case that no rule decides, and describes it in plain values."""
 
 from __future__ import annotations
 
 import math
 from collections.abc import Sequence
 
-from kb.grammar.checks.formulas import (
-    Among,
-    Domain,
-    Formulas,
-    Span,
-    allows_value,
-    domains_in,
-    opposite,
-)
-from kb.grammar.checks.search import Search
+from kb.grammar.checks.formulas import Among, Domain, Formulas, Span, allows_value, domains_in, opposite
+from kb.grammar.checks.search import CaseSearch
 from kb.grammar.conditions import Value
 from kb.grammar.lowering import Test
 from kb.grammar.model import Attribute, RuleSet
 from kb.grammar.phrases import print_value
 from kb.grammar.words import FIRST_DAY, LAST_DAY, quote
 
-_STEPS_TO_TRANSLATE = 20
+_STEPS_TO_TRANSLATE = 20  # What turning one test into a formula costs of the search's budget.
 
 
-def undecided_example(rules: RuleSet, tests: Sequence[tuple[Test, bool]], search: Search) -> str | None:
+def undecided_example(rules: RuleSet, tests: Sequence[tuple[Test, bool]], search: CaseSearch) -> str | None:
     """Describes a case for which none of the tests counts, with known values if there is one.
 
     Each test comes with whether it is graded.

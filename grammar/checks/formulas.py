@@ -17,7 +17,7 @@ _MEASURES = {"similarity": (0.0, 1.0, 0.0), "distance": (0.0, 3.0, 3.0), "rank":
 
 
 class Span(NamedTuple):
-    """The number lies in a closed interval or, if `missing`, is missing. A measure is a subject too."""
+    """True where a number or measure lies in the closed interval or, if `missing` is set, is missing."""
 
     subject: Hashable
     low: float
@@ -26,7 +26,7 @@ class Span(NamedTuple):
 
 
 class Among(NamedTuple):
-    """The category is one of `values` (or, if `outside`, any other) or, if `missing`, is missing."""
+    """True where a category is in `values` (or not, if `outside`) or, if `missing` is set, is missing."""
 
     subject: Hashable
     values: frozenset[str]
@@ -101,10 +101,11 @@ def required_subjects(formula: Formula) -> frozenset[Hashable]:
 
 
 class Formulas:
-    """Says where tests count: where they hold or, if `graded`, where their degree is above 0.
+    """Translates a test into a formula that is true where it holds or, if `graded`, has a degree above 0.
 
-    A measure is taken as free of its attributes. That can make a formula look possible when it is not, but
-    never the reverse. With `blank_measures`, measures have the value that a row of missing values gives them.
+    A measure is treated as independent of its attributes, so a formula may look satisfiable when it is not,
+    but never the reverse. With `blank_measures`, measures have the value that a row of missing values gives
+    them.
     """
 
     def __init__(self, rules: RuleSet, blank_measures: bool = False) -> None:

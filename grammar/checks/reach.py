@@ -8,9 +8,9 @@ from dataclasses import dataclass
 from functools import cached_property
 
 from kb.grammar.checks.examples import undecided_example
+from kb.grammar.checks.findings import listed, warn
 from kb.grammar.checks.formulas import Formula, Formulas, domains_in, opposite, required_subjects
-from kb.grammar.checks.search import OutOfSteps, Search
-from kb.grammar.checks.warning import listed, warn
+from kb.grammar.checks.search import CaseSearch, OutOfSteps
 from kb.grammar.lowering import Measured, Test, conjuncts
 from kb.grammar.meaning import meaning
 from kb.grammar.model import OtherwiseNearest, Rule, RuleSet, Stage
@@ -18,14 +18,14 @@ from kb.grammar.printer import print_stage_heading
 from kb.grammar.problems import Problem
 from kb.grammar.words import quote
 
-GRADED = ("score", "strongest")
+# Search budgets, which trade missed warnings against time. Steps make the result alike on every machine.
 _STEPS_FOR_EACH_SEARCH = 400_000
 _STEPS_FOR_EACH_RULE = 100
 
 
 @dataclass(eq=False)
 class _Decider:
-    """A rule that keeps every row that it counts for from the rules below it."""
+    """A rule that decides every row for which `counts` is true, so that no rule below sees the row."""
 
     position: int
     rule: Rule
@@ -52,7 +52,7 @@ class _Deciders:
     def add(self, rule: Rule, counts: Formula) -> None:
         self.all.append(_Decider(len(self.all), rule, counts))
 
-    def near(self, formula: Formula, search: Search) -> list[_Decider]:
+    def near(self, formula: Formula, search: CaseSearch) -> list[_Decider]:
         search.spend(1)
         for decider in self.all[self._indexed :]:
             required = required_subjects(decider.counts)
@@ -67,20 +67,25 @@ class _Deciders:
 
 
 class Reach:
-    """`gave_up` is set if a search ran out of steps, so that problems may have gone unseen."""
+    """Finds rules that can never decide, and cases that nothing decides.
+
+    `gave_up` is set if a search ran out of steps, so that problems may have gone unseen.
+    """
 
     def __init__(self, rules: RuleSet, tests: Mapping[str, Test]) -> None:
         self._rules = rules
         self._tests = tests
         self._formulas = Formulas(rules)
         self._deciders = _Deciders()
-        self._searches = {job: Search(_STEPS_FOR_EACH_SEARCH) for job in ("rule", "shadow", "stage", "gap")}
+        self._searches = {
+            job: CaseSearch(_STEPS_FOR_EACH_SEARCH) for job in ("rule", "shadow", "stage", "gap")
+        }
         self.gave_up = False
 
     def problems(self) -> Iterator[Problem]:
         rules, closed = self._rules, False
         for stage in rules.stages:
-            closed = closed or (bool(stage.rules) and self._cover("stage", (), self._deciders.all))
+            closed = closed or (bool(stage.rules) and self._is_covered("stage", (), self._deciders.all))
             if closed and stage.rules and not is_fallback(stage, rules):
                 labels = listed([quote(rule.label) for rule in stage.rules])
                 message = f"`{print_stage_heading(stage)}` is never reached, so {labels} can have no effect"
@@ -89,7 +94,7 @@ class Reach:
                 )
             elif not closed:
                 yield from self._stage_problems(stage)
-            closed = closed or stage.policy == "bounds"
+            closed = closed or stage.traits.always_decides
         if rules.stages and not rules.otherwise and not closed:
             yield from self._undecided()
 
@@ -100,13 +105,13 @@ class Reach:
         later = []
         for rule in stage.rules:
             test = self._tests[rule.label]
-            counts = self._formulas(test, stage.policy in GRADED)
+            counts = self._formulas(test, stage.traits.graded)
             # Published methods weigh a prototype by repeating it, and use it again in a later stage.
-            may_repeat = stage.policy in ("vote", "nearest") and is_prototype(test)
+            may_repeat = stage.traits.compares_gaps and is_prototype(test)
             twin = (
                 rule if may_repeat else twins.setdefault((meaning(test), rule.conclusion, rule.bound), rule)
             )
-            if must_count and self._cover("rule", [counts], []):
+            if must_count and self._is_covered("rule", [counts], []):
                 yield warn(
                     "never", rule, "can never hold", "no value passes all its tests; correct or remove it"
                 )
@@ -114,15 +119,15 @@ class Reach:
                 yield _duplicate(rule, twin, stage)
             elif must_count and not may_repeat and (shadow := self._shadow(counts)):
                 yield _shadowed(rule, shadow)
-            elif stage.policy == "first":
+            elif stage.traits.in_order:
                 self._deciders.add(rule, counts)
             else:
                 later.append((rule, counts))
-        if _leaves_no_band(stage, self._rules):
+        if _always_chooses(stage, self._rules):
             for rule, counts in later:
                 self._deciders.add(rule, counts)
 
-    def _cover(self, job: str, given: Sequence[Formula], deciders: Sequence[_Decider]) -> bool:
+    def _is_covered(self, job: str, given: Sequence[Formula], deciders: Sequence[_Decider]) -> bool:
         """Whether the deciders are proven to take every case in which the given formulas are true."""
         search = self._searches[job]
         if job == "rule":
@@ -141,25 +146,23 @@ class Reach:
         except OutOfSteps:
             self.gave_up = True
             return []
-        if not deciders or not self._cover("shadow", [counts], deciders):
+        if not deciders or not self._is_covered("shadow", [counts], deciders):
             return []
         for decider in deciders:
-            if self._cover("shadow", [counts], [decider]):
+            if self._is_covered("shadow", [counts], [decider]):
                 return [decider.rule]
         for decider in reversed(deciders):
             if self._searches["shadow"].steps < 0:
                 break
             others = [other for other in deciders if other is not decider]
-            deciders = others if self._cover("shadow", [counts], others) else deciders
+            deciders = others if self._is_covered("shadow", [counts], others) else deciders
         return [decider.rule for decider in deciders]
 
     def _undecided(self) -> Iterator[Problem]:
         # Rows between two `choose` lines are left undecided on purpose, so those lines are not counted.
         rules = self._rules
         tests = [
-            (self._tests[rule.label], stage.policy in GRADED)
-            for stage in rules.stages
-            for rule in stage.rules
+            (self._tests[rule.label], stage.traits.graded) for stage in rules.stages for rule in stage.rules
         ]
         try:
             example = undecided_example(rules, tests, self._searches["gap"])
@@ -179,8 +182,8 @@ def is_prototype(test: Test) -> bool:
     return any(isinstance(part, Measured) for part in conjuncts(test))
 
 
-def _leaves_no_band(stage: Stage, rules: RuleSet) -> bool:
-    """Whether some `choose` line is met at any chances."""
+def _always_chooses(stage: Stage, rules: RuleSet) -> bool:
+    """Whether the stage has no `choose` lines, or one of them is met whatever the chances."""
     least: dict[str, float] = {}
     for choice in stage.choices:
         least[choice.conclusion] = min(choice.chance, least.get(choice.conclusion, 1))
@@ -188,8 +191,11 @@ def _leaves_no_band(stage: Stage, rules: RuleSet) -> bool:
 
 
 def _duplicate(rule: Rule, twin: Rule, stage: Stage) -> Problem:
-    effect = {"score": ", so their points add up", "vote": ", so it votes twice"}.get(stage.policy, "")
-    fix = "give one of them the sum of the points" if stage.policy == "score" else "remove one of the two"
+    traits = stage.traits
+    effect = f", so {traits.repeat_effect}" if traits.repeat_effect else ""
+    fix = (
+        "give one of them the sum of the points" if traits.concludes == "points" else "remove one of the two"
+    )
     return warn("duplicate", rule, f"repeats {quote(twin.label)}{effect}", fix)
 
 

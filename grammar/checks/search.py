@@ -16,7 +16,7 @@ from kb.grammar.checks.formulas import (
     opposite,
 )
 
-_CATEGORIES_FOR_A_STEP = 32
+_CATEGORIES_FOR_A_STEP = 32  # Set operations on this many categories count as one step.
 
 Case = dict[Hashable, Domain]
 """Any values from these domains will do, and any at all for other subjects."""
@@ -26,8 +26,8 @@ class OutOfSteps(Exception):
     pass
 
 
-class Search:
-    """All calls draw on one budget of steps, so the time is bounded and the same on every machine."""
+class CaseSearch:
+    """A backtracking satisfiability search. All calls share one budget of steps, which bounds the time."""
 
     def __init__(self, steps: int) -> None:
         self.steps = steps
@@ -38,7 +38,7 @@ class Search:
             raise OutOfSteps
 
     def find(self, formulas: Iterable[Formula]) -> Case | None:
-        """None if no case makes them all true."""
+        """A case that makes all the formulas true, or None if there is none. May raise `OutOfSteps`."""
         branches: list[tuple[Case, list[Formula]]] = [({}, list(formulas))]
         while branches:
             case, waiting = branches.pop()
@@ -57,7 +57,7 @@ class Search:
         return None
 
     def _propagate(self, case: Case, waiting: list[Formula]) -> list[Need] | None:
-        """Narrows the case by all that is forced. Gives the choices left, or None on a contradiction."""
+        """Narrows the case by unit propagation. Returns the open choices, or None on a contradiction."""
         while True:
             choices = []
             while waiting:

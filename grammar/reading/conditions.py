@@ -19,7 +19,10 @@ from kb.grammar.words import quote
 
 
 class ConditionReader:
-    """`needs_expanding` is set on meeting a definition or a `rank`, which are checked once all is read."""
+    """Turns a syntax tree into a `Condition`, checking its names and types.
+
+    `needs_expanding` is set on meeting a definition or a `rank`, which are checked once all is read.
+    """
 
     def __init__(self, scope: Scope) -> None:
         self.needs_expanding = False

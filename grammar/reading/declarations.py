@@ -139,7 +139,7 @@ def read_reduct(scope: Scope, tree: Node) -> model.Reduct:
 
 
 def read_reference(scope: Scope, tree: Node) -> model.Reference:
-    """The heading alone. Its rows are statements of their own."""
+    """Reads the `reference` heading. Its rows are statements of their own."""
     tokens = tree.children[0].children
     names = distinct(tokens, "the attribute")
     scope.each(scope.numeric_attribute, tokens, "`reference`")

@@ -18,7 +18,7 @@ _VALUES_FOR_A_TEST = 10
 
 @dataclass(frozen=True, slots=True)
 class _Extent:
-    """`borrowed` counts the tests that definitions stand for."""
+    """The size of a condition with its definitions expanded. `borrowed` counts the tests from those."""
 
     depth: int = 0
     tests: int = 0
@@ -44,7 +44,7 @@ def check_expansion(rules: RuleSet, errors: Errors) -> None:
 
 
 def check_gaps(rules: RuleSet, errors: Errors) -> None:
-    """Needs a rule set that is otherwise valid."""
+    """Reports rules that need a gap for `nearest` and have none. The rules must be otherwise valid."""
     lower = Lowering(rules)
     fallback = rules.otherwise if isinstance(rules.otherwise, OtherwiseNearest) else None
     for stage in rules.stages:
@@ -52,7 +52,7 @@ def check_gaps(rules: RuleSet, errors: Errors) -> None:
         if fallback and is_fallback and not stage.rules:
             message = f"the stage {shown(fallback.stage)} has no rule to be nearest"
             errors.add("no-gap", fallback.layout, message, "add a rule to it, or write `otherwise CLASS`")
-        if is_fallback or stage.policy == "nearest":
+        if is_fallback or stage.traits.needs_gaps:
             for rule in stage.rules:
                 if not split_gap(lower(rule.condition)):
                     message = f"`nearest` cannot tell how near a row is to rule {shown(rule.label)}"

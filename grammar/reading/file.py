@@ -1,4 +1,4 @@
-"""Reads a file's statements, each sort after those that it may refer to."""
+"""Reads a file's statements kind by kind, so that each comes after those that it may refer to."""
 
 from __future__ import annotations
 
@@ -20,6 +20,7 @@ from kb.grammar.reading.tokens import leading_words
 from kb.grammar.reading.tuples import read_row
 from kb.grammar.words import quote
 
+# By the grammar's name for each, which starts with its keyword, and in the order that they are read.
 _DECLARATIONS: dict[str, Callable[[Scope, Node], model.Statement]] = {
     "target": declarations.read_target,
     "attribute": declarations.read_attribute,
@@ -32,23 +33,13 @@ _DECLARATIONS: dict[str, Callable[[Scope, Node], model.Statement]] = {
     "reduct": declarations.read_reduct,
     "reference": declarations.read_reference,
 }
-_READING_ORDER = (
-    "target",
-    "attribute",
-    "term",
-    "concept",
-    "similarity",
-    "distance",
-    "scale",
-    "reduct",
-    "reference",
-)
+_READING_ORDER = tuple(dict.fromkeys(name.partition("_")[0] for name in _DECLARATIONS))
 _AT_MOST_ONE = ("target", "similarity", "distance", "reduct", "reference")
 _KEYWORDS = frozenset({*_READING_ORDER, "kb", "define"})
 
 
 class FileReader:
-    """The rule set that `read` gives is valid only if `errors` is then empty."""
+    """Reads one file. The rule set that `read` returns is valid only if `errors` is then empty."""
 
     def __init__(self, errors: Errors) -> None:
         self._errors = errors
@@ -189,7 +180,7 @@ class FileReader:
             self._errors.add("undeclared", place, "no `target` line lists the classes", fix)
 
     def _check_gaps(self, rules: model.RuleSet) -> None:
-        """Lowering follows definitions and terms, so they must all be sound."""
+        """Checks the gaps only if every definition and term is sound, since lowering follows them."""
         is_unsound = any(problem.code in ("cycle", "limit") for problem in self._errors.problems)
         if not is_unsound and not self._scope.broken:
             check_gaps(rules, self._errors)

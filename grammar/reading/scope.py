@@ -1,4 +1,4 @@
-"""What a file has declared so far, and the typing of words against it."""
+"""Keeps what a file has declared so far, and resolves names and values against it."""
 
 from __future__ import annotations
 
@@ -11,8 +11,8 @@ from typing import TypeVar
 from kb.grammar.conditions import Value
 from kb.grammar.limits import MIN_SPREAD
 from kb.grammar.model import Attribute, Layout, Target
+from kb.grammar.reading.hints import comma_in_number
 from kb.grammar.reading.mistakes import AlreadyReported, Errors, Mistake, guess, shortened, shown, some_of
-from kb.grammar.reading.punctuation import comma_in_number
 from kb.grammar.reading.statements import SourceStatement
 from kb.grammar.reading.tokens import Token
 from kb.grammar.words import quote, read_date, read_number
@@ -23,7 +23,7 @@ _ERRORS_WITH_GUESSES = 100
 
 @dataclass
 class Scope:
-    """`names` holds what is declared of each sort, such as ("term", attribute) or ("define",).
+    """The symbol table. `names` holds the declared names by kind, such as ("term", attribute).
 
     `broken` holds the (keyword, name) of declarations with errors, whose uses are then not reported too.
     """
@@ -36,7 +36,7 @@ class Scope:
     broken: set[tuple[str, str]] = field(default_factory=set)
 
     def attempt(self, read: Callable[..., Result], *arguments: object) -> Result | None:
-        """The result, or None with the mistake noted."""
+        """Returns `read(*arguments)`. If that raises a `Mistake`, records it and returns None."""
         try:
             return read(*arguments)
         except Mistake as mistake:
@@ -69,7 +69,7 @@ class Scope:
         return Mistake(f"unknown-{what}", token.start, f"no {what} {shown(token.text)}{where}{ending}", fix)
 
     def attribute(self, token: Token, sample: Token | None = None) -> Attribute:
-        """`sample` is a value that the attribute is compared with, which hints at its type."""
+        """Looks up an attribute. If it is undeclared, the value `sample` suggests a type for the fix."""
         if token.text in self.attributes:
             return self.attributes[token.text]
         if ("attribute", token.text) in self.broken:
@@ -121,7 +121,7 @@ class Scope:
         return token.text
 
     def refuse_decimal_commas(self, numbers: Sequence[Token]) -> None:
-        """`1,5, 2,5` spaces some commas and not others, so the others are likely decimal."""
+        """Refuses a list like `1,5, 2,5`, where the commas without a space are likely decimal marks."""
         code = self.statement.code
         tight = [token for token, following in pairwise(numbers) if following.start == token.end + 1]
         if len(tight) < len(numbers) - 1:

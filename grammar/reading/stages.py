@@ -4,10 +4,11 @@ from __future__ import annotations
 
 from dataclasses import dataclass, field, replace
 from itertools import count
-from typing import Literal, get_args
+from typing import Literal
 
 from kb.grammar import model
 from kb.grammar.limits import MAX_POINTS
+from kb.grammar.policies import POLICIES
 from kb.grammar.reading.conditions import ConditionReader
 from kb.grammar.reading.mistakes import AlreadyReported, Mistake, shortened
 from kb.grammar.reading.scope import Scope, number, share
@@ -15,12 +16,10 @@ from kb.grammar.reading.syntax import Node
 from kb.grammar.reading.tokens import Token
 from kb.grammar.words import print_string, quote, read_number
 
-_POLICIES = get_args(model.Policy)
-
 
 @dataclass
 class _OpenStage:
-    """`heading` is None if it has an error. The stage's rules are then held to no policy."""
+    """A stage being read. If its heading has an error, `heading` is None and no policy is enforced."""
 
     heading: model.Stage | None
     rules: list[model.Rule] = field(default_factory=list)
@@ -28,7 +27,7 @@ class _OpenStage:
 
 
 class StageReader:
-    """`named_classes` gathers the classes that a file without a target uses."""
+    """Reads stages and their rules. `named_classes` gathers the classes used in a file with no target."""
 
     def __init__(self, scope: Scope, conditions: ConditionReader) -> None:
         self.otherwise: model.Otherwise | model.OtherwiseNearest | None = None
@@ -38,7 +37,7 @@ class StageReader:
         self._stages: list[_OpenStage] = []
 
     def open_stage(self) -> None:
-        """Called before a heading is parsed, so that one with an error still ends the stage above."""
+        """Starts a stage before its heading is parsed, so that a faulty heading still ends the last one."""
         self._stages.append(_OpenStage(None))
 
     def read(self, tree: Node) -> None:
@@ -81,9 +80,9 @@ class StageReader:
         policy, around, name = tree.children
         if name:
             scope.declare(("stage",), name, "the stage")
-        if policy.key not in _POLICIES:
-            raise scope.unknown("policy", policy, _POLICIES, f"use one of {', '.join(_POLICIES)}")
-        if (policy.key == "bounds") != bool(around):
+        if policy.key not in POLICIES:
+            raise scope.unknown("policy", policy, POLICIES, f"use one of {', '.join(POLICIES)}")
+        if (POLICIES[policy.key].concludes == "bound") != bool(around):
             fix = "write `decide by bounds around CLASS`, naming the class for rows that no rule bounds"
             raise Mistake("policy", policy.start, "`bounds` and `around` go together", fix)
         if around and scope.target and not scope.target.ordered:
@@ -112,7 +111,7 @@ class StageReader:
             raise Mistake("syntax", points.start, "expected points, `confidence` or `because`", fix)
         known_class = scope.attempt(self._class, name)
         if stage.heading:
-            _fit_policy(stage.heading.policy, bound, name, points, confidence)
+            _check_conclusion(stage.heading, bound, name, points, confidence)
         if stage.choices:
             raise self._misplaced(
                 "a rule cannot follow `choose`", "move the `choose` lines to the stage's end"
@@ -145,7 +144,7 @@ class StageReader:
         stage = self._stages[-1] if self._stages else None
         if stage and not stage.heading:
             raise AlreadyReported
-        if not stage or not stage.heading or stage.heading.policy != "score":
+        if not stage or not stage.heading or stage.heading.traits.concludes != "points":
             raise self._misplaced(
                 "`choose` needs a `score` stage", "move it below the rules of `decide by score`"
             )
@@ -171,24 +170,24 @@ class StageReader:
         self.otherwise = model.OtherwiseNearest(name.text, layout=scope.statement.layout)
 
 
-def _fit_policy(
-    policy: model.Policy, bound: Token | None, name: Token, points: Token | None, confidence: Token | None
+def _check_conclusion(
+    stage: model.Stage, bound: Token | None, name: Token, points: Token | None, confidence: Token | None
 ) -> None:
-    written = shortened(quote(name.text))
-    if points and policy != "score":
+    written, concludes = shortened(quote(name.text)), stage.traits.concludes
+    if points and concludes != "points":
         fix = "put the rule under `decide by score`, or remove the points"
         if points.text[:1] not in "+-" and 0 <= (read_number(points.text) or -1) <= 1:
             fix = f"write `{written} confidence {shortened(points.text)}`, or {fix}"
-        raise Mistake("policy", points.start, f"a `{policy}` stage has no points", fix)
-    if policy == "score" and (confidence or not points):
+        raise Mistake("policy", points.start, f"a `{stage.policy}` stage has no points", fix)
+    if concludes == "points" and (confidence or not points):
         message = "a rule in a `score` stage takes points" + (", not a confidence" if confidence else "")
         raise Mistake(
             "policy", (confidence or name).start, message, f"write them after the class: `{written} +1`"
         )
-    if bound and policy != "bounds":
+    if bound and concludes != "bound":
         fix = f"put the rule under `decide by bounds around CLASS`, or write `then {written}`"
         raise Mistake("policy", bound.start, f"`at {bound.key}` needs a `bounds` stage", fix)
-    if policy == "bounds" and not bound:
+    if concludes == "bound" and not bound:
         fix = f"write `at least {written}` or `at most {written}`"
         raise Mistake("policy", name.start, "a rule in a `bounds` stage gives a bound", fix)
 

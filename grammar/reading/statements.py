@@ -22,7 +22,7 @@ _KEYWORD = re.compile(r"\s*+([a-z]++)(?![\w.-]|\s*+[:：])", re.I)
 
 @dataclass(slots=True)
 class SourceStatement:
-    """`code` is the statement's lines without their comments, so that offsets lead back to the file."""
+    """One statement. `code` is its lines without comments, so that offsets lead back to the file."""
 
     code: str
     layout: Layout
@@ -40,7 +40,7 @@ class SourceStatement:
 
 @dataclass(slots=True)
 class SplitFile:
-    """`heading` is the comments at the top that a blank line sets apart, and `closing` those at the end."""
+    """A file's statements, with the comments set apart at its top (`heading`) and end (`closing`)."""
 
     statements: list[SourceStatement] = field(default_factory=list)
     heading: tuple[str, ...] = ()

@@ -84,7 +84,7 @@ def parse_statement(code: str) -> Node:
 
 
 def _expected_after(tokens: list[Token]) -> set[str]:
-    """Parses afresh, since LALR reduces on a wrong token before it rejects it."""
+    """What may follow the tokens. It parses afresh, since LALR reduces before it rejects a token."""
     parser, terminals = _grammar()
     state: Any = parser.parse_interactive()
     for token in tokens:

@@ -39,7 +39,7 @@ _SURROGATE = re.compile("[\ud800-\udfff]")
 
 @dataclass(slots=True)
 class Token:
-    """`key` is what a keyword or symbol is known by; a string has none. Offsets are into the statement."""
+    """A token, with offsets into its statement. `key` identifies a keyword or symbol; a string has none."""
 
     type: str
     text: str
@@ -49,7 +49,7 @@ class Token:
 
 
 def tokenize(code: str) -> list[Token]:
-    """Words and strings are WORD, and a character that starts no token is STRAY. The last token is $END."""
+    """Splits a statement. Words and strings are WORD, other characters STRAY, and the last token is $END."""
     tokens: list[Token] = []
     position = 0
     while match := _TOKEN.match(code, position):

@@ -7,8 +7,8 @@ from collections.abc import Collection, Sequence
 
 from kb.grammar.conditions import Centre, Value
 from kb.grammar.model import Attribute
+from kb.grammar.reading.hints import comma_in_number
 from kb.grammar.reading.mistakes import AlreadyReported, Mistake, shown
-from kb.grammar.reading.punctuation import comma_in_number
 from kb.grammar.reading.scope import Scope, distinct
 from kb.grammar.reading.tokens import ATOM, Token, unquote
 from kb.grammar.words import read_number

@@ -5,10 +5,11 @@ import sys
 import click
 
 from kb.cli.output import print_error, safe, say
-from kb.edit.formatting import format_text
 from kb.files import whole_file
 from kb.grammar.messages import KbError
-from kb.grammar.parser import read_stdin, read_text
+from kb.grammar.parser import parse_rules, read_stdin, read_text
+from kb.grammar.printer import print_rules
+from kb.grammar.reading.statements import without_notes
 
 
 @click.command("fmt")
@@ -30,9 +31,11 @@ def command(files: tuple[str, ...], check: bool) -> None:
 
 
 def _format(file: str, check: bool) -> bool:
-    """Whether the file was out of form."""
+    """Formats or checks one file, and returns whether it needed formatting."""
     source, text = ("stdin", read_stdin()) if file == "-" else (file, read_text(file))
-    formatted = format_text(text, source)
+    formatted = print_rules(parse_rules(text, source))
+    if "#>" in text and without_notes(text) == formatted:
+        formatted = text  # An export counts as formatted, and keeps its notes.
     differs = formatted != text
     if file == "-" and not check:
         click.echo((safe(formatted) if sys.stdout.isatty() else formatted).encode(), nl=False)

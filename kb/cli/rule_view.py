@@ -14,24 +14,17 @@ from kb.cli.output import highlight, safe, say
 from kb.export.listing import Statistics, busiest_labels
 from kb.grammar import printer
 from kb.grammar.conditions import IsWord, Named
-from kb.grammar.model import Policy, Rule, RuleSet
+from kb.grammar.model import Rule, RuleSet
 from kb.grammar.problems import display_width
 from kb.record import OTHERWISE_LABEL, RuleStatistics
 from kb.wording import counted, listed, percent
 
+# Rules that would fill more than a screen or two are summarised.
 WHOLE_UP_TO_RULES = 60
 WHOLE_UP_TO_CONDITIONS = 200
 SUMMARY_RULES = 10
 SUMMARY_LINES_A_RULE = 4
 
-_MEANINGS: dict[Policy, str] = {
-    "first": "the first rule that holds decides",
-    "score": "rules add points; the highest total wins",
-    "strongest": "the rule that fits best decides",
-    "vote": "each rule that holds is one vote",
-    "nearest": "the nearest rule that holds decides",
-    "bounds": "rules set a floor and a ceiling",
-}
 _BREAKS = [re.compile(each) for each in (r" (?=(?:and|or) [^-\d]|then |because |# )", "(?<=,) ", r"(?<=\S) ")]
 _HANG = " " * 6
 _Line = tuple[str, str | None]
@@ -41,7 +34,7 @@ _Line = tuple[str, str | None]
 def print_rule_view(
     base: KnowledgeBase, statistics: Statistics | None = None, everything: bool = False
 ) -> None:
-    """A long rule set comes as a summary and its busiest rules, unless `everything` is asked for."""
+    """Prints the rules. Of a long set it prints the busiest and a summary, unless `everything` is set."""
     rules = base.rules
     statistics = base.record.statistics if statistics is None else statistics
     whole = everything or (
@@ -62,7 +55,7 @@ def _lines(rules: RuleSet, shown: Container[str]) -> Iterator[_Line]:
     yield from _declarations(rules, [rule for rule in rules.rules if rule.label in shown])
     for stage in rules.stages:
         yield from ((f"#{comment}", None) for comment in stage.layout.above)
-        yield f"{printer.print_stage_heading(stage)}  # {_MEANINGS[stage.policy]}", None
+        yield f"{printer.print_stage_heading(stage)}  # {stage.traits.summary}", None
         listed_rules = [rule for rule in stage.rules if rule.label in shown]
         for rule in listed_rules:
             yield from ((f"  #{comment}", None) for comment in rule.layout.above)
@@ -114,7 +107,9 @@ def _wrap(text: str, width: int) -> list[str]:
 
 
 def _fill(text: str, width: int, head_start: int, breaks: Sequence[re.Pattern[str]]) -> list[str]:
-    """Breaks at the first kind of break; a piece that is still too long breaks at the next kind."""
+    """Splits text into lines of `width`, the first `head_start` wider, at the earliest of `breaks` that will
+    do.
+    """
     if not breaks or display_width(text) <= width + head_start:
         return [text]
     lines: list[str] = []

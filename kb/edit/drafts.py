@@ -14,7 +14,7 @@ MARK = "#> !! "
 
 
 class Draft:
-    """Starts from `original`, unless an earlier draft is still at `path`."""
+    """A file being edited. It starts from `original`, unless an earlier draft is still at `path`."""
 
     def __init__(self, path: Path, original: str) -> None:
         self.path = path
@@ -23,7 +23,7 @@ class Draft:
             _write(path, original)
 
     def text(self) -> str:
-        """Without the marks of errors."""
+        """The draft's text without the error marks."""
         return "\n".join(line for line in LINE_BREAK.split(read_text(self.path)) if not line.startswith(MARK))
 
     def rules(self) -> RuleSet:

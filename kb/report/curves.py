@@ -1,10 +1,10 @@
-"""Finds the thresholds and terms of the rules, and has the engine say how far each holds along its axis."""
+"""Works out the charts: the degree of each threshold and term along its attribute's axis."""
 
 from __future__ import annotations
 
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import chain
 
 import numpy as np
@@ -22,7 +22,7 @@ CURVES_A_CHART = 4
 MOST_CHARTS = 60
 _MOST_PROTOTYPES = 6
 _GRID_POINTS = 200
-_TAIL = 0.01
+_TAIL = 0.01  # The share of values at each end that an axis leaves out as outliers.
 
 
 @dataclass(frozen=True)
@@ -55,7 +55,7 @@ class _Mark:
 def find_charts(
     base: KnowledgeBase, shown: Sequence[Rule], attributes: Sequence[str], rows: Labelled | None
 ) -> Iterator[Chart]:
-    """For the `attributes` in their order, then for the first few prototypes among the `shown` rules."""
+    """Yields charts for the `attributes` in order, then for the first few prototypes in the `shown` rules."""
     rules = base.rules
     users: dict[Condition, list[str]] = defaultdict(list)
     for rule in rules.rules:
@@ -109,18 +109,13 @@ def _mark(part: Compare | Between | IsWord, rules: RuleSet, labels: list[str]) -
 
 
 def _prototype_chart(rules: RuleSet, rule: Rule, part: Near, rows: Labelled | None) -> Iterator[Chart]:
-    """Its axis is the similarity or distance itself."""
+    """Charts a prototype's test, with the similarity or distance itself as the axis."""
     axis = Attribute(part.measure, "number")
     on_axis = RuleSet(attributes=(axis,))
     mark = _mark(Compare(axis.name, part.operator, part.value, part.width), on_axis, [rule.label])
     values = evaluate(rules, [Lowering(rules)(part)], rows.table).measures[0] if rows else None
     for chart in _charts(on_axis, axis, [mark], values, None):
-        yield Chart(
-            Attribute(f"{part.measure} to the centre of {rule.label}", "number"),
-            chart.grid,
-            chart.curves,
-            values,
-        )
+        yield replace(chart, axis=Attribute(f"{part.measure} to the centre of {rule.label}", "number"))
 
 
 def _charts(

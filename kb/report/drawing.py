@@ -90,7 +90,7 @@ def _draw_histogram(axes: Axes, grid: Floats, values: Floats, labels: Codes) -> 
 
 
 def _bin_edges(values: Floats, low: float, high: float) -> Floats:
-    """Values that come in steps get bins a whole number of steps wide, or there would be false gaps."""
+    """Histogram bin edges. For values that come in steps, bins span whole steps, to avoid false gaps."""
     distinct = np.unique(values[:10_000])
     width = (high - low) / _BINS
     if len(distinct) > 1:
@@ -141,16 +141,15 @@ def _shortened(name: str) -> str:
 
 @contextmanager
 def _canvas(width: float, height: float, box: tuple[float, float, float, float]) -> Iterator[Axes]:
-    """Matplotlib's settings are global. The user's must neither shape the page nor be changed by it."""
+    """Gives axes in kb's own style, apart from the user's global Matplotlib settings. Sizes are inches."""
     with _one_at_a_time, matplotlib.style.context(["default", _STYLE]), warnings.catch_warnings():
-        warnings.filterwarnings(
-            "ignore", "Glyph|Matplotlib currently"
-        )  # The browser sets the text, in its fonts.
+        # The browser sets the text in its own fonts, so missing glyphs do not matter.
+        warnings.filterwarnings("ignore", "Glyph|Matplotlib currently")
         yield Figure((width, height), frameon=False).add_axes(box, facecolor="none")
 
 
 def _as_svg(axes: Axes, description: str) -> Markup:
-    """Without the file's header, and without the group names, which would repeat from picture to picture."""
+    """The figure as inline SVG, without the file header and the group ids, which would repeat."""
     file = io.StringIO()
     FigureCanvasSVG(axes.get_figure(root=True)).print_svg(file, metadata=dict.fromkeys(_METADATA))  # type: ignore[no-untyped-call]
     found = re.search(r'<svg [^>]*viewBox="([^"]*)"[^>]*>(.*)', file.getvalue(), re.DOTALL)

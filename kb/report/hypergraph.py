@@ -17,7 +17,10 @@ _MOST_EDGES = 48
 
 @dataclass(frozen=True, eq=False)
 class Incidence:
-    """`members[vertex, edge]`. The first `chosen` vertices are the reduct's. Totals count the unshown too."""
+    """An incidence matrix `members`, of shape (vertices, edges), with the reduct's `chosen` vertices first.
+
+    The totals also count what is not shown.
+    """
 
     names: list[str]
     chosen: int
@@ -27,7 +30,7 @@ class Incidence:
 
 
 def incidence(graph: networkx.Graph[Any]) -> Incidence:
-    """One vertex an attribute: the reduct's, else its finest. The least covered edges come first."""
+    """Keeps one vertex an attribute (the reduct's, else its finest). The least covered edges come first."""
     vertices = [node for node in graph if graph.nodes[node]["kind"] == "vertex"]
     vertices.sort(key=lambda node: (graph.nodes[node]["chosen"], graph.nodes[node]["groups"]))
     one_each = {attribute: (attribute, scale) for attribute, scale in vertices}.values()

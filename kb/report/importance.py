@@ -20,7 +20,7 @@ _MOST_TESTS = 500_000_000
 
 @dataclass(frozen=True)
 class Importance:
-    """`weight` is a share of 1. `accuracy_lost` is known only with data."""
+    """How much one attribute matters. `weight` runs from 0 to 1, and `accuracy_lost` needs data."""
 
     attribute: str
     rule_count: int
@@ -29,7 +29,7 @@ class Importance:
 
 
 def importances(base: KnowledgeBase, statistics: Statistics, rows: Labelled | None) -> list[Importance]:
-    """Greatest first. With rows, an attribute weighs the share of decisions that shuffling it changes."""
+    """Ranks the attributes: with rows, by the share of decisions that shuffling each one changes."""
     found = _from_rules(base, statistics)
     if rows and found:
         found = _by_shuffling(base, rows, found)
@@ -37,7 +37,7 @@ def importances(base: KnowledgeBase, statistics: Statistics, rows: Labelled | No
 
 
 def _from_rules(base: KnowledgeBase, statistics: Statistics) -> list[Importance]:
-    """Each rule weighs its rows times its points, where it has them, and shares that among its attributes."""
+    """Importance without data: each rule's rows times its points, shared among its attributes."""
     rules = base.rules
     uses: Counter[str] = Counter()
     weights = dict.fromkeys((attribute.name for attribute in rules.used_attributes), 0.0)
@@ -53,7 +53,7 @@ def _from_rules(base: KnowledgeBase, statistics: Statistics) -> list[Importance]
 
 
 def _by_shuffling(base: KnowledgeBase, rows: Labelled, found: list[Importance]) -> list[Importance]:
-    """A small table's rows are taken several times over, which evens out the luck of one shuffle."""
+    """Permutation importance. A small table's rows are repeated, to even out the luck of one shuffle."""
     count = int(np.clip(_MOST_TESTS // (base.condition_count * len(found)), _FEWEST_ROWS, _MOST_ROWS))
     random = np.random.default_rng(0)
     chosen = np.resize(random.permutation(rows.table.row_count), count)

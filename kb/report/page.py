@@ -16,7 +16,7 @@ from kb.extras import needs_extra
 from kb.files import Location
 from kb.grammar import printer
 from kb.grammar.checks import check_rules
-from kb.grammar.messages import KbError
+from kb.grammar.messages import KbError, Note, Phrase, option, phrase
 from kb.grammar.problems import visible
 from kb.grammar.words import print_number
 from kb.learners.method import Monitor
@@ -40,14 +40,14 @@ with needs_extra("report"):
 _COMMONEST_MISTAKES = 15
 
 
-def report(
+def report_page(
     base: KnowledgeBase | Location,
     data: Data | None = None,
     *,
     options: ReadOptions = DEFAULTS,
     monitor: Monitor = Monitor(),
 ) -> str:
-    """The page as text. It runs no script and loads nothing. `data` needs the target column."""
+    """Returns one HTML page that runs no script and loads nothing. `data` needs the target column."""
     base = load(base)
     rules = base.rules
     monitor.progress("Measuring", 0)
@@ -92,7 +92,7 @@ def report(
 
 
 def _name_of(data: Data) -> str:
-    """A file's folder is nobody else's business."""
+    """What the page calls the data. A file's folder is left out, since it may be private."""
     return PurePath(data).name if isinstance(data, str | PurePath) and data != "-" else "the given table"
 
 
@@ -101,13 +101,14 @@ def _hypergraph(base: KnowledgeBase, data: Data | None, options: ReadOptions) ->
     if reduct is None or reduct.method == "dominance":
         return {"graph": None, "no_graph": ""}
     if data is None:
-        return {"graph": None, "no_graph": "The hypergraph is drawn from a table; give one with --data."}
+        advice = "The hypergraph is drawn from a table; give one with " + option("data") + "."
+        return {"graph": None, "no_graph": advice}
     from kb.reduction.reduce import stored_hypergraph
 
     try:
         graph = incidence(stored_hypergraph(base, data, options))
     except KbError as error:
-        return {"graph": None, "no_graph": f"The hypergraph could not be drawn: {error}"}
+        return {"graph": None, "no_graph": "The hypergraph could not be drawn: " + phrase(error)}
     return {"graph": graph, "graph_picture": drawing.draw_hypergraph(graph) if graph.names else ""}
 
 
@@ -134,7 +135,9 @@ def _commonest_mistakes(confusion: Confusion) -> list[tuple[int, str, str]]:
 
 
 def _as_text(value: object) -> object:
-    """Every value passes here before it is escaped, and has its control characters spelled out."""
+    """Prepares each value that the template prints, and spells out its control characters."""
+    if isinstance(value, Note | Phrase):
+        value = value.command_line  # The page's reader may not be its maker, so it always names commands.
     if isinstance(value, str) and not isinstance(value, Markup):
         return "\n".join(map(visible, value.split("\n")))
     return "" if value is None else value
@@ -155,6 +158,6 @@ def _template(classes: Sequence[str]) -> jinja2.Template:
         whole="{:,}".format, colour=lambda name: colours.get(name, drawing.OTHER_COLOUR)
     )
     environment.globals.update(
-        printer=printer, commonest_mistakes=_commonest_mistakes, coloured=list(colours)
+        printer=printer, option=option, commonest_mistakes=_commonest_mistakes, coloured=list(colours)
     )
     return environment.get_template("page.html.jinja")

@@ -8,26 +8,16 @@ from dataclasses import dataclass
 from kb.export.listing import Statistics, busiest_labels
 from kb.grammar import printer
 from kb.grammar.conditions import And, Between, Compare, Condition, Near, Or, Rank
-from kb.grammar.model import Policy, Rule, RuleSet, Stage
+from kb.grammar.model import Rule, RuleSet, Stage
 from kb.grammar.phrases import print_part
 from kb.record import RuleStatistics
 
+# Beyond these sizes the page lists only the busiest rules, and shortens long clauses.
 WHOLE_UP_TO_RULES = 100
 WHOLE_UP_TO_CONDITIONS = 1000
 BUSIEST_RULES = 20
 _CLIPPED_LENGTH = 150
 
-_POLICIES: dict[Policy, tuple[str, str]] = {
-    "first": ("First match", "Read from the top. The first rule that holds decides."),
-    "score": ("Points", "Each rule adds its points to a class, as far as it holds. The highest total wins."),
-    "strongest": ("Best fit", "The rule that fits the case best, weighed by its confidence, decides."),
-    "vote": ("Votes", "Each rule that holds is one vote. The class with most votes wins."),
-    "nearest": ("Nearest", "Of the rules that hold, the one nearest to the case decides."),
-    "bounds": (
-        "Bounds",
-        "Rules that hold set a floor and a ceiling. The decision is the middle of those two and",
-    ),
-}
 _GLOSSARY = {
     "±": "marks a soft threshold: > 10 ± 2 counts not at all at 8, by half at 10, and fully from 12.",
     "Similarity": "runs from 0 to 1, which is a case with just the values in the brackets.",
@@ -38,7 +28,7 @@ _GLOSSARY = {
 
 @dataclass(frozen=True)
 class RuleLine:
-    """`clauses` are the parts of the condition, which `joiner` stands between."""
+    """One rule on the page. Its condition is split into `clauses`, with `joiner` between them."""
 
     rule: Rule
     clauses: list[str]
@@ -49,11 +39,9 @@ class RuleLine:
 
 @dataclass(frozen=True)
 class StageTable:
-    """`by_class` counts the stage's rules, of which `lines` may be only the busiest."""
+    """One stage on the page. `by_class` counts all its rules, while `lines` may be only the busiest."""
 
     stage: Stage
-    title: str
-    meaning: str
     lines: list[RuleLine]
     by_class: list[tuple[str, int]]
 
@@ -71,10 +59,9 @@ def stage_tables(rules: RuleSet, shown: list[Rule], statistics: Statistics) -> l
     clip = len(shown) < len(rules.rules) or rules.condition_count > WHOLE_UP_TO_CONDITIONS
     tables = []
     for stage in rules.stages:
-        title, meaning = _POLICIES[stage.policy]
         lines = [_line(rule, rules, statistics, clip) for rule in stage.rules if rule.label in labels]
         by_class = Counter(rule.conclusion for rule in stage.rules).most_common()
-        tables.append(StageTable(stage, title, meaning, lines, by_class))
+        tables.append(StageTable(stage, lines, by_class))
     return tables
 
 

@@ -25,7 +25,7 @@ _Lines = dict[str, tuple[str, Hashable]]
 
 @dataclass(frozen=True)
 class Change:
-    """`before` and `after` are lines of the language. What is only `reworded` cannot alter a decision."""
+    """One difference, with its lines of rule text. A change that is only `reworded` alters no decision."""
 
     kind: Kind
     subject: str
@@ -70,6 +70,7 @@ class _Placed:
 
 
 def find_changes(before: RuleSet, after: RuleSet) -> list[Change]:
+    """Lists the changes to declarations, stages, rules and `otherwise`, in that order."""
     stages = _match(list(enumerate(before.stages)), list(enumerate(after.stages)), _STAGE_KEYS)
     new_stage = {old[0]: new[0] for old, new in stages if old and new}
     return [
@@ -92,7 +93,7 @@ _STAGE_KEYS: list[Callable[[_Numbered], Hashable]] = [
 def _match(
     before: Sequence[Item], after: Sequence[Item], keys: Sequence[Callable[[Item], Hashable]]
 ) -> list[tuple[Item | None, Item | None]]:
-    """Pairs items by each key in turn; None matches nothing. Those left alone are paired with None."""
+    """Pairs old and new items that agree on a key, trying the keys in turn. The rest pair with None."""
     left, partners = dict(enumerate(before)), dict[int, Item]()
     for key in keys:
         waiting: defaultdict[Hashable, deque[int]] = defaultdict(deque)
@@ -107,7 +108,7 @@ def _match(
 
 
 def _out_of_order(positions: Sequence[int]) -> set[int]:
-    """The fewest positions to take out so that the rest rise."""
+    """The positions outside a longest increasing subsequence, which are the fewest that moved."""
     tails: list[int] = []
     previous: dict[int, int | None] = {}
     for position in positions:
@@ -135,19 +136,12 @@ def _declarations(rules: RuleSet) -> _Lines:
         add(f"attribute {quote(each.name)}", each, (each.kind, categories, each.better))
     for definition in rules.definitions:
         add(f"definition {quote(definition.name)}", definition, meaning(lower(definition.condition)))
-    worded: tuple[model.Term | model.Concept | model.Scale, ...] = (
-        *rules.terms,
-        *rules.concepts,
-        *rules.scales,
-    )
+    worded: list[model.Term | model.Concept | model.Scale] = [*rules.terms, *rules.concepts, *rules.scales]
     for item in worded:
         add(f"{type(item).__name__.lower()} {quote(item.attribute)} {quote(item.word)}", item)
     add("similarity", rules.similarity, rules.similarity and frozenset(rules.similarity.sigmas))
-    add(
-        "distance",
-        rules.distance,
-        rules.distance and (rules.distance.epsilon, frozenset(rules.distance.ranges)),
-    )
+    if distance := rules.distance:
+        add("distance", distance, (distance.epsilon, frozenset(distance.ranges)))
     add("reduct", rules.reduct)
     if reference := rules.reference:
         heading = f"reference {', '.join(map(quote, reference.attributes))}: ({len(reference.rows):,} rows)"
@@ -156,9 +150,8 @@ def _declarations(rules: RuleSet) -> _Lines:
 
 
 def _ending(rules: RuleSet) -> _Lines:
-    return (
-        {"otherwise": (printer.print_otherwise(rules.otherwise), rules.otherwise)} if rules.otherwise else {}
-    )
+    line = rules.otherwise
+    return {"otherwise": (printer.print_otherwise(line), line)} if line else {}
 
 
 def _line_changes(before: _Lines, after: _Lines) -> Iterator[Change]:
@@ -221,7 +214,7 @@ def _rule_changes(before: RuleSet, after: RuleSet, new_stage: dict[int, int]) ->
 
 
 def _order_matters(stage: Stage, rules: RuleSet) -> bool:
-    return stage.policy in ("first", "nearest", "vote") or is_fallback(stage, rules)
+    return stage.traits.in_order or stage.traits.compares_gaps or is_fallback(stage, rules)
 
 
 def _placed(rules: RuleSet) -> list[_Placed]:

@@ -2,22 +2,17 @@
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING
-
 from kb.base import KnowledgeBase
 from kb.files import Location
 from kb.grammar.checks import Findings, check_rules
 from kb.loading import load
-from kb.tables.options import DEFAULTS, ReadOptions
-
-if TYPE_CHECKING:
-    from kb.tables.options import Data
+from kb.tables.options import DEFAULTS, Data, ReadOptions
 
 
 def check(
     base: KnowledgeBase | Location, data: Data | None = None, *, options: ReadOptions = DEFAULTS
 ) -> Findings:
-    """The warnings, as a list of `Problem`. Without data, the ranges stored at learning stand in for it."""
+    """Returns the warnings, as a list of `Problem`. Without data, it uses the ranges stored at learning."""
     base = load(base)
     if data is None or not base.rules.stages:
         return check_rules(base.rules, base.ranges)

@@ -9,16 +9,15 @@ from kb.base import KnowledgeBase
 from kb.files import Location
 from kb.loading import load
 from kb.review.changes import Change, find_changes
-from kb.tables.options import DEFAULTS, ReadOptions
+from kb.tables.options import DEFAULTS, Data, ReadOptions
 
 if TYPE_CHECKING:
     from kb.review.effect import Effect
-    from kb.tables.options import Data
 
 
 @dataclass(frozen=True)
 class Difference:
-    """`effect` is None without data."""
+    """The changes between two knowledge bases and, if data was given, their `effect` on it."""
 
     before: KnowledgeBase
     after: KnowledgeBase
@@ -61,7 +60,7 @@ def diff(
     *,
     options: ReadOptions = DEFAULTS,
 ) -> Difference:
-    """From `a` to `b`. The data needs the target column."""
+    """Finds what changed from `a` to `b`, and measures it on `data`, which needs the target column."""
     before, after = load(a), load(b)
     effect = None
     if data is not None:

@@ -12,18 +12,18 @@ import numpy as np
 from kb.base import KnowledgeBase
 from kb.engine.engine import Decisions
 from kb.engine.metrics import Confusion
-from kb.engine.table import Array, Codes
-from kb.grammar.messages import KbError
+from kb.engine.table import Codes
+from kb.grammar.messages import KbError, Note, option
 from kb.record import OTHERWISE_LABEL
 from kb.tables.binding import BoundTable, read_table
 from kb.tables.options import Data, ReadOptions
 from kb.wording import counted, percent
 
-UNLIKELY = 0.05
+SIGNIFICANCE_LEVEL = 0.05
 
 
 @dataclass(frozen=True, eq=False)
-class Side:
+class Outcomes:
     """One knowledge base's decisions, as indices of the classes that the two have between them."""
 
     base: KnowledgeBase
@@ -38,33 +38,29 @@ class Side:
 
 @dataclass(frozen=True, eq=False)
 class Effect:
-    """`fixed`, `broken` and `other` hold the rows whose decision changed, counted from 1."""
+    """What a change does to a table. `fixed`, `broken` and `other` list the changed rows, from 1."""
 
-    before: Side
-    after: Side
+    before: Outcomes
+    after: Outcomes
     actual: Codes
     fixed: list[int]
     broken: list[int]
     other: list[int]
     is_training_data: bool
-    notes: tuple[str, ...]
+    notes: tuple[Note, ...]
 
     @property
     def p_value(self) -> float:
         """McNemar's exact test: how often a fair coin would split the rows at least this unevenly."""
         count = len(self.fixed) + len(self.broken)
-        logs = (
-            math.lgamma(count + 1)
-            - math.lgamma(heads + 1)
-            - math.lgamma(count - heads + 1)
-            - count * math.log(2)
-            for heads in range(min(len(self.fixed), len(self.broken)) + 1)
-        )
+        log_all = math.lgamma(count + 1) - count * math.log(2)
+        tail = range(min(len(self.fixed), len(self.broken)) + 1)
+        logs = (log_all - math.lgamma(heads + 1) - math.lgamma(count - heads + 1) for heads in tail)
         return min(1.0, 2 * math.fsum(map(math.exp, logs)))
 
     @property
     def costs(self) -> Mapping[str, float]:
-        """Those that either side was learned with."""
+        """The costs of mistakes that the later side was learned with, or else the earlier."""
         return self.after.base.record.costs or self.before.base.record.costs
 
     @property
@@ -107,11 +103,7 @@ class Effect:
     def rows(self) -> Iterator[dict[str, Any]]:
         """A record for each row whose decision changed: the broken ones, the fixed ones, then the rest."""
         names = [*self.after.confusion.classes, None]
-        for effect, rows in (
-            ("broken", self.broken),
-            ("fixed", self.fixed),
-            ("neither", self.other),
-        ):
+        for effect, rows in {"broken": self.broken, "fixed": self.fixed, "neither": self.other}.items():
             for row in rows:
                 yield {
                     "row": row,
@@ -125,7 +117,7 @@ class Effect:
 
 
 def _judge(p_value: float) -> str:
-    judgement = "is unlikely to be chance" if p_value < UNLIKELY else "could well be chance"
+    judgement = "is unlikely to be chance" if p_value < SIGNIFICANCE_LEVEL else "could well be chance"
     often = (
         "under 1%" if p_value < 0.01 else "nearly all" if p_value > 0.99 else f"about {percent(p_value, 0)}"
     )
@@ -144,41 +136,43 @@ def measure_effect(before: KnowledgeBase, after: KnowledgeBase, data: Data, opti
     judged = actual >= 0
     if not judged.any():
         raise KbError(
-            "TODO", "no row of the data has a class that the rules know, so nothing can be compared"
+            "no-labelled-rows",
+            "no row of the data has a class that the rules know, so nothing can be compared",
         )
     sides = []
     for base, engine, reading in zip((before, after), engines, readings, strict=True):
         decisions = engine.infer(reading.table)
         decided = _recoded(decisions.classes, base, classes)
-        sides.append(Side(base, decisions, decided, Confusion.of(classes, actual[judged], decided[judged])))
+        sides.append(
+            Outcomes(base, decisions, decided, Confusion.of(classes, actual[judged], decided[judged]))
+        )
     old, new = sides
     changed = judged & (old.classes != new.classes)
     was_right, is_right = old.classes == actual, new.classes == actual
-    rows = (_numbers(changed & which) for which in (is_right, was_right, ~is_right & ~was_right))
+    groups = is_right, was_right, ~is_right & ~was_right
+    fixed, broken, other = ((np.flatnonzero(changed & group) + 1).tolist() for group in groups)
     is_training_data = any(base.record.was_trained_on(readings[0].fingerprint) for base in (before, after))
-    notes = tuple(
-        dict.fromkeys([*readings[0].notes, *readings[1].notes, *after.record.reading_notes(options.missing)])
-    )
-    return Effect(old, new, actual, next(rows), next(rows), next(rows), is_training_data, notes)
+    notes = [*readings[0].notes, *readings[1].notes, *after.record.reading_notes(options.missing)]
+    return Effect(old, new, actual, fixed, broken, other, is_training_data, tuple(dict.fromkeys(notes)))
 
 
 def _read_for_both(
     before: KnowledgeBase, after: KnowledgeBase, data: Data, options: ReadOptions
 ) -> tuple[BoundTable, BoundTable]:
-    """One reading serves both, unless they declare a column differently."""
+    """Reads the data for each side. One reading serves both, unless they declare a column differently."""
     old, new = before.rules, after.rules
     assert old.target and new.target
     if (old.target.name, old.target.cuts) != (new.target.name, new.target.cuts):
-        raise KbError(
-            "TODO", f"{before.reference} and {after.reference} have different targets; leave out --data"
-        )
+        fault = f"{before.reference} and {after.reference} have different targets"
+        raise KbError("targets-differ", fault + "; leave out " + option("data"))
     attributes = list(dict.fromkeys(old.used_attributes + new.used_attributes))
     if old.target == new.target and len(attributes) == len({each.name for each in attributes}):
         reading = read_table(data, attributes, new.target, options=options)
         return reading, reading
     if isinstance(data, str) and data == "-":
         raise KbError(
-            "TODO", "these rules declare a column differently, so the data is read twice; give it as a file"
+            "stdin-read-twice",
+            "these rules declare a column differently, so the data is read twice; give it as a file",
         )
     return (
         read_table(data, old.used_attributes, old.target, options=options),
@@ -191,8 +185,3 @@ def _recoded(codes: Codes | None, base: KnowledgeBase, classes: tuple[str, ...])
     assert codes is not None
     places = np.array([*map(classes.index, base.classes), -1], np.int32)
     return places[np.maximum(codes, -1)]
-
-
-def _numbers(chosen: Array) -> list[int]:
-    numbers: list[int] = (np.flatnonzero(chosen) + 1).tolist()
-    return numbers

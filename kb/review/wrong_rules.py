@@ -9,57 +9,59 @@ import numpy as np
 
 from kb.engine.engine import Engine
 from kb.engine.table import Array, Codes
-from kb.grammar.checks.warning import warn
+from kb.grammar.checks.findings import warn
 from kb.grammar.lowering import LEAST_DEGREE
 from kb.grammar.model import Rule, Stage
 from kb.grammar.problems import Problem
 from kb.grammar.words import quote
 from kb.measure.statistics import rule_statistics
-from kb.review.trial import Trial
+from kb.review.run import CheckRun
 from kb.tables.binding import NO_TARGET
 from kb.wording import percent
 
-FEWEST_ROWS = 3
-LOW_CONFIDENCE = 0.6
-_STANDARD_ERRORS = 1.5
+FEWEST_ROWS = 3  # Fewer rows say too little about a rule.
+LOW_CONFIDENCE = 0.6  # A rule that states less need only beat a guess.
+_STANDARD_ERRORS = 1.5  # How far off a rule's class share must be. Lower gives more false alarms.
 
 
 class WrongRules:
-    def __init__(self, trial: Trial, labels: Codes) -> None:
-        self._trial, self._labels = trial, labels
+    """Call it with a rule and its stage, for a warning if the rule is mostly wrong about `labels`."""
+
+    def __init__(self, run: CheckRun, labels: Codes) -> None:
+        self._run, self._labels = run, labels
         labelled = np.flatnonzero(labels != NO_TARGET)
-        engine, table = trial.base.engine, trial.table.take(labelled)
+        engine, table = run.base.engine, run.table.take(labelled)
         self._statistics = rule_statistics(engine, table, labels[labelled], engine.infer(table))
-        self._shares = np.bincount(labels[labels >= 0], minlength=len(trial.rules.classes)) / len(labelled)
-        record = trial.base.record
+        self._shares = np.bincount(labels[labels >= 0], minlength=len(run.rules.classes)) / len(labelled)
+        record = run.base.record
         self._is_weighted = bool(record.settings.get("balanced") or record.costs)
         self._chances_by_stage: dict[int, Array] = {}
 
     def __call__(self, rule: Rule, stage: Stage) -> Problem | None:
         rows, right = self._statistics[rule.label].rows, self._statistics[rule.label].right
         # A refit gives a person's rules statistics too, without vouching for them.
-        learned = None if self._trial.base.record.hand_edited else self._trial.as_learned(rule)
+        learned = None if self._run.base.record.hand_edited else self._run.as_learned(rule)
         if rows < FEWEST_ROWS or (learned and (learned.rows, learned.right) == (rows, right)):
             return None
-        judge = self._judge_points if stage.policy == "score" else self._judge_class
+        judge = self._judge_points if stage.traits.concludes == "points" else self._judge_class
         return judge(rule, stage, rows, right)
 
-    def _usual_share(self, rule: Rule) -> float:
-        return float(self._shares[self._trial.rules.classes.index(rule.conclusion)])
+    def _base_rate(self, rule: Rule) -> float:
+        return float(self._shares[self._run.rules.classes.index(rule.conclusion)])
 
     def _judge_class(self, rule: Rule, stage: Stage, rows: int, right: int) -> Problem | None:
         # A rule that competes, admits its doubt, or was learned to favour a class need only beat a guess.
-        is_modest = stage.policy != "first" or (rule.confidence or 1) < LOW_CONFIDENCE or self._is_weighted
-        enough = min(self._usual_share(rule), 0.5) if is_modest and not rule.bound else 0.5
+        is_modest = not stage.traits.in_order or (rule.confidence or 1) < LOW_CONFIDENCE or self._is_weighted
+        enough = min(self._base_rate(rule), 0.5) if is_modest and not rule.bound else 0.5
         if right >= enough * rows:
             return None
-        verb = "decides" if stage.policy == "first" else "covers"
+        verb = "decides" if stage.traits.in_order else "covers"
         message = f"is mostly wrong: it is right for {right:,} of the {rows:,} rows that it {verb}"
         fix = f"check its tests, and that {quote(rule.conclusion)} is the class meant"
         return warn("mostly-wrong", rule, message, fix)
 
     def _judge_points(self, rule: Rule, stage: Stage, rows: int, right: int) -> Problem | None:
-        usual, name, sign = self._usual_share(rule), quote(rule.conclusion), np.sign(rule.points or 0)
+        usual, name, sign = self._base_rate(rule), quote(rule.conclusion), np.sign(rule.points or 0)
         noise = _STANDARD_ERRORS * math.sqrt(rows * usual * (1 - usual))
         if sign * (right - rows * usual) >= -noise or not self._hurts(rule, stage):
             return None
@@ -70,8 +72,8 @@ class WrongRules:
         return warn("mostly-wrong", rule, message, fix)
 
     def _hurts(self, rule: Rule, stage: Stage) -> bool:
-        """Whether the true classes are likelier without the rule. They are not, if it corrects another."""
-        index, degrees = self._trial.rules.classes.index(rule.conclusion), self._trial.degrees(rule)
+        """Whether log loss falls without the rule. It does not if the rule corrects another."""
+        index, degrees = self._run.rules.classes.index(rule.conclusion), self._run.degrees(rule)
         rows = np.flatnonzero((self._labels >= 0) & (degrees > LEAST_DEGREE))
         labels, shift = self._labels[rows], -(rule.points or 0) * degrees[rows]
         chance = np.clip(self._chances(stage)[rows, index], 1e-12, 1 - 1e-12)
@@ -80,8 +82,8 @@ class WrongRules:
 
     def _chances(self, stage: Stage) -> Array:
         if id(stage) not in self._chances_by_stage:
-            alone = replace(self._trial.rules, stages=(replace(stage, choices=()),), otherwise=None)
-            scores = Engine(alone).infer(self._trial.table, scores=True).scores
+            alone = replace(self._run.rules, stages=(replace(stage, choices=()),), otherwise=None)
+            scores = Engine(alone).infer(self._run.table, scores=True).scores
             assert scores is not None
             self._chances_by_stage[id(stage)] = scores
         return self._chances_by_stage[id(stage)]

@@ -1,12 +1,23 @@
-"""How checks word a warning."""
+"""What the checks return, and how they word a warning."""
 
+from collections.abc import Iterable
+
+from kb.grammar.messages import Note
 from kb.grammar.model import Rule, Statement
 from kb.grammar.problems import Problem
 from kb.grammar.words import quote
 
 
+class Findings(list[Problem]):
+    """Warnings in file order. `notes` say what could not be checked."""
+
+    def __init__(self, problems: Iterable[Problem] = (), notes: Iterable[Note] = ()) -> None:
+        super().__init__(sorted(problems, key=lambda problem: problem.line))
+        self.notes = tuple(notes)
+
+
 def warn(code: str, statement: Statement, message: str, fix: str) -> Problem:
-    """A warning about a rule starts with its label."""
+    """A warning at a statement's place. For a rule, the message is opened by its label."""
     label = statement.label if isinstance(statement, Rule) else None
     text = message if label is None else f"rule {quote(label)} {message}"
     return Problem("warning", code, text, statement.layout.line, statement.layout.column, fix, label)

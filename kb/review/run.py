@@ -19,8 +19,8 @@ from kb.record import RuleStatistics
 _NOTED_ROWS = re.compile(r"([0-9][0-9,]{0,20}) row")
 
 
-class Trial:
-    """`holds` and `decided` count rows for each rule, by its index."""
+class CheckRun:
+    """The rules applied to a table. `holds` and `decided` count the rows of each rule, by its index."""
 
     def __init__(self, base: KnowledgeBase, table: Table) -> None:
         self.base, self.rules, self.table = base, base.rules, table
@@ -34,7 +34,7 @@ class Trial:
         return degrees
 
     def as_learned(self, rule: Rule) -> RuleStatistics | None:
-        """What a learner saw of the rule and accepted, unless a person has since changed or pinned it."""
+        """The rule's statistics in training, or None if a person has changed it or marked it `keep`."""
         record = self.base.record
         return None if rule.keep or not record.method else record.statistics.get(rule.label)
 
