@@ -19,15 +19,14 @@ def load(reference: KnowledgeBase | Location | None = None, db: Location | None 
     if isinstance(reference, KnowledgeBase):
         return reference
     if isinstance(reference, str) and "\n" in reference:
-        raise KbError("TODO", "a name or path is wanted here; `kb.parse(text)` reads rule text")
+        raise KbError("text-for-name", "a name or path is wanted here; `kb.parse(text)` reads rule text")
     if reference is not None and names_a_file(reference):
         return load_file(reference)
     return Store(db).load(None if reference is None else str(reference))
 
 
 def names_a_file(reference: Location) -> bool:
-    return not isinstance(reference, str) or reference.lower().endswith(".rules") or _is_path(reference)
-
-
-def _is_path(text: str) -> bool:
-    return os.path.basename(text) != text or ("." in text and os.path.isfile(text))
+    """Whether a reference is the path of a rule file, rather than a name in the store."""
+    if not isinstance(reference, str) or reference.lower().endswith(".rules"):
+        return True
+    return os.path.basename(reference) != reference or ("." in reference and os.path.isfile(reference))

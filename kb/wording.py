@@ -19,7 +19,7 @@ def listed(names: Sequence[str], limit: int = 12) -> str:
 
 
 def percent(share: float | None, decimals: int = 1) -> str:
-    """Only all is 100%, and only none is 0%. No share is the empty text."""
+    """A share as a percentage, or the empty text for None. It never rounds to 0% or 100%."""
     if share is None:
         return ""
     step = 10.0**-decimals
@@ -28,7 +28,7 @@ def percent(share: float | None, decimals: int = 1) -> str:
 
 
 def safe(text: object) -> str:
-    """Control characters, but for line feed and tab, spelled out as JSON spells them."""
+    """The text with its control characters escaped as in JSON, except for line feed and tab."""
     return _CONTROLS.sub(lambda found: f"\\u{ord(found[0]):04x}", str(text))
 
 

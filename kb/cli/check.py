@@ -42,9 +42,7 @@ def command(
     elif findings:
         click.echo(format_problems(findings, base.written or base.text, base.reference))
     note(*findings.notes)
-    say(
-        f"{base.reference}: {counted(len(findings), 'warning') if findings else 'no problems found'}.",
-        err=True,
-    )
+    outcome = counted(len(findings), "warning") if findings else "no problems found"
+    say(f"{base.reference}: {outcome}.", err=True)
     if strict and findings:
         click.get_current_context().exit(1)

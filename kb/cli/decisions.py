@@ -30,7 +30,7 @@ def print_case(decision: Decision, scores: bool, reasons: int) -> None:
 def print_decisions(
     columns: Sequence[str], rows: Sequence[dict[str, Any]], scores: Sequence[str], words: Sequence[str]
 ) -> None:
-    """`scores` and `words` name the columns with class scores, and those with reasons and explanations."""
+    """Prints result rows. `scores` names the columns of class scores, and `words` those of prose."""
     spelled = [_spelled(row, ["confidence", *scores]) for row in rows]
     width = sum(2 + max(map(display_width, [name, *(row[name] for row in spelled)])) for name in columns)
     if not words and width <= shutil.get_terminal_size().columns:

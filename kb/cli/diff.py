@@ -78,7 +78,9 @@ def command(
 
 def _previous(base: KnowledgeBase, db: Path) -> KnowledgeBase:
     if base.version is None or base.version == 1:
-        raise KbError("TODO", f"{base.reference} has no earlier version; name two to compare: kb diff A B")
+        raise KbError(
+            "no-earlier-version", f"{base.reference} has no earlier version; name two to compare: kb diff A B"
+        )
     return kb.load(f"{base.name}@{base.version - 1}", db)
 
 
@@ -124,6 +126,8 @@ def _print_effect(effect: Effect, limit: int | None) -> None:
 
 
 def _print_changed_rows(effect: Effect, limit: int | None) -> None:
+    """Prints at most `limit` rows of each effect: broken, fixed and neither."""
+
     def decision(name: str | None, rule: str | None) -> str:
         return "undecided" if name is None else f"{name} ({rule})"
 

@@ -17,7 +17,7 @@ from kb.grammar.parser import read_text
 from kb.grammar.problems import RuleError
 from kb.loading import names_a_file
 
-MOST_ROUNDS = 10
+MOST_ROUNDS = 10  # Ends the loop if the editor is a script that never fixes the errors.
 
 
 @click.command("edit")
@@ -41,8 +41,7 @@ def _edit_version(store: kb.Store, reference: str | None, message: str) -> None:
     newest = store.history(base.name)[0].version
     with _open(store.path.with_name(f"{base.reference}.draft.rules"), base.export(), base.reference) as draft:
         edited = base.edited(_until_valid(draft))
-        if edited.text == base.text or edited.rules == RuleSet():
-            say("Nothing changed." if edited.rules.target else "The draft is empty; nothing saved.", err=True)
+        if not _worth_saving(edited.rules, edited.text != base.text):
             return
         saved = store.save(edited, message=message, action="edit", parent=base.version)
     if saved.version != newest + 1:
@@ -54,9 +53,7 @@ def _edit_version(store: kb.Store, reference: str | None, message: str) -> None:
 def _edit_file(path: Path, db: Path) -> None:
     text = read_text(path)
     with _open(path.with_suffix(".draft.rules"), text, str(path)) as draft:
-        rules = _until_valid(draft)
-        if draft.text() == text or rules == RuleSet():
-            say("Nothing changed." if rules.target else "The draft is empty; nothing saved.", err=True)
+        if not _worth_saving(_until_valid(draft), draft.text() != text):
             return
         draft.copy_to(path)
     print_warnings(kb.load(path))
@@ -64,9 +61,16 @@ def _edit_file(path: Path, db: Path) -> None:
     suggest(db, "import", path)
 
 
+def _worth_saving(rules: RuleSet, changed: bool) -> bool:
+    if changed and rules != RuleSet():
+        return True
+    say("Nothing changed." if rules.target else "The draft is empty; nothing saved.", err=True)
+    return False
+
+
 @contextmanager
 def _open(path: Path, text: str, reference: str) -> Iterator[Draft]:
-    """The draft is deleted once the block has dealt with it, and kept if the block fails."""
+    """Opens or resumes a draft. It is deleted if the block succeeds, and kept if the block fails."""
     if path.exists():
         note(f"resuming your draft {path}; delete it to start afresh")
     draft = Draft(path, text)
@@ -82,7 +86,7 @@ def _open(path: Path, text: str, reference: str) -> Iterator[Draft]:
 
 
 def _until_valid(draft: Draft) -> RuleSet:
-    """Stops with the errors when a marked draft comes back as it went."""
+    """Reopens the editor until the draft parses. Raises if a marked draft comes back unchanged."""
     rounds = 0
     while True:
         before = draft.text()
@@ -101,6 +105,6 @@ def _run_editor(path: Path) -> None:
         click.edit(filename=str(path))
     except click.ClickException as error:
         raise KbError(
-            "TODO",
+            "editor-failed",
             f"{error.message}. Set EDITOR to your editor, or use `kb export -o FILE` and `kb import FILE`.",
         ) from None

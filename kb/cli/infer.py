@@ -75,7 +75,7 @@ def command(
     """
     output = None if output == "-" else output
     output_format = output_format or ("table" if output is None and sys.stdout.isatty() else None)
-    _check_usage(data, pairs, output, output_format, cluster)
+    _check_usage(bool(data), bool(pairs), output, output_format, cluster)
     base = kb.load(reference, db)
     request["options"] = reading
     source: Data = list(data) if len(data) > 1 else data[0] if data else "-"
@@ -98,11 +98,7 @@ def command(
 
 
 def _check_usage(
-    data: tuple[str, ...],
-    pairs: tuple[str, ...],
-    output: str | None,
-    output_format: str | None,
-    cluster: str | None,
+    data: bool, pairs: bool, output: str | None, output_format: str | None, cluster: str | None
 ) -> None:
     if data and pairs:
         raise click.UsageError("give DATA or --case, not both; each NAME=VALUE needs a --case of its own")
@@ -137,7 +133,7 @@ def _write(
 
 
 def _read_case(base: KnowledgeBase, pairs: tuple[str, ...]) -> dict[str, str]:
-    """Both a name and a value may hold `=`, so the name is the shortest one that the rules declare."""
+    """Parses NAME=VALUE pairs. Either side may hold `=`, so the shortest declared name is taken."""
     declared, case = Names(base.rules.attribute_by_name), {}
     for pair in pairs:
         names = [pair[:place].strip() for place, character in enumerate(pair) if character == "="]

@@ -118,7 +118,7 @@ cost_option = click.option(
 
 
 def search_options(command: Callable[..., None]) -> Callable[..., None]:
-    """Gives max_rules, max_conditions, crisp and balanced."""
+    """Adds the options max_rules, max_conditions, crisp and balanced to a command."""
     count = click.IntRange(1)
     for option in (
         click.option("--balanced", is_flag=True, help="Weigh every class equally, however rare."),

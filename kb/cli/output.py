@@ -13,7 +13,7 @@ from typing import TYPE_CHECKING
 
 import click
 
-from kb.grammar.messages import KbError, Text, phrase
+from kb.grammar.messages import KbError, Note, Phrase, Text, phrase
 from kb.grammar.problems import RuleError
 from kb.tables.writing.formulas import guard_formula
 from kb.wording import safe as safe
@@ -38,9 +38,9 @@ _COLOURS = {
 }
 
 
-def say(text: str = "", *, bold: bool = False, dim: bool = False, err: bool = False) -> None:
-    """A line of prose, wrapped to the terminal. On stdout it is a result; on stderr it is a remark."""
-    click.secho(_wrap(safe(text), err), bold=bold or None, dim=dim or None, err=err)
+def say(text: Text = "", *, bold: bool = False, dim: bool = False, err: bool = False) -> None:
+    """Prints prose, wrapped to the terminal: a result on stdout, or with `err` a remark on stderr."""
+    click.secho(_wrap(safe(phrase(text).command_line), err), bold=bold or None, dim=dim or None, err=err)
 
 
 def note(*texts: Text) -> None:
@@ -50,13 +50,12 @@ def note(*texts: Text) -> None:
 
 def print_error(error: Exception) -> None:
     if isinstance(error, RuleError):
-        click.echo(safe(error), err=True)
-    elif isinstance(error, OSError) and error.strerror:
-        print_labelled("error:", "red", f"{error.filename or 'cannot read or write'}: {error.strerror}")
-    elif isinstance(error, KbError):
-        print_labelled("error:", "red", error.command_line)
-    else:
-        print_labelled("error:", "red", "out of memory" if isinstance(error, MemoryError) else str(error))
+        click.echo(safe(error.command_line), err=True)
+        return
+    text = phrase(error if isinstance(error, KbError) else str(error)).command_line
+    if isinstance(error, OSError) and error.strerror:
+        text = f"{error.filename or 'cannot read or write'}: {error.strerror}"
+    print_labelled("error:", "red", "out of memory" if isinstance(error, MemoryError) else text)
 
 
 def print_labelled(label: str, colour: str, text: str) -> None:
@@ -93,13 +92,22 @@ def console(err: bool = False) -> Console:
     return Console(stderr=err, markup=False, emoji=False, highlight=False)
 
 
+def _worded(value: object) -> object:
+    """A copy of plain data in which every note and error has its command-line wording."""
+    if isinstance(value, Note | Phrase | KbError):
+        return phrase(value).command_line
+    if isinstance(value, dict):
+        return {key: _worded(each) for key, each in value.items()}
+    return list(map(_worded, value)) if isinstance(value, list | tuple) else value
+
+
 def print_json(value: object) -> None:
-    click.echo(safe(json.dumps(value, indent=2, ensure_ascii=False, allow_nan=False)))
+    click.echo(safe(json.dumps(_worded(value), indent=2, ensure_ascii=False, allow_nan=False)))
 
 
 def print_rows(columns: Sequence[str], rows: Iterable[Mapping[str, object]], output_format: str) -> None:
     """Records as a table, CSV or a JSON list. None is an empty cell."""
-    cells = [[row.get(column) for column in columns] for row in rows]
+    cells = [[_worded(row.get(column)) for column in columns] for row in rows]
     if output_format == "json":
         print_json([dict(zip(columns, row, strict=True)) for row in cells])
     elif output_format == "csv":
@@ -118,7 +126,7 @@ def _print_csv(rows: Sequence[Sequence[object]]) -> None:
 
 
 def print_table(headings: Sequence[str], rows: Iterable[Sequence[object]]) -> None:
-    """Columns of figures align right and never wrap. Long text wraps, and is never cut."""
+    """Prints a table. Columns of figures align right and never wrap; long text wraps."""
     from rich.table import Table
 
     cells = [[_cell_text(cell) for cell in row] for row in rows]
@@ -141,4 +149,4 @@ def _cell_text(cell: object) -> str:
         return "yes" if cell else "no"
     if isinstance(cell, int):
         return f"{cell:,}"
-    return "" if cell is None else f"{cell:.4g}" if isinstance(cell, float) else safe(cell)
+    return "" if cell is None else f"{cell:.4g}" if isinstance(cell, float) else safe(_worded(cell))

@@ -9,17 +9,20 @@ from contextlib import contextmanager
 from typing import TYPE_CHECKING
 
 from kb.cli.output import console, note, safe
+from kb.grammar.messages import Note
 from kb.learners.method import Monitor
 
 if TYPE_CHECKING:
     from rich.progress import Progress
 
-QUIET_SECONDS = 0.7
-COMPILING = "first use: compiling for this machine. Later runs take the result from a cache."
+QUIET_SECONDS = 0.7  # Work that ends sooner shows no bar, which would only flicker.
+COMPILING = Note(
+    "compiling", "first use: compiling for this machine. Later runs take the result from a cache."
+)
 
 
 class TerminalMonitor(Monitor):
-    """Says each note once. On a terminal, one line follows the latest task once the work proves slow."""
+    """Prints each note once, in its command-line wording, and can draw a bar for the latest task."""
 
     def __init__(self) -> None:
         self._said: set[str] = set()

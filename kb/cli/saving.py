@@ -19,7 +19,7 @@ def announce(saved: KnowledgeBase) -> None:
 
 
 def print_warnings(base: KnowledgeBase) -> None:
-    """Their lines are left out, since they are those of a text that the user may no longer have."""
+    """Prints the checks' warnings without line numbers, as the user may no longer have that text."""
     problems = check_rules(base.rules, base.ranges)
     for problem in problems[:SHOWN_WARNINGS]:
         fix = f"; {problem.fix}" if problem.fix else ""
@@ -30,7 +30,7 @@ def print_warnings(base: KnowledgeBase) -> None:
 
 
 def suggest(db: Path, *words: object) -> None:
-    """The next command to try, ready to paste."""
+    """Prints the next command to try, ready to paste."""
     store = [] if db == Path(DEFAULT_PATH) else ["--db", db]
     click.echo(safe(f"Next: kb {shlex.join(map(str, [*words, *store]))}"), err=True)
 

@@ -7,29 +7,14 @@ from kb.cli.output import print_rows
 from kb.store.store import Version
 from kb.wording import percent
 
-COLUMNS = [
-    "name",
-    "version",
-    "parent",
-    "created",
-    "action",
-    "method",
-    "hand_edited",
-    "rules",
-    "conditions",
-    "accuracy",
-    "message",
-]
+_ORIGIN_COLUMNS = ["name", "version", "parent", "created", "action", "method", "hand_edited"]
+COLUMNS = [*_ORIGIN_COLUMNS, "rules", "conditions", "accuracy", "message"]
 JSON_COLUMNS = [*COLUMNS, "settings", "seed", "data", "fingerprint", "kb_version"]
 
 
 def print_versions(versions: list[Version], table_columns: list[str], output_format: str) -> None:
-    if output_format == "table":
-        print_rows(table_columns, map(_for_reading, versions), "table")
-    else:
-        print_rows(
-            JSON_COLUMNS if output_format == "json" else COLUMNS, map(_as_row, versions), output_format
-        )
+    columns = {"table": table_columns, "csv": COLUMNS, "json": JSON_COLUMNS}[output_format]
+    print_rows(columns, map(_for_reading if output_format == "table" else _as_row, versions), output_format)
 
 
 def _as_row(version: Version) -> dict[str, Any]:
@@ -48,16 +33,10 @@ def _as_row(version: Version) -> dict[str, Any]:
 def _for_reading(version: Version) -> dict[str, Any]:
     row, record = _as_row(version), version.record
     origin = [record.method] if record.method else []
+    start = f" from {record.settings['from']}" if "from" in record.settings else ""
     return row | {
         "saved": f"{datetime.fromisoformat(version.created).astimezone():%Y-%m-%d %H:%M}",
         "method": ", ".join(origin + ["edited" if origin else "by hand"] * record.hand_edited),
         "accuracy": percent(row["accuracy"]),
-        "message": version.message or (_learned_how(version) if version.action == "learn" else ""),
+        "message": version.message or (f"{record.method}{start}" if version.action == "learn" else ""),
     }
-
-
-def _learned_how(version: Version) -> str:
-    settings = version.record.settings
-    return " ".join(
-        [str(version.record.method), *([f"from {settings['from']}"] if "from" in settings else [])]
-    )

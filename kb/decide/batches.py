@@ -11,8 +11,8 @@ import pyarrow as pa
 from kb.decide.result import Inference
 from kb.engine.engine import OTHERWISE, UNDECIDED, Decisions, Engine
 from kb.engine.table import Codes, Table
-from kb.grammar.messages import KbError
-from kb.record import Record
+from kb.grammar.messages import KbError, Note, Phrase, option
+from kb.record import OTHERWISE_LABEL, Record
 from kb.tables.binding import Batch, read_batches
 from kb.tables.cells.untyped import text_array, to_arrow
 from kb.tables.formats.parts import find_parts
@@ -20,7 +20,7 @@ from kb.tables.options import DEFAULTS, Data, ReadOptions
 from kb.wording import shown
 
 MAX_REASONS = 100
-_CELLS_A_BATCH = 8_000_000
+_CELLS_A_BATCH = 8_000_000  # Bounds the memory of a batch's scores: rows times classes.
 
 _Columns = dict[str, pa.Array]
 
@@ -38,23 +38,22 @@ class Request:
 
     def __post_init__(self) -> None:
         if self.reasons not in range(MAX_REASONS + 1):
-            raise KbError(
-                "TODO", f"`reasons` takes a whole number from 0 to {MAX_REASONS}, not `{self.reasons}`"
-            )
+            fault = f" takes a whole number from 0 to {MAX_REASONS}, not `{self.reasons}`"
+            raise KbError("bad-option", option("reasons") + fault)
 
 
 @dataclass
 class Summary:
     row_count: int = 0
     undecided: int = 0
-    notes: list[str] = field(default_factory=list)
+    notes: list[Note] = field(default_factory=list)
 
 
 class Run:
-    """Yields the result in batches, at least one. `summary` is complete after the last.
+    """One pass over the data. Iterating yields at least one batch of results, and completes `summary`.
 
-    Once `most_rows` are given, the others are only decided and counted. `separator` goes between the
-    sentences of an explanation.
+    Rows after the first `most_rows` are only decided and counted. `separator` goes between the sentences of
+    an explanation.
     """
 
     def __init__(
@@ -69,7 +68,7 @@ class Run:
         self._engine, self._rules, self._request = engine, engine.rules, request
         self._most_rows, self._separator = most_rows, separator
         self._classes = text_array(engine.rules.classes)
-        self._labels = text_array([*(rule.label for rule in engine.rules.rules), "otherwise"])
+        self._labels = text_array([*(rule.label for rule in engine.rules.rules), OTHERWISE_LABEL])
         self._renamed: dict[str, str] = {}
         self._parts = find_parts(data)
         self.sources: Sequence[Data] = self._parts or [data]
@@ -89,8 +88,9 @@ class Run:
         for source in self.sources:
             for batch in self._decide(source):
                 schema = schema or batch.schema
-                yield batch if batch.schema == schema else _like(schema, batch, source)
-        self.summary.notes += [f"Kept {shown(old)} as {shown(new)}." for old, new in self._renamed.items()]
+                yield batch if batch.schema == schema else _conformed(schema, batch, source)
+        for old, new in self._renamed.items():
+            self.summary.notes.append(Note("column-renamed", f"Kept {shown(old)} as {shown(new)}."))
 
     def _decide(self, source: Data) -> Iterator[pa.RecordBatch]:
         request, summary, rows_before = self._request, self.summary, self.summary.row_count
@@ -105,7 +105,7 @@ class Run:
                 classes = self._engine.decide(table)
             summary.row_count += table.row_count
             summary.undecided += int(np.count_nonzero(classes == UNDECIDED))
-        summary.notes += [f"{source}: {note}" if self._parts else note for note in batches.notes]
+        summary.notes += [note.about(source) if self._parts else note for note in batches.notes]
 
     def _result(
         self, source: Data, first_row: int, table: Table, decisions: Decisions, kept: _Columns
@@ -136,7 +136,7 @@ class Run:
         return dict(zip(self.score_columns + self.word_columns, columns, strict=True))
 
     def _free_name(self, name: str, taken: set[str], kept: _Columns) -> str:
-        """Other programs ignore case in column names, so a kept `Decision` clashes too."""
+        """Prefixes a kept column's name with `input_` until it is unique, ignoring letter case."""
         free = name
         while free.lower() in taken or (free != name and free in kept):
             free = self._renamed[name] = f"input_{free}"
@@ -164,14 +164,14 @@ def _named(codes: Codes, names: pa.Array) -> pa.Array:
     return pa.DictionaryArray.from_arrays(to_arrow(codes, codes >= 0), names, safe=False)
 
 
-def _like(schema: pa.Schema, batch: pa.RecordBatch, source: Data) -> pa.RecordBatch:
+def _conformed(schema: pa.Schema, batch: pa.RecordBatch, source: Data) -> pa.RecordBatch:
     """A later file's batch, with its kept columns in the order and types of the first file's."""
-    advice = "Name the columns with --keep, or write a file for each part with -o FOLDER/"
+    to_folder = Phrase("`infer_folder`", option("output", "FOLDER/").command_line)
+    advice = ". Name the columns with " + option("keep") + ", or write a file for each part with " + to_folder
     if set(batch.schema.names) != set(schema.names):
-        raise KbError("TODO", f"{source} has other columns than the files before it. {advice}")
+        raise KbError("parts-differ", f"{source} has other columns than the files before it" + advice)
     try:
         return batch.select(schema.names).cast(schema)
     except pa.ArrowException as error:
-        raise KbError(
-            "TODO", f"{source} has other column types than the files before it ({error}). {advice}"
-        ) from None
+        fault = f"{source} has other column types than the files before it ({error})"
+        raise KbError("parts-differ", fault + advice) from None

@@ -18,13 +18,13 @@ if TYPE_CHECKING:
     from kb.engine.engine import Engine
     from kb.explain.story import Contribution, Story
 
-_MISSPELLING = 0.8
+_MISSPELLING = 0.8  # How alike two names must be, by difflib's ratio. Lower would refuse unrelated keys.
 
 
 class Decision:
-    """`decision` and `rule` are None where no rule decides, and `confidence` where none is stated.
+    """The outcome of one case. Print it for the whole explanation.
 
-    Print it for the whole explanation.
+    `decision` and `rule` are None where no rule decides, and `confidence` is None where none is stated.
     """
 
     def __init__(self, engine: Engine, values: Sequence[float | str | None]) -> None:
@@ -84,9 +84,9 @@ class Decision:
 
 
 def decide(engine: Engine, case: Mapping[str, Any], options: ReadOptions = DEFAULTS) -> Decision:
-    """What the case leaves out is missing. Unknown keys are ignored, unless they look misspelled."""
+    """Decides a case. Absent attributes are missing, and unknown keys are ignored unless misspelled."""
     if not hasattr(case, "keys"):
-        raise KbError("TODO", f"a case is a dict from attribute to value, not a `{type(case).__name__}`")
+        raise KbError("bad-case", f"a case is a dict from attribute to value, not a `{type(case).__name__}`")
     attributes = engine.rules.used_attributes
     values = read_case(case, attributes, options)
     if None in values:
@@ -103,7 +103,7 @@ def _refuse_misspellings(strays: tuple[object, ...], absent: tuple[str, ...]) ->
     for name in absent:
         if fold(name) not in keys and (close := get_close_matches(fold(name), keys, 1, _MISSPELLING)):
             raise KbError(
-                "TODO",
+                "unknown-attribute",
                 f"the rules have no attribute {shown(keys[close[0]])}; did you mean {shown(name)}? "
                 f"If {shown(name)} is really missing, give it an empty value.",
             )

@@ -10,6 +10,7 @@ import numpy as np
 import pyarrow as pa
 
 from kb.engine.table import Array
+from kb.grammar.messages import Note
 from kb.wording import counted
 
 if TYPE_CHECKING:
@@ -21,7 +22,7 @@ class Inference:
     """One row for each row of the data. `result[name]` is a column as an array."""
 
     table: pa.Table
-    notes: tuple[str, ...]
+    notes: tuple[Note, ...]
     index: Any = field(default=None, compare=False)
 
     @property
@@ -30,12 +31,12 @@ class Inference:
 
     @property
     def decision(self) -> Array:
-        """None where no rule decides."""
+        """Each row's class, or None where no rule decides."""
         return self["decision"]
 
     @property
     def confidence(self) -> Array:
-        """NaN where none is stated."""
+        """Each row's confidence, or NaN where none is stated."""
         return self["confidence"]
 
     @property
@@ -60,7 +61,7 @@ class Inference:
         return self.table.__arrow_c_stream__(requested_schema)
 
     def to_pandas(self) -> pandas.DataFrame:
-        """With the index of the data, if that was a pandas frame."""
+        """The result as a frame, with the index of the data if that was a pandas frame."""
         frame = self.table.to_pandas()
         return frame if self.index is None else frame.set_axis(self.index)
 

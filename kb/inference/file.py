@@ -39,7 +39,7 @@ def infer_file(
     with (
         open_output(output, format, raw, [*run.sources, base.path, *spare]) as written,
         closing(iter(run)) as decided,
-        closing(_one_ahead(decided) if thread_count() > 1 else decided) as batches,
+        closing(_prefetched(decided) if thread_count() > 1 else decided) as batches,
     ):
         for batch in batches:
             written.write(batch)
@@ -48,7 +48,7 @@ def infer_file(
     return run.summary
 
 
-def _one_ahead(batches: Iterator[pa.RecordBatch]) -> Generator[pa.RecordBatch, None, None]:
+def _prefetched(batches: Iterator[pa.RecordBatch]) -> Generator[pa.RecordBatch, None, None]:
     """Decides the next batch while this one is written. The first may wait for input, so it stays here."""
     batch = next(batches, None)
     with ThreadPoolExecutor(1) as pool:

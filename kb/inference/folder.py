@@ -14,7 +14,7 @@ from typing import Any
 from kb.base import KnowledgeBase
 from kb.cluster import run_tasks
 from kb.decide.batches import Request, Summary
-from kb.grammar.messages import KbError
+from kb.grammar.messages import KbError, Note
 from kb.inference.file import infer_file
 from kb.learners.method import Monitor
 from kb.store.rule_files import parse
@@ -36,17 +36,15 @@ def infer_folder(
     monitor: Monitor = Monitor(),
     **request: Any,
 ) -> Summary:
-    """`data` is a pattern, a folder or paths. No result appears until every part is decided.
+    """Decides each file of a pattern, folder or list into `folder`. No result appears until all are done.
 
     `cluster` is `local` or a Dask scheduler's address. Its workers must see the same paths.
     """
     reading = Request(**request).options  # Refuses a bad request before any worker starts.
     parts, folder = _named_files(data), Path(folder).expanduser()
     names = _result_names(parts, folder, format)
-    total, options = (
-        Summary(notes=[*base.record.reading_notes(reading.missing)]),
-        {"format": format, "raw": raw, **request},
-    )
+    total = Summary(notes=[*base.record.reading_notes(reading.missing)])
+    options = {"format": format, "raw": raw, **request}
     with _staged(folder, names) as drafts:
         sources = [part.absolute() for part in parts] if cluster else parts
         tasks = [(base.text, source, draft, options) for source, draft in zip(sources, drafts, strict=True)]
@@ -54,18 +52,17 @@ def infer_folder(
         for done, (part, summary) in enumerate(zip(parts, summaries, strict=True), 1):
             total.row_count += summary.row_count
             total.undecided += summary.undecided
-            total.notes += [f"{part}: {note}" for note in summary.notes]
+            total.notes += [note.about(part) for note in summary.notes]
             monitor.progress("Deciding the parts", done, len(parts))
     found = {path.relative_to(folder) for path in folder.rglob("[!.]*") if path.is_file()}
     if others := sorted(map(str, found.difference(names))):
-        total.notes.insert(
-            0, f"{folder} also holds files that this run did not write: {all_shown(others, 3)}."
-        )
+        text = f"{folder} also holds files that this run did not write: {all_shown(others, 3)}."
+        total.notes.insert(0, Note("other-files", text))
     return total
 
 
 def decide_part(text: str, source: Path, draft: Path, options: dict[str, Any]) -> Summary:
-    """What a worker runs. The rules reach it as their text."""
+    """Decides one file, here or on a worker. The rules travel as their text."""
     return infer_file(_parsed(text), source, draft, **options)
 
 
@@ -76,7 +73,8 @@ def _named_files(data: Data) -> list[Path]:
     parts = find_parts([data] if isinstance(data, str | os.PathLike) else data)
     if not parts or Path("-") in parts:
         raise KbError(
-            "TODO", "results go to a folder only from named files, not from standard input or from memory"
+            "unnamed-input",
+            "results go to a folder only from named files, not from standard input or from memory",
         )
     return parts
 
@@ -84,16 +82,20 @@ def _named_files(data: Data) -> list[Path]:
 def _result_names(parts: Sequence[Path], folder: Path, format: str | None) -> list[Path]:
     """Each part's path below the folder that they share, with the ending of its format."""
     if folder.exists() and not folder.is_dir():
-        raise KbError("TODO", f"cannot write into {folder}: it is not a folder")
+        raise KbError("not-a-folder", f"cannot write into {folder}: it is not a folder")
     paths = [Path(os.path.abspath(part)) for part in parts]
     root, inside = os.path.commonpath([path.parent for path in paths]), folder.resolve()
     part_by_name: dict[Path, Path] = {}
     for part, path in zip(parts, paths, strict=True):
         if path.resolve().is_relative_to(inside) or path.parent.resolve().is_relative_to(inside):
-            raise KbError("TODO", f"{folder} holds the input {part}; choose a folder apart from the inputs")
+            raise KbError(
+                "output-is-input", f"{folder} holds the input {part}; choose a folder apart from the inputs"
+            )
         name = _with_ending(path.relative_to(root), format)
         if part_by_name.setdefault(name, part) != part:
-            raise KbError("TODO", f"{part_by_name[name]} and {part} would both be written to {folder / name}")
+            raise KbError(
+                "output-clash", f"{part_by_name[name]} and {part} would both be written to {folder / name}"
+            )
     return list(part_by_name)
 
 
@@ -107,7 +109,7 @@ def _with_ending(name: Path, format: str | None) -> Path:
 
 @contextmanager
 def _staged(folder: Path, names: Sequence[Path]) -> Iterator[list[Path]]:
-    """Drafts that move into the folder if the block ends well. What a dead worker left is removed."""
+    """Gives a temporary path for each name, and moves the files into the folder if the block succeeds."""
     is_new = not folder.exists()
     stage = folder.absolute() / f".kb-{os.urandom(6).hex()}"
     try:

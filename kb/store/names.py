@@ -4,20 +4,17 @@ import os
 import re
 from pathlib import Path
 
-from kb.grammar.messages import KbError
+from kb.grammar.messages import KbError, option
 
 _RESERVED = re.compile(r"[@/\\\x00-\x1f\x7f-\x9f\ud800-\udfff]|^-|\.(?=rules$)", re.IGNORECASE)
 
 
 def check_name(name: str | None) -> str:
     if not name:
-        raise KbError("TODO", "these rules have no name yet. Give one with --name, or `name=` in Python.")
+        raise KbError("no-name", "these rules have no name yet. Give one with " + option("name") + ".")
     if _RESERVED.search(name):
-        raise KbError(
-            "TODO",
-            f"`{name}` cannot be a name, since it would read as a version, a file or an option. "
-            f"Try --name {_RESERVED.sub('_', name)}",
-        )
+        fault = f"`{name}` cannot be a name, since it would read as a version, a file or an option. "
+        raise KbError("bad-name", fault + "Try " + option("name", _RESERVED.sub("_", name)))
     return name
 
 

@@ -14,18 +14,19 @@ from kb.record import Record
 
 
 def parse(text: str, source: str = "<text>") -> KnowledgeBase:
-    """Raises `RuleError`, which lists every problem, if the text has an error."""
+    """Reads rule text. If it has errors, raises a `RuleError` that lists them all."""
     return KnowledgeBase(parse_rules(text, source), record=Record(hand_edited=True), written=text)
 
 
 def load_file(path: Location) -> KnowledgeBase:
-    """`-` is standard input."""
+    """Reads a rule file, or standard input if the path is `-`."""
     if path == "-":
         return parse(read_stdin(), "stdin")
     path = Path(path)
     if names_a_table(path):
         raise KbError(
-            "TODO", f"{path} is a table, but rules are wanted here: NAME, NAME@VERSION or a .rules file"
+            "table-for-rules",
+            f"{path} is a table, but rules are wanted here: NAME, NAME@VERSION or a .rules file",
         )
     return replace(parse(read_text(path), os.fspath(path)), name=path.stem, path=path)
 

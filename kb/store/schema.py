@@ -9,12 +9,14 @@ from pathlib import Path
 
 from sqlite_utils import Database, Migrations
 
-from kb.grammar.messages import KbError
+from kb.grammar.messages import KbError, Phrase, Text, option
 
 APPLICATION_ID = int.from_bytes(b"kbrs")
 FORMAT = 1
-WAIT_SECONDS = 60
-_WAIT_STEP = 0.5
+WAIT_SECONDS = 60  # How long to wait for another program's lock.
+_WAIT_STEP = 0.5  # The longest that Ctrl-C goes unheard during that wait.
+WITH_DB = Phrase("", " with " + option("db").command_line)
+"""Ends advice to name another store. Python takes the path in several ways, so none is named."""
 
 migrations = Migrations("kb")
 
@@ -70,9 +72,10 @@ def format_1(db: Database) -> None:
 
 @contextmanager
 def reading(path: Path) -> Iterator[Database | None]:
-    """None where nothing was ever saved. Never creates the file."""
+    """Opens a read transaction, or gives None if nothing was ever saved. It never creates the file."""
     if not path.parent.is_dir():
-        raise KbError("TODO", f"there is no folder {path.parent} for the store. Make it, or change --db.")
+        fault = f"there is no folder {path.parent} for the store. "
+        raise KbError("no-folder", fault + "Make it, or name another store" + WITH_DB + ".")
     if not path.exists():
         yield None
         return
@@ -83,7 +86,7 @@ def reading(path: Path) -> Iterator[Database | None]:
 
 @contextmanager
 def writing(path: Path) -> Iterator[Database]:
-    """Takes the write lock first, so that writers queue and never pick the same version number."""
+    """Opens a write transaction. It locks at once, so that two writers never pick one version number."""
     with _transaction(path, "rwc", "begin immediate") as db:
         _holds_store(db, path)
         migrations.apply(db)
@@ -92,57 +95,56 @@ def writing(path: Path) -> Iterator[Database]:
 
 @contextmanager
 def _transaction(path: Path, mode: str, begin: str) -> Iterator[Database]:
-    # A connection a transaction is safe in any thread and after a fork. Closing it rolls back.
+    # Each transaction has its own connection, which is safe in threads and forks. Closing it rolls back.
     try:
         address = f"{path.absolute().as_uri()}?mode={mode}"
         with closing(sqlite3.connect(address, uri=True, timeout=_WAIT_STEP)) as connection:
             db = Database(connection, execute_plugins=False)
-            _patiently(db, begin)
-            _patiently(db, "pragma schema_version")
+            _execute_when_free(db, begin)
+            _execute_when_free(db, "pragma schema_version")
             yield db
-            _patiently(db, "commit")
+            _execute_when_free(db, "commit")
     except sqlite3.Error as error:
         raise _explain(error, path) from error
 
 
 def _holds_store(db: Database, path: Path) -> bool:
-    """False for an empty file. Any other file that this kb must not touch is refused."""
+    """True for a store and False for an empty file. Raises for a newer store or any other file."""
     if db.execute("pragma application_id").fetchone()[0] != APPLICATION_ID:
         if path.stat().st_size:
             raise _foreign(path)
         return False
     found = db.execute("pragma user_version").fetchone()[0]
     if found > FORMAT:
-        raise KbError(
-            "TODO",
-            f"{path} was written by a newer kb (store format {found}; this kb reads {FORMAT}). "
-            "Upgrade kb, or name another store with --db.",
-        )
+        fault = f"{path} was written by a newer kb (store format {found}; this kb reads {FORMAT}). "
+        raise KbError("newer-store", fault + "Upgrade kb, or name another store" + WITH_DB + ".")
     return True
 
 
 def _foreign(path: Path) -> KbError:
-    return KbError("TODO", f"{path} is not a kb store, and was left untouched. Name another file with --db.")
+    fault = f"{path} is not a kb store, and was left untouched. "
+    return KbError("not-a-store", fault + "Name another file" + WITH_DB + ".")
 
 
 def _explain(error: sqlite3.Error, path: Path) -> KbError:
     code = _primary_code(error)
     if code == sqlite3.SQLITE_NOTADB:
         return _foreign(path)
-    advice = {
-        sqlite3.SQLITE_BUSY: f"Another program held it for {WAIT_SECONDS} seconds; close that and try again.",
-        sqlite3.SQLITE_CANTOPEN: "Check that you may write there, or name another with --db.",
-        sqlite3.SQLITE_READONLY: "Name a store that you can write with --db.",
-        sqlite3.SQLITE_CORRUPT: "Restore it from a copy, or name another with --db.",
-    }.get(code, "Nothing was saved, and earlier versions are unchanged.")
-    return KbError("TODO", f"store {path}: {error}. {advice}")
+    advice: dict[int, Text] = {
+        sqlite3.SQLITE_BUSY: f"Another program held it for {WAIT_SECONDS} seconds; close that and try again",
+        sqlite3.SQLITE_CANTOPEN: "Check that you may write there, or name another" + WITH_DB,
+        sqlite3.SQLITE_READONLY: "Name a store that you can write" + WITH_DB,
+        sqlite3.SQLITE_CORRUPT: "Restore it from a copy, or name another" + WITH_DB,
+    }
+    fix = advice.get(code, "Nothing was saved, and earlier versions are unchanged")
+    return KbError("store-failed", f"store {path}: {error}. " + fix + ".")
 
 
 def _primary_code(error: sqlite3.Error) -> int:
     return int(getattr(error, "sqlite_errorcode", 0)) & 0xFF
 
 
-def _patiently(db: Database, statement: str) -> None:
+def _execute_when_free(db: Database, statement: str) -> None:
     """Waits for a lock in short steps, since SQLite's own wait does not hear Ctrl-C."""
     for steps_left in reversed(range(int(WAIT_SECONDS / _WAIT_STEP))):
         try:

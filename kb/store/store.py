@@ -10,22 +10,20 @@ from importlib import metadata
 from pathlib import Path
 from typing import Any
 
-from sqlite_utils import Database
-
 from kb.base import KnowledgeBase
 from kb.files import Location
-from kb.grammar.messages import KbError
+from kb.grammar.messages import KbError, Phrase, option
 from kb.grammar.parser import parse_rules
 from kb.record import Record
 from kb.store import DEFAULT_PATH, PATH_VARIABLE, records
 from kb.store.names import check_name, name_from_path
 from kb.store.rule_files import load_file
-from kb.store.schema import reading, writing
+from kb.store.schema import WITH_DB, reading, writing
 
 
 @dataclass(frozen=True)
 class Version:
-    """One save. `parent` is the version that it was made from, and `action` is how."""
+    """One saved version. `parent` is the version that it was made from, by the command in `action`."""
 
     name: str
     version: int
@@ -70,7 +68,7 @@ class Store:
             "text": base.text,
         }
         with writing(self.path) as db:
-            newest = _newest(db, name)
+            (newest,) = db.execute("select max(version) from versions where name = ?", [name]).fetchone()
             version = (newest or 0) + 1
             key = {"name": name, "version": version}
             created = datetime.now(UTC).isoformat(timespec="seconds")
@@ -81,7 +79,7 @@ class Store:
         return replace(base, name=name, version=version, path=self.path, written=None)
 
     def load(self, reference: str | None = None) -> KnowledgeBase:
-        """`NAME@VERSION`, the newest of `NAME`, or the newest of the only name."""
+        """Loads `NAME@VERSION`, the newest version of `NAME`, or by default the newest of the only name."""
         name, version = self._find(reference)
         (row,) = self._query("select * from versions where name = ? and version = ?", name, version)
         rules = parse_rules(row["text"], f"{name}@{version}")
@@ -102,9 +100,9 @@ class Store:
         """Saves an earlier version again as the newest. Nothing is deleted."""
         if "@" not in reference:
             name, _ = self._find(reference)
-            raise KbError(
-                "TODO", f"say which version to bring back, as in {name}@1. `kb log {name}` lists them."
-            )
+            log = Phrase(f"`store.history({name!r})`", f"`kb log {name}`")
+            fault = f"say which version to bring back, as in {name}@1. "
+            raise KbError("version-needed", fault + log + " lists them.")
         base = self.load(reference)
         message = message or f"back to {base.reference}"
         return self.save(base, message=message, action="revert", parent=base.version)
@@ -129,27 +127,29 @@ class Store:
         return [Version(**{key: row[key] for key in plain}, record=records.from_columns(row)) for row in rows]
 
     def _find(self, reference: str | None) -> tuple[str, int]:
+        """Resolves a reference to a name and version that exist, or raises."""
         newest = {
             row["name"]: row["newest"]
             for row in self._query("select name, max(version) as newest from versions group by name")
         }
         if not newest:
-            raise KbError(
-                "TODO",
-                f"there are no rules in {self.path} yet. Start with `kb learn DATA` or `kb import FILE`, "
-                "or name another store with --db.",
-            )
+            start = Phrase("`store.save(kb.learn(data))`", "`kb learn DATA` or `kb import FILE`")
+            advice = "Start with " + start + ", or name another store" + WITH_DB + "."
+            raise KbError("empty-store", f"there are no rules in {self.path} yet. " + advice)
         name, at, number = (reference or "").partition("@")
         if not name and len(newest) > 1:
-            raise KbError(
-                "TODO", f"{self.path} holds several names: {', '.join(newest)}. Say which, as KB or --kb."
-            )
+            which = Phrase("Say which.", f"Say which, as KB or {option('kb').command_line}.")
+            raise KbError("several-names", f"{self.path} holds several names: {', '.join(newest)}. " + which)
         name = name or next(iter(newest))
         if name not in newest:
             hint = f" A version is written NAME@{name}." if name.isdecimal() else ""
-            raise KbError("TODO", f"{self.path} has no `{name}`. It holds: {', '.join(newest)}.{hint}")
+            raise KbError(
+                "unknown-name", f"{self.path} has no `{name}`. It holds: {', '.join(newest)}.{hint}"
+            )
         if at and not (re.fullmatch("[0-9]{1,9}", number) and 1 <= int(number) <= newest[name]):
-            raise KbError("TODO", f"`{name}` has no version `{number}`; its newest is {name}@{newest[name]}.")
+            raise KbError(
+                "unknown-version", f"`{name}` has no version `{number}`; its newest is {name}@{newest[name]}."
+            )
         return name, int(number) if at else newest[name]
 
     def _query(self, sql: str, *values: object) -> list[dict[str, Any]]:
@@ -158,8 +158,3 @@ class Store:
 
     def __repr__(self) -> str:
         return f"Store({str(self.path)!r})"
-
-
-def _newest(db: Database, name: str) -> int | None:
-    version: int | None = db.execute("select max(version) from versions where name = ?", [name]).fetchone()[0]
-    return version

@@ -74,7 +74,7 @@ def test_a_wrong_reference_says_what_there_is(store, reference, message):
 
 @pytest.mark.parametrize("name", [None, "a@1", "a/b", "a.rules", "-a", "a\x1b"])
 def test_a_name_that_could_not_be_loaded_is_refused(store, name):
-    with pytest.raises(kb.KbError, match="--name"):
+    with pytest.raises(kb.KbError, match="name="):
         store.save(rules(), name)
     assert not store.path.exists()
 
