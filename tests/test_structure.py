@@ -1,0 +1,45 @@
+"""Conventions of the source that no linter checks."""
+
+import ast
+import re
+from collections import Counter, defaultdict
+from pathlib import Path
+
+ROOT = Path(__file__).parents[1]
+FOLDERS = ("engine", "grammar", "kb", "learners")
+MOST_FILES_IN_A_FOLDER = 15
+FLAG = re.compile(r"(?<![\w-])--[a-z][a-z-]*")
+
+# Resolving makes one file of those that are also reached through the links in kb/.
+PATHS = sorted({path.resolve() for folder in FOLDERS for path in (ROOT / folder).rglob("*.py")})
+SOURCE = {path.relative_to(ROOT.resolve()): ast.parse(path.read_bytes()) for path in PATHS}
+
+
+def nodes(kind):
+    return [
+        (path, node) for path, tree in SOURCE.items() for node in ast.walk(tree) if isinstance(node, kind)
+    ]
+
+
+def test_only_the_command_line_spells_a_flag():
+    spelled = [
+        f"{path}:{node.lineno}: {flag}"
+        for path, node in nodes(ast.Constant)
+        if isinstance(node.value, str)
+        if not path.is_relative_to("kb/cli") and path != Path("grammar/messages.py")
+        for flag in FLAG.findall(node.value)
+    ]
+    assert spelled == []
+
+
+def test_no_two_classes_share_a_name():
+    homes = defaultdict(list)
+    for path, node in nodes(ast.ClassDef):
+        homes[node.name].append(str(path))
+    assert "KnowledgeBase" in homes
+    assert {name: paths for name, paths in homes.items() if len(paths) > 1} == {}
+
+
+def test_no_folder_is_crowded():
+    sizes = Counter(path.parent.as_posix() for path in SOURCE)
+    assert {folder for folder, size in sizes.items() if size > MOST_FILES_IN_A_FOLDER} <= {"kb/cli"}
