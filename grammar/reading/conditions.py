@@ -10,7 +10,7 @@ from kb.grammar.conditions import Condition, Operator, Order, Value
 from kb.grammar.limits import MAX_NESTING
 from kb.grammar.model import Attribute
 from kb.grammar.reading.hints import FORMS
-from kb.grammar.reading.mistakes import AlreadyReported, Mistake, shortened, shown
+from kb.grammar.reading.mistakes import Mistake, shortened, shown
 from kb.grammar.reading.scope import Scope, number, spread
 from kb.grammar.reading.syntax import Node
 from kb.grammar.reading.tokens import Token
@@ -40,9 +40,7 @@ class ConditionReader:
     def __call__(self, tree: Node, depth: int = 0) -> Condition:
         if depth > MAX_NESTING:
             message = f"this condition is nested more than {MAX_NESTING} levels deep"
-            raise Mistake(
-                "limit", self._scope.statement.layout.column - 1, message, "split it into several rules"
-            )
+            raise self._scope.mistake("limit", message, "split it into several rules")
         if tree.data in self._tests:
             return self._tests[tree.data](*tree.children)
         if tree.data == "negation":
@@ -59,28 +57,24 @@ class ConditionReader:
         self.needs_expanding = True
         if name.text in scope.declared("define"):
             return written.Named(name.text)
-        if ("define", name.text) in scope.broken or ("attribute", name.text) in scope.broken:
-            raise AlreadyReported
-        written_name = shortened(quote(name.text))
+        scope.skip_if_broken("define", name.text)
+        scope.skip_if_broken("attribute", name.text)
         if attribute := scope.attributes.get(name.text):
-            test = (
-                f"= {quote((*attribute.categories, 'VALUE')[0])}"
-                if attribute.kind == "category"
-                else "> VALUE"
-            )
+            category = quote((*attribute.categories, "VALUE")[0])
+            test = f"= {category}" if attribute.kind == "category" else "> VALUE"
             message = f"{shown(name.text)} is an attribute, so it needs a test"
             raise Mistake(
-                "type", name.start, message, f"write, for example, `{written_name} {shortened(test)}`"
+                "type", name.start, message, f"write, for example, `{name.quoted} {shortened(test)}`"
             )
-        fix = f"to define it, add a line `define {written_name} = CONDITION`"
+        fix = f"to define it, add a line `define {name.quoted} = CONDITION`"
         if scope.is_value(name):
-            fix = f"name the attribute in each test, or list the values: `x in (..., {written_name})`"
+            fix = f"name the attribute in each test, or list the values: `x in (..., {name.quoted})`"
         raise scope.unknown("definition", name, scope.declared("define"), fix)
 
     def _compare(self, name: Token, operator: Token, amount: Node) -> Condition:
         value = amount.children[0]
         if value.text in self._scope.attributes and name.text not in self._scope.attributes:
-            fix = f"write `{shortened(quote(value.text))}` first, and turn the comparison round"
+            fix = f"write `{value.quoted}` first, and turn the comparison round"
             raise Mistake("syntax", name.start, "a test starts with its attribute", fix)
         attribute = self._scope.attribute(name, value)
         if operator.key not in ("=", "!="):
@@ -122,9 +116,8 @@ class ConditionReader:
         known = scope.declared(sort, name.text)
         if word.text in known:
             return written.IsWord(attribute.name, word.text)
-        if (sort, name.text) in scope.broken:
-            raise AlreadyReported
-        left, right = shortened(quote(name.text)), shortened(quote(word.text))
+        scope.skip_if_broken(sort, name.text)
+        left, right = name.quoted, word.quoted
         fix = f"add a line `{sort} {left} is {right}: {'1 -> 0, 5 -> 1' if sort == 'term' else 'lowest'}`"
         if attribute.kind == "category" or word.text[:1].isdigit():
             fix = f"to compare with a value, write `{left} = {right}`, or `!=` for `is not`"
@@ -137,8 +130,7 @@ class ConditionReader:
     def _near(self, measure: Token, centre: Token, operator: Token, amount: Node) -> Condition:
         scope = self._scope
         if not scope.declared(measure.key):
-            if (measure.key, "") in scope.broken:
-                raise AlreadyReported
+            scope.skip_if_broken(measure.key)
             scope.broken.add((measure.key, ""))
             fix = f"add a line such as `{FORMS[measure.key]}`"
             raise Mistake("undeclared", measure.start, f"no line says how to measure {measure.key}", fix)
@@ -181,9 +173,7 @@ class ConditionReader:
         concept = self._word("concept", name, word)
         if name.text not in scope.declared("reference") and ("reference", "") not in scope.broken:
             message = f"`rank` needs reference rows with {shown(name.text)}"
-            fix = (
-                f"end the file with `reference {shortened(quote(name.text))}, ...:` and rows such as `(1, 2)`"
-            )
+            fix = f"end the file with `reference {name.quoted}, ...:` and rows such as `(1, 2)`"
             raise Mistake("rank", name.start, message, fix)
         return concept
 

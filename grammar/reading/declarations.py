@@ -7,11 +7,11 @@ from typing import Literal, cast
 
 from kb.grammar import model
 from kb.grammar.limits import MAX_CLASSES
-from kb.grammar.reading.mistakes import AlreadyReported, Mistake, shortened, shown
+from kb.grammar.reading.mistakes import Mistake, shown
 from kb.grammar.reading.scope import Scope, distinct, number, share, spread
 from kb.grammar.reading.syntax import Node
 from kb.grammar.reading.tokens import Token
-from kb.grammar.words import TYPE_NAMES, quote
+from kb.grammar.words import TYPE_NAMES
 
 _ORDERS = ("lowest", "nearest", "highest")
 
@@ -33,8 +33,8 @@ def read_target(scope: Scope, tree: Node) -> model.Target:
         raise Mistake("range", tokens[0].start, message, "give one cut between each class and the next")
     values = _rising(tokens, [number(token, "a cut") for token in tokens], "cuts")
     scope.declare(("column",), name, "the name")
-    scope.names["class",] = dict.fromkeys(classes, scope.statement.layout)
-    scope.target = model.Target(name.text, classes, ordered, values, layout=scope.statement.layout)
+    scope.names["class",] = dict.fromkeys(classes, scope.layout)
+    scope.target = model.Target(name.text, classes, ordered, values, layout=scope.layout)
     return scope.target
 
 
@@ -50,7 +50,7 @@ def read_attribute(scope: Scope, tree: Node) -> model.Attribute:
         message = f"`{direction.key} is better` needs a number, a date or ordered categories"
         raise Mistake("type", direction.start, message, "order the categories, as in `low < mid < high`")
     scope.declare(("column",), name, "the name")
-    layout = scope.statement.layout
+    layout = scope.layout
     scope.names["category", name.text] = dict.fromkeys(categories, layout)
     scope.attributes[name.text] = model.Attribute(
         name.text, kind, categories, ordered, direction.key if direction else None, layout=layout
@@ -69,9 +69,7 @@ def read_term(scope: Scope, tree: Node) -> model.Term:
     tokens = [point.children[0] for point in points]
     values = _rising(tokens, scope.each(scope.quantity, tokens, attribute), "a term's values")
     degrees = scope.each(share, (point.children[1] for point in points), "a degree")
-    return model.Term(
-        name.text, word.text, tuple(zip(values, degrees, strict=True)), layout=scope.statement.layout
-    )
+    return model.Term(name.text, word.text, tuple(zip(values, degrees, strict=True)), layout=scope.layout)
 
 
 def read_concept(scope: Scope, tree: Node) -> model.Concept:
@@ -83,17 +81,17 @@ def read_concept(scope: Scope, tree: Node) -> model.Concept:
         raise Mistake("syntax", order.start, "this does not say how the concept orders values", fix)
     value = scope.quantity(centre, attribute) if centre else 0.0
     kind = cast(Literal["lowest", "nearest", "highest"], order.key)
-    return model.Concept(name.text, word.text, kind, value, layout=scope.statement.layout)
+    return model.Concept(name.text, word.text, kind, value, layout=scope.layout)
 
 
 def read_similarity(scope: Scope, tree: Node) -> model.Similarity:
-    return model.Similarity(_spreads(scope, tree, "sigma"), layout=scope.statement.layout)
+    return model.Similarity(_spreads(scope, tree, "sigma"), layout=scope.layout)
 
 
 def read_distance(scope: Scope, tree: Node) -> model.Distance:
     ranges = _spreads(scope, tree, "range")
     epsilon = spread(tree.children[0], "epsilon", zero_allowed=True)
-    return model.Distance(epsilon, ranges, layout=scope.statement.layout)
+    return model.Distance(epsilon, ranges, layout=scope.layout)
 
 
 def read_scale_cuts(scope: Scope, tree: Node) -> model.Scale:
@@ -102,7 +100,7 @@ def read_scale_cuts(scope: Scope, tree: Node) -> model.Scale:
     attribute = scope.numeric_attribute(name, "`cuts`")
     scope.refuse_decimal_commas(cuts.children)
     values = _rising(cuts.children, scope.each(scope.quantity, cuts.children, attribute), "cuts")
-    return model.Scale(name.text, word.text, values, layout=scope.statement.layout)
+    return model.Scale(name.text, word.text, values, layout=scope.layout)
 
 
 def read_scale_groups(scope: Scope, tree: Node) -> model.Scale:
@@ -118,7 +116,7 @@ def read_scale_groups(scope: Scope, tree: Node) -> model.Scale:
     scope.each(scope.value, tokens, attribute)
     distinct(tokens, "the category")
     listed = tuple(zip(names, (tuple(token.text for token in each) for each in members), strict=True))
-    return model.Scale(name.text, word.text, groups=listed, layout=scope.statement.layout)
+    return model.Scale(name.text, word.text, groups=listed, layout=scope.layout)
 
 
 def read_reduct(scope: Scope, tree: Node) -> model.Reduct:
@@ -127,15 +125,14 @@ def read_reduct(scope: Scope, tree: Node) -> model.Reduct:
         scope.attribute(name)
         scales = scope.declared("scale", name.text)
         if word and word.text not in scales:
-            if ("scale", name.text) in scope.broken:
-                raise AlreadyReported
-            fix = f"add a line `scale {shortened(quote(name.text))} {shortened(quote(word.text))}: ...`"
+            scope.skip_if_broken("scale", name.text)
+            fix = f"add a line `scale {name.quoted} {word.quoted}: ...`"
             raise scope.unknown("scale", word, scales, fix, f" of {shown(name.text)}")
         return name.text, word.text if word else None
 
     method, *kept = tree.children
     distinct((each.children[0] for each in kept), "the attribute")
-    return model.Reduct(method.text, scope.each(read_kept, kept), layout=scope.statement.layout)
+    return model.Reduct(method.text, scope.each(read_kept, kept), layout=scope.layout)
 
 
 def read_reference(scope: Scope, tree: Node) -> model.Reference:
@@ -143,8 +140,8 @@ def read_reference(scope: Scope, tree: Node) -> model.Reference:
     tokens = tree.children[0].children
     names = distinct(tokens, "the attribute")
     scope.each(scope.numeric_attribute, tokens, "`reference`")
-    scope.names["reference",] = dict.fromkeys(names, scope.statement.layout)
-    return model.Reference(names, (), layout=scope.statement.layout)
+    scope.names["reference",] = dict.fromkeys(names, scope.layout)
+    return model.Reference(names, (), layout=scope.layout)
 
 
 def _series(first: Token, followers: list[Node], what: str) -> tuple[tuple[str, ...], bool]:
@@ -178,12 +175,12 @@ def _spreads(scope: Scope, tree: Node, what: str) -> tuple[tuple[str, float | No
             message = f"{shown(name.text)} is a category, which has no {what}"
             raise Mistake("type", size.start, message, "remove the number")
         if not is_category and not size:
-            fix = f"write it after the name, as in `{shortened(quote(name.text))} 1.5`"
+            fix = f"write it after the name, as in `{name.quoted} 1.5`"
             raise Mistake("type", name.start, f"{shown(name.text)} needs a {what}", fix)
         return name.text, spread(size, f"a {what}") if size else None
 
     items = tree.children[-1].children
     scope.refuse_decimal_commas([token for item in items for token in item.children if token])
     names = distinct((item.children[0] for item in items), "the attribute")
-    scope.names[str(tree.data),] = dict.fromkeys(names, scope.statement.layout)
+    scope.names[str(tree.data),] = dict.fromkeys(names, scope.layout)
     return scope.each(read_one, items)

@@ -11,7 +11,7 @@ from kb.grammar import limits, model
 from kb.grammar.reading import declarations
 from kb.grammar.reading.conditions import ConditionReader
 from kb.grammar.reading.expansion import check_expansion, check_gaps
-from kb.grammar.reading.mistakes import AlreadyReported, Errors, Mistake, shortened
+from kb.grammar.reading.mistakes import Errors, Mistake, shortened
 from kb.grammar.reading.scope import Scope
 from kb.grammar.reading.stages import StageReader
 from kb.grammar.reading.statements import SourceStatement, split_statements
@@ -137,30 +137,28 @@ class FileReader:
         first = self._by_keyword[statement.keyword][0]
         if statement.keyword in _AT_MOST_ONE and statement is not first:
             message = f"there is already a `{statement.keyword}` on line {first.layout.line}"
-            raise Mistake("duplicate", statement.layout.column - 1, message, "remove one of the two")
+            raise self._scope.mistake("duplicate", message, "remove one of the two")
         return _DECLARATIONS[tree.data](self._scope, tree)
 
     def _definition(self, tree: Node) -> model.Definition:
         name, condition = tree.children
         self._conditions.needs_expanding = True
         self._scope.declare(("defined",), name, "the definition")
-        return model.Definition(name.text, self._conditions(condition), layout=self._scope.statement.layout)
+        return model.Definition(name.text, self._conditions(condition), layout=self._scope.layout)
 
     def _with_rows(self, reference: model.Reference | None) -> model.Reference | None:
         scope = self._scope
         attributes = [scope.attributes[name] for name in reference.attributes] if reference else []
 
         def read(tree: Node) -> model.ReferenceRow:
-            if reference is None and ("reference", "") in scope.broken:
-                raise AlreadyReported
-            if reference is None or scope.statement.layout.line < reference.layout.line:
+            if reference is None:
+                scope.skip_if_broken("reference")
+            if reference is None or scope.layout.line < reference.layout.line:
                 fix = (
                     "put rows below `reference a, b:`; to continue a rule, start the line with `and` or `or`"
                 )
                 raise Mistake("order", tree.children[0].start, "this row belongs to no `reference`", fix)
-            return model.ReferenceRow(
-                read_row(scope, tree.children[0], attributes), layout=scope.statement.layout
-            )
+            return model.ReferenceRow(read_row(scope, tree.children[0], attributes), layout=scope.layout)
 
         if reference and not self._by_keyword["row"]:
             self._errors.add(

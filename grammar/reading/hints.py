@@ -154,15 +154,8 @@ def _unbalanced(failure: Failure) -> Mistake | None:
     return None
 
 
-PUNCTUATION_HINTS: tuple[Callable[[Failure], Mistake | None], ...] = (
-    _decimal_comma,
-    _stray,
-    _symbol_in_word,
-    _unbalanced,
-)
-
-
 def explain_unexpected(code: str, tokens: list[Token], index: int, expected: set[str]) -> Mistake:
+    """The mistake named by the first hint that fits, or else a list of what was expected."""
     failure = Failure(code, tokens, index, expected)
     return next(filter(None, (hint(failure) for hint in _HINTS)), None) or _general(failure)
 
@@ -288,7 +281,10 @@ def _describe(expected: set[str]) -> str:
 
 
 _HINTS: tuple[Callable[[Failure], Mistake | None], ...] = (
-    *PUNCTUATION_HINTS,
+    _decimal_comma,
+    _stray,
+    _symbol_in_word,
+    _unbalanced,
     _unknown_statement,
     _missing_before_connective,
     _type_as_category,

@@ -12,7 +12,7 @@ from kb.grammar.problems import Problem
 from kb.grammar.words import quote
 
 _LONGEST_SHOWN = 60
-_MOST_COMPARED = 2_000
+_MOST_COMPARED = 2_000  # Bounds the time spent on guessing a misspelled name.
 
 
 class Mistake(Exception):

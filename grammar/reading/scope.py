@@ -12,13 +12,13 @@ from kb.grammar.conditions import Value
 from kb.grammar.limits import MIN_SPREAD
 from kb.grammar.model import Attribute, Layout, Target
 from kb.grammar.reading.hints import comma_in_number
-from kb.grammar.reading.mistakes import AlreadyReported, Errors, Mistake, guess, shortened, shown, some_of
+from kb.grammar.reading.mistakes import AlreadyReported, Errors, Mistake, guess, shown, some_of
 from kb.grammar.reading.statements import SourceStatement
 from kb.grammar.reading.tokens import Token
-from kb.grammar.words import quote, read_date, read_number
+from kb.grammar.words import read_date, read_number
 
 Result = TypeVar("Result")
-_ERRORS_WITH_GUESSES = 100
+_ERRORS_WITH_GUESSES = 100  # Guessing a name is slow, so later errors go without.
 
 
 @dataclass
@@ -34,6 +34,19 @@ class Scope:
     attributes: dict[str, Attribute] = field(default_factory=dict)
     names: dict[tuple[str, ...], dict[str, Layout]] = field(default_factory=dict)
     broken: set[tuple[str, str]] = field(default_factory=set)
+
+    @property
+    def layout(self) -> Layout:
+        return self.statement.layout
+
+    def mistake(self, code: str, message: str, fix: str) -> Mistake:
+        """A mistake in the current statement as a whole."""
+        return Mistake(code, self.layout.column - 1, message, fix)
+
+    def skip_if_broken(self, keyword: str, name: str = "") -> None:
+        """Abandons the current statement if the declaration that it needs has an error of its own."""
+        if (keyword, name) in self.broken:
+            raise AlreadyReported
 
     def attempt(self, read: Callable[..., Result], *arguments: object) -> Result | None:
         """Returns `read(*arguments)`. If that raises a `Mistake`, records it and returns None."""
@@ -72,14 +85,13 @@ class Scope:
         """Looks up an attribute. If it is undeclared, the value `sample` suggests a type for the fix."""
         if token.text in self.attributes:
             return self.attributes[token.text]
-        if ("attribute", token.text) in self.broken:
-            raise AlreadyReported
+        self.skip_if_broken("attribute", token.text)
         if self.target and token.text == self.target.name:
             message = f"{shown(token.text)} is the target, which rules decide and cannot test"
             raise Mistake("unknown-attribute", token.start, message, "use an attribute")
         is_number = sample is None or read_number(sample.text) is not None
         kind = "number" if is_number else "text" if sample and read_date(sample.text) is None else "date"
-        fix = f"to declare it, add the line `attribute {shortened(quote(token.text))}: {kind}`"
+        fix = f"to declare it, add the line `attribute {token.quoted}: {kind}`"
         raise self.unknown("attribute", token, self.attributes, fix)
 
     def is_value(self, token: Token) -> bool:
@@ -90,9 +102,7 @@ class Scope:
         attribute = self.attribute(token)
         if attribute.kind == "category":
             message = f"{use} needs a number or date, but {shown(token.text)} is a category"
-            raise Mistake(
-                "type", token.start, message, f"test it with `{shortened(quote(token.text))} in (...)`"
-            )
+            raise Mistake("type", token.start, message, f"test it with `{token.quoted} in (...)`")
         return attribute
 
     def value(self, token: Token, attribute: Attribute) -> Value:

@@ -14,7 +14,7 @@ from kb.grammar.reading.mistakes import AlreadyReported, Mistake, shortened
 from kb.grammar.reading.scope import Scope, number, share
 from kb.grammar.reading.syntax import Node
 from kb.grammar.reading.tokens import Token
-from kb.grammar.words import print_string, quote, read_number
+from kb.grammar.words import print_string, read_number
 
 
 @dataclass
@@ -43,7 +43,7 @@ class StageReader:
     def read(self, tree: Node) -> None:
         if self.otherwise:
             message = f"only reference rows may follow the `otherwise` on line {self.otherwise.layout.line}"
-            raise self._misplaced(message, "keep one `otherwise`, below the last rule")
+            raise self._scope.mistake("order", message, "keep one `otherwise`, below the last rule")
         readers = {
             "rule": self._rule,
             "stage": self._heading,
@@ -67,9 +67,6 @@ class StageReader:
             if stage.heading
         )
 
-    def _misplaced(self, message: str, fix: str) -> Mistake:
-        return Mistake("order", self._scope.statement.layout.column - 1, message, fix)
-
     def _class(self, token: Token) -> str:
         if self._scope.target is None:
             self.named_classes.setdefault(token.text, self._scope.statement.place(token.start))
@@ -89,13 +86,13 @@ class StageReader:
             fix = f"on line {scope.target.layout.line}, write the classes worst first, as in `C < B < A`"
             raise Mistake("policy", policy.start, "`bounds` needs an ordered target", fix)
         self._stages[-1].heading = model.Stage(
-            policy.key, (), name and name.text, around and self._class(around), layout=scope.statement.layout
+            policy.key, (), name and name.text, around and self._class(around), layout=scope.layout
         )
 
     def _rule(self, tree: Node) -> None:
         scope = self._scope
         keep, label, test, conclusion = tree.children
-        layout = scope.statement.layout
+        layout = scope.layout
         if not self._stages:
             self._stages.append(
                 _OpenStage(model.Stage("first", (), layout=model.Layout(layout.line, layout.column)))
@@ -113,9 +110,8 @@ class StageReader:
         if stage.heading:
             _check_conclusion(stage.heading, bound, name, points, confidence)
         if stage.choices:
-            raise self._misplaced(
-                "a rule cannot follow `choose`", "move the `choose` lines to the stage's end"
-            )
+            fix = "move the `choose` lines to the stage's end"
+            raise scope.mistake("order", "a rule cannot follow `choose`", fix)
         kind: Literal["at least", "at most"] = "at most" if bound and bound.key == "most" else "at least"
         rule = model.Rule(
             label.text if label else "",
@@ -145,19 +141,18 @@ class StageReader:
         if stage and not stage.heading:
             raise AlreadyReported
         if not stage or not stage.heading or stage.heading.traits.concludes != "points":
-            raise self._misplaced(
-                "`choose` needs a `score` stage", "move it below the rules of `decide by score`"
-            )
+            fix = "move it below the rules of `decide by score`"
+            raise self._scope.mistake("order", "`choose` needs a `score` stage", fix)
         if operator.key != ">=":
             fix = "write `>=`; for a low chance, choose the other class"
             raise Mistake("syntax", operator.start, "`choose` compares with `>=` only", fix)
-        layout = self._scope.statement.layout
+        layout = self._scope.layout
         stage.choices.append(model.Choice(self._class(name), share(chance, "a chance"), layout=layout))
 
     def _otherwise(self, tree: Node) -> None:
         name, confidence = tree.children
         sure = confidence and share(confidence, "a confidence")
-        self.otherwise = model.Otherwise(self._class(name), sure, layout=self._scope.statement.layout)
+        self.otherwise = model.Otherwise(self._class(name), sure, layout=self._scope.layout)
 
     def _otherwise_nearest(self, tree: Node) -> None:
         scope = self._scope
@@ -165,15 +160,15 @@ class StageReader:
         if name.text not in scope.declared("stage"):
             if not all(stage.heading for stage in self._stages):
                 raise AlreadyReported
-            fix = f"name a stage above, as in `decide by vote as {shortened(quote(name.text))}`"
+            fix = f"name a stage above, as in `decide by vote as {name.quoted}`"
             raise scope.unknown("stage", name, scope.declared("stage"), fix)
-        self.otherwise = model.OtherwiseNearest(name.text, layout=scope.statement.layout)
+        self.otherwise = model.OtherwiseNearest(name.text, layout=scope.layout)
 
 
 def _check_conclusion(
     stage: model.Stage, bound: Token | None, name: Token, points: Token | None, confidence: Token | None
 ) -> None:
-    written, concludes = shortened(quote(name.text)), stage.traits.concludes
+    written, concludes = name.quoted, stage.traits.concludes
     if points and concludes != "points":
         fix = "put the rule under `decide by score`, or remove the points"
         if points.text[:1] not in "+-" and 0 <= (read_number(points.text) or -1) <= 1:

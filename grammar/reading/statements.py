@@ -48,7 +48,9 @@ class SplitFile:
 
 
 @dataclass(slots=True)
-class _Draft:
+class _OpenStatement:
+    """A statement that later lines may still continue. `depth` counts its open brackets."""
+
     line: int
     lines: list[str]
     above: list[str]
@@ -71,7 +73,7 @@ class _Draft:
 
 def split_statements(text: str) -> SplitFile:
     file = SplitFile()
-    draft: _Draft | None = None
+    draft: _OpenStatement | None = None
     waiting: list[str] = []
     heading: list[str] = []
     for number, line in enumerate(LINE_BREAK.split(text) if "\r" in text else text.split("\n"), 1):
@@ -90,7 +92,7 @@ def split_statements(text: str) -> SplitFile:
         else:
             if draft:
                 file.statements.append(draft.finish())
-            draft = _Draft(number, [code], waiting, comment, opened)
+            draft = _OpenStatement(number, [code], waiting, comment, opened)
         waiting = []
     if draft:
         file.statements.append(draft.finish())
@@ -98,7 +100,7 @@ def split_statements(text: str) -> SplitFile:
     return file
 
 
-def _continues(draft: _Draft, code: str, outline: str) -> bool:
+def _continues(draft: _OpenStatement, code: str, outline: str) -> bool:
     # No colon or stage belongs inside parentheses, so one left open does not swallow the rest of the file.
     inside = draft.depth > 0 and ":" not in outline and not _HEADING.match(code)
     return inside or bool(_CONTINUATION.match(code))

@@ -8,7 +8,7 @@ from dataclasses import dataclass
 
 from kb.grammar.limits import MAX_STATEMENT_WORDS
 from kb.grammar.reading.mistakes import Mistake, shortened
-from kb.grammar.words import BARE_WORD, print_string, stray_character
+from kb.grammar.words import BARE_WORD, print_string, quote, stray_character
 
 STRING = r'"(?:[^"\\\n]|\\.)*+"|[“„”＂][^“„”＂"\n]*+[“”＂"]|"[^"“”\n]*+”'
 ATOM = f"{BARE_WORD}|{STRING}"
@@ -46,6 +46,11 @@ class Token:
     key: str
     start: int
     end: int
+
+    @property
+    def quoted(self) -> str:
+        """The word as it would be typed in a rule file, shortened for a message."""
+        return shortened(quote(self.text))
 
 
 def tokenize(code: str) -> list[Token]:

@@ -8,12 +8,12 @@ from collections.abc import Collection, Sequence
 from kb.grammar.conditions import Centre, Value
 from kb.grammar.model import Attribute
 from kb.grammar.reading.hints import comma_in_number
-from kb.grammar.reading.mistakes import AlreadyReported, Mistake, shown
+from kb.grammar.reading.mistakes import Mistake, shown
 from kb.grammar.reading.scope import Scope, distinct
 from kb.grammar.reading.tokens import ATOM, Token, unquote
 from kb.grammar.words import read_number
 
-_MOST_REMEMBERED = 50_000
+_MOST_REMEMBERED = 50_000  # Bounds the memory of the cache of pairs.
 _END = r"\s*+(?:[,，、]|\Z)"
 # The last group of each takes all that is left once the items stop making sense.
 _PAIR = re.compile(rf"\s*+(?:(({ATOM})\s*+(?:==?|＝)\s*+({ATOM})){_END}|(.+))", re.S)
@@ -55,8 +55,7 @@ class CentreReader:
     def _require_listed(self, name: Token, listed: Collection[str]) -> None:
         if name.text in listed:
             return
-        if (self._measure, "") in self._scope.broken:
-            raise AlreadyReported
+        self._scope.skip_if_broken(self._measure)
         message = f"{shown(name.text)} is not on the `{self._measure}` line"
         raise Mistake("undeclared", name.start, message, "add it there, or leave it out of the centre")
 
