@@ -243,27 +243,18 @@ class _Descent:
         loss = minimise(self.sweep, self._parameters, self._sums[0], self._limits(), evaluations, tolerance)
         self.sweep(kernel.ADD)
         values = self._parameters.tolist()
-        ramp_values = iter(values[len(self._terms) :])
-        tuned = [
-            ScoreTerm(
-                *(term.outputs, term.gate),
-                tuple(
-                    Ramp(*each[:3], next(ramp_values), next(ramp_values), each.fixed) for each in term.ramps
-                ),
-                *(term.cost, term.rule, points, term.signed),
-            )
-            for term, points in zip(self._terms, values, strict=False)
-        ]
+        of_ramps, tuned = iter(values[len(self._terms) :]), []
+        for term, points in zip(self._terms, values, strict=False):
+            ramps = tuple(Ramp(*each[:3], next(of_ramps), next(of_ramps), each.fixed) for each in term.ramps)
+            tuned.append(ScoreTerm(term.outputs, term.gate, ramps, term.cost, term.rule, points, term.signed))
         return tuned, loss
 
     def _limits(self) -> Floats:
         """Each parameter's L2 penalty and lower bound: (2, parameters)."""
         priors = self._problem.priors
         limits = [(priors.ridge(term), -math.inf if term.signed else 0.0) for term in self._terms]
-        free, frozen = (
-            ((priors.shift, -math.inf), (priors.stretch, _LEAST_STRETCH)),
-            ((_FROZEN, -math.inf),) * 2,
-        )
+        free = ((priors.shift, -math.inf), (priors.stretch, _LEAST_STRETCH))
+        frozen = ((_FROZEN, -math.inf),) * 2
         for term in self._terms:
             for each in term.ramps:
                 limits += frozen if each.fixed else free

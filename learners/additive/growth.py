@@ -25,8 +25,8 @@ _SWAP_ROUNDS, _LEAST_ROUND_GAIN = 2, 1
 """The most rounds of swapping, and what one must gain for another to follow."""
 _REFIT_AFTER_GROWTH = 1.25
 """The whole model is refitted whenever its terms have multiplied by this."""
-_TRIAL, _ALONE, _QUICK, _FINAL = 20, 7, 8, 30
-"""Evaluations of the loss for a cheap trial, a term fitted alone, a fit on the way, and the last fit."""
+_GLANCE, _ALONE, _QUICK, _TRIAL, _FINAL = 3, 7, 8, 20, 30
+"""Evaluations of the loss for a rough check, a lone term, a fit on the way, a cheap trial, the last fit."""
 
 _objective = attrgetter("objective")
 
@@ -77,21 +77,19 @@ class Growth:
 
         A span's last gain is a good bound on its next, so only the spans that might lead are searched.
         """
-        gain_bounds = dict.fromkeys(self._spans, math.inf)
+        last_gains = dict.fromkeys(self._spans, math.inf)
         refitted_at = len(fit.terms)
-        while spans := self._with_room(
-            fit, [span for span in self._spans if gain_bounds[span] > _LEAST_GAIN]
-        ):
+        while spans := self._with_room(fit, [span for span in self._spans if last_gains[span] > _LEAST_GAIN]):
             self._monitor.progress("Finding rules", len(fit.terms))
-            lead = max(gain_bounds[span] for span in spans)
+            lead = max(last_gains[span] for span in spans)
             if lead <= least_share * fit.loss / len(self._spans):
                 break
-            chosen = [span for span in spans if gain_bounds[span] >= _SHARE_OF_LEAD * lead]
+            chosen = [span for span in spans if last_gains[span] >= _SHARE_OF_LEAD * lead]
             trials = dict(zip(chosen, map_threads(partial(self._best_addition, fit), chosen), strict=True))
-            gain_bounds.update((span, fit.objective - trial.objective) for span, trial in trials.items())
-            lead = max(gain_bounds[span] for span in spans)
+            last_gains.update((span, fit.objective - trial.objective) for span, trial in trials.items())
+            lead = max(last_gains[span] for span in spans)
             if len(spans) == 2:  # A rule for either of two classes changes all the gradients of both.
-                gain_bounds.update(dict.fromkeys(spans, lead))
+                last_gains.update(dict.fromkeys(spans, lead))
             fit = self._accept(fit, trials, max(_LEAST_GAIN, _SHARE_OF_LEAD * lead))
             if len(fit.terms) > refitted_at * _REFIT_AFTER_GROWTH:
                 fit, refitted_at = fit.change(evaluations=_QUICK), len(fit.terms)
@@ -126,7 +124,7 @@ class Growth:
         return fit
 
     def _add_again(self, fit: Fit, term: ScoreTerm) -> Fit:
-        return _try(fit, [term]) if self._thorough else fit.change([term], (), (), 3)
+        return _try(fit, [term]) if self._thorough else fit.change([term], (), (), _GLANCE)
 
     def prune(self, fit: Fit) -> Fit:
         """Drops or simplifies each term in turn, where that lowers the objective."""
@@ -135,12 +133,12 @@ class Growth:
             self._monitor.progress("Pruning rules", done, count)
             term = fit.terms[0]
             forms = [[], *([simpler] for simpler in self._proposer.simplify(term))]
-            if not self._thorough:
+            if not self._thorough:  # A rough fit first rules out the forms that are far from paying.
                 within_reach = fit.objective + 2 * term.cost / len(forms)
                 forms = [
                     form
                     for form in forms
-                    if fit.change(form, [term], (), 1 if form else 3).objective < within_reach
+                    if fit.change(form, [term], (), 1 if form else _GLANCE).objective < within_reach
                 ]
             best = min((_try(fit, form, [term]) for form in forms), key=_objective, default=fit)
             fit = best if best.objective < fit.objective else fit.rotated()

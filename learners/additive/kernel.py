@@ -64,12 +64,8 @@ def run_pass(
         each = ramps[index]
         thresholds[index] = each.anchor + abs(each.unit) * parameters[each.parameter]
         slopes[index] = 0.5 / (each.unit * math.exp(parameters[each.parameter + 1]))
-    values, curvatures, degrees = (
-        scratch[:outputs],
-        scratch[outputs : 2 * outputs],
-        scratch[2 * outputs + 1 :],
-    )
-    products = scratch[2 * outputs]
+    values, curvatures = scratch[:outputs], scratch[outputs : 2 * outputs]
+    products, degrees = scratch[2 * outputs], scratch[2 * outputs + 1 :]
     loss = 0.0
     for block in range(start, stop, BLOCK):
         rows = min(BLOCK, stop - block)
@@ -89,16 +85,12 @@ def run_pass(
             for index in range(len(terms)):
                 term = terms[index]
                 for order in range(task):
-                    by_output = curvatures if order else values
-                    by_points, live = _points_derivative(
-                        term, degrees[index], by_output, rows, products, order == 1
-                    )
-                    sums[order, index] += by_points
+                    by_output, into, squared = curvatures if order else values, sums[order], order == 1
+                    whole, live = _points_derivative(term, degrees[index], by_output, rows, products, squared)
+                    into[index] += whole
                     for part in range(term.first_ramp, term.stop_ramp if live else 0):
                         place = (thresholds[part], slopes[part], block, rows, live)
-                        _add_ramp_derivatives(
-                            ramps[part], parameters[index], place, products, sums[order], order == 1
-                        )
+                        _ramp_derivatives(ramps[part], parameters[index], place, products, into, squared)
     return loss
 
 
@@ -147,7 +139,7 @@ def _points_derivative(
 
 
 @inline
-def _add_ramp_derivatives(
+def _ramp_derivatives(
     part: Any,
     points: float,
     place: tuple[float, float, int, int, int],
