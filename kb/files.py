@@ -14,7 +14,7 @@ Location = str | os.PathLike[str]
 
 
 @contextmanager
-def whole_file(path: str | os.PathLike[str], inputs: Iterable[object] = ()) -> Iterator[Path]:
+def whole_file(path: Location, inputs: Iterable[object] = ()) -> Iterator[Path]:
     """Gives a draft to write to, which becomes `path` only if the block ends well.
 
     `path` may not be one of `inputs`; those that are not paths are passed over.
@@ -30,7 +30,7 @@ def whole_file(path: str | os.PathLike[str], inputs: Iterable[object] = ()) -> I
     except BrokenPipeError:
         raise
     except OSError as error:
-        raise KbError("TODO", f"cannot write {path}: {reason(error)}") from error
+        raise KbError("cannot-write", f"cannot write {path}: {reason(error)}") from error
 
 
 def reason(error: Exception) -> str:
@@ -40,9 +40,9 @@ def reason(error: Exception) -> str:
 
 def _check_destination(path: Path, inputs: Iterable[object]) -> None:
     if path.is_dir():
-        raise KbError("TODO", f"cannot write {path}: it is a folder")
+        raise KbError("cannot-write", f"cannot write {path}: it is a folder")
     if not path.parent.is_dir():
-        raise KbError("TODO", f"cannot write {path}: there is no folder {path.parent}")
+        raise KbError("cannot-write", f"cannot write {path}: there is no folder {path.parent}")
     if not path.is_file():
         return
     for each in inputs:
@@ -50,10 +50,11 @@ def _check_destination(path: Path, inputs: Iterable[object]) -> None:
             source = Path("/dev/stdin" if each == "-" else each).expanduser()
             if os.path.exists(source) and path.samefile(source):
                 raise KbError(
-                    "TODO", f"{path} is an input, so kb will not write over it; choose another name"
+                    "output-is-input",
+                    f"{path} is an input, so kb will not write over it; choose another name",
                 )
     if not os.access(path, os.W_OK):
-        raise KbError("TODO", f"cannot write {path}: it is read-only")
+        raise KbError("cannot-write", f"cannot write {path}: it is read-only")
 
 
 @contextmanager

@@ -12,16 +12,15 @@ import pyarrow as pa
 
 from kb.engine.table import MISSING, Codes, Column, Table
 from kb.engine.threads import map_threads
+from kb.grammar.messages import Note
 from kb.grammar.model import Attribute, Target
-from kb.tables.categories import count_missing_words, missing_words_note
-from kb.tables.cells.spelling import Categories
+from kb.tables.cells.readers import READERS, read_binned
+from kb.tables.cells.spelling import Categories, count_missing_words, missing_words_note
 from kb.tables.cells.untyped import Cells, Coded, encode
 from kb.tables.fingerprint import fingerprint
 from kb.tables.formats.opening import open_source
-from kb.tables.measures import READERS, NumberReader
+from kb.tables.formats.source import Block, Source
 from kb.tables.options import DEFAULTS, Data, ReadOptions, as_texts
-from kb.tables.source import Block, Source
-from kb.tables.targets import cut, names_classes
 from kb.wording import all_shown, counted, shown
 
 NO_TARGET = -2
@@ -29,14 +28,16 @@ NO_TARGET = -2
 UNKNOWN_CLASS = -3
 """The label of a row whose class the rules do not list. Neither label equals an undecided row's -1."""
 
-_EXAMPLES = 3
-_REMEMBERED = 1 << 17
+_UNSEEN_SHOWN = 3
+_CACHED_SPELLINGS = 1 << 17
+"""How many cells' categories a column remembers between batches. It bounds memory on identifiers."""
 _ROWS_FOR_THREADS = 100_000
+"""Smaller blocks are converted on one thread, where handing out the columns would cost more than it saves."""
 
 
 @dataclass(frozen=True)
 class Batch:
-    """`kept` holds columns as they were read."""
+    """Some rows, typed for the rules in `table`, with the columns to copy to the result in `kept`."""
 
     table: Table
     kept: dict[str, pa.Array]
@@ -44,29 +45,35 @@ class Batch:
 
 @dataclass(frozen=True)
 class BoundTable:
-    """With a target, `labels` index its classes, and `fingerprint` is the one that learning records."""
+    """A whole table, typed for the rules. `labels` and `fingerprint` are None if no target was asked for.
+
+    `labels` has each row's index into the target's classes, or NO_TARGET or UNKNOWN_CLASS.
+    """
 
     table: Table
     labels: Codes | None
-    notes: tuple[str, ...]
+    notes: tuple[Note, ...]
     fingerprint: str | None
 
 
 @dataclass
 class Batches:
-    """There is always a first batch, though it may have no rows. `notes` are there after the last."""
+    """Iterates over a table in batches: at least one, which may be empty. `notes` is set after the last."""
 
     data: Data
     attributes: Sequence[Attribute]
     keep: Sequence[str] | None
     options: ReadOptions
-    notes: tuple[str, ...] = ()
+    notes: tuple[Note, ...] = ()
 
     def __iter__(self) -> Iterator[Batch]:
         with open_source(self.data, self.options, [each.name for each in self.attributes]) as source:
             binder = _Binder(source, self.attributes, self.options)
             kept = source.names if self.keep is None else source.find_all(as_texts(self.keep), "to keep")
-            for block in source.blocks(list(dict.fromkeys([*binder.names, *kept]))):
+            uses = Counter([*binder.names, *kept])
+            # A column that is also kept must stay as it is spelled.
+            kinds = {name: each.kind for each, name in binder.columns if uses[name] == 1}
+            for block in source.blocks(list(uses), kinds):
                 yield Batch(binder.bind(block), {name: source.kept(block.cells[name]) for name in kept})
             self.notes = (*source.notes, *binder.notes())
 
@@ -84,7 +91,7 @@ def read_batches(
 def read_table(
     data: Data, attributes: Sequence[Attribute], target: Target | None = None, options: ReadOptions = DEFAULTS
 ) -> BoundTable:
-    """All rows at once."""
+    """Reads all rows at once, and with a `target` also their true classes."""
     with open_source(data, options, [each.name for each in attributes]) as source:
         binder = _Binder(source, attributes, options)
         if target is None:
@@ -97,23 +104,28 @@ def read_table(
         return BoundTable(table, labels, (*source.notes, *binder.notes(), *notes), fingerprint(source, block))
 
 
+def no_target_note(row_count: int) -> Note:
+    return Note("rows-without-target", f"Left out {counted(row_count, 'row')} without a target.")
+
+
 def _read_labels(
     source: Source, name: str, cells: Cells, target: Target, options: ReadOptions
-) -> tuple[Codes, list[str]]:
-    """With notes on the rows that have no class, or one that the rules do not know."""
+) -> tuple[Codes, list[Note]]:
+    """Each row's label, and notes on the rows that have no class or one that the rules do not know."""
     classes = _CategoryReader(Attribute(name, "category", target.classes), options)
-    if target.cuts and not names_classes(cells, target, options):
-        labels = cut(NumberReader(source, name, options).read(cells), target)
-    else:
+    labels = read_binned(source, name, cells, target, options)
+    if labels is None:
         coded, codes = classes.read(cells), {text: code for code, text in enumerate(target.classes)}
         labels = coded.spread([codes.get(text, UNKNOWN_CLASS) for text in coded.texts], MISSING, np.int32)
     notes, is_empty = [], labels == MISSING
     labels[is_empty] = NO_TARGET
     if is_empty.any():
-        notes.append(f"Left out {counted(int(is_empty.sum()), 'row')} without a target.")
+        notes.append(no_target_note(int(is_empty.sum())))
     if classes.unseen_rows:
         rows = counted(classes.unseen_rows, "row")
-        notes.append(f"The rules do not know the class of {rows}: {classes.examples()}.")
+        notes.append(
+            Note("unknown-class", f"The rules do not know the class of {rows}: {classes.examples()}.")
+        )
     return labels, notes
 
 
@@ -121,7 +133,7 @@ class _CategoryReader:
     """Spells cells as the rules do, and counts those that the rules do not know."""
 
     def __init__(self, attribute: Attribute, options: ReadOptions) -> None:
-        self._name_of = lru_cache(_REMEMBERED)(Categories.of(attribute, options).read)
+        self._name_of = lru_cache(_CACHED_SPELLINGS)(Categories.of(attribute, options).read)
         self._declared = frozenset(attribute.categories)
         self._options = options
         self.unseen_rows = 0
@@ -131,37 +143,39 @@ class _CategoryReader:
     def read(self, cells: Cells) -> Coded:
         coded, known = encode(cells), self._declared
         names = list(map(self._name_of, coded.texts))
-        strays = [code for code, name in enumerate(names) if name is not None and known and name not in known]
+        unseen = [code for code, name in enumerate(names) if name is not None and known and name not in known]
         # Counting takes a pass over the rows, and most batches have nothing to count.
-        if strays or count_missing_words(coded.texts, names, [1] * len(names), self._options):
+        if unseen or count_missing_words(coded.texts, names, [1] * len(names), self._options):
             counts = coded.counts().tolist()
-            self.unseen_rows += sum(counts[code] for code in strays)
-            if len(self.unseen) <= _EXAMPLES:
-                self.unseen.update((str(names[code]), None) for code in strays if counts[code])
+            self.unseen_rows += sum(counts[code] for code in unseen)
+            if len(self.unseen) <= _UNSEEN_SHOWN:
+                self.unseen.update((str(names[code]), None) for code in unseen if counts[code])
             self.missing_words += count_missing_words(coded.texts, names, counts, self._options)
         return coded.renamed(names)
 
     def examples(self) -> str:
-        return all_shown(list(self.unseen)[:_EXAMPLES]) + (", …" if len(self.unseen) > _EXAMPLES else "")
+        return all_shown(list(self.unseen)[:_UNSEEN_SHOWN]) + (
+            ", …" if len(self.unseen) > _UNSEEN_SHOWN else ""
+        )
 
 
 class _Binder:
-    """Turns one source's blocks into tables. `names` are the source's own for the attributes."""
+    """Converts a source's blocks to typed tables. `names` has the source's column for each attribute."""
 
     def __init__(self, source: Source, attributes: Sequence[Attribute], options: ReadOptions) -> None:
         self.names = source.find_all([each.name for each in attributes], "that the rules need")
-        self._columns = list(zip(attributes, self.names, strict=True))
+        self.columns = list(zip(attributes, self.names, strict=True))
         self._readers = {
             each.name: _CategoryReader(each, options)
             if each.kind == "category"
             else READERS[each.kind](source, own, options)
-            for each, own in self._columns
+            for each, own in self.columns
         }
         self._rows_read = 0
 
     def bind(self, block: Block) -> Table:
         each = map_threads if block.row_count >= _ROWS_FOR_THREADS else map
-        columns = tuple(each(lambda pair: self._column(pair[0], block.cells[pair[1]]), self._columns))
+        columns = tuple(each(lambda pair: self._column(pair[0], block.cells[pair[1]]), self.columns))
         self._rows_read += block.row_count
         return Table(columns, block.row_count)
 
@@ -172,11 +186,14 @@ class _Binder:
         coded = reader.read(cells)
         return Column(Attribute(attribute.name, "category", tuple(coded.texts)), coded.codes)
 
-    def notes(self) -> Iterator[str]:
+    def notes(self) -> Iterator[Note]:
         for name, reader in self._readers.items():
             if isinstance(reader, _CategoryReader):
                 if reader.unseen_rows:
                     rows = counted(reader.unseen_rows, "row")
-                    yield f"{shown(name)} has an unseen category in {rows}: {reader.examples()}."
+                    yield Note(
+                        "unseen-category",
+                        f"{shown(name)} has an unseen category in {rows}: {reader.examples()}.",
+                    )
                 if reader.missing_words:
                     yield missing_words_note(name, reader.missing_words)

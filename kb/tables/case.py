@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Mapping, Sequence
 from typing import Any
 
-from kb.grammar.messages import KbError
+from kb.grammar.messages import KbError, phrase
 from kb.grammar.model import Attribute
 from kb.tables.cells import dates, numbers
 from kb.tables.cells.spelling import BOOLEANS, Categories, Names, cell_text, missing_numbers, trim
@@ -16,7 +16,7 @@ from kb.wording import shown
 def read_case(
     case: Mapping[Any, Any], attributes: Sequence[Attribute], options: ReadOptions = DEFAULTS
 ) -> list[float | str | None]:
-    """One value an attribute. An attribute that the case does not name is missing."""
+    """The case's value for each attribute, in order. It is None if missing or not named in the case."""
     values: list[float | str | None] = []
     respelled = None
     for attribute in attributes:
@@ -31,7 +31,7 @@ def read_case(
         elif type(value) in (float, int) and attribute.kind == "number" and not options.missing:
             value = float(value) if value == value else None
         else:
-            value = _read_measure(attribute, value, options)
+            value = _read_number_or_date(attribute, value, options)
         values.append(value)
     return values
 
@@ -42,7 +42,7 @@ def _by_attribute(case: Mapping[Any, Any], attributes: Sequence[Attribute]) -> d
     return dict(zip(names, map(cells.get, Names(map(str, cells)).find_each(names)), strict=True))
 
 
-def _read_measure(attribute: Attribute, value: object, options: ReadOptions) -> float | None:
+def _read_number_or_date(attribute: Attribute, value: object, options: ReadOptions) -> float | None:
     text = trim(cell_text(value))
     if text in missing_numbers(options):
         return None
@@ -55,4 +55,6 @@ def _read_measure(attribute: Attribute, value: object, options: ReadOptions) -> 
         number = numbers.read_number(text, marks if isinstance(value, str) else numbers.POINT)
         return None if number in numbers.numbers_among(options.missing or ()) else number
     except numbers.Unreadable as fault:
-        raise KbError("TODO", f"{shown(attribute.name)} in the case: {shown(text)} {fault}") from None
+        raise KbError(
+            fault.code, f"{shown(attribute.name)} in the case: {shown(text)} " + phrase(fault)
+        ) from None

@@ -1,4 +1,4 @@
-"""A short mark by which the same table is known again, whatever its format and column order."""
+"""A hash that recognises the same table again, whatever its format and column order."""
 
 from __future__ import annotations
 
@@ -9,27 +9,28 @@ import numpy as np
 
 from kb.engine.table import Array
 from kb.engine.threads import map_threads
+from kb.tables.cells.readers import NumberReader
 from kb.tables.cells.spelling import MISSING_WORDS, fold
 from kb.tables.cells.untyped import Cells, encode
-from kb.tables.measures import NumberReader
+from kb.tables.formats.source import Block, Source
 from kb.tables.options import DEFAULTS
-from kb.tables.source import Block, Source
 
 
 def fingerprint(source: Source, block: Block) -> str:
-    """Covers every cell."""
+    """Sixteen hexadecimal digits that depend on every cell of the block."""
 
     def column_digest(name: str) -> bytes:
-        return hashlib.sha256(_plain(NumberReader(source, name, DEFAULTS), block.cells[name]).data).digest()
+        return hashlib.sha256(
+            _canonical(NumberReader(source, name, DEFAULTS), block.cells[name]).data
+        ).digest()
 
-    return hashlib.sha256(b"".join(map_threads(column_digest, sorted(block.cells, key=fold)))).hexdigest()[
-        :16
-    ]
+    digests = map_threads(column_digest, sorted(block.cells, key=fold))
+    return hashlib.sha256(b"".join(digests)).hexdigest()[:16]
 
 
-def _plain(reader: NumberReader, cells: Cells) -> Array:
-    """Four bytes a cell."""
-    values = reader.read_quickly(cells)
+def _canonical(reader: NumberReader, cells: Cells) -> Array:
+    """Four bytes for each row, the same in every format: a float32, or the checksum of a text."""
+    values = reader.read_in_bulk(cells)
     if values is not None:
         # Single precision, because other programs' parsers differ in a double's last place.
         with np.errstate(over="ignore"):

@@ -6,7 +6,7 @@ from collections.abc import Iterable
 from dataclasses import dataclass
 from typing import Any, Literal, TypeAlias
 
-from kb.grammar.messages import KbError
+from kb.grammar.messages import KbError, option
 
 Data: TypeAlias = Any
 """A path, "-" for standard input, a pandas or polars frame, an Arrow table, or a dict of arrays."""
@@ -14,7 +14,7 @@ Data: TypeAlias = Any
 
 @dataclass(frozen=True)
 class ReadOptions:
-    """Whatever is None is worked out from the table.
+    """How to read a table. An option that is None is worked out from the table.
 
     `missing` replaces the words that mean a missing category, and adds to those that mean a missing number.
     `as_category` names columns to learn from as categories, whatever they hold.
@@ -32,14 +32,14 @@ class ReadOptions:
 
     def __post_init__(self) -> None:
         if self.decimal not in (None, ".", ","):
-            raise KbError("TODO", f"`decimal` takes `.` or `,`, not `{self.decimal}`")
+            raise KbError("bad-option", option("decimal") + f" takes `.` or `,`, not `{self.decimal}`")
         if self.missing is not None:
             object.__setattr__(self, "missing", as_texts(self.missing))
         object.__setattr__(self, "as_category", as_texts(self.as_category))
 
 
 def as_texts(given: object) -> tuple[str, ...]:
-    """Several names or words, or one that was passed bare."""
+    """A tuple of strings, from several values or from a single one."""
     return (
         tuple(map(str, given))
         if isinstance(given, Iterable) and not isinstance(given, str)

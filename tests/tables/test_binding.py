@@ -4,6 +4,7 @@ from datetime import date, datetime
 
 import numpy as np
 import pandas as pd
+import pyarrow as pa
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
@@ -13,7 +14,8 @@ from kb.grammar.model import Attribute, Target
 from kb.tables.binding import NO_TARGET, UNKNOWN_CLASS, read_batches, read_table
 from kb.tables.case import read_case
 from kb.tables.cells import numbers
-from support.files import bound, lists_of, saved
+from kb.tables.options import ReadOptions
+from support.files import bound, lists_of, refused, saved
 
 X, DAY = Attribute("x", "number"), Attribute("x", "date")
 
@@ -101,7 +103,7 @@ def test_a_case_that_cannot_be_read():
     assert read_case({}, [X]) == [None]
     with pytest.raises(KbError, match="`x` in the case: `tall` is not a number"):
         read_case({"x": "tall"}, [X])
-    with pytest.raises(KbError, match="--day-first"):
+    with refused("--day-first"):
         read_case({"x": "01/02/2024"}, [DAY])
 
 
@@ -149,3 +151,38 @@ def test_any_number_survives_both_conventions(tmp_path, values, german):
         assert [numbers.read_number(text, numbers.BY_DECIMAL[mark]) for text in texts] == values
         path = saved(tmp_path, "x;y\n" + "".join(f"{text};a\n" for text in texts))
         assert bound(path, [X], decimal=mark)[0]["x"] == values
+
+
+def streamed(path, **options):
+    batches = read_batches(path, [X], options=ReadOptions(**options))
+    return np.concatenate([batch.table["x"].values for batch in batches])
+
+
+PLAIN = st.from_regex(r"-?([0-9]{1,20}\.?[0-9]{0,8}|\.[0-9]{1,15})", fullmatch=True)
+
+
+@given(st.lists(st.just("") | PLAIN, min_size=1), st.sampled_from(".,"))
+def test_plain_numbers_are_read_as_python_reads_them(tmp_path, cells, mark):
+    expected = np.array([float(cell or "nan") for cell in cells])
+    path = saved(tmp_path, "x;y\n" + "".join(f"{cell.replace('.', mark)};a\n" for cell in cells))
+    np.testing.assert_array_equal(streamed(path, decimal=mark), expected)
+    np.testing.assert_array_equal(read_table({"x": cells}, [X]).table["x"].values, expected)
+
+
+@pytest.mark.parametrize(
+    ("mark", "late", "value"), [(".", "1,234", 1234), (",", "1.234", 1234), (".", " NA", np.nan)]
+)
+def test_no_row_is_lost_or_repeated_around_a_number_that_arrow_cannot_parse(
+    tmp_path, monkeypatch, mark, late, value
+):
+    monkeypatch.setattr("kb.tables.formats.delimited._BLOCK_BYTES", 1)
+    rows = "".join(f"{row};a\n" for row in range(150_000))
+    values = streamed(saved(tmp_path, f"x;y\n{rows}{late};a\n{rows}"), decimal=mark)
+    np.testing.assert_array_equal(values, np.r_[:150_000, value, :150_000])
+
+
+@given(
+    st.lists(st.none() | st.text("bé", min_size=1, max_size=20)), st.sampled_from(["string", "large_string"])
+)
+def test_a_slice_of_arrow_text_keeps_its_cells(cells, kind):
+    assert bound({"x": pa.array(["skipped", *cells], kind)[1:]}, [listing()])[0]["x"] == cells

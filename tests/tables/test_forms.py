@@ -18,7 +18,7 @@ from kb.grammar.messages import KbError
 from kb.grammar.model import Attribute
 from kb.tables.binding import read_batches, read_table
 from kb.tables.training.examples import read_examples
-from support.files import bound, csv_text, learned, lists_of, saved
+from support.files import bound, csv_text, learned, lists_of, refused, saved
 
 ROWS = 40
 draw = random.Random(0)
@@ -207,7 +207,7 @@ def test_a_workbook_with_a_cover_sheet_and_numbers_typed_as_text(tmp_path):
     for row in [["income", "rate"], ["75.106", 1.234], ["2.500", 2.345]]:
         sheet.append(row)
     book.save(path)
-    with pytest.raises(KbError, match="--decimal"):
+    with refused("--decimal"):
         bound(path, ATTRIBUTES[1:3])
     assert bound(path, ATTRIBUTES[1:3], decimal=",")[0] == {"income": [75106, 2500], "rate": [1.234, 2.345]}
 
@@ -238,6 +238,21 @@ def test_arff(tmp_path):
 def test_other_scripts_in_their_own_encodings(tmp_path, encoding, columns):
     path = saved(tmp_path, csv_text(columns).encode(encoding))
     assert learned(path)[0] == learned(path, encoding=encoding)[0] == columns
+
+
+@pytest.mark.parametrize(
+    ("encoding", "name", "words"),
+    [
+        ("gbk", "gb18030", ["是", "否"]),
+        ("cp1251", "cp1251", ["да", "нет"]),
+        ("cp1252", "cp1252", ["O’Neil", "Li"]),
+    ],
+)
+def test_a_few_short_words_show_the_encoding_and_the_note_shows_one(tmp_path, encoding, name, words):
+    table = {"age": [20 + row % 7 for row in range(40)], "smoker": words * 20, "y": ["p", "q"] * 20}
+    columns, notes = learned(saved(tmp_path, csv_text(table).encode(encoding)))
+    assert columns == table
+    assert f"read it as {name}, which gives `{words[0]}`" in notes
 
 
 @pytest.mark.parametrize("encoding", ["utf-8", "cp1252"])

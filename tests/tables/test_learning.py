@@ -11,7 +11,7 @@ from kb.grammar.messages import KbError
 from kb.grammar.model import Attribute, RuleSet, Target
 from kb.grammar.parser import parse_rules
 from kb.tables.training.examples import read_examples
-from support.files import learned, lists_of, saved
+from support.files import learned, lists_of, refused, saved
 
 
 @pytest.fixture
@@ -97,7 +97,7 @@ def test_near_twins_stay_apart_with_a_note(column, cells):
 
 
 def test_dates_ask_which_comes_first(column):
-    with pytest.raises(KbError, match="line 2, .*`01/02/1970`.*--day-first or --month-first"):
+    with refused("line 2, .*`01/02/1970`.*--day-first or --month-first"):
         column(["01/02/1970", "03/01/1970"])
     assert column(["01/02/1970", "03/01/1970"], day_first=True)[0] == [31, 2]
     assert column(["01/02/1970", "03/01/1970"], day_first=False)[0] == [1, 59]

@@ -9,11 +9,11 @@ from hypothesis import strategies as st
 from kb.grammar.messages import KbError
 from kb.grammar.model import Attribute
 from kb.tables.binding import read_batches
+from kb.tables.formats.source import MAX_COLUMNS
 from kb.tables.options import ReadOptions
-from kb.tables.source import MAX_COLUMNS
-from kb.tables.targets import MAX_CLASSES
 from kb.tables.training.examples import read_examples
-from support.files import bound, learned, saved
+from kb.tables.training.targets import MAX_CLASSES
+from support.files import bound, learned, refused, saved
 
 SIZE = [Attribute("size", "number")]
 HEADER = "kind,size,y\n"
@@ -27,7 +27,7 @@ FAULTS = {
     "units above few numbers": ("size,n,y\ncm,kg,-\n" + "1,2,p\n2,2,q\n" * 9, "line 2, column `size`: `cm`"),
     "units that are dashes": (
         f"{HEADER}-,-,-\n{BODY}",
-        "line 2, column `size`: `-` .* units row.*--missing=-",
+        "line 2, column `size`: `-` .* units row.*--missing -",
     ),
     "a percentage among plain numbers": (
         f"{HEADER}{BODY}a,45%,p\n",
@@ -77,7 +77,7 @@ FAULTS = {
 )
 def test_a_faulty_file(tmp_path, fault, read):
     content, message = FAULTS[fault]
-    with pytest.raises(KbError, match=message):
+    with refused(message):
         read(saved(tmp_path, content))
 
 
@@ -102,7 +102,7 @@ def test_a_faulty_file(tmp_path, fault, read):
     ],
 )
 def test_a_table_that_cannot_be_learned_from(columns, message):
-    with pytest.raises(KbError, match=message):
+    with refused(message):
         learned(columns)
 
 
@@ -172,5 +172,5 @@ def test_dashes_are_a_row_if_they_are_categories_or_named_as_missing(tmp_path):
 
 
 def test_bins_need_a_target_of_numbers():
-    with pytest.raises(KbError, match="--bins cuts numbers, and the target `y` holds none.*--target"):
+    with refused("--bins cuts numbers, and the target `y` holds none.*--target"):
         read_examples({"x": range(10), "y": ["live", "die"] * 5}, bins=2)

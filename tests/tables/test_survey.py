@@ -11,7 +11,7 @@ def test_the_survey_sees_what_a_walk_over_the_lines_does(tmp_path, monkeypatch, 
     text = "\n".join(lines) + "\n" * (is_ended or not lines[-1])
     (tmp_path / "table.csv").write_bytes(text.encode())
     survey = survey_file(tmp_path / "table.csv")
-    assert (survey.lines, survey.has_quotes, survey.is_ascii) == (len(lines), '"' in text, text.isascii())
+    assert (survey.lines, survey.has_quotes, survey.is_utf8) == (len(lines), '"' in text, True)
     assert survey.empty_lines == sum(line in ("", "\r") for line in lines)
     assert survey.has_padded_lines == any(
         line not in ("", "\r") and not set(line) & set("+aé") for line in lines

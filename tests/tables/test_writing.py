@@ -15,9 +15,7 @@ from hypothesis import strategies as st
 
 from kb.files import whole_file
 from kb.grammar.messages import KbError
-from kb.tables.digits import spell_numbers
 from kb.tables.writing.formulas import guard_formula
-from kb.tables.writing.lines import join_lines
 from kb.tables.writing.writer import open_output
 
 BATCH = pa.record_batch(
@@ -74,7 +72,7 @@ def test_formulas_get_an_apostrophe_and_a_note(tmp_path):
     assert read_csv(tmp_path / "out.csv") == [[f"'{t}"] for t in ["=name", *formulas]] + [
         [t] for t in harmless
     ]
-    assert "6 cells" in note and "--raw" in note
+    assert "6 cells" in note and "--raw" in note.command_line
     assert not write(tmp_path / "out.csv", batch, raw=True)
     assert read_csv(tmp_path / "out.csv") == [[text] for text in ["=name", *formulas, *harmless]]
 
@@ -88,26 +86,30 @@ def test_other_formats_are_never_altered(tmp_path):
     assert list(map(json.loads, lines)) == json.loads(json.dumps(rows, default=str))
 
 
-def test_the_kernel_spells_numbers_as_arrow_does(tmp_path):
+def test_numbers_are_spelled_in_their_shortest_form(tmp_path):
     draws = np.random.default_rng(0).uniform(0.001, 1, 3000)
     counts = [10**power + step for power in range(9) for step in (-1, 0, 23)] + [999_999_999]
     shares = np.concatenate(
         [[0, 1e-6, 0.999999999], counts, *(draws.round(digits) for digits in (1, 4, 8, 9))]
     )
     expected = pa.array(shares).cast(pa.string()).to_pylist()
-    assert spell_numbers(np.append(shares, np.nan)).to_pylist() == [*expected, ""]
-    assert all(spell_numbers(np.array([other])) is None for other in (1 / 3, 1.5, -1.0, 1e-7, 1e9, np.inf))
-    write(tmp_path / "out.csv", pa.record_batch({"a": [*shares, None], "b": [*shares, 1 / 3]}))
+    write(tmp_path / "out.csv", pa.record_batch({"a": [*shares, np.nan], "b": [*shares, 1 / 3]}))
     assert read_csv(tmp_path / "out.csv")[1:] == [*([text] * 2 for text in expected), ["", repr(1 / 3)]]
 
 
-@given(st.lists(st.tuples(*[st.none() | st.text(max_size=40)] * 3), max_size=9), st.sampled_from(["", '""']))
-def test_the_kernel_joins_lines_as_python_does(rows, null):
-    plain, coded, last = (pa.array([None, *(row[at] for row in rows)], pa.string())[1:] for at in range(3))
-    coded = coded.dictionary_encode()
-    lines = join_lines([(plain, None), (coded.dictionary, coded.indices), (last, None)], ";", null)
-    expected = (";".join(null if cell is None else cell for cell in row) + "\n" for row in rows)
-    assert str(lines, "utf-8") == "".join(expected)
+CELLS = st.none() | st.text('ab é,"\n', max_size=4)
+
+
+@given(st.lists(st.tuples(CELLS, CELLS, st.none() | st.integers(-9, 9)), max_size=5), st.integers(1, 3))
+def test_lines_are_those_that_python_writes(tmp_path, rows, width):
+    plain, coded, whole = (
+        pa.array([None, *(row[at] for row in rows)], kind)[1:] for at, kind in enumerate(["str", "str", "i8"])
+    )
+    names, columns = ["a", "b", "c"][-width:], [plain, coded.dictionary_encode(), whole][-width:]
+    write(tmp_path / "out.csv", pa.record_batch(columns, names=names))
+    expected = io.StringIO()
+    csv.writer(expected, lineterminator="\n").writerows([names, *(row[-width:] for row in rows)])
+    assert (tmp_path / "out.csv").read_bytes().decode() == expected.getvalue()
 
 
 def test_json_has_no_nan(capsysbinary):

@@ -6,6 +6,7 @@ import re
 from collections.abc import Iterable
 from datetime import date
 
+from kb.grammar.messages import option
 from kb.tables.cells.numbers import Unreadable
 
 _EPOCH = date(1970, 1, 1).toordinal()
@@ -49,19 +50,23 @@ def is_date(text: str) -> bool:
 
 
 def read_date(text: str, day_first: bool | None) -> float:
+    """The days since 1970 of a trimmed cell. If `day_first` is None, the cell must have one reading."""
     by_day, by_month = readings(text)
     if day_first is None:
         if by_day is not None and by_month is not None and by_day != by_month:
+            choices = option("day_first", True) + " or " + option("day_first", False)
             raise Unreadable(
-                "could have its day or its month first; say which with --day-first or --month-first"
+                "ambiguous-cell", "could have its day or its month first; say which with " + choices
             )
         day_first = by_day is not None
     days = by_day if day_first else by_month
     if days is not None:
         return days
     if by_day is None and by_month is None:
-        raise Unreadable("is not a date, such as 2024-03-01")
-    raise Unreadable(f"is not a date with the {'day' if day_first else 'month'} first, like the others")
+        raise Unreadable("bad-cell", "is not a date, such as 2024-03-01")
+    raise Unreadable(
+        "bad-cell", f"is not a date with the {'day' if day_first else 'month'} first, like the others"
+    )
 
 
 def order_shown(texts: Iterable[str]) -> bool | None:

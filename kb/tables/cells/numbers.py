@@ -6,12 +6,13 @@ import re
 from collections.abc import Iterable
 from dataclasses import dataclass
 
+from kb.grammar.messages import KbError, option
 from kb.tables.cells.spelling import narrow
 
 _CURRENCY = r"(?:(?:US|R|A|C)?\$|[€£¥￥₹₩₽₺元]|USD|EUR|GBP|CHF)"
 _UNIT = re.compile(f"%|{_CURRENCY}")
 _SAME_CURRENCY = {"US$": "$", "USD": "$", "EUR": "€", "GBP": "£", "￥": "¥", "元": "¥"}
-_DRESSED = re.compile(
+_NUMBER = re.compile(
     rf"(?P<sign>[-+−–]?)\s?(?:{_CURRENCY}\s*(?P<late_sign>[-−]?))?"
     r"(?P<digits>[.,]?\d(?:[\d.,'’\s]*\d)?\.?)(?P<exponent>[eE][-+]?\d+)?"
     rf"\s*(?:%|{_CURRENCY})?"
@@ -22,16 +23,17 @@ _WITH_POINT = re.compile(
 _WITH_COMMA = re.compile(r"(?:\d*|(?!0)\d{1,3}([.'’\s])\d{3}(?:\1\d{3})*)(?:,\d+)?")
 _DEBIT = re.compile(r"\((.+)\)|(.+\d)-")
 _INFINITY = re.compile(r"[-+]?inf(?:inity)?", re.IGNORECASE | re.ASCII)
-_LONGEST = 400
+_LONGEST_NUMBER = 400
+"""Longer cells are not tried as numbers. Any double written out in full before its point is shorter."""
 
 
-class Unreadable(Exception):
-    """A cell that cannot be read. The message goes on from the cell: "is not a number"."""
+class Unreadable(KbError):
+    """A cell that cannot be read. The message is a predicate for the cell, such as "is not a number"."""
 
 
 @dataclass(frozen=True)
 class Marks:
-    """Whether the mark in `1.234` and in `1,234` is a decimal one. None where the user must say."""
+    """How to read `1.234` and `1,234`: whether each mark is a decimal mark, or None if that is unknown."""
 
     point: bool | None
     comma: bool | None
@@ -48,7 +50,9 @@ def readings(text: str) -> tuple[float | None, float | None]:
     """A trimmed cell's value if the decimal mark is a point, and if it is a comma."""
     text = narrow(text)
     debit = _DEBIT.fullmatch(text)
-    parts = _DRESSED.fullmatch(debit[1] or debit[2] if debit else text) if len(text) < _LONGEST else None
+    parts = (
+        _NUMBER.fullmatch(debit[1] or debit[2] if debit else text) if len(text) < _LONGEST_NUMBER else None
+    )
     if parts is None:
         return (float(text),) * 2 if _INFINITY.fullmatch(text) else (None, None)
     sign = "-" if debit or parts["late_sign"] or parts["sign"] not in "+" else ""
@@ -68,23 +72,23 @@ def is_number(text: str) -> bool:
 
 
 def read_number(text: str, marks: Marks) -> float:
+    """The value of a trimmed cell. `marks` decides only if the cell can be read in two ways."""
     by_point, by_comma = readings(text)
     if by_point is None or by_comma is None or by_point == by_comma:
         value = by_comma if by_point is None else by_point
         if value is None:
-            raise Unreadable("is not a number")
+            raise Unreadable("bad-cell", "is not a number")
         return value
     has_comma = "," in narrow(text)
     is_decimal = marks.comma if has_comma else marks.point
     if is_decimal is None:
-        raise Unreadable(
-            f"may be {by_point:g} or {by_comma:g}; say which with `--decimal .` or `--decimal ,`"
-        )
+        choices = option("decimal", ".") + " or " + option("decimal", ",")
+        raise Unreadable("ambiguous-cell", f"may be {by_point:g} or {by_comma:g}; say which with " + choices)
     return by_comma if is_decimal == has_comma else by_point
 
 
 def unit_of(number: str) -> str:
-    """`%`, a currency, or nothing."""
+    """The unit in a number's text: `%`, a currency, or the empty string."""
     found = _UNIT.search(narrow(number))
     return _SAME_CURRENCY.get(found[0], found[0]) if found else ""
 
@@ -104,7 +108,7 @@ def marks_shown(texts: Iterable[str]) -> Marks | None:
 
 
 def marks_of_whole_numbers(texts: Iterable[str]) -> Marks | None:
-    """Beside `850` and `975`, and with no `1,5` in sight, `1,200` is twelve hundred."""
+    """Takes a lone mark for a thousands mark if there are plain hundreds too: `850`, `975`, `1,200`."""
     hundreds, marks = 0, set()
     for text in texts:
         hundreds += len(text) == 3 and text.isdigit()

@@ -5,28 +5,20 @@ from __future__ import annotations
 import math
 import re
 import unicodedata
+from collections import Counter
 from collections.abc import Callable, Hashable, Iterable, Sequence
 from datetime import datetime, time
 from decimal import Decimal
 from functools import cached_property
 
+from kb.grammar.messages import Note, option
 from kb.grammar.model import Attribute
 from kb.tables.options import ReadOptions
+from kb.wording import all_shown, counted, shown
 
 ALWAYS_MISSING = frozenset({"", "?"})
-MISSING_WORDS = ALWAYS_MISSING | {
-    "NA",
-    "N/A",
-    "n/a",
-    "#N/A",
-    "<NA>",
-    "null",
-    "NULL",
-    "Null",
-    "NaN",
-    "nan",
-    "\\N",
-}
+_NULL_WORDS = {"NA", "N/A", "n/a", "#N/A", "<NA>", "null", "NULL", "Null", "NaN", "nan", "\\N"}
+MISSING_WORDS = ALWAYS_MISSING | _NULL_WORDS
 DASHES = frozenset({"-", "--", "–", "—"})
 MISSING_NUMBERS = MISSING_WORDS | DASHES | {"None", "none", "NONE", "na", "n.a.", "NaT", "."}
 
@@ -49,12 +41,32 @@ def missing_numbers(options: ReadOptions) -> frozenset[str]:
     return MISSING_NUMBERS | missing_categories(options)
 
 
+def count_missing_words(
+    texts: Sequence[str], names: Sequence[str | None], counts: Sequence[int], options: ReadOptions
+) -> Counter[str]:
+    """Counts the rows of each word, such as `NA`, that was read as missing without the user's say.
+
+    For each distinct cell in `texts`, `names` has its category or None, and `counts` its number of rows.
+    """
+    words: Counter[str] = Counter()
+    if options.missing is None:
+        for text, name, count in zip(texts, names, counts, strict=True):
+            if name is None and count and trim(text) not in ALWAYS_MISSING:
+                words[trim(text)] += count
+    return words
+
+
+def missing_words_note(name: str, words: Counter[str]) -> Note:
+    read = f"Read {all_shown(words)} in {shown(name)} as missing, in {counted(words.total(), 'row')}"
+    return Note("missing-words", f"{read} (" + option("missing") + " names the words that mean missing).")
+
+
 def trim(text: str) -> str:
     return text.strip().strip(_INVISIBLE).strip()
 
 
 def narrow(text: str) -> str:
-    """With full-width letters, digits and signs as plain ones."""
+    """Replaces full-width letters, digits and signs with ASCII ones."""
     return text if text.isascii() else text.translate(_NARROW)
 
 
@@ -63,12 +75,12 @@ def squeeze(text: str) -> str:
 
 
 def fold(text: str) -> str:
-    """The same for texts that differ only in case or spaces."""
+    """A key that is equal for texts that differ only in case or spaces."""
     return squeeze(text).casefold()
 
 
 def is_short_code(text: str) -> bool:
-    """One or two letters, in which case may matter: `Aa` and `aa`."""
+    """Whether a text has only one or two characters, so that case may matter: `Aa` and `aa`."""
     return len(text) <= 2 and text.lower() not in TRUTH_WORDS
 
 
@@ -112,7 +124,7 @@ class Names:
         return alike[0] if len(alike) == 1 else None
 
     def find_each(self, texts: Sequence[str]) -> list[str | None]:
-        """What one text finds exactly, no other finds loosely: `a` cannot also stand for `A`."""
+        """Finds each text. A name that one text matches exactly is not given to another that is like it."""
         taken = set(texts)
         found = [self.find(text) for text in texts]
         return [None if own != text and own in taken else own for text, own in zip(texts, found, strict=True)]
@@ -126,14 +138,15 @@ class Names:
 
 
 class Categories(Names):
-    """Also finds `1` from `1.0`, `02134` from `2134`, and `yes` from `TRUE`.
+    """Finds a cell's category as `Names` does, and also `1` from `1.0`, `02134` from `2134`, `yes` from
+    `TRUE`.
 
-    If the known ones are only `some` of the categories, a short code may be another that differs in case.
+    `partial` says that there may be more categories than the known ones, so a short code must match in case.
     """
 
-    def __init__(self, known: Iterable[str], options: ReadOptions, some: bool = False) -> None:
+    def __init__(self, known: Iterable[str], options: ReadOptions, partial: bool = False) -> None:
         super().__init__(known)
-        self._are_some = some
+        self._is_partial = partial
         self._missing = missing_categories(options)
 
     def read(self, text: str) -> str | None:
@@ -147,13 +160,13 @@ class Categories(Names):
             return None
         if not self.known:
             return cell
-        if self._are_some and is_short_code(cell):
+        if self._is_partial and is_short_code(cell):
             return self._same_number(cell) or cell
         return self.find(cell) or self._same_number(cell) or self._same_truth(cell) or cell
 
     @classmethod
     def of(cls, attribute: Attribute, options: ReadOptions) -> Categories:
-        return cls(attribute.categories or attribute.tested, options, some=not attribute.categories)
+        return cls(attribute.categories or attribute.tested, options, partial=not attribute.categories)
 
     def _same_number(self, cell: str) -> str | None:
         number = _exact_number(cell)

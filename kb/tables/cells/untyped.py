@@ -1,6 +1,6 @@
-"""A column's cells before they have a type, and their passage between numpy and Arrow.
+"""A column's cells before they have a type, and conversions between numpy and Arrow.
 
-The passage goes by buffers because `pyarrow.array`, `pyarrow.scalar` and `to_numpy` all import pandas.
+The conversions use raw buffers because `pyarrow.array`, `pyarrow.scalar` and `to_numpy` all import pandas.
 """
 
 from __future__ import annotations
@@ -13,14 +13,12 @@ import numpy as np
 import pyarrow as pa
 
 from kb.engine.table import MISSING, Array
-from kb.tables.buffers import text_buffers, validity
 from kb.tables.cells.spelling import cell_text
-from kb.tables.coding import code_few_texts
 
 
 @dataclass(frozen=True, eq=False)
 class Coded:
-    """Each row as an index into `texts`, or MISSING. A text may have no rows."""
+    """A dictionary-encoded column. `codes` has one index into `texts` for each row, or MISSING."""
 
     texts: Sequence[str]
     codes: Array
@@ -30,17 +28,18 @@ class Coded:
         return len(self.codes)
 
     def counts(self) -> Array:
+        """The number of rows of each text, which may be zero."""
         return np.bincount(self.codes.astype(np.intp) + 1, minlength=len(self.texts) + 1)[1:]
 
     def first_row(self, code: int) -> int:
         return int(np.argmax(self.codes == code))
 
     def spread(self, values: Sequence[float] | Array, missing: float, dtype: type) -> Array:
-        """One value a row, from one a text."""
+        """Expands one value for each text into one value for each row."""
         return np.append(np.asarray(values, dtype), dtype(missing)).take(self.codes)
 
     def renamed(self, names: Sequence[str | None], order: Sequence[str] | None = None) -> Coded:
-        """With a new name for each text. Equal names merge, and None is missing."""
+        """Gives each text a new name. Equal names merge, None is missing, and `order` sorts the result."""
         texts = [name for name in dict.fromkeys(names) if name is not None] if order is None else order
         if list(texts) == list(names):
             return Coded(texts, self.codes, self.ordered)
@@ -50,21 +49,25 @@ class Coded:
 
 
 Cells: TypeAlias = "Array | Coded | pa.Array"
-"""A numpy array here holds numbers, with NaN for a missing one. Coded cells are categories already."""
+"""One column as its source gives it: numpy numbers with NaN for missing, categories, or any Arrow array."""
 
 
 def is_text(cells: Cells) -> bool:
     return isinstance(cells, pa.Array) and cells.type in (pa.string(), pa.large_string())
 
 
+def is_textual(cells: Cells) -> bool:
+    """Whether a column holds text or categories."""
+    return is_text(cells) or isinstance(cells, Coded | pa.DictionaryArray)
+
+
 def encode(cells: Cells) -> Coded:
+    """Dictionary-encodes any column, with its values spelled as a file would spell them."""
     if isinstance(cells, Coded):
         return cells
     array = to_arrow(cells)
     if pa.types.is_boolean(array.type):
         return Coded(["false", "true"], to_numpy(array.cast(pa.int8()), MISSING, np.int32))
-    if is_text(array) and (found := code_few_texts(array)):
-        return Coded(*found)
     if not pa.types.is_dictionary(array.type):
         array = array.dictionary_encode()
     values = array.dictionary
@@ -78,7 +81,7 @@ def encode(cells: Cells) -> Coded:
 
 
 def from_arrow(array: pa.Array | pa.ChunkedArray) -> pa.Array:
-    """In one piece, and of a type that Arrow's functions take."""
+    """The column as a single chunk, of a type that Arrow's compute functions take."""
     if array.type == pa.string_view() or pa.types.is_null(array.type):
         array = array.cast(pa.large_string())
     elif array.type == pa.float16():
@@ -91,17 +94,17 @@ def from_arrow(array: pa.Array | pa.ChunkedArray) -> pa.Array:
 
 
 def to_numpy(array: pa.Array, missing: float, dtype: type) -> Array:
-    """An array of integers or floats, not copied if it has this type and no gaps."""
+    """Converts integers or floats, with `missing` for nulls. It copies only if it must."""
     if len(array) == 0:
         return np.empty(0, dtype)
     kind = "f" if pa.types.is_floating(array.type) else "i" if pa.types.is_signed_integer(array.type) else "u"
     values = np.frombuffer(array.buffers()[1], f"{kind}{array.type.byte_width}", array.offset + len(array))
     values = values[array.offset :].astype(dtype, copy=False)
-    return np.where(validity(array), values, dtype(missing)) if array.null_count else values
+    return np.where(_validity(array), values, dtype(missing)) if array.null_count else values
 
 
 def to_arrow(cells: Cells, valid: Array | None = None) -> pa.Array:
-    """Rows that are not `valid`, which by default are NaN and MISSING, become nulls."""
+    """Converts a column to Arrow. Rows that are not `valid` (by default NaN and MISSING) become null."""
     if isinstance(cells, Coded):
         indices = to_arrow(cells.codes.astype(np.int32, copy=False), cells.codes != MISSING)
         return pa.DictionaryArray.from_arrays(
@@ -125,8 +128,8 @@ def text_array(texts: Sequence[str]) -> pa.Array:
 
 
 def empty_as_null(text: pa.Array) -> pa.Array:
-    offsets, data = text_buffers(text)
-    is_filled = (offsets[1:] > offsets[:-1]) & validity(text)
+    offsets, data = _text_buffers(text)
+    is_filled = (offsets[1:] > offsets[:-1]) & _validity(text)
     return pa.Array.from_buffers(
         text.type, len(text), [_bits(is_filled), *map(pa.py_buffer, (offsets, data))]
     )
@@ -134,9 +137,26 @@ def empty_as_null(text: pa.Array) -> pa.Array:
 
 def text_bytes(array: pa.Array) -> bytes:
     """Every cell of a text array, end to end."""
-    offsets, data = text_buffers(array)
+    offsets, data = _text_buffers(array)
     return data[offsets[0] : offsets[-1]].tobytes()
 
 
 def _bits(flags: Array) -> pa.Buffer:
     return pa.py_buffer(np.packbits(flags, bitorder="little"))
+
+
+def _validity(array: pa.Array) -> Array:
+    """Whether each row is not null."""
+    if not array.null_count:
+        return np.ones(len(array), np.bool_)
+    bits = np.frombuffer(array.buffers()[0], np.uint8)
+    flags = np.unpackbits(bits, count=array.offset + len(array), bitorder="little")
+    return flags[array.offset :].view(np.bool_)
+
+
+def _text_buffers(array: pa.Array) -> tuple[Array, Array]:
+    """The offsets of a text array's cells, with shape (rows + 1,), and the bytes that they point into."""
+    _, offsets, data = array.buffers()
+    kind = np.int32 if array.type == pa.string() else np.int64
+    places = np.frombuffer(offsets, kind, array.offset + len(array) + 1) if len(array) else np.zeros(1, kind)
+    return places[-len(array) - 1 :], np.frombuffer(data or b"", np.uint8)

@@ -1,10 +1,12 @@
-"""CSV and its kin, streamed by pyarrow as text and watched for what pyarrow lets through."""
+"""CSV and its kin. Arrow streams the rows, and Python checks for the faults that Arrow lets through."""
 
 from __future__ import annotations
 
 import csv
+import re
 from collections import deque
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import suppress
 from itertools import islice
 from pathlib import Path
 
@@ -12,25 +14,30 @@ import pyarrow as pa
 import pyarrow.csv
 
 from kb.engine.threads import thread_count
-from kb.grammar.messages import KbError
+from kb.grammar.messages import KbError, Note, option
+from kb.grammar.model import Kind
 from kb.tables.cells import numbers
+from kb.tables.cells.spelling import missing_numbers
 from kb.tables.formats.dialect import find_dialect, quote_error, read_head, read_lines, read_rows
 from kb.tables.formats.encoding import encoding_error
 from kb.tables.formats.headers import Row
-from kb.tables.formats.layout import LaidOutSource
+from kb.tables.formats.layout import LaidOutSource, cells_at
+from kb.tables.formats.source import Block
 from kb.tables.formats.survey import Survey
 from kb.tables.options import ReadOptions
-from kb.tables.source import Block
 from kb.wording import counted
 
-# pyarrow reads some thirty blocks ahead, so this size bounds memory.
 _BLOCK_BYTES = 1 << 22
+"""Arrow reads some thirty blocks ahead, so this size bounds memory."""
 _TAIL_BYTES, _TAIL_LINES = 1 << 16, 200
-_EVIDENCE_CELLS = 300
+"""How much of the file's end is searched for a totals row."""
+_MARK_SAMPLE = 300
+"""This many cells with a point or a comma decide the file's decimal mark."""
+_CATEGORIES = pa.dictionary(pa.int32(), pa.string())
 
 
 class DelimitedSource(LaidOutSource):
-    """The surveyed file holds UTF-8. If pyarrow would misread it, a plain copy is made at `spare`."""
+    """A delimited UTF-8 file. If Arrow would misread it, a tidied copy is written to `spare` and read."""
 
     def __init__(
         self, label: str, survey: Survey, spare: Path, expected: Sequence[str], options: ReadOptions
@@ -42,8 +49,8 @@ class DelimitedSource(LaidOutSource):
             raise quote_error(label, rows[0].line)
         super().__init__(label, "line", rows, expected, options)
         if skip and not options.skip_lines:
-            self.notes.insert(0, "Skipped the `sep=` line.")
-        self._survey, self._spare = survey, spare
+            self.notes.insert(0, Note("sep-line", "Skipped the `sep=` line."))
+        self._survey, self._spare, self._missing_numbers = survey, spare, missing_numbers(options)
         self._skip = self.layout.header.last_line if self.layout.header else self.layout.body[0].line - 1
         self._empty_above = sum(1 for line in head[: self._skip] if not line.strip("\r\n"))
         self._needs_copy = (
@@ -60,17 +67,17 @@ class DelimitedSource(LaidOutSource):
         found = next(islice(self._rows(), row, None), None)
         return f"{self.label}, line {found.line}" if found else super().place(row)
 
-    def blocks(self, names: Sequence[str]) -> Iterator[Block]:
+    def blocks(self, names: Sequence[str], kinds: Mapping[str, Kind]) -> Iterator[Block]:
         row_count = 0
         try:
-            for batch in self._batches(names):
+            for batch in self._batches(names, kinds):
                 row_count += batch.num_rows
                 yield Block(dict(zip(names, batch.columns, strict=False)), batch.num_rows)
         except (pa.ArrowInvalid, OSError) as error:
-            if "UTF8" in str(error):
+            if not self._survey.is_utf8:
                 raise encoding_error(self.label, self._survey.path, "UTF-8") from None
             deque(self._checked_rows(), maxlen=0)
-            raise KbError("TODO", f"cannot read {self.label}: {error}") from None
+            raise KbError("cannot-read", f"cannot read {self.label}: {error}") from None
         if self._needs_copy:
             return
         empty_rows = self._survey.empty_lines - self._empty_above
@@ -80,11 +87,36 @@ class DelimitedSource(LaidOutSource):
         else:
             self.note_empty_rows(empty_rows)
 
-    def _batches(self, names: Sequence[str]) -> Iterator[pa.RecordBatch]:
+    def _batches(self, names: Sequence[str], kinds: Mapping[str, Kind]) -> Iterator[pa.RecordBatch]:
+        """Arrow parses numbers until it meets one that it cannot. From that batch on, they come as text."""
+        path = self._plain_copy() if self._needs_copy else self._survey.path
+        as_text = {name: _CATEGORIES if kinds.get(name) == "category" else pa.string() for name in names}
+        parsed = [name for name in kinds if kinds[name] == "number" and self._starts_with_plain_numbers(name)]
+        rows_done = 0
+        if parsed:
+            with suppress(pa.ArrowInvalid):
+                for batch in self._open(path, as_text | dict.fromkeys(parsed, pa.float64())):
+                    rows_done += batch.num_rows
+                    yield batch
+                return
+        for batch in self._open(path, as_text):
+            if rows_done < batch.num_rows or not rows_done:
+                yield batch.slice(rows_done)
+            rows_done = max(0, rows_done - batch.num_rows)
+
+    def _starts_with_plain_numbers(self, name: str) -> bool:
+        """Whether the decimal mark is known, and the column's first cells are numbers that Arrow parses."""
+        if not (self.marks.point or self.marks.comma):
+            return False
+        plain = re.compile(rf"[-+0-9eE{',' if self.marks.comma else '.'}]+")
+        cells = cells_at(self.layout.body, self.positions[name])
+        return all(cell in self._missing_numbers or plain.fullmatch(cell) for cell in cells)
+
+    def _open(self, path: Path, types: Mapping[str, pa.DataType]) -> Iterator[pa.RecordBatch]:
         survey = self._survey
-        places = [str(self.positions[name]) for name in names] or ["0"]
+        by_place = {str(self.positions[name]): each for name, each in types.items()} or {"0": pa.string()}
         reader: Iterator[pa.RecordBatch] = pyarrow.csv.open_csv(
-            str(self._plain_copy() if self._needs_copy else survey.path),
+            str(path),
             pyarrow.csv.ReadOptions(
                 column_names=[str(place) for place in range(self.layout.width)],
                 skip_rows=0 if self._needs_copy else self._skip,
@@ -97,9 +129,11 @@ class DelimitedSource(LaidOutSource):
                 newlines_in_values=survey.has_quotes,
             ),
             pyarrow.csv.ConvertOptions(
-                check_utf8=not survey.is_ascii,
-                include_columns=places,
-                column_types=dict.fromkeys(places, pa.string()),
+                check_utf8=not survey.is_utf8,
+                include_columns=list(by_place),
+                column_types=by_place,
+                null_values=list(self._missing_numbers),
+                decimal_point="," if self.marks.comma else ".",
             ),
         )
         return reader
@@ -112,19 +146,20 @@ class DelimitedSource(LaidOutSource):
 
     def _checked_rows(self) -> Iterator[Row]:
         """Every row, or an error at the first that is malformed."""
-        used_lines, swallowing = self._skip, None
+        used_lines, suspect = self._skip, None
         for row in self._rows(strict=True):
             if len(row.cells) != self.layout.width:
                 raise self._ragged_error(row)
-            if row.last_line > row.line and swallowing is None and self._seems_to_hold_rows(row):
-                swallowing = row
+            if row.last_line > row.line and suspect is None and self._seems_to_hold_rows(row):
+                suspect = row
             used_lines += 1 + row.last_line - row.line
             yield row
         self.note_empty_rows(self._survey.lines - used_lines)
-        if swallowing:
-            self.notes.append(
-                f"A quoted cell makes one row of lines {swallowing.line} to {swallowing.last_line}. "
-                "If they are separate rows, remove the stray quotes."
+        if suspect:
+            self.note(
+                "multiline-cell",
+                f"A quoted cell makes one row of lines {suspect.line} to {suspect.last_line}. "
+                "If they are separate rows, remove the stray quotes.",
             )
 
     def _seems_to_hold_rows(self, row: Row) -> bool:
@@ -138,9 +173,13 @@ class DelimitedSource(LaidOutSource):
         model = "the header has" if self.layout.header else "the other rows have"
         fix = "Quote any cell that holds the delimiter" if size > width else "Complete or delete it"
         return KbError(
-            "TODO",
+            "ragged-row",
             f"{self.label}, line {row.line}: the row is ragged: it has {counted(size, 'cell')}, "
-            f"but {model} {width}. {fix} (see also --delimiter and --skip-lines)",
+            f"but {model} {width}. {fix} (see also "
+            + option("delimiter")
+            + " and "
+            + option("skip_lines")
+            + ")",
         )
 
     def _plain_copy(self) -> Path:
@@ -150,14 +189,14 @@ class DelimitedSource(LaidOutSource):
 
     def _find_marks(self) -> numbers.Marks:
         cells = (cell.strip() for row in self.layout.body for cell in row.cells if "." in cell or "," in cell)
-        shown = numbers.marks_shown(islice(cells, _EVIDENCE_CELLS))
+        shown = numbers.marks_shown(islice(cells, _MARK_SAMPLE))
         if self._delimiter == "," and self.layout.width > 1:
             # Here a quoted `1,5` may be a list, so each column must show its own convention.
             return numbers.UNSURE if shown == numbers.COMMA else numbers.POINT
         return shown or (numbers.UNSURE if self._delimiter == ";" else numbers.UNSURE_OF_COMMA)
 
     def _last_rows(self) -> list[Row]:
-        """Each line is split alone, since the first may start inside quotes."""
+        """The last rows of the file. Each line is split alone, since the first may start inside quotes."""
         with self._survey.path.open("rb") as file:
             file.seek(max(0, self._survey.path.stat().st_size - _TAIL_BYTES))
             lines = file.read().decode(errors="replace").splitlines()

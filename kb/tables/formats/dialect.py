@@ -1,4 +1,4 @@
-"""Delimited text, read row by row in Python: slow, but it knows lines and sees a quote left open."""
+"""Finds the delimiter, and reads rows in Python: slowly, but with line numbers and strict quotes."""
 
 from __future__ import annotations
 
@@ -9,16 +9,15 @@ from itertools import islice
 from pathlib import Path
 from typing import NamedTuple
 
-from kb.grammar.messages import KbError
+from kb.grammar.messages import KbError, option
 from kb.tables.cells.numbers import is_number
-from kb.tables.formats.headers import Row, is_empty, usual_width
+from kb.tables.formats.headers import HEAD_ROWS, Row, is_empty, usual_width
 from kb.tables.options import ReadOptions
 
 MAX_LINE = 4_000_000
 _DELIMITERS = "\t;|,"
-_HEAD_LINES = 200
-_HEAD_CHARACTERS = 1 << 18
-_FEWEST_HEAD_LINES = 12
+_HEAD_CHARACTERS, _FEWEST_HEAD_LINES = 1 << 18, 12
+"""Once the head of a wide table has this many characters, this many lines are enough."""
 _SEP_LINE = re.compile(r'"?sep=(.)"?[,;\t]*\s*', re.IGNORECASE)
 
 
@@ -27,7 +26,8 @@ def read_lines(label: str, path: Path) -> Iterator[str]:
         for number, line in enumerate(iter(lambda: file.readline(MAX_LINE), ""), 1):
             if len(line) == MAX_LINE:
                 raise KbError(
-                    "TODO", f"{label}, line {number} is longer than the limit of {MAX_LINE:,} characters"
+                    "line-too-long",
+                    f"{label}, line {number} is longer than the limit of {MAX_LINE:,} characters",
                 )
             yield line
 
@@ -55,7 +55,7 @@ def read_rows(
 
 def quote_error(label: str, line: int) -> KbError:
     return KbError(
-        "TODO",
+        "open-quote",
         f'{label}, line {line}: a quote (") opens a cell and is not closed at its end. '
         'Close it; a quote inside a quoted cell is written twice ("")',
     )
@@ -66,9 +66,8 @@ def read_head(label: str, path: Path) -> list[str]:
     for line in read_lines(label, path):
         lines.append(line)
         size += len(line)
-        if len(lines) >= (_FEWEST_HEAD_LINES if size > _HEAD_CHARACTERS else _HEAD_LINES) and line.strip(
-            ",;\t\r\n"
-        ):
+        enough = _FEWEST_HEAD_LINES if size > _HEAD_CHARACTERS else HEAD_ROWS
+        if len(lines) >= enough and line.strip(",;\t\r\n"):
             break
     return lines
 
@@ -83,7 +82,9 @@ def find_dialect(
         skip = max(skip, 1)
     delimiter = options.delimiter or (stated[1] if stated else _likeliest(label, head[skip:], expected))
     if len(delimiter) != 1 or not delimiter.isascii() or delimiter in '"\r\n':
-        raise KbError("TODO", f"--delimiter takes one character, such as `;`, not `{delimiter}`")
+        raise KbError(
+            "bad-option", option("delimiter") + f" takes one character, such as `;`, not `{delimiter}`"
+        )
     return delimiter, skip
 
 
@@ -96,7 +97,7 @@ class _Fit(NamedTuple):
 
 
 def _likeliest(label: str, head: Sequence[str], expected: Sequence[str]) -> str:
-    """Commas lose a tie, since they also stand in numbers and text."""
+    """The delimiter that fits the lines best. Commas lose a tie, since numbers and text hold them too."""
     text = "".join(head)
     fits = {
         mark: _fit(list(read_rows(label, head, mark, 0)), expected) for mark in _DELIMITERS if mark in text

@@ -3,24 +3,29 @@
 from __future__ import annotations
 
 import codecs
+import re
 import shutil
 from pathlib import Path
 
-from kb.grammar.messages import KbError
-from kb.tables.formats.survey import Survey, chunks, survey_file
+from kb.grammar.messages import KbError, Note, option
+from kb.tables.formats.survey import Survey, survey_file
+from kb.wording import shown
 
-_SAMPLE = 1 << 16
-_UNICODE = ("utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "utf-32")
-_LIKELY = (*_UNICODE, "cp1252", "gb18030", "cp1251", "cp932")
+_LIKELY = ["utf_8", "utf_16", "utf_16_le", "utf_16_be", "utf_32", "cp1252", "gb18030", "cp1251", "cp932"]
+_MOST_MESS = 0.5
+"""The detector's own limit, 0.2, suits prose. It refuses tables of digits with a few short Russian words."""
 
 
-def as_utf8(label: str, path: Path, encoding: str | None, spare: Path, notes: list[str]) -> Survey:
-    """The survey of the file itself if it is UTF-8, else of a copy at `spare`."""
+def as_utf8(label: str, path: Path, encoding: str | None, spare: Path) -> tuple[Survey, list[Note]]:
+    """Surveys the file if it is UTF-8, else a UTF-8 copy at `spare`. A detected encoding gets a note."""
     survey = survey_file(path)
-    name = encoding or _detect(label, survey)
+    with path.open("rb") as file:
+        # UTF-16 without a byte order mark can be valid UTF-8, but it has zero bytes.
+        is_utf8 = survey.is_utf8 and b"\0" not in file.read(256)
+    name = encoding or ("utf-8" if is_utf8 else _detect(label, path))
     try:
         if codecs.lookup(name).name in ("utf-8", "utf-8-sig"):
-            return survey
+            return survey, []
         with (
             path.open(encoding=name, newline="") as text,
             spare.open("w", encoding="utf-8", newline="") as copy,
@@ -28,13 +33,12 @@ def as_utf8(label: str, path: Path, encoding: str | None, spare: Path, notes: li
             shutil.copyfileobj(text, copy)
     except LookupError:
         raise KbError(
-            "TODO", f"--encoding: there is no encoding `{name}`; try utf-8, cp1252, gbk or utf-16"
+            "bad-option",
+            option("encoding") + f": there is no encoding `{name}`; try utf-8, cp1252, gbk or utf-16",
         ) from None
     except UnicodeError:
         raise encoding_error(label, path, name) from None
-    if not encoding:
-        notes.append(f"{label} is not UTF-8; read it as {name} (--encoding if that is wrong).")
-    return survey_file(spare)
+    return survey_file(spare), [] if encoding else [_detection_note(label, spare, name)]
 
 
 def encoding_error(label: str, path: Path, name: str) -> KbError:
@@ -43,33 +47,27 @@ def encoding_error(label: str, path: Path, name: str) -> KbError:
             line = next((f", line {number}" for number, each in enumerate(text, 1) if "\ufffd" in each), "")
         except UnicodeError:
             line = ""
-    return KbError("TODO", f"{label}{line}: the text is not {name}; name its encoding with --encoding")
+    return KbError(
+        "wrong-encoding",
+        f"{label}{line}: the text is not {name}; name its encoding with " + option("encoding"),
+    )
 
 
-def _detect(label: str, survey: Survey) -> str:
-    sample = _telling_bytes(survey)
-    if not sample:
-        return "utf-8"
-    import chardet
+def _detect(label: str, path: Path) -> str:
+    import charset_normalizer
 
-    name = chardet.detect(sample, include_encodings=_LIKELY, compat_names=False)["encoding"]
-    if name is None:
-        raise KbError(
-            "TODO", f"{label} is not a table that kb reads: CSV, TSV, Parquet, xlsx or ARFF (see --encoding)"
-        )
-    return name
+    match = charset_normalizer.from_path(path, cp_isolation=_LIKELY, threshold=_MOST_MESS).best()
+    if match is None:
+        refusal = f"{label} is not a table that kb reads: CSV, TSV, Parquet, xlsx or ARFF"
+        raise KbError("not-a-table", f"{refusal} (see " + option("encoding") + ")")
+    # These encodings all give the same text, so the note names the most familiar.
+    return codecs.lookup(min(match.could_be_from_charset, key=_LIKELY.index)).name
 
 
-def _telling_bytes(survey: Survey) -> bytes:
-    """The lines that are not plain ASCII, wherever they are, since the others fit any encoding."""
-    with survey.path.open("rb") as file:
-        start = file.read(_SAMPLE)
-    if b"\0" in start[:256]:
-        return start  # UTF-16 has no plain lines.
-    sample = b""
-    for chunk in () if survey.is_ascii else map(bytes, chunks(survey.path)):
-        if not chunk.isascii():
-            sample += b"".join(line for line in chunk.splitlines(keepends=True) if not line.isascii())
-        if len(sample) > _SAMPLE:
-            break
-    return sample[: sample.find(b"\n", _SAMPLE) + 1 or None]
+def _detection_note(label: str, copy: Path, name: str) -> Note:
+    """Shows the first cell that is not ASCII, so that a wrong guess is plain to see."""
+    with copy.open(encoding="utf-8") as lines:
+        line = next((each for each in lines if not each.isascii()), "")
+    cells = [cell for cell in re.split('[,;|"\t\n]', line) if not cell.isascii()]
+    read = f"{label} is not UTF-8; read it as {name}" + (f", which gives {shown(cells[0])}" if cells else "")
+    return Note("encoding-detected", f"{read} (" + option("encoding") + " if that is wrong).")

@@ -13,26 +13,27 @@ import pyarrow as pa
 
 from kb.engine.threads import thread_count
 from kb.grammar.messages import KbError
+from kb.grammar.model import Kind
 from kb.tables.cells.spelling import cell_text
 from kb.tables.cells.untyped import Cells, Coded, from_arrow, text_array
-from kb.tables.source import Block, Source
+from kb.tables.formats.source import Block, Source
 from kb.wording import counted, shown
 
 _LABEL = "the table"
 _PANDAS_INDEX = re.compile(r"__index_level_\d+__")
-_PARQUET_ROWS = 1 << 17
-_PARQUET_CELLS = 1 << 22
+_PARQUET_ROWS, _PARQUET_CELLS = 1 << 17, 1 << 22
+"""The most rows and cells in a block. Larger blocks cost memory, and smaller ones time."""
 
 
 class FrameSource(Source):
-    """Only the columns that are asked for are touched."""
+    """A table in memory. `column` fetches a column by its key, and only when it is asked for."""
 
     def __init__(self, label: str, keys: Sequence[Any], column: Callable[[Any], Any], row_count: int) -> None:
         super().__init__(label, [str(key) for key in keys])
         self._keys, self._column = dict(zip(self.names, keys, strict=True)), column
         self._row_count = row_count
 
-    def blocks(self, names: Sequence[str]) -> Iterator[Block]:
+    def blocks(self, names: Sequence[str], kinds: Mapping[str, Kind]) -> Iterator[Block]:
         yield Block({name: _cells(self._column(self._keys[name])) for name in names}, self._row_count)
 
 
@@ -45,14 +46,14 @@ class ParquetSource(Source):
             label, [name for name in self.file.schema_arrow.names if not _PANDAS_INDEX.fullmatch(name)]
         )
 
-    def blocks(self, names: Sequence[str]) -> Iterator[Block]:
+    def blocks(self, names: Sequence[str], kinds: Mapping[str, Kind]) -> Iterator[Block]:
         size = max(1024, min(_PARQUET_ROWS, _PARQUET_CELLS // max(len(names), 1)))
         batches = self.file.iter_batches(size, columns=names, use_threads=thread_count() > 1)
         try:
             for batch in batches if self.file.metadata.num_rows else [self.file.schema_arrow.empty_table()]:
                 yield Block({name: _cells(batch.column(name)) for name in names}, batch.num_rows)
         except (pa.ArrowException, OSError) as error:
-            raise KbError("TODO", f"cannot read {self.label}: {error}") from error
+            raise KbError("cannot-read", f"cannot read {self.label}: {error}") from error
 
 
 def open_frame(data: Any) -> Source:
@@ -61,7 +62,7 @@ def open_frame(data: Any) -> Source:
     if isinstance(data, pa.Table | pa.RecordBatch):
         return FrameSource(_LABEL, data.column_names, data.column, data.num_rows)
     if type(data).__name__ == "LazyFrame":
-        raise KbError("TODO", "a lazy frame has no rows yet; pass `frame.collect()`")
+        raise KbError("not-a-table", "a lazy frame has no rows yet; pass `frame.collect()`")
     if hasattr(data, "iloc") and data.ndim == 2 or hasattr(data, "get_column"):
         return FrameSource(_LABEL, list(data.columns), data.__getitem__, len(data))
     if isinstance(data, np.ndarray) and data.ndim == 2:
@@ -73,7 +74,7 @@ def open_frame(data: Any) -> Source:
     if hasattr(data, "__arrow_c_stream__") and len(getattr(data, "shape", "..")) == 2:
         return open_frame(pa.RecordBatchReader.from_stream(data).read_all())
     raise KbError(
-        "TODO",
+        "not-a-table",
         f"cannot read a table from a `{type(data).__name__}`; "
         "pass a path, a pandas or polars frame, an Arrow table or a dict of arrays",
     )
@@ -88,12 +89,13 @@ def _common_length(columns: Mapping[Any, Any]) -> int:
             or getattr(column, "ndim", 1) != 1
         ):
             raise KbError(
-                "TODO", f"column {shown(str(key))} must be a list or a flat array, with one value a row"
+                "not-a-table",
+                f"column {shown(str(key))} must be a list or a flat array, with one value a row",
             )
         lengths[len(column)] = str(key)
     if len(lengths) > 1:
         sizes = ", ".join(f"{shown(name)} has {counted(length, 'row')}" for length, name in lengths.items())
-        raise KbError("TODO", f"the columns differ in length: {sizes}")
+        raise KbError("unequal-columns", f"the columns differ in length: {sizes}")
     return next(iter(lengths), 0)
 
 

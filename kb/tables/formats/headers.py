@@ -10,8 +10,12 @@ from kb.tables.cells.dates import is_date
 from kb.tables.cells.numbers import is_number
 from kb.tables.cells.spelling import DASHES, MISSING_NUMBERS, fold, trim
 
+HEAD_ROWS = 200
+"""The layout and the delimiter are judged from this many rows at the top."""
 _JUDGED_AT_EACH_END = 30
-_JUDGED_NUMBERS = 20
+"""In a wide table, only this many columns at each end are compared, to save time."""
+_JUDGED_NUMBERS, _NUMERIC_SHARE = 20, 0.8
+"""A column is numeric if more than this share of so many of its first cells are numbers or dates."""
 
 
 class Row(NamedTuple):
@@ -40,18 +44,18 @@ def usual_width(rows: Sequence[Row]) -> tuple[int, int]:
 
 
 class TopRow:
-    """How the first of some rows compares with those below it, column by column.
+    """Compares the first of some rows with those below it, column by column, to tell a header from data.
 
-    Its cells are `measures` (numbers and dates) or words. A word is `over_measures` if they fill the column
-    below, `recurring` if it comes again, and `lone` if it does not, though the column's other words do.
-    A dash is a missing cell, unless `read_dashes` makes it a word.
+    Its cells are `numbers` (dates count too) or `words`. `over_numbers` has the places of the words above
+    numeric columns. `recurring` counts the words that come again in their column, and `lone` those that do
+    not although the column's other words repeat. A dash is a missing cell, unless `read_dashes` is set.
     """
 
     def __init__(self, rows: Sequence[Row], read_dashes: bool = False) -> None:
         top = rows[0].cells
         body = [row.cells for row in rows[1:] if len(row.cells) >= len(top) and row.cells != top]
-        self.measures: list[str] = []
-        self.over_measures: list[int] = []
+        self.numbers: list[str] = []
+        self.over_numbers: list[int] = []
         self.words = self.recurring = self.lone = 0
         self._has_body = bool(body)
         places = range(len(top))
@@ -61,37 +65,37 @@ class TopRow:
                 self._compare(at, cell, [each for each in below if each not in MISSING_NUMBERS])
 
     def _compare(self, at: int, cell: str, below: Sequence[str]) -> None:
-        if _is_measure(cell):
-            self.measures.append(cell)
+        if _is_number_or_date(cell):
+            self.numbers.append(cell)
             return
         self.words += 1
         sample = below[:_JUDGED_NUMBERS]
         if cell in below:
             self.recurring += 1
-        elif sum(map(_is_measure, sample)) > 0.8 * len(sample):
-            self.over_measures.append(at)
+        elif sum(map(_is_number_or_date, sample)) > _NUMERIC_SHARE * len(sample):
+            self.over_numbers.append(at)
         elif 0 < len(set(below)) <= len(below) / 2:
             self.lone += 1
 
     @property
     def is_header(self) -> bool:
-        if self.over_measures:
+        if self.over_numbers:
             return True
-        if not self.measures:
+        if not self.numbers:
             return self.recurring <= self.words / 2 or self.lone > self.recurring / 10
         return self.lone > self.recurring or (not self.recurring and self._counts_up())
 
     @property
     def is_like_data(self) -> bool:
-        return len(self.measures) + self.recurring >= self.words - self.recurring
+        return len(self.numbers) + self.recurring >= self.words - self.recurring
 
     @property
     def is_unlike_data(self) -> bool:
-        return not (self.measures or self.recurring) and bool(self.over_measures or self.lone > 1)
+        return not (self.numbers or self.recurring) and bool(self.over_numbers or self.lone > 1)
 
     def _counts_up(self) -> bool:
         """Whether the numbers are names like pandas' 0, 1, 2, or years."""
-        cells = self.measures[:_JUDGED_AT_EACH_END]
+        cells = self.numbers[:_JUDGED_AT_EACH_END]
         if len(cells) < 3 or not self._has_body or not cells[0].isdecimal():
             return False
         start = int(cells[0])
@@ -99,7 +103,7 @@ class TopRow:
 
 
 def count_titles(rows: Sequence[Row], expected: Sequence[str]) -> int:
-    """Titles fill at most half of a row, or stand above a row that is plainly the header."""
+    """The number of title rows. A title fills at most half of a row, or stands above an obvious header."""
     width, _ = usual_width(rows)
     fullest = max(row.filled for row in rows if len(row.cells) == width)
     for at, row in enumerate(rows):
@@ -115,5 +119,5 @@ def count_titles(rows: Sequence[Row], expected: Sequence[str]) -> int:
     return 0
 
 
-def _is_measure(cell: str) -> bool:
+def _is_number_or_date(cell: str) -> bool:
     return is_number(cell) or is_date(cell)

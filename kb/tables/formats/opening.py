@@ -22,8 +22,8 @@ from kb.tables.formats.delimited import DelimitedSource
 from kb.tables.formats.encoding import as_utf8, encoding_error
 from kb.tables.formats.frames import ParquetSource, open_frame
 from kb.tables.formats.sheets import SheetSource, open_arff
+from kb.tables.formats.source import Source
 from kb.tables.options import Data, ReadOptions
-from kb.tables.source import Source
 
 _GZIP, _PARQUET, _WORKBOOKS = b"\x1f\x8b", b"PAR1", (b"PK\x03\x04", b"\xd0\xcf\x11\xe0")
 _ARFF = re.compile(rb"(?:\xef\xbb\xbf)?(?:\s*%[^\n]*\n)*\s*@relation\s", re.IGNORECASE)
@@ -32,7 +32,7 @@ _MARKUP = re.compile(rb'(?:\xef\xbb\xbf)?\s*(?:\[\s*\{|\{\s*"|<\?xml|<!doctype|<
 
 @contextmanager
 def open_source(data: Data, options: ReadOptions, expected: Sequence[str] = ()) -> Iterator[Source]:
-    """`expected` are columns that the table should have, which help to find its header."""
+    """Opens a file or frame. `expected` names columns that it should have, which help to find its header."""
     if not isinstance(data, str | os.PathLike):
         yield open_frame(data)
         return
@@ -42,7 +42,7 @@ def open_source(data: Data, options: ReadOptions, expected: Sequence[str] = ()) 
             scratch = Path(stack.enter_context(tempfile.TemporaryDirectory(prefix="kb-")))
             source = _open_file(label, _plain_file(os.fspath(data), scratch), scratch, expected, options)
         except (OSError, EOFError, zlib.error, pa.ArrowException) as error:
-            raise KbError("TODO", f"cannot read {label}: {reason(error)}") from error
+            raise KbError("cannot-read", f"cannot read {label}: {reason(error)}") from error
         if isinstance(source, ParquetSource):
             stack.callback(source.file.close)
         yield source
@@ -82,9 +82,10 @@ def _open_file(
     if start.startswith(_WORKBOOKS):
         return SheetSource(label, path, expected, options)
     if _MARKUP.match(start):
-        raise KbError("TODO", f"{label} holds JSON, XML or HTML; kb reads CSV, TSV, Parquet, xlsx and ARFF")
-    notes: list[str] = []
-    text = as_utf8(label, path, options.encoding, scratch / "utf-8", notes)
+        raise KbError(
+            "not-a-table", f"{label} holds JSON, XML or HTML; kb reads CSV, TSV, Parquet, xlsx and ARFF"
+        )
+    text, notes = as_utf8(label, path, options.encoding, scratch / "utf-8")
     try:
         if _ARFF.match(_start(text.path)):
             source = open_arff(label, text.path)

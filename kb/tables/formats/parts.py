@@ -12,7 +12,7 @@ from kb.tables.options import Data
 
 
 def find_parts(data: Data) -> list[Path]:
-    """Each file once. There are none if the data is one table, in memory or by its plain name."""
+    """The files that make up the data, each once. The list is empty for a frame or a single plain path."""
     if isinstance(data, str | os.PathLike):
         return _expand(data)
     if isinstance(data, list | tuple) and all(isinstance(each, str | os.PathLike) for each in data):
@@ -30,16 +30,16 @@ def _expand(name: str | os.PathLike[str]) -> list[Path]:
     else:
         return []
     if not found:
-        raise KbError("TODO", f"{name} {'holds' if path.is_dir() else 'matches'} no files")
+        raise KbError("no-files", f"{name} {'holds' if path.is_dir() else 'matches'} no files")
     return sorted({each for each in found if each.name != "_SUCCESS"}, key=_reading_order)
 
 
 def _files_under(folder: Path) -> list[Path]:
-    """Spark and its kin keep their own records under names that start with `_` or a dot."""
+    """The files at any depth, but for names that start with `_` or a dot, such as Spark's own records."""
     entries = [each for each in folder.iterdir() if not each.name.startswith((".", "_"))]
     return [path for each in entries for path in (_files_under(each) if each.is_dir() else [each])]
 
 
 def _reading_order(path: Path) -> tuple[str, Path]:
-    """`part-2` comes before `part-10`."""
+    """A sort key that puts `part-2` before `part-10`."""
     return re.sub(r"\d+", lambda digits: digits[0].zfill(20), str(path)), path

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -11,19 +11,19 @@ from typing import Any
 import numpy as np
 
 from kb.engine.table import MISSING
-from kb.grammar.messages import KbError
+from kb.grammar.messages import KbError, Note, Text, option, phrase
+from kb.grammar.model import Kind
 from kb.tables.cells.numbers import UNSURE, UNSURE_OF_COMMA
 from kb.tables.cells.spelling import Names, cell_text
 from kb.tables.cells.untyped import Coded, text_array, to_arrow
 from kb.tables.formats.frames import FrameSource
-from kb.tables.formats.headers import Row, is_empty
+from kb.tables.formats.headers import HEAD_ROWS, Row, is_empty
 from kb.tables.formats.layout import LaidOutSource
+from kb.tables.formats.source import Block, Source
 from kb.tables.options import ReadOptions
-from kb.tables.source import Block, Source
 from kb.wording import all_shown, shown
 
-_HEAD_ROWS = 200
-_EITHER_WAY = re.compile(r"-?[1-9]\d{0,2}\.\d{3}")
+_AMBIGUOUS_NUMBER = re.compile(r"-?[1-9]\d{0,2}\.\d{3}")
 _ARFF_DATE = re.compile(
     r"^(\s*@attribute\s+(?:'[^']*'|\"[^\"]*\"|\S+)\s+)date\b.*$", re.IGNORECASE | re.MULTILINE
 )
@@ -34,38 +34,39 @@ class SheetSource(LaidOutSource):
     def __init__(self, label: str, path: Path, expected: Sequence[str], options: ReadOptions) -> None:
         sheet, self._sheet_note = _read_sheet(label, path, options.sheet)
         is_unsure = any(
-            isinstance(cell, str) and _EITHER_WAY.fullmatch(cell) for row in sheet for cell in row
+            isinstance(cell, str) and _AMBIGUOUS_NUMBER.fullmatch(cell) for row in sheet for cell in row
         )
         texts = ([_text(cell, is_unsure) for cell in row] for row in sheet)
         rows = [Row(number, number, cells) for number, cells in enumerate(texts, 1) if not is_empty(cells)]
         rows = [row for row in rows if row.line > (options.skip_lines or 0)]
-        super().__init__(label, "row", rows[:_HEAD_ROWS], expected, options)
+        super().__init__(label, "row", rows[:HEAD_ROWS], expected, options)
         self.marks = UNSURE if is_unsure else UNSURE_OF_COMMA
         self._rows = [row for row in rows if row.line >= self.layout.body[0].line]
-        self.notes += filter(None, [self._sheet_note])
+        if self._sheet_note:
+            self.notes.append(self._sheet_note)
         self.note_empty_rows(1 + self._rows[-1].line - self._rows[0].line - len(self._rows))
         self.refuse_units()
         if total := self.find_total(self._rows):
             raise self.total_error(rows[-1].line, *total)
 
-    def blocks(self, names: Sequence[str]) -> Iterator[Block]:
+    def blocks(self, names: Sequence[str], kinds: Mapping[str, Kind]) -> Iterator[Block]:
         columns = {name: [row.cells[self.positions[name]] for row in self._rows] for name in names}
         yield Block({name: text_array(texts) for name, texts in columns.items()}, len(self._rows))
 
     def place(self, row: int) -> str:
         return f"{self.label}, row {self._rows[row].line}"
 
-    def header_advice(self) -> str:
-        return f"{super().header_advice()} {self._sheet_note}".rstrip()
+    def header_advice(self) -> Text:
+        return super().header_advice() + (" " + phrase(self._sheet_note) if self._sheet_note else "")
 
 
 def _text(cell: object, is_unsure: bool) -> str:
-    """Where text like `1.234` may mean 1234, a true number gets a fourth decimal to show that it does not."""
+    """A cell as text. Where text like `1.234` may mean 1234, a true number gets a fourth decimal."""
     text = cell_text(getattr(cell, "value", cell))  # An error cell has a value, such as `#DIV/0!`.
-    return text + "0" if is_unsure and isinstance(cell, float) and _EITHER_WAY.fullmatch(text) else text
+    return text + "0" if is_unsure and isinstance(cell, float) and _AMBIGUOUS_NUMBER.fullmatch(text) else text
 
 
-def _read_sheet(label: str, path: Path, wanted: str | None) -> tuple[list[list[Any]], str]:
+def _read_sheet(label: str, path: Path, wanted: str | None) -> tuple[list[list[Any]], Note | None]:
     """The cells, and a note if there were sheets to choose from. A cell merged downwards fills its rows."""
     from python_calamine import CalamineError, CalamineWorkbook, SheetVisibleEnum
 
@@ -77,19 +78,18 @@ def _read_sheet(label: str, path: Path, wanted: str | None) -> tuple[list[list[A
         visible = [each.name for each in book.sheets_metadata if each.visible == SheetVisibleEnum.Visible]
         names = visible or book.sheet_names if wanted is None else [_named(label, book.sheet_names, wanted)]
         load = partial(book.get_sheet_by_name, load_merged_cells=has_merges)
-        sheet = next((each for each in map(load, names) if min(each.height, each.width) > 1), None) or load(
-            names[0]
-        )
+        tables = (each for each in map(load, names) if min(each.height, each.width) > 1)
+        sheet = next(tables, None) or load(names[0])
         rows: list[list[Any]] = sheet.to_python(skip_empty_area=False, preserve_errors=True)
     except CalamineError as error:
         raise KbError(
-            "TODO", f"cannot read {label} as a workbook: {error}. If it is an archive, unpack it"
+            "cannot-read", f"cannot read {label} as a workbook: {error}. If it is an archive, unpack it"
         ) from error
     for (top, left), (bottom, _) in sheet.merged_cell_ranges if has_merges else ():
         for row in rows[top + 1 : bottom + 1]:
             row[left : left + 1] = rows[top][left : left + 1]
-    note = f"Read the sheet {shown(sheet.name)}, of {all_shown(names)} (--sheet for another)."
-    return rows, note if len(names) > 1 else ""
+    note = f"Read the sheet {shown(sheet.name)}, of {all_shown(names)} (" + option("sheet") + " for another)."
+    return rows, Note("sheet-chosen", note) if len(names) > 1 else None
 
 
 def _named(label: str, names: Sequence[str], wanted: str) -> str:
@@ -97,7 +97,9 @@ def _named(label: str, names: Sequence[str], wanted: str) -> str:
     name = Names(names).find(str(wanted)) or numbered.get(str(wanted))
     if name is None:
         raise KbError(
-            "TODO", f"--sheet: {label} has no sheet {shown(str(wanted))}. Its sheets: {all_shown(names, 20)}"
+            "missing-sheet",
+            option("sheet")
+            + f": {label} has no sheet {shown(str(wanted))}. Its sheets: {all_shown(names, 20)}",
         )
     return name
 
@@ -110,7 +112,7 @@ def open_arff(label: str, path: Path) -> Source:
     try:
         content = arff.loads(text.replace("\t", " "), encode_nominal=True)
     except arff.ArffException as error:
-        raise KbError("TODO", f"cannot read {label}: {error}") from error
+        raise KbError("cannot-read", f"cannot read {label}: {error}") from error
     rows = content["data"]
     columns = {
         name: _arff_cells(kind, [row[at] for row in rows])
@@ -123,8 +125,6 @@ def _arff_cells(kind: str | list[str], values: list[Any]) -> Any:
     if isinstance(kind, list):
         codes = np.array([MISSING if value is None else value for value in values], np.int32)
         return to_arrow(Coded([cell_text(each) for each in kind], codes))
-    return (
-        text_array([cell_text(value) for value in values])
-        if kind == "STRING"
-        else np.array(values, np.float64)
-    )
+    if kind == "STRING":
+        return text_array([cell_text(value) for value in values])
+    return np.array(values, np.float64)

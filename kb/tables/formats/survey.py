@@ -1,27 +1,24 @@
-"""One quick pass over a text file's bytes, to learn what needs more care than the fast reader takes."""
+"""One quick pass over a text file, for what Arrow's reader does not report: lines, blank rows, quotes."""
 
 from __future__ import annotations
 
-import os
 import re
-from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
 
 import numpy as np
 
-from kb.engine.jit import inline, kernel
-from kb.engine.table import Array
-
-_CHUNK, _LARGEST_CHUNK = 1 << 18, 1 << 24
+_CHUNK, _LONGEST_LINE = 1 << 18, 1 << 24
+"""The file is read in chunks that fit the processor's cache, each extended to the end of its last line."""
 _PADDING = b',;|\t "\x1a\r'
 _BLANK_LINE = re.compile(b"\n([" + re.escape(_PADDING) + b"]*)(?=\n)")
-_LINE_END, _QUOTE, _COMMA, _SEMICOLON, _BAR = b'\n",;|'
+_LINE_END = ord("\n")
+_IS_BLANK = np.isin(np.arange(256), [*_PADDING, _LINE_END])
 
 
 @dataclass
 class Survey:
-    """A padded line holds only delimiters, quotes and spaces. No line is longer than `longest_chunk`."""
+    """Facts about a text file. A padded line holds only delimiters, quotes and spaces."""
 
     path: Path
     lines: int = 0
@@ -29,64 +26,32 @@ class Survey:
     empty_lines: int = 0
     has_padded_lines: bool = False
     has_quotes: bool = False
-    is_ascii: bool = True
-
-
-def chunks(path: Path) -> Iterator[memoryview]:
-    """The file in pieces that end with a line end. Each is overwritten by the next."""
-    size = _CHUNK
-    buffer = bytearray(size + 1)
-    with path.open("rb", buffering=0) as file:
-        while count := file.readinto(memoryview(buffer)[:size]):
-            end = buffer.rfind(b"\n", 0, count) + 1
-            if end:
-                file.seek(end - count, os.SEEK_CUR)
-                yield memoryview(buffer)[:end]
-            elif count == size < _LARGEST_CHUNK:
-                file.seek(-count, os.SEEK_CUR)
-                size *= 4
-                buffer = bytearray(size + 1)
-            else:
-                buffer[count] = ord("\n")
-                yield memoryview(buffer)[: count + 1]
+    is_utf8: bool = True
 
 
 def survey_file(path: Path) -> Survey:
     survey = Survey(path)
-    for chunk in chunks(path):
-        data = np.frombuffer(chunk, np.uint8)
-        has_quotes, may_have_blanks = _scan(data)
-        survey.lines += int(np.count_nonzero(data == _LINE_END))
-        survey.longest_chunk = max(survey.longest_chunk, len(data))
-        survey.has_quotes |= has_quotes
-        survey.is_ascii &= bool(data.max() < 128)
-        if may_have_blanks:
-            blanks = _BLANK_LINE.findall(b"\n" + chunk)
-            empty = blanks.count(b"") + blanks.count(b"\r")
-            survey.empty_lines += empty
-            survey.has_padded_lines |= empty < len(blanks)
+    with path.open("rb") as file:
+        while chunk := file.read(_CHUNK) + file.readline(_LONGEST_LINE):
+            _add_chunk(survey, chunk if chunk.endswith(b"\n") else chunk + b"\n")
     return survey
 
 
-@kernel
-def _scan(data: Array) -> tuple[bool, bool]:
-    """Whether a chunk has quotes, and whether any of its lines starts as a blank one does."""
-    if len(data) == 1:
-        return False, True
-    has_quotes = data[-2] == _QUOTE
-    may_have_blanks = data[-2] == _LINE_END or _starts_blank(data[0], data[1])
-    for at in range(len(data) - 2):
-        has_quotes |= data[at] == _QUOTE
-        may_have_blanks |= (data[at] == _LINE_END) & _starts_blank(data[at + 1], data[at + 2])
-    return has_quotes, may_have_blanks
-
-
-@inline
-def _starts_blank(first: int, second: int) -> bool:
-    return (first == _LINE_END) | (_may_pad(first) & _may_pad(second))
-
-
-@inline
-def _may_pad(byte: int) -> bool:
-    """True of all padding and a few signs more, which is quicker to test."""
-    return (byte <= _COMMA) | (byte == _SEMICOLON) | (byte == _BAR)
+def _add_chunk(survey: Survey, chunk: bytes) -> None:
+    data = np.frombuffer(chunk, np.uint8)
+    starts = np.append(0, np.flatnonzero(data == _LINE_END)[:-1] + 1)
+    survey.lines += len(starts)
+    survey.longest_chunk = max(survey.longest_chunk, len(chunk))
+    survey.has_quotes |= b'"' in chunk
+    if data.max() > 127:
+        try:
+            chunk.decode()
+        except UnicodeDecodeError:
+            survey.is_utf8 = False
+    # The search is slow, so it runs only if some line starts as a blank one does.
+    first, second = data[starts], data.take(starts + 1, mode="clip")
+    if ((first == _LINE_END) | _IS_BLANK[first] & _IS_BLANK[second]).any():
+        blanks = _BLANK_LINE.findall(b"\n" + chunk)
+        empty = blanks.count(b"") + blanks.count(b"\r")
+        survey.empty_lines += empty
+        survey.has_padded_lines |= empty < len(blanks)

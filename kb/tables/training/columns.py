@@ -10,19 +10,22 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from kb.engine.table import Column, Floats
+from kb.grammar.messages import Text, option
 from kb.grammar.model import Attribute, Kind
-from kb.tables.categories import settle_categories
 from kb.tables.cells.dates import is_date
 from kb.tables.cells.numbers import COMMA, Marks, is_number, marks_shown
+from kb.tables.cells.readers import READERS, is_dated
 from kb.tables.cells.spelling import missing_numbers, trim
 from kb.tables.cells.untyped import Cells, Coded, empty_as_null, encode, is_text
-from kb.tables.measures import READERS, is_dated
+from kb.tables.formats.source import Source
 from kb.tables.options import ReadOptions
-from kb.tables.source import Source
+from kb.tables.training.categories import settle_categories
 from kb.wording import all_shown, shown
 
 FEW_VALUES = 10
-_JUDGED_VALUES = 1000
+"""Up to this many different numbers may well be categories or classes."""
+_SAMPLE_SIZE = 1000
+"""About this many distinct cells decide the type of a text column."""
 _WITH_UNIT = re.compile(r"[-+]?\d[\d.,]*\s?[^\d\s]{1,6}")
 
 
@@ -38,37 +41,41 @@ def declared_column(
     )
 
 
-def measure_or_code(
+def infer_column(
     source: Source, name: str, cells: Cells, options: ReadOptions, strict: bool = True
 ) -> Column | Coded:
-    """A column of numbers or dates, or else the cells coded as they are spelled.
+    """Infers a column's type. Returns a column of numbers or dates, or else the cells as they are spelled.
 
     When `strict`, a few words among many numbers or dates are an error, and a doubtful column gets a note.
     """
     if isinstance(cells, Coded) or (isinstance(cells, pa.Array) and pa.types.is_boolean(cells.type)):
         return encode(cells)
     kind: Kind = "date" if is_dated(cells) else "number"
-    values = READERS[kind](source, name, options).read_quickly(cells)
+    values = READERS[kind](source, name, options).read_in_bulk(cells)
     if values is not None and not (is_text(cells) and _holds_codes(cells, values)):
         return Column(Attribute(name, kind), _finite(source, name, values))
     coded = encode(cells)
     if values is not None or not is_text(cells):
         return coded
-    mix = _Mix(coded, options)
-    if strict and (doubt := mix.doubt(source.marks)):
-        source.notes.append(f"{shown(name)} {doubt}.")
-    if not mix.measures or mix.is_padded or (mix.words and not (strict and mix.has_stray_words)):
+    sample = _CellSample(coded, options)
+    if strict and (doubt := sample.doubt(source.marks)):
+        source.note("doubtful-type", f"{shown(name)} " + doubt + ".")
+    if (
+        not sample.parsed
+        or sample.has_leading_zeros
+        or (sample.words and not (strict and sample.has_stray_words))
+    ):
         return coded
-    reader = READERS[mix.kind](source, name, options)
+    reader = READERS[sample.kind](source, name, options)
     reader.advice = (
-        f"The column's other cells are {mix.kind}s. Correct it, delete its row if that holds units or "
-        f"totals, pass it to --missing, or use --as-category {shown(name)}"
+        f"The column's other cells are {sample.kind}s. Correct it, delete its row if that holds units or "
+        "totals, pass it to " + option("missing") + ", or use " + option("as_category", [name])
     )
-    return Column(Attribute(name, mix.kind), _finite(source, name, reader.read(cells)))
+    return Column(Attribute(name, sample.kind), _finite(source, name, reader.read(cells)))
 
 
 def _holds_codes(text: pa.Array, values: Floats) -> bool:
-    """Whether whole numbers have leading zeros, or are all as long and longer than a double keeps."""
+    """Whether whole numbers are codes: they have leading zeros, or one length too long for a double."""
     least, greatest = np.fmin.reduce(values, initial=np.inf), np.fmax.reduce(values, initial=0)
     if (np.floor(values) < values).any():
         return False
@@ -77,48 +84,50 @@ def _holds_codes(text: pa.Array, values: Floats) -> bool:
     return bool(pc.any(pc.match_substring_regex(text, r"^\s*0[0-9]+\s*$")).as_py())
 
 
-class _Mix:
-    """A sample of a text column's distinct cells: its `measures`, all of one `kind`, and its `words`."""
+class _CellSample:
+    """A sample of a text column's distinct cells, split into those `parsed` as one `kind` and `words`."""
 
     def __init__(self, coded: Coded, options: ReadOptions) -> None:
-        step, missing = 1 + len(coded.texts) // _JUDGED_VALUES, missing_numbers(options)
+        step, missing = 1 + len(coded.texts) // _SAMPLE_SIZE, missing_numbers(options)
         pairs = zip(map(trim, coded.texts[::step]), coded.counts()[::step].tolist(), strict=True)
         sizes = {text: count for text, count in pairs if text not in missing}
         numbers = set(filter(is_number, sizes))
         dates = {text for text in sizes if text not in numbers and is_date(text)}
         self.kind: Kind = "date" if len(dates) > len(numbers) else "number"
-        self.measures = dates if self.kind == "date" else numbers
-        self.words = [text for text in sizes if text not in self.measures]
-        self._measure_rows = sum(sizes[text] for text in self.measures)
+        self.parsed = dates if self.kind == "date" else numbers
+        self.words = [text for text in sizes if text not in self.parsed]
+        self._parsed_rows = sum(sizes[text] for text in self.parsed)
         self._word_rows = sum(sizes[text] for text in self.words)
 
     @property
-    def is_padded(self) -> bool:
-        has_zeros = any(len(text) > 1 and text[0] == "0" for text in self.measures)
-        return has_zeros and all(map(str.isdecimal, self.measures))
+    def has_leading_zeros(self) -> bool:
+        has_zeros = any(len(text) > 1 and text[0] == "0" for text in self.parsed)
+        return has_zeros and all(map(str.isdecimal, self.parsed))
 
     @property
-    def _is_mostly_measures(self) -> bool:
-        count = len(self.measures)
-        return count > len(self.words) and count > min(FEW_VALUES, max(4, 0.7 * self._measure_rows))
+    def _is_mostly_parsed(self) -> bool:
+        count = len(self.parsed)
+        return count > len(self.words) and count > min(FEW_VALUES, max(4, 0.7 * self._parsed_rows))
 
     @property
     def has_stray_words(self) -> bool:
-        most_words = max(3, min(FEW_VALUES, len(self.measures) / 3), len(self.measures) / 10)
-        are_few = len(self.words) <= most_words or self._word_rows <= self._measure_rows / 10
-        return self._is_mostly_measures and are_few
+        """Whether the words are few enough to be mistakes in a column of numbers or dates."""
+        most_words = max(3, min(FEW_VALUES, len(self.parsed) / 3), len(self.parsed) / 10)
+        are_few = len(self.words) <= most_words or self._word_rows <= self._parsed_rows / 10
+        return self._is_mostly_parsed and are_few
 
-    def doubt(self, marks: Marks) -> str | None:
-        """What the user may have meant otherwise, as it goes on from the column's name."""
+    def doubt(self, marks: Marks) -> Text | None:
+        """Why the inferred type may not be what the user meant, as a predicate for the column's name."""
         if not self.words:
-            may_be_lists = len(self.measures) <= FEW_VALUES and marks_shown(self.measures) == COMMA != marks
-            return "is read as numbers with decimal commas (--as-category if not)" if may_be_lists else None
-        if len(self.words) > max(2 * FEW_VALUES, len(self.measures)) and all(
+            may_be_lists = len(self.parsed) <= FEW_VALUES and marks_shown(self.parsed) == COMMA != marks
+            doubt = "is read as numbers with decimal commas (" + option("as_category") + " if not)"
+            return doubt if may_be_lists else None
+        if len(self.words) > max(2 * FEW_VALUES, len(self.parsed)) and all(
             map(_WITH_UNIT.fullmatch, self.words)
         ):
             return f"has units in its cells ({shown(self.words[0])}), so it is not read as numbers"
-        is_lopsided = self._is_mostly_measures or self._word_rows <= self._measure_rows / 20
-        if is_lopsided and not (self.has_stray_words or self.is_padded):
+        is_lopsided = self._is_mostly_parsed or self._word_rows <= self._parsed_rows / 20
+        if is_lopsided and not (self.has_stray_words or self.has_leading_zeros):
             return f"mixes {self.kind}s with {all_shown(self.words, 3)}, so it is read as categories"
         return None
 
@@ -127,6 +136,6 @@ def _finite(source: Source, name: str, values: Floats) -> Floats:
     infinite = np.isinf(values)
     if infinite.any():
         row = int(np.argmax(infinite))
-        why = f"cannot be learned from. Correct it, or pass --missing={values[row]}"
-        raise source.cell_error(row, name, str(values[row]), why)
+        why = "cannot be learned from. Correct it, or pass " + option("missing", [str(values[row])])
+        raise source.cell_error("infinite-value", row, name, str(values[row]), why)
     return values

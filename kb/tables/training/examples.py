@@ -8,31 +8,33 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from kb.engine.table import MISSING, Array, Column, Examples, Table
-from kb.grammar.messages import KbError
+from kb.grammar.messages import KbError, Note, option
 from kb.grammar.model import Attribute, RuleSet, Target
+from kb.tables.binding import no_target_note
 from kb.tables.cells.spelling import group_by
 from kb.tables.cells.untyped import Cells, Coded
 from kb.tables.fingerprint import fingerprint
 from kb.tables.formats.opening import open_source
+from kb.tables.formats.source import Source
 from kb.tables.options import DEFAULTS, Data, ReadOptions, as_texts
-from kb.tables.source import Source
-from kb.tables.targets import read_target
 from kb.tables.training import screening
-from kb.tables.training.columns import FEW_VALUES, declared_column, measure_or_code
-from kb.wording import all_shown, counted, shown
+from kb.tables.training.columns import FEW_VALUES, declared_column, infer_column
+from kb.tables.training.targets import read_target
+from kb.wording import all_shown, shown
 
-_NOTHING_GIVEN = RuleSet()
+_LARGEST_SHARE_OF_TOTAL = 0.45
+"""A last cell is no total if one cell above makes up this much of it, as in a series that doubles."""
 
 
 @dataclass(frozen=True)
 class Training:
-    """`left_out` gives the reason for each column that kb itself set aside; `notes` tell of them too.
+    """A table read for learning. `left_out` gives the reason for each column that kb itself set aside.
 
-    `rows` are the examples' places in the table, from 0, which skip the rows without a target.
+    `rows` has each example's place in the table, from 0. Rows without a target are not examples.
     """
 
     examples: Examples
-    notes: tuple[str, ...]
+    notes: tuple[Note, ...]
     left_out: dict[str, str]
     fingerprint: str
     rows: Array
@@ -42,12 +44,13 @@ def read_examples(
     data: Data,
     target: str | None = None,
     ignore: Sequence[str] = (),
-    given: RuleSet = _NOTHING_GIVEN,
+    given: RuleSet = RuleSet(),
     bins: int | None = None,
     options: ReadOptions = DEFAULTS,
     every_column: bool = False,
 ) -> Training:
-    """The target is `target`, else the one `given`, else the last column that is not ignored.
+    """Reads a table as examples. The target is `target`, else that of `given`, else the last column not
+    ignored.
 
     Columns that look like identifiers or are constant stay in if they are declared, or with `every_column`.
     """
@@ -57,7 +60,7 @@ def read_examples(
         target_name = _find_target(source, target, ignored)
         block = source.whole(source.names)
         if not block.row_count:
-            raise KbError("TODO", f"{source.label} has no rows")
+            raise KbError("no-rows", f"{source.label} has no rows")
         mark = fingerprint(source, block)
         declared = _declarations(source, given, options)
         read = {
@@ -79,8 +82,8 @@ def read_examples(
         examples = Examples(table, classes, labels)
         if len(rows) < block.row_count:
             examples = examples.take(rows)
-            source.notes.append(f"Left out {counted(block.row_count - len(rows), 'row')} without a target.")
-        _report(source, examples, left_out)
+            source.notes.append(no_target_note(block.row_count - len(rows)))
+        _note_screening(source, examples, left_out)
         return Training(examples, tuple(source.notes), left_out, mark, rows)
 
 
@@ -88,31 +91,32 @@ def _find_target(source: Source, target: str | None, ignored: set[str]) -> str:
     candidates = [name for name in source.names if name not in ignored]
     if len(source.names) == 1:
         raise KbError(
-            "TODO",
+            "one-column",
             f"{source.label} has only one column, {shown(source.names[0])}, and learning needs a target and "
-            "another. If its cells should be split, name the character with --delimiter",
+            "another. If its cells should be split, name the character with " + option("delimiter"),
         )
     if not candidates:
-        raise KbError("TODO", f"{source.label} has no column left to learn from")
-    name = (
-        candidates[-1] if target is None else source.find_all([target], "to take as the target (--target)")[0]
-    )
+        raise KbError("no-columns", f"{source.label} has no column left to learn from")
+    purpose = "to take as the target (" + option("target") + ")"
+    name = candidates[-1] if target is None else source.find_all([target], purpose)[0]
     if name in ignored:
-        raise KbError("TODO", f"{shown(name)} is the target, so --ignore cannot leave it out")
+        raise KbError(
+            "target-ignored", f"{shown(name)} is the target, so " + option("ignore") + " cannot leave it out"
+        )
     return name
 
 
 def _writable(column: Column) -> Column:
-    """Kernels compile anew for read-only arrays, which Arrow and pandas hand out."""
+    """Copies read-only values, as Arrow and pandas hand out, since kernels would compile again for them."""
     return replace(column, values=np.require(column.values, requirements="W"))
 
 
 def _declarations(source: Source, given: RuleSet, options: ReadOptions) -> dict[str, Attribute]:
-    """By the table's own names."""
+    """The attributes whose types are declared, keyed by the table's own column names."""
     attributes = given.attribute_by_name | {each.name: each for each in given.used_attributes}
     pairs = zip(source.lookup.find_each(list(attributes)), attributes.values(), strict=True)
     declared = {own: attribute for own, attribute in pairs if own is not None}
-    for name in source.find_all(options.as_category, "for --as-category"):
+    for name in source.find_all(options.as_category, "for " + option("as_category")):
         if name not in declared or declared[name].kind != "category":
             declared[name] = Attribute(name, "category")
     return declared
@@ -124,7 +128,7 @@ def _read_column(
     """The column, or why it is left out."""
     if declared:
         return declared_column(source, name, cells, declared, options)
-    typed = measure_or_code(source, name, cells, options)
+    typed = infer_column(source, name, cells, options)
     if not isinstance(typed, Coded):
         return typed
     reason = None if keep else screening.unusable_text(typed)
@@ -141,23 +145,26 @@ def _refuse_totals(source: Source, columns: Sequence[Column]) -> None:
             if abs(each.values[-1] - np.nansum(each.values[:-1])) < 1e-6 * each.values[-1]
             and np.count_nonzero(each.values > 0) > FEW_VALUES
             and np.nanmin(each.values) >= 0
-            and np.nanmax(each.values[:-1]) < 0.45 * each.values[-1]
+            and np.nanmax(each.values[:-1]) < _LARGEST_SHARE_OF_TOTAL * each.values[-1]
         ]
     if sums:
         last = len(sums[0].values) - 1
         why = "is the sum of the cells above it, so this is a totals row. Delete the row"
-        raise source.cell_error(last, sums[0].name, f"{sums[0].values[last]:.15g}", why)
+        raise source.cell_error("totals-row", last, sums[0].name, f"{sums[0].values[last]:.15g}", why)
 
 
 def _refuse_repeated_header(source: Source, table: Table, target: Target, labels: Array) -> None:
-    """Files that were joined end to end leave one. A number column would have stopped at it already."""
+    """Refuses a second header, left by joining files. A column of numbers would already have failed on it."""
     if target.name in target.classes and len(table.columns) > 1:
         row = int(np.argmax(labels == target.classes.index(target.name)))
         if all(column.value(row) == column.name for column in table.columns):
-            raise source.cell_error(row, target.name, target.name, "repeats the header. Delete the row")
+            raise source.cell_error(
+                "repeated-header", row, target.name, target.name, "repeats the header. Delete the row"
+            )
 
 
 def _screen(source: Source, table: Table, rows: Array, declared: set[str], left_out: dict[str, str]) -> Table:
+    """Drops the undeclared columns that are empty, constant or row numbers, and adds them to `left_out`."""
     free = [column for column in table.columns if column.name not in declared]
     for column in free:
         labelled = column if len(rows) == table.row_count else replace(column, values=column.values[rows])
@@ -172,15 +179,21 @@ def _screen(source: Source, table: Table, rows: Array, declared: set[str], left_
     return table.select(column.name for column in table.columns if column.name not in left_out)
 
 
-def _report(source: Source, examples: Examples, left_out: dict[str, str]) -> None:
+def _note_screening(source: Source, examples: Examples, left_out: dict[str, str]) -> None:
     for reason, names in group_by(left_out, left_out.__getitem__).items():
-        way_back = " (declare it in a --from file to keep it)" if reason == screening.IDENTIFIER else ""
-        source.notes.append(f"Left out {all_shown(names, 10)}: {reason}{way_back}.")
-    leaks = [
-        column.name for column in examples.table.columns if screening.gives_away(column, examples.labels)
-    ]
+        way_back = (
+            " (declare it in a " + option("start") + " file to keep it)"
+            if reason == screening.IDENTIFIER
+            else ""
+        )
+        source.note("columns-left-out", f"Left out {all_shown(names, 10)}: {reason}" + way_back + ".")
+    leaks = [column.name for column in examples.table.columns if screening.is_leak(column, examples.labels)]
     if leaks:
-        source.notes.append(
-            f"{'Each of ' * (len(leaks) > 1)}{all_shown(leaks)} alone gives away {shown(examples.target.name)}, "
-            "so it may be a leak. If it is known only afterwards, leave it out with --ignore."
+        subject = "Each of " * (len(leaks) > 1) + all_shown(leaks)
+        source.note(
+            "possible-leak",
+            f"{subject} alone gives away {shown(examples.target.name)}, "
+            "so it may be a leak. If it is known only afterwards, leave it out with "
+            + option("ignore")
+            + ".",
         )

@@ -1,4 +1,4 @@
-"""Columns that are no use to learn from, and columns that are too good to be true."""
+"""Finds columns that are no use to learn from, and columns that leak the target."""
 
 from __future__ import annotations
 
@@ -12,15 +12,21 @@ from kb.tables.cells.untyped import Coded
 
 EMPTY, CONSTANT, IDENTIFIER, FREE_TEXT = "empty", "constant", "an identifier", "free text"
 
+NEARLY_ALL = 0.9
+"""The share of distinct values from which a column counts as hardly repeating."""
 _FEWEST_ROWS = 5
+"""In a smaller table, no column is taken for an identifier."""
 _ENOUGH_ROWS = 20
+"""In a smaller table, a pattern may well be chance, so only the surest signs count."""
 _LEAK_TRIAL_ROWS = 256
+"""Nearly every column fails the leak test on this many rows, which saves sorting them all."""
 _NAMES_AN_ID = re.compile(
     r"(?i:(^|[\W_])(id|key|no|nr|index|idx|row|rowid)\.?$|^id[\W_]|^#$|^unnamed: \d+$)|[a-z]I[Dd]$|编号|序号"
 )
 
 
 def unusable_text(coded: Coded) -> str | None:
+    """IDENTIFIER or FREE_TEXT if a text column hardly repeats, else None."""
     counts = coded.counts()
     if len(coded.texts) <= counts.sum() / 100:
         return None
@@ -28,14 +34,14 @@ def unusable_text(coded: Coded) -> str | None:
     rows, distinct = counts.sum(), np.count_nonzero(counts)
     sample = coded.texts[:: 1 + len(coded.texts) // 100]
     is_wordy = sum(len(text.split()) for text in sample) >= 4 * len(sample)
-    share = 1 if rows < _ENOUGH_ROWS else 0.5 if is_wordy else 0.9
+    share = 1 if rows < _ENOUGH_ROWS else 0.5 if is_wordy else NEARLY_ALL
     if rows >= _FEWEST_ROWS and distinct >= share * rows:
         return FREE_TEXT if is_wordy else IDENTIFIER
     return None
 
 
 def unusable(column: Column) -> str | None:
-    """One value beside empty cells is not constant: it is a tick box."""
+    """EMPTY, CONSTANT or None. One value beside empty cells is a tick box, and not constant."""
     known = column.known()
     if not known.any():
         return EMPTY
@@ -50,7 +56,8 @@ def numbers_the_rows(column: Column, is_first: bool) -> bool:
     if _NAMES_AN_ID.search(column.name):
         known = values[column.known()]
         return bool(
-            (known == np.floor(known)).all() and len(np.unique_counts(known).counts) >= 0.9 * len(values)
+            (known == np.floor(known)).all()
+            and len(np.unique_counts(known).counts) >= NEARLY_ALL * len(values)
         )
     return (
         is_first
@@ -60,28 +67,25 @@ def numbers_the_rows(column: Column, is_first: bool) -> bool:
     )
 
 
-def gives_away(column: Column, labels: Codes) -> bool:
-    """Whether the column alone tells every row's class, by few values or by one range a class."""
+def is_leak(column: Column, labels: Codes) -> bool:
+    """Whether the column alone determines every row's class, by few values or by one range for each class."""
     if len(labels) < _ENOUGH_ROWS:
         return False
     known = column.known()
-    if _tells(np.where(known, column.values, np.inf), labels, not column.is_category):
+    if _determines(np.where(known, column.values, np.inf), labels, not column.is_category):
         return True
     is_mostly_known = len(labels) / 2 < int(known.sum()) < len(labels)
-    return is_mostly_known and _tells(column.values[known], labels[known], not column.is_category)
+    return is_mostly_known and _determines(column.values[known], labels[known], not column.is_category)
 
 
-def _tells(values: Array, labels: Codes, by_ranges: bool) -> bool:
-    # Nearly every column fails on a few rows, which saves sorting them all.
+def _determines(values: Array, labels: Codes, by_ranges: bool) -> bool:
     for step in (1 + len(labels) // _LEAK_TRIAL_ROWS, 1):
         order = np.argsort(values[::step])
         sorted_values, sorted_labels = values[::step][order], labels[::step][order]
-        new_value, new_label = (
-            sorted_values[1:] != sorted_values[:-1],
-            sorted_labels[1:] != sorted_labels[:-1],
-        )
+        new_value = sorted_values[1:] != sorted_values[:-1]
+        new_label = sorted_labels[1:] != sorted_labels[:-1]
         class_count = np.count_nonzero(np.bincount(sorted_labels))
-        has_few_values = np.count_nonzero(new_value) < min(len(labels) / 5, 0.9 * len(order))
+        has_few_values = np.count_nonzero(new_value) < min(len(labels) / 5, NEARLY_ALL * len(order))
         has_ranges = by_ranges and np.count_nonzero(new_label) < class_count
         if (new_label & ~new_value).any() or not (has_few_values or has_ranges):
             return False

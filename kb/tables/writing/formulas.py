@@ -10,7 +10,7 @@ FORMULA_START = r"^\s*[-=+@]"
 
 
 def is_formula(text: str) -> bool:
-    """It starts with `=`, `+`, `-` or `@`, and is neither a number nor a lone sign."""
+    """Whether a cell starts with `=`, `+`, `-` or `@`, and is neither a number nor a lone sign."""
     return bool(re.match(FORMULA_START, text)) and len(text.strip()) > 1 and not is_number(text.strip())
 
 

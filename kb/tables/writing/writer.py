@@ -7,32 +7,33 @@ import json
 import os
 import sys
 from collections.abc import Iterable, Iterator
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 from typing import IO, Any
 
-import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
+import pyarrow.csv
 
-from kb.files import whole_file
-from kb.grammar.messages import KbError
+from kb.files import Location, whole_file
+from kb.grammar.messages import KbError, Note, option
 from kb.tables.cells.spelling import cell_text
-from kb.tables.cells.untyped import from_arrow, is_text, text_array, text_bytes, to_numpy
-from kb.tables.digits import spell_numbers
+from kb.tables.cells.untyped import from_arrow, is_text, text_array, text_bytes
 from kb.tables.writing.formulas import FORMULA_START, is_formula
-from kb.tables.writing.lines import join_lines
 from kb.wording import counted, safe
 
 FORMATS = ("csv", "tsv", "parquet", "json", "jsonl")
 _BY_SUFFIX = {f".{name}": name for name in FORMATS} | {".ndjson": "jsonl", ".pq": "parquet", ".tab": "tsv"}
 _NOT_WRITTEN = (".xlsx", ".xls", ".ods", ".arff", ".feather", ".arrow", ".zip")
 _SLICE_ROWS = 1 << 16
+"""Rows are formatted this many at a time, which bounds the memory for their text."""
+_ARROW_BATCH_ROWS = 1 << 13
+"""Arrow's CSV writer was a fifth faster with this batch size than with its default of 1,024."""
 _PLAIN_NUMBER = r"^\s*[-+]([0-9]*\.?[0-9]+([eE][-+]?[0-9]+)?)?\s*$"
 
 
-class Output:
-    """Every batch has the columns of the first."""
+class TableWriter:
+    """Writes batches of rows to a stream, in one format. Every batch must have the columns of the first."""
 
     def __init__(self, stream: IO[bytes]) -> None:
         self._stream = stream
@@ -41,7 +42,7 @@ class Output:
         self._stream.write(safe(str(lines, "utf-8")).encode() if self._stream.isatty() else lines)
 
     @property
-    def notes(self) -> tuple[str, ...]:
+    def notes(self) -> tuple[Note, ...]:
         return ()
 
     def write(self, batch: pa.RecordBatch | pa.Table) -> None:
@@ -58,12 +59,15 @@ class Output:
 
 @contextmanager
 def open_output(
-    path: str | os.PathLike[str] | None,
+    path: Location | None,
     format: str | None = None,
     raw: bool = False,
     inputs: Iterable[object] = (),
-) -> Iterator[Output]:
-    """None or "-" is standard output. The format is `format`, else the file's ending, else CSV."""
+) -> Iterator[TableWriter]:
+    """Opens a writer on a file, or on standard output for None or "-". The file may not be one of `inputs`.
+
+    The format is `format`, else the file's ending, else CSV. `raw` turns off the guard against formulas.
+    """
     name = "" if path is None or path == "-" else os.fspath(path)
     format = _choose_format(name, format)
     with ExitStack() as stack:
@@ -75,13 +79,13 @@ def open_output(
         else:
             sys.stdout.flush()
             stream = sys.stdout.buffer
-        output: Output
+        output: TableWriter
         if format == "parquet":
-            output = _Parquet(stream, stack)
+            output = _ParquetWriter(stream, stack)
         elif format in ("json", "jsonl"):
-            output = _Json(stream, as_list=format == "json")
+            output = _JsonWriter(stream, as_list=format == "json")
         else:
-            output = _Delimited(stream, "\t" if format == "tsv" else ",", raw)
+            output = _DelimitedWriter(stream, "\t" if format == "tsv" else ",", raw)
         yield output
         output.finish()
         stream.flush()
@@ -91,88 +95,122 @@ def _choose_format(name: str, format: str | None) -> str:
     suffix = Path(name.lower().removesuffix(".gz")).suffix
     if format is None and suffix in _NOT_WRITTEN:
         raise KbError(
-            "TODO", f"kb does not write {suffix} files; end the name in .csv, .tsv, .parquet, .json or .jsonl"
+            "unknown-format",
+            f"kb does not write {suffix} files; end the name in .csv, .tsv, .parquet, .json or .jsonl",
         )
     format = format or _BY_SUFFIX.get(suffix, "csv")
     if format not in FORMATS:
-        raise KbError("TODO", f"there is no output format `{format}`; choose from {', '.join(FORMATS)}")
+        raise KbError(
+            "unknown-format", f"there is no output format `{format}`; choose from {', '.join(FORMATS)}"
+        )
     if format == "parquet" and not name and sys.stdout.isatty():
-        raise KbError("TODO", "Parquet is not for a terminal; name a file with -o")
+        raise KbError(
+            "binary-to-terminal", "Parquet is not for a terminal; name a file with " + option("output")
+        )
     return format
 
 
-class _Parquet(Output):
+class _ParquetWriter(TableWriter):
     def __init__(self, stream: IO[bytes], stack: ExitStack) -> None:
         super().__init__(stream)
         self._stack = stack
         self._writer: Any = None
 
     def _write(self, names: list[str], columns: list[pa.Array]) -> None:
-        import pyarrow.parquet
+        from pyarrow.parquet import ParquetWriter
 
         plain = [each.dictionary_decode() if pa.types.is_dictionary(each.type) else each for each in columns]
         table = pa.Table.from_arrays(plain, names)
         if self._writer is None:
-            self._writer = self._stack.enter_context(
-                pyarrow.parquet.ParquetWriter(self._stream, table.schema)
-            )
+            self._writer = self._stack.enter_context(ParquetWriter(self._stream, table.schema))
         self._writer.write_table(table.cast(self._writer.schema))
 
 
-class _Delimited(Output):
-    """Arrow's own writer would quote every text cell, so lines are joined here."""
+class _DelimitedWriter(TableWriter):
+    """Writes CSV or TSV, with quotes only where a cell needs them."""
 
     def __init__(self, stream: IO[bytes], delimiter: str, raw: bool) -> None:
         super().__init__(stream)
         self._delimiter, self._raw = delimiter, raw
         self._has_header = False
-        self._defused = 0
+        self._guarded = 0
 
     @property
-    def notes(self) -> tuple[str, ...]:
-        if not self._defused:
+    def notes(self) -> tuple[Note, ...]:
+        if not self._guarded:
             return ()
-        cells = counted(self._defused, "cell")
-        return (
-            f"Put an apostrophe before {cells} that a spreadsheet would run as a formula "
-            "(--raw turns that off).",
-        )
+        cells = counted(self._guarded, "cell")
+        done = f"Put an apostrophe before {cells} that a spreadsheet would run as a formula"
+        return (Note("formulas-guarded", f"{done} (" + option("raw", True) + " turns that off)."),)
 
     def _write(self, names: list[str], columns: list[pa.Array]) -> None:
         if not self._has_header:
             self._has_header = True
             self._write(names, [text_array([name]) for name in names])
+        columns = [self._prepare(column) for column in columns]
+        if len(columns) > 1:
+            # Arrow's writer quotes all text or none. With none, it refuses any cell that needs quotes.
+            with suppress(pa.ArrowInvalid):
+                return self._send(self._unquoted_lines(pa.RecordBatch.from_arrays(columns, names)))
+        self._send(self._quoted_lines(columns))
+
+    def _unquoted_lines(self, batch: pa.RecordBatch) -> memoryview:
+        lines = pa.BufferOutputStream()
+        options = pyarrow.csv.WriteOptions(
+            include_header=False,
+            batch_size=_ARROW_BATCH_ROWS,
+            delimiter=self._delimiter,
+            quoting_style="none",
+        )
+        pyarrow.csv.write_csv(batch, lines, options)
+        return memoryview(lines.getvalue())
+
+    def _quoted_lines(self, columns: list[pa.Array]) -> bytes:
         # A row of one empty cell would be an empty line, which readers skip.
-        empty = '""' if len(columns) == 1 else ""
-        self._send(join_lines([self._spell(column, empty) for column in columns], self._delimiter, empty))
+        needs_quotes = f'[{self._delimiter}"\r\n]' + "|^$" * (len(columns) == 1)
+        parts = []
+        for column in columns:
+            text, codes = _distinct_text(column)
+            if len(columns) == 1 or not _is_numeric(column):
+                text = _quoted(text, needs_quotes)
+            cells = text if codes is None else text.take(codes)
+            parts += [cells.fill_null(_text('""' if len(columns) == 1 else "")), _text(self._delimiter)]
+        return text_bytes(_join([*parts[:-1], _text("\n")]))
 
-    def _spell(self, column: pa.Array, empty: str) -> tuple[pa.Array, pa.Array | None]:
+    def _prepare(self, column: pa.Array) -> pa.Array:
+        """Numbers with null for NaN, or else text with its formulas guarded."""
+        if pa.types.is_floating(column.type):
+            return _null_unless(pc.invert(pc.is_nan(column)), column)
+        if _is_numeric(column):
+            return column
         text, codes = _distinct_text(column)
-        if not _is_numeric(column):
-            text = self._made_safe(text, codes)
-        return pc.replace_substring_regex(text, "^$", empty) if empty else text, codes
+        if not self._raw:
+            text = self._guard(text, codes)
+        return text if codes is None else pa.DictionaryArray.from_arrays(codes, text, safe=False)
 
-    def _made_safe(self, text: pa.Array, codes: pa.Array | None) -> pa.Array:
-        content, marks = text_bytes(text), f'{self._delimiter}"\r\n'
-        if not self._raw and any(sign in content for sign in b"=+-@"):
-            text = self._defuse(text, codes)
-        if not any(mark in content for mark in marks.encode()):
+    def _guard(self, text: pa.Array, codes: pa.Array | None) -> pa.Array:
+        """Puts an apostrophe before each formula. Cheap tests come first, since most columns have none."""
+        if not any(map(text_bytes(text).__contains__, b"=+-@")):
             return text
-        quoted = _join([_text('"'), pc.replace_substring(text, '"', '""'), _text('"')])
-        return pc.if_else(pc.match_substring_regex(text, f"[{marks}]"), quoted, text)
-
-    def _defuse(self, text: pa.Array, codes: pa.Array | None) -> pa.Array:
         suspect = pc.match_substring_regex(text, FORMULA_START)
         if not pc.any(suspect).as_py():
             return text
         suspect = pc.and_not(suspect, pc.match_substring_regex(text, _PLAIN_NUMBER))
         formulas = [each for each in text.filter(suspect).unique().to_pylist() if is_formula(each)]
         flagged = pc.is_in(text, value_set=text_array(formulas))
-        self._defused += pc.sum(flagged if codes is None else flagged.take(codes)).as_py() or 0
+        self._guarded += pc.sum(flagged if codes is None else flagged.take(codes)).as_py() or 0
         return pc.if_else(flagged, _join([_text("'"), text]), text)
 
 
-class _Json(Output):
+def _quoted(text: pa.Array, pattern: str) -> pa.Array:
+    """Quotes the cells that match the pattern."""
+    matches = pc.match_substring_regex(text, pattern)
+    if not pc.any(matches).as_py():
+        return text
+    return pc.if_else(matches, _join([_text('"'), pc.replace_substring(text, '"', '""'), _text('"')]), text)
+
+
+class _JsonWriter(TableWriter):
     def __init__(self, stream: IO[bytes], as_list: bool) -> None:
         super().__init__(stream)
         self._as_list = as_list
@@ -195,7 +233,7 @@ class _Json(Output):
 
 def _json_values(column: pa.Array) -> pa.Array:
     if pa.types.is_floating(column.type):
-        column = pc.if_else(pc.is_finite(column), column, pa.nulls(1, column.type)[0])
+        column = _null_unless(pc.is_finite(column), column)
     if _is_numeric(column):
         return column.cast(pa.string())
     if pa.types.is_nested(column.type):
@@ -218,18 +256,18 @@ def _is_numeric(column: pa.Array) -> bool:
 
 
 def _distinct_text(column: pa.Array) -> tuple[pa.Array, pa.Array | None]:
-    """A column as text; if it is coded, its dictionary and its codes."""
-    if column.type in (pa.float64(), pa.int64()):
-        spelled = spell_numbers(to_numpy(column, np.nan, np.float64))
-        if spelled is not None:
-            return spelled, None
+    """A column's cells as text and None, or for a dictionary column its distinct texts and their indices."""
     values, codes = (
         (column.dictionary, column.indices) if pa.types.is_dictionary(column.type) else (column, None)
     )
     if is_text(values) or pa.types.is_date(values.type) or _is_numeric(values):
         return values.cast(pa.string()), codes
     texts = text_array([cell_text(value) for value in values.to_pylist()])
-    return pc.if_else(values.is_valid(), texts, pa.nulls(1, pa.string())[0]), codes
+    return _null_unless(values.is_valid(), texts), codes
+
+
+def _null_unless(is_kept: pa.Array, column: pa.Array) -> pa.Array:
+    return pc.if_else(is_kept, column, pa.nulls(1, column.type)[0])
 
 
 def _text(text: str) -> pa.Scalar:

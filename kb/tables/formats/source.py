@@ -3,13 +3,14 @@
 from __future__ import annotations
 
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from difflib import get_close_matches
 
 import pyarrow as pa
 
-from kb.grammar.messages import KbError
+from kb.grammar.messages import KbError, Note, Text
+from kb.grammar.model import Kind
 from kb.tables.cells.numbers import POINT, Marks
 from kb.tables.cells.spelling import Names
 from kb.tables.cells.untyped import Cells, from_arrow, to_arrow
@@ -20,32 +21,38 @@ MAX_COLUMNS = 100_000
 
 @dataclass(frozen=True)
 class Block:
+    """Consecutive rows of some columns, by name."""
+
     cells: dict[str, Cells]
     row_count: int
 
 
 class Source:
-    """`marks` is how the table as a whole writes its numbers."""
+    """An open table. `label` names it in messages, and `marks` is how it writes numbers as a whole."""
 
     def __init__(
         self, label: str, names: Sequence[str], marks: Marks = POINT, header_place: str = ""
     ) -> None:
         self.label, self.names, self.marks = label, tuple(names), marks
-        self.notes: list[str] = []
+        self.notes: list[Note] = []
         self.lookup = Names(names)
         check_width(label, len(names))
         if len(self.lookup.known) < len(names):
             repeated = [name for name, count in Counter(names).items() if count > 1]
             raise KbError(
-                "TODO", f"{header_place or label}: duplicate column name {all_shown(repeated)}; rename one"
+                "duplicate-column",
+                f"{header_place or label}: duplicate column name {all_shown(repeated)}; rename one",
             )
 
-    def blocks(self, names: Sequence[str]) -> Iterator[Block]:
-        """At least one block, of these columns."""
+    def blocks(self, names: Sequence[str], kinds: Mapping[str, Kind]) -> Iterator[Block]:
+        """Yields the named columns in at least one block.
+
+        A source of text may parse the columns in `kinds` as those types, since their spelling is not needed.
+        """
         raise NotImplementedError
 
     def whole(self, names: Sequence[str]) -> Block:
-        blocks = list(self.blocks(names))
+        blocks = list(self.blocks(names, {}))
         if len(blocks) == 1:
             return blocks[0]
         cells = {
@@ -54,39 +61,45 @@ class Source:
         return Block(cells, sum(block.row_count for block in blocks))
 
     def kept(self, cells: Cells) -> pa.Array:
-        """A column to copy into a result."""
+        """Converts a column that is to be copied into a result."""
         return to_arrow(cells)
 
     def place(self, row: int) -> str:
         """Where a user finds the row that has this index."""
         return f"{self.label}, row {row + 1}"
 
-    def cell_error(self, row: int, name: str, text: str, why: str) -> KbError:
-        return KbError("TODO", f"{self.place(row)}, column {shown(name)}: {shown(text)} {why}")
+    def note(self, code: str, text: Text) -> None:
+        self.notes.append(Note(code, text))
 
-    def find_all(self, wanted: Sequence[str], purpose: str) -> list[str]:
-        """The table's own name for each wanted column."""
+    def cell_error(self, code: str, row: int, name: str, text: str, why: Text) -> KbError:
+        return KbError(code, f"{self.place(row)}, column {shown(name)}: {shown(text)} " + why)
+
+    def find_all(self, wanted: Sequence[str], purpose: Text) -> list[str]:
+        """The table's own name for each wanted column. `purpose` tells an error why they are wanted."""
         found = self.lookup.find_each(wanted)
         lacking = [name for name, own in zip(wanted, found, strict=True) if own is None]
         if not lacking:
             return [own for own in found if own is not None]
         if len(alike := self.lookup.alike(lacking[0])) > 1:
             raise KbError(
-                "TODO", f"{self.label}: {shown(lacking[0])} could be any of {all_shown(alike)}; rename one"
+                "ambiguous-column",
+                f"{self.label}: {shown(lacking[0])} could be any of {all_shown(alike)}; rename one",
             )
         spare = [name for name in self.names if name not in set(found)] if len(self.names) < 1000 else []
         close = get_close_matches(lacking[0], spare, 1)
         guess = f"; did you mean {shown(close[0])}?" if close else "."
         raise KbError(
-            "TODO",
-            f"{self.label} has no column {all_shown(lacking, 20)} {purpose}{guess} "
-            f"Its columns: {all_shown(self.names, 20)}.{self.header_advice()}",
+            "missing-column",
+            f"{self.label} has no column {all_shown(lacking, 20)} "
+            + purpose
+            + f"{guess} Its columns: {all_shown(self.names, 20)}."
+            + self.header_advice(),
         )
 
-    def header_advice(self) -> str:
+    def header_advice(self) -> Text:
         return ""
 
 
 def check_width(label: str, width: int) -> None:
     if width > MAX_COLUMNS:
-        raise KbError("TODO", f"{label} has {width:,} columns, and the limit is {MAX_COLUMNS:,}")
+        raise KbError("too-many-columns", f"{label} has {width:,} columns, and the limit is {MAX_COLUMNS:,}")

@@ -1,0 +1,286 @@
+"""Reads whole columns of numbers and dates, a batch at a time."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from contextlib import suppress
+from typing import Protocol
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from kb.engine.table import MISSING, Array, Codes, Floats
+from kb.grammar.messages import KbError, Text, option, phrase
+from kb.grammar.model import Target
+from kb.tables.cells import dates, numbers
+from kb.tables.cells.numbers import Unreadable, unit_of
+from kb.tables.cells.spelling import BOOLEANS, Categories, cell_text, missing_numbers, trim
+from kb.tables.cells.untyped import (
+    Cells,
+    Coded,
+    empty_as_null,
+    encode,
+    is_text,
+    is_textual,
+    text_array,
+    text_bytes,
+    to_numpy,
+)
+from kb.tables.options import ReadOptions
+from kb.wording import shown
+
+_TRIAL_ROWS = 64
+"""Work that may be wasted is tried on this many rows before the whole batch."""
+_STYLE_SAMPLE = 2000
+"""About this many distinct cells are examined for a column's decimal mark."""
+_PLAIN, _PERCENT = "", "%"
+
+
+class CellSource(Protocol):
+    """What a reader needs from an open table: its decimal marks, and errors that name a cell's place."""
+
+    marks: numbers.Marks
+
+    def cell_error(self, code: str, row: int, name: str, text: str, why: Text) -> KbError: ...
+
+
+class ColumnReader:
+    """Reads one column's batches, in order, as doubles with NaN for missing. Dates are days since 1970.
+
+    Arrow converts the usual spellings in bulk. Any others are read in Python, once for each distinct cell.
+    """
+
+    advice = "Correct it, or pass it to " + option("missing")
+
+    def __init__(self, source: CellSource, name: str, options: ReadOptions) -> None:
+        self._source, self._name = source, name
+        self._missing = missing_numbers(options)
+        self._missing_values: list[float] = []
+        self._units = _UnitCheck(source, name)
+
+    def read(self, cells: Cells, first_row: int = 0) -> Floats:
+        """The values of a batch, or an error at a bad cell. `first_row` is the batch's place in the table."""
+        values = self.read_in_bulk(cells)
+        if values is None:
+            return self._read_each(cells, first_row)
+        self._units.check_plain(values, first_row)
+        return values
+
+    def read_in_bulk(self, cells: Cells) -> Floats | None:
+        """The values of a batch, or None if Arrow cannot convert every cell."""
+        values = self._convert(cells)
+        return None if values is None else self._blank_missing_values(values)
+
+    def _blank_missing_values(self, values: Floats) -> Floats:
+        return (
+            np.where(np.isin(values, self._missing_values), np.nan, values)
+            if self._missing_values
+            else values
+        )
+
+    def _convert(self, cells: Cells) -> Floats | None:
+        if isinstance(cells, Coded):
+            return None
+        if not is_text(cells):
+            return self._from_typed(cells)
+        for tidy in (False, True):
+            # A cast that fails goes on to the last row, slowly, so a few rows try it first.
+            with suppress(pa.ArrowInvalid):
+                for part in (cells[:_TRIAL_ROWS], cells) if len(cells) > 8 * _TRIAL_ROWS else (cells,):
+                    values = self._from_text(self._without_missing(part) if tidy else part)
+                return values
+        return None
+
+    def _without_missing(self, text: pa.Array) -> pa.Array:
+        text = pc.ascii_trim_whitespace(text)
+        is_missing = pc.is_in(text, value_set=text_array(list(self._missing)).cast(text.type))
+        return pc.if_else(is_missing, pa.nulls(1, text.type)[0], text)
+
+    def _read_each(self, cells: Cells, first_row: int) -> Floats:
+        coded = encode(cells)
+        texts = [trim(text) for text in coded.texts]
+        present = [
+            code for code in np.flatnonzero(coded.counts()).tolist() if texts[code] not in self._missing
+        ]
+        self._learn_style([texts[code] for code in present])
+        values = np.full(len(texts), np.nan)
+        for code in present:
+            try:
+                values[code] = self._read_cell(texts[code])
+            except Unreadable as fault:
+                why = phrase(fault) if fault.code == "ambiguous-cell" else f"{fault}. " + self.advice
+                row = first_row + coded.first_row(code)
+                raise self._source.cell_error(fault.code, row, self._name, texts[code], why) from None
+        values = self._blank_missing_values(values)
+        self._units.check_spelled(Coded(texts, coded.codes), values, first_row)
+        return coded.spread(values, np.nan, np.float64)
+
+    def _from_typed(self, cells: Array | pa.Array) -> Floats | None:
+        raise NotImplementedError
+
+    def _from_text(self, text: pa.Array) -> Floats:
+        raise NotImplementedError
+
+    def _learn_style(self, texts: Sequence[str]) -> None:
+        raise NotImplementedError
+
+    def _read_cell(self, text: str) -> float:
+        raise NotImplementedError
+
+
+class NumberReader(ColumnReader):
+    def __init__(self, source: CellSource, name: str, options: ReadOptions) -> None:
+        super().__init__(source, name, options)
+        self._has_decimal_option = options.decimal is not None
+        self._marks = numbers.BY_DECIMAL.get(options.decimal, source.marks)
+        self._missing_values = numbers.numbers_among(options.missing or ())
+        self._are_booleans = False
+
+    def _from_typed(self, cells: Array | pa.Array) -> Floats | None:
+        if isinstance(cells, np.ndarray):
+            return _widen(cells)
+        if pa.types.is_floating(cells.type):
+            return _widen(to_numpy(cells, np.nan, np.float32 if cells.type == pa.float32() else np.float64))
+        if pa.types.is_integer(cells.type):
+            return to_numpy(cells, np.nan, np.float64)
+        if pa.types.is_boolean(cells.type):
+            return to_numpy(cells.cast(pa.int8()), np.nan, np.float64)
+        if pa.types.is_decimal(cells.type):
+            # Arrow's own cast from decimals can be off in the last place.
+            return to_numpy(cells.cast(pa.string()).cast(pa.float64()), np.nan, np.float64)
+        if pa.types.is_duration(cells.type):
+            per_second = np.timedelta64(1, "s") / np.timedelta64(1, cells.type.unit)
+            return np.divide(to_numpy(cells.view(pa.int64()), np.nan, np.float64), per_second)
+        return None
+
+    def _from_text(self, text: pa.Array) -> Floats:
+        if not self._marks.point and b"." in text_bytes(text):
+            raise pa.ArrowInvalid("a point may mark thousands")
+        if self._marks.comma:
+            text = pc.replace_substring(text, ",", ".")
+        return to_numpy(empty_as_null(text).cast(pa.float64()), np.nan, np.float64)
+
+    def _learn_style(self, texts: Sequence[str]) -> None:
+        self._are_booleans = all(text.lower() in BOOLEANS for text in texts)
+        if not self._has_decimal_option:
+            sample = texts[:: 1 + len(texts) // _STYLE_SAMPLE]
+            self._marks = numbers.marks_shown(sample) or self._marks
+            if self._marks.comma is None:
+                self._marks = numbers.marks_of_whole_numbers(sample) or self._marks
+
+    def _read_cell(self, text: str) -> float:
+        return BOOLEANS[text.lower()] if self._are_booleans else numbers.read_number(text, self._marks)
+
+
+class DateReader(ColumnReader):
+    def __init__(self, source: CellSource, name: str, options: ReadOptions) -> None:
+        super().__init__(source, name, options)
+        self._day_first = options.day_first
+        self._may_start_with_year = False
+
+    def _read_each(self, cells: Cells, first_row: int) -> Floats:
+        if is_text(cells):
+            # Dropping the time of day leaves far fewer distinct cells to read.
+            cells = pc.replace_substring_regex(cells, rf"(?i)(\d){dates.TIME_OF_DAY}\s*$", r"\1")
+        return super()._read_each(cells, first_row)
+
+    def _from_typed(self, cells: Array | pa.Array) -> Floats | None:
+        if not is_dated(cells):
+            return None
+        return to_numpy(pc.cast(cells, pa.date32(), safe=False).view(pa.int32()), np.nan, np.float64)
+
+    def _from_text(self, text: pa.Array) -> Floats:
+        days = empty_as_null(text).cast(pa.timestamp("us")).cast(pa.date32())
+        return to_numpy(days.view(pa.int32()), np.nan, np.float64)
+
+    def _learn_style(self, texts: Sequence[str]) -> None:
+        if self._day_first is None:
+            self._may_start_with_year = dates.may_start_with_year(texts)
+            self._day_first = dates.order_shown(texts)
+
+    def _read_cell(self, text: str) -> float:
+        if self._may_start_with_year:
+            raise Unreadable(
+                "ambiguous-cell",
+                "may have its year first; write years in four digits, or pass " + option("day_first", True),
+            )
+        return dates.read_date(text, self._day_first)
+
+
+READERS: dict[str, type[ColumnReader]] = {"number": NumberReader, "date": DateReader}
+
+
+def read_binned(
+    source: CellSource, name: str, cells: Cells, target: Target, options: ReadOptions
+) -> Codes | None:
+    """Each row's class, by the target's cuts. None if it has no cuts, or the cells already name classes."""
+    if not target.cuts:
+        return None
+    if is_textual(cells) and not any(map(str.isdigit, target.classes)):
+        classes = Categories(target.classes, options)
+        if set(map(classes.read, encode(cells).texts)) <= {None, *target.classes}:
+            return None
+    return bin_labels(NumberReader(source, name, options).read(cells), target)
+
+
+def bin_labels(values: Floats, target: Target) -> Codes:
+    """Each value's class, or MISSING for NaN. A value equal to a cut is in the class below it."""
+    return np.where(np.isnan(values), MISSING, np.searchsorted(target.cuts, values)).astype(np.int32)
+
+
+def is_dated(cells: Cells) -> bool:
+    return isinstance(cells, pa.Array) and (pa.types.is_date(cells.type) or pa.types.is_timestamp(cells.type))
+
+
+def _widen(values: Array) -> Floats:
+    """Converts to doubles. A float32 that stands for a short decimal becomes it: 0.1, not 0.100000001."""
+    wide = values.astype(np.float64, copy=False)
+    if values.dtype != np.float32:
+        return wide
+    with np.errstate(all="ignore"):
+        scale = 10.0 ** np.clip(6 - np.floor(np.log10(np.abs(wide))), 0, 22)
+        short = np.rint(wide * scale) / scale
+    return np.where(short.astype(np.float32) == values, short, wide)
+
+
+class _UnitCheck:
+    """Refuses a column whose cells are in different units, since only their digits are read.
+
+    A plain number may stand beside one currency, but not beside a percentage, where 0.45 may mean 45%.
+    """
+
+    def __init__(self, source: CellSource, name: str) -> None:
+        self._source, self._name = source, name
+        self._first_cells: dict[str, str] = {}
+
+    def check_plain(self, values: Floats, first_row: int) -> None:
+        if _PLAIN not in self._first_cells:
+            for part in (values[:_TRIAL_ROWS], values):
+                if len(rows := _nonzero(part)):
+                    return self._check(cell_text(float(values[rows[0]])), first_row + int(rows[0]))
+
+    def check_spelled(self, cells: Coded, values: Floats, first_row: int) -> None:
+        """Checks a batch of text cells. `values` has one number for each of `cells.texts`."""
+        code_by_unit = {unit_of(cells.texts[code]): code for code in _nonzero(values)[::-1].tolist()}
+        for row, code in sorted((cells.first_row(code), code) for code in code_by_unit.values()):
+            self._check(cells.texts[code], first_row + row)
+
+    def _check(self, text: str, row: int) -> None:
+        unit = unit_of(text)
+        for other, cell in self._first_cells.items():
+            if unit != other and (_PERCENT in (unit, other) or _PLAIN not in (unit, other)):
+                why = f"is {_unit_name(unit)}, but {shown(cell)} above it is {_unit_name(other)}"
+                raise self._source.cell_error(
+                    "mixed-units", row, self._name, text, f"{why}. Write the column in one unit"
+                )
+        self._first_cells.setdefault(unit, text)
+
+
+def _nonzero(values: Floats) -> Array:
+    """The places of values that are neither missing nor zero. Zero is the same in every unit."""
+    return np.flatnonzero(np.abs(values) > 0)
+
+
+def _unit_name(unit: str) -> str:
+    return {_PLAIN: "a plain number", _PERCENT: "a percentage"}.get(unit, f"in {unit}")
