@@ -1,225 +1,375 @@
-"""Writes programs for the machine, and hands out its registers."""
+"""Turns an expression graph into a program for the machine, and hands out the machine's registers."""
 
 from __future__ import annotations
 
 import math
-from collections.abc import Iterator, Mapping, Sequence
-from contextlib import contextmanager
-from typing import NewType
+from collections import defaultdict
+from collections.abc import Sequence
+from typing import cast
 
 import numpy as np
 
-from kb.engine import machine, program
-from kb.engine.machine import INSTRUCTION, Op
-from kb.engine.program import Input, Output, Program
+from kb.engine.machine import ALL_ROWS, INSTRUCTION, Op
+from kb.engine.measures import concept_keys
+from kb.engine.program import NO_ROWS, ONE, ZERO, Input, Output, Program
 from kb.engine.table import Floats
-from kb.grammar.conditions import Centre, Order, Value
+from kb.grammar.conditions import Order, Value
+from kb.grammar.graph.nodes import TRUTH_OPERATIONS, Graph, Needs, Node, Operand
 from kb.grammar.model import Attribute
 
-Values = NewType("Values", int)
-Mask = NewType("Mask", int)
 _Step = tuple[int, int, int, int, int, float, float]
-
-ZERO, ONE = Values(program.ZERO), Values(program.ONE)
-ALL_ROWS, NO_ROWS = Mask(machine.ALL_ROWS), Mask(program.NO_ROWS)
 _OPERAND = int(Op.OPERAND)  # numpy takes a plain int several times faster than an enum.
+_ONE_INSTRUCTION = {
+    "multiply": Op.MULTIPLY,
+    "divide": Op.DIVIDE,
+    "minimum": Op.MINIMUM,
+    "maximum": Op.MAXIMUM,
+    "exp": Op.EXP,
+    "rounded": Op.ROUND,
+}
 
 
-class Assembler:
-    """Each operation writes to `out`, or else to a new register that lasts until its scope ends."""
+def assemble(
+    graph: Graph,
+    attributes: Sequence[Attribute],
+    codes: Sequence[Operand] = (),
+    numbers: Sequence[Operand] = (),
+    tallies: Sequence[Operand] = (),
+) -> Program:
+    """A program that reads the attributes and computes only what its results need.
 
-    def __init__(self, attributes: Sequence[Attribute]) -> None:
+    Its first output has `codes` as int32, where a truth value is 0 or 1. Its second has `numbers`. For each
+    of `tallies` it counts the rows where that is true.
+    """
+    return _Assembler(graph, attributes, codes, numbers, tallies).assemble()
+
+
+class _Registers:
+    """One kind of register. The first two hold constants, and are never handed out."""
+
+    def __init__(self) -> None:
+        self.count = 2
+        self._free: list[int] = []
+
+    def take(self) -> int:
+        if self._free:
+            return self._free.pop()
+        self.count += 1
+        return self.count - 1
+
+    def release(self, register: int) -> None:
+        if register >= 2:
+            self._free.append(register)
+
+
+class _Assembler:
+    """Emits the needed nodes in order. The method `_OPERATION` emits one, and returns its register.
+
+    A node's register is free again after its last use, so the next result can be computed in its place.
+    """
+
+    def __init__(
+        self,
+        graph: Graph,
+        attributes: Sequence[Attribute],
+        codes: Sequence[Operand],
+        numbers: Sequence[Operand],
+        tallies: Sequence[Operand],
+    ) -> None:
+        self._graph, self._counts = graph, (len(codes), len(numbers), len(tallies))
+        self._results = [*codes, *numbers, *tallies]
+        self._needs = Needs(graph, self._results)
         self._inputs = [Input(attribute) for attribute in attributes]
-        self._column_of = {attribute.name: index for index, attribute in enumerate(attributes)}
-        self._column_count = len(attributes)
-        self._outputs: list[Output] = []
+        self._input_index = {attribute.name: index for index, attribute in enumerate(attributes)}
         self._steps: list[_Step] = []
-        self._prototype_values: dict[Op, dict[tuple[str, Value], _Step]] = {
-            Op.SIMILARITY: {},
-            Op.DISTANCE: {},
-        }
-        self._reference: list[Floats] = [np.empty(0)]
-        self._reference_size = self._slot_count = self._tally_count = 0
-        self._next_values = self._most_values = self._next_mask = self._most_masks = 2
+        self._values, self._masks = _Registers(), _Registers()
+        self._register: dict[Node, int] = {}
+        self._last_read: list[tuple[_Registers, int]] = []
+        self._selections: dict[Node, dict[int, int]] = {}
+        self._open_rows: dict[Node, int] = {}
+        self._constants: list[Floats] = [np.empty(0)]
+        self._constant_count = self._slot_count = 0
+        self._centre_steps: dict[str, dict[tuple[str, Value], _Step]] = defaultdict(dict)
+        self._rank_keys = range(0)
+        self._reference: dict[str, Floats] = {}
 
-    def finish(self) -> Program:
+    def assemble(self) -> Program:
+        nodes, uses = self._graph.nodes, self._needs.uses
+        places: dict[Node, list[int]] = defaultdict(list)
+        for place, result in enumerate(self._results):
+            if isinstance(result, Node):
+                places[result].append(place)
+            else:
+                self._write(result, place)
+        # Nearly every scorecard rule adds a product of ramps, which one instruction can do whole.
+        terms = (node.operands[1] for node in nodes if node.operation == "add" and node in uses)
+        fused = {
+            term for term in terms if isinstance(term, Node) and term.operation == "ramps" and uses[term] == 1
+        }
+        skips = self._skips(places)
+        skipping: list[tuple[int, int]] = []
+        for index, node in enumerate(nodes):
+            while skipping and skipping[-1][0] == index:
+                position = skipping.pop()[1]
+                self._steps[position] = (Op.SKIP_IF_EMPTY, len(self._steps), *self._steps[position][2:])
+            if index in skips:
+                skipping.append((skips[index][0], len(self._steps)))
+                self._emit(Op.SKIP_IF_EMPTY, 0, mask=self._open_rows[skips[index][1]])
+            if node in uses and node not in fused:
+                emit = self._arithmetic if node.operation in _ONE_INSTRUCTION else None
+                self._register[node] = (emit or getattr(self, f"_{node.operation}"))(node)
+                for place in places.get(node, ()):
+                    self._write(node, place)
+        codes, numbers, tallies = self._counts
         return Program(
             np.array(self._steps, INSTRUCTION),
-            np.concatenate(self._reference),
+            np.concatenate(self._constants),
             tuple(self._inputs),
-            tuple(self._outputs),
-            self._most_values,
-            self._most_masks,
-            self._tally_count,
+            (Output(np.int32, codes), Output(np.float64, numbers)),
+            self._values.count,
+            self._masks.count,
+            tallies,
         )
 
-    def column(self, name: str) -> Values:
-        return Values(-1 - self._column_of[name])
+    def _skips(self, results: dict[Node, list[int]]) -> dict[int, tuple[int, Node]]:
+        """The stop and selection of each skippable run, by its start. None is if a result lies before one."""
+        nodes, skippable = self._graph.nodes, self._graph.skippable
+        if any(node in results for node in nodes[: max((stop for _, stop, _ in skippable), default=0)]):
+            return {}
+        return {start: (stop, first) for start, stop, first in skippable if first in self._needs.uses}
 
-    def output(self, dtype: type, count: int) -> list[Values]:
-        self._outputs.append(Output(dtype, count))
-        first = self._column_count
-        self._column_count += count
-        return [Values(-1 - column) for column in range(first, first + count)]
+    def _write(self, result: Operand, place: int) -> None:
+        codes, numbers, _ = self._counts
+        column = -1 - len(self._inputs) - place
+        if place >= codes + numbers:
+            self._emit(Op.TALLY, place - codes - numbers, mask=self._mask(result))
+        elif place >= codes:
+            self._put(column, ALL_ROWS, result, ZERO)
+        elif isinstance(result, Node) and result.operation in TRUTH_OPERATIONS:
+            flags = self._value_step(Op.PUT, ZERO, mask=self._mask(result), x=1)
+            self._emit(Op.WRITE_CODES, column, flags)
+            self._values.release(flags)
+        else:
+            self._emit(Op.WRITE_CODES, column, self._value(result))
+        self._release()
 
-    def new_values(self) -> Values:
-        self._next_values += 1
-        self._most_values = max(self._most_values, self._next_values)
-        return Values(self._next_values - 1)
+    # Registers and steps
 
-    def new_mask(self) -> Mask:
-        self._next_mask += 1
-        self._most_masks = max(self._most_masks, self._next_mask)
-        return Mask(self._next_mask - 1)
+    def _value(self, operand: Operand) -> int:
+        if isinstance(operand, Node):
+            return self._read(operand, self._values)
+        if operand in (0, 1):
+            return ONE if operand else ZERO
+        register = self._values.take()
+        self._emit(Op.PUT, register, ZERO, x=operand)
+        self._last_read.append((self._values, register))
+        return register
 
-    @contextmanager
-    def scope(self) -> Iterator[None]:
-        taken = self._next_values, self._next_mask
-        yield
-        self._next_values, self._next_mask = taken
+    def _mask(self, operand: Operand) -> int:
+        return (
+            self._read(operand, self._masks)
+            if isinstance(operand, Node)
+            else ALL_ROWS
+            if operand
+            else NO_ROWS
+        )
 
-    @contextmanager
-    def unless_empty(self, rows: Mask) -> Iterator[None]:
-        """A scope that is skipped for blocks in which `rows` is empty."""
-        position = len(self._steps)
-        self._steps.append((Op.SKIP_IF_EMPTY, 0, 0, 0, rows, 0, 0))
-        with self.scope():
-            yield
-        self._steps[position] = (Op.SKIP_IF_EMPTY, len(self._steps), 0, 0, rows, 0, 0)
+    def _read(self, node: Node, registers: _Registers) -> int:
+        self._needs.uses[node] -= 1
+        if not self._needs.uses[node]:
+            self._last_read.append((registers, self._register[node]))
+        return self._register[node]
 
-    def mask(
-        self, op: Op, mask: Mask, a: int, b: int = 0, x: float = 0, y: float = 0, out: Mask | None = None
-    ) -> Mask:
-        out = self.new_mask() if out is None else out
+    def _release(self) -> None:
+        """Frees the registers that were read for the last time. The one read first is taken next."""
+        while self._last_read:
+            registers, register = self._last_read.pop()
+            registers.release(register)
+
+    def _emit(
+        self, op: Op, out: int, a: int = 0, b: int = 0, mask: int = ALL_ROWS, x: float = 0, y: float = 0
+    ) -> int:
         self._steps.append((int(op), out, a, b, mask, x, y))
         return out
 
-    def values(
-        self,
-        op: Op,
-        a: int,
-        b: int = ZERO,
-        x: float = 0,
-        y: float = 0,
-        mask: Mask = ALL_ROWS,
-        out: Values | None = None,
-    ) -> Values:
-        out = self.new_values() if out is None else out
-        self._steps.append((int(op), out, a, b, mask, x, y))
-        return out
+    def _value_step(
+        self, op: Op, a: int, b: int = 0, mask: int = ALL_ROWS, x: float = 0, y: float = 0
+    ) -> int:
+        self._release()
+        return self._emit(op, self._values.take(), a, b, mask, x, y)
 
-    def both(self, left: Mask, right: Mask, out: Mask | None = None) -> Mask:
-        return self.mask(Op.AND, left, right, out=out)
+    def _mask_step(self, op: Op, mask: int, a: int, b: int = 0) -> int:
+        self._release()
+        return self._emit(op, self._masks.take(), a, b, mask)
 
-    def either(self, left: Mask, right: Mask, out: Mask | None = None) -> Mask:
-        return self.mask(Op.OR, left, right, out=out)
-
-    def without(self, rows: Mask, unwanted: Mask, out: Mask | None = None) -> Mask:
-        return self.mask(Op.AND_NOT, rows, unwanted, out=out)
-
-    def compare(
-        self, values: Values, operator: Order, bound: float, within: Mask = ALL_ROWS, out: Mask | None = None
-    ) -> Mask:
-        return self.within_all([(values, operator, bound)], within, out)
-
-    def within_all(
-        self, bounds: Sequence[tuple[Values, Order, float]], within: Mask = ALL_ROWS, out: Mask | None = None
-    ) -> Mask:
-        if not bounds:
-            return within
-        out = self.mask(Op.WITHIN, within, 0, len(bounds), out=out)
-        for values, operator, bound in bounds:
-            sign = 1 if operator[0] == ">" else -1
-            closed = math.nextafter(bound, sign * math.inf) if len(operator) == 1 else bound
-            self._steps.append((_OPERAND, 0, values, 0, 0, closed, sign))
-        return out
-
-    def add_ramps(
-        self,
-        base: Values,
-        factor: float,
-        ramps: Sequence[tuple[Values, float, float]],
-        rows: Mask = ALL_ROWS,
-        out: Values | None = None,
-    ) -> Values:
-        """`base` + `factor` × the product of ramps, each given as its values, threshold and slope."""
-        out = self.values(Op.ADD_RAMPS, base, len(ramps), factor, mask=rows, out=out)
-        self._steps.extend(
-            (_OPERAND, 0, values, 0, 0, threshold, slope) for values, threshold, slope in ramps
-        )
-        return out
-
-    def equal(self, values: Values, number: float, within: Mask = ALL_ROWS) -> Mask:
-        return self.within_all([(values, ">=", number), (values, "<=", number)], within)
-
-    def less(self, left: Values, right: Values, within: Mask = ALL_ROWS) -> Mask:
-        return self.mask(Op.LESS, within, left, right)
-
-    def among(self, name: str, categories: Sequence[str | None]) -> Mask:
-        """The rows with one of the categories, where None stands for a missing one."""
-        rows, out = NO_ROWS, self.new_mask()
-        for category in categories:
-            rows = self.mask(Op.OR_CODE, rows, self.column(name), self._slot(name, category), out=out)
-        return rows
+    def _put(self, out: int, mask: int, chosen: Operand, other: int) -> None:
+        if isinstance(chosen, Node):
+            self._emit(Op.PICK, out, other, self._value(chosen), mask)
+        else:
+            self._emit(Op.PUT, out, other, mask=mask, x=chosen)
 
     def _slot(self, name: str, category: str | None) -> int:
-        slots = self._inputs[self._column_of[name]].slots
+        """Where the machine finds this table's code for a category. None stands for a missing one."""
+        slots = self._inputs[self._input_index[name]].slots
         if category not in slots:
             slots[category] = self._slot_count
             self._slot_count += 1
         return slots[category]
 
-    def prototype(self, op: Op, centre: Centre, scales: Mapping[str, float]) -> Values:
-        """The rounded similarity or distance. `scales` has each attribute's sigma or reach."""
-        out, made = self.values(op, ZERO, len(centre), len(scales)), self._prototype_values[op]
+    def _stored(self, constants: Floats) -> tuple[int, int]:
+        """Where these constants start and stop among the program's."""
+        self._constants.append(constants.ravel())
+        self._constant_count += constants.size
+        return self._constant_count - constants.size, self._constant_count
+
+    # Numbers
+
+    def _column(self, node: Node) -> int:
+        return -1 - self._input_index[node.setting.name]
+
+    def _arithmetic(self, node: Node) -> int:
+        return self._value_step(_ONE_INSTRUCTION[node.operation], *map(self._value, node.operands))
+
+    def _add(self, node: Node) -> int:
+        base, term, where = self._value(node.operands[0]), node.operands[1], self._mask(node.operands[2])
+        if isinstance(term, Node) and term not in self._register:
+            return self._ramps(term, base, where, node.setting)
+        return self._value_step(Op.ADD_SCALED, base, self._value(term), where, node.setting)
+
+    def _ramps(self, node: Node, base: int = ZERO, where: int = ALL_ROWS, factor: float = 1) -> int:
+        values = [self._value(operand) for operand in node.operands]
+        out = self._value_step(Op.ADD_RAMPS, base, len(values), where, factor)
+        for own, (threshold, slope) in zip(values, node.setting, strict=True):
+            self._steps.append((_OPERAND, 0, own, 0, 0, threshold, slope))
+        return out
+
+    def _choose(self, node: Node) -> int:
+        where, chosen, other = self._mask(node.operands[0]), node.operands[1], self._value(node.operands[2])
+        if isinstance(chosen, Node):
+            return self._value_step(Op.PICK, other, self._value(chosen), where)
+        return self._value_step(Op.PUT, other, mask=where, x=chosen)
+
+    def _lookup(self, node: Node) -> int:
+        first, table = node.setting
+        start, stop = self._stored(np.array([math.nan, *table, math.nan]))
+        return self._value_step(Op.LOOKUP, self._value(node.operands[0]), first - 1, x=start, y=stop)
+
+    def _similarity(self, node: Node) -> int:
+        centre, scales = node.setting
+        op = Op.SIMILARITY if node.operation == "similarity" else Op.DISTANCE
+        out, made = self._value_step(op, ZERO, len(centre), x=len(scales)), self._centre_steps[node.operation]
         for pair in centre:
             if pair not in made:
                 name, value = pair
+                column = -1 - self._input_index[name]
                 if isinstance(value, str):
                     slots = self._slot(name, value), self._slot(name, None)
-                    made[pair] = (Op.OR_CODE.value, 0, self.column(name), *slots, 0, 0)
+                    made[pair] = (Op.OR_CODE.value, 0, column, *slots, 0, 0)
                 else:
-                    made[pair] = (_OPERAND, 0, self.column(name), 0, 0, value, scales[name])
+                    made[pair] = (_OPERAND, 0, column, 0, 0, value, scales[name])
             self._steps.append(made[pair])
         return out
 
-    def known(self, name: str, within: Mask = ALL_ROWS) -> Mask:
-        if self._inputs[self._column_of[name]].attribute.kind == "category":
-            return self.without(within, self.among(name, [None]))
-        return self.compare(self.column(name), ">=", -math.inf, within)
+    _distance = _similarity
 
-    def tally(self, rows: Mask) -> None:
-        self.mask(Op.TALLY, rows, 0, out=Mask(self._tally_count))
-        self._tally_count += 1
+    def _rank(self, node: Node) -> int:
+        concepts, reference = node.setting
+        if not self._reference:
+            rows = np.array([row.values for row in reference.rows], np.float64)
+            columns = rows.reshape(-1, len(reference.attributes)).T
+            self._reference = dict(zip(reference.attributes, columns, strict=True))
+        if len(concepts) > len(self._rank_keys):  # The machine wants the keys in neighbouring registers.
+            self._rank_keys = range(self._values.count, self._values.count + len(concepts))
+            self._values.count = self._rank_keys.stop
+        for concept, key in zip(concepts, self._rank_keys, strict=False):
+            column = -1 - self._input_index[concept.attribute]
+            if concept.order == "nearest":
+                self._emit(Op.NEARNESS, key, column, x=concept.centre)
+            else:
+                self._emit(Op.ADD_SCALED, key, ZERO, column, x=1 if concept.order == "highest" else -1)
+        keys = np.column_stack([concept_keys(each, self._reference[each.attribute]) for each in concepts])
+        start, stop = self._stored(np.where(np.isnan(keys), -math.inf, keys))
+        return self._value_step(Op.RANK, self._rank_keys[0], len(concepts), x=start, y=stop)
 
-    def constant(self, number: float, rows: Mask = ALL_ROWS, out: Values | None = None) -> Values:
-        """`number` in those rows and 0 in the others."""
-        return self.values(Op.PUT, ZERO, x=number, mask=rows, out=out)
+    # Truth values
 
-    def put(self, target: Values, rows: Mask, number: float) -> None:
-        self.values(Op.PUT, target, x=number, mask=rows, out=target)
+    def _within(self, node: Node) -> int:
+        where, values = self._mask(node.operands[0]), [self._value(each) for each in node.operands[1:]]
+        return self._bounded(where, values, node.setting)
 
-    def copy(self, target: Values, rows: Mask, source: Values) -> None:
-        self.values(Op.PICK, target, source, mask=rows, out=target)
+    def _bounded(self, where: int, values: Sequence[int], bounds: Sequence[tuple[Order, float]]) -> int:
+        out = self._mask_step(Op.WITHIN, where, 0, len(values))
+        for register, (operator, bound) in zip(values, bounds, strict=True):
+            sign = 1 if operator[0] == ">" else -1
+            closed = math.nextafter(bound, sign * math.inf) if len(operator) == 1 else bound
+            self._steps.append((_OPERAND, 0, register, 0, 0, closed, sign))
+        return out
 
-    def add(self, target: Values, source: Values, factor: float = 1, rows: Mask = ALL_ROWS) -> None:
-        self.values(Op.ADD_SCALED, target, source, factor, mask=rows, out=target)
+    def _compare(self, node: Node) -> int:
+        op = Op.LESS if node.setting == "<" else Op.AT_MOST
+        return self._mask_step(op, ALL_ROWS, *map(self._value, node.operands))
 
-    def scaled(self, source: Values, factor: float, rows: Mask = ALL_ROWS) -> Values:
-        """`source` × `factor` in those rows and 0 in the others."""
-        return self.values(Op.ADD_SCALED, ZERO, source, factor, mask=rows)
+    def _among(self, node: Node) -> int:
+        categories, negated = node.setting
+        return self._coded(cast(Node, node.operands[0]), [*categories, *[None] * negated], negated)
 
-    def complement(self, source: Values) -> Values:
-        return self.values(Op.ADD_SCALED, ONE, source, -1)
+    def _coded(self, column: Node, categories: Sequence[str | None], negated: bool) -> int:
+        rows, out = NO_ROWS, self._masks.take()
+        for category in categories:
+            rows = self._emit(
+                Op.OR_CODE, out, self._column(column), self._slot(column.setting.name, category), rows
+            )
+        return self._emit(Op.AND_NOT if negated else Op.AND, out, rows)
 
-    def rounded(self, source: Values, out: Values | None = None) -> Values:
-        return self.values(Op.ROUND, source, out=out)
+    def _missing(self, node: Node) -> int:
+        (value,) = node.operands
+        if isinstance(value, Node) and value.operation == "column" and value.setting.kind == "category":
+            return self._coded(value, [None], node.setting)
+        known = self._bounded(ALL_ROWS, [self._value(value)], [(">=", -math.inf)])
+        return known if node.setting else self._emit(Op.AND_NOT, known, known)
 
-    def share(self, count: Values, total: float) -> Values:
-        return self.values(Op.DIVIDE, count, self.constant(total))
+    def _both(self, node: Node) -> int:
+        return self._mask_step(Op.AND, *map(self._mask, node.operands))
 
-    def add_reference(self, keys: Floats) -> tuple[int, int]:
-        """Where the keys start and stop in the program's reference array."""
-        self._reference.append(keys.ravel())
-        self._reference_size += keys.size
-        return self._reference_size - keys.size, self._reference_size
+    def _either(self, node: Node) -> int:
+        return self._mask_step(Op.OR, *map(self._mask, node.operands))
+
+    # Selections, which keep their results so far in registers of their own
+
+    def _first(self, node: Node) -> int:
+        self._open_rows[node] = self._mask_step(Op.AND, ALL_ROWS, ALL_ROWS)
+        return self._least(node)
+
+    def _least(self, node: Node) -> int:
+        self._selections[node] = {
+            place: self._value_step(Op.PUT, ZERO, x=cast(float, node.operands[place]))
+            for place in self._needs.places[node]
+        }
+        return ZERO
+
+    _greatest = _least
+
+    def _offer(self, node: Node) -> int:
+        start, (where, *values) = node.setting, node.operands
+        results, taken = dict(self._selections[start]), self._masks.take()
+        if start.operation == "first":
+            self._emit(Op.TAKE, taken, self._open_rows[start], mask=self._mask(where))
+        else:
+            key, best = self._value(values[0]), results.pop(0)
+            sides = (key, best) if start.operation == "least" else (best, key)
+            self._emit(Op.LESS, taken, *sides, self._mask(where))
+            self._emit(Op.PICK, best, best, key, taken)
+        for place, register in results.items():
+            self._put(register, taken, values[place], register)
+        self._masks.release(taken)
+        self._release()
+        return ZERO
+
+    def _result(self, node: Node) -> int:
+        start, place = node.setting
+        if start in self._open_rows:
+            self._masks.release(self._open_rows.pop(start))
+        results = self._selections[start]
+        if start.operation != "first" and place and 0 in results:  # Nothing reads the key.
+            self._values.release(results.pop(0))
+        return results.pop(place)

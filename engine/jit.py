@@ -12,6 +12,7 @@ from numba.extending import register_jitable
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 
+# Only this file uses numba's private names, `_nrt` and `_cache`. tests/engine/test_jit.py checks them.
 # Kernels never allocate, so they can do without reference counts, which cost an atomic per array view.
 _OPTIONS = {"error_model": "numpy", "no_cfunc_wrapper": True, "_nrt": False}
 

@@ -17,6 +17,8 @@ from numba import types
 from numba.core import cgutils
 from numba.extending import intrinsic, lower_builtin, models, register_model, type_callable
 
+from kb.grammar.graph.nodes import LEAST_EXPONENT
+
 LANES = 64
 Lanes = Any
 """For annotations: lanes exist only inside kernels."""
@@ -24,7 +26,6 @@ Lanes = Any
 _DOUBLES = ir.VectorType(ir.DoubleType(), LANES)
 _BITS = ir.VectorType(ir.IntType(1), LANES)
 _WORD = ir.IntType(64)
-_LEAST_EXPONENT = -200.0
 _BITS_OF_ROOT_HALF = 0x3FE6A09E667F3BCD
 
 
@@ -150,7 +151,7 @@ def exp(_: Any, lanes: Any) -> Any:
         def constant(number: float) -> Any:
             return _constant(builder, number)
 
-        exponent = _extreme(">")(builder, exponent, constant(_LEAST_EXPONENT))
+        exponent = _extreme(">")(builder, exponent, constant(LEAST_EXPONENT))
         # Adding this leaves the biased power of two in the low bits of the double.
         shifter = constant(1.5 * 2.0**52 + 1023)
         shifted = _call(builder, "fmuladd", exponent, constant(1 / math.log(2)), shifter)
@@ -253,6 +254,21 @@ def store_codes(_: Any, target: Any, index: Any, lanes: Any) -> Any:
         builder.store(codes, _pointer(context, builder, target, values[0], values[1], ir.IntType(32)), 4)
 
     return (types.void(target, types.int64, _LANES), generate) if _is_memory(target, types.int32) else None
+
+
+@_primitive
+def gather(_: Any, source: Any, indices: Any) -> Any:
+    """The doubles at 64 flat indices, which are whole numbers held as lanes. Nothing checks bounds."""
+
+    def generate(context: Any, builder: Any, _: Any, values: Any) -> Any:
+        start = context.make_array(source)(context, builder, values[0]).data
+        whole, lanes = builder.fptosi(values[1], ir.VectorType(ir.IntType(32), LANES)), _DOUBLES(ir.Undefined)
+        for lane in map(ir.IntType(32), range(LANES)):
+            item = builder.load(builder.gep(start, [builder.extract_element(whole, lane)]))
+            lanes = builder.insert_element(lanes, item, lane)
+        return lanes
+
+    return _LANES(source, _LANES), generate
 
 
 @_primitive

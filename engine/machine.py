@@ -6,7 +6,7 @@ registers too, whose addresses move on with each block.
 
 from __future__ import annotations
 
-from enum import IntEnum
+from enum import IntEnum, auto
 from typing import Any
 
 import numpy as np
@@ -18,6 +18,7 @@ from kb.engine.lanes import (
     codes_equal,
     exp,
     fill,
+    gather,
     load,
     maximum,
     minimum,
@@ -58,29 +59,32 @@ class Op(IntEnum):
     """
 
     LESS = 0  # mask & (a < b)
-    OR_CODE = 1  # mask | (a == codes[b])
-    AND = 2  # mask & masks[a]
-    OR = 3  # mask | masks[a]
-    AND_NOT = 4  # mask & ~masks[a]
-    TALLY = 5  # tallies[out] += the rows in mask
-    SKIP_IF_EMPTY = 6  # go on from instruction `out` if mask has no rows
-    PUT = 7  # x in mask, else a
-    PICK = 8  # b in mask, else a
-    ADD_SCALED = 9  # a + b * x in mask, else a
-    MULTIPLY = 10
-    DIVIDE = 11
-    MAXIMUM = 12
-    MINIMUM = 13
-    ROUND = 14
-    EXP = 15  # exp(a - b)
-    NEARNESS = 16  # -|a - x|
-    RANK = 17  # of the keys in the b registers from a on, among reference[x:y]
-    WRITE_CODES = 18  # a, as int32
-    WITHIN = 19  # a mask: mask & each operand's a >= x, or a <= x where its y is negative
-    ADD_RAMPS = 20  # a + x * the product of each operand's ramp(a, x, y) in mask, else a
-    SIMILARITY = 21  # to the prototype whose values are the operands
-    DISTANCE = 22  # the same, among x attributes
-    OPERAND = 23
+    AT_MOST = auto()  # mask & (a <= b)
+    OR_CODE = auto()  # mask | (a == codes[b])
+    AND = auto()  # mask & masks[a]
+    OR = auto()  # mask | masks[a]
+    AND_NOT = auto()  # mask & ~masks[a]
+    TAKE = auto()  # mask & masks[a], and those rows leave masks[a]
+    TALLY = auto()  # tallies[out] += the rows in mask
+    SKIP_IF_EMPTY = auto()  # go on from instruction `out` if mask has no rows
+    PUT = auto()  # x in mask, else a
+    PICK = auto()  # b in mask, else a
+    ADD_SCALED = auto()  # a + b * x in mask, else a
+    MULTIPLY = auto()
+    DIVIDE = auto()
+    MAXIMUM = auto()
+    MINIMUM = auto()
+    ROUND = auto()
+    EXP = auto()
+    NEARNESS = auto()  # -|a - x|
+    RANK = auto()  # of the keys in the b registers from a on, among constants[x:y]
+    LOOKUP = auto()  # constants[x:y][a - b], or the nearer end of that table
+    WRITE_CODES = auto()  # a, as int32
+    WITHIN = auto()  # a mask: mask & each operand's a >= x, or a <= x where its y is negative
+    ADD_RAMPS = auto()  # a + x * the product of each operand's ramp(a, x, y) in mask, else a
+    SIMILARITY = auto()  # to the prototype whose values are the operands
+    DISTANCE = auto()  # the same, among x attributes
+    OPERAND = auto()
 
 
 FIRST_VALUE_OP, FIRST_LIST_OP = Op.PUT, Op.WITHIN
@@ -92,7 +96,7 @@ _LINES = BLOCK * 8 // 64
 def run(
     instructions: Array,
     codes: Array,
-    reference: Floats,
+    constants: Floats,
     columns: Array,
     start: int,
     stop: int,
@@ -101,7 +105,11 @@ def run(
     masks: Array,
     tallies: Array,
 ) -> None:
-    """Runs rows `start` to `stop`. Each row of `columns` is an address and an item size.
+    """Runs the instructions on the rows from `start` up to `stop`.
+
+    `codes` has this table's code for each category that is tested, and `constants` the tables that RANK and
+    LOOKUP read. Each row of `columns` is an address and an item size. `scratch` is (registers, BLOCK), and
+    `masks` is (registers, WORDS).
 
     Columns must be readable up to whole lanes. `addresses` holds those of the scratch registers first; the
     machine writes the columns' into its end, from the last backwards, so column i is register -1 - i.
@@ -143,10 +151,15 @@ def run(
                 for word in range(words):
                     tallies[step.out] += popcount(masks[step.mask, word])
             elif step.op == Op.RANK:
-                keys = reference[int(step.x) : int(step.y)]
+                keys = constants[int(step.x) : int(step.y)]
                 for row in range(0, rows, LANES):
                     count = count_ranked_below(scratch, step.a * BLOCK + row, BLOCK, keys, step.b)
                     store(addresses[step.out], row, count)
+            elif step.op == Op.LOOKUP:
+                table = constants[int(step.x) : int(step.y)]
+                for row in range(0, rows, LANES):
+                    place = minimum(maximum(load(addresses[step.a], row) - step.b, 0.0), len(table) - 1)
+                    store(addresses[step.out], row, gather(table, place))
             elif step.op < FIRST_VALUE_OP:
                 _compute_mask(step, words, codes, addresses, masks)
             else:
@@ -182,6 +195,11 @@ def _add_ramps(step: Any, ramps: Array, words: int, addresses: Array, masks: Arr
 @inline
 def _compute_mask(step: Any, words: int, codes: Array, addresses: Array, masks: Array) -> None:
     op, out, mask = step.op, masks[step.out], masks[step.mask]
+    if op == Op.TAKE:
+        left = masks[step.a]
+        for word in range(words):
+            out[word], left[word] = mask[word] & left[word], left[word] & ~mask[word]
+        return
     if op >= Op.AND:
         other = masks[step.a]
         for word in range(words):
@@ -193,6 +211,10 @@ def _compute_mask(step: Any, words: int, codes: Array, addresses: Array, masks: 
         code = codes[step.b]
         for word in range(words):
             out[word] = mask[word] | codes_equal(a, word * LANES, code)
+    elif op == Op.AT_MOST:
+        b = addresses[step.b]
+        for word in range(words):
+            out[word] = mask[word] & (load(a, word * LANES) <= load(b, word * LANES))
     else:
         b = addresses[step.b]
         for word in range(words):
@@ -247,7 +269,7 @@ def _compute_values(step: Any, words: int, addresses: Array, masks: Array) -> No
         elif op == Op.ROUND:
             store(out, row, rounded(load(a, row)))
         elif op == Op.EXP:
-            store(out, row, exp(load(a, row) - load(b, row)))
+            store(out, row, exp(load(a, row)))
         elif op == Op.NEARNESS:
             store(out, row, 0.0 - absolute(load(a, row) - x))
         else:

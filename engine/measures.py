@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import numpy as np
+
 from kb.engine.jit import inline
 from kb.engine.lanes import (
     Lanes,
@@ -16,8 +18,8 @@ from kb.engine.lanes import (
     where,
 )
 from kb.engine.table import Floats
-from kb.grammar.lowering import AGREEMENT_SLACK
-from kb.grammar.model import DECIMALS
+from kb.grammar import lowering
+from kb.grammar.model import DECIMALS, Concept
 
 _SCALE = 10.0**DECIMALS
 
@@ -47,9 +49,7 @@ def agrees(values: Lanes, centre: float, reach: float) -> int:
     return mask
 
 
-@inline
-def agreement_reach(epsilon: float, attribute_range: float) -> float:
-    return (epsilon + AGREEMENT_SLACK) * attribute_range
+agreement_reach = inline(lowering.agreement_reach)
 
 
 @inline
@@ -60,6 +60,13 @@ def connection_distance(agreeing: Lanes, known: Lanes, attribute_count: float) -
     drift = missing * missing / maximum(agreeing + missing, 1.0)
     drift += opposed * opposed / maximum(missing + opposed, 1.0)
     return (2.0 * (missing + opposed) + drift) / attribute_count
+
+
+def concept_keys(concept: Concept, values: Floats) -> Floats:
+    """What orders rows by a concept: the greater the key, the more a row has it."""
+    if concept.order == "nearest":
+        return -np.abs(values - concept.centre)
+    return values if concept.order == "highest" else -values
 
 
 @inline

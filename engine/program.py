@@ -24,6 +24,7 @@ NO_ROWS = 1
 """The mask register that stays empty."""
 
 _UNSEEN = -2
+"""The code of a category that the table does not have."""
 _LEAST_TASK = 4_000_000
 _LARGEST_TASK = 1_000_000_000
 """In rows × instructions: enough work to pay for a thread, and little enough for Ctrl-C to be prompt."""
@@ -47,10 +48,10 @@ class Output:
 
 @dataclass(frozen=True, eq=False)
 class Program:
-    """Its columns are its inputs, then its outputs."""
+    """Instructions for the machine, with the columns that they read and write and the registers they need."""
 
     instructions: Array
-    reference: Floats
+    constants: Floats
     inputs: tuple[Input, ...]
     outputs: tuple[Output, ...]
     value_registers: int
@@ -59,7 +60,7 @@ class Program:
     _local: threading.local = field(default_factory=threading.local)
 
     def run(self, table: Table) -> tuple[list[Array], Array]:
-        """The outputs and the tallies."""
+        """Each output as an array of (columns, rows), and the tallies."""
         rows = table.row_count
         codes = self._bind_codes(table)
         inputs = [table[each.attribute.name].values for each in self.inputs]
@@ -105,7 +106,7 @@ class Program:
         return codes
 
     def _split(self, rows: int) -> list[tuple[int, int]]:
-        work = rows * (len(self.instructions) + len(self.reference))
+        work = rows * (len(self.instructions) + len(self.constants))
         tasks = max(min(thread_count(), work // _LEAST_TASK), 1)
         tasks *= math.ceil(work / tasks / _LARGEST_TASK) or 1
         size = max(math.ceil(rows / tasks / BLOCK), 1) * BLOCK
@@ -128,7 +129,7 @@ class Program:
     def _run_rows(self, codes: Array, columns: Array, start: int, stop: int) -> Array:
         tallies = self._no_tallies()
         machine.run(
-            self.instructions, codes, self.reference, columns, start, stop, *self._registers(), tallies
+            self.instructions, codes, self.constants, columns, start, stop, *self._registers(), tallies
         )
         return tallies
 
@@ -143,7 +144,7 @@ class _Case:
         self.outputs: list[Array] = [np.zeros((each.count, LANES), each.dtype) for each in program.outputs]
         codes = np.arange(sum(len(each.slots) for each in inputs), dtype=np.int32)
         columns = _locate(self.cells + [column for output in self.outputs for column in output])
-        fixed = (program.instructions, codes, program.reference, columns, 0, 1)
+        fixed = (program.instructions, codes, program.constants, columns, 0, 1)
         self.arguments = (*fixed, *program._registers(), program._no_tallies())
 
 

@@ -21,7 +21,9 @@ MISSING = -1
 
 @dataclass(frozen=True, eq=False)
 class Column:
-    """Numbers and dates are float64, NaN where missing; dates count days since 1970-01-01.
+    """One attribute's values, one a row.
+
+    Numbers and dates are float64, NaN where missing; dates count days since 1970-01-01.
 
     Categories are int32 indices into `attribute.categories`, which are distinct, or MISSING. The indices
     mean nothing outside this column: rules find a category by its text.
@@ -56,7 +58,7 @@ class Column:
 
 @dataclass(frozen=True, eq=False)
 class Table:
-    """`row_count` is stated apart from the columns, since rules may use none."""
+    """Columns of one length. `row_count` is stated apart from them, since rules may use none."""
 
     columns: tuple[Column, ...]
     row_count: int

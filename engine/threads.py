@@ -28,7 +28,7 @@ def thread_count() -> int:
 
 
 def map_threads(function: Callable[[Item], Result], items: Iterable[Item]) -> list[Result]:
-    """The results in order.
+    """Calls the function on each item, on the pool's threads, and gives the results in order.
 
     Inside a worker it runs in place, so nested calls cannot starve the pool. That is also where a worker
     gives up once its caller has been interrupted.

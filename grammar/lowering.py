@@ -1,4 +1,4 @@
-"""The one lowering of conditions that kernels, SQL, explanations and checks share.
+"""Conditions in a normal form, which the expression graph and the checks are built from.
 
 Definitions are expanded and every `not` is pushed down to the tests. That settles three-valued logic once:
 a lowered test on a missing value does not hold and has degree 0, and nothing above it can turn that round.
@@ -15,7 +15,7 @@ from kb.grammar.conditions import Centre, Condition, Order
 from kb.grammar.model import Concept, RuleSet, Term
 
 AGREEMENT_SLACK = 1e-9
-"""In a distance, two numbers agree when they differ by at most (epsilon + this) × their range."""
+"""Added to a distance's epsilon, so that rounding errors do not part numbers that are just in reach."""
 LEAST_DEGREE = 0.5e-9
 """A degree counts as above 0 when it is above this, since it then rounds to more than 0."""
 OPPOSITE: dict[Order, Order] = {">": "<=", ">=": "<", "<": ">=", "<=": ">"}
@@ -101,6 +101,11 @@ class Some:
 
 Test = Threshold | Member | Missing | Fuzzy | Measured | Ranked | Count | Every | Some
 ALWAYS = Every(())
+
+
+def agreement_reach(epsilon: float, attribute_range: float) -> float:
+    """How far apart two numbers may be and still agree, in a connection distance."""
+    return (epsilon + AGREEMENT_SLACK) * attribute_range
 
 
 def is_crisp(test: Test) -> bool:

@@ -1,6 +1,6 @@
 """What each policy is like. Code asks this table, and never compares a policy's name.
 
-How a policy decides is written once too, in `kb.grammar.lowering.stages`.
+How a policy decides is written once too, in `kb.grammar.graph.stages`.
 """
 
 from __future__ import annotations

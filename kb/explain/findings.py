@@ -10,7 +10,7 @@ from typing import Any
 
 import numpy as np
 
-from kb.engine.engine import Evaluation
+from kb.engine.engine import Matches
 from kb.engine.table import Array, Table
 from kb.explain.evidence import Check, Single
 from kb.grammar import conditions as written
@@ -35,6 +35,7 @@ _MEASURE_DECIMALS = 4
 
 
 def spell(values: Array, word: Callable[[Any], str]) -> Array:
+    """The text that `word` gives for each value."""
     distinct, inverse = np.unique(values, return_inverse=True)
     return texts([word(value) for value in distinct.tolist()])[inverse]
 
@@ -43,16 +44,18 @@ def texts(each: list[str]) -> Array:
     return np.array(each, object)
 
 
-class Findings:
-    def __init__(self, rules: RuleSet, table: Table, evidence: Evaluation) -> None:
-        self._rules, self._table, self._evidence = rules, table, evidence
+class TestSentences:
+    """Words what single tests found in the rows of one table."""
+
+    def __init__(self, rules: RuleSet, table: Table, matches: Matches) -> None:
+        self._rules, self._table, self._matches = rules, table, matches
         self._cells: dict[str, Array] = {}
 
     def sentences(self, check: Check, rows: Array, is_graded: bool) -> Array:
-        """`is_graded` says whether the stage uses degrees."""
+        """A sentence for each of the rows. `is_graded` says whether the stage uses degrees."""
         test = check.test
         if isinstance(test, written.Near | written.Rank | written.AtLeast):
-            measures = self._evidence.measures[check.plain, rows]
+            measures = self._matches.measures[check.plain, rows]
             return self._measured(test, measures, self._verdicts(check, rows, is_graded), rows)
         verdicts = self._verdicts(check, rows, is_graded)
         verdicts[~self._table[test.attribute].known()[rows]] = ""
@@ -85,10 +88,10 @@ class Findings:
     def _verdicts(self, check: Check, rows: Array, is_graded: bool) -> Array:
         """What follows the value, in brackets. A degree is that of what the rule asks for."""
         met, unmet = self._wording(check.test)
-        holds = self._evidence.holds[check.plain, rows]
+        holds = self._matches.holds[check.plain, rows]
         verdicts: Array = texts([unmet and f" ({unmet})", met and f" ({met})"])[holds * 1]
         wanted = met if check.wanted == check.plain else unmet
-        degrees = self._evidence.degrees[check.wanted, rows].round(DECIMALS)
+        degrees = self._matches.degrees[check.wanted, rows].round(DECIMALS)
         partly = (degrees > 0) & (degrees < 1)
         if is_graded and wanted and partly.any():
             shares = degrees[partly].round(2).clip(0.01, 0.99)
@@ -96,7 +99,7 @@ class Findings:
         return verdicts
 
     def _wording(self, test: Single) -> tuple[str, str]:
-        """Where the test holds, and where it does not. It is empty where the value says it all."""
+        """The words for where the test holds and where it does not, or none if the value says it all."""
         match test:
             case written.Compare(name, "=" | "!=" as operator, value):
                 other = f"not {self._value(name, value)}"

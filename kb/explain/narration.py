@@ -9,30 +9,26 @@ import numpy as np
 from kb.engine.engine import OTHERWISE, UNDECIDED, Decisions
 from kb.engine.table import Array, Table
 from kb.explain.evidence import Check, Examiner
-from kb.explain.findings import Findings, spell, texts
+from kb.explain.findings import TestSentences, spell, texts
 from kb.explain.weighing import Account, Entries, accounts
 from kb.grammar.lowering import LEAST_DEGREE
 from kb.grammar.model import DECIMALS, OtherwiseNearest
 from kb.grammar.words import print_number
 from kb.wording import percent
 
-_TITLES = {"score": "Points", "vote": "Votes", "strongest": "Strength"}
-_BY_DEFAULT = {
-    "score": "No rule counts for this decision; too little counts against it",
-    "bounds": "No rule sets a bound at this class, which is where the stage starts from",
-}
 _CLASSES_SHOWN = 3
 _POINT_DECIMALS = 3
 
 
 class Narration:
-    """`table` has at most `examiner.slice_rows` rows, and `decisions` are the engine's for them."""
+    """Words the engine's `decisions` for `table`, which has at most `examiner.slice_rows` rows."""
 
     def __init__(self, examiner: Examiner, table: Table, decisions: Decisions) -> None:
         self._examiner, self._table, self._decisions = examiner, table, decisions
-        self.evidence = examiner.examine(table)
-        self.accounts = list(accounts(examiner, self.evidence, decisions))
-        self._findings = Findings(examiner.rules, table, self.evidence)
+        evidence = examiner.examine(table)
+        self.matches = evidence.matches
+        self.accounts = list(accounts(examiner, evidence, decisions))
+        self._findings = TestSentences(examiner.rules, table, self.matches)
 
     def explanations(self, separator: str = " ") -> list[str | None]:
         """For each row, a sentence for each stage's totals and for each rule that counted."""
@@ -65,7 +61,7 @@ class Narration:
         rules, decisions = self._examiner.rules, self._decisions
         said = np.full(len(decisions.stage), "", object)
         for account in self.accounts:
-            said[account.decided & (decisions.rule == OTHERWISE)] = _BY_DEFAULT.get(account.stage.policy)
+            said[account.decided & (decisions.rule == OTHERWISE)] = account.traits.by_default
         said[decisions.stage == UNDECIDED] = "No rule decides this case"
         last = "the nearest one does" if isinstance(rules.otherwise, OtherwiseNearest) else "`otherwise` does"
         said[decisions.stage == len(rules.stages)] = f"No rule decides this case outright, so {last}"
@@ -83,15 +79,15 @@ class Narration:
     def summary(self, account: Account) -> tuple[Array, Array]:
         """The rows that the stage weighed, with its leading classes and any thresholds."""
         rows = np.flatnonzero(account.weighed)
-        if account.totals is None:
+        if not account.traits.totals:
             return rows[:0], texts([])
-        totals, names = account.totals[:, rows], texts([f"{name} " for name in account.classes])
-        is_score = account.stage.policy == "score"
-        said = np.full(len(rows), f"{_TITLES[account.stage.policy]}: ", object)
+        totals, names = account.figures.totals[:, rows], texts([f"{name} " for name in account.classes])
+        is_score = account.traits.concludes == "points"
+        said = np.full(len(rows), f"{account.traits.totals}: ", object)
         for place, classes in enumerate(np.argsort(-totals, axis=0, kind="stable")[:_CLASSES_SHOWN]):
             amounts = totals[classes, np.arange(len(rows))]
             said += (", " if place else "") + names[classes] + _figures(amounts, signed=is_score)
-        return rows, said + _thresholds(account, totals)
+        return rows, said + _thresholds(account, account.figures.scores[:, rows])
 
     def lines(self, account: Account, entries: Entries) -> Array:
         """For each entry, `LABEL: what the rule did, as what its tests found`."""
@@ -115,21 +111,22 @@ class Narration:
         return amounts
 
     def effects(self, account: Account, number: int, rows: Array, missed: bool) -> Array:
-        rule, policy = self._examiner.rules.rules[number], account.stage.policy
+        """What the rule did for each of these rows, such as `gives bad +1.6`."""
+        rule, traits = self._examiner.rules.rules[number], account.traits
         conclusion = f"{rule.bound} {rule.conclusion}" if rule.bound else rule.conclusion
         opening = "always " * (rule.condition is None)
         amounts = self.amounts(account, number, rows, missed)
         effects: Array
-        if policy == "score" and missed:
+        if rule.points is not None and missed:
             partly = account.degrees[number - account.first, rows] > LEAST_DEGREE
             effects = texts([f"would give {conclusion} ", f"would give {conclusion} another "])[partly * 1]
             effects += _figures(amounts, signed=True)
-        elif policy == "score":
+        elif rule.points is not None:
             effects = f"{opening}gives {conclusion} " + _figures(amounts, signed=True)
-        elif policy == "strongest":
+        elif traits.graded:
             effects = f"{opening}says {conclusion} with strength " + _figures(amounts, signed=False)
         else:
-            verb = "would say" if missed else "votes for" if policy == "vote" else "says"
+            verb = "would say" if missed else "votes for" if traits.totals else "says"
             effects = np.full(len(rows), f"{opening}{verb} {conclusion}", object)
         return effects
 
@@ -137,19 +134,18 @@ class Narration:
         self, account: Account, number: int, rows: Array, missed: bool
     ) -> Iterator[tuple[Check, Array, Array]]:
         """Each test, the places in `rows` where it is worth a mention, and its sentence for those."""
-        met = self.evidence.degrees if account.is_graded else self.evidence.holds
+        met = self.matches.degrees if account.traits.graded else self.matches.holds
         for check in self._examiner.by_rule[number].checks:
             shown = np.flatnonzero(met[check.wanted, rows] < 1) if missed else np.arange(len(rows))
             if len(shown):
-                yield check, shown, self._findings.sentences(check, rows[shown], account.is_graded)
+                yield check, shown, self._findings.sentences(check, rows[shown], account.traits.graded)
 
 
-def _thresholds(account: Account, totals: Array) -> Array:
+def _thresholds(account: Account, scores: Array) -> Array:
     """How each `choose` line fared. One that takes any chance needs no mention."""
-    said = np.full(totals.shape[1], "", object)
+    said = np.full(scores.shape[1], "", object)
     for choice in (each for each in account.stage.choices if each.chance):
-        weights = np.exp(totals - totals.max(0))
-        chances = (weights[account.classes.index(choice.conclusion)] / weights.sum(0)).round(DECIMALS)
+        chances = scores[account.classes.index(choice.conclusion)]
         needed = f"the {print_number(round(100 * choice.chance, DECIMALS))}% needed"
         verdicts = texts([f", is below {needed}", f", reaches {needed}"])[(chances >= choice.chance) * 1]
         said += f"; the chance of {choice.conclusion}, " + spell(chances.round(4), percent) + verdicts

@@ -50,6 +50,8 @@ class Contribution:
 
 
 class Story:
+    """The explanation of one case, whose `values` follow `rules.used_attributes`."""
+
     def __init__(self, engine: Engine, values: Sequence[float | str | None]) -> None:
         self._engine, self._rules = engine, engine.rules
         self._table = Table(tuple(map(_column, self._rules.used_attributes, values)), 1)
@@ -102,13 +104,13 @@ class Story:
             )
 
     def _finding(self, check: Check, sentences: Array) -> Finding:
-        test, evidence = check.test, self._narration.evidence
-        measure = evidence.measures.item(check.plain, 0)
+        test, matches = check.test, self._narration.matches
+        measure = matches.measures.item(check.plain, 0)
         return Finding(
             print_condition(test, self._rules),
             self._table[test.attribute].value(0) if isinstance(test, AttributeTest) else measure,
-            evidence.holds.item(check.plain, 0),
-            evidence.degrees.item(check.plain, 0),
+            matches.holds.item(check.plain, 0),
+            matches.degrees.item(check.plain, 0),
             sentences.item(),
         )
 

@@ -187,8 +187,8 @@ def test_bad_requests():
     for arguments, message in (
         ((many,), "limit"),
         ((rules, "oracle"), "postgres"),
-        ((rules, "sqlite", "a..b"), "--table"),
-        ((rules, "sqlite", "a\nb"), "--table"),
+        ((rules, "sqlite", "a..b"), "`table=`"),
+        ((rules, "sqlite", "a\nb"), "`table=`"),
         ((replace(rules, target=None),), "target"),
     ):
         with pytest.raises(KbError, match=message):

@@ -4,11 +4,14 @@ from __future__ import annotations
 
 import csv
 
+from kb.export.sql.columns import read_columns
 from kb.export.sql.dialects import DIALECTS, NotExportable
-from kb.export.sql.policies import decide
-from kb.export.sql.query import Query
-from kb.grammar.messages import KbError
+from kb.export.sql.expressions import print_graph
+from kb.export.sql.query import Query, case
+from kb.grammar.graph.stages import OTHERWISE, lower_stages
+from kb.grammar.messages import KbError, option
 from kb.grammar.model import RuleSet
+from kb.record import OTHERWISE_LABEL
 
 MAX_RULES = 5_000
 
@@ -19,13 +22,24 @@ def to_sql(rules: RuleSet, dialect: str = "sqlite", table: str = "data") -> str:
     Dots part a schema from its table; a name that holds a dot goes in double quotes.
     """
     if dialect not in DIALECTS:
-        raise KbError("TODO", f"no SQL dialect `{dialect}`. --dialect takes {', '.join(DIALECTS)}.")
+        known = f" takes {', '.join(DIALECTS)}."
+        raise KbError("unknown-dialect", f"no SQL dialect `{dialect}`. " + option("dialect") + known)
     if rules.target is None:
         raise NotExportable("the rules have no `target` line, so they decide nothing")
     if len(rules.rules) > MAX_RULES:
         raise NotExportable(f"there are {len(rules.rules):,} rules, and the limit is {MAX_RULES:,}")
     path = next(csv.reader([table], delimiter=".")) if table.isprintable() else []
     if not path or not all(path):
-        raise KbError("TODO", f"--table takes a name such as `loans` or `sales.loans`, not `{table}`")
-    query = Query(DIALECTS[dialect])
-    return query.render(".".join(map(query.dialect.name, path)), *decide(rules, query))
+        examples = "a name such as `loans` or `sales.loans`"
+        raise KbError("bad-table-name", option("table") + f" takes {examples}, not `{table}`")
+    query, outcome = Query(DIALECTS[dialect]), lower_stages(rules)
+    results = outcome.decision, outcome.confidence, outcome.rule
+    decision, confidence, rule = print_graph(outcome.graph, results, read_columns(rules, query), query)
+    spelling = query.dialect
+    labels = [(OTHERWISE, OTHERWISE_LABEL), *enumerate(each.label for each in rules.rules)]
+    return query.render(
+        ".".join(map(spelling.name, path)),
+        case([(index, spelling.text(name)) for index, name in enumerate(rules.classes)], of=decision),
+        f"CAST({confidence} AS {spelling.double_type})",
+        case([(index, spelling.text(label)) for index, label in labels], of=rule),
+    )

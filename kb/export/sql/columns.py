@@ -49,7 +49,10 @@ def _tested_values(rules: RuleSet) -> dict[str, set[object]]:
 
 
 def _category(cell: str, attribute: Attribute, tested: set[object], query: Query) -> str:
-    """Databases respell what they load: `yes` comes back as `true`, `1` as `1.0`, and `007` as `7`."""
+    """The cell as the rules spell its category.
+
+    Databases respell what they load: `yes` comes back as `true`, `1` as `1.0`, and `007` as `7`.
+    """
     text, known = query.dialect.text, Categories.of(attribute, DEFAULTS)
     trimmed = query.dialect.trim.format(cell)
 
@@ -73,7 +76,7 @@ def _category(cell: str, attribute: Attribute, tested: set[object], query: Query
 
 
 def _other_spellings(categories: Iterable[str]) -> Iterator[str]:
-    """In lower case and without spaces. The reader then says which category, if any, each one means."""
+    """Ways in which a database may spell these categories, in lower case and without spaces."""
     for category in categories:
         yield (folded := trim(category).replace(" ", "").lower())
         if folded in TRUTHS:

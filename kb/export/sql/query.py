@@ -15,16 +15,14 @@ from kb.grammar.model import DECIMALS
 
 MAX_COLUMNS = 1_600
 MAX_STEPS = 400
-LARGEST_ROUNDED = 2e6
-"""Rounding is exact up to here."""
-NEVER = 1e305
-"""The key of a rule that does not take part in a search. NULL would not do: `least` skips it only in some."""
 TRUE, FALSE = "1 = 1", "1 = 0"
 """SQLite would read the words as the user's columns, if any had those names."""
 
-_TERMS_A_PIECE = 60
-_COLUMNS_A_BATCH = 200
-_STEPS_A_BATCH = _COLUMNS_A_BATCH // _TERMS_A_PIECE + 2
+_TERMS_PER_PIECE = 60
+"""Terms in one expression, well under SQLite's limits on its depth and on a function's arguments."""
+_COLUMNS_PER_BATCH = 200
+"""Named columns that are computed side by side, before later ones wait for a later step."""
+_STEPS_PER_BATCH = _COLUMNS_PER_BATCH // _TERMS_PER_PIECE + 2
 """Time enough for a sum or a search to take in one batch before the next arrives."""
 _LONGEST_INLINE = 300
 _NAME = re.compile(r"\bv\d+_[a-z0-9_]*")
@@ -39,6 +37,8 @@ class _Column:
 
 
 class Query:
+    """Collects named expressions, and renders those that the results need as one SELECT."""
+
     def __init__(self, dialect: Dialect) -> None:
         self.dialect = dialect
         self.number = dialect.number
@@ -55,8 +55,8 @@ class Query:
     def let(self, expression: str, hint: str) -> str:
         """Names an expression. Those of later rules wait for later steps, which keeps each step narrow."""
         self._batch_size += 1
-        if self._batch_size > _COLUMNS_A_BATCH:
-            self._batch_start, self._batch_size = max(self._deepest, self._batch_start + _STEPS_A_BATCH), 0
+        if self._batch_size > _COLUMNS_PER_BATCH:
+            self._batch_start, self._batch_size = max(self._deepest, self._batch_start + _STEPS_PER_BATCH), 0
         return self._place(expression, hint, self._batch_start)
 
     def follow(self, expression: str, hint: str) -> str:
@@ -84,19 +84,12 @@ class Query:
         """Left to right, as the engine adds and multiplies."""
         return self._fold(terms, lambda piece: f"({f' {operator} '.join(piece)})")
 
-    def first(self, candidates: Sequence[tuple[str, int]], hint: str) -> str:
-        """The number beside the first condition that holds, else NULL."""
-        found = []
-        for piece in self.pieces([condition for condition, _ in candidates]):
-            found.append(self.follow(case(candidates[piece]), hint))
-        return self.follow(self.call("coalesce", found), hint) if found else "CAST(NULL AS INTEGER)"
-
     def pieces(self, terms: Sequence[str]) -> Iterator[slice]:
         """Runs of terms that are few enough for one expression, and are ready at about the same step."""
         start = batch = 0
         for index, term in enumerate(terms):
             latest = max((self._columns[name].batch for name in self._reads(term)), default=0)
-            if index - start == _TERMS_A_PIECE or (latest > batch > 1 and index - start > 1):
+            if index - start == _TERMS_PER_PIECE or (latest > batch > 1 and index - start > 1):
                 yield slice(start, index)
                 start = index
             batch = max(batch, latest)
@@ -139,7 +132,9 @@ class Query:
 
     def _add(self, column: _Column, hint: str) -> str:
         if column.expression not in self._name_of:
-            name = f"v{len(self._columns) + 1}_{'_'.join(re.findall('[a-z0-9]+', hint.lower()))[:30]}"
+            name = (
+                f"v{len(self._columns) + 1}_{'_'.join(re.findall('[a-z0-9]+', hint.lower() or 'part'))[:30]}"
+            )
             self._columns[name], self._name_of[column.expression] = column, name
         return self._name_of[column.expression]
 
@@ -163,29 +158,6 @@ class Query:
         lines += [f"{expression} AS {name}" for name, expression in items if expression is not None]
         columns = ",\n    ".join(lines)
         return f"kb_{number + 1} AS (\n  SELECT {columns}{source}{self.dialect.fence}\n)"
-
-
-class Least:
-    """The least key among the offers whose condition holds, and its rule. The first offer wins a tie."""
-
-    def __init__(self, query: Query) -> None:
-        self._query = query
-        self._keys: list[str] = []
-        self._rules: list[str | int] = []
-
-    def offer(self, condition: str, key: str, rule: str | int, hint: str) -> None:
-        self._keys.append(self._query.let(choose(condition, key, self._query.number(NEVER)), hint))
-        self._rules.append(rule)
-
-    def result(self, hint: str) -> tuple[str, str]:
-        """NEVER and NULL where no offer holds."""
-        query = self._query
-        key, rule = query.number(NEVER), "CAST(NULL AS INTEGER)"
-        for piece in query.pieces(self._keys):
-            offers = [(key, rule), *zip(self._keys[piece], self._rules[piece], strict=True)]
-            key = query.follow(query.least(*(each for each, _ in offers)), f"{hint} key")
-            rule = query.follow(case(offers, of=key), hint)
-        return key, rule
 
 
 def choose(condition: str, chosen: str, other: str) -> str:

@@ -11,7 +11,7 @@ from collections.abc import Iterable
 import numpy as np
 
 from kb.engine.buffers import pad_rows
-from kb.engine.conditions import concept_keys
+from kb.engine.measures import concept_keys
 from kb.engine.table import Array
 from kb.grammar.conditions import Compare, IsWord
 from kb.grammar.model import Concept

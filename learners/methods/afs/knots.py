@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import numpy as np
 
-from kb.engine.conditions import concept_keys
+from kb.engine.measures import concept_keys
 from kb.engine.table import Floats
 from kb.grammar.model import Concept, Term
 from kb.learners.shared.rounding import roundest
