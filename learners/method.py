@@ -7,7 +7,7 @@ from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
 from difflib import get_close_matches
 
-from kb.grammar.messages import KbError, option
+from kb.grammar.messages import KbError, Note, option
 from kb.grammar.model import RuleSet
 
 SettingValue = bool | int | float | str
@@ -122,7 +122,7 @@ def require_at_least(least: int, **options: int | None) -> None:
 class Monitor:
     """Receives notes and progress from long work. This base class ignores them."""
 
-    def note(self, text: str) -> None:
+    def note(self, text: Note) -> None:
         """Something that the user should know about the result."""
 
     def progress(self, task: str, done: float, total: float | None = None) -> None:

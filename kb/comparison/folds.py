@@ -48,8 +48,8 @@ class _SampleWatch(Monitor):
 
     sampled = False
 
-    def note(self, text: str) -> None:
-        self.sampled |= isinstance(text, Note) and text.code == "sampled"
+    def note(self, text: Note) -> None:
+        self.sampled |= text.code == "sampled"
 
 
 def run_fold(task: FoldTask, starting: Callable[[str], None] = lambda method: None) -> FoldResults:

@@ -8,7 +8,7 @@ from typing import Any
 
 from kb.base import KnowledgeBase
 from kb.files import Location
-from kb.grammar.messages import Note, phrase
+from kb.grammar.messages import Note
 from kb.grammar.model import RuleSet
 from kb.learners.method import Monitor, Options
 from kb.loading import load
@@ -39,9 +39,9 @@ class LearningRequest(Monitor):
         given = self.start.rules if self.start else RuleSet()
         self.options = replace(options, seed=int(options.seed), given=given)
         self.listener = listener or Monitor()
-        self.notes: list[str] = []
+        self.notes: list[Note] = []
 
-    def note(self, text: str) -> None:
+    def note(self, text: Note) -> None:
         self.notes.append(text)
         self.listener.note(text)
 
@@ -53,7 +53,7 @@ class LearningRequest(Monitor):
         given = self.options.given
         table = read_examples(data, self.target, self.ignore, given, self.bins, self.reading, every_column)
         for note in table.notes:
-            self.note(Note("table", phrase(note)).about(name) if name else note)
+            self.note(note.about(name) if name else note)
         return table
 
     def settings(self) -> dict[str, Any]:

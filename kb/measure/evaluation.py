@@ -32,7 +32,7 @@ class Labelled:
     table: Table
     labels: Codes
     fingerprint: str
-    notes: tuple[str, ...]
+    notes: tuple[Note, ...]
 
 
 @dataclass(frozen=True)
@@ -47,7 +47,7 @@ class Evaluation:
     statistics: Mapping[str, RuleStatistics]
     costs: Mapping[str, float]
     is_training_data: bool
-    notes: tuple[str, ...]
+    notes: tuple[Note, ...]
 
     @property
     def accuracy(self) -> float:
