@@ -170,7 +170,8 @@ def test_plain_numbers_are_read_as_python_reads_them(tmp_path, cells, mark):
 
 
 @pytest.mark.parametrize(
-    ("mark", "late", "value"), [(".", "1,234", 1234), (",", "1.234", 1234), (".", " NA", np.nan)]
+    ("mark", "late", "value"),
+    [(".", "1,234", 1234), (",", "1.234", 1234), (".", " NA", np.nan), (".", "-", np.nan)],
 )
 def test_no_row_is_lost_or_repeated_around_a_number_that_arrow_cannot_parse(
     tmp_path, monkeypatch, mark, late, value

@@ -17,7 +17,7 @@ from kb.engine.threads import thread_count
 from kb.grammar.messages import KbError, Note, option
 from kb.grammar.model import Kind
 from kb.tables.cells import numbers
-from kb.tables.cells.spelling import missing_numbers
+from kb.tables.cells.spelling import DASHES, missing_numbers
 from kb.tables.formats.dialect import find_dialect, quote_error, read_head, read_lines, read_rows
 from kb.tables.formats.encoding import encoding_error
 from kb.tables.formats.headers import Row
@@ -50,7 +50,10 @@ class DelimitedSource(LaidOutSource):
         super().__init__(label, "line", rows, expected, options)
         if skip and not options.skip_lines:
             self.notes.insert(0, Note("sep-line", "Skipped the `sep=` line."))
-        self._survey, self._spare, self._missing_numbers = survey, spare, missing_numbers(options)
+        self._survey, self._spare = survey, spare
+        # Looking for dashes slows Arrow by a seventh on negative numbers, so it does so only if it has to.
+        unused_dashes = DASHES.difference(*(row.cells for row in self.layout.body))
+        self._missing_numbers = missing_numbers(options) - unused_dashes
         self._skip = self.layout.header.last_line if self.layout.header else self.layout.body[0].line - 1
         self._empty_above = sum(1 for line in head[: self._skip] if not line.strip("\r\n"))
         self._needs_copy = (
