@@ -25,6 +25,7 @@ MAX_CLASSES = 1000
 _MOST_NUMBERED_CLASSES = 20
 """A target with more different whole numbers than this is taken for an amount, unless they count up."""
 _BINS = Phrase("`bins=N`", "--bins N")
+_CHOOSE_ANOTHER = "Choose another column with " + option("target")
 
 
 def read_target(
@@ -33,13 +34,9 @@ def read_target(
     """The target, and each row's index into its classes or MISSING. `bins` cuts numbers into classes."""
     if bins is not None:
         if is_textual(cells) and not any(is_number(trim(text)) for text in encode(cells).texts):
-            raise KbError(
-                "target-not-numeric",
-                f"{source.label}: "
-                + option("bins")
-                + f" cuts numbers, and the target {shown(name)} holds none. "
-                "Leave it out, or choose another column with " + option("target"),
-            )
+            fault = option("bins") + f" cuts numbers, and the target {shown(name)} holds none. "
+            advice = _CHOOSE_ANOTHER + ", or leave out " + option("bins")
+            raise KbError("target-not-numeric", f"{source.label}: " + fault + advice)
         values = declared_column(source, name, cells, Attribute(name, "number"), options).values
         target = _equal_bins(source, declared.name if declared else name, values, bins)
         labels = bin_labels(values, target)
@@ -61,11 +58,8 @@ def read_target(
 
 
 def _no_target(source: Source, name: str) -> KbError:
-    return KbError(
-        "empty-target",
-        f"{source.label}: the target {shown(name)} is empty in every row; choose a column with "
-        + option("target"),
-    )
+    fault = f"{source.label}: the target {shown(name)} is empty in every row. "
+    return KbError("empty-target", fault + _CHOOSE_ANOTHER)
 
 
 def _read_classes(
@@ -79,17 +73,12 @@ def _read_classes(
         source, name, encode(cells), Attribute(name, "category", classes, is_ordered), options
     )
     sizes = coded.counts()
-    if len(sizes) > MAX_CLASSES or (
-        is_inferred and len(sizes) > max(_MOST_NUMBERED_CLASSES, NEARLY_ALL * sizes.sum())
-    ):
-        limit = (
-            f"the limit is {MAX_CLASSES:,}" if len(sizes) > MAX_CLASSES else "nearly every row has its own"
-        )
-        raise KbError(
-            "too-many-classes",
-            f"{source.label}: the target {shown(name)} has {len(sizes):,} classes, and {limit}. "
-            "Choose another column with " + option("target") + ", or cut numbers into classes with " + _BINS,
-        )
+    hardly_repeats = is_inferred and len(sizes) > max(_MOST_NUMBERED_CLASSES, NEARLY_ALL * sizes.sum())
+    if (is_over_limit := len(sizes) > MAX_CLASSES) or hardly_repeats:
+        why = f"the limit is {MAX_CLASSES:,}" if is_over_limit else "nearly every row has its own"
+        fault = f"{source.label}: the target {shown(name)} has {len(sizes):,} classes, and {why}. "
+        advice = _CHOOSE_ANOTHER + ", or cut numbers into classes with " + _BINS
+        raise KbError("too-many-classes", fault + advice)
     if declared:
         return replace(declared, classes=tuple(coded.texts)), coded.codes.astype(np.int32)
     if not coded.ordered:
@@ -106,17 +95,13 @@ def _refuse_continuous(source: Source, column: Column) -> None:
     else:
         fits = len(values) <= min(FEW_VALUES, max(2, counts.sum() / 2))
     if not fits:
-        raise KbError(
-            "continuous-target",
+        fault = (
             f"{source.label}: the target {shown(column.name)} is continuous, with {len(values):,} "
-            f"different {column.attribute.kind}s, and kb learns classes. Choose another column with "
-            + option("target")
-            + ", cut this one into ordered classes with "
-            + _BINS
-            + ", or pass "
-            + option("as_category", [column.name])
-            + " if each value is a class",
+            f"different {column.attribute.kind}s, and kb learns classes. "
         )
+        cut = ", cut this one into ordered classes with " + _BINS
+        keep = ", or pass " + option("as_category", [column.name]) + " if each value is a class"
+        raise KbError("continuous-target", fault + _CHOOSE_ANOTHER + cut + keep)
 
 
 def _equal_bins(source: Source, name: str, values: Floats, bins: int) -> Target:
