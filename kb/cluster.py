@@ -5,7 +5,7 @@ from __future__ import annotations
 import asyncio
 import logging
 from collections.abc import Callable, Iterable, Iterator
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack, closing, contextmanager
 from typing import Any, TypeVar
 
 from kb.engine.threads import thread_count
@@ -69,10 +69,7 @@ def _connect(cluster: str) -> Iterator[Any]:
                 + option("cluster")
                 + f" takes `{LOCAL}` or an address such as tcp://HOST:8786.",
             ) from error
-        try:
-            yield client
-        finally:
-            client.close()
+        yield stack.enter_context(closing(client))
 
 
 @contextmanager

@@ -34,11 +34,10 @@ def refit_rules(rules: RuleSet, examples: Examples, balanced: bool = False) -> R
     for stage in rules.stages:
         if examples.row_count:
             alone = replace(rules, stages=(stage,), otherwise=None)
-            stage = (
-                _refit_points(alone, examples, balanced, fresh)
-                if stage.policy == "score"
-                else _refit_confidences(alone, examples)
-            )
+            if stage.traits.concludes == "points":
+                stage = _refit_points(alone, examples, balanced, fresh)
+            elif stage.traits.uses_confidence:
+                stage = _refit_confidences(alone, examples)
             decided = Engine(replace(alone, stages=(stage,))).decide(examples.table)
             examples = examples.take(np.flatnonzero(decided == UNDECIDED))
         stages.append(stage)
@@ -52,9 +51,7 @@ def refit_rules(rules: RuleSet, examples: Examples, balanced: bool = False) -> R
 def _refit_confidences(alone: RuleSet, examples: Examples) -> Stage:
     """The only stage of `alone`, with confidences from the rows that each rule decides, or else covers."""
     stage, engine = alone.stages[0], Engine(alone)
-    if stage.policy == "vote":
-        return stage
-    if stage.policy in ("first", "nearest"):
+    if stage.traits.one_rule_decides:
         decisions = engine.infer(examples.table)
         decided = decisions.classes != UNDECIDED
         rows = np.bincount(decisions.rule[decided], minlength=len(stage.rules))

@@ -8,14 +8,14 @@ from dataclasses import dataclass
 from itertools import count
 
 import numpy as np
-from numpy.typing import NDArray
 
 from kb.engine.engine import UNDECIDED, Engine
 from kb.engine.metrics import Predictions
-from kb.engine.table import Codes, Examples, Table
+from kb.engine.table import Examples
 from kb.engine.threads import map_threads
-from kb.grammar.model import RuleSet, Target
+from kb.grammar.model import RuleSet
 from kb.learners.method import Monitor
+from kb.learners.shared.reducts import Rows
 from kb.learners.shared.sampling import shuffled_by_class
 
 FOLDS = 5
@@ -24,7 +24,6 @@ HOLDOUT_FROM_ROWS = 10_000
 HOLDOUT_FROM_MINORITY_ROWS = 500
 """With fewer rows outside the majority class, one fold would test too few of them."""
 
-Rows = NDArray[np.intp]
 Learner = Callable[[Examples], RuleSet]
 
 
@@ -66,12 +65,6 @@ def deal_folds(
         Split(np.flatnonzero(fold_of_row != fold), np.flatnonzero(fold_of_row == fold))
         for fold in range(1 if is_holdout else min(folds, rows))
     ]
-
-
-def affordable_splits(labels: Codes, seed: int = 0) -> list[Split]:
-    """`deal_folds` with `holdout_if_large`, for bare labels."""
-    examples = Examples(Table((), len(labels)), Target("", ()), labels)
-    return deal_folds(examples, seed=seed, holdout_if_large=True)
 
 
 def run_trial(examples: Examples, learn: Learner, split: Split, chances: bool = False) -> Trial:

@@ -32,16 +32,11 @@ def check_carried(start: KnowledgeBase, examples: Examples) -> None:
     named += sorted(("choose", choice.conclusion) for choice in _thresholds(given))
     for line, conclusion in named:
         if start.target.name != target.name or conclusion not in target.classes:
+            advice = "Drop " + option("start") + ", or " + option("target") + " and " + option("bins") + "."
             raise KbError(
                 "cannot-carry",
                 f"`{line}` in {start.reference} decides `{start.target.name}` = `{conclusion}`, but this run "
-                f"learns `{target.name}` ({listed(target.classes)}). Drop "
-                + option("start")
-                + ", or "
-                + option("target")
-                + " and "
-                + option("bins")
-                + ".",
+                f"learns `{target.name}` ({listed(target.classes)}). " + advice,
             )
 
 

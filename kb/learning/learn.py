@@ -90,10 +90,8 @@ def _validate(examples: Examples, method: str, options: Options, monitor: Monito
     try:
         trials = cross_validate(examples, lambda rows: learn_rules(rows, method, options), splits, monitor)
     except KbError as error:
-        text = "accuracy was not measured, since part of the table could not be learned from: " + phrase(
-            error
-        )
-        monitor.note(Note("not-validated", text))
+        text = "accuracy was not measured, since part of the table could not be learned from: "
+        monitor.note(Note("not-validated", text + phrase(error)))
         return None
     predictions = replace(pooled(trials), costs=options.costs)
     return Validation(len(splits), predictions.summary, predictions.scores())

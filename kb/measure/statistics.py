@@ -22,7 +22,7 @@ def rule_statistics(
     right, fell_through = decisions.classes == labels, decisions.stage == len(rules.stages)
     decided, decided_right = tally(rules, decisions), tally(rules, decisions, right)
     holds, holds_right = engine.coverage(table, labels)
-    first = np.array([stage.policy == "first" for stage in rules.stages for _ in stage.rules], bool)
+    first = np.array([stage.traits.in_order for stage in rules.stages for _ in stage.rules], bool)
     counts = np.where(first, decided, holds), np.where(first, decided_right, holds_right), decided
     statistics = {
         rule.label: RuleStatistics(*map(int, figures))

@@ -9,7 +9,7 @@ import numpy as np
 import pyarrow as pa
 
 from kb.base import KnowledgeBase
-from kb.engine.table import MISSING, Column, Examples, Table
+from kb.engine.table import MISSING, Array, Column, Examples, Table
 from kb.grammar.model import RuleSet, Scale
 from kb.grammar.phrases import print_value
 from kb.learners.method import Monitor
@@ -20,8 +20,8 @@ from kb.tables.options import Data, ReadOptions
 
 
 def reduce_examples(rules: RuleSet, examples: Examples) -> pa.Table:
-    classes = Coded(codes=examples.labels, texts=list(examples.target.classes))
-    return _as_table(_scaled_columns(rules, examples.table) | {examples.target.name: _decoded(classes)})
+    classes = _decoded(list(examples.target.classes), examples.labels)
+    return _as_table(_scaled_columns(rules, examples.table) | {examples.target.name: classes})
 
 
 def reduce_batches(
@@ -59,19 +59,15 @@ def _at_scale(column: Column, scale: Scale | None) -> pa.Array:
     attribute, known = column.attribute, column.known()
     if column.is_category:
         group_of = {member: name for name, members in scale.groups for member in members} if scale else {}
-        return _decoded(
-            Coded(codes=column.values, texts=[group_of.get(each, each) for each in attribute.categories])
-        )
+        return _decoded([group_of.get(each, each) for each in attribute.categories], column.values)
     if scale:
         cuts = [print_value(cut, attribute) for cut in scale.cuts]
         bands = [f"<= {cuts[0]}", *(f"({low}, {high}]" for low, high in pairwise(cuts)), f"> {cuts[-1]}"]
-        return _decoded(
-            Coded(codes=np.where(known, np.searchsorted(scale.cuts, column.values), MISSING), texts=bands)
-        )
+        return _decoded(bands, np.where(known, np.searchsorted(scale.cuts, column.values), MISSING))
     if attribute.kind == "date":
         return to_arrow(np.where(known, column.values, 0).astype(np.int32), known).view(pa.date32())
     return to_arrow(column.values)
 
 
-def _decoded(coded: Coded) -> pa.Array:
-    return to_arrow(coded).dictionary_decode()
+def _decoded(texts: list[str], codes: Array) -> pa.Array:
+    return to_arrow(Coded(texts, codes)).dictionary_decode()

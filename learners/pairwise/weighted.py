@@ -95,15 +95,12 @@ def _sum_moments(
     for candidate in range(len(tile)):
         gradient = curvature = square = fill(0.0)
         for row in range(0, width, LANES):
-            degree = maximum(load(tile, candidate * width + row) - floor, 0.0) * load(
-                factors, first_row + row
-            )
+            above_floor = maximum(load(tile, candidate * width + row) - floor, 0.0)
+            degree = above_floor * load(factors, first_row + row)
             weighted = degree * load(curvatures, first_row + row)
             gradient += degree * load(gradients, first_row + row)
             curvature += weighted
             square += weighted * degree
-        sums[0, candidate], sums[1, candidate], sums[2, candidate] = (
-            total(gradient),
-            total(curvature),
-            total(square),
-        )
+        sums[0, candidate] = total(gradient)
+        sums[1, candidate] = total(curvature)
+        sums[2, candidate] = total(square)

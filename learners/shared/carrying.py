@@ -23,8 +23,6 @@ from kb.learners.method import Monitor
 
 Line = TypeVar("Line")
 
-_STANDING_ALONE = ("first", "nearest")
-
 
 def rows_left(given: RuleSet, examples: Examples, monitor: Monitor) -> Examples:
     """The rows to learn from: those that the kept stages in front leave undecided."""
@@ -44,7 +42,8 @@ def rows_left(given: RuleSet, examples: Examples, monitor: Monitor) -> Examples:
 
 def kept_scores(given: RuleSet, examples: Examples) -> Floats | None:
     """The points (classes × rows) that kept `score` rules give, for a learner to fit around."""
-    kept = [rule for stage in _kept(given.stages) if stage.policy == "score" for rule in stage.rules]
+    scoring = [stage for stage in _kept(given.stages) if stage.traits.concludes == "points"]
+    kept = [rule for stage in scoring for rule in stage.rules]
     return points_of(given, kept, examples) if kept else None
 
 
@@ -63,10 +62,10 @@ def carry_over(given: RuleSet, learned: RuleSet, method: str) -> RuleSet:
         return learned
     assert learned.target
     front = _front(given)
-    behind = _kept([stage for stage in given.stages[len(front) :] if stage.policy in _STANDING_ALONE])
+    behind = _kept([stage for stage in given.stages[len(front) :] if stage.traits.one_rule_decides])
     middle = list(learned.stages)
     for stage in given.stages:
-        if stage.policy not in _STANDING_ALONE:
+        if not stage.traits.one_rule_decides:
             _join(stage, middle, method)
     ahead = _kept(front)
     stages = (*_named_apart(ahead, middle, behind), *middle, *_named_apart(behind, middle, ahead))
@@ -89,7 +88,7 @@ def carry_over(given: RuleSet, learned: RuleSet, method: str) -> RuleSet:
 
 def _front(given: RuleSet) -> list[Stage]:
     """The stages that run before the learned ones."""
-    return list(takewhile(lambda stage: stage.policy in _STANDING_ALONE, given.stages))
+    return list(takewhile(lambda stage: stage.traits.one_rule_decides, given.stages))
 
 
 def _kept(stages: Sequence[Stage]) -> tuple[Stage, ...]:

@@ -44,7 +44,7 @@ def is_cost_rule(rule: Rule) -> bool:
 
 def with_costs(rules: RuleSet, costs: Mapping[str, float], method: str, monitor: Monitor) -> RuleSet:
     """Makes the last stage decide for the least expected cost."""
-    if not rules.stages or rules.stages[-1].policy != "score":
+    if not rules.stages or rules.stages[-1].traits.concludes != "points":
         refusal = f"method `{method}` gives no chances for " + option("costs")
         raise KbError("option-not-taken", refusal + " to act on; use `scorecard` or `list`")
     stage = rules.stages[-1]

@@ -45,10 +45,8 @@ class ConjunctionProposer:
 
     def __init__(self, problem: AdditiveProblem, points: Points, options: Options) -> None:
         self._problem, self._points, self._concepts = problem, points, SimpleConcepts(points)
-        self._targets, self._longest = (
-            int(options.settings["targets"]),
-            options.max_conditions or _MAX_CONDITIONS,
-        )
+        self._targets = int(options.settings["targets"])
+        self._longest = options.max_conditions or _MAX_CONDITIONS
         self._price = price_for_size(points.count, _PRICE)
         self._graded = np.empty_like(self._concepts.keys)
         self.terms = []

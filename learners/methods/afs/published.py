@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 
 import numpy as np
 
@@ -11,7 +11,7 @@ from kb.grammar.conditions import Condition, Rank, all_of, any_of
 from kb.grammar.model import Otherwise, Reference, ReferenceRow, Rule, RuleSet, Stage
 from kb.learners.method import Monitor, Options
 from kb.learners.methods.afs.aggregation import Description, aggregate
-from kb.learners.methods.afs.concepts import Conjunction, SimpleConcepts
+from kb.learners.methods.afs.concepts import Formula, SimpleConcepts
 from kb.learners.methods.afs.membership import memberships
 from kb.learners.pairwise.points import Points
 from kb.learners.pairwise.sample import affordable, informative
@@ -70,11 +70,7 @@ def concept_rules(concepts: SimpleConcepts, descriptions: Sequence[Description])
     """The descriptions as a `strongest` stage, with the concepts and reference rows that it needs."""
     points = concepts.points
     rules = tuple(
-        Rule(
-            "",
-            any_of(*(_condition(concepts, part) for part in sorted(each.formula, key=sorted))),
-            points.classes[each.label],
-        )
+        Rule("", any_of(*_alternatives(concepts, each.formula)), points.classes[each.label])
         for each in descriptions
     )
     used = sorted({concept for each in descriptions for part in each.formula for concept in part})
@@ -87,9 +83,10 @@ def concept_rules(concepts: SimpleConcepts, descriptions: Sequence[Description])
     )
 
 
-def _condition(concepts: SimpleConcepts, conjunction: Conjunction) -> Condition:
-    tests = tuple(concepts.test(concept) for concept in sorted(conjunction))
-    return Rank(tests) if concepts.is_graded(min(conjunction)) else all_of(*tests)
+def _alternatives(concepts: SimpleConcepts, formula: Formula) -> Iterator[Condition]:
+    for conjunction in sorted(formula, key=sorted):
+        tests = tuple(concepts.test(concept) for concept in sorted(conjunction))
+        yield Rank(tests) if concepts.is_graded(min(conjunction)) else all_of(*tests)
 
 
 def _reference(points: Points, names: set[str]) -> Reference:

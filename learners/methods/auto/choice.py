@@ -153,7 +153,7 @@ def _result(
 
 def _reason(chosen: Result, best: Result, results: Sequence[Result], is_weighted: bool) -> str:
     def line(result: Result) -> str:
-        return f"{result.accuracy:.1%} with {result.conditions:.0f} conditions"
+        return f"  {result.accuracy:.1%} with {result.conditions:.0f} conditions: {result.candidate.name}"
 
     if chosen is results[0]:
         why = "it is the default, and no other model beat it by two standard errors"
@@ -166,10 +166,5 @@ def _reason(chosen: Result, best: Result, results: Sequence[Result], is_weighted
         )
     ranked = sorted(results, key=lambda each: -each.accuracy)
     measure = "Weighted accuracy" if is_weighted else "Accuracy"
-    return "\n".join(
-        [
-            f"auto chose {chosen.candidate.name}: {why}.",
-            f"{measure} on {len(best.credit):,} rows not learned from:",
-            *(f"  {line(each)}: {each.candidate.name}" for each in ranked),
-        ]
-    )
+    heading = f"{measure} on {len(best.credit):,} rows not learned from:"
+    return "\n".join([f"auto chose {chosen.candidate.name}: {why}.", heading, *map(line, ranked)])

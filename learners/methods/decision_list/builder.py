@@ -151,11 +151,8 @@ class ListBuilder:
         """
         right = self._labels == fallback
         wins = self._weights * (left & (self._labels == label) & ~right)
-        losses = (
-            self._weights
-            * (left & (self._labels != label))
-            * np.where(right, error_weight, blocking * error_weight)
-        )
+        error_costs = np.where(right, error_weight, blocking * error_weight)
+        losses = self._weights * (left & (self._labels != label)) * error_costs
         candidates = [rival] if rival else []
         if wins.sum() > self._penalty:
             goal = Goal(False, self._penalty, SMOOTHING)

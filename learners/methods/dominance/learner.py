@@ -23,7 +23,7 @@ from kb.learners.search.bins import Binned
 from kb.learners.search.covering import Demands, cover
 from kb.learners.shared.reducts import search_and_select
 from kb.learners.shared.rounding import smoothed_confidence
-from kb.learners.validation import affordable_splits
+from kb.learners.validation import deal_folds
 
 SHARES = (0.3, 0.15, 0.08, 0.04, 0.0)
 """The shares of counter-examples that validation tries. Smaller ones give more rules and take longer."""
@@ -48,7 +48,8 @@ def learn(examples: Examples, options: Options, monitor: Monitor) -> RuleSet:
 
 def _validated_share(declared: RuleSet, examples: Examples, options: Options, monitor: Monitor) -> float:
     """The largest share of counter-examples whose validated accuracy is within a standard error of best."""
-    splits = [split for split in affordable_splits(examples.labels, seed=options.seed) if len(split.train)]
+    dealt = deal_folds(examples, seed=options.seed, holdout_if_large=True)
+    splits = [split for split in dealt if len(split.train)]
     folds = [
         (_Unions(examples.take(each.train), options, monitor), examples.take(each.test)) for each in splits
     ]
