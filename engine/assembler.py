@@ -1,7 +1,5 @@
 """Turns an expression graph into a program for the machine, and hands out the machine's registers."""
 
-from __future__ import annotations
-
 import math
 from collections import defaultdict
 from collections.abc import Sequence

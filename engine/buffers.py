@@ -1,7 +1,5 @@
 """Arrays laid out for kernels: aligned, padded to whole lanes, or packed as masks."""
 
-from __future__ import annotations
-
 import math
 
 import numpy as np

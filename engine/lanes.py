@@ -5,8 +5,6 @@ where either side is NaN. LLVM fits the lanes to the processor's vectors, so a k
 vectorised whatever the optimiser thinks of its loops.
 """
 
-from __future__ import annotations
-
 import math
 import operator
 from collections.abc import Callable

@@ -4,8 +4,6 @@ A value register holds a double a row, and a mask register a bit a row. Input an
 registers too, whose addresses move on with each block.
 """
 
-from __future__ import annotations
-
 from enum import IntEnum, auto
 from typing import Any
 

@@ -1,7 +1,5 @@
 """The arithmetic of soft tests, similarity, distance and rank, on lanes. The engine and learners share it."""
 
-from __future__ import annotations
-
 import numpy as np
 
 from kb.engine.jit import inline

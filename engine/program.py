@@ -1,7 +1,5 @@
 """A finished list of instructions, and how it is run on a table or on one case."""
 
-from __future__ import annotations
-
 import math
 import threading
 from collections.abc import Sequence

@@ -1,7 +1,5 @@
 """The thread pool that kernels run on."""
 
-from __future__ import annotations
-
 import os
 import threading
 from collections.abc import Callable, Iterable

@@ -1,7 +1,5 @@
 """Runs independent tasks on a Dask cluster."""
 
-from __future__ import annotations
-
 import asyncio
 import logging
 from collections.abc import Callable, Iterable, Iterator

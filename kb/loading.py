@@ -1,7 +1,5 @@
 """Finds a knowledge base from what a person calls it."""
 
-from __future__ import annotations
-
 import os
 
 from kb.base import KnowledgeBase

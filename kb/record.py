@@ -1,7 +1,5 @@
 """What is known about a set of rules, beyond their text. None of it affects a decision."""
 
-from __future__ import annotations
-
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any

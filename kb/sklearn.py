@@ -1,7 +1,5 @@
 """kb's learners and reducers as scikit-learn estimators."""
 
-from __future__ import annotations
-
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass, replace

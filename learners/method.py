@@ -1,7 +1,5 @@
 """What a learning method is, and what it is given. Nothing here imports numpy, so help stays quick."""
 
-from __future__ import annotations
-
 import math
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field

@@ -1,7 +1,5 @@
 """Turns examples into a finished rule set: the steps that every learning method shares."""
 
-from __future__ import annotations
-
 import importlib
 from dataclasses import replace
 

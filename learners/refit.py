@@ -1,7 +1,5 @@
 """Fits the points and confidences of existing rules again. Conditions and `keep` rules stay as they are."""
 
-from __future__ import annotations
-
 from collections.abc import Iterator
 from dataclasses import replace
 

@@ -1,7 +1,5 @@
 """Cross-validation: deals rows into folds, and tests a learner on rows that it did not learn from."""
 
-from __future__ import annotations
-
 import time
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass

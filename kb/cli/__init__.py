@@ -1,7 +1,5 @@
 """The `kb` command. Command NAME is `command` in the module NAME, imported only when it runs."""
 
-from __future__ import annotations
-
 import os
 import signal
 import sys

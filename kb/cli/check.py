@@ -1,5 +1,3 @@
-from __future__ import annotations
-
 from contextlib import nullcontext
 from dataclasses import asdict, fields
 from pathlib import Path

@@ -1,7 +1,5 @@
 """Arguments and options that several commands share. Each comment gives the parameter that a command gets."""
 
-from __future__ import annotations
-
 import math
 import sys
 from collections.abc import Callable

@@ -1,7 +1,5 @@
 """The options that settle how a table is read."""
 
-from __future__ import annotations
-
 from collections.abc import Callable
 from dataclasses import fields
 from functools import wraps

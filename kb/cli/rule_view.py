@@ -1,7 +1,5 @@
 """Prints rules for reading: wrapped to the screen, with their figures beside them."""
 
-from __future__ import annotations
-
 import re
 import shutil
 from collections import Counter

@@ -1,7 +1,5 @@
 """Cross-validates learning methods on the same folds."""
 
-from __future__ import annotations
-
 import os
 from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping, Sequence

@@ -1,7 +1,5 @@
 """Runs every method on one fold, in this process or on a cluster's worker."""
 
-from __future__ import annotations
-
 from collections.abc import Callable, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field

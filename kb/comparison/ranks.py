@@ -1,7 +1,5 @@
 """Ranks methods over several tables, with the tests of Friedman and Nemenyi."""
 
-from __future__ import annotations
-
 import math
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass

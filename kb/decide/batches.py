@@ -1,7 +1,5 @@
 """Decides rows a batch at a time, and gives the result its columns."""
 
-from __future__ import annotations
-
 from collections.abc import Generator, Iterator, Sequence
 from dataclasses import dataclass, field
 

@@ -1,7 +1,5 @@
 """A rule file that a person is editing, which outlives the editor and the process."""
 
-from __future__ import annotations
-
 from pathlib import Path
 
 from kb.files import whole_file

@@ -1,7 +1,5 @@
 """Works out which measurements are still true after a hand edit."""
 
-from __future__ import annotations
-
 from collections.abc import Hashable, Iterator
 from dataclasses import replace
 

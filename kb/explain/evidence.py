@@ -1,7 +1,5 @@
 """What the engine makes of each rule, and of each single test inside it, on some rows."""
 
-from __future__ import annotations
-
 from collections.abc import Iterator
 from dataclasses import dataclass
 from itertools import accumulate, chain, count

@@ -3,8 +3,6 @@
 Texts are arrays of Python strings, and each distinct value is spelled only once.
 """
 
-from __future__ import annotations
-
 from collections.abc import Callable
 from typing import Any
 

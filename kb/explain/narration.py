@@ -1,7 +1,5 @@
 """Explanations and reasons as text, for many rows at once."""
 
-from __future__ import annotations
-
 from collections.abc import Iterator
 
 import numpy as np

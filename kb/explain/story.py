@@ -1,7 +1,5 @@
 """One case's explanation, as records and as a page of text."""
 
-from __future__ import annotations
-
 import math
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace

@@ -1,7 +1,5 @@
 """The rule model as JSON. docs/export.md describes each field."""
 
-from __future__ import annotations
-
 import json
 from dataclasses import fields, is_dataclass
 

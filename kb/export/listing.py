@@ -1,7 +1,5 @@
 """Rules and attributes as plain records, for tables, frames and the store."""
 
-from __future__ import annotations
-
 from collections import Counter, defaultdict
 from collections.abc import Iterator, Mapping
 from itertools import count

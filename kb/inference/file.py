@@ -1,7 +1,5 @@
 """Decides a table into one file, a batch at a time."""
 
-from __future__ import annotations
-
 import os
 from collections.abc import Generator, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor

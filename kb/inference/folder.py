@@ -1,7 +1,5 @@
 """Decides many files into a folder, one result for each, here or on a cluster."""
 
-from __future__ import annotations
-
 import os
 import shutil
 from collections.abc import Iterator, Sequence

@@ -1,7 +1,5 @@
 """Learning again: checks that the rules to start from fit the table, and notes what is left behind."""
 
-from __future__ import annotations
-
 from collections.abc import Iterator
 
 from kb.base import KnowledgeBase

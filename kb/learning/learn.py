@@ -1,7 +1,5 @@
 """Learns a knowledge base from a table."""
 
-from __future__ import annotations
-
 import os
 from collections.abc import Iterable, Mapping
 from dataclasses import replace

@@ -1,7 +1,5 @@
 """Fits a knowledge base's points and confidences again."""
 
-from __future__ import annotations
-
 from dataclasses import replace
 
 from kb.base import KnowledgeBase

@@ -1,7 +1,5 @@
 """The part of a call that `learn`, `compare` and `reduce` share. A new option is handled here."""
 
-from __future__ import annotations
-
 from collections.abc import Iterable
 from dataclasses import replace
 from typing import Any

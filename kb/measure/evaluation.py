@@ -1,7 +1,5 @@
 """Measures a knowledge base on rows whose class is known."""
 
-from __future__ import annotations
-
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from typing import Any

@@ -1,7 +1,5 @@
 """Measures what each rule does on rows whose class is known, and the table that it was fitted to."""
 
-from __future__ import annotations
-
 import os
 from collections.abc import Mapping
 

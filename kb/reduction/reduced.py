@@ -1,7 +1,5 @@
 """Applies a reduct to rows: keeps its attributes, each at its scale, and the class."""
 
-from __future__ import annotations
-
 from collections.abc import Iterator
 from itertools import pairwise
 

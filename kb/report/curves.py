@@ -1,7 +1,5 @@
 """Works out the charts: the degree of each threshold and term along its attribute's axis."""
 
-from __future__ import annotations
-
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace

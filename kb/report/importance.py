@@ -1,7 +1,5 @@
 """How much the decisions rest on each attribute."""
 
-from __future__ import annotations
-
 from collections import Counter
 from dataclasses import dataclass, replace
 

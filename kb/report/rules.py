@@ -1,7 +1,5 @@
 """The rules, laid out as the page lists them."""
 
-from __future__ import annotations
-
 from collections import Counter
 from dataclasses import dataclass
 

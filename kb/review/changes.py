@@ -1,7 +1,5 @@
 """What differs between two rule sets, by meaning."""
 
-from __future__ import annotations
-
 from bisect import bisect_left
 from collections import Counter, defaultdict, deque
 from collections.abc import Callable, Hashable, Iterator, Sequence

@@ -1,7 +1,5 @@
 """Finds likely mistakes in a knowledge base, with or without data."""
 
-from __future__ import annotations
-
 from kb.base import KnowledgeBase
 from kb.files import Location
 from kb.grammar.checks import Findings, check_rules

@@ -1,7 +1,5 @@
 """What a change of rules does to rows whose class is known."""
 
-from __future__ import annotations
-
 import math
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass

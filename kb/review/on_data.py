@@ -1,7 +1,5 @@
 """The checks that run the rules on a table."""
 
-from __future__ import annotations
-
 from collections.abc import Iterator
 from dataclasses import replace
 

@@ -1,7 +1,5 @@
 """One run of the rules on a table, for the checks that need data."""
 
-from __future__ import annotations
-
 import re
 from functools import cached_property
 

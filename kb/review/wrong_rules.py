@@ -1,7 +1,5 @@
 """Finds rules that the true classes speak against."""
 
-from __future__ import annotations
-
 import math
 from dataclasses import replace
 

@@ -1,7 +1,5 @@
 """A `Record` as columns of the `versions` table, and back."""
 
-from __future__ import annotations
-
 import json
 from collections.abc import Mapping
 from typing import Any

@@ -1,7 +1,5 @@
 """Reads a knowledge base from rule text, or from a file that holds it."""
 
-from __future__ import annotations
-
 import os
 from dataclasses import replace
 from pathlib import Path

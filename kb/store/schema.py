@@ -1,7 +1,5 @@
 """The store's tables, and the transaction that every read and write runs in."""
 
-from __future__ import annotations
-
 import sqlite3
 from collections.abc import Iterator
 from contextlib import closing, contextmanager

@@ -1,7 +1,5 @@
 """Saves, loads and lists versions."""
 
-from __future__ import annotations
-
 import os
 import re
 from dataclasses import dataclass, fields, replace

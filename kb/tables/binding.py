@@ -1,7 +1,5 @@
 """Reads a table for rules that exist: types come from the rules, and columns are found by name."""
 
-from __future__ import annotations
-
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass

@@ -1,7 +1,5 @@
 """Reads one case, as a table's row would be read."""
 
-from __future__ import annotations
-
 from collections.abc import Mapping, Sequence
 from typing import Any
 

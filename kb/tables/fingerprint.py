@@ -1,7 +1,5 @@
 """A hash that recognises the same table again, whatever its format and column order."""
 
-from __future__ import annotations
-
 import hashlib
 import zlib
 

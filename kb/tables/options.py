@@ -1,7 +1,5 @@
 """What a user can settle about how a table is read."""
 
-from __future__ import annotations
-
 from collections.abc import Iterable
 from dataclasses import dataclass
 from typing import Any, Literal, TypeAlias

@@ -1,7 +1,5 @@
 """Chooses the rows and columns that a pairwise method learns from."""
 
-from __future__ import annotations
-
 from dataclasses import replace
 
 import numpy as np

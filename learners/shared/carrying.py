@@ -4,8 +4,6 @@ Kept rules of a `first` or `nearest` stage stay a stage of their own, before or 
 stood. Kept rules of any other policy join the learned stage of that policy.
 """
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 from dataclasses import replace
 from itertools import takewhile

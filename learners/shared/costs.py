@@ -1,7 +1,5 @@
 """Unequal costs and class weights. A class's cost, 1 unless stated, is that of getting a row of it wrong."""
 
-from __future__ import annotations
-
 import math
 from collections.abc import Mapping
 from dataclasses import replace

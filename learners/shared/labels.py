@@ -1,7 +1,5 @@
 """Labels for learned rules, kept steady from one version to the next."""
 
-from __future__ import annotations
-
 from collections import defaultdict
 from collections.abc import Iterator
 from dataclasses import replace

@@ -4,8 +4,6 @@ A selection gives each attribute a level: 0 leaves it out, and a higher level se
 that suffices still does when any level is raised, and a reduct is one in which no level can be lowered.
 """
 
-from __future__ import annotations
-
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
 from typing import Protocol

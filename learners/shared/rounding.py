@@ -1,7 +1,5 @@
 """Numbers that are easy to read."""
 
-from __future__ import annotations
-
 import math
 
 

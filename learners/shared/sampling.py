@@ -1,7 +1,5 @@
 """Stratified samples of rows, for tables that are too long for a method."""
 
-from __future__ import annotations
-
 import numpy as np
 
 from kb.engine.table import Array, Codes, Examples, Floats

@@ -1,7 +1,5 @@
 """Rules as one SELECT that decides each row as the engine does."""
 
-from __future__ import annotations
-
 import csv
 
 from kb.export.sql.columns import read_columns

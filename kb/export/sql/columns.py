@@ -1,7 +1,5 @@
 """Reads the table's columns in SQL as kb's reader would: typed by the rules, with NULL where missing."""
 
-from __future__ import annotations
-
 from collections import defaultdict
 from collections.abc import Iterable, Iterator
 from decimal import Decimal

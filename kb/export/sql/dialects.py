@@ -1,7 +1,5 @@
 """How each database spells names, literals and the few functions that differ."""
 
-from __future__ import annotations
-
 import math
 import re
 from fractions import Fraction

@@ -3,8 +3,6 @@
 A missing number is NULL. The graph never negates a truth value, so there NULL acts as false.
 """
 
-from __future__ import annotations
-
 import math
 from collections import defaultdict
 from collections.abc import Mapping, Sequence

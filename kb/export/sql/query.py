@@ -4,8 +4,6 @@ Databases limit how deep an expression may be and how many columns a step may ha
 searches advance a piece a step, and each step passes on only the columns that a later one reads.
 """
 
-from __future__ import annotations
-
 import re
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass

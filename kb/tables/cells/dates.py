@@ -1,7 +1,5 @@
 """Dates as people write them. A time of day is accepted and dropped."""
 
-from __future__ import annotations
-
 import re
 from collections.abc import Iterable
 from datetime import date

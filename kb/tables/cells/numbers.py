@@ -1,7 +1,5 @@
 """Numbers as people write them: `1,200.5`, `1.200,5`, `45%`, `($30)`."""
 
-from __future__ import annotations
-
 import re
 from collections.abc import Iterable
 from dataclasses import dataclass

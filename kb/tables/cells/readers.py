@@ -1,7 +1,5 @@
 """Reads whole columns of numbers and dates, a batch at a time."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 from contextlib import suppress
 from typing import Protocol

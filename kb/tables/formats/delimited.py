@@ -1,7 +1,5 @@
 """CSV and its kin. Arrow streams the rows, and Python checks for the faults that Arrow lets through."""
 
-from __future__ import annotations
-
 import csv
 import re
 from collections import deque

@@ -1,7 +1,5 @@
 """Finds the delimiter, and reads rows in Python: slowly, but with line numbers and strict quotes."""
 
-from __future__ import annotations
-
 import csv
 import re
 from collections.abc import Iterable, Iterator, Sequence

@@ -1,7 +1,5 @@
 """Turns a text file into UTF-8."""
 
-from __future__ import annotations
-
 import codecs
 import re
 import shutil

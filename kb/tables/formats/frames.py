@@ -1,7 +1,5 @@
 """Tables that have types of their own: frames, dicts of arrays, Arrow and Parquet."""
 
-from __future__ import annotations
-
 import re
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import suppress

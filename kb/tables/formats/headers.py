@@ -1,7 +1,5 @@
 """Tells titles, names, units and data apart, in the first rows of a file or sheet."""
 
-from __future__ import annotations
-
 from collections import Counter
 from collections.abc import Sequence
 from typing import NamedTuple

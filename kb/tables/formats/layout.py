@@ -1,7 +1,5 @@
 """Where the table lies in a file or sheet: its header, its columns and its first row of data."""
 
-from __future__ import annotations
-
 import re
 from collections.abc import Sequence
 from dataclasses import dataclass

@@ -1,7 +1,5 @@
 """Opens whatever a user passes as a table. A file's first bytes say what it is, not its name."""
 
-from __future__ import annotations
-
 import gzip
 import os
 import re

@@ -1,7 +1,5 @@
 """Finds the files that a pattern, a folder or a list of paths stands for."""
 
-from __future__ import annotations
-
 import glob
 import os
 import re

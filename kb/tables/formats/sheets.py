@@ -1,7 +1,5 @@
 """Spreadsheets and ARFF files, which their libraries read whole."""
 
-from __future__ import annotations
-
 import re
 from collections.abc import Iterator, Mapping, Sequence
 from functools import partial

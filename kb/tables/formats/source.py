@@ -1,7 +1,5 @@
 """What every kind of table offers once it is open: names, and untyped cells a batch at a time."""
 
-from __future__ import annotations
-
 from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass

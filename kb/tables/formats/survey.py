@@ -1,7 +1,5 @@
 """One quick pass over a text file, for what Arrow's reader does not report: lines, blank rows, quotes."""
 
-from __future__ import annotations
-
 import re
 from dataclasses import dataclass
 from pathlib import Path

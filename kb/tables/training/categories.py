@@ -1,7 +1,5 @@
 """A column's categories when learning: one spelling for each, in a fixed order."""
 
-from __future__ import annotations
-
 from collections import Counter
 from dataclasses import replace
 

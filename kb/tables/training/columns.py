@@ -1,7 +1,5 @@
 """Gives a column its type when learning, from its declaration or else from its cells."""
 
-from __future__ import annotations
-
 import re
 from dataclasses import replace
 

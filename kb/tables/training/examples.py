@@ -1,7 +1,5 @@
 """Reads a table to learn from: types come from the cells, unless they are declared."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 

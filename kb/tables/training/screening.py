@@ -1,7 +1,5 @@
 """Finds columns that are no use to learn from, and columns that leak the target."""
 
-from __future__ import annotations
-
 import re
 
 import numpy as np

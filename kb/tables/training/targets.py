@@ -1,7 +1,5 @@
 """Reads the target column of a table to learn from: its classes, and each row's label."""
 
-from __future__ import annotations
-
 from dataclasses import replace
 from itertools import pairwise
 

@@ -1,7 +1,5 @@
 """Text that a spreadsheet would run as a formula."""
 
-from __future__ import annotations
-
 import re
 
 from kb.tables.cells.numbers import is_number

@@ -1,7 +1,5 @@
 """Writes batches of rows as CSV, TSV, Parquet, JSON or JSON Lines."""
 
-from __future__ import annotations
-
 import gzip
 import json
 import os

@@ -1,7 +1,5 @@
 """Builds each class's concepts by AND and OR, guided by similarity and entropy."""
 
-from __future__ import annotations
-
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import NamedTuple

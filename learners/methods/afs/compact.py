@@ -1,7 +1,5 @@
 """Summed AFS rules: conjunctions of fuzzy terms, chosen by gain and given points by the additive fitter."""
 
-from __future__ import annotations
-
 from collections.abc import Iterator
 from dataclasses import replace
 

@@ -4,8 +4,6 @@ A simple concept is known by its number. A conjunction is a set of those, and a 
 conjunctions joined by OR, in which none contains another.
 """
 
-from __future__ import annotations
-
 from collections.abc import Iterable
 
 import numpy as np

@@ -1,7 +1,5 @@
 """Turns a concept's order on the training rows into a fuzzy term of a few points."""
 
-from __future__ import annotations
-
 import numpy as np
 
 from kb.engine.measures import concept_keys

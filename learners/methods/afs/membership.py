@@ -5,8 +5,6 @@ concepts. Each graded concept gives a bitmask of the rows below, so the count is
 count.
 """
 
-from __future__ import annotations
-
 from collections.abc import Callable, Sequence
 from itertools import chain
 

@@ -1,7 +1,5 @@
 """AFS classification as published: aggregate concepts for each class, then prune them."""
 
-from __future__ import annotations
-
 from collections.abc import Iterator, Sequence
 
 import numpy as np

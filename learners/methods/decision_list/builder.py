@@ -1,7 +1,5 @@
 """Builds a decision list that minimises weighted errors plus a penalty for each condition."""
 
-from __future__ import annotations
-
 import math
 from typing import NamedTuple
 

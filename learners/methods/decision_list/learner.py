@@ -1,7 +1,5 @@
 """Learns a decision list, and writes it with a confidence for each rule."""
 
-from __future__ import annotations
-
 import numpy as np
 
 from kb.engine.table import Array, Examples

@@ -1,7 +1,5 @@
 """Sets of 512 rows for kernels, each held in one vector. Arrays keep a set in a row of eight int64."""
 
-from __future__ import annotations
-
 from collections.abc import Callable
 from typing import Any
 

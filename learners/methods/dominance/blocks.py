@@ -5,8 +5,6 @@ rows, sets). For each i below `live`, `sets[i]` is the set of the block's rows t
 that none of them dominates are dropped. `slots` and `table` are filled by `_tabulate`.
 """
 
-from __future__ import annotations
-
 import numpy as np
 
 from kb.engine.buffers import aligned_zeros

@@ -1,7 +1,5 @@
 """`at least` and `at most` rules on a dominance reduct."""
 
-from __future__ import annotations
-
 import math
 from collections.abc import Iterator
 from dataclasses import replace

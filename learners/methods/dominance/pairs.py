@@ -1,7 +1,5 @@
 """Counts dominating pairs of rows, a block at a time, with no n × n matrix."""
 
-from __future__ import annotations
-
 import threading
 from collections.abc import Callable, Sequence
 from typing import TypeVar

@@ -4,8 +4,6 @@ Its GK(P) is the number of dominating pairs on P, and GK(D|P) the number of conf
 counts are compared.
 """
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 from itertools import pairwise
 

@@ -1,7 +1,5 @@
 """Finds close pairs of rows of different classes. A pair's two rows are a column of a 2 × pairs array."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 
 import numpy as np

@@ -1,7 +1,5 @@
 """Groups rows that a selection cannot tell apart, by a 64-bit hash of their values, in linear time."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 from dataclasses import dataclass
 

@@ -1,7 +1,5 @@
 """A decision list that tests only a multi-scale reduct's attributes, at its cuts."""
 
-from __future__ import annotations
-
 from dataclasses import replace
 
 from kb.engine.table import Examples

@@ -1,7 +1,5 @@
 """The paper's MGED search for a multi-scale reduct, and our completion of it to a true one."""
 
-from __future__ import annotations
-
 import math
 from collections import defaultdict
 

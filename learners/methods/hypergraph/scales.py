@@ -1,7 +1,5 @@
 """Each attribute's ladder of nested scales."""
 
-from __future__ import annotations
-
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import cached_property

@@ -1,7 +1,5 @@
 """Makes edges from training rows, by random or preferred inheritance."""
 
-from __future__ import annotations
-
 import math
 
 import numpy as np

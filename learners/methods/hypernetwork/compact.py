@@ -1,7 +1,5 @@
 """Short weighted edges: copied from rows, improved by trial, and given points by the additive fitter."""
 
-from __future__ import annotations
-
 from collections.abc import Iterator
 from dataclasses import replace
 

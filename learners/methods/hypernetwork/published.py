@@ -1,7 +1,5 @@
 """The fuzzy hypernetwork as published: choose lambda, make edges, and replace the bad ones."""
 
-from __future__ import annotations
-
 from copy import deepcopy
 from functools import partial
 from itertools import count

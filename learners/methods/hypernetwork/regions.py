@@ -1,7 +1,5 @@
 """The regions of training rows, and the fuzzy-rough importance of attributes around them."""
 
-from __future__ import annotations
-
 from enum import IntEnum
 
 import numpy as np

@@ -4,8 +4,6 @@ An edge is a row of doubles, NaN where it leaves an attribute out. Edges share m
 taken in groups, and each distinct value of a group (a term) is compared with the rows once.
 """
 
-from __future__ import annotations
-
 from collections.abc import Callable
 from typing import NamedTuple, TypeVar
 

@@ -1,7 +1,5 @@
 """Grows a ball round a row into a checklist: at least M of N tests, each a window on one attribute."""
 
-from __future__ import annotations
-
 from typing import NamedTuple
 
 import numpy as np

@@ -1,7 +1,5 @@
 """Covers each class with a few balls that have their own attributes, and writes them as checklists."""
 
-from __future__ import annotations
-
 from collections.abc import Iterator
 from typing import NamedTuple
 

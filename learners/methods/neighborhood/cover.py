@@ -1,7 +1,5 @@
 """Reduces the balls to those that no other contains, and decides rows by them."""
 
-from __future__ import annotations
-
 from typing import NamedTuple
 
 import numpy as np

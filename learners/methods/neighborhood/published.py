@@ -1,7 +1,5 @@
 """The double-neighbourhood cover as published: choose epsilon, find both radii, and reduce the balls."""
 
-from __future__ import annotations
-
 import heapq
 from collections.abc import Mapping
 from functools import cache

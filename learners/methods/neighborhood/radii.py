@@ -1,7 +1,5 @@
 """The lower and upper radius of each training row."""
 
-from __future__ import annotations
-
 from typing import NamedTuple
 
 import numpy as np
