@@ -152,9 +152,8 @@ class _CategoryReader:
         return coded.renamed(names)
 
     def examples(self) -> str:
-        return all_shown(list(self.unseen)[:_UNSEEN_SHOWN]) + (
-            ", …" if len(self.unseen) > _UNSEEN_SHOWN else ""
-        )
+        more = ", …" if len(self.unseen) > _UNSEEN_SHOWN else ""
+        return all_shown(list(self.unseen)[:_UNSEEN_SHOWN]) + more
 
 
 class _Binder:
@@ -189,9 +188,7 @@ class _Binder:
             if isinstance(reader, _CategoryReader):
                 if reader.unseen_rows:
                     rows = counted(reader.unseen_rows, "row")
-                    yield Note(
-                        "unseen-category",
-                        f"{shown(name)} has an unseen category in {rows}: {reader.examples()}.",
-                    )
+                    text = f"{shown(name)} has an unseen category in {rows}: {reader.examples()}."
+                    yield Note("unseen-category", text)
                 if reader.missing_words:
                     yield missing_words_note(name, reader.missing_words)

@@ -18,9 +18,8 @@ def fingerprint(source: Source, block: Block) -> str:
     """Sixteen hexadecimal digits that depend on every cell of the block."""
 
     def column_digest(name: str) -> bytes:
-        return hashlib.sha256(
-            _canonical(NumberReader(source, name, DEFAULTS), block.cells[name]).data
-        ).digest()
+        values = _canonical(NumberReader(source, name, DEFAULTS), block.cells[name])
+        return hashlib.sha256(values.data).digest()
 
     digests = map_threads(column_digest, sorted(block.cells, key=fold))
     return hashlib.sha256(b"".join(digests)).hexdigest()[:16]

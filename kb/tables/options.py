@@ -38,11 +38,9 @@ class ReadOptions:
 
 def as_texts(given: object) -> tuple[str, ...]:
     """A tuple of strings, from several values or from a single one."""
-    return (
-        tuple(map(str, given))
-        if isinstance(given, Iterable) and not isinstance(given, str)
-        else (str(given),)
-    )
+    if isinstance(given, Iterable) and not isinstance(given, str):
+        return tuple(map(str, given))
+    return (str(given),)
 
 
 DEFAULTS = ReadOptions()

@@ -71,11 +71,9 @@ class ColumnReader:
         return None if values is None else self._blank_missing_values(values)
 
     def _blank_missing_values(self, values: Floats) -> Floats:
-        return (
-            np.where(np.isin(values, self._missing_values), np.nan, values)
-            if self._missing_values
-            else values
-        )
+        if not self._missing_values:
+            return values
+        return np.where(np.isin(values, self._missing_values), np.nan, values)
 
     def _convert(self, cells: Cells) -> Floats | None:
         if isinstance(cells, Coded):

@@ -173,14 +173,11 @@ class DelimitedSource(LaidOutSource):
         size, width = len(row.cells), self.layout.width
         model = "the header has" if self.layout.header else "the other rows have"
         fix = "Quote any cell that holds the delimiter" if size > width else "Complete or delete it"
+        see_also = "(see also " + option("delimiter") + " and " + option("skip_lines") + ")"
         return KbError(
             "ragged-row",
             f"{self.label}, line {row.line}: the row is ragged: it has {counted(size, 'cell')}, "
-            f"but {model} {width}. {fix} (see also "
-            + option("delimiter")
-            + " and "
-            + option("skip_lines")
-            + ")",
+            f"but {model} {width}. {fix} " + see_also,
         )
 
     def _plain_copy(self) -> Path:

@@ -66,9 +66,8 @@ def open_frame(data: Any) -> Source:
     if isinstance(data, np.ndarray) and data.ndim == 2:
         return open_frame({f"x{place}": column for place, column in enumerate(data.T, 1)})
     if isinstance(data, list) and data and all(isinstance(row, Mapping) for row in data):
-        return open_frame(
-            {key: [row.get(key) for row in data] for key in {k: 0 for row in data for k in row}}
-        )
+        keys = dict.fromkeys(key for row in data for key in row)
+        return open_frame({key: [row.get(key) for row in data] for key in keys})
     if hasattr(data, "__arrow_c_stream__") and len(getattr(data, "shape", "..")) == 2:
         return open_frame(pa.RecordBatchReader.from_stream(data).read_all())
     raise KbError(
@@ -81,11 +80,8 @@ def open_frame(data: Any) -> Source:
 def _common_length(columns: Mapping[Any, Any]) -> int:
     lengths = {}
     for key, column in columns.items():
-        if (
-            isinstance(column, str | bytes)
-            or not hasattr(column, "__len__")
-            or getattr(column, "ndim", 1) != 1
-        ):
+        is_sequence = hasattr(column, "__len__") and not isinstance(column, str | bytes)
+        if not is_sequence or getattr(column, "ndim", 1) != 1:
             raise KbError(
                 "not-a-table",
                 f"column {shown(str(key))} must be a list or a flat array, with one value a row",

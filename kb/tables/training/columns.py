@@ -58,11 +58,8 @@ def infer_column(
     sample = _CellSample(coded, options)
     if strict and (doubt := sample.doubt(source.marks)):
         source.note("doubtful-type", f"{shown(name)} " + doubt + ".")
-    if (
-        not sample.parsed
-        or sample.has_leading_zeros
-        or (sample.words and not (strict and sample.has_stray_words))
-    ):
+    has_real_words = sample.words and not (strict and sample.has_stray_words)
+    if not sample.parsed or sample.has_leading_zeros or has_real_words:
         return coded
     reader = READERS[sample.kind](source, name, options)
     reader.advice = (
@@ -120,9 +117,8 @@ class _CellSample:
             may_be_lists = len(self.parsed) <= FEW_VALUES and marks_shown(self.parsed) == COMMA != marks
             doubt = "is read as numbers with decimal commas (" + option("as_category") + " if not)"
             return doubt if may_be_lists else None
-        if len(self.words) > max(2 * FEW_VALUES, len(self.parsed)) and all(
-            map(_WITH_UNIT.fullmatch, self.words)
-        ):
+        has_many_words = len(self.words) > max(2 * FEW_VALUES, len(self.parsed))
+        if has_many_words and all(map(_WITH_UNIT.fullmatch, self.words)):
             return f"has units in its cells ({shown(self.words[0])}), so it is not read as numbers"
         is_lopsided = self._is_mostly_parsed or self._word_rows <= self._parsed_rows / 20
         if is_lopsided and not (self.has_stray_words or self.has_leading_zeros):

@@ -179,19 +179,12 @@ def _screen(source: Source, table: Table, rows: Array, declared: set[str], left_
 
 def _note_screening(source: Source, examples: Examples, left_out: dict[str, str]) -> None:
     for reason, names in group_by(left_out, left_out.__getitem__).items():
-        way_back = (
-            " (declare it in a " + option("start") + " file to keep it)"
-            if reason == screening.IDENTIFIER
-            else ""
-        )
+        to_keep = " (declare it in a " + option("start") + " file to keep it)"
+        way_back = to_keep if reason == screening.IDENTIFIER else ""
         source.note("columns-left-out", f"Left out {all_shown(names, 10)}: {reason}" + way_back + ".")
     leaks = [column.name for column in examples.table.columns if screening.is_leak(column, examples.labels)]
     if leaks:
         subject = "Each of " * (len(leaks) > 1) + all_shown(leaks)
-        source.note(
-            "possible-leak",
-            f"{subject} alone gives away {shown(examples.target.name)}, "
-            "so it may be a leak. If it is known only afterwards, leave it out with "
-            + option("ignore")
-            + ".",
-        )
+        fault = f"{subject} alone gives away {shown(examples.target.name)}, so it may be a leak. "
+        advice = "If it is known only afterwards, leave it out with " + option("ignore") + "."
+        source.note("possible-leak", fault + advice)

@@ -53,16 +53,10 @@ def numbers_the_rows(column: Column, is_first: bool) -> bool:
         return False
     if _NAMES_AN_ID.search(column.name):
         known = values[column.known()]
-        return bool(
-            (known == np.floor(known)).all()
-            and len(np.unique_counts(known).counts) >= NEARLY_ALL * len(values)
-        )
-    return (
-        is_first
-        and len(values) >= _ENOUGH_ROWS
-        and values[0] in (0, 1)
-        and bool((np.diff(values) == 1).all())
-    )
+        are_whole = bool((known == np.floor(known)).all())
+        return are_whole and len(np.unique_counts(known).counts) >= NEARLY_ALL * len(values)
+    may_count_up = is_first and len(values) >= _ENOUGH_ROWS and values[0] in (0, 1)
+    return may_count_up and bool((np.diff(values) == 1).all())
 
 
 def is_leak(column: Column, labels: Codes) -> bool:

@@ -57,10 +57,7 @@ class TableWriter:
 
 @contextmanager
 def open_output(
-    path: Location | None,
-    format: str | None = None,
-    raw: bool = False,
-    inputs: Iterable[object] = (),
+    path: Location | None, format: str | None = None, raw: bool = False, inputs: Iterable[object] = ()
 ) -> Iterator[TableWriter]:
     """Opens a writer on a file, or on standard output for None or "-". The file may not be one of `inputs`.
 
