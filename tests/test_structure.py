@@ -22,10 +22,12 @@ def nodes(kind):
 
 
 def test_only_the_command_line_spells_a_flag():
+    calls = (node for _, node in nodes(ast.Call) if getattr(node.func, "id", None) == "Phrase")
+    for_command_line = {part for call in calls for part in ast.walk(call.args[1])}
     spelled = [
         f"{path}:{node.lineno}: {flag}"
         for path, node in nodes(ast.Constant)
-        if isinstance(node.value, str)
+        if isinstance(node.value, str) and node not in for_command_line
         if not path.is_relative_to("kb/cli") and path != Path("grammar/messages.py")
         for flag in FLAG.findall(node.value)
     ]

@@ -11,7 +11,7 @@ from kb.grammar.model import RuleSet
 from kb.learners.method import Monitor, Options
 from kb.loading import load
 from kb.tables.options import DEFAULTS, Data, ReadOptions
-from kb.tables.training.examples import Training, read_examples
+from kb.tables.training.examples import TrainingTable, read_examples
 
 
 class LearningRequest(Monitor):
@@ -46,7 +46,7 @@ class LearningRequest(Monitor):
     def progress(self, task: str, done: float, total: float | None = None) -> None:
         self.listener.progress(task, done, total)
 
-    def read(self, data: Data, name: str | None = None, every_column: bool = False) -> Training:
+    def read(self, data: Data, name: str | None = None, every_column: bool = False) -> TrainingTable:
         """Reads a table to learn from. Its notes open with `name`, if there is one."""
         given = self.options.given
         table = read_examples(data, self.target, self.ignore, given, self.bins, self.reading, every_column)

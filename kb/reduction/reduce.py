@@ -25,7 +25,7 @@ from kb.learners.shared.reducts import Approximation, Reducer, Step
 from kb.learning.request import LearningRequest
 from kb.reduction.reduced import reduce_batches, reduce_examples
 from kb.tables.options import DEFAULTS, Data, ReadOptions
-from kb.tables.training.examples import Training, read_examples
+from kb.tables.training.examples import TrainingTable, read_examples
 
 if TYPE_CHECKING:
     import networkx
@@ -58,7 +58,7 @@ class Approximations:
 class Reduction:
     """A reduct of a table. `steps` say what each attribute adds, and `stopped` why the search stopped."""
 
-    def __init__(self, method: str, reducer: Reducer, reading: Training, monitor: Monitor) -> None:
+    def __init__(self, method: str, reducer: Reducer, reading: TrainingTable, monitor: Monitor) -> None:
         self._reducer, self._rows, self._monitor = reducer, reading.rows + 1, monitor
         finding = reducer.search()
         self._selection = finding.selection

@@ -25,7 +25,7 @@ _LARGEST_SHARE_OF_TOTAL = 0.45
 
 
 @dataclass(frozen=True)
-class Training:
+class TrainingTable:
     """A table read for learning. `left_out` gives the reason for each column that kb itself set aside.
 
     `rows` has each example's place in the table, from 0. Rows without a target are not examples.
@@ -46,7 +46,7 @@ def read_examples(
     bins: int | None = None,
     options: ReadOptions = DEFAULTS,
     every_column: bool = False,
-) -> Training:
+) -> TrainingTable:
     """Reads a table as examples. The target is `target`, else that of `given`, else the last column not
     ignored.
 
@@ -82,7 +82,7 @@ def read_examples(
             examples = examples.take(rows)
             source.notes.append(no_target_note(block.row_count - len(rows)))
         _note_screening(source, examples, left_out)
-        return Training(examples, tuple(source.notes), left_out, mark, rows)
+        return TrainingTable(examples, tuple(source.notes), left_out, mark, rows)
 
 
 def _find_target(source: Source, target: str | None, ignored: set[str]) -> str:
