@@ -15,13 +15,14 @@ from kb.grammar.conditions import Order, Value
 from kb.grammar.graph.nodes import TRUTH_OPERATIONS, Graph, Needs, Node, Operand
 from kb.grammar.model import Attribute
 
-_Step = tuple[int, int, int, int, int, float, float]
+_Step = tuple[int, int, int, int, int, float, float, float]
 _OPERAND = int(Op.OPERAND)  # numpy takes a plain int several times faster than an enum.
 _ONE_INSTRUCTION = {
     "multiply": Op.MULTIPLY,
     "divide": Op.DIVIDE,
     "minimum": Op.MINIMUM,
     "maximum": Op.MAXIMUM,
+    "floor": Op.FLOOR,
     "exp": Op.EXP,
     "rounded": Op.ROUND,
 }
@@ -187,7 +188,7 @@ class _Assembler:
     def _emit(
         self, op: Op, out: int, a: int = 0, b: int = 0, mask: int = ALL_ROWS, x: float = 0, y: float = 0
     ) -> int:
-        self._steps.append((int(op), out, a, b, mask, x, y))
+        self._steps.append((int(op), out, a, b, mask, x, y, 0))
         return out
 
     def _value_step(
@@ -235,10 +236,21 @@ class _Assembler:
         return self._value_step(Op.ADD_SCALED, base, self._value(term), where, node.setting)
 
     def _ramps(self, node: Node, base: int = ZERO, where: int = ALL_ROWS, factor: float = 1) -> int:
-        values = [self._value(operand) for operand in node.operands]
-        out = self._value_step(Op.ADD_RAMPS, base, len(values), where, factor)
-        for own, (threshold, slope) in zip(values, node.setting, strict=True):
-            self._steps.append((_OPERAND, 0, own, 0, 0, threshold, slope))
+        operands = [
+            (
+                _OPERAND,
+                0,
+                self._value(each.values),
+                0,
+                self._mask(each.blanks),
+                each.centre,
+                each.slope,
+                each.stand_in,
+            )
+            for each in node.setting
+        ]
+        out = self._value_step(Op.ADD_RAMPS, base, len(operands), where, factor)
+        self._steps += operands
         return out
 
     def _choose(self, node: Node) -> int:
@@ -262,9 +274,9 @@ class _Assembler:
                 column = -1 - self._input_index[name]
                 if isinstance(value, str):
                     slots = self._slot(name, value), self._slot(name, None)
-                    made[pair] = (Op.OR_CODE.value, 0, column, *slots, 0, 0)
+                    made[pair] = (Op.OR_CODE.value, 0, column, *slots, 0, 0, 0)
                 else:
-                    made[pair] = (_OPERAND, 0, column, 0, 0, value, scales[name])
+                    made[pair] = (_OPERAND, 0, column, 0, 0, value, scales[name], 0)
             self._steps.append(made[pair])
         return out
 
@@ -300,7 +312,7 @@ class _Assembler:
         for register, (operator, bound) in zip(values, bounds, strict=True):
             sign = 1 if operator[0] == ">" else -1
             closed = math.nextafter(bound, sign * math.inf) if len(operator) == 1 else bound
-            self._steps.append((_OPERAND, 0, register, 0, 0, closed, sign))
+            self._steps.append((_OPERAND, 0, register, 0, 0, closed, sign, 0))
         return out
 
     def _compare(self, node: Node) -> int:

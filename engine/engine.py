@@ -15,11 +15,21 @@ from kb.engine.program import Program
 from kb.engine.table import Codes, Column, Floats, Table
 from kb.grammar.graph.conditions import ConditionNodes, Measurable
 from kb.grammar.graph.nodes import Graph
-from kb.grammar.graph.stages import NO_RULE, OTHERWISE, UNDECIDED, Outcome, lower_stages
+from kb.grammar.graph.stages import NO_RULE, OTHERWISE, REFUSED, UNDECIDED, Outcome, lower_stages
 from kb.grammar.lowering import Lowering, Test, attributes_of
 from kb.grammar.model import Attribute, RuleSet
 
-__all__ = ["NO_RULE", "OTHERWISE", "UNDECIDED", "Decisions", "Engine", "Matches", "compile_tests", "evaluate"]
+__all__ = [
+    "NO_RULE",
+    "OTHERWISE",
+    "REFUSED",
+    "UNDECIDED",
+    "Decisions",
+    "Engine",
+    "Matches",
+    "compile_tests",
+    "evaluate",
+]
 
 
 @dataclass(frozen=True, eq=False)
@@ -28,7 +38,8 @@ class Decisions:
 
     `classes` index the target's, or are UNDECIDED. `rule` indexes `RuleSet.rules`, or is NO_RULE or
     OTHERWISE. `stage` indexes `RuleSet.stages`; it is their count where an `otherwise` line decided. An
-    empty confidence is NaN, and so are the scores of an undecided row.
+    empty confidence is NaN, and so are the scores of a row that no stage weighed. A refused row is
+    UNDECIDED, and its rule and stage are REFUSED.
     """
 
     classes: Codes

@@ -137,6 +137,11 @@ def nearest_integer(_: Any, lanes: Any) -> Any:
 
 
 @_primitive
+def floor(_: Any, lanes: Any) -> Any:
+    return _LANES(lanes), _on_lanes(lambda builder, value: _call(builder, "floor", value))
+
+
+@_primitive
 def multiply_add(_: Any, left: Any, right: Any, addend: Any) -> Any:
     return _LANES(left, right, addend), _on_lanes(lambda builder, *values: _call(builder, "fmuladd", *values))
 

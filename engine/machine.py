@@ -16,6 +16,7 @@ from kb.engine.lanes import (
     codes_equal,
     exp,
     fill,
+    floor,
     gather,
     load,
     maximum,
@@ -45,6 +46,7 @@ INSTRUCTION = np.dtype(
         ("mask", np.int32),
         ("x", np.float64),
         ("y", np.float64),
+        ("z", np.float64),
     ],
     align=True,
 )
@@ -73,13 +75,14 @@ class Op(IntEnum):
     MAXIMUM = auto()
     MINIMUM = auto()
     ROUND = auto()
+    FLOOR = auto()
     EXP = auto()
     NEARNESS = auto()  # -|a - x|
     RANK = auto()  # of the keys in the b registers from a on, among constants[x:y]
     LOOKUP = auto()  # constants[x:y][a - b], or the nearer end of that table
     WRITE_CODES = auto()  # a, as int32
     WITHIN = auto()  # a mask: mask & each operand's a >= x, or a <= x where its y is negative
-    ADD_RAMPS = auto()  # a + x * the product of each operand's ramp(a, x, y) in mask, else a
+    ADD_RAMPS = auto()  # a + x * the product of the operands' degrees in mask, else a
     SIMILARITY = auto()  # to the prototype whose values are the operands
     DISTANCE = auto()  # the same, among x attributes
     OPERAND = auto()
@@ -180,13 +183,21 @@ def _within(step: Any, bounds: Array, words: int, addresses: Array, masks: Array
 
 @inline
 def _add_ramps(step: Any, ramps: Array, words: int, addresses: Array, masks: Array) -> None:
+    """Each operand's degree is z in its mask. Elsewhere it is ramp(a, x, y), or 1 if its slope y is 0."""
     out, a, mask, points = addresses[step.out], addresses[step.a], masks[step.mask], step.x
     for word in range(words):
         row = word * LANES
         if mask[word] or out != a:
             degree = fill(1.0)
             for index in range(len(ramps)):
-                degree *= ramp(load(addresses[ramps[index].a], row), ramps[index].x, ramps[index].y)
+                own = ramps[index]
+                blanks = masks[own.mask, word]
+                if own.y and not blanks:
+                    degree *= ramp(load(addresses[own.a], row), own.x, own.y)
+                elif own.y:
+                    degree *= where(blanks, own.z, ramp(load(addresses[own.a], row), own.x, own.y))
+                elif blanks:
+                    degree *= where(blanks, own.z, 1.0)
             store(out, row, where(mask[word], multiply_add(degree, points, load(a, row)), load(a, row)))
 
 
@@ -266,6 +277,8 @@ def _compute_values(step: Any, words: int, addresses: Array, masks: Array) -> No
             store(out, row, minimum(load(a, row), load(b, row)))
         elif op == Op.ROUND:
             store(out, row, rounded(load(a, row)))
+        elif op == Op.FLOOR:
+            store(out, row, floor(load(a, row)))
         elif op == Op.EXP:
             store(out, row, exp(load(a, row)))
         elif op == Op.NEARNESS:

@@ -23,7 +23,8 @@ MISSING = -1
 class Column:
     """One attribute's values, one a row.
 
-    Numbers and dates are float64, NaN where missing; dates count days since 1970-01-01.
+    Numbers, dates and times are float64, NaN where missing. Dates count days since 1970-01-01, and times
+    days since midnight; both are whole seconds divided by 86,400.
 
     Categories are int32 indices into `attribute.categories`, which are distinct, or MISSING. The indices
     mean nothing outside this column: rules find a category by its text.
@@ -112,7 +113,7 @@ class Examples:
     @property
     def is_directed(self) -> bool:
         """Whether a better value of some attribute must never give a worse class."""
-        return self.target.ordered and any(column.attribute.better for column in self.table.columns)
+        return any(column.attribute.direction(self.target) for column in self.table.columns)
 
     def class_sizes(self) -> NDArray[np.intp]:
         return np.bincount(self.labels, minlength=self.class_count)

@@ -1,7 +1,7 @@
 """The conditions of the rule language, as written.
 
-Values are already typed: a number is a float, a date is its float count of days since 1970-01-01, and a
-category is its text.
+Values are already typed: a number is a float, a date is its float count of days since 1970-01-01, a time
+of day is its share of a day, and a category is its text.
 """
 
 from __future__ import annotations
@@ -18,12 +18,13 @@ Centre = tuple[tuple[str, Value], ...]
 
 @dataclass(frozen=True, slots=True)
 class Compare:
-    """`x > 3 ± 0.5`. A width of 0 is crisp."""
+    """`x > 3`, which is crisp, or the soft `x > 3 ± 0.5` with a `width`, or `x > 3 fully at 5`."""
 
     attribute: str
     operator: Operator
     value: Value
     width: float = 0.0
+    fully: float | None = None
 
 
 @dataclass(frozen=True, slots=True)

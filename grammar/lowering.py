@@ -1,34 +1,47 @@
 """Conditions in a normal form, which the expression graph and the checks are built from.
 
 Definitions are expanded and every `not` is pushed down to the tests. That settles three-valued logic once:
-a lowered test on a missing value does not hold and has degree 0, and nothing above it can turn that round.
+a lowered test on a missing value does not hold, and nothing above it can turn that round. Its degree is 0,
+unless typical values stand in.
 """
 
 from __future__ import annotations
 
-from collections.abc import Iterable
+import math
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass
+from itertools import pairwise
+from operator import ge, gt, le, lt
 from typing import cast
 
 from kb.grammar import conditions as written
-from kb.grammar.conditions import Centre, Condition, Order
-from kb.grammar.model import Concept, RuleSet, Term
+from kb.grammar.conditions import Centre, Condition, Order, Value
+from kb.grammar.model import Attribute, Concept, RuleSet, Term
+from kb.grammar.times import DAY, MINUTE, end_of, precision_of
 
 AGREEMENT_SLACK = 1e-9
 """Added to a distance's epsilon, so that rounding errors do not part numbers that are just in reach."""
 LEAST_DEGREE = 0.5e-9
 """A degree counts as above 0 when it is above this, since it then rounds to more than 0."""
 OPPOSITE: dict[Order, Order] = {">": "<=", ">=": "<", "<": ">=", "<=": ">"}
+_COMPARISONS: dict[Order, Callable[[float, float], bool]] = {">": gt, ">=": ge, "<": lt, "<=": le}
+_ValueTest = written.Compare | written.Between | written.In | written.IsWord
 
 
 @dataclass(frozen=True, slots=True)
 class Threshold:
-    """An order test on a number or date. When soft, its degree is 0.5 ± (x - value) × (0.5 / width)."""
+    """An order test on a number, date or time. It holds as its operator and `value` say.
+
+    With a `width` it is soft, and its degree is 0.5 ± (x - centre) × (0.5 / width). If there is a
+    `precision`, in seconds, x is first rounded down to that.
+    """
 
     attribute: str
     operator: Order
     value: float
     width: float = 0.0
+    centre: float = 0.0
+    precision: int = 0
 
 
 @dataclass(frozen=True, slots=True)
@@ -56,13 +69,17 @@ class Fuzzy:
 
 @dataclass(frozen=True, slots=True)
 class Measured:
-    """An order test on a rounded similarity or distance, which is never missing."""
+    """An order test on a rounded similarity or distance, which is never missing.
+
+    For its degree, each attribute of `stand_ins` adds that much to a similarity where it is missing.
+    """
 
     measure: str
     centre: Centre
     operator: Order
     value: float
     width: float = 0.0
+    stand_ins: tuple[tuple[str, float], ...] = ()
 
 
 @dataclass(frozen=True, slots=True)
@@ -99,7 +116,16 @@ class Some:
     negated: bool = False
 
 
-Test = Threshold | Member | Missing | Fuzzy | Measured | Ranked | Count | Every | Some
+@dataclass(frozen=True, slots=True)
+class Neutral:
+    """A test on one attribute that has typical values. Where it is missing, `degree` is their mean degree."""
+
+    test: Test
+    attribute: str
+    degree: float
+
+
+Test = Threshold | Member | Missing | Fuzzy | Measured | Ranked | Count | Every | Some | Neutral
 ALWAYS = Every(())
 
 
@@ -113,8 +139,8 @@ def is_crisp(test: Test) -> bool:
     if isinstance(test, Every | Some):
         return all(is_crisp(part) for part in test.parts)
     if isinstance(test, Threshold | Measured):
-        return not test.width
-    return not isinstance(test, Fuzzy | Ranked)
+        return not test.width and not (isinstance(test, Measured) and test.stand_ins)
+    return not isinstance(test, Fuzzy | Ranked | Neutral)
 
 
 def attributes_of(tests: Iterable[Test]) -> list[str]:
@@ -122,7 +148,7 @@ def attributes_of(tests: Iterable[Test]) -> list[str]:
     names: list[str] = []
     for test in tests:
         match test:
-            case Threshold() | Member() | Missing():
+            case Threshold() | Member() | Missing() | Neutral():
                 names.append(test.attribute)
             case Fuzzy(term):
                 names.append(term.attribute)
@@ -161,28 +187,27 @@ class Lowering:
         self._rules = rules
         self._terms = {(term.attribute, term.word): term for term in rules.terms}
         self._concepts = {(concept.attribute, concept.word): concept for concept in rules.concepts}
+        self._sigmas = dict(rules.similarity.sigmas) if rules.similarity else {}
+        self._typical = {each.name: each.typical_weights() for each in rules.attributes if each.usually}
 
     def __call__(self, condition: Condition | None, negated: bool = False) -> Test:
         match condition:
             case None:
                 return ALWAYS
-            case written.Compare(attribute, "=" | "!=" as equality, value):
-                return self._among(attribute, (value,), negated != (equality == "!="))
-            case written.Compare(attribute, operator, value, width):
-                return self._order(attribute, _turned(cast(Order, operator), negated), value, width)
-            case written.Between(attribute, low, high, low_width, high_width):
-                above = written.Compare(attribute, ">=", low, low_width)
-                return self(written.And((above, written.Compare(attribute, "<=", high, high_width))), negated)
-            case written.In():
-                return self._among(condition.attribute, condition.values, negated != condition.negated)
+            case written.Compare() | written.Between() | written.In() | written.IsWord():
+                attribute = self._rules.attribute_by_name[condition.attribute]
+                test = self._single(condition, attribute, negated)
+                degree = sum(
+                    weight * degree_at(test, value) for value, weight in self._typical.get(attribute.name, ())
+                )
+                return Neutral(test, attribute.name, min(degree, 1.0)) if degree > 0 else test
             case written.IsMissing():
                 return Missing(condition.attribute, negated != condition.negated)
-            case written.IsWord(attribute, word):
-                return Fuzzy(self._terms[attribute, word], negated)
             case written.Named(name):
                 return self(self._rules.condition_by_name[name], negated)
             case written.Near(measure, centre, operator, value, width):
-                return Measured(measure, centre, _turned(operator, negated), value, width)
+                stand_ins = self._stand_ins(centre) if measure == "similarity" else ()
+                return Measured(measure, centre, _turned(operator, negated), value, width, stand_ins)
             case written.Rank(parts):
                 words = [part for part in parts if isinstance(part, written.IsWord)]
                 gates = tuple(self(part) for part in parts if not isinstance(part, written.IsWord))
@@ -197,20 +222,88 @@ class Lowering:
                 kind = Every if isinstance(condition, written.And) != negated else Some
                 return _joined(kind, [self(part, negated) for part in parts], negated)
 
-    def _among(self, attribute: str, values: tuple[written.Value, ...], negated: bool) -> Test:
-        if self._rules.attribute_by_name[attribute].kind == "category":
-            return Member(attribute, cast(tuple[str, ...], values), negated)
-        sides: tuple[Order, Order] = ("<", ">") if negated else (">=", "<=")
-        inner, outer = (Some, Every) if negated else (Every, Some)
-        each = [inner(tuple(Threshold(attribute, side, float(value)) for side in sides)) for value in values]
-        return _joined(outer, list(each), False)
+    def _single(self, test: _ValueTest, attribute: Attribute, negated: bool) -> Test:
+        match test:
+            case written.Compare(_, "=" | "!=" as equality, value):
+                return _among(attribute, (value,), negated != (equality == "!="))
+            case written.Compare(_, operator, value, width, fully):
+                return _order(attribute, _turned(cast(Order, operator), negated), value, width, fully)
+            case written.Between(_, low, high, low_width, high_width):
+                above = _order(attribute, _turned(">=", negated), low, low_width)
+                below = _order(attribute, _turned("<=", negated), high, high_width)
+                return (Some if negated else Every)((above, below), negated)
+            case written.In():
+                return _among(attribute, test.values, negated != test.negated)
+            case written.IsWord(name, word):
+                return Fuzzy(self._terms[name, word], negated)
 
-    def _order(self, attribute: str, operator: Order, value: written.Value, width: float) -> Test:
-        if not isinstance(value, str):
-            return Threshold(attribute, operator, value, width)
-        categories = self._rules.attribute_by_name[attribute].categories
+    def _stand_ins(self, centre: Centre) -> tuple[tuple[str, float], ...]:
+        """The mean similarity of each attribute's typical values to the centre, as a part of the whole."""
+
+        def likeness(name: str, at: Value, value: Value | None) -> float:
+            if isinstance(at, str):
+                return value == at
+            deviations = (cast(float, value) - at) / (self._sigmas[name] or 1)
+            return math.exp(-deviations * deviations / 2)
+
+        return tuple(
+            (
+                name,
+                sum(weight * likeness(name, at, value) for value, weight in self._typical[name])
+                / len(centre),
+            )
+            for name, at in (centre if self._typical else ())
+            if name in self._typical
+        )
+
+
+def degree_at(test: Test, value: Value | None) -> float:
+    """The degree of a test on one attribute, for one value of it. None is a category that no test names."""
+    match test:
+        case Member(_, values, negated):
+            return (value in values) != negated
+        case Threshold(_, operator, bound, width, centre, precision):
+            number = cast(float, value)
+            if not width:
+                return _COMPARISONS[operator](float(number), bound)
+            number = round(number * DAY) // precision * precision / DAY if precision else number
+            return min(max(0.5 + (number - centre) * (0.5 if operator[0] == ">" else -0.5) / width, 0), 1)
+        case Fuzzy(Term(points=points), negated):
+            climbs = (
+                (high - low) * min(max((cast(float, value) - left) / (right - left), 0), 1)
+                for (left, low), (right, high) in pairwise(points)
+            )
+            degree = points[0][1] + sum(climbs)
+            return 1 - degree if negated else degree
+        case Every(parts):
+            return math.prod(degree_at(part, value) for part in parts)
+    return 1 - math.prod(1 - degree_at(part, value) for part in cast(Some, test).parts)
+
+
+def _among(attribute: Attribute, values: tuple[Value, ...], negated: bool) -> Test:
+    if attribute.kind == "category":
+        return Member(attribute.name, cast(tuple[str, ...], values), negated)
+    sides: tuple[Order, Order] = ("<", ">") if negated else (">=", "<=")
+    inner, outer = (Some, Every) if negated else (Every, Some)
+    each = [inner(tuple(_order(attribute, side, value) for side in sides)) for value in values]
+    return _joined(outer, list(each), False)
+
+
+def _order(
+    attribute: Attribute, operator: Order, value: Value, width: float = 0.0, fully: float | None = None
+) -> Test:
+    if isinstance(value, str):
+        categories = attribute.categories
         boundary = categories.index(value) + (operator in (">", "<="))
-        return Member(attribute, categories[boundary:] if operator[0] == ">" else categories[:boundary])
+        return Member(attribute.name, categories[boundary:] if operator[0] == ">" else categories[:boundary])
+    centre, width = (value, width) if fully is None else (value / 2 + fully / 2, abs(fully - value) / 2)
+    coarsest = {"date": DAY, "time": MINUTE}.get(attribute.kind)
+    precision = precision_of(value, coarsest) if coarsest else 0
+    if precision and operator in (">", "<="):  # To be after a day is to be at least at the start of the next.
+        operator, value = ">=" if operator == ">" else "<", end_of(value, precision)
+    if not width:
+        return Threshold(attribute.name, operator, float(value))
+    return Threshold(attribute.name, operator, float(value), width, float(centre), precision)
 
 
 def _turned(operator: Order, negated: bool) -> Order:

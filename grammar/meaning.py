@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections import Counter
 from collections.abc import Hashable
 
-from kb.grammar.lowering import Count, Every, Measured, Member, Ranked, Some, Test, is_crisp
+from kb.grammar.lowering import Count, Every, Measured, Member, Neutral, Ranked, Some, Test, is_crisp
 
 
 def meaning(test: Test) -> Hashable:
@@ -15,6 +15,8 @@ def meaning(test: Test) -> Hashable:
             return type(test).__name__, test.negated, _bag(test.parts)
         parts = frozenset(map(meaning, _flat(test)))
         return next(iter(parts)) if len(parts) == 1 else (type(test).__name__, parts)
+    if isinstance(test, Neutral):
+        return meaning(test.test), test.degree
     if isinstance(test, Member):
         return test.attribute, frozenset(test.values), test.negated
     if isinstance(test, Measured):

@@ -8,14 +8,25 @@ from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Literal
 
-from kb.grammar.conditions import AttributeTest, Between, Compare, Condition, In, Named, Near, Value, walk
+from kb.grammar.conditions import (
+    AttributeTest,
+    Between,
+    Compare,
+    Condition,
+    In,
+    IsMissing,
+    Named,
+    Near,
+    Value,
+    walk,
+)
 from kb.grammar.policies import POLICIES, Traits
 
-LANGUAGE_VERSION = 1
+LANGUAGE_VERSION = 2
 DECIMALS = 9
 """Sums, measures and gaps are rounded to this many decimals before they are compared."""
 
-Kind = Literal["number", "date", "category"]
+Kind = Literal["number", "date", "time", "category"]
 TargetKind = Literal["class", "amount"]
 Direction = Literal["higher", "lower"]
 Policy = Literal["first", "score", "strongest", "vote", "nearest", "bounds"]
@@ -54,11 +65,22 @@ class Target(Statement):
 
 
 @dataclass(frozen=True, slots=True)
-class Attribute(Statement):
-    """A category attribute that lists no categories is written `text`.
+class Typical:
+    """A value that a blank stands for, or None for any unlisted category. `share` is a percentage."""
 
-    For such a one, `RuleSet.attributes_in` fills `tested` with the values that conditions name, so that a
-    reader can bind cells to them.
+    value: Value | None
+    share: float | None = None
+
+
+@dataclass(frozen=True, slots=True)
+class Attribute(Statement):
+    """A column, with all that is needed to read a row's value of it. See docs/language.md for each clause.
+
+    `better` points towards the better classes or, with `favours`, towards that class. `unlisted` says what
+    becomes of a value that `categories` lacks. `missing` has the codes that mean a missing value.
+
+    A category attribute that lists no categories is written `text`. For such a one, `RuleSet.attributes_in`
+    fills `tested` with the values that conditions name, so that a reader can bind cells to them.
     """
 
     name: str
@@ -66,7 +88,36 @@ class Attribute(Statement):
     categories: tuple[str, ...] = ()
     ordered: bool = False
     better: Direction | None = None
+    favours: str | None = None
+    unlisted: Literal["allowed", "missing", "refused"] = "allowed"
+    usually: tuple[Typical, ...] = ()
+    missing: tuple[Value, ...] = ()
+    required: bool = False
+    lowest: float | None = None
+    highest: float | None = None
+    percent: bool = False
+    never_used: bool = False
     tested: tuple[str, ...] = field(default=(), compare=False, repr=False)
+
+    def direction(self, target: Target) -> int:
+        """1 if higher values must favour the target's later classes, -1 if its earlier ones, else 0."""
+        if not self.better or not (self.favours or target.ordered):
+            return 0
+        return (1 if self.better == "higher" else -1) * (-1 if self.favours == target.classes[0] else 1)
+
+    def typical_weights(self) -> list[tuple[Value | None, float]]:
+        """The typical values, each with its weight. The weights add up to 1."""
+        shares = [1 if each.share is None else each.share for each in self.usually]
+        total = sum(shares)
+        return [(each.value, share / total) for each, share in zip(self.usually, shares, strict=True)]
+
+
+@dataclass(frozen=True, slots=True)
+class Cost(Statement):
+    """`cost of missing bad: 5`: what it costs to get a row of that class wrong, where others cost 1."""
+
+    conclusion: str
+    cost: float
 
 
 @dataclass(frozen=True, slots=True)
@@ -198,12 +249,18 @@ class RuleSet:
     stages: tuple[Stage, ...] = ()
     otherwise: Otherwise | OtherwiseNearest | None = None
     reference: Reference | None = None
+    costs: tuple[Cost, ...] = ()
     opening: Layout = field(default=Layout(), compare=False, repr=False)
     closing: tuple[str, ...] = field(default=(), compare=False, repr=False)
 
     @property
     def classes(self) -> tuple[str, ...]:
         return self.target.classes if self.target else ()
+
+    @property
+    def cost_by_class(self) -> dict[str, float]:
+        """The stated costs. A class without one costs 1."""
+        return {each.conclusion: each.cost for each in self.costs}
 
     @cached_property
     def rules(self) -> tuple[Rule, ...]:
@@ -228,8 +285,9 @@ class RuleSet:
 
     @cached_property
     def used_attributes(self) -> tuple[Attribute, ...]:
-        """The attributes that deciding a row reads, in declared order."""
-        return self.attributes_in(rule.condition for rule in self.rules)
+        """The attributes that deciding a row reads, the required ones included, in declared order."""
+        required = (IsMissing(each.name) for each in self.attributes if each.required)
+        return self.attributes_in([*(rule.condition for rule in self.rules), *required])
 
     def attributes_in(self, conditions: Iterable[Condition | None]) -> tuple[Attribute, ...]:
         named: dict[str, dict[Value, None]] = defaultdict(dict)

@@ -5,13 +5,16 @@ from __future__ import annotations
 from kb.grammar import conditions as written
 from kb.grammar.conditions import Condition, Value
 from kb.grammar.model import Attribute, RuleSet
-from kb.grammar.words import print_date, print_number, print_string, quote
+from kb.grammar.times import print_date, print_time
+from kb.grammar.words import print_number, print_string, quote
+
+_PRINTERS = {"number": print_number, "date": print_date, "time": print_time}
 
 
 def print_value(value: Value, attribute: Attribute) -> str:
     if isinstance(value, str):
         return quote(value)
-    return print_date(value) if attribute.kind == "date" else print_number(value)
+    return _PRINTERS[attribute.kind](value)
 
 
 def print_word(word: str) -> str:
@@ -57,8 +60,8 @@ def print_part(part: Condition, rules: RuleSet) -> str:
 
 def _test(test: written.AttributeTest, attribute: Attribute) -> str:
     match test:
-        case written.Compare(_, operator, value, width):
-            return f"{operator} {print_value(value, attribute)}{_softness(width)}"
+        case written.Compare(_, operator, value):
+            return f"{operator} {print_value(value, attribute)}{print_softness(test, attribute)}"
         case written.Between(_, low, high, low_width, high_width):
             start = print_value(low, attribute) + _softness(low_width)
             return f"between {start} and {print_value(high, attribute)}{_softness(high_width)}"
@@ -68,6 +71,11 @@ def _test(test: written.AttributeTest, attribute: Attribute) -> str:
             return f"is {'not ' * negated}missing"
         case written.IsWord(_, word):
             return f"is {print_word(word)}"
+
+
+def print_softness(test: written.Compare, attribute: Attribute) -> str:
+    """What follows a comparison's value: ` ± 2`, ` fully at 170` or nothing."""
+    return _softness(test.width) if test.fully is None else f" fully at {print_value(test.fully, attribute)}"
 
 
 def _softness(width: float) -> str:

@@ -6,11 +6,11 @@ from collections.abc import Iterable, Iterator, Mapping
 from types import MappingProxyType
 
 from kb.grammar import model
-from kb.grammar.conditions import And, Condition, Or
+from kb.grammar.conditions import And, Condition, Or, Value
 from kb.grammar.model import Layout, Rule, RuleSet, Stage
 from kb.grammar.phrases import print_condition, print_part, print_value, print_word
 from kb.grammar.problems import display_width, visible
-from kb.grammar.words import TYPE_NAMES, print_number, print_string, quote
+from kb.grammar.words import OTHERS, TYPE_NAMES, print_number, print_string, quote
 
 __all__ = [
     "print_choice",
@@ -31,6 +31,7 @@ _INDENT = "  "
 Declaration = (
     model.Target
     | model.Attribute
+    | model.Cost
     | model.Definition
     | model.Term
     | model.Concept
@@ -90,8 +91,10 @@ def print_declaration(declaration: Declaration, rules: RuleSet) -> str:
             ending = f", cuts {', '.join(map(print_number, cuts))}" if cuts else ""
             return f"target {quote(name)}: {_series([quote(each) for each in classes], ordered)}{ending}"
         case model.Attribute():
-            better = f", {declaration.better} is better" if declaration.better else ""
-            return f"attribute {quote(declaration.name)}: {_type(declaration)}{better}"
+            clauses = "".join(_clauses(declaration))
+            return f"attribute {quote(declaration.name)}: {print_type(declaration)}{clauses}"
+        case model.Cost(conclusion, cost):
+            return f"cost of missing {quote(conclusion)}: {print_number(cost)}"
         case model.Definition(name, condition):
             return f"define {quote(name)} = {print_condition(condition, rules)}"
         case model.Term(name, word, points):
@@ -113,17 +116,54 @@ def print_declaration(declaration: Declaration, rules: RuleSet) -> str:
             return f"reduct {quote(method)}: {', '.join(each)}".rstrip()
 
 
-def _type(attribute: model.Attribute) -> str:
+def print_type(attribute: model.Attribute) -> str:
+    """The kind, or the list of categories with any shares."""
     if attribute.kind != "category":
         return attribute.kind
     if not attribute.categories:
         return "text"
     first, *others = attribute.categories
-    reads_as_type = first.lower() in ("number", "date", "text") or (
+    reads_as_type = first.lower() in ("number", "date", "time", "text") or (
         first.lower() in TYPE_NAMES and not others
     )
-    written = print_string(first) if reads_as_type else quote(first)
-    return _series([written, *map(quote, others)], attribute.ordered)
+    words = [print_string(first) if reads_as_type else quote(first), *map(quote, others)]
+    words += [OTHERS] * (attribute.unlisted == "allowed")
+    if _lists_shares(attribute):
+        words = [word + _share(each) for word, each in zip(words, attribute.usually, strict=True)]
+    listed = len(attribute.categories)
+    return ", ".join([_series(words[:listed], attribute.ordered), *words[listed:]])
+
+
+def _lists_shares(attribute: model.Attribute) -> bool:
+    """Whether the typical values can be written as shares in the list of categories."""
+    listed = [*attribute.categories, *[None] * (attribute.unlisted == "allowed")]
+    shared = [each.value for each in attribute.usually if each.share is not None]
+    return bool(attribute.categories) and shared == listed
+
+
+def _share(typical: model.Typical) -> str:
+    return "" if typical.share is None else f" {print_number(typical.share)}%"
+
+
+def _clauses(attribute: model.Attribute) -> Iterator[str]:
+    def value(each: Value | None) -> str:
+        return OTHERS if each is None else print_value(each, attribute)
+
+    if attribute.favours:
+        yield f"; {attribute.better} favours {quote(attribute.favours)}"
+    elif attribute.better:
+        yield f"{';' if attribute.categories else ','} {attribute.better} is better"
+    if _lists_shares(attribute):
+        yield "; closed" * (attribute.unlisted == "refused")
+    yield "; in %" * attribute.percent
+    if attribute.usually and not _lists_shares(attribute):
+        yield f"; usually {', '.join(value(each.value) + _share(each) for each in attribute.usually)}"
+    if attribute.missing:
+        yield f"; missing {', '.join(map(value, attribute.missing))}"
+    if attribute.lowest is not None or attribute.highest is not None:
+        start = "up" if attribute.lowest is None else f"from {value(attribute.lowest)}"
+        yield f"; {start}" + ("" if attribute.highest is None else f" to {value(attribute.highest)}")
+    yield "; required" * attribute.required + "; never used" * attribute.never_used
 
 
 def _series(words: list[str], ordered: bool) -> str:
@@ -155,7 +195,7 @@ def _blocks(rules: RuleSet, notes: Mapping[str, str]) -> Iterator[list[_Entry]]:
         return [(each.layout, [print_declaration(each, rules)], None) for each in declarations if each]
 
     yield [(rules.opening, [f"kb {model.LANGUAGE_VERSION}"], None)]
-    yield declared(rules.target, *rules.attributes)
+    yield declared(rules.target, *rules.attributes, *rules.costs)
     yield declared(*rules.terms, *rules.concepts, rules.similarity, rules.distance)
     yield declared(*rules.scales, rules.reduct)
     yield [

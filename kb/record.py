@@ -7,7 +7,7 @@ from typing import Any
 from kb.engine.metrics import AmountSummary, Confusion, share
 from kb.grammar.messages import Note, Phrase, option
 
-OTHERWISE_LABEL = "otherwise"
+OTHERWISE_LABEL, REFUSED_LABEL = "otherwise", "refused"
 
 
 @dataclass(frozen=True)

@@ -10,6 +10,7 @@ from kb.learners.method import SEARCH_OPTIONS, Method, Monitor, Options, read_se
 from kb.learners.registry import find_method
 from kb.learners.shared import carrying, costs
 from kb.learners.shared.labels import label_rules
+from kb.learners.shared.typical import shares_among, with_typical_values
 
 MOST_DECLARED = 100
 """Past this many attributes only the used ones are declared, and past this many categories none is listed."""
@@ -36,6 +37,7 @@ def learn_rules(
     if method.delegates:
         chosen, options = learner.choose(examples, options, monitor, learn_rules)
         return learn_rules(examples, chosen, options, monitor, previous)
+    examples = with_typical_values(examples)
     rules: RuleSet = learner.learn(carrying.rows_left(options.given, examples, monitor), options, monitor)
     rules = replace(rules, target=rules.target or examples.target)
     if options.costs and "costs" not in method.obeys:
@@ -55,8 +57,13 @@ def _check_options(method: Method, options: Options) -> None:
 def _declare(rules: RuleSet, examples: Examples, given: RuleSet) -> RuleSet:
     """Declares the table's columns and the given attributes, or only those needed if there are many."""
     declared = {column.name: column.attribute for column in examples.table.columns} | rules.attribute_by_name
+    scored = (
+        rule.condition for stage in rules.stages if stage.traits.concludes == "points" for rule in stage.rules
+    )
+    as_text = tuple(replace(each, categories=()) for each in declared.values())
+    tested = {each.name: each.tested for each in replace(rules, attributes=as_text).attributes_in(scored)}
     for name, attribute in declared.items():
-        declared[name] = _declaration(attribute, given.attribute_by_name.get(name))
+        declared[name] = _declaration(attribute, given.attribute_by_name.get(name), tested.get(name))
     declared |= {
         name: attribute for name, attribute in given.attribute_by_name.items() if name not in declared
     }
@@ -69,10 +76,17 @@ def _declare(rules: RuleSet, examples: Examples, given: RuleSet) -> RuleSet:
     return replace(rules, attributes=tuple(each for each in rules.attributes if each.name in needed))
 
 
-def _declaration(attribute: Attribute, given: Attribute | None) -> Attribute:
+def _declaration(attribute: Attribute, given: Attribute | None, tested: tuple[str, ...] | None) -> Attribute:
+    """The attribute as it is written. `tested` has the categories that `score` rules name, if they use it."""
+    if tested is None:
+        attribute = replace(attribute, usually=given.usually if given else ())
     as_text = not given.categories if given else len(attribute.categories) > MOST_DECLARED
     if as_text and not attribute.ordered:
-        attribute = replace(attribute, categories=())
+        usually = given.usually if given and given.usually else shares_among(attribute.usually, tested or ())
+        attribute = replace(attribute, categories=(), usually=usually)
+    elif attribute.categories and attribute.usually and not (given and given.usually):
+        # Every category has its share, so one that was never seen can count as a blank.
+        attribute = replace(attribute, unlisted="refused" if attribute.unlisted == "refused" else "missing")
     return replace(attribute, layout=given.layout) if given else attribute
 
 

@@ -6,7 +6,7 @@ from collections.abc import Iterator, Mapping
 
 from kb.grammar import conditions as written
 from kb.grammar.checks.findings import listed, warn
-from kb.grammar.lowering import Count, Every, Member, Some, Test, Threshold, attributes_of
+from kb.grammar.lowering import Count, Every, Member, Neutral, Some, Test, Threshold, attributes_of
 from kb.grammar.model import Attribute, Rule, RuleSet, Term
 from kb.grammar.phrases import print_condition, print_value
 from kb.grammar.problems import Problem
@@ -66,6 +66,8 @@ def _push(rule: Rule, classes: tuple[str, ...]) -> int:
 def _tests_in(test: Test) -> Iterator[Threshold | Member]:
     if isinstance(test, Threshold | Member):
         yield test
+    elif isinstance(test, Neutral):
+        yield from _tests_in(test.test)
     elif isinstance(test, Every | Some | Count):
         for part in test.parts:
             yield from _tests_in(part)

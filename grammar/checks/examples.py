@@ -11,7 +11,8 @@ from kb.grammar.conditions import Value
 from kb.grammar.lowering import Test
 from kb.grammar.model import Attribute, RuleSet
 from kb.grammar.phrases import print_value
-from kb.grammar.words import FIRST_DAY, LAST_DAY, quote
+from kb.grammar.times import FIRST_DAY, LAST_DAY
+from kb.grammar.words import quote
 
 _STEPS_TO_TRANSLATE = 20  # What turning one test into a formula costs of the search's budget.
 

@@ -115,7 +115,12 @@ class Formulas:
 
     def __call__(self, test: Test, graded: bool) -> Formula:
         if isinstance(test, lowering.Threshold):
-            return _reaching(test.attribute, test.operator, test.value, test.width * graded)
+            if not (graded and test.width):
+                return _side(test.attribute, test.operator, test.value)
+            return _reaching(test.attribute, test.operator, test.centre, test.width)
+        if isinstance(test, lowering.Neutral):
+            own = self(test.test, graded)
+            return Need(1, (own, self.missing(test.attribute))) if graded else own
         if isinstance(test, lowering.Member):
             return Among(test.attribute, frozenset(test.values), test.negated)
         if isinstance(test, lowering.Every | lowering.Some):

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterable
 from itertools import pairwise
 
-from kb.grammar.graph.nodes import Graph, Node, Operand
+from kb.grammar.graph.nodes import Graph, Node, Operand, Ramp
 from kb.grammar.lowering import (
     Count,
     Every,
@@ -13,6 +13,7 @@ from kb.grammar.lowering import (
     Measured,
     Member,
     Missing,
+    Neutral,
     Ranked,
     Some,
     Test,
@@ -22,6 +23,7 @@ from kb.grammar.lowering import (
     is_crisp,
 )
 from kb.grammar.model import RuleSet, Term
+from kb.grammar.times import DAY, SECOND
 
 Measurable = Fuzzy | Measured | Ranked | Count
 
@@ -35,6 +37,7 @@ class ConditionNodes:
         epsilon, ranges = (rules.distance.epsilon, rules.distance.ranges) if rules.distance else (0, ())
         self._sigmas = {name: sigma or 0 for name, sigma in sigmas}
         self._reaches = {name: agreement_reach(epsilon, width or 0) for name, width in ranges}
+        self._blank_rows: dict[str, Node] = {}
 
     def holds(self, test: Test) -> Operand:
         graph = self._graph
@@ -45,6 +48,8 @@ class ConditionNodes:
                 return graph.among(self._column(attribute), values, negated)
             case Missing(attribute, negated):
                 return graph.missing(self._column(attribute), negated)
+            case Neutral(plain):
+                return self.holds(plain)
             case Some(parts):
                 rows: Operand = False
                 for part in parts:
@@ -70,14 +75,25 @@ class ConditionNodes:
 
     def gated_degree(self, test: Test) -> tuple[Operand, Operand]:
         """The degree of the test's soft parts, and where its crisp parts hold. Elsewhere its degree is 0."""
+        graph, ramps, others = self._graph, [], []
         parts = conjuncts(test)
         gate = self._all_hold(part for part in parts if is_crisp(part))
-        soft = [part for part in parts if not is_crisp(part)]
-        ramps = [_ramp(self._column(part.attribute), part) for part in soft if isinstance(part, Threshold)]
-        degree = self._graph.ramps(ramps)
-        for part in soft:
-            if not isinstance(part, Threshold):
-                degree = self._graph.multiply(degree, self._soft_degree(part))
+        for part in (part for part in parts if not is_crisp(part)):
+            plain, ramp = part, Ramp()
+            if isinstance(part, Neutral):
+                plain, ramp = part.test, Ramp(blanks=self._blanks(part.attribute), stand_in=part.degree)
+            if is_crisp(plain):
+                gate = graph.both(gate, graph.either(self.holds(plain), ramp.blanks))
+                ramps.append(ramp)
+            elif isinstance(plain, Threshold):
+                ramps.append(
+                    ramp._replace(values=self._read(plain), centre=plain.centre, slope=_slope(plain))
+                )
+            else:
+                others.append(part)
+        degree = graph.ramps(ramps)
+        for part in others:
+            degree = graph.multiply(degree, self._soft_degree(part))
         return degree, gate
 
     def measure(self, test: Measurable) -> Operand:
@@ -109,10 +125,25 @@ class ConditionNodes:
     def _known(self, name: str) -> Node:
         return self._graph.missing(self._column(name), negated=True)
 
+    def _blanks(self, name: str) -> Node:
+        if name not in self._blank_rows:
+            self._blank_rows[name] = self._graph.missing(self._column(name))
+        return self._blank_rows[name]
+
+    def _read(self, test: Threshold) -> Node:
+        """The test's column, with times rounded down as finely as the test is written."""
+        graph, column = self._graph, self._column(test.attribute)
+        if test.precision <= SECOND:
+            return column
+        # Half a second keeps an exact minute from falling just short of a whole number.
+        units = graph.add(0.5 / test.precision, column, DAY / test.precision)
+        return graph.divide(graph.floor(units), DAY / test.precision)
+
     def _all_hold(self, tests: Iterable[Test]) -> Operand:
         rows: Operand = True
         bounds = []
         for test in tests:
+            test = test.test if isinstance(test, Neutral) else test
             if isinstance(test, Threshold):
                 bounds.append((self._column(test.attribute), test.operator, test.value))
             else:
@@ -122,7 +153,15 @@ class ConditionNodes:
     def _soft_degree(self, test: Test) -> Operand:
         graph = self._graph
         if isinstance(test, Measured):
-            return graph.ramps([_ramp(self.measure(test), test)])
+            measure = self.measure(test)
+            for name, stand_in in test.stand_ins:
+                measure = graph.add(measure, 1.0, stand_in, self._blanks(name))
+            measure = graph.rounded(measure) if test.stand_ins else measure
+            if test.width:
+                return graph.ramps([Ramp(measure, test.value, _slope(test))])
+            return graph.choose(self.meets(test, measure), 1.0, 0.0)
+        if isinstance(test, Neutral):
+            return graph.choose(self._blanks(test.attribute), test.degree, self.degree(test.test))
         if isinstance(test, Every | Some):
             return self._combined_degree(test)
         assert isinstance(test, Fuzzy | Ranked)
@@ -154,10 +193,10 @@ class ConditionNodes:
         for (left, low), (right, high) in pairwise(term.points):
             # Measured from the left point, since a midpoint of large values would be inexact.
             offset = graph.add(column, 1.0, -left)
-            climbed = graph.ramps([(offset, (right - left) / 2, 1 / (right - left))])
+            climbed = graph.ramps([Ramp(offset, (right - left) / 2, 1 / (right - left))])
             degree = graph.add(degree, climbed, high - low)
         return degree
 
 
-def _ramp(values: Operand, test: Threshold | Measured) -> tuple[Operand, float, float]:
-    return values, test.value, (0.5 if test.operator[0] == ">" else -0.5) / test.width
+def _slope(test: Threshold | Measured) -> float:
+    return (0.5 if test.operator[0] == ">" else -0.5) / test.width

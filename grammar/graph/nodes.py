@@ -11,7 +11,7 @@ from collections import Counter, defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
-from typing import Any, Literal
+from typing import Any, Literal, NamedTuple
 
 from kb.grammar.conditions import Centre, Order
 from kb.grammar.model import Attribute, Concept, Reference
@@ -36,6 +36,19 @@ class Node:
 
 Operand = Node | float
 """A node or a constant. The constant truth values are True and False."""
+
+
+class Ramp(NamedTuple):
+    """A degree: 0.5 + (value - centre) × slope, kept between 0 and 1, and 0 where the value is missing.
+
+    With no slope it is 1. Either way, it is `stand_in` in the rows of `blanks`.
+    """
+
+    values: Operand = 1.0
+    centre: float = 0.0
+    slope: float = 0.0
+    blanks: Operand = False
+    stand_in: float = 0.0
 
 
 class Graph:
@@ -89,11 +102,16 @@ class Graph:
     def choose(self, where: Operand, chosen: Operand, other: Operand) -> Operand:
         return chosen if where is True else self.node("choose", where, chosen, other)
 
-    def ramps(self, ramps: Sequence[tuple[Operand, float, float]]) -> Operand:
-        """The product of 0.5 + (value - threshold) × slope, each kept between 0 and 1, and 0 if missing."""
+    def floor(self, value: Operand) -> Node:
+        return self.node("floor", value)
+
+    def ramps(self, ramps: Sequence[Ramp]) -> Operand:
+        """The product of the ramps' degrees. Its operands are each ramp's values and blanks in turn."""
         if not ramps:
             return 1.0
-        return self.node("ramps", *(each[0] for each in ramps), setting=[each[1:] for each in ramps])
+        return self.node(
+            "ramps", *(each for ramp in ramps for each in (ramp.values, ramp.blanks)), setting=ramps
+        )
 
     def lookup(self, index: Operand, first: int, table: Sequence[float]) -> Node:
         """`table[index - first]`, or missing where the table has no such place."""

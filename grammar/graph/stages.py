@@ -14,11 +14,13 @@ from typing import NamedTuple
 
 from kb.grammar.graph.conditions import ConditionNodes
 from kb.grammar.graph.nodes import Graph, Node, Operand, Selection
+from kb.grammar.graph.refusals import refusals
 from kb.grammar.lowering import LEAST_DEGREE, Count, Lowering, Test, split_gap
 from kb.grammar.model import DECIMALS, Otherwise, OtherwiseNearest, Rule, RuleSet, Stage
 
 UNDECIDED = NO_RULE = -1
 OTHERWISE = -2
+REFUSED = -3
 
 _NO_GAP = 1e300
 """The gap of a rule that has none: further than any real gap, and finite so that SQL can hold it."""
@@ -41,6 +43,7 @@ class StageResult:
 
     The other fields are filled by the policies that have them. `scores` and `totals` (points, votes or
     strengths) have one entry a class. `gaps` are by rule number. `limits` are the floor and the ceiling.
+    The stage `refers` the rows that have scores, but may meet none of its `choose` lines.
     """
 
     decides: Operand
@@ -49,6 +52,7 @@ class StageResult:
     confidence: Operand
     scores: Sequence[Operand] = ()
     totals: Sequence[Operand] = ()
+    refers: Operand = False
     gaps: dict[int, Operand] = field(default_factory=dict)
     limits: Sequence[Operand] = ()
 
@@ -58,7 +62,8 @@ class Outcome:
     """What a rule set makes of each row.
 
     `decision` is a class or UNDECIDED, and `rule` is a rule, OTHERWISE or NO_RULE. `stage` is the index of
-    the deciding stage, or the number of stages where the `otherwise` line decides, or UNDECIDED.
+    the deciding stage, or the number of stages where the `otherwise` line decides, or UNDECIDED. A refused row
+    is UNDECIDED, and its rule and stage are REFUSED.
     """
 
     graph: Graph
@@ -80,17 +85,30 @@ def lower_stages(rules: RuleSet) -> Outcome:
         figures = result.confidence, *(result.scores or unstated)
         deciding.offer(result.decides, result.decision, result.rule, number, *figures)
 
+    for refusal in refusals(rules):
+        offer(StageResult(lowering.conditions.holds(refusal.test), UNDECIDED, REFUSED, math.nan), REFUSED)
+    referring = graph.first(math.nan, *unstated, name="referred")
     results = []
     for number, stage in enumerate(rules.stages):
         with deciding.while_open():
             results.append(lowering.lower(stage))
             offer(results[-1], number)
+            if stage.choices:
+                referring.offer(results[-1].refers, number, *results[-1].scores)
     if isinstance(last, OtherwiseNearest):
         offer(lowering.nearest_rule(), len(results))
     elif isinstance(last, Otherwise):
         conclusion = classes.index(last.conclusion)
         offer(StageResult(True, conclusion, OTHERWISE, _or_missing(last.confidence)), len(results))
     decision, rule, stage_number, confidence, *scores = deciding.results()
+    if any(stage.choices for stage in rules.stages):
+        # A row keeps the scores of the stage that referred it, unless the deciding stage has its own.
+        referrer, *kept = referring.results()
+        later = graph.either(
+            graph.compare(referrer, "<", stage_number), graph.equals(stage_number, UNDECIDED)
+        )
+        keeps = graph.both(later, graph.missing(scores[0]))
+        scores = [graph.node("choose", keeps, *pair) for pair in zip(kept, scores, strict=True)]
     filled = _filled_scores(graph, scores, decision, confidence)
     return Outcome(graph, decision, rule, stage_number, confidence, filled, results)
 
@@ -296,6 +314,7 @@ class _StageLowering:
             leading.offer(True, sums[index], index)
         top, winner = leading.results()
         chances = self.shares([graph.exp(graph.add(total, top, -1.0)) for total in sums])
+        weighed = active
         if stage.choices:
             chosen = graph.first(UNDECIDED, name="chosen")
             for choice in stage.choices:
@@ -303,8 +322,18 @@ class _StageLowering:
                 chosen.offer(graph.within([(chances[index], ">=", choice.chance)]), index)
             (winner,) = chosen.results()
             active = graph.within([(winner, ">=", 0)], active)
+        elif costs := self.rules.cost_by_class:
+            # The least expected cost is with the class that has the greatest cost × chance.
+            cheapest = graph.greatest(UNDECIDED, name="cheapest")
+            for name, index in self.class_index.items():
+                cheapest.offer(
+                    True, graph.rounded(graph.add(sums[index], math.log(costs.get(name, 1)))), index
+                )
+            winner = cheapest.results()[1]
         confidence = self.of_class(winner, chances, "chance")
-        return StageResult(active, winner, credit.deciding_rule(winner, sums), confidence, chances, sums)
+        return StageResult(
+            active, winner, credit.deciding_rule(winner, sums), confidence, chances, sums, weighed
+        )
 
 
 class _Credit:

@@ -2,12 +2,13 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Callable
 from typing import cast
 
 from kb.grammar import conditions as written
 from kb.grammar.conditions import Condition, Operator, Order, Value
-from kb.grammar.limits import MAX_NESTING
+from kb.grammar.limits import MAX_NESTING, MIN_SPREAD
 from kb.grammar.model import Attribute
 from kb.grammar.reading.hints import FORMS
 from kb.grammar.reading.mistakes import Mistake, shortened, shown
@@ -79,10 +80,20 @@ class ConditionReader:
         attribute = self._scope.attribute(name, value)
         if operator.key not in ("=", "!="):
             _require_order(attribute, operator)
-        elif width := amount.children[1]:
-            fix = "remove the `±`, or write a range with `between`"
-            raise Mistake("type", width.start, f"a test with `{operator.key}` cannot be soft", fix)
-        return written.Compare(attribute.name, cast(Operator, operator.key), *self._amount(amount, attribute))
+        elif soft := amount.children[1] or amount.children[2]:
+            fix = "remove the `±` or `fully at`, or write a range with `between`"
+            raise Mistake("type", soft.start, f"a test with `{operator.key}` cannot be soft", fix)
+        threshold, width = self._amount(amount, attribute, may_ramp=True)
+        fully = amount.children[2] and self._scope.quantity(amount.children[2], attribute)
+        if fully is not None:
+            rise = (fully - cast(float, threshold)) * (1 if operator.key[0] == ">" else -1)
+            if not MIN_SPREAD <= rise < math.inf:
+                message = (
+                    f"`fully at` needs a value {'above' if operator.key[0] == '>' else 'below'} {value.text}"
+                )
+                fix = "the test starts to count at its first value, and counts in full from the second"
+                raise Mistake("range", amount.children[2].start, message, fix)
+        return written.Compare(attribute.name, cast(Operator, operator.key), threshold, width, fully)
 
     def _between(self, name: Token, *ends: Node) -> Condition:
         attribute = self._scope.attribute(name, ends[0].children[0])
@@ -90,11 +101,13 @@ class ConditionReader:
         (low, low_width), (high, high_width) = self._scope.each(self._amount, ends, attribute)
         return written.Between(attribute.name, low, high, low_width, high_width)
 
-    def _amount(self, amount: Node, attribute: Attribute) -> tuple[Value, float]:
-        value, width = amount.children
-        if width and attribute.kind == "category":
+    def _amount(self, amount: Node, attribute: Attribute, may_ramp: bool = False) -> tuple[Value, float]:
+        value, width, fully = amount.children
+        if (soft := width or fully) and attribute.kind == "category":
             message = f"{shown(attribute.name)} is a category, so its tests cannot be soft"
-            raise Mistake("type", width.start, message, "remove the `±` and its width")
+            raise Mistake("type", soft.start, message, "remove the `±` or `fully at`, and its number")
+        if width or not may_ramp:
+            _refuse_ramp(fully)
         return self._scope.value(value, attribute), _width(width)
 
     def _among(self, name: Token, negated: Token | None, words: Node) -> Condition:
@@ -140,7 +153,8 @@ class ConditionReader:
         pairs = self._centres[measure.key](centre)
         if not pairs and measure.key == "similarity":
             raise Mistake("syntax", centre.start, "this centre is empty", "write it as `(a = 1.3, c = red)`")
-        value, width = amount.children
+        value, width, fully = amount.children
+        _refuse_ramp(fully)
         return written.Near(
             "similarity" if measure.key == "similarity" else "distance",
             pairs,
@@ -180,6 +194,12 @@ class ConditionReader:
 
 def _is_concept(tree: Node) -> bool:
     return tree.data == "state" and not tree.children[1] and tree.children[2].type == "WORD"
+
+
+def _refuse_ramp(fully: Token | None) -> None:
+    if fully:
+        fix = "use it in a plain comparison, as in `x > 30 fully at 170`, or write `±` alone"
+        raise Mistake("syntax", fully.start, "`fully at` does not belong here", fix)
 
 
 def _width(token: Token | None) -> float:

@@ -11,14 +11,15 @@ from kb.grammar.reading.mistakes import Mistake, shown
 from kb.grammar.reading.scope import Scope, distinct, number, share, spread
 from kb.grammar.reading.syntax import Node
 from kb.grammar.reading.tokens import Token
-from kb.grammar.words import TYPE_NAMES
 
 _ORDERS = ("lowest", "nearest", "highest")
 
 
 def read_target(scope: Scope, tree: Node) -> model.Target:
     name, first, *followers, cuts = tree.children
-    classes, ordered = _series(first, followers, "the class")
+    if stray := next((each.children[1] for each in followers if each.children[1]), None):
+        raise Mistake("syntax", stray.start, "a class takes no share", "remove it, or quote the class's name")
+    classes, ordered = read_series(first, followers, "the class")
     if len(classes) > MAX_CLASSES:
         message = f"the target has {len(classes):,} classes; the limit is {MAX_CLASSES:,}"
         raise Mistake("limit", name.start, message, "merge rare classes")
@@ -38,24 +39,13 @@ def read_target(scope: Scope, tree: Node) -> model.Target:
     return scope.target
 
 
-def read_attribute(scope: Scope, tree: Node) -> model.Attribute:
-    name, first, *followers, better = tree.children
-    if first.key in TYPE_NAMES and not followers:
-        fix = f'write `{TYPE_NAMES[first.key]}`, or "{first.text}" if that is the only category'
-        raise Mistake("type", first.start, f"there is no type `{first.text}`", fix)
-    kind: model.Kind = first.key if first.type == "KIND" and first.key != "text" else "category"
-    categories, ordered = ((), False) if first.type == "KIND" else _series(first, followers, "the category")
-    direction = better.children[0] if better else None
-    if direction and kind == "category" and not ordered:
-        message = f"`{direction.key} is better` needs a number, a date or ordered categories"
-        raise Mistake("type", direction.start, message, "order the categories, as in `low < mid < high`")
-    scope.declare(("column",), name, "the name")
-    layout = scope.layout
-    scope.names["category", name.text] = dict.fromkeys(categories, layout)
-    scope.attributes[name.text] = model.Attribute(
-        name.text, kind, categories, ordered, direction.key if direction else None, layout=layout
-    )
-    return scope.attributes[name.text]
+def read_cost(scope: Scope, tree: Node) -> model.Cost:
+    name, cost = tree.children
+    if scope.target is None:
+        scope.skip_if_broken("target")
+        raise Mistake("undeclared", name.start, "no `target` line lists the classes", "add a `target` line")
+    scope.declare(("cost",), name, "the cost of")
+    return model.Cost(scope.conclusion(name), spread(cost, "a cost"), layout=scope.layout)
 
 
 def read_term(scope: Scope, tree: Node) -> model.Term:
@@ -144,17 +134,17 @@ def read_reference(scope: Scope, tree: Node) -> model.Reference:
     return model.Reference(names, (), layout=scope.layout)
 
 
-def _series(first: Token, followers: list[Node], what: str) -> tuple[tuple[str, ...], bool]:
+def read_series(first: Token, followers: Sequence[Node], what: str) -> tuple[tuple[str, ...], bool]:
     """The names of `a, b, c` or `a < b < c`, and whether they are ordered. A lone ordered name is `a <`."""
     tokens = [first]
     for follower in followers:
         if follower.data != followers[0].data:
             fix = 'use one or the other, and put a name that holds `<` in double quotes, as in "<5"'
             raise Mistake("syntax", tokens[-1].end, "this list mixes `,` and `<`", fix)
-        if not follower.children and len(followers) > 1:
+        if not follower.children[0] and len(followers) > 1:
             fix = 'remove the `<`, or put a name that holds it in double quotes, as in "<5"'
             raise Mistake("syntax", tokens[-1].end, "no name follows this `<`", fix)
-        tokens += follower.children
+        tokens += filter(None, follower.children[:1])
     return distinct(tokens, what), bool(followers) and followers[0].data == "above"
 
 

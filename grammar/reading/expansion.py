@@ -106,11 +106,9 @@ def _size(test: Condition) -> int:
 def _is_soft(test: Condition) -> bool:
     if isinstance(test, written.Between):
         return bool(test.low_width or test.high_width)
-    return (
-        bool(test.width)
-        if isinstance(test, written.Compare | written.Near)
-        else isinstance(test, written.IsWord)
-    )
+    if isinstance(test, written.Compare):
+        return bool(test.width) or test.fully is not None
+    return bool(test.width) if isinstance(test, written.Near) else isinstance(test, written.IsWord)
 
 
 def _is_sound(statement: Definition | Rule, extent: _Extent, errors: Errors) -> bool:

@@ -8,7 +8,8 @@ from dataclasses import replace
 from typing import Any
 
 from kb.grammar import limits, model
-from kb.grammar.reading import declarations
+from kb.grammar.reading import declarations, migration
+from kb.grammar.reading.attributes import read_attribute
 from kb.grammar.reading.conditions import ConditionReader
 from kb.grammar.reading.expansion import check_expansion, check_gaps
 from kb.grammar.reading.mistakes import Errors, Mistake, shortened
@@ -23,7 +24,8 @@ from kb.grammar.words import quote
 # By the grammar's name for each, which starts with its keyword, and in the order that they are read.
 _DECLARATIONS: dict[str, Callable[[Scope, Node], model.Statement]] = {
     "target": declarations.read_target,
-    "attribute": declarations.read_attribute,
+    "attribute": read_attribute,
+    "cost": declarations.read_cost,
     "term": declarations.read_term,
     "concept": declarations.read_concept,
     "similarity": declarations.read_similarity,
@@ -62,7 +64,9 @@ class FileReader:
         versions = self._read_all("kb", lambda tree: self._version(tree, file.statements[0]))
         if any(problem.code == "version" for problem in self._errors.problems) or not self._within_limits():
             return model.RuleSet()
-        opening = versions[0] if versions else model.Layout()
+        is_old, opening = versions == [1], file.statements[0].layout if versions else model.Layout()
+        for statement in self._by_keyword["attribute"] if is_old else ():
+            migration.quote_new_keywords(statement)
         rules = self._read_statements()
         rules = replace(
             rules, opening=replace(opening, above=file.heading + opening.above), closing=file.closing
@@ -70,7 +74,7 @@ class FileReader:
         if self._conditions.needs_expanding:
             check_expansion(rules, self._errors)
         self._check_gaps(rules)
-        return rules
+        return migration.upgraded(rules) if is_old else rules
 
     def _read_statements(self) -> model.RuleSet:
         declared = {keyword: self._read_all(keyword, self._declaration) for keyword in _READING_ORDER}
@@ -87,6 +91,7 @@ class FileReader:
             definitions=tuple(definitions),
             terms=tuple(declared["term"]),
             concepts=tuple(declared["concept"]),
+            costs=tuple(declared["cost"]),
             scales=tuple(declared["scale"]),
             stages=self._stages.finish(),
             otherwise=self._stages.otherwise,
@@ -106,18 +111,20 @@ class FileReader:
                 scope.broken.add((keyword, name))
         return results
 
-    def _version(self, tree: Node, first: SourceStatement) -> model.Layout:
+    def _version(self, tree: Node, first: SourceStatement) -> int:
         (version,) = tree.children
         if version.text.isdecimal() and float(version.text) > model.LANGUAGE_VERSION:
             message = (
                 f"this file was written by a newer kb, in version {shortened(version.text)} of the language"
             )
             raise Mistake("version", version.start, message, "upgrade kb")
-        if version.text != str(model.LANGUAGE_VERSION):
-            raise Mistake("syntax", version.start, "this is no version of the language", "write `kb 1`")
+        if version.text not in ("1", "2"):
+            raise Mistake("syntax", version.start, "this is no version of the language", "write `kb 2`")
         if self._scope.statement is not first:
-            raise Mistake("order", version.start, "`kb 1` must come first", "move it up, or remove it")
-        return first.layout
+            raise Mistake(
+                "order", version.start, f"`kb {version.text}` must come first", "move it up, or remove it"
+            )
+        return int(version.text)
 
     def _within_limits(self) -> bool:
         for keyword, limit in (("attribute", limits.MAX_ATTRIBUTES), ("rule", limits.MAX_RULES)):

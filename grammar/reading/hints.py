@@ -12,9 +12,10 @@ from kb.grammar.reading.tokens import QUOTES, Token
 from kb.grammar.words import print_string, read_number, stray_character
 
 FORMS = {
-    "kb": "kb 1",
+    "kb": "kb 2",
     "target": "target NAME: A, B, C",
     "attribute": "attribute NAME: number` or `attribute NAME: a, b, c",
+    "cost": "cost of missing CLASS: 5",
     "define": "define NAME = CONDITION",
     "term": "term ATTRIBUTE is WORD: 1 -> 0, 5 -> 1",
     "concept": "concept ATTRIBUTE is WORD: lowest",
@@ -40,6 +41,10 @@ _CLASSES = {"WORD": "a name or value", "OPERATOR": "a comparison", "TUPLE": "`(.
 _NUMBER_WITH_COMMAS = re.compile(r"[-+−]?\d[\d.]*+(?:[,，]\d[\d.]*+)++")
 _UNQUOTED_RUN = re.compile(r"[^\s,()]*")
 _SINGLE_QUOTED = re.compile(r"['‘’`«]([^'‘’`»\n]*)['‘’`»]")
+_END = r"[-+]?\d+(?:\.\d+)?(?:e[-+]?\d+)?|\d{4}-\d\d-\d\d"
+_INTERVAL = re.compile(
+    rf'("[^"]*+"|(?<![\w.-])[\w.-]++)\s*+(?:(not )?\s*+in\b|==?)?\s*+([(\[\]])\s*({_END})\s*(?:[,;]|\.\.)\s*({_END})\s*([)\[\]])'
+)
 _STAND_INS = {"&": "and", "|": "or", "!": "not", "[": "(", "]": ")", "{": "(", "}": ")", ";": ",", "；": ","}
 
 
@@ -91,7 +96,9 @@ def _decimal_comma(failure: Failure) -> Mistake | None:
 
 def _stray(failure: Failure) -> Mistake | None:
     token, code = failure.token, failure.code
-    if token.type != "STRAY":
+    if token.type == "SHARE":
+        return _unquoted(failure, "%", token)
+    if token.type != "STRAY" and token.key not in (";", "%"):
         return None
     character = stray_character(token.text) or token.text
     if character in QUOTES:
@@ -104,11 +111,28 @@ def _stray(failure: Failure) -> Mistake | None:
         return failure.mistake(f"no statement starts with `{character}`", "a comment starts with `#`")
     if character in ";；。" and not code[token.end :].strip():
         return failure.mistake(f"a statement ends without `{character}`", "delete it")
+    if character in "[]" and failure.tokens[0].key != "attribute" and (interval := _interval(failure)):
+        return interval
     if _STAND_INS.get(character) in failure.expected and not (failure.touches_word and character in "&|!"):
         return failure.mistake(f"`{character}` has no meaning here", f"write `{_STAND_INS[character]}`")
     if character in "+-−–" and not failure.touches_word and re.match(r"\s*\d", code[token.start + 1 :]):
         return failure.mistake("this sign is not part of a number", "write it as in `+4.2` or `-1`")
     return _unquoted(failure, character, failure.previous if failure.touches_word else token)
+
+
+def _interval(failure: Failure) -> Mistake | None:
+    """`x in (1, 5]` or `x in [1..5)`, as mathematics and DMN write a range. A set would mean something else."""
+    for match in _INTERVAL.finditer(failure.code):
+        if match.start() <= failure.token.start < match.end():
+            name, negated, opening, low, high, closing = match.groups()
+            tests = f"{name} {'>=' if opening == '[' else '>'} {low} and {name} {'<=' if closing == ']' else '<'} {high}"
+            fix = f"write `{f'not ({tests})' if negated else tests}`"
+            if (opening, closing) == ("[", "]") and ".." not in match[0]:
+                fix += (
+                    f" for the range, or `{name} {negated or ''}in ({low}, {high})` for just these two values"
+                )
+            return failure.mistake("a range is written as two comparisons", fix)
+    return None
 
 
 def _symbol_in_word(failure: Failure) -> Mistake | None:
@@ -189,7 +213,7 @@ def _type_as_category(failure: Failure) -> Mistake | None:
     kind = next((token for token in failure.tokens[: failure.index] if token.type == "KIND"), None)
     if kind is None or failure.previous.key != "," or closest(failure.token.text, ["higher", "lower"]):
         return None
-    message = f"only `higher is better` or `lower is better` may follow `{kind.text}`"
+    message = f"only `higher is better`, `lower is better` or a clause after `;` may follow `{kind.text}`"
     return failure.mistake(message, f'if it is the first category, write "{kind.text}"', kind)
 
 
@@ -249,7 +273,12 @@ def _general(failure: Failure) -> Mistake:
         has_then = any(each.key == "then" for each in failure.tokens[failure.index :])
         if "±" in failure.expected and has_then and read_number(previous.text) is not None:
             fix = "write the number without a unit or spaces, and join tests with `and` or `or`"
-        elif (has_then or "then" not in failure.expected) and token.key not in ("number", "date", "text"):
+        elif (has_then or "then" not in failure.expected) and token.key not in (
+            "number",
+            "date",
+            "time",
+            "text",
+        ):
             fix = f'if this is one name or text, put it in quotes: "{shortened(_phrase(failure))}"'
     return failure.mistake(f"expected {_describe(failure.expected)}, but found {found}", fix)
 
@@ -275,7 +304,7 @@ def _describe(expected: set[str]) -> str:
     if "between" in expected:
         return "a test such as `> 3`, `= a`, `in (a, b)` or `is missing`"
     names = [_CLASSES[name] for name in ("OPERATOR", "TUPLE") if name in expected]
-    names += [f"`{key}`" for key in sorted(expected - {*_CLASSES, "$END", "±"})]
+    names += [f"`{key}`" for key in sorted(expected - {*_CLASSES, "$END", "±", "fully"})]
     names += ["the end of the line"] * ("$END" in expected)
     return " or ".join(filter(None, [", ".join(names[:-1]), names[-1]]))
 

@@ -15,10 +15,15 @@ from kb.grammar.reading.hints import comma_in_number
 from kb.grammar.reading.mistakes import AlreadyReported, Errors, Mistake, guess, shown, some_of
 from kb.grammar.reading.statements import SourceStatement
 from kb.grammar.reading.tokens import Token
-from kb.grammar.words import read_date, read_number
+from kb.grammar.times import read_date, read_quantity
+from kb.grammar.words import read_number
 
 Result = TypeVar("Result")
 _ERRORS_WITH_GUESSES = 100  # Guessing a name is slow, so later errors go without.
+_TIME_FIXES = {
+    "date": "write a real day as year-month-day: `2024-03-01`",
+    "time": 'write hours and minutes in double quotes: `"09:15"`',
+}
 
 
 @dataclass
@@ -114,12 +119,10 @@ class Scope:
         return token.text
 
     def quantity(self, token: Token, attribute: Attribute) -> float:
-        is_date = attribute.kind == "date"
-        value = read_date(token.text) if is_date else read_number(token.text)
+        value = read_quantity(token.text, attribute.kind)
         if value is None:
             message = f"{shown(attribute.name)} is a {attribute.kind}, but {shown(token.text)} is not"
-            fix = "write a real day as year-month-day: `2024-03-01`" if is_date else _number_fix(token)
-            raise Mistake("type", token.start, message, fix)
+            raise Mistake("type", token.start, message, _TIME_FIXES.get(attribute.kind) or _number_fix(token))
         return value
 
     def conclusion(self, token: Token) -> str:

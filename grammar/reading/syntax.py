@@ -27,16 +27,19 @@ _KEPT_KEYWORDS = {
     "BOUND": ("least", "most"),
     "DIRECTION": ("higher", "lower"),
     "KEEP": ("keep",),
-    "KIND": ("number", "date", "text"),
+    "KIND": ("number", "date", "time", "text"),
     "MEASURE": ("similarity", "distance"),
     "NEGATED": ("not",),
     "PRESENCE": ("missing", "known"),
     "RANK": ("rank",),
+    "MISSING_CODES": ("missing",),
+    "UNIT": ("in",),
+    **{word.upper(): (word,) for word in ("closed", "from", "never", "required", "up", "usually")},
 }
 # Where a name could stand too, these are keywords only before one of the words given.
 _ONLY_BEFORE = {
     "AT": ("least", "most"),
-    "DIRECTION": ("is",),
+    "DIRECTION": ("is", "favours", "favors"),
     "MEASURE": ("to",),
     "NEAREST": ("in",),
     "RANK": ("(",),

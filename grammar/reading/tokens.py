@@ -24,6 +24,8 @@ _SPELLINGS = {
     "±": ("+-", "+/-", "＋－"),
     "->": ("→",),
     ",": ("，", "、"),
+    ";": ("；",),
+    "%": ("％",),
     ":": ("：",),
     "(": ("（",),
     ")": ("）",),
@@ -32,6 +34,7 @@ _SYMBOLS = {typed: symbol for symbol, others in _SPELLINGS.items() for typed in 
 _SYMBOL = "|".join(map(re.escape, sorted(_SYMBOLS, key=len, reverse=True)))
 _TUPLE = rf'[(（](?:[^()（）"“„”＂]++|{STRING})*+[)）]'
 _TOKEN = re.compile(rf"\s*+(?:({BARE_WORD})|({_SYMBOL})|({STRING})|(.))")
+_PERCENT_SIGN = re.compile(r"\s*+[%％]")
 _WHOLE_TUPLE = re.compile(_TUPLE)
 QUOTES = frozenset('"“„”＂')
 _SURROGATE = re.compile("[\ud800-\udfff]")
@@ -65,6 +68,9 @@ def tokenize(code: str) -> list[Token]:
         if group == 1:
             is_word = text.isascii() or not stray_character(text)
             token = Token("WORD" if is_word else "STRAY", text, text.lower(), start, position)
+            if text[0] in "0123456789." and (sign := _PERCENT_SIGN.match(code, position)):
+                position = sign.end()
+                token = Token("SHARE", text, "", start, position)
         elif group == 2:
             symbol = _SYMBOLS[text]
             token = Token("OPERATOR" if symbol in OPERATORS else "SYMBOL", symbol, symbol, start, position)

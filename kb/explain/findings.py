@@ -13,8 +13,9 @@ from kb.engine.table import Array, Table
 from kb.explain.evidence import Check, Single
 from kb.grammar import conditions as written
 from kb.grammar.model import DECIMALS, RuleSet
+from kb.grammar.phrases import print_softness
 from kb.grammar.printer import print_condition, print_value
-from kb.grammar.words import print_date, print_number
+from kb.grammar.words import print_number
 from kb.wording import percent
 
 _ORDERS = {
@@ -56,9 +57,26 @@ class TestSentences:
             measures = self._matches.measures[check.plain, rows]
             return self._measured(test, measures, self._verdicts(check, rows, is_graded), rows)
         verdicts = self._verdicts(check, rows, is_graded)
-        verdicts[~self._table[test.attribute].known()[rows]] = ""
+        blank = ~self._table[test.attribute].known()[rows]
+        verdicts[blank] = self._stand_in(check, rows[blank]) if is_graded else ""
         sentences: Array = f"{test.attribute} is " + self._spelled(test.attribute)[rows] + verdicts
         return sentences
+
+    def _stand_in(self, check: Check, rows: Array) -> str:
+        """What typical values make of the test in these rows, which all lack its attribute."""
+        test = check.test
+        assert isinstance(test, written.AttributeTest)
+        usually = self._rules.attribute_by_name[test.attribute].usually
+        if not (usually and len(rows)) or isinstance(test, written.IsMissing):
+            return ""
+        met, unmet = self._wording(test)
+        wanted = (
+            (met or unmet.removeprefix("not "))
+            if check.wanted == check.plain
+            else (unmet or met.removeprefix("not "))
+        )
+        share = percent(round(self._matches.degrees[check.wanted, rows[0]], DECIMALS), 0)
+        return f" (typical values stand in, and count {share} as {wanted})"
 
     def _measured(
         self,
@@ -102,11 +120,10 @@ class TestSentences:
             case written.Compare(name, "=" | "!=" as operator, value):
                 other = f"not {self._value(name, value)}"
                 return ("", other) if operator == "=" else (other, "")
-            case written.Compare(name, operator, value, width):
-                met, unmet = (
-                    _DATE_ORDERS if self._rules.attribute_by_name[name].kind == "date" else _ORDERS
-                )[operator]
-                bound = self._value(name, value) + _softness(width)
+            case written.Compare(name, operator, value):
+                attribute = self._rules.attribute_by_name[name]
+                met, unmet = (_DATE_ORDERS if attribute.kind in ("date", "time") else _ORDERS)[operator]
+                bound = self._value(name, value) + print_softness(test, attribute)
                 return f"{met} {bound}", f"not {met} {bound}" if isinstance(
                     value, str
                 ) else f"{unmet} {bound}"
@@ -138,8 +155,7 @@ class TestSentences:
                 cells = texts([*column.attribute.categories, "missing"])[column.values]
             else:
                 cells, known = np.full(len(column.values), "missing", object), column.known()
-                is_date = column.attribute.kind == "date"
-                cells[known] = spell(column.values[known], print_date if is_date else print_number)
+                cells[known] = spell(column.values[known], lambda value: self._value(name, value).strip('"'))
             self._cells[name] = cells
         return self._cells[name]
 

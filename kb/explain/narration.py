@@ -4,10 +4,11 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from kb.engine.engine import OTHERWISE, UNDECIDED, Decisions
+from kb.engine.engine import OTHERWISE, REFUSED, UNDECIDED, Decisions
 from kb.engine.table import Array, Table
 from kb.explain.evidence import Check, Examiner
 from kb.explain.findings import TestSentences, spell, texts
+from kb.explain.refusals import refusal_causes
 from kb.explain.weighing import Account, Entries, accounts
 from kb.grammar.lowering import LEAST_DEGREE
 from kb.grammar.model import DECIMALS, OtherwiseNearest
@@ -63,14 +64,26 @@ class Narration:
         said[decisions.stage == UNDECIDED] = "No rule decides this case"
         last = "the nearest one does" if isinstance(rules.otherwise, OtherwiseNearest) else "`otherwise` does"
         said[decisions.stage == len(rules.stages)] = f"No rule decides this case outright, so {last}"
+        refused = np.flatnonzero(decisions.rule == REFUSED)
+        said[refused] = texts([f"Refused: {cause}" for cause in refusal_causes(rules, self._table, refused)])
         rows = np.flatnonzero(said != "")
         return rows, said[rows]
 
     def closing(self) -> tuple[Array, Array]:
         """The rows that lack values which the rules use, and which those are."""
         said = np.full(self._table.row_count, "", object)
+        stood_in = {
+            attribute.name
+            for stage in self._examiner.rules.stages
+            if stage.traits.graded
+            for attribute in self._examiner.rules.attributes_in(rule.condition for rule in stage.rules)
+            if attribute.usually
+        }
         for attribute in self._examiner.rules.used_attributes:
-            said[~self._table[attribute.name].known()] += f", {attribute.name}"
+            lacking = ~self._table[attribute.name].known() & (self._decisions.rule != REFUSED)
+            said[lacking] += f", {attribute.name}" + " (typical values stand in)" * (
+                attribute.name in stood_in
+            )
         rows = np.flatnonzero(said != "")
         return rows, texts([f"Missing: {names[2:]}" for names in said[rows]])
 
@@ -85,7 +98,14 @@ class Narration:
         for place, classes in enumerate(np.argsort(-totals, axis=0, kind="stable")[:_CLASSES_SHOWN]):
             amounts = totals[classes, np.arange(len(rows))]
             said += (", " if place else "") + names[classes] + _figures(amounts, signed=is_score)
-        return rows, said + _thresholds(account, account.figures.scores[:, rows])
+        return rows, said + _thresholds(account, account.figures.scores[:, rows]) + self._costs(account)
+
+    def _costs(self, account: Account) -> str:
+        costs = self._examiner.rules.costs
+        if not costs or account.traits.concludes != "points" or account.stage.choices:
+            return ""
+        weights = ", ".join(f"{each.conclusion} × {print_number(each.cost)}" for each in costs)
+        return f"; the chances are weighed by the cost of a miss ({weights})"
 
     def lines(self, account: Account, entries: Entries) -> Array:
         """For each entry, `LABEL: what the rule did, as what its tests found`."""

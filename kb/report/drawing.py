@@ -14,7 +14,7 @@ import numpy as np
 from kb.engine.table import Codes, Floats
 from kb.extras import needs_extra
 from kb.grammar.problems import display_width, visible
-from kb.grammar.words import print_date
+from kb.grammar.times import print_date
 from kb.report.curves import Chart
 from kb.report.hypergraph import Incidence
 

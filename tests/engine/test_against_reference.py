@@ -23,6 +23,7 @@ def close(expected):
 
 
 def check_engine(rules, rows):
+    rows = [reference.as_declared(rules, row) for row in rows]
     engine, table = Engine(rules), table_of_rows(rules.used_attributes, rows)
     expected = [reference.infer(rules, row) for row in rows]
     assert engine.decide(table).tolist() == [each.decision for each in expected]
@@ -86,7 +87,7 @@ HEAD = """
 target t: A < B < C
 attribute x: number
 attribute y: number
-attribute size: small < medium < large
+attribute size: small < medium < large, ...
 term x is high: 0 -> 0, 10 -> 1
 similarity gaussian: x 1, size
 distance connection 0.1: x 10, y 10, size

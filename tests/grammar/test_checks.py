@@ -13,7 +13,7 @@ from support.strategies import rows_for, rule_sets
 HEAD = """target y: bad < fair < good
 attribute x: number
 attribute z: number
-attribute c: a, b
+attribute c: a, b, ...
 attribute income: number, higher is better
 attribute debt: low < mid < high, lower is better
 term x is big: 1 -> 0, 3 -> 1

@@ -7,7 +7,8 @@ from hypothesis import strategies as st
 
 from kb.grammar.parser import parse_rules
 from kb.grammar.printer import print_rules
-from kb.grammar.words import print_date, print_number, read_date, read_number
+from kb.grammar.times import print_date, read_date
+from kb.grammar.words import print_number, read_number
 from support.strategies import rule_sets
 
 finite = st.floats(allow_nan=False, allow_infinity=False)

@@ -2,7 +2,7 @@
 
 import sqlite3
 from contextlib import closing
-from datetime import date, timedelta
+from datetime import date, datetime, time, timedelta
 
 import duckdb
 import pyarrow as pa
@@ -12,14 +12,16 @@ from kb.base import KnowledgeBase
 from kb.export.sql import to_sql
 from kb.export.sql.dialects import DIALECTS
 
-TYPES = {"number": pa.float64(), "date": pa.date32(), "category": pa.string()}
+TYPES = {"number": pa.float64(), "date": pa.timestamp("s"), "time": pa.time32("s"), "category": pa.string()}
 ROW = "row number"
 
 
 def arrow_table(attributes, rows):
     def cell(value, attribute):
-        is_date = attribute.kind == "date" and value is not None
-        return date(1970, 1, 1) + timedelta(value) if is_date else value
+        if value is None or attribute.kind not in ("date", "time"):
+            return value
+        moment = datetime(1970, 1, 1) + timedelta(seconds=round(value * 86_400))
+        return moment if attribute.kind == "date" else moment.time()
 
     columns = {
         x.name: pa.array([cell(row.get(x.name), x) for row in rows], TYPES[x.kind]) for x in attributes
@@ -31,7 +33,9 @@ def run_sqlite(sql, table, name="data"):
     quote = DIALECTS["sqlite"].name
     with closing(sqlite3.connect(":memory:")) as db:
         db.execute(f"CREATE TABLE {quote(name)} ({', '.join(map(quote, table.column_names))})")
-        rows = [[str(x) if isinstance(x, date) else x for x in row.values()] for row in table.to_pylist()]
+        rows = [
+            [str(x) if isinstance(x, date | time) else x for x in row.values()] for row in table.to_pylist()
+        ]
         db.executemany(f"INSERT INTO {quote(name)} VALUES ({', '.join('?' * table.num_columns)})", rows)
         return db.execute(sql).fetchall()
 

@@ -9,8 +9,9 @@ from typing import NamedTuple
 
 from kb.grammar import conditions as c
 from kb.grammar.model import Otherwise, OtherwiseNearest
+from kb.grammar.times import precision_of
 
-UNDECIDED, NO_RULE, OTHERWISE = -1, -1, -2
+UNDECIDED, NO_RULE, OTHERWISE, REFUSED = -1, -1, -2, -3
 OPERATORS = {
     ">": operator.gt,
     ">=": operator.ge,
@@ -45,8 +46,18 @@ def infer(rules, row):
 def labelled(rules, row):
     """The decision, confidence and rule that a user sees."""
     result = infer(rules, row)
-    labels = [*(rule.label for rule in rules.rules), "otherwise", None]
+    labels = [*(rule.label for rule in rules.rules), "refused", "otherwise", None]
     return [*rules.classes, None][result.decision], result.confidence, labels[result.rule]
+
+
+def as_declared(rules, row):
+    """The row as a reader gives it: None for a missing code, or for a category that counts as missing."""
+
+    def read(value, attribute):
+        is_unlisted = attribute.unlisted == "missing" and value not in attribute.categories
+        return None if is_unlisted or value in attribute.missing else value
+
+    return {name: read(value, rules.attribute_by_name[name]) for name, value in row.items()}
 
 
 def coverage(rules, rows, labels):
@@ -63,6 +74,10 @@ def coverage(rules, rows, labels):
 
 def rounded(number):
     return round(number * 1e9) / 1e9
+
+
+def plain(value):
+    return value if isinstance(value, str) else float(value)
 
 
 def ramp(number, order, threshold, width):
@@ -117,15 +132,37 @@ class Interpreter:
         match condition:
             case c.IsWord():
                 return rounded(self.measure(condition)) >= 0.5
-            case c.In(_, values, negated):
-                return (value in values) != negated
+            case c.In(attribute, values, negated):
+                return any(self.read(attribute, each) == plain(each) for each in values) != negated
             case c.Compare(attribute, ">" | ">=" | "<" | "<=" as order, str(bound)):
                 chain = self.rules.attribute_by_name[attribute].categories
                 return OPERATORS[order](chain.index(value), chain.index(bound)) if value in chain else None
-            case c.Compare(_, order, bound):
-                return OPERATORS[order](value, bound)
+            case c.Compare(attribute, order, bound):
+                return OPERATORS[order](self.read(attribute, bound), plain(bound))
+
+    def read(self, name, bound):
+        """The row's value, as finely as the bound is written."""
+        coarsest = {"date": 86_400, "time": 60}.get(self.rules.attribute_by_name[name].kind)
+        unit = coarsest and precision_of(bound, coarsest)
+        return round(self.row[name] * 86_400) // unit * unit / 86_400 if unit else self.row[name]
+
+    def typical(self, name, measure):
+        """The mean of `measure` over rows with the attribute's typical values in its place."""
+        usually = self.rules.attribute_by_name[name].usually
+        shares = [1 if each.share is None else each.share for each in usually]
+        rows = [self.row | {name: object() if each.value is None else each.value} for each in usually]
+        return sum(
+            s * measure(Interpreter(self.rules, row)) for s, row in zip(shares, rows, strict=True)
+        ) / sum(shares)
+
+    def stands_in(self, name):
+        return self.row.get(name) is None and bool(self.rules.attribute_by_name[name].usually)
 
     def degree(self, condition, if_unknown=0):
+        if isinstance(condition, c.Compare | c.Between | c.In | c.IsWord) and self.stands_in(
+            condition.attribute
+        ):
+            return self.typical(condition.attribute, lambda other: other.degree(condition, if_unknown))
         match condition:
             case c.Named(name):
                 return self.degree(self.rules.condition_by_name[name], if_unknown)
@@ -144,7 +181,14 @@ class Interpreter:
             case c.IsWord() | c.Rank():
                 return self.measure(condition)
             case c.Compare(attribute, order, bound, width) if width:
-                return ramp(self.row[attribute], order, bound, width)
+                return ramp(self.read(attribute, bound), order, bound, width)
+            case c.Compare(attribute, _, bound, _, fully) if fully is not None:
+                return min(max((self.read(attribute, bound) - bound) / (fully - bound), 0), 1)
+            case c.Near("similarity", centre, order, bound, width):
+                measure = rounded(sum(self.neutral_likeness(*pair) for pair in centre) / len(centre))
+                return (
+                    ramp(measure, order, bound, width) if width else float(OPERATORS[order](measure, bound))
+                )
             case c.Near(_, _, order, bound, width) if width:
                 return ramp(self.measure(condition), order, bound, width)
         return float(truth)
@@ -178,6 +222,11 @@ class Interpreter:
             return float(value == centre)
         deviations = (value - centre) / dict(self.rules.similarity.sigmas)[name]
         return math.exp(-deviations * deviations / 2)
+
+    def neutral_likeness(self, name, centre):
+        if self.stands_in(name):
+            return self.typical(name, lambda other: other.likeness(name, centre))
+        return self.likeness(name, centre)
 
     def distance(self, centre):
         states = []
@@ -244,16 +293,29 @@ class Interpreter:
             return None
         return [rounded(number) for number in found[0]]
 
+    def refuses(self, attribute):
+        name, value = attribute.name, self.row.get(attribute.name)
+        if value is None:
+            return attribute.required
+        return (
+            (attribute.unlisted == "refused" and value not in attribute.categories)
+            or (attribute.lowest is not None and self.holds(c.Compare(name, "<", attribute.lowest)))
+            or (attribute.highest is not None and self.holds(c.Compare(name, ">", attribute.highest)))
+        )
+
     def infer(self):
+        if any(map(self.refuses, self.rules.used_attributes)):
+            return Result(UNDECIDED, None, REFUSED, REFUSED, None)
+        self.referred = None
         for number, stage in enumerate(self.rules.stages):
             if verdict := getattr(self, f"by_{stage.policy}")(stage):
                 return self.result(verdict, number)
         if verdict := self.by_otherwise():
             return self.result(verdict, len(self.rules.stages))
-        return Result(UNDECIDED, None, NO_RULE, UNDECIDED, None)
+        return Result(UNDECIDED, None, NO_RULE, UNDECIDED, self.referred and list(self.referred.values()))
 
     def result(self, verdict, stage):
-        classes, scores = self.rules.classes, verdict.scores
+        classes, scores = self.rules.classes, verdict.scores or self.referred
         if scores is None:
             own = 1 if verdict.confidence is None else verdict.confidence
             scores = {x: own if x == verdict.conclusion else (1 - own) / (len(classes) - 1) for x in classes}
@@ -344,8 +406,11 @@ class Interpreter:
         if stage.choices:
             met = [choice for choice in stage.choices if chances[choice.conclusion] >= choice.chance]
             if not met:
+                self.referred = self.referred or chances
                 return None
             winner = met[0].conclusion
+        elif costs := self.rules.cost_by_class:
+            winner = max(sums, key=lambda name: rounded(sums[name] + math.log(costs.get(name, 1))))
         runner_up = max((name for name in sums if name != winner), key=sums.get, default=None)
         helped = [(rule, degree) for rule, degree in fired if rule.conclusion == winner and rule.points > 0]
         hurt = [(rule, degree) for rule, degree in fired if rule.conclusion == runner_up and rule.points < 0]

@@ -1,11 +1,13 @@
 """Hypothesis strategies for valid rule sets over the whole language, and for rows that probe them."""
 
+from dataclasses import replace
 from typing import get_args
 
 from hypothesis import strategies as st
 
 from kb.grammar import conditions as c
 from kb.grammar import model as m
+from kb.grammar.times import DAY, read_date, read_time
 
 POLICIES = get_args(m.Policy)
 ODD_NAMES = [
@@ -20,6 +22,10 @@ UNSEEN = "never seen"
 FIRST_DAY = 19_780.0
 
 plain_numbers = st.integers(-8, 12).map(lambda n: n / 2) | st.sampled_from([0.1, 0.3, 1e-9, 1e12, -2.7])
+times = st.sampled_from(["09:15", "00:00", "14:30", "14:30:00", "23:59:59", "12:00"]).map(read_time)
+dates = st.integers(0, 6).map(lambda n: FIRST_DAY + n) | st.sampled_from(
+    ["2024-03-01 14:30", "2024-03-01 00:00", "2024-03-02 14:30:00", "2024-03-02 09:00:01"]
+).map(read_date)
 shares = st.sampled_from([0.5, 0.9, 0.25, 0.3, 0.75, 0.0, 1.0])
 spreads = st.sampled_from([1.0, 0.5, 2.0, 0.3, 5.0])
 widths = st.just(0.0) | spreads
@@ -46,8 +52,15 @@ def telling_values(rules, attribute):
     if attribute.kind == "category":
         values = list(dict.fromkeys([*attribute.categories, *named, UNSEEN]))
     else:
-        steps = (0, 1, -1) if attribute.kind == "date" else (0, 0.25, -0.25, 1, -1)
-        values = list(dict.fromkeys(value + step for step in steps for value in named or [0.0]))
+        named += [each for each in (attribute.lowest, attribute.highest) if each is not None]
+        if attribute.kind == "number":
+            near = [value + step for step in (0, 0.25, -0.25, 1, -1) for value in named or [0.0]]
+        else:
+            steps = (0, 30, -1, 60, *(DAY, -DAY, DAY - 1) * (attribute.kind == "date"))
+            seconds = [round(value * DAY) + step for step in steps for value in named or [0.5]]
+            near = [(each % DAY if attribute.kind == "time" else each) / DAY for each in seconds]
+        values = list(dict.fromkeys(near))
+    values += attribute.missing
     return [*values, *[None] * (1 + len(values) // 8)]
 
 
@@ -56,7 +69,7 @@ def _named_values(rules, name):
         if isinstance(part, c.Near):
             yield from (value for each, value in part.centre if each == name)
         elif isinstance(part, c.Compare) and part.attribute == name:
-            yield part.value
+            yield from (part.value, *[part.fully] * (part.fully is not None))
         elif isinstance(part, c.Between) and part.attribute == name:
             yield from (part.low, part.high)
         elif isinstance(part, c.In) and part.attribute == name:
@@ -77,6 +90,9 @@ class _Builder:
 
     def flip(self):
         return self.draw(st.booleans())
+
+    def rarely(self):
+        return self.draw(st.integers(0, 7)) == 7
 
     def maybe(self, strategy):
         return self.draw(st.none() | strategy)
@@ -122,6 +138,7 @@ class _Builder:
             stages,
             otherwise,
             self.reference(ranked) if ranked else None,
+            tuple(m.Cost(name, self.draw(spreads)) for name in self.target.classes if self.rarely()),
         )
 
     def make_target(self, name, ordered):
@@ -130,23 +147,54 @@ class _Builder:
         return m.Target(name, classes, ordered, tuple(sorted(self.distinct(self.numbers, count, count))))
 
     def attribute(self, name):
-        kind = self.pick(["number", "listed", "number", "ordered", "text", "date"])
-        better = self.pick([None, "higher", "lower"]) if kind in ("number", "date", "ordered") else None
-        if kind in ("number", "date"):
-            return m.Attribute(name, kind, better=better)
-        categories = () if kind == "text" else self.distinct(self.names, 1, 4)
-        return m.Attribute(name, "category", categories, kind == "ordered", better)
+        kind = self.pick(["number", "listed", "number", "ordered", "text", "date", "time"])
+        better = self.pick([None, "higher", "lower"]) if kind not in ("listed", "text") else None
+        favours = (
+            self.maybe(st.sampled_from(self.target.classes))
+            if better and len(self.target.classes) == 2
+            else None
+        )
+        categories = self.distinct(self.names, 1, 4) if kind in ("listed", "ordered") else ()
+        model_kind = kind if kind in ("number", "date", "time") else "category"
+        attribute = m.Attribute(name, model_kind, categories, kind == "ordered", better, favours)
+        return replace(attribute, required=self.rarely(), never_used=self.rarely(), **self.clauses(attribute))
+
+    def clauses(self, attribute):
+        clauses, is_category = {}, attribute.kind == "category"
+        if attribute.categories and self.flip():
+            clauses["unlisted"] = self.pick(["allowed", "missing", "refused"])
+            typical = [*attribute.categories, *[None] * (clauses["unlisted"] == "allowed")]
+            clauses["usually"] = self.with_shares(typical)
+        elif attribute.categories and self.rarely():
+            clauses["unlisted"] = "refused"
+        elif self.flip():
+            typical = self.distinct(self.values(attribute), 1, 3)
+            clauses["usually"] = self.with_shares(typical) if self.flip() else tuple(map(m.Typical, typical))
+        if self.rarely():
+            clauses["missing"] = {"category": ("no answer",), "number": (-999.0, 1.0)}.get(attribute.kind, ())
+        if not is_category and self.rarely():
+            low, high = sorted([self.value(attribute), self.value(attribute)])
+            clauses |= self.pick([{"lowest": low}, {"highest": high}, {"lowest": low, "highest": high}])
+        if attribute.kind == "number" and self.rarely():
+            clauses["percent"] = True
+        return clauses
+
+    def with_shares(self, values):
+        parts = [self.draw(st.integers(1, 4)) for _ in values]
+        return tuple(m.Typical(x, round(100 * n / sum(parts), 1)) for x, n in zip(values, parts, strict=True))
 
     def values(self, attribute):
         if attribute.kind == "category":
             return st.sampled_from(attribute.categories) if attribute.categories else self.names
-        return self.numbers if attribute.kind == "number" else st.integers(0, 6).map(lambda n: FIRST_DAY + n)
+        return {"number": self.numbers, "date": dates, "time": times}[attribute.kind]
 
     def value(self, attribute):
         return self.draw(self.values(attribute))
 
     def rising(self, attribute, low):
-        return tuple(sorted(self.distinct(self.values(attribute), low, 3)))
+        return tuple(
+            sorted(self.draw(st.lists(self.values(attribute), min_size=low, max_size=3, unique_by=float)))
+        )
 
     def term(self, attribute, word):
         return m.Term(
@@ -189,6 +237,11 @@ class _Builder:
             "missing",
         ]
         match self.pick(kinds):
+            case "order" if soft and not is_category and self.flip():
+                low, high = self.rising(attribute, 2)[:2]
+                operator = self.draw(orders)
+                start, end = (low, high) if operator[0] == ">" else (high, low)
+                return c.Compare(name, operator, start, fully=end)
             case "order":
                 return c.Compare(name, self.draw(orders), self.value(attribute), self.draw(width))
             case "between":

@@ -6,10 +6,10 @@ from kb.export.sql.columns import read_columns
 from kb.export.sql.dialects import DIALECTS, NotExportable
 from kb.export.sql.expressions import print_graph
 from kb.export.sql.query import Query, case
-from kb.grammar.graph.stages import OTHERWISE, lower_stages
+from kb.grammar.graph.stages import OTHERWISE, REFUSED, lower_stages
 from kb.grammar.messages import KbError, option
 from kb.grammar.model import RuleSet
-from kb.record import OTHERWISE_LABEL
+from kb.record import OTHERWISE_LABEL, REFUSED_LABEL
 
 MAX_RULES = 5_000
 
@@ -34,7 +34,11 @@ def to_sql(rules: RuleSet, dialect: str = "sqlite", table: str = "data") -> str:
     results = outcome.decision, outcome.confidence, outcome.rule
     decision, confidence, rule = print_graph(outcome.graph, results, read_columns(rules, query), query)
     spelling = query.dialect
-    labels = [(OTHERWISE, OTHERWISE_LABEL), *enumerate(each.label for each in rules.rules)]
+    labels = [
+        (REFUSED, REFUSED_LABEL),
+        (OTHERWISE, OTHERWISE_LABEL),
+        *enumerate(each.label for each in rules.rules),
+    ]
     return query.render(
         ".".join(map(spelling.name, path)),
         case([(index, spelling.text(name)) for index, name in enumerate(rules.classes)], of=decision),

@@ -113,15 +113,19 @@ class _Printer:
     def _choose(self, node: Node) -> str:
         return choose(self._truth(node.operands[0]), *map(self.number, node.operands[1:]))
 
+    def _floor(self, node: Node) -> str:
+        return f"floor({self.number(node.operands[0])})"
+
     def _ramps(self, node: Node) -> str:
         query, degrees = self._query, []
-        for operand, (threshold, slope) in zip(node.operands, node.setting, strict=True):
-            line = (
-                f"{self._minus(self.number(operand), threshold)} * {self.number(slope)} + {self.number(0.5)}"
-            )
-            degrees.append(
-                query.least(query.greatest(f"coalesce({line}, {self._zero})", self._zero), self._one)
-            )
+        for values, centre, slope, blanks, stand_in in node.setting:
+            degree = self._one
+            if slope:
+                line = (
+                    f"{self._minus(self.number(values), centre)} * {self.number(slope)} + {self.number(0.5)}"
+                )
+                degree = query.least(query.greatest(f"coalesce({line}, {self._zero})", self._zero), self._one)
+            degrees.append(choose(self._truth(blanks), self.number(stand_in), degree) if blanks else degree)
         return query.chain("*", degrees)
 
     def _lookup(self, node: Node) -> str:

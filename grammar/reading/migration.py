@@ -1,0 +1,53 @@
+"""Brings a file in language 1 up to language 2. No other code knows of language 1."""
+
+import math
+from contextlib import suppress
+from dataclasses import replace
+
+from kb.grammar.model import Cost, Rule, RuleSet
+from kb.grammar.reading.mistakes import Mistake
+from kb.grammar.reading.statements import SourceStatement
+from kb.grammar.reading.tokens import tokenize
+from kb.grammar.words import OTHERS
+
+_COST_REASON = "missing this class costs"
+
+
+def quote_new_keywords(attribute: SourceStatement) -> None:
+    """Quotes the categories of an `attribute` line that language 2 would read as `time` or `...`."""
+    with suppress(Mistake):  # Parsing will report it.
+        for place, token in reversed(list(enumerate(tokenize(attribute.code)))):
+            if token.key == OTHERS or (token.key == "time" and place == 3):
+                code = attribute.code
+                attribute.code = f'{code[: token.start]}"{token.text}"{code[token.end :]}'
+
+
+def upgraded(rules: RuleSet) -> RuleSet:
+    """Opens every list of categories, and turns the points that stood for costs into `cost` lines."""
+    attributes = tuple(
+        replace(each, unlisted="allowed") if each.unlisted == "refused" and not each.usually else each
+        for each in rules.attributes
+    )
+    rules = replace(rules, attributes=attributes)
+    scoring = [stage for stage in rules.stages if stage.traits.concludes == "points"]
+    # A cost acts on every `score` stage that has no `choose` line, so only a lone one can be converted.
+    if rules.costs or len(scoring) != 1 or scoring[0].choices:
+        return rules
+    old = {rule.conclusion: rule for rule in scoring[0].rules if _is_cost(rule)}
+    kept = tuple(rule for rule in scoring[0].rules if rule is not old.get(rule.conclusion))
+    if old and all(rule.condition for rule in kept):  # The stage must still decide every row.
+        kept += (replace(next(iter(old.values())), points=0.0, because=None),)
+    costs = (
+        Cost(name, float(f"{math.exp(rule.points or 0):.6g}"), layout=rule.layout)
+        for name, rule in old.items()
+    )
+    stages = (replace(stage, rules=kept) if stage is scoring[0] else stage for stage in rules.stages)
+    return replace(rules, costs=tuple(costs), stages=tuple(stages))
+
+
+def _is_cost(rule: Rule) -> bool:
+    return (
+        rule.condition is None
+        and (rule.because or "").startswith(_COST_REASON)
+        and abs(rule.points or 0) < 700
+    )
