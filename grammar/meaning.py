@@ -1,7 +1,5 @@
 """A key under which conditions that differ only in wording are equal."""
 
-from __future__ import annotations
-
 from collections import Counter
 from collections.abc import Hashable
 

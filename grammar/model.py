@@ -1,7 +1,5 @@
 """The immutable rule model: everything that a rule file can say."""
 
-from __future__ import annotations
-
 from collections import defaultdict
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field, replace

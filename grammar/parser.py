@@ -1,7 +1,5 @@
 """From text, or a file, to a valid rule set."""
 
-from __future__ import annotations
-
 import codecs
 import os
 import sys

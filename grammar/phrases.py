@@ -1,7 +1,5 @@
 """Conditions and values as text."""
 
-from __future__ import annotations
-
 from kb.grammar import conditions as written
 from kb.grammar.conditions import Condition, Value
 from kb.grammar.model import Attribute, RuleSet

@@ -3,8 +3,6 @@
 How a policy decides is written once too, in `kb.grammar.graph.stages`.
 """
 
-from __future__ import annotations
-
 from dataclasses import dataclass
 from typing import Literal
 

@@ -1,7 +1,5 @@
 """Rule sets as text. Reading the text back gives an equal rule set with the same comments."""
 
-from __future__ import annotations
-
 from collections.abc import Iterable, Iterator, Mapping
 from types import MappingProxyType
 

@@ -1,7 +1,5 @@
 """Problems as data, and their one presentation as text."""
 
-from __future__ import annotations
-
 import re
 import unicodedata
 from collections.abc import Sequence

@@ -1,7 +1,5 @@
 """How names and numbers are spelled, in both directions."""
 
-from __future__ import annotations
-
 import json
 import math
 import re

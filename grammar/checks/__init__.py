@@ -1,7 +1,5 @@
 """Finds likely mistakes in a valid rule set, from its text and the ranges of its attributes."""
 
-from __future__ import annotations
-
 from kb.grammar.checks import declared
 from kb.grammar.checks.findings import Findings as Findings
 from kb.grammar.checks.reach import Reach

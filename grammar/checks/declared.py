@@ -1,7 +1,5 @@
 """Rules that disagree with what is declared or known about the attributes."""
 
-from __future__ import annotations
-
 from collections.abc import Iterator, Mapping
 
 from kb.grammar import conditions as written

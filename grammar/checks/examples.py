@@ -1,7 +1,5 @@
 """Finds a case that no rule decides, and describes it in plain values."""
 
-from __future__ import annotations
-
 import math
 from collections.abc import Sequence
 

@@ -1,7 +1,5 @@
 """Rules and stages that can have no effect, and cases that nothing decides."""
 
-from __future__ import annotations
-
 from collections import defaultdict
 from collections.abc import Hashable, Iterator, Mapping, Sequence
 from dataclasses import dataclass

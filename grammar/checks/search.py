@@ -1,7 +1,5 @@
 """A bounded search for a case that makes formulas true."""
 
-from __future__ import annotations
-
 from collections.abc import Hashable, Iterable
 
 from kb.grammar.checks.formulas import (

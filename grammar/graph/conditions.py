@@ -1,7 +1,5 @@
 """Where a condition holds, and to what degree, as nodes of the expression graph."""
 
-from __future__ import annotations
-
 from collections.abc import Iterable
 from itertools import pairwise
 

@@ -3,8 +3,6 @@
 Classes and rules are numbers here: a class is its index in the target, and a rule its index in the file.
 """
 
-from __future__ import annotations
-
 import math
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field

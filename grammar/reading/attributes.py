@@ -10,7 +10,7 @@ from kb.grammar.model import Attribute, Kind, Typical
 from kb.grammar.reading.declarations import read_series
 from kb.grammar.reading.mistakes import Mistake, shown
 from kb.grammar.reading.scope import Scope, distinct, number
-from kb.grammar.reading.syntax import Node
+from kb.grammar.reading.syntax import Tree
 from kb.grammar.reading.tokens import Token
 from kb.grammar.times import read_quantity
 from kb.grammar.words import OTHERS, TYPE_NAMES, print_number
@@ -23,9 +23,9 @@ _Item = tuple[Token, Token | None]
 """A value and its share."""
 
 
-def read_attribute(scope: Scope, tree: Node) -> Attribute:
+def read_attribute(scope: Scope, tree: Tree) -> Attribute:
     name, head, *rest = tree.children
-    clauses = [each for each in rest if isinstance(each, Node) and each.data in _CLAUSES]
+    clauses = [each for each in rest if isinstance(each, Tree) and each.data in _CLAUSES]
     if head.type == "KIND":
         kind: Kind = "category" if head.key == "text" else head.key
         attribute = Attribute(name.text, kind, layout=scope.layout)
@@ -45,7 +45,7 @@ def read_attribute(scope: Scope, tree: Node) -> Attribute:
     return attribute
 
 
-def _listed(scope: Scope, name: Token, first: Token, share: Token | None, *followers: Node) -> Attribute:
+def _listed(scope: Scope, name: Token, first: Token, share: Token | None, *followers: Tree) -> Attribute:
     """`a, b`, `a < b`, either with shares, and either with `...` at its end."""
     if first.key in TYPE_NAMES and not followers and not share:
         fix = f'write `{TYPE_NAMES[first.key]}`, or "{first.text}" if that is the only category'
@@ -90,7 +90,7 @@ def _with_shares(items: Sequence[_Item], values: Sequence[Value | None]) -> tupl
     return tuple(map(Typical, values, shares))
 
 
-def _usually(scope: Scope, attribute: Attribute, _: Token, *typicals: Node) -> _Fields:
+def _usually(scope: Scope, attribute: Attribute, _: Token, *typicals: Tree) -> _Fields:
     items: list[_Item] = [(each.children[0], each.children[1]) for each in typicals]
     is_open = attribute.kind == "category" and items[-1][0].key == OTHERS
     words = [word for word, _ in items[: len(items) - is_open]]
@@ -100,7 +100,7 @@ def _usually(scope: Scope, attribute: Attribute, _: Token, *typicals: Node) -> _
     return {"usually": _with_shares(items, values)}
 
 
-def _missing(scope: Scope, attribute: Attribute, _: Token, words: Node) -> _Fields:
+def _missing(scope: Scope, attribute: Attribute, _: Token, words: Tree) -> _Fields:
     scope.refuse_decimal_commas(words.children)
     codes: list[Value] = []
     for word, text in zip(words.children, distinct(words.children, "the code"), strict=True):

@@ -1,7 +1,5 @@
 """Conditions, from syntax trees."""
 
-from __future__ import annotations
-
 import math
 from collections.abc import Callable
 from typing import cast
@@ -13,7 +11,7 @@ from kb.grammar.model import Attribute
 from kb.grammar.reading.hints import FORMS
 from kb.grammar.reading.mistakes import Mistake, shortened, shown
 from kb.grammar.reading.scope import Scope, number, spread
-from kb.grammar.reading.syntax import Node
+from kb.grammar.reading.syntax import Tree
 from kb.grammar.reading.tokens import Token
 from kb.grammar.reading.tuples import CentreReader
 from kb.grammar.words import quote
@@ -38,7 +36,7 @@ class ConditionReader:
             "near": self._near,
         }
 
-    def __call__(self, tree: Node, depth: int = 0) -> Condition:
+    def __call__(self, tree: Tree, depth: int = 0) -> Condition:
         if depth > MAX_NESTING:
             message = f"this condition is nested more than {MAX_NESTING} levels deep"
             raise self._scope.mistake("limit", message, "split it into several rules")
@@ -72,7 +70,7 @@ class ConditionReader:
             fix = f"name the attribute in each test, or list the values: `x in (..., {name.quoted})`"
         raise scope.unknown("definition", name, scope.declared("define"), fix)
 
-    def _compare(self, name: Token, operator: Token, amount: Node) -> Condition:
+    def _compare(self, name: Token, operator: Token, amount: Tree) -> Condition:
         value = amount.children[0]
         if value.text in self._scope.attributes and name.text not in self._scope.attributes:
             fix = f"write `{value.quoted}` first, and turn the comparison round"
@@ -95,13 +93,13 @@ class ConditionReader:
                 raise Mistake("range", amount.children[2].start, message, fix)
         return written.Compare(attribute.name, cast(Operator, operator.key), threshold, width, fully)
 
-    def _between(self, name: Token, *ends: Node) -> Condition:
+    def _between(self, name: Token, *ends: Tree) -> Condition:
         attribute = self._scope.attribute(name, ends[0].children[0])
         _require_order(attribute, name)
         (low, low_width), (high, high_width) = self._scope.each(self._amount, ends, attribute)
         return written.Between(attribute.name, low, high, low_width, high_width)
 
-    def _amount(self, amount: Node, attribute: Attribute, may_ramp: bool = False) -> tuple[Value, float]:
+    def _amount(self, amount: Tree, attribute: Attribute, may_ramp: bool = False) -> tuple[Value, float]:
         value, width, fully = amount.children
         if (soft := width or fully) and attribute.kind == "category":
             message = f"{shown(attribute.name)} is a category, so its tests cannot be soft"
@@ -110,7 +108,7 @@ class ConditionReader:
             _refuse_ramp(fully)
         return self._scope.value(value, attribute), _width(width)
 
-    def _among(self, name: Token, negated: Token | None, words: Node) -> Condition:
+    def _among(self, name: Token, negated: Token | None, words: Tree) -> Condition:
         scope = self._scope
         attribute = scope.attribute(name, words.children[0])
         if attribute.kind == "number":
@@ -140,7 +138,7 @@ class ConditionReader:
             fix = f"it is a concept, so write `rank({left} is {right})`"
         raise scope.unknown(sort, word, known, fix, f" for {shown(name.text)}")
 
-    def _near(self, measure: Token, centre: Token, operator: Token, amount: Node) -> Condition:
+    def _near(self, measure: Token, centre: Token, operator: Token, amount: Tree) -> Condition:
         scope = self._scope
         if not scope.declared(measure.key):
             scope.skip_if_broken(measure.key)
@@ -163,7 +161,7 @@ class ConditionReader:
             _width(width),
         )
 
-    def _at_least(self, needed: Token, trees: list[Node], depth: int) -> Condition:
+    def _at_least(self, needed: Token, trees: list[Tree], depth: int) -> Condition:
         parts = self._scope.each(self, trees, depth)
         count = number(needed, "the count")
         if not count.is_integer() or not 1 <= count <= len(parts):
@@ -171,7 +169,7 @@ class ConditionReader:
             raise Mistake("range", needed.start, message, "change the count, or put commas between the tests")
         return written.AtLeast(int(count), parts)
 
-    def _rank(self, keyword: Token, inside: Node, depth: int) -> Condition:
+    def _rank(self, keyword: Token, inside: Tree, depth: int) -> Condition:
         self.needs_expanding = True
         trees = inside.children if inside.data == "conjunction" else [inside]
         if not any(map(_is_concept, trees)):
@@ -179,7 +177,7 @@ class ConditionReader:
             raise Mistake("rank", keyword.start, "this `rank` has no concept", fix)
         return written.Rank(self._scope.each(self._rank_part, trees, depth))
 
-    def _rank_part(self, tree: Node, depth: int) -> Condition:
+    def _rank_part(self, tree: Tree, depth: int) -> Condition:
         if not _is_concept(tree):
             return self(tree, depth)
         scope = self._scope
@@ -192,7 +190,7 @@ class ConditionReader:
         return concept
 
 
-def _is_concept(tree: Node) -> bool:
+def _is_concept(tree: Tree) -> bool:
     return tree.data == "state" and not tree.children[1] and tree.children[2].type == "WORD"
 
 

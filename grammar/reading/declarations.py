@@ -1,7 +1,5 @@
 """Declarations, from syntax trees."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 from typing import Literal, cast
 
@@ -9,13 +7,13 @@ from kb.grammar import model
 from kb.grammar.limits import MAX_CLASSES
 from kb.grammar.reading.mistakes import Mistake, shown
 from kb.grammar.reading.scope import Scope, distinct, number, share, spread
-from kb.grammar.reading.syntax import Node
+from kb.grammar.reading.syntax import Tree
 from kb.grammar.reading.tokens import Token
 
 _ORDERS = ("lowest", "nearest", "highest")
 
 
-def read_target(scope: Scope, tree: Node) -> model.Target:
+def read_target(scope: Scope, tree: Tree) -> model.Target:
     name, first, *followers, cuts = tree.children
     if stray := next((each.children[1] for each in followers if each.children[1]), None):
         raise Mistake("syntax", stray.start, "a class takes no share", "remove it, or quote the class's name")
@@ -39,7 +37,7 @@ def read_target(scope: Scope, tree: Node) -> model.Target:
     return scope.target
 
 
-def read_cost(scope: Scope, tree: Node) -> model.Cost:
+def read_cost(scope: Scope, tree: Tree) -> model.Cost:
     name, cost = tree.children
     if scope.target is None:
         scope.skip_if_broken("target")
@@ -48,7 +46,7 @@ def read_cost(scope: Scope, tree: Node) -> model.Cost:
     return model.Cost(scope.conclusion(name), spread(cost, "a cost"), layout=scope.layout)
 
 
-def read_term(scope: Scope, tree: Node) -> model.Term:
+def read_term(scope: Scope, tree: Tree) -> model.Term:
     name, word, *points = tree.children
     scope.declare(("term", name.text), word, "the term")
     attribute = scope.numeric_attribute(name, "a term")
@@ -62,7 +60,7 @@ def read_term(scope: Scope, tree: Node) -> model.Term:
     return model.Term(name.text, word.text, tuple(zip(values, degrees, strict=True)), layout=scope.layout)
 
 
-def read_concept(scope: Scope, tree: Node) -> model.Concept:
+def read_concept(scope: Scope, tree: Tree) -> model.Concept:
     name, word, order, centre = tree.children
     scope.declare(("concept", name.text), word, "the concept")
     attribute = scope.numeric_attribute(name, "a concept")
@@ -74,17 +72,17 @@ def read_concept(scope: Scope, tree: Node) -> model.Concept:
     return model.Concept(name.text, word.text, kind, value, layout=scope.layout)
 
 
-def read_similarity(scope: Scope, tree: Node) -> model.Similarity:
+def read_similarity(scope: Scope, tree: Tree) -> model.Similarity:
     return model.Similarity(_spreads(scope, tree, "sigma"), layout=scope.layout)
 
 
-def read_distance(scope: Scope, tree: Node) -> model.Distance:
+def read_distance(scope: Scope, tree: Tree) -> model.Distance:
     ranges = _spreads(scope, tree, "range")
     epsilon = spread(tree.children[0], "epsilon", zero_allowed=True)
     return model.Distance(epsilon, ranges, layout=scope.layout)
 
 
-def read_scale_cuts(scope: Scope, tree: Node) -> model.Scale:
+def read_scale_cuts(scope: Scope, tree: Tree) -> model.Scale:
     name, word, cuts = tree.children
     scope.declare(("scale", name.text), word, "the scale")
     attribute = scope.numeric_attribute(name, "`cuts`")
@@ -93,7 +91,7 @@ def read_scale_cuts(scope: Scope, tree: Node) -> model.Scale:
     return model.Scale(name.text, word.text, values, layout=scope.layout)
 
 
-def read_scale_groups(scope: Scope, tree: Node) -> model.Scale:
+def read_scale_groups(scope: Scope, tree: Tree) -> model.Scale:
     name, word, *groups = tree.children
     scope.declare(("scale", name.text), word, "the scale")
     attribute = scope.attribute(name, word)
@@ -109,8 +107,8 @@ def read_scale_groups(scope: Scope, tree: Node) -> model.Scale:
     return model.Scale(name.text, word.text, groups=listed, layout=scope.layout)
 
 
-def read_reduct(scope: Scope, tree: Node) -> model.Reduct:
-    def read_kept(kept: Node) -> tuple[str, str | None]:
+def read_reduct(scope: Scope, tree: Tree) -> model.Reduct:
+    def read_kept(kept: Tree) -> tuple[str, str | None]:
         name, word = kept.children
         scope.attribute(name)
         scales = scope.declared("scale", name.text)
@@ -125,7 +123,7 @@ def read_reduct(scope: Scope, tree: Node) -> model.Reduct:
     return model.Reduct(method.text, scope.each(read_kept, kept), layout=scope.layout)
 
 
-def read_reference(scope: Scope, tree: Node) -> model.Reference:
+def read_reference(scope: Scope, tree: Tree) -> model.Reference:
     """Reads the `reference` heading. Its rows are statements of their own."""
     tokens = tree.children[0].children
     names = distinct(tokens, "the attribute")
@@ -134,7 +132,7 @@ def read_reference(scope: Scope, tree: Node) -> model.Reference:
     return model.Reference(names, (), layout=scope.layout)
 
 
-def read_series(first: Token, followers: Sequence[Node], what: str) -> tuple[tuple[str, ...], bool]:
+def read_series(first: Token, followers: Sequence[Tree], what: str) -> tuple[tuple[str, ...], bool]:
     """The names of `a, b, c` or `a < b < c`, and whether they are ordered. A lone ordered name is `a <`."""
     tokens = [first]
     for follower in followers:
@@ -157,8 +155,8 @@ def _rising(tokens: Sequence[Token], values: Sequence[float], what: str) -> tupl
     return tuple(values)
 
 
-def _spreads(scope: Scope, tree: Node, what: str) -> tuple[tuple[str, float | None], ...]:
-    def read_one(item: Node) -> tuple[str, float | None]:
+def _spreads(scope: Scope, tree: Tree, what: str) -> tuple[tuple[str, float | None], ...]:
+    def read_one(item: Tree) -> tuple[str, float | None]:
         name, size = item.children
         is_category = scope.attribute(name, size or name).kind == "category"
         if is_category and size:

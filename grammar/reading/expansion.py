@@ -1,7 +1,5 @@
 """What can be checked only with definitions written out: cycles, sizes, gates and gaps."""
 
-from __future__ import annotations
-
 from dataclasses import dataclass
 from graphlib import CycleError, TopologicalSorter
 

@@ -1,7 +1,5 @@
 """Reads a file's statements kind by kind, so that each comes after those that it may refer to."""
 
-from __future__ import annotations
-
 from collections import defaultdict
 from collections.abc import Callable
 from dataclasses import replace
@@ -16,13 +14,13 @@ from kb.grammar.reading.mistakes import Errors, Mistake, shortened
 from kb.grammar.reading.scope import Scope
 from kb.grammar.reading.stages import StageReader
 from kb.grammar.reading.statements import SourceStatement, split_statements
-from kb.grammar.reading.syntax import Node, parse_statement
+from kb.grammar.reading.syntax import Tree, parse_statement
 from kb.grammar.reading.tokens import leading_words
 from kb.grammar.reading.tuples import read_row
 from kb.grammar.words import quote
 
 # By the grammar's name for each, which starts with its keyword, and in the order that they are read.
-_DECLARATIONS: dict[str, Callable[[Scope, Node], model.Statement]] = {
+_DECLARATIONS: dict[str, Callable[[Scope, Tree], model.Statement]] = {
     "target": declarations.read_target,
     "attribute": read_attribute,
     "cost": declarations.read_cost,
@@ -98,7 +96,7 @@ class FileReader:
             **single,
         )
 
-    def _read_all(self, keyword: str, read: Callable[[Node], Any]) -> list[Any]:
+    def _read_all(self, keyword: str, read: Callable[[Tree], Any]) -> list[Any]:
         scope, results = self._scope, []
         for scope.statement in self._by_keyword[keyword]:
             if keyword == "rule" and scope.statement.keyword == "decide":
@@ -111,7 +109,7 @@ class FileReader:
                 scope.broken.add((keyword, name))
         return results
 
-    def _version(self, tree: Node, first: SourceStatement) -> int:
+    def _version(self, tree: Tree, first: SourceStatement) -> int:
         (version,) = tree.children
         if version.text.isdecimal() and float(version.text) > model.LANGUAGE_VERSION:
             message = (
@@ -139,7 +137,7 @@ class FileReader:
                 return False
         return True
 
-    def _declaration(self, tree: Node) -> model.Statement:
+    def _declaration(self, tree: Tree) -> model.Statement:
         statement = self._scope.statement
         first = self._by_keyword[statement.keyword][0]
         if statement.keyword in _AT_MOST_ONE and statement is not first:
@@ -147,7 +145,7 @@ class FileReader:
             raise self._scope.mistake("duplicate", message, "remove one of the two")
         return _DECLARATIONS[tree.data](self._scope, tree)
 
-    def _definition(self, tree: Node) -> model.Definition:
+    def _definition(self, tree: Tree) -> model.Definition:
         name, condition = tree.children
         self._conditions.needs_expanding = True
         self._scope.declare(("defined",), name, "the definition")
@@ -157,7 +155,7 @@ class FileReader:
         scope = self._scope
         attributes = [scope.attributes[name] for name in reference.attributes] if reference else []
 
-        def read(tree: Node) -> model.ReferenceRow:
+        def read(tree: Tree) -> model.ReferenceRow:
             if reference is None:
                 scope.skip_if_broken("reference")
             if reference is None or scope.layout.line < reference.layout.line:

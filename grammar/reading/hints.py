@@ -1,7 +1,5 @@
 """Turns an unexpected token into the mistake that a person most likely made."""
 
-from __future__ import annotations
-
 import re
 import unicodedata
 from collections.abc import Callable

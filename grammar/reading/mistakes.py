@@ -1,7 +1,5 @@
 """How the reader raises and gathers errors."""
 
-from __future__ import annotations
-
 import difflib
 from collections.abc import Collection, Iterable
 from itertools import islice

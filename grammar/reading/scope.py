@@ -1,7 +1,5 @@
 """Keeps what a file has declared so far, and resolves names and values against it."""
 
-from __future__ import annotations
-
 import re
 from collections.abc import Callable, Collection, Iterable, Sequence
 from dataclasses import dataclass, field

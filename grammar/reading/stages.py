@@ -1,7 +1,5 @@
 """Stages, rules, thresholds and `otherwise`, from syntax trees in file order."""
 
-from __future__ import annotations
-
 from dataclasses import dataclass, field, replace
 from itertools import count
 from typing import Literal
@@ -12,7 +10,7 @@ from kb.grammar.policies import POLICIES
 from kb.grammar.reading.conditions import ConditionReader
 from kb.grammar.reading.mistakes import AlreadyReported, Mistake, shortened
 from kb.grammar.reading.scope import Scope, number, share
-from kb.grammar.reading.syntax import Node
+from kb.grammar.reading.syntax import Tree
 from kb.grammar.reading.tokens import Token
 from kb.grammar.words import print_string, read_number
 
@@ -40,7 +38,7 @@ class StageReader:
         """Starts a stage before its heading is parsed, so that a faulty heading still ends the last one."""
         self._stages.append(_OpenStage(None))
 
-    def read(self, tree: Node) -> None:
+    def read(self, tree: Tree) -> None:
         if self.otherwise:
             message = f"only reference rows may follow the `otherwise` on line {self.otherwise.layout.line}"
             raise self._scope.mistake("order", message, "keep one `otherwise`, below the last rule")
@@ -72,7 +70,7 @@ class StageReader:
             self.named_classes.setdefault(token.text, self._scope.statement.place(token.start))
         return self._scope.conclusion(token)
 
-    def _heading(self, tree: Node) -> None:
+    def _heading(self, tree: Tree) -> None:
         scope = self._scope
         policy, around, name = tree.children
         if name:
@@ -89,7 +87,7 @@ class StageReader:
             policy.key, (), name and name.text, around and self._class(around), layout=scope.layout
         )
 
-    def _rule(self, tree: Node) -> None:
+    def _rule(self, tree: Tree) -> None:
         scope = self._scope
         keep, label, test, conclusion = tree.children
         layout = scope.layout
@@ -135,7 +133,7 @@ class StageReader:
             )
         self._scope.declare(("label",), label, "the label")
 
-    def _choice(self, tree: Node) -> None:
+    def _choice(self, tree: Tree) -> None:
         name, operator, chance = tree.children
         stage = self._stages[-1] if self._stages else None
         if stage and not stage.heading:
@@ -149,12 +147,12 @@ class StageReader:
         layout = self._scope.layout
         stage.choices.append(model.Choice(self._class(name), share(chance, "a chance"), layout=layout))
 
-    def _otherwise(self, tree: Node) -> None:
+    def _otherwise(self, tree: Tree) -> None:
         name, confidence = tree.children
         sure = confidence and share(confidence, "a confidence")
         self.otherwise = model.Otherwise(self._class(name), sure, layout=self._scope.layout)
 
-    def _otherwise_nearest(self, tree: Node) -> None:
+    def _otherwise_nearest(self, tree: Tree) -> None:
         scope = self._scope
         (name,) = tree.children
         if name.text not in scope.declared("stage"):

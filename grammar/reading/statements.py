@@ -1,7 +1,5 @@
 """Splits a file into statements, and gives each comment to one of them."""
 
-from __future__ import annotations
-
 import re
 from bisect import bisect_right
 from dataclasses import dataclass, field

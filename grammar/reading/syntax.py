@@ -1,7 +1,5 @@
 """Parses one statement with the LALR grammar. A word is a keyword only where the grammar has use for one."""
 
-from __future__ import annotations
-
 from collections.abc import Container
 from dataclasses import dataclass
 from functools import cache
@@ -15,7 +13,7 @@ from kb.grammar.reading.tokens import OPERATORS, Token, tokenize
 
 
 @dataclass(slots=True)
-class Node:
+class Tree:
     """A rule of the grammar. Each child is a node, a token, or None for an optional part left out."""
 
     data: str
@@ -60,7 +58,7 @@ class _NoLexer(lark.lexer.Lexer):
 def _grammar() -> tuple[lark.Lark, dict[str, list[str]]]:
     """The parser, and the terminals that each keyword or symbol can be."""
     text = (Path(__file__).parent.parent / "rules.lark").read_text(encoding="utf-8")
-    parser = lark.Lark(text, parser="lalr", lexer=_NoLexer, tree_class=Node)
+    parser = lark.Lark(text, parser="lalr", lexer=_NoLexer, tree_class=Tree)
     terminals = {terminal.pattern.value: [terminal.name] for terminal in parser.terminals}
     for terminal, keywords in _KEPT_KEYWORDS.items():
         for keyword in keywords:
@@ -68,7 +66,7 @@ def _grammar() -> tuple[lark.Lark, dict[str, list[str]]]:
     return parser, terminals
 
 
-def parse_statement(code: str) -> Node:
+def parse_statement(code: str) -> Tree:
     parser, terminals = _grammar()
     tokens = tokenize(code)
     state: Any = parser.parse_interactive()
@@ -83,7 +81,7 @@ def parse_statement(code: str) -> Node:
             tree = state.feed_token(token)
         except lark.UnexpectedToken:
             raise explain_unexpected(code, tokens, index, _expected_after(tokens[:index])) from None
-    return cast(Node, tree)
+    return cast(Tree, tree)
 
 
 def _expected_after(tokens: list[Token]) -> set[str]:

@@ -1,7 +1,5 @@
 """The tokens of one statement. Punctuation is taken as word processors and input methods write it."""
 
-from __future__ import annotations
-
 import json
 import re
 from dataclasses import dataclass

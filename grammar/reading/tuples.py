@@ -1,7 +1,5 @@
 """Centres and reference rows. Each is one token, read here with little work for each value."""
 
-from __future__ import annotations
-
 import re
 from collections.abc import Collection, Sequence
 
