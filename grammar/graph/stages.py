@@ -60,8 +60,8 @@ class Outcome:
     """What a rule set makes of each row.
 
     `decision` is a class or UNDECIDED, and `rule` is a rule, OTHERWISE or NO_RULE. `stage` is the index of
-    the deciding stage, or the number of stages where the `otherwise` line decides, or UNDECIDED. A refused row
-    is UNDECIDED, and its rule and stage are REFUSED.
+    the deciding stage, or the number of stages where the `otherwise` line decides, or UNDECIDED. A refused
+    row is UNDECIDED, and its rule and stage are REFUSED.
     """
 
     graph: Graph

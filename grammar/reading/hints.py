@@ -41,7 +41,8 @@ _UNQUOTED_RUN = re.compile(r"[^\s,()]*")
 _SINGLE_QUOTED = re.compile(r"['‘’`«]([^'‘’`»\n]*)['‘’`»]")
 _END = r"[-+]?\d+(?:\.\d+)?(?:e[-+]?\d+)?|\d{4}-\d\d-\d\d"
 _INTERVAL = re.compile(
-    rf'("[^"]*+"|(?<![\w.-])[\w.-]++)\s*+(?:(not )?\s*+in\b|==?)?\s*+([(\[\]])\s*({_END})\s*(?:[,;]|\.\.)\s*({_END})\s*([)\[\]])'
+    rf'("[^"]*+"|(?<![\w.-])[\w.-]++)\s*+(?:(not )?\s*+in\b|==?)?\s*+'
+    rf"([(\[\]])\s*({_END})\s*(?:[,;]|\.\.)\s*({_END})\s*([)\[\]])"
 )
 _STAND_INS = {"&": "and", "|": "or", "!": "not", "[": "(", "]": ")", "{": "(", "}": ")", ";": ",", "；": ","}
 
@@ -119,11 +120,12 @@ def _stray(failure: Failure) -> Mistake | None:
 
 
 def _interval(failure: Failure) -> Mistake | None:
-    """`x in (1, 5]` or `x in [1..5)`, as mathematics and DMN write a range. A set would mean something else."""
+    """`x in (1, 5]` or `x in [1..5)`, as mathematics and DMN write a range."""
     for match in _INTERVAL.finditer(failure.code):
         if match.start() <= failure.token.start < match.end():
             name, negated, opening, low, high, closing = match.groups()
-            tests = f"{name} {'>=' if opening == '[' else '>'} {low} and {name} {'<=' if closing == ']' else '<'} {high}"
+            above, below = ">=" if opening == "[" else ">", "<=" if closing == "]" else "<"
+            tests = f"{name} {above} {low} and {name} {below} {high}"
             fix = f"write `{f'not ({tests})' if negated else tests}`"
             if (opening, closing) == ("[", "]") and ".." not in match[0]:
                 fix += (
