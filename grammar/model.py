@@ -19,6 +19,7 @@ from kb.grammar.conditions import (
     walk,
 )
 from kb.grammar.policies import POLICIES, Traits
+from kb.grammar.words import LabelType
 
 LANGUAGE_VERSION = 2
 DECIMALS = 9
@@ -50,12 +51,15 @@ class Target(Statement):
     """What the rules decide: one of `classes` or, where there are none, an amount.
 
     With `cuts`, a number belongs to the class of the first cut that it does not exceed, else the last.
+    `labels` says what the classes are in Python: the text shows it by quoting those that only look like
+    numbers or booleans.
     """
 
     name: str
     classes: tuple[str, ...]
     ordered: bool = False
     cuts: tuple[float, ...] = ()
+    labels: LabelType = "text"
 
     @property
     def kind(self) -> TargetKind:

@@ -8,7 +8,7 @@ from kb.grammar.conditions import And, Condition, Or, Value
 from kb.grammar.model import Layout, Rule, RuleSet, Stage
 from kb.grammar.phrases import print_condition, print_part, print_value, print_word
 from kb.grammar.problems import display_width, visible
-from kb.grammar.words import OTHERS, TYPE_NAMES, print_number, print_string, quote
+from kb.grammar.words import OTHERS, TYPE_NAMES, bare_label_type, print_number, print_string, quote
 
 __all__ = [
     "print_choice",
@@ -87,7 +87,8 @@ def print_declaration(declaration: Declaration, rules: RuleSet) -> str:
     match declaration:
         case model.Target(name, classes, ordered, cuts):
             ending = f", cuts {', '.join(map(print_number, cuts))}" if cuts else ""
-            return f"target {quote(name)}: {_series([quote(each) for each in classes], ordered)}{ending}"
+            spell = quote if declaration.labels == bare_label_type(classes) else print_string
+            return f"target {quote(name)}: {_series([spell(each) for each in classes], ordered)}{ending}"
         case model.Attribute():
             clauses = "".join(_clauses(declaration))
             return f"attribute {quote(declaration.name)}: {print_type(declaration)}{clauses}"

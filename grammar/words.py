@@ -4,7 +4,11 @@ import json
 import math
 import re
 import unicodedata
+from collections.abc import Sequence
 from functools import lru_cache
+from typing import Literal
+
+LabelType = Literal["text", "number", "boolean"]
 
 # `\w` leaves out marks, and listing them is slow. So a word runs up to ASCII punctuation, a space or a symbol
 # of the language, and `stray_character` then looks at any other script.
@@ -43,6 +47,15 @@ def quote(text: str) -> str:
 def print_string(text: str) -> str:
     written = json.dumps(text, ensure_ascii=False)
     return "".join(c if c.isprintable() else json.dumps(c)[1:-1] for c in written)
+
+
+def bare_label_type(classes: Sequence[str]) -> LabelType:
+    """What these classes are if none is quoted. A code such as `007` is text."""
+    distinct = {each.lower() for each in classes}
+    if distinct <= {"true", "false"} and len(distinct) == len(classes):
+        return "boolean"
+    numbers = {read_number(each) for each in classes if not re.match(r"0\d", each)} - {None}
+    return "number" if len(numbers) == len(classes) else "text"
 
 
 def read_number(text: str) -> float | None:

@@ -9,6 +9,7 @@ from kb.grammar.reading.mistakes import Mistake, shown
 from kb.grammar.reading.scope import Scope, distinct, number, share, spread
 from kb.grammar.reading.syntax import Tree
 from kb.grammar.reading.tokens import Token
+from kb.grammar.words import bare_label_type
 
 _ORDERS = ("lowest", "nearest", "highest")
 
@@ -33,7 +34,9 @@ def read_target(scope: Scope, tree: Tree) -> model.Target:
     values = _rising(tokens, [number(token, "a cut") for token in tokens], "cuts")
     scope.declare(("column",), name, "the name")
     scope.names["class",] = dict.fromkeys(classes, scope.layout)
-    scope.target = model.Target(name.text, classes, ordered, values, layout=scope.layout)
+    words = [first, *(each.children[0] for each in followers if each.children[0])]
+    labels = bare_label_type(classes) if all(word.key for word in words) else "text"
+    scope.target = model.Target(name.text, classes, ordered, values, labels, layout=scope.layout)
     return scope.target
 
 
