@@ -8,9 +8,11 @@ import numba
 from numba.core import event
 from numba.extending import register_jitable
 
+from kb.engine.kernel_cache import KernelCache
+
 Function = TypeVar("Function", bound=Callable[..., Any])
 
-# Only this file uses numba's private names, `_nrt` and `_cache`. tests/engine/test_jit.py checks them.
+# Only this file and kernel_cache.py use numba's private names. tests/engine/test_jit.py checks them.
 # Kernels never allocate, so they can do without reference counts, which cost an atomic per array view.
 _OPTIONS = {"error_model": "numpy", "no_cfunc_wrapper": True, "_nrt": False}
 
@@ -19,10 +21,7 @@ def kernel(function: Function) -> Function:
     """Compiled on first use, cached on disk, and run without the GIL. It cannot allocate arrays."""
     compiled = numba.njit(nogil=True, **_OPTIONS)(function)
     with suppress(RuntimeError):  # No folder is writable: compile in each process instead.
-        compiled.enable_caching()
-    with suppress(AttributeError):
-        # numba first imports its whole compiler, which takes six times as long as loading and is not needed.
-        compiled._cache.load_overload = compiled._cache._load_overload
+        compiled._cache = KernelCache(function)
     return cast(Function, compiled)
 
 
