@@ -5,128 +5,20 @@ numpy is imported only where rows are counted, so that stored results are quick 
 
 from __future__ import annotations
 
-from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass, field
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field, replace
 from functools import cached_property
-from statistics import fmean
-from typing import TYPE_CHECKING, Any, Literal
+from typing import TYPE_CHECKING, Literal
 
-from kb.grammar.model import Target, TargetKind
+from kb.engine.confusion import Confusion as Confusion
+from kb.grammar.model import Otherwise, RuleSet, Target, TargetKind
 
 if TYPE_CHECKING:
+    from kb.engine.chances import RankedRows
+    from kb.engine.curves import ClassCurves
     from kb.engine.table import Array, Codes, Floats
 
-
-@dataclass(frozen=True)
-class ClassResult:
-    """One class's counts. Of its `rows`, `found` were decided rightly and `undecided` not at all.
-
-    `false_alarms` are the rows of other classes that were given this one.
-    """
-
-    name: str
-    rows: int
-    found: int
-    undecided: int
-    false_alarms: int
-
-    @property
-    def recall(self) -> float | None:
-        return share(self.found, self.rows)
-
-    @property
-    def precision(self) -> float | None:
-        return share(self.found, self.found + self.false_alarms)
-
-
-@dataclass(frozen=True)
-class Confusion:
-    """A confusion matrix, `counts[actual][decided]`. A last column has the undecided rows, none right."""
-
-    classes: tuple[str, ...]
-    counts: tuple[tuple[int, ...], ...]
-
-    @classmethod
-    def of(cls, classes: Sequence[str], labels: Codes, decisions: Codes) -> Confusion:
-        """Counts the rows. `labels` and `decisions` index `classes`, and a decision of -1 is undecided."""
-        import numpy as np
-
-        width = len(classes) + 1
-        cells = np.bincount(labels * np.intp(width) + decisions % width, minlength=len(classes) * width)
-        return cls(tuple(classes), tuple(map(tuple, cells.reshape(-1, width).tolist())))
-
-    @property
-    def row_count(self) -> int:
-        return sum(map(sum, self.counts))
-
-    @property
-    def right(self) -> int:
-        return sum(row[index] for index, row in enumerate(self.counts))
-
-    @property
-    def undecided(self) -> int:
-        return sum(row[-1] for row in self.counts)
-
-    @property
-    def accuracy(self) -> float:
-        return self.right / self.row_count
-
-    @property
-    def balanced_accuracy(self) -> float:
-        """The mean recall of the classes that have rows."""
-        return fmean(result.recall for result in self.by_class() if result.recall is not None)
-
-    @property
-    def majority(self) -> str:
-        return max(self.by_class(), key=lambda result: result.rows).name
-
-    @property
-    def baseline(self) -> float:
-        """The accuracy of always answering the majority class."""
-        return max(map(sum, self.counts)) / self.row_count
-
-    def by_class(self) -> list[ClassResult]:
-        decided = [sum(column) for column in zip(*self.counts, strict=True)]
-        return [
-            ClassResult(name, sum(row), row[index], row[-1], decided[index] - row[index])
-            for index, (name, row) in enumerate(zip(self.classes, self.counts, strict=True))
-        ]
-
-    def cost(self, costs: Mapping[str, float]) -> float:
-        """The total cost. A mistake costs what `costs` gives the true class, or 1. Undecided is free."""
-        return sum(
-            costs.get(result.name, 1) * (result.rows - result.found - result.undecided)
-            for result in self.by_class()
-        )
-
-    def cost_of_always(self, answer: str, costs: Mapping[str, float]) -> float:
-        return sum(costs.get(each.name, 1) * each.rows for each in self.by_class() if each.name != answer)
-
-    def cheapest_answer(self, costs: Mapping[str, float]) -> tuple[str, float]:
-        """The class that costs least as the answer to every row, and that cost."""
-        answer = max(self.by_class(), key=lambda each: costs.get(each.name, 1) * each.rows).name
-        return answer, self.cost_of_always(answer, costs)
-
-    def to_dict(self, costs: Mapping[str, float] | None = None) -> dict[str, Any]:
-        """Every figure, in plain values. Shares run from 0 to 1."""
-        return {
-            "rows": self.row_count,
-            "accuracy": self.accuracy,
-            "baseline": self.baseline,
-            "balanced_accuracy": self.balanced_accuracy,
-            "undecided": self.undecided,
-            "undecided_share": self.undecided / self.row_count,
-            "cost": self.cost(costs) if costs else None,
-            "baseline_cost": self.cheapest_answer(costs)[1] if costs else None,
-            "classes": [
-                vars(result) | {"recall": result.recall, "precision": result.precision}
-                for result in self.by_class()
-            ],
-            "confusion": {
-                name: dict(zip(self.classes, row, strict=False))
-                for name, row in zip(self.classes, self.counts, strict=True)
-            },
-        }
+MOST_CURVES = 10
 
 
 @dataclass(frozen=True)
@@ -143,7 +35,9 @@ class Predictions:
     """What a model predicted for some rows, beside their true outcomes. Every measure reads one of these.
 
     `outcomes` and `predicted` have shape (rows,). They hold amounts, or indices into `target.classes` with
-    -1 for undecided. `chances` has shape (rows, classes). `costs` are as in `Confusion.cost`.
+    -1 for undecided. `chances` has shape (rows, classes), and a row without any counts as if they were even.
+    With `ranks_only` they are scores that order the rows, but are not chances: see `gives_chances`.
+    `costs` are as in `Confusion.cost`. `weights` and `groups` are as in `Examples`.
     """
 
     target: Target
@@ -151,54 +45,169 @@ class Predictions:
     predicted: Array
     chances: Floats | None = None
     costs: Mapping[str, float] = field(default_factory=dict)
+    weights: Floats | None = None
+    groups: Codes | None = None
+    ranks_only: bool = False
 
     @cached_property
     def confusion(self) -> Confusion:
-        return Confusion.of(self.target.classes, self.outcomes, self.predicted)
+        return Confusion.of(self.target.classes, self.outcomes, self.predicted, self.weights)
+
+    @property
+    def has_chances(self) -> bool:
+        return self.chances is not None and not self.ranks_only
 
     @property
     def summary(self) -> Confusion | AmountSummary:
         """What is worth keeping once the rows are gone."""
         if self.target.kind == "class":
             return self.confusion
-        return AmountSummary(len(self.outcomes), float(self.outcomes.mean()), float(self.outcomes.std()))
+        return AmountSummary(len(self.outcomes), self.mean(self.outcomes), _variance(self) ** 0.5)
 
     def scores(self) -> dict[str, float | None]:
         """Every measure of this kind of target, by name. It is None where these rows do not define it."""
         return {name: each.of(self) for name, each in MEASURES.items() if each.target == self.target.kind}
 
+    def mean(self, by_row: Array) -> float:
+        """The weighted mean of a figure that each row has."""
+        return float((by_row * self.row_weights).sum() / self.row_weights.sum())
+
+    def take(self, rows: Array) -> Predictions:
+        arrays = {name: getattr(self, name) for name in ROW_FIELDS}
+        return replace(self, **{name: each[rows] for name, each in arrays.items() if each is not None})
+
+    @cached_property
+    def row_weights(self) -> Floats:
+        import numpy as np
+
+        return np.ones(len(self.outcomes)) if self.weights is None else self.weights
+
+    @cached_property
+    def filled_chances(self) -> Floats:
+        from kb.engine.chances import filled
+
+        assert self.chances is not None
+        return filled(self.chances, len(self.target.classes))
+
+    @cached_property
+    def ranked_classes(self) -> list[str]:
+        """The classes that can be ranked against the rest, commonest first.
+
+        Of two it is one alone, since the other mirrors it: the one that costs more to miss, else the rarer.
+        """
+        totals = {name: total for name, total in self.confusion.class_totals.items() if total}
+        if self.chances is None or len(totals) < 2:
+            return []
+        names = sorted(totals, key=lambda name: -totals[name])
+        if len(self.target.classes) == 2:
+            return [max(reversed(names), key=lambda name: self.costs.get(name, 1))]
+        return [name for name in names if self.target.classes.index(name) < self.chances.shape[1]]
+
+    def ranked(self, name: str) -> RankedRows:
+        from kb.engine.chances import RankedRows
+
+        index = self.target.classes.index(name)
+        return RankedRows(self.outcomes == index, self.filled_chances[:, index], self.row_weights)
+
+    def curves(self) -> tuple[ClassCurves, ...]:
+        """ROC points and calibration bands for the first few of `ranked_classes`."""
+        names = self.ranked_classes[:MOST_CURVES]
+        return tuple(self.ranked(name).curves(name, self.has_chances) for name in names)
+
+    @cached_property
+    def auc_with_interval(self) -> tuple[float | None, tuple[float, float] | None]:
+        """The area under the ROC curve, as the mean of each class against the rest, and its 95% interval."""
+        import numpy as np
+
+        from kb.engine.chances import auc_interval
+
+        count = len(self.ranked_classes)
+        if not count:
+            return None, None
+        area, influences = 0.0, np.zeros(len(self.outcomes))
+        for ranked in map(self.ranked, self.ranked_classes):
+            area += ranked.auc
+            influences += ranked.influences()
+        return area / count, auc_interval(area / count, influences / count, self.groups)
+
+
+ROW_FIELDS = ("outcomes", "predicted", "chances", "weights", "groups")
+"""The fields of `Predictions` that have an entry for each row."""
+
 
 @dataclass(frozen=True)
 class Measure:
-    """A named way to score predictions for one kind of `target`. It may also need chances or costs.
+    """A named way to score predictions for one kind of `target`. It may also need scores, chances or costs.
 
-    `by_row` gives each row's own score, where the measure is their mean; models are paired by it.
-    A table shows it under `heading`, as a percentage if it `is_share`. `line` formats it as a line of text,
-    unless it is shown with the confusion matrix.
+    `by_row` gives each row's own score, before its weight. The measure is their weighted mean, or for a
+    cost their weighted sum, and models are paired by it. A table shows the measure under `heading`, as a
+    percentage if it `is_share`. `line` formats it as a line of text, unless it is shown with others.
     """
 
     heading: str
     target: TargetKind
     compute: Callable[[Predictions], float | None]
-    needs: Literal["chances", "costs"] | None = None
+    needs: Literal["scores", "chances", "costs"] | None = None
     higher_is_better: bool = True
     by_row: Callable[[Predictions], Array] | None = None
     is_share: bool = False
     line: str | None = None
 
     def of(self, predictions: Predictions) -> float | None:
-        given = {None: True, "chances": predictions.chances is not None, "costs": bool(predictions.costs)}
+        given = {
+            None: True,
+            "scores": predictions.chances is not None,
+            "chances": predictions.has_chances,
+            "costs": bool(predictions.costs),
+        }
         return self.compute(predictions) if given[self.needs] else None
 
 
+def _cost_by_row(rows: Predictions) -> Array:
+    import numpy as np
+
+    prices = np.array([rows.costs.get(name, 1) for name in rows.target.classes], float)
+    return np.where(rows.predicted == rows.outcomes, 0.0, prices[rows.outcomes])
+
+
+def _chance_of_outcome(rows: Predictions) -> Array:
+    import numpy as np
+
+    return np.take_along_axis(rows.filled_chances, rows.outcomes[:, None], 1)[:, 0]
+
+
+def _log_loss_by_row(rows: Predictions) -> Array:
+    import numpy as np
+
+    from kb.engine.chances import LEAST_CHANCE
+
+    losses: Array = np.log(1 / np.maximum(_chance_of_outcome(rows), LEAST_CHANCE))
+    return losses
+
+
+def _brier_by_row(rows: Predictions) -> Array:
+    """The squared errors of a row's chances. By custom only one of two classes counts."""
+    assert rows.chances is not None
+    errors: Array = (rows.filled_chances**2).sum(axis=1) - 2 * _chance_of_outcome(rows) + 1
+    return errors / 2 if rows.chances.shape[1] == 2 else errors
+
+
+def _loss(heading: str, by_row: Callable[[Predictions], Array]) -> Measure:
+    return Measure(heading, "class", lambda rows: rows.mean(by_row(rows)), "chances", False, by_row)
+
+
 def _mean_error(rows: Predictions, power: int) -> float:
-    return float((abs(rows.predicted - rows.outcomes) ** power).mean())
+    return rows.mean(abs(rows.predicted - rows.outcomes) ** power)
+
+
+def _variance(rows: Predictions) -> float:
+    return rows.mean((rows.outcomes - rows.mean(rows.outcomes)) ** 2)
 
 
 def _r_squared(rows: Predictions) -> float | None:
     """The share of the outcomes' variance that is explained. None if they are all the same."""
-    is_constant = rows.outcomes.min() == rows.outcomes.max()
-    return None if is_constant else 1 - _mean_error(rows, 2) / float(rows.outcomes.var())
+    counted = rows.outcomes[rows.row_weights > 0]
+    return None if counted.min() == counted.max() else 1 - _mean_error(rows, 2) / _variance(rows)
 
 
 MEASURES = {
@@ -213,16 +222,16 @@ MEASURES = {
         "balanced", "class", lambda rows: rows.confusion.balanced_accuracy, is_share=True
     ),
     "cost": Measure(
-        "cost", "class", lambda rows: rows.confusion.cost(rows.costs), "costs", higher_is_better=False
-    ),
-    "auc": Measure(
-        "AUC",
+        "cost",
         "class",
-        lambda rows: None if rows.chances is None else auc(rows.outcomes, rows.chances),
-        "chances",
-        is_share=True,
-        line="AUC {:.3f} (0.5 is chance, 1 is perfect)",
+        lambda rows: rows.confusion.cost(rows.costs),
+        "costs",
+        higher_is_better=False,
+        by_row=_cost_by_row,
     ),
+    "auc": Measure("AUC", "class", lambda rows: rows.auc_with_interval[0], "scores", is_share=True),
+    "log_loss": _loss("log loss", _log_loss_by_row),
+    "brier": _loss("Brier", _brier_by_row),
     "r2": Measure("R²", "amount", _r_squared, line="R² {:.3f} (0 is the mean's, 1 is perfect)"),
     "mae": Measure(
         "MAE", "amount", lambda rows: _mean_error(rows, 1), higher_is_better=False, line="MAE {:,.6g}"
@@ -235,32 +244,31 @@ MEASURES = {
         line="RMSE {:,.6g}",
     ),
 }
-COMPARABLE = [name for name, each in MEASURES.items() if each.target == "class" and each.needs != "costs"]
+COMPARABLE = [name for name, each in MEASURES.items() if each.target == "class"]
 """The measures by which methods can be compared."""
 
 
-def share(part: float, whole: float) -> float | None:
-    return part / whole if whole else None
+def judging_measure(*sides: Predictions) -> str:
+    """The measure by which models are judged: cost if there is one, else log loss, else accuracy.
 
-
-def auc(labels: Codes, scores: Floats) -> float | None:
-    """The area under the ROC curve: the mean of each class against the rest. None with under two classes.
-
-    `scores` has shape (rows, classes). An undecided row has none, and ranks as if the classes were even.
+    Log loss needs chances from every side. Each of the three has `by_row`, and under none of them is an
+    undecided or refused row free. Give all the sides the same costs.
     """
-    import numpy as np
-
-    scores = np.where(np.nansum(scores, axis=1, keepdims=True) > 0, scores, 1 / scores.shape[1])
-    present = np.flatnonzero(np.bincount(labels)[: scores.shape[1]])
-    if not len(present) or labels.min() == labels.max():
-        return None
-    return fmean(_area(labels == index, scores[:, index]) for index in present)
+    if any(side.costs for side in sides):
+        return "cost"
+    return "log_loss" if all(side.has_chances for side in sides) else "accuracy"
 
 
-def _area(positive: Array, scores: Floats) -> float:
-    """The chance that a positive row outscores a negative one, a tie counting half."""
-    negatives, positives = scores[~positive], scores[positive]
-    negatives.sort()
-    positives.sort()
-    wins = negatives.searchsorted(positives, "left").sum() + negatives.searchsorted(positives, "right").sum()
-    return float(wins / (2 * len(positives) * len(negatives)))
+def gives_chances(rules: RuleSet) -> bool:
+    """Whether the rules' scores are chances: they come from points, or from a list with stated confidences.
+
+    Shares of votes and strengths are not, and neither is the certainty of a rule that states no confidence.
+    """
+    if any(stage.traits.concludes == "points" for stage in rules.stages):
+        return True
+    if not all(stage.traits.in_order for stage in rules.stages):
+        return False
+    stated = [rule.confidence for rule in rules.rules if not rule.keep]
+    if isinstance(rules.otherwise, Otherwise):
+        stated.append(rules.otherwise.confidence)
+    return bool(stated) and None not in stated

@@ -4,8 +4,11 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
-from kb.engine.metrics import AmountSummary, Confusion, share
+from kb.engine.confusion import Confusion, share
+from kb.engine.curves import ClassCurves
+from kb.engine.metrics import AmountSummary
 from kb.grammar.messages import Note, Phrase, option
+from kb.grammar.model import RuleSet
 
 OTHERWISE_LABEL, REFUSED_LABEL = "otherwise", "refused"
 
@@ -46,12 +49,17 @@ class Training:
 class Validation:
     """How the same learning did on rows that it had not seen. One fold is a holdout.
 
-    `scores` are by name in `MEASURES`. The store keeps only what the confusion matrix gives.
+    `scores` are by name in `MEASURES`. `attribute_folds` says how many folds' rules used each attribute, and
+    leaves out those that none used. `dealing` says how rows were kept together, if they were.
     """
 
     folds: int
     summary: Confusion | AmountSummary
     scores: Mapping[str, float | None] = field(default_factory=dict, compare=False)
+    auc_interval: tuple[float, float] | None = None
+    curves: tuple[ClassCurves, ...] = ()
+    attribute_folds: Mapping[str, int] = field(default_factory=dict)
+    dealing: str | None = None
 
     @property
     def confusion(self) -> Confusion:
@@ -65,9 +73,9 @@ class Validation:
 
     @property
     def scheme(self) -> str:
-        if self.folds == 1:
-            return f"a holdout of {self.summary.row_count:,} rows"
-        return f"{self.folds}-fold cross-validation"
+        holdout = f"a holdout of {self.summary.row_count:,} rows"
+        scheme = holdout if self.folds == 1 else f"{self.folds}-fold cross-validation"
+        return f"{scheme}, {self.dealing}" if self.dealing else scheme
 
 
 @dataclass(frozen=True)
@@ -90,6 +98,10 @@ class Record:
     def costs(self) -> Mapping[str, float]:
         costs: Mapping[str, float] = self.settings.get("costs", {})
         return costs
+
+    def costs_for(self, rules: RuleSet) -> Mapping[str, float]:
+        """The costs that the rules state. Versions from before language 2 have theirs only in the record."""
+        return rules.cost_by_class or self.costs
 
     def was_trained_on(self, fingerprint: str | None) -> bool:
         training = self.training

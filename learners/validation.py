@@ -2,13 +2,14 @@
 
 import time
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import count
+from typing import Any
 
 import numpy as np
 
 from kb.engine.engine import UNDECIDED, Engine
-from kb.engine.metrics import Predictions
+from kb.engine.metrics import ROW_FIELDS, Predictions, gives_chances
 from kb.engine.table import Examples
 from kb.engine.threads import map_threads
 from kb.grammar.model import RuleSet
@@ -65,22 +66,30 @@ def deal_folds(
     ]
 
 
-def run_trial(examples: Examples, learn: Learner, split: Split, chances: bool = False) -> Trial:
+def run_trial(examples: Examples, learn: Learner, split: Split) -> Trial:
     train = examples.take(split.train)
     start = time.perf_counter()
     rules = learn(train)
     seconds = time.perf_counter() - start
-    return Trial(rules, predict(rules, examples.take(split.test), chances), seconds)
+    return Trial(rules, predict(rules, examples.take(split.test)), seconds)
 
 
-def predict(rules: RuleSet, examples: Examples, chances: bool = False) -> Predictions:
+def predict(rules: RuleSet, examples: Examples) -> Predictions:
     """Runs the rules. The result lists the classes as the examples do, whatever order the rules have."""
-    engine, classes = Engine(rules), examples.target.classes
+    decisions, classes = Engine(rules).infer(examples.table, scores=True), examples.target.classes
     recoded = np.array([*map(classes.index, rules.classes), UNDECIDED], np.int32)
-    scores = engine.infer(examples.table, scores=True).scores if chances else None
-    if scores is not None:
-        scores = scores[:, [rules.classes.index(name) for name in classes]]
-    return Predictions(examples.target, examples.labels, recoded[engine.decide(examples.table)], scores)
+    scores = np.zeros((examples.row_count, len(classes)))
+    scores[:, recoded[:-1]] = decisions.scores
+    return Predictions(
+        examples.target,
+        examples.labels,
+        recoded[decisions.classes],
+        scores,
+        rules.cost_by_class,
+        examples.weights,
+        examples.groups,
+        ranks_only=not gives_chances(rules),
+    )
 
 
 def cross_validate(
@@ -100,7 +109,10 @@ def cross_validate(
 
 
 def pooled(trials: Sequence[Trial]) -> Predictions:
-    """The trials' predictions end to end, without their chances."""
+    """The trials' predictions end to end."""
     parts = [trial.predictions for trial in trials]
-    outcomes = np.concatenate([part.outcomes for part in parts])
-    return Predictions(parts[0].target, outcomes, np.concatenate([part.predicted for part in parts]))
+    arrays = {name: [getattr(part, name) for part in parts] for name in ROW_FIELDS}
+    joined: dict[str, Any] = {
+        name: np.concatenate(each) for name, each in arrays.items() if each[0] is not None
+    }
+    return replace(parts[0], ranks_only=any(part.ranks_only for part in parts), **joined)

@@ -7,7 +7,6 @@ from functools import partial
 
 from kb.comparison.result import Fold, Skipped
 from kb.engine.jit import on_compile
-from kb.engine.metrics import MEASURES
 from kb.engine.table import Examples
 from kb.grammar.messages import KbError, Note, phrase
 from kb.learners.method import Monitor, Options
@@ -71,7 +70,7 @@ def run_fold(task: FoldTask, starting: Callable[[str], None] = lambda method: No
 
 def _timed_trial(task: FoldTask, method: str, monitor: Monitor) -> Trial:
     """Runs a trial whose time leaves out importing the method, and loading or compiling its kernels."""
-    examples, chances = task.examples, MEASURES[task.metric].needs == "chances"
+    examples = task.examples
     if method not in _warmed_up:
         with suppress(KbError):
             learn_rules(
@@ -82,7 +81,7 @@ def _timed_trial(task: FoldTask, method: str, monitor: Monitor) -> Trial:
         compiled: list[None] = []
         with on_compile(partial(compiled.append, None)):
             trial = run_trial(
-                examples, lambda rows: learn_rules(rows, method, task.options, monitor), task.split, chances
+                examples, lambda rows: learn_rules(rows, method, task.options, monitor), task.split
             )
         if not compiled:
             return trial

@@ -1,6 +1,7 @@
 """Learns a knowledge base from a table."""
 
 import os
+from collections import Counter
 from collections.abc import Iterable, Mapping
 from dataclasses import replace
 from typing import Any
@@ -92,4 +93,6 @@ def _validate(examples: Examples, method: str, options: Options, monitor: Monito
         monitor.note(Note("not-validated", text + phrase(error)))
         return None
     predictions = replace(pooled(trials), costs=options.costs)
-    return Validation(len(splits), predictions.summary, predictions.scores())
+    used = Counter(each.name for trial in trials for each in trial.rules.used_attributes)
+    interval, curves = predictions.auc_with_interval[1], predictions.curves()
+    return Validation(len(splits), predictions.summary, predictions.scores(), interval, curves, dict(used))

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from kb.engine.engine import Engine
-from kb.engine.metrics import Confusion, Predictions
+from kb.engine.metrics import Confusion, Predictions, gives_chances
 from kb.engine.table import Codes, Table
 from kb.grammar.messages import KbError, Note, phrase
 from kb.grammar.model import RuleSet, Target
@@ -97,7 +97,14 @@ def evaluate_rows(
         labels = np.where(labels == UNKNOWN_CLASS, len(target.classes), labels)
         target = replace(target, classes=(*target.classes, OTHER_CLASS))
     decisions = engine.infer(table, scores=True)
-    predictions = Predictions(target, labels, decisions.classes, decisions.scores, costs or record.costs)
+    predictions = Predictions(
+        target,
+        labels,
+        decisions.classes,
+        decisions.scores,
+        costs or record.costs_for(engine.rules),
+        ranks_only=not gives_chances(engine.rules),
+    )
     is_training_data = record.was_trained_on(reading.fingerprint)
     return Evaluation(
         predictions.confusion,

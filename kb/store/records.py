@@ -2,25 +2,22 @@
 
 import json
 from collections.abc import Mapping
+from dataclasses import asdict
 from typing import Any
 
-from kb.engine.metrics import Confusion
+from kb.engine.confusion import Confusion
+from kb.engine.curves import CalibrationBand, ClassCurves
 from kb.record import Record, RuleStatistics, Training, Validation
 
 
 def to_columns(record: Record) -> dict[str, Any]:
-    validation = record.validation and {
-        "folds": record.validation.folds,
-        "accuracy": record.validation.accuracy,
-        **vars(record.validation.confusion),
-    }
     return {
         "method": record.method,
         "settings": json.dumps(record.settings),
         "seed": record.seed,
         "hand_edited": record.hand_edited,
         "training": record.training and json.dumps(vars(record.training)),
-        "validation": validation and json.dumps(validation),
+        "validation": record.validation and json.dumps(_validation_fields(record.validation)),
         "statistics": json.dumps({label: vars(each) for label, each in record.statistics.items()}),
     }
 
@@ -42,7 +39,31 @@ def _training(fields: dict[str, Any]) -> Training:
     return Training(ranges=ranges, earlier=tuple(fields.pop("earlier")), **fields)
 
 
+def _validation_fields(validation: Validation) -> dict[str, Any]:
+    fields = asdict(validation)
+    return {"accuracy": validation.accuracy, **fields.pop("summary"), **fields}
+
+
 def _validation(fields: dict[str, Any]) -> Validation:
-    confusion = Confusion(tuple(fields["classes"]), tuple(map(tuple, fields["counts"])))
+    """Older versions have only the folds and the counts."""
+    weights, interval = fields.get("weights"), fields.get("auc_interval")
+    confusion = Confusion(tuple(fields["classes"]), _tuples(fields["counts"]), weights and _tuples(weights))
     scores = {"accuracy": confusion.accuracy, "balanced_accuracy": confusion.balanced_accuracy}
-    return Validation(fields["folds"], confusion, scores)
+    return Validation(
+        fields["folds"],
+        confusion,
+        scores | fields.get("scores", {}),
+        interval and tuple(interval),
+        tuple(map(_curves, fields.get("curves", ()))),
+        fields.get("attribute_folds", {}),
+        fields.get("dealing"),
+    )
+
+
+def _curves(fields: dict[str, Any]) -> ClassCurves:
+    bands = tuple(CalibrationBand(**each) for each in fields.pop("bands"))
+    return ClassCurves(roc=_tuples(fields.pop("roc")), bands=bands, **fields)
+
+
+def _tuples(rows: list[list[Any]]) -> tuple[Any, ...]:
+    return tuple(map(tuple, rows))

@@ -1,0 +1,169 @@
+"""The confusion matrix, and the figures that follow from it."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from statistics import fmean
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from kb.engine.table import Codes, Floats
+
+
+@dataclass(frozen=True)
+class ClassResult:
+    """One class's counts. Of its `rows`, `found` were decided rightly and `undecided` not at all.
+
+    `false_alarms` are the rows of other classes that were given this one. `recall` and `precision` weigh
+    the rows, if they have weights.
+    """
+
+    name: str
+    rows: int
+    found: int
+    undecided: int
+    false_alarms: int
+    recall: float | None
+    precision: float | None
+
+
+@dataclass(frozen=True)
+class Confusion:
+    """A confusion matrix, `counts[actual][decided]`. A last column has the undecided rows, none right.
+
+    Where rows have weights, `weights` has each cell's total, and every share and cost is taken from those.
+    """
+
+    classes: tuple[str, ...]
+    counts: tuple[tuple[int, ...], ...]
+    weights: tuple[tuple[float, ...], ...] | None = None
+
+    @classmethod
+    def of(
+        cls, classes: Sequence[str], labels: Codes, decisions: Codes, weights: Floats | None = None
+    ) -> Confusion:
+        """Counts the rows. `labels` and `decisions` index `classes`, and a decision of -1 is undecided."""
+        import numpy as np
+
+        width = len(classes) + 1
+        cells = labels * np.intp(width) + decisions % width
+
+        def matrix(by_row: Floats | None) -> tuple[tuple[Any, ...], ...]:
+            totals = np.bincount(cells, by_row, minlength=len(classes) * width)
+            return tuple(map(tuple, totals.reshape(-1, width).tolist()))
+
+        return cls(tuple(classes), matrix(None), None if weights is None else matrix(weights))
+
+    @property
+    def _cells(self) -> Sequence[Sequence[float]]:
+        return self.weights or self.counts
+
+    @property
+    def row_count(self) -> int:
+        return sum(map(sum, self.counts))
+
+    @property
+    def right(self) -> int:
+        return sum(row[index] for index, row in enumerate(self.counts))
+
+    @property
+    def undecided(self) -> int:
+        return sum(row[-1] for row in self.counts)
+
+    @property
+    def class_totals(self) -> dict[str, float]:
+        """The rows of each class, or their weight."""
+        return dict(zip(self.classes, map(sum, self._cells), strict=True))
+
+    @property
+    def total(self) -> float:
+        return sum(self.class_totals.values())
+
+    @property
+    def accuracy(self) -> float:
+        return sum(row[index] for index, row in enumerate(self._cells)) / self.total
+
+    @property
+    def undecided_share(self) -> float:
+        return sum(row[-1] for row in self._cells) / self.total
+
+    def decided_share(self, name: str) -> float:
+        """The share of all the rows that were given this class."""
+        return sum(row[self.classes.index(name)] for row in self._cells) / self.total
+
+    @property
+    def balanced_accuracy(self) -> float:
+        """The mean recall of the classes that have rows."""
+        return fmean(result.recall for result in self.by_class() if result.recall is not None)
+
+    @property
+    def majority(self) -> str:
+        return self.cheapest_answer({})[0]
+
+    @property
+    def baseline(self) -> float:
+        """The accuracy of always answering the majority class."""
+        return max(self.class_totals.values()) / self.total
+
+    @property
+    def baseline_log_loss(self) -> float:
+        """The log loss of giving every row the classes' shares as its chances."""
+        total = self.total
+        return sum(part / total * math.log(total / part) for part in self.class_totals.values() if part)
+
+    def by_class(self) -> list[ClassResult]:
+        cells = self._cells
+        decided = list(map(sum, zip(*self.counts, strict=True)))
+        decided_weight = list(map(sum, zip(*cells, strict=True)))
+        return [
+            ClassResult(
+                name,
+                sum(row),
+                row[index],
+                row[-1],
+                decided[index] - row[index],
+                share(cells[index][index], sum(cells[index])),
+                share(cells[index][index], decided_weight[index]),
+            )
+            for index, (name, row) in enumerate(zip(self.classes, self.counts, strict=True))
+        ]
+
+    def cost(self, costs: Mapping[str, float]) -> float:
+        """The total cost. A row that is wrong or undecided costs what `costs` gives its class, or 1."""
+        return sum(
+            costs.get(name, 1) * (sum(row) - row[index])
+            for index, (name, row) in enumerate(zip(self.classes, self._cells, strict=True))
+        )
+
+    def cost_of_always(self, answer: str, costs: Mapping[str, float]) -> float:
+        return sum(costs.get(name, 1) * rows for name, rows in self.class_totals.items() if name != answer)
+
+    def cheapest_answer(self, costs: Mapping[str, float]) -> tuple[str, float]:
+        """The class that costs least as the answer to every row, and that cost."""
+        totals = self.class_totals
+        answer = max(totals, key=lambda name: costs.get(name, 1) * totals[name])
+        return answer, self.cost_of_always(answer, costs)
+
+    def to_dict(self, costs: Mapping[str, float] | None = None) -> dict[str, Any]:
+        """Every figure, in plain values. Shares run from 0 to 1."""
+        return {
+            "rows": self.row_count,
+            "accuracy": self.accuracy,
+            "baseline": self.baseline,
+            "balanced_accuracy": self.balanced_accuracy,
+            "undecided": self.undecided,
+            "undecided_share": self.undecided_share,
+            "cost": self.cost(costs) if costs else None,
+            "baseline_cost": self.cheapest_answer(costs)[1] if costs else None,
+            "classes": [dict(vars(result)) for result in self.by_class()],
+            "confusion": {
+                name: dict(zip(self.classes, row, strict=False))
+                for name, row in zip(self.classes, self.counts, strict=True)
+            },
+        }
+
+
+def share(part: float, whole: float) -> float | None:
+    return part / whole if whole else None
