@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 from difflib import get_close_matches
 
 from kb.grammar.messages import KbError, Note, option
-from kb.grammar.model import RuleSet
+from kb.grammar.model import Attribute, RuleSet
 
 SettingValue = bool | int | float | str
 SEARCH_OPTIONS = ("max_rules", "max_conditions", "crisp", "balanced")
@@ -83,6 +83,8 @@ class Method:
     The module has `learn(examples, options, monitor) -> RuleSet`. If the method `delegates`, it has
     `choose(examples, options, monitor, learn)` instead, which returns another method's name and options.
     `obeys` names the `SEARCH_OPTIONS` that the method takes, and "costs" if it weighs them itself.
+    `refuses` has "directions" if it cannot obey declared directions, and "weights" if it cannot weigh rows.
+    A method that `orders_classes` writes its own `target` line, with the classes in order.
     """
 
     name: str
@@ -91,11 +93,16 @@ class Method:
     settings: tuple[Setting, ...] = ()
     obeys: frozenset[str] = frozenset()
     delegates: bool = False
+    refuses: frozenset[str] = frozenset()
+    orders_classes: bool = False
 
 
 @dataclass(frozen=True)
 class Options:
-    """What a learner is asked for. `max_conditions` limits each rule. `given` are the rules to start from."""
+    """What a learner is asked for. `max_conditions` limits each rule. `given` are the rules to start from.
+
+    `never_used` are columns that were set aside, which the text declares so that they stay out later too.
+    """
 
     max_rules: int | None = None
     max_conditions: int | None = None
@@ -105,6 +112,7 @@ class Options:
     seed: int = 0
     settings: Mapping[str, SettingValue] = field(default_factory=dict)
     given: RuleSet = field(default_factory=RuleSet)
+    never_used: tuple[Attribute, ...] = ()
 
     def check(self) -> None:
         require_at_least(1, max_rules=self.max_rules, max_conditions=self.max_conditions)

@@ -4,16 +4,17 @@ import importlib
 from dataclasses import replace
 
 from kb.engine.table import Examples
-from kb.grammar.messages import KbError, option
-from kb.grammar.model import Attribute, RuleSet
+from kb.grammar.messages import KbError, Note, option
+from kb.grammar.model import Cost, RuleSet
 from kb.learners.method import SEARCH_OPTIONS, Method, Monitor, Options, read_settings
-from kb.learners.registry import find_method
-from kb.learners.shared import carrying, costs
+from kb.learners.pairwise.points import first_few
+from kb.learners.registry import METHODS, find_method
+from kb.learners.shared import carrying, costs, declarations, typical
+from kb.learners.shared.classes import ruling_out, without_absent
+from kb.learners.shared.directions import as_ordered, check_directions
 from kb.learners.shared.labels import label_rules
-from kb.learners.shared.typical import shares_among, with_typical_values
 
-MOST_DECLARED = 100
-"""Past this many attributes only the used ones are declared, and past this many categories none is listed."""
+_SHOWN_ATTRIBUTES = 5
 
 
 def learn_rules(
@@ -33,17 +34,25 @@ def learn_rules(
     options = replace(options, settings=read_settings(method.name, method.settings, options.settings))
     if not examples.row_count:
         raise KbError("no-rows", "there are no rows to learn from")
-    learner = importlib.import_module(method.module)
+    given = declarations.with_never_used(options.given, options.never_used)
+    examples = carrying.rows_that_count(given, declarations.usable(examples, given), monitor)
+    _check_examples(method, examples)
     if method.delegates:
-        chosen, options = learner.choose(examples, options, monitor, learn_rules)
+        chosen, options = importlib.import_module(method.module).choose(examples, options, monitor, learn_rules)
         return learn_rules(examples, chosen, options, monitor, previous)
-    examples = with_typical_values(examples)
-    rules: RuleSet = learner.learn(carrying.rows_left(options.given, examples, monitor), options, monitor)
-    rules = replace(rules, target=rules.target or examples.target)
-    if options.costs and "costs" not in method.obeys:
-        rules = costs.with_costs(rules, options.costs, method.name, monitor)
-    rules = carrying.carry_over(options.given, rules, method.name)
-    return label_rules(_declare(rules, examples, options.given), options.given, previous)
+
+    outdated = typical.learned_earlier(given)
+    examples = typical.with_typical_values(examples, outdated)
+    renewed = (replace(each, usually=()) if each.name in outdated else each for each in given.attributes)
+    given = replace(given, attributes=tuple(renewed))
+    cost_lines = costs.cost_lines(given, options.costs, examples.target)
+    asked = replace(options, given=given, costs={each.conclusion: each.cost for each in cost_lines})
+
+    rules = _run(method, carrying.rows_left(given, examples, monitor), asked, monitor)
+    rules = _with_costs(carrying.carry_over(given, rules, method.name), cost_lines, method, options)
+    rules = typical.marked_as_own(declarations.declare(rules, examples, given), given)
+    _note_new_typical_values(options.given, rules, outdated, monitor)
+    return label_rules(costs.saying_if_balanced(rules, options.balanced), given, previous)
 
 
 def _check_options(method: Method, options: Options) -> None:
@@ -54,48 +63,64 @@ def _check_options(method: Method, options: Options) -> None:
             raise KbError("option-not-taken", refusal + "; `scorecard` and `list` do")
 
 
-def _declare(rules: RuleSet, examples: Examples, given: RuleSet) -> RuleSet:
-    """Declares the table's columns and the given attributes, or only those needed if there are many."""
-    declared = {column.name: column.attribute for column in examples.table.columns} | rules.attribute_by_name
-    scored = (
-        rule.condition for stage in rules.stages if stage.traits.concludes == "points" for rule in stage.rules
-    )
-    as_text = tuple(replace(each, categories=()) for each in declared.values())
-    tested = {each.name: each.tested for each in replace(rules, attributes=as_text).attributes_in(scored)}
-    for name, attribute in declared.items():
-        declared[name] = _declaration(attribute, given.attribute_by_name.get(name), tested.get(name))
-    declared |= {
-        name: attribute for name, attribute in given.attribute_by_name.items() if name not in declared
-    }
-    rules = replace(rules, attributes=tuple(declared.values()))
-    if len(declared) <= MOST_DECLARED:
+def _check_examples(method: Method, examples: Examples) -> None:
+    """Refuses directions and weights that the method would ignore."""
+
+    def able(feature: str) -> str:
+        return ", ".join(f"`{name}`" for name, other in METHODS.items() if feature not in other.refuses)
+
+    directed = [column.attribute for column in examples.table.columns if column.attribute.better]
+    if directed and "directions" in method.refuses:
+        raise KbError(
+            "directions-not-taken",
+            f"method `{method.name}` cannot obey the direction that is declared for `{directed[0].name}`. "
+            f"Take it out, or use one of {able('directions')}.",
+        )
+    check_directions(directed, examples.target)
+    weights = examples.weights
+    if weights is not None and weights.min() < weights.max() and "weights" in method.refuses:
+        raise KbError(
+            "weights-not-taken", f"method `{method.name}` cannot weigh rows. These can: {able('weights')}."
+        )
+
+
+def _run(method: Method, examples: Examples, options: Options, monitor: Monitor) -> RuleSet:
+    """Hands the method the problem in its plainest form, and words the result for the real target."""
+    target, examples = examples.target, as_ordered(examples)
+    if not method.orders_classes:
+        scoring = (stage for stage in options.given.stages if stage.traits.concludes == "points")
+        named = {rule.conclusion for stage in scoring for rule in stage.rules if rule.keep}
+        examples = without_absent(examples, named)
+    rules: RuleSet = importlib.import_module(method.module).learn(examples, options, monitor)
+    stages = tuple(ruling_out(stage, target.classes, examples) for stage in rules.stages)
+    return replace(rules, target=rules.target if method.orders_classes else target, stages=stages)
+
+
+def _with_costs(rules: RuleSet, lines: tuple[Cost, ...], method: Method, options: Options) -> RuleSet:
+    """Adds the `cost` lines. Costs that were asked for just now also replace any `choose` lines."""
+    rules = replace(rules, costs=lines)
+    if not lines or "costs" in method.obeys:
         return rules
-    needed = _mentioned(rules) | {
-        name for name, own in given.attribute_by_name.items() if own == declared[name]
-    }
-    return replace(rules, attributes=tuple(each for each in rules.attributes if each.name in needed))
+    scoring = [stage for stage in rules.stages if stage.traits.concludes == "points"]
+    if not scoring:
+        what = option("costs") if options.costs else "the `cost of missing` lines"
+        refusal = f"method `{method.name}` gives no chances for " + what
+        raise KbError("option-not-taken", refusal + " to act on; use `scorecard` or `list`")
+    if not options.costs:
+        return rules
+    last = replace(scoring[-1], choices=costs.cheapest_choices(rules.classes, rules.cost_by_class))
+    return replace(rules, stages=tuple(last if stage is scoring[-1] else stage for stage in rules.stages))
 
 
-def _declaration(attribute: Attribute, given: Attribute | None, tested: tuple[str, ...] | None) -> Attribute:
-    """The attribute as it is written. `tested` has the categories that `score` rules name, if they use it."""
-    if tested is None:
-        attribute = replace(attribute, usually=given.usually if given else ())
-    as_text = not given.categories if given else len(attribute.categories) > MOST_DECLARED
-    if as_text and not attribute.ordered:
-        usually = given.usually if given and given.usually else shares_among(attribute.usually, tested or ())
-        attribute = replace(attribute, categories=(), usually=usually)
-    elif attribute.categories and attribute.usually and not (given and given.usually):
-        # Every category has its share, so one that was never seen can count as a blank.
-        attribute = replace(attribute, unlisted="refused" if attribute.unlisted == "refused" else "missing")
-    return replace(attribute, layout=given.layout) if given else attribute
-
-
-def _mentioned(rules: RuleSet) -> set[str]:
-    used = (*rules.used_attributes, *rules.attributes_in(each.condition for each in rules.definitions))
-    names = {attribute.name for attribute in used}
-    for statements in (rules.terms, rules.concepts, rules.scales):
-        names.update(statement.attribute for statement in statements)
-    names.update(name for name, _ in (rules.similarity.sigmas if rules.similarity else ()))
-    names.update(name for name, _ in (rules.distance.ranges if rules.distance else ()))
-    names.update(name for name, _ in (rules.reduct.attributes if rules.reduct else ()))
-    return names.union(rules.reference.attributes if rules.reference else ())
+def _note_new_typical_values(given: RuleSet, rules: RuleSet, outdated: set[str], monitor: Monitor) -> None:
+    changed = [
+        f"`{each.name}`"
+        for each in rules.attributes
+        if each.name in outdated and each.usually and each.usually != given.attribute_by_name[each.name].usually
+    ]
+    if changed:
+        text = (
+            f"The typical values of {first_few(changed, _SHOWN_ATTRIBUTES)} are now those of this table. To "
+            f"keep an attribute's, put the comment `# {typical.OWN_VALUES}` on its line."
+        )
+        monitor.note(Note("typical-values-renewed", text))

@@ -15,7 +15,7 @@ from kb.learners.additive.losses import loss_for
 from kb.learners.additive.regularisation import TYPICAL_OVERLAP, class_overlap, regularisation
 from kb.learners.additive.stage import always_rules
 from kb.learners.shared.carrying import points_of
-from kb.learners.shared.costs import is_cost_rule, row_weights
+from kb.learners.shared.costs import row_weights
 from kb.learners.shared.labels import unused_labels
 from kb.learners.shared.rounding import smoothed_confidence
 
@@ -66,7 +66,7 @@ def _refit_confidences(alone: RuleSet, examples: Examples) -> Stage:
 def _refit_points(alone: RuleSet, examples: Examples, balanced: bool, fresh: Iterator[str]) -> Stage:
     """The only stage of `alone`, with new points. New `always` rules take their labels from `fresh`."""
     stage, lower = alone.stages[0], Lowering(alone)
-    free = [rule for rule in stage.rules if not rule.keep and not is_cost_rule(rule)]
+    free = [rule for rule in stage.rules if not rule.keep]
     offsets = points_of(alone, [rule for rule in stage.rules if rule.keep], examples)
     loss = loss_for(examples, row_weights(examples, balanced), offsets)
     problem = AdditiveProblem(loss, regularisation(examples.row_count, TYPICAL_OVERLAP)[1])

@@ -16,6 +16,9 @@ MAX_ROWS = Setting(
 )
 
 COMPACT_OPTIONS = frozenset({"max_rules", "max_conditions", "balanced"})
+UNDIRECTED = frozenset({"directions"})
+UNDIRECTED_AND_UNWEIGHTED = UNDIRECTED | {"weights"}
+"""What these methods refuse. Nearness to a row has no direction, and only points can weigh rows."""
 _DEFAULT_MAX_RULES = 40
 
 

@@ -11,15 +11,38 @@ from typing import TypeVar
 
 import numpy as np
 
-from kb.engine.engine import UNDECIDED, Engine, evaluate
+from kb.engine.engine import REFUSED, UNDECIDED, Engine, evaluate
 from kb.engine.table import Examples, Floats
-from kb.grammar.conditions import Condition, IsWord, Near, Rank, substitute
+from kb.grammar.conditions import Condition, IsMissing, IsWord, Near, Rank, substitute
 from kb.grammar.lowering import Lowering
 from kb.grammar.messages import KbError, Note
-from kb.grammar.model import Otherwise, Rule, RuleSet, Similarity, Stage
+from kb.grammar.model import Attribute, Otherwise, Rule, RuleSet, Similarity, Stage
 from kb.learners.method import Monitor
 
 Line = TypeVar("Line")
+
+
+def rows_that_count(rules: RuleSet, examples: Examples, monitor: Monitor) -> Examples:
+    """The rows that weigh something, and that the declarations in `rules` do not refuse."""
+    counts = np.ones(examples.row_count, bool) if examples.weights is None else examples.weights > 0
+    attributes = tuple(each for each in rules.attributes if each.name in examples.table)
+    if any(_may_refuse(each) for each in attributes):
+        # A declaration is enforced only if a rule reads its attribute.
+        reading = (Rule(each.name, IsMissing(each.name), examples.target.classes[0]) for each in attributes)
+        probe = RuleSet(examples.target, attributes, stages=(Stage("first", tuple(reading)),))
+        refused = Engine(probe).infer(examples.table).rule == REFUSED
+        if refused.any():
+            text = f"Left out {refused.sum():,} of the {len(refused):,} rows, which the declarations refuse."
+            monitor.note(Note("rows-refused", text))
+        counts &= ~refused
+    if not counts.any():
+        raise KbError("no-rows", "every row is refused by the declarations, or has a weight of 0")
+    return examples if counts.all() else examples.take(np.flatnonzero(counts))
+
+
+def _may_refuse(attribute: Attribute) -> bool:
+    has_range = attribute.lowest is not None or attribute.highest is not None
+    return has_range or attribute.required or attribute.percent or attribute.unlisted == "refused"
 
 
 def rows_left(given: RuleSet, examples: Examples, monitor: Monitor) -> Examples:

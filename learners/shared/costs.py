@@ -7,11 +7,10 @@ from dataclasses import replace
 import numpy as np
 
 from kb.engine.table import Examples, Floats
-from kb.grammar.messages import KbError, Note, option
-from kb.grammar.model import Choice, Rule, RuleSet, Target
-from kb.learners.method import Monitor
+from kb.grammar.messages import KbError, option
+from kb.grammar.model import Choice, Cost, RuleSet, Target
 
-_COST_REASON = "missing this class costs"
+_BALANCED = " Learned with balanced classes: its chances assume that all classes are equally common."
 
 
 def check_costs(costs: Mapping[str, float], target: Target) -> None:
@@ -27,40 +26,38 @@ def check_costs(costs: Mapping[str, float], target: Target) -> None:
 
 
 def row_weights(examples: Examples, balanced: bool, costs: Mapping[str, float] | None = None) -> Floats:
-    """Each row's weight, by its class's cost. They average 1. `balanced` first makes the classes equal."""
+    """Each row's own weight times its class's cost. They average 1. `balanced` makes the classes equal."""
+    own = np.ones(examples.row_count) if examples.weights is None else examples.weights
     by_class = np.array([(costs or {}).get(name, 1.0) for name in examples.target.classes], np.float64)
     if balanced:
-        by_class /= np.maximum(examples.class_sizes(), 1)
-    weights: Floats = by_class[examples.labels]
+        totals = np.bincount(examples.labels, own, examples.class_count)
+        by_class /= np.where(totals > 0, totals, 1)
+    weights: Floats = by_class[examples.labels] * own
     return weights / float(weights.mean())
 
 
-def is_cost_rule(rule: Rule) -> bool:
-    """Whether its points stand for a cost, and so say nothing about the data."""
-    return rule.condition is None and (rule.because or "").startswith(_COST_REASON)
+def cost_lines(given: RuleSet, costs: Mapping[str, float], target: Target) -> tuple[Cost, ...]:
+    """The given `cost` lines, if they are about this target, and one for each of `costs` in their place."""
+    applies = given.target is not None and given.target.name == target.name
+    lines = {each.conclusion: each for each in given.costs if applies and each.conclusion in target.classes}
+    for name, cost in costs.items():
+        lines[name] = replace(lines.get(name, Cost(name, cost)), cost=float(cost))
+    return tuple(lines.values())
 
 
-def with_costs(rules: RuleSet, costs: Mapping[str, float], method: str, monitor: Monitor) -> RuleSet:
-    """Makes the last stage decide for the least expected cost."""
-    if not rules.stages or rules.stages[-1].traits.concludes != "points":
-        refusal = f"method `{method}` gives no chances for " + option("costs")
-        raise KbError("option-not-taken", refusal + " to act on; use `scorecard` or `list`")
-    stage = rules.stages[-1]
-    cost_of = {name: costs.get(name, 1.0) for name in rules.classes}
-    if len(cost_of) == 2:
-        cheap, dear = sorted(cost_of, key=cost_of.__getitem__)
-        threshold = float(f"{cost_of[cheap] / (cost_of[cheap] + cost_of[dear]):.3g}")
-        stage = replace(stage, choices=(Choice(dear, threshold), Choice(cheap, 0.0)))
-    else:
-        # The best class has the greatest cost × chance, which no list of thresholds can say. Points can.
-        extra = [
-            Rule("", None, name, round(math.log(cost), 2), because=f"{_COST_REASON} {cost:g}")
-            for name, cost in cost_of.items()
-            if cost != 1
-        ]
-        stage = replace(stage, rules=(*stage.rules, *extra))
-        text = (
-            "With more than two classes, costs are written as `always` points, so they tilt the confidences."
-        )
-        monitor.note(Note("costs-as-points", text))
-    return replace(rules, stages=(*rules.stages[:-1], stage))
+def cheapest_choices(classes: tuple[str, ...], costs: Mapping[str, float]) -> tuple[Choice, ...]:
+    """The `choose` lines that decide for the least expected cost. Only two classes have such lines."""
+    if len(classes) != 2:
+        return ()
+    cost_of = {name: costs.get(name, 1.0) for name in classes}
+    cheap, dear = sorted(cost_of, key=cost_of.__getitem__)
+    threshold = float(f"{cost_of[cheap] / (cost_of[cheap] + cost_of[dear]):.3g}")
+    return Choice(dear, threshold), Choice(cheap, 0.0)
+
+
+def saying_if_balanced(rules: RuleSet, balanced: bool) -> RuleSet:
+    """The rules with a comment above their target that says so if they are `balanced`, and else without."""
+    assert rules.target
+    layout = rules.target.layout
+    above = (*(line for line in layout.above if line != _BALANCED), *[_BALANCED] * balanced)
+    return replace(rules, target=replace(rules.target, layout=replace(layout, above=above)))

@@ -1,7 +1,7 @@
 """AFS concept aggregation (Feng, Liu and Liu): rules made of low, medium and high."""
 
 from kb.learners.method import Method, Setting
-from kb.learners.pairwise import COMPACT_OPTIONS, MAX_ROWS
+from kb.learners.pairwise import COMPACT_OPTIONS, MAX_ROWS, UNDIRECTED, UNDIRECTED_AND_UNWEIGHTED
 
 METHODS = (
     Method(
@@ -14,6 +14,7 @@ METHODS = (
             Setting("length", 5, "The rounds of aggregation.", int, high=10),
             MAX_ROWS,
         ),
+        refuses=UNDIRECTED_AND_UNWEIGHTED,
     ),
     Method(
         "afs-compact",
@@ -25,5 +26,6 @@ METHODS = (
             MAX_ROWS,
         ),
         COMPACT_OPTIONS,
+        refuses=UNDIRECTED,
     ),
 )

@@ -35,5 +35,7 @@ METHODS = (
             ),
         ),
         frozenset({"max_conditions", "crisp"}),
+        refuses=frozenset({"weights"}),
+        orders_classes=True,
     ),
 )

@@ -1,7 +1,7 @@
 """Fuzzy hypernetworks (Cheng and Hu, 2019): prototypes that vote when a row is similar enough."""
 
 from kb.learners.method import Method, Setting
-from kb.learners.pairwise import COMPACT_OPTIONS, MAX_ROWS
+from kb.learners.pairwise import COMPACT_OPTIONS, MAX_ROWS, UNDIRECTED, UNDIRECTED_AND_UNWEIGHTED
 
 METHODS = (
     Method(
@@ -24,6 +24,7 @@ METHODS = (
             Setting("patience", 10, "Then it stops after this many rounds with no gain.", int, high=10_000),
             MAX_ROWS,
         ),
+        refuses=UNDIRECTED_AND_UNWEIGHTED,
     ),
     Method(
         "hypernetwork-compact",
@@ -35,5 +36,6 @@ METHODS = (
             MAX_ROWS,
         ),
         COMPACT_OPTIONS,
+        refuses=UNDIRECTED,
     ),
 )

@@ -1,7 +1,7 @@
 """Double-neighbourhood covers (Huang, Chen and Weng): balls round training rows."""
 
 from kb.learners.method import Method, Setting
-from kb.learners.pairwise import COMPACT_OPTIONS, MAX_ROWS
+from kb.learners.pairwise import COMPACT_OPTIONS, MAX_ROWS, UNDIRECTED_AND_UNWEIGHTED
 
 METHODS = (
     Method(
@@ -22,6 +22,7 @@ METHODS = (
             Setting("folds", 3, "The folds that choose epsilon.", int, 2, 20),
             MAX_ROWS,
         ),
+        refuses=UNDIRECTED_AND_UNWEIGHTED,
     ),
     Method(
         "neighborhood-compact",
@@ -29,5 +30,6 @@ METHODS = (
         "kb.learners.methods.neighborhood.compact",
         (Setting("centres", 20, "The rows tried as the centre of each rule.", int, 1, 1_000), MAX_ROWS),
         COMPACT_OPTIONS,
+        refuses=UNDIRECTED_AND_UNWEIGHTED,
     ),
 )
