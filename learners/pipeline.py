@@ -36,15 +36,18 @@ def learn_rules(
         raise KbError("no-rows", "there are no rows to learn from")
     given = declarations.with_never_used(options.given, options.never_used)
     examples = carrying.rows_that_count(given, declarations.usable(examples, given), monitor)
-    _check_examples(method, examples)
-    if method.delegates:
-        chosen, options = importlib.import_module(method.module).choose(examples, options, monitor, learn_rules)
-        return learn_rules(examples, chosen, options, monitor, previous)
-
     outdated = typical.learned_earlier(given)
-    examples = typical.with_typical_values(examples, outdated)
     renewed = (replace(each, usually=()) if each.name in outdated else each for each in given.attributes)
     given = replace(given, attributes=tuple(renewed))
+    examples = declarations.as_declared(examples, given)
+    _check_examples(method, examples)
+    if method.delegates:
+        chosen, options = importlib.import_module(method.module).choose(
+            examples, options, monitor, learn_rules
+        )
+        return learn_rules(examples, chosen, options, monitor, previous)
+
+    examples = typical.with_typical_values(examples)
     cost_lines = costs.cost_lines(given, options.costs, examples.target)
     asked = replace(options, given=given, costs={each.conclusion: each.cost for each in cost_lines})
 
@@ -116,7 +119,9 @@ def _note_new_typical_values(given: RuleSet, rules: RuleSet, outdated: set[str],
     changed = [
         f"`{each.name}`"
         for each in rules.attributes
-        if each.name in outdated and each.usually and each.usually != given.attribute_by_name[each.name].usually
+        if each.name in outdated
+        and each.usually
+        and each.usually != given.attribute_by_name[each.name].usually
     ]
     if changed:
         text = (

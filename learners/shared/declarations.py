@@ -3,7 +3,9 @@
 from collections.abc import Iterable
 from dataclasses import replace
 
-from kb.engine.table import Examples
+import numpy as np
+
+from kb.engine.table import MISSING, Column, Examples, Table
 from kb.grammar.messages import KbError
 from kb.grammar.model import Attribute, RuleSet
 from kb.grammar.words import quote
@@ -37,6 +39,25 @@ def usable(examples: Examples, given: RuleSet) -> Examples:
     return replace(examples, table=examples.table.select(names))
 
 
+def as_declared(examples: Examples, given: RuleSet) -> Examples:
+    """The examples, where each column has its given declaration and only the categories that this allows."""
+
+    def conformed(column: Column) -> Column:
+        read, own = column.attribute, given.attribute_by_name.get(column.name)
+        if own is None or own.kind != read.kind:
+            return column
+        missing = tuple(dict.fromkeys(own.missing + read.missing))
+        attribute = replace(own, missing=missing, percent=own.percent or read.percent)
+        if own.unlisted == "allowed" or (own.unlisted == "missing" and not own.usually):
+            attribute = replace(attribute, categories=read.categories, ordered=read.ordered)
+            return replace(column, attribute=attribute)
+        code_of = {name: code for code, name in enumerate(own.categories)}
+        codes = np.array([*(code_of.get(name, MISSING) for name in read.categories), MISSING], np.int32)
+        return Column(attribute, codes[column.values])
+
+    return replace(examples, table=Table(tuple(map(conformed, examples.table.columns)), examples.row_count))
+
+
 def declare(rules: RuleSet, examples: Examples, given: RuleSet) -> RuleSet:
     """Declares the given attributes and the table's columns, or only those needed if there are many."""
     declared = {column.name: column.attribute for column in examples.table.columns} | rules.attribute_by_name
@@ -57,13 +78,16 @@ def declare(rules: RuleSet, examples: Examples, given: RuleSet) -> RuleSet:
 def _declaration(learned: Attribute, given: Attribute | None, tested: tuple[str, ...] | None) -> Attribute:
     """The attribute as it is written. `tested` has the categories that `score` rules name, if they use it."""
     as_text = not given.categories if given else len(learned.categories) > MOST_DECLARED
-    categories = () if as_text and not learned.ordered else learned.categories
-    attribute = replace(given or learned, categories=categories, ordered=learned.ordered, tested=())
-    if not attribute.better:
-        attribute = replace(attribute, better=learned.better, favours=learned.favours)
-    if given is None:
+    attribute = replace(learned, categories=() if as_text and not learned.ordered else learned.categories)
+    if given:
+        own = given.usually if given.kind == learned.kind else ()
+        direction = given if given.better else learned
+        attribute = replace(
+            attribute, usually=own, better=direction.better, favours=direction.favours, layout=given.layout
+        )
+    else:
         # Once each category has its share, one that was never seen can count as a blank.
-        attribute = replace(attribute, usually=(), unlisted="missing" if categories else "allowed")
+        attribute = replace(attribute, usually=(), unlisted="missing" if attribute.categories else "allowed")
     return written_with(attribute, learned.usually, tested)
 
 

@@ -12,20 +12,20 @@ from kb.grammar.words import quote
 def check_directions(attributes: list[Attribute], target: Target) -> None:
     """Refuses a direction that does not say which class it points to."""
     for attribute in attributes:
+        declared = f"`{quote(attribute.name)}` is declared `{attribute.better}"
         if attribute.favours and (attribute.favours not in target.classes or len(target.classes) != 2):
             raise KbError(
                 "bad-direction",
-                f"`{quote(attribute.name)}` is declared `{attribute.better} favours {quote(attribute.favours)}`"
-                f", which needs that class and one other, but the classes are {', '.join(target.classes)}",
+                f"{declared} favours {quote(attribute.favours)}`, which needs that class and one other, "
+                f"but the classes are {', '.join(target.classes)}",
             )
-        if attribute.better and not attribute.favours and not target.ordered and len(target.classes) > 1:
+        if not attribute.favours and not target.ordered and len(target.classes) > 1:
             line = print_declaration(replace(target, ordered=True), RuleSet())
-            instead = f"Instead of that, you can write `{attribute.better} favours CLASS`."
+            instead = f"\nOr write `{attribute.better} favours CLASS` in place of the direction."
             raise KbError(
                 "classes-unordered",
-                f"`{quote(attribute.name)}` is declared `{attribute.better} is better`, but the classes of "
-                f"`{quote(target.name)}` have no order. Write this line, with the worst class first:\n  {line}"
-                + f"\n{instead}" * (len(target.classes) == 2),
+                f"{declared} is better`, but the classes of `{quote(target.name)}` have no order. Write this "
+                f"line, with the worst class first:\n  {line}" + instead * (len(target.classes) == 2),
             )
 
 

@@ -1,6 +1,6 @@
 """Finds the typical values of each column, which stand in for its blanks in a `score` stage."""
 
-from collections.abc import Collection, Sequence
+from collections.abc import Sequence
 from dataclasses import replace
 
 import numpy as np
@@ -17,16 +17,13 @@ _MOST_NUMBERS_WITH_SHARES = 5
 _DIGITS = 3
 
 
-def with_typical_values(examples: Examples, outdated: Collection[str] = ()) -> Examples:
-    """The same rows, where each attribute has typical values: its own unless `outdated`, else its cells'."""
-
-    def described(column: Column) -> Column:
-        if column.attribute.usually and column.name not in outdated:
-            return column
-        bare = replace(column, attribute=replace(column.attribute, usually=()))
-        return replace(column, attribute=_typical(bare, examples.weights))
-
-    return replace(examples, table=Table(tuple(map(described, examples.table.columns)), examples.row_count))
+def with_typical_values(examples: Examples) -> Examples:
+    """The same rows, where each attribute that declares no typical values has those of its known cells."""
+    columns = (
+        column if column.attribute.usually else replace(column, attribute=_typical(column, examples.weights))
+        for column in examples.table.columns
+    )
+    return replace(examples, table=Table(tuple(columns), examples.row_count))
 
 
 def scored_attributes(rules: RuleSet) -> dict[str, tuple[str, ...]]:
@@ -49,7 +46,9 @@ def learned_earlier(given: RuleSet) -> set[str]:
     return {each.name for each in given.attributes if each.name in names and _may_be_learned(each)}
 
 
-def written_with(attribute: Attribute, usually: tuple[Typical, ...], tested: tuple[str, ...] | None) -> Attribute:
+def written_with(
+    attribute: Attribute, usually: tuple[Typical, ...], tested: tuple[str, ...] | None
+) -> Attribute:
     """A declaration that gains these typical values, if it has none and `score` rules use it.
 
     `tested` has the categories that those rules name, or is None if they do not use the attribute.
