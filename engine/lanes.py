@@ -55,10 +55,19 @@ def _call(builder: Any, name: str, *values: Any) -> Any:
     return builder.call(cgutils.get_or_insert_function(builder.module, shape, f"llvm.{name}.v64f64"), values)
 
 
-def _polynomial(builder: Any, value: Any, coefficients: list[float]) -> Any:
+def _fused(builder: Any, left: Any, right: Any, addend: Any) -> Any:
+    """A multiply-add, rounded once where the processor can. So the last digit depends on the processor."""
+    return _call(builder, "fmuladd", left, right, addend)
+
+
+def _unfused(builder: Any, left: Any, right: Any, addend: Any) -> Any:
+    return builder.fadd(builder.fmul(left, right), addend)
+
+
+def _polynomial(builder: Any, value: Any, coefficients: list[float], step: Callable[..., Any]) -> Any:
     result = _constant(builder, coefficients[-1])
     for coefficient in reversed(coefficients[:-1]):
-        result = _call(builder, "fmuladd", result, value, _constant(builder, coefficient))
+        result = step(builder, result, value, _constant(builder, coefficient))
     return result
 
 
@@ -143,34 +152,38 @@ def floor(_: Any, lanes: Any) -> Any:
 
 @_primitive
 def multiply_add(_: Any, left: Any, right: Any, addend: Any) -> Any:
-    return _LANES(left, right, addend), _on_lanes(lambda builder, *values: _call(builder, "fmuladd", *values))
+    return _LANES(left, right, addend), _on_lanes(_fused)
+
+
+def _exp(builder: Any, exponent: Any, terms: int, step: Callable[..., Any]) -> Any:
+    def constant(number: float) -> Any:
+        return _constant(builder, number)
+
+    exponent = _extreme(">")(builder, exponent, constant(LEAST_EXPONENT))
+    # Adding this leaves the biased power of two in the low bits of the double.
+    shifter = constant(1.5 * 2.0**52 + 1023)
+    shifted = step(builder, exponent, constant(1 / math.log(2)), shifter)
+    rest = step(builder, builder.fsub(shifted, shifter), constant(-math.log(2)), exponent)
+    series = _polynomial(builder, rest, [1 / math.factorial(power) for power in range(terms)], step)
+    bits = builder.shl(builder.bitcast(shifted, ir.VectorType(_WORD, LANES)), _broadcast(builder, _WORD(52)))
+    return builder.fmul(series, builder.bitcast(bits, _DOUBLES))
 
 
 @_primitive
 def exp(_: Any, lanes: Any) -> Any:
     """For exponents up to 700. Those below -200, and NaN, give exp(-200), which keeps denormals away."""
+    return _LANES(lanes), _on_lanes(lambda builder, exponent: _exp(builder, exponent, 13, _fused))
 
-    def emit(builder: Any, exponent: Any) -> Any:
-        def constant(number: float) -> Any:
-            return _constant(builder, number)
 
-        exponent = _extreme(">")(builder, exponent, constant(LEAST_EXPONENT))
-        # Adding this leaves the biased power of two in the low bits of the double.
-        shifter = constant(1.5 * 2.0**52 + 1023)
-        shifted = _call(builder, "fmuladd", exponent, constant(1 / math.log(2)), shifter)
-        rest = _call(builder, "fmuladd", builder.fsub(shifted, shifter), constant(-math.log(2)), exponent)
-        series = _polynomial(builder, rest, [1 / math.factorial(power) for power in range(13)])
-        bits = builder.shl(
-            builder.bitcast(shifted, ir.VectorType(_WORD, LANES)), _broadcast(builder, _WORD(52))
-        )
-        return builder.fmul(series, builder.bitcast(bits, _DOUBLES))
-
-    return _LANES(lanes), _on_lanes(emit)
+@_primitive
+def portable_exp(_: Any, lanes: Any) -> Any:
+    """As `exp`, but good to about 1e-8 and the same on every processor, as learning must be."""
+    return _LANES(lanes), _on_lanes(lambda builder, exponent: _exp(builder, exponent, 8, _unfused))
 
 
 @_primitive
 def log(_: Any, lanes: Any) -> Any:
-    """For positive, finite numbers; good to about 1e-7."""
+    """For positive, finite numbers; good to about 1e-7, and the same on every processor."""
 
     def emit(builder: Any, value: Any) -> Any:
         def word(number: int) -> Any:
@@ -182,9 +195,11 @@ def log(_: Any, lanes: Any) -> Any:
         mantissa = builder.bitcast(builder.sub(bits, builder.shl(power, word(52))), _DOUBLES)
         one = _constant(builder, 1.0)
         ratio = builder.fmul(builder.fsub(mantissa, one), _reciprocal(builder, builder.fadd(mantissa, one)))
-        series = _polynomial(builder, builder.fmul(ratio, ratio), [2 / odd for odd in range(1, 9, 2)])
+        series = _polynomial(
+            builder, builder.fmul(ratio, ratio), [2 / odd for odd in range(1, 9, 2)], _unfused
+        )
         whole = builder.fmul(builder.sitofp(power, _DOUBLES), _constant(builder, math.log(2)))
-        return _call(builder, "fmuladd", series, ratio, whole)
+        return _unfused(builder, series, ratio, whole)
 
     return _LANES(lanes), _on_lanes(emit)
 

@@ -32,10 +32,13 @@ _WORK_PER_PIECE, _MOST_PIECES = 600_000, 4
 
 
 class Ramp(NamedTuple):
-    """A soft threshold on `values`, which are (padded rows,).
+    """A soft threshold on `values`, which are (padded rows,) and NaN where missing.
 
-    It starts at the threshold `anchor` with the width |unit|; `unit` is negative for a falling ramp. Unless
-    it is `fixed`, the fitter tunes `shift` (in units) and `stretch` (the log of the width's factor).
+    It starts at the threshold `anchor`, and reaches |unit| to each side; `unit` is negative for a falling
+    ramp. Unless it is `fixed`, the fitter tunes `shift` (in units) and `stretch` (the log of the width's
+    factor). Its ends are cut off at `least` and `greatest`.
+
+    `typical` (2, LANES) holds values and their shares. A missing value has their mean degree, or else 0.
     """
 
     values: Floats
@@ -44,14 +47,20 @@ class Ramp(NamedTuple):
     shift: float = 0.0
     stretch: float = 0.0
     fixed: bool = False
+    typical: Floats | None = None
+    least: float = -math.inf
+    greatest: float = math.inf
+
+    def moved(self, shift: float, stretch: float) -> Ramp:
+        return Ramp(self.values, self.anchor, self.unit, shift, stretch, *self[5:])
 
     @property
-    def threshold(self) -> float:
-        return self.anchor + abs(self.unit) * self.shift
-
-    @property
-    def width(self) -> float:
-        return abs(self.unit) * math.exp(self.stretch)
+    def ends(self) -> tuple[float, float]:
+        """The lower and the upper end of the slope."""
+        unit = abs(self.unit)
+        centre, width = self.anchor + unit * self.shift, unit * math.exp(self.stretch)
+        low = max(centre - width, self.least)
+        return low, max(min(centre + width, self.greatest), low + kernel.NARROWEST * unit)
 
 
 @dataclass(frozen=True, eq=False)
@@ -59,7 +68,8 @@ class ScoreTerm:
     """Adds points × the product of its ramps to a run of outputs, in the rows of the packed mask `gate`.
 
     `cost` is what it adds to the objective. `rule` is whatever its proposer needs to write it down, and is
-    None for an intercept. The points stay at 0 or above unless the term is `signed`.
+    None for an intercept. The points stay at 0 or above unless the term is `signed`. `factors`
+    (padded rows,) multiplies the degree by whatever is neither crisp nor a ramp.
     """
 
     outputs: range
@@ -69,6 +79,7 @@ class ScoreTerm:
     rule: Any = None
     points: float = 0.0
     signed: bool = False
+    factors: Floats | None = None
 
 
 @dataclass(frozen=True)
@@ -108,10 +119,10 @@ class AdditiveProblem:
         tuned, loss = descent.run(evaluations)
         return Fit(self, tuned[:count], tuned[count:], self.loss.scores(raw), loss, self.price(tuned))
 
-    def term(self, output: int, degrees: Floats, cost: float, rule: Any) -> ScoreTerm:
-        """A term with the given degrees, which are (rows,) and from 0 to 1."""
-        identity = Ramp(pad_rows(degrees), 0.5, 0.5, fixed=True)
-        return ScoreTerm(range(output, output + 1), self.all_rows, (identity,), cost, rule)
+    def term(self, output: int, degrees: Floats, cost: float, rule: Any, blank: float = 0.0) -> ScoreTerm:
+        """A term with the given degrees, which are (rows,) and from 0 to 1. `blank` stands in for NaN."""
+        factors = pad_rows(np.where(np.isnan(degrees), blank, degrees))
+        return ScoreTerm(range(output, output + 1), self.all_rows, (), cost, rule, factors=factors)
 
     def price(self, terms: Iterable[ScoreTerm]) -> float:
         """What the terms add to the objective besides loss."""
@@ -186,7 +197,11 @@ class Fit:
 
 def pass_work(rows: int, terms: Sequence[ScoreTerm], outputs: int) -> int:
     """Roughly how long one pass of the kernel takes. An output costs as much as four terms or ramps."""
-    return rows * (sum(1 + len(term.ramps) for term in terms) + 4 * outputs)
+    return rows * (sum(1 + len(term.ramps) + (term.factors is not None) for term in terms) + 4 * outputs)
+
+
+def _address(array: Array | None) -> int:
+    return 0 if array is None else address_of(array)
 
 
 class _Descent:
@@ -204,13 +219,15 @@ class _Descent:
         place = {output: index for index, output in enumerate(outputs)}
         parameters = [term.points for term in terms]
         packed: list[tuple[int, ...]] = []
-        ramps: list[tuple[int, int, float, float]] = []
+        ramps: list[tuple[float, ...]] = []
         for term in terms:
             first = place[term.outputs[0]]
             span = (first, first + len(term.outputs))
-            packed.append((*span, address_of(term.gate), len(ramps), len(ramps) + len(term.ramps)))
+            arrays = (_address(term.gate), _address(term.factors))
+            packed.append((*span, *arrays, len(ramps), len(ramps) + len(term.ramps)))
             for each in term.ramps:
-                ramps.append((address_of(each.values), len(parameters), each.anchor, each.unit))
+                arrays = (_address(each.values), _address(each.typical))
+                ramps.append((*arrays, len(parameters), each.anchor, each.unit, each.least, each.greatest))
                 parameters += (each.shift, each.stretch)
         self._parameters = np.array(parameters, np.float64)
         model = (np.array(packed, kernel.TERM), np.array(ramps, kernel.RAMP), self._parameters)
@@ -221,10 +238,11 @@ class _Descent:
         pieces = min(max(work // _WORK_PER_PIECE // 2 * 2, 1), _MOST_PIECES)
         size = math.ceil(rows / pieces / kernel.BLOCK) * kernel.BLOCK
         starts = range(0, rows, size)
-        self._sums = np.zeros((len(starts), 4, len(parameters)))
+        self._sums = np.zeros((len(starts), 2, len(parameters)))
         scratch = aligned_empty((len(starts), len(terms) + 2 * len(outputs) + 1, kernel.BLOCK))
+        shapes = np.empty((len(starts), len(ramps), kernel.SHAPE_SIZE))
         self._pieces = [
-            (start, min(start + size, rows), *model, *data, scratch[index], self._sums[index])
+            (start, min(start + size, rows), *model, *data, scratch[index], shapes[index], self._sums[index])
             for index, start in enumerate(starts)
         ]
 
@@ -245,8 +263,12 @@ class _Descent:
         values = self._parameters.tolist()
         of_ramps, tuned = iter(values[len(self._terms) :]), []
         for term, points in zip(self._terms, values, strict=False):
-            ramps = tuple(Ramp(*each[:3], next(of_ramps), next(of_ramps), each.fixed) for each in term.ramps)
-            tuned.append(ScoreTerm(term.outputs, term.gate, ramps, term.cost, term.rule, points, term.signed))
+            ramps = tuple(each.moved(next(of_ramps), next(of_ramps)) for each in term.ramps)
+            tuned.append(
+                ScoreTerm(
+                    term.outputs, term.gate, ramps, term.cost, term.rule, points, term.signed, term.factors
+                )
+            )
         return tuned, loss
 
     def _limits(self) -> Floats:

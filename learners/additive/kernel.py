@@ -9,25 +9,48 @@ from typing import Any
 import numpy as np
 
 from kb.engine.jit import inline
-from kb.engine.lanes import LANES, absolute, fill, load, load_mask, reciprocal, store, total, where
-from kb.engine.measures import ramp
+from kb.engine.lanes import (
+    LANES,
+    Lanes,
+    absolute,
+    fill,
+    load,
+    load_mask,
+    maximum,
+    minimum,
+    reciprocal,
+    store,
+    total,
+    where,
+)
 from kb.engine.table import Array, Floats
 
 BLOCK = 512
 """Rows that are worked on together, few enough for their scratch arrays to stay in the cache."""
-TERM = np.dtype([(name, np.int64) for name in ("first", "stop", "gate", "first_ramp", "stop_ramp")])
-"""Adds to the outputs `first` to `stop`; `gate` is its mask's address. Term i's points are parameter i."""
-RAMP = np.dtype([("values", np.int64), ("parameter", np.int64), ("anchor", np.float64), ("unit", np.float64)])
-"""Its threshold is anchor + |unit| × parameter, and its width |unit| × exp(the next parameter).
+TERM = np.dtype(
+    [(name, np.int64) for name in ("first", "stop", "gate", "factors", "first_ramp", "stop_ramp")]
+)
+"""Adds to the outputs `first` to `stop`. `gate` and `factors` (or 0) are addresses.
 
-`unit` is negative for a falling ramp. `values` is an address.
+Term i's points are parameter i.
 """
+RAMP = np.dtype(
+    [(name, np.int64) for name in ("values", "typical", "parameter")]
+    + [(name, np.float64) for name in ("anchor", "unit", "least", "greatest")]
+)
+"""A `fitter.Ramp`, with addresses for arrays. Its shift is at `parameter`, and its stretch comes next."""
 
 LOSS, GRADIENT, CURVATURE, ADD, REMOVE = range(5)
 """A pass sums the loss, the gradient too, or the curvature too; or it moves the scores by the points."""
 
 _NEGLIGIBLE = 1e-3
 """A ramp's derivatives skip each run of 64 rows in which no row contributes more than this."""
+NARROWEST = 1e-3
+"""A ramp that its column's range has cut short still spans this share of its unit."""
+_FOOT, _SLOPE, _BLANK, _FOOT_MOVES, _TOP_MOVES, _REACH, SHAPE_SIZE = range(7)
+"""A ramp's shape during one pass: where its degree is 0, how fast that rises, a missing value's degree,
+whether each end is inside the column's range and so moves with the parameters, and its signed width in units.
+"""
 
 
 @inline
@@ -44,13 +67,14 @@ def run_pass(
     truth: Array,
     weights: Floats,
     scratch: Floats,
+    shapes: Floats,
     sums: Floats,
 ) -> float:
     """Does `task` for the rows `start` to `stop`, and returns their loss.
 
     `scores` (outputs, rows) holds the outputs being fitted, without the terms' points except for REMOVE.
-    `sums` (4, parameters) gets the gradient and the Hessian's diagonal; its other two rows are work space,
-    as is `scratch` (terms + 2 × outputs + 1, BLOCK).
+    `sums` (2, parameters) gets the gradient and the Hessian's diagonal. `scratch`
+    (terms + 2 × outputs + 1, BLOCK) and `shapes` (ramps, SHAPE_SIZE) are work space.
 
     `block_loss` gets a block's first row and length, then `rest`, `truth` and `weights` (see `losses`), then
     two arrays of (outputs, BLOCK). It replaces the scores in the first by the gradients, fills the second
@@ -59,11 +83,8 @@ def run_pass(
     outputs = len(scores)
     for index in range(len(parameters)):
         sums[0, index] = sums[1, index] = 0.0
-    thresholds, slopes = sums[2], sums[3]
     for index in range(len(ramps)):
-        each = ramps[index]
-        thresholds[index] = each.anchor + abs(each.unit) * parameters[each.parameter]
-        slopes[index] = 0.5 / (each.unit * math.exp(parameters[each.parameter + 1]))
+        _set_shape(ramps[index], parameters, shapes[index])
     values, curvatures = scratch[:outputs], scratch[outputs : 2 * outputs]
     products, degrees = scratch[2 * outputs], scratch[2 * outputs + 1 :]
     loss = 0.0
@@ -74,7 +95,7 @@ def run_pass(
                 store(values[output], row, load(scores[output], block + row))
         for index in range(len(terms)):
             points = -parameters[index] if task == REMOVE else parameters[index]
-            _add_term(terms[index], points, ramps, thresholds, slopes, block, rows, degrees[index], values)
+            _add_term(terms[index], points, ramps, shapes, block, rows, degrees[index], values)
         if task >= ADD:
             for output in range(outputs):
                 for row in range(0, rows, LANES):
@@ -89,9 +110,31 @@ def run_pass(
                     whole, live = _points_derivative(term, degrees[index], by_output, rows, products, squared)
                     into[index] += whole
                     for part in range(term.first_ramp, term.stop_ramp if live else 0):
-                        place = (thresholds[part], slopes[part], block, rows, live)
+                        place = (shapes[part], block, rows, live)
                         _ramp_derivatives(ramps[part], parameters[index], place, products, into, squared)
     return loss
+
+
+@inline
+def _set_shape(part: Any, parameters: Floats, shape: Floats) -> None:
+    unit = abs(part.unit)
+    centre = part.anchor + unit * parameters[part.parameter]
+    width = unit * math.exp(parameters[part.parameter + 1])
+    low = max(centre - width, part.least)
+    high = max(min(centre + width, part.greatest), low + NARROWEST * unit)
+    low_moves, high_moves = centre - width >= part.least, centre + width <= part.greatest
+    rising = part.unit > 0
+    shape[_FOOT], shape[_SLOPE] = (low, 1 / (high - low)) if rising else (high, 1 / (low - high))
+    shape[_FOOT_MOVES], shape[_TOP_MOVES] = (low_moves, high_moves) if rising else (high_moves, low_moves)
+    shape[_REACH], shape[_BLANK] = width / part.unit, 0.0
+    if part.typical:
+        shape[_BLANK] = total(_degree(load(part.typical, 0), shape) * load(part.typical, LANES))
+
+
+@inline
+def _degree(values: Lanes, shape: Floats) -> Lanes:
+    """A ramp's degree, and 0 for a missing value. A fused multiply-add would differ by processor."""
+    return minimum(maximum((values - shape[_FOOT]) * shape[_SLOPE], 0.0), 1.0)
 
 
 @inline
@@ -99,8 +142,7 @@ def _add_term(
     term: Any,
     points: float,
     ramps: Array,
-    thresholds: Floats,
-    slopes: Floats,
+    shapes: Floats,
     block: int,
     rows: int,
     degrees: Floats,
@@ -110,8 +152,12 @@ def _add_term(
     for row in range(0, rows, LANES):
         gate = load_mask(term.gate, (block + row) // LANES)
         degree = where(gate, 1.0, 0.0)
+        if term.factors:
+            degree *= load(term.factors, block + row)
         for part in range(term.first_ramp, term.stop_ramp if gate else 0):
-            degree *= ramp(load(ramps[part].values, block + row), thresholds[part], slopes[part])
+            values = load(ramps[part].values, block + row)
+            own = _degree(values, shapes[part])
+            degree *= where(values == values, own, shapes[part, _BLANK]) if ramps[part].typical else own
         store(degrees, row, degree)
         for output in range(term.first, term.stop):
             store(scores, output * BLOCK + row, load(scores, output * BLOCK + row) + degree * points)
@@ -142,26 +188,49 @@ def _points_derivative(
 def _ramp_derivatives(
     part: Any,
     points: float,
-    place: tuple[float, float, int, int, int],
+    place: tuple[Floats, int, int, int],
     products: Floats,
     sums: Floats,
     squared: bool,
 ) -> None:
-    """Adds the derivatives by a ramp's threshold and log width, or the sums of their squares."""
-    threshold, slope, block, rows, live = place
-    by_threshold, by_width = fill(0.0), fill(0.0)
+    """Adds the derivatives by a ramp's shift and stretch, or the sums of their squares.
+
+    The squares only scale the steps, so they leave out the rows whose value is missing.
+    """
+    shape, block, rows, live = place
+    by_level, by_offset, blanks = fill(0.0), fill(0.0), fill(0.0)
     for row in range(0, rows, LANES):
         if live >> (row // LANES) & 1:
-            offset = (load(part.values, block + row) - threshold) * slope
-            sloping = absolute(offset) < 0.5 - 1e-9
-            offset = where(sloping, offset, 0.0)
+            values, product = load(part.values, block + row), load(products, row)
+            offset, sloping = _offset(values, shape)
             inverse = reciprocal(offset + 0.5)
-            share = where(sloping, load(products, row), 0.0) * inverse
+            share = where(sloping, product, 0.0) * inverse
             if squared:
                 share *= inverse
                 offset *= offset
-            by_threshold += share
-            by_width += share * offset
-    reach = points * slope * abs(part.unit)
-    sums[part.parameter] += total(by_threshold) * (reach * reach if squared else -reach)
-    sums[part.parameter + 1] += total(by_width) * (points * points if squared else -points)
+            by_level += share
+            by_offset += share * offset
+            if part.typical:
+                blanks += where(values == values, 0.0, product)
+    if shape[_BLANK] > 0 and not squared:
+        offset, sloping = _offset(load(part.typical, 0), shape)
+        share = where(sloping, load(part.typical, LANES), 0.0) * (total(blanks) / shape[_BLANK])
+        by_level += share
+        by_offset += share * offset
+    level, tilt, reach = total(by_level), total(by_offset), points * shape[_SLOPE] * abs(part.unit)
+    if squared:
+        sums[part.parameter] += level * reach * reach
+        sums[part.parameter + 1] += tilt * points * points
+    else:
+        by_foot = (tilt - level / 2) * reach * shape[_FOOT_MOVES]
+        by_top = (-tilt - level / 2) * reach * shape[_TOP_MOVES]
+        sums[part.parameter] += by_foot + by_top
+        sums[part.parameter + 1] += (by_top - by_foot) * shape[_REACH]
+
+
+@inline
+def _offset(values: Lanes, shape: Floats) -> tuple[Lanes, int]:
+    """The degree less a half on the ramp's slope and 0 elsewhere, and the mask of the slope."""
+    offset = (values - shape[_FOOT]) * shape[_SLOPE] - 0.5
+    sloping = absolute(offset) < 0.5 - 1e-9
+    return where(sloping, offset, 0.0), sloping

@@ -15,7 +15,7 @@ import numpy as np
 
 from kb.engine.buffers import pack_mask, pad_rows
 from kb.engine.jit import inline, kernel
-from kb.engine.lanes import LANES, exp, fill, load, log, minimum, store, total, where
+from kb.engine.lanes import LANES, fill, load, log, minimum, portable_exp, store, total, where
 from kb.engine.table import Array, Examples, Floats
 from kb.learners.additive.kernel import BLOCK, run_pass
 
@@ -106,7 +106,8 @@ class _Logits:
 
     @cached_property
     def odds(self) -> Floats:
-        odds: Floats = np.exp(self.raw.clip(-_LARGEST_SCORE, _LARGEST_SCORE))
+        odds = np.empty_like(self.raw)
+        _exponentiate(self.raw, odds)
         return odds
 
     @cached_property
@@ -154,6 +155,12 @@ class _Softmax:
         return sum((self.logits[label].odds for label in labels[1:]), self.logits[labels[0]].odds)
 
 
+@kernel
+def _exponentiate(scores: Floats, odds: Floats) -> None:
+    for row in range(0, len(scores), LANES):
+        store(odds, row, portable_exp(minimum(load(scores, row), _LARGEST_SCORE)))
+
+
 @inline
 def _log_loss_block(
     block: int, rows: int, rest: Floats, truth: Array, weights: Floats, values: Floats, curvatures: Floats
@@ -166,7 +173,7 @@ def _log_loss_block(
         for label in range(len(values)):
             score = minimum(load(values, label * BLOCK + row), _LARGEST_SCORE)
             own_score = where(truth[label, word], score, own_score)
-            odds = exp(score)
+            odds = portable_exp(score)
             store(values, label * BLOCK + row, odds)
             all_odds += odds
         weight, inverse = load(weights, block + row), 1.0 / all_odds

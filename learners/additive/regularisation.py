@@ -30,9 +30,10 @@ class Prices(NamedTuple):
 
     first: float
     further: float
+    luck: float = 0.0
 
-    def of(self, conditions: float) -> float:
-        return self.first + self.further * (conditions - 1)
+    def of(self, conditions: float, choices: float = 0.0) -> float:
+        return self.first + self.further * (conditions - 1) + self.luck * choices
 
 
 def class_overlap(fit: Fit) -> float:

@@ -27,7 +27,7 @@ STEP = np.dtype(
         ("worth", np.float64),
     ]
 )
-"""One test added to the rule `parent` of the level above, with the sums over the rows that are left."""
+"""One test added to the rule `parent` of the level above, with its price and its rows' sums."""
 
 GOAL = np.dtype(
     [
@@ -36,13 +36,16 @@ GOAL = np.dtype(
         ("tolerance", np.float64),
         ("penalty", np.float64),
         ("value_cost", np.float64),
+        ("luck", np.float64),
+        ("negations", np.int64),
+        ("min_rows", np.int64),
         ("first", np.float64),
         ("second", np.float64),
     ]
 )
 """What the search looks for, and the two sums over all its rows. See `conjunctions.Goal`."""
 
-_ABOVE, _BELOW, _AMONG, _MISSING, _KNOWN = (int(side) for side in BinSide)
+_ABOVE, _BELOW, _AMONG, _MISSING, _KNOWN, _EQUAL = (int(side) for side in BinSide)
 _PATIENCE = 2
 """The search ends after this many levels in a row that do not beat its best rule."""
 
@@ -50,8 +53,7 @@ _PATIENCE = 2
 @kernel
 def grow(
     by_row: Array,
-    sizes: Array,
-    rests: Array,
+    columns: Array,
     sides: Array,
     pairs: Floats,
     rows: Array,
@@ -61,20 +63,22 @@ def grow(
     buffers: Array,
     counts: Array,
     histogram: Floats,
+    supports: Array,
     order: Array,
 ) -> None:
     """Runs the beam search, extending the `given` tests (rows of column, side and bins) level by level.
 
     In `steps` (depth, width + 1), place 0 of a level gets its best rule, with the gain less the penalty as
     its `worth`. The other places get the beam, with each rule's promise. An unused place keeps -inf.
-    `buffers` (2, width + 1, rows), `counts` (2, width + 1), `histogram` and `order` are work space.
+    `columns` holds `bins.COLUMN` records. `buffers` (2, width + 1, rows), `counts` (2, width + 1),
+    `histogram`, `supports` (BINS,) and `order` are work space.
     """
     goal, width = goals[0], steps.shape[1] - 1
     counts[0, 1] = _filter(by_row, rows, len(rows), 0, -1, buffers[0, 1])
     for test in range(len(given)):
-        counts[0, 1] = _filter(
-            by_row, buffers[0, 1], counts[0, 1], given[test, 0], given[test, 2], buffers[0, 1]
-        )
+        column = given[test, 0]
+        bins = _with_blanks(given[test, 2], given[test, 1], columns[column], goal)
+        counts[0, 1] = _filter(by_row, buffers[0, 1], counts[0, 1], column, bins, buffers[0, 1])
     best, idle = -math.inf, 0
     for level in range(len(steps)):
         here = level % 2
@@ -84,16 +88,18 @@ def grow(
                 if step.worth == -math.inf:
                     continue
                 source, count = buffers[1 - here, step.parent], counts[1 - here, step.parent]
-                counts[here, slot] = _filter(
-                    by_row, source, count, step.column, step.bins, buffers[here, slot]
-                )
-            for start in range(0, len(sizes), TILE):
-                stop = min(start + TILE, len(sizes))
-                _fill(by_row, sizes, pairs, buffers[here, slot], counts[here, slot], start, stop, histogram)
+                bins = _with_blanks(step.bins, step.side, columns[step.column], goal)
+                counts[here, slot] = _filter(by_row, source, count, step.column, bins, buffers[here, slot])
+            left, count = buffers[here, slot], counts[here, slot]
+            for start in range(0, len(columns), TILE):
+                stop = min(start + TILE, len(columns))
+                _fill(by_row, columns, pairs, left, count, start, stop, histogram)
                 for column in range(start, stop):
                     if sides[column]:
-                        sums, size, has_rest = histogram[column - start], sizes[column], rests[column]
-                        _scan(sums, size, has_rest, sides[column], column, goal, steps, level, slot, order)
+                        if goal.min_rows:
+                            _count(by_row, left, count, column, supports)
+                        sums, place = histogram[column - start], (level, slot, column)
+                        _scan(sums, supports, columns[column], sides[column], goal, steps, place, order)
         idle = 0 if steps[level, 0].worth > best or best <= 0 else idle + 1
         best = max(best, steps[level, 0].worth)
         if idle == _PATIENCE:
@@ -113,6 +119,26 @@ def best_cut(values: Floats, sums: Floats, goals: Array) -> int:
 
 
 @inline
+def _with_blanks(bins: int, side: int, layout: Any, goal: Any) -> int:
+    """A test's bins, and the missing values too if most of the column's typical values pass.
+
+    The test does not hold on those rows, so they stay out where rows are counted.
+    """
+    share = 0.0
+    for index in range(layout.size):
+        share += layout.typical[index] * (bins >> index & 1)
+    return bins | -1 << MISSING_BIN if share >= 0.5 and side != _KNOWN and not goal.min_rows else bins
+
+
+@inline
+def _count(by_row: Array, rows: Array, count: int, column: int, supports: Array) -> None:
+    for index in range(BINS):
+        supports[index] = 0
+    for index in range(count):
+        supports[by_row[rows[index], column]] += 1
+
+
+@inline
 def _filter(by_row: Array, rows: Array, count: int, column: int, bins: int, kept: Array) -> int:
     """Copies to `kept` those of the first `count` rows that are in `bins`, and returns how many."""
     found = np.uint64(0)
@@ -126,7 +152,7 @@ def _filter(by_row: Array, rows: Array, count: int, column: int, bins: int, kept
 @inline
 def _fill(
     by_row: Array,
-    sizes: Array,
+    columns: Array,
     pairs: Floats,
     rows: Array,
     count: int,
@@ -137,7 +163,7 @@ def _fill(
     """Sums the rows' pairs into `histogram` (TILE, BINS, 2), for the columns `start` to `stop`."""
     for column in range(stop - start):
         histogram[column, MISSING_BIN, 0] = histogram[column, MISSING_BIN, 1] = 0.0
-        for index in range(sizes[start + column]):
+        for index in range(columns[start + column].size):
             histogram[column, index, 0] = histogram[column, index, 1] = 0.0
     for index in range(count):
         row = rows[np.uint64(index)]
@@ -167,56 +193,82 @@ def _gain_and_promise(first: float, second: float, goal: Any) -> tuple[float, fl
 @inline
 def _scan(
     sums: Floats,
-    size: int,
-    has_rest: bool,
+    supports: Array,
+    layout: Any,
     sides: int,
-    column: int,
     goal: Any,
     steps: Array,
-    level: int,
-    slot: int,
+    where: tuple[int, int, int],
     order: Array,
 ) -> None:
-    """Records a column's best and most promising test of each kind, from its histogram `sums` (BINS, 2)."""
-    filled = _filled_bins(sums, size, order)
+    """Records a column's best and most promising test of each kind, from its histogram `sums` (BINS, 2).
+
+    `where` is the level, the slot of the rule being extended, and the column.
+    """
+    (level, slot, column), size = where, layout.size
     spent = steps[level - 1, slot].cost if level else 0.0
+    has_gaps = sums[MISSING_BIN, 0] != 0 or sums[MISSING_BIN, 1] != 0
     known_first = known_second = 0.0
-    for index in range(filled):
-        known_first += sums[order[index], 0]
-        known_second += sums[order[index], 1]
+    known_rows = 0
+    for index in range(size):
+        known_first += sums[index, 0]
+        known_second += sums[index, 1]
+        known_rows += supports[index]
+        if has_gaps:
+            sums[index, 0] += layout.typical[index] * sums[MISSING_BIN, 0]
+            sums[index, 1] += layout.typical[index] * sums[MISSING_BIN, 1]
+    filled = _filled_bins(sums, size - (layout.has_rest and not goal.negations), order)
     every_bin = (1 << size) - 1
-    for kind in range(5):
+    for kind in range(6):
         side = 1 << kind
         if not sides & side:
             continue
         if side == _AMONG:
             _sort_by_ratio(sums, order, filled, goal)
-        price = 0.0 if _already_tests(steps, level, slot, column, side) else 1.0
+        price = 0.0 if _already_tests(steps, level, slot, column, side) else goal.penalty
         first = second = 0.0
-        bins = 0
-        has_gaps = sums[MISSING_BIN, 0] != 0 or sums[MISSING_BIN, 1] != 0
+        bins = support = 0
+        if side in (_MISSING, _KNOWN):
+            tries = int(has_gaps and (known_first != 0 or known_second != 0))
+        else:
+            tries = filled - (side != _EQUAL and not (layout.has_rest and not goal.negations))
         best = promising = (-math.inf, 0, 0.0, 0.0, 0.0)
-        for taken in range(1, filled if side <= _AMONG else 1 + (has_gaps and filled > 0)):
+        for taken in range(1, tries + 1):
             cost = spent + price
             if side <= _AMONG:
                 index = order[filled - taken] if side == _ABOVE else order[taken - 1]
                 first += sums[index, 0]
                 second += sums[index, 1]
+                support += supports[index]
                 bins |= 1 << index
+                named = 1
                 if side == _AMONG:
-                    chosen = _widen(bins, order, taken, filled, size, has_rest)
-                    cost += goal.value_cost * (named_values(chosen, popcount(chosen), size, has_rest) - 1)
+                    chosen = (
+                        _widen(bins, order, taken, filled, size, layout.has_rest) if goal.negations else bins
+                    )
+                    named = named_values(chosen, popcount(chosen), size, layout.has_rest, goal.negations)
+                    cost += goal.penalty * goal.value_cost * (named - 1)
                 else:
                     # The cut goes halfway across bins that these rows leave empty.
                     cut = (index + (order[filled - taken - 1] if side == _ABOVE else order[taken]) + 1) // 2
                     chosen = (1 << cut) - 1 if side == _BELOW else every_bin >> cut << cut
+                cost += goal.luck * layout.choices[named]
+            elif side == _EQUAL:
+                index = order[taken - 1]
+                if not (layout.codes >> index & 1 and 0 < index < size - 1):
+                    continue
+                first, second, support, chosen = sums[index, 0], sums[index, 1], supports[index], 1 << index
+                cost += goal.penalty * goal.value_cost + goal.luck * layout.choices[1]
             elif side == _MISSING:
                 first, second, chosen = sums[MISSING_BIN, 0], sums[MISSING_BIN, 1], -1 << MISSING_BIN
+                support = supports[MISSING_BIN]
             else:
-                first, second, chosen = known_first, known_second, every_bin
+                first, second, support, chosen = known_first, known_second, known_rows, every_bin
+            if support < goal.min_rows:
+                continue
             gain, promise = _gain_and_promise(first, second, goal)
-            if gain - goal.penalty * cost > best[0]:
-                best = (gain - goal.penalty * cost, chosen, cost, first, second)
+            if gain - cost > best[0]:
+                best = (gain - cost, chosen, cost, first, second)
             if promise > promising[0]:
                 promising = (promise, chosen, cost, first, second)
         if best[0] > steps[level, 0].worth:
@@ -264,8 +316,10 @@ def _widen(bins: int, order: Array, taken: int, filled: int, size: int, has_rest
 
 
 @inline
-def named_values(bins: int, inside: int, size: int, has_rest: bool) -> int:
+def named_values(bins: int, inside: int, size: int, has_rest: bool, negations: bool) -> int:
     """How many values a test lists that lets `inside` bins through."""
+    if not negations:
+        return inside
     if has_rest:
         return size - inside if bins >> (size - 1) & 1 else inside
     return min(inside, size - inside)

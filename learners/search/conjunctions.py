@@ -12,7 +12,6 @@ from kb.engine.buffers import aligned_zeros
 from kb.engine.table import Array, Floats
 from kb.learners.search import beam
 from kb.learners.search.bins import BINS, Binned, BinSide, Conjunction, NumberBins, Test
-from kb.learners.shared.rounding import cut_between
 
 VALUE_COST = 0.25
 """Each value that a category test names past its first costs this share of a condition."""
@@ -28,12 +27,14 @@ class Goal:
     With `gradients`, a row's pair is its negative gradient and curvature, and the gain is that of a Newton
     step. Without, the pair is what covering the row wins and loses, and the gain is the difference, so long
     as the losses are at most `tolerance` of both together. `smoothing` counts against rules with few rows.
+    A test also costs `luck` × the log of the number of tests like it that its column offers.
     """
 
     gradients: bool
     penalty: float
     smoothing: float
     tolerance: float = 1.0
+    luck: float = 0.0
 
 
 class Found(NamedTuple):
@@ -54,14 +55,27 @@ def without(items: tuple[Item, ...], index: int) -> tuple[Item, ...]:
 
 def cost_of(binned: Binned, tests: Conjunction) -> float:
     """The number of conditions, where a long list of values counts as more than one."""
-    named = (
-        beam.named_values(
-            test.bins, test.bins.bit_count(), binned.sizes.item(test.column), binned.rests.item(test.column)
-        )
+    return sum(
+        1 + VALUE_COST * (test.side == BinSide.EQUAL or max(_named_values(binned, test) - 1, 0))
         for test in tests
-        if test.side == BinSide.AMONG
     )
-    return len(tests) + VALUE_COST * sum(max(count - 1, 0) for count in named)
+
+
+def choices_of(binned: Binned, tests: Conjunction) -> float:
+    """The log of the number of conjunctions like this one on the same columns."""
+    choices = binned.layouts["choices"]
+    return sum(
+        choices.item(test.column, _named_values(binned, test))
+        for test in tests
+        if test.side not in (BinSide.MISSING, BinSide.KNOWN)
+    )
+
+
+def _named_values(binned: Binned, test: Test) -> int:
+    view = binned.views[test.column]
+    if isinstance(view, NumberBins) or test.side != BinSide.AMONG:
+        return 1
+    return beam.named_values(test.bins, test.bins.bit_count(), view.size, view.has_rest, binned.negations)
 
 
 class ConjunctionSearch:
@@ -78,14 +92,16 @@ class ConjunctionSearch:
         self._goal = goal
         self._sides = sides
         first, second = _sum_pairs(pairs, self._rows)
-        stated = (goal.gradients, goal.smoothing, goal.tolerance, goal.penalty, VALUE_COST, first, second)
-        self._goals = np.array([stated], beam.GOAL)
+        stated = (goal.gradients, goal.smoothing, goal.tolerance, goal.penalty, VALUE_COST, goal.luck)
+        self._goals = np.array([(*stated, binned.negations, binned.min_rows, first, second)], beam.GOAL)
         self._histogram = aligned_zeros((beam.TILE, BINS, 2))
 
     def best(self, depth: int, width: int, given: Conjunction = ()) -> list[Found]:
         """The best rule of each length that adds up to `depth` tests to `given`, best first."""
         steps = self._grow(depth, width, given)
-        spent = self._goal.penalty * cost_of(self._binned, given)
+        spent = self._goal.penalty * cost_of(self._binned, given) + self._goal.luck * choices_of(
+            self._binned, given
+        )
         found: dict[Conjunction, float] = {}
         for level, slots in enumerate(steps):
             if slots[0][-1] > -math.inf:
@@ -113,29 +129,29 @@ class ConjunctionSearch:
         return tests
 
     def _sharpen(self, test: Test, view: NumberBins, others: Conjunction) -> Test:
-        if view.distinct <= view.size:
+        if view.distinct <= view.size or self._binned.min_rows:
             return test
         rows = self._rows[self._binned.holds(others)[self._rows]]
-        values = self._binned.table.columns[test.column].values[rows]
+        values = self._binned.columns[test.column].values[rows]
         sign = -1.0 if test.side == BinSide.ABOVE else 1.0
         order = np.argsort(sign * values)[: np.count_nonzero(~np.isnan(values))]
         values, sums = values[order], self._pairs.take(rows[order], axis=0).cumsum(axis=0)
         place = beam.best_cut(values, sums, self._goals)
         if place < 0:
             return test
-        threshold = cut_between(*sorted(values[place : place + 2].tolist()))
+        threshold = view.between(*sorted(values[place : place + 2].tolist()))
         return test._replace(threshold=threshold)
 
     def _grow(self, depth: int, width: int, given: Conjunction) -> list[list[tuple[Any, ...]]]:
         binned = self._binned
         steps = np.zeros((depth, width + 1), beam.STEP)
         steps["worth"] = -math.inf
-        if len(self._rows) and len(binned.sizes):
+        if len(self._rows) and len(binned.views):
             beam.grow(
-                *(binned.by_row, binned.sizes, binned.rests, self._sides, self._pairs, self._rows),
+                *(binned.by_row, binned.layouts, self._sides, self._pairs, self._rows),
                 np.array([test[:3] for test in given], np.int64).reshape(-1, 3),
                 *(self._goals, steps, np.empty((2, width + 1, len(self._rows)), np.uint32)),
-                *(np.zeros((2, width + 1), np.int64), self._histogram, np.empty(BINS, np.int64)),
+                *(np.zeros((2, width + 1), np.int64), self._histogram, *np.zeros((2, BINS), np.int64)),
             )
         listed: list[list[Any]] = steps.tolist()
         return listed
@@ -152,7 +168,7 @@ class ConjunctionSearch:
         for column, side, bins in reversed(path):
             earlier = tests.get((column, side))
             tests[column, side] = self._binned.test(column, side, bins & earlier.bins if earlier else bins)
-        return tuple(tests.values())
+        return self._binned.merged(tuple(tests.values()))
 
 
 def _sum_pairs(pairs: Floats, rows: Array) -> tuple[float, float]:

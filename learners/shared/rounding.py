@@ -2,6 +2,8 @@
 
 import math
 
+from kb.grammar.times import DAY, MINUTE
+
 
 def roundest(centre: float, reach: float) -> float:
     """The number with the fewest digits within `reach` of `centre`, preferring one that ends in 5."""
@@ -27,6 +29,16 @@ def cut_between(below: float, above: float) -> float:
     # A much rounder number, such as 30000 between 29999.5 and 30004, is likely the true threshold.
     cut = anywhere if roundest(middle, 5 * gap) == anywhere != 0 else central
     return cut if below <= cut < above else below
+
+
+def instant_between(below: float, above: float) -> float:
+    """The roundest date or time, counted in days, that is after `below` and not after `above`."""
+    for seconds in (DAY, 60 * MINUTE, 15 * MINUTE, MINUTE, 1):
+        middle = round((below + above) / 2 * DAY / seconds)
+        for count in (middle, middle + 1):
+            if below < count * seconds / DAY <= above:
+                return count * seconds / DAY
+    return above
 
 
 def smoothed_confidence(right: int, rows: int) -> float:

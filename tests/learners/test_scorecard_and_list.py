@@ -53,7 +53,7 @@ def test_a_smooth_concept_gets_soft_tests_unless_crisp():
     examples = make_examples({"a": values[0], "b": values[1], "class": values.sum(axis=0) > 0}, "class")
     soft, crisp = learned(examples), learned(examples, crisp=True)
     assert accuracy(soft, examples) > 0.97 and soft.condition_count < crisp.condition_count
-    assert not any(test.width for test in all_tests(crisp) if isinstance(test, Compare))
+    assert not any(test.fully is not None for test in all_tests(crisp) if isinstance(test, Compare))
 
 
 @both

@@ -26,7 +26,7 @@ def mixed_table(random, rows=300):
 
 
 def every_test(binned):
-    for column, size in enumerate(binned.sizes.tolist()):
+    for column, size in enumerate(view.size for view in binned.views):
         every_bin = (1 << size) - 1
         if binned.any_side[column] & BinSide.AMONG:
             yield from (binned.test(column, BinSide.AMONG, bins) for bins in range(1, every_bin))
@@ -34,6 +34,8 @@ def every_test(binned):
             for cut in range(1, size):
                 yield binned.test(column, BinSide.BELOW, (1 << cut) - 1)
                 yield binned.test(column, BinSide.ABOVE, every_bin >> cut << cut)
+        if binned.any_side[column] & BinSide.EQUAL:
+            yield from (binned.test(column, BinSide.EQUAL, 1 << own) for own in binned.views[column].codes)
         if binned.any_side[column] & BinSide.MISSING:
             yield binned.test(column, BinSide.MISSING, -1 << MISSING_BIN)
             yield binned.test(column, BinSide.KNOWN, every_bin)

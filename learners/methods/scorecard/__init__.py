@@ -1,7 +1,7 @@
 """The default learner: a few weighted rules with soft thresholds."""
 
 from kb.learners.method import Method, Setting
-from kb.learners.search import PENALTY
+from kb.learners.search import MIN_ROWS, NEGATIONS, PENALTY
 
 METHODS = (
     Method(
@@ -10,6 +10,8 @@ METHODS = (
         "kb.learners.methods.scorecard.learner",
         (
             PENALTY,
+            NEGATIONS,
+            MIN_ROWS,
             Setting("sample", 200_000, "Past this many rows, learn from a stratified sample.", int, 100),
         ),
         frozenset({"max_rules", "max_conditions", "crisp", "balanced"}),

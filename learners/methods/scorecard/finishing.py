@@ -9,9 +9,8 @@ import numpy as np
 
 from kb.learners.additive.fitter import Fit, Ramp, ScoreTerm
 from kb.learners.methods.scorecard.proposer import ScorecardProposer
-from kb.learners.search.bins import Conjunction, Test
+from kb.learners.search.bins import Conjunction, NumberBins, Test
 from kb.learners.search.conjunctions import without
-from kb.learners.shared.rounding import cut_between, roundest
 
 _NARROW = -1.0
 """A ramp whose log width has shrunk by this much may do better as a crisp test."""
@@ -19,9 +18,6 @@ _CRISP_MARGIN = 1.0
 """A narrow ramp turns crisp only if that lowers the objective by this much."""
 _CENTRING_WIDTH, _CENTRING_MARGIN = 0.4, 3.0
 """Centring uses ramps of this share of the usual width, and may raise the objective by the margin."""
-_THRESHOLD_ROUNDING = 0.1
-_WIDTH_ROUNDING = 1.5 * _THRESHOLD_ROUNDING
-"""Rounding may move a ramp's threshold and its width by these shares of the width."""
 
 
 def finish(fit: Fit, proposer: ScorecardProposer) -> Fit:
@@ -29,7 +25,8 @@ def finish(fit: Fit, proposer: ScorecardProposer) -> Fit:
     for _ in range(len(fit.terms)):
         fit = _harden_first(fit, proposer)
     fit = fit.change(evaluations=20)
-    return fit.problem.fit(fit.intercepts, [_rounded(term, proposer) for term in fit.terms], 20)
+    terms = [_supported(term, _rounded(term, proposer), proposer) for term in fit.terms]
+    return fit.problem.fit(fit.intercepts, terms, 20)
 
 
 def centre_thresholds(fit: Fit, proposer: ScorecardProposer) -> Fit:
@@ -52,10 +49,10 @@ def centre_thresholds(fit: Fit, proposer: ScorecardProposer) -> Fit:
 
 
 def written_tests(term: ScoreTerm) -> Conjunction:
-    """The tests of a finished term, with their thresholds and widths."""
+    """The tests of a finished term, with the ends of its ramps."""
     tests: Conjunction = term.rule
     soft = [
-        test._replace(threshold=each.anchor, width=abs(each.unit))
+        test._replace(threshold=each.ends[each.unit < 0], fully=each.ends[each.unit > 0])
         for test, each in zip(tests, term.ramps, strict=False)
     ]
     return (*soft, *tests[len(soft) :])
@@ -79,33 +76,28 @@ def _harden_first(fit: Fit, proposer: ScorecardProposer) -> Fit:
 
 def _snapped(test: Test, ramp: Ramp, proposer: ScorecardProposer) -> Test:
     """The test with a round threshold between the values on either side of the ramp's, if there are any."""
-    values = proposer.binned.table.columns[test.column].values
-    below = np.max(values, where=values <= ramp.threshold, initial=-math.inf)
-    above = np.min(values, where=values > ramp.threshold, initial=math.inf)
-    return (
-        test._replace(threshold=cut_between(float(below), float(above))) if above - below < math.inf else test
-    )
+    values, view = proposer.binned.columns[test.column].values, proposer.binned.views[test.column]
+    assert isinstance(view, NumberBins)
+    middle = sum(ramp.ends) / 2
+    below = float(np.max(values, where=values <= middle, initial=-math.inf))
+    above = float(np.min(values, where=values > middle, initial=math.inf))
+    return test._replace(threshold=view.between(below, above)) if above - below < math.inf else test
 
 
 def _rounded(term: ScoreTerm, proposer: ScorecardProposer) -> ScoreTerm:
-    """The term with each ramp fixed at a round threshold and width."""
-    ramps, scale = [], 1.0
+    """The term with each ramp fixed at round ends, or crisp if no value would lie on its slope."""
+    soft, crisp = {}, []
     for test, ramp in zip(term.rule, term.ramps, strict=False):
-        column = proposer.binned.table.columns[test.column]
-        sign = math.copysign(1, ramp.unit)
-        spread = proposer.spread(test.column)
-        low, high = sorted((sign * spread.least, sign * spread.greatest))
-        start, end = sign * ramp.threshold - ramp.width, sign * ramp.threshold + ramp.width
-        if start < high < end:
-            # The data never reach the top of this ramp, so a shorter one with fewer points says the same.
-            scale *= (high - start) / (end - start)
-            end = high
-        width = (end - start) / 2
-        threshold = sign * roundest(
-            min(max(start + width, low + _THRESHOLD_ROUNDING * width), high), _THRESHOLD_ROUNDING * width
-        )
-        width = roundest(width, _WIDTH_ROUNDING * width)
-        if column.attribute.kind == "date":
-            threshold, width = float(round(threshold)), float(math.ceil(width))
-        ramps.append(Ramp(ramp.values, threshold + 0.0, sign * width, fixed=True))
-    return ScoreTerm(term.outputs, term.gate, tuple(ramps), term.cost, term.rule, term.points * scale)
+        if rounded := proposer.ramp_column(test.column).rounded(ramp):
+            soft[test] = rounded
+        else:
+            crisp.append(_snapped(test, ramp, proposer))
+    return proposer.rebuilt(term, (*soft, *crisp, *term.rule[len(term.ramps) :]), tuple(soft.values()))
+
+
+def _supported(term: ScoreTerm, rounded: ScoreTerm, proposer: ScorecardProposer) -> ScoreTerm:
+    """The rounded term or, if tuning has left it too few rows, the crisp tests that the search found."""
+    binned = proposer.binned
+    if binned.min_rows and np.count_nonzero(binned.holds(written_tests(rounded))) < binned.min_rows:
+        return proposer.rebuilt(term, term.rule, ())
+    return rounded

@@ -35,7 +35,13 @@ def learn(examples: Examples, options: Options, monitor: Monitor) -> RuleSet:
     examples, weights = _training_rows(examples, options, monitor)
     rows, penalty = examples.row_count, float(options.settings["penalty"])
     loss = loss_for(examples, weights, kept_scores(options.given, examples))
-    binned = Binned(examples.table)
+    binned = Binned(
+        examples.table,
+        None,
+        bool(options.settings["negations"]),
+        int(options.settings["min_rows"]),
+        neutral=True,
+    )
     spans, thorough = _allowed_tests(examples, binned), _is_small(examples)
 
     # A short draft under typical regularisation measures how much the classes overlap.
@@ -49,6 +55,7 @@ def learn(examples: Examples, options: Options, monitor: Monitor) -> RuleSet:
     fit = growth.run(AdditiveProblem(loss, priors).fit(draft.intercepts, repriced, evaluations=10))
 
     fit = finish(centre_thresholds(fit, proposer) if options.crisp else fit, proposer)
+    fit = growth.prune(fit)
     stage = score_stage(fit, examples.target.classes, lambda term: binned.condition(written_tests(term)), 1)
     return RuleSet(stages=(stage,))
 
@@ -83,6 +90,6 @@ def _allowed_tests(examples: Examples, binned: Binned) -> dict[range, Array]:
         return dict.fromkeys(single, binned.any_side)
     spans = dict.fromkeys(single, binned.sides_towards(None))
     for boundary in range(1, count):
-        spans[range(boundary, count)] = binned.sides_towards(better=True)
-        spans[range(boundary)] = binned.sides_towards(better=False)
+        spans[range(boundary, count)] = binned.sides_towards(True, examples.target)
+        spans[range(boundary)] = binned.sides_towards(False, examples.target)
     return {classes: tests for classes, tests in spans.items() if tests.any()}

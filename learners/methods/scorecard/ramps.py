@@ -1,0 +1,93 @@
+"""The ramps that a column can take: where they start, and how their ends are rounded."""
+
+import math
+
+import numpy as np
+
+from kb.engine.buffers import pad_rows
+from kb.engine.lanes import LANES
+from kb.engine.table import Column, Floats
+from kb.grammar.times import DAY, MINUTE
+from kb.learners.additive.fitter import Ramp
+from kb.learners.search.bins import BinSide, NumberBins, Test
+from kb.learners.shared.rounding import roundest
+
+_FEWEST_VALUES = 4
+"""A column with fewer different values holds flags or codes, and takes no ramps."""
+_SOFT_SHARE, _LEAST_SOFT_BINS = 0.2, 2.6
+"""A new ramp reaches over this share of the bins on each side, and at most a standard deviation."""
+_MOST_DEVIATIONS = 1.0
+_LEAST_WIDTH, _MOST_WIDTH = 1e-100, 1e100
+_ROUNDING = 0.06
+"""Rounding may move each end of a ramp by this share of its length."""
+_LONG_SPAN = 60
+"""A ramp on dates counts whole days if the column spans this many, and otherwise minutes."""
+
+
+class RampColumn:
+    """A column of numbers, dates or times, as the fitter reads it."""
+
+    def __init__(self, column: Column, view: NumberBins) -> None:
+        self._view, self._kind = view, column.attribute.kind
+        known = column.values[column.known()]
+        # A ramp compares times only as finely as its ends are written.
+        self._seconds = MINUTE if view.timed and np.ptp(known) < _LONG_SPAN else DAY
+        self._values = pad_rows(self._coarsened(column.values))
+        self._typical = None
+        if column.attribute.usually and len(known) < len(column.values):
+            values, shares = np.array(column.attribute.typical_weights()[:LANES]).T
+            self._typical = pad_rows(np.array([self._coarsened(values), shares]))
+        known = self._coarsened(known)
+        negative = known < 0
+        if np.isin(known[negative], list(view.codes.values())).all() and view.size > 2 * len(view.codes):
+            known = known[~negative]  # These are special codes, and no ramp may reach them.
+        self._least, self._greatest = float(known.min()), float(known.max())
+        self._deviation = float(known.std()) if self._greatest - self._least < _MOST_WIDTH else math.inf
+        self._is_whole = bool((known == np.floor(known)).all())
+
+    def ramp(self, test: Test) -> Ramp | None:
+        """A test's first ramp. Flags, codes and numbers whose slope would overflow get none."""
+        tops = self._view.tops
+        if self._view.distinct < _FEWEST_VALUES or not self._least <= test.threshold < self._greatest:
+            return None
+        place = int(np.searchsorted(tops, test.threshold))
+        reach = max(_LEAST_SOFT_BINS, _SOFT_SHARE * len(tops))
+        low, high = max(place - int(reach), 0), min(place + int(reach), len(tops) - 1)
+        width = min(
+            _MOST_DEVIATIONS * self._deviation, float(tops[high] - tops[low]) / max(high - low, 1) * reach
+        )
+        if not _LEAST_WIDTH < width < _MOST_WIDTH:
+            return None
+        unit = width if test.side == BinSide.ABOVE else -width
+        centre = test.threshold + 0.5 * (self._is_whole and test.threshold.is_integer())
+        return Ramp(self._values, centre, unit, 0.0, 0.0, False, self._typical, self._least, self._greatest)
+
+    def rounded(self, ramp: Ramp) -> Ramp | None:
+        """The ramp fixed at round ends that the column could hold, or None if no value lies between them."""
+        low, high = ramp.ends
+        reach = _ROUNDING * (high - low)
+        low, high = self._round(low, reach), self._round(high, reach)
+        if not ((low < self._values) & (self._values < high)).any():
+            return None
+        unit = math.copysign(high - low, ramp.unit)  # Twice too wide, so that the ends are the two limits.
+        return Ramp(self._values, low / 2 + high / 2, unit, 0.0, 0.0, True, self._typical, low, high)
+
+    def _round(self, end: float, reach: float) -> float:
+        if self._kind != "number":
+            seconds = round(end * DAY / self._seconds) * self._seconds
+            is_misread = self._kind == "date" and self._seconds < DAY and seconds % DAY == 0
+            return (seconds + MINUTE * is_misread) / DAY  # Midnight would be written as a whole day.
+        reach = max(reach, 0.5) if self._is_whole else reach
+        # No end goes past the values seen, but any amount could be 0.
+        least = 0.0 if self._least > 0 and end <= reach else self._least
+        low, high = max(end - reach, least), min(end + reach, self._greatest)
+        if low <= 0 <= high:
+            return 0.0
+        number = roundest(low / 2 + high / 2, (high - low) * (0.5 + 1e-9))
+        return float(round(number)) if self._is_whole else number
+
+    def _coarsened(self, values: Floats) -> Floats:
+        if not self._view.timed:
+            return values
+        coarse: Floats = np.floor(np.rint(values * DAY) / self._seconds) * self._seconds / DAY
+        return coarse
