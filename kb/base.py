@@ -141,7 +141,9 @@ class KnowledgeBase:
 
         return evaluate(self.engine, self.record, data, costs, options)
 
-    def export(self, format: str = "rules", *, dialect: str = "sqlite", table: str = "data") -> str:
+    def export(
+        self, format: str = "rules", *, dialect: str = "sqlite", table: str = "data", scores: bool = False
+    ) -> str:
         """The rules as `rules` (text with statistics in `#>` notes), `json`, or `sql` that reads `table`."""
         from kb.export.formats import FORMATS
 
@@ -149,7 +151,7 @@ class KnowledgeBase:
             raise KbError(
                 "unknown-format", f"no export format `{format}`. The formats: {', '.join(FORMATS)}."
             )
-        offered = {"statistics": self.record.statistics, "dialect": dialect, "table": table}
+        offered = {"statistics": self.record.statistics, "dialect": dialect, "table": table, "scores": scores}
         return FORMATS[format].write(self.rules, **{key: offered[key] for key in FORMATS[format].options})
 
     def edited(self, changed: str | RuleSet, source: str = "<text>") -> KnowledgeBase:

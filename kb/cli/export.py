@@ -1,5 +1,6 @@
 import sys
 from pathlib import Path
+from typing import Any
 
 import click
 
@@ -22,18 +23,17 @@ from kb.store.rule_files import names_a_table
 )
 @click.option("--dialect", type=click.Choice(list(DIALECTS)), help="For SQL. [default: sqlite]")
 @click.option("--table", metavar="NAME", help="The table that the SQL reads. [default: data]")
+@click.option("--scores", is_flag=True, default=None, help="For SQL: add each class's score.")
 @shared.db_option
-def command(
-    reference: str | None, output: Path | None, name: str | None, db: Path, **given: str | None
-) -> None:
+def command(reference: str | None, output: Path | None, name: str | None, db: Path, **given: Any) -> None:
     """Write the rules as editable text, as JSON, or as one SQL query."""
     chosen = {key: value for key, value in given.items() if value is not None}
     suited = [each for each in FORMATS if chosen.keys() <= set(FORMATS[each].options)]
     by_ending = (each for each in FORMATS if output and output.suffix.lower() in FORMATS[each].endings)
     name = name or next(by_ending, suited[0])
     if name not in suited:
-        flags = " and ".join(f"--{key}" for key in FORMATS[suited[0]].options)
-        raise click.UsageError(f"{flags} go with --format {suited[0]}")
+        flags = " and ".join(f"--{key}" for key in chosen)
+        raise click.UsageError(f"{flags} {'go' if len(chosen) > 1 else 'goes'} with --format {suited[0]}")
     if output and names_a_table(output):
         raise KbError(
             "table-for-text",

@@ -7,10 +7,10 @@ import numpy as np
 import pyarrow as pa
 
 from kb.decide.result import Inference
-from kb.engine.engine import OTHERWISE, UNDECIDED, Decisions, Engine
+from kb.engine.engine import OTHERWISE, REFUSED, UNDECIDED, Decisions, Engine
 from kb.engine.table import Codes, Table
 from kb.grammar.messages import KbError, Note, Phrase, option
-from kb.record import OTHERWISE_LABEL, Record
+from kb.record import OTHERWISE_LABEL, REFUSED_LABEL, Record
 from kb.tables.binding import Batch, read_batches
 from kb.tables.cells.untyped import text_array, to_arrow
 from kb.tables.formats.parts import find_parts
@@ -66,7 +66,9 @@ class Run:
         self._engine, self._rules, self._request = engine, engine.rules, request
         self._most_rows, self._separator = most_rows, separator
         self._classes = text_array(engine.rules.classes)
-        self._labels = text_array([*(rule.label for rule in engine.rules.rules), OTHERWISE_LABEL])
+        self._labels = text_array(
+            [*(rule.label for rule in engine.rules.rules), REFUSED_LABEL, OTHERWISE_LABEL]
+        )
         self._renamed: dict[str, str] = {}
         self._parts = find_parts(data)
         self.sources: Sequence[Data] = self._parts or [data]
@@ -109,6 +111,7 @@ class Run:
         self, source: Data, first_row: int, table: Table, decisions: Decisions, kept: _Columns
     ) -> pa.RecordBatch:
         rules = np.where(decisions.rule == OTHERWISE, len(self._labels) - 1, decisions.rule)
+        rules[decisions.rule == REFUSED] = len(self._labels) - 2
         columns = {
             "row": to_arrow(np.arange(first_row, first_row + table.row_count)),
             "decision": _named(decisions.classes, self._classes),

@@ -20,5 +20,5 @@ class ExportFormat:
 FORMATS = {
     "rules": ExportFormat((".rules",), annotated_text, ("statistics",)),
     "json": ExportFormat((".json",), to_json),
-    "sql": ExportFormat((".sql",), to_sql, ("dialect", "table")),
+    "sql": ExportFormat((".sql",), to_sql, ("dialect", "table", "scores")),
 }

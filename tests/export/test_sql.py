@@ -2,9 +2,9 @@ import math
 import random
 import sqlite3
 from dataclasses import replace
+from datetime import datetime, time
 from decimal import Decimal
 
-import duckdb
 import pyarrow as pa
 import pytest
 from hypothesis import given, settings
@@ -15,11 +15,18 @@ from kb.export.sql.dialects import DIALECTS, NotExportable
 from kb.grammar.messages import KbError
 from kb.grammar.parser import parse_rules
 from kb.grammar.words import quote
-from support.databases import ROW, RUNNERS, arrow_table, check_sql, run_sqlite
+from support.databases import QUERY_ERRORS, ROW, RUNNERS, arrow_table, check_sql, postgres, run_sqlite  # noqa: F401
 from support.strategies import POLICIES, rows_for, rule_sets
 
 HEAD = "target t: A < B < C\nattribute x: number\nattribute y: number\nsimilarity gaussian: x 9, y 9\n"
-each_dialect = pytest.mark.parametrize("dialect", RUNNERS)
+
+
+@pytest.fixture(params=["sqlite", "duckdb", "postgres"], scope="module")
+def dialect(request):
+    with pytest.MonkeyPatch.context() as patch:
+        if request.param == "postgres":
+            patch.setitem(RUNNERS, "postgres", request.getfixturevalue("postgres"))
+        yield request.param
 
 
 def numbered(**columns):
@@ -34,14 +41,12 @@ def grid(size=40):
 @pytest.mark.parametrize("policies", [*([policy] for policy in POLICIES), POLICIES], ids="-".join)
 @settings(max_examples=15)
 @given(st.data())
-def test_sql_decides_as_the_engine_does(policies, data):
+def test_sql_decides_as_the_engine_does(dialect, policies, data):
     rules = data.draw(rule_sets(policies))
     table = arrow_table(rules.attributes, data.draw(rows_for(rules, 15, 15)))
-    for dialect in RUNNERS:
-        check_sql(rules, table, dialect)
+    check_sql(rules, table, dialect, scores=data.draw(st.booleans()))
 
 
-@each_dialect
 def test_sums_are_rounded_before_they_are_compared(dialect):
     rules = parse_rules(
         HEAD + "decide by score\nif x > 0 then B +0.1\nif x > 0 then B +0.2\nalways A +0.3\n"
@@ -52,7 +57,6 @@ def test_sums_are_rounded_before_they_are_compared(dialect):
     assert [row[-3] for row in RUNNERS[dialect](to_sql(rules, dialect), table)][::2] == ["A", "B"]
 
 
-@each_dialect
 def test_thresholds_are_the_same_doubles(dialect):
     draw = random.Random(1)
     numbers = sorted(
@@ -70,7 +74,6 @@ def test_sqlite_reads_back_every_literal():
     db.close()
 
 
-@each_dialect
 @pytest.mark.parametrize(
     ("policy", "rule"),
     [
@@ -87,7 +90,6 @@ def test_long_stages_fit_the_limits_of_the_database(dialect, policy, rule):
     check_sql(parse_rules(f"{HEAD}decide by {policy} as s\n" + "\n".join(lines) + ending), grid(12), dialect)
 
 
-@each_dialect
 def test_wide_and_deep_conditions(dialect):
     wide = " or ".join(f"x between {n / 12} and {n / 12 + 0.04}" for n in range(1100))
     deep = "x > 0 ± 5"
@@ -97,7 +99,6 @@ def test_wide_and_deep_conditions(dialect):
     check_sql(parse_rules(HEAD + text), grid(), dialect)
 
 
-@each_dialect
 def test_names_and_values_stay_text(dialect):
     odd = ["x'); DROP TABLE data; --", 'a"b', "v1_x", "{0} {steps}", "a\\'b", "${x}", "/* c", "kb_row", "?1"]
     listed = ", ".join(map(quote, odd))
@@ -110,7 +111,6 @@ def test_names_and_values_stay_text(dialect):
     assert [row[-3:] for row in found] == [(each, None, each) for each in odd]
 
 
-@each_dialect
 @pytest.mark.parametrize(
     ("categories", "cells"),
     [
@@ -120,6 +120,16 @@ def test_names_and_values_stay_text(dialect):
         ('Red, "dark blue", NA', [" red ", "DarkBlue", "NA", "N/A", "?", "", "green", "Red\r"]),
         ("Aa, aa", ["Aa", "aa", "AA"]),
         ("a, B", ["a", "A", "b", "B"]),
+        ('"New York", 東京', ["New\u00a0York", "\u3000東京", "\u00a0", "NA\u00a0", "大阪（北）"]),
+        (
+            "Évry, Straße, Orléans",
+            ["ÉVRY", "évry", "E\u0301vry", "STRASSE", "ORLE\u0301ANS", "Évian", "Evry"],
+        ),
+        ("Москва, Екатеринбург, Οδός", ["МОСКВА", "екатеринбург", "Казань", "ΟΔΌΣ"]),
+        ("izmir, Bursa", ["İzmir", "IZMIR"]),
+        ("1, 2.5, 10", pa.array(map(Decimal, ["1", "2.5", "10", "100", "0"]), pa.decimal128(18, 6))),
+        ("1, 2.5, 10", ["1,0", "2,50", "1,000", "+1", "01", "10.", "1.0.0"]),
+        ("yes, no", pa.array(map(Decimal, "012"), pa.decimal128(18, 6))),
     ],
 )
 @pytest.mark.parametrize("is_listed", [True, False])
@@ -130,7 +140,6 @@ def test_categories_bind_as_in_the_reader(dialect, categories, cells, is_listed)
     check_sql(parse_rules(text), numbered(c=cells), dialect)
 
 
-@each_dialect
 def test_a_boolean_column_binds_to_yes_and_no(dialect):
     rules = parse_rules("target t: A, B\nattribute c: yes, no\nif c = yes then A\nif c = no then B")
     check_sql(rules, numbered(c=[True, False, None]), dialect)
@@ -153,13 +162,83 @@ def test_sqlite_reads_imported_text_and_refuses_what_is_not_a_number():
             run_sqlite(to_sql(rules), numbered(**cells))
 
 
-@each_dialect
+def decided(dialect, text, **columns):
+    """Each row's decision or else its rule, once SQL and the engine are seen to agree."""
+    rules, table = parse_rules("kb 2\ntarget t: A, B\n" + text), numbered(**columns)
+    check_sql(rules, table, dialect)
+    return [row[-3] or row[-1] for row in sorted(RUNNERS[dialect](to_sql(rules, dialect), table))]
+
+
+@pytest.mark.parametrize(
+    ("declaration", "test", "cells", "expected"),
+    [
+        ("number; missing -9, 99", "> 5", [-9.0, 99.0, 98.0, 1.0], [None, None, "A", "B"]),
+        (
+            "number; in %",
+            "> 5",
+            ["45%", " 0.5 %", "0.5", "45", "0", None],
+            ["A", "B", "refused", "A", "B", None],
+        ),
+        ("number; in %", "> 5", [0.45, 45.0, None], ["refused", "A", None]),
+        ("number; from 0 to 9; required", "> 5", [9.0, 9.5, None], ["A", "refused", "refused"]),
+        ("red, blue", "= red", ["RED", "rde", "blue", ""], ["A", "refused", "B", None]),
+        ("red 60%, blue 40%", "= red", ["RED", "rde", "Blue"], ["A", None, "B"]),
+        ("red, blue; missing unknown", "= red", [" unknown", "blue"], [None, "B"]),
+        ("1, 2; missing 9", "= 1", [9.0, 1.0, 3.0], [None, "A", "refused"]),
+        (
+            "date",
+            '> "2025-03-01 14:30"',
+            ["2025-03-01T14:31", "2025-03-01 14:30:59.9", "NA"],
+            ["A", "B", None],
+        ),
+        ("date", '>= "1960-03-01 14:30:01"', [datetime(1960, 3, 1, 14, 30, 0, 900_000)], ["B"]),
+        ("date; missing 9999-12-31", "> 2025-03-01", ["9999-12-31", "2025-03-02"], [None, "A"]),
+        ("time", '> "09:15"', ["9:16", "09:15:59", None], ["A", "B", None]),
+        ("time", '>= "09:15:01"', [time(9, 15, 1), time(9, 15, 0, 900_000)], ["A", "B"]),
+    ],
+)
+def test_declarations_are_read_as_kb_reads_them(dialect, declaration, test, cells, expected):
+    text = f"attribute x: {declaration}\nif x {test} then A\nif x is known then B"
+    assert decided(dialect, text, x=cells) == expected
+
+
+@pytest.mark.parametrize(
+    ("declaration", "test", "cell"),
+    [
+        ("date", "> 2024-01-15", "01/02/2024"),
+        ("date", "> 2024-01-15", "2024-01-15 02:30 PM"),
+        ("time", '> "09:15"', "02:30 PM"),
+        ("red, blue, ...", "= red", "ｒｅｄ"),
+        ("red, blue, ...", "= red", "red\u2003"),
+        ("red, blue, ...", "= red", "\ufeffred"),
+        ("Aa, aa, ...", "= Aa", "A a"),
+    ],
+)
+def test_a_cell_that_sql_might_misread_fails_the_query(dialect, declaration, test, cell):
+    rules = parse_rules(f"kb 2\ntarget t: A, B\nattribute x: {declaration}\nif x {test} then A")
+    with pytest.raises(QUERY_ERRORS, match="kb cannot read the cell"):
+        RUNNERS[dialect](to_sql(rules, dialect), numbered(x=[cell]))
+
+
+def test_a_referred_row_keeps_its_scores(dialect):
+    rules = parse_rules(
+        "target t: A, B\nattribute x: number\ndecide by score\nif x > 0 then B +1\nchoose B if chance >= 0.9"
+    )
+    (row,) = RUNNERS[dialect](to_sql(rules, dialect, scores=True), numbered(x=[1.0]))
+    assert row[2:] == pytest.approx((None, None, None, 1 / (1 + math.e), 1 / (1 + 1 / math.e)))
+
+
+def test_more_scores_than_a_sqlite_function_takes():
+    classes = ", ".join(f"c{n}" for n in range(150))
+    rules = parse_rules(f"target t: {classes}\nattribute x: number\nif x > 0 then c120 confidence 0.5")
+    check_sql(rules, numbered(x=[1.0]), "sqlite", scores=True)
+
+
 def test_a_missing_column_is_an_error(dialect):
-    with pytest.raises((sqlite3.Error, duckdb.Error), match="x"):
+    with pytest.raises(QUERY_ERRORS, match="x"):
         RUNNERS[dialect](to_sql(parse_rules(HEAD + "if x > 1 then A"), dialect), numbered(y=[1.0]))
 
 
-@each_dialect
 @pytest.mark.parametrize(
     "text", ["", "otherwise B confidence 0.9", "decide by score\nalways C +1", "decide by score"]
 )
@@ -195,9 +274,9 @@ def test_bad_requests():
             to_sql(*arguments)
 
 
-def test_quoting_in_the_dialects_that_these_tests_cannot_run():
-    postgres, spark = DIALECTS["postgres"], DIALECTS["spark"]
-    assert postgres.text("a\\'b") == r"E'a\\''b'"
+def test_quoting_of_backslashes_and_variables():
+    spark = DIALECTS["spark"]
+    assert DIALECTS["postgres"].text("a\\'b") == r"E'a\\''b'"
     assert spark.text("a\\'b${c}") == r"'a\\\'b$\u007Bc}'"
     assert spark.name("a`b") == "`a``b`"
     assert "FROM `sales`.`loans` AS" in to_sql(parse_rules(HEAD + "if x > 1 then A"), "spark", "sales.loans")

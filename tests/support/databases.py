@@ -1,8 +1,17 @@
 """Runs exported SQL on rows held as dicts, and says what the engine makes of the same rows."""
 
+import json
+import os
 import sqlite3
+import subprocess
+import tempfile
 from contextlib import closing
+from dataclasses import replace
 from datetime import date, datetime, time, timedelta
+from decimal import Decimal
+from functools import partial
+from pathlib import Path
+from shutil import chown
 
 import duckdb
 import pyarrow as pa
@@ -34,7 +43,8 @@ def run_sqlite(sql, table, name="data"):
     with closing(sqlite3.connect(":memory:")) as db:
         db.execute(f"CREATE TABLE {quote(name)} ({', '.join(map(quote, table.column_names))})")
         rows = [
-            [str(x) if isinstance(x, date | time) else x for x in row.values()] for row in table.to_pylist()
+            [str(x) if isinstance(x, date | time | Decimal) else x for x in row.values()]
+            for row in table.to_pylist()
         ]
         db.executemany(f"INSERT INTO {quote(name)} VALUES ({', '.join('?' * table.num_columns)})", rows)
         return db.execute(sql).fetchall()
@@ -52,13 +62,77 @@ def run_duckdb(sql, table, name="data"):
 RUNNERS = {"sqlite": run_sqlite, "duckdb": run_duckdb}
 
 
-def engine_results(rules, table):
-    return [(row["decision"], row["confidence"], row["rule"]) for row in KnowledgeBase(rules).infer(table)]
+class PostgresError(Exception):
+    pass
 
 
-def check_sql(rules, table, dialect, run=None):
+QUERY_ERRORS = (sqlite3.Error, duckdb.Error, PostgresError)
+_POSTGRES_TYPES = {
+    "double": "float8",
+    "float": "real",
+    "int64": "bigint",
+    "bool": "boolean",
+    "timestamp": "timestamp",
+    "date32": "date",
+    "time32": "time",
+    "time64": "time",
+}
+
+
+def run_postgres(client, sql, table, name="data"):
+    postgres = DIALECTS["postgres"]
+
+    def sql_type(arrow):
+        if pa.types.is_decimal(arrow):
+            return f"numeric({arrow.precision}, {arrow.scale})"
+        return _POSTGRES_TYPES.get(str(arrow).split("[")[0], "text")
+
+    columns = ", ".join(f"{postgres.name(field.name)} {sql_type(field.type)}" for field in table.schema)
+    rows = ", ".join(
+        f"({', '.join('NULL' if x is None else postgres.text(str(x)) for x in row.values())})"
+        for row in table.to_pylist()
+    )
+    script = (
+        f"CREATE TEMP TABLE {postgres.name(name)} ({columns});\n"
+        f"INSERT INTO {postgres.name(name)} VALUES {rows};\n"
+        f"SELECT json_agg(kb_found) FROM ({sql}) AS kb_found;"
+    )
+    done = subprocess.run(client, input=script.encode(), capture_output=True, check=False)
+    if done.returncode:
+        raise PostgresError(done.stderr.decode())
+    return json.loads(done.stdout, object_pairs_hook=lambda pairs: tuple(value for _, value in pairs))
+
+
+@pytest.fixture(scope="session")
+def postgres():
+    """Runs queries on a PostgreSQL server of its own, in the C locale, over a Unix socket."""
+    servers = sorted(Path("/usr/lib/postgresql").glob("*/bin/initdb"))
+    if not servers:
+        (pytest.fail if os.environ.get("CI") else pytest.skip)("PostgreSQL is not installed")
+    programs, user = servers[-1].parent, "nobody" if os.geteuid() == 0 else None
+    with tempfile.TemporaryDirectory() as folder:
+        if user:
+            chown(folder, user)
+        run = partial(subprocess.run, user=user, cwd=folder, check=True, stdout=subprocess.DEVNULL)
+        run([programs / "initdb", "-D", "data", "-U", "kb", "-A", "trust", "-E", "UTF8", "--locale=C", "-N"])
+        control = [programs / "pg_ctl", "-D", "data", "-l", "log"]
+        run([*control, "-o", f"-h '' -k {folder} -p 5432 -F -c jit=off -c DateStyle=SQL,DMY", "start"])
+        address = f"host={folder} port=5432 user=kb dbname=postgres client_encoding=UTF8"
+        try:
+            yield partial(run_postgres, [programs / "psql", "-XqAt", "-v", "ON_ERROR_STOP=1", address])
+        finally:
+            run([*control, "-m", "immediate", "stop"])
+
+
+def engine_results(rules, table, scores=False):
+    """With classes as text, which is how SQL gives them."""
+    base = KnowledgeBase(replace(rules, target=replace(rules.target, labels="text")))
+    return [tuple(row.values())[1:] for row in base.infer(table, scores=scores)]
+
+
+def check_sql(rules, table, dialect, run=None, scores=False):
     """The first column of `table` counts its rows."""
-    found = sorted((run or RUNNERS[dialect])(to_sql(rules, dialect), table), key=lambda row: row[0])
-    assert [len(row) for row in found] == [table.num_columns + 3] * table.num_rows
-    expected = engine_results(rules, table)
-    assert [tuple(row[-3:]) for row in found] == [pytest.approx(each, abs=2e-9) for each in expected]
+    sql = to_sql(rules, dialect, scores=scores)
+    found = sorted((run or RUNNERS[dialect])(sql, table), key=lambda row: row[0])
+    expected = engine_results(rules, table, scores)
+    assert [row[table.num_columns :] for row in found] == [pytest.approx(each, abs=2e-9) for each in expected]

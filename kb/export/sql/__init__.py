@@ -14,8 +14,8 @@ from kb.record import OTHERWISE_LABEL, REFUSED_LABEL
 MAX_RULES = 5_000
 
 
-def to_sql(rules: RuleSet, dialect: str = "sqlite", table: str = "data") -> str:
-    """The columns of `table`, then `decision`, `confidence` and `rule`.
+def to_sql(rules: RuleSet, dialect: str = "sqlite", table: str = "data", scores: bool = False) -> str:
+    """The columns of `table`, then `decision`, `confidence` and `rule`, and with `scores` each `score_CLASS`.
 
     Dots part a schema from its table; a name that holds a dot goes in double quotes.
     """
@@ -31,17 +31,19 @@ def to_sql(rules: RuleSet, dialect: str = "sqlite", table: str = "data") -> str:
         examples = "a name such as `loans` or `sales.loans`"
         raise KbError("bad-table-name", option("table") + f" takes {examples}, not `{table}`")
     query, outcome = Query(DIALECTS[dialect]), lower_stages(rules)
-    results = outcome.decision, outcome.confidence, outcome.rule
-    decision, confidence, rule = print_graph(outcome.graph, results, read_columns(rules, query), query)
+    results = outcome.decision, outcome.rule, outcome.confidence, *(outcome.scores if scores else ())
+    decision, rule, *numbers = print_graph(outcome.graph, results, read_columns(rules, query), query)
     spelling = query.dialect
     labels = [
         (REFUSED, REFUSED_LABEL),
         (OTHERWISE, OTHERWISE_LABEL),
         *enumerate(each.label for each in rules.rules),
     ]
-    return query.render(
-        ".".join(map(spelling.name, path)),
-        case([(index, spelling.text(name)) for index, name in enumerate(rules.classes)], of=decision),
-        f"CAST({confidence} AS {spelling.double_type})",
-        case([(index, spelling.text(label)) for index, label in labels], of=rule),
-    )
+    confidence, *chances = (f"CAST({number} AS {spelling.double_type})" for number in numbers)
+    columns = {
+        "decision": case(enumerate(map(spelling.text, rules.classes)), of=decision),
+        "confidence": confidence,
+        "rule": case([(index, spelling.text(label)) for index, label in labels], of=rule),
+        **{f"score_{name}": chance for name, chance in zip(rules.classes, chances, strict=False)},
+    }
+    return query.render(".".join(map(spelling.name, path)), columns)

@@ -1,83 +1,64 @@
-"""Reads the table's columns in SQL as kb's reader would: typed by the rules, with NULL where missing."""
+"""Reads the table's columns in SQL as kb's reader would: typed by the rules, with NULL where missing.
 
-from collections import defaultdict
-from collections.abc import Iterable, Iterator
-from decimal import Decimal
+A cell that SQL cannot be sure to read as kb does makes the query fail.
+"""
 
+from kb.export.sql.categories import read_category
 from kb.export.sql.dialects import SOURCE, NotExportable
-from kb.export.sql.query import Query, case
-from kb.grammar.conditions import Between, Compare, In, Near
+from kb.export.sql.query import Query, case, choose
+from kb.grammar.graph.refusals import AMBIGUOUS_PERCENT
 from kb.grammar.model import Attribute, RuleSet
-from kb.grammar.words import read_number
-from kb.tables.cells.spelling import MISSING_WORDS, TRUTHS, Categories, group_by, trim
-from kb.tables.options import DEFAULTS
+from kb.grammar.times import DAY
+from kb.tables.cells.spelling import MISSING_NUMBERS, group_by
 from kb.wording import all_shown
 
 
 def read_columns(rules: RuleSet, query: Query) -> dict[str, str]:
     """The query's name for each attribute that the rules use."""
-    dialect, columns = query.dialect, {}
+    dialect = query.dialect
     for alike in group_by((each.name for each in rules.used_attributes), str.lower).values():
         if len(alike) > 1 and dialect.ignores_case:
             raise NotExportable(f"this database cannot tell the columns {all_shown(alike)} apart")
-    tested = _tested_values(rules)
-    for attribute in rules.used_attributes:
-        name = attribute.name
-        source = f"{SOURCE}.{dialect.name(name)}"
-        if attribute.kind == "category":
-            cell = query.read(f"CAST({source} AS {dialect.text_type})", name)
-            columns[name] = query.follow(_category(cell, attribute, tested[name], query), name)
-        else:
-            template = dialect.read_days if attribute.kind == "date" else dialect.read_number
-            columns[name] = query.read(template.format(source), name)
-    return columns
+    readers = {"category": read_category, "number": _number, "date": _moment, "time": _moment}
+    return {
+        each.name: readers[each.kind](f"{SOURCE}.{dialect.name(each.name)}", each, query)
+        for each in rules.used_attributes
+    }
 
 
-def _tested_values(rules: RuleSet) -> dict[str, set[object]]:
-    values: dict[str, set[object]] = defaultdict(set)
-    for part in (part for rule in rules.rules for part in rules.walk(rule.condition)):
-        if isinstance(part, Near):
-            for name, value in part.centre:
-                values[name].add(value)
-        elif isinstance(part, Compare | Between) and rules.attribute_by_name[part.attribute].ordered:
-            values[part.attribute].update(rules.attribute_by_name[part.attribute].categories)
-        elif isinstance(part, Compare | In):
-            values[part.attribute].update(part.values if isinstance(part, In) else [part.value])
-    return values
+def _number(source: str, attribute: Attribute, query: Query) -> str:
+    dialect, name = query.dialect, attribute.name
+    bare = dialect.read_number.format(source)
+    if not attribute.percent:
+        return _without_codes(query.read(bare, name), attribute, query)
+    text = dialect.trim.format(f"CAST({source} AS {dialect.text_type})")
+    digits = dialect.trim_end.format(text, "'%'")
+    is_bare = f"{digits} = {text}"
+    number = query.read(choose(is_bare, bare, dialect.read_number.format(digits)), name)
+    number = _without_codes(number, attribute, query)
+    is_ambiguous = f"{query.read(is_bare, f'{name} is bare')} AND {number} > 0 AND {number} <= 1"
+    return query.follow(choose(is_ambiguous, query.number(AMBIGUOUS_PERCENT), number), name)
 
 
-def _category(cell: str, attribute: Attribute, tested: set[object], query: Query) -> str:
-    """The cell as the rules spell its category.
-
-    Databases respell what they load: `yes` comes back as `true`, `1` as `1.0`, and `007` as `7`.
-    """
-    text, known = query.dialect.text, Categories.of(attribute, DEFAULTS)
-    trimmed = query.dialect.trim.format(cell)
-
-    def among(texts: Iterable[str]) -> str:
-        return f"IN ({', '.join(map(text, sorted(texts)))})"
-
-    spellings = _other_spellings([each for each in known.known if each in tested])
-    respelled = [
-        (text(spelling), text(category))
-        for spelling in dict.fromkeys(spellings)
-        if (category := known.read(spelling))
-        and category in tested
-        and known.read(spelling.upper()) == category
+def _moment(source: str, attribute: Attribute, query: Query) -> str:
+    """A date or a time of day, read from its ISO text. Each database has its own guess at other forms."""
+    dialect, name = query.dialect, attribute.name
+    cell = text = query.read(dialect.trim.format(dialect.iso_text.format(source)), name)
+    if attribute.kind == "time":
+        padded = choose(f"substr({cell}, 2, 1) = ':'", f"'0' || {cell}", cell)
+        text = query.follow(f"'1970-01-01 ' || {padded}", name)
+    to_the_second = choose(f"substr({text}, 17, 1) = ':'", f"substr({text}, 1, 19)", f"substr({text}, 1, 16)")
+    seconds = dialect.seconds.format(f"replace({to_the_second}, 'T', ' ')")
+    branches = [
+        (f"{cell} IS NULL OR {cell} {dialect.among(MISSING_NUMBERS)}", "NULL"),
+        (dialect.is_iso.format(text), f"CAST({seconds} AS {dialect.double_type}) / {query.number(DAY)}"),
     ]
-    branches = []
-    if exact := [each for each in known.known if each in tested or each != trim(each)]:
-        branches.append((f"{cell} {among(exact)}", cell))
-    if missing := MISSING_WORDS.difference(known.known):
-        branches.append((f"{trimmed} {among(missing)}", "NULL"))
-    return case(branches, otherwise=case(respelled, f"lower(replace({trimmed}, ' ', ''))", trimmed))
+    days = case(branches, otherwise=dialect.unreadable(cell, dialect.double_type))
+    return _without_codes(query.follow(days, name), attribute, query)
 
 
-def _other_spellings(categories: Iterable[str]) -> Iterator[str]:
-    """Ways in which a database may spell these categories, in lower case and without spaces."""
-    for category in categories:
-        yield (folded := trim(category).replace(" ", "").lower())
-        if folded in TRUTHS:
-            yield from (*TRUTHS, "1.0", "0.0")
-        if (number := read_number(folded.replace(",", "."))) is not None:
-            yield from (f"{Decimal(repr(number)):.{decimals}f}" for decimals in range(5))
+def _without_codes(column: str, attribute: Attribute, query: Query) -> str:
+    if not attribute.missing:
+        return column
+    codes = ", ".join(query.number(float(code)) for code in attribute.missing)
+    return query.follow(choose(f"{column} IN ({codes})", "NULL", column), attribute.name)

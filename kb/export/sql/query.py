@@ -5,7 +5,7 @@ searches advance a piece a step, and each step passes on only the columns that a
 """
 
 import re
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 
 from kb.export.sql.dialects import SOURCE, Dialect, NotExportable
@@ -94,8 +94,8 @@ class Query:
         if terms:
             yield slice(start, len(terms))
 
-    def render(self, table: str, decision: str, confidence: str, rule: str) -> str:
-        results = {"decision": decision, "confidence": confidence, "rule": rule}
+    def render(self, table: str, results: Mapping[str, str]) -> str:
+        """The table's columns, and then a column for each of the named expressions."""
         results = {hint: self.follow(expression, hint) for hint, expression in results.items()}
         steps = list(self._steps(set(results.values())))[::-1]
         if len(steps) > MAX_STEPS or max(map(len, steps)) > MAX_COLUMNS:
@@ -105,9 +105,7 @@ class Query:
             )
         selects = [self._select(number, items, table) for number, items in enumerate(steps)]
         chain = "WITH " + ",\n".join([*self.tables, *selects])
-        return (
-            self.dialect.statement.format(table=table, steps=chain, last=f"kb_{len(steps)}", **results) + "\n"
-        )
+        return self.dialect.select(table, chain, f"kb_{len(steps)}", results) + "\n"
 
     def _fold(self, terms: Sequence[str], combine: Callable[[Sequence[str]], str]) -> str:
         so_far: list[str] = []
