@@ -8,13 +8,14 @@ from functools import lru_cache
 import numpy as np
 import pyarrow as pa
 
-from kb.engine.table import MISSING, Codes, Column, Table
+from kb.engine.table import MISSING, Codes, Column, Floats, Table
 from kb.engine.threads import map_threads
 from kb.grammar.messages import Note
 from kb.grammar.model import Attribute, Target
-from kb.tables.cells.readers import READERS, read_binned
-from kb.tables.cells.spelling import Categories, count_missing_words, missing_words_note
+from kb.tables.cells.readers import NumberReader, column_reader, read_binned
+from kb.tables.cells.spelling import Categories, missing_words_note
 from kb.tables.cells.untyped import Cells, Coded, encode
+from kb.tables.extras import ExtraColumns, Weight
 from kb.tables.fingerprint import fingerprint
 from kb.tables.formats.opening import open_source
 from kb.tables.formats.source import Block, Source
@@ -46,12 +47,16 @@ class BoundTable:
     """A whole table, typed for the rules. `labels` and `fingerprint` are None if no target was asked for.
 
     `labels` has each row's index into the target's classes, or NO_TARGET or UNKNOWN_CLASS.
+    `weights`, `groups` and `times` are as in `Examples`, and come only with the labels.
     """
 
     table: Table
     labels: Codes | None
     notes: tuple[Note, ...]
     fingerprint: str | None
+    weights: Floats | None = None
+    groups: Codes | None = None
+    times: Floats | None = None
 
 
 @dataclass
@@ -87,19 +92,29 @@ def read_batches(
 
 
 def read_table(
-    data: Data, attributes: Sequence[Attribute], target: Target | None = None, options: ReadOptions = DEFAULTS
+    data: Data,
+    attributes: Sequence[Attribute],
+    target: Target | None = None,
+    options: ReadOptions = DEFAULTS,
+    *,
+    weight: Weight = None,
+    group: str | None = None,
+    time: str | None = None,
 ) -> BoundTable:
-    """Reads all rows at once, and with a `target` also their true classes."""
+    """Reads all rows at once, and with a `target` also their true classes, weights, groups and times."""
     with open_source(data, options, [each.name for each in attributes]) as source:
         binder = _Binder(source, attributes, options)
         if target is None:
             table = binder.bind(source.whole(list(dict.fromkeys(binder.names))))
             return BoundTable(table, None, (*source.notes, *binder.notes()), None)
         (name,) = source.find_all([target.name], "with the true classes")
+        extra = ExtraColumns(source, weight, group, time)
+        extra.refuse_target(name)
         block = source.whole(source.names)
         table = binder.bind(block)
         labels, notes = _read_labels(source, name, block.cells[name], target, options)
-        return BoundTable(table, labels, (*source.notes, *binder.notes(), *notes), fingerprint(source, block))
+        extras, mark = extra.read(block, labels != NO_TARGET, options), fingerprint(source, block)
+        return BoundTable(table, labels, (*source.notes, *binder.notes(), *notes), mark, *extras)
 
 
 def no_target_note(row_count: int) -> Note:
@@ -131,9 +146,10 @@ class _CategoryReader:
     """Spells cells as the rules do, and counts those that the rules do not know."""
 
     def __init__(self, attribute: Attribute, options: ReadOptions) -> None:
-        self._name_of = lru_cache(_CACHED_SPELLINGS)(Categories.of(attribute, options).read)
+        self._categories = Categories.of(attribute, options)
+        self._name_of = lru_cache(_CACHED_SPELLINGS)(self._categories.read)
+        self.drops_unseen = attribute.unlisted == "missing"
         self._declared = frozenset(attribute.categories)
-        self._options = options
         self.unseen_rows = 0
         self.unseen: dict[str, None] = {}
         self.missing_words: Counter[str] = Counter()
@@ -143,12 +159,14 @@ class _CategoryReader:
         names = list(map(self._name_of, coded.texts))
         unseen = [code for code, name in enumerate(names) if name is not None and known and name not in known]
         # Counting takes a pass over the rows, and most batches have nothing to count.
-        if unseen or count_missing_words(coded.texts, names, [1] * len(names), self._options):
+        if unseen or self._categories.count_missing_words(coded.texts, names, [1] * len(names)):
             counts = coded.counts().tolist()
             self.unseen_rows += sum(counts[code] for code in unseen)
             if len(self.unseen) <= _UNSEEN_SHOWN:
                 self.unseen.update((str(names[code]), None) for code in unseen if counts[code])
-            self.missing_words += count_missing_words(coded.texts, names, counts, self._options)
+            self.missing_words += self._categories.count_missing_words(coded.texts, names, counts)
+        if self.drops_unseen:
+            names = [name if name in known else None for name in names]
         return coded.renamed(names)
 
     def examples(self) -> str:
@@ -165,7 +183,7 @@ class _Binder:
         self._readers = {
             each.name: _CategoryReader(each, options)
             if each.kind == "category"
-            else READERS[each.kind](source, own, options)
+            else column_reader(source, own, each, options)
             for each, own in self.columns
         }
         self._rows_read = 0
@@ -189,6 +207,9 @@ class _Binder:
                 if reader.unseen_rows:
                     rows = counted(reader.unseen_rows, "row")
                     text = f"{shown(name)} has an unseen category in {rows}: {reader.examples()}."
-                    yield Note("unseen-category", text)
+                    yield Note("unseen-category", text + " It counts as missing." * reader.drops_unseen)
                 if reader.missing_words:
                     yield missing_words_note(name, reader.missing_words)
+            elif isinstance(reader, NumberReader) and reader.found_percent:
+                text = f"{shown(name)} has percentages, but is not declared `in %`. `45%` is read as 45."
+                yield Note("undeclared-percent", text)

@@ -1,12 +1,16 @@
 """Reads one case, as a table's row would be read."""
 
-from collections.abc import Mapping, Sequence
+import sys
+from collections.abc import Collection, Mapping, Sequence
 from typing import Any
+
+import numpy as np
 
 from kb.grammar.messages import KbError, phrase
 from kb.grammar.model import Attribute
 from kb.tables.cells import dates, numbers
-from kb.tables.cells.spelling import BOOLEANS, Categories, Names, cell_text, missing_numbers, trim
+from kb.tables.cells.codes import MissingCodes
+from kb.tables.cells.spelling import BOOLEANS, Categories, Names, cell_text, trim
 from kb.tables.options import DEFAULTS, ReadOptions
 from kb.wording import shown
 
@@ -24,34 +28,70 @@ def read_case(
             respelled = respelled or _by_attribute(case, attributes)
             value = respelled[attribute.name]
         if attribute.kind == "category":
-            if type(value) is not str or value not in (attribute.categories or attribute.tested):
-                value = Categories.of(attribute, options).read(cell_text(value))
-        elif type(value) in (float, int) and attribute.kind == "number" and not options.missing:
-            value = float(value) if value == value else None
+            if type(value) is not str or value not in attribute.categories:
+                value = _read_category(attribute, value, options)
+        elif _is_plain_number(value, attribute) and not options.missing:
+            value = float(value) if value == value and value not in attribute.missing else None
         else:
-            value = _read_number_or_date(attribute, value, options)
+            value = _read_quantity(attribute, value, options)
         values.append(value)
     return values
+
+
+def _is_plain_number(value: Any, attribute: Attribute) -> bool:
+    is_double = type(value) in (float, int) and not abs(value) > sys.float_info.max
+    return is_double and attribute.kind == "number" and not attribute.percent
 
 
 def _by_attribute(case: Mapping[Any, Any], attributes: Sequence[Attribute]) -> dict[str, Any]:
     cells: dict[str | None, Any] = {str(key): value for key, value in case.items()}
     names = [attribute.name for attribute in attributes]
-    return dict(zip(names, map(cells.get, Names(map(str, cells)).find_each(names)), strict=True))
+    keys = Names(map(str, cells)).find_each(names)
+    if None in keys:
+        # What the rules lack may be inside a nested value, and would count as missing.
+        for key, value in cells.items():
+            _refuse_nested(str(key), value)
+    return dict(zip(names, map(cells.get, keys), strict=True))
 
 
-def _read_number_or_date(attribute: Attribute, value: object, options: ReadOptions) -> float | None:
-    text = trim(cell_text(value))
-    if text in missing_numbers(options):
+def _refuse_nested(key: str, value: object) -> None:
+    if isinstance(value, Collection) and not isinstance(value, str | bytes) and getattr(value, "ndim", 1) > 0:
+        raise KbError(
+            "bad-case",
+            f"{shown(key)} in the case holds a `{type(value).__name__}`; "
+            "a case is flat, with one value for each attribute",
+        )
+
+
+def _text(attribute: Attribute, value: object) -> str:
+    _refuse_nested(attribute.name, value)
+    return cell_text(float(value / np.timedelta64(1, "s")) if isinstance(value, np.timedelta64) else value)
+
+
+def _read_category(attribute: Attribute, value: object, options: ReadOptions) -> str | None:
+    if type(value) is str and value in attribute.tested and value not in attribute.missing:
+        return value
+    category = Categories.of(attribute, options).read(_text(attribute, value))
+    return None if attribute.unlisted == "missing" and category not in attribute.categories else category
+
+
+def _read_quantity(attribute: Attribute, value: object, options: ReadOptions) -> float | None:
+    text, missing = trim(_text(attribute, value)), MissingCodes.of(attribute, options)
+    if text in missing.words:
         return None
     try:
         if attribute.kind == "date":
-            return dates.read_date(text, options.day_first)
-        if text.lower() in BOOLEANS:
-            return float(BOOLEANS[text.lower()])
-        marks = numbers.BY_DECIMAL.get(options.decimal, numbers.UNSURE_OF_COMMA)
-        number = numbers.read_number(text, marks if isinstance(value, str) else numbers.POINT)
-        return None if number in numbers.numbers_among(options.missing or ()) else number
+            quantity = dates.read_date(text, options.day_first)
+        elif attribute.kind == "time":
+            quantity = dates.read_time(text)
+        elif text.lower() in BOOLEANS:
+            quantity = float(BOOLEANS[text.lower()])
+        else:
+            marks = numbers.BY_DECIMAL.get(options.decimal, numbers.UNSURE_OF_COMMA)
+            quantity = numbers.read_number(text, marks if isinstance(value, str) else numbers.POINT)
+        if quantity in missing.values:
+            return None
+        return numbers.in_declared_unit(quantity, numbers.unit_of(text), attribute)
     except numbers.Unreadable as fault:
         raise KbError(
             fault.code, f"{shown(attribute.name)} in the case: {shown(text)} " + phrase(fault)

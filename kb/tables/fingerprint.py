@@ -7,6 +7,7 @@ import numpy as np
 
 from kb.engine.table import Array
 from kb.engine.threads import map_threads
+from kb.grammar.model import Attribute
 from kb.tables.cells.readers import NumberReader
 from kb.tables.cells.spelling import MISSING_WORDS, fold
 from kb.tables.cells.untyped import Cells, encode
@@ -18,7 +19,9 @@ def fingerprint(source: Source, block: Block) -> str:
     """Sixteen hexadecimal digits that depend on every cell of the block."""
 
     def column_digest(name: str) -> bytes:
-        values = _canonical(NumberReader(source, name, DEFAULTS), block.cells[name])
+        values = _canonical(
+            NumberReader(source, name, Attribute(name, "number"), DEFAULTS), block.cells[name]
+        )
         return hashlib.sha256(values.data).digest()
 
     digests = map_threads(column_digest, sorted(block.cells, key=fold))

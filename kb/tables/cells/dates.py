@@ -1,10 +1,11 @@
-"""Dates as people write them. A time of day is accepted and dropped."""
+"""Dates and times of day as people write them. A time is what the clock showed: its zone is not applied."""
 
 import re
 from collections.abc import Iterable
 from datetime import date
 
 from kb.grammar.messages import option
+from kb.grammar.times import DAY
 from kb.tables.cells.numbers import Unreadable
 
 _EPOCH = date(1970, 1, 1).toordinal()
@@ -13,11 +14,17 @@ _MONTH_NAMES = "january february march april may june july august september octo
 _MONTHS = {
     name[:length]: number for number, name in enumerate(_MONTH_NAMES.split(), 1) for length in (3, 4, None)
 }
-TIME_OF_DAY = r"(?:T|,? +)\d\d?:\d\d(?::\d\d(?:[.,]\d+)?)? ?(?:[AP]M)? ?(?:Z|UTC|GMT|[-+]\d\d(?::?\d\d)?)?"
+ZONE = r"(?:Z|UTC|GMT|[-+]\d\d(?::?\d\d)?)"
+_SPACE = "[ \u00a0\u202f]?"
+_HALF_DAY = r"(?:[AP]M|[AP]\.M\.)"
+CLOCK = rf"\d\d?(?::\d\d(?::\d\d(?:[.,]\d+)?)?{_SPACE}{_HALF_DAY}?|{_SPACE}{_HALF_DAY}) ?{ZONE}?"
+BEFORE_CLOCK = r"(?:T|,? +)"
+_CLOCK = re.compile(CLOCK, re.IGNORECASE | re.ASCII)
+_CLOCK_PARTS = re.compile(r"(\d+)(?::(\d+))?(?::(\d+))?[^ap]*([ap]?)")
 _WEEKDAY = r"(?:(?:mon|tue|wed|thu|fri|sat|sun)[a-z]*,? )?"
 _DAY, _NAME, _YEAR = r"(?P<day>\d\d?)(?:st|nd|rd|th)?", r"(?P<month>[a-z]{3,9})\.?", r"(?P<year>\d{4}|\d\d)"
 _FORMS = [
-    re.compile(f"{form}(?:{TIME_OF_DAY})?", re.IGNORECASE | re.ASCII)
+    re.compile(f"{form}(?:{BEFORE_CLOCK}(?P<clock>{CLOCK}))?", re.IGNORECASE | re.ASCII)
     for form in (
         r"(?P<year>\d{4})([-/.])(?P<month>\d\d?)\2(?P<day>\d\d?)",
         rf"(?P<first>\d\d?)([-/])(?P<second>\d\d?)\2{_YEAR}",
@@ -36,15 +43,30 @@ def readings(text: str) -> tuple[float | None, float | None]:
     for form in _FORMS:
         if match := form.fullmatch(text):
             parts = match.groupdict()
+            year, seconds = parts["year"], _seconds(parts["clock"]) if parts["clock"] else 0
+            if seconds is None:
+                break
             if "first" in parts:
-                year, first, second = parts["year"], parts["first"], parts["second"]
-                return _days(year, second, first), _days(year, first, second)
-            return (_days(parts["year"], parts["month"], parts["day"]),) * 2
+                first, second = parts["first"], parts["second"]
+                return _days(year, second, first, seconds), _days(year, first, second, seconds)
+            return (_days(year, parts["month"], parts["day"], seconds),) * 2
     return None, None
 
 
 def is_date(text: str) -> bool:
     return readings(text) != (None, None)
+
+
+def is_time(text: str) -> bool:
+    return bool(_CLOCK.fullmatch(text)) and _seconds(text) is not None
+
+
+def read_time(text: str) -> float:
+    """The part of the day that has passed at a trimmed cell's time."""
+    seconds = _seconds(text) if _CLOCK.fullmatch(text) else None
+    if seconds is None:
+        raise Unreadable("bad-cell", "is not a time of day, such as 14:30")
+    return seconds / DAY
 
 
 def read_date(text: str, day_first: bool | None) -> float:
@@ -83,9 +105,22 @@ def may_start_with_year(texts: Iterable[str]) -> bool:
     return all(matches) and len(lasts) > len(firsts) and max(firsts) > "12"
 
 
-def _days(year: str, month: str, day: str) -> float | None:
+def _seconds(clock: str) -> int | None:
+    """The whole seconds since midnight of a text that matches CLOCK, or None if no clock shows it."""
+    *digits, half = _CLOCK_PARTS.findall(clock.lower())[0]
+    hour, minute, second = (int(each or 0) for each in digits)
+    if minute >= 60 or second >= 60 or (half and hour > 12):
+        return None
+    if half:
+        hour = hour % 12 + 12 * (half == "p")
+    seconds = (hour * 60 + minute) * 60 + second
+    return seconds if seconds <= DAY else None
+
+
+def _days(year: str, month: str, day: str, seconds: int) -> float | None:
     full_year = int(year) if len(year) == 4 else _FIRST_SHORT_YEAR + (int(year) - _FIRST_SHORT_YEAR) % 100
     try:
-        return float(date(full_year, _MONTHS.get(month.lower()) or int(month), int(day)).toordinal() - _EPOCH)
+        days = date(full_year, _MONTHS.get(month.lower()) or int(month), int(day)).toordinal() - _EPOCH
     except ValueError:
         return None
+    return (days * DAY + seconds) / DAY

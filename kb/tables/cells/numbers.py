@@ -1,28 +1,37 @@
-"""Numbers as people write them: `1,200.5`, `1.200,5`, `45%`, `($30)`."""
+"""Numbers as people write them: `1,200.5`, `1.200,5`, `45%`, `($30)`, `$1.2M`."""
 
 import re
 from collections.abc import Iterable
 from dataclasses import dataclass
 
+from kb.grammar.graph.refusals import AMBIGUOUS_PERCENT
 from kb.grammar.messages import KbError, option
+from kb.grammar.model import Attribute
 from kb.tables.cells.spelling import narrow
+
+PLAIN, PERCENT = "", "%"
+"""Two of the units that `unit_of` gives. The others are currencies."""
 
 _CURRENCY = r"(?:(?:US|R|A|C)?\$|[€£¥￥₹₩₽₺元]|USD|EUR|GBP|CHF)"
 _UNIT = re.compile(f"%|{_CURRENCY}")
 _SAME_CURRENCY = {"US$": "$", "USD": "$", "EUR": "€", "GBP": "£", "￥": "¥", "元": "¥"}
 _NUMBER = re.compile(
     rf"(?P<sign>[-+−–]?)\s?(?:{_CURRENCY}\s*(?P<late_sign>[-−]?))?"
-    r"(?P<digits>[.,]?\d(?:[\d.,'’\s]*\d)?\.?)(?P<exponent>[eE][-+]?\d+)?"
+    r"(?P<digits>[.,]?\d(?:[\d.,'’\s]*\d)?\.?)"
+    r"(?:(?P<exponent>[eE][-+]?\d+)|\s?(?P<scale>[kKmMbBT]|[mMbB]n|MM)(?!\s*%))?"
     rf"\s*(?:%|{_CURRENCY})?"
 )
+_POWERS = {"k": "e3", "m": "e6", "b": "e9", "t": "e12"}
+_SCALES_WITHOUT_CURRENCY = ("k", "K", "M", "bn")
+"""Without a currency, `12m` may be metres or months, and `12B` a seat."""
 _WITH_POINT = re.compile(
     r"(?:\d*|(?!0)\d{1,3}([,'’\s])\d{3}(?:\1\d{3})*|(?!0)\d{1,2}(?:,\d\d)+,\d{3})(?:\.\d*)?"
 )
 _WITH_COMMA = re.compile(r"(?:\d*|(?!0)\d{1,3}([.'’\s])\d{3}(?:\1\d{3})*)(?:,\d+)?")
 _DEBIT = re.compile(r"\((.+)\)|(.+\d)-")
-_INFINITY = re.compile(r"[-+]?inf(?:inity)?", re.IGNORECASE | re.ASCII)
+_BARE = re.compile(r"[-+]?(?:inf(?:inity)?|\d+(?:\.\d*)?)", re.IGNORECASE | re.ASCII)
 _LONGEST_NUMBER = 400
-"""Longer cells are not tried as numbers. Any double written out in full before its point is shorter."""
+"""Longer cells are numbers only if they are bare digits. Any double written out in full is shorter."""
 
 
 class Unreadable(KbError):
@@ -52,9 +61,13 @@ def readings(text: str) -> tuple[float | None, float | None]:
         _NUMBER.fullmatch(debit[1] or debit[2] if debit else text) if len(text) < _LONGEST_NUMBER else None
     )
     if parts is None:
-        return (float(text),) * 2 if _INFINITY.fullmatch(text) else (None, None)
+        return (float(text),) * 2 if _BARE.fullmatch(text) else (None, None)
     sign = "-" if debit or parts["late_sign"] or parts["sign"] not in "+" else ""
     digits, exponent = parts["digits"], parts["exponent"] or ""
+    if scale := parts["scale"]:
+        if not (scale in _SCALES_WITHOUT_CURRENCY or unit_of(text) or (scale == "B" and "." in digits)):
+            return None, None
+        exponent = _POWERS[scale[0].lower()]
     by_point = by_comma = None
     if _WITH_POINT.fullmatch(digits):
         by_point = float(sign + re.sub(r"[^\d.]", "", digits) + exponent)
@@ -91,8 +104,21 @@ def unit_of(number: str) -> str:
     return _SAME_CURRENCY.get(found[0], found[0]) if found else ""
 
 
-def numbers_among(texts: Iterable[str]) -> list[float]:
-    return [read_number(text, POINT) for text in texts if is_number(text)]
+def in_declared_unit(value: float, unit: str, attribute: Attribute) -> float:
+    """The value of a cell that is written in `unit`, as the attribute's rules may take it."""
+    if attribute.percent and unit == PLAIN:
+        return AMBIGUOUS_PERCENT if 0 < value <= 1 else value
+    if attribute.percent and unit != PERCENT:
+        raise Unreadable("mixed-units", f"is in {unit}, but the rules declare it `in %`")
+    if unit == PERCENT and value and not attribute.percent and _holds_fractions(attribute):
+        why = f"is a percentage, but the rules expect a fraction; write it as {value / 100:g}"
+        raise Unreadable("mixed-units", why)
+    return value
+
+
+def _holds_fractions(attribute: Attribute) -> bool:
+    usual = [abs(each.value) for each in attribute.usually if isinstance(each.value, float)]
+    return attribute.highest == 1 or (any(usual) and min(filter(None, usual)) < 1 and max(usual) < 2)
 
 
 def marks_shown(texts: Iterable[str]) -> Marks | None:

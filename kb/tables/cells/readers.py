@@ -1,4 +1,4 @@
-"""Reads whole columns of numbers and dates, a batch at a time."""
+"""Reads whole columns of numbers, dates and times, a batch at a time."""
 
 from collections.abc import Sequence
 from contextlib import suppress
@@ -9,11 +9,14 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from kb.engine.table import MISSING, Array, Codes, Floats
+from kb.grammar.graph.refusals import AMBIGUOUS_PERCENT
 from kb.grammar.messages import KbError, Text, option, phrase
-from kb.grammar.model import Target
+from kb.grammar.model import Attribute, Kind, Target
+from kb.grammar.times import DAY
 from kb.tables.cells import dates, numbers
-from kb.tables.cells.numbers import Unreadable, unit_of
-from kb.tables.cells.spelling import BOOLEANS, Categories, cell_text, missing_numbers, trim
+from kb.tables.cells.codes import MissingCodes
+from kb.tables.cells.numbers import PERCENT, PLAIN, Unreadable, unit_of
+from kb.tables.cells.spelling import BOOLEANS, Categories, cell_text, trim
 from kb.tables.cells.untyped import (
     Cells,
     Coded,
@@ -23,7 +26,9 @@ from kb.tables.cells.untyped import (
     is_textual,
     text_array,
     text_bytes,
+    to_arrow,
     to_numpy,
+    validity,
 )
 from kb.tables.options import ReadOptions
 from kb.wording import shown
@@ -32,7 +37,7 @@ _TRIAL_ROWS = 64
 """Work that may be wasted is tried on this many rows before the whole batch."""
 _STYLE_SAMPLE = 2000
 """About this many distinct cells are examined for a column's decimal mark."""
-_PLAIN, _PERCENT = "", "%"
+_TICKS_A_SECOND = {"s": 1, "ms": 10**3, "us": 10**6, "ns": 10**9}
 
 
 class CellSource(Protocol):
@@ -51,29 +56,24 @@ class ColumnReader:
 
     advice = "Correct it, or pass it to " + option("missing")
 
-    def __init__(self, source: CellSource, name: str, options: ReadOptions) -> None:
-        self._source, self._name = source, name
-        self._missing = missing_numbers(options)
-        self._missing_values: list[float] = []
-        self._units = _UnitCheck(source, name)
+    def __init__(self, source: CellSource, name: str, attribute: Attribute, options: ReadOptions) -> None:
+        self._source, self._name, self._attribute = source, name, attribute
+        self._missing = MissingCodes.of(attribute, options)
 
     def read(self, cells: Cells, first_row: int = 0) -> Floats:
         """The values of a batch, or an error at a bad cell. `first_row` is the batch's place in the table."""
         values = self.read_in_bulk(cells)
-        if values is None:
-            return self._read_each(cells, first_row)
-        self._units.check_plain(values, first_row)
-        return values
+        return self._read_each(cells, first_row) if values is None else self._check_plain(values, first_row)
 
     def read_in_bulk(self, cells: Cells) -> Floats | None:
         """The values of a batch, or None if Arrow cannot convert every cell."""
         values = self._convert(cells)
-        return None if values is None else self._blank_missing_values(values)
+        return None if values is None else self._without_codes(values)
 
-    def _blank_missing_values(self, values: Floats) -> Floats:
-        if not self._missing_values:
+    def _without_codes(self, values: Floats) -> Floats:
+        if not self._missing.values:
             return values
-        return np.where(np.isin(values, self._missing_values), np.nan, values)
+        return np.where(np.isin(values, self._missing.values), np.nan, values)
 
     def _convert(self, cells: Cells) -> Floats | None:
         if isinstance(cells, Coded):
@@ -90,27 +90,32 @@ class ColumnReader:
 
     def _without_missing(self, text: pa.Array) -> pa.Array:
         text = pc.ascii_trim_whitespace(text)
-        is_missing = pc.is_in(text, value_set=text_array(list(self._missing)).cast(text.type))
+        is_missing = pc.is_in(text, value_set=text_array(list(self._missing.words)).cast(text.type))
         return pc.if_else(is_missing, pa.nulls(1, text.type)[0], text)
 
     def _read_each(self, cells: Cells, first_row: int) -> Floats:
         coded = encode(cells)
         texts = [trim(text) for text in coded.texts]
-        present = [
-            code for code in np.flatnonzero(coded.counts()).tolist() if texts[code] not in self._missing
-        ]
+        used = np.flatnonzero(coded.counts()).tolist()
+        present = [code for code in used if texts[code] not in self._missing.words]
         self._learn_style([texts[code] for code in present])
         values = np.full(len(texts), np.nan)
         for code in present:
             try:
                 values[code] = self._read_cell(texts[code])
             except Unreadable as fault:
-                why = phrase(fault) if fault.code == "ambiguous-cell" else f"{fault}. " + self.advice
+                why = f"{fault}. " + self.advice if fault.code == "bad-cell" else phrase(fault)
                 row = first_row + coded.first_row(code)
                 raise self._source.cell_error(fault.code, row, self._name, texts[code], why) from None
-        values = self._blank_missing_values(values)
-        self._units.check_spelled(Coded(texts, coded.codes), values, first_row)
+        self._check_spelled(Coded(texts, coded.codes), values, first_row)
         return coded.spread(values, np.nan, np.float64)
+
+    def _check_plain(self, values: Floats, first_row: int) -> Floats:
+        """Checks the units of values that were written without one."""
+        return values
+
+    def _check_spelled(self, cells: Coded, values: Floats, first_row: int) -> None:
+        """Checks the units of text cells. `values` has one number for each of `cells.texts`."""
 
     def _from_typed(self, cells: Array | pa.Array) -> Floats | None:
         raise NotImplementedError
@@ -119,19 +124,34 @@ class ColumnReader:
         raise NotImplementedError
 
     def _learn_style(self, texts: Sequence[str]) -> None:
-        raise NotImplementedError
+        """Looks at a batch's distinct cells before any of them is read."""
 
     def _read_cell(self, text: str) -> float:
         raise NotImplementedError
 
 
 class NumberReader(ColumnReader):
-    def __init__(self, source: CellSource, name: str, options: ReadOptions) -> None:
-        super().__init__(source, name, options)
+    def __init__(self, source: CellSource, name: str, attribute: Attribute, options: ReadOptions) -> None:
+        super().__init__(source, name, attribute, options)
         self._has_decimal_option = options.decimal is not None
         self._marks = numbers.BY_DECIMAL.get(options.decimal, source.marks)
-        self._missing_values = numbers.numbers_among(options.missing or ())
         self._are_booleans = False
+        self._units = _UnitCheck(source, name)
+
+    @property
+    def found_percent(self) -> bool:
+        """Whether cells such as `45%` were read, although the attribute is not declared `in %`."""
+        return PERCENT in self._units.first_cells
+
+    def _check_plain(self, values: Floats, first_row: int) -> Floats:
+        if self._attribute.percent:
+            return np.where((values > 0) & (values <= 1), AMBIGUOUS_PERCENT, values)
+        self._units.check_plain(values, first_row)
+        return values
+
+    def _check_spelled(self, cells: Coded, values: Floats, first_row: int) -> None:
+        if not self._attribute.percent:
+            self._units.check_spelled(cells, values, first_row)
 
     def _from_typed(self, cells: Array | pa.Array) -> Floats | None:
         if isinstance(cells, np.ndarray):
@@ -146,7 +166,7 @@ class NumberReader(ColumnReader):
             # Arrow's own cast from decimals can be off in the last place.
             return to_numpy(cells.cast(pa.string()).cast(pa.float64()), np.nan, np.float64)
         if pa.types.is_duration(cells.type):
-            per_second = np.timedelta64(1, "s") / np.timedelta64(1, cells.type.unit)
+            per_second = _TICKS_A_SECOND[cells.type.unit]
             return np.divide(to_numpy(cells.view(pa.int64()), np.nan, np.float64), per_second)
         return None
 
@@ -166,29 +186,54 @@ class NumberReader(ColumnReader):
                 self._marks = numbers.marks_of_whole_numbers(sample) or self._marks
 
     def _read_cell(self, text: str) -> float:
-        return BOOLEANS[text.lower()] if self._are_booleans else numbers.read_number(text, self._marks)
+        value = BOOLEANS[text.lower()] if self._are_booleans else numbers.read_number(text, self._marks)
+        if value in self._missing.values:
+            return np.nan
+        return numbers.in_declared_unit(value, unit_of(text), self._attribute)
+
+
+class TimeReader(ColumnReader):
+    def _from_typed(self, cells: Array | pa.Array) -> Floats | None:
+        return _in_days(cells) if typed_kind(cells) == "time" else None
+
+    def _from_text(self, text: pa.Array) -> Floats:
+        raise pa.ArrowInvalid("Arrow parses no times of day")
+
+    def _read_cell(self, text: str) -> float:
+        value = dates.read_time(text)
+        return np.nan if value in self._missing.values else value
 
 
 class DateReader(ColumnReader):
-    def __init__(self, source: CellSource, name: str, options: ReadOptions) -> None:
-        super().__init__(source, name, options)
+    def __init__(self, source: CellSource, name: str, attribute: Attribute, options: ReadOptions) -> None:
+        super().__init__(source, name, attribute, options)
         self._day_first = options.day_first
         self._may_start_with_year = False
 
     def _read_each(self, cells: Cells, first_row: int) -> Floats:
-        if is_text(cells):
-            # Dropping the time of day leaves far fewer distinct cells to read.
-            cells = pc.replace_substring_regex(cells, rf"(?i)(\d){dates.TIME_OF_DAY}\s*$", r"\1")
-        return super()._read_each(cells, first_row)
+        if is_text(cells) and b":" in text_bytes(cells):
+            # A bad cell is left for the second try, whose error shows all of it.
+            with suppress(KbError):
+                return self._without_codes(self._read_in_parts(self._without_missing(cells), first_row))
+        return self._without_codes(super()._read_each(cells, first_row))
+
+    def _read_in_parts(self, text: pa.Array, first_row: int) -> Floats:
+        """Reads the days apart from their times, which leaves far fewer distinct cells to read."""
+        pattern = rf"(?is)^(?P<day>.*?)(?:{dates.BEFORE_CLOCK}(?P<clock>{dates.CLOCK}))?$"
+        day, clock = pc.extract_regex(text, pattern).flatten()
+        clocks = encode(pc.replace_substring_regex(clock, r"[.,]\d+", ""))
+        times = clocks.spread([dates.read_time(each) if each else 0 for each in clocks.texts], 0, np.float64)
+        days = super()._read_each(day, first_row)
+        if (np.isnan(days) & (times > 0)).any():
+            raise Unreadable("bad-cell", "has a time but no day")
+        seconds: Floats = np.rint(days * DAY) + np.rint(times * DAY)
+        return seconds / DAY
 
     def _from_typed(self, cells: Array | pa.Array) -> Floats | None:
-        if not is_dated(cells):
-            return None
-        return to_numpy(pc.cast(cells, pa.date32(), safe=False).view(pa.int32()), np.nan, np.float64)
+        return _in_days(cells) if typed_kind(cells) == "date" else None
 
     def _from_text(self, text: pa.Array) -> Floats:
-        days = empty_as_null(text).cast(pa.timestamp("us")).cast(pa.date32())
-        return to_numpy(days.view(pa.int32()), np.nan, np.float64)
+        return _in_days(empty_as_null(text).cast(pa.timestamp("us")))
 
     def _learn_style(self, texts: Sequence[str]) -> None:
         if self._day_first is None:
@@ -204,7 +249,12 @@ class DateReader(ColumnReader):
         return dates.read_date(text, self._day_first)
 
 
-READERS: dict[str, type[ColumnReader]] = {"number": NumberReader, "date": DateReader}
+_READERS: dict[str, type[ColumnReader]] = {"number": NumberReader, "date": DateReader, "time": TimeReader}
+
+
+def column_reader(source: CellSource, name: str, attribute: Attribute, options: ReadOptions) -> ColumnReader:
+    """The reader of the source's column `name`, for an attribute that is no category."""
+    return _READERS[attribute.kind](source, name, attribute, options)
 
 
 def read_binned(
@@ -217,7 +267,7 @@ def read_binned(
         classes = Categories(target.classes, options)
         if set(map(classes.read, encode(cells).texts)) <= {None, *target.classes}:
             return None
-    return bin_labels(NumberReader(source, name, options).read(cells), target)
+    return bin_labels(NumberReader(source, name, Attribute(name, "number"), options).read(cells), target)
 
 
 def bin_labels(values: Floats, target: Target) -> Codes:
@@ -225,8 +275,24 @@ def bin_labels(values: Floats, target: Target) -> Codes:
     return np.where(np.isnan(values), MISSING, np.searchsorted(target.cuts, values)).astype(np.int32)
 
 
-def is_dated(cells: Cells) -> bool:
-    return isinstance(cells, pa.Array) and (pa.types.is_date(cells.type) or pa.types.is_timestamp(cells.type))
+def typed_kind(cells: Cells) -> Kind:
+    """`date` or `time` if the column's own type says so, and else `number`."""
+    if not isinstance(cells, pa.Array):
+        return "number"
+    if pa.types.is_date(cells.type) or pa.types.is_timestamp(cells.type):
+        return "date"
+    return "time" if pa.types.is_time(cells.type) else "number"
+
+
+def _in_days(moments: pa.Array) -> Floats:
+    """Arrow's dates, timestamps or times as whole seconds on the local clock, divided by those of a day."""
+    if pa.types.is_date(moments.type):
+        moments = moments.cast(pa.timestamp("s"), safe=False)
+    elif getattr(moments.type, "tz", None):
+        moments = pc.local_timestamp(moments)
+    ticks = moments.view(pa.int64() if moments.type.bit_width == 64 else pa.int32())
+    seconds = to_numpy(ticks, 0, np.int64) // _TICKS_A_SECOND[moments.type.unit]
+    return to_numpy(to_arrow(seconds, validity(moments)), np.nan, np.float64) / DAY
 
 
 def _widen(values: Array) -> Floats:
@@ -248,29 +314,28 @@ class _UnitCheck:
 
     def __init__(self, source: CellSource, name: str) -> None:
         self._source, self._name = source, name
-        self._first_cells: dict[str, str] = {}
+        self.first_cells: dict[str, str] = {}
 
     def check_plain(self, values: Floats, first_row: int) -> None:
-        if _PLAIN not in self._first_cells:
+        if PLAIN not in self.first_cells:
             for part in (values[:_TRIAL_ROWS], values):
                 if len(rows := _nonzero(part)):
                     return self._check(cell_text(float(values[rows[0]])), first_row + int(rows[0]))
 
     def check_spelled(self, cells: Coded, values: Floats, first_row: int) -> None:
-        """Checks a batch of text cells. `values` has one number for each of `cells.texts`."""
         code_by_unit = {unit_of(cells.texts[code]): code for code in _nonzero(values)[::-1].tolist()}
         for row, code in sorted((cells.first_row(code), code) for code in code_by_unit.values()):
             self._check(cells.texts[code], first_row + row)
 
     def _check(self, text: str, row: int) -> None:
         unit = unit_of(text)
-        for other, cell in self._first_cells.items():
-            if unit != other and (_PERCENT in (unit, other) or _PLAIN not in (unit, other)):
+        for other, cell in self.first_cells.items():
+            if unit != other and (PERCENT in (unit, other) or PLAIN not in (unit, other)):
                 why = f"is {_unit_name(unit)}, but {shown(cell)} above it is {_unit_name(other)}"
                 raise self._source.cell_error(
                     "mixed-units", row, self._name, text, f"{why}. Write the column in one unit"
                 )
-        self._first_cells.setdefault(unit, text)
+        self.first_cells.setdefault(unit, text)
 
 
 def _nonzero(values: Floats) -> Array:
@@ -279,4 +344,4 @@ def _nonzero(values: Floats) -> Array:
 
 
 def _unit_name(unit: str) -> str:
-    return {_PLAIN: "a plain number", _PERCENT: "a percentage"}.get(unit, f"in {unit}")
+    return {PLAIN: "a plain number", PERCENT: "a percentage"}.get(unit, f"in {unit}")

@@ -4,21 +4,25 @@ from __future__ import annotations
 
 import math
 import re
+import sys
 import unicodedata
 from collections import Counter
 from collections.abc import Callable, Hashable, Iterable, Sequence
-from datetime import datetime, time
+from datetime import datetime, time, timedelta
 from decimal import Decimal
 from functools import cached_property
 
 from kb.grammar.messages import Note, option
 from kb.grammar.model import Attribute
-from kb.tables.options import ReadOptions
+from kb.tables.options import DEFAULTS, ReadOptions
 from kb.wording import all_shown, counted, shown
 
 ALWAYS_MISSING = frozenset({"", "?"})
-_NULL_WORDS = {"NA", "N/A", "n/a", "#N/A", "<NA>", "null", "NULL", "Null", "NaN", "nan", "\\N"}
-MISSING_WORDS = ALWAYS_MISSING | _NULL_WORDS
+_NULL_WORDS = {"NA", "N/A", "n/a", "<NA>", "null", "NULL", "Null", "NaN", "nan", "\\N"}
+SPREADSHEET_ERRORS = frozenset(
+    {"#N/A", "#DIV/0!", "#VALUE!", "#REF!", "#NAME?", "#NUM!", "#NULL!", "#SPILL!", "#CALC!", "#ERROR!"}
+)
+MISSING_WORDS = ALWAYS_MISSING | _NULL_WORDS | SPREADSHEET_ERRORS
 DASHES = frozenset({"-", "--", "–", "—"})
 MISSING_NUMBERS = MISSING_WORDS | DASHES | {"None", "none", "NONE", "na", "n.a.", "NaT", "."}
 
@@ -39,21 +43,6 @@ def missing_categories(options: ReadOptions) -> frozenset[str]:
 
 def missing_numbers(options: ReadOptions) -> frozenset[str]:
     return MISSING_NUMBERS | missing_categories(options)
-
-
-def count_missing_words(
-    texts: Sequence[str], names: Sequence[str | None], counts: Sequence[int], options: ReadOptions
-) -> Counter[str]:
-    """Counts the rows of each word, such as `NA`, that was read as missing without the user's say.
-
-    For each distinct cell in `texts`, `names` has its category or None, and `counts` its number of rows.
-    """
-    words: Counter[str] = Counter()
-    if options.missing is None:
-        for text, name, count in zip(texts, names, counts, strict=True):
-            if name is None and count and trim(text) not in ALWAYS_MISSING:
-                words[trim(text)] += count
-    return words
 
 
 def missing_words_note(name: str, words: Counter[str]) -> Note:
@@ -99,6 +88,10 @@ def cell_text(value: object) -> str:
         if math.isnan(value):
             return ""
         return str(int(value)) if value.is_integer() and abs(value) <= _EXACT_INTEGERS else repr(float(value))
+    if isinstance(value, int) and abs(value) > sys.float_info.max:
+        return "inf" if value > 0 else "-inf"
+    if isinstance(value, timedelta):
+        return cell_text(value / timedelta(seconds=1))
     if isinstance(value, bytes):
         return value.decode(errors="backslashreplace")
     text = str(value)
@@ -142,12 +135,17 @@ class Categories(Names):
     `TRUE`.
 
     `partial` says that there may be more categories than the known ones, so a short code must match in case.
+    `codes` mean a missing value in this column.
     """
 
-    def __init__(self, known: Iterable[str], options: ReadOptions, partial: bool = False) -> None:
+    def __init__(
+        self, known: Iterable[str], options: ReadOptions, partial: bool = False, codes: Sequence[str] = ()
+    ) -> None:
         super().__init__(known)
-        self._is_partial = partial
-        self._missing = missing_categories(options)
+        self._is_partial, self._has_usual_words = partial, options.missing is None
+        self._missing = missing_categories(options).union(codes)
+        codes = [*codes, *filter(_exact_number, options.missing or ())]
+        self._codes = Categories(codes, DEFAULTS) if codes else None
 
     def read(self, text: str) -> str | None:
         """The known category, else None if the cell is missing, else the cell itself."""
@@ -158,15 +156,37 @@ class Categories(Names):
             return cell
         if cell in self._missing:
             return None
-        if not self.known:
-            return cell
-        if self._is_partial and is_short_code(cell):
-            return self._same_number(cell) or cell
-        return self.find(cell) or self._same_number(cell) or self._same_truth(cell) or cell
+        if self.known and (category := self._respelled(cell)):
+            return category
+        return None if self.is_code(cell) else cell
+
+    def count_missing_words(
+        self, texts: Sequence[str], names: Sequence[str | None], counts: Sequence[int]
+    ) -> Counter[str]:
+        """Counts the rows of each word, such as `NA`, that was read as missing without the user's say.
+
+        For each distinct cell in `texts`, `names` has its category or None, and `counts` its number of rows.
+        """
+        words: Counter[str] = Counter()
+        if self._has_usual_words:
+            for text, name, count in zip(texts, names, counts, strict=True):
+                if name is None and count and trim(text) not in ALWAYS_MISSING and not self.is_code(text):
+                    words[trim(text)] += count
+        return words
+
+    def is_code(self, cell: str) -> bool:
+        """Whether a trimmed cell is one of the missing codes, however it is spelled."""
+        return bool(self._codes and (self._codes.find(cell) or self._codes._same_number(cell)))
 
     @classmethod
     def of(cls, attribute: Attribute, options: ReadOptions) -> Categories:
-        return cls(attribute.categories or attribute.tested, options, partial=not attribute.categories)
+        known, codes = attribute.categories or attribute.tested, list(map(str, attribute.missing))
+        return cls([each for each in known if each not in codes], options, not attribute.categories, codes)
+
+    def _respelled(self, cell: str) -> str | None:
+        if self._is_partial and is_short_code(cell):
+            return self._same_number(cell)
+        return self.find(cell) or self._same_number(cell) or self._same_truth(cell)
 
     def _same_number(self, cell: str) -> str | None:
         number = _exact_number(cell)

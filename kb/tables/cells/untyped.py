@@ -74,6 +74,8 @@ def encode(cells: Cells) -> Coded:
     if values.type == pa.float32():
         values = values.cast(pa.string()).cast(pa.float64())
     codes = to_numpy(array.indices, MISSING, np.int32)
+    if pa.types.is_time64(values.type):
+        values = values.cast(pa.time64("us"), safe=False)
     texts = values.to_pylist()
     if values.null_count or not is_text(values):
         texts = [cell_text(value) for value in texts]
@@ -100,7 +102,7 @@ def to_numpy(array: pa.Array, missing: float, dtype: type) -> Array:
     kind = "f" if pa.types.is_floating(array.type) else "i" if pa.types.is_signed_integer(array.type) else "u"
     values = np.frombuffer(array.buffers()[1], f"{kind}{array.type.byte_width}", array.offset + len(array))
     values = values[array.offset :].astype(dtype, copy=False)
-    return np.where(_validity(array), values, dtype(missing)) if array.null_count else values
+    return np.where(validity(array), values, dtype(missing)) if array.null_count else values
 
 
 def to_arrow(cells: Cells, valid: Array | None = None) -> pa.Array:
@@ -129,7 +131,7 @@ def text_array(texts: Sequence[str]) -> pa.Array:
 
 def empty_as_null(text: pa.Array) -> pa.Array:
     offsets, data = _text_buffers(text)
-    is_filled = (offsets[1:] > offsets[:-1]) & _validity(text)
+    is_filled = (offsets[1:] > offsets[:-1]) & validity(text)
     return pa.Array.from_buffers(
         text.type, len(text), [_bits(is_filled), *map(pa.py_buffer, (offsets, data))]
     )
@@ -145,7 +147,7 @@ def _bits(flags: Array) -> pa.Buffer:
     return pa.py_buffer(np.packbits(flags, bitorder="little"))
 
 
-def _validity(array: pa.Array) -> Array:
+def validity(array: pa.Array) -> Array:
     """Whether each row is not null."""
     if not array.null_count:
         return np.ones(len(array), np.bool_)

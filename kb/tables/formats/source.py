@@ -7,6 +7,7 @@ from difflib import get_close_matches
 
 import pyarrow as pa
 
+from kb.engine.table import Floats
 from kb.grammar.messages import KbError, Note, Text
 from kb.grammar.model import Kind
 from kb.tables.cells.numbers import POINT, Marks
@@ -26,7 +27,12 @@ class Block:
 
 
 class Source:
-    """An open table. `label` names it in messages, and `marks` is how it writes numbers as a whole."""
+    """An open table. `label` names it in messages, and `marks` is how it writes numbers as a whole.
+
+    `weights` has one weight for each row where the format itself holds them, as ARFF may.
+    """
+
+    weights: Floats | None = None
 
     def __init__(
         self, label: str, names: Sequence[str], marks: Marks = POINT, header_place: str = ""

@@ -9,7 +9,6 @@ from kb.tables.cells.spelling import (
     TRUTH_WORDS,
     TRUTHS,
     Categories,
-    count_missing_words,
     drop_zero_decimals,
     fold,
     group_by,
@@ -37,7 +36,7 @@ def settle_categories(
     declared, is_ordered, known = attribute.categories, attribute.ordered, Categories.of(attribute, options)
     counts = coded.counts().tolist()
     names = [known.read(text) if count else None for text, count in zip(coded.texts, counts, strict=True)]
-    if words := count_missing_words(coded.texts, names, counts, options):
+    if words := known.count_missing_words(coded.texts, names, counts):
         source.notes.append(missing_words_note(name, words))
     sizes: Counter[str] = Counter()
     for each, count in zip(names, counts, strict=True):

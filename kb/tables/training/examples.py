@@ -9,14 +9,16 @@ from kb.engine.table import MISSING, Array, Column, Examples, Table
 from kb.grammar.messages import KbError, Note, option
 from kb.grammar.model import Attribute, RuleSet, Target
 from kb.tables.binding import no_target_note
+from kb.tables.cells.sample import FEW_VALUES
 from kb.tables.cells.spelling import group_by
 from kb.tables.cells.untyped import Cells, Coded
+from kb.tables.extras import ExtraColumns, Weight
 from kb.tables.fingerprint import fingerprint
 from kb.tables.formats.opening import open_source
 from kb.tables.formats.source import Source
 from kb.tables.options import DEFAULTS, Data, ReadOptions, as_texts
 from kb.tables.training import screening
-from kb.tables.training.columns import FEW_VALUES, declared_column, infer_column
+from kb.tables.training.columns import declared_column, infer_column
 from kb.tables.training.targets import read_target
 from kb.wording import all_shown, shown
 
@@ -29,6 +31,7 @@ class TrainingTable:
     """A table read for learning. `left_out` gives the reason for each column that kb itself set aside.
 
     `rows` has each example's place in the table, from 0. Rows without a target are not examples.
+    `never_used` declares the columns that the user ignored.
     """
 
     examples: Examples
@@ -36,6 +39,7 @@ class TrainingTable:
     left_out: dict[str, str]
     fingerprint: str
     rows: Array
+    never_used: tuple[Attribute, ...] = ()
 
 
 def read_examples(
@@ -46,6 +50,10 @@ def read_examples(
     bins: int | None = None,
     options: ReadOptions = DEFAULTS,
     every_column: bool = False,
+    *,
+    weight: Weight = None,
+    group: str | None = None,
+    time: str | None = None,
 ) -> TrainingTable:
     """Reads a table as examples. The target is `target`, else that of `given`, else the last column not
     ignored.
@@ -55,7 +63,9 @@ def read_examples(
     target = str(target) if target is not None else given.target.name if given.target else None
     with open_source(data, options, [target] if target else []) as source:
         ignored = set(source.find_all(as_texts(ignore), "to ignore"))
-        target_name = _find_target(source, target, ignored)
+        extra = ExtraColumns(source, weight, group, time)
+        target_name = _find_target(source, target, ignored, extra)
+        ignored.update(extra.names.values())
         block = source.whole(source.names)
         if not block.row_count:
             raise KbError("no-rows", f"{source.label} has no rows")
@@ -77,7 +87,7 @@ def read_examples(
         _refuse_repeated_header(source, table, classes, labels)
         if not every_column:
             table = _screen(source, table, rows, {each.name for each in declared.values()}, left_out)
-        examples = Examples(table, classes, labels)
+        examples = Examples(table, classes, labels, *extra.read(block, labels != MISSING, options))
         if len(rows) < block.row_count:
             examples = examples.take(rows)
             source.notes.append(no_target_note(block.row_count - len(rows)))
@@ -85,8 +95,8 @@ def read_examples(
         return TrainingTable(examples, tuple(source.notes), left_out, mark, rows)
 
 
-def _find_target(source: Source, target: str | None, ignored: set[str]) -> str:
-    candidates = [name for name in source.names if name not in ignored]
+def _find_target(source: Source, target: str | None, ignored: set[str], extra: ExtraColumns) -> str:
+    candidates = [name for name in source.names if name not in ignored and name not in extra.names.values()]
     if len(source.names) == 1:
         raise KbError(
             "one-column",
@@ -97,6 +107,7 @@ def _find_target(source: Source, target: str | None, ignored: set[str]) -> str:
         raise KbError("no-columns", f"{source.label} has no column left to learn from")
     purpose = "to take as the target (" + option("target") + ")"
     name = candidates[-1] if target is None else source.find_all([target], purpose)[0]
+    extra.refuse_target(name)
     if name in ignored:
         raise KbError(
             "target-ignored", f"{shown(name)} is the target, so " + option("ignore") + " cannot leave it out"

@@ -10,12 +10,13 @@ from kb.grammar.messages import KbError, Phrase, option
 from kb.grammar.model import Attribute, Target
 from kb.tables.cells.numbers import is_number
 from kb.tables.cells.readers import bin_labels, read_binned
+from kb.tables.cells.sample import FEW_VALUES
 from kb.tables.cells.spelling import Names, cell_text, trim
 from kb.tables.cells.untyped import Cells, encode, is_textual
 from kb.tables.formats.source import Source
 from kb.tables.options import ReadOptions
 from kb.tables.training.categories import settle_categories
-from kb.tables.training.columns import FEW_VALUES, declared_column, infer_column
+from kb.tables.training.columns import declared_column, infer_column
 from kb.tables.training.screening import NEARLY_ALL
 from kb.wording import shown
 
