@@ -4,10 +4,12 @@ from collections.abc import Iterator, Mapping
 
 from kb.grammar import conditions as written
 from kb.grammar.checks.findings import listed, warn
-from kb.grammar.lowering import Count, Every, Member, Neutral, Some, Test, Threshold, attributes_of
-from kb.grammar.model import Attribute, Rule, RuleSet, Term
+from kb.grammar.lowering import Test, attributes_of
+from kb.grammar.model import RuleSet, Term
 from kb.grammar.phrases import print_condition, print_value
+from kb.grammar.printer import print_choice
 from kb.grammar.problems import Problem
+from kb.grammar.times import DAY, MINUTE, precision_of
 from kb.grammar.words import quote
 
 Ranges = Mapping[str, tuple[float, float]]
@@ -33,52 +35,32 @@ def outside_reduct(rules: RuleSet, tests: Mapping[str, Test]) -> Iterator[Proble
                 yield warn("outside-reduct", rule, f"uses {listed(others)}, which the reduct leaves out", fix)
 
 
-def against_directions(rules: RuleSet, tests: Mapping[str, Test]) -> Iterator[Problem]:
-    """Warns of rules that break the monotonicity which `higher is better` or its opposite declares."""
-    directed = {attribute.name: attribute for attribute in rules.attributes if attribute.better}
-    if not directed or not rules.target or not rules.target.ordered:
+def forbidden_attributes(rules: RuleSet, tests: Mapping[str, Test]) -> Iterator[Problem]:
+    """Warns of rules that use an attribute which is declared `never used`."""
+    forbidden = {each.name: each for each in rules.attributes if each.never_used}
+    for rule in rules.rules if forbidden else ():
+        for name in filter(forbidden.__contains__, attributes_of([tests[rule.label]])):
+            fix = f"take it out of the rule, or remove `never used` from line {forbidden[name].layout.line}"
+            yield warn("never-used", rule, f"uses {quote(name)}, which is declared `never used`", fix)
+
+
+def against_costs(rules: RuleSet) -> Iterator[Problem]:
+    """Warns of a `choose` line that favours the class which the `cost` lines call the cheaper one to miss.
+
+    Any other cut-off may have reasons of its own, such as a budget.
+    """
+    costs = {name: rules.cost_by_class.get(name, 1.0) for name in rules.classes}
+    if len(costs) != 2 or len(set(costs.values())) != 2:
         return
-    for rule in rules.rules:
-        push = _push(rule, rules.classes)
-        leanings: dict[str, set[int]] = {}
-        for test in _tests_in(tests[rule.label]) if push else ():
-            if test.attribute in directed:
-                leanings.setdefault(test.attribute, set()).update(_leanings(test, directed[test.attribute]))
-        for name, each in leanings.items():
-            # Only a bound must be monotone by itself. Elsewhere other rules may cover the better values.
-            if -push in each and (rule.bound or push not in each):
-                outcome, values = ("better", "worse") if push > 0 else ("worse", "better")
-                message = f"favours a {outcome} class for {values} values of {quote(name)}"
-                fix = f"turn the test round, or change the direction on line {directed[name].layout.line}"
-                yield warn("direction", rule, f"{message}, though {directed[name].better} is better", fix)
-
-
-def _push(rule: Rule, classes: tuple[str, ...]) -> int:
-    """1 if the rule moves decisions toward the best class, -1 if toward the worst, else 0."""
-    if rule.bound:
-        return 1 if rule.bound == "at least" else -1
-    sign = 1 if rule.points is None else (rule.points > 0) - (rule.points < 0)
-    return sign * ((rule.conclusion == classes[-1]) - (rule.conclusion == classes[0]))
-
-
-def _tests_in(test: Test) -> Iterator[Threshold | Member]:
-    if isinstance(test, Threshold | Member):
-        yield test
-    elif isinstance(test, Neutral):
-        yield from _tests_in(test.test)
-    elif isinstance(test, Every | Some | Count):
-        for part in test.parts:
-            yield from _tests_in(part)
-
-
-def _leanings(test: Threshold | Member, attribute: Attribute) -> set[int]:
-    """1 if getting better can make the test hold, and -1 if getting worse can."""
-    rising = 1 if attribute.better == "higher" else -1
-    if isinstance(test, Threshold):
-        return {rising if test.operator[0] == ">" else -rising}
-    values = set(test.values)
-    holds = [(category in values) != test.negated for category in attribute.categories]
-    return {rising * (after - before) for before, after in zip(holds, holds[1:], strict=False)} - {0}
+    cheap, dear = sorted(costs, key=costs.__getitem__)
+    for stage in rules.stages:
+        at_evens = next((choice for choice in stage.choices if choice.chance <= 0.5), None)
+        if at_evens and at_evens.conclusion == cheap and 0 < at_evens.chance < 0.5:
+            message = (
+                f"`{print_choice(at_evens)}` favours {quote(cheap)}, but missing {quote(dear)} costs more"
+            )
+            fix = "name the other class, or remove the `choose` lines so that the costs decide"
+            yield warn("cost", at_evens, message, fix)
 
 
 def outside_ranges(rules: RuleSet, ranges: Ranges) -> Iterator[Problem]:
@@ -90,20 +72,28 @@ def outside_ranges(rules: RuleSet, ranges: Ranges) -> Iterator[Problem]:
             if not isinstance(part, written.AttributeTest) or part.attribute not in ranges:
                 continue
             low, high = ranges[part.attribute]
-            spans = _spans(part, terms)
-            if part not in reported and any(end < low or start > high for start, end in spans):
+            attribute, spans = rules.attribute_by_name[part.attribute], _spans(part, terms)
+            if part not in reported and any(
+                start > high or _is_before(end, low, attribute.kind) for start, end in spans
+            ):
                 reported.add(part)
-                attribute = rules.attribute_by_name[part.attribute]
                 seen = f"{print_value(low, attribute)} to {print_value(high, attribute)}"
                 message = f"tests `{print_condition(part, rules)}`, but in the data it runs from {seen}"
                 yield warn("range", rule, message, "check the number and its units")
 
 
+def _is_before(value: float, least: float, kind: str) -> bool:
+    """Whether a test's value is below the data. A date stands for its day, and a time for its minute."""
+    unit = 0 if kind == "number" else precision_of(value, DAY if kind == "date" else MINUTE)
+    return value + unit / DAY <= least if unit else value < least
+
+
 def _spans(test: written.AttributeTest, terms: Mapping[tuple[str, str], Term]) -> list[tuple[float, float]]:
     """The stretches of values that a test tells apart from others."""
     match test:
-        case written.Compare(_, _, value, width) if not isinstance(value, str):
-            return [(value - width, value + width)]
+        case written.Compare(_, _, value, width, fully) if not isinstance(value, str):
+            ends = (value - width, value + width) if width else (value, value if fully is None else fully)
+            return [(min(ends), max(ends))]
         case written.Between(_, low, high, low_width, high_width) if not isinstance(low, str):
             return [(low - low_width, float(high) + high_width)]
         case written.In(_, values):

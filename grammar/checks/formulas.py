@@ -10,7 +10,8 @@ from typing import NamedTuple
 from kb.grammar import lowering
 from kb.grammar.conditions import Order
 from kb.grammar.lowering import Test, attributes_of
-from kb.grammar.model import RuleSet, Term
+from kb.grammar.model import DECIMALS, RuleSet, Term
+from kb.grammar.times import DAY
 
 # Each measure's least and greatest value, and its value when all its attributes are missing.
 _MEASURES = {"similarity": (0.0, 1.0, 0.0), "distance": (0.0, 3.0, 3.0), "rank": (0.0, 1.0, 0.0)}
@@ -117,7 +118,7 @@ class Formulas:
         if isinstance(test, lowering.Threshold):
             if not (graded and test.width):
                 return _side(test.attribute, test.operator, test.value)
-            return _reaching(test.attribute, test.operator, test.centre, test.width)
+            return _ramp(test)
         if isinstance(test, lowering.Neutral):
             own = self(test.test, graded)
             return Need(1, (own, self.missing(test.attribute))) if graded else own
@@ -133,8 +134,10 @@ class Formulas:
         if isinstance(test, lowering.Fuzzy):
             return _term(test.term, test.negated, graded)
         if isinstance(test, lowering.Measured):
-            span = _reaching((test.measure, test.centre), test.operator, test.value, test.width * graded)
-            return self._measure(test.measure, span, test)
+            stand_ins = test.stand_ins * graded
+            subject = test.measure, test.centre, stand_ins
+            span = _reaching(subject, test.operator, test.value, test.width * graded)
+            return self._measure(test.measure, span, test, sum(part for _, part in stand_ins))
         operator, level = _level(test.negated, graded)
         rank = self._measure("rank", _side(("rank", test.concepts), operator, level), test)
         gate = self(test.gate, False)
@@ -144,11 +147,11 @@ class Formulas:
         is_category = self._attributes[name].kind == "category"
         return Among(name, frozenset(), False, True) if is_category else _no_number(name, True)
 
-    def _measure(self, measure: str, span: Span, test: lowering.Measured | lowering.Ranked) -> Formula:
+    def _measure(self, measure: str, span: Span, test: Test, stand_in: float = 0.0) -> Formula:
         least, greatest, blank = _MEASURES[measure]
         if self._blank_measures:
             self.measured_attributes.update(attributes_of([test]))
-            return TRUE if span.low <= blank <= span.high else FALSE
+            return TRUE if span.low <= round(blank + stand_in, DECIMALS) <= span.high else FALSE
         return FALSE if span.low > greatest or span.high < least else span
 
 
@@ -165,9 +168,36 @@ def _side(subject: Hashable, operator: Order, value: float) -> Span:
 def _reaching(subject: Hashable, operator: Order, value: float, width: float) -> Span:
     if not width:
         return _side(subject, operator, value)
+    return _short_of(subject, operator, value - width if operator[0] == ">" else value + width, value)
+
+
+def _short_of(subject: Hashable, operator: Order, foot: float, centre: float) -> Span:
+    """The side of a ramp's foot where its centre lies. A ramp too narrow for floats is a single value."""
     if operator[0] == ">":
-        return _side(subject, ">" if value - width < value else ">=", value - width)
-    return _side(subject, "<" if value + width > value else "<=", value + width)
+        return _side(subject, ">" if foot < centre else ">=", foot)
+    return _side(subject, "<" if foot > centre else "<=", foot)
+
+
+def ramp_ends(test: lowering.Threshold) -> tuple[float, float]:
+    """The lower and upper end of a soft test's ramp, free of the rounding errors in its centre and width."""
+    decimals = DECIMALS - math.floor(math.log10(test.width))
+    low, high = (
+        test.value if abs(end - test.value) < 10.0**-DECIMALS * test.width else round(end, decimals)
+        for end in (test.centre - test.width, test.centre + test.width)
+    )
+    return low, high
+
+
+def _ramp(test: lowering.Threshold) -> Span:
+    """Where a soft test's degree is above 0."""
+    rises = test.operator[0] == ">"
+    foot = ramp_ends(test)[not rises]
+    if not test.precision or not math.isfinite(foot * DAY):
+        return _short_of(test.attribute, test.operator, foot, test.centre)
+    # A date or time is rounded down first, so the degree changes only at whole units.
+    units = round(foot * DAY, 3) / test.precision
+    edge = (math.floor(units) + 1 if rises else math.ceil(units)) * test.precision / DAY
+    return _side(test.attribute, ">=" if rises else "<", edge)
 
 
 def _level(negated: bool, graded: bool) -> tuple[Order, float]:

@@ -1,13 +1,15 @@
 """Rules and stages that can have no effect, and cases that nothing decides."""
 
 from collections import defaultdict
-from collections.abc import Hashable, Iterator, Mapping, Sequence
+from collections.abc import Hashable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 
-from kb.grammar.checks.examples import undecided_example
+from kb.grammar.checks.blanks import without_typical_values
+from kb.grammar.checks.cases import Possible
 from kb.grammar.checks.findings import listed, warn
 from kb.grammar.checks.formulas import Formula, Formulas, domains_in, opposite, required_subjects
+from kb.grammar.checks.gaps import find_gap
 from kb.grammar.checks.search import CaseSearch, OutOfSteps
 from kb.grammar.lowering import Measured, Test, conjuncts
 from kb.grammar.meaning import meaning
@@ -38,13 +40,14 @@ class _Deciders:
     """Finds the rules that could shadow another.
 
     A row that lacks every attribute which a rule does not test is the likeliest to reach it. So only rules
-    that can count on such a row matter, and attributes that some rule wants missing are never taken away.
+    that can count on such a row matter, and attributes that are required, or that some rule wants missing,
+    are never taken away.
     """
 
-    def __init__(self) -> None:
+    def __init__(self, required: Iterable[str]) -> None:
         self.all: list[_Decider] = []
         self._by_required: dict[Hashable, dict[frozenset[Hashable], list[_Decider]]] = defaultdict(dict)
-        self._always_present: set[Hashable] = {None}
+        self._always_present: set[Hashable] = {None, *required}
         self._indexed = 0
 
     def add(self, rule: Rule, counts: Formula) -> None:
@@ -67,18 +70,20 @@ class _Deciders:
 class Reach:
     """Finds rules that can never decide, and cases that nothing decides.
 
-    `gave_up` is set if a search ran out of steps, so that problems may have gone unseen.
+    `gave_up` is set if a search ran out of steps, so that problems may have gone unseen. `blanks` collects
+    the attributes whose missing values count as evidence in a stage that adds points.
     """
 
-    def __init__(self, rules: RuleSet, tests: Mapping[str, Test]) -> None:
+    def __init__(self, rules: RuleSet, tests: Mapping[str, Test], possible: Possible) -> None:
         self._rules = rules
         self._tests = tests
         self._formulas = Formulas(rules)
-        self._deciders = _Deciders()
+        self._deciders = _Deciders(each.name for each in rules.attributes if each.required)
         self._searches = {
-            job: CaseSearch(_STEPS_FOR_EACH_SEARCH) for job in ("rule", "shadow", "stage", "gap")
+            job: CaseSearch(possible, _STEPS_FOR_EACH_SEARCH) for job in ("rule", "shadow", "stage", "gap")
         }
         self.gave_up = False
+        self.blanks: list[str] = []
 
     def problems(self) -> Iterator[Problem]:
         rules, closed = self._rules, False
@@ -91,10 +96,15 @@ class Reach:
                     "unreached", stage, message, "the stages above decide every case; move this one up"
                 )
             elif not closed:
+                self.blanks += filter(self._may_be_blank, without_typical_values(stage, rules))
                 yield from self._stage_problems(stage)
             closed = closed or stage.traits.always_decides
         if rules.stages and not rules.otherwise and not closed:
             yield from self._undecided()
+
+    def _may_be_blank(self, name: str) -> bool:
+        """Whether a row that lacks this attribute gets past the stages so far."""
+        return not self._is_covered("stage", [self._formulas.missing(name)], self._deciders.all)
 
     def _stage_problems(self, stage: Stage) -> Iterator[Problem]:
         # Rules that `otherwise nearest` falls back on decide even where they do not hold.
@@ -110,9 +120,8 @@ class Reach:
                 rule if may_repeat else twins.setdefault((meaning(test), rule.conclusion, rule.bound), rule)
             )
             if must_count and self._is_covered("rule", [counts], []):
-                yield warn(
-                    "never", rule, "can never hold", "no value passes all its tests; correct or remove it"
-                )
+                fix = "no value that the declarations allow passes all its tests; correct or remove it"
+                yield warn("never", rule, "can never hold", fix)
             elif twin is not rule:
                 yield _duplicate(rule, twin, stage)
             elif must_count and not may_repeat and (shadow := self._shadow(counts)):
@@ -163,13 +172,12 @@ class Reach:
             (self._tests[rule.label], stage.traits.graded) for stage in rules.stages for rule in stage.rules
         ]
         try:
-            example = undecided_example(rules, tests, self._searches["gap"])
+            gap = find_gap(rules, tests, self._searches["gap"])
         except OutOfSteps:
             self.gave_up = True
             return
-        if example is not None:
-            fix = "end with `otherwise CLASS`, unless such cases should go to a person"
-            yield warn("undecided", rules.stages[-1], f"no rule decides {example}", fix)
+        if gap:
+            yield warn("undecided", rules.stages[-1], f"no rule decides {gap.example}", gap.fix)
 
 
 def is_fallback(stage: Stage, rules: RuleSet) -> bool:

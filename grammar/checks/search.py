@@ -2,6 +2,7 @@
 
 from collections.abc import Hashable, Iterable
 
+from kb.grammar.checks.cases import Possible
 from kb.grammar.checks.formulas import (
     FALSE,
     TRUE,
@@ -17,7 +18,7 @@ from kb.grammar.checks.formulas import (
 _CATEGORIES_FOR_A_STEP = 32  # Set operations on this many categories count as one step.
 
 Case = dict[Hashable, Domain]
-"""Any values from these domains will do, and any at all for other subjects."""
+"""Any values from these domains will do, and any possible ones for other subjects."""
 
 
 class OutOfSteps(Exception):
@@ -25,10 +26,13 @@ class OutOfSteps(Exception):
 
 
 class CaseSearch:
-    """A backtracking satisfiability search. All calls share one budget of steps, which bounds the time."""
+    """A backtracking satisfiability search among the possible cases.
 
-    def __init__(self, steps: int) -> None:
-        self.steps = steps
+    All calls share one budget of steps, which bounds the time.
+    """
+
+    def __init__(self, possible: Possible, steps: int) -> None:
+        self.possible, self.steps = possible, steps
 
     def spend(self, steps: int) -> None:
         self.steps -= steps
@@ -62,7 +66,7 @@ class CaseSearch:
                 self.spend(1)
                 formula = waiting.pop()
                 if not isinstance(formula, Need):
-                    domain = case[formula.subject] = self._narrowed(case.get(formula.subject), formula)
+                    domain = case[formula.subject] = self._narrowed(self._known(formula, case), formula)
                     if not domain.missing and not allows_value(domain):
                         return None
                 elif formula.needed == len(formula.parts):
@@ -71,7 +75,7 @@ class CaseSearch:
                     choices.append(formula)
             left = []
             for choice in choices:
-                rest = self._simplified(choice, case)
+                rest = self.simplified(choice, case)
                 if rest is FALSE:
                     return None
                 if isinstance(rest, Need) and 0 < rest.needed < len(rest.parts):
@@ -82,14 +86,18 @@ class CaseSearch:
                 return left
             waiting += left
 
+    def _known(self, domain: Domain, case: Case) -> Domain | None:
+        return case.get(domain.subject) or self.possible.domains.get(domain.subject)
+
     def _narrowed(self, known: Domain | None, domain: Domain) -> Domain:
         if isinstance(known, Among) and isinstance(domain, Among):
             self.spend((len(known.values) + len(domain.values)) // _CATEGORIES_FOR_A_STEP)
-        return narrowed(known, domain) if known else domain
+        return self.possible.without_codes(narrowed(known, domain)) if known else domain
 
-    def _simplified(self, formula: Formula, case: Case) -> Formula:
+    def simplified(self, formula: Formula, case: Case) -> Formula:
+        """What is left of the formula once the case is given."""
         if not isinstance(formula, Need):
-            known = case.get(formula.subject)
+            known = self._known(formula, case)
             both = self._narrowed(known, formula)
             if not both.missing and not allows_value(both):
                 return FALSE
@@ -97,7 +105,7 @@ class CaseSearch:
         self.spend(len(formula.parts))
         needed, parts = formula.needed, []
         for part in formula.parts:
-            rest = self._simplified(part, case)
+            rest = self.simplified(part, case)
             if rest is TRUE:
                 needed -= 1
             elif rest is not FALSE:

@@ -3,9 +3,12 @@
 from collections.abc import Iterator
 from dataclasses import replace
 
+import numpy as np
+
 from kb.base import KnowledgeBase
-from kb.engine.engine import evaluate
-from kb.engine.table import Codes, Table
+from kb.engine.engine import REFUSED, evaluate
+from kb.engine.table import Array, Codes, Table
+from kb.explain.refusals import refusal_causes
 from kb.grammar.checks import Findings, check_rules
 from kb.grammar.checks.findings import listed, warn
 from kb.grammar.checks.reach import is_fallback, is_prototype
@@ -24,27 +27,47 @@ from kb.wording import counted, percent
 
 MOST_PROTOTYPES_TO_JUDGE = 20  # In a larger stage, prototypes are not checked one by one.
 MANY_MISSING = 0.25  # The share of missing values from which a column is worth a warning.
+FEW_VALUES = 20  # A number column with no more distinct values than this holds counts or codes.
 _CODES_OF_DEAD_RULES = ("never", "shadowed", "duplicate")
 
 
 def check_on_data(base: KnowledgeBase, data: Data, options: ReadOptions) -> Findings:
     reading = _read(base.rules, data, options)
     found = check_rows(base, reading.table, reading.labels)
-    return Findings(found, [*reading.notes, *base.record.reading_notes(options.missing), *found.notes])
+    return Findings(found, [*reading.notes, *found.notes])
 
 
 def check_rows(base: KnowledgeBase, table: Table, labels: Codes | None) -> Findings:
-    """Every check, on a table already read."""
+    """Every check, on a table already read. Rows that the declarations refuse are counted and left out."""
     if not table.row_count:
         raise KbError("no-rows", "the data has no rows to check the rules on")
-    found = check_rules(base.rules, value_ranges(table))
+    is_refused = base.engine.infer(table).rule == REFUSED
+    notes = [_refused(base.rules, table, np.flatnonzero(is_refused))] if is_refused.any() else []
+    if notes:
+        kept = np.flatnonzero(~is_refused)
+        table, labels = table.take(kept), None if labels is None else labels[kept]
+    numbers = (each for each in table.columns if not each.is_category)
+    coded = {each.name for each in numbers if _holds_codes(each.values[each.known()])}
+    found = check_rules(base.rules, value_ranges(table), coded)
     dead = {problem.rule for problem in found if problem.code in _CODES_OF_DEAD_RULES}
     problems = [
         problem
-        for problem in filter(None, _problems(CheckRun(base, table), labels))
+        for problem in filter(None, _problems(CheckRun(base, table), labels) if table.row_count else ())
         if problem.rule not in dead
     ]
-    return Findings([*found, *problems], found.notes)
+    return Findings([*found, *problems], [*notes, *found.notes])
+
+
+def _holds_codes(values: Array) -> bool:
+    return len(np.unique(values)) <= min(FEW_VALUES, len(values) // 2)
+
+
+def _refused(rules: RuleSet, table: Table, rows: Array) -> Note:
+    (cause,) = refusal_causes(rules, table, rows[:1])
+    count = f"{len(rows):,} of {counted(table.row_count, 'row')}"
+    return Note(
+        "refused", f"the rules refuse {count}, which these checks leave out; in row {rows[0] + 1:,}, {cause}"
+    )
 
 
 def _read(rules: RuleSet, data: Data, options: ReadOptions) -> BoundTable:
@@ -72,7 +95,7 @@ def _problems(run: CheckRun, labels: Codes | None) -> Iterator[Problem | None]:
         if wrong:
             yield wrong(rule, stage)
         if often_missing and not _fires_as_learned(run, index, rule, stage):
-            yield _skipped(run, rule, often_missing)
+            yield _skipped(run, rule, stage, often_missing)
 
 
 def _never_fires(run: CheckRun, index: int, rule: Rule, stage: Stage) -> Problem | None:
@@ -104,9 +127,10 @@ def _fires_as_learned(run: CheckRun, index: int, rule: Rule, stage: Stage) -> bo
     return bool(2 * run.holds[index] / run.table.row_count >= learned.rows / training.row_count)
 
 
-def _skipped(run: CheckRun, rule: Rule, often_missing: dict[str, float]) -> Problem | None:
+def _skipped(run: CheckRun, rule: Rule, stage: Stage, often_missing: dict[str, float]) -> Problem | None:
     tests = [run.lower(rule.condition), run.lower(rule.condition, negated=True)]
-    names = [name for name in attributes_of(tests) if name in often_missing]
+    stood_in = {each.name for each in run.rules.attributes if each.usually and stage.traits.graded}
+    names = [name for name in attributes_of(tests) if name in often_missing and name not in stood_in]
     unknown = int((~evaluate(run.rules, tests, run.table).holds.any(axis=0)).sum()) if names else 0
     if not unknown:
         return None

@@ -32,7 +32,7 @@ class WrongRules:
         self._statistics = rule_statistics(engine, table, labels[labelled], engine.infer(table))
         self._shares = np.bincount(labels[labels >= 0], minlength=len(run.rules.classes)) / len(labelled)
         record = run.base.record
-        self._is_weighted = bool(record.settings.get("balanced") or record.costs)
+        self._is_weighted = bool(record.settings.get("balanced") or record.costs or run.rules.costs)
         self._chances_by_stage: dict[int, Array] = {}
 
     def __call__(self, rule: Rule, stage: Stage) -> Problem | None:

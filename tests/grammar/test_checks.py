@@ -66,6 +66,10 @@ def check(text, ranges=None):
         ("if income < 3 then good", "direction", "income"),
         ("decide by score; if debt = high then bad -1", "direction", "debt"),
         ("decide by bounds around fair; if debt = mid then at least fair", "direction", "debt"),
+        ("decide by score; if income > 3 then good +1; if income > 5 then fair +3", "direction", "income"),
+        ("decide by score; if income < 3 and c = b and x = 7 then good +1", "direction", "x = 7"),
+        ("if x in (1, 5) then good", "two-values", "x in (1, 5)"),
+        ('attribute code: text; if code = "E11*" then good', "wildcard", "E11*"),
         ("reduct m: x; if x > 1 and z > 1 then good", "outside-reduct", "uses z"),
         ("define p = x > 1; define q = p; define r = z > 1; if q then good", "unused", "definition r"),
     ],
@@ -92,6 +96,10 @@ def test_each_mistake_gives_one_warning(text, code, said):
         "decide by bounds around fair; if income >= 3 and debt <= mid then at least good",
         "if x > 1 then good; if x <= 1 or x is missing then bad",
         "define p = x > 1",
+        "decide by score; if income > 3 fully at 9 then good +2; if income > 5 fully at 9 then good -1" + END,
+        "if x in (1, 2) then good; if z in (1, 5, 9) then good; if z in (2, 7) then fair" + END,
+        'attribute rate: text; if rate in ("5%", "*") then good' + END,
+        "decide by score; if x > 0.1 fully at 0.7 then good +1; if x <= 0.1 or x is missing then bad +1",
     ],
 )
 def test_sound_rules_pass_clean(text):
@@ -112,6 +120,108 @@ def test_sound_rules_pass_clean(text):
 def test_an_undecided_case_comes_with_an_example(text, example):
     (problem,) = check(text)
     assert (problem.code, problem.message) == ("undecided", f"no rule decides a case such as {example}")
+
+
+def declared(declaration, text, ranges=None):
+    return check_rules(parse_rules(f"target y: good, bad\nattribute x: {declaration}\n{text}"), ranges)
+
+
+@pytest.mark.parametrize(
+    ("declaration", "text", "codes"),
+    [
+        ("yes, no; required", "if x = yes then good\nif x = no then bad", []),
+        ("yes 60%, no 40%", "if x = yes then good\nif x = no or x is missing then bad", []),
+        ("yes, no", "if x not in (yes, no) then good" + END, ["never"]),
+        ("number; from 0 to 9; required", "if x between 0 and 5 then good\nif x > 5 then bad", []),
+        ("number; from 0 to 9", "if x > 9 then good" + END, ["never"]),
+        ("number; missing -1", "if x = -1 then good" + END, ["never"]),
+        ("number; missing 0; required", "if x > 0 then good\nif x < 0 then bad", []),
+        ("number; required", "if x is missing then good" + END, ["never"]),
+        ("number; never used", "define old = x > 60\nif old then good" + END, ["never-used"]),
+        ("time; required", 'if x between "00:00" and "11:59" then good\nif x >= "12:00" then bad', []),
+        ("time", 'if x > "23:59" then good' + END, ["never"]),
+        ("date; required", "if x <= 2025-03-01 then good\nif x >= 2025-03-02 then bad", []),
+        (
+            "date; required",
+            "if x <= 2025-03-01 then good\ndecide by score\n"
+            "if x > 2025-03-01 fully at 2025-03-08 then bad +1",
+            [],
+        ),
+        ("number, higher is better", "if x > 1 then good" + END, ["no-order"]),
+        ("number; higher favours bad", "if x > 1 then good" + END, ["direction"]),
+        ("number; higher favours good", "if x > 1 then good" + END, []),
+        (
+            "number; lower favours bad",
+            "decide by score\nif x > 1 fully at 5 then bad +1" + END,
+            ["direction"],
+        ),
+        ("number; lower favours good", "decide by score\nif x > 1 fully at 5 then bad +1" + END, []),
+        ("number; usually 1 50%, 5 50%", "if x in (1, 5) then good" + END, []),
+        (
+            "number",
+            "cost of missing bad: 5\ndecide by score\nif x > 1 then bad +1\n"
+            "choose good if chance >= 0.17" + END,
+            ["cost"],
+        ),
+        (
+            "number",
+            "cost of missing bad: 5\ndecide by score\nif x > 1 then bad +1\n"
+            "choose bad if chance >= 0.6\notherwise good",
+            [],
+        ),
+    ],
+)
+def test_declarations_settle_what_can_occur(declaration, text, codes):
+    assert [problem.code for problem in declared(declaration, text)] == codes
+
+
+def test_a_required_attribute_lets_other_rules_shadow():
+    text = "attribute z: number\nif x > 1 then good\nif x <= 1 and z > 0 then bad\nif z > 1 then good" + END
+    assert [problem.rule for problem in declared("number; required", text)] == ["r3"]
+    assert declared("number", text) == []
+
+
+@pytest.mark.parametrize(
+    ("declaration", "text", "example", "named"),
+    [
+        ("number", "if x between 0 and 9 then good\nif x >= 10 then bad", "x = 9.1", "`x > 9 and x < 10`:"),
+        ("number", "if x >= 0 and x < 7 then good", "x = ", "`x < 0` and `x >= 7`:"),
+        ("number; from 0 to 9", "if x < 7 then good", "x = 7", "out `x >= 7`:"),
+        ("number", "if x < 7 then good\nif x >= 7 then bad", "x is missing", "`required`"),
+        (
+            "time",
+            'if x <= "09:15" then good\nif x > "09:30" then bad',
+            'x = "09:16"',
+            '`x >= "09:16" and x < "09:31"`',
+        ),
+    ],
+)
+def test_the_fix_names_the_gap_first(declaration, text, example, named):
+    (problem,) = declared(declaration, text)
+    assert example in problem.message
+    assert 0 <= problem.fix.find(named) < problem.fix.find("otherwise")
+
+
+@pytest.mark.parametrize(
+    ("declaration", "above", "beside", "is_noted"),
+    [
+        ("number", "", "", True),
+        ("number; usually 1, 2", "", "", False),
+        ("number; required", "", "", False),
+        ("number", "", "if x is missing then bad +1", False),
+        ("number", "if x is missing then bad", "", False),
+    ],
+)
+def test_a_note_says_where_a_blank_is_evidence(declaration, above, beside, is_noted):
+    found = declared(declaration, f"{above}\ndecide by score\nif x > 1 then good +1\n{beside}{END}")
+    assert found == []
+    assert ["`kb refit`" in note.command_line for note in found.notes] == [True] * is_noted
+
+
+def test_ramps_and_days_that_reach_the_data_are_in_range():
+    assert declared("number", "if x > 0 fully at 50 then good" + END, {"x": (10, 90)}) == []
+    assert declared("date", "if x = 1970-01-03 then good" + END, {"x": (2.5, 9)}) == []
+    assert len(declared("date", "if x = 1970-01-02 then good" + END, {"x": (2.5, 9)})) == 1
 
 
 def test_thresholds_outside_the_data():
@@ -144,6 +254,7 @@ def test_no_row_contradicts_a_finding(data):
         assert label not in dead or policy[label] == "score"
         if (
             decision is None
+            and label != "refused"
             and not has_band
             and not rules.otherwise
             and not (rules.similarity or rules.distance or rules.reference)

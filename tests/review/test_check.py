@@ -56,6 +56,19 @@ def test_data_without_the_target_gets_the_other_checks(data):
     assert "did not look for wrong rules" in findings.notes[0]
 
 
+def test_refused_rows_are_counted_and_left_out():
+    base = kb.parse("target y: a, b\nattribute x: number; from 0 to 9\nif x > 5 then a\notherwise b")
+    findings = kb.check(base, {"x": [1, 70, 80, 90, 6], "y": list("bbbba")})
+    assert findings == []
+    assert "refuse 3 of 5 rows" in findings.notes[0] and "in row 2, `x` is 70" in findings.notes[0]
+    assert "refuse 1 of 1 row" in kb.check(base, {"x": [70], "y": ["a"]}).notes[0]
+
+
+def test_a_rule_is_not_skipped_where_typical_values_stand_in(data):
+    head = HEAD.replace("dose: number", "dose: number; usually 2, 5")
+    assert kb.check(kb.parse(f"{head}decide by score\nif dose > 4 then ill +1\notherwise well"), data) == []
+
+
 def test_stored_ranges_stand_in_for_data(data):
     learned = kb.learn(data, "y", method="list", validate=False)
     edited = learned.edited(learned.text.replace("decide by first", "decide by first\nif age > 600 then ill"))

@@ -1,0 +1,96 @@
+"""Rules that go against a declared direction, such as `higher is better`."""
+
+from collections.abc import Iterator, Mapping
+
+from kb.grammar.checks.cases import Possible, print_cell
+from kb.grammar.checks.findings import warn
+from kb.grammar.checks.reversals import Reversal, StagePoints, can_add_up, single_tests
+from kb.grammar.lowering import Member, Test, Threshold
+from kb.grammar.model import Attribute, Rule, RuleSet, Target
+from kb.grammar.phrases import print_value
+from kb.grammar.problems import Problem
+from kb.grammar.words import quote
+
+
+def against_directions(rules: RuleSet, tests: Mapping[str, Test], possible: Possible) -> Iterator[Problem]:
+    """Warns of directions that mean nothing, and of rules that break the others."""
+    if not rules.target or not rules.classes:
+        return
+    target, declared = rules.target, [each for each in rules.attributes if each.better]
+    yield from (_without_order(each, target) for each in declared if not each.direction(target))
+    directed = {each.name: each for each in declared if each.direction(target)}
+    for stage in rules.stages if directed else ():
+        if stage.traits.concludes == "points" and can_add_up(tests[rule.label] for rule in stage.rules):
+            points = StagePoints(rules, stage, tests, possible)
+            for attribute in directed.values():
+                if reversal := points.reversal(attribute, attribute.direction(target)):
+                    yield _reversed(reversal, attribute, rules)
+        else:
+            for rule in stage.rules:
+                yield from _leaning_wrong(rule, tests[rule.label], directed, target)
+
+
+def _clause(attribute: Attribute) -> str:
+    return f"{attribute.better} " + (
+        f"favours {quote(attribute.favours)}" if attribute.favours else "is better"
+    )
+
+
+def _without_order(attribute: Attribute, target: Target) -> Problem:
+    message = f"`{_clause(attribute)}` has no effect, as the classes of {quote(target.name)} have no order"
+    fix = "put `<` between the classes on the `target` line, worst first"
+    if len(target.classes) == 2:
+        ways = (f"`; {attribute.better} favours {quote(name)}`" for name in target.classes)
+        fix = f"write {' or '.join(ways)} instead, or {fix}"
+    return warn("no-order", attribute, message, fix)
+
+
+def _reversed(reversal: Reversal, attribute: Attribute, rules: RuleSet) -> Problem:
+    start, end = (print_value(value, attribute) for value in reversal.values)
+    cells = [print_cell(rules.attribute_by_name[name], value) for name, value in reversal.others.items()]
+    where = f", where {', '.join(cells)}" if cells else ""
+    change = f"as {quote(attribute.name)} goes from {start} to {end}, {reversal.effect}{where}"
+    message = f"breaks `{_clause(attribute)}` once all the stage's points are added: {change}"
+    fix = f"change the points or refit them, or change the direction on line {attribute.layout.line}"
+    return warn("direction", reversal.rule, message, fix)
+
+
+def _leaning_wrong(
+    rule: Rule, test: Test, directed: Mapping[str, Attribute], target: Target
+) -> Iterator[Problem]:
+    push = _push(rule, target.classes)
+    leanings: dict[str, set[int]] = {}
+    for part in single_tests(test) if push else ():
+        if isinstance(part, Threshold | Member) and (attribute := directed.get(part.attribute)):
+            towards = attribute.direction(target)
+            leanings.setdefault(attribute.name, set()).update(
+                towards * each for each in _leanings(part, attribute)
+            )
+    for name, each in leanings.items():
+        # Only a bound must be monotone by itself. Elsewhere other rules may cover the better values.
+        if -push in each and (rule.bound or push not in each):
+            attribute = directed[name]
+            values = "lower" if push * attribute.direction(target) > 0 else "higher"
+            outcome = f"a {'better' if push > 0 else 'worse'} class"
+            if attribute.favours:
+                outcome = quote(target.classes[push > 0])
+            message = f"favours {outcome} for {values} values of {quote(name)}, though {_clause(attribute)}"
+            fix = f"turn the test round, or change the direction on line {attribute.layout.line}"
+            yield warn("direction", rule, message, fix)
+
+
+def _push(rule: Rule, classes: tuple[str, ...]) -> int:
+    """1 if the rule moves decisions toward the last class, -1 if toward the first, else 0."""
+    if rule.bound:
+        return 1 if rule.bound == "at least" else -1
+    sign = 1 if rule.points is None else (rule.points > 0) - (rule.points < 0)
+    return sign * ((rule.conclusion == classes[-1]) - (rule.conclusion == classes[0]))
+
+
+def _leanings(test: Threshold | Member, attribute: Attribute) -> set[int]:
+    """1 if a rise in the attribute can make the test hold, and -1 if a fall can."""
+    if isinstance(test, Threshold):
+        return {1 if test.operator[0] == ">" else -1}
+    values = set(test.values)
+    holds = [(category in values) != test.negated for category in attribute.categories]
+    return {after - before for before, after in zip(holds, holds[1:], strict=False)} - {0}
