@@ -30,7 +30,8 @@ def two_values(rules: RuleSet, coded: Collection[str]) -> Iterator[Problem]:
         negated = isinstance(test, In) and test.negated
         each = (f"{name} {'!=' if negated else '='} {print_value(value, attribute)}" for value in values)
         as_range = print_condition(Not(span) if negated else span, rules)
-        fix = f"write `{as_range}` for the range, or `{(' and ' if negated else ' or ').join(each)}` for the two"
+        as_values = (" and " if negated else " or ").join(each)
+        fix = f"write `{as_range}` for the range, or `{as_values}` for the two values"
         message = f"tests `{print_condition(test, rules)}`, which is two values and not a range"
         yield warn("two-values", rule, message, fix)
 
