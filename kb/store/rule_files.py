@@ -30,4 +30,4 @@ def load_file(path: Location) -> KnowledgeBase:
 
 
 def names_a_table(path: Path) -> bool:
-    return path.suffix.lower() in (".csv", ".tsv", ".gz", ".parquet", ".xlsx", ".arff", ".jsonl")
+    return path.suffix.lower() in (".csv", ".tsv", ".gz", ".parquet", ".xlsx", ".arff", ".jsonl", ".ndjson")

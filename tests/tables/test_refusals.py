@@ -54,7 +54,6 @@ FAULTS = {
     "an open quote in the last column": (f'{HEADER}{BODY * 9}a,1,"p\n{BODY}', "line 272: a quote"),
     "two open quotes": (f'{HEADER}{BODY}a,1,"p\n{BODY}a,1,"q\n{BODY}', "line 32: a quote"),
     "an open quote in the header": (f'kind,size,"y\n{BODY}', "line 1: a quote"),
-    "duplicate names": (f"size,size,y\n{BODY}", "line 1: duplicate column name `size`"),
     "no rows": (HEADER, "no rows"),
     "nothing": ("", "empty"),
     "only blank lines": ("\n \n\n", "empty"),
@@ -64,9 +63,9 @@ FAULTS = {
     "a cut Parquet file": (b"PAR1\x15\x04", "cannot read"),
     "a cut workbook": (b"PK\x03\x04abc", "workbook"),
     "a bad ARFF row": ("@relation r\n@attribute size real\n@data\n1,2\n", "line 4"),
-    "JSON": ('[{"size": 1}]', "JSON"),
+    "HTML": ("<html><table>", "XML or HTML"),
     "an image": (b"\x89PNG\r\n\x1a\n\0\0\0\rIHDR" + bytes(range(256)), "not a table"),
-    "an endless line": ("x" * 5_000_000, "line 1 is longer than the limit"),
+    "an endless line": ("x" * 17_000_000, "line 1 is longer than the limit"),
     "too many columns": ("1," * MAX_COLUMNS + "1\n", "limit is 100,000"),
 }
 
@@ -109,7 +108,7 @@ def test_a_table_that_cannot_be_learned_from(columns, message):
 def test_a_path_that_is_no_file(tmp_path):
     with pytest.raises(KbError, match="nowhere.csv: No such file"):
         learned(tmp_path / "nowhere.csv")
-    with pytest.raises(KbError, match="Is a directory"):
+    with pytest.raises(KbError, match="holds no files"):
         learned(tmp_path)
 
 

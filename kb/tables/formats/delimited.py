@@ -49,6 +49,7 @@ class DelimitedSource(LaidOutSource):
         if skip and not options.skip_lines:
             self.notes.insert(0, Note("sep-line", "Skipped the `sep=` line."))
         self._survey, self._spare = survey, spare
+        self._block_bytes = max(_BLOCK_BYTES, 2 * survey.longest_chunk)
         # Looking for dashes slows Arrow by a seventh on negative numbers, so it does so only if it has to.
         unused_dashes = DASHES.difference(*(row.cells for row in self.layout.body))
         self._missing_numbers = missing_numbers(options) - unused_dashes
@@ -77,8 +78,14 @@ class DelimitedSource(LaidOutSource):
         except (pa.ArrowInvalid, OSError) as error:
             if not self._survey.is_utf8:
                 raise encoding_error(self.label, self._survey.path, "UTF-8") from None
-            deque(self._checked_rows(), maxlen=0)
-            raise KbError("cannot-read", f"cannot read {self.label}: {error}") from None
+            longest = max((len("".join(row.cells).encode()) for row in self._checked_rows()), default=0)
+            if 2 * longest <= self._block_bytes:
+                raise KbError("cannot-read", f"cannot read {self.label}: {error}") from None
+            # A row must fit in one of Arrow's blocks, and a cell of many lines made this one too long.
+            self._block_bytes = _BLOCK_BYTES + 2 * longest
+            for batch in _after(row_count, self._batches(names, kinds)):
+                yield Block(dict(zip(names, batch.columns, strict=False)), batch.num_rows)
+            return
         if self._needs_copy:
             return
         empty_rows = self._survey.empty_lines - self._empty_above
@@ -100,10 +107,7 @@ class DelimitedSource(LaidOutSource):
                     rows_done += batch.num_rows
                     yield batch
                 return
-        for batch in self._open(path, as_text):
-            if rows_done < batch.num_rows or not rows_done:
-                yield batch.slice(rows_done)
-            rows_done = max(0, rows_done - batch.num_rows)
+        yield from _after(rows_done, self._open(path, as_text))
 
     def _starts_with_plain_numbers(self, name: str) -> bool:
         """Whether the decimal mark is known, and the column's first cells are numbers that Arrow parses."""
@@ -121,7 +125,7 @@ class DelimitedSource(LaidOutSource):
             pyarrow.csv.ReadOptions(
                 column_names=[str(place) for place in range(self.layout.width)],
                 skip_rows=0 if self._needs_copy else self._skip,
-                block_size=max(_BLOCK_BYTES, 2 * survey.longest_chunk),
+                block_size=self._block_bytes,
                 use_threads=thread_count() > 1,
             ),
             pyarrow.csv.ParseOptions(
@@ -201,3 +205,11 @@ class DelimitedSource(LaidOutSource):
         return [
             row for line in lines[-_TAIL_LINES:] for row in read_rows(self.label, [line], self._delimiter, 0)
         ]
+
+
+def _after(row_count: int, batches: Iterator[pa.RecordBatch]) -> Iterator[pa.RecordBatch]:
+    """The batches without their first rows."""
+    for batch in batches:
+        if row_count < batch.num_rows or not row_count:
+            yield batch.slice(row_count)
+        row_count = max(0, row_count - batch.num_rows)

@@ -12,7 +12,7 @@ from kb.tables.cells.numbers import is_number
 from kb.tables.formats.headers import HEAD_ROWS, Row, is_empty, usual_width
 from kb.tables.options import ReadOptions
 
-MAX_LINE = 4_000_000
+MAX_LINE, MAX_CELL = 16_000_000, 64_000_000
 _DELIMITERS = "\t;|,"
 _HEAD_CHARACTERS, _FEWEST_HEAD_LINES = 1 << 18, 12
 """Once the head of a wide table has this many characters, this many lines are enough."""
@@ -39,7 +39,7 @@ def read_rows(
     one_column: bool = False,
 ) -> Iterator[Row]:
     """The rows that are not empty, after `skip` lines. With `one_column`, `""` is a row."""
-    csv.field_size_limit(max(csv.field_size_limit(), MAX_LINE))
+    csv.field_size_limit(max(csv.field_size_limit(), MAX_CELL))
     reader = csv.reader(islice(lines, skip, None), delimiter=delimiter, skipinitialspace=True, strict=strict)
     line = skip + 1
     try:
@@ -47,7 +47,10 @@ def read_rows(
             if not is_empty(cells) or (one_column and cells == [""]):
                 yield Row(line, skip + reader.line_num, cells)
             line = skip + reader.line_num + 1
-    except csv.Error:
+    except csv.Error as error:
+        if "field limit" in str(error):
+            fault = f"a quoted cell is not closed within the limit of {MAX_CELL:,} characters"
+            raise KbError("cell-too-long", f"{label}, line {line}: {fault}") from None
         raise quote_error(label, line) from None
 
 

@@ -2,6 +2,7 @@
 
 from collections import Counter
 from collections.abc import Sequence
+from itertools import accumulate
 from typing import NamedTuple
 
 from kb.tables.cells.dates import is_date
@@ -14,6 +15,11 @@ _JUDGED_AT_EACH_END = 30
 """In a wide table, only this many columns at each end are compared, to save time."""
 _JUDGED_NUMBERS, _NUMERIC_SHARE = 20, 0.8
 """A column is numeric if more than this share of so many of its first cells are numbers or dates."""
+ANSWER_MARKS = frozenset({"Response", "Open-Ended Response"})
+"""What SurveyMonkey writes under a question that has one answer."""
+_QUALTRICS_ID = '{"ImportId"'
+_FEWEST_ANSWERS = 10
+"""With fewer rows than this, it says little that the words of the first do not recur."""
 
 
 class Row(NamedTuple):
@@ -115,6 +121,40 @@ def count_titles(rows: Sequence[Row], expected: Sequence[str]) -> int:
         if is_wide and not (may_be_title and TopRow(below).is_unlike_data):
             return at
     return 0
+
+
+def count_subheaders(rows: Sequence[Row]) -> int:
+    """How many rows under the first carry its header on, as survey tools and merged headings make them."""
+    if len(rows) < 3 or len(rows[0].cells) != len(rows[1].cells) or rows[0].filled < 2:
+        return 0
+    if all(cell.startswith(_QUALTRICS_ID) for cell in rows[2].cells):
+        return 2
+    upper, lower = ([trim(cell) for cell in row.cells] for row in rows[:2])
+    body = [row.cells for row in rows[2:] if len(row.cells) == len(lower)]
+    top = TopRow(rows[1:])
+    if not body or any(map(_is_number_or_date, upper)):
+        return 0
+    has_gap = any(not cell and all(cells[at].strip() for cells in body) for at, cell in enumerate(lower))
+    marked = [at for at, cell in enumerate(lower) if cell in ANSWER_MARKS]
+    if marked and not any(cells[at] in ANSWER_MARKS for cells in body for at in marked):
+        # The choices of a question recur below it, and may be numbers, so the marks alone must tell.
+        lacks_an_id = has_gap and not lower[0]
+        return int(lacks_an_id or (len(marked) > 1 and len(body) >= _FEWEST_ANSWERS and not top.numbers))
+    spanned = [at for at in range(1, len(upper)) if not upper[at] and lower[at]]
+    is_heading = bool(spanned) or not top.over_numbers
+    return int(has_gap and is_heading and top.is_unlike_data and len(body) >= _FEWEST_ANSWERS)
+
+
+def join_headers(upper: Row, lower: Row) -> list[str]:
+    """Each column's name. A heading that spans several columns is followed by the name under it."""
+    headings = list(accumulate([trim(cell) for cell in upper.cells], lambda last, cell: cell or last))
+    spans, names = Counter(headings), []
+    for own, heading, below in zip(upper.cells, headings, map(trim, lower.cells), strict=True):
+        if below and below not in ANSWER_MARKS and (spans[heading] > 1 or not heading):
+            names.append(f"{heading} - {below}" if heading else below)
+        else:
+            names.append(heading if below else own)
+    return names
 
 
 def _is_number_or_date(cell: str) -> bool:

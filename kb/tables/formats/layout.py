@@ -1,6 +1,7 @@
 """Where the table lies in a file or sheet: its header, its columns and its first row of data."""
 
 import re
+from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass
 
@@ -10,10 +11,10 @@ from kb.grammar.messages import KbError, Note, Text, option
 from kb.tables.cells.numbers import is_number
 from kb.tables.cells.spelling import DASHES, MISSING_NUMBERS, Names, trim
 from kb.tables.cells.untyped import Cells, empty_as_null
-from kb.tables.formats.headers import Row, TopRow, count_titles, usual_width
+from kb.tables.formats.headers import Row, TopRow, count_subheaders, count_titles, join_headers, usual_width
 from kb.tables.formats.source import Source, check_width
 from kb.tables.options import ReadOptions
-from kb.wording import counted, shown
+from kb.wording import all_shown, counted, shown
 
 _UNNAMED = re.compile(r"|Unnamed: \d+")
 _TOTAL = re.compile(r"(?i)((grand |sub)?totals?|sum|summe|gesamt|totaal|totale|合计|总计|合計|итого):?")
@@ -117,6 +118,10 @@ def _find_layout(
     if not rows:
         raise KbError("no-rows", f"{label} is empty: it has no rows")
     check_width(label, max(len(row.cells) for row in rows))
+    if options.header is not False and (extra := count_subheaders(rows)) and rows[extra + 1 :]:
+        header = Row(rows[0].line, rows[extra].last_line, join_headers(rows[0], rows[1]))
+        took = f"Took {unit}s {header.line} to {header.last_line} together as the header."
+        return _headed(header, rows[extra + 1 :], [Note("second-header", took)])
     start = 0 if options.skip_lines is not None else count_titles(rows, expected)
     if start and not _has_header(rows[start:], expected, options):
         # With no header to end the titles, these may as well be rows, or a header of the wrong length.
@@ -182,7 +187,25 @@ def _headed(header: Row, body: Sequence[Row], notes: list[Note]) -> TableLayout:
             )
     if empty:
         notes.append(Note("empty-columns", f"Skipped {counted(empty, 'empty column')}."))
-    return TableLayout(columns, len(names), header, body, notes)
+    return TableLayout(_told_apart(columns, notes), len(names), header, body, notes)
+
+
+def _told_apart(columns: Sequence[tuple[str, int]], notes: list[Note]) -> list[tuple[str, int]]:
+    """Numbers the later columns of one name: `other`, `other_2`, `other_3`."""
+    taken, distinct, renamed = {name for name, _ in columns}, [], []
+    numbers: Counter[str] = Counter()
+    for name, at in columns:
+        numbers[name] += 1
+        if numbers[name] > 1:
+            while f"{name}_{numbers[name]}" in taken:
+                numbers[name] += 1
+            name = f"{name}_{numbers[name]}"
+            renamed.append(name)
+        distinct.append((name, at))
+    if renamed:
+        text = f"Some columns share a name, so the later ones are called {all_shown(renamed)}."
+        notes.append(Note("duplicate-column", text))
+    return distinct
 
 
 def _has_row_names(body: Sequence[Row]) -> bool:

@@ -1,5 +1,6 @@
 """Opens whatever a user passes as a table. A file's first bytes say what it is, not its name."""
 
+import codecs
 import gzip
 import os
 import re
@@ -9,31 +10,56 @@ import tempfile
 import zlib
 from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, contextmanager
+from functools import partial
 from pathlib import Path
 from typing import IO
 
 import pyarrow as pa
 
-from kb.files import reason
+from kb.files import Location, reason
 from kb.grammar.messages import KbError
+from kb.tables.cells.spelling import Names
+from kb.tables.formats.arff.reader import ArffSource
 from kb.tables.formats.delimited import DelimitedSource
-from kb.tables.formats.encoding import as_utf8, encoding_error
+from kb.tables.formats.encoding import READ_FORMATS, as_utf8, encoding_error
 from kb.tables.formats.frames import ParquetSource, open_frame
-from kb.tables.formats.sheets import SheetSource, open_arff
+from kb.tables.formats.joined import JoinedSource, partition_of
+from kb.tables.formats.json_rows import JsonSource
+from kb.tables.formats.parts import find_parts
+from kb.tables.formats.sheets import SheetSource
 from kb.tables.formats.source import Source
 from kb.tables.options import Data, ReadOptions
 
 _GZIP, _PARQUET, _WORKBOOKS = b"\x1f\x8b", b"PAR1", (b"PK\x03\x04", b"\xd0\xcf\x11\xe0")
-_ARFF = re.compile(rb"(?:\xef\xbb\xbf)?(?:\s*%[^\n]*\n)*\s*@relation\s", re.IGNORECASE)
-_MARKUP = re.compile(rb'(?:\xef\xbb\xbf)?\s*(?:\[\s*\{|\{\s*"|<\?xml|<!doctype|<html)', re.IGNORECASE)
+_ARFF = re.compile(rb"(?:\s*%[^\r\n]*+)*+\s*@relation\b", re.IGNORECASE)
+_JSON = re.compile(rb'\s*(?:(?P<list>\[)\s*(?:[{[]|\]\s*$)|\{\s*["}])')
+_MARKUP = re.compile(rb"\s*<(?:\?xml|!doctype|html)", re.IGNORECASE)
 
 
 @contextmanager
 def open_source(data: Data, options: ReadOptions, expected: Sequence[str] = ()) -> Iterator[Source]:
-    """Opens a file or frame. `expected` names columns that it should have, which help to find its header."""
-    if not isinstance(data, str | os.PathLike):
+    """Opens a file, a frame, or the files of a folder, pattern or list.
+
+    `expected` names columns that the table should have, which help to find its header.
+    """
+    parts, is_named = find_parts(data), isinstance(data, str | os.PathLike)
+    if is_named and not parts and data != "-" and partition_of(Path(data)):
+        parts = [Path(data)]
+    if parts:
+        keys = Names(partition_of(parts[0]))
+        inside = [name for name in expected if keys.find(name) is None]
+        opener = partial(_open_path, options=options, expected=inside)
+        with opener(parts[0]) as first:
+            yield JoinedSource(os.fspath(data) if is_named else "the files", parts, first, opener)
+    elif is_named:
+        with _open_path(data, options, expected) as source:
+            yield source
+    else:
         yield open_frame(data)
-        return
+
+
+@contextmanager
+def _open_path(data: Location, options: ReadOptions, expected: Sequence[str]) -> Iterator[Source]:
     label = "standard input" if os.fspath(data) == "-" else os.fspath(data)
     with ExitStack() as stack:
         try:
@@ -79,14 +105,16 @@ def _open_file(
         return ParquetSource(label, path)
     if start.startswith(_WORKBOOKS):
         return SheetSource(label, path, expected, options)
-    if _MARKUP.match(start):
-        raise KbError(
-            "not-a-table", f"{label} holds JSON, XML or HTML; kb reads CSV, TSV, Parquet, xlsx and ARFF"
-        )
     text, notes = as_utf8(label, path, options.encoding, scratch / "utf-8")
+    start = _start(text.path).removeprefix(codecs.BOM_UTF8)
+    if _MARKUP.match(start):
+        raise KbError("not-a-table", f"{label} holds XML or HTML; kb reads {READ_FORMATS}")
+    source: Source
     try:
-        if _ARFF.match(_start(text.path)):
-            source = open_arff(label, text.path)
+        if _ARFF.match(start):
+            source = ArffSource(label, text.path)
+        elif opening := _JSON.match(start):
+            source = JsonSource(label, text.path, is_list=bool(opening["list"]))
         else:
             source = DelimitedSource(label, text, scratch / "plain", expected, options)
     except UnicodeDecodeError:

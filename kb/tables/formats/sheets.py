@@ -1,4 +1,4 @@
-"""Spreadsheets and ARFF files, which their libraries read whole."""
+"""Spreadsheets, which calamine reads whole."""
 
 import re
 from collections.abc import Iterator, Mapping, Sequence
@@ -6,26 +6,18 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
-import numpy as np
-
-from kb.engine.table import MISSING
 from kb.grammar.messages import KbError, Note, Text, option, phrase
 from kb.grammar.model import Kind
 from kb.tables.cells.numbers import UNSURE, UNSURE_OF_COMMA
 from kb.tables.cells.spelling import Names, cell_text
-from kb.tables.cells.untyped import Coded, text_array, to_arrow
-from kb.tables.formats.frames import FrameSource
+from kb.tables.cells.untyped import text_array
 from kb.tables.formats.headers import HEAD_ROWS, Row, is_empty
 from kb.tables.formats.layout import LaidOutSource
-from kb.tables.formats.source import Block, Source
+from kb.tables.formats.source import Block
 from kb.tables.options import ReadOptions
 from kb.wording import all_shown, shown
 
 _AMBIGUOUS_NUMBER = re.compile(r"-?[1-9]\d{0,2}\.\d{3}")
-_ARFF_DATE = re.compile(
-    r"^(\s*@attribute\s+(?:'[^']*'|\"[^\"]*\"|\S+)\s+)date\b.*$", re.IGNORECASE | re.MULTILINE
-)
-_ARFF_INTEGER = re.compile(r"^(\s*@attribute\s.*\s)integer\s*$", re.IGNORECASE | re.MULTILINE)
 
 
 class SheetSource(LaidOutSource):
@@ -100,29 +92,3 @@ def _named(label: str, names: Sequence[str], wanted: str) -> str:
             + f": {label} has no sheet {shown(str(wanted))}. Its sheets: {all_shown(names, 20)}",
         )
     return name
-
-
-def open_arff(label: str, path: Path) -> Source:
-    import arff
-
-    # liac-arff refuses dates, and cuts the decimals off an `integer`.
-    text = _ARFF_INTEGER.sub(r"\1numeric", _ARFF_DATE.sub(r"\1string", path.read_text(encoding="utf-8-sig")))
-    try:
-        content = arff.loads(text.replace("\t", " "), encode_nominal=True)
-    except arff.ArffException as error:
-        raise KbError("cannot-read", f"cannot read {label}: {error}") from error
-    rows = content["data"]
-    columns = {
-        name: _arff_cells(kind, [row[at] for row in rows])
-        for at, (name, kind) in enumerate(content["attributes"])
-    }
-    return FrameSource(label, list(columns), columns.__getitem__, len(rows))
-
-
-def _arff_cells(kind: str | list[str], values: list[Any]) -> Any:
-    if isinstance(kind, list):
-        codes = np.array([MISSING if value is None else value for value in values], np.int32)
-        return to_arrow(Coded([cell_text(each) for each in kind], codes))
-    if kind == "STRING":
-        return text_array([cell_text(value) for value in values])
-    return np.array(values, np.float64)

@@ -31,6 +31,8 @@ def survey_file(path: Path) -> Survey:
     survey = Survey(path)
     with path.open("rb") as file:
         while chunk := file.read(_CHUNK) + file.readline(_LONGEST_LINE):
+            while b"\x80" <= file.peek(1)[:1] < b"\xc0" and len(chunk) < _CHUNK + _LONGEST_LINE + 3:
+                chunk += file.read(1)  # A very long line is not cut inside a character.
             _add_chunk(survey, chunk if chunk.endswith(b"\n") else chunk + b"\n")
     return survey
 
