@@ -117,12 +117,16 @@ def filled(scores: Floats, class_count: int) -> Floats:
     return np.pad(scores, ((0, 0), (0, class_count - scores.shape[1])))
 
 
-def auc_interval(auc: float, influences: Floats, groups: Array | None) -> tuple[float, float] | None:
-    """A 95% interval, taken on the log odds. The rows of one group count as one observation."""
-    if groups is not None:
-        influences = np.bincount(np.unique(groups, return_inverse=True)[1], influences).astype(float)
-    count = len(influences)
-    error = math.sqrt(np.square(influences).sum() * count / max(count - 1, 1))
+def standard_error(influences: Floats, groups: Array | None) -> float:
+    """A figure's standard error, from how far each row moves it. A group counts as one observation."""
+    moves = (
+        influences if groups is None else np.bincount(np.unique(groups, return_inverse=True)[1], influences)
+    )
+    return math.sqrt(np.square(moves).sum() * len(moves) / max(len(moves) - 1, 1))
+
+
+def auc_interval(auc: float, error: float) -> tuple[float, float] | None:
+    """A 95% interval, taken on the log odds so that it stays between 0 and 1."""
     if not _ROUNDING < auc < 1 - _ROUNDING or error < _ROUNDING:
         return None
     odds, reach = auc / (1 - auc), math.exp(_Z_95 * error / (auc * (1 - auc)))

@@ -119,7 +119,7 @@ class Predictions:
         """The area under the ROC curve, as the mean of each class against the rest, and its 95% interval."""
         import numpy as np
 
-        from kb.engine.chances import auc_interval
+        from kb.engine.chances import auc_interval, standard_error
 
         count = len(self.ranked_classes)
         if not count:
@@ -128,7 +128,7 @@ class Predictions:
         for ranked in map(self.ranked, self.ranked_classes):
             area += ranked.auc
             influences += ranked.influences()
-        return area / count, auc_interval(area / count, influences / count, self.groups)
+        return area / count, auc_interval(area / count, standard_error(influences / count, self.groups))
 
 
 ROW_FIELDS = ("outcomes", "predicted", "chances", "weights", "groups")

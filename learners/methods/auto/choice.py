@@ -10,14 +10,15 @@ from statistics import fmean
 
 import numpy as np
 
-from kb.engine.metrics import MEASURES
-from kb.engine.table import Examples, Floats
+from kb.engine.chances import standard_error
+from kb.engine.metrics import MEASURES, Predictions, judging_measure
+from kb.engine.table import Codes, Examples, Floats
 from kb.grammar.messages import KbError, Note
 from kb.grammar.model import RuleSet
 from kb.learners.method import Monitor, Options
 from kb.learners.shared.costs import row_weights
 from kb.learners.shared.sampling import stratified_sample
-from kb.learners.validation import FOLDS, Split, cross_validate, deal_folds, pooled
+from kb.learners.validation import FOLDS, Split, cross_validate, deal_folds, kept_together, pooled
 
 MOST_ROWS = 20_000
 MOST_CELLS = 1_000_000
@@ -29,7 +30,6 @@ COMPACT_UP_TO = 100_000
 _CLEAR_LEAD = 2
 """The standard errors by which a model must beat the default."""
 _ROUNDING = 1e-12
-_MEASURE = MEASURES["accuracy"]
 
 Learn = Callable[[Examples, str, Options], RuleSet]
 
@@ -49,22 +49,27 @@ class Candidate:
 
 @dataclass(frozen=True, eq=False)
 class Result:
-    """How a candidate did in validation. `conditions` is the mean size of its models.
-
-    `credit` has shape (test rows,): a row's weight if it was decided rightly, else 0. Weights average 1.
-    """
+    """How a candidate did on rows not learned from. `conditions` is the mean size of its models."""
 
     candidate: Candidate
-    credit: Floats
+    predictions: Predictions
     conditions: float
 
-    @property
-    def accuracy(self) -> float:
-        return float(self.credit.mean())
+    def credit(self, measure: str) -> Floats:
+        """Each row's score by a measure, signed so that higher is better."""
+        by_row = MEASURES[measure].by_row
+        assert by_row
+        return by_row(self.predictions) * (1.0 if MEASURES[measure].higher_is_better else -1.0)
 
-    def error_against(self, other: Result) -> float:
-        """The standard error of the difference. Only the rows on which the two disagree add to it."""
-        return float((self.credit - other.credit).std() / math.sqrt(len(self.credit)))
+    def merit(self, measure: str) -> float:
+        return self.predictions.mean(self.credit(measure))
+
+    def lead_over(self, other: Result, measure: str) -> tuple[float, float]:
+        """The mean of the paired differences, and its standard error. A group counts as one observation."""
+        rows, gaps = self.predictions, self.credit(measure) - other.credit(measure)
+        lead = rows.mean(gaps)
+        influences = (gaps - lead) * rows.row_weights / rows.row_weights.sum()
+        return lead, standard_error(influences, rows.groups)
 
 
 DEFAULT = Candidate("scorecard")
@@ -80,28 +85,33 @@ def choose(examples: Examples, options: Options, monitor: Monitor, learn: Learn)
         monitor.note(Note("method-chosen", reason))
         return DEFAULT.method, options
     chosen, best = pick(results)
-    is_weighted = bool(options.balanced or options.costs)
-    monitor.note(Note("method-chosen", _reason(chosen, best, results, is_weighted)))
+    monitor.note(Note("method-chosen", _reason(chosen, best, results)))
     return chosen.candidate.method, chosen.candidate.options(options)
 
 
 def pick(results: Sequence[Result]) -> tuple[Result, Result]:
-    """Returns the chosen result and the most accurate one. `results[0]` must be the default's.
+    """Returns the chosen result and the best one. `results[0]` must be the default's.
 
     Only the default and those that clearly beat it, or never differ from it, are in the running. Among many
     candidates one nearly always leads by luck, and following it costs accuracy.
     """
-    default = results[0]
-    running = [
-        each
-        for each in results
-        if each.accuracy + _ROUNDING >= default.accuracy + _CLEAR_LEAD * each.error_against(default)
-    ]
-    best = max(running, key=lambda each: (each.accuracy, -each.conditions))
-    close = [
-        each for each in running if each.accuracy + _ROUNDING >= best.accuracy - each.error_against(best)
-    ]
-    return min(close, key=lambda each: (each.conditions, -each.accuracy)), best
+    running = [each for each in results if _rivals(each, results[0])]
+    measure = judging_measure(*(each.predictions for each in running))
+    best = max(running, key=lambda each: (each.merit(measure), -each.conditions))
+
+    def is_close(result: Result) -> bool:
+        lead, error = best.lead_over(result, measure)
+        return lead <= error + _ROUNDING
+
+    return min(filter(is_close, running), key=lambda each: (each.conditions, -each.merit(measure))), best
+
+
+def _rivals(result: Result, default: Result) -> bool:
+    """Whether a result is in the running. Better chances do not make up for worse decisions."""
+    measure = judging_measure(result.predictions, default.predictions)
+    lead, error = result.lead_over(default, measure)
+    decides_as_well = measure == "cost" or result.merit("accuracy") + _ROUNDING >= default.merit("accuracy")
+    return lead + _ROUNDING >= _CLEAR_LEAD * error and decides_as_well
 
 
 def _without_thresholds(options: Options) -> Options:
@@ -119,13 +129,17 @@ def _validate(examples: Examples, options: Options, monitor: Monitor, learn: Lea
     if examples.row_count < 2 * FOLDS:
         return []
     folds = math.ceil(FOLDS * ENOUGH_TEST_ROWS / examples.row_count)
-    splits = deal_folds(examples, seed=options.seed)[:folds]
+    groups = kept_together(examples)
+    try:
+        splits = deal_folds(examples, seed=options.seed)[: folds if examples.times is None else None]
+    except KbError:
+        return []
     candidates = _candidates(examples)
     results: list[Result] = []
     for done, candidate in enumerate(candidates):
         monitor.progress(f"Trying {candidate.name}", done, len(candidates))
         with suppress(KbError):
-            results.append(_result(candidate, examples, splits, options, learn))
+            results.append(_result(candidate, examples, splits, groups, options, learn))
         if not results:
             break
     return results
@@ -140,31 +154,41 @@ def _candidates(examples: Examples) -> tuple[Candidate, ...]:
 
 
 def _result(
-    candidate: Candidate, examples: Examples, splits: list[Split], options: Options, learn: Learn
+    candidate: Candidate,
+    examples: Examples,
+    splits: list[Split],
+    groups: Codes | None,
+    options: Options,
+    learn: Learn,
 ) -> Result:
     own = candidate.options(options)
     trials = cross_validate(examples, lambda train: learn(train, candidate.method, own), splits)
     rows = np.concatenate([split.test for split in splits])
-    weights = row_weights(examples, options.balanced, options.costs)[rows]
-    conditions = fmean(trial.rules.condition_count for trial in trials)
-    assert _MEASURE.by_row
-    return Result(candidate, _MEASURE.by_row(pooled(trials)) * weights / weights.mean(), conditions)
+    weights = row_weights(examples, options.balanced)[rows]
+    predictions = replace(pooled(trials), weights=weights, groups=None if groups is None else groups[rows])
+    return Result(candidate, predictions, fmean(trial.rules.condition_count for trial in trials))
 
 
-def _reason(chosen: Result, best: Result, results: Sequence[Result], is_weighted: bool) -> str:
+def _reason(chosen: Result, best: Result, results: Sequence[Result]) -> str:
+    default = results[0]
+
     def line(result: Result) -> str:
-        return f"  {result.accuracy:.1%} with {result.conditions:.0f} conditions: {result.candidate.name}"
+        measure = judging_measure(result.predictions)
+        figures = f"accuracy {result.merit('accuracy'):.1%}"
+        if measure != "accuracy":
+            figures += f", {MEASURES[measure].heading} {abs(result.merit(measure)):.3f}"
+        return f"  {figures} with {result.conditions:.0f} conditions: {result.candidate.name}"
 
-    if chosen is results[0]:
-        why = "it is the default, and no other model beat it by two standard errors"
-    elif chosen.accuracy <= results[0].accuracy + _ROUNDING:
+    measure = judging_measure(chosen.predictions, default.predictions)
+    if chosen is default:
+        why = "it is the default, and no other model beat it by two standard errors and decided as well"
+    elif chosen.lead_over(default, measure)[0] <= _ROUNDING:
         why = "it is smaller than the default, which it matched row for row, with a standard error of 0"
     else:
         why = (
-            "it beat the default by two standard errors, and is the smallest such model within one of the "
-            f"best, {best.candidate.name}"
+            f"it beat the default's {MEASURES[measure].heading} by two standard errors, and is the smallest "
+            f"such model within one of the best, {best.candidate.name}"
         )
-    ranked = sorted(results, key=lambda each: -each.accuracy)
-    measure = "Weighted accuracy" if is_weighted else "Accuracy"
-    heading = f"{measure} on {len(best.credit):,} rows not learned from:"
+    ranked = sorted(results, key=lambda each: -each.merit("cost" if measure == "cost" else "accuracy"))
+    heading = f"Means over {len(best.predictions.outcomes):,} rows not learned from:"
     return "\n".join([f"auto chose {chosen.candidate.name}: {why}.", heading, *map(line, ranked)])
