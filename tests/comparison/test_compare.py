@@ -9,9 +9,9 @@ import numpy as np
 import pytest
 
 import kb
-from kb.cluster import local_cluster
 from kb.comparison import folds
 from kb.learners.registry import METHODS
+from support.clusters import local_cluster
 from support.commands import PENGUINS, run, run_json
 
 QUICK = ["scorecard", "list"]

@@ -8,12 +8,11 @@ from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import pandas
-import psutil
 import pytest
 
 import kb
-from kb.cluster import local_cluster, run_tasks
 from kb.inference.folder import infer_folder
+from support.clusters import local_cluster
 from support.commands import FIELD_GUIDE, PENGUINS, run
 
 INFER = f"infer --kb '{FIELD_GUIDE}'"
@@ -118,14 +117,6 @@ def test_results_are_the_same_when_workers_die(cluster):
     assert contents("there") == contents("here")
 
 
-def test_tasks_run_in_other_processes_that_listen_on_loopback_only(cluster):
-    assert list(run_tasks(cluster.scheduler_address, divmod, [(7, 2), (9, 3)])) == [(3, 1), (3, 0)]
-    [worker] = run_tasks(cluster.scheduler_address, os.getpid, [()])
-    assert worker != os.getpid()
-    sockets = psutil.Process(worker).net_connections() + psutil.Process().net_connections()
-    assert {each.laddr.ip for each in sockets if each.status == psutil.CONN_LISTEN} == {"127.0.0.1"}
-
-
 def test_a_scheduler_that_does_not_answer(monkeypatch):
     monkeypatch.setattr("kb.cluster.CONNECT_SECONDS", 0.3)
     with socket.socket() as silent:
@@ -135,6 +126,7 @@ def test_a_scheduler_that_does_not_answer(monkeypatch):
     assert not Path("out").exists()
 
 
-def test_without_dask_the_error_names_the_extra(monkeypatch):
+def test_without_dask_the_error_names_the_extra(monkeypatch, cluster):
+    address = cluster.scheduler_address
     monkeypatch.setitem(sys.modules, "distributed", None)
-    assert "[cluster]" in run(f"{INFER} parts -o out/ --cluster local", code=1).stderr
+    assert "[cluster]" in run(f"{INFER} parts -o out/ --cluster {address}", code=1).stderr
