@@ -14,6 +14,7 @@ from kb.grammar.model import RuleSet
 from kb.grammar.parser import read_text
 from kb.grammar.problems import RuleError
 from kb.loading import names_a_file
+from kb.store.names import as_file_name
 
 MOST_ROUNDS = 10  # Ends the loop if the editor is a script that never fixes the errors.
 
@@ -37,8 +38,9 @@ def command(reference: str | None, message: str, db: Path) -> None:
 def _edit_version(store: kb.Store, reference: str | None, message: str) -> None:
     base = store.load(reference)
     newest = store.history(base.name)[0].version
-    with _open(store.path.with_name(f"{base.reference}.draft.rules"), base.export(), base.reference) as draft:
-        edited = base.edited(_until_valid(draft))
+    path = store.path.with_name(f"{as_file_name(base.reference)}.draft.rules")
+    with _open(path, base.export(), base.reference) as draft:
+        edited = store.edited(base, kb.KnowledgeBase(_until_valid(draft), written=draft.text()))
         if not _worth_saving(edited.rules, edited.text != base.text):
             return
         saved = store.save(edited, message=message, action="edit", parent=base.version)
@@ -51,7 +53,7 @@ def _edit_version(store: kb.Store, reference: str | None, message: str) -> None:
 def _edit_file(path: Path, db: Path) -> None:
     text = read_text(path)
     with _open(path.with_suffix(".draft.rules"), text, str(path)) as draft:
-        if not _worth_saving(_until_valid(draft), draft.text() != text):
+        if not _worth_saving(_until_valid(draft), draft.is_changed()):
             return
         draft.copy_to(path)
     print_warnings(kb.load(path))

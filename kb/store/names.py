@@ -7,6 +7,7 @@ from pathlib import Path
 from kb.grammar.messages import KbError, option
 
 _RESERVED = re.compile(r"[@/\\\x00-\x1f\x7f-\x9f\ud800-\udfff]|^-|\.(?=rules$)", re.IGNORECASE)
+_NOT_IN_FILE_NAMES = re.compile(r'[<>:"|?*%]')
 
 
 def check_name(name: str | None) -> str:
@@ -23,3 +24,13 @@ def name_from_path(path: str | os.PathLike[str]) -> str:
     if path == "-":
         return "stdin"
     return _RESERVED.sub("_", Path(Path(path).name.removesuffix(".gz")).stem)
+
+
+def as_file_name(name: str) -> str:
+    """A name with the characters that Windows refuses in a file's name escaped: `risk%3Aeu` for `risk:eu`."""
+    return _NOT_IN_FILE_NAMES.sub(lambda found: f"%{ord(found[0]):02X}", name)
+
+
+def last_name(path: str) -> str:
+    """A path without its folders, whichever system wrote it."""
+    return re.split(r"[/\\]", path.rstrip("/\\"))[-1]

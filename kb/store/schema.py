@@ -1,9 +1,11 @@
 """The store's tables, and the transaction that every read and write runs in."""
 
+import os
 import sqlite3
 from collections.abc import Iterator
 from contextlib import closing, contextmanager
-from pathlib import Path
+from pathlib import Path, PurePath
+from urllib.parse import quote
 
 from sqlite_utils import Database, Migrations
 
@@ -95,7 +97,7 @@ def writing(path: Path) -> Iterator[Database]:
 def _transaction(path: Path, mode: str, begin: str) -> Iterator[Database]:
     # Each transaction has its own connection, which is safe in threads and forks. Closing it rolls back.
     try:
-        address = f"{path.absolute().as_uri()}?mode={mode}"
+        address = f"{sqlite_uri(path.absolute())}?mode={mode}"
         with closing(sqlite3.connect(address, uri=True, timeout=_WAIT_STEP)) as connection:
             db = Database(connection, execute_plugins=False)
             _execute_when_free(db, begin)
@@ -104,6 +106,12 @@ def _transaction(path: Path, mode: str, begin: str) -> Iterator[Database]:
             _execute_when_free(db, "commit")
     except sqlite3.Error as error:
         raise _explain(error, path) from error
+
+
+def sqlite_uri(path: PurePath) -> str:
+    """An absolute path as SQLite takes it. `as_uri` makes a share's server the host, which SQLite refuses."""
+    name = quote(os.fsencode(path.as_posix()), safe="/:")
+    return f"file://{name}" if name.startswith("/") else f"file:///{name}"
 
 
 def _holds_store(db: Database, path: Path) -> bool:

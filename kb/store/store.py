@@ -14,7 +14,8 @@ from kb.grammar.messages import KbError, Phrase, option
 from kb.grammar.parser import parse_rules
 from kb.record import Record
 from kb.store import DEFAULT_PATH, PATH_VARIABLE, records
-from kb.store.names import check_name, name_from_path
+from kb.store.migration import is_language_1, with_settings
+from kb.store.names import check_name, last_name, name_from_path
 from kb.store.rule_files import load_file
 from kb.store.schema import WITH_DB, reading, writing
 
@@ -57,7 +58,7 @@ class Store:
         """Adds a version, whose parent is the newest unless one is given. Returns `base` with its number."""
         name = check_name(name or base.name)
         rule_rows = base.rule_rows()
-        columns = records.to_columns(base.record) | {
+        columns = records.to_columns(_without_folders(base.record)) | {
             "action": action,
             "message": message.encode(errors="replace").decode(),
             "kb_version": metadata.version("kb-rules"),
@@ -80,8 +81,23 @@ class Store:
         """Loads `NAME@VERSION`, the newest version of `NAME`, or by default the newest of the only name."""
         name, version = self._find(reference)
         (row,) = self._query("select * from versions where name = ? and version = ?", name, version)
-        rules = parse_rules(row["text"], f"{name}@{version}")
-        return KnowledgeBase(rules, name, version, records.from_columns(row), self.path)
+        rules, record = parse_rules(row["text"], f"{name}@{version}"), _read_record(row)
+        if is_language_1(row["text"]):
+            rules = with_settings(rules, record.settings)
+        return KnowledgeBase(rules, name, version, record, self.path)
+
+    def edited(self, stored: KnowledgeBase, changed: KnowledgeBase) -> KnowledgeBase:
+        """A stored version after a hand edit that gave `changed`, which was parsed from text.
+
+        Text that an earlier release exported gets what loading adds, so that lacking it is no edit.
+        """
+        if is_language_1(changed.written or ""):
+            completed = with_settings(changed.rules, stored.record.settings)
+            query = "select text from versions where name = ? and version = ?"
+            (row,) = self._query(query, stored.name, stored.version)
+            if is_language_1(row["text"]) or completed == stored.rules:
+                return stored.edited(completed)
+        return stored.edited(changed.rules)
 
     def newest(self, name: str) -> KnowledgeBase | None:
         return self.load(name) if check_name(name) in self.names() else None
@@ -91,7 +107,7 @@ class Store:
         base = load_file(path)
         name = name or name_from_path(path)
         if previous := self.newest(name):
-            base = previous.edited(base.rules)
+            base = self.edited(previous, base)
         return self.save(base, name, message, action="import")
 
     def revert(self, reference: str, message: str = "") -> KnowledgeBase:
@@ -122,7 +138,7 @@ class Store:
         rows = self._query(
             f"select {columns} from versions where {where} order by name, version desc", *values
         )
-        return [Version(**{key: row[key] for key in plain}, record=records.from_columns(row)) for row in rows]
+        return [Version(**{key: row[key] for key in plain}, record=_read_record(row)) for row in rows]
 
     def _find(self, reference: str | None) -> tuple[str, int]:
         """Resolves a reference to a name and version that exist, or raises."""
@@ -156,3 +172,17 @@ class Store:
 
     def __repr__(self) -> str:
         return f"Store({str(self.path)!r})"
+
+
+def _read_record(row: dict[str, Any]) -> Record:
+    return _without_folders(records.from_columns(row))
+
+
+def _without_folders(record: Record) -> Record:
+    """The record with only the names of its files, since a path can give away a user or a client."""
+    training, settings = record.training, dict(record.settings)
+    if "from" in settings:
+        settings["from"] = last_name(settings["from"])
+    return replace(
+        record, settings=settings, training=training and replace(training, source=last_name(training.source))
+    )
