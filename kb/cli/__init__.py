@@ -1,5 +1,6 @@
 """The `kb` command. Command NAME is `command` in the module NAME, imported only when it runs."""
 
+import io
 import os
 import signal
 import sys
@@ -103,6 +104,9 @@ def main() -> None:
     """The entry point of the `kb` program. It owns the process, which `cli` alone leaves as it is."""
     if ORDINARY_PROCESS.isdisjoint(sys.argv[1:2]):
         tune_for_short_run()
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        # A pipe or a file gets UTF-8, as kb's own files do. A terminal gets escapes for what it cannot show.
+        sys.stdout.reconfigure(encoding=None if sys.stdout.isatty() else "utf-8", errors="backslashreplace")
     # Unwinding removes half-written files. A signal that nohup ignores stays ignored.
     for each in signal.Signals:
         if each.name in ("SIGTERM", "SIGHUP") and signal.getsignal(each) == signal.SIG_DFL:

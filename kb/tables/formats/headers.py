@@ -2,7 +2,6 @@
 
 from collections import Counter
 from collections.abc import Sequence
-from itertools import accumulate
 from typing import NamedTuple
 
 from kb.tables.cells.dates import is_date
@@ -147,7 +146,9 @@ def count_subheaders(rows: Sequence[Row]) -> int:
 
 def join_headers(upper: Row, lower: Row) -> list[str]:
     """Each column's name. A heading that spans several columns is followed by the name under it."""
-    headings = list(accumulate([trim(cell) for cell in upper.cells], lambda last, cell: cell or last))
+    headings: list[str] = []
+    for cell in upper.cells:
+        headings.append(trim(cell) or (headings[-1] if headings else ""))
     spans, names = Counter(headings), []
     for own, heading, below in zip(upper.cells, headings, map(trim, lower.cells), strict=True):
         if below and below not in ANSWER_MARKS and (spans[heading] > 1 or not heading):
