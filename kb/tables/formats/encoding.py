@@ -60,7 +60,7 @@ def as_utf8(label: str, path: Path, encoding: str | None, spare: Path) -> tuple[
         ) from None
     except UnicodeError:
         raise encoding_error(label, path, name) from None
-    return survey_file(spare), [] if encoding else [_detection_note(label, spare, name)]
+    return survey_file(spare), [] if encoding else [_detection_note(Path(label).name, spare, name)]
 
 
 def encoding_error(label: str, path: Path, name: str) -> KbError:

@@ -50,6 +50,7 @@ class JoinedSource(Source):
 
     def blocks(self, names: Sequence[str], kinds: Mapping[str, Kind]) -> Iterator[Block]:
         self._starts, weights = [0], []
+        root = os.path.commonpath([path.absolute().parent for path in self._parts])
         for path, part in self._opened():
             own, values, row_count = [name for name in names if name in part.names], partition_of(path), 0
             for block in part.blocks(own, {name: kinds[name] for name in own if name in kinds}):
@@ -62,7 +63,8 @@ class JoinedSource(Source):
                 row_count += block.row_count
                 yield Block(cells, block.row_count)
             self._starts.append(self._starts[-1] + row_count)
-            self.notes += [note.about(path) for note in part.notes] if self._parts[1:] else part.notes
+            # Notes outlive the run in a pickle, so they name no folder above the table.
+            self.notes += [note.about(os.path.relpath(path, root)) for note in part.notes]
             weights.append((part.weights, row_count))
         if any(each is not None for each, _ in weights):
             self.weights = np.concatenate([np.ones(size) if each is None else each for each, size in weights])
