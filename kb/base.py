@@ -103,27 +103,23 @@ class KnowledgeBase:
         return self.record.training.ranges if self.record.training else None
 
     def predict(self, data: Data, options: ReadOptions = DEFAULTS) -> Array:
-        """Each row's class, or None where no rule decides."""
-        import numpy as np
+        """Each row's class, or None where no rule decides. A refused row is None too, with a warning."""
+        from kb.decide.prediction import predict
 
-        from kb.tables.binding import read_table
-
-        table = read_table(data, self.rules.used_attributes, options=options).table
-        labels: Array = np.array([*self.classes, None], object)[self.engine.decide(table)]
-        return labels
+        return predict(self.engine, data, options)
 
     def infer(self, data: Data, **options: Any) -> Inference:
         """Each row's decision, confidence and rule.
 
-        The options are keep, keep_all, scores, explain, reasons and options. `data` may also be a pattern, a
-        folder or a list of paths, and the result then has a `file` column.
+        The options are keep, keep_all, scores, explain, reasons, strict and options. `data` may also be a
+        pattern, a folder or a list of paths, and the result then has a `file` column.
         """
         from kb.decide.batches import Request, infer
 
-        return infer(self.engine, self.record, data, Request(**options))
+        return infer(self.engine, data, Request(**options))
 
     def decide(self, case: Mapping[str, object]) -> Decision:
-        """Decides one case, given as a mapping from attribute to value."""
+        """Decides one case, given as a mapping from attribute to value. A refused case raises KbError."""
         return self._decide(self.engine, case)
 
     @cached_property
@@ -134,12 +130,13 @@ class KnowledgeBase:
         return decide
 
     def evaluate(
-        self, data: Data, *, costs: Mapping[Any, float] | None = None, options: ReadOptions = DEFAULTS
+        self, data: Data, *, costs: Mapping[Any, float] | None = None, options: ReadOptions = DEFAULTS, **keywords: Any
     ) -> Evaluation:
-        """Measures the rules on rows whose class is known."""
+        """Measures the rules on rows whose class is known. Other keywords include `weight` and `by`."""
+        from kb.decide.prediction import with_column_names
         from kb.measure.evaluation import evaluate
 
-        return evaluate(self.engine, self.record, data, costs, options)
+        return evaluate(self.engine, self.record, with_column_names(data, self.rules), costs, options, **keywords)
 
     def export(
         self, format: str = "rules", *, dialect: str = "sqlite", table: str = "data", scores: bool = False
@@ -182,4 +179,6 @@ class KnowledgeBase:
         return f"<KnowledgeBase{f' {self.reference}' if self.name else ''}: {self.size}>"
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return KnowledgeBase, tuple(getattr(self, each.name) for each in fields(self))
+        """A pickle may travel, so it has the name of the file that the rules came from and not its folder."""
+        values = {each.name: getattr(self, each.name) for each in fields(self)}
+        return KnowledgeBase, tuple((values | {"path": self.path and Path(self.path.name)}).values())

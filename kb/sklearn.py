@@ -3,17 +3,19 @@
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
-from numbers import Integral
+from numbers import Integral, Real
 from typing import Any, Self
 
 import numpy as np
 
 from kb.base import KnowledgeBase
+from kb.decide.prediction import warn_of_refusals
 from kb.engine.table import Array, Floats, Table
 from kb.extras import needs_extra
 from kb.files import Location
 from kb.grammar.messages import KbError, phrase
-from kb.grammar.model import RuleSet, Target
+from kb.grammar.model import Attribute, RuleSet, Target
+from kb.grammar.words import LabelType
 from kb.learners.registry import DEFAULT_METHOD
 from kb.learning.learn import learn
 from kb.loading import load
@@ -34,6 +36,7 @@ with needs_extra("sklearn"):
 __all__ = ["ReductSelector", "RuleClassifier"]
 
 _NO_LABELS = ("", "inf", "-inf")
+_TEMPORAL_TYPES = ("date", "time", "duration", "period")
 _LEAD = 1e-9
 """How far the decided class is lifted above another whose score is as high."""
 
@@ -52,10 +55,10 @@ def _as_value_error() -> Iterator[None]:
 
 @dataclass(frozen=True)
 class _Labels:
-    """The distinct labels of y, sorted, with how many rows have each and its class name in the rules."""
+    """The distinct labels of y, sorted, with each row's index into them, and their class names in the rules."""
 
     values: Array
-    sizes: Array
+    codes: Array
     names: list[str]
 
 
@@ -100,7 +103,8 @@ class _Supervised(BaseEstimator):  # type: ignore[misc]
         given = start.rules if start else RuleSet()
         names = [cell_text(label) for label in distinct.tolist()]
         commonest_first = [names[at] for at in np.argsort(-sizes, kind="stable")]
-        target, names = _declare_classes(given.target or _own_target(y, commonest_first, columns), names)
+        own = replace(_own_target(y, commonest_first, columns), labels=_label_type(distinct))
+        target, names = _declare_classes(given.target or own, names)
         if target.name in columns:
             raise KbError(
                 "target-in-features",
@@ -113,13 +117,14 @@ class _Supervised(BaseEstimator):  # type: ignore[misc]
             "start": KnowledgeBase(replace(given, target=target), start.reference if start else "y"),
             "seed": _seed(self.random_state),
         }
-        return arguments, _Labels(distinct, sizes, names)
+        return arguments, _Labels(distinct, codes, names)
 
 
 class RuleClassifier(ClassifierMixin, _Supervised):  # type: ignore[misc]
     """Learns rules, as `kb.learn` does with the same arguments. The keys of `costs` are labels of y.
 
-    After `fit`, `base_` is the KnowledgeBase. A row that its rules leave undecided gets the commonest class.
+    After `fit`, `base_` is the KnowledgeBase. A row that its rules leave undecided gets the commonest class,
+    and one that they refuse gets None.
     """
 
     def __init__(
@@ -146,8 +151,9 @@ class RuleClassifier(ClassifierMixin, _Supervised):  # type: ignore[misc]
         self.random_state = random_state
 
     @_as_value_error()
-    def fit(self, X: Any, y: Any) -> Self:
+    def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
         arguments, labels = self._training(X, y)
+        weights = None if sample_weight is None else _weights(sample_weight, len(labels.codes))
         name_of = dict(zip(labels.values.tolist(), labels.names, strict=True))
         self.base_ = learn(
             **arguments,
@@ -157,19 +163,27 @@ class RuleClassifier(ClassifierMixin, _Supervised):  # type: ignore[misc]
             balanced=self.balanced,
             costs={name_of.get(label, label): cost for label, cost in (self.costs or {}).items()},
             validate=False,
+            **({} if weights is None else {"weight": weights}),
         )
+        if not hasattr(self, "feature_names_in_"):
+            self.base_ = _counting_from_x0(self.base_, arguments["data"]["x0"])
         self.classes_ = labels.values
-        self.class_prior_ = labels.sizes / labels.sizes.sum()
+        sizes = np.bincount(labels.codes, weights)
+        self.class_prior_ = sizes / sizes.sum()
         self._rule_classes = np.array([self.base_.classes.index(name) for name in labels.names])
         return self
 
     def predict(self, X: Any) -> Array:
         table = self._table(X)
-        labels: Array = self.classes_[self._label_indices(self.base_.engine.decide(table))]
+        classes = self.base_.engine.decide(table)
+        labels: Array = self.classes_[self._label_indices(classes)]
+        if len(refused := warn_of_refusals(self.base_.engine, table, classes)):
+            labels = labels.astype(object)
+            labels[refused] = None
         return labels
 
     def predict_proba(self, X: Any) -> Floats:
-        """The rules' class scores, or `class_prior_` where they decide nothing.
+        """The rules' class scores, or `class_prior_` where they give none. A refused row has NaN.
 
         The predicted class has the highest, unless costs or `choose` lines made the decision.
         """
@@ -178,11 +192,12 @@ class RuleClassifier(ClassifierMixin, _Supervised):  # type: ignore[misc]
         assert decisions.scores is not None
         scores: Floats = decisions.scores[:, self._rule_classes]
         scores[~(scores.sum(axis=1) > 0)] = self.class_prior_
-        if not (self.costs or any(stage.choices for stage in self.base_.rules.stages)):
+        if not (self.base_.rules.costs or any(stage.choices for stage in self.base_.rules.stages)):
             decided = self._label_indices(decisions.classes)
             behind = np.flatnonzero(scores.argmax(axis=1) != decided)
             scores[behind, decided[behind]] = scores[behind].max(axis=1) + _LEAD
         scores /= scores.sum(axis=1, keepdims=True)
+        scores[warn_of_refusals(self.base_.engine, table, decisions.classes)] = np.nan
         return scores
 
     def __sklearn_tags__(self) -> Any:
@@ -232,6 +247,16 @@ class ReductSelector(SelectorMixin, _Supervised):  # type: ignore[misc]
         self.support_ = np.array([name in kept for name in columns.known])
         return self
 
+    def transform(self, X: Any) -> Any:
+        """The kept columns. A frame with dates or times stays a frame, since no array type holds them all."""
+        is_arrow = hasattr(X, "column_names")
+        types = X.schema.types if is_arrow else X.dtypes if hasattr(X, "columns") else ()
+        if not any(str(each).lower().startswith(_TEMPORAL_TYPES) for each in types):
+            return super().transform(X)
+        kept = self.get_support(indices=True).tolist()
+        validate_data(self, X, skip_check_array=True, reset=False)
+        return X.select(kept) if is_arrow else X.iloc[:, kept] if hasattr(X, "iloc") else X[:, kept]
+
     def _get_support_mask(self) -> Array:
         check_is_fitted(self, "support_")
         return self.support_
@@ -250,6 +275,28 @@ def _own_target(y: Any, classes: list[str], columns: Mapping[str, Any]) -> Targe
     if getattr(getattr(y, "dtype", None), "ordered", False):
         return Target(name, tuple(map(cell_text, y.dtype.categories.tolist())), ordered=True)
     return Target(name, tuple(classes))
+
+
+def _label_type(labels: Array) -> LabelType:
+    first = labels.tolist()[0]
+    return "boolean" if isinstance(first, bool | np.bool_) else "number" if isinstance(first, Real) else "text"
+
+
+def _weights(sample_weight: Any, row_count: int) -> Floats:
+    weights: Floats = check_array(sample_weight, ensure_2d=False, dtype=np.float64, input_name="sample_weight")
+    if weights.shape != (row_count,):
+        raise KbError("bad-weight", f"sample_weight has the shape {weights.shape}, for {row_count:,} rows")
+    if weights.min() < 0 or not weights.any():
+        raise KbError("bad-weight", "a sample weight cannot be negative, and they cannot all be zero")
+    return weights
+
+
+def _counting_from_x0(base: KnowledgeBase, first_column: Any) -> KnowledgeBase:
+    """Declares `x0` even if it was left out. That tells `predict` where an array's names start."""
+    if "x0" in base.rules.attribute_by_name:
+        return base
+    first = Attribute("x0", "number" if np.asarray(first_column).dtype.kind in "fiu" else "category")
+    return replace(base, rules=replace(base.rules, attributes=(first, *base.rules.attributes)))
 
 
 def _declare_classes(target: Target, labels: list[str]) -> tuple[Target, list[str]]:

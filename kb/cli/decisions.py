@@ -28,17 +28,20 @@ def print_case(decision: Decision, scores: bool, reasons: int) -> None:
 
 
 def print_decisions(
-    columns: Sequence[str], rows: Sequence[dict[str, Any]], scores: Sequence[str], words: Sequence[str]
+    columns: Sequence[str], rows: Sequence[dict[str, Any]], scores: Sequence[str], words: Sequence[str], sureness: Sequence[str]
 ) -> None:
-    """Prints result rows. `scores` names the columns of class scores, and `words` those of prose."""
+    """Prints result rows. `scores` names the columns of class scores, and `words` those of prose.
+
+    `sureness` has the words that follow each row's class in its headline.
+    """
     spelled = [_spelled(row, ["confidence", *scores]) for row in rows]
     width = sum(2 + max(map(display_width, [name, *(row[name] for row in spelled)])) for name in columns)
     if not words and width <= shutil.get_terminal_size().columns:
         print_table(columns, ([row[name] for name in columns] for row in spelled))
         return
     details = [name for name in columns if name not in (*_FIXED, *words)]
-    for row in spelled:
-        _print_row(row, details, words)
+    for row, sure in zip(spelled, sureness, strict=True):
+        _print_row(row, sure, details, words)
 
 
 def _spelled(row: dict[str, Any], shares: Sequence[str]) -> dict[str, str]:
@@ -46,13 +49,13 @@ def _spelled(row: dict[str, Any], shares: Sequence[str]) -> dict[str, str]:
     return (
         cells
         | {name: percent(row[name]) for name in shares}
-        | {"decision": cells["decision"] or "(undecided)"}
+        | {"decision": cells["decision"] or ("(refused)" if row["rule"] else "(undecided)")}
     )
 
 
-def _print_row(row: dict[str, str], details: Sequence[str], words: Sequence[str]) -> None:
-    confidence = row["confidence"] and f", with confidence {row['confidence']}"
-    say(f"Row {row['row']}: {row['decision']}{confidence}{row['rule'] and ', by '}{row['rule']}", bold=True)
+def _print_row(row: dict[str, str], sureness: str, details: Sequence[str], words: Sequence[str]) -> None:
+    by_rule = f", by {row['rule']}" if row["rule"] and row["decision"] != "(refused)" else ""
+    say(f"Row {row['row']}: {row['decision']}{sureness}{by_rule}", bold=True)
     lines = [", ".join(f"{name}: {row[name]}" for name in details if row[name])]
     for name in words:
         title = "" if name == "explanation" else name.replace("_", " ").capitalize() + ": "

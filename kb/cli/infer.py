@@ -48,6 +48,7 @@ FORMATS = ["table", "csv", "tsv", "json", "jsonl", "parquet"]
 @click.option("--scores", is_flag=True, help="Add each class's score.")
 @click.option("--explain", is_flag=True, help="Add the rules that counted, with the row's values.")
 @click.option("--reasons", type=click.IntRange(0), default=0, metavar="N", help="Add the N main reasons.")
+@click.option("--strict", is_flag=True, help="Stop at the first refused row, and exit with 1.")
 @click.option("--raw", is_flag=True, help="In CSV, leave text that a spreadsheet would run as a formula.")
 @click.option(
     "--cluster", metavar="local|ADDRESS", help="Share the parts among Dask workers. Needs -o FOLDER/."
@@ -85,11 +86,10 @@ def command(
         case = _read_case(base, pairs)
         with watching(bar=False):
             decision = decide(base.engine, case, reading)
+        source = {name: [value] for name, value in (dict.fromkeys(decision.values) | case).items()}
         if output_format == "table":
             print_case(decision, request["scores"], request["reasons"])
-            note(*base.record.reading_notes(reading.missing))
-            return _note_unseen(base, decision)
-        source = {name: [value] for name, value in (dict.fromkeys(decision.values) | case).items()}
+            return _note_case(base, decision, source, reading)
     if output_format == "table":
         summary = _print_rows(base, source, request)
     else:
@@ -150,7 +150,11 @@ def _read_case(base: KnowledgeBase, pairs: tuple[str, ...]) -> dict[str, str]:
     return case
 
 
-def _note_unseen(base: KnowledgeBase, decision: Decision) -> None:
+def _note_case(base: KnowledgeBase, decision: Decision, row: Data, reading: ReadOptions) -> None:
+    if None in decision.values.values():
+        from kb.decide.tally import NO_TYPICAL_VALUES
+
+        note(*(each for each in base.infer(row, options=reading).notes if each.code == NO_TYPICAL_VALUES))
     for name, value in decision.values.items():
         known = base.rules.attribute_by_name[name].categories
         if known and isinstance(value, str) and value not in known:
@@ -159,12 +163,14 @@ def _note_unseen(base: KnowledgeBase, decision: Decision) -> None:
 
 def _print_rows(base: KnowledgeBase, data: Data, request: dict[str, Any]) -> Summary:
     from kb.decide.batches import Request, Run
+    from kb.decide.case import sureness
 
-    run = Run(base.engine, base.record, data, Request(**request), SHOWN_ROWS, separator="\n")
+    run = Run(base.engine, data, Request(**request), SHOWN_ROWS, separator="\n", as_text=True)
     with watching():
         batches = [batch.slice(0, SHOWN_ROWS) for batch in run]
     rows = [row for batch in batches for row in batch.to_pylist()][:SHOWN_ROWS]
-    print_decisions(batches[0].schema.names, rows, run.score_columns, run.word_columns)
+    sure = [sureness(base.rules, at, row["confidence"]) for at, row in zip(run.stages, rows, strict=False)]
+    print_decisions(batches[0].schema.names, rows, run.score_columns, run.word_columns, sure)
     if run.summary.row_count > SHOWN_ROWS:
         note(f"These are the first {SHOWN_ROWS} of {run.summary.row_count:,} rows; -o FILE writes them all.")
     return run.summary

@@ -2,17 +2,22 @@
 
 from collections.abc import Generator, Iterator, Sequence
 from dataclasses import dataclass, field
+from os import PathLike
 
 import numpy as np
 import pyarrow as pa
 
+from kb.decide.labels import labels_of
+from kb.decide.prediction import with_column_names
 from kb.decide.result import Inference
-from kb.engine.engine import OTHERWISE, REFUSED, UNDECIDED, Decisions, Engine
+from kb.decide.tally import Tally, Uses
+from kb.engine.engine import OTHERWISE, REFUSED, Decisions, Engine
 from kb.engine.table import Codes, Table
 from kb.grammar.messages import KbError, Note, Phrase, option
-from kb.record import OTHERWISE_LABEL, REFUSED_LABEL, Record
+from kb.grammar.model import Target
+from kb.record import OTHERWISE_LABEL, REFUSED_LABEL
 from kb.tables.binding import Batch, read_batches
-from kb.tables.cells.untyped import text_array, to_arrow
+from kb.tables.cells.untyped import is_text, text_array, to_arrow
 from kb.tables.formats.parts import find_parts
 from kb.tables.options import DEFAULTS, Data, ReadOptions
 from kb.wording import shown
@@ -25,7 +30,10 @@ _Columns = dict[str, pa.Array]
 
 @dataclass(frozen=True)
 class Request:
-    """The columns to give beside row, decision, confidence and rule, and how to read the table."""
+    """The columns to give beside row, decision, confidence and rule, and how to read the table.
+
+    With `strict`, a refused row is an error.
+    """
 
     keep: Sequence[str] = ()
     keep_all: bool = False
@@ -33,6 +41,7 @@ class Request:
     explain: bool = False
     reasons: int = 0
     options: ReadOptions = DEFAULTS
+    strict: bool = False
 
     def __post_init__(self) -> None:
         if self.reasons not in range(MAX_REASONS + 1):
@@ -41,38 +50,46 @@ class Request:
 
 
 @dataclass
-class Summary:
-    row_count: int = 0
-    undecided: int = 0
-    notes: list[Note] = field(default_factory=list)
+class Summary(Tally):
+    """The counts of a run. `reading_notes` are about the files that it read and wrote."""
+
+    reading_notes: list[Note] = field(default_factory=list)
+
+    @property
+    def notes(self) -> list[Note]:
+        return [*self.count_notes(), *self.reading_notes]
 
 
 class Run:
     """One pass over the data. Iterating yields at least one batch of results, and completes `summary`.
 
-    Rows after the first `most_rows` are only decided and counted. `separator` goes between the sentences of
-    an explanation.
+    With `most_rows`, later rows are only decided and counted, and `stages` has the deciding stage of the
+    others. `separator` goes between the sentences of an explanation. With `as_text`, classes are spelled as
+    in the rules, even if they are numbers or booleans.
     """
 
     def __init__(
         self,
         engine: Engine,
-        record: Record,
         data: Data,
         request: Request,
         most_rows: float = np.inf,
         separator: str = " ",
+        as_text: bool = False,
     ) -> None:
+        assert engine.rules.target
         self._engine, self._rules, self._request = engine, engine.rules, request
         self._most_rows, self._separator = most_rows, separator
-        self._classes = text_array(engine.rules.classes)
+        self._classes = text_array(engine.rules.classes) if as_text else _labels(engine.rules.target)
+        self._uses = Uses(engine.rules)
+        self.stages: list[int] = []
         self._labels = text_array(
             [*(rule.label for rule in engine.rules.rules), REFUSED_LABEL, OTHERWISE_LABEL]
         )
         self._renamed: dict[str, str] = {}
         self._parts = find_parts(data)
-        self.sources: Sequence[Data] = self._parts or [data]
-        self.summary = Summary(notes=[*record.reading_notes(request.options.missing)])
+        self.sources: Sequence[Data] = self._parts or [with_column_names(data, engine.rules)]
+        self.summary = Summary()
         self.score_columns = [f"score_{name}" for name in engine.rules.classes if request.scores]
         self.word_columns = [f"reason_{place + 1}" for place in range(request.reasons)]
         self.word_columns += ["explanation"] * request.explain
@@ -90,22 +107,25 @@ class Run:
                 schema = schema or batch.schema
                 yield batch if batch.schema == schema else _conformed(schema, batch, source)
         for old, new in self._renamed.items():
-            self.summary.notes.append(Note("column-renamed", f"Kept {shown(old)} as {shown(new)}."))
+            self.summary.reading_notes.append(Note("column-renamed", f"Kept {shown(old)} as {shown(new)}."))
 
     def _decide(self, source: Data) -> Iterator[pa.RecordBatch]:
-        request, summary, rows_before = self._request, self.summary, self.summary.row_count
-        attributes = self._rules.used_attributes
-        batches = read_batches(source, attributes, request.keep, request.keep_all, request.options)
+        request, summary, rules = self._request, self.summary, self._rules
+        batches = read_batches(source, rules.used_attributes, request.keep, request.keep_all, request.options)
+        tally = Tally()
         for table, kept in (each for batch in batches for each in _sliced(batch, self._slice_rows)):
-            if summary.row_count < self._most_rows:
-                decisions = self._engine.infer(table, request.scores)
-                classes = decisions.classes
-                yield self._result(source, summary.row_count - rows_before + 1, table, decisions, kept)
-            else:
-                classes = self._engine.decide(table)
-            summary.row_count += table.row_count
-            summary.undecided += int(np.count_nonzero(classes == UNDECIDED))
-        summary.notes += [note.about(source) if self._parts else note for note in batches.notes]
+            first_row, is_wanted = tally.row_count + 1, summary.row_count + tally.row_count < self._most_rows
+            decisions = self._engine.infer(table, request.scores and is_wanted)
+            tally.count(rules, self._uses, table, decisions, first_row)
+            if request.strict and tally.refused:
+                place = f"{source}, " if isinstance(source, str | PathLike) and source != "-" else ""
+                raise KbError("rows-refused", f"refused {place}{tally.first_refusal}")
+            if is_wanted:
+                if self._most_rows < np.inf:
+                    self.stages += decisions.stage[: int(self._most_rows)].tolist()
+                yield self._result(source, first_row, table, decisions, kept)
+        summary.add(tally, source if self._parts else None)
+        summary.reading_notes += [note.about(source) if self._parts else note for note in batches.notes]
 
     def _result(
         self, source: Data, first_row: int, table: Table, decisions: Decisions, kept: _Columns
@@ -144,9 +164,9 @@ class Run:
         return free
 
 
-def infer(engine: Engine, record: Record, data: Data, request: Request) -> Inference:
+def infer(engine: Engine, data: Data, request: Request) -> Inference:
     """Decides every row, and holds the result in memory."""
-    run = Run(engine, record, data, request)
+    run = Run(engine, data, request)
     table = pa.Table.from_batches(list(run))
     return Inference(table, tuple(run.summary.notes), data.index if hasattr(data, "iloc") else None)
 
@@ -161,8 +181,18 @@ def _sliced(batch: Batch, size: int) -> Iterator[tuple[Table, _Columns]]:
         yield batch.table.take(np.arange(start, min(start + size, rows))), kept
 
 
+def _labels(target: Target) -> pa.Array:
+    """The classes in their own type. They go through text, since `pa.array` would import pandas."""
+    labels = labels_of(target)
+    types = {str: pa.string(), bool: pa.bool_(), float: pa.float64(), int: pa.int64()}
+    is_huge = any(isinstance(label, int) and label.bit_length() >= 64 for label in labels)
+    return text_array(list(map(str, labels))).cast(pa.decimal256(76) if is_huge else types[type(labels[0])])
+
+
 def _named(codes: Codes, names: pa.Array) -> pa.Array:
-    return pa.DictionaryArray.from_arrays(to_arrow(codes, codes >= 0), names, safe=False)
+    """A column of names, with null for a negative code. Text stays a dictionary, which saves memory."""
+    indices = to_arrow(codes, codes >= 0)
+    return pa.DictionaryArray.from_arrays(indices, names, safe=False) if is_text(names) else names.take(indices)
 
 
 def _conformed(schema: pa.Schema, batch: pa.RecordBatch, source: Data) -> pa.RecordBatch:

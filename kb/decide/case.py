@@ -3,22 +3,22 @@
 from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
-from difflib import get_close_matches
-from functools import cached_property, lru_cache
+from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
+from kb.decide.keys import refuse_misnamed
+from kb.decide.labels import Label, labels_of
+from kb.grammar.graph.stages import REFUSED
 from kb.grammar.messages import KbError
+from kb.grammar.model import RuleSet
 from kb.record import OTHERWISE_LABEL
 from kb.tables.case import read_case
-from kb.tables.cells.spelling import fold
 from kb.tables.options import DEFAULTS, ReadOptions
-from kb.wording import percent, shown
+from kb.wording import percent
 
 if TYPE_CHECKING:
     from kb.engine.engine import Engine
     from kb.explain.story import Contribution, Story
-
-_MISSPELLING = 0.8  # How alike two names must be, by difflib's ratio. Lower would refuse unrelated keys.
 
 
 class Decision:
@@ -29,13 +29,24 @@ class Decision:
 
     def __init__(self, engine: Engine, values: Sequence[float | str | None]) -> None:
         self._engine, self._values = engine, values
-        decision, confidence, rule, _ = engine.infer_case(values)
-        rules = engine.rules
-        self.decision: str | None = rules.classes[decision] if decision >= 0 else None
+        decision, confidence, rule, self._stage = engine.infer_case(values)
+        if rule == REFUSED:
+            raise KbError("case-refused", f"the case is refused: {self._refusal()}")
+        rules, self._class = engine.rules, decision
+        self.decision: Label | None = self._label(decision) if decision >= 0 else None
         self.confidence: float | None = confidence if confidence == confidence else None
         self.rule: str | None = (
             rules.rules[rule].label if rule >= 0 else OTHERWISE_LABEL if decision >= 0 else None
         )
+
+    def _label(self, index: int) -> Label:
+        target = self._engine.rules.target
+        assert target
+        return target.classes[index] if target.labels == "text" else labels_of(target)[index]
+
+    def _refusal(self) -> str:
+        """The cause, as the explanation words it."""
+        return self.explanation.removeprefix("Refused: ")
 
     @property
     def values(self) -> dict[str, float | str | None]:
@@ -44,9 +55,9 @@ class Decision:
         return dict(zip(names, self._values, strict=True))
 
     @property
-    def scores(self) -> dict[str, float]:
-        """Each class's score; empty where no rule decides."""
-        return self._story.scores
+    def scores(self) -> dict[Label, float]:
+        """Each class's score; empty where no stage weighed the case."""
+        return {self._label(index): score for index, score in enumerate(self._story.scores.values())}
 
     @property
     def counted(self) -> tuple[Contribution, ...]:
@@ -72,9 +83,8 @@ class Decision:
     def headline(self) -> str:
         if self.decision is None:
             return "Undecided"
-        return self.decision + (
-            "" if self.confidence is None else f", with confidence {percent(self.confidence)}"
-        )
+        rules = self._engine.rules
+        return rules.classes[self._class] + sureness(rules, self._stage, self.confidence)
 
     def __str__(self) -> str:
         return f"{self.headline}\n\n{self.explanation}"
@@ -83,27 +93,24 @@ class Decision:
         return f"Decision(decision={self.decision!r}, confidence={self.confidence!r}, rule={self.rule!r})"
 
 
+def sureness(rules: RuleSet, stage: int, confidence: float | None) -> str:
+    """What follows the class in a headline. A `choose` line or a cost may pick a class that is unlikely."""
+    if confidence is None:
+        return ""
+    is_chosen = any(
+        each.choices or (rules.costs and each.traits.concludes == "points")
+        for each in rules.stages[stage : stage + 1]
+    )
+    return f", with {'a chance of' if is_chosen else 'confidence'} {percent(confidence)}"
+
+
 def decide(engine: Engine, case: Mapping[str, Any], options: ReadOptions = DEFAULTS) -> Decision:
-    """Decides a case. Absent attributes are missing, and unknown keys are ignored unless misspelled."""
+    """Decides a case. Absent attributes are missing, and other keys are ignored unless they may mean one."""
     if not hasattr(case, "keys"):
         raise KbError("bad-case", f"a case is a dict from attribute to value, not a `{type(case).__name__}`")
     attributes = engine.rules.used_attributes
     values = read_case(case, attributes, options)
     if None in values:
-        absent = [each.name for each, value in zip(attributes, values, strict=True) if value is None]
-        declared = engine.rules.attribute_by_name
-        if strays := [key for key in case.keys() if key not in declared]:  # noqa: SIM118 (may be a pandas row)
-            _refuse_misspellings(tuple(strays), tuple(name for name in absent if name not in case))
+        blank = [each for each, value in zip(attributes, values, strict=True) if value is None]
+        refuse_misnamed(case, blank, engine.rules, options)
     return Decision(engine, values)
-
-
-@lru_cache(maxsize=256)
-def _refuse_misspellings(strays: tuple[object, ...], absent: tuple[str, ...]) -> None:
-    keys = {fold(str(key)): str(key) for key in strays}
-    for name in absent:
-        if fold(name) not in keys and (close := get_close_matches(fold(name), keys, 1, _MISSPELLING)):
-            raise KbError(
-                "unknown-attribute",
-                f"the rules have no attribute {shown(keys[close[0]])}; did you mean {shown(name)}? "
-                f"If {shown(name)} is really missing, give it an empty value.",
-            )

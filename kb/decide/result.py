@@ -31,7 +31,7 @@ class Inference:
 
     @property
     def decision(self) -> Array:
-        """Each row's class, or None where no rule decides."""
+        """Each row's class, or None where no rule decides or the row is refused."""
         return self["decision"]
 
     @property
@@ -48,6 +48,8 @@ class Inference:
         if pa.types.is_dictionary(column.type):
             values = np.array([*column.dictionary.to_pylist(), None], object)
             return np.asarray(values.take(column.indices.cast(pa.int64()).fill_null(-1).to_numpy()))
+        if name == "decision" and column.null_count:
+            return np.array(column.to_pylist(), object)
         return np.asarray(column.to_numpy(zero_copy_only=False))
 
     def __len__(self) -> int:
@@ -62,8 +64,17 @@ class Inference:
 
     def to_pandas(self) -> pandas.DataFrame:
         """The result as a frame, with the index of the data if that was a pandas frame."""
-        frame = self.table.to_pandas()
+        frame = pa.table(list(map(_for_pandas, self.table.columns)), self.columns).to_pandas()
         return frame if self.index is None else frame.set_axis(self.index)
 
     def __repr__(self) -> str:
         return f"<Inference: {counted(len(self), 'row')} of {', '.join(self.columns)}>"
+
+
+def _for_pandas(column: pa.ChunkedArray) -> pa.ChunkedArray:
+    """pandas takes no null and no repeat among a column's categories, so such a dictionary is made anew."""
+    if pa.types.is_dictionary(column.type) and any(
+        len(chunk.dictionary.drop_null().unique()) < len(chunk.dictionary) for chunk in column.chunks
+    ):
+        return column.cast(column.type.value_type).dictionary_encode()
+    return column

@@ -16,6 +16,8 @@ from kb.learners.method import Monitor
 from kb.tables.options import Data
 from kb.tables.writing.writer import open_output
 
+_TYPED_FORMATS = ("parquet", "pq", "json", "jsonl", "ndjson")
+
 
 def infer_file(
     base: KnowledgeBase,
@@ -32,7 +34,9 @@ def infer_file(
 
     The output may not be the data, the rules or one of the `spare` files.
     """
-    run = Run(base.engine, base.record, data, Request(**request))
+    ending = Path(os.fspath(output or "").lower().removesuffix(".gz")).suffix
+    run = Run(base.engine, data, Request(**request), as_text=(format or ending[1:]) not in _TYPED_FORMATS)
+    row_count = 0
     # Closing the batches at once, however this ends, removes the reader's temporary files.
     with (
         open_output(output, format, raw, [*run.sources, base.path, *spare]) as written,
@@ -41,8 +45,9 @@ def infer_file(
     ):
         for batch in batches:
             written.write(batch)
-            monitor.progress(f"Decided {run.summary.row_count:,} rows", 0)
-    run.summary.notes += written.notes
+            row_count += batch.num_rows
+            monitor.progress(f"Decided {row_count:,} rows", 0)
+    run.summary.reading_notes += written.notes
     return run.summary
 
 

@@ -38,24 +38,23 @@ def infer_folder(
 
     `cluster` is `local` or a Dask scheduler's address. Its workers must see the same paths.
     """
-    reading = Request(**request).options  # Refuses a bad request before any worker starts.
+    Request(**request)  # Refuses a bad request before any worker starts.
     parts, folder = _named_files(data), Path(folder).expanduser()
     names = _result_names(parts, folder, format)
-    total = Summary(notes=[*base.record.reading_notes(reading.missing)])
+    total = Summary()
     options = {"format": format, "raw": raw, **request}
     with _staged(folder, names) as drafts:
         sources = [part.absolute() for part in parts] if cluster else parts
         tasks = [(base.text, source, draft, options) for source, draft in zip(sources, drafts, strict=True)]
         summaries = run_tasks(cluster, decide_part, tasks) if cluster else starmap(decide_part, tasks)
         for done, (part, summary) in enumerate(zip(parts, summaries, strict=True), 1):
-            total.row_count += summary.row_count
-            total.undecided += summary.undecided
-            total.notes += [note.about(part) for note in summary.notes]
+            total.add(summary, part)
+            total.reading_notes += [note.about(part) for note in summary.reading_notes]
             monitor.progress("Deciding the parts", done, len(parts))
     found = {path.relative_to(folder) for path in folder.rglob("[!.]*") if path.is_file()}
     if others := sorted(map(str, found.difference(names))):
         text = f"{folder} also holds files that this run did not write: {all_shown(others, 3)}."
-        total.notes.insert(0, Note("other-files", text))
+        total.reading_notes.insert(0, Note("other-files", text))
     return total
 
 

@@ -117,3 +117,37 @@ def test_chances_serve_scikit_learns_scorers():
     assert (
         cross_val_score(RuleClassifier(), X, Y, cv=2, scoring="roc_auc_ovr", error_score="raise").min() > 0.95
     )
+
+
+@pytest.mark.parametrize("first", [np.ones(60), np.tile([0.5, 7.5], 30)], ids=["left out", "kept"])
+def test_the_knowledge_base_names_an_arrays_columns_as_the_estimator_does(first):
+    array, y = np.column_stack([first, LINE, np.ones(60)]), np.repeat([3, 7], 30)
+    model = RuleClassifier().fit(array, y)
+    base = kb.parse(model.base_.text)
+    assert base.predict(array).tolist() == base.infer(array).decision.tolist() == model.predict(array).tolist()
+    assert model.score(array, y) > 0.9
+
+
+@pytest.mark.parametrize("library", [pd, pl], ids=["pandas", "polars"])
+def test_a_pipeline_takes_dates_beside_numbers(library):
+    days = np.datetime64("2024-01-01", "ms") + np.arange(80) % 20 * np.timedelta64(1, "D")
+    frame = library.DataFrame({"seen": days, "dose": np.arange(80) // 20 + 0.5})
+    y = (np.arange(80) % 20 >= 10) & (np.arange(80) >= 40)
+    pipeline = make_pipeline(ReductSelector(), RuleClassifier()).fit(frame, y)
+    assert pipeline.score(frame, y) > 0.9
+    assert "attribute seen: date" in pipeline[-1].base_.text
+
+
+def test_sample_weights_move_the_decision():
+    same, y = np.tile([0.5, 1.5], 30).reshape(-1, 1), np.repeat(["a", "b"], [40, 20])
+    model = RuleClassifier().fit(same, y, sample_weight=np.where(y == "b", 6, 1))
+    assert set(model.predict(same)) == {"b"}
+    assert model.class_prior_ == pytest.approx([0.25, 0.75])
+
+
+def test_a_refused_row_gets_no_class_and_no_chances():
+    start = kb.parse("kb 2\nattribute x0: number; from 0 to 30")
+    model = RuleClassifier(start=start).fit(LINE, np.repeat([0, 1], 30))
+    with pytest.warns(UserWarning, match="range ends at 30"):
+        assert model.predict([[29], [99]]).tolist() == [1, None]
+        assert np.isnan(model.predict_proba([[29], [99]])).all(axis=1).tolist() == [False, True]

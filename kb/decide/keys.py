@@ -1,0 +1,68 @@
+"""Refuses a case that seems to give an attribute under another name, where it would count as missing."""
+
+import re
+from collections.abc import Mapping, Sequence
+from contextlib import suppress
+from difflib import SequenceMatcher
+from functools import lru_cache
+from typing import Any
+
+from kb.grammar.messages import KbError
+from kb.grammar.model import Attribute, RuleSet
+from kb.tables.case import read_case
+from kb.tables.cells.spelling import Names, fold
+from kb.tables.options import ReadOptions
+from kb.wording import shown
+
+_SAME_NAME, _SIMILAR_NAME = 0.8, 0.6
+"""How alike two names are, by difflib's ratio. A key that names an identifier must reach the first."""
+_SHORTEST_STEM = 3
+_IDENTIFIER = re.compile(
+    r"(?:.*[\W_])?(?i:id|uu?id|guid|key|ref|reference|row|index|tag|name)|.*[a-z]I[dD]|(?i:id)[\W_].*"
+)
+
+
+def refuse_misnamed(
+    case: Mapping[Any, Any], blank: Sequence[Attribute], rules: RuleSet, options: ReadOptions
+) -> None:
+    """Raises if a key that the rules do not know could be meant for a `blank` attribute that has no key.
+
+    It could if the names are alike, or if its value suits the attribute and it does not name an identifier.
+    """
+    declared = rules.attribute_by_name
+    strays = [key for key in case.keys() if key not in declared]  # noqa: SIM118 (may be a pandas row)
+    if not strays or not (absent := [each for each in blank if each.name not in case]):
+        return
+    assert rules.target
+    known, given = Names([*declared, rules.target.name]), Names(map(str, strays))
+    pairs = [(key, each) for each in absent if not given.find(each.name) for key in strays]
+    pairs = [(key, each) for key, each in pairs if not known.find(str(key))]
+    for key, attribute in sorted(pairs, key=lambda pair: -_likeness(str(pair[0]), pair[1].name)):
+        likeness, name = _likeness(str(key), attribute.name), shown(attribute.name)
+        if likeness >= _SAME_NAME or (
+            not _IDENTIFIER.fullmatch(str(key))
+            and (likeness >= _SIMILAR_NAME or _suits(case[key], attribute, options))
+        ):
+            raise KbError(
+                "unknown-attribute",
+                f"the rules have no attribute {shown(str(key))}; did you mean {name}? "
+                f"If {name} is really missing, give it an empty value.",
+            )
+
+
+@lru_cache(maxsize=4096)
+def _likeness(key: str, name: str) -> float:
+    key, name = fold(key), fold(name)
+    shorter, longer = sorted((key, name), key=len)
+    is_stem = len(shorter) >= _SHORTEST_STEM and shorter in longer
+    return max(SequenceMatcher(None, key, name).ratio(), _SIMILAR_NAME * is_stem)
+
+
+def _suits(value: object, attribute: Attribute, options: ReadOptions) -> bool:
+    """Whether the value is one of the attribute's categories, or a number, date or time as it is."""
+    with suppress(KbError):
+        (read,) = read_case({attribute.name: value}, [attribute], options)
+        if attribute.kind == "category":
+            return read in (attribute.categories or attribute.tested)
+        return read is not None
+    return False

@@ -1,0 +1,52 @@
+"""Each row's class alone, which is the quickest way to decide a table."""
+
+import warnings
+from collections.abc import Mapping
+
+import numpy as np
+
+from kb.decide.labels import labels_of
+from kb.decide.tally import Tally
+from kb.engine.engine import REFUSED, UNDECIDED, Engine
+from kb.engine.table import Array, Codes, Table
+from kb.grammar.graph.refusals import refusals
+from kb.grammar.model import RuleSet
+from kb.tables.binding import read_table
+from kb.tables.options import Data, ReadOptions
+
+_CALLERS_LEVEL = 4
+"""How far up the stack the user's call of `predict` is."""
+
+
+def predict(engine: Engine, data: Data, options: ReadOptions) -> Array:
+    """Numbers and booleans come as an array of their own type, unless a row needs None."""
+    rules = engine.rules
+    assert rules.target
+    table = read_table(with_column_names(data, rules), rules.used_attributes, options=options).table
+    classes, labels = engine.decide(table), labels_of(rules.target)
+    if classes.min(initial=0) == UNDECIDED:
+        warn_of_refusals(engine, table, classes)
+    elif rules.target.labels != "text":
+        return np.array(labels).take(classes)
+    return np.array([*labels, None], object).take(classes)
+
+
+def warn_of_refusals(engine: Engine, table: Table, classes: Codes) -> Array:
+    """The indices of the refused rows, with a Python warning if there are any."""
+    undecided = np.flatnonzero(classes == UNDECIDED)
+    if not len(undecided) or not refusals(engine.rules):
+        return undecided[:0]
+    refused: Array = undecided[engine.infer(table.take(undecided)).rule == REFUSED]
+    tally = Tally(row_count=table.row_count)
+    tally.count_refused(engine.rules, table, refused)
+    if tally.refused:
+        warnings.warn(str(tally.refusal_note()), stacklevel=_CALLERS_LEVEL)
+    return refused
+
+
+def with_column_names(data: Data, rules: RuleSet) -> Data:
+    """An array's columns count from `x1`. For rules that declare `x0`, as scikit-learn's do, they start there."""
+    if isinstance(data, np.ndarray) and data.ndim == 2 and "x0" in rules.attribute_by_name:
+        columns: Mapping[str, Array] = {f"x{place}": column for place, column in enumerate(data.T)}
+        return columns
+    return data

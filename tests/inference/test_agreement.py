@@ -1,0 +1,53 @@
+"""Printed and parsed rules decide raw values as the reference interpreter does, by every route."""
+
+import warnings
+
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+import kb
+from kb.decide.labels import labels_of
+from kb.engine.engine import REFUSED
+from kb.grammar.graph.refusals import AMBIGUOUS_PERCENT
+from kb.grammar.printer import print_rules
+from support import reference
+from support.databases import ROW, arrow_table
+from support.strategies import POLICIES, rows_for, rule_sets
+
+
+def as_read(rules, row):
+    """The row without its missing codes, and with a mark on each ambiguous percentage."""
+    return {
+        name: AMBIGUOUS_PERCENT if rules.attribute_by_name[name].percent and 0 < (value or 0) <= 1 else value
+        for name, value in reference.as_declared(rules, row).items()
+    }
+
+
+@pytest.mark.parametrize("policies", [["first"], ["score"], POLICIES], ids="-".join)
+@settings(max_examples=50)
+@given(st.data())
+def test_text_infer_predict_and_decide_agree_with_the_reference(policies, data):
+    rules = data.draw(rule_sets(policies))
+    rows = data.draw(rows_for(rules, 10, 10))
+    base, table = kb.parse(print_rules(rules)), arrow_table(rules.attributes, rows)
+    with warnings.catch_warnings(record=True) as caught:
+        warnings.simplefilter("always", UserWarning)
+        predicted = base.predict(table).tolist()
+    results = zip(rows, table.drop_columns(ROW).to_pylist(), base.infer(table), predicted, strict=True)
+    refusals = 0
+    for row, case, inferred, prediction in results:
+        read = as_read(rules, row)
+        result, (_, confidence, rule) = reference.infer(rules, read), reference.labelled(rules, read)
+        label = [*labels_of(rules.target), None][result.decision]
+        expected = pytest.approx((label, confidence, rule), abs=2e-9)
+        assert (inferred["decision"], inferred["confidence"], inferred["rule"]) == expected
+        assert prediction == label
+        if result.rule == REFUSED:
+            refusals += 1
+            with pytest.raises(kb.KbError, match="the case is refused"):
+                base.decide(case)
+        else:
+            decided = base.decide(case)
+            assert (decided.decision, decided.confidence, decided.rule) == expected
+    assert [str(each.message).split()[1] for each in caught] == [str(refusals)] * (refusals > 0)
