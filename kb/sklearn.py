@@ -55,7 +55,7 @@ def _as_value_error() -> Iterator[None]:
 
 @dataclass(frozen=True)
 class _Labels:
-    """The distinct labels of y, sorted, with each row's index into them, and their class names in the rules."""
+    """The distinct labels of y, sorted, with each row's index into them, and their names in the rules."""
 
     values: Array
     codes: Array
@@ -154,6 +154,8 @@ class RuleClassifier(ClassifierMixin, _Supervised):  # type: ignore[misc]
     def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
         arguments, labels = self._training(X, y)
         weights = None if sample_weight is None else _weights(sample_weight, len(labels.codes))
+        if weights is not None:
+            arguments["weight"] = weights
         name_of = dict(zip(labels.values.tolist(), labels.names, strict=True))
         self.base_ = learn(
             **arguments,
@@ -163,7 +165,6 @@ class RuleClassifier(ClassifierMixin, _Supervised):  # type: ignore[misc]
             balanced=self.balanced,
             costs={name_of.get(label, label): cost for label, cost in (self.costs or {}).items()},
             validate=False,
-            **({} if weights is None else {"weight": weights}),
         )
         if not hasattr(self, "feature_names_in_"):
             self.base_ = _counting_from_x0(self.base_, arguments["data"]["x0"])
@@ -279,11 +280,15 @@ def _own_target(y: Any, classes: list[str], columns: Mapping[str, Any]) -> Targe
 
 def _label_type(labels: Array) -> LabelType:
     first = labels.tolist()[0]
-    return "boolean" if isinstance(first, bool | np.bool_) else "number" if isinstance(first, Real) else "text"
+    return (
+        "boolean" if isinstance(first, bool | np.bool_) else "number" if isinstance(first, Real) else "text"
+    )
 
 
 def _weights(sample_weight: Any, row_count: int) -> Floats:
-    weights: Floats = check_array(sample_weight, ensure_2d=False, dtype=np.float64, input_name="sample_weight")
+    weights: Floats = check_array(
+        sample_weight, ensure_2d=False, dtype=np.float64, input_name="sample_weight"
+    )
     if weights.shape != (row_count,):
         raise KbError("bad-weight", f"sample_weight has the shape {weights.shape}, for {row_count:,} rows")
     if weights.min() < 0 or not weights.any():

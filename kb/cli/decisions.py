@@ -28,7 +28,11 @@ def print_case(decision: Decision, scores: bool, reasons: int) -> None:
 
 
 def print_decisions(
-    columns: Sequence[str], rows: Sequence[dict[str, Any]], scores: Sequence[str], words: Sequence[str], sureness: Sequence[str]
+    columns: Sequence[str],
+    rows: Sequence[dict[str, Any]],
+    scores: Sequence[str],
+    words: Sequence[str],
+    sureness: Sequence[str],
 ) -> None:
     """Prints result rows. `scores` names the columns of class scores, and `words` those of prose.
 

@@ -192,7 +192,9 @@ def _labels(target: Target) -> pa.Array:
 def _named(codes: Codes, names: pa.Array) -> pa.Array:
     """A column of names, with null for a negative code. Text stays a dictionary, which saves memory."""
     indices = to_arrow(codes, codes >= 0)
-    return pa.DictionaryArray.from_arrays(indices, names, safe=False) if is_text(names) else names.take(indices)
+    return (
+        pa.DictionaryArray.from_arrays(indices, names, safe=False) if is_text(names) else names.take(indices)
+    )
 
 
 def _conformed(schema: pa.Schema, batch: pa.RecordBatch, source: Data) -> pa.RecordBatch:

@@ -45,7 +45,7 @@ def warn_of_refusals(engine: Engine, table: Table, classes: Codes) -> Array:
 
 
 def with_column_names(data: Data, rules: RuleSet) -> Data:
-    """An array's columns count from `x1`. For rules that declare `x0`, as scikit-learn's do, they start there."""
+    """An array's columns count from `x1`. They count from `x0` if the rules declare that name."""
     if isinstance(data, np.ndarray) and data.ndim == 2 and "x0" in rules.attribute_by_name:
         columns: Mapping[str, Array] = {f"x{place}": column for place, column in enumerate(data.T)}
         return columns

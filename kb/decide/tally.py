@@ -22,7 +22,7 @@ _ATTRIBUTES_NAMED = 3
 class Uses:
     """Where the rules first need each attribute's value, as a rule's index. `is missing` needs none.
 
-    `scored` has the first such rule in a `score` stage, and `graded` the first in any stage that uses degrees.
+    `scored` has the first such rule in a `score` stage, and `graded` the first in a stage with degrees.
     """
 
     def __init__(self, rules: RuleSet) -> None:
@@ -50,7 +50,7 @@ class Uses:
 
 @dataclass
 class Tally:
-    """`undecided` leaves out the `refused` rows. `lacking` counts the rows without a value that their rules use.
+    """`undecided` leaves out the `refused` rows. `lacking` counts those without a value that they need.
 
     `blanks` counts those rows by attribute. Typical values stood in for the attributes in `stood_in`, and a
     `score` stage had none for those in `failed`.
@@ -116,7 +116,9 @@ class Tally:
             yield self._blanks_note()
         if self.failed:
             names = all_shown(name for name, _ in self.blanks.most_common() if name in self.failed)
-            fault = f"The points have no typical values for {names}, so a blank counted as failing each test. "
+            fault = (
+                f"The points have no typical values for {names}, so a blank counted as failing each test. "
+            )
             yield Note(NO_TYPICAL_VALUES, fault + Phrase("`kb.refit`", "`kb refit`") + " adds them.")
 
     def _blanks_note(self) -> Note:

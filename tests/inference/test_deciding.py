@@ -91,7 +91,13 @@ def test_an_old_rule_labelled_refused_is_no_refusal():
 
 @pytest.mark.parametrize(
     "stray",
-    [{"baned": "yes"}, {"is_banned_now": "?"}, {"ban": "x"}, {"blocked": True}, {"person": {"banned": "yes"}}],
+    [
+        {"baned": "yes"},
+        {"is_banned_now": "?"},
+        {"ban": "x"},
+        {"blocked": True},
+        {"person": {"banned": "yes"}},
+    ],
 )
 def test_a_key_that_may_mean_an_absent_attribute_is_refused(stray):
     with pytest.raises(kb.KbError, match=next(iter(stray))):

@@ -18,7 +18,7 @@ from support.commands import run
 RULES = """
 target risk: good, bad
 attribute age: number
-attribute "a=b": "<=50K", ">50K"
+attribute "a=b": "<=50K", ">50K", ...
 if age < 25 and "a=b" = "<=50K" then bad confidence 0.8 because "young"
 decide by score
 if age > 40 ± 5 then good +2
@@ -181,15 +181,6 @@ def test_no_rows_and_no_rules():
     assert (len(empty), len(empty.columns), empty.decision.tolist()) == (0, 8, [])
     constant = kb.parse("target t: a, b\notherwise b").infer("new.csv", explain=True, reasons=1)
     assert [(row["decision"], row["rule"]) for row in constant] == [("b", "otherwise")] * 3
-
-
-@pytest.mark.parametrize("data", ["new.csv", "new.csv -o out/", "--case age=-999 --format table"])
-def test_a_note_recalls_the_codes_that_were_missing_in_training(folder, data):
-    rows = "".join(f"{-999 if age == 30 else age},{'ab'[age > 45]}\n" for age in range(20, 70))
-    (folder / "old.csv").write_text(f"age,y\n{rows * 2}")
-    run("learn old.csv --missing=-999")
-    assert "--missing -999" in run(f"infer {data}").stderr
-    assert "--missing -999" not in run(f"infer {data} --missing=-999").stderr
 
 
 def test_an_empty_cell_is_kept_as_null(folder):

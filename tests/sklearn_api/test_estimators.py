@@ -124,7 +124,9 @@ def test_the_knowledge_base_names_an_arrays_columns_as_the_estimator_does(first)
     array, y = np.column_stack([first, LINE, np.ones(60)]), np.repeat([3, 7], 30)
     model = RuleClassifier().fit(array, y)
     base = kb.parse(model.base_.text)
-    assert base.predict(array).tolist() == base.infer(array).decision.tolist() == model.predict(array).tolist()
+    assert (
+        base.predict(array).tolist() == base.infer(array).decision.tolist() == model.predict(array).tolist()
+    )
     assert model.score(array, y) > 0.9
 
 
