@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass, field, fields
+from dataclasses import dataclass, field, fields, replace
 from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -186,6 +186,14 @@ class KnowledgeBase:
         return f"<KnowledgeBase{f' {self.reference}' if self.name else ''}: {self.size}>"
 
     def __reduce__(self) -> tuple[Any, ...]:
-        """A pickle may travel, so it has the name of the file that the rules came from and not its folder."""
+        """A pickle may travel, so it has the names of the rule file and the table, but not their folders."""
         values = {each.name: getattr(self, each.name) for each in fields(self)}
-        return KnowledgeBase, tuple((values | {"path": self.path and Path(self.path.name)}).values())
+        values["path"] = self.path and Path(self.path.name)
+        if training := self.record.training:
+            source, name = training.source, Path(training.source).name
+            values["record"] = replace(self.record, training=replace(training, source=name))
+            values["notes"] = tuple(
+                Note(note.code, Phrase(note.replace(source, name), note.command_line.replace(source, name)))
+                for note in self.notes
+            )
+        return KnowledgeBase, tuple(values.values())

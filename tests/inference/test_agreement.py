@@ -9,19 +9,20 @@ from hypothesis import strategies as st
 import kb
 from kb.decide.labels import labels_of
 from kb.engine.engine import REFUSED
-from kb.grammar.graph.refusals import AMBIGUOUS_PERCENT
 from kb.grammar.printer import print_rules
 from support import reference
 from support.databases import ROW, arrow_table
 from support.strategies import POLICIES, rows_for, rule_sets
 
 
-def as_read(rules, row):
-    """The row without its missing codes, and with a mark on each ambiguous percentage."""
-    return {
-        name: AMBIGUOUS_PERCENT if rules.attribute_by_name[name].percent and 0 < (value or 0) <= 1 else value
-        for name, value in reference.as_declared(rules, row).items()
-    }
+def expected_for(rules, row):
+    """The decision, confidence and rule, and whether the row is refused."""
+    row = reference.as_declared(rules, row)
+    result = reference.infer(rules, row)
+    is_ambiguous = any(each.percent and 0 < (row[each.name] or 0) <= 1 for each in rules.used_attributes)
+    if is_ambiguous or result.rule == REFUSED:
+        return (None, None, "refused"), True
+    return ([*labels_of(rules.target), None][result.decision], *reference.labelled(rules, row)[1:]), False
 
 
 @pytest.mark.parametrize("policies", [["first"], ["score"], POLICIES], ids="-".join)
@@ -37,13 +38,11 @@ def test_text_infer_predict_and_decide_agree_with_the_reference(policies, data):
     results = zip(rows, table.drop_columns(ROW).to_pylist(), base.infer(table), predicted, strict=True)
     refusals = 0
     for row, case, inferred, prediction in results:
-        read = as_read(rules, row)
-        result, (_, confidence, rule) = reference.infer(rules, read), reference.labelled(rules, read)
-        label = [*labels_of(rules.target), None][result.decision]
-        expected = pytest.approx((label, confidence, rule), abs=2e-9)
+        outcome, is_refused = expected_for(rules, row)
+        expected = pytest.approx(outcome, abs=2e-9)
         assert (inferred["decision"], inferred["confidence"], inferred["rule"]) == expected
-        assert prediction == label
-        if result.rule == REFUSED:
+        assert prediction == outcome[0]
+        if is_refused:
             refusals += 1
             with pytest.raises(kb.KbError, match="the case is refused"):
                 base.decide(case)

@@ -55,7 +55,8 @@ def test_infer_goes_on_past_refused_rows_and_counts_them():
 
 def test_a_folder_has_one_note_for_all_its_parts():
     summary = infer_folder(kb.parse(VISAS), ["a.csv", "b.csv"], "out")
-    assert summary.notes == [f"Refused 2 of 5 rows. The first is b.csv, row 2: {CAUSE}."]
+    refusals = [note for note in summary.notes if note.code == "rows-refused"]
+    assert refusals == [f"Refused 2 of 5 rows. The first is b.csv, row 2: {CAUSE}."]
     assert (summary.refused, summary.undecided) == (2, 0)
 
 

@@ -30,7 +30,8 @@ _Reader = Callable[[str], str]
 def read_category(source: str, attribute: Attribute, query: Query) -> str:
     """The query's name for the cell as the rules spell its category."""
     dialect, name = query.dialect, attribute.name
-    known, codes = attribute.categories or attribute.tested, [str(code) for code in attribute.missing]
+    codes = [str(code) for code in attribute.missing]
+    known = [each for each in attribute.categories or attribute.tested if each not in codes]
     named = [*known, *codes]
 
     def read(spelling: str) -> str:
