@@ -1,5 +1,7 @@
 """The options that settle how a table is read."""
 
+import shlex
+import sys
 from collections.abc import Callable
 from dataclasses import fields
 from functools import wraps
@@ -7,6 +9,7 @@ from typing import Any
 
 import click
 
+from kb.tables.cells.strays import StrayWords
 from kb.tables.options import ReadOptions
 
 _DELIMITER_NAMES = {"tab": "\t", "\\t": "\t", "space": " "}
@@ -33,7 +36,13 @@ def read_options(command: Callable[..., None]) -> Callable[..., None]:
         given = {field.name: named.pop(field.name) for field in fields(ReadOptions)}
         given["missing"] = given["missing"] or None
         given["delimiter"] = _DELIMITER_NAMES.get(given["delimiter"], given["delimiter"])
-        command(*arguments, reading=ReadOptions(**given), **named)
+        try:
+            command(*arguments, reading=ReadOptions(**given), **named)
+        except StrayWords as fault:
+            if fault.settling and click.get_current_context().info_name in sys.argv[1:2]:
+                typed = shlex.join(["kb", *sys.argv[1:]])
+                fault.command_line += f":\n  {typed} {fault.settling.command_line}"
+            raise
 
     decorated: Callable[..., None] = with_reading
     for option in reversed(_OPTIONS):

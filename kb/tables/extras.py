@@ -7,11 +7,12 @@ import numpy as np
 from numpy.typing import NDArray
 
 from kb.engine.table import MISSING, Array, Codes, Floats
-from kb.grammar.messages import KbError, option
-from kb.grammar.model import Attribute
+from kb.grammar.messages import KbError, option, phrase
+from kb.grammar.model import Attribute, Kind
 from kb.tables.cells.readers import column_reader, typed_kind
 from kb.tables.cells.sample import CellSample
 from kb.tables.cells.spelling import Categories, drop_zero_decimals
+from kb.tables.cells.strays import StrayWords
 from kb.tables.cells.untyped import Cells, encode, is_textual
 from kb.tables.formats.source import Block, Source
 from kb.tables.options import ReadOptions
@@ -44,8 +45,9 @@ class ExtraColumns:
         }
 
     def refuse_target(self, name: str) -> None:
-        for keyword in (keyword for keyword, own in self.names.items() if own == name):
-            raise KbError("bad-option", option(keyword) + " names the target; it needs a column of its own")
+        for keyword, own in self.names.items():
+            if own == name:
+                raise KbError("bad-option", option(keyword) + " names the target, and needs another column")
 
     def read(self, block: Block, counts: Array, options: ReadOptions) -> Extras:
         """Reads a whole table. Only the rows where `counts` is true must have good values."""
@@ -58,7 +60,7 @@ class ExtraColumns:
     def _read_weights(self, block: Block, counts: Array, options: ReadOptions) -> Floats | None:
         source, name = self._source, self.names.get("weight")
         if name is not None:
-            weights = column_reader(source, name, Attribute(name, "number"), options).read(block.cells[name])
+            weights = self._read_quantities("weight", "number", block.cells[name], options)
         elif self._weights is not None:
             weights = _as_weights(self._weights, block.row_count)
         elif source.weights is not None:
@@ -87,12 +89,17 @@ class ExtraColumns:
         name = self.names["time"]
         cells = block.cells[name]
         kind = CellSample(encode(cells), options).kind if is_textual(cells) else typed_kind(cells)
-        reader = column_reader(self._source, name, Attribute(name, kind), options)
-        reader.advice = option("time") + " needs a column of dates or numbers"
-        times = reader.read(cells)
+        times = self._read_quantities("time", kind, cells, options)
         if (is_bad := counts & ~np.isfinite(times)).any():
             raise self._error("time", cells, is_bad, "is no time, and every row needs one to be put in order")
         return times.copy()
+
+    def _read_quantities(self, keyword: str, kind: Kind, cells: Cells, options: ReadOptions) -> Floats:
+        name = self.names[keyword]
+        try:
+            return column_reader(self._source, name, Attribute(name, kind), options).read(cells)
+        except StrayWords as fault:
+            raise KbError(f"bad-{keyword}", phrase(fault.first) + " (" + option(keyword) + ")") from None
 
     def _error(self, keyword: str, cells: Cells, is_bad: Array, why: str) -> KbError:
         row, coded = int(is_bad.argmax()), encode(cells)

@@ -34,7 +34,7 @@ def listing(*categories):
         (X, [True, False], [1, 0]),
         (X, ["TRUE", "false"], [1, 0]),
         (DAY, ["1970-01-03", "Jan 4, 1970", "13/01/1970", "19700102", "?"], [2, 3, 12, 1, None]),
-        (DAY, [datetime(1969, 12, 31, 18), datetime(1970, 1, 2, 23, 59), None], [-1, 1, None]),
+        (DAY, [datetime(1969, 12, 31, 18), datetime(1970, 1, 2, 12), None], [-0.25, 1.5, None]),
         (DAY, [date(1970, 1, 5)], [4]),
         (
             listing("New York"),

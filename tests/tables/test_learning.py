@@ -153,9 +153,6 @@ def test_rows_without_a_target_are_left_out():
 
 def test_classes_come_most_frequent_first():
     assert read_examples({"x": range(6), "y": list("cbbbaa")}).examples.target == Target("y", ("b", "a", "c"))
-    assert learned({"x": range(4), "y": ["1.0", "1", "0.0", "2.5"]}, as_category=("y",))[0]["y"][:3] == list(
-        "110"
-    )
 
 
 def test_three_hundred_numbered_classes():

@@ -1,6 +1,7 @@
 """What means missing in one column of numbers, dates or times."""
 
-from collections.abc import Iterable
+import math
+from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from functools import lru_cache
 from typing import NamedTuple
@@ -8,7 +9,7 @@ from typing import NamedTuple
 from kb.grammar.conditions import Value
 from kb.grammar.model import Attribute, Kind
 from kb.tables.cells import dates, numbers
-from kb.tables.cells.spelling import missing_numbers, trim
+from kb.tables.cells.spelling import MISSING_NUMBERS, missing_numbers, trim
 from kb.tables.options import ReadOptions
 
 
@@ -34,8 +35,16 @@ def read_code(text: str, kind: Kind, options: ReadOptions) -> Value:
     return text
 
 
+def codes_in(blanks: Iterable[str], kind: Kind, options: ReadOptions) -> Iterator[Value]:
+    """The options' codes that occur among a column's missing cells, apart from the usual words."""
+    found = {read_code(text, kind, options) for text in blanks}
+    for text in map(trim, options.missing or ()):
+        if text not in MISSING_NUMBERS and (code := read_code(text, kind, options)) in found:
+            yield code if isinstance(code, str) or math.isfinite(code) else text
+
+
 @lru_cache(maxsize=1024)
-def _gather(kind: Kind, declared: Iterable[Value], options: ReadOptions) -> MissingCodes:
+def _gather(kind: Kind, declared: tuple[Value, ...], options: ReadOptions) -> MissingCodes:
     codes = [*declared, *(options.missing or ())]
     words = missing_numbers(options).union(each for each in codes if isinstance(each, str))
     read = (read_code(each, kind, options) if isinstance(each, str) else each for each in codes)

@@ -21,6 +21,8 @@ CLOCK = rf"\d\d?(?::\d\d(?::\d\d(?:[.,]\d+)?)?{_SPACE}{_HALF_DAY}?|{_SPACE}{_HAL
 BEFORE_CLOCK = r"(?:T|,? +)"
 _CLOCK = re.compile(CLOCK, re.IGNORECASE | re.ASCII)
 _CLOCK_PARTS = re.compile(r"(\d+)(?::(\d+))?(?::(\d+))?[^ap]*([ap]?)")
+_SPREADSHEET_DAY = re.compile(r"[1-6]\d{4}(?:[.,]\d+)?")
+"""Workbooks count days from 1900 or from 1904, and a bare number does not say which."""
 _WEEKDAY = r"(?:(?:mon|tue|wed|thu|fri|sat|sun)[a-z]*,? )?"
 _DAY, _NAME, _YEAR = r"(?P<day>\d\d?)(?:st|nd|rd|th)?", r"(?P<month>[a-z]{3,9})\.?", r"(?P<year>\d{4}|\d\d)"
 _FORMS = [
@@ -82,6 +84,9 @@ def read_date(text: str, day_first: bool | None) -> float:
     days = by_day if day_first else by_month
     if days is not None:
         return days
+    if _SPREADSHEET_DAY.fullmatch(text):
+        why = "is not a date. If it is a spreadsheet's day number, format the column as dates and save again"
+        raise Unreadable("day-number", why)
     if by_day is None and by_month is None:
         raise Unreadable("bad-cell", "is not a date, such as 2024-03-01")
     raise Unreadable(

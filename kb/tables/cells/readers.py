@@ -17,6 +17,7 @@ from kb.tables.cells import dates, numbers
 from kb.tables.cells.codes import MissingCodes
 from kb.tables.cells.numbers import PERCENT, PLAIN, Unreadable, unit_of
 from kb.tables.cells.spelling import BOOLEANS, Categories, cell_text, trim
+from kb.tables.cells.strays import StrayWords
 from kb.tables.cells.untyped import (
     Cells,
     Coded,
@@ -54,11 +55,9 @@ class ColumnReader:
     Arrow converts the usual spellings in bulk. Any others are read in Python, once for each distinct cell.
     """
 
-    advice = "Correct it, or pass it to " + option("missing")
-
     def __init__(self, source: CellSource, name: str, attribute: Attribute, options: ReadOptions) -> None:
         self._source, self._name, self._attribute = source, name, attribute
-        self._missing = MissingCodes.of(attribute, options)
+        self._missing, self._options = MissingCodes.of(attribute, options), options
 
     def read(self, cells: Cells, first_row: int = 0) -> Floats:
         """The values of a batch, or an error at a bad cell. `first_row` is the batch's place in the table."""
@@ -100,15 +99,25 @@ class ColumnReader:
         present = [code for code in used if texts[code] not in self._missing.words]
         self._learn_style([texts[code] for code in present])
         values = np.full(len(texts), np.nan)
+        strays: dict[int, Unreadable] = {}
         for code in present:
             try:
                 values[code] = self._read_cell(texts[code])
             except Unreadable as fault:
-                why = f"{fault}. " + self.advice if fault.code == "bad-cell" else phrase(fault)
-                row = first_row + coded.first_row(code)
-                raise self._source.cell_error(fault.code, row, self._name, texts[code], why) from None
+                if fault.code != "bad-cell" and not strays:
+                    raise self._error(fault, texts[code], first_row + coded.first_row(code)) from None
+                if fault.code == "bad-cell":
+                    strays[code] = fault
+        if strays:
+            code, first = next(iter(strays.items()))
+            error = self._error(first, texts[code], first_row + coded.first_row(code))
+            words = list(dict.fromkeys(texts[each] for each in strays))
+            raise StrayWords(phrase(error), {self._name: words}, self._options.missing or ())
         self._check_spelled(Coded(texts, coded.codes), values, first_row)
         return coded.spread(values, np.nan, np.float64)
+
+    def _error(self, fault: Unreadable, text: str, row: int) -> KbError:
+        return self._source.cell_error(fault.code, row, self._name, text, phrase(fault))
 
     def _check_plain(self, values: Floats, first_row: int) -> Floats:
         """Checks the units of values that were written without one."""

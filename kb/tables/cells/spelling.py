@@ -38,7 +38,9 @@ _EXACT_INTEGERS = 2**53
 
 
 def missing_categories(options: ReadOptions) -> frozenset[str]:
-    return MISSING_WORDS if options.missing is None else frozenset({"", *map(trim, options.missing)})
+    if options.missing is None:
+        return MISSING_WORDS
+    return SPREADSHEET_ERRORS.union({""}, map(trim, options.missing))
 
 
 def missing_numbers(options: ReadOptions) -> frozenset[str]:
@@ -144,7 +146,7 @@ class Categories(Names):
         super().__init__(known)
         self._is_partial, self._has_usual_words = partial, options.missing is None
         self._missing = missing_categories(options).union(codes)
-        codes = [*codes, *filter(_exact_number, options.missing or ())]
+        codes = [*codes, *map(trim, options.missing or ())]
         self._codes = Categories(codes, DEFAULTS) if codes else None
 
     def read(self, text: str) -> str | None:
@@ -158,7 +160,7 @@ class Categories(Names):
             return None
         if self.known and (category := self._respelled(cell)):
             return category
-        return None if self.is_code(cell) else cell
+        return None if self.code_of(cell) else cell
 
     def count_missing_words(
         self, texts: Sequence[str], names: Sequence[str | None], counts: Sequence[int]
@@ -170,13 +172,19 @@ class Categories(Names):
         words: Counter[str] = Counter()
         if self._has_usual_words:
             for text, name, count in zip(texts, names, counts, strict=True):
-                if name is None and count and trim(text) not in ALWAYS_MISSING and not self.is_code(text):
+                if name is None and count and trim(text) not in ALWAYS_MISSING and not self.code_of(text):
                     words[trim(text)] += count
         return words
 
-    def is_code(self, cell: str) -> bool:
-        """Whether a trimmed cell is one of the missing codes, however it is spelled."""
-        return bool(self._codes and (self._codes.find(cell) or self._codes._same_number(cell)))
+    def code_of(self, cell: str) -> str | None:
+        """The missing code that a cell spells, if there is one."""
+        cell, codes = trim(cell), self._codes
+        if codes is None:
+            return None
+        return cell if cell in codes.known else codes._same_code(cell)
+
+    def _same_code(self, cell: str) -> str | None:
+        return (None if is_short_code(cell) else self.find(cell)) or self._same_number(cell)
 
     @classmethod
     def of(cls, attribute: Attribute, options: ReadOptions) -> Categories:

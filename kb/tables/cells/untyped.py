@@ -18,11 +18,15 @@ from kb.tables.cells.spelling import cell_text
 
 @dataclass(frozen=True, eq=False)
 class Coded:
-    """A dictionary-encoded column. `codes` has one index into `texts` for each row, or MISSING."""
+    """A dictionary-encoded column. `codes` has one index into `texts` for each row, or MISSING.
+
+    `from_strings` is False if the texts spell a frame's numbers or booleans.
+    """
 
     texts: Sequence[str]
     codes: Array
     ordered: bool = False
+    from_strings: bool = True
 
     def __len__(self) -> int:
         return len(self.codes)
@@ -58,7 +62,20 @@ def is_text(cells: Cells) -> bool:
 
 def is_textual(cells: Cells) -> bool:
     """Whether a column holds text or categories."""
-    return is_text(cells) or isinstance(cells, Coded | pa.DictionaryArray)
+    return is_text(cells) or is_categorical(cells)
+
+
+def is_categorical(cells: Cells) -> bool:
+    """Whether the source itself declares the column's values."""
+    return isinstance(cells, Coded | pa.DictionaryArray)
+
+
+def holds_strings(cells: Cells) -> bool:
+    if isinstance(cells, Coded):
+        return cells.from_strings
+    if isinstance(cells, pa.DictionaryArray):
+        return is_text(from_arrow(cells.dictionary))
+    return is_text(cells)
 
 
 def encode(cells: Cells) -> Coded:

@@ -3,6 +3,7 @@
 import re
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import suppress
+from itertools import compress
 from pathlib import Path
 from typing import Any
 
@@ -35,11 +36,20 @@ class FrameSource(Source):
         yield Block({name: _cells(self._column(self._keys[name])) for name in names}, self._row_count)
 
 
+class _UserFrame(FrameSource):
+    has_typed_strings = True
+
+
 class ParquetSource(Source):
+    has_typed_strings = True
+
     def __init__(self, label: str, path: Path) -> None:
         import pyarrow.parquet
 
-        self.file = pyarrow.parquet.ParquetFile(path, pre_buffer=False, buffer_size=1 << 16)
+        # Spark's timestamps would by default be nanoseconds, which wrap around after the year 2262.
+        self.file = pyarrow.parquet.ParquetFile(
+            path, pre_buffer=False, buffer_size=1 << 16, coerce_int96_timestamp_unit="us"
+        )
         super().__init__(
             label, [name for name in self.file.schema_arrow.names if not _PANDAS_INDEX.fullmatch(name)]
         )
@@ -56,13 +66,13 @@ class ParquetSource(Source):
 
 def open_frame(data: Any) -> Source:
     if isinstance(data, Mapping):
-        return FrameSource(_LABEL, list(data), data.__getitem__, _common_length(data))
+        return _UserFrame(_LABEL, list(data), data.__getitem__, _common_length(data))
     if isinstance(data, pa.Table | pa.RecordBatch):
-        return FrameSource(_LABEL, data.column_names, data.column, data.num_rows)
+        return _UserFrame(_LABEL, data.column_names, data.column, data.num_rows)
     if type(data).__name__ == "LazyFrame":
         raise KbError("not-a-table", "a lazy frame has no rows yet; pass `frame.collect()`")
     if hasattr(data, "iloc") and data.ndim == 2 or hasattr(data, "get_column"):
-        return FrameSource(_LABEL, list(data.columns), data.__getitem__, len(data))
+        return _UserFrame(_LABEL, list(data.columns), data.__getitem__, len(data))
     if isinstance(data, np.ndarray) and data.ndim == 2:
         return open_frame({f"x{place}": column for place, column in enumerate(data.T, 1)})
     if isinstance(data, list) and data and all(isinstance(row, Mapping) for row in data):
@@ -96,16 +106,30 @@ def _common_length(columns: Mapping[Any, Any]) -> int:
 def _cells(column: Any) -> Cells:
     if hasattr(column, "iloc"):
         column = column.to_numpy() if isinstance(column.dtype, np.dtype) else column.array
+    elif hasattr(column, "to_arrow") and str(getattr(column, "dtype", "")) == "Object":
+        column = column.to_list()  # Polars would give Arrow the objects' addresses.
     if hasattr(column, "categories"):
-        return Coded([cell_text(value) for value in column.categories.tolist()], column.codes, column.ordered)
+        values = column.categories.tolist()
+        from_strings = any(isinstance(value, str) for value in values)
+        return Coded([cell_text(value) for value in values], column.codes, column.ordered, from_strings)
     if type(column) is np.ndarray and column.dtype.kind in "fiu":
         kept_as_it_is = column.dtype.isnative and (column.dtype.kind != "f" or column.itemsize in (4, 8))
         return column if kept_as_it_is else column.astype(np.float64)
     with suppress(pa.ArrowException, OverflowError, TypeError, ValueError):
         array = column.to_arrow() if hasattr(column, "to_arrow") else column
         if not isinstance(array, pa.Array | pa.ChunkedArray):
-            array = pa.array(array, from_pandas=True)
+            array = _to_arrow(array)
         if not (pa.types.is_nested(array.type) or isinstance(array.type, pa.BaseExtensionType)):
             return from_arrow(array)
     values = column.to_pylist() if hasattr(column, "to_pylist") else column
     return text_array([cell_text(value) for value in values])
+
+
+def _to_arrow(values: Any) -> pa.Array | pa.ChunkedArray:
+    """Refuses dates of mixed types or zones, to which Arrow would give the type and zone of the first."""
+    array = pa.array(values, from_pandas=True)
+    if pa.types.is_temporal(array.type) and getattr(values, "dtype", "object") == "object":
+        present = compress(values, array.is_valid().to_pylist())
+        if len({(type(value), str(getattr(value, "tzinfo", None))) for value in present}) > 1:
+            raise TypeError("the values are of several types or zones")
+    return array

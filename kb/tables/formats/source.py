@@ -30,9 +30,11 @@ class Source:
     """An open table. `label` names it in messages, and `marks` is how it writes numbers as a whole.
 
     `weights` has one weight for each row where the format itself holds them, as ARFF may.
+    `has_typed_strings` is true where the string `1` is not the number 1, as in a frame.
     """
 
     weights: Floats | None = None
+    has_typed_strings = False
 
     def __init__(
         self, label: str, names: Sequence[str], marks: Marks = POINT, header_place: str = ""

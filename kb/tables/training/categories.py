@@ -1,14 +1,19 @@
 """A column's categories when learning: one spelling for each, in a fixed order."""
 
 from collections import Counter
+from collections.abc import Callable, Hashable
 from dataclasses import replace
+from typing import Literal
 
+from kb.engine.table import Column
 from kb.grammar.model import Attribute
 from kb.tables.cells.numbers import is_number
 from kb.tables.cells.spelling import (
+    MISSING_WORDS,
     TRUTH_WORDS,
     TRUTHS,
     Categories,
+    Names,
     drop_zero_decimals,
     fold,
     group_by,
@@ -17,18 +22,34 @@ from kb.tables.cells.spelling import (
     squeeze,
     trim,
 )
-from kb.tables.cells.untyped import Coded
+from kb.tables.cells.untyped import Cells, Coded, is_categorical
 from kb.tables.formats.source import Source
 from kb.tables.options import ReadOptions
-from kb.wording import all_shown, shown
+from kb.wording import all_shown, counted, shown
+
+Merging = Literal["spellings", "numbers", "nothing"]
+"""Which cells are one category: those alike but for case and spaces, only `1` and `1.0`, or none."""
+
+
+def merging_of(name: str, cells: Cells, options: ReadOptions) -> Merging:
+    """Values that the source or the user declares to be categories are never merged by case."""
+    if is_categorical(cells):
+        return "nothing"
+    return "spellings" if Names(options.as_category).find(name) is None else "numbers"
 
 
 def settle_categories(
-    source: Source, name: str, coded: Coded, attribute: Attribute, options: ReadOptions
-) -> Coded:
+    source: Source,
+    name: str,
+    coded: Coded,
+    attribute: Attribute,
+    options: ReadOptions,
+    merging: Merging,
+    are_classes: bool = False,
+) -> Column:
     """Merges a column's spellings and orders its categories: the declared ones first, then the rest sorted.
 
-    An ordered attribute accepts no category that it does not declare.
+    A value that a closed list lacks is listed too, until its row is left out. An open order accepts none.
     """
     if coded.ordered and not attribute.categories:
         levels = dict.fromkeys(filter(None, map(trim, coded.texts)))
@@ -42,29 +63,43 @@ def settle_categories(
     for each, count in zip(names, counts, strict=True):
         if each is not None and each not in known.known:
             sizes[each] += count
-    if is_ordered and sizes:
+    if is_ordered and sizes and attribute.unlisted == "allowed":
         stray = next(iter(sizes))
         why = f"has no place in the declared order ({all_shown(declared, 10)}); add it there, or correct it"
         raise source.cell_error("undeclared-category", coded.first_row(names.index(stray)), name, stray, why)
-    spelling = _one_spelling_each(source, name, sizes)
+    if attribute.unlisted == "missing" and sizes:
+        rows = counted(sizes.total(), "row")
+        text = (
+            f"Read {all_shown(sizes)} in {shown(name)} as missing, in {rows}: the declared list lacks them."
+        )
+        source.note("undeclared-category", text)
+        sizes.clear()
+    spelling = _one_spelling_each(source, name, sizes, merging, are_classes)
     others = [text for text in dict.fromkeys(spelling.values()) if text not in known.known]
-    if declared and others:
+    if declared and others and attribute.unlisted == "allowed":
         source.note(
             "undeclared-category", f"{shown(name)} has values that were not declared: {all_shown(others)}."
         )
-    order = [*known.known, *sorted(others)]
+    order = (*known.known, *sorted(others))
     renamed = coded.renamed([each and spelling.get(each, each) for each in names], order)
-    return Coded(renamed.texts, renamed.codes, is_ordered)
+    blanks = (text for text, own, count in zip(coded.texts, names, counts, strict=True) if count and not own)
+    codes = [code for code in map(known.code_of, blanks) if code and code not in MISSING_WORDS]
+    missing = tuple(dict.fromkeys([*attribute.missing, *sorted(codes)]))
+    return Column(replace(attribute, categories=order, missing=missing, tested=()), renamed.codes)
 
 
-def _one_spelling_each(source: Source, name: str, sizes: Counter[str]) -> dict[str, str]:
+def _one_spelling_each(
+    source: Source, name: str, sizes: Counter[str], merging: Merging, are_classes: bool
+) -> dict[str, str]:
     """Maps each spelling to the commonest spelling of its category. `sizes` counts the rows of each."""
-    if all(map(is_number, sizes)):
+    are_numbers = all(map(is_number, sizes))
+    # To a program, a frame's classes `1` and `1.0` are two strings, and each must come back as it is.
+    are_kept_apart = are_classes and source.has_typed_strings if are_numbers else merging == "numbers"
+    if merging == "nothing" or are_kept_apart:
+        return {text: text for text in sizes}
+    if are_numbers and not are_classes:
         return {text: drop_zero_decimals(text) for text in sizes}
-    is_truth = all(text.lower() in TRUTHS for text in sizes) and any(
-        text.lower() in TRUTH_WORDS for text in sizes
-    )
-    groups = group_by(sizes, (lambda text: TRUTHS[text.lower()]) if is_truth else _merge_key)
+    groups = group_by(sizes, drop_zero_decimals if are_numbers else _merge_key_for(sizes))
     spelling = {text: text for text in sizes}
     merged = []
     for group in groups.values():
@@ -92,6 +127,12 @@ def _note_similar(source: Source, name: str, categories: set[str]) -> None:
         source.note(
             "similar-categories", f"Kept {pair} apart in {shown(name)}; if they are the same, correct one."
         )
+
+
+def _merge_key_for(texts: Counter[str]) -> Callable[[str], Hashable]:
+    words = {text.lower() for text in texts}
+    is_truth = words <= TRUTHS.keys() and not words.isdisjoint(TRUTH_WORDS)
+    return (lambda text: TRUTHS[text.lower()]) if is_truth else _merge_key
 
 
 def _merge_key(text: str) -> str:

@@ -1,6 +1,7 @@
 """Gives a column its type when learning, from its declaration or else from its cells."""
 
 from dataclasses import replace
+from itertools import compress
 
 import numpy as np
 import pyarrow as pa
@@ -8,32 +9,56 @@ import pyarrow.compute as pc
 
 from kb.engine.table import Column, Floats
 from kb.grammar.messages import option
-from kb.grammar.model import Attribute
-from kb.tables.cells.readers import column_reader, typed_kind
+from kb.grammar.model import Attribute, Kind
+from kb.tables.cells.codes import codes_in
+from kb.tables.cells.readers import NumberReader, column_reader, typed_kind
 from kb.tables.cells.sample import CellSample
-from kb.tables.cells.untyped import Cells, Coded, empty_as_null, encode, is_text
+from kb.tables.cells.untyped import Cells, Coded, empty_as_null, encode, is_categorical, is_text, to_arrow
 from kb.tables.formats.source import Source
 from kb.tables.options import ReadOptions
-from kb.tables.training.categories import settle_categories
+from kb.tables.training.categories import merging_of, settle_categories
 from kb.wording import shown
 
 
 def declared_column(
     source: Source, name: str, cells: Cells, attribute: Attribute, options: ReadOptions
 ) -> Column:
-    if attribute.kind != "category":
-        values = column_reader(source, name, attribute, options).read(cells)
-        return Column(attribute, _finite(source, name, values))
-    coded = settle_categories(source, name, encode(cells), attribute, options)
-    return Column(
-        replace(attribute, categories=tuple(coded.texts), ordered=coded.ordered, tested=()), coded.codes
-    )
+    """Reads a column as the attribute says, and adds to the attribute what the cells show."""
+    if attribute.kind == "category":
+        merging = merging_of(name, cells, options)
+        return settle_categories(source, name, encode(cells), attribute, options, merging)
+    reader = column_reader(source, name, attribute, options)
+    values = reader.read(cells)
+    if isinstance(reader, NumberReader) and reader.found_percent:
+        attribute = replace(attribute, percent=True)
+    return _with_codes(Column(attribute, _finite(source, name, values)), cells, options)
+
+
+def _with_codes(column: Column, cells: Cells, options: ReadOptions) -> Column:
+    """Declares those of the options' missing codes that occur in the column."""
+    if not options.missing:
+        return column
+    blanks = encode(to_arrow(cells).filter(to_arrow(~column.known())))
+    texts = compress(blanks.texts, blanks.counts().tolist())
+    codes = (*column.attribute.missing, *codes_in(texts, column.attribute.kind, options))
+    return replace(column, attribute=replace(column.attribute, missing=tuple(dict.fromkeys(codes))))
+
+
+def apparent_kind(cells: Cells, options: ReadOptions) -> Kind:
+    """The kind of a column that is not read, judged so that no cell can be an error."""
+    if is_categorical(cells) or (isinstance(cells, pa.Array) and pa.types.is_boolean(cells.type)):
+        return "category"
+    if not is_text(cells):
+        return typed_kind(cells)
+    sample = CellSample(encode(cells), options)
+    is_quantity = sample.parsed and not sample.has_leading_zeros
+    return sample.kind if is_quantity and (not sample.words or sample.has_stray_words) else "category"
 
 
 def infer_column(
     source: Source, name: str, cells: Cells, options: ReadOptions, strict: bool = True
 ) -> Column | Coded:
-    """Infers a column's type. Returns a column of numbers or dates, or else the cells as they are spelled.
+    """Infers a column's type. Returns a column of numbers, dates or times, or else the cells as spelled.
 
     When `strict`, a few words among many numbers or dates are an error, and a doubtful column gets a note.
     """
@@ -42,7 +67,7 @@ def infer_column(
     kind = typed_kind(cells)
     values = column_reader(source, name, Attribute(name, kind), options).read_in_bulk(cells)
     if values is not None and not (is_text(cells) and _holds_codes(cells, values)):
-        return Column(Attribute(name, kind), _finite(source, name, values))
+        return _with_codes(Column(Attribute(name, kind), _finite(source, name, values)), cells, options)
     coded = encode(cells)
     if values is not None or not is_text(cells):
         return coded
@@ -52,12 +77,7 @@ def infer_column(
     has_real_words = sample.words and not (strict and sample.has_stray_words)
     if not sample.parsed or sample.has_leading_zeros or has_real_words:
         return coded
-    reader = column_reader(source, name, Attribute(name, sample.kind), options)
-    reader.advice = (
-        f"The column's other cells are {sample.kind}s. Correct it, delete its row if that holds units or "
-        "totals, pass it to " + option("missing") + ", or use " + option("as_category", [name])
-    )
-    return Column(Attribute(name, sample.kind), _finite(source, name, reader.read(cells)))
+    return declared_column(source, name, cells, Attribute(name, sample.kind), options)
 
 
 def _holds_codes(text: pa.Array, values: Floats) -> bool:

@@ -1,6 +1,6 @@
 """Reads a table to learn from: types come from the cells, unless they are declared."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -10,16 +10,19 @@ from kb.grammar.messages import KbError, Note, option
 from kb.grammar.model import Attribute, RuleSet, Target
 from kb.tables.binding import no_target_note
 from kb.tables.cells.sample import FEW_VALUES
-from kb.tables.cells.spelling import group_by
-from kb.tables.cells.untyped import Cells, Coded
+from kb.tables.cells.spelling import MISSING_WORDS, SPREADSHEET_ERRORS, group_by, trim
+from kb.tables.cells.strays import StrayWords, in_training
+from kb.tables.cells.untyped import Cells, Coded, encode, is_text
 from kb.tables.extras import ExtraColumns, Weight
 from kb.tables.fingerprint import fingerprint
 from kb.tables.formats.opening import open_source
-from kb.tables.formats.source import Source
+from kb.tables.formats.source import Block, Source
 from kb.tables.options import DEFAULTS, Data, ReadOptions, as_texts
 from kb.tables.training import screening
-from kb.tables.training.columns import declared_column, infer_column
-from kb.tables.training.targets import read_target
+from kb.tables.training.categories import merging_of, settle_categories
+from kb.tables.training.columns import apparent_kind, declared_column, infer_column
+from kb.tables.training.declared import declarations, refused_rows, within_closed_lists
+from kb.tables.training.targets import read_target, require_two_classes
 from kb.wording import all_shown, shown
 
 _LARGEST_SHARE_OF_TOTAL = 0.45
@@ -30,8 +33,8 @@ _LARGEST_SHARE_OF_TOTAL = 0.45
 class TrainingTable:
     """A table read for learning. `left_out` gives the reason for each column that kb itself set aside.
 
-    `rows` has each example's place in the table, from 0. Rows without a target are not examples.
-    `never_used` declares the columns that the user ignored.
+    `rows` has each example's place in the table, from 0. Refused rows and those without a target are
+    not examples. `never_used` declares the columns that the user ignored.
     """
 
     examples: Examples
@@ -59,44 +62,49 @@ def read_examples(
     ignored.
 
     Columns that look like identifiers or are constant stay in if they are declared, or with `every_column`.
+    The columns that `weight`, `group` and `time` name describe the rows, and are not learned from.
     """
     target = str(target) if target is not None else given.target.name if given.target else None
     with open_source(data, options, [target] if target else []) as source:
-        ignored = set(source.find_all(as_texts(ignore), "to ignore"))
-        extra = ExtraColumns(source, weight, group, time)
-        target_name = _find_target(source, target, ignored, extra)
-        ignored.update(extra.names.values())
+        ignored = source.find_all(as_texts(ignore), "to ignore")
+        declared, extra = declarations(source, given, options), ExtraColumns(source, weight, group, time)
+        unused = {*ignored, *extra.names.values(), *(name for name in declared if declared[name].never_used)}
+        target_name = _find_target(source, target, ignored, unused)
+        extra.refuse_target(target_name)
         block = source.whole(source.names)
         if not block.row_count:
             raise KbError("no-rows", f"{source.label} has no rows")
         mark = fingerprint(source, block)
-        declared = _declarations(source, given, options)
-        read = {
-            name: _read_column(source, name, block.cells.pop(name), declared.get(name), options, every_column)
+        never_used = tuple(
+            _never_used(name, block.cells[name], declared.get(name), options)
             for name in source.names
-            if name != target_name and name not in ignored
-        }
-        left_out = {name: each for name, each in read.items() if isinstance(each, str)}
-        columns = [_writable(each) for each in read.values() if isinstance(each, Column)]
+            if name in ignored
+        )
+        names = [name for name in source.names if name != target_name and name not in unused]
+        columns, left_out = _read_columns(source, block, names, declared, options, every_column)
         _refuse_totals(source, columns)
         stated = (
             given.target if given.target and source.lookup.find(given.target.name) == target_name else None
         )
         classes, labels = read_target(source, target_name, block.cells[target_name], stated, bins, options)
-        table, rows = Table(tuple(columns), block.row_count), np.flatnonzero(labels != MISSING)
+        table, counts = Table(tuple(columns), block.row_count), labels != MISSING
         _refuse_repeated_header(source, table, classes, labels)
+        if not counts.all():
+            source.notes.append(no_target_note(block.row_count - int(counts.sum())))
+        counts &= ~refused_rows(source, table, list(declared.values()), counts)
+        table, rows = within_closed_lists(table, list(declared.values())), np.flatnonzero(counts)
+        require_two_classes(source, target_name, classes, labels[rows])
         if not every_column:
             table = _screen(source, table, rows, {each.name for each in declared.values()}, left_out)
-        examples = Examples(table, classes, labels, *extra.read(block, labels != MISSING, options))
+        examples = Examples(table, classes, labels, *extra.read(block, counts, options))
         if len(rows) < block.row_count:
             examples = examples.take(rows)
-            source.notes.append(no_target_note(block.row_count - len(rows)))
         _note_screening(source, examples, left_out)
-        return TrainingTable(examples, tuple(source.notes), left_out, mark, rows)
+        return TrainingTable(examples, tuple(source.notes), left_out, mark, rows, never_used)
 
 
-def _find_target(source: Source, target: str | None, ignored: set[str], extra: ExtraColumns) -> str:
-    candidates = [name for name in source.names if name not in ignored and name not in extra.names.values()]
+def _find_target(source: Source, target: str | None, ignored: list[str], unused: set[str]) -> str:
+    candidates = [name for name in source.names if name not in unused]
     if len(source.names) == 1:
         raise KbError(
             "one-column",
@@ -107,7 +115,6 @@ def _find_target(source: Source, target: str | None, ignored: set[str], extra: E
         raise KbError("no-columns", f"{source.label} has no column left to learn from")
     purpose = "to take as the target (" + option("target") + ")"
     name = candidates[-1] if target is None else source.find_all([target], purpose)[0]
-    extra.refuse_target(name)
     if name in ignored:
         raise KbError(
             "target-ignored", f"{shown(name)} is the target, so " + option("ignore") + " cannot leave it out"
@@ -120,15 +127,45 @@ def _writable(column: Column) -> Column:
     return replace(column, values=np.require(column.values, requirements="W"))
 
 
-def _declarations(source: Source, given: RuleSet, options: ReadOptions) -> dict[str, Attribute]:
-    """The attributes whose types are declared, keyed by the table's own column names."""
-    attributes = given.attribute_by_name | {each.name: each for each in given.used_attributes}
-    pairs = zip(source.lookup.find_each(list(attributes)), attributes.values(), strict=True)
-    declared = {own: attribute for own, attribute in pairs if own is not None}
-    for name in source.find_all(options.as_category, "for " + option("as_category")):
-        if name not in declared or declared[name].kind != "category":
-            declared[name] = Attribute(name, "category")
-    return declared
+def _never_used(name: str, cells: Cells, declared: Attribute | None, options: ReadOptions) -> Attribute:
+    """An ignored column's declaration. It lists no values, since those may be the reason to ignore it."""
+    return replace(declared or Attribute(name, apparent_kind(cells, options)), never_used=True)
+
+
+def _read_columns(
+    source: Source,
+    block: Block,
+    names: Sequence[str],
+    declared: Mapping[str, Attribute],
+    options: ReadOptions,
+    keep: bool,
+) -> tuple[list[Column], dict[str, str]]:
+    """Takes the named columns out of the block. Returns those to learn from, and why others are left out."""
+    columns, left_out, strays = [], {}, []
+    blanks: set[str] = set()
+    for name in names:
+        cells = block.cells.pop(name)
+        try:
+            column = _read_column(source, name, cells, declared.get(name), options, keep)
+        except StrayWords as fault:
+            strays.append(fault)
+            continue
+        if isinstance(column, str):
+            left_out[name] = column
+        else:
+            columns.append(_writable(column))
+            if column.is_category and not column.known().all():
+                blanks |= _missing_words_in(cells)
+    if strays:
+        blanks = blanks.union(*(_missing_words_in(cells) for cells in block.cells.values() if is_text(cells)))
+        # Naming any missing word replaces the usual ones, so those that the table has must be named too.
+        missing = sorted(blanks - {""}) if options.missing is None else options.missing
+        raise in_training(strays, missing, [name for name in names if name not in declared])
+    return columns, left_out
+
+
+def _missing_words_in(cells: Cells) -> frozenset[str]:
+    return (MISSING_WORDS - SPREADSHEET_ERRORS).intersection(map(trim, encode(cells).texts))
 
 
 def _read_column(
@@ -141,7 +178,8 @@ def _read_column(
     if not isinstance(typed, Coded):
         return typed
     reason = None if keep else screening.unusable_text(typed)
-    return reason or declared_column(source, name, typed, Attribute(name, "category"), options)
+    merging = merging_of(name, cells, options)
+    return reason or settle_categories(source, name, typed, Attribute(name, "category"), options, merging)
 
 
 def _refuse_totals(source: Source, columns: Sequence[Column]) -> None:
@@ -185,6 +223,8 @@ def _screen(source: Source, table: Table, rows: Array, declared: set[str], left_
         )
         if column.name not in left_out and screening.numbers_the_rows(column, is_first):
             left_out[column.name] = screening.IDENTIFIER
+        elif column.name not in left_out and screening.names_subjects(column):
+            left_out[column.name] = screening.SUBJECT
     return table.select(column.name for column in table.columns if column.name not in left_out)
 
 
@@ -192,6 +232,10 @@ def _note_screening(source: Source, examples: Examples, left_out: dict[str, str]
     for reason, names in group_by(left_out, left_out.__getitem__).items():
         to_keep = " (declare it in a " + option("start") + " file to keep it)"
         way_back = to_keep if reason == screening.IDENTIFIER else ""
+        if reason == screening.SUBJECT:
+            way_back = to_keep
+            if examples.groups is None:
+                way_back += ". To validate on unseen subjects, pass " + option("group", names[0])
         source.note("columns-left-out", f"Left out {all_shown(names, 10)}: {reason}" + way_back + ".")
     leaks = [column.name for column in examples.table.columns if screening.is_leak(column, examples.labels)]
     if leaks:

@@ -9,6 +9,7 @@ from kb.tables.cells.spelling import MISSING_WORDS
 from kb.tables.cells.untyped import Coded
 
 EMPTY, CONSTANT, IDENTIFIER, FREE_TEXT = "empty", "constant", "an identifier", "free text"
+SUBJECT = "an identifier that repeats over several rows"
 
 NEARLY_ALL = 0.9
 """The share of distinct values from which a column counts as hardly repeating."""
@@ -18,8 +19,24 @@ _ENOUGH_ROWS = 20
 """In a smaller table, a pattern may well be chance, so only the surest signs count."""
 _LEAK_TRIAL_ROWS = 256
 """Nearly every column fails the leak test on this many rows, which saves sorting them all."""
+_MOSTLY_DISTINCT, _MANY_VALUES = 0.7, 20
+"""From this share of distinct values, and past this many, text is an identifier, as titles are."""
+_FEWEST_SUBJECTS = 6
+_MOST_ROWS_A_SUBJECT = 10
+"""Under a name such as `store_id`, values with more rows each than this are taken for categories."""
+_LEAST_SERIAL = 100_000
+"""Rising whole numbers of one length, from this size on, are serial numbers under any name."""
+
+_PEOPLE = "subject|subj|patient|participant|respondent|person|customer|client|applicant|borrower"
+_OWNERS = f"{_PEOPLE}|pat|pt|cust|user|member|account|acct|student|employee|emp|household|hh"
+_RECORDS = f"{_OWNERS}|record|case|loan|order|invoice|policy|claim|ticket|serial|transaction|application|id"
+_NUMBER = r"[\W_]*(?:id|no|nr|num|nbr|number|code|#)\.?"
+_NAMES_A_SUBJECT = re.compile(rf"(?:{_OWNERS}|id){_NUMBER}|{_PEOPLE}|u?subjid|[pu]?id|mrn|ssn", re.IGNORECASE)
+_ENDS_IN_ID = re.compile(r"(?i:[\W_]id$)|[a-z]I[Dd]$")
 _NAMES_AN_ID = re.compile(
-    r"(?i:(^|[\W_])(id|key|no|nr|index|idx|row|rowid)\.?$|^id[\W_]|^#$|^unnamed: \d+$)|[a-z]I[Dd]$|编号|序号"
+    r"(?i:(^|[\W_])(id|key|no|nr|index|idx|row|rowid)\.?$|^id[\W_]|^#$|^unnamed: \d+$"
+    rf"|(?:{_RECORDS}){_NUMBER}$|^(?:{_NAMES_A_SUBJECT.pattern}|serial|seqn|ident|identifier)$)"
+    r"|[a-z]I[Dd]$|编号|序号"
 )
 
 
@@ -33,6 +50,8 @@ def unusable_text(coded: Coded) -> str | None:
     sample = coded.texts[:: 1 + len(coded.texts) // 100]
     is_wordy = sum(len(text.split()) for text in sample) >= 4 * len(sample)
     share = 1 if rows < _ENOUGH_ROWS else 0.5 if is_wordy else NEARLY_ALL
+    if distinct > _MANY_VALUES:
+        share = min(share, _MOSTLY_DISTINCT)
     if rows >= _FEWEST_ROWS and distinct >= share * rows:
         return FREE_TEXT if is_wordy else IDENTIFIER
     return None
@@ -47,7 +66,7 @@ def unusable(column: Column) -> str | None:
 
 
 def numbers_the_rows(column: Column, is_first: bool) -> bool:
-    """Whether whole numbers are named as an identifier and hardly repeat, or stand first and count up."""
+    """Whether whole numbers are named as an identifier and hardly repeat, or stand first and rise."""
     values = column.values
     if column.attribute.kind != "number" or len(values) < _FEWEST_ROWS:
         return False
@@ -55,8 +74,30 @@ def numbers_the_rows(column: Column, is_first: bool) -> bool:
         known = values[column.known()]
         are_whole = bool((known == np.floor(known)).all())
         return are_whole and len(np.unique_counts(known).counts) >= NEARLY_ALL * len(values)
-    may_count_up = is_first and len(values) >= _ENOUGH_ROWS and values[0] in (0, 1)
-    return may_count_up and bool((np.diff(values) == 1).all())
+    if not is_first or len(values) < _ENOUGH_ROWS:
+        return False
+    steps = np.diff(values)
+    if values[0] in (0, 1):
+        return bool((steps == 1).all())
+    is_serial = values[0] >= _LEAST_SERIAL and values[-1] < 10.0 ** np.floor(np.log10(values[0]) + 1)
+    return bool(is_serial and (steps > 0).all() and (values == np.floor(values)).all())
+
+
+def names_subjects(column: Column) -> bool:
+    """Whether the column is named as an identifier and repeats, as a patient's number does for each visit."""
+    is_subject = _NAMES_A_SUBJECT.fullmatch(column.name.strip())
+    if not (is_subject or _ENDS_IN_ID.search(column.name)) or column.attribute.kind in ("date", "time"):
+        return False
+    known = column.values[column.known()]
+    if column.is_category:
+        # A `subject` may also be one that is taught, so only codes count.
+        are_codes = all(any(map(str.isdigit, text)) for text in column.attribute.categories)
+    else:
+        are_codes = bool((known == np.floor(known)).all())
+    distinct = len(np.unique_counts(known).counts)
+    if is_subject:
+        return are_codes and distinct >= _FEWEST_SUBJECTS
+    return are_codes and distinct > _MANY_VALUES and len(known) <= _MOST_ROWS_A_SUBJECT * distinct
 
 
 def is_leak(column: Column, labels: Codes) -> bool:

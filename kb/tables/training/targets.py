@@ -1,5 +1,6 @@
 """Reads the target column of a table to learn from: its classes, and each row's label."""
 
+from collections.abc import Sequence
 from dataclasses import replace
 from itertools import pairwise
 
@@ -8,14 +9,15 @@ import numpy as np
 from kb.engine.table import MISSING, Codes, Column, Floats
 from kb.grammar.messages import KbError, Phrase, option
 from kb.grammar.model import Attribute, Target
+from kb.grammar.words import LabelType, bare_label_type
 from kb.tables.cells.numbers import is_number
 from kb.tables.cells.readers import bin_labels, read_binned
 from kb.tables.cells.sample import FEW_VALUES
 from kb.tables.cells.spelling import Names, cell_text, trim
-from kb.tables.cells.untyped import Cells, encode, is_textual
+from kb.tables.cells.untyped import Cells, Coded, encode, holds_strings, is_categorical, is_textual
 from kb.tables.formats.source import Source
 from kb.tables.options import ReadOptions
-from kb.tables.training.categories import settle_categories
+from kb.tables.training.categories import merging_of, settle_categories
 from kb.tables.training.columns import declared_column, infer_column
 from kb.tables.training.screening import NEARLY_ALL
 from kb.wording import shown
@@ -43,6 +45,11 @@ def read_target(
         target, labels = declared, binned
     else:
         target, labels = _read_classes(source, name, cells, declared, options)
+    require_two_classes(source, name, target, labels)
+    return target, labels
+
+
+def require_two_classes(source: Source, name: str, target: Target, labels: Codes) -> None:
     sizes = np.bincount(labels[labels != MISSING], minlength=1)
     if not sizes.any():
         raise _no_target(source, name)
@@ -53,7 +60,6 @@ def read_target(
             f"{shown(target.classes[sizes.argmax()])}, and learning needs two. "
             "Add rows of another, or choose a column with " + option("target"),
         )
-    return target, labels
 
 
 def _no_target(source: Source, name: str) -> KbError:
@@ -68,9 +74,9 @@ def _read_classes(
     if is_inferred and isinstance(typed := infer_column(source, name, cells, options, strict=False), Column):
         _refuse_continuous(source, typed)
     classes, is_ordered = (declared.classes, declared.ordered) if declared else ((), False)
-    coded = settle_categories(
-        source, name, encode(cells), Attribute(name, "category", classes, is_ordered), options
-    )
+    attribute, merging = Attribute(name, "category", classes, is_ordered), merging_of(name, cells, options)
+    column = settle_categories(source, name, encode(cells), attribute, options, merging, are_classes=True)
+    coded = Coded(column.attribute.categories, column.values, column.attribute.ordered)
     sizes = coded.counts()
     hardly_repeats = is_inferred and len(sizes) > max(_MOST_NUMBERED_CLASSES, NEARLY_ALL * sizes.sum())
     if (is_over_limit := len(sizes) > MAX_CLASSES) or hardly_repeats:
@@ -78,11 +84,21 @@ def _read_classes(
         fault = f"{source.label}: the target {shown(name)} has {len(sizes):,} classes, and {why}. "
         advice = _CHOOSE_ANOTHER + ", or cut numbers into classes with " + _BINS
         raise KbError("too-many-classes", fault + advice)
+    labels = _label_type(source, cells, coded.texts, declared)
     if declared:
-        return replace(declared, classes=tuple(coded.texts)), coded.codes.astype(np.int32)
+        return replace(declared, classes=tuple(coded.texts), labels=labels), coded.codes.astype(np.int32)
     if not coded.ordered:
         coded = coded.renamed(coded.texts, [coded.texts[at] for at in np.argsort(-sizes, kind="stable")])
-    return Target(name, tuple(coded.texts), coded.ordered), coded.codes.astype(np.int32)
+    return Target(name, tuple(coded.texts), coded.ordered, labels=labels), coded.codes.astype(np.int32)
+
+
+def _label_type(source: Source, cells: Cells, classes: Sequence[str], declared: Target | None) -> LabelType:
+    """What the classes are in Python. A frame's own type settles it; else the declaration or the spelling."""
+    if not holds_strings(cells):
+        return bare_label_type(classes)
+    if declared and (is_categorical(cells) or not source.has_typed_strings):
+        return declared.labels if declared.labels == bare_label_type(classes) else "text"
+    return "text" if source.has_typed_strings else bare_label_type(classes)
 
 
 def _refuse_continuous(source: Source, column: Column) -> None:
