@@ -34,23 +34,33 @@ def refuse_misnamed(
     if not strays or not (absent := [each for each in blank if each.name not in case]):
         return
     assert rules.target
-    known, given = Names([*declared, rules.target.name]), Names(map(str, strays))
-    pairs = [(key, each) for each in absent if not given.find(each.name) for key in strays]
-    pairs = [(key, each) for key, each in pairs if not known.find(str(key))]
-    for key, attribute in sorted(pairs, key=lambda pair: -_likeness(str(pair[0]), pair[1].name)):
-        likeness, name = _likeness(str(key), attribute.name), shown(attribute.name)
-        if likeness >= _SAME_NAME or (
-            not _IDENTIFIER.fullmatch(str(key))
-            and (likeness >= _SIMILAR_NAME or _suits(case[key], attribute, options))
-        ):
+    names = tuple(each.name for each in absent)
+    for key, name, is_alike in _suspects(tuple(strays), names, (*declared, rules.target.name)):
+        if is_alike or _suits(case[key], absent[names.index(name)], options):
             raise KbError(
                 "unknown-attribute",
-                f"the rules have no attribute {shown(str(key))}; did you mean {name}? "
-                f"If {name} is really missing, give it an empty value.",
+                f"the rules have no attribute {shown(str(key))}; did you mean {shown(name)}? "
+                f"If {shown(name)} is really missing, give it an empty value.",
             )
 
 
-@lru_cache(maxsize=4096)
+@lru_cache(maxsize=256)
+def _suspects(
+    strays: tuple[object, ...], absent: tuple[str, ...], declared: tuple[str, ...]
+) -> list[tuple[object, str, bool]]:
+    """Each key with an attribute that it may mean, and whether its name alone says so."""
+    known, given = Names(declared), Names(map(str, strays))
+    unknown = [key for key in strays if not known.find(str(key))]
+    pairs = [
+        (_likeness(str(key), name), key, name) for name in absent if not given.find(name) for key in unknown
+    ]
+    return [
+        (key, name, likeness >= _SIMILAR_NAME)
+        for likeness, key, name in sorted(pairs, key=lambda pair: -pair[0])
+        if likeness >= _SAME_NAME or not _IDENTIFIER.fullmatch(str(key))
+    ]
+
+
 def _likeness(key: str, name: str) -> float:
     key, name = fold(key), fold(name)
     shorter, longer = sorted((key, name), key=len)

@@ -38,7 +38,7 @@ class Uses:
                 if traits.concludes == "points":
                     self.scored.setdefault(name, index)
         # The last entry serves both `otherwise` and UNDECIDED, whose rows have been through every stage.
-        self._stage_ends = np.cumsum([*(len(stage.rules) for stage in rules.stages), 0]) - 1
+        self._stage_ends = np.cumsum([*(len(stage.rules) for stage in rules.stages), 0], dtype=np.int32) - 1
         self._in_order = np.array([*(stage.traits.in_order for stage in rules.stages), False])
 
     def reach(self, decisions: Decisions) -> Array:
@@ -72,18 +72,24 @@ class Tally:
             self.undecided += undecided - len(refused)
             self.count_refused(rules, table, refused, first_row)
         if gappy := [name for name in uses.first if _has_blanks(table[name])]:
-            reach, lacking = uses.reach(decisions), np.zeros(table.row_count, bool)
-            for name in gappy:
-                rows = np.flatnonzero(~table[name].known())
-                reached = reach[rows]
-                rows = rows[reached >= uses.first[name]]
-                lacking[rows] = True
-                self.blanks += Counter({name: len(rows)})
-                has_typical = rules.attribute_by_name[name].usually
-                names, first = (self.stood_in, uses.graded) if has_typical else (self.failed, uses.scored)
-                if name in first and reached.max() >= first[name]:
-                    names.add(name)
-            self.lacking += int(np.count_nonzero(lacking))
+            self._count_blanks(rules, uses, [table[name] for name in gappy], uses.reach(decisions))
+
+    def _count_blanks(self, rules: RuleSet, uses: Uses, columns: list[Column], reach: Array) -> None:
+        lacking, reached_by_all = np.zeros(len(reach), bool), reach.min()
+
+        def reaching(rows: Array, rule: int) -> Array:
+            return rows if rule <= reached_by_all else rows & (reach >= rule)
+
+        for column in columns:
+            name = column.name
+            blank = reaching(~column.known(), uses.first[name])
+            lacking |= blank
+            self.blanks += Counter({name: int(np.count_nonzero(blank))})
+            has_typical = rules.attribute_by_name[name].usually
+            names, first = (self.stood_in, uses.graded) if has_typical else (self.failed, uses.scored)
+            if name in first and reaching(blank, first[name]).any():
+                names.add(name)
+        self.lacking += int(np.count_nonzero(lacking))
 
     def count_refused(self, rules: RuleSet, table: Table, rows: Array, first_row: int = 1) -> None:
         self.refused += len(rows)
