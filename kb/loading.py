@@ -6,7 +6,6 @@ from kb.base import KnowledgeBase
 from kb.files import Location
 from kb.grammar.messages import KbError
 from kb.store.rule_files import load_file
-from kb.store.store import Store
 
 
 def load(reference: KnowledgeBase | Location | None = None, db: Location | None = None) -> KnowledgeBase:
@@ -20,6 +19,8 @@ def load(reference: KnowledgeBase | Location | None = None, db: Location | None 
         raise KbError("text-for-name", "a name or path is wanted here; `kb.parse(text)` reads rule text")
     if reference is not None and names_a_file(reference):
         return load_file(reference)
+    from kb.store.store import Store  # Rule files are spared the time that sqlite-utils takes to import.
+
     return Store(db).load(None if reference is None else str(reference))
 
 
