@@ -1,5 +1,6 @@
 from __future__ import annotations
 
+from collections.abc import Iterator
 from contextlib import nullcontext
 from dataclasses import asdict, fields
 from itertools import groupby, islice
@@ -14,17 +15,19 @@ from kb.cli import options as shared
 from kb.cli.output import note, print_json, print_rows, print_table, safe, say
 from kb.cli.progress import watching
 from kb.cli.reading import read_options
+from kb.engine.metrics import MEASURES
 from kb.grammar.messages import KbError
-from kb.review.changes import Change
-from kb.review.diff import Difference
+from kb.review.changes import TYPICAL_VALUES, Change
+from kb.review.diff import FIGURES, Difference
+from kb.review.verdict import print_score
 from kb.tables.options import ReadOptions
-from kb.wording import percent
 
 if TYPE_CHECKING:
     from kb.review.effect import Effect
 
 SHOWN_CHANGES = 60
 SHOWN_ROWS = 10
+SHOWN_TYPICAL_LINES = 2  # More are a learner's work, and would bury the other changes.
 ROW_COLUMNS = ["row", "effect", "actual", "before", "after", "rule_before", "rule_after"]
 
 
@@ -32,8 +35,12 @@ ROW_COLUMNS = ["row", "effect", "actual", "before", "after", "rule_before", "rul
 @click.argument("first", metavar="[A]", required=False, shell_complete=shared.complete_reference)
 @click.argument("second", metavar="[B]", required=False, shell_complete=shared.complete_reference)
 @click.option(
-    "--data", type=shared.DATA, metavar="DATA", help="Show the rows of this table fixed and broken."
+    "--data",
+    type=shared.DATA,
+    metavar="DATA",
+    help="Judge the change on this table, and list the rows that it decides otherwise.",
 )
+@click.option("--weight", metavar="COL", help="Count each row of --data by this column.")
 @click.option("--all", "everything", is_flag=True, help="List every change and row, however many.")
 @click.option(
     "--format",
@@ -48,6 +55,7 @@ def command(
     first: str | None,
     second: str | None,
     data: str | None,
+    weight: str | None,
     everything: bool,
     output_format: str,
     db: Path,
@@ -60,7 +68,7 @@ def command(
     after = kb.load(second or first, db)
     before = kb.load(first, db) if second else _previous(after, db)
     with watching() if data else nullcontext():
-        difference = kb.diff(before, after, data, options=reading)
+        difference = kb.diff(before, after, data, weight=weight, options=reading)
     effect = difference.effect
     if output_format == "json":
         print_json(difference.to_dict())
@@ -90,6 +98,13 @@ def _print_changes(difference: Difference, limit: int | None) -> None:
     for change in changes[:limit]:
         say()
         say(change.heading)
+        if (
+            limit
+            and change.subject == TYPICAL_VALUES
+            and str(change.after).count("\n") >= SHOWN_TYPICAL_LINES
+        ):
+            say("  --all lists them.", dim=True)
+            continue
         sides = [("-", "red", change.before), ("+", "green", change.after)]
         for sign, colour, text in [(" ", None, change.after)] if change.before == change.after else sides:
             for line in text.split("\n") if text else ():
@@ -101,46 +116,50 @@ def _print_changes(difference: Difference, limit: int | None) -> None:
 
 
 def _print_effect(effect: Effect, limit: int | None) -> None:
-    old, new = effect.before.confusion, effect.after.confusion
     say()
     say(effect.heading, bold=True)
     say(effect.verdict)
     if effect.is_training_data:
         note("this is the training data, which flatters rules learned from it; judge a change on new rows")
-    if not (effect.fixed or effect.broken or effect.other):
+    if not effect.changed_count:
         return
-    figures = [["accuracy", percent(old.accuracy), percent(new.accuracy)]]
-    for was, now in zip(old.by_class(), new.by_class(), strict=True):
-        if was.found != now.found:
-            figures.append(
-                [f"{now.name} found", f"{was.found:,} of {was.rows:,}", f"{now.found:,} of {now.rows:,}"]
-            )
-    if old.undecided or new.undecided:
-        figures.append(["undecided", f"{old.undecided:,}", f"{new.undecided:,}"])
-    if costs := effect.costs:
-        figures.append(["cost", f"{old.cost(costs):,.10g}", f"{new.cost(costs):,.10g}"])
-    say()
-    print_table(["", "before", "after"], figures)
+    if effect.measure:
+        say()
+        print_table(["", "before", "after"], _figures(effect))
     say()
     _print_changed_rows(effect, limit)
 
 
+def _figures(effect: Effect) -> Iterator[list[str]]:
+    for name in FIGURES:
+        scores = [side.scores[name] for side in (effect.before, effect.after)]
+        if None not in scores:
+            yield [MEASURES[name].heading, *(print_score(name, score or 0) for score in scores)]
+    old, new = effect.before.confusion, effect.after.confusion
+    for was, now in zip(old.by_class(), new.by_class(), strict=True):
+        if was.found != now.found:
+            yield [f"{now.name} found", f"{was.found:,} of {was.rows:,}", f"{now.found:,} of {now.rows:,}"]
+    if old.undecided or new.undecided:
+        yield ["undecided", f"{old.undecided:,}", f"{new.undecided:,}"]
+
+
 def _print_changed_rows(effect: Effect, limit: int | None) -> None:
-    """Prints at most `limit` rows of each effect: broken, fixed and neither."""
+    """Prints at most `limit` rows of each effect."""
 
     def decision(name: str | None, rule: str | None) -> str:
-        return "undecided" if name is None else f"{name} ({rule})"
+        return (rule or "undecided") if name is None else f"{name} ({rule})"
 
     groups = groupby(effect.rows(), key=lambda row: row["effect"])
     rows = [row for _, group in groups for row in islice(group, limit)]
+    judged = ["effect", "actual"] * bool(effect.measure)
     print_table(
-        ROW_COLUMNS[:5],
+        ["row", *judged, "before", "after"],
         (
-            [str(row["row"]), row["effect"], row["actual"]]
+            [str(row["row"]), *(row[name] for name in judged)]
             + [decision(row[side], row[f"rule_{side}"]) for side in ("before", "after")]
             for row in rows
         ),
     )
-    total = len(effect.fixed) + len(effect.broken) + len(effect.other)
+    total = effect.changed_count
     if len(rows) < total:
         say(f"These are {len(rows)} of the {total:,} rows that changed; --all lists every one.")

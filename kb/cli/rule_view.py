@@ -4,14 +4,15 @@ import re
 import shutil
 from collections import Counter
 from collections.abc import Container, Iterator, Sequence
+from dataclasses import replace
 
 import click
 
 from kb.base import KnowledgeBase
 from kb.cli.output import highlight, safe, say
-from kb.export.listing import Statistics, busiest_labels
+from kb.export.listing import Statistics, busiest_labels, declaration_lines
 from kb.grammar import printer
-from kb.grammar.conditions import IsWord, Named
+from kb.grammar.conditions import Compare, IsWord, Named
 from kb.grammar.model import Rule, RuleSet
 from kb.grammar.problems import display_width
 from kb.record import OTHERWISE_LABEL, RuleStatistics
@@ -22,8 +23,16 @@ WHOLE_UP_TO_RULES = 60
 WHOLE_UP_TO_CONDITIONS = 200
 SUMMARY_RULES = 10
 SUMMARY_LINES_A_RULE = 4
+LINES_A_DECLARATION = 8
 
-_BREAKS = [re.compile(each) for each in (r" (?=(?:and|or) [^-\d]|then |because |# )", "(?<=,) ", r"(?<=\S) ")]
+# Where a line may break, best first.
+_BREAKS = [
+    re.compile(r" (?=(?:and|or) [^-\d]|then |because |# )"),
+    re.compile("(?<=;) "),
+    re.compile("(?<=,) "),
+    re.compile(" (?=fully at )"),
+    re.compile(r"(?<=\S) "),
+]
 _HANG = " " * 6
 _Line = tuple[str, str | None]
 """A statement, and the label of its figures."""
@@ -43,10 +52,36 @@ def print_rule_view(
     _print_lines(lines, statistics, None if whole else SUMMARY_LINES_A_RULE)
     if any(" ± " in text for text, _ in lines):
         say("`> 10 ± 2` is a soft threshold: it counts not at all at 8, and fully at 12.", dim=True)
+    if ramp := _first_ramp(rules, shown):
+        say(ramp, dim=True)
     if not rules.rule_count:
         say("No rule has a condition, so every row gets the same answer." if lines else "There are no rules.")
     if not whole:
         _print_summary(base, statistics, shown)
+
+
+def print_declarations(rules: RuleSet, everything: bool = False) -> None:
+    """Prints what the declarations say of a row, such as its typical values and what is refused."""
+    lines = declaration_lines(replace(rules, costs=()))
+    shown = lines if everything else lines[:WHOLE_UP_TO_RULES]
+    if shown:
+        say()
+        _print_lines([(line, None) for line in shown], {}, None if everything else LINES_A_DECLARATION)
+    if len(shown) < len(lines):
+        say(f"`kb show attributes` has these and {len(lines) - len(shown):,} more.")
+    if any(each.usually for each in rules.used_attributes):
+        say("Where rules add points, a blank counts as the `usually` values or the shares would.", dim=True)
+
+
+def _first_ramp(rules: RuleSet, shown: Container[str]) -> str | None:
+    """Explains `fully at` by the first test that has it."""
+    for part in (part for rule in rules.rules if rule.label in shown for part in rules.walk(rule.condition)):
+        if isinstance(part, Compare) and part.fully is not None:
+            attribute = rules.attribute_by_name[part.attribute]
+            start, end = (printer.print_value(each, attribute) for each in (part.value, part.fully))
+            test = f"{part.operator} {start} fully at {end}"
+            return f"`{test}` is a ramp: it starts to count at {start}, and counts in full from {end}."
+    return None
 
 
 def _lines(rules: RuleSet, shown: Container[str]) -> Iterator[_Line]:
@@ -67,13 +102,13 @@ def _lines(rules: RuleSet, shown: Container[str]) -> Iterator[_Line]:
 
 
 def _declarations(rules: RuleSet, shown: list[Rule]) -> Iterator[_Line]:
-    """The terms and definitions without which the shown rules cannot be read."""
+    """The terms, definitions and costs without which the shown rules cannot be read."""
     used = {part for rule in shown for part in rules.walk(rule.condition) if isinstance(part, Named | IsWord)}
     needed: list[printer.Declaration] = [
         each for each in rules.terms if IsWord(each.attribute, each.word) in used
     ]
     needed += [each for each in rules.definitions if Named(each.name) in used]
-    return ((printer.print_declaration(each, rules), None) for each in needed)
+    return ((printer.print_declaration(each, rules), None) for each in (*needed, *rules.costs))
 
 
 def _print_lines(lines: list[_Line], statistics: Statistics, most: int | None) -> None:

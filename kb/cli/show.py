@@ -6,7 +6,7 @@ import kb
 from kb.base import KnowledgeBase
 from kb.cli import options as shared
 from kb.cli.output import print_rows, say
-from kb.cli.rule_view import print_rule_view
+from kb.cli.rule_view import print_declarations, print_rule_view
 from kb.export.listing import ATTRIBUTE_COLUMNS, REDUCT_COLUMNS, RULE_COLUMNS, attribute_rows, reduct_rows
 from kb.wording import counted, percent
 
@@ -40,6 +40,7 @@ def rules(reference: str | None, everything: bool, output_format: str, db: Path)
     _print_origin(base)
     say()
     print_rule_view(base, everything=everything)
+    print_declarations(base.rules, everything)
 
 
 def _print_origin(base: KnowledgeBase) -> None:
@@ -50,7 +51,9 @@ def _print_origin(base: KnowledgeBase) -> None:
         edited = ", with hand edits" * record.hand_edited
         say(f"{how} {counted(record.training.row_count, 'row')} of {record.training.source}{edited}")
     if record.validation:
-        say(f"Accuracy {percent(record.validation.accuracy)} by {record.validation.scheme}")
+        auc = record.validation.scores.get("auc")
+        ranking = "" if auc is None else f" and AUC {auc:.3f}"
+        say(f"Accuracy {percent(record.validation.accuracy)}{ranking} by {record.validation.scheme}")
     if record.training and any(rule.label not in record.statistics for rule in base.rules.rules):
         say("Rules that an edit affected have no figures; `kb eval DATA` measures them")
 
@@ -80,10 +83,13 @@ def reduct(reference: str | None, output_format: str, db: Path) -> None:
 @shared.format_option
 @shared.db_option
 def attributes(reference: str | None, output_format: str, db: Path) -> None:
-    """Each attribute's type and values, and the rules that use it."""
+    """Each attribute's type, values and clauses, and the rules that use it."""
     base = kb.load(reference, db)
     rows = attribute_rows(base.rules, base.ranges)
     columns = list(ATTRIBUTE_COLUMNS)
-    if output_format == "table" and not any(row["better"] for row in rows):
-        columns.remove("better")
+    if output_format == "table":
+        empty = {name for name in ("usually", "clauses") if not any(row[name] for row in rows)}
+        columns = [
+            name for name in columns if name not in {"better", *empty}
+        ]  # The clauses have the direction.
     print_rows(columns, rows, output_format)

@@ -2,6 +2,7 @@
 
 from collections import Counter, defaultdict
 from collections.abc import Iterator, Mapping
+from dataclasses import replace
 from itertools import count
 from typing import Any
 
@@ -14,8 +15,18 @@ from kb.wording import counted, percent
 Statistics = Mapping[str, RuleStatistics]
 
 RULE_COLUMNS = ("rule", "stage", "condition", "conclusion", "conditions", "rows", "precision")
-ATTRIBUTE_COLUMNS = ("attribute", "type", "values", "better", "rules")
+ATTRIBUTE_COLUMNS = ("attribute", "type", "values", "better", "rules", "usually", "clauses")
 REDUCT_COLUMNS = ("attribute", "scale", "cuts", "groups", "method")
+
+_CLAUSE_FIELDS = {
+    "direction": ("better", "favours"),
+    "percent": ("percent",),
+    "missing": ("missing",),
+    "range": ("lowest", "highest"),
+    "required": ("required",),
+    "never used": ("never_used",),
+}
+_UNLISTED = {"refused": "closed", "missing": "other values count as missing"}
 
 
 def rule_rows(rules: RuleSet, statistics: Statistics) -> list[dict[str, Any]]:
@@ -68,18 +79,55 @@ def busiest_labels(rules: RuleSet, statistics: Statistics, limit: int) -> set[st
 
 
 def attribute_rows(rules: RuleSet, ranges: Mapping[str, tuple[float, float]] | None) -> list[dict[str, Any]]:
-    """Each declared attribute, with its categories or training range, and how many rules use it."""
+    """Each attribute, with its categories or training range, how many rules use it, and its clauses."""
     uses = Counter(each.name for rule in rules.rules for each in rules.attributes_in([rule.condition]))
     return [
         {
             "attribute": each.name,
             "type": "ordered" if each.ordered else each.kind,
             "values": _values(each, (ranges or {}).get(each.name)),
-            "better": each.better,
+            "better": None if each.favours else each.better,
             "rules": uses[each.name],
+            "usually": typical_values(each),
+            "clauses": "; ".join(clauses_of(each).values()) or None,
         }
         for each in rules.attributes
     ]
+
+
+def clauses_of(attribute: Attribute) -> dict[str, str]:
+    """What the declaration says beyond the type, the categories and the typical values, by topic."""
+    found = {"list": _UNLISTED.get(attribute.unlisted, "")}
+    for topic, names in _CLAUSE_FIELDS.items():
+        found[topic] = _printed_clause(attribute, *names)
+    return {topic: words for topic, words in found.items() if words}
+
+
+def typical_values(attribute: Attribute) -> str | None:
+    """The values that a blank stands for, with their shares if they have any."""
+    return _printed_clause(attribute, "usually").removeprefix("usually ") or None
+
+
+def _printed_clause(attribute: Attribute, *fields: str) -> str:
+    """What the printer adds to a bare declaration for these fields."""
+    bare = Attribute(attribute.name, attribute.kind)
+    alone = replace(bare, **{name: getattr(attribute, name) for name in fields})
+    if alone == bare:
+        return ""
+    head, whole = (printer.print_declaration(each, RuleSet()) for each in (bare, alone))
+    return whole.removeprefix(head).lstrip(";, ")
+
+
+def declaration_lines(rules: RuleSet) -> list[str]:
+    """The `attribute` lines that say more of a row than its types, then the `cost` lines."""
+    used = {each.name for each in rules.used_attributes}
+    telling = (
+        each
+        for each in rules.attributes
+        if each.never_used or (each.name in used and (each.usually or clauses_of(each)))
+    )
+    lines: list[printer.Declaration] = [*telling, *rules.costs]
+    return [printer.print_declaration(each, rules) for each in lines]
 
 
 def _values(attribute: Attribute, ends: tuple[float, float] | None) -> str | None:

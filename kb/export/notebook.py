@@ -2,7 +2,7 @@
 
 from html import escape
 
-from kb.export.listing import RULE_COLUMNS, busiest_labels, rule_rows
+from kb.export.listing import RULE_COLUMNS, busiest_labels, declaration_lines, rule_rows
 from kb.grammar.model import RuleSet
 from kb.record import Record
 from kb.wording import percent
@@ -20,10 +20,15 @@ def html_table(rules: RuleSet, record: Record, caption: str) -> str:
     body = "".join(
         _row("td", [row[column] for column in RULE_COLUMNS]) for row in rows if row["rule"] in shown
     )
+    lines = declaration_lines(rules)
+    if len(lines) > SHOWN_RULES:
+        lines[SHOWN_RULES:] = [f"These are {SHOWN_RULES} of {len(lines):,} declarations; `text` has all."]
+    cell = f'<td colspan="{len(RULE_COLUMNS)}" style="text-align: left">'
+    foot = "".join(f"<tr>{cell}<code>{escape(line)}</code></td></tr>" for line in lines)
     # The class keeps MathJax from reading a pair of dollar signs as a formula.
     return (
         f'<table class="tex2jax_ignore mathjax_ignore"><caption>{escape(caption)}</caption>'
-        f"<thead>{_row('th', list(RULE_COLUMNS))}</thead><tbody>{body}</tbody></table>"
+        f"<thead>{_row('th', list(RULE_COLUMNS))}</thead><tbody>{body}</tbody><tfoot>{foot}</tfoot></table>"
     )
 
 

@@ -3,7 +3,7 @@
 from bisect import bisect_left
 from collections import Counter, defaultdict, deque
 from collections.abc import Callable, Hashable, Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Literal, TypeVar
 
@@ -12,10 +12,14 @@ from kb.grammar.checks.reach import is_fallback
 from kb.grammar.lowering import Lowering, attributes_of
 from kb.grammar.meaning import meaning
 from kb.grammar.model import Rule, RuleSet, Stage
-from kb.grammar.words import quote
+from kb.grammar.words import print_number, quote
+from kb.review.differences import attribute_differences, by_degree, ramp_differences, typical_weights
+from kb.wording import listed
 
 Item = TypeVar("Item")
 Kind = Literal["added", "removed", "changed", "moved", "reworded"]
+TYPICAL_VALUES = "typical values"
+"""The subject of the one change that gathers all attributes whose typical values alone differ."""
 _Numbered = tuple[int, Stage]
 _Lines = dict[str, tuple[str, Hashable]]
 """Each line's text and meaning, by its subject."""
@@ -46,9 +50,15 @@ class _Placed:
     position: int
     lower: Lowering
 
+    @property
+    def exact_meaning(self) -> Hashable:
+        return meaning(self.lower(self.rule.condition))
+
     @cached_property
     def meaning(self) -> Hashable:
-        return meaning(self.lower(self.rule.condition))
+        test, stage = self.lower(self.rule.condition), self.rules.stages[self.stage]
+        is_graded = stage.traits.graded and not is_fallback(stage, self.rules)
+        return meaning(by_degree(test) if is_graded else test)
 
     @property
     def outcome(self) -> Hashable:
@@ -68,14 +78,18 @@ class _Placed:
 
 
 def find_changes(before: RuleSet, after: RuleSet) -> list[Change]:
-    """Lists the changes to declarations, stages, rules and `otherwise`, in that order."""
+    """Lists the changes to declarations, stages, rules, `otherwise` and typical values, in that order."""
     stages = _match(list(enumerate(before.stages)), list(enumerate(after.stages)), _STAGE_KEYS)
     new_stage = {old[0]: new[0] for old, new in stages if old and new}
     return [
+        *_line_changes(_target(before), _target(after)),
+        *_attribute_changes(before, after),
+        *_cost_changes(before, after),
         *_line_changes(_declarations(before), _declarations(after)),
         *_stage_changes(stages),
         *_rule_changes(before, after, new_stage),
         *_line_changes(_ending(before), _ending(after)),
+        *_typical_changes(before, after),
     ]
 
 
@@ -120,18 +134,68 @@ def _out_of_order(positions: Sequence[int]) -> set[int]:
     return moved
 
 
+def _lowering(rules: RuleSet) -> Lowering:
+    """Lowers without typical values, so that a change in those is told once and not at every rule."""
+    return Lowering(replace(rules, attributes=tuple(replace(each, usually=()) for each in rules.attributes)))
+
+
+def _target(rules: RuleSet) -> _Lines:
+    return {"target": (printer.print_declaration(rules.target, rules), rules.target)} if rules.target else {}
+
+
+def _attribute_changes(before: RuleSet, after: RuleSet) -> Iterator[Change]:
+    for name in before.attribute_by_name | after.attribute_by_name:
+        old, new = (side.attribute_by_name.get(name) for side in (before, after))
+        was, now = (printer.print_declaration(each, after) if each else None for each in (old, new))
+        subject = f"attribute {quote(name)}"
+        if not (old and new):
+            yield Change("added" if new else "removed", subject, was, now)
+        elif was != now and (differences := attribute_differences(old, new)):
+            yield Change("changed", subject, was, now, ", ".join(differences))
+        elif was != now and typical_weights(old) == typical_weights(new):
+            yield Change("reworded", subject, was, now)
+
+
+def _typical_changes(before: RuleSet, after: RuleSet) -> Iterator[Change]:
+    """Learning again shifts nearly every attribute's typical values, so they make one change between them."""
+    pairs = [
+        (old, new)
+        for new in after.attributes
+        if (old := before.attribute_by_name.get(new.name))
+        and typical_weights(old) != typical_weights(new)
+        and not attribute_differences(old, new)
+    ]
+    if pairs:
+        sides = zip(*pairs, strict=True)
+        was, now = ("\n".join(printer.print_declaration(each, after) for each in side) for side in sides)
+        kind: Kind = "changed" if any(old.usually for old, _ in pairs) else "added"
+        names = listed([quote(new.name) for _, new in pairs], 6)
+        yield Change(kind, TYPICAL_VALUES, was, now, f"what a blank counts as in {names}")
+
+
+def _cost_changes(before: RuleSet, after: RuleSet) -> Iterator[Change]:
+    old, new = ({each.conclusion: each for each in side.costs} for side in (before, after))
+    for name in old | new:
+        was, now = (
+            printer.print_declaration(side[name], after) if name in side else None for side in (old, new)
+        )
+        start, end = (side.cost_by_class.get(name, 1.0) for side in (before, after))
+        if was != now:
+            kind: Kind = (
+                "reworded" if start == end else "changed" if was and now else "added" if now else "removed"
+            )
+            detail = f"from {print_number(start)} to {print_number(end)}" * (start != end)
+            yield Change(kind, f"cost of missing {quote(name)}", was, now, detail)
+
+
 def _declarations(rules: RuleSet) -> _Lines:
-    lower = Lowering(rules)
+    lower = _lowering(rules)
     lines: _Lines = {}
 
     def add(subject: str, declaration: printer.Declaration | None, means: Hashable = None) -> None:
         if declaration:
             lines[subject] = printer.print_declaration(declaration, rules), means or declaration
 
-    add("target", rules.target)
-    for each in rules.attributes:
-        categories = each.categories if each.ordered else frozenset(each.categories)
-        add(f"attribute {quote(each.name)}", each, (each.kind, categories, each.better))
     for definition in rules.definitions:
         add(f"definition {quote(definition.name)}", definition, meaning(lower(definition.condition)))
     worded: list[model.Term | model.Concept | model.Scale] = [*rules.terms, *rules.concepts, *rules.scales]
@@ -216,7 +280,7 @@ def _order_matters(stage: Stage, rules: RuleSet) -> bool:
 
 
 def _placed(rules: RuleSet) -> list[_Placed]:
-    lower = Lowering(rules)
+    lower = _lowering(rules)
     return [
         _Placed(rule, rules, index, position, lower)
         for index, stage in enumerate(rules.stages)
@@ -227,19 +291,22 @@ def _placed(rules: RuleSet) -> list[_Placed]:
 def _compare_rules(old: _Placed, new: _Placed, place: str) -> Iterator[Change]:
     was, now = old.rule, new.rule
     same_words = was.condition == now.condition
+    # The same words can differ between a stage that weighs degrees and one that does not.
+    differs = old.meaning != new.meaning and old.exact_meaning != new.exact_meaning
+    ramps = "; ".join(ramp_differences(was, old.rules, now, new.rules)) if differs else ""
     changed = {
-        "a declaration that it uses" if same_words else "condition": old.meaning != new.meaning,
+        "a declaration that it uses" if same_words else "condition" + f" ({ramps})" * bool(ramps): differs,
         "class": old.outcome != new.outcome,
         "points": was.points != now.points,
         "confidence": was.confidence != now.confidence,
     }
     reworded = {
         f"was {quote(was.label)}": was.label != now.label,
-        "same condition in other words": not same_words and old.meaning == new.meaning,
+        "same condition in other words": not same_words and not differs,
         "reason": was.because != now.because,
         "now kept" if now.keep else "no longer kept": was.keep != now.keep,
     }
-    details = [detail for detail, differs in (changed | {place: bool(place)} | reworded).items() if differs]
+    details = [detail for detail, holds in (changed | {place: bool(place)} | reworded).items() if holds]
     if details:
         kind: Kind = "changed" if any(changed.values()) else "moved" if place else "reworded"
         yield Change(kind, f"rule {quote(now.label)}", old.text, new.text, ", ".join(details))

@@ -7,12 +7,16 @@ from typing import TYPE_CHECKING, Any
 
 from kb.base import KnowledgeBase
 from kb.files import Location
+from kb.grammar.messages import KbError, option
 from kb.loading import load
 from kb.review.changes import Change, find_changes
 from kb.tables.options import DEFAULTS, Data, ReadOptions
 
 if TYPE_CHECKING:
     from kb.review.effect import Effect
+    from kb.tables.extras import Weight
+
+FIGURES = ("accuracy", "log_loss", "auc", "cost")
 
 
 @dataclass(frozen=True)
@@ -40,9 +44,12 @@ class Difference:
             "changes": [asdict(change) for change in self.changes],
         }
         if effect := self.effect:
+            sides = {"before": effect.before.scores, "after": effect.after.scores}
+            result |= {f"{name}_{side}": each.get(name) for name in FIGURES for side, each in sides.items()}
             result |= {
-                "accuracy_before": effect.before.confusion.accuracy,
-                "accuracy_after": effect.after.confusion.accuracy,
+                "measure": effect.measure,
+                "better": effect.better,
+                "changed": effect.changed_count,
                 "fixed": len(effect.fixed),
                 "broken": len(effect.broken),
                 "p_value": effect.p_value,
@@ -58,13 +65,21 @@ def diff(
     b: KnowledgeBase | Location,
     data: Data | None = None,
     *,
+    weight: Weight = None,
     options: ReadOptions = DEFAULTS,
 ) -> Difference:
-    """Finds what changed from `a` to `b`, and measures it on `data`, which needs the target column."""
+    """Finds what changed from `a` to `b`, and which decisions that changes on `data`.
+
+    The rows that have a class also judge the change, each by its `weight` if that is given.
+    """
     before, after = load(a), load(b)
     effect = None
+    if data is None and weight is not None:
+        raise KbError(
+            "bad-option", option("weight") + " weighs the rows of " + option("data") + "; give that too"
+        )
     if data is not None:
         from kb.review.effect import measure_effect
 
-        effect = measure_effect(before, after, data, options)
+        effect = measure_effect(before, after, data, options, weight)
     return Difference(before, after, find_changes(before.rules, after.rules), effect)

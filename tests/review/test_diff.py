@@ -62,6 +62,12 @@ def split_at(threshold, head=HEAD):
             "decide by vote as p; decide by vote as q; always A",
             ["moved rule r1"],
         ),
+        (
+            "decide by score; if x > 0.4 ± 0.3 then A +1",
+            "decide by score; if x > 0.1 fully at 0.7 then A +1",
+            ["reworded rule r1"],
+        ),
+        ("if x > 5 ± 2 then A", "if x > 3 fully at 7 then A", ["changed rule r1"]),
         ("otherwise A", "otherwise B", ["changed otherwise"]),
     ],
 )
@@ -113,6 +119,94 @@ def test_costs_get_a_verdict_of_their_own():
     verdict = kb.diff(costly, split_at(8), ROWS).effect.verdict
     assert "1 row worse" in verdict
     assert "The cost falls by 3, which could well be chance" in verdict
+
+
+@pytest.mark.parametrize(
+    ("before", "after", "said"),
+    [
+        ("number", "number; required", "now `required`"),
+        ("number; in %; never used", "number", "no longer `in %`, no longer `never used`"),
+        ("number; from 0 to 9", "number; from 0 to 5", "now `from 0 to 5` (was `from 0 to 9`)"),
+        ("number", "number; missing -9; higher favours A", "now `higher favours A`, now `missing -9`"),
+        ("a, b, ...", "a, c", "adds c, drops b, other values are now refused"),
+        ("a 50%, b 50%", "a 40%, b 60%; closed", "other values are now refused, other typical values"),
+    ],
+)
+def test_each_clause_is_told_in_words(before, after, said):
+    (change,) = kb.diff(
+        *(kb.parse(f"target y: A, B\nattribute x: {each}") for each in (before, after))
+    ).changes
+    assert change.heading == f"Changed attribute x: {said}"
+
+
+def scorecard(points, ramp="5 fully at 15", usually="", more=""):
+    head = f"target y: A, B\nattribute x: number{usually}\n"
+    return base(f"decide by score; if x > {ramp} then A +{points}; always B +{points / 2}; {more}", head)
+
+
+def test_costs_and_ramps_are_told_in_words():
+    difference = kb.diff(scorecard(2), scorecard(2, "5 fully at 9", more="cost of missing A: 4"))
+    assert [each.heading for each in difference.changes] == [
+        "Added cost of missing A: from 1 to 4",
+        "Changed rule r1: condition (x is now a ramp from 5 to 9, was a ramp from 5 to 15)",
+    ]
+
+
+def test_typical_values_make_one_change_and_come_last(tmp_path):
+    for name, typical, points in (("a", 1, 1), ("b", 2, 3)):
+        declared = "".join(f"attribute {each}: number; usually {typical}, 9\n" for each in "pqr")
+        rules = f"if p > 1 then A +1\nif q > 1 and r > 1 then B +{points}"
+        (tmp_path / f"{name}.rules").write_text(f"target y: A, B\n{declared}decide by score\n{rules}")
+    paths = [str(tmp_path / f"{name}.rules") for name in "ab"]
+    assert [each.subject for each in kb.diff(*paths).changes] == ["rule r2", "typical values"]
+    assert "usually" not in CliRunner().invoke(cli, ["diff", *paths]).stdout
+    assert "usually 2, 9" in CliRunner().invoke(cli, ["diff", *paths, "--all"]).stdout
+    assert kb.diff(
+        scorecard(1, usually="; usually 1, 2"), scorecard(1, usually="; usually 2, 1")
+    ).same_meaning
+
+
+def test_chances_are_judged_by_log_loss():
+    effect = kb.diff(scorecard(0), scorecard(6), ROWS).effect
+    leads = [6 * min(max((x - 5) / 10, 0), 1) - 3 for x in ROWS["x"]]
+    loss = sum(math.log1p(math.exp(lead if x < 10 else -lead)) for x, lead in enumerate(leads)) / 20
+    assert (effect.measure, effect.better) == ("log_loss", "after")
+    assert effect.verdict.startswith(f"Log loss is better, from 0.6931 to {loss:.4f}, which is unlikely")
+    assert kb.diff(scorecard(6), scorecard(2), ROWS).effect.verdict.startswith(
+        "No decision changes.\nLog loss is worse"
+    )
+
+
+@pytest.mark.parametrize("cost", ["", "cost of missing A: 5"])
+def test_rules_that_decide_nothing_never_win(cost):
+    idle = scorecard(8, more=f"choose A if chance >= 1; {cost}")
+    assert kb.diff(scorecard(6, more=cost), idle, ROWS).effect.better == "before"
+
+
+def test_a_ranking_that_accuracy_would_discard_is_pointed_out():
+    rare = ROWS | {"y": ["B"] * 18 + ["A"] * 2}
+    assert (
+        "the earlier rules rank the rows better"
+        in kb.diff(scorecard(6), base("otherwise B"), rare).effect.verdict
+    )
+
+
+def test_weights_can_turn_the_verdict():
+    rows = ROWS | {"w": [1] * 10 + [9] + [1] * 9}
+    assert kb.diff(split_at(8), split_at(11), rows).effect.better == "after"
+    weighed = kb.diff(split_at(8), split_at(11), rows, weight="w").to_dict()
+    assert (weighed["better"], weighed["accuracy_after"]) == ("before", pytest.approx(19 / 28))
+
+
+def test_rows_without_a_class_are_listed(tmp_path):
+    limited = split_at(11, HEAD.replace("x: number", "x: number; from 1 to 99"))
+    for name, rules in (("a", split_at(9)), ("b", limited)):
+        (tmp_path / f"{name}.rules").write_text(rules.text)
+    arguments = ["diff", str(tmp_path / "a.rules"), str(tmp_path / "b.rules"), "--data", "-"]
+    printed = CliRunner().invoke(cli, arguments, input="x\n0\n9\n10\n11\n").stdout
+    assert "On 4 rows: 3 decided otherwise\nChanges: 2 from A to B, 1 from B to refused." in printed
+    effect = kb.diff(split_at(9), limited, {"x": [9, 10], "y": [None, "A"]}).effect
+    assert (effect.unjudged, effect.broken) == ([1], [2])
 
 
 def test_the_command_compares_a_version_with_a_file(tmp_path, monkeypatch):
