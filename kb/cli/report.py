@@ -21,15 +21,25 @@ from kb.tables.options import ReadOptions
     type=click.Path(dir_okay=False, path_type=Path),
     help="Write to this file. [default: NAME-report.html, or stdout in a pipe]",
 )
+@click.option(
+    "--training-rows", is_flag=True, help="Include the training rows that prototype rules are made of."
+)
 @shared.db_option
 @read_options
 def command(
-    reference: str | None, data: str | None, output: Path | None, db: Path, reading: ReadOptions
+    reference: str | None,
+    data: str | None,
+    output: Path | None,
+    training_rows: bool,
+    db: Path,
+    reading: ReadOptions,
 ) -> None:
     """Write one HTML page about the rules, to hand to a reviewer. It needs no network."""
     base = kb.load(reference, db)
     with watching() as monitor:
-        page = kb.report_page(base, data, options=reading, monitor=monitor).encode()
+        page = kb.report_page(
+            base, data, training_rows=training_rows, options=reading, monitor=monitor
+        ).encode()
     if output is None and not sys.stdout.isatty():
         click.echo(page)
         return

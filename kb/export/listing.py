@@ -26,7 +26,6 @@ _CLAUSE_FIELDS = {
     "required": ("required",),
     "never used": ("never_used",),
 }
-_UNLISTED = {"refused": "closed", "missing": "other values count as missing"}
 
 
 def rule_rows(rules: RuleSet, statistics: Statistics) -> list[dict[str, Any]]:
@@ -97,7 +96,7 @@ def attribute_rows(rules: RuleSet, ranges: Mapping[str, tuple[float, float]] | N
 
 def clauses_of(attribute: Attribute) -> dict[str, str]:
     """What the declaration says beyond the type, the categories and the typical values, by topic."""
-    found = {"list": _UNLISTED.get(attribute.unlisted, "")}
+    found = {"list": "closed" * (attribute.unlisted == "refused")}
     for topic, names in _CLAUSE_FIELDS.items():
         found[topic] = _printed_clause(attribute, *names)
     return {topic: words for topic, words in found.items() if words}

@@ -10,17 +10,19 @@ import numpy as np
 from kb.base import KnowledgeBase
 from kb.engine.engine import evaluate
 from kb.engine.table import Column, Floats, Table
-from kb.grammar.conditions import Between, Compare, Condition, IsWord, Near
-from kb.grammar.lowering import ALWAYS, Fuzzy, Lowering, Ranked, Test
+from kb.grammar.conditions import Between, Compare, Condition, In, IsWord, Near
+from kb.grammar.lowering import ALWAYS, Lowering, Ranked, Test
 from kb.grammar.model import Attribute, Rule, RuleSet
 from kb.grammar.printer import print_condition
+from kb.grammar.times import FIRST_DAY, LAST_DAY
 from kb.measure.evaluation import Labelled
 
 CURVES_A_CHART = 4
 MOST_CHARTS = 60
 _MOST_PROTOTYPES = 6
 _GRID_POINTS = 200
-_TAIL = 0.01  # The share of values at each end that an axis leaves out as outliers.
+_EXTENTS = {"time": (0, 1), "date": (FIRST_DAY, LAST_DAY)}
+TAIL = 0.01  # The share of values at each end that an axis leaves out as outliers.
 
 
 @dataclass(frozen=True)
@@ -51,9 +53,16 @@ class _Mark:
 
 
 def find_charts(
-    base: KnowledgeBase, shown: Sequence[Rule], attributes: Sequence[str], rows: Labelled | None
+    base: KnowledgeBase,
+    shown: Sequence[Rule],
+    attributes: Sequence[str],
+    rows: Labelled | None,
+    training_rows: bool = False,
 ) -> Iterator[Chart]:
-    """Yields charts for the `attributes` in order, then for the first few prototypes in the `shown` rules."""
+    """Yields charts for the `attributes` in order, then for the first few prototypes in the `shown` rules.
+
+    A concept's curve traces the reference rows, so it is drawn only with `training_rows`.
+    """
     rules = base.rules
     users: dict[Condition, list[str]] = defaultdict(list)
     for rule in rules.rules:
@@ -64,7 +73,8 @@ def find_charts(
     marks: dict[str, list[_Mark]] = defaultdict(list)
     for part, labels in users.items():
         assert isinstance(part, Compare | Between | IsWord)
-        marks[part.attribute].append(_mark(part, rules, labels))
+        if training_rows or turns_of(part, rules):
+            marks[part.attribute].append(_mark(part, rules, labels))
     for name in filter(marks.__contains__, attributes):
         values = rows.table[name].values if rows else None
         yield from _charts(
@@ -86,24 +96,33 @@ def _lies_on_an_axis(part: Condition, rules: RuleSet) -> bool:
     return not is_equality and rules.attribute_by_name[part.attribute].kind != "category"
 
 
-def _mark(part: Compare | Between | IsWord, rules: RuleSet, labels: list[str]) -> _Mark:
-    text = print_condition(part, rules)
+def turns_of(part: Compare | Between | In | IsWord, rules: RuleSet) -> tuple[float, ...]:
+    """The places along a number, date or time where the test's degree turns. A concept has none."""
     if isinstance(part, IsWord):
-        key = part.attribute, part.word
-        for term in rules.terms:
-            if (term.attribute, term.word) == key:
-                return _Mark(text, Fuzzy(term), tuple(value for value, _ in term.points), labels)
-        concept = next(each for each in rules.concepts if (each.attribute, each.word) == key)
-        assert rules.reference
-        place = rules.reference.attributes.index(part.attribute)
-        known = [value for row in rules.reference.rows if (value := row.values[place]) is not None] or [0.0]
-        return _Mark(text, Ranked((concept,), ALWAYS), tuple(np.quantile(known, [_TAIL, 1 - _TAIL])), labels)
-    if isinstance(part, Compare):
+        terms = (each for each in rules.terms if (each.attribute, each.word) == (part.attribute, part.word))
+        return tuple(value for term in terms for value, _ in term.points)
+    if isinstance(part, In):
+        return tuple(map(float, part.values))
+    if isinstance(part, Between):
+        edges = [(part.low, part.low_width), (part.high, part.high_width)]
+    elif part.fully is None:
         edges = [(part.value, part.width)]
     else:
-        edges = [(part.low, part.low_width), (part.high, part.high_width)]
-    turns = tuple(float(value) + side * width for value, width in edges for side in (-1, 1))
-    return _Mark(text, Lowering(rules)(part), turns, labels)
+        return float(part.value), float(part.fully)
+    return tuple(float(value) + side * width for value, width in edges for side in (-1, 1))
+
+
+def _mark(part: Compare | Between | IsWord, rules: RuleSet, labels: list[str]) -> _Mark:
+    text = print_condition(part, rules)
+    if turns := turns_of(part, rules):
+        return _Mark(text, Lowering(rules)(part), turns, labels)
+    assert isinstance(part, IsWord) and rules.reference
+    concept = next(
+        each for each in rules.concepts if (each.attribute, each.word) == (part.attribute, part.word)
+    )
+    place = rules.reference.attributes.index(part.attribute)
+    known = [value for row in rules.reference.rows if (value := row.values[place]) is not None] or [0.0]
+    return _Mark(text, Ranked((concept,), ALWAYS), tuple(np.quantile(known, [TAIL, 1 - TAIL])), labels)
 
 
 def _prototype_chart(rules: RuleSet, rule: Rule, part: Near, rows: Labelled | None) -> Iterator[Chart]:
@@ -126,10 +145,13 @@ def _charts(
     marks = sorted(marks, key=lambda mark: sum(mark.turns) / len(mark.turns))
     turns = list(chain.from_iterable(mark.turns for mark in marks))
     if values is not None and np.isfinite(values).any():
-        ends = tuple(np.quantile(values[np.isfinite(values)], [_TAIL, 1 - _TAIL]))
+        ends = tuple(np.quantile(values[np.isfinite(values)], [TAIL, 1 - TAIL]))
     low, high = min(*turns, *ends or turns), max(*turns, *ends or turns)
     margin = (high - low) / (25 if ends else 3) or (30 if axis.kind == "date" else abs(low) / 4 or 1)
-    grid = np.union1d(np.linspace(low - margin, high + margin, _GRID_POINTS), turns)
+    earliest, latest = _EXTENTS.get(axis.kind, (-np.inf, np.inf))
+    grid = np.union1d(
+        np.linspace(max(low - margin, earliest), min(high + margin, latest), _GRID_POINTS), turns
+    )
     degrees = evaluate(rules, [mark.test for mark in marks], Table((Column(axis, grid),), len(grid))).degrees
     curves = [Curve(mark.text, mark.rules, each) for mark, each in zip(marks, degrees, strict=True)]
     for group in np.array_split(np.arange(len(curves)), -(-len(curves) // CURVES_A_CHART)):

@@ -6,16 +6,19 @@ import io
 import re
 import threading
 import warnings
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
+from typing import Literal
 
 import numpy as np
 
+from kb.engine.curves import ClassCurves
 from kb.engine.table import Codes, Floats
 from kb.extras import needs_extra
 from kb.grammar.problems import display_width, visible
-from kb.grammar.times import print_date
+from kb.grammar.times import DAY, FIRST_DAY, LAST_DAY, MINUTE, print_date, print_time
 from kb.report.curves import Chart
+from kb.report.effects import EffectCurve
 from kb.report.hypergraph import Incidence
 
 with needs_extra("report"):
@@ -24,15 +27,31 @@ with needs_extra("report"):
     from matplotlib.axes import Axes
     from matplotlib.backends.backend_svg import FigureCanvasSVG
     from matplotlib.figure import Figure
+    from matplotlib.ticker import PercentFormatter
 
 CLASS_COLOURS = ("#4e8fc7", "#e8994a", "#55ad89", "#c9699b", "#8d7cc9", "#c4b03f", "#5fbdd1", "#a8795a")
 OTHER_COLOUR = "#a9b1ba"
 """Shared by the classes that come after those with a colour of their own."""
 
-_INK, _FAINT, _ACCENT = "#1d2733", "#c5ccd4", "#1f5fa6"
+_INK, _FAINT, _GRID, _ACCENT = "#1d2733", "#c5ccd4", "#e9edf2", "#1f5fa6"
 _METADATA = ("Creator", "Date", "Format", "Type")
 _BINS = 36
-_LONGEST_NAME = 36
+_LONGEST_NAME, _LONGEST_CATEGORY = 36, 20
+_FEW_VALUES = 12  # Up to here each value of a curve gets a dot.
+_CLOCK_STEPS = (
+    1,
+    2,
+    5,
+    10,
+    15,
+    30,
+    60,
+    120,
+    180,
+    360,
+    720,
+    1440,
+)  # Minutes between the ticks of a time axis.
 _STYLE = {
     "svg.fonttype": "none",
     "svg.hashsalt": "kb",
@@ -44,6 +63,7 @@ _STYLE = {
     "axes.spines.right": False,
     "axes.spines.left": False,
     "axes.formatter.limits": (-4, 7),
+    "axes.labelcolor": "#5b6775",
     "xtick.color": "#5b6775",
     "ytick.color": "#5b6775",
     "ytick.major.size": 0,
@@ -63,12 +83,134 @@ def draw_chart(chart: Chart, labels: Codes | None) -> Markup:
             axes.plot(*place, "o", color=_INK, markersize=12, clip_on=False, zorder=3)
             axes.text(*place, str(number), color="white", ha="center", va="center_baseline", size=8, zorder=4)
         axes.set(xlim=chart.grid[[0, -1]], ylim=(0, 1), yticks=[0, 0.5, 1], yticklabels=["0", "½", "1"])
-        if chart.axis.kind == "date":
-            axes.locator_params("x", nbins=4, integer=True)
-            axes.xaxis.set_major_formatter(lambda day, _: print_date(round(day)))
-        else:
-            axes.locator_params("x", nbins=6)
+        _label_values(axes, chart.axis.kind, chart.grid)
         return _as_svg(axes, f"Thresholds on {chart.axis.name}")
+
+
+def _label_values(axes: Axes, kind: str, grid: Floats, most: int = 6) -> None:
+    """Puts ticks along the bottom, as numbers, days or times of day."""
+    if kind == "number":
+        axes.locator_params("x", nbins=most, integer=bool((grid % 1 == 0).all()))
+    elif kind == "date" and grid[-1] - grid[0] > 3:
+        axes.locator_params("x", nbins=most - 2, integer=True)
+        axes.xaxis.set_major_formatter(lambda day, _: print_date(min(max(round(day), FIRST_DAY), LAST_DAY)))
+    else:
+        low, high = grid[[0, -1]] * DAY / MINUTE
+        most, spell = (most, print_time) if kind == "time" else (most // 2, print_date)
+        step = next((each for each in _CLOCK_STEPS if high - low <= most * each), _CLOCK_STEPS[-1])
+        ticks = np.arange(np.ceil(low / step), np.floor(high / step) + 1) * step * MINUTE / DAY
+        axes.set_xticks(ticks, [spell(tick).strip('"') for tick in ticks.tolist()])
+
+
+def draw_effect(effect: EffectCurve, classes: Sequence[int], top: float) -> Markup:
+    """The shares of these classes, on a scale from 0 to `top`. A blank is a hollow diamond set apart."""
+    draw = _draw_category_effect if effect.categories else _draw_number_effect
+    return draw(effect, {index: CLASS_COLOURS[index] for index in classes}, top)
+
+
+def _draw_number_effect(effect: EffectCurve, colours: Mapping[int, str], top: float) -> Markup:
+    grid = effect.grid
+    span = grid[-1] - grid[0] or abs(grid[0]) or 1
+    aside = grid[-1] + span / 7
+    with _canvas(3.3, 1.75, (0.125, 0.14, 0.855, 0.81)) as axes:
+        for index, colour in colours.items():
+            marker = "o" if len(grid) <= _FEW_VALUES else ""
+            axes.plot(
+                grid,
+                effect.shares[:, index],
+                color=colour,
+                linewidth=2,
+                marker=marker,
+                markersize=4,
+                clip_on=False,
+            )
+            if effect.blank is not None:
+                _draw_blank(axes, aside, effect.blank[index], colour)
+        axes.set(xlim=(grid[0] - span / 50, grid[-1] + span / 50), ylim=(0, top))
+        _label_values(axes, effect.axis.kind, grid, most=4)
+        axes.set_xticks(
+            [tick for tick in axes.get_xticks() if grid[0] - span / 50 <= tick <= grid[-1] - span / 25]
+        )
+        axes.set_xlim(grid[0] - span / 50, aside + span / 14)
+        if effect.blank is not None:
+            axes.set_xticks([aside], ["blank"], minor=True, style="italic")
+            axes.tick_params("x", which="minor", length=3.5)
+        _label_shares(axes, "y")
+        return _as_svg(axes, f"The effect of {effect.axis.name}")
+
+
+def _draw_category_effect(effect: EffectCurve, colours: Mapping[int, str], top: float) -> Markup:
+    names = [_shortened(visible(name), _LONGEST_CATEGORY) for name in effect.categories]
+    names += ["blank"] * (effect.blank is not None)
+    margin, height = (
+        min(0.05 + 0.022 * max(map(display_width, names)), 0.55),
+        max(1.75, 0.17 * len(names) + 0.3),
+    )
+    with _canvas(3.3, height, (margin, 0.245 / height, 0.94 - margin, 1 - 0.33 / height)) as axes:
+        axes.hlines(range(len(names)), 0, top, color=_GRID, linewidth=1)
+        for index, colour in colours.items():
+            axes.plot(effect.shares[:, index], effect.grid, "o", color=colour, markersize=6.5, clip_on=False)
+            if effect.blank is not None:
+                _draw_blank(axes, effect.blank[index], len(names) - 1, colour)
+        for tick in axes.set_yticks(range(len(names)), names)[len(effect.categories) :]:
+            tick.label1.set(style="italic")
+        axes.set(xlim=(0, top), ylim=(len(names) - 0.5, -0.5))
+        _label_shares(axes, "x")
+        return _as_svg(axes, f"The effect of {effect.axis.name}")
+
+
+def _draw_blank(axes: Axes, across: float, up: float, colour: str) -> None:
+    axes.plot(
+        across,
+        up,
+        "D",
+        color=colour,
+        markerfacecolor="white",
+        markeredgewidth=1.5,
+        markersize=5.5,
+        clip_on=False,
+    )
+
+
+def _label_shares(axes: Axes, side: Literal["x", "y"]) -> None:
+    axes.locator_params(side, nbins=4, steps=[1, 2, 2.5, 5, 10])
+    (axes.xaxis if side == "x" else axes.yaxis).set_major_formatter(PercentFormatter(1))
+    axes.grid(axis=side, color=_GRID, linewidth=1)
+    axes.set_axisbelow(True)
+
+
+def draw_roc(curves: Sequence[ClassCurves], colours: Mapping[str, str]) -> Markup:
+    with _square(1, "Others flagged (false alarms)", "Class found (recall)") as axes:
+        for each in curves:
+            colour = colours.get(each.name, OTHER_COLOUR)
+            axes.plot(*zip(*each.roc, strict=True), color=colour, linewidth=2, clip_on=False)
+        return _as_svg(axes, "ROC curves")
+
+
+def draw_calibration(curves: Sequence[ClassCurves], colours: Mapping[str, str]) -> Markup:
+    greatest = max(max(band.chance, band.observed) for each in curves for band in each.bands)
+    with _square(scale_top(greatest), "Chance that the rules gave", "Share that were of the class") as axes:
+        for each in curves:
+            points = zip(*((band.chance, band.observed) for band in each.bands), strict=True)
+            colour = colours.get(each.name, OTHER_COLOUR)
+            axes.plot(*points, "o-", color=colour, linewidth=1.2, markersize=5, clip_on=False)
+        return _as_svg(axes, "Calibration")
+
+
+def scale_top(greatest: float) -> float:
+    """A round end for a scale of shares, so that a rare class does not lie flat along the axis."""
+    return next((top for top in (0.004, 0.01, 0.02, 0.04, 0.1, 0.2, 0.4, 0.6, 0.8) if greatest <= top), 1.0)
+
+
+@contextmanager
+def _square(top: float, across: str, up: str) -> Iterator[Axes]:
+    """Axes of shares from 0 to `top`, with the diagonal."""
+    with _canvas(4.6, 3.3, (0.15, 0.15, 0.8, 0.82)) as axes:
+        axes.plot([0, top], [0, top], "--", color=OTHER_COLOUR, linewidth=1)
+        axes.set(xlim=(0, top), ylim=(0, top), xlabel=across, ylabel=up)
+        _label_shares(axes, "x")
+        _label_shares(axes, "y")
+        yield axes
 
 
 def _draw_histogram(axes: Axes, grid: Floats, values: Floats, labels: Codes) -> None:
@@ -134,9 +276,9 @@ def draw_hypergraph(graph: Incidence) -> Markup:
         return _as_svg(axes, "The hypergraph of the reduct")
 
 
-def _shortened(name: str) -> str:
-    half = _LONGEST_NAME // 2
-    return name if len(name) <= _LONGEST_NAME else f"{name[:half]}…{name[-half:]}"
+def _shortened(name: str, longest: int = _LONGEST_NAME) -> str:
+    half = longest // 2
+    return name if len(name) <= longest else f"{name[:half]}…{name[-half:]}"
 
 
 @contextmanager

@@ -6,28 +6,32 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from kb.base import KnowledgeBase
-from kb.engine.table import Table
+from kb.engine.metrics import MEASURES, judging_measure
 from kb.export.listing import Statistics
 from kb.measure.evaluation import Labelled
+from kb.report.measuring import MOST_TESTS, predict, usable_rows, with_column
 
 _MOST_ROWS = 10_000
 _FEWEST_ROWS = 200
-_MOST_TESTS = 500_000_000
-"""Rows × conditions × attributes: what all the shuffles together may cost."""
 
 
 @dataclass(frozen=True)
 class Importance:
-    """How much one attribute matters. `weight` runs from 0 to 1, and `accuracy_lost` needs data."""
+    """How much one attribute matters.
+
+    With data, `weight` is how much worse the `measure` gets for each row when the attribute is shuffled, and
+    `changed` is the share of decisions that then change. Without, it is a share of the rules' weight.
+    """
 
     attribute: str
     rule_count: int
     weight: float
-    accuracy_lost: float | None = None
+    measure: str | None = None
+    changed: float | None = None
 
 
 def importances(base: KnowledgeBase, statistics: Statistics, rows: Labelled | None) -> list[Importance]:
-    """Ranks the attributes: with rows, by the share of decisions that shuffling each one changes."""
+    """Ranks the attributes that the rules test: with rows, by the harm that shuffling each one does."""
     found = _from_rules(base, statistics)
     if rows and found:
         found = _by_shuffling(base, rows, found)
@@ -47,24 +51,27 @@ def _from_rules(base: KnowledgeBase, statistics: Statistics) -> list[Importance]
             reach = statistics[rule.label].rows if is_counted else 1
             weights[name] += reach * abs(1 if rule.points is None else rule.points) / len(names)
     total = sum(weights.values()) or 1
-    return [Importance(name, uses[name], weight / total) for name, weight in weights.items()]
+    return [Importance(name, uses[name], weight / total) for name, weight in weights.items() if uses[name]]
 
 
 def _by_shuffling(base: KnowledgeBase, rows: Labelled, found: list[Importance]) -> list[Importance]:
     """Permutation importance. A small table's rows are repeated, to even out the luck of one shuffle."""
-    count = int(np.clip(_MOST_TESTS // (base.condition_count * len(found)), _FEWEST_ROWS, _MOST_ROWS))
-    random = np.random.default_rng(0)
-    chosen = np.resize(random.permutation(rows.table.row_count), count)
+    usable = usable_rows(base, rows)
+    if not len(usable):
+        return found
+    count = int(np.clip(MOST_TESTS // (base.condition_count * len(found)), _FEWEST_ROWS, _MOST_ROWS))
+    chosen, order = np.resize(usable, count), np.random.default_rng(1).permutation(count)
     table, labels = rows.table.take(chosen), rows.labels[chosen]
-    before, order = base.engine.decide(table), random.permutation(count)
+    before = predict(base, table, labels)
+    name = judging_measure(before)
+    by_row, sign = MEASURES[name].by_row, -1 if MEASURES[name].higher_is_better else 1
+    assert by_row
 
     def shuffled(each: Importance) -> Importance:
-        columns = (
-            replace(column, values=column.values[order]) if column.name == each.attribute else column
-            for column in table.columns
-        )
-        after = base.engine.decide(Table(tuple(columns), count))
-        lost = float(np.mean(before == labels) - np.mean(after == labels))
-        return replace(each, weight=float(np.mean(after != before)), accuracy_lost=lost)
+        column = table[each.attribute]
+        after = predict(base, with_column(table, replace(column, values=column.values[order])), labels)
+        loss = sign * (after.mean(by_row(after)) - before.mean(by_row(before)))
+        changed = before.mean(after.predicted != before.predicted)
+        return replace(each, weight=loss + 0.0, measure=name, changed=changed)
 
     return list(map(shuffled, found))

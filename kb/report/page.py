@@ -4,13 +4,17 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from datetime import date
+from functools import partial
 from itertools import islice
 from pathlib import PurePath
 from typing import Any
 
+import numpy as np
+
 import kb
 from kb.base import KnowledgeBase
-from kb.engine.metrics import Confusion
+from kb.engine.curves import ClassCurves
+from kb.engine.metrics import Confusion, gives_chances
 from kb.export.listing import attribute_rows, reduct_rows
 from kb.extras import needs_extra
 from kb.files import Location
@@ -21,15 +25,19 @@ from kb.grammar.problems import visible
 from kb.grammar.words import print_number
 from kb.learners.method import Monitor
 from kb.loading import load
-from kb.measure.evaluation import evaluate_rows, read_labelled
+from kb.measure.evaluation import Labelled, evaluate_rows, read_labelled
 from kb.record import OTHERWISE_LABEL
 from kb.report import drawing
 from kb.report.curves import MOST_CHARTS, find_charts
+from kb.report.effects import find_effects
 from kb.report.hypergraph import incidence
 from kb.report.importance import importances
+from kb.report.measuring import predict
+from kb.report.privacy import change_without_rows, without_rows
 from kb.report.rules import glossary, shown_rules, stage_tables
 from kb.review.changes import Change, find_changes
 from kb.review.on_data import check_rows
+from kb.review.verdict import print_score
 from kb.tables.options import DEFAULTS, Data, ReadOptions
 from kb.wording import counted, listed, percent
 
@@ -44,10 +52,14 @@ def report_page(
     base: KnowledgeBase | Location,
     data: Data | None = None,
     *,
+    training_rows: bool = False,
     options: ReadOptions = DEFAULTS,
     monitor: Monitor = Monitor(),
 ) -> str:
-    """Returns one HTML page that runs no script and loads nothing. `data` needs the target column."""
+    """Returns one HTML page that runs no script and loads nothing. `data` needs the target column.
+
+    Where the rules are made of training rows, the page leaves those out unless `training_rows` is set.
+    """
     base = load(base)
     rules = base.rules
     monitor.progress("Measuring", 0)
@@ -56,18 +68,30 @@ def report_page(
     for text in rows.notes if rows else ():
         monitor.note(text)
     statistics = evaluation.statistics if evaluation else base.record.statistics
-    shown = shown_rules(rules, statistics)
+    on_page = rules if training_rows else without_rows(rules)
+    shown = shown_rules(on_page, statistics)
     weights = importances(base, statistics, rows)
-    charts = list(
-        islice(find_charts(base, shown, [each.attribute for each in weights], rows), MOST_CHARTS + 1)
-    )
+    names = [each.attribute for each in weights]
+    found = find_charts(base, shown_rules(rules, statistics), names, rows, training_rows)
+    charts = list(islice(found, MOST_CHARTS + 1))
     pictures = []
     for done, chart in enumerate(charts[:MOST_CHARTS]):
         monitor.progress("Drawing", done, len(charts))
         pictures.append((chart, drawing.draw_chart(chart, rows.labels if rows else None)))
-    training = base.record.training
+    attributes = attribute_rows(rules, base.ranges)
+    training, validation = base.record.training, base.record.validation
+    validated = validation.curves if validation else ()
+    tested = _curves_on(base, rows) if rows else ()
+    # Curves on the training rows would flatter the rules.
+    is_new_data = rows is not None and not base.record.was_trained_on(rows.fingerprint)
     return _template(rules.classes).render(
         base=base,
+        rules=on_page,
+        text=printer.print_rules(on_page),
+        hides_rows=on_page != rules,
+        costs=base.record.costs_for(rules),
+        validation_curves=_curve_pictures(validated, rules.classes),
+        data_curves=_curve_pictures(tested if is_new_data else (), rules.classes),
         title=base.reference if base.version else base.name or "Rules",
         today=date.today().isoformat(),
         kb_version=kb.__version__,
@@ -76,19 +100,64 @@ def report_page(
         evaluation=evaluation,
         data_notes=rows.notes if rows else (),
         row_count=rows.table.row_count if rows else training and training.row_count,
-        stages=stage_tables(rules, shown, statistics),
-        glossary=glossary(rules, shown),
+        stages=stage_tables(on_page, shown, statistics),
+        glossary=glossary(on_page, shown),
         is_whole=len(shown) == len(rules.rules),
         otherwise=statistics.get(OTHERWISE_LABEL),
         findings=check_rows(base, rows.table, rows.labels) if rows else check_rules(rules, base.ranges),
         pictures=pictures,
         has_more_charts=len(charts) > MOST_CHARTS,
         importances=weights,
-        attributes={row["attribute"]: row for row in attribute_rows(base.rules, base.ranges)},
+        attributes={row["attribute"]: row for row in attributes},
+        declared=[row for row in attributes if row["usually"] or row["clauses"]],
         reduct=reduct_rows(rules),
         **_hypergraph(base, data, options),
-        **_history(base),
+        **_effects(base, names, rows, validated or tested),
+        **_history(base, training_rows),
     )
+
+
+def _curves_on(base: KnowledgeBase, rows: Labelled) -> tuple[ClassCurves, ...]:
+    known = np.flatnonzero(rows.labels >= 0)
+    return predict(base, rows.table.take(known), rows.labels[known]).curves()
+
+
+def _curve_pictures(curves: Sequence[ClassCurves], classes: Sequence[str]) -> dict[str, Any] | None:
+    if not curves:
+        return None
+    banded, colours = [each for each in curves if each.bands], _colours(classes)
+    return {
+        "curves": curves,
+        "roc": drawing.draw_roc(curves, colours),
+        "calibration": drawing.draw_calibration(banded, colours) if banded else None,
+    }
+
+
+def _effects(
+    base: KnowledgeBase, names: Sequence[str], rows: Labelled | None, curves: Sequence[ClassCurves]
+) -> dict[str, Any]:
+    """The effect charts, all on one scale. Of two classes they show one: that of the `curves`, if any."""
+    classes = base.rules.classes
+    drawn = list(range(min(len(classes), len(drawing.CLASS_COLOURS))))
+    if len(classes) == 2:
+        costs = base.record.costs_for(base.rules)
+        drawn = [
+            classes.index(
+                curves[0].name if curves else max(classes[::-1], key=lambda name: costs.get(name, 1))
+            )
+        ]
+    effects = list(find_effects(base, names, rows)) if names else []
+    shares = (part[..., drawn] for each in effects for part in (each.shares, each.blank) if part is not None)
+    top = drawing.scale_top(max((float(np.nanmax(each)) for each in shares), default=1))
+    return {
+        "effects": [(each, drawing.draw_effect(each, drawn, top)) for each in effects],
+        "effect_classes": drawn,
+        "gives_chances": gives_chances(base.rules),
+    }
+
+
+def _colours(classes: Sequence[str]) -> dict[str, str]:
+    return dict(zip(classes, drawing.CLASS_COLOURS, strict=False))
 
 
 def _name_of(data: Data) -> str:
@@ -112,7 +181,7 @@ def _hypergraph(base: KnowledgeBase, data: Data | None, options: ReadOptions) ->
     return {"graph": graph, "graph_picture": drawing.draw_hypergraph(graph) if graph.names else ""}
 
 
-def _history(base: KnowledgeBase) -> dict[str, Any]:
+def _history(base: KnowledgeBase, training_rows: bool) -> dict[str, Any]:
     """The versions up to this one and, if it is an edit, what changed."""
     if base.version is None or not (base.path and base.path.exists()):
         return {"versions": [], "changes": []}
@@ -121,7 +190,10 @@ def _history(base: KnowledgeBase) -> dict[str, Any]:
     changes: list[Change] = []
     if base.record.hand_edited and versions[0].parent:
         changes = find_changes(store.load(f"{base.name}@{versions[0].parent}").rules, base.rules)
-    return {"versions": versions, "changes": changes}
+    return {
+        "versions": versions,
+        "changes": changes if training_rows else list(map(change_without_rows, changes)),
+    }
 
 
 def _commonest_mistakes(confusion: Confusion) -> list[tuple[int, str, str]]:
@@ -152,10 +224,12 @@ def _template(classes: Sequence[str]) -> jinja2.Template:
         trim_blocks=True,
         lstrip_blocks=True,
     )
-    colours = dict(zip(classes, drawing.CLASS_COLOURS, strict=False))
+    colours = _colours(classes)
     environment.filters.update(counted=counted, listed=listed, percent=percent, number=print_number)
     environment.filters.update(
-        whole="{:,}".format, colour=lambda name: colours.get(name, drawing.OTHER_COLOUR)
+        amount=partial(print_score, "cost"),
+        whole="{:,}".format,
+        colour=lambda name: colours.get(name, drawing.OTHER_COLOUR),
     )
     environment.globals.update(
         printer=printer, option=option, commonest_mistakes=_commonest_mistakes, coloured=list(colours)

@@ -17,6 +17,7 @@ BUSIEST_RULES = 20
 _CLIPPED_LENGTH = 150
 
 _GLOSSARY = {
+    "fully at": "marks a ramp: > 30 fully at 170 counts not at all at 30, by half at 100, fully from 170.",
     "±": "marks a soft threshold: > 10 ± 2 counts not at all at 8, by half at 10, and fully from 12.",
     "Similarity": "runs from 0 to 1, which is a case with just the values in the brackets.",
     "Distance": "is 0 for a case that agrees with every value in the brackets, and grows as fewer agree.",
@@ -74,7 +75,7 @@ def _special_words(part: Condition) -> list[str]:
         case Near():
             return [part.measure.title(), *["±"] * bool(part.width)]
         case Compare():
-            return ["±"] * bool(part.width)
+            return ["±"] * bool(part.width) + ["fully at"] * (part.fully is not None)
         case Between():
             return ["±"] * bool(part.low_width or part.high_width)
     return ["Rank"] * isinstance(part, Rank)

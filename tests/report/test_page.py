@@ -11,6 +11,7 @@ from kb.learners.registry import METHODS
 from kb.measure.evaluation import read_labelled
 from kb.reduction.reduce import stored_hypergraph
 from kb.report.curves import find_charts
+from kb.report.effects import find_effects
 from kb.report.hypergraph import incidence
 from kb.report.importance import importances
 from kb.tables.options import DEFAULTS
@@ -130,8 +131,89 @@ def test_importance_is_what_shuffling_changes():
         "if a > 0 and noise < 99 then up\notherwise down\n"
     )
     a, noise = importances(base, {}, read_labelled(base.rules, base.record, generated(), DEFAULTS))
-    assert (a.attribute, noise.weight, noise.accuracy_lost) == ("a", 0, 0)
-    assert a.weight == pytest.approx(0.5, abs=0.03) and a.accuracy_lost > 0.25
+    assert (a.attribute, a.measure, noise.weight, noise.changed) == ("a", "accuracy", 0, 0)
+    assert a.changed == pytest.approx(0.5, abs=0.03) and a.weight > 0.25
+
+
+@pytest.mark.parametrize(("cost", "measure"), [("", "log_loss"), ("cost of missing up: 9", "cost")])
+def test_importance_sees_chances_that_change_no_decision(cost, measure):
+    base = kb.parse(
+        f"target y: up, down\nattribute a: number\n{cost}\n"
+        "decide by score\nif a > 0 then up +1.9\nalways down +3"
+    )
+    (a,) = importances(base, {}, read_labelled(base.rules, base.record, generated(), DEFAULTS))
+    assert a.measure == measure and a.weight > 0.1 and (a.changed > 0) == bool(cost)
+
+
+LOAN = """target y: down, up
+attribute a: number; usually 0, 4
+attribute job: fixed 75%, casual 25%; required
+decide by score
+  if a > 0 fully at 4 then up +2
+  if job = casual then up +1
+  always down +1
+"""
+
+
+def test_an_effect_is_the_mean_chance_and_shows_where_a_blank_falls():
+    def chance(lead):
+        return 0.75 / (1 + np.exp(-lead)) + 0.25 / (1 + np.exp(-lead - 1))
+
+    a, job = find_effects(kb.parse(LOAN), ["a", "job"], None)
+    assert np.interp([0, 4], a.grid, a.shares[:, 1]) == pytest.approx([chance(-1), chance(1)])
+    assert a.blank[1] == pytest.approx(chance(0))
+    assert (job.categories, job.shares[0, 1], job.blank) == (("fixed", "casual"), pytest.approx(0.5), None)
+    page = Page(kb.report_page(kb.parse(LOAN + "cost of missing up: 4")))
+    assert (
+        f"A blank: {chance(0):.1%}" in page.sections["effects"] and "is refused" in page.sections["effects"]
+    )
+    assert "fully at marks a ramp" in page.sections["rules"] and "passes 20.0%" in page.sections["rules"]
+    assert "fixed 75%, casual 25%" in page.sections["declarations"]
+
+
+def test_curves_come_only_from_rows_not_learned_from():
+    data = generated(rows=200)
+    data["y"][::9] = "up"
+    validated, bare = kb.learn(data), kb.learn(data, validate=False)
+    page = Page(kb.report_page(validated, data))
+    assert page.sections["accuracy"].count("(calibration)") == 1
+    assert f"AUC {validated.record.validation.curves[0].auc:.3f}, KS" in page.sections["accuracy"]
+    assert re.search(r" a .* 5 of 5", page.sections["importance"])
+    assert "ROC" not in Page(kb.report_page(bare, data)).sections["accuracy"]
+    assert "ROC" in Page(kb.report_page(bare, generated())).sections["accuracy"]
+
+
+@pytest.mark.parametrize("method", ["hypernetwork", "hypernetwork-compact", "neighborhood", "afs"])
+def test_training_rows_are_left_out_unless_asked(method, tmp_path):
+    data, store = generated(rows=40), kb.Store(tmp_path / "kb.db")
+    data |= {name: (data[name] + 0.000137).round(6) for name in ("a", "b", "noise")}
+    first = store.save(kb.learn(data, method=method, validate=False), "rows")
+    base = store.save(first.edited(re.sub(r"then (up|down)", "then up", first.text)))
+    ends = {str(end) for each in base.ranges.values() for end in each}
+    cells = {str(cell) for name in ("a", "b", "noise") for cell in data[name].tolist()} - ends
+
+    def numbers(html):
+        return set(re.findall(r"-?\d+\.\d+", " ".join(Page(html).sections.values())))
+
+    html = kb.report_page(base, data)
+    assert (
+        not cells & numbers(html) and not re.search(r" to \(\w+ = -?\d", html) and "--training-rows" in html
+    )
+    asked = kb.report_page(base, data, training_rows=True)
+    assert base.text.splitlines()[-2].split()[-1] in asked and "--training-rows" not in asked
+    assert method.endswith("compact") or cells & numbers(asked)
+
+
+def test_times_are_drawn_by_the_clock():
+    base = kb.parse(
+        "target y: up, down\nattribute t: time\nattribute d: date\ndecide by score\n"
+        'if t > "09:00" fully at "15:00" and d > "2025-03-01 14:30" then up +1\n'
+    )
+    clocks = [f"{hour:02}:10" for hour in range(4, 20)]
+    data = {"t": clocks, "d": [f"2025-03-01 {each}" for each in clocks], "y": ["up", "down"] * 8}
+    page = Page(kb.report_page(base, data))
+    for section in ("effects", "thresholds"):
+        assert " 12:00 " in page.sections[section] and "2025-03-01 12:00" in page.sections[section]
 
 
 def test_the_drawn_edges_are_the_hypergraphs_with_the_reduct_on_top():

@@ -47,6 +47,10 @@ def test_the_rules_come_with_costs_and_clauses_and_a_ramp_stays_whole(path, monk
         assert words in printed
 
 
+def test_the_table_lists_categories_once(path):
+    assert run("show attributes --format table", path).stdout.count("fixed") == 1
+
+
 def test_the_notebook_table_has_them_as_text():
     html = kb.parse(TEXT)._repr_html_()
     assert "cost of missing bad: 5" in html and "; closed" in html and "<b>" not in html

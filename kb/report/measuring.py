@@ -1,0 +1,30 @@
+"""What the page's own measurements share: a sample of rows that they can afford, and predictions for it."""
+
+import numpy as np
+
+from kb.base import KnowledgeBase
+from kb.engine.engine import REFUSED
+from kb.engine.metrics import Predictions, gives_chances
+from kb.engine.table import Array, Column, Table
+from kb.measure.evaluation import Labelled
+
+MOST_TESTS = 500_000_000
+"""Rows × conditions: what all the runs for one section of the page may cost together."""
+
+
+def usable_rows(base: KnowledgeBase, rows: Labelled) -> Array:
+    """The rows of a known class that the rules do not refuse, in a shuffled order that is always the same."""
+    is_usable = (rows.labels >= 0) & (base.engine.infer(rows.table).rule != REFUSED)
+    return np.random.default_rng(0).permutation(np.flatnonzero(is_usable))
+
+
+def with_column(table: Table, column: Column) -> Table:
+    """The table with this column in place of the one of its name."""
+    columns = (column if each.name == column.name else each for each in table.columns)
+    return Table(tuple(columns), table.row_count)
+
+
+def predict(base: KnowledgeBase, table: Table, labels: Array) -> Predictions:
+    decisions, costs = base.engine.infer(table, scores=True), base.record.costs_for(base.rules)
+    ranks_only = not gives_chances(base.rules)
+    return Predictions(base.target, labels, decisions.classes, decisions.scores, costs, ranks_only=ranks_only)
