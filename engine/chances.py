@@ -5,7 +5,7 @@ from statistics import NormalDist
 
 import numpy as np
 
-from kb.engine.curves import CalibrationBand, ClassCurves, CutOff
+from kb.engine.curves import CalibrationBand, CutOff
 from kb.engine.table import Array, Floats
 from kb.grammar.model import DECIMALS
 
@@ -46,11 +46,8 @@ class RankedRows:
         influences: Floats = self._weights * np.where(self._is_positive, as_positive, as_negative)
         return influences
 
-    def curves(self, name: str, are_chances: bool) -> ClassCurves:
-        ks = float(np.abs(self.recall - self.false_alarm_rate).max())
-        if not are_chances:
-            return ClassCurves(name, self.auc, ks, self._roc())
-        return ClassCurves(name, self.auc, ks, self._roc(), self._bands(), self._slope())
+    def ks(self) -> float:
+        return float(np.abs(self.recall - self.false_alarm_rate).max())
 
     def cut_off(self, level: int) -> CutOff:
         found, wrong = self.positive[: level + 1].sum(), self.negative[: level + 1].sum()
@@ -63,14 +60,14 @@ class RankedRows:
         levels = np.unique(self.flagged.searchsorted(np.array(_FLAGGED_SHARES) - _ROUNDING))
         return [self.cut_off(level) for level in levels]
 
-    def _roc(self) -> tuple[tuple[float, float], ...]:
+    def roc(self) -> tuple[tuple[float, float], ...]:
         """Points spread evenly along the curve."""
         along = (self.recall + self.false_alarm_rate) / 2
         kept = np.unique(along.searchsorted(np.linspace(0, 1, _ROC_POINTS + 1)[1:]))
         points = zip(self.false_alarm_rate[kept].tolist(), self.recall[kept].tolist(), strict=True)
         return (0.0, 0.0), *((round(across, 4), round(up, 4)) for across, up in points)
 
-    def _bands(self) -> tuple[CalibrationBand, ...]:
+    def bands(self) -> tuple[CalibrationBand, ...]:
         """Bands with about equal numbers of rows. Rows with the same chance stay together."""
         rows = np.bincount(self._level_of_row, self._weights > 0)
         count = int(np.clip(rows.sum() // _FEWEST_ROWS_A_BAND, 1, _MOST_BANDS))
@@ -86,7 +83,7 @@ class RankedRows:
         ]
         return tuple(reversed(bands))
 
-    def _slope(self) -> float | None:
+    def slope(self) -> float | None:
         """The slope of a logistic regression of the class on its log odds. None if the two do not overlap."""
         found, others = self.levels[self.positive > 0], self.levels[self.negative > 0]
         if found.min() >= others.max() or others.min() >= found.max():

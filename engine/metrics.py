@@ -5,17 +5,17 @@ numpy is imported only where rows are counted, so that stored results are quick 
 
 from __future__ import annotations
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Container, Mapping
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import TYPE_CHECKING, Literal
 
 from kb.engine.confusion import Confusion as Confusion
+from kb.engine.curves import ClassCurves
 from kb.grammar.model import Otherwise, RuleSet, Target, TargetKind
 
 if TYPE_CHECKING:
     from kb.engine.chances import RankedRows
-    from kb.engine.curves import ClassCurves
     from kb.engine.table import Array, Codes, Floats
 
 MOST_CURVES = 10
@@ -111,8 +111,20 @@ class Predictions:
 
     def curves(self) -> tuple[ClassCurves, ...]:
         """ROC points and calibration bands for the first few of `ranked_classes`."""
-        names = self.ranked_classes[:MOST_CURVES]
-        return tuple(self.ranked(name).curves(name, self.has_chances) for name in names)
+        return tuple(map(self._curves, self.ranked_classes[:MOST_CURVES]))
+
+    def _curves(self, name: str) -> ClassCurves:
+        """Calibration leaves out the rows that were given no chances."""
+        assert self.chances is not None
+        ranked = self.ranked(name)
+        curves = ClassCurves(name, ranked.auc, ranked.ks(), ranked.roc())
+        is_scored = self.chances.sum(axis=1) > 0
+        if self.has_chances and not is_scored.all():
+            scored = self.take(is_scored)
+            if not 0 < scored.confusion.class_totals[name] < scored.confusion.total:
+                return curves
+            ranked = scored.ranked(name)
+        return replace(curves, bands=ranked.bands(), slope=ranked.slope()) if self.has_chances else curves
 
     @cached_property
     def auc_with_interval(self) -> tuple[float | None, tuple[float, float] | None]:
@@ -229,7 +241,7 @@ MEASURES = {
         higher_is_better=False,
         by_row=_cost_by_row,
     ),
-    "auc": Measure("AUC", "class", lambda rows: rows.auc_with_interval[0], "scores", is_share=True),
+    "auc": Measure("AUC", "class", lambda rows: rows.auc_with_interval[0], "scores"),
     "log_loss": _loss("log loss", _log_loss_by_row),
     "brier": _loss("Brier", _brier_by_row),
     "r2": Measure("R²", "amount", _r_squared, line="R² {:.3f} (0 is the mean's, 1 is perfect)"),
@@ -254,9 +266,13 @@ def judging_measure(*sides: Predictions) -> str:
     Log loss needs chances from every side. Each of the three has `by_row`, and under none of them is an
     undecided or refused row free. Give all the sides the same costs.
     """
-    if any(side.costs for side in sides):
-        return "cost"
-    return "log_loss" if all(side.has_chances for side in sides) else "accuracy"
+    given = {"cost": any(side.costs for side in sides), "log_loss": all(side.has_chances for side in sides)}
+    return judging_measure_among({name for name, is_given in given.items() if is_given})
+
+
+def judging_measure_among(names: Container[str]) -> str:
+    """As `judging_measure`, from the names of the measures that every side has."""
+    return next((name for name in ("cost", "log_loss") if name in names), "accuracy")
 
 
 def gives_chances(rules: RuleSet) -> bool:

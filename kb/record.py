@@ -1,7 +1,8 @@
 """What is known about a set of rules, beyond their text. None of it affects a decision."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import asdict, dataclass, field
+from pathlib import PureWindowsPath
 from typing import Any
 
 from kb.engine.confusion import Confusion, share
@@ -18,16 +19,18 @@ class RuleStatistics:
     """What one rule did on a table: it held on `rows` rows, and its conclusion was `right` on some.
 
     In a `first` stage only the rows that reach the rule count. `decided` is how many decisions name the
-    rule, which is unknown once any rule has changed.
+    rule, which is unknown once any rule has changed. In a `score` stage a row counts by its degree.
+    `weighted_precision` is given where degrees or weights make it differ from `right` over `rows`.
     """
 
     rows: int
     right: int
     decided: int | None = None
+    weighted_precision: float | None = None
 
     @property
     def precision(self) -> float | None:
-        return share(self.right, self.rows)
+        return share(self.right, self.rows) if self.weighted_precision is None else self.weighted_precision
 
 
 @dataclass(frozen=True)
@@ -77,6 +80,15 @@ class Validation:
         scheme = holdout if self.folds == 1 else f"{self.folds}-fold cross-validation"
         return f"{scheme}, {self.dealing}" if self.dealing else scheme
 
+    def to_dict(self, costs: Mapping[str, float]) -> dict[str, Any]:
+        return self.confusion.to_dict(costs) | {
+            **self.scores,
+            "scheme": self.scheme,
+            "auc_interval": self.auc_interval,
+            "curves": list(map(asdict, self.curves)),
+            "attribute_folds": dict(self.attribute_folds),
+        }
+
 
 @dataclass(frozen=True)
 class Record:
@@ -115,6 +127,11 @@ class Record:
         flags = as_typed([option("missing", codes)])
         advice = "; give that again if this table has such cells"
         return [Note("missing-codes", "the rules were learned with " + flags + advice)]
+
+
+def file_name(path: str) -> str:
+    """A path without its folders, which may name people or clients. Either kind of slash ends a folder."""
+    return PureWindowsPath(path).name or path
 
 
 def as_typed(options: Sequence[Phrase]) -> Phrase:

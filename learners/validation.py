@@ -114,7 +114,8 @@ def _latest(times: Floats, parts: int) -> Array:
     moments, earlier = np.unique(np.sort(times), return_index=True)
     if len(moments) < 2:
         raise KbError("too-few-times", option("time") + " needs a column with earlier and later rows")
-    return times >= moments[1 + np.abs(earlier[1:] - len(times) * (1 - 1 / parts)).argmin()]
+    start = np.abs(earlier[1:] - len(times) * (1 - 1 / parts)).argmin() + 1
+    return times >= float(moments[start])
 
 
 def _is_large(examples: Examples, groups: Codes | None) -> bool:

@@ -9,6 +9,7 @@ import click
 
 import kb
 from kb.cli import options as shared
+from kb.cli.figures import score_text
 from kb.cli.output import note, print_json, print_rows, print_table, say
 from kb.cli.progress import watching
 from kb.cli.reading import read_options
@@ -19,6 +20,8 @@ from kb.wording import counted, listed, percent
 if TYPE_CHECKING:
     from kb.comparison.ranks import Ranking
     from kb.comparison.result import Comparison
+
+SHOWN_MEASURES = ("accuracy", "balanced_accuracy", "cost", "auc", "log_loss")
 
 
 @click.command("compare")
@@ -32,12 +35,13 @@ if TYPE_CHECKING:
 @click.option(
     "--metric",
     type=click.Choice(COMPARABLE),
-    default="accuracy",
-    help="What orders and ranks the methods. [default: accuracy]",
+    help="What ranks the methods. [default: cost, else log_loss if all give chances, else accuracy]",
 )
 @shared.ignore_option
 @shared.bins_option
 @shared.search_options
+@shared.cost_option
+@shared.row_options()
 @shared.from_option
 @shared.seed_option
 @click.option("--cluster", metavar="local|ADDRESS", help="Run the folds on a Dask cluster.")
@@ -75,7 +79,7 @@ def command(
     elif output_format == "csv":
         print_rows(list(comparison.results[0]), comparison.results, "csv")
     else:
-        _print_tables(comparison, choices["folds"], choices["repeats"])
+        _print_tables(comparison)
     if comparison.ranking and output_format != "json":
         _print_ranking(comparison.ranking, comparison.metric, err=output_format == "csv")
     if written:
@@ -93,29 +97,31 @@ def _note_skipped(comparison: Comparison) -> None:
         note(f"skipped {method} on {first.table}{also}: {first.reason.command_line}")
 
 
-def _print_tables(comparison: Comparison, folds: int, repeats: int) -> None:
-    metrics = [metric for metric in COMPARABLE if metric in comparison.results[0]]
-    headings = [each for metric in metrics for each in (MEASURES[metric].heading, "±")]
+def _print_tables(comparison: Comparison) -> None:
+    metric = comparison.metric
+    metrics = [name for name in comparison.measures if name in (*SHOWN_MEASURES, metric)]
+    headings = [each for name in metrics for each in (MEASURES[name].heading, *["±"] * (name == metric))]
     for table, baseline in comparison.baselines.items():
         say(f"{table} (always answering the majority class: {percent(baseline)})", bold=True)
         print_table(
             ["method", *headings, "rules", "conditions", "seconds"],
-            (_cells(row, metrics) for row in comparison.results if row["table"] == table),
+            (_cells(row, metrics, metric) for row in comparison.results if row["table"] == table),
         )
         say()
+    folds, repeats = (max(getattr(each, name) for each in comparison.folds) for name in ("fold", "repeat"))
     dealt = f", dealt {repeats} times" * (repeats > 1)
-    say(f"Means over {folds} folds{dealt}. ± is the standard deviation; seconds are for one fit.", dim=True)
+    basis = f"Means over {folds} folds{dealt}" if folds > 1 else "Tested on the latest rows"
+    order = f"best {MEASURES[metric].heading} first"
+    say(f"{basis}, {order}. ± is the standard deviation; seconds are for one fit.", dim=True)
 
 
-def _cells(row: dict[str, Any], metrics: list[str]) -> list[object]:
-    scores = [each for name in metrics for each in _score_cells(name, row[name], row[f"{name}_sd"])]
+def _cells(row: dict[str, Any], metrics: list[str], main: str) -> list[object]:
+    scores = []
+    for name in metrics:
+        scores.append(score_text(name, row[name]))
+        if name == main:
+            scores.append(score_text(name, row[f"{name}_sd"]).removesuffix("%"))
     return [row["method"], *scores, round(row["rules"]), round(row["conditions"]), f"{row['seconds']:.3f}"]
-
-
-def _score_cells(metric: str, mean: float, deviation: float) -> tuple[str, str]:
-    if MEASURES[metric].is_share:
-        return percent(mean), f"{100 * deviation:.1f}"
-    return f"{mean:,.4g}", f"{deviation:,.2g}"
 
 
 def _print_ranking(ranking: Ranking, metric: str, err: bool) -> None:

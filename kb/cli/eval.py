@@ -3,13 +3,14 @@ from __future__ import annotations
 import shutil
 from collections.abc import Iterator
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 import click
 
 import kb
 from kb.base import KnowledgeBase
 from kb.cli import options as shared
+from kb.cli.chances import print_chance_lines, print_chance_tables, print_subgroups
 from kb.cli.figures import print_accuracy, print_classes
 from kb.cli.output import note, print_json, print_rows, print_table, say
 from kb.cli.progress import watching
@@ -18,13 +19,16 @@ from kb.cli.rule_view import print_rule_view
 from kb.engine.metrics import MEASURES, Confusion
 from kb.grammar.messages import KbError
 from kb.tables.options import ReadOptions
-from kb.wording import counted
+from kb.wording import counted, percent
 
 if TYPE_CHECKING:
     from kb.measure.evaluation import Evaluation
 
 SHOWN_MIX_UPS = 15
+SHOWN_MISTAKES = 5
 CSV_COLUMNS = ["measure", "subject", "value"]
+
+Figure = tuple[str, str | None, object]
 
 
 @click.command("eval")
@@ -37,7 +41,9 @@ CSV_COLUMNS = ["measure", "subject", "value"]
     help="Exit with 1 below this, from 0 to 1.",
 )
 @shared.cost_option
-@click.option("--all", "everything", is_flag=True, help="List every rule, however many.")
+@shared.row_options("Count each subject once in the intervals.", "Add the figures of five periods.")
+@click.option("--by", metavar="COL", help="Add the figures of each value of a column.")
+@click.option("--all", "everything", is_flag=True, help="List every rule, table and wrong row.")
 @shared.format_option
 @shared.db_option
 @read_options
@@ -45,23 +51,25 @@ def command(
     data: str,
     reference: str | None,
     min_accuracy: float | None,
-    costs: dict[str, float],
     everything: bool,
     output_format: str,
     db: Path,
     reading: ReadOptions,
+    **choices: Any,
 ) -> None:
     """Measure the rules on DATA, a table that has the target column."""
     base = kb.load(reference, db)
     with watching():
-        result = base.evaluate(data, costs=costs, options=reading)
+        result = base.evaluate(data, options=reading, **choices)
     if output_format == "json":
         print_json(result.to_dict())
     elif output_format == "csv":
-        rows = (dict(zip(CSV_COLUMNS, figure, strict=True)) for figure in _figures(result))
+        rows = (dict(zip(CSV_COLUMNS, figure, strict=True)) for figure in _figures(result, everything))
         print_rows(CSV_COLUMNS, rows, "csv")
     else:
         _print_tables(base, result, everything)
+        print_subgroups(choices["by"], result.subgroups, result, everything)
+        print_subgroups(choices["time"], result.periods, result, everything)
     note(*result.notes)
     if min_accuracy is not None and not result.accuracy >= min_accuracy:
         raise KbError(
@@ -73,21 +81,46 @@ def _print_tables(base: KnowledgeBase, result: Evaluation, everything: bool) -> 
     confusion = result.confusion
     print_rule_view(base, result.statistics, everything)
     say()
-    print_accuracy(confusion, result.costs, f"for {base.reference} on {counted(confusion.row_count, 'row')}")
-    if not confusion.undecided:
+    print_accuracy(
+        confusion,
+        result.costs,
+        f"for {base.reference} on {counted(confusion.row_count, 'row')}",
+        result.refused,
+    )
+    if confusion.undecided == result.refused:
         say("Undecided rows: none")
     for name, score in result.scores.items():
         if score is not None and (line := MEASURES[name].line):
             say(line.format(score))
+    print_chance_lines(result)
     say()
     print_classes(confusion)
     say()
-    _print_confusion(confusion)
+    _print_confusion(confusion, "no decision" if result.refused else "undecided")
+    print_chance_tables(result, everything)
+    _print_mistakes(result, everything)
 
 
-def _print_confusion(confusion: Confusion) -> None:
+def _print_mistakes(result: Evaluation, everything: bool) -> None:
+    confusion, mistakes = result.confusion, result.mistakes(None if everything else SHOWN_MISTAKES)
+    if not mistakes:
+        return
+    count = confusion.row_count - confusion.right - confusion.undecided
+    say()
+    say(
+        f"Wrong on {counted(count, 'row')}"
+        + "; the most confident (--all lists them all)" * (len(mistakes) < count),
+        bold=True,
+    )
+    print_table(
+        list(mistakes[0]),
+        [list((each | {"confidence": percent(each["confidence"])}).values()) for each in mistakes],
+    )
+
+
+def _print_confusion(confusion: Confusion, last: str) -> None:
     """The matrix where it fits the screen, else the commonest mistakes."""
-    answers = [*confusion.classes, "undecided"][: len(confusion.classes) + bool(confusion.undecided)]
+    answers = [*confusion.classes, last][: len(confusion.classes) + bool(confusion.undecided)]
     headings = ["actual \\ decided", *answers]
     rows = [
         [name, *row[: len(answers)]] for name, row in zip(confusion.classes, confusion.counts, strict=True)
@@ -111,13 +144,34 @@ def _cells(confusion: Confusion) -> Iterator[tuple[str, str, int]]:
                 yield actual, decided, count
 
 
-def _figures(result: Evaluation) -> Iterator[tuple[str, str | None, object]]:
+def _figures(result: Evaluation, everything: bool) -> Iterator[Figure]:
+    """Every figure as a line of CSV. The wrong rows come only with `everything`."""
     figures = result.to_dict()
-    classes, rules = figures.pop("classes"), figures.pop("rules")
-    del figures["confusion"]
-    yield from ((measure, None, value) for measure, value in figures.items() if value is not None)
+    nested = ("classes", "rules", "curves", "subgroups", "periods", "mistakes", "confusion")
+    classes, rules, curves, subgroups, periods, mistakes, _ = map(figures.pop, nested)
+    yield from (each for each in _flat("", None, figures) if each[2] is not None)
     for kind, key, records in (("class", "name", classes), ("rule", "rule", rules)):
         for record in records:
-            subject = record.pop(key)
-            yield from ((f"{kind}_{measure}", subject, value) for measure, value in record.items())
+            yield from _flat(f"{kind}_", record.pop(key), record)
     yield from (("confusion", f"{actual} -> {decided}", n) for actual, decided, n in _cells(result.confusion))
+    for each in curves:
+        yield from _flat("class_", each["name"], {key: each[key] for key in ("auc", "ks", "slope")})
+        for kind in ("band", "cut_off"):
+            for number, record in enumerate(each[f"{kind}s"], 1):
+                yield from _flat(f"{kind}_", f"{each['name']} {number}", record)
+    for kind, records in (("subgroup", subgroups), ("period", periods)):
+        for record in records:
+            name, by_class = record.pop("name"), record.pop("classes")
+            yield from _flat(f"{kind}_", name, record)
+            for own, shares in by_class.items():
+                yield from _flat(f"{kind}_class_", f"{name}: {own}", shares)
+    for record in mistakes if everything else ():
+        yield from _flat("mistake_", str(record.pop("row")), record)
+
+
+def _flat(prefix: str, subject: str | None, record: dict[str, Any]) -> Iterator[Figure]:
+    for measure, value in record.items():
+        if isinstance(value, tuple):
+            yield from _flat(f"{prefix}{measure}_", subject, dict(zip(("low", "high"), value, strict=True)))
+        else:
+            yield prefix + measure, subject, value

@@ -4,17 +4,46 @@ import math
 from collections.abc import Iterator, Mapping
 
 from kb.cli.output import print_table, say
-from kb.engine.metrics import Confusion
+from kb.engine.metrics import MEASURES, Confusion
 from kb.grammar.messages import Note, option
+from kb.record import Validation
 from kb.wording import counted, percent
 
+BALANCED = "The chances assume that all classes are equally common, so they overstate the rarer ones."
 SHOWN_CLASSES = 30
 RARELY_FOUND = 0.6
 FEWEST_ROWS = 10
 """Costs are suggested for a rare class whose recall is below RARELY_FOUND, on at least FEWEST_ROWS rows."""
 
 
-def print_accuracy(confusion: Confusion, costs: Mapping[str, float], where: str) -> None:
+def print_validation(validation: Validation, costs: Mapping[str, float], balanced: bool) -> None:
+    confusion, scores = validation.confusion, validation.scores
+    print_accuracy(confusion, costs, f"on rows not learned from ({validation.scheme})")
+    figures = [] if scores.get("auc") is None else [f"AUC {scores['auc']:.3f} (0.5 is chance)"]
+    if scores.get("log_loss") is not None:
+        figures.append(f"log loss {against_shares(scores['log_loss'], confusion)}")
+    if figures:
+        say("; ".join(figures))
+    if balanced:
+        say(BALANCED)
+    say()
+    print_classes(confusion, SHOWN_CLASSES)
+    say()
+
+
+def score_text(measure: str, score: float | None) -> str:
+    """A score as a cell of a table."""
+    if score is None or MEASURES[measure].is_share:
+        return percent(score)
+    return f"{score:,.1f}" if measure == "cost" else f"{score:.3f}"
+
+
+def against_shares(log_loss: float | None, confusion: Confusion) -> str:
+    return f"{log_loss:.3f} (the class shares alone give {confusion.baseline_log_loss:.3f})"
+
+
+def print_accuracy(confusion: Confusion, costs: Mapping[str, float], where: str, refused: int = 0) -> None:
+    """`refused` counts the undecided rows that were refused."""
     say(f"Accuracy {percent(confusion.accuracy)} {where}", bold=True)
     baseline = (
         f"Baseline {percent(confusion.baseline)}, by always answering {confusion.majority}, the majority"
@@ -22,11 +51,18 @@ def print_accuracy(confusion: Confusion, costs: Mapping[str, float], where: str)
     if costs:
         baseline += f", which costs {confusion.cost_of_always(confusion.majority, costs):,.10g}"
     say(baseline)
-    if confusion.undecided:
-        decided = confusion.row_count - confusion.undecided
-        rest = f"; of the rest, {percent(confusion.right / decided)} are right" if decided else ""
-        undecided = percent(confusion.undecided / confusion.row_count)
-        say(f"Undecided {undecided} ({counted(confusion.undecided, 'row')}){rest}")
+    apart = {"Undecided": confusion.undecided - refused, "Refused": refused}
+    lines = [
+        f"{word} {percent(rows / confusion.row_count)} ({counted(rows, 'row')})"
+        for word, rows in apart.items()
+        if rows
+    ]
+    if lines and confusion.undecided < confusion.row_count:
+        lines[-1] += (
+            f"; of the rest, {percent(confusion.accuracy / (1 - confusion.undecided_share))} are right"
+        )
+    for line in lines:
+        say(line)
     if costs:
         answer, least = confusion.cheapest_answer(costs)
         prices = ", ".join(f"a missed {name} costs {cost:g}" for name, cost in costs.items())
@@ -34,7 +70,8 @@ def print_accuracy(confusion: Confusion, costs: Mapping[str, float], where: str)
             f"Cost {confusion.cost(costs):,.10g}, against {least:,.10g} by always answering {answer}",
             bold=True,
         )
-        say(f"  ({prices}; other mistakes 1{'; undecided rows nothing' if confusion.undecided else ''})")
+        undecided = "; a row without a decision counts as missed" if confusion.undecided else ""
+        say(f"  ({prices}; other mistakes 1{undecided})")
         if confusion.accuracy < confusion.baseline and confusion.cost(costs) < least:
             say("Accuracy is below the baseline because the rules accept cheap mistakes to avoid dear ones.")
 
@@ -56,13 +93,22 @@ def print_classes(confusion: Confusion, limit: int | None = None) -> None:
         say(f"These are the {len(worst)} of {len(results):,} classes with most rows missed.")
 
 
-def advice(confusion: Confusion) -> Iterator[Note]:
-    """Notes on what accuracy hides: a lead within one standard error, or a rare class often missed."""
+def advice(validation: Validation) -> Iterator[Note]:
+    """Notes on what accuracy hides: rules that neither decide nor rank well, or a rare class often missed."""
+    confusion, interval = validation.confusion, validation.auc_interval
     baseline, results = confusion.baseline, confusion.by_class()
-    if confusion.accuracy <= baseline + math.sqrt(baseline * (1 - baseline) / confusion.row_count):
+    ranks_well = (interval[0] if interval else validation.scores.get("auc") or 0) > 0.5
+    error = math.sqrt(baseline * (1 - baseline) / confusion.row_count)
+    if confusion.accuracy <= baseline + error and not ranks_well:
         yield Note("near-baseline", "these rules are not clearly more accurate than the baseline")
-    rare = [each for each in results if FEWEST_ROWS <= each.rows <= baseline * confusion.row_count / 2]
-    if missed := [each for each in rare if each.found < RARELY_FOUND * each.rows]:
-        name = min(missed, key=lambda each: each.found / each.rows).name
+    totals = confusion.class_totals
+    rare = [
+        each for each in results if each.rows >= FEWEST_ROWS and totals[each.name] <= max(totals.values()) / 2
+    ]
+    if missed := [each for each in rare if (each.recall or 0) < RARELY_FOUND]:
+        name = min(missed, key=lambda each: each.recall or 0).name
         text = f"the rules often miss the rarer class {name}. If that costs more, say how much, as in "
-        yield Note("rare-class-missed", text + option("costs", {name: 5}))
+        yield Note(
+            "rare-class-missed",
+            text + option("costs", {name: 5}) + ", or ask for " + option("recall", {name: 0.8}),
+        )

@@ -6,7 +6,7 @@ import click
 import kb
 from kb.base import KnowledgeBase
 from kb.cli import options as shared
-from kb.cli.figures import SHOWN_CLASSES, advice, print_accuracy, print_classes
+from kb.cli.figures import BALANCED, advice, print_validation
 from kb.cli.output import note, print_json, say
 from kb.cli.progress import watching
 from kb.cli.reading import read_options
@@ -33,6 +33,8 @@ from kb.wording import counted, listed
 @shared.bins_option
 @shared.search_options
 @shared.cost_option
+@shared.goal_options
+@shared.row_options()
 @shared.from_option
 @shared.set_option
 @shared.seed_option
@@ -90,16 +92,13 @@ def _print_result(base: KnowledgeBase, guessed_target: bool) -> None:
     say()
     print_rule_view(base)
     say()
+    costs, balanced = record.costs_for(base.rules), bool(record.settings.get("balanced"))
     if record.validation is None:
-        say("Accuracy on rows not learned from was not measured.")
+        say("Accuracy on rows not learned from was not measured." + f"\n{BALANCED}" * balanced)
         return
-    confusion, costs = record.validation.confusion, record.costs
-    print_accuracy(confusion, costs, f"on rows not learned from ({record.validation.scheme})")
-    say()
-    print_classes(confusion, SHOWN_CLASSES)
-    say()
-    if not (costs or record.settings.get("balanced")):
-        note(*advice(confusion))
+    print_validation(record.validation, costs, balanced)
+    if not (costs or balanced or any(stage.choices for stage in base.rules.stages)):
+        note(*advice(record.validation))
 
 
 def _summary(base: KnowledgeBase) -> dict[str, Any]:
@@ -113,6 +112,6 @@ def _summary(base: KnowledgeBase) -> dict[str, Any]:
         "rule_count": base.rule_count,
         "condition_count": base.condition_count,
         "accuracy": validation and validation.accuracy,
-        "validation": validation and validation.confusion.to_dict(record.costs),
+        "validation": validation and validation.to_dict(record.costs_for(base.rules)),
         "rules": base.rule_rows(),
     }

@@ -3,12 +3,15 @@
 import math
 import sys
 from collections.abc import Callable
+from functools import reduce
 from pathlib import Path
 
 import click
 
 from kb.grammar.messages import KbError
 from kb.store import DEFAULT_PATH, PATH_VARIABLE
+
+Decorator = Callable[[Callable[..., None]], Callable[..., None]]
 
 
 def complete_reference(ctx: click.Context, _: click.Parameter, start: str) -> list[str]:
@@ -35,6 +38,11 @@ def _read_pairs(_: click.Context, parameter: click.Parameter, texts: tuple[str, 
 def _read_costs(ctx: click.Context, parameter: click.Parameter, texts: tuple[str, ...]) -> dict[str, float]:
     cost = click.FloatRange(0, math.inf, min_open=True, max_open=True)
     return {name: cost(text, parameter, ctx) for name, text in _read_pairs(ctx, parameter, texts).items()}
+
+
+def _read_shares(ctx: click.Context, parameter: click.Parameter, texts: tuple[str, ...]) -> dict[str, float]:
+    share = click.FloatRange(0, 1, min_open=True)
+    return {name: share(text, parameter, ctx) for name, text in _read_pairs(ctx, parameter, texts).items()}
 
 
 def _choose_format(_: click.Context, __: click.Parameter, chosen: str | None) -> str:
@@ -115,14 +123,38 @@ cost_option = click.option(
 )
 
 
-def search_options(command: Callable[..., None]) -> Callable[..., None]:
-    """Adds the options max_rules, max_conditions, crisp and balanced to a command."""
-    count = click.IntRange(1)
-    for option in (
-        click.option("--balanced", is_flag=True, help="Weigh every class equally, however rare."),
-        click.option("--crisp", is_flag=True, help="No soft thresholds (±)."),
-        click.option("--max-conditions", type=count, metavar="N", help="At most N tests in each rule."),
-        click.option("--max-rules", type=count, metavar="N", help="At most N rules."),
-    ):
-        command = option(command)
-    return command
+def _together(*options: Decorator) -> Decorator:
+    return lambda command: reduce(lambda decorated, option: option(decorated), reversed(options), command)
+
+
+# max_rules: int | None, max_conditions: int | None, crisp: bool and balanced: bool.
+search_options = _together(
+    click.option("--max-rules", type=click.IntRange(1), metavar="N", help="At most N rules."),
+    click.option(
+        "--max-conditions", type=click.IntRange(1), metavar="N", help="At most N tests in each rule."
+    ),
+    click.option("--crisp", is_flag=True, help="No soft thresholds."),
+    click.option("--balanced", is_flag=True, help="Weigh every class equally, however rare."),
+)
+
+# recall and budget: dict[str, float].
+goal_options = _together(
+    *(
+        click.option(flag, metavar="CLASS=SHARE", multiple=True, callback=_read_shares, help=text)
+        for flag, text in (
+            ("--recall", "Set the threshold to find this share of CLASS."),
+            ("--budget", "Set the threshold to give CLASS to at most this share of rows."),
+        )
+    )
+)
+
+
+def row_options(
+    group: str = "Keep the rows of each subject in one fold.", time: str = "Test on the latest rows."
+) -> Decorator:
+    """Adds the options weight, group and time, of which the last two have this help."""
+    return _together(
+        click.option("--weight", metavar="COL", help="How much each row counts."),
+        click.option("--group", metavar="COL", help=group),
+        click.option("--time", metavar="COL", help=time),
+    )

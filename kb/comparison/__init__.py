@@ -3,24 +3,28 @@
 import os
 from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping, Sequence
+from dataclasses import replace
 from itertools import count
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
 from kb.base import KnowledgeBase
 from kb.cluster import run_tasks
 from kb.comparison.folds import FoldResults, FoldTask, run_fold
-from kb.comparison.result import Comparison, Skipped
-from kb.engine.metrics import COMPARABLE
+from kb.comparison.result import Comparison, Fold, Skipped
+from kb.engine.metrics import COMPARABLE, MEASURES, judging_measure_among
 from kb.engine.table import Examples
 from kb.files import Location
-from kb.grammar.messages import KbError, Note, option, phrase
+from kb.grammar.messages import KbError, Note, Text, option, phrase
 from kb.learners.method import Monitor, Options, require_at_least
 from kb.learners.registry import METHODS, find_method
 from kb.learners.validation import FOLDS, deal_folds
 from kb.learning.carrying import check_carried
 from kb.learning.request import LearningRequest
+from kb.measure.labelled import RowRoles, read_costs
+from kb.tables.extras import Weight
 from kb.tables.options import DEFAULTS, Data, ReadOptions
 from kb.wording import counted, listed
 
@@ -35,13 +39,18 @@ def compare(
     *,
     folds: int = FOLDS,
     repeats: int = 1,
-    metric: str = "accuracy",
+    metric: str | None = None,
     ignore: Iterable[str] = (),
     bins: int | None = None,
     max_rules: int | None = None,
     max_conditions: int | None = None,
     crisp: bool = False,
     balanced: bool = False,
+    costs: Mapping[Any, float] | None = None,
+    weight: Weight = None,
+    sample_weight: Weight = None,
+    group: str | None = None,
+    time: str | None = None,
     seed: int = 0,
     start: KnowledgeBase | Location | None = None,
     cluster: str | None = None,
@@ -50,30 +59,37 @@ def compare(
 ) -> Comparison:
     """Compares `methods`, by default all but `auto`, on one table or a list of tables.
 
-    A method that cannot learn from a table is skipped there. `metric` orders and ranks the results.
+    A method that cannot learn from a table is skipped there. `metric` orders and ranks the results. By
+    default it is cost if there is one, else log loss if every method gives chances, else accuracy.
     """
     names = _method_names(methods)
     _check_plan(folds, repeats, metric)
     asked = Options(max_rules, max_conditions, crisp, balanced, seed=seed)
-    request = LearningRequest(target, ignore, bins, start, options, asked, monitor)
+    roles = RowRoles.of(weight, sample_weight, group, time)
+    request = LearningRequest(target, ignore, bins, start, options, asked, monitor, roles)
     sources = _named_tables(data)
     tables: dict[str, Examples] = {}
+    tasks: list[FoldTask] = []
     for name, source in sources.items():
         monitor.progress(f"Reading {name}", len(tables), len(sources))
-        tables[name] = request.read(source, name if len(sources) > 1 else None).examples
+        table = request.read(source, name if len(sources) > 1 else None)
+        examples = tables[name] = table.examples
         if request.start:
-            check_carried(request.start, tables[name])
-        _check_rows(name, tables[name], folds, metric)
-
-    tasks = (
-        FoldTask(name, examples, repeat + 1, fold, split, names, request.options, metric)
-        for name, examples in tables.items()
-        for repeat in range(repeats)
-        for fold, split in enumerate(deal_folds(examples, folds, seed + repeat), 1)
-    )
-    total = len(tables) * repeats * folds
+            check_carried(request.start, examples)
+        _check_rows(name, examples, folds, metric)
+        own = replace(
+            request.options, costs=read_costs(costs or {}, examples.target), never_used=table.never_used
+        )
+        # The latest rows are the same however often they are dealt.
+        deals = 1 if examples.times is not None and examples.groups is None else repeats
+        tasks += [
+            FoldTask(name, examples, repeat + 1, fold, split, names, own)
+            for repeat in range(deals)
+            for fold, split in enumerate(deal_folds(examples, folds, seed + repeat), 1)
+        ]
+    total = len(tasks)
     outcomes = _run_on(cluster, tasks, total, monitor) if cluster else _run_here(tasks, total, monitor)
-    return _gather(list(outcomes), tables, metric, monitor)
+    return _gather(list(outcomes), tables, metric, balanced, monitor)
 
 
 def _method_names(methods: Iterable[str] | None) -> list[str]:
@@ -83,13 +99,13 @@ def _method_names(methods: Iterable[str] | None) -> list[str]:
     return list(dict.fromkeys(named)) or [name for name, method in METHODS.items() if not method.delegates]
 
 
-def _check_plan(folds: int, repeats: int, metric: str) -> None:
+def _check_plan(folds: int, repeats: int, metric: str | None) -> None:
     require_at_least(2, folds=folds)
     require_at_least(1, repeats=repeats)
     if folds * repeats > MOST_FOLDS:
         product = option("folds") + " × " + option("repeats")
         raise KbError("bad-option", product + f" is {folds * repeats:,}, and the limit is {MOST_FOLDS:,}")
-    if metric not in COMPARABLE:
+    if metric is not None and metric not in COMPARABLE:
         raise KbError("unknown-metric", f"no metric `{metric}`. The metrics: {', '.join(COMPARABLE)}.")
 
 
@@ -109,7 +125,7 @@ def _is_list_of_rows(data: Sequence[object]) -> bool:
     return isinstance(first, Mapping) and not any(np.ndim(value) for value in first.values())
 
 
-def _check_rows(name: str, examples: Examples, folds: int, metric: str) -> None:
+def _check_rows(name: str, examples: Examples, folds: int, metric: str | None) -> None:
     if examples.row_count < folds:
         text = f"{name} has {counted(examples.row_count, 'row')}, too few for {folds} folds"
         raise KbError("too-few-rows", text + "; ask for fewer with " + option("folds"))
@@ -137,7 +153,11 @@ def _run_on(cluster: str, tasks: Iterable[FoldTask], total: int, monitor: Monito
 
 
 def _gather(
-    outcomes: list[FoldResults], tables: dict[str, Examples], metric: str, monitor: Monitor
+    outcomes: list[FoldResults],
+    tables: dict[str, Examples],
+    metric: str | None,
+    balanced: bool,
+    monitor: Monitor,
 ) -> Comparison:
     """Joins the folds' results. A method that fails on one fold of a table is skipped on all of them."""
     skipped: dict[tuple[str, str], Skipped] = {}
@@ -155,5 +175,25 @@ def _gather(
     for table, methods in sampled.items():
         text = f"on {table}, these learned from a stratified sample of the rows: {listed(methods)}"
         monitor.note(Note("sampled", text))
-    baselines = {name: float(each.class_sizes().max() / each.row_count) for name, each in tables.items()}
+    if metric is None:
+        metric = judging_measure_among(set.intersection(*(set(each.scores) for each in folds)))
+        # Balanced chances are not meant to match the classes' real shares, which log loss would ask of them.
+        metric = "balanced_accuracy" if balanced and metric != "cost" else metric
+    folds = _measurable(folds, metric, skipped)
+    totals = {name: np.bincount(each.labels, each.weights) for name, each in tables.items()}
+    baselines = {name: float(each.max() / each.sum()) for name, each in totals.items()}
     return Comparison(metric, folds, list(skipped.values()), baselines)
+
+
+def _measurable(folds: list[Fold], metric: str, skipped: dict[tuple[str, str], Skipped]) -> list[Fold]:
+    """The folds of the methods that have the metric on some fold. The others are added to `skipped`."""
+    lacks: dict[str | None, Text] = {"chances": "a method that gives chances", "costs": option("costs")}
+    lack = lacks.get(MEASURES[metric].needs, "two classes among the test rows")
+    reason = Note("metric-undefined", f"`{metric}` needs " + phrase(lack))
+    measured = {(each.table, each.method) for each in folds if metric in each.scores}
+    if not measured:
+        raise KbError(reason.code, phrase(reason))
+    for each in folds:
+        if (each.table, each.method) not in measured:
+            skipped[each.table, each.method] = Skipped(each.table, each.method, reason)
+    return [each for each in folds if (each.table, each.method) in measured]

@@ -28,7 +28,6 @@ class FoldTask:
     split: Split
     methods: Sequence[str]
     options: Options
-    metric: str
 
 
 @dataclass

@@ -37,9 +37,13 @@ class Fold:
     conditions: int
     seconds: float
 
-    def to_dict(self) -> Row:
+    def to_dict(self, measures: list[str]) -> Row:
         place = {name: getattr(self, name) for name in ("table", "method", "repeat", "fold", "rows")}
-        return place | self.scores | {name: getattr(self, name) for name in _SIZE_AND_TIME}
+        return (
+            place
+            | {name: self.scores.get(name) for name in measures}
+            | {name: getattr(self, name) for name in _SIZE_AND_TIME}
+        )
 
 
 @dataclass(frozen=True)
@@ -62,6 +66,11 @@ class Comparison:
     baselines: dict[str, float]
 
     @cached_property
+    def measures(self) -> list[str]:
+        """The measures that some fold has. A result has None for one that its method does not give."""
+        return [name for name in MEASURES if any(name in fold.scores for fold in self.folds)]
+
+    @cached_property
     def results(self) -> list[Row]:
         """A record for each table and method, best first within a table: the folds' means and spreads."""
         groups: dict[tuple[str, str], list[Fold]] = defaultdict(list)
@@ -69,7 +78,7 @@ class Comparison:
             groups[fold.table, fold.method].append(fold)
         tables = list(self.baselines)
         return sorted(
-            map(_summary, groups.values()),
+            (_summary(folds, self.measures) for folds in groups.values()),
             key=lambda row: (tables.index(row["table"]), -round(self._merit(row), 9), row["conditions"]),
         )
 
@@ -87,13 +96,16 @@ class Comparison:
         return float(row[self.metric] if MEASURES[self.metric].higher_is_better else -row[self.metric])
 
     def fold_rows(self) -> list[Row]:
-        return [fold.to_dict() for fold in self.folds]
+        return [fold.to_dict(self.measures) for fold in self.folds]
 
     def fold_table(self) -> pa.Table:
         rows = self.fold_rows()
         columns = [[row[name] for row in rows] for name in rows[0]]
         arrays = [
-            text_array(each) if isinstance(each[0], str) else to_arrow(np.array(each)) for each in columns
+            text_array(each)
+            if isinstance(each[0], str)
+            else to_arrow(np.array(each, float if None in each else None))
+            for each in columns
         ]
         return pa.Table.from_arrays(arrays, list(rows[0]))
 
@@ -117,9 +129,10 @@ class Comparison:
         return f"<Comparison by {self.metric}: {methods} on {counted(len(self.baselines), 'table')}>"
 
 
-def _summary(folds: list[Fold]) -> Row:
+def _summary(folds: list[Fold], measures: list[str]) -> Row:
+    """Each measure's mean and spread, over the folds that have it."""
     row: Row = {"table": folds[0].table, "method": folds[0].method}
-    for metric in folds[0].scores:
-        scores = [fold.scores[metric] for fold in folds]
-        row |= {metric: fmean(scores), f"{metric}_sd": stdev(scores)}
+    for name in measures:
+        scores = [fold.scores[name] for fold in folds if name in fold.scores]
+        row |= {name: fmean(scores) if scores else None, f"{name}_sd": stdev(scores) if scores[1:] else None}
     return row | {name: fmean(getattr(fold, name) for fold in folds) for name in _SIZE_AND_TIME}

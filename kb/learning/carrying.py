@@ -52,12 +52,15 @@ def require_valid(rules: RuleSet, origin: KnowledgeBase) -> None:
 
 
 def options_left_behind(start: KnowledgeBase | None, record: Record) -> Iterator[Note]:
-    """Names the options that `start` was learned with and this run lacks, such as an ignored column."""
+    """Names the options of `start` that this run lacks, and that its text does not state."""
     old, new = start.record.settings if start else {}, record.settings
-    ignored = [name for name in old.get("ignore", ()) if name not in new.get("ignore", ())]
-    dropped = {"ignore": ignored} | {
-        key: old.get(key) for key in (*SEARCH_OPTIONS, "costs") if not new.get(key)
-    }
+    dropped = {key: old.get(key) for key in (*SEARCH_OPTIONS, "weight", "group", "time") if not new.get(key)}
+    if start:
+        # Only versions from before language 2 have these in their record alone.
+        if not any(each.never_used for each in start.rules.attributes):
+            dropped["ignore"] = [name for name in old.get("ignore", ()) if name not in new.get("ignore", ())]
+        if not (start.rules.costs or new.get("costs")):
+            dropped["costs"] = old.get("costs")
     if start and (options := [option(key, value) for key, value in dropped.items() if value]):
         text = f"{start.reference} was learned with " + as_typed(options)
         yield Note("options-left-behind", text + ", which " + option("start") + " does not carry over")
@@ -72,8 +75,9 @@ def edits_left_behind(
             text = f"only `keep` rules carry over, so any edits to other rules stay in {start.reference}"
             yield Note("edits-left-behind", text)
         if _thresholds(start.rules) - _thresholds(rules):
-            text = f" wrote new `choose` lines in place of those of {start.reference}"
-            yield Note("thresholds-replaced", option("costs") + text)
+            yield Note(
+                "thresholds-replaced", f"new `choose` lines took the place of those of {start.reference}"
+            )
     if previous is None or previous.rules == rules or previous == start:
         return
     where = previous.reference

@@ -1,25 +1,27 @@
 """Learns a knowledge base from a table."""
 
 import os
-from collections import Counter
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import replace
+from functools import partial
 from typing import Any
 
 from kb.base import KnowledgeBase
-from kb.engine.table import Examples
 from kb.files import Location
-from kb.grammar.messages import KbError, Note, phrase
+from kb.grammar.conditions import Near
+from kb.grammar.messages import KbError, Note, option
+from kb.grammar.model import RuleSet
 from kb.learners.method import Monitor, Options, read_settings
 from kb.learners.pipeline import learn_rules
 from kb.learners.registry import DEFAULT_METHOD, find_method
-from kb.learners.validation import cross_validate, deal_folds, pooled
 from kb.learning.carrying import check_carried, edits_left_behind, options_left_behind, require_valid
 from kb.learning.request import LearningRequest
-from kb.measure.evaluation import read_costs
+from kb.learning.validating import Shares, read_goal, validated
+from kb.measure.labelled import RowRoles, read_costs
 from kb.measure.statistics import describe_training, training_statistics
-from kb.record import Record, Validation
+from kb.record import Record
 from kb.store.names import name_from_path
+from kb.tables.extras import Weight
 from kb.tables.options import DEFAULTS, Data, ReadOptions
 
 
@@ -36,6 +38,12 @@ def learn(
     crisp: bool = False,
     balanced: bool = False,
     costs: Mapping[Any, float] | None = None,
+    recall: Shares = None,
+    budget: Shares = None,
+    weight: Weight = None,
+    sample_weight: Weight = None,
+    group: str | None = None,
+    time: str | None = None,
     settings: Mapping[str, object] | None = None,
     seed: int = 0,
     start: KnowledgeBase | Location | None = None,
@@ -48,51 +56,68 @@ def learn(
 
     The declarations, definitions, thresholds and `keep` rules of `start` carry over. Rules that are also in
     `previous` or `start` keep their labels. `validate` learns again on parts of the table to measure
-    accuracy on the rest.
+    accuracy on the rest. `weight`, `group` and `time` name columns that describe the rows, and are not
+    learned from; `weight` may be an array. `recall` or `budget` gives a class and a share, for a threshold.
     """
     own_settings = read_settings(method, find_method(method).settings, settings or {})
     asked = Options(max_rules, max_conditions, crisp, balanced, seed=seed, settings=own_settings)
-    request = LearningRequest(target, ignore, bins, start, options, asked, monitor)
+    roles = RowRoles.of(weight, sample_weight, group, time)
+    request = LearningRequest(target, ignore, bins, start, options, asked, monitor, roles)
     request.progress("Reading", 0)
     table = request.read(data)
     examples, start = table.examples, request.start
-    request.options = chosen = replace(request.options, costs=read_costs(costs or {}, examples.target))
+    prices: Mapping[str, float] = read_costs(costs or {}, examples.target)
+    request.options = chosen = replace(request.options, costs=prices, never_used=table.never_used)
+    goal = read_goal(recall, budget, examples.target)
+    if goal and prices:
+        raise KbError(
+            "bad-option",
+            goal.as_option + " and " + option("costs") + " each set the threshold; give one of them",
+        )
     if start:
         check_carried(start, examples)
     request.progress("Learning", 0)
     rules = learn_rules(examples, method, chosen, request, previous=previous.rules if previous else None)
     if start:
         require_valid(rules, start)
-    record = Record(
-        method=method,
-        settings=request.settings() | _carried_costs(chosen, start),
-        seed=chosen.seed,
+    asked_for = request.settings() | _carried_costs(chosen, start) | (goal.settings() if goal else {})
+    record = Record(method, asked_for, chosen.seed)
+    validation = None
+    if validate or goal:
+        learner = partial(learn_rules, method_name=method, options=chosen)
+        prices = record.costs_for(rules)
+        rules, validation = validated(rules, examples, learner, roles, goal, prices, chosen.seed, request)
+    record = replace(
+        record,
         training=describe_training(data, table.fingerprint, examples, rules, table.left_out),
-        validation=_validate(examples, method, chosen, request) if validate else None,
+        validation=validation if validate else None,
         statistics=training_statistics(rules, examples),
     )
     if name is None and isinstance(data, str | os.PathLike):
         name = name_from_path(data)
-    notes = *request.notes, *options_left_behind(start, record), *edits_left_behind(rules, previous, start)
+    notes = (
+        *request.notes,
+        *options_left_behind(start, record),
+        *edits_left_behind(rules, previous, start),
+        *_rows_held(rules),
+    )
     return KnowledgeBase(rules, name, record=record, notes=notes)
 
 
+def _rows_held(rules: RuleSet) -> Iterator[Note]:
+    has_prototypes = any(
+        isinstance(part, Near) for rule in rules.rules for part in rules.walk(rule.condition)
+    )
+    if has_prototypes or rules.reference:
+        kind = "prototypes" if has_prototypes else "reference rows"
+        yield Note(
+            "holds-rows",
+            f"these rules hold values of training rows, as {kind}; guard them as you do the table",
+        )
+
+
 def _carried_costs(options: Options, start: KnowledgeBase | None) -> dict[str, Any]:
-    """The costs of `start`, if its thresholds carry over: they are still judged by those costs."""
-    if start is None or options.costs or not any(stage.choices for stage in start.rules.stages):
+    """The costs in the record of an old `start`, if its thresholds carry over: they are judged by those."""
+    if start is None or options.costs or start.rules.costs or not start.record.costs:
         return {}
-    return {"costs": dict(start.record.costs)} if start.record.costs else {}
-
-
-def _validate(examples: Examples, method: str, options: Options, monitor: Monitor) -> Validation | None:
-    splits = deal_folds(examples, seed=options.seed, holdout_if_large=True)
-    try:
-        trials = cross_validate(examples, lambda rows: learn_rules(rows, method, options), splits, monitor)
-    except KbError as error:
-        text = "accuracy was not measured, since part of the table could not be learned from: "
-        monitor.note(Note("not-validated", text + phrase(error)))
-        return None
-    predictions = replace(pooled(trials), costs=options.costs)
-    used = Counter(each.name for trial in trials for each in trial.rules.used_attributes)
-    interval, curves = predictions.auc_with_interval[1], predictions.curves()
-    return Validation(len(splits), predictions.summary, predictions.scores(), interval, curves, dict(used))
+    return {"costs": dict(start.record.costs)} if any(stage.choices for stage in start.rules.stages) else {}

@@ -10,14 +10,31 @@ from kb.grammar.messages import Note
 from kb.grammar.model import RuleSet
 from kb.learners.method import Monitor, Options
 from kb.loading import load
+from kb.measure.labelled import NO_ROLES, RowRoles
+from kb.record import file_name
 from kb.tables.options import DEFAULTS, Data, ReadOptions
 from kb.tables.training.examples import TrainingTable, read_examples
 
 
-class LearningRequest(Monitor):
+class NoteKeeper(Monitor):
+    """Keeps each note in `notes`, and passes everything to `listener`."""
+
+    def __init__(self, listener: Monitor | None = None) -> None:
+        self.listener = listener or Monitor()
+        self.notes: list[Note] = []
+
+    def note(self, text: Note) -> None:
+        self.notes.append(text)
+        self.listener.note(text)
+
+    def progress(self, task: str, done: float, total: float | None = None) -> None:
+        self.listener.progress(task, done, total)
+
+
+class LearningRequest(NoteKeeper):
     """Checks the options, loads the rules to start from, and reads tables as they say.
 
-    It is also the monitor of the work: it keeps each note in `notes`, and passes everything to `listener`.
+    It is also the monitor of the work.
     """
 
     def __init__(
@@ -29,27 +46,22 @@ class LearningRequest(Monitor):
         reading: ReadOptions,
         options: Options,
         listener: Monitor | None,
+        roles: RowRoles = NO_ROLES,
     ) -> None:
+        super().__init__(listener)
         options.check()
-        self.target, self.bins, self.reading = target, bins, reading
+        self.target, self.bins, self.reading, self.roles = target, bins, reading, roles
         self.ignore = [ignore] if isinstance(ignore, str) else list(ignore)
         self.start = None if start is None else load(start)
         given = self.start.rules if self.start else RuleSet()
         self.options = replace(options, seed=int(options.seed), given=given)
-        self.listener = listener or Monitor()
-        self.notes: list[Note] = []
-
-    def note(self, text: Note) -> None:
-        self.notes.append(text)
-        self.listener.note(text)
-
-    def progress(self, task: str, done: float, total: float | None = None) -> None:
-        self.listener.progress(task, done, total)
 
     def read(self, data: Data, name: str | None = None, every_column: bool = False) -> TrainingTable:
         """Reads a table to learn from. Its notes open with `name`, if there is one."""
         given = self.options.given
-        table = read_examples(data, self.target, self.ignore, given, self.bins, self.reading, every_column)
+        table = read_examples(
+            data, self.target, self.ignore, given, self.bins, self.reading, every_column, **vars(self.roles)
+        )
         for note in table.notes:
             self.note(note.about(name) if name else note)
         return table
@@ -65,10 +77,10 @@ class LearningRequest(Monitor):
             "crisp": bool(options.crisp),
             "balanced": bool(options.balanced),
             "costs": options.costs,
-            "from": self.start and self.start.reference,
+            "from": self.start and file_name(self.start.reference),
             "reading": {
                 key: each for key, each in vars(self.reading).items() if each != getattr(DEFAULTS, key)
             },
             "set": options.settings,
         }
-        return {key: value for key, value in asked.items() if value}
+        return {key: value for key, value in asked.items() if value} | self.roles.settings()

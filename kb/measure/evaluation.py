@@ -1,55 +1,63 @@
 """Measures a knowledge base on rows whose class is known."""
 
-from collections.abc import Mapping
-from dataclasses import dataclass, replace
+from collections.abc import Iterator, Mapping
+from dataclasses import asdict, dataclass, field, replace
+from functools import cached_property
 from typing import Any
 
 import numpy as np
 
-from kb.engine.engine import Engine
+from kb.engine.curves import ClassCurves, CutOff
+from kb.engine.engine import OTHERWISE, REFUSED, Decisions, Engine
 from kb.engine.metrics import Confusion, Predictions, gives_chances
-from kb.engine.table import Codes, Table
-from kb.grammar.messages import KbError, Note, phrase
-from kb.grammar.model import RuleSet, Target
-from kb.learners.shared.costs import check_costs
+from kb.explain.refusals import refusal_causes
+from kb.grammar.messages import Note
+from kb.grammar.model import RuleSet
+from kb.measure.labelled import Labelled as Labelled
+from kb.measure.labelled import RowRoles, read_costs, read_rows
 from kb.measure.statistics import rule_statistics
-from kb.record import Record, RuleStatistics
-from kb.tables.binding import NO_TARGET, UNKNOWN_CLASS, read_table
-from kb.tables.cells.spelling import Categories, cell_text
+from kb.measure.subgroups import Subgroup, by_period, by_value
+from kb.record import OTHERWISE_LABEL, Record, RuleStatistics
+from kb.tables.binding import UNKNOWN_CLASS
+from kb.tables.extras import Weight
 from kb.tables.options import DEFAULTS, Data, ReadOptions
-from kb.wording import listed, percent
+from kb.wording import counted, percent
 
 OTHER_CLASS = "(another class)"
 """Stands for the classes that the rules do not list. Their rows can never be right."""
 
 
 @dataclass(frozen=True, eq=False)
-class Labelled:
-    """The rows of a table that have a class. `labels` index the rules' classes, or are UNKNOWN_CLASS."""
-
-    table: Table
-    labels: Codes
-    fingerprint: str
-    notes: tuple[Note, ...]
-
-
-@dataclass(frozen=True)
 class Evaluation:
     """How the rules did on a table. `scores` are by name in `MEASURES`, and `statistics` by rule label.
 
-    `costs` say what missing a row of a class costs, where that is not 1.
+    `subgroups` has the figures for each value of a column, and `periods` those for each span of time.
     """
 
-    confusion: Confusion
     scores: Mapping[str, float | None]
     statistics: Mapping[str, RuleStatistics]
-    costs: Mapping[str, float]
     is_training_data: bool
     notes: tuple[Note, ...]
+    _rules: RuleSet = field(repr=False)
+    _reading: Labelled = field(repr=False)
+    _decisions: Decisions = field(repr=False)
+    predictions: Predictions = field(repr=False)
+    subgroups: tuple[Subgroup, ...] = ()
+    periods: tuple[Subgroup, ...] = ()
+
+    @property
+    def confusion(self) -> Confusion:
+        """Its last column has the undecided and the refused rows."""
+        return self.predictions.confusion
+
+    @property
+    def costs(self) -> Mapping[str, float]:
+        """What missing a row of a class costs, where that is not 1."""
+        return self.predictions.costs
 
     @property
     def accuracy(self) -> float:
-        """From 0 to 1. An undecided row is not right."""
+        """From 0 to 1. An undecided or refused row is not right."""
         return self.confusion.accuracy
 
     @property
@@ -60,38 +68,122 @@ class Evaluation:
     def auc(self) -> float | None:
         return self.scores["auc"]
 
+    @property
+    def auc_interval(self) -> tuple[float, float] | None:
+        """DeLong's 95% interval. Where rows have groups, each group counts as one observation."""
+        return self.predictions.auc_with_interval[1]
+
+    @property
+    def log_loss(self) -> float | None:
+        return self.scores["log_loss"]
+
+    @property
+    def brier(self) -> float | None:
+        return self.scores["brier"]
+
+    @property
+    def ks(self) -> float | None:
+        """For two classes. With more, each of `curves` has its own, as it has its own `slope`."""
+        return self.curves[0].ks if len(self.curves) == 1 else None
+
+    @property
+    def calibration_slope(self) -> float | None:
+        return self.curves[0].slope if len(self.curves) == 1 else None
+
+    @cached_property
+    def curves(self) -> tuple[ClassCurves, ...]:
+        return self.predictions.curves()
+
+    @cached_property
+    def cut_offs(self) -> dict[str, list[CutOff]]:
+        """For each class of `curves`, what follows from flagging more and more of the rows."""
+        return {each.name: self.predictions.ranked(each.name).cut_offs() for each in self.curves}
+
+    @property
+    def refused(self) -> int:
+        return int(np.count_nonzero(self._decisions.rule == REFUSED))
+
+    def mistakes(self, limit: int | None = None) -> list[dict[str, Any]]:
+        """The rows that were given a wrong class, most confident first. Rows count from 1."""
+        decisions, actual, names = self._decisions, self.predictions.outcomes, self.confusion.classes
+        wrong = np.flatnonzero((decisions.classes >= 0) & (decisions.classes != actual))
+        labels = {OTHERWISE: OTHERWISE_LABEL} | {at: rule.label for at, rule in enumerate(self._rules.rules)}
+        return [
+            {
+                "row": int(self._reading.rows[row]) + 1,
+                "actual": names[actual[row]],
+                "decided": names[decisions.classes[row]],
+                "confidence": None
+                if np.isnan(decisions.confidence[row])
+                else float(decisions.confidence[row]),
+                "rule": labels.get(decisions.rule[row]),
+            }
+            for row in wrong[np.argsort(-decisions.confidence[wrong], kind="stable")][:limit]
+        ]
+
     def to_dict(self) -> dict[str, Any]:
+        is_undecided = (self._decisions.classes < 0) & (self._decisions.rule != REFUSED)
         return self.confusion.to_dict(self.costs) | {
             **self.scores,
+            "undecided": int(is_undecided.sum()),
+            "undecided_share": self.predictions.mean(is_undecided),
+            "refused": self.refused,
+            "auc_interval": self.auc_interval,
+            "ks": self.ks,
+            "calibration_slope": self.calibration_slope,
             "training_data": self.is_training_data,
             "rules": [
                 {"rule": label, "rows": each.rows, "precision": each.precision, "decided": each.decided}
                 for label, each in self.statistics.items()
             ],
+            "curves": [
+                asdict(each) | {"cut_offs": list(map(asdict, self.cut_offs[each.name]))}
+                for each in self.curves
+            ],
+            "subgroups": [each.to_dict() for each in self.subgroups],
+            "periods": [each.to_dict() for each in self.periods],
+            "mistakes": self.mistakes(),
         }
 
 
 def evaluate(
-    engine: Engine, record: Record, data: Data, costs: Mapping[Any, float] | None, options: ReadOptions
+    engine: Engine,
+    record: Record,
+    data: Data,
+    costs: Mapping[Any, float] | None = None,
+    options: ReadOptions = DEFAULTS,
+    *,
+    weight: Weight = None,
+    sample_weight: Weight = None,
+    group: str | None = None,
+    time: str | None = None,
+    by: str | None = None,
 ) -> Evaluation:
-    """Reads `data` and measures the rules on it. With no `costs`, those they were learned with apply."""
+    """Reads `data` and measures the rules on it. With no `costs`, the rules' own apply.
+
+    `group` widens the intervals, since a subject's rows are not independent. `time` adds the figures of each
+    period, and `by` those of each value of a column.
+    """
     assert engine.rules.target
     prices = read_costs(costs or {}, engine.rules.target)
-    return evaluate_rows(engine, record, read_labelled(engine.rules, record, data, options), prices)
-
-
-def read_costs(costs: Mapping[Any, float], target: Target) -> dict[str, float]:
-    """Checked costs by class name. Keys are read as cells are, so `True` names `true` and `1.0` names `1`."""
-    classes = Categories(target.classes, DEFAULTS)
-    prices = {classes.read(cell_text(name)) or str(name): float(cost) for name, cost in costs.items()}
-    check_costs(prices, target)
-    return prices
+    roles = RowRoles.of(weight, sample_weight, group, time)
+    also = [str(name) for name in (by, time) if name is not None]
+    reading = read_rows(engine.rules, data, options, roles, also)
+    result = evaluate_rows(engine, record, reading, prices)
+    if by is not None:
+        result = replace(result, subgroups=by_value(result.predictions, reading.table[str(by)]))
+    if reading.times is not None:
+        result = replace(
+            result, periods=by_period(result.predictions, reading.times, reading.table[str(time)])
+        )
+    return result
 
 
 def evaluate_rows(
     engine: Engine, record: Record, reading: Labelled, costs: Mapping[str, float] | None = None
 ) -> Evaluation:
-    table, labels, target = reading.table, reading.labels, engine.rules.target
+    rules, table, labels = engine.rules, reading.table, reading.labels
+    target = rules.target
     assert target
     if (labels == UNKNOWN_CLASS).any():
         labels = np.where(labels == UNKNOWN_CLASS, len(target.classes), labels)
@@ -102,39 +194,37 @@ def evaluate_rows(
         labels,
         decisions.classes,
         decisions.scores,
-        costs or record.costs_for(engine.rules),
-        ranks_only=not gives_chances(engine.rules),
+        costs or record.costs_for(rules),
+        reading.weights,
+        reading.groups,
+        ranks_only=not gives_chances(rules),
     )
-    is_training_data = record.was_trained_on(reading.fingerprint)
     return Evaluation(
-        predictions.confusion,
         predictions.scores(),
-        rule_statistics(engine, table, reading.labels, decisions),
-        predictions.costs,
-        is_training_data,
-        (*reading.notes, *([_training_note(record)] if is_training_data else [])),
+        rule_statistics(engine, table, reading.labels, decisions, reading.weights),
+        record.was_trained_on(reading.fingerprint),
+        (*reading.notes, *_notes(rules, record, reading, decisions)),
+        rules,
+        reading,
+        decisions,
+        predictions,
     )
 
 
 def read_labelled(rules: RuleSet, record: Record, data: Data, options: ReadOptions) -> Labelled:
-    reading = read_table(data, rules.used_attributes, target=rules.target, options=options)
-    table, labels = reading.table, reading.labels
-    assert labels is not None and reading.fingerprint is not None
-    if not (labels >= 0).any():
-        cause = f"has a class of these rules ({listed(rules.classes)})" if len(labels) else "is in the table"
-        notes = (" " + phrase(note) for note in reading.notes)
-        raise KbError("no-rows", sum(notes, phrase(f"no row {cause}.")))
-    if (labels == NO_TARGET).any():
-        rows = np.flatnonzero(labels != NO_TARGET)
-        table, labels = table.take(rows), labels[rows]
-    return Labelled(
-        table, labels, reading.fingerprint, (*reading.notes, *record.reading_notes(options.missing))
-    )
+    return read_rows(rules, data, options)
 
 
-def _training_note(record: Record) -> Note:
-    validation = record.validation
-    known = f" On rows not learned from, accuracy was {percent(validation.accuracy)}." if validation else ""
-    return Note(
-        "training-data", f"this is the training data of these rules, so these figures flatter them.{known}"
-    )
+def _notes(rules: RuleSet, record: Record, reading: Labelled, decisions: Decisions) -> Iterator[Note]:
+    refused = np.flatnonzero(decisions.rule == REFUSED)
+    if len(refused):
+        (cause,) = refusal_causes(rules, reading.table, refused[:1])
+        first = f"In row {reading.rows[refused[0]] + 1:,}, {cause}."
+        yield Note("rows-refused", f"Refused {counted(len(refused), 'row')}, of which none is right. {first}")
+    if record.was_trained_on(reading.fingerprint):
+        validation = record.validation
+        known = (
+            f" On rows not learned from, accuracy was {percent(validation.accuracy)}." if validation else ""
+        )
+        text = f"this is the training data of these rules, so these figures flatter them.{known}"
+        yield Note("training-data", text)

@@ -2,51 +2,98 @@
 
 import os
 from collections.abc import Mapping
+from dataclasses import replace
 
 import numpy as np
 
-from kb.engine.engine import Decisions, Engine
-from kb.engine.table import Array, Codes, Examples, Table
+from kb.engine.confusion import share
+from kb.engine.engine import REFUSED, Decisions, Engine, compile_tests
+from kb.engine.table import Array, Codes, Examples, Floats, Table
+from kb.grammar.lowering import Lowering
 from kb.grammar.model import RuleSet
-from kb.record import OTHERWISE_LABEL, RuleStatistics, Training
+from kb.record import OTHERWISE_LABEL, RuleStatistics, Training, file_name
 from kb.tables.options import Data
+
+_MOST_CELLS = 2_000_000
+"""Rules × rows whose degrees are in memory at once."""
 
 
 def rule_statistics(
-    engine: Engine, table: Table, labels: Codes, decisions: Decisions
+    engine: Engine, table: Table, labels: Codes, decisions: Decisions, weights: Floats | None = None
 ) -> dict[str, RuleStatistics]:
     """What each rule does on the table, by label and in file order. `decisions` are the engine's on it."""
     rules = engine.rules
-    right, fell_through = decisions.classes == labels, decisions.stage == len(rules.stages)
-    decided, decided_right = tally(rules, decisions), tally(rules, decisions, right)
-    holds, holds_right = engine.coverage(table, labels)
-    first = np.array([stage.traits.in_order for stage in rules.stages for _ in stage.rules], bool)
-    counts = np.where(first, decided, holds), np.where(first, decided_right, holds_right), decided
+    is_right, fell_through = decisions.classes == labels, decisions.stage == len(rules.stages)
+    by_row = np.ones(table.row_count) if weights is None else weights
+    parts = np.ones(table.row_count), is_right, by_row, by_row * is_right
+    decided = np.array([tally(rules, decisions, part) for part in parts])
+    in_order = np.array([stage.traits.in_order for stage in rules.stages for _ in stage.rules], bool)
+    totals = decided
+    if not in_order.all():
+        rows = np.flatnonzero(decisions.rule != REFUSED)
+        totals = np.where(in_order, decided, _coverage(engine, table, labels, weights, rows))
     statistics = {
-        rule.label: RuleStatistics(*map(int, figures))
-        for rule, *figures in zip(rules.rules, *counts, strict=True)
+        rule.label: _statistics(figures, count)
+        for rule, figures, count in zip(rules.rules, totals.T.tolist(), decided[0], strict=True)
     }
     if rules.otherwise:
-        rows = int(fell_through.sum())
-        statistics[OTHERWISE_LABEL] = RuleStatistics(rows, int(right[fell_through].sum()), rows)
+        figures = [float(part[fell_through].sum()) for part in parts]
+        statistics[OTHERWISE_LABEL] = _statistics(figures, figures[0])
     return statistics
 
 
-def tally(rules: RuleSet, decisions: Decisions, among: Array | bool = True) -> Array:
-    """How many rows each rule decides, of those in the mask `among`. `otherwise nearest` counts for none."""
-    by_rule = (decisions.rule >= 0) & (decisions.stage < len(rules.stages)) & among
-    return np.bincount(decisions.rule[by_rule], minlength=len(rules.rules))
+def _statistics(figures: list[float], decided: float) -> RuleStatistics:
+    rows, right, weight, right_weight = figures
+    counted = RuleStatistics(max(round(rows), int(rows > 0)), round(right), int(decided))
+    precision = share(right_weight, weight)
+    return counted if precision == counted.precision else replace(counted, weighted_precision=precision)
+
+
+def _coverage(engine: Engine, table: Table, labels: Codes, weights: Floats | None, rows: Array) -> Array:
+    """For each rule, the `rows` that it covers and those that it is right on, and then the weight of each.
+
+    The result has shape (4, rules). A rule that gives points covers each row by its degree.
+    """
+    rules = engine.rules
+    by_degree = np.array([stage.traits.concludes == "points" for stage in rules.stages for _ in stage.rules])
+    if weights is None and not by_degree.any():
+        return np.array(engine.coverage(table.take(rows), labels[rows]) * 2)
+    match = compile_tests(rules, list(map(Lowering(rules), (rule.condition for rule in rules.rules))))
+    own = np.array([[rules.classes.index(rule.conclusion)] for rule in rules.rules])
+    lowest = np.where([[rule.bound == "at most"] for rule in rules.rules], 0, own)
+    highest = np.where([[rule.bound == "at least"] for rule in rules.rules], len(rules.classes), own)
+    used = table.select(each.name for each in rules.used_attributes)
+    totals = np.zeros((4, len(own)))
+    for block in np.array_split(rows, 1 + len(rows) * len(own) // _MOST_CELLS):
+        matches = match(used.take(block))
+        covered = (
+            matches.degrees
+            if by_degree.all()
+            else np.where(by_degree[:, None], matches.degrees, matches.holds)
+        )
+        right = covered * ((lowest <= labels[block]) & (labels[block] <= highest))
+        counts = [covered.sum(axis=1), right.sum(axis=1)]
+        totals += counts + (counts if weights is None else [covered @ weights[block], right @ weights[block]])
+    return totals
+
+
+def tally(rules: RuleSet, decisions: Decisions, weights: Array | None = None) -> Array:
+    """How many rows each rule decides, or their weight. `otherwise nearest` counts for none."""
+    by_rule = (decisions.rule >= 0) & (decisions.stage < len(rules.stages))
+    return np.bincount(
+        decisions.rule[by_rule], None if weights is None else weights[by_rule], len(rules.rules)
+    )
 
 
 def training_statistics(rules: RuleSet, examples: Examples) -> dict[str, RuleStatistics]:
     engine, labels = Engine(rules), examples.under(rules.target).labels
-    return rule_statistics(engine, examples.table, labels, engine.infer(examples.table))
+    return rule_statistics(engine, examples.table, labels, engine.infer(examples.table), examples.weights)
 
 
 def describe_training(
     data: Data, fingerprint: str, examples: Examples, rules: RuleSet, left_out: Mapping[str, str]
 ) -> Training:
-    source = os.fspath(data) if isinstance(data, str | os.PathLike) else type(data).__name__
+    source = file_name(os.fspath(data)) if isinstance(data, str | os.PathLike) else type(data).__name__
     declared = examples.table.select(name for name in rules.attribute_by_name if name in examples.table)
     return Training(source, fingerprint, examples.row_count, value_ranges(declared), dict(left_out))
 

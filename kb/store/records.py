@@ -7,7 +7,7 @@ from typing import Any
 
 from kb.engine.confusion import Confusion
 from kb.engine.curves import CalibrationBand, ClassCurves
-from kb.record import Record, RuleStatistics, Training, Validation
+from kb.record import Record, RuleStatistics, Training, Validation, file_name
 
 
 def to_columns(record: Record) -> dict[str, Any]:
@@ -25,7 +25,7 @@ def to_columns(record: Record) -> dict[str, Any]:
 def from_columns(row: Mapping[str, Any]) -> Record:
     return Record(
         method=row["method"],
-        settings=json.loads(row["settings"]),
+        settings=_settings(json.loads(row["settings"])),
         seed=row["seed"],
         hand_edited=bool(row["hand_edited"]),
         training=row["training"] and _training(json.loads(row["training"])),
@@ -34,9 +34,16 @@ def from_columns(row: Mapping[str, Any]) -> Record:
     )
 
 
+def _settings(fields: dict[str, Any]) -> dict[str, Any]:
+    """Older versions have whole paths, here and in their training."""
+    return fields | ({"from": file_name(fields["from"])} if "from" in fields else {})
+
+
 def _training(fields: dict[str, Any]) -> Training:
     ranges = {name: (low, high) for name, (low, high) in fields.pop("ranges").items()}
-    return Training(ranges=ranges, earlier=tuple(fields.pop("earlier")), **fields)
+    return Training(
+        file_name(fields.pop("source")), ranges=ranges, earlier=tuple(fields.pop("earlier")), **fields
+    )
 
 
 def _validation_fields(validation: Validation) -> dict[str, Any]:

@@ -10,7 +10,7 @@ import numpy as np
 from kb.engine.table import Array, Codes, Column, Examples, Floats
 
 _MOST_TESTED = 5_000
-"""With more distinct rows a model learns as much from a row's neighbours, so repeats stay together untested."""
+"""With more distinct rows a model learns as much from a row's neighbours, so repeats need no test."""
 _COMMON_SHARE = 0.01
 """Even there, a row that makes up this much of the table is a natural one, such as a row of zeros."""
 _COMMON_TWINS = 5

@@ -1,0 +1,104 @@
+"""Reads rows whose class is known, and the options that name classes or describe rows."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from kb.engine.table import Array, Codes, Floats, Table
+from kb.grammar.messages import KbError, Note, option, phrase
+from kb.grammar.model import Attribute, RuleSet, Target
+from kb.learners.shared.costs import check_costs
+from kb.tables.binding import NO_TARGET, read_table
+from kb.tables.cells.spelling import Categories, cell_text
+from kb.tables.extras import Weight
+from kb.tables.options import DEFAULTS, Data, ReadOptions
+from kb.wording import listed
+
+
+@dataclass(frozen=True, eq=False)
+class RowRoles:
+    """What says how much each row counts, which subject it belongs to, and when it was recorded."""
+
+    weight: Weight = None
+    group: str | None = None
+    time: str | None = None
+
+    @classmethod
+    def of(cls, weight: Weight, sample_weight: Weight, group: str | None, time: str | None) -> RowRoles:
+        if weight is not None and sample_weight is not None:
+            raise KbError("bad-option", "`weight=` and `sample_weight=` mean the same; give one of them")
+        return cls(sample_weight if weight is None else weight, group, time)
+
+    def settings(self) -> dict[str, Any]:
+        """Those that are given, for a `Record`. An array of weights is recorded as True."""
+        return {
+            keyword: given if isinstance(given, str) else True
+            for keyword, given in vars(self).items()
+            if given is not None
+        }
+
+
+NO_ROLES = RowRoles()
+
+
+@dataclass(frozen=True, eq=False)
+class Labelled:
+    """The rows that have a class and some weight. `labels` index the rules' classes, or are UNKNOWN_CLASS.
+
+    `rows` has each one's place in the table, from 0. The last three are as in `Examples`.
+    """
+
+    table: Table
+    labels: Codes
+    fingerprint: str
+    notes: tuple[Note, ...]
+    rows: Array
+    weights: Floats | None = None
+    groups: Codes | None = None
+    times: Floats | None = None
+
+
+def read_rows(
+    rules: RuleSet, data: Data, options: ReadOptions, roles: RowRoles = NO_ROLES, also: Sequence[str] = ()
+) -> Labelled:
+    """Reads the columns that the rules use. Those in `also` come too, as text unless the rules use them."""
+    attributes = {name: Attribute(name, "category") for name in also}
+    attributes |= {each.name: each for each in rules.used_attributes}
+    reading = read_table(data, list(attributes.values()), rules.target, options, **vars(roles))
+    table, labels = reading.table, reading.labels
+    assert labels is not None and reading.fingerprint is not None
+    counts = True if reading.weights is None else reading.weights > 0
+    if not ((labels >= 0) & counts).any():
+        cause = f"has a class of these rules ({listed(rules.classes)})" if len(labels) else "is in the table"
+        notes = (" " + phrase(note) for note in reading.notes)
+        raise KbError("no-rows", sum(notes, phrase(f"no row {cause}.")))
+    rows = np.flatnonzero((labels != NO_TARGET) & counts)
+    extras: Iterator[Any] = (
+        None if each is None else each[rows] for each in (reading.weights, reading.groups, reading.times)
+    )
+    table = table if len(rows) == table.row_count else table.take(rows)
+    return Labelled(table, labels[rows], reading.fingerprint, reading.notes, rows, *extras)
+
+
+def by_class(keyword: str, figures: Mapping[Any, float], target: Target) -> dict[str, float]:
+    """An option's figures by class name. Keys are read as cells are, so `1.0` names `1`."""
+    if not isinstance(figures, Mapping):
+        example = option(keyword, {target.classes[-1]: figures})
+        raise KbError("bad-option", option(keyword) + " needs a class with its figure, as in " + example)
+    classes = Categories(target.classes, DEFAULTS)
+    named = {classes.read(cell_text(name)) or str(name): float(each) for name, each in figures.items()}
+    for name in named:
+        if name not in target.classes:
+            fault = f" names `{name}`, which is not a class. The classes: {', '.join(target.classes)}."
+            raise KbError("unknown-class", option(keyword) + fault)
+    return named
+
+
+def read_costs(costs: Mapping[Any, float], target: Target) -> dict[str, float]:
+    prices = by_class("costs", costs, target)
+    check_costs(prices, target)
+    return prices
