@@ -29,7 +29,13 @@ from kb.wording import listed
 with needs_extra("sklearn"):
     from sklearn.base import BaseEstimator, ClassifierMixin
     from sklearn.feature_selection import SelectorMixin
-    from sklearn.utils import check_array, check_consistent_length, check_random_state, column_or_1d
+    from sklearn.utils import (
+        _safe_indexing,
+        check_array,
+        check_consistent_length,
+        check_random_state,
+        column_or_1d,
+    )
     from sklearn.utils.multiclass import check_classification_targets
     from sklearn.utils.validation import check_is_fitted, validate_data
 
@@ -37,6 +43,8 @@ __all__ = ["ReductSelector", "RuleClassifier"]
 
 _NO_LABELS = ("", "inf", "-inf")
 _TEMPORAL_TYPES = ("date", "time", "duration", "period")
+_MOST_COPIED = 20_000_000
+"""The most cells that a table may have once its rows are repeated by their weights."""
 _LEAD = 1e-9
 """How far the decided class is lifted above another whose score is as high."""
 
@@ -55,10 +63,10 @@ def _as_value_error() -> Iterator[None]:
 
 @dataclass(frozen=True)
 class _Labels:
-    """The distinct labels of y, sorted, with each row's index into them, and their names in the rules."""
+    """The distinct labels of y, sorted, with the weight of each one's rows and its name in the rules."""
 
     values: Array
-    codes: Array
+    sizes: Array
     names: list[str]
 
 
@@ -86,7 +94,7 @@ class _Supervised(BaseEstimator):  # type: ignore[misc]
         names = getattr(self, "feature_names_in_", [f"x{place}" for place in range(len(columns))])
         return dict(zip(names, columns, strict=True))
 
-    def _training(self, X: Any, y: Any) -> tuple[dict[str, Any], _Labels]:
+    def _training(self, X: Any, y: Any, sample_weight: Any = None) -> tuple[dict[str, Any], _Labels]:
         """The arguments that `learn` and `reduce` share, and the labels."""
         columns = self._columns(X, y, reset=True)
         values = column_or_1d(y, warn=True)
@@ -97,6 +105,12 @@ class _Supervised(BaseEstimator):  # type: ignore[misc]
                 "y has None, NaN or infinity for a label; leave out the rows whose class is not known",
             )
         check_classification_targets(values)
+        weights = None if sample_weight is None else _weights(sample_weight, len(values))
+        if weights is not None and not (weights % 1).any() and weights.sum() * len(columns) <= _MOST_COPIED:
+            # For scikit-learn, a whole weight is exactly that many rows. kb's own weights are only relative.
+            rows = np.arange(len(values)).repeat(weights.astype(np.intp))
+            columns = {name: _safe_indexing(column, rows) for name, column in columns.items()}
+            values, weights = values[rows], None
         distinct, codes, sizes = np.unique(values, return_inverse=True, return_counts=True)
 
         start = None if self.start is None else load(self.start)
@@ -110,14 +124,16 @@ class _Supervised(BaseEstimator):  # type: ignore[misc]
                 "target-in-features",
                 f"X has a column `{target.name}`, which `start` declares as the target; drop it from X",
             )
-        arguments = {
+        arguments: dict[str, Any] = {
             "data": columns | {target.name: to_arrow(Coded(names, codes))},
             "method": self.method,
             "settings": self.settings,
             "start": KnowledgeBase(replace(given, target=target), start.reference if start else "y"),
             "seed": _seed(self.random_state),
         }
-        return arguments, _Labels(distinct, codes, names)
+        if weights is not None:
+            arguments["weight"] = weights
+        return arguments, _Labels(distinct, np.bincount(codes, weights), names)
 
 
 class RuleClassifier(ClassifierMixin, _Supervised):  # type: ignore[misc]
@@ -152,10 +168,7 @@ class RuleClassifier(ClassifierMixin, _Supervised):  # type: ignore[misc]
 
     @_as_value_error()
     def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
-        arguments, labels = self._training(X, y)
-        weights = None if sample_weight is None else _weights(sample_weight, len(labels.codes))
-        if weights is not None:
-            arguments["weight"] = weights
+        arguments, labels = self._training(X, y, sample_weight)
         name_of = dict(zip(labels.values.tolist(), labels.names, strict=True))
         self.base_ = learn(
             **arguments,
@@ -169,8 +182,7 @@ class RuleClassifier(ClassifierMixin, _Supervised):  # type: ignore[misc]
         if not hasattr(self, "feature_names_in_"):
             self.base_ = _counting_from_x0(self.base_, arguments["data"]["x0"])
         self.classes_ = labels.values
-        sizes = np.bincount(labels.codes, weights)
-        self.class_prior_ = sizes / sizes.sum()
+        self.class_prior_ = labels.sizes / labels.sizes.sum()
         self._rule_classes = np.array([self.base_.classes.index(name) for name in labels.names])
         return self
 

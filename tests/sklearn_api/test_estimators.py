@@ -140,9 +140,12 @@ def test_a_pipeline_takes_dates_beside_numbers(library):
     assert "attribute seen: date" in pipeline[-1].base_.text
 
 
-def test_sample_weights_move_the_decision():
+@pytest.mark.parametrize("unit", [1, 0.3])
+@pytest.mark.parametrize("table", [np.asarray, pd.DataFrame, pl.DataFrame])
+def test_sample_weights_move_the_decision(unit, table):
     same, y = np.tile([0.5, 1.5], 30).reshape(-1, 1), np.repeat(["a", "b"], [40, 20])
-    model = RuleClassifier().fit(same, y, sample_weight=np.where(y == "b", 6, 1))
+    same = table(same)
+    model = RuleClassifier().fit(same, y, sample_weight=np.where(y == "b", 6, 1) * unit)
     assert set(model.predict(same)) == {"b"}
     assert model.class_prior_ == pytest.approx([0.25, 0.75])
 
