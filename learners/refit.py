@@ -1,95 +1,174 @@
 """Fits the points and confidences of existing rules again. Conditions and `keep` rules stay as they are."""
 
+from collections import defaultdict
 from collections.abc import Iterator
 from dataclasses import replace
 
 import numpy as np
 
+from kb.engine.buffers import pack_mask, pad_rows
 from kb.engine.engine import UNDECIDED, Engine, evaluate
-from kb.engine.table import Examples
-from kb.grammar.lowering import Lowering
-from kb.grammar.messages import KbError
-from kb.grammar.model import Otherwise, RuleSet, Stage
-from kb.learners.additive.fitter import AdditiveProblem
+from kb.engine.table import Array, Examples, Floats
+from kb.grammar.conditions import Condition
+from kb.grammar.lowering import Lowering, is_crisp
+from kb.grammar.messages import KbError, Note
+from kb.grammar.model import Otherwise, Rule, RuleSet, Stage
+from kb.learners.additive.fitter import AdditiveProblem, Fit, ScoreTerm
 from kb.learners.additive.losses import loss_for
 from kb.learners.additive.regularisation import TYPICAL_OVERLAP, class_overlap, regularisation
 from kb.learners.additive.stage import always_rules
-from kb.learners.shared.carrying import points_of
-from kb.learners.shared.costs import row_weights
+from kb.learners.method import Monitor
+from kb.learners.shared.carrying import points_of, rows_that_count
+from kb.learners.shared.confidence import estimated_confidence, risk_reason
+from kb.learners.shared.costs import row_weights, saying_if_balanced
+from kb.learners.shared.directions import check_directions, leaning
 from kb.learners.shared.labels import unused_labels
-from kb.learners.shared.rounding import smoothed_confidence
+from kb.learners.shared.sampling import weighted_sample
+from kb.learners.shared.typical import with_neutral_blanks
 
 _EVALUATIONS = 300
 """Far more than a learner spends on a fit, since this is the only one that must converge."""
+_MOST_ROWS, _MOST_CELLS = 200_000, 20_000_000
+"""Points are fitted to a sample past so many rows, or rows × (classes + rules with degrees)."""
+
+_Shares = tuple[tuple[str, int], ...]
+"""The labels of the rules that get a term's points, each with a sign."""
 
 
-def refit_rules(rules: RuleSet, examples: Examples, balanced: bool = False) -> RuleSet:
-    """The rules with each stage fitted on the rows that reach it. A stage that none reach is left alone."""
+def refit_rules(
+    rules: RuleSet, examples: Examples, balanced: bool = False, monitor: Monitor = Monitor()
+) -> RuleSet:
+    """The rules with each stage fitted on the rows that reach it. A stage that none reach is left alone.
+
+    An attribute of a `score` stage that has no typical values gets those of these rows.
+    """
     if not examples.row_count:
         raise KbError("no-rows", "there are no rows to fit the rules on")
-    examples, stages = examples.under(rules.target), []
-    fresh = unused_labels({rule.label for rule in rules.rules})
+    examples = examples.under(rules.target)
+    check_directions([each for each in rules.used_attributes if each.better], examples.target)
+    examples = rows_that_count(replace(rules, attributes=rules.used_attributes), examples, monitor)
+    rules = with_neutral_blanks(rules, examples)
+    examples = replace(examples, weights=row_weights(examples, balanced))
+    shares = np.bincount(examples.labels, examples.weights, examples.class_count) / examples.row_count
+    share_of = dict(zip(rules.classes, shares.tolist(), strict=True))
+    stages, fresh = [], unused_labels({rule.label for rule in rules.rules})
     for stage in rules.stages:
         if examples.row_count:
             alone = replace(rules, stages=(stage,), otherwise=None)
             if stage.traits.concludes == "points":
-                stage = _refit_points(alone, examples, balanced, fresh)
+                stage = _refit_points(alone, examples, fresh, monitor)
             elif stage.traits.uses_confidence:
-                stage = _refit_confidences(alone, examples)
+                stage = _refit_confidences(alone, examples, share_of)
             decided = Engine(replace(alone, stages=(stage,))).decide(examples.table)
             examples = examples.take(np.flatnonzero(decided == UNDECIDED))
         stages.append(stage)
     otherwise = rules.otherwise
     if isinstance(otherwise, Otherwise) and examples.row_count:
-        right = np.count_nonzero(examples.labels == rules.classes.index(otherwise.conclusion))
-        otherwise = replace(otherwise, confidence=smoothed_confidence(int(right), examples.row_count))
-    return replace(rules, stages=tuple(stages), otherwise=otherwise)
+        right = examples.labels == rules.classes.index(otherwise.conclusion)
+        confidence = _confidence(examples, slice(None), right, share_of[otherwise.conclusion])
+        otherwise = replace(otherwise, confidence=confidence)
+    return saying_if_balanced(replace(rules, stages=tuple(stages), otherwise=otherwise), balanced)
 
 
-def _refit_confidences(alone: RuleSet, examples: Examples) -> Stage:
+def _refit_confidences(alone: RuleSet, examples: Examples, share_of: dict[str, float]) -> Stage:
     """The only stage of `alone`, with confidences from the rows that each rule decides, or else covers."""
-    stage, engine = alone.stages[0], Engine(alone)
-    if stage.traits.one_rule_decides:
-        decisions = engine.infer(examples.table)
-        decided = decisions.classes != UNDECIDED
-        rows = np.bincount(decisions.rule[decided], minlength=len(stage.rules))
-        right = np.bincount(decisions.rule[decisions.classes == examples.labels], minlength=len(stage.rules))
-    else:
-        rows, right = engine.coverage(examples.table, examples.labels)
-    refitted = (
-        rule if rule.keep or not count else replace(rule, confidence=smoothed_confidence(hits, count))
-        for rule, count, hits in zip(stage.rules, rows.tolist(), right.tolist(), strict=True)
-    )
-    return replace(stage, rules=tuple(refitted))
+    stage, lower, labels = alone.stages[0], Lowering(alone), examples.labels
+    deciding = Engine(alone).infer(examples.table).rule if stage.traits.one_rule_decides else None
+
+    def refitted(number: int, rule: Rule) -> Rule:
+        if deciding is None:
+            rows = evaluate(alone, [lower(rule.condition)], examples.table).holds[0]
+        else:
+            rows = deciding == number
+        if rule.keep or not rows.any():
+            return rule
+        own = alone.classes.index(rule.conclusion)
+        right = ((labels >= own) | (rule.bound == "at most")) & ((labels <= own) | (rule.bound == "at least"))
+        new = replace(rule, confidence=_confidence(examples, rows, right, share_of[rule.conclusion]))
+        states_risk = rule.because and rule.because == risk_reason(rule, alone.classes)
+        return replace(new, because=risk_reason(new, alone.classes)) if states_risk else new
+
+    return replace(stage, rules=tuple(refitted(*each) for each in enumerate(stage.rules)))
 
 
-def _refit_points(alone: RuleSet, examples: Examples, balanced: bool, fresh: Iterator[str]) -> Stage:
+def _confidence(examples: Examples, rows: Array | slice, right: Array, share: float) -> float:
+    assert examples.weights is not None
+    weights = examples.weights[rows]
+    return estimated_confidence(float(weights[right[rows]].sum()), float(weights.sum()), share)
+
+
+def _refit_points(alone: RuleSet, examples: Examples, fresh: Iterator[str], monitor: Monitor) -> Stage:
     """The only stage of `alone`, with new points. New `always` rules take their labels from `fresh`."""
-    stage, lower = alone.stages[0], Lowering(alone)
+    stage = alone.stages[0]
     free = [rule for rule in stage.rules if not rule.keep]
-    offsets = points_of(alone, [rule for rule in stage.rules if rule.keep], examples)
-    loss = loss_for(examples, row_weights(examples, balanced), offsets)
-    problem = AdditiveProblem(loss, regularisation(examples.row_count, TYPICAL_OVERLAP)[1])
-    terms = []
-    for rule in free:
-        if rule.condition is not None:
-            degrees = evaluate(alone, [lower(rule.condition)], examples.table).degrees[0]
-            terms.append(
-                replace(problem.term(alone.classes.index(rule.conclusion), degrees, 0, rule), signed=True)
-            )
-    draft = problem.start().change(terms)
-    problem = AdditiveProblem(loss, regularisation(examples.row_count, class_overlap(draft))[1])
-    fit = problem.fit(draft.intercepts, draft.terms, _EVALUATIONS)
+    fit = _fit(alone, examples, monitor)
     decimals = 1 if all(round(rule.points or 0, 1) == rule.points for rule in free) else 2
-    points: dict[str, float | None] = {
-        term.rule.label: round(term.points, decimals) + 0.0 for term in fit.terms
-    }
+    points = dict.fromkeys((rule.label for rule in free), 0.0)
+    for term in fit.terms:
+        for label, sign in term.rule:
+            points[label] += sign * term.points
     intercepts = {rule.conclusion: rule for rule in always_rules(fit, alone.classes, decimals)}
     for rule in free:
-        if rule.condition is None:
-            intercept = intercepts.pop(rule.conclusion, None)
-            points[rule.label] = intercept.points if intercept else 0.0
-    refitted = [replace(rule, points=points.get(rule.label, rule.points)) for rule in stage.rules]
-    return replace(
-        stage, rules=(*refitted, *(replace(rule, label=next(fresh)) for rule in intercepts.values()))
+        if rule.condition is None and rule.conclusion in intercepts:
+            points[rule.label] = intercepts.pop(rule.conclusion).points or 0.0
+    refitted = (
+        rule if rule.keep else replace(rule, points=round(points[rule.label], decimals) + 0.0)
+        for rule in stage.rules
     )
+    added = (replace(rule, label=next(fresh)) for rule in intercepts.values())
+    return replace(stage, rules=(*refitted, *added))
+
+
+def _fit(alone: RuleSet, examples: Examples, monitor: Monitor) -> Fit:
+    """Fits the free rules of the only stage around its kept ones. Each term's `rule` is its `_Shares`."""
+    lower, kept = Lowering(alone), [rule for rule in alone.rules if rule.keep]
+    sharing: dict[Condition, list[Rule]] = defaultdict(list)
+    for rule in alone.rules:
+        if rule.condition is not None and not rule.keep:
+            sharing[rule.condition].append(rule)
+    graded = sum(not is_crisp(lower(condition)) for condition in sharing)
+    examples, weights = _sample(examples, _MOST_CELLS // (examples.class_count + graded), monitor)
+    loss = loss_for(examples, weights, points_of(alone, kept, examples) if kept else None)
+    problem = AdditiveProblem(loss, regularisation(examples.row_count, TYPICAL_OVERLAP)[1])
+    terms: list[ScoreTerm] = []
+    for condition, rules in sharing.items():
+        test = lower(condition)
+        degrees = evaluate(alone, [test], examples.table).degrees[0]
+        factors = None if is_crisp(test) else pad_rows(degrees)
+        gate, towards = pack_mask(degrees > 0), leaning(rules[0], alone)
+        terms += (
+            ScoreTerm(outputs, gate, rule=shares, signed=not towards, factors=factors)
+            for outputs, shares in _free_moves(rules, alone.classes, towards)
+        )
+    draft = problem.start().change(terms)
+    problem = AdditiveProblem(loss, regularisation(examples.row_count, class_overlap(draft))[1])
+    intercepts, terms = draft.intercepts, draft.terms
+    del draft  # Its scores are as large as those of the next fit.
+    return problem.fit(intercepts, terms, _EVALUATIONS)
+
+
+def _free_moves(rules: list[Rule], classes: tuple[str, ...], towards: int) -> Iterator[tuple[range, _Shares]]:
+    """The ways in which the points of rules with one condition may change, each as the classes that gain.
+
+    If the condition leans `towards` the later classes (1) or the earlier ones (-1), points may only step up
+    in that direction, so that a better value never gives a worse class.
+    """
+    label_of = {classes.index(rule.conclusion): rule.label for rule in reversed(rules)}
+    if not towards:
+        yield from ((range(own, own + 1), ((label, 1),)) for own, label in label_of.items())
+        return
+    for boundary in range(1, len(classes)):
+        losing, gaining = (range(boundary), range(boundary, len(classes)))[::towards]
+        for written, sign in ((gaining, 1), (losing, -1)):
+            if all(own in label_of for own in written):
+                yield gaining, tuple((label_of[own], sign) for own in written)
+                break
+
+
+def _sample(examples: Examples, most_rows: int, monitor: Monitor) -> tuple[Examples, Floats]:
+    weights, most_rows = row_weights(examples, balanced=False), min(most_rows, _MOST_ROWS)
+    if examples.row_count <= most_rows:
+        return examples, weights
+    text = f"Fitted the points to a stratified sample of {most_rows:,} of the {examples.row_count:,} rows."
+    monitor.note(Note("sampled", text))
+    return weighted_sample(examples, weights, most_rows, 0)

@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
+from itertools import compress
 
 import numpy as np
 
@@ -23,12 +24,14 @@ class Points:
     """The training rows. `values` is (attributes, padded rows) and `labels` is (rows,).
 
     A category is held as its code. Missing values, and the padding up to whole lanes, are NaN.
+    `blanks` marks those `values` that were missing in the table, as against categories hidden for being rare.
     """
 
     attributes: tuple[Attribute, ...]
     classes: tuple[str, ...]
     values: Floats
     labels: Codes
+    blanks: Array
 
     @classmethod
     def of(cls, examples: Examples) -> Points:
@@ -36,7 +39,48 @@ class Points:
         cells = np.array([np.where(column.known(), column.values, np.nan) for column in columns])
         values = pad_rows(cells.reshape(len(columns), examples.row_count), np.nan)
         attributes = tuple(column.attribute for column in columns)
-        return cls(attributes, examples.target.classes, values, examples.labels.astype(np.int32))
+        blanks = np.isnan(values)
+        blanks[:, examples.row_count :] = False
+        return cls(attributes, examples.target.classes, values, examples.labels.astype(np.int32), blanks)
+
+    def hiding_rare(self, least: float) -> Points:
+        """The points with NaN for each category that has fewer rows than `least`, and no empty attribute."""
+        values = self.values.copy()
+        for cells in (values[index] for index in np.flatnonzero(self.is_category)):
+            _, places, counts = np.unique(cells, return_inverse=True, return_counts=True)
+            cells[counts[places] < least] = np.nan
+        kept = np.asarray(~np.isnan(values).all(axis=1))
+        attributes = tuple(compress(self.attributes, kept))
+        return Points(
+            attributes, self.classes, pad_rows(values[kept], np.nan), self.labels, self.blanks[kept]
+        )
+
+    @cached_property
+    def gapped(self) -> list[int]:
+        """The attributes that have blanks."""
+        gapped: list[int] = np.flatnonzero(self.blanks.any(axis=1)).tolist()
+        return gapped
+
+    @cached_property
+    def values_or_blanks(self) -> Floats:
+        """`values`, where only blanks and padding are NaN: a hidden category has a code of no category."""
+        return pad_rows(
+            np.where(np.isnan(self.values) & ~self.blanks, -1.0, self.values)[:, : self.count], np.nan
+        )
+
+    @cached_property
+    def typical(self) -> list[tuple[Floats, Floats]]:
+        """Each attribute's typical values, held as in `values`, and their weights."""
+        typical = []
+        for attribute in self.attributes:
+            code_of = {name: code for code, name in enumerate(attribute.categories)}
+            pairs = [
+                (value if isinstance(value, float | int) else code_of.get(value or "", -1), weight)
+                for value, weight in attribute.typical_weights()
+            ]
+            values, weights = np.array(pairs, np.float64).reshape(-1, 2).T
+            typical.append((values, weights))
+        return typical
 
     @property
     def count(self) -> int:

@@ -2,9 +2,7 @@
 
 from dataclasses import replace
 
-import numpy as np
-
-from kb.engine.table import MISSING, Column, Examples, Table
+from kb.engine.table import Column, Examples
 from kb.grammar.messages import Note, option
 from kb.learners.method import Monitor, Options
 from kb.learners.pairwise import AUTO_CELLS, AUTO_ROWS, MAX_ROWS
@@ -35,17 +33,10 @@ def affordable(examples: Examples, options: Options, monitor: Monitor) -> Exampl
 
 def informative(examples: Examples, without_rare: bool = False) -> Points:
     """The columns that vary, as points. `without_rare` treats rare categories as missing values."""
-    columns = [column for column in examples.table.columns if _varies(column)]
-    if without_rare:
-        least = min(_COMMON_FROM_ROWS, _COMMON_FROM_SHARE * examples.row_count)
-        columns = [_hide_rare(column, least) if column.is_category else column for column in columns]
-    table = Table(tuple(column for column in columns if column.known().any()), examples.row_count)
-    return Points.of(replace(examples, table=table))
-
-
-def _hide_rare(column: Column, least: float) -> Column:
-    _, places, counts = np.unique(column.values, return_inverse=True, return_counts=True)
-    return replace(column, values=np.where(counts[places] >= least, column.values, MISSING))
+    table = examples.table.select(column.name for column in examples.table.columns if _varies(column))
+    points = Points.of(replace(examples, table=table))
+    least = min(_COMMON_FROM_ROWS, _COMMON_FROM_SHARE * examples.row_count)
+    return points.hiding_rare(least) if without_rare else points
 
 
 def _varies(column: Column) -> bool:

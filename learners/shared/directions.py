@@ -1,10 +1,27 @@
 """Declared directions. Methods see them in one form: ordered classes, and `higher` or `lower is better`."""
 
+from collections.abc import Sequence
 from dataclasses import replace
+from itertools import pairwise
 
 from kb.engine.table import Column, Examples, Table
+from kb.grammar.conditions import Value
+from kb.grammar.lowering import (
+    Count,
+    Every,
+    Fuzzy,
+    Lowering,
+    Member,
+    Missing,
+    Neutral,
+    Some,
+    Test,
+    Threshold,
+    attributes_of,
+    degree_at,
+)
 from kb.grammar.messages import KbError
-from kb.grammar.model import Attribute, RuleSet, Target
+from kb.grammar.model import DECIMALS, Attribute, Rule, RuleSet, Target
 from kb.grammar.printer import print_declaration
 from kb.grammar.words import quote
 
@@ -44,3 +61,48 @@ def as_ordered(examples: Examples) -> Examples:
 
     table = Table(tuple(map(turned, columns)), examples.row_count)
     return replace(examples, table=table, target=replace(target, ordered=True))
+
+
+def leaning(rule: Rule, rules: RuleSet) -> int:
+    """1 if the rule's degree rises as values get better, -1 if it falls, 0 if no direction bears on it.
+
+    A rule that does both is refused, since no sign for its points would obey the directions.
+    """
+    assert rules.target
+    found = {
+        attribute.direction(rules.target) * slope
+        for attribute in rules.attributes_in([rule.condition])
+        if attribute.better
+        for slope in _slopes(Lowering(rules)(rule.condition), attribute)
+    } - {0}
+    if len(found) > 1:
+        raise KbError(
+            "directions-not-taken",
+            f"`{rule.label}` can count both more and less as values get better, so new points for it could "
+            "break the declared directions. Split it into rules that test one way, or put `keep` before it.",
+        )
+    return sum(found)
+
+
+def _slopes(test: Test, attribute: Attribute) -> set[int]:
+    """The signs with which a rise in the attribute can change the test's degree."""
+    if attribute.name not in attributes_of([test]):
+        return set()
+    values: Sequence[Value]
+    match test:
+        case Every(parts) | Some(parts) | Count(_, parts):
+            return {slope for part in parts for slope in _slopes(part, attribute)}
+        case Neutral(inner):
+            return _slopes(inner, attribute)
+        case Missing():
+            return set()
+        case Threshold(_, operator):
+            return {1 if operator[0] == ">" else -1}
+        case Member():
+            values = attribute.categories
+        case Fuzzy(term):
+            values = [value for value, _ in term.points]
+        case _:
+            return {1, -1}
+    degrees = [round(degree_at(test, value), DECIMALS) for value in values]
+    return {(after > before) - (after < before) for before, after in pairwise(degrees)}

@@ -7,6 +7,7 @@ from itertools import count
 
 from kb.grammar.conditions import And
 from kb.grammar.model import Rule, RuleSet
+from kb.learners.shared.confidence import risk_reason
 
 
 def label_rules(rules: RuleSet, given: RuleSet, previous: RuleSet | None) -> RuleSet:
@@ -14,7 +15,8 @@ def label_rules(rules: RuleSet, given: RuleSet, previous: RuleSet | None) -> Rul
     taken = {rule.label for rule in rules.rules}
     earlier: dict[object, list[Rule]] = defaultdict(list)
     for old in given.rules:
-        earlier[_content(old)].append(old)
+        states_old_risk = old.because == risk_reason(old, given.classes)
+        earlier[_content(old)].append(replace(old, because=None) if states_old_risk else old)
     for old in previous.rules if previous else ():
         earlier[_content(old)].append(Rule(old.label, old.condition, old.conclusion))
 
@@ -22,7 +24,7 @@ def label_rules(rules: RuleSet, given: RuleSet, previous: RuleSet | None) -> Rul
         for old in earlier.get(_content(rule), ()) if earlier and not rule.label else ():
             if old.label not in taken:
                 taken.add(old.label)
-                return replace(rule, label=old.label, because=rule.because or old.because, layout=old.layout)
+                return replace(rule, label=old.label, because=old.because or rule.because, layout=old.layout)
         return rule
 
     stages = [[inherit(rule) for rule in stage.rules] for stage in rules.stages]

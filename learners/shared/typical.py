@@ -26,6 +26,18 @@ def with_typical_values(examples: Examples) -> Examples:
     return replace(examples, table=Table(tuple(columns), examples.row_count))
 
 
+def with_neutral_blanks(rules: RuleSet, examples: Examples) -> RuleSet:
+    """The rules, where each attribute of a `score` stage without typical values gets those of these rows."""
+    tested = scored_attributes(rules)
+    attributes = (
+        written_with(each, _typical(examples.table[each.name], examples.weights).usually, tested[each.name])
+        if each.name in tested and not each.usually
+        else each
+        for each in rules.attributes
+    )
+    return replace(rules, attributes=tuple(attributes))
+
+
 def scored_attributes(rules: RuleSet) -> dict[str, tuple[str, ...]]:
     """The attributes that `score` stages use, each with the categories that their rules name."""
     conditions = (
@@ -41,8 +53,10 @@ def learned_earlier(given: RuleSet) -> set[str]:
     These have the form that a learner writes, serve `score` rules of which none is kept, and lack the
     comment that marks them as the user's own.
     """
-    kept = [rule.condition for rule in given.rules if rule.keep]
-    names = set(scored_attributes(given)).difference(each.name for each in given.attributes_in(kept))
+    scored, kept = set(scored_attributes(given)), [rule.condition for rule in given.rules if rule.keep]
+    if not all(given.attribute_by_name[name].usually for name in scored):
+        return set()  # A learner would have given them to all.
+    names = scored.difference(each.name for each in given.attributes_in(kept))
     return {each.name for each in given.attributes if each.name in names and _may_be_learned(each)}
 
 

@@ -18,6 +18,8 @@ from kb.learners.methods.afs.membership import class_sums, memberships
 from kb.learners.methods.afs.published import concept_rules, prune
 from kb.learners.pairwise.points import Points
 from kb.learners.pairwise.weighted import Slopes, additive_problem
+from kb.grammar.model import RuleSet
+from kb.learners.shared.typical import with_typical_values
 from support.learning import Listener, decide, learn, mixed_columns, mixed_points
 from support.tables import make_examples, make_table
 
@@ -199,11 +201,11 @@ def test_the_reference_holds_only_the_attributes_that_are_ranked():
 
 
 def test_compact_gains_equal_the_formula_on_the_engines_degrees():
-    examples = make_examples(mixed_columns(100, gaps=0.1), "grade")
+    examples = with_typical_values(make_examples(mixed_columns(100, gaps=0.1), "grade"))
     points, options = Points.of(examples), Options(settings={"targets": 12, "knots": 5})
     problem = additive_problem(examples, Priors(), options)
     proposer, fit = ConjunctionProposer(problem, points, options), problem.start()
-    rules = replace(learn(mixed_columns(100), "afs-compact"), terms=tuple(proposer.terms))
+    rules = RuleSet(examples.target, points.attributes, terms=tuple(proposer.terms))
     chance = fit.chance(range(1, 2))
     extensions = proposer.extensions(Slopes.of(fit, 1, 0.1), frozenset({1}))
     assert any(max(conjunction) >= len(proposer.terms) for conjunction, _ in extensions)

@@ -184,7 +184,7 @@ def test_undeclared_orders_are_chosen_said_and_written():
     assert rules.target.ordered and rules.target.classes == ("9", "10")
     assert [each.better for each in rules.attributes] == ["higher", "lower", None]
     assert "higher is better for up; lower is better for down" in heard.text
-    assert "attribute kind: b < a, higher is better" in heard.text
+    assert "attribute kind: b < a; higher is better" in heard.text
     gains = kb.reduce(columns, method="dominance", settings={"directions": "gain"}).base.rules
     assert [each.better for each in gains.attributes] == ["higher", "higher", None]
 

@@ -24,8 +24,6 @@ _RIDGE = 0.1
 _PRICE = 0.7
 """The loss that each test must save on a small table. More gives fewer and shorter rules."""
 _MAX_CONDITIONS = 3
-_LEAST_DAYS = 30
-"""A date attribute that spans at least this many days gets terms with knots on whole days."""
 
 
 def learn(examples: Examples, options: Options, monitor: Monitor) -> RuleSet:
@@ -51,10 +49,17 @@ class ConjunctionProposer:
         place = {attribute.name: index for index, attribute in enumerate(points.attributes)}
         for concept, degrees in zip(self._concepts.graded, self._graded, strict=True):
             index = place[concept.attribute]
-            whole = points.attributes[index].kind == "date" and points.ranges[index] >= _LEAST_DAYS
-            self.terms.append(term_of(concept, points.values[index], int(options.settings["knots"]), whole))
-            degrees[:] = degrees_of(self.terms[-1], points.values[index])
+            values, kind = points.values[index], points.attributes[index].kind
+            self.terms.append(term := term_of(concept, values, int(options.settings["knots"]), kind))
+            typical, weights = points.typical[index]
+            blank = (degrees_of(term, typical) * weights).sum()
+            degrees[:] = np.where(points.blanks[index], blank, degrees_of(term, values))
         self._gates_of_rows = self._concepts.gates_of_rows()
+        self._blanks = points.blanks.astype(np.float64)
+        self._gate_attributes = np.array([index for index, _ in self._concepts.gates], np.intp)
+        self._gate_shares = np.array(
+            [_share(*points.typical[index], code) for index, code in self._concepts.gates]
+        )
 
     def propose(self, fit: Fit, classes: range) -> list[ScoreTerm]:
         """The best conjunction that a beam finds at any length."""
@@ -81,6 +86,9 @@ class ConjunctionProposer:
         degrees = self._degrees(target)
         gate_moments = np.zeros((3, len(self._concepts.gates)))
         _sum_gate_moments(self._gates_of_rows, degrees, slopes.gradients, slopes.curvatures, gate_moments)
+        if self._points.gapped:
+            of_blanks = slopes.moments(self._blanks, degrees)[:, self._gate_attributes]
+            gate_moments += of_blanks * self._gate_shares ** np.array([[1], [1], [2]])
         gains = slopes.gains(np.hstack([slopes.moments(self._graded, degrees), gate_moments]))
         gains[list(target)] = 0
         best = np.argsort(-gains, kind="stable")[: self._targets].tolist()
@@ -93,12 +101,20 @@ class ConjunctionProposer:
                 degrees *= self._graded[concept]
             else:
                 attribute, code = self._concepts.gate(concept)
-                degrees *= self._points.values[attribute] == code
+                share = _share(*self._points.typical[attribute], code)
+                degrees *= np.where(
+                    self._points.blanks[attribute], share, self._points.values[attribute] == code
+                )
         return degrees
 
     def _term(self, label: int, conjunction: Conjunction) -> ScoreTerm:
         degrees = self._degrees(conjunction)[: self._points.count]
         return self._problem.term(label, degrees, self._price * len(conjunction), conjunction)
+
+
+def _share(typical: Floats, weights: Floats, code: int) -> float:
+    """The degree to which a blank counts as this category."""
+    return float(weights[typical == code].sum())
 
 
 @kernel

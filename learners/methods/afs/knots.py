@@ -5,7 +5,8 @@ import numpy as np
 from kb.engine.measures import concept_keys
 from kb.engine.table import Floats
 from kb.grammar.model import Concept, Term
-from kb.learners.shared.rounding import roundest
+from kb.grammar.times import DAY
+from kb.learners.shared.instants import LIMITS, finest_unit, readable
 
 _ROUNDING = 0.05
 """A point may move by this share of the way to its nearer neighbour, to be easier to read."""
@@ -31,12 +32,15 @@ def knots_of(concept: Concept, values: Floats, knots: int) -> tuple[Floats, Floa
     return places, degrees[firsts]
 
 
-def term_of(concept: Concept, values: Floats, knots: int, whole: bool = False) -> Term:
-    """The concept as a fuzzy term with rounded knots. `whole` puts them at whole numbers, such as days."""
+def term_of(concept: Concept, values: Floats, knots: int, kind: str = "number") -> Term:
+    """The concept as a fuzzy term, with knots that are round values of an attribute of this kind."""
     places, degrees = knots_of(concept, values, knots)
-    places, firsts = np.unique(np.rint(places) if whole else places, return_index=True)
-    points = zip(_readable(places), degrees[firsts].round(2).tolist(), strict=True)
-    return Term(concept.attribute, concept.word, tuple(points))
+    if kind in LIMITS:
+        unit = finest_unit(values, kind)
+        writable = np.unique(np.rint(places.clip(*LIMITS[kind]) * DAY / unit) * unit / DAY)
+        places, degrees = writable, np.interp(writable, places, degrees)
+    points = dict(zip(_readable(places, kind), degrees.round(2).tolist(), strict=True))
+    return Term(concept.attribute, concept.word, tuple(points.items()))
 
 
 def degrees_of(term: Term, values: Floats) -> Floats:
@@ -44,9 +48,7 @@ def degrees_of(term: Term, values: Floats) -> Floats:
     return np.where(np.isnan(values), 0.0, np.interp(values, places, degrees))
 
 
-def _readable(places: Floats) -> list[float]:
+def _readable(places: Floats, kind: str) -> list[float]:
     gaps = np.diff(places, prepend=-np.inf, append=np.inf)
     reaches = _ROUNDING * np.minimum(gaps[:-1], gaps[1:])
-    return [
-        roundest(place, reach) + 0.0 for place, reach in zip(places.tolist(), reaches.tolist(), strict=True)
-    ]
+    return [readable(*pair, kind) + 0.0 for pair in zip(places.tolist(), reaches.tolist(), strict=True)]

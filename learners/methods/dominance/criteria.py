@@ -154,5 +154,7 @@ def _suggested_order(column: Column, labels: Codes) -> str:
     sizes = np.bincount(column.values[known], minlength=len(categories))
     means = np.bincount(column.values[known], labels[known], len(categories)) / np.maximum(sizes, 1)
     rising = tuple(categories[code] for code in np.argsort(means, kind="stable"))
-    ordered = replace(column.attribute, categories=rising, ordered=True, better="higher")
+    ordered = replace(
+        column.attribute, categories=rising, ordered=True, better="higher", unlisted="refused", usually=()
+    )
     return print_declaration(ordered, RuleSet())

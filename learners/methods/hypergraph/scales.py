@@ -146,7 +146,7 @@ def _banded_ladder(column: Column) -> Ladder:
 
     def write_scale(index: int) -> Scale:
         below, above = gaps[index]
-        written = below if column.attribute.kind == "date" else map(cut_between, below, above)
+        written = map(cut_between, below, above) if column.attribute.kind == "number" else below
         return Scale(column.name, f"bands{len(below) + 1}", tuple(written))
 
     finest = {column.name: Scale(column.name, "", tuple(cuts.tolist()))}

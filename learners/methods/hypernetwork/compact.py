@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from dataclasses import replace
+from functools import partial
 
 import numpy as np
 
@@ -15,6 +16,7 @@ from kb.learners.methods.hypernetwork.similarity import Similarities, sigmas_of
 from kb.learners.pairwise.points import Points
 from kb.learners.pairwise.sample import affordable, informative
 from kb.learners.pairwise.weighted import Slopes, additive_problem, grow_rules
+from kb.learners.shared.instants import readable
 from kb.learners.shared.rounding import roundest
 
 _PRIORS = Priors(points=0.06)
@@ -58,6 +60,7 @@ class EdgeProposer:
 
     def __init__(self, problem: AdditiveProblem, points: Points, sigmas: Floats, options: Options) -> None:
         self._problem, self._points, self._sigmas, self._seed = problem, points, sigmas, options.seed
+        self._similarities = partial(Similarities, points, sigmas, neutral=True)
         self._threshold = float(options.settings["lambda"])
         self._draws = int(options.settings["candidates"])
         self._longest = min(options.max_conditions or _MAX_CONDITIONS, len(points.attributes))
@@ -78,7 +81,8 @@ class EdgeProposer:
         parents = random.choice(rows, self._draws, p=need / need.sum())
         edge = self._improve(slopes, parents, random)
         for attribute in np.flatnonzero(~np.isnan(edge)):
-            edge[attribute] = roundest(edge[attribute], _ROUNDING * self._sigmas[attribute])
+            kind = self._points.attributes[attribute].kind
+            edge[attribute] = readable(edge[attribute], _ROUNDING * self._sigmas[attribute], kind)
         return [self._term(label, edge)]
 
     def simplify(self, term: ScoreTerm) -> Iterator[ScoreTerm]:
@@ -89,7 +93,7 @@ class EdgeProposer:
         return Near("similarity", self._points.centres(term.rule[None])[0], ">", middle, width)
 
     def degrees(self, edge: Floats) -> Floats:
-        similarity = Similarities(self._points, self._sigmas, edge[None]).whole()[0]
+        similarity = self._similarities(edge[None]).whole()[0]
         degrees: Floats = np.maximum(similarity - self._threshold, 0) * self._stretch
         return degrees[: self._points.count]
 
@@ -119,7 +123,7 @@ class EdgeProposer:
             parent, edge, gain = donors[best] if best < len(donors) else parent, edges[best], gains[best]
 
     def _gains(self, slopes: Slopes, edges: Floats) -> Floats:
-        moments = Similarities(self._points, self._sigmas, edges).map_tiles(
+        moments = self._similarities(edges).map_tiles(
             lambda first_row, tile: slopes.moments(tile, self._stretch, first_row, self._threshold)
         )
         lengths = _lengths(edges)

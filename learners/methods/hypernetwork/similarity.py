@@ -50,16 +50,26 @@ class _Terms(NamedTuple):
 
 
 class Similarities:
-    """The similarities of some edges to the training rows. An empty edge gets -1, so it never matches."""
+    """The similarities of some edges to the training rows. An empty edge gets -1, so it never matches.
 
-    def __init__(self, points: Points, sigmas: Floats, edges: Floats) -> None:
-        self._values, self._sigmas = points.values, sigmas
+    A blank adds nothing to a similarity or, if `neutral`, the mean that its typical values would add.
+    """
+
+    def __init__(self, points: Points, sigmas: Floats, edges: Floats, neutral: bool = False) -> None:
+        self._values, self._sigmas = points.values_or_blanks if neutral else points.values, sigmas
         capacity = min(max(_GROUP_TERMS, 4 * edges.shape[1]), edges.size)
         places, sizes = np.empty(edges.shape, np.int32), np.empty(len(edges), np.int64)
         groups = np.zeros((len(edges) + 1, 2), np.int64)
         terms = _Terms(np.empty(edges.size, np.int32), np.empty(edges.size), places, sizes, groups)
         count = _group(edges, edges.view(np.int64), capacity, np.full(1 << _HASH_BITS, -1, np.int32), terms)
         self._terms = terms._replace(groups=groups[: count + 1])
+        self._stand_ins = np.zeros(groups[count, 1])
+        for attribute in points.gapped if neutral else ():
+            own = np.flatnonzero(terms.attributes[: len(self._stand_ins)] == attribute)
+            (typical, weights), sigma = points.typical[attribute], sigmas[attribute]
+            apart = terms.centres[own, None] - typical
+            alike = np.exp(-((apart / sigma) ** 2) / 2) if sigma else apart == 0
+            self._stand_ins[own] = (alike * weights).sum(axis=1)
 
     def whole(self) -> Floats:
         """The whole matrix, as (edges, padded rows). With many edges, use `map_tiles` instead."""
@@ -84,7 +94,7 @@ class Similarities:
         return aligned_empty((int(np.diff(self._terms.groups[:, 1]).max()), LANES))
 
     def _fill(self, first_row: int, tile: Floats, scratch: Floats) -> Floats:
-        _fill_tile(self._values, self._sigmas, first_row, self._terms, scratch, tile)
+        _fill_tile(self._values, self._sigmas, first_row, self._terms, self._stand_ins, scratch, tile)
         return tile
 
 
@@ -120,7 +130,13 @@ def _group(edges: Floats, bits: Array, capacity: int, recent: Array, out: _Terms
 
 @kernel
 def _fill_tile(
-    values: Floats, sigmas: Floats, first_row: int, terms: _Terms, scratch: Floats, tile: Floats
+    values: Floats,
+    sigmas: Floats,
+    first_row: int,
+    terms: _Terms,
+    stand_ins: Floats,
+    scratch: Floats,
+    tile: Floats,
 ) -> None:
     attributes, centres, places, sizes, groups = terms
     width = tile.shape[1]
@@ -131,6 +147,8 @@ def _fill_tile(
                 column = load(values, attributes[term] * values.shape[1] + first_row + row)
                 centre, sigma = centres[term], sigmas[attributes[term]]
                 alike = gaussian(column, centre, sigma) if sigma else where(column == centre, 1.0, 0.0)
+                if stand_ins[term]:
+                    alike = where(column == column, alike, stand_ins[term])
                 store(scratch, (term - first_term) * LANES, alike)
             for edge in range(groups[group, 0], groups[group + 1, 0]):
                 total = fill(0.0)

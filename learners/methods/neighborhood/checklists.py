@@ -9,8 +9,10 @@ from kb.engine.lanes import LANES, load, popcount
 from kb.engine.measures import agreement_reach
 from kb.engine.table import Array, Floats
 from kb.grammar.conditions import Between, Compare, Condition
+from kb.grammar.times import DAY
 from kb.learners.pairwise.points import Points
-from kb.learners.shared.rounding import cut_between
+from kb.learners.shared.instants import finest_unit, written_to
+from kb.learners.shared.rounding import cut_between, instant_between
 
 _EPSILONS = (0.05, 0.1, 0.2, 0.3)
 """The half-widths of a number's windows, as shares of its range. They span the paper's epsilons."""
@@ -43,13 +45,23 @@ def window_condition(points: Points, attribute: int, least: float, most: float) 
         return Compare(name, "=", points.value(attribute, least))
     under, over = values[values < least], values[values > most]
     inside = values[(values >= least) & (values <= most)]
-    low = 0.0 - cut_between(-float(inside.min()), -float(under.max())) if len(under) else -np.inf
-    high = cut_between(float(inside.max()), float(over.min())) if len(over) else np.inf
+    kind = points.attributes[attribute].kind
+    low = _bound(float(inside.min()), float(under.max()), values, kind) if len(under) else -np.inf
+    high = _bound(float(inside.max()), float(over.min()), values, kind) if len(over) else np.inf
     if not len(under):
         return Compare(name, "<=", high)
     if not len(over):
         return Compare(name, ">=", low)
     return Compare(name, "=", low) if low == high else Between(name, low, high)
+
+
+def _bound(inside: float, outside: float, values: Floats, kind: str) -> float:
+    """A round bound that lets in the one value and not the other. `values` are all of the attribute's."""
+    if kind == "number":
+        return cut_between(inside, outside) if inside < outside else 0.0 - cut_between(-inside, -outside)
+    unit = finest_unit(values, kind)
+    start = round(instant_between(*sorted((inside, outside))) * DAY)
+    return written_to((start - unit * (inside < outside)) / DAY, unit, kind)
 
 
 class CoverObjective(NamedTuple):

@@ -1,0 +1,217 @@
+"""Builds tiers of risk: a list that minimises log loss plus a price for each condition.
+
+No rule may ever conclude a rare class, and yet its chance can differ tenfold from one tier to the next.
+"""
+
+from collections.abc import Iterator
+from typing import NamedTuple
+
+import numpy as np
+
+from kb.engine.table import Array, Examples, Floats
+from kb.learners.method import Monitor
+from kb.learners.search.bins import Binned, Conjunction
+from kb.learners.search.conjunctions import ConjunctionSearch, Goal, choices_of, cost_of, without
+
+_DEPTH, _BEAM_WIDTH = 3, 3
+"""Longer rules make tiers too small for their chances to hold on new rows."""
+_SMOOTHING = 3.0
+"""Added to a candidate's curvature in the search, so that those with few rows gain less."""
+_PRIOR_ROWS = 2.0
+"""Each tier's chances are drawn towards the class shares, as if by this many more rows."""
+_PRICE, _LEAST_PRICE_SHARE = 1.5, 0.003
+"""The log loss that a condition must save, and the least share of the whole loss that this may be."""
+_LUCK = 0.5
+"""A condition must also save this × the log of the number of tests that it was picked from."""
+_EVIDENCE = 2.5
+"""The log of the odds against luck at which a table counts as more than noise."""
+_ERROR_COST = 0.5
+"""What a row of another class adds to a tier's loss, so that decisions count as well as chances."""
+_POOL = 40
+"""The candidates that are kept from one step to the next."""
+_LEAST_GAIN = 1e-6
+
+Tiers = tuple[Conjunction, ...]
+
+
+class _Trial(NamedTuple):
+    objective: float
+    tiers: Tiers
+
+
+class TierBuilder:
+    """Builds tiers by inserting, replacing, shortening and dropping rules for as long as that pays.
+
+    With two classes, the chance of the rarer one falls from each tier to the next. That is easier to read,
+    holds up better on new rows, and lets declared directions be obeyed.
+
+    A `tally` is (..., classes + 1): the weight of each class in a tier, and last its number of rows.
+    """
+
+    def __init__(
+        self,
+        binned: Binned,
+        examples: Examples,
+        weights: Floats,
+        penalty: float,
+        depth: int,
+        max_rules: int | None,
+    ) -> None:
+        self._binned, self._labels, self._class_count = binned, examples.labels, examples.class_count
+        self._depth, self._max_rules = min(depth, _DEPTH), max_rules or examples.row_count
+        # Unequal weights carry less evidence than as many equal ones.
+        self._weights = weights / float(np.mean(weights**2))
+        totals = np.bincount(self._labels, self._weights, self._class_count)
+        self.shares = np.maximum(totals / totals.sum(), 1e-12)
+        self._risk = int(totals.argmin()) if self._class_count == 2 else None
+        self._sides = binned.sides_towards(self._risk == 1) if examples.is_directed else binned.any_side
+        self._loss_without_rules = float(self._losses(self._tally_of(())).sum())
+        self._luck, self._columns = penalty * _LUCK, np.log(max(len(binned.views), 1))
+        price = penalty * max(_PRICE, _LEAST_PRICE_SHARE * self._loss_without_rules)
+        self._price = float(price + self._luck * self._columns)
+        self._pool: dict[Conjunction, None] = {}
+        self._suggested: dict[Conjunction, None] = {}
+        self._found: dict[tuple[int, int], list[Conjunction]] = {}
+
+    def skill(self, tiers: Tiers) -> float:
+        """The share of the log loss that any list saves, once its conditions are paid for."""
+        spent = float(self._losses(self._tally_of(tiers)).sum()) + sum(map(self._cost, tiers))
+        return 1 - spent / max(self._loss_without_rules, _LEAST_GAIN)
+
+    def beats_luck(self, tiers: Tiers) -> bool:
+        """Whether the first few rules save more log loss than the best of all such rules would in noise."""
+        needed, start = _EVIDENCE, self._losses(self._tally_of(()), 0).sum()
+        for count, tests in enumerate(tiers, 1):
+            needed += (
+                self._columns * len(tests) + choices_of(self._binned, tests) + np.log(self._class_count - 1)
+            )
+            if start - self._losses(self._tally_of(tiers[:count]), 0).sum() > needed:
+                return True
+        return False
+
+    def chances(self, tiers: Tiers) -> Floats:
+        """Each class's chance in each tier, and last among the rows that are left: (tiers + 1, classes)."""
+        return self._chances(self._tally_of(tiers))
+
+    def build(self, suggested: Tiers, monitor: Monitor) -> Tiers:
+        """The best tiers found. The `suggested` rules compete with those that the search finds."""
+        self._suggested = dict.fromkeys(suggested)
+        best = self._trial(())
+        while True:
+            monitor.progress("Finding tiers", len(best.tiers))
+            enough = best.objective - _LEAST_GAIN
+            if len(best.tiers) < self._max_rules:
+                best = min(best, self._with_best_rule(best.tiers))
+            if best.objective > enough:
+                for index in reversed(range(len(best.tiers))):
+                    best = min(best, self._with_best_rule(without(best.tiers, index)))
+                best = self._pruned(best)
+            if best.objective > enough:
+                return best.tiers
+
+    def _pruned(self, best: _Trial) -> _Trial:
+        while (
+            simpler := min(map(self._trial, _simpler(best.tiers)), default=best)
+        ).objective < best.objective:
+            best = simpler
+        return best
+
+    def _with_best_rule(self, tiers: Tiers) -> _Trial:
+        """Tries every candidate at every place in the list."""
+        tier_of = self._tier_of(tiers)
+        tally = self._tally(tier_of, len(tiers), slice(None))
+        pool = list(self._pool | self._suggested | dict.fromkeys(self._candidates(tiers, tier_of, tally)))
+        if not pool:
+            return self._trial(tiers)
+        held = (np.flatnonzero(self._binned.holds(tests)) for tests in pool)
+        taken = np.array([self._tally(tier_of, len(tiers), rows) for rows in held])
+        # Arrays are (candidates, places). A rule takes its rows from the tiers from its place down.
+        new, lessened = _sums_from(taken), tally - taken
+        own = self._losses(tally)
+        losses = own.cumsum() - own + self._losses(new) + _sums_from(self._losses(lessened))
+        faults = self._misfits(tally[:-1], tally[1:])
+        losses[:, 2:] += faults.cumsum()[:-1]
+        losses[:, 1:] += self._misfits(tally[:-1], new[:, 1:])
+        losses += self._misfits(new, lessened)
+        losses[:, :-1] += _sums_from(self._misfits(lessened[:, :-1], lessened[:, 1:]))
+        losses += np.array([[self._cost(tests)] for tests in pool]) + sum(map(self._cost, tiers))
+        ranked = np.argsort(losses.min(axis=1), kind="stable")[:_POOL].tolist()
+        self._pool = dict.fromkeys(pool[index] for index in ranked)
+        place = int(losses[ranked[0]].argmin())
+        return _Trial(float(losses[ranked[0], place]), (*tiers[:place], pool[ranked[0]], *tiers[place:]))
+
+    def _candidates(self, tiers: Tiers, tier_of: Array, tally: Floats) -> Iterator[Conjunction]:
+        """The rules that best split each tier. One that has the same rows as before is not searched again."""
+        for tier, tests in enumerate((*tiers, ())):
+            rows = np.flatnonzero(tier_of == tier)
+            key = len(rows), int(rows.sum())
+            if key not in self._found:
+                self._found[key] = list(self._splits(tests, rows, tally[tier, :-1]))
+            yield from self._found[key]
+
+    def _splits(self, tests: Conjunction, rows: Array, totals: Floats) -> Iterator[Conjunction]:
+        goal = Goal(True, self._price, _SMOOTHING, luck=self._luck)
+        for label in range(self._class_count) if self._risk is None else [self._risk]:
+            if 0 < totals[label] < totals.sum():
+                chance = totals[label] / totals.sum()
+                slopes = (self._labels == label) - chance, chance * (1 - chance)
+                pairs = np.column_stack([self._weights * each for each in slopes])
+                search = ConjunctionSearch(self._binned, pairs, rows, goal, self._sides)
+                yield from (found.tests for found in search.best(self._depth, _BEAM_WIDTH))
+                if 0 < len(tests) < self._depth:
+                    yield from (found.tests for found in search.best(1, 1, tests))
+
+    def _trial(self, tiers: Tiers) -> _Trial:
+        tally = self._tally_of(tiers)
+        loss = self._losses(tally).sum() + self._misfits(tally[:-1], tally[1:]).sum()
+        return _Trial(float(loss) + sum(map(self._cost, tiers)), tiers)
+
+    def _cost(self, tests: Conjunction) -> float:
+        return self._price * cost_of(self._binned, tests) + self._luck * choices_of(self._binned, tests)
+
+    def _tier_of(self, tiers: Tiers) -> Array:
+        tier_of = np.full(len(self._labels), len(tiers))
+        for tier in reversed(range(len(tiers))):
+            np.putmask(tier_of, self._binned.holds(tiers[tier]), tier)
+        return tier_of
+
+    def _tally_of(self, tiers: Tiers) -> Floats:
+        return self._tally(self._tier_of(tiers), len(tiers), slice(None))
+
+    def _tally(self, tier_of: Array, rules: int, rows: Array | slice) -> Floats:
+        own, width = tier_of[rows], self._class_count + 1
+        cells = np.bincount(own * width + self._labels[rows], self._weights[rows], (rules + 1) * width)
+        tally = cells.astype(np.float64).reshape(rules + 1, width)
+        tally[:, -1] = np.bincount(own, minlength=rules + 1)
+        return tally
+
+    def _chances(self, tally: Floats) -> Floats:
+        smoothed = tally[..., :-1] + _PRIOR_ROWS * self.shares
+        chances: Floats = smoothed / smoothed.sum(axis=-1, keepdims=True)
+        return chances
+
+    def _losses(self, tally: Floats, error_cost: float = _ERROR_COST) -> Floats:
+        """A rule states only its own class's chance, so the other classes share the rest equally."""
+        chance, totals = self._chances(tally).max(axis=-1), tally[..., :-1]
+        right, other = totals.max(axis=-1), np.maximum(1 - chance, 1e-12) / max(self._class_count - 1, 1)
+        losses: Floats = (totals.sum(axis=-1) - right) * (error_cost - np.log(other)) - right * np.log(chance)
+        return losses
+
+    def _misfits(self, upper: Floats, lower: Floats) -> Floats:
+        """Infinite where a tier has too few rows, or no more risk than the one below it, and else 0."""
+        fits = np.broadcast_to(upper[..., -1] >= max(self._binned.min_rows, 1), lower.shape[:-1])
+        if self._risk is not None:
+            fits = fits & (self._chances(upper)[..., self._risk] > self._chances(lower)[..., self._risk])
+        return np.where(fits, 0.0, np.inf)
+
+
+def _sums_from(values: Floats) -> Floats:
+    """The sums along the second axis, from each place to the end."""
+    return values[:, ::-1].cumsum(axis=1)[:, ::-1]
+
+
+def _simpler(tiers: Tiers) -> Iterator[Tiers]:
+    for index, tests in enumerate(tiers):
+        yield without(tiers, index)
+        for place in range(len(tests) if len(tests) > 1 else 0):
+            yield (*tiers[:index], without(tests, place), *tiers[index + 1 :])

@@ -1,0 +1,32 @@
+"""States the confidence of a rule, and the risk that it leaves."""
+
+import math
+
+from kb.grammar.model import Rule
+from kb.grammar.words import print_number
+
+_PRIOR_ROWS = 2
+_MOST_DECIMALS = 5
+
+
+def estimated_confidence(right: float, rows: float, share: float) -> float:
+    """Laplace's estimate for a class that has this `share` of all rows, drawn to that if above a half.
+
+    A half would overstate the risk of a rare class in every small group of rows.
+    """
+    return rounded_confidence((right + _PRIOR_ROWS * max(share, 0.5)) / (rows + _PRIOR_ROWS), share)
+
+
+def rounded_confidence(chance: float, share: float) -> float:
+    """Never 0 or 1. It has two decimals, or more where the other classes are too rare to show in two."""
+    decimals = min(max(math.ceil(-math.log10(max(1 - share, 1e-9))) + 1, 2), _MOST_DECIMALS)
+    least = 10.0**-decimals
+    return round(float(min(max(chance, least), 1 - least)), decimals)
+
+
+def risk_reason(rule: Rule, classes: tuple[str, ...]) -> str | None:
+    """What the rule's confidence leaves for the other of two classes, such as "30% chance of bad"."""
+    if len(classes) != 2 or rule.confidence is None:
+        return None
+    other = classes[rule.conclusion == classes[0]]
+    return f"{print_number(round(100 * (1 - rule.confidence), _MOST_DECIMALS))}% chance of {other}"
