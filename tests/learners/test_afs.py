@@ -6,7 +6,7 @@ import pytest
 from kb.engine.engine import evaluate
 from kb.grammar.conditions import IsWord
 from kb.grammar.lowering import Lowering
-from kb.grammar.model import Concept
+from kb.grammar.model import Concept, RuleSet
 from kb.learners.additive.fitter import Priors
 from kb.learners.method import Monitor, Options
 from kb.learners.methods.afs import aggregation, membership
@@ -18,7 +18,6 @@ from kb.learners.methods.afs.membership import class_sums, memberships
 from kb.learners.methods.afs.published import concept_rules, prune
 from kb.learners.pairwise.points import Points
 from kb.learners.pairwise.weighted import Slopes, additive_problem
-from kb.grammar.model import RuleSet
 from kb.learners.shared.typical import with_typical_values
 from support.learning import Listener, decide, learn, mixed_columns, mixed_points
 from support.tables import make_examples, make_table

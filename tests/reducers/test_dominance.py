@@ -166,7 +166,7 @@ def test_with_no_counterexamples_every_consistent_row_is_decided_rightly():
 def test_a_row_of_gaps_does_not_stop_rules_from_being_learned():
     columns = {"x": [None, None, *range(30)], "y": [0, 1] + [0] * 15 + [1] * 15, "z": [1, 1] + [0] * 30}
     base = kb.learn(columns, "y", "dominance", start=kb.parse("attribute x: number"), validate=False)
-    assert base.predict({"x": [3, 25], "z": [0, 0]}).tolist() == ["0", "1"]
+    assert base.predict({"x": [3, 25], "z": [0, 0]}).tolist() == [0, 1]
 
 
 class Listener(Monitor):
