@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
+import math
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
 
 import numpy as np
@@ -11,11 +12,12 @@ from kb.engine.buffers import pad_rows
 from kb.engine.jit import kernel
 from kb.engine.lanes import LANES, fill, load, maximum, total
 from kb.engine.table import Examples, Floats
-from kb.grammar.conditions import Condition
+from kb.grammar.conditions import Condition, IsMissing
 from kb.grammar.model import RuleSet
 from kb.learners.additive.fitter import AdditiveProblem, Fit, Priors, ScoreTerm
 from kb.learners.additive.growth import Growth, Proposer
 from kb.learners.additive.losses import loss_for
+from kb.learners.additive.regularisation import price_for_size
 from kb.learners.additive.stage import score_stage
 from kb.learners.method import Monitor, Options
 from kb.learners.pairwise import rule_limit
@@ -24,6 +26,8 @@ from kb.learners.shared.carrying import kept_scores
 from kb.learners.shared.costs import row_weights
 
 _DECIMALS = 2
+_GAP_PRICE, _GAP_RIDGE = 1.5, 0.3
+"""The loss that an `is missing` rule must save on a small table, and what is added to its curvature."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -72,13 +76,40 @@ def grow_rules(
     monitor: Monitor,
 ) -> RuleSet:
     """Grows a `score` stage from the proposer's terms, which `condition_of` turns into conditions."""
-    fit = problem.start()
+    fit, proposer = problem.start(), _WithGaps(proposer, points)
     if not points.is_trivial:
         spans = [range(label, label + 1) for label in points.present_classes]
         fit = Growth(proposer, spans, rule_limit(options, len(spans)), monitor).run(fit)
+
+    def written(term: ScoreTerm) -> Condition:
+        return term.rule if isinstance(term.rule, IsMissing) else condition_of(term)
+
     return RuleSet(
-        attributes=points.attributes, stages=(score_stage(fit, points.classes, condition_of, _DECIMALS),)
+        attributes=points.attributes, stages=(score_stage(fit, points.classes, written, _DECIMALS),)
     )
+
+
+class _WithGaps:
+    """Adds `is missing` rules to a method's proposals, since its own tests take a blank as typical."""
+
+    def __init__(self, own: Proposer, points: Points) -> None:
+        self._own, self._points = own, points
+        self._blanks = pad_rows(points.blanks[points.gapped])
+        self._price = price_for_size(points.count, _GAP_PRICE) + math.log(max(len(points.gapped), 1))
+
+    def propose(self, fit: Fit, outputs: range) -> Iterator[ScoreTerm]:
+        yield from self._own.propose(fit, outputs)
+        if len(self._blanks):
+            slopes = Slopes.of(fit, outputs[0], _GAP_RIDGE)
+            gains = slopes.gains(slopes.moments(self._blanks, np.ones(self._blanks.shape[1])))
+            if gains[best := int(gains.argmax())] > self._price:
+                test = IsMissing(self._points.attributes[self._points.gapped[best]].name)
+                yield fit.problem.term(
+                    outputs[0], self._blanks[best, : self._points.count], self._price, test
+                )
+
+    def simplify(self, term: ScoreTerm) -> Iterable[ScoreTerm]:
+        return () if isinstance(term.rule, IsMissing) else self._own.simplify(term)
 
 
 @kernel

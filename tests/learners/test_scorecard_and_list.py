@@ -139,5 +139,8 @@ def test_a_better_value_never_lowers_the_decision(method):
     assert (np.diff(decisions, axis=0) >= 0).all() and (np.diff(decisions, axis=1) <= 0).all()
     assert accuracy(rules, examples) > 0.55
     assert check_rules(rules) == []
-    free = learned(replace(examples, target=replace(target, ordered=False)), method)
+    undirected = (
+        Column(replace(each, better=None), own) for each, own in zip(attributes, values, strict=True)
+    )
+    free = learned(replace(examples, table=Table(tuple(undirected), 1500)), method)
     assert (np.diff(Engine(free).decide(table(grid)).reshape(60, 60), axis=0) < 0).any()
