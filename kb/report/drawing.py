@@ -12,6 +12,7 @@ from typing import Literal
 
 import numpy as np
 
+from kb.engine.confusion import Confusion
 from kb.engine.curves import ClassCurves
 from kb.engine.table import Codes, Floats
 from kb.extras import needs_extra
@@ -179,11 +180,16 @@ def _label_shares(axes: Axes, side: Literal["x", "y"]) -> None:
     axes.set_axisbelow(True)
 
 
-def draw_roc(curves: Sequence[ClassCurves], colours: Mapping[str, str]) -> Markup:
+def draw_roc(curves: Sequence[ClassCurves], confusion: Confusion, colours: Mapping[str, str]) -> Markup:
+    """Each class's curve, with a dot where its decisions lie."""
+    recalls = {each.name: each.recall or 0 for each in confusion.by_class()}
     with _square(1, "Others flagged (false alarms)", "Class found (recall)") as axes:
         for each in curves:
             colour = colours.get(each.name, OTHER_COLOUR)
             axes.plot(*zip(*each.roc, strict=True), color=colour, linewidth=2, clip_on=False)
+            recall, own = recalls[each.name], confusion.class_totals[each.name] / confusion.total
+            false_alarms = (confusion.decided_share(each.name) - recall * own) / (1 - own)
+            axes.plot(false_alarms, recall, "o", color=colour, markeredgecolor=_INK, markersize=7, clip_on=False)
         return _as_svg(axes, "ROC curves")
 
 

@@ -90,8 +90,8 @@ def report_page(
         text=printer.print_rules(on_page),
         hides_rows=on_page != rules,
         costs=base.record.costs_for(rules),
-        validation_curves=_curve_pictures(validated, rules.classes),
-        data_curves=_curve_pictures(tested if is_new_data else (), rules.classes),
+        validation_curves=validation and _curve_pictures(validated, validation.confusion),
+        data_curves=evaluation and _curve_pictures(tested if is_new_data else (), evaluation.confusion),
         title=base.reference if base.version else base.name or "Rules",
         today=date.today().isoformat(),
         kb_version=kb.__version__,
@@ -122,13 +122,13 @@ def _curves_on(base: KnowledgeBase, rows: Labelled) -> tuple[ClassCurves, ...]:
     return predict(base, rows.table.take(known), rows.labels[known]).curves()
 
 
-def _curve_pictures(curves: Sequence[ClassCurves], classes: Sequence[str]) -> dict[str, Any] | None:
+def _curve_pictures(curves: Sequence[ClassCurves], confusion: Confusion) -> dict[str, Any] | None:
     if not curves:
         return None
-    banded, colours = [each for each in curves if each.bands], _colours(classes)
+    banded, colours = [each for each in curves if each.bands], _colours(confusion.classes)
     return {
         "curves": curves,
-        "roc": drawing.draw_roc(curves, colours),
+        "roc": drawing.draw_roc(curves, confusion, colours),
         "calibration": drawing.draw_calibration(banded, colours) if banded else None,
     }
 
