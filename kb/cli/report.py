@@ -15,6 +15,7 @@ from kb.tables.options import ReadOptions
 @click.command("report")
 @shared.kb_argument
 @click.option("--data", type=shared.DATA, metavar="DATA", help="Measure and draw the rules on this table.")
+@click.option("--weight", metavar="COL", help="Count each row of --data by this column.")
 @click.option(
     "-o",
     "--output",
@@ -29,6 +30,7 @@ from kb.tables.options import ReadOptions
 def command(
     reference: str | None,
     data: str | None,
+    weight: str | None,
     output: Path | None,
     training_rows: bool,
     db: Path,
@@ -38,7 +40,7 @@ def command(
     base = kb.load(reference, db)
     with watching() as monitor:
         page = kb.report_page(
-            base, data, training_rows=training_rows, options=reading, monitor=monitor
+            base, data, weight=weight, training_rows=training_rows, options=reading, monitor=monitor
         ).encode()
     if output is None and not sys.stdout.isatty():
         click.echo(page)

@@ -15,7 +15,7 @@ from kb.grammar.lowering import ALWAYS, Lowering, Ranked, Test
 from kb.grammar.model import Attribute, Rule, RuleSet
 from kb.grammar.printer import print_condition
 from kb.grammar.times import FIRST_DAY, LAST_DAY
-from kb.measure.evaluation import Labelled
+from kb.measure.labelled import Labelled
 
 CURVES_A_CHART = 4
 MOST_CHARTS = 60

@@ -189,7 +189,9 @@ def draw_roc(curves: Sequence[ClassCurves], confusion: Confusion, colours: Mappi
             axes.plot(*zip(*each.roc, strict=True), color=colour, linewidth=2, clip_on=False)
             recall, own = recalls[each.name], confusion.class_totals[each.name] / confusion.total
             false_alarms = (confusion.decided_share(each.name) - recall * own) / (1 - own)
-            axes.plot(false_alarms, recall, "o", color=colour, markeredgecolor=_INK, markersize=7, clip_on=False)
+            axes.plot(
+                false_alarms, recall, "o", color=colour, markeredgecolor=_INK, markersize=7, clip_on=False
+            )
         return _as_svg(axes, "ROC curves")
 
 

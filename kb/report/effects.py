@@ -14,7 +14,7 @@ from kb.engine.metrics import gives_chances
 from kb.engine.table import MISSING, Array, Column, Floats, Table
 from kb.grammar.conditions import Between, Compare, In, IsWord, Value
 from kb.grammar.model import Attribute, RuleSet
-from kb.measure.evaluation import Labelled
+from kb.measure.labelled import Labelled
 from kb.report.curves import TAIL, turns_of
 from kb.report.measuring import MOST_TESTS, usable_rows, with_column
 

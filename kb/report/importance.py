@@ -8,10 +8,9 @@ import numpy as np
 from kb.base import KnowledgeBase
 from kb.engine.metrics import MEASURES, judging_measure
 from kb.export.listing import Statistics
-from kb.measure.evaluation import Labelled
-from kb.report.measuring import MOST_TESTS, predict, usable_rows, with_column
+from kb.measure.labelled import Labelled
+from kb.report.measuring import MOST_ROWS, MOST_TESTS, predict, usable_rows, with_column
 
-_MOST_ROWS = 10_000
 _FEWEST_ROWS = 200
 
 
@@ -59,7 +58,7 @@ def _by_shuffling(base: KnowledgeBase, rows: Labelled, found: list[Importance]) 
     usable = usable_rows(base, rows)
     if not len(usable):
         return found
-    count = int(np.clip(MOST_TESTS // (base.condition_count * len(found)), _FEWEST_ROWS, _MOST_ROWS))
+    count = int(np.clip(MOST_TESTS // (base.condition_count * len(found)), _FEWEST_ROWS, MOST_ROWS))
     chosen, order = np.resize(usable, count), np.random.default_rng(1).permutation(count)
     table, labels = rows.table.take(chosen), rows.labels[chosen]
     before = predict(base, table, labels)

@@ -6,16 +6,23 @@ from kb.base import KnowledgeBase
 from kb.engine.engine import REFUSED
 from kb.engine.metrics import Predictions, gives_chances
 from kb.engine.table import Array, Column, Table
-from kb.measure.evaluation import Labelled
+from kb.measure.labelled import Labelled
 
+MOST_ROWS = 10_000
 MOST_TESTS = 500_000_000
 """Rows × conditions: what all the runs for one section of the page may cost together."""
 
 
 def usable_rows(base: KnowledgeBase, rows: Labelled) -> Array:
-    """The rows of a known class that the rules do not refuse, in a shuffled order that is always the same."""
+    """The rows of a known class that the rules do not refuse, in a shuffled order that is always the same.
+
+    Rows with weights are drawn by those, so that the plain mean over any stretch of the result is a fair one.
+    """
     is_usable = (rows.labels >= 0) & (base.engine.infer(rows.table).rule != REFUSED)
-    return np.random.default_rng(0).permutation(np.flatnonzero(is_usable))
+    random, usable = np.random.default_rng(0), np.flatnonzero(is_usable)
+    if rows.weights is None or not len(usable):
+        return random.permutation(usable)
+    return random.choice(usable, MOST_ROWS, p=rows.weights[usable] / rows.weights[usable].sum())
 
 
 def with_column(table: Table, column: Column) -> Table:

@@ -25,19 +25,20 @@ from kb.grammar.problems import visible
 from kb.grammar.words import print_number
 from kb.learners.method import Monitor
 from kb.loading import load
-from kb.measure.evaluation import Labelled, evaluate_rows, read_labelled
+from kb.measure.evaluation import evaluate_rows
+from kb.measure.labelled import Labelled, RowRoles, read_rows
 from kb.record import OTHERWISE_LABEL
 from kb.report import drawing
 from kb.report.curves import MOST_CHARTS, find_charts
 from kb.report.effects import find_effects
 from kb.report.hypergraph import incidence
 from kb.report.importance import importances
-from kb.report.measuring import predict
 from kb.report.privacy import change_without_rows, without_rows
 from kb.report.rules import glossary, shown_rules, stage_tables
 from kb.review.changes import Change, find_changes
 from kb.review.on_data import check_rows
 from kb.review.verdict import print_score
+from kb.tables.extras import Weight
 from kb.tables.options import DEFAULTS, Data, ReadOptions
 from kb.wording import counted, listed, percent
 
@@ -52,19 +53,25 @@ def report_page(
     base: KnowledgeBase | Location,
     data: Data | None = None,
     *,
+    weight: Weight = None,
     training_rows: bool = False,
     options: ReadOptions = DEFAULTS,
     monitor: Monitor = Monitor(),
 ) -> str:
     """Returns one HTML page that runs no script and loads nothing. `data` needs the target column.
 
+    `weight` names a column that weighs its rows, or gives their weights.
     Where the rules are made of training rows, the page leaves those out unless `training_rows` is set.
     """
     base = load(base)
     rules = base.rules
+    if data is None and weight is not None:
+        raise KbError(
+            "bad-option", option("weight") + " weighs the rows of " + option("data") + "; give that too"
+        )
     monitor.progress("Measuring", 0)
-    rows = None if data is None else read_labelled(base.engine.rules, base.record, data, options)
-    evaluation = rows and evaluate_rows(base.engine, base.record, rows)
+    rows = None if data is None else read_rows(base.engine.rules, data, options, RowRoles(weight))
+    evaluation = evaluate_rows(base.engine, base.record, rows) if rows else None
     for text in rows.notes if rows else ():
         monitor.note(text)
     statistics = evaluation.statistics if evaluation else base.record.statistics
@@ -81,7 +88,7 @@ def report_page(
     attributes = attribute_rows(rules, base.ranges)
     training, validation = base.record.training, base.record.validation
     validated = validation.curves if validation else ()
-    tested = _curves_on(base, rows) if rows else ()
+    tested = evaluation.curves if evaluation else ()
     # Curves on the training rows would flatter the rules.
     is_new_data = rows is not None and not base.record.was_trained_on(rows.fingerprint)
     return _template(rules.classes).render(
@@ -98,7 +105,7 @@ def report_page(
         data_name=_name_of(data),
         training_name=training and PurePath(training.source).name,
         evaluation=evaluation,
-        data_notes=rows.notes if rows else (),
+        data_notes=[each for each in evaluation.notes if each.code != "training-data"] if evaluation else (),
         row_count=rows.table.row_count if rows else training and training.row_count,
         stages=stage_tables(on_page, shown, statistics),
         glossary=glossary(on_page, shown),
@@ -115,11 +122,6 @@ def report_page(
         **_effects(base, names, rows, validated or tested),
         **_history(base, training_rows),
     )
-
-
-def _curves_on(base: KnowledgeBase, rows: Labelled) -> tuple[ClassCurves, ...]:
-    known = np.flatnonzero(rows.labels >= 0)
-    return predict(base, rows.table.take(known), rows.labels[known]).curves()
 
 
 def _curve_pictures(curves: Sequence[ClassCurves], confusion: Confusion) -> dict[str, Any] | None:
@@ -227,6 +229,7 @@ def _template(classes: Sequence[str]) -> jinja2.Template:
     colours = _colours(classes)
     environment.filters.update(counted=counted, listed=listed, percent=percent, number=print_number)
     environment.filters.update(
+        auc=partial(print_score, "auc"),
         amount=partial(print_score, "cost"),
         whole="{:,}".format,
         colour=lambda name: colours.get(name, drawing.OTHER_COLOUR),

@@ -74,7 +74,9 @@ class Contest:
 def print_score(measure: str, score: float) -> str:
     if measure == "cost":
         return f"{round(score, 2):,.10g}"
-    return percent(score) if measure == "accuracy" else f"{score:.{3 if measure == 'auc' else 4}f}"
+    if measure == "auc":  # Only a perfect ranking reads 1.000.
+        return f"{score if score > 1 - _ROUNDING else min(score, 0.999):.3f}"
+    return percent(score) if measure == "accuracy" else f"{score:.4f}"
 
 
 def _sign_test(heads: int, count: int) -> float:

@@ -8,7 +8,7 @@ import pytest
 
 import kb
 from kb.learners.registry import METHODS
-from kb.measure.evaluation import read_labelled
+from kb.measure.labelled import read_rows
 from kb.reduction.reduce import stored_hypergraph
 from kb.report.curves import find_charts
 from kb.report.effects import find_effects
@@ -130,7 +130,7 @@ def test_importance_is_what_shuffling_changes():
         "target y: up, down\nattribute a: number\nattribute noise: number\n"
         "if a > 0 and noise < 99 then up\notherwise down\n"
     )
-    a, noise = importances(base, {}, read_labelled(base.rules, base.record, generated(), DEFAULTS))
+    a, noise = importances(base, {}, read_rows(base.rules, generated(), DEFAULTS))
     assert (a.attribute, a.measure, noise.weight, noise.changed) == ("a", "accuracy", 0, 0)
     assert a.changed == pytest.approx(0.5, abs=0.03) and a.weight > 0.25
 
@@ -141,7 +141,7 @@ def test_importance_sees_chances_that_change_no_decision(cost, measure):
         f"target y: up, down\nattribute a: number\n{cost}\n"
         "decide by score\nif a > 0 then up +1.9\nalways down +3"
     )
-    (a,) = importances(base, {}, read_labelled(base.rules, base.record, generated(), DEFAULTS))
+    (a,) = importances(base, {}, read_rows(base.rules, generated(), DEFAULTS))
     assert a.measure == measure and a.weight > 0.1 and (a.changed > 0) == bool(cost)
 
 
@@ -169,6 +169,13 @@ def test_an_effect_is_the_mean_chance_and_shows_where_a_blank_falls():
     )
     assert "fully at marks a ramp" in page.sections["rules"] and "passes 20.0%" in page.sections["rules"]
     assert "fixed 75%, casual 25%" in page.sections["declarations"]
+
+
+def test_weights_count_in_the_effects_and_refused_rows_do_not():
+    data = {"a": [0, 0, 0], "job": ["fixed", "casual", None], "y": ["up", "down", "up"], "w": [1e9, 1, 1e9]}
+    page = Page(kb.report_page(kb.parse(LOAN), data, weight="w"))
+    assert f"Between {np.e / (1 + np.e):.1%} and" in page.sections["effects"]
+    assert "In row 3, `job` is required" in page.sections["accuracy"]
 
 
 def test_curves_come_only_from_rows_not_learned_from():
