@@ -111,7 +111,9 @@ def report_page(
         glossary=glossary(on_page, shown),
         is_whole=len(shown) == len(rules.rules),
         otherwise=statistics.get(OTHERWISE_LABEL),
-        findings=check_rows(base, rows.table, rows.labels) if rows else check_rules(rules, base.ranges),
+        findings=check_rows(base, rows.table, rows.labels, rows.fingerprint)
+        if rows
+        else check_rules(rules, base.ranges),
         pictures=pictures,
         has_more_charts=len(charts) > MOST_CHARTS,
         importances=weights,

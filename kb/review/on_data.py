@@ -33,11 +33,11 @@ _CODES_OF_DEAD_RULES = ("never", "shadowed", "duplicate")
 
 def check_on_data(base: KnowledgeBase, data: Data, options: ReadOptions) -> Findings:
     reading = _read(base.rules, data, options)
-    found = check_rows(base, reading.table, reading.labels)
+    found = check_rows(base, reading.table, reading.labels, reading.fingerprint)
     return Findings(found, [*reading.notes, *found.notes])
 
 
-def check_rows(base: KnowledgeBase, table: Table, labels: Codes | None) -> Findings:
+def check_rows(base: KnowledgeBase, table: Table, labels: Codes | None, fingerprint: str | None) -> Findings:
     """Every check, on a table already read. Rows that the declarations refuse are counted and left out."""
     if not table.row_count:
         raise KbError("no-rows", "the data has no rows to check the rules on")
@@ -49,10 +49,11 @@ def check_rows(base: KnowledgeBase, table: Table, labels: Codes | None) -> Findi
     numbers = (each for each in table.columns if not each.is_category)
     coded = {each.name for each in numbers if _holds_codes(each.values[each.known()])}
     found = check_rules(base.rules, value_ranges(table), coded)
+    run = CheckRun(base, table, base.record.was_trained_on(fingerprint))
     dead = {problem.rule for problem in found if problem.code in _CODES_OF_DEAD_RULES}
     problems = [
         problem
-        for problem in filter(None, _problems(CheckRun(base, table), labels) if table.row_count else ())
+        for problem in filter(None, _problems(run, labels) if table.row_count else ())
         if problem.rule not in dead
     ]
     return Findings([*found, *problems], [*notes, *found.notes])

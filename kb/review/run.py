@@ -20,8 +20,9 @@ _NOTED_ROWS = re.compile(r"([0-9][0-9,]{0,20}) row")
 class CheckRun:
     """The rules applied to a table. `holds` and `decided` count the rows of each rule, by its index."""
 
-    def __init__(self, base: KnowledgeBase, table: Table) -> None:
+    def __init__(self, base: KnowledgeBase, table: Table, is_training_data: bool) -> None:
         self.base, self.rules, self.table = base, base.rules, table
+        self.is_training_data = is_training_data
         self.lower = Lowering(base.rules)
         self.decisions = base.engine.infer(table)
         self.holds = base.engine.coverage(table, np.zeros(table.row_count, np.int32))[0]

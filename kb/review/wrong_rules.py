@@ -32,14 +32,19 @@ class WrongRules:
         self._statistics = rule_statistics(engine, table, labels[labelled], engine.infer(table))
         self._shares = np.bincount(labels[labels >= 0], minlength=len(run.rules.classes)) / len(labelled)
         record = run.base.record
-        self._is_weighted = bool(record.settings.get("balanced") or record.costs or run.rules.costs)
+        self._is_balanced = bool(record.settings.get("balanced"))
+        self._is_weighted = self._is_balanced or bool(
+            record.costs_for(run.rules) or record.settings.get("weight")
+        )
         self._chances_by_stage: dict[int, Array] = {}
 
     def __call__(self, rule: Rule, stage: Stage) -> Problem | None:
         rows, right = self._statistics[rule.label].rows, self._statistics[rule.label].right
         # A refit gives a person's rules statistics too, without vouching for them.
         learned = None if self._run.base.record.hand_edited else self._run.as_learned(rule)
-        if rows < FEWEST_ROWS or (learned and (learned.rows, learned.right) == (rows, right)):
+        if rows < FEWEST_ROWS or (
+            learned and (self._run.is_training_data or (learned.rows, learned.right) == (rows, right))
+        ):
             return None
         judge = self._judge_points if stage.traits.concludes == "points" else self._judge_class
         return judge(rule, stage, rows, right)
@@ -76,7 +81,7 @@ class WrongRules:
         labels, shift = self._labels[rows], -(rule.points or 0) * degrees[rows]
         chance = np.clip(self._chances(stage)[rows, index], 1e-12, 1 - 1e-12)
         gains = shift * (labels == index) - np.logaddexp(np.log1p(-chance), np.log(chance) + shift)
-        return bool((gains / self._shares[labels] if self._is_weighted else gains).sum() > 0)
+        return bool((gains / self._shares[labels] if self._is_balanced else gains).sum() > 0)
 
     def _chances(self, stage: Stage) -> Array:
         if id(stage) not in self._chances_by_stage:

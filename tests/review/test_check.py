@@ -90,6 +90,15 @@ def test_a_note_excuses_gaps_only_while_it_is_true(policy, data):
     assert codes(f"decide by {policy}; if dose > 4.5 then ill #> {rows} rows", data) == [("r1", "missing")]
 
 
+def test_a_cost_does_not_make_a_well_fitted_rule_wrong():
+    # Within each ward the old are ill less often, but most of them lie in the sicker ward.
+    cells = [("east", 80, 50, 50), ("east", 30, 14, 6), ("west", 80, 1, 19), ("west", 30, 20, 180)]
+    rows = [(ward, age, y) for ward, age, ill, well in cells for y in ["ill"] * ill + ["well"] * well]
+    table = dict(zip(("ward", "age", "y"), map(list, zip(*rows, strict=True)), strict=True))
+    points = "decide by score\nif ward = east then ill +3\nif age > 60 then well +0.8\nalways well +2.2"
+    assert kb.check(kb.parse(f"{HEAD}cost of missing ill: 3\n{points}"), table) == []
+
+
 def test_a_refit_does_not_excuse_a_wrong_rule(data):
     fitted = kb.refit(kb.parse(f"{HEAD}if age < 50 then ill\notherwise well"), data)
     assert [problem.code for problem in kb.check(fitted, data)] == ["mostly-wrong"]
