@@ -8,7 +8,7 @@ from typing import Any
 from kb.engine.confusion import Confusion, share
 from kb.engine.curves import ClassCurves
 from kb.engine.metrics import AmountSummary
-from kb.grammar.messages import Note, Phrase, option
+from kb.grammar.messages import Phrase
 from kb.grammar.model import RuleSet
 
 OTHERWISE_LABEL, REFUSED_LABEL = "otherwise", "refused"
@@ -118,15 +118,6 @@ class Record:
     def was_trained_on(self, fingerprint: str | None) -> bool:
         training = self.training
         return training is not None and fingerprint in (training.fingerprint, *training.earlier)
-
-    def reading_notes(self, missing: Sequence[str] | None) -> list[Note]:
-        """Warns when the words that meant missing in training are not given again as `missing`."""
-        codes = self.settings.get("reading", {}).get("missing")
-        if not codes or missing is not None:
-            return []
-        flags = as_typed([option("missing", codes)])
-        advice = "; give that again if this table has such cells"
-        return [Note("missing-codes", "the rules were learned with " + flags + advice)]
 
 
 def file_name(path: str) -> str:

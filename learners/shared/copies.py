@@ -40,6 +40,9 @@ def copy_groups(examples: Examples) -> Codes | None:
         is_copied = expected < _COMMON_TWINS
         if (sizes * (sizes - 1))[is_copied].sum() <= _EXCESS * (sizes * expected)[is_copied].sum():
             return None
+        if sizes[is_copied & (sizes > 1)].sum() > rows / 2:
+            # Where most rows are copies, so are the common ones that have too many twins.
+            is_copied |= sizes - 1 > _EXCESS * expected
     is_copied &= sizes > 1
     in_copies = is_copied[kind_of_row]
     if not is_copied.any() or _classes_differ(kind_of_row[in_copies], examples.labels[in_copies]):

@@ -2,13 +2,13 @@ import numpy as np
 import pytest
 from sklearn import metrics
 
-from kb.engine.metrics import MEASURES, Confusion, Predictions, auc
+from kb.engine.metrics import MEASURES, Confusion, Predictions
 from kb.grammar.model import Target
 from kb.record import Validation
 from kb.wording import percent
 
 
-def test_undecided_rows_are_not_right_and_cost_nothing():
+def test_undecided_rows_are_not_right_and_cost_as_misses():
     labels, decisions = np.array([0, 0, 0, 0, 1, 1, 1]), np.array([0, 0, 1, -1, 1, 0, -1])
     confusion = Confusion.of(["good", "bad", "absent"], labels, decisions)
     assert confusion.counts == ((2, 1, 0, 1), (1, 1, 0, 1), (0, 0, 0, 0))
@@ -19,18 +19,12 @@ def test_undecided_rows_are_not_right_and_cost_nothing():
         (1, 3, 1),
         (0, 0, 0),
     ]
-    assert confusion.cost({"bad": 5}) == 6
+    assert confusion.cost({"bad": 5}) == 12
     assert confusion.cheapest_answer({"bad": 5}) == ("bad", 4)
 
 
-@pytest.mark.parametrize("classes", [2, 4])
-def test_auc_equals_scikit_learns_with_ties(classes):
-    random = np.random.default_rng(0)
-    labels = random.integers(classes, size=300)
-    scores = random.integers(1, 4, (300, classes)) + np.eye(classes)[labels]
-    scores /= scores.sum(axis=1, keepdims=True)
-    expected = metrics.roc_auc_score(labels, scores[:, 1] if classes == 2 else scores, multi_class="ovr")
-    assert auc(labels, scores) == pytest.approx(expected)
+def auc(labels, scores):
+    return Predictions(Target("y", ("a", "b")), labels, labels, scores).scores()["auc"]
 
 
 def test_auc_ranks_undecided_rows_in_the_middle_and_needs_two_classes():
@@ -72,7 +66,14 @@ def test_a_constant_amount_has_no_r_squared_and_its_validation_no_accuracy():
 
 def test_a_measure_is_none_without_the_chances_or_costs_that_it_needs():
     rows = Target("y", ("a", "b")), np.array([0, 0, 0, 1]), np.array([0, 0, 0, 0])
-    plain = {"accuracy": 0.75, "balanced_accuracy": 0.5, "cost": None, "auc": None}
+    plain = {
+        "accuracy": 0.75,
+        "balanced_accuracy": 0.5,
+        "cost": None,
+        "auc": None,
+        "log_loss": None,
+        "brier": None,
+    }
     assert Predictions(*rows).scores() == plain
     chances = np.array([[0.9, 0.1]] * 3 + [[0.6, 0.4]])
-    assert Predictions(*rows, chances, {"b": 5}).scores() == plain | {"cost": 5, "auc": 1}
+    assert Predictions(*rows, chances, {"b": 5}, ranks_only=True).scores() == plain | {"cost": 5, "auc": 1}

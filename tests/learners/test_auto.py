@@ -3,6 +3,8 @@ import pytest
 from scipy import stats
 
 import kb
+from kb.engine.metrics import Predictions
+from kb.grammar.model import Target
 from kb.learners import pipeline
 from kb.learners.method import Monitor, Options
 from kb.learners.methods.auto import choice
@@ -10,10 +12,13 @@ from kb.learners.methods.auto.choice import Candidate, Result, pick
 from support.tables import make_examples
 
 
-def result(name, wrong, conditions):
-    credit = np.ones(1000)
-    credit[list(wrong)] = 0
-    return Result(Candidate(name), credit, conditions)
+def result(name, wrong, conditions, sureness=None):
+    decided = np.zeros(1000, int)
+    decided[list(wrong)] = 1
+    chances = sureness and np.where(np.eye(2)[decided], sureness, 1 - sureness)
+    return Result(
+        Candidate(name), Predictions(Target("y", ("a", "b")), 0 * decided, decided, chances), conditions
+    )
 
 
 def picked(*results):
@@ -41,7 +46,15 @@ def tried(monkeypatch):
 
 def test_the_error_is_that_of_the_paired_differences():
     one, other = result("a", range(100), 1), result("b", range(20, 130), 1)
-    assert one.error_against(other) == pytest.approx(stats.sem(one.credit - other.credit, ddof=0))
+    assert one.lead_over(other, "accuracy") == pytest.approx(
+        (0.01, stats.sem(one.credit("accuracy") - other.credit("accuracy")))
+    )
+
+
+def test_better_chances_win_unless_they_decide_worse():
+    default = result("default", range(100), 30, 0.6)
+    assert picked(default, result("calibrated", range(100), 40, 0.9)) == "calibrated"
+    assert picked(default, result("careless", range(105), 5, 0.9)) == "default"
 
 
 def test_a_smaller_model_wins_only_if_its_shortfall_could_be_chance():

@@ -1,5 +1,9 @@
-import numpy as np
+from dataclasses import replace
 
+import numpy as np
+import pytest
+
+import kb
 from kb.grammar.parser import parse_rules
 from kb.learners import validation
 from support.tables import make_examples
@@ -59,3 +63,86 @@ def test_classes_are_matched_by_name():
     rules = parse_rules("target y: b, a\nattribute x: number\nif x < 12 then a\notherwise b")
     examples = make_examples({"x": range(20), "y": "a" * 12 + "b" * 8}, "y")
     assert cross_validate(examples, lambda _: rules).counts == ((12, 0, 0), (0, 8, 0))
+
+
+def examples_of(columns, **extras):
+    return replace(make_examples(columns, "y"), **extras)
+
+
+def test_groups_stay_in_one_fold_and_rare_ones_are_spread():
+    groups = np.repeat(np.arange(50, dtype=np.int32), 4)
+    examples = examples_of({"x": range(200), "y": np.where(groups < 5, "rare", "usual")}, groups=groups)
+    for split in validation.deal_folds(examples):
+        assert not set(groups[split.train]) & set(groups[split.test])
+        assert (len(split.test), np.count_nonzero(groups[split.test] < 5)) == (40, 4)
+    with pytest.raises(kb.KbError, match="several groups"):
+        validation.deal_folds(replace(examples, groups=0 * groups))
+
+
+@pytest.mark.parametrize("groups", [None, np.arange(200, dtype=np.int32) % 23])
+def test_only_the_latest_rows_are_tested_and_no_later_row_is_learned_from(groups):
+    times = np.random.default_rng(0).permutation(200) // 4 * 1.0
+    splits = validation.deal_folds(
+        examples_of({"x": range(200), "y": "ab" * 100}, times=times, groups=groups)
+    )
+    assert sorted(np.concatenate([each.test for each in splits])) == list(np.flatnonzero(times >= 40))
+    for split in splits:
+        assert times[split.train].max() < 40
+        assert groups is None or not set(groups[split.train]) & set(groups[split.test])
+
+
+def drawn(kind, rows, random):
+    """Columns whose rows are drawn independently."""
+    level = random.integers(30, size=rows)
+    return {
+        "measurements": lambda: random.normal(size=(6, rows)).round(2),
+        "one measurement": lambda: random.normal(size=(1, rows)).round(4),
+        "survey": lambda: random.choice(list("pqr"), (8, rows)),
+        "flags": lambda: random.integers(2, size=(10, rows)),
+        "few categories": lambda: random.choice(list("pqr"), (3, rows)),
+        "nested": lambda: np.char.add("v", np.array([level, level // 3, level // 6, level % 7]).astype(str)),
+        "one-hot": lambda: np.eye(30)[level].T,
+        "related": lambda: 1 * ((random.random((8, rows)) < 0.05) ^ (level < 15)),
+    }[kind]()
+
+
+def as_table(columns, labels, times=1):
+    return {f"x{at}": np.repeat(each, times) for at, each in enumerate(columns)} | {
+        "y": np.repeat(labels, times)
+    }
+
+
+@pytest.mark.parametrize("times", [2, 5, 20])
+@pytest.mark.parametrize("kind", ["measurements", "one measurement", "survey", "flags"])
+def test_copies_stay_in_one_fold(kind, times):
+    random = np.random.default_rng(0)
+    table = as_table(drawn(kind, 120, random), random.choice(["a", "b"], 120), times)
+    for split in validation.deal_folds(examples_of(table)):
+        assert len(set(split.train // times) & set(split.test // times)) <= 5
+
+
+@pytest.mark.parametrize("rows", [400, 1500, 5000])
+@pytest.mark.parametrize("kind", ["survey", "flags", "few categories", "nested", "one-hot", "related"])
+def test_natural_repeats_are_dealt_freely_even_where_they_settle_the_class(kind, rows):
+    columns = drawn(kind, rows, np.random.default_rng(0))
+    labels = np.where(columns[0] == columns[0][0], "a", "b")
+    groups = validation.kept_together(examples_of(as_table(columns, labels)))
+    assert groups is None or (kind == "related" and len(set(groups)) > 0.9 * rows)
+
+
+def test_copied_noise_validates_at_chance():
+    random = np.random.default_rng(1)
+    table = as_table(drawn("measurements", 200, random), random.choice(["a", "b"], 200), 5)
+    result = kb.learn(table).record.validation
+    assert result.accuracy < 0.58 and "identical rows" in result.scheme
+
+
+def test_weights_restore_the_true_rate_and_their_column_is_never_used():
+    random = np.random.default_rng(0)
+    labels = np.repeat(["good", "bad"], 300)
+    table = {"x": random.normal(size=600) + (labels == "bad"), "y": labels, "w": np.repeat([9, 1], 300)}
+    base = kb.learn(table, weight="w")
+    assert base.record.validation.confusion.baseline == 0.9 and base.rules.attribute_by_name["w"].never_used
+    assert base.evaluate(table, weight="w", by="y").predictions.mean(
+        base.evaluate(table).predictions.chances[:, base.classes.index("bad")]
+    ) == pytest.approx(0.1, abs=0.02)

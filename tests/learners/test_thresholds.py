@@ -1,0 +1,60 @@
+import numpy as np
+import pytest
+
+import kb
+
+
+def table(seed, rows=2000, classes=("ok", "bad")):
+    random = np.random.default_rng(seed)
+    a, b = random.normal(size=(2, rows)).round(3)
+    points = np.stack([0 * a, 1.5 * a - 2, 2 * b - 0.5][: len(classes)])
+    return {
+        "a": a,
+        "b": b,
+        "y": np.array(classes)[(points + random.gumbel(size=points.shape)).argmax(axis=0)],
+    }
+
+
+def recall(confusion):
+    return confusion.by_class()[confusion.classes.index("bad")].recall
+
+
+@pytest.mark.parametrize("classes", [("ok", "bad"), ("ok", "bad", "late")])
+def test_a_recall_holds_on_new_rows_and_every_row_is_decided(classes):
+    base = kb.learn(table(0, classes=classes), recall={"bad": 0.9})
+    assert 0.9 <= recall(base.record.validation.confusion) < 0.94
+    fresh = kb.parse(base.text).evaluate(table(1, 20_000, classes)).confusion
+    assert recall(fresh) == pytest.approx(0.9, abs=0.04) and not fresh.undecided
+    assert all(each.found for each in fresh.by_class())
+
+
+def test_a_budget_holds_on_new_rows_in_learn_and_in_refit():
+    base = kb.learn(table(0), budget={"bad": 0.05}, validate=False)
+    assert base.record.validation is None
+    assert np.mean(base.predict(table(1, 20_000)) == "bad") == pytest.approx(0.05, abs=0.012)
+    fitted = kb.refit(base, table(2), budget={"bad": 0.3})
+    assert 0.27 < fitted.record.validation.confusion.decided_share("bad") <= 0.3
+    assert np.mean(fitted.predict(table(1, 20_000)) == "bad") == pytest.approx(0.3, abs=0.03)
+
+
+def test_rows_that_kept_rules_flag_come_out_of_the_budget():
+    start = kb.parse("target y: ok, bad\nattribute b: number\nkeep k1: if b > 1.5 then bad")
+    data = table(0)
+    assert 0.08 < np.mean(kb.learn(data, start=start, budget={"bad": 0.1}).predict(data) == "bad") <= 0.1
+    with pytest.raises(kb.KbError, match="another stage"):
+        kb.learn(data, start=start, budget={"bad": 0.02})
+
+
+@pytest.mark.parametrize(
+    ("keywords", "message"),
+    [
+        ({"recall": {"bda": 0.9}}, "not a class"),
+        ({"recall": {"bad": 90}}, "up to 1"),
+        ({"recall": 0.9}, "needs a class"),
+        ({"recall": {"bad": 0.9}, "budget": {"bad": 0.1}}, "give one"),
+        ({"recall": {"bad": 0.9}, "costs": {"bad": 5}}, "give one"),
+    ],
+)
+def test_a_bad_goal_is_refused(keywords, message):
+    with pytest.raises(kb.KbError, match=message):
+        kb.learn(table(0, 100), **keywords)
