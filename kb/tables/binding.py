@@ -197,7 +197,8 @@ class _Binder:
     def _column(self, attribute: Attribute, cells: Cells) -> Column:
         reader = self._readers[attribute.name]
         if not isinstance(reader, _CategoryReader):
-            return Column(attribute, reader.read(cells, self._rows_read))
+            values = reader.read(cells, self._rows_read)
+            return Column(reader.attribute_found(), values)
         coded = reader.read(cells)
         return Column(Attribute(attribute.name, "category", tuple(coded.texts)), coded.codes)
 

@@ -225,3 +225,9 @@ def test_identifiers_of_every_sort_are_left_out():
     training = read_examples(table)
     assert [name for name in table if name not in training.left_out] == ["store_id", "household", "paid", "y"]
     assert any(note.command_line.endswith("pass --group Subject.") for note in training.notes)
+
+
+def test_numbers_that_look_like_a_spreadsheets_dates_get_a_note():
+    days = [20_000 + 300 * row for row in range(40)]
+    _, notes = learned({"birth_date": days, "pay": days, "seen": range(45_300, 45_340), "y": Y * 10})
+    assert notes.startswith("Read `birth_date`, `seen` as numbers, which look like a spreadsheet's day")

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from contextlib import suppress
+from dataclasses import replace
 from typing import Protocol
 
 import numpy as np
@@ -68,6 +69,10 @@ class ColumnReader:
         """The values of a batch, or None if Arrow cannot convert every cell."""
         values = self._convert(cells)
         return None if values is None else self._without_codes(values)
+
+    def attribute_found(self) -> Attribute:
+        """The attribute, with what the cells read so far have shown about it."""
+        return self._attribute
 
     def _without_codes(self, values: Floats) -> Floats:
         if not self._missing.values:
@@ -151,6 +156,9 @@ class NumberReader(ColumnReader):
     def found_percent(self) -> bool:
         """Whether cells such as `45%` were read, although the attribute is not declared `in %`."""
         return PERCENT in self._units.first_cells
+
+    def attribute_found(self) -> Attribute:
+        return replace(self._attribute, percent=True) if self.found_percent else self._attribute
 
     def _check_plain(self, values: Floats, first_row: int) -> Floats:
         if self._attribute.percent:

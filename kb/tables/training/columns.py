@@ -11,7 +11,7 @@ from kb.engine.table import Column, Floats
 from kb.grammar.messages import option
 from kb.grammar.model import Attribute, Kind
 from kb.tables.cells.codes import codes_in
-from kb.tables.cells.readers import NumberReader, column_reader, typed_kind
+from kb.tables.cells.readers import column_reader, typed_kind
 from kb.tables.cells.sample import CellSample
 from kb.tables.cells.untyped import Cells, Coded, empty_as_null, encode, is_categorical, is_text, to_arrow
 from kb.tables.formats.source import Source
@@ -29,9 +29,7 @@ def declared_column(
         return settle_categories(source, name, encode(cells), attribute, options, merging)
     reader = column_reader(source, name, attribute, options)
     values = reader.read(cells)
-    if isinstance(reader, NumberReader) and reader.found_percent:
-        attribute = replace(attribute, percent=True)
-    return _with_codes(Column(attribute, _finite(source, name, values)), cells, options)
+    return _with_codes(Column(reader.attribute_found(), _finite(source, name, values)), cells, options)
 
 
 def _with_codes(column: Column, cells: Cells, options: ReadOptions) -> Column:

@@ -237,6 +237,9 @@ def _note_screening(source: Source, examples: Examples, left_out: dict[str, str]
             if examples.groups is None:
                 way_back += ". To validate on unseen subjects, pass " + option("group", names[0])
         source.note("columns-left-out", f"Left out {all_shown(names, 10)}: {reason}" + way_back + ".")
+    if days := [column.name for column in examples.table.columns if screening.may_be_day_numbers(column)]:
+        read = f"Read {all_shown(days)} as numbers, which look like a spreadsheet's day numbers. "
+        source.note("doubtful-type", read + "If they are dates, format them as dates and save again.")
     leaks = [column.name for column in examples.table.columns if screening.is_leak(column, examples.labels)]
     if leaks:
         subject = "Each of " * (len(leaks) > 1) + all_shown(leaks)

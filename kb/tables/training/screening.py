@@ -26,7 +26,10 @@ _MOST_ROWS_A_SUBJECT = 10
 """Under a name such as `store_id`, values with more rows each than this are taken for categories."""
 _LEAST_SERIAL = 100_000
 """Rising whole numbers of one length, from this size on, are serial numbers under any name."""
+_DAYS_OF_A_LIFETIME, _RECENT_DAYS = (3_654, 54_789), (40_179, 49_310)
+"""The years 1910 to 2050 and 2010 to 2035, as a spreadsheet counts days."""
 
+_NAMES_A_DATE = re.compile(r"(?i:(^|[\W_])(date|dob|born)($|[\W_]))|[a-z]Date$|日期")
 _PEOPLE = "subject|subj|patient|participant|respondent|person|customer|client|applicant|borrower"
 _OWNERS = f"{_PEOPLE}|pat|pt|cust|user|member|account|acct|student|employee|emp|household|hh"
 _RECORDS = f"{_OWNERS}|record|case|loan|order|invoice|policy|claim|ticket|serial|transaction|application|id"
@@ -98,6 +101,15 @@ def names_subjects(column: Column) -> bool:
     if is_subject:
         return are_codes and distinct >= _FEWEST_SUBJECTS
     return are_codes and distinct > _MANY_VALUES and len(known) <= _MOST_ROWS_A_SUBJECT * distinct
+
+
+def may_be_day_numbers(column: Column) -> bool:
+    """Whether numbers look like a spreadsheet's dates that have lost their format."""
+    if column.attribute.kind != "number":
+        return False
+    first, last = _DAYS_OF_A_LIFETIME if _NAMES_A_DATE.search(column.name) else _RECENT_DAYS
+    least, greatest = np.fmin.reduce(column.values), np.fmax.reduce(column.values)
+    return bool(len(column.values) >= _ENOUGH_ROWS and first <= least < greatest <= last)
 
 
 def is_leak(column: Column, labels: Codes) -> bool:
