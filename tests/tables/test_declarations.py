@@ -14,7 +14,7 @@ from hypothesis import strategies as st
 from kb.grammar.graph.refusals import AMBIGUOUS_PERCENT
 from kb.grammar.messages import KbError
 from kb.grammar.parser import parse_rules
-from kb.tables.binding import read_batches
+from kb.tables.binding import read_batches, read_table
 from kb.tables.case import read_case
 from support.files import bound, lists_of, refused, saved
 
@@ -122,6 +122,7 @@ def test_a_percentage_that_is_not_declared_gets_a_note():
     columns, notes = bound({"x": ["45%"]}, declared("number"))
     assert columns == {"x": [45]}
     assert "not declared `in %`" in notes
+    assert read_table({"x": ["45%"]}, declared("number")).table["x"].attribute.percent
 
 
 @pytest.mark.parametrize(
