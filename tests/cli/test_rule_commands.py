@@ -134,9 +134,9 @@ def test_show_reduct_and_attributes():
     ]
     assert "2 of 3 attributes" in run("show reduct r.rules --format table").stdout
     assert [list(row.values()) for row in run_json("show attributes r.rules")] == [
-        ["x", "number", None, "lower", 1],
-        ["c", "ordered", "p < q", None, 0],
-        ["z", "date", None, None, 0],
+        ["x", "number", None, "lower", 1, None, "lower is better"],
+        ["c", "ordered", "p < q", None, 0, None, "closed"],
+        ["z", "date", None, None, 0, None, None],
     ]
 
 
