@@ -1,6 +1,7 @@
 """Turns an expression graph into a program for the machine, and hands out the machine's registers."""
 
 import math
+from bisect import bisect_left
 from collections import defaultdict
 from collections.abc import Sequence
 from typing import cast
@@ -9,10 +10,11 @@ import numpy as np
 
 from kb.engine.machine import ALL_ROWS, INSTRUCTION, Op
 from kb.engine.measures import concept_keys
-from kb.engine.program import NO_ROWS, ONE, ZERO, Input, Output, Program
+from kb.engine.program import NO_ROWS, ONE, ZERO, Input, Output, Program, Recoding
 from kb.engine.table import Floats
 from kb.grammar.conditions import Order, Value
 from kb.grammar.graph.nodes import TRUTH_OPERATIONS, Graph, Needs, Node, Operand
+from kb.grammar.lowering import Containing
 from kb.grammar.model import Attribute
 
 _Step = tuple[int, int, int, int, int, float, float, float]
@@ -23,6 +25,7 @@ _ONE_INSTRUCTION = {
     "minimum": Op.MINIMUM,
     "maximum": Op.MAXIMUM,
     "floor": Op.FLOOR,
+    "tidy": Op.TIDY,
     "exp": Op.EXP,
     "rounded": Op.ROUND,
 }
@@ -89,6 +92,7 @@ class _Assembler:
         self._constants: list[Floats] = [np.empty(0)]
         self._constant_count = self._slot_count = 0
         self._centre_steps: dict[str, dict[tuple[str, Value], _Step]] = defaultdict(dict)
+        self._recodings: list[Recoding] = []
         self._rank_keys = range(0)
         self._reference: dict[str, Floats] = {}
 
@@ -128,14 +132,17 @@ class _Assembler:
             self._values.count,
             self._masks.count,
             tallies,
+            tuple(self._recodings),
         )
 
     def _skips(self, results: dict[Node, list[int]]) -> dict[int, tuple[int, Node]]:
-        """The stop and selection of each skippable run, by its start. None is if a result lies before one."""
-        nodes, skippable = self._graph.nodes, self._graph.skippable
-        if any(node in results for node in nodes[: max((stop for _, stop, _ in skippable), default=0)]):
-            return {}
-        return {start: (stop, first) for start, stop, first in skippable if first in self._needs.uses}
+        """The stop and selection of each run that can be skipped, by its start. No result may lie in it."""
+        places = [index for index, node in enumerate(self._graph.nodes) if node in results]
+        return {
+            start: (stop, first)
+            for start, stop, first in self._graph.skippable
+            if first in self._needs.uses and bisect_left(places, start) == bisect_left(places, stop)
+        }
 
     def _write(self, result: Operand, place: int) -> None:
         codes, numbers, _ = self._counts
@@ -228,6 +235,19 @@ class _Assembler:
 
     def _arithmetic(self, node: Node) -> int:
         return self._value_step(_ONE_INSTRUCTION[node.operation], *map(self._value, node.operands))
+
+    def _function(self, node: Node) -> int:
+        op = Op.EXACT_EXP if node.setting == "exp" else Op[node.setting.upper()]
+        return self._value_step(op, *map(self._value, node.operands))
+
+    def _recoded(self, column: Operand, test: Containing | None) -> int:
+        """A number for each category, which is worked out once a table: see `Recoding`."""
+        assert isinstance(column, Node)
+        self._recodings.append(Recoding(self._input_index[column.setting.name], self._slot_count, test))
+        self._slot_count += 2
+        out = self._emit(Op.RECODE, self._values.take(), self._column(column), self._slot_count - 2)
+        self._last_read.append((self._values, out))
+        return out
 
     def _add(self, node: Node) -> int:
         base, term, where = self._value(node.operands[0]), node.operands[1], self._mask(node.operands[2])
@@ -330,6 +350,18 @@ class _Assembler:
                 Op.OR_CODE, out, self._column(column), self._slot(column.setting.name, category), rows
             )
         return self._emit(Op.AND_NOT if negated else Op.AND, out, rows)
+
+    def _containing(self, node: Node) -> int:
+        return self._bounded(ALL_ROWS, [self._recoded(node.operands[0], node.setting)], [(">", 0)])
+
+    def _same(self, node: Node) -> int:
+        left, right = (self._recoded(column, None) for column in node.operands)
+        self._emit(Op.ADD_SCALED, left, left, right, x=-1)
+        self._emit(Op.ABS, left, left)
+        return self._bounded(ALL_ROWS, [left], [(">" if node.setting else "<=", 0)])
+
+    def _without(self, node: Node) -> int:
+        return self._mask_step(Op.AND_NOT, *map(self._mask, node.operands))
 
     def _missing(self, node: Node) -> int:
         (value,) = node.operands

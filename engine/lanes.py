@@ -150,6 +150,21 @@ def floor(_: Any, lanes: Any) -> Any:
     return _LANES(lanes), _on_lanes(lambda builder, value: _call(builder, "floor", value))
 
 
+def _library_function(name: str) -> Callable[..., Any]:
+    """One of LLVM's functions of a double, which is as exact as Python's own."""
+    return _primitive(
+        lambda _, lanes: (_LANES(lanes), _on_lanes(lambda builder, value: _call(builder, name, value)))
+    )
+
+
+square_root, exact_exp, exact_log = map(_library_function, ("sqrt", "exp", "log"))
+
+
+@_primitive
+def power(_: Any, base: Any, exponent: Any) -> Any:
+    return _LANES(base, exponent), _on_lanes(lambda builder, *values: _call(builder, "pow", *values))
+
+
 @_primitive
 def multiply_add(_: Any, left: Any, right: Any, addend: Any) -> Any:
     return _LANES(left, right, addend), _on_lanes(_fused)
@@ -287,6 +302,19 @@ def gather(_: Any, source: Any, indices: Any) -> Any:
         return lanes
 
     return _LANES(source, _LANES), generate
+
+
+@_primitive
+def load_codes(_: Any, source: Any, index: Any) -> Any:
+    """64 int32 codes, as doubles."""
+
+    def generate(context: Any, builder: Any, _: Any, values: Any) -> Any:
+        pointer = _pointer(context, builder, source, values[0], values[1], ir.IntType(32))
+        return builder.sitofp(
+            builder.load(pointer, align=4, typ=ir.VectorType(ir.IntType(32), LANES)), _DOUBLES
+        )
+
+    return (_LANES(source, types.int64), generate) if _is_memory(source, types.int32) else None
 
 
 @_primitive

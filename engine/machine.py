@@ -14,21 +14,26 @@ from kb.engine.lanes import (
     LANES,
     absolute,
     codes_equal,
+    exact_exp,
+    exact_log,
     exp,
     fill,
     floor,
     gather,
     load,
+    load_codes,
     maximum,
     minimum,
     multiply_add,
     popcount,
+    power,
     prefetch,
+    square_root,
     store,
     store_codes,
     where,
 )
-from kb.engine.measures import agrees, connection_distance, count_ranked_below, gaussian, ramp, rounded
+from kb.engine.measures import agrees, connection_distance, count_ranked_below, gaussian, ramp, rounded, tidy
 from kb.engine.table import Array, Floats
 
 BLOCK = 512
@@ -80,7 +85,19 @@ class Op(IntEnum):
     NEARNESS = auto()  # -|a - x|
     RANK = auto()  # of the keys in the b registers from a on, among constants[x:y]
     LOOKUP = auto()  # constants[x:y][a - b], or the nearer end of that table
+    RECODE = (
+        auto()
+    )  # the number for category a in constants[codes[b]:codes[b + 1]], which starts with missing
+    TIDY = auto()
     WRITE_CODES = auto()  # a, as int32
+    QUOTIENT = auto()  # From here to LN, the result is NaN unless it and its operands are finite.
+    POWER = auto()
+    MIN = auto()
+    MAX = auto()
+    ABS = auto()
+    SQRT = auto()
+    EXACT_EXP = auto()
+    LN = auto()
     WITHIN = auto()  # a mask: mask & each operand's a >= x, or a <= x where its y is negative
     ADD_RAMPS = auto()  # a + x * the product of the operands' degrees in mask, else a
     SIMILARITY = auto()  # to the prototype whose values are the operands
@@ -156,11 +173,10 @@ def run(
                 for row in range(0, rows, LANES):
                     count = count_ranked_below(scratch, step.a * BLOCK + row, BLOCK, keys, step.b)
                     store(addresses[step.out], row, count)
-            elif step.op == Op.LOOKUP:
-                table = constants[int(step.x) : int(step.y)]
-                for row in range(0, rows, LANES):
-                    place = minimum(maximum(load(addresses[step.a], row) - step.b, 0.0), len(table) - 1)
-                    store(addresses[step.out], row, gather(table, place))
+            elif step.op == Op.LOOKUP or step.op == Op.RECODE:
+                _look_up(step, words, codes, constants, addresses)
+            elif step.op >= Op.QUOTIENT:
+                _apply_function(step, words, addresses)
             elif step.op < FIRST_VALUE_OP:
                 _compute_mask(step, words, codes, addresses, masks)
             else:
@@ -254,6 +270,41 @@ def _measure(step: Any, values: Array, words: int, codes: Array, addresses: Arra
 
 
 @inline
+def _look_up(step: Any, words: int, codes: Array, constants: Floats, addresses: Array) -> None:
+    is_category, a = step.op == Op.RECODE, addresses[step.a]
+    table = (
+        constants[codes[step.b] : codes[step.b + 1]] if is_category else constants[int(step.x) : int(step.y)]
+    )
+    for row in range(0, words * LANES, LANES):
+        place = load_codes(a, row) + 1.0 if is_category else load(a, row) - step.b
+        store(addresses[step.out], row, gather(table, minimum(maximum(place, 0.0), len(table) - 1)))
+
+
+@inline
+def _apply_function(step: Any, words: int, addresses: Array) -> None:
+    op = step.op
+    for row in range(0, words * LANES, LANES):
+        a, b = load(addresses[step.a], row), load(addresses[step.b], row)
+        if op == Op.QUOTIENT:
+            result = a / b
+        elif op == Op.POWER:
+            result = power(a, b)
+        elif op == Op.MIN:
+            result = minimum(a, b)
+        elif op == Op.MAX:
+            result = maximum(a, b)
+        elif op == Op.ABS:
+            result = absolute(a)
+        elif op == Op.SQRT:
+            result = square_root(a)
+        elif op == Op.EXACT_EXP:
+            result = exact_exp(a)
+        else:
+            result = exact_log(a)
+        store(addresses[step.out], row, result + (result * 0.0 + a * 0.0 + b * 0.0))
+
+
+@inline
 def _compute_values(step: Any, words: int, addresses: Array, masks: Array) -> None:
     op, x, mask = step.op, step.x, masks[step.mask]
     out, a, b = addresses[step.out], addresses[step.a], addresses[step.b]
@@ -277,6 +328,8 @@ def _compute_values(step: Any, words: int, addresses: Array, masks: Array) -> No
             store(out, row, minimum(load(a, row), load(b, row)))
         elif op == Op.ROUND:
             store(out, row, rounded(load(a, row)))
+        elif op == Op.TIDY:
+            store(out, row, tidy(load(a, row)))
         elif op == Op.FLOOR:
             store(out, row, floor(load(a, row)))
         elif op == Op.EXP:

@@ -17,6 +17,7 @@ from kb.engine.lanes import (
 )
 from kb.engine.table import Floats
 from kb.grammar import lowering
+from kb.grammar.graph.nodes import TIDY_LIMITS, TIDY_TOLERANCE
 from kb.grammar.model import DECIMALS, Concept
 
 _SCALE = 10.0**DECIMALS
@@ -25,6 +26,16 @@ _SCALE = 10.0**DECIMALS
 @inline
 def rounded(values: Lanes) -> Lanes:
     return nearest_integer(values * _SCALE) / _SCALE
+
+
+@inline
+def tidy(values: Lanes) -> Lanes:
+    """As `Graph.tidy`."""
+    size = absolute(values)
+    scale = where(size < TIDY_LIMITS[0], _SCALE, 1e3)
+    short = nearest_integer(values * scale) / scale
+    is_close = (absolute(short - values) <= size * TIDY_TOLERANCE) & (size < TIDY_LIMITS[1])
+    return where(is_close, short, values) + (size - size)  # That adds 0, or NaN if the value is not finite.
 
 
 @inline

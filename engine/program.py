@@ -2,8 +2,9 @@
 
 import math
 import threading
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
+from typing import cast
 
 import numpy as np
 
@@ -13,6 +14,7 @@ from kb.engine.lanes import LANES
 from kb.engine.machine import BLOCK, WORDS
 from kb.engine.table import MISSING, Array, Floats, Table
 from kb.engine.threads import map_threads, thread_count
+from kb.grammar.lowering import Containing
 from kb.grammar.messages import KbError
 from kb.grammar.model import Attribute
 
@@ -37,6 +39,23 @@ class Input:
 
 
 @dataclass(frozen=True)
+class Recoding:
+    """A number for each category of an input: whether it passes the `test`, or else one for its text.
+
+    The two codes from `slot` on say where the numbers start and stop among the constants.
+    """
+
+    input: int
+    slot: int
+    test: Containing | None
+
+    def numbers(self, categories: Iterable[str | None], texts: dict[str, int]) -> list[float]:
+        """`texts` numbers the texts met so far, in any column."""
+        number = self.test.accepts if self.test else lambda text: texts.setdefault(text, len(texts))
+        return [math.nan if category is None else number(category) for category in categories]
+
+
+@dataclass(frozen=True)
 class Output:
     """`count` columns that a program writes, as the rows of one array."""
 
@@ -55,12 +74,13 @@ class Program:
     value_registers: int
     mask_registers: int
     tally_count: int
+    recodings: tuple[Recoding, ...]
     _local: threading.local = field(default_factory=threading.local)
 
     def run(self, table: Table) -> tuple[list[Array], Array]:
         """Each output as an array of (columns, rows), and the tallies."""
         rows = table.row_count
-        codes = self._bind_codes(table)
+        codes, constants = self._bind(table)
         inputs = [table[each.attribute.name].values for each in self.inputs]
         outputs: list[Array] = [
             np.empty((each.count, padded_length(rows)), each.dtype) for each in self.outputs
@@ -69,13 +89,15 @@ class Program:
         whole = rows - rows % LANES
         columns = _locate(inputs + written)
         tasks = [(columns, start, stop) for start, stop in self._split(whole)]
-        tallies = sum(map_threads(lambda task: self._run_rows(codes, *task), tasks), self._no_tallies())
+        tallies = sum(
+            map_threads(lambda task: self._run_rows(codes, constants, *task), tasks), self._no_tallies()
+        )
         if whole < rows:
             tails = [np.zeros(LANES, values.dtype) for values in inputs]
             for tail, values in zip(tails, inputs, strict=True):
                 tail[: rows - whole] = values[whole:]
             columns = _locate(tails + [column[whole:] for column in written])
-            tallies += self._run_rows(codes, columns, 0, rows - whole)
+            tallies += self._run_rows(codes, constants, columns, 0, rows - whole)
         return [output[:, :rows] for output in outputs], tallies
 
     def run_case(self, values: Sequence[float | str | None]) -> list[Array]:
@@ -88,20 +110,34 @@ class Program:
                 cell[0] = math.nan if value is None else value
             else:
                 cell[0] = slots.get(value, _UNSEEN)  # type: ignore[arg-type]
+        texts: dict[str, int] = {}
+        for place, recoding in enumerate(self.recodings, len(self.constants)):
+            (case.constants[place],) = recoding.numbers([cast(str | None, values[recoding.input])], texts)
         machine.run(*case.arguments)
         return case.outputs
 
-    def _bind_codes(self, table: Table) -> Array:
-        """This table's code for each category that the program tests."""
-        codes = np.full(sum(len(each.slots) for each in self.inputs), _UNSEEN, np.int32)
+    @property
+    def slot_count(self) -> int:
+        return sum(len(each.slots) for each in self.inputs) + 2 * len(self.recodings)
+
+    def _bind(self, table: Table) -> tuple[Array, Floats]:
+        """This table's code for each category that the program tests, and the constants with its recodings."""
+        codes = np.full(self.slot_count, _UNSEEN, np.int32)
         for each in self.inputs:
             name, kind = each.attribute.name, each.attribute.kind
             if name not in table or table[name].is_category != (kind == "category"):
-                raise KbError("TODO", f"the rules need a {kind} column `{name}`")
+                raise KbError("column-absent", f"the rules need a {kind} column `{name}`")
             for code, category in enumerate((None, *table[name].attribute.categories), MISSING):
                 if category in each.slots:
                     codes[each.slots[category]] = code
-        return codes
+        constants, start = [self.constants], len(self.constants)
+        texts: dict[str, int] = {}
+        for recoding in self.recodings:
+            categories = table[self.inputs[recoding.input].attribute.name].attribute.categories
+            constants.append(np.array(recoding.numbers([None, *categories], texts), np.float64))
+            codes[recoding.slot : recoding.slot + 2] = start, start + len(constants[-1])
+            start += len(constants[-1])
+        return codes, np.concatenate(constants) if self.recodings else self.constants
 
     def _split(self, rows: int) -> list[tuple[int, int]]:
         work = rows * (len(self.instructions) + len(self.constants))
@@ -124,11 +160,9 @@ class Program:
         registers: tuple[Array, Floats, Array] = self._local.registers
         return registers
 
-    def _run_rows(self, codes: Array, columns: Array, start: int, stop: int) -> Array:
+    def _run_rows(self, codes: Array, constants: Floats, columns: Array, start: int, stop: int) -> Array:
         tallies = self._no_tallies()
-        machine.run(
-            self.instructions, codes, self.constants, columns, start, stop, *self._registers(), tallies
-        )
+        machine.run(self.instructions, codes, constants, columns, start, stop, *self._registers(), tallies)
         return tallies
 
 
@@ -140,9 +174,12 @@ class _Case:
         self.slots = [each.slots if each.attribute.kind == "category" else None for each in inputs]
         self.cells = [np.zeros(LANES, np.float64 if slots is None else np.int32) for slots in self.slots]
         self.outputs: list[Array] = [np.zeros((each.count, LANES), each.dtype) for each in program.outputs]
-        codes = np.arange(sum(len(each.slots) for each in inputs), dtype=np.int32)
+        codes = np.arange(program.slot_count, dtype=np.int32)
+        self.constants = np.concatenate([program.constants, np.zeros(len(program.recodings))])
+        for place, recoding in enumerate(program.recodings, len(program.constants)):
+            codes[recoding.slot : recoding.slot + 2] = place, place + 1  # A table of one serves any code.
         columns = _locate(self.cells + [column for output in self.outputs for column in output])
-        fixed = (program.instructions, codes, program.constants, columns, 0, 1)
+        fixed = (program.instructions, codes, self.constants, columns, 0, 1)
         self.arguments = (*fixed, *program._registers(), program._no_tallies())
 
 

@@ -10,9 +10,12 @@ from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, replace
 from typing import Literal
 
+from kb.grammar.expressions import Expression, sources
+
 Value = float | str
 Order = Literal[">", ">=", "<", "<="]
 Operator = Order | Literal["=", "!="]
+TextPlace = Literal["starts with", "ends with", "contains"]
 Centre = tuple[tuple[str, Value], ...]
 
 
@@ -55,6 +58,36 @@ class IsWord:
 
     attribute: str
     word: str
+
+
+@dataclass(frozen=True, slots=True)
+class HasText:
+    """`code starts with "E11"`. Letter case counts."""
+
+    attribute: str
+    place: TextPlace
+    text: str
+
+
+@dataclass(frozen=True, slots=True)
+class Relation:
+    """A comparison that is more than a column and a value: `debt > 0.4 * income`, or `ship != bill`."""
+
+    left: Expression
+    operator: Operator
+    right: Expression
+    width: float = 0.0
+    fully: float | None = None
+
+
+@dataclass(frozen=True, slots=True)
+class Chain:
+    """`18.5 <= bmi < 25`: two comparisons that run the same way."""
+
+    first: Expression
+    operators: tuple[Order, Order]
+    middle: Expression
+    last: Expression
 
 
 @dataclass(frozen=True, slots=True)
@@ -103,8 +136,8 @@ class Or:
     parts: tuple[Condition, ...]
 
 
-AttributeTest = Compare | Between | In | IsMissing | IsWord
-Condition = AttributeTest | Named | Near | Rank | AtLeast | Not | And | Or
+AttributeTest = Compare | Between | In | IsMissing | IsWord | HasText
+Condition = AttributeTest | Relation | Chain | Named | Near | Rank | AtLeast | Not | And | Or
 
 
 def all_of(*parts: Condition) -> Condition:
@@ -119,6 +152,21 @@ def parts_of(condition: Condition) -> tuple[Condition, ...]:
     if isinstance(condition, And | Or | AtLeast | Rank):
         return condition.parts
     return (condition.part,) if isinstance(condition, Not) else ()
+
+
+def expressions_of(test: Condition) -> tuple[Expression, ...]:
+    if isinstance(test, Relation):
+        return test.left, test.right
+    return (test.first, test.middle, test.last) if isinstance(test, Chain) else ()
+
+
+def columns_of(test: Condition) -> list[str]:
+    """The attributes, `let` values and targets that a single test names."""
+    if isinstance(test, AttributeTest):
+        return [test.attribute]
+    if isinstance(test, Near):
+        return [name for name, _ in test.centre]
+    return [source.name for expression in expressions_of(test) for source in sources(expression)]
 
 
 def walk(condition: Condition) -> Iterator[Condition]:

@@ -10,7 +10,14 @@ MAX_ATTRIBUTES = 20_000
 MAX_CLASSES = 1_000
 
 MAX_NESTING = 50
-"""Levels of `not`, `and`, `or`, `at least`, `rank` and definitions inside one another."""
+"""Levels of `not`, `and`, `or`, `at least`, `rank`, definitions and arithmetic inside one another."""
+
+MAX_EXPRESSION_PARTS = 1_000
+"""Names and numbers in one expression."""
+
+MAX_LETS = 10_000
+MAX_TARGETS = 200
+MAX_EXAMPLES = 100_000
 
 MAX_RULE_TESTS = 50_000
 """Tests that uses of definitions stand for, in one condition."""

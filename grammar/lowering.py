@@ -9,14 +9,16 @@ from __future__ import annotations
 
 import math
 from collections.abc import Callable, Iterable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import pairwise
 from operator import ge, gt, le, lt
 from typing import cast
 
 from kb.grammar import conditions as written
-from kb.grammar.conditions import Centre, Condition, Order, Value
+from kb.grammar.conditions import Centre, Condition, Operator, Order, TextPlace, Value
+from kb.grammar.expressions import Constant, Expression, Name, sources
 from kb.grammar.model import Attribute, Concept, RuleSet, Term
+from kb.grammar.phrases import print_expression
 from kb.grammar.times import DAY, MINUTE, end_of, precision_of
 
 AGREEMENT_SLACK = 1e-9
@@ -24,8 +26,10 @@ AGREEMENT_SLACK = 1e-9
 LEAST_DEGREE = 0.5e-9
 """A degree counts as above 0 when it is above this, since it then rounds to more than 0."""
 OPPOSITE: dict[Order, Order] = {">": "<=", ">=": "<", "<": ">=", "<=": ">"}
+MIRRORED: dict[str, Order] = {">": "<", ">=": "<=", "<": ">", "<=": ">="}
+"""Each order, with its sides swapped."""
 _COMPARISONS: dict[Order, Callable[[float, float], bool]] = {">": gt, ">=": ge, "<": lt, "<=": le}
-_ValueTest = written.Compare | written.Between | written.In | written.IsWord
+_ValueTest = written.Compare | written.Between | written.In | written.IsWord | written.HasText
 
 
 @dataclass(frozen=True, slots=True)
@@ -34,6 +38,8 @@ class Threshold:
 
     With a `width` it is soft, and its degree is 0.5 ± (x - centre) × (0.5 / width). If there is a
     `precision`, in seconds, x is first rounded down to that.
+
+    With `sides`, x is no column but one expression, or the first less the second, and `attribute` spells it.
     """
 
     attribute: str
@@ -42,6 +48,7 @@ class Threshold:
     width: float = 0.0
     centre: float = 0.0
     precision: int = 0
+    sides: tuple[Expression, ...] = ()
 
 
 @dataclass(frozen=True, slots=True)
@@ -51,6 +58,29 @@ class Member:
     attribute: str
     values: tuple[str, ...]
     negated: bool = False
+
+
+@dataclass(frozen=True, slots=True)
+class Containing:
+    """The category has the text in that place or, negated, is known and does not."""
+
+    attribute: str
+    place: TextPlace
+    text: str
+    negated: bool = False
+
+    def accepts(self, category: str) -> bool:
+        tests = {"starts with": str.startswith, "ends with": str.endswith, "contains": str.__contains__}
+        return tests[self.place](category, self.text) != self.negated
+
+
+@dataclass(frozen=True, slots=True)
+class Paired:
+    """Compares two columns of categories, which must both be known."""
+
+    left: str
+    operator: Operator
+    right: str
 
 
 @dataclass(frozen=True, slots=True)
@@ -125,7 +155,20 @@ class Neutral:
     degree: float
 
 
-Test = Threshold | Member | Missing | Fuzzy | Measured | Ranked | Count | Every | Some | Neutral
+Test = (
+    Threshold
+    | Member
+    | Containing
+    | Paired
+    | Missing
+    | Fuzzy
+    | Measured
+    | Ranked
+    | Count
+    | Every
+    | Some
+    | Neutral
+)
 ALWAYS = Every(())
 
 
@@ -144,11 +187,15 @@ def is_crisp(test: Test) -> bool:
 
 
 def attributes_of(tests: Iterable[Test]) -> list[str]:
-    """The names of the attributes that the tests read, each once."""
+    """The names of the columns that the tests read directly, each once."""
     names: list[str] = []
     for test in tests:
         match test:
-            case Threshold() | Member() | Missing() | Neutral():
+            case Threshold(sides=sides) if sides:
+                names += (source.name for side in sides for source in sources(side))
+            case Paired(left, _, right):
+                names += (left, right)
+            case Threshold() | Member() | Containing() | Missing() | Neutral():
                 names.append(test.attribute)
             case Fuzzy(term):
                 names.append(term.attribute)
@@ -194,13 +241,21 @@ class Lowering:
         match condition:
             case None:
                 return ALWAYS
-            case written.Compare() | written.Between() | written.In() | written.IsWord():
+            case written.Compare() | written.Between() | written.In() | written.IsWord() | written.HasText():
                 attribute = self._rules.attribute_by_name[condition.attribute]
-                test = self._single(condition, attribute, negated)
-                degree = sum(
-                    weight * degree_at(test, value) for value, weight in self._typical.get(attribute.name, ())
+                return self._neutral(self._single(condition, attribute, negated), attribute.name)
+            case written.Relation():
+                return self._relation(condition, negated)
+            case written.Chain(first, (before, after), middle, last):
+                ends = (
+                    written.Relation(middle, MIRRORED[before], first),
+                    written.Relation(middle, after, last),
                 )
-                return Neutral(test, attribute.name, min(degree, 1.0)) if degree > 0 else test
+                test = (Some if negated else Every)(
+                    tuple(self._relation(end, negated) for end in ends), negated
+                )
+                is_plain = isinstance(first, Constant) and isinstance(last, Constant)
+                return self._neutral(test, middle.name) if is_plain and isinstance(middle, Name) else test
             case written.IsMissing():
                 return Missing(condition.attribute, negated != condition.negated)
             case written.Named(name):
@@ -236,6 +291,26 @@ class Lowering:
                 return _among(attribute, test.values, negated != test.negated)
             case written.IsWord(name, word):
                 return Fuzzy(self._terms[name, word], negated)
+            case written.HasText(name, place, text):
+                return Containing(name, place, text, negated)
+
+    def _neutral(self, test: Test, name: str) -> Test:
+        degree = sum(weight * degree_at(test, value) for value, weight in self._typical.get(name, ()))
+        return Neutral(test, name, min(degree, 1.0)) if degree > 0 else test
+
+    def _relation(self, relation: written.Relation, negated: bool) -> Test:
+        left, operator, right = relation.left, relation.operator, relation.right
+        own = self._rules.attribute_by_name[left.name] if isinstance(left, Name) else None
+        if own and own.kind == "category":
+            opposite = {"=": "!=", "!=": "="}.get(operator) or OPPOSITE[cast(Order, operator)]
+            return Paired(own.name, cast(Operator, opposite) if negated else operator, cast(Name, right).name)
+        sides = (left,) if isinstance(right, Constant) else (left, right)
+        bound = right if isinstance(right, Constant) else Constant(0.0)
+        test = written.Compare("", operator, bound.value, relation.width, relation.fully)
+        if own and len(sides) == 1:
+            return self._single(test, own, negated)
+        subject = Attribute(" - ".join(f"({print_expression(side)})" for side in sides), bound.kind)
+        return _computed(self._single(test, subject, negated), sides)
 
     def _stand_ins(self, centre: Centre) -> tuple[tuple[str, float], ...]:
         """The mean similarity of each attribute's typical values to the centre, as a part of the whole."""
@@ -257,11 +332,19 @@ class Lowering:
         )
 
 
+def _computed(test: Test, sides: tuple[Expression, ...]) -> Test:
+    if isinstance(test, Every | Some):
+        return replace(test, parts=tuple(_computed(part, sides) for part in test.parts))
+    return replace(cast(Threshold, test), sides=sides)
+
+
 def degree_at(test: Test, value: Value | None) -> float:
     """The degree of a test on one attribute, for one value of it. None is a category that no test names."""
     match test:
         case Member(_, values, negated):
             return (value in values) != negated
+        case Containing():
+            return test.negated if value is None else test.accepts(str(value))
         case Threshold(_, operator, bound, width, centre, precision):
             number = cast(float, value)
             if not width:

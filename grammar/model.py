@@ -1,6 +1,7 @@
 """The immutable rule model: everything that a rule file can say."""
 
-from collections import defaultdict
+from __future__ import annotations
+
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field, replace
 from functools import cached_property
@@ -9,15 +10,19 @@ from typing import Literal
 from kb.grammar.conditions import (
     AttributeTest,
     Between,
+    Chain,
     Compare,
     Condition,
     In,
-    IsMissing,
     Named,
     Near,
+    Order,
+    Relation,
     Value,
+    columns_of,
     walk,
 )
+from kb.grammar.expressions import Expression, sources
 from kb.grammar.policies import POLICIES, Traits
 from kb.grammar.words import LabelType
 
@@ -28,7 +33,7 @@ DECIMALS = 9
 Kind = Literal["number", "date", "time", "category"]
 TargetKind = Literal["class", "amount"]
 Direction = Literal["higher", "lower"]
-Policy = Literal["first", "score", "strongest", "vote", "nearest", "bounds"]
+Policy = Literal["first", "score", "strongest", "vote", "nearest", "bounds", "unique", "all"]
 
 
 @dataclass(frozen=True, slots=True)
@@ -52,7 +57,7 @@ class Target(Statement):
 
     With `cuts`, a number belongs to the class of the first cut that it does not exceed, else the last.
     `labels` says what the classes are in Python: the text shows it by quoting those that only look like
-    numbers or booleans.
+    numbers or booleans. An amount is kept from `lowest` to `highest`.
     """
 
     name: str
@@ -60,10 +65,17 @@ class Target(Statement):
     ordered: bool = False
     cuts: tuple[float, ...] = ()
     labels: LabelType = "text"
+    lowest: float | None = None
+    highest: float | None = None
 
     @property
     def kind(self) -> TargetKind:
         return "class" if self.classes else "amount"
+
+    def as_attribute(self) -> Attribute:
+        """The target as other decisions see it."""
+        kind: Kind = "category" if self.classes else "number"
+        return Attribute(self.name, kind, self.classes, self.ordered, layout=self.layout)
 
 
 @dataclass(frozen=True, slots=True)
@@ -79,7 +91,8 @@ class Attribute(Statement):
     """A column, with all that is needed to read a row's value of it. See docs/language.md for each clause.
 
     `better` points towards the better classes or, with `favours`, towards that class. `unlisted` says what
-    becomes of a value that `categories` lacks. `missing` has the codes that mean a missing value.
+    becomes of a value that `categories` lacks. `missing` has the codes that mean a missing value. A `let` is an
+    attribute with a `formula`.
 
     A category attribute that lists no categories is written `text`. For such a one, `RuleSet.attributes_in`
     fills `tested` with the values that conditions name, so that a reader can bind cells to them.
@@ -99,11 +112,12 @@ class Attribute(Statement):
     highest: float | None = None
     percent: bool = False
     never_used: bool = False
+    formula: Expression | None = None
     tested: tuple[str, ...] = field(default=(), compare=False, repr=False)
 
     def direction(self, target: Target) -> int:
         """1 if higher values must favour the target's later classes, -1 if its earlier ones, else 0."""
-        if not self.better or not (self.favours or target.ordered):
+        if not self.better or not (self.favours in target.classes if self.favours else target.ordered):
             return 0
         return (1 if self.better == "higher" else -1) * (-1 if self.favours == target.classes[0] else 1)
 
@@ -191,7 +205,10 @@ class Reference(Statement):
 
 @dataclass(frozen=True, slots=True)
 class Rule(Statement):
-    """A rule with no condition is an `always` rule. `points` are for `score` stages, `bound` for `bounds`."""
+    """A rule with no condition is an `always` rule. `points` are for `score` stages, `bound` for `bounds`.
+
+    For an amount the `conclusion` is empty, and the rule gives `points` or else an `amount`.
+    """
 
     label: str
     condition: Condition | None
@@ -201,14 +218,27 @@ class Rule(Statement):
     bound: Literal["at least", "at most"] | None = None
     because: str | None = None
     keep: bool = False
+    amount: Expression | None = None
 
 
 @dataclass(frozen=True, slots=True)
 class Choice(Statement):
-    """`choose bad if chance >= 0.3`."""
+    """`choose bad if chance >= 0.3` or, where `points` is set, `choose good if points >= 560`."""
 
     conclusion: str
     chance: float
+    points: float | None = None
+    operator: Order = ">="
+
+
+@dataclass(frozen=True, slots=True)
+class Odds(Statement):
+    """`odds of good are 50 at 600 points and double every 20 points`. The points are that class's lead."""
+
+    conclusion: str
+    odds: float
+    points: float
+    doubling: float
 
 
 @dataclass(frozen=True, slots=True)
@@ -218,6 +248,7 @@ class Stage(Statement):
     name: str | None = None
     around: str | None = None
     choices: tuple[Choice, ...] = ()
+    odds: Odds | None = None
 
     @property
     def traits(self) -> Traits:
@@ -228,6 +259,7 @@ class Stage(Statement):
 class Otherwise(Statement):
     conclusion: str
     confidence: float | None = None
+    amount: Expression | None = None
 
 
 @dataclass(frozen=True, slots=True)
@@ -235,9 +267,38 @@ class OtherwiseNearest(Statement):
     stage: str
 
 
+@dataclass(frozen=True, slots=True)
+class Decider:
+    """A target, and all that decides it."""
+
+    target: Target
+    stages: tuple[Stage, ...] = ()
+    otherwise: Otherwise | OtherwiseNearest | None = None
+    costs: tuple[Cost, ...] = ()
+
+
+@dataclass(frozen=True, slots=True)
+class Example(Statement):
+    """A case and what it must give. Values are kept as written, with None for a missing one.
+
+    With an `ending`, the main target must get no decision, or the case must be refused.
+    """
+
+    title: str | None
+    given: tuple[tuple[str, str | None], ...]
+    expected: tuple[tuple[str, str | None], ...]
+    ending: Literal["nothing", "refused"] | None = None
+
+
 @dataclass(frozen=True)
 class RuleSet:
-    """One rule file. `opening` and `closing` hold the comments at its `kb` line and after its last line."""
+    """One rule file.
+
+    `target`, `stages`, `otherwise`, `costs` and `rules` are those of the main decision. `others` has any
+    other decisions, and `focused` makes one of them the main one.
+
+    `opening` and `closing` hold the comments at its `kb` line and after its last line.
+    """
 
     target: Target | None = None
     attributes: tuple[Attribute, ...] = ()
@@ -252,6 +313,9 @@ class RuleSet:
     otherwise: Otherwise | OtherwiseNearest | None = None
     reference: Reference | None = None
     costs: tuple[Cost, ...] = ()
+    lets: tuple[Attribute, ...] = ()
+    others: tuple[Decider, ...] = ()
+    examples: tuple[Example, ...] = ()
     opening: Layout = field(default=Layout(), compare=False, repr=False)
     closing: tuple[str, ...] = field(default=(), compare=False, repr=False)
 
@@ -266,12 +330,75 @@ class RuleSet:
 
     @cached_property
     def rules(self) -> tuple[Rule, ...]:
-        """Every rule in file order. The engine names a rule by its index here."""
+        """The main decision's rules in file order. The engine names a rule by its index here."""
         return tuple(rule for stage in self.stages for rule in stage.rules)
 
     @cached_property
     def attribute_by_name(self) -> dict[str, Attribute]:
-        return {attribute.name: attribute for attribute in self.attributes}
+        """Every column that a rule may test: the attributes, the `let` values and, with several, the targets."""
+        decided = (each.target.as_attribute() for each in (self.deciders if self.others else ()))
+        return {each.name: each for each in (*self.attributes, *self.lets, *decided)}
+
+    @cached_property
+    def deciders(self) -> tuple[Decider, ...]:
+        """Every decision in declared order, so the main one is last."""
+        main = [Decider(self.target, self.stages, self.otherwise, self.costs)] if self.target else []
+        return (*self.others, *main)
+
+    @property
+    def all_rules(self) -> tuple[Rule, ...]:
+        """The rules of every decision."""
+        return (*(rule for each in self.others for stage in each.stages for rule in stage.rules), *self.rules)
+
+    @cached_property
+    def uses(self) -> dict[str, list[str]]:
+        """For each `let` and each target, the columns that its formula or its rules name."""
+        uses = {
+            each.name: [source.name for source in sources(each.formula)] for each in self.lets if each.formula
+        }
+        for each in self.deciders:
+            uses[each.target.name] = self._named_by(each)
+        return {name: list(dict.fromkeys(own)) for name, own in uses.items()}
+
+    def _named_by(self, decider: Decider) -> list[str]:
+        rules = [rule for stage in decider.stages for rule in stage.rules]
+        amounts = [each.amount for each in (*rules, decider.otherwise) if isinstance(each, Rule | Otherwise)]
+        names = [name for rule in rules for part in self.walk(rule.condition) for name in columns_of(part)]
+        return names + [source.name for amount in amounts if amount for source in sources(amount)]
+
+    def behind(self, names: Iterable[str]) -> set[str]:
+        """These columns, and all that are needed to work them out."""
+        found, waiting = set(), list(names)
+        while waiting:
+            if (name := waiting.pop()) not in found:
+                found.add(name)
+                waiting += self.uses.get(name, ()) if self.lets or self.others else ()
+        return found
+
+    def focused(self, name: str) -> RuleSet:
+        """The rules with this target as the main one, and of the others only those that it depends on."""
+        if not self.others:
+            return self
+        (own,), needed = (each for each in self.deciders if each.target.name == name), self.behind([name])
+        others = tuple(each for each in self.deciders if each is not own and each.target.name in needed)
+        known = {each.target.name for each in others}
+        gone = {each.target.name for each in self.deciders} - known
+        lets = tuple(each for each in self.lets if gone.isdisjoint(self.behind([each.name])))
+        return replace(self._with_main(own), others=others, lets=lets, examples=())
+
+    def with_decider(self, decider: Decider) -> RuleSet:
+        """The rules with this decision in place of the one for the same target."""
+        name = decider.target.name
+        if self.target is None or self.target.name == name:
+            return self._with_main(decider)
+        return replace(
+            self, others=tuple(decider if each.target.name == name else each for each in self.others)
+        )
+
+    def _with_main(self, main: Decider) -> RuleSet:
+        return replace(
+            self, target=main.target, stages=main.stages, otherwise=main.otherwise, costs=main.costs
+        )
 
     @cached_property
     def condition_by_name(self) -> dict[str, Condition]:
@@ -279,48 +406,59 @@ class RuleSet:
 
     @property
     def rule_count(self) -> int:
-        return sum(rule.condition is not None for rule in self.rules)
+        return sum(rule.condition is not None for rule in self.all_rules)
 
     @property
     def condition_count(self) -> int:
-        return sum(self.count_tests(rule.condition) for rule in self.rules)
+        return sum(self.count_tests(rule.condition) for rule in self.all_rules)
 
     @cached_property
     def used_attributes(self) -> tuple[Attribute, ...]:
         """The attributes that deciding a row reads, the required ones included, in declared order."""
-        required = (IsMissing(each.name) for each in self.attributes if each.required)
-        return self.attributes_in([*(rule.condition for rule in self.rules), *required])
+        names = [each.name for each in self.attributes if each.required]
+        if self.others or (self.target and self.target.kind == "amount"):
+            names += (name for each in self.deciders for name in self.uses[each.target.name])
+        return self.attributes_in((rule.condition for rule in self.all_rules), names)
 
-    def attributes_in(self, conditions: Iterable[Condition | None]) -> tuple[Attribute, ...]:
-        named: dict[str, dict[Value, None]] = defaultdict(dict)
-        for condition in conditions:
-            for part in self.walk(condition):
-                if isinstance(part, Near):
-                    for name, value in part.centre:
-                        named[name][value] = None
-                elif isinstance(part, AttributeTest):
-                    values = (
-                        part.values
-                        if isinstance(part, In)
-                        else (part.value,)
-                        if isinstance(part, Compare)
-                        else ()
-                    )
-                    named[part.attribute].update(dict.fromkeys(values))
+    def attributes_in(
+        self, conditions: Iterable[Condition | None], names: Iterable[str] = ()
+    ) -> tuple[Attribute, ...]:
+        """The attributes that the conditions, and these other columns, read directly or indirectly."""
+        tested: dict[str, dict[Value, None]] = {name: {} for name in names}
+        self._note_tested(conditions, tested)
+        needed = self.behind(tested)
+        for each in self.others:
+            if each.target.name in needed:
+                self._note_tested((rule.condition for stage in each.stages for rule in stage.rules), tested)
         return tuple(
-            replace(each, tested=tuple(map(str, named[each.name])))
+            replace(each, tested=tuple(map(str, tested.get(each.name, ()))))
             if each.kind == "category" and not each.categories
             else each
             for each in self.attributes
-            if each.name in named
+            if each.name in needed
         )
+
+    def _note_tested(
+        self, conditions: Iterable[Condition | None], tested: dict[str, dict[Value, None]]
+    ) -> None:
+        """Adds each column that the conditions name, with the values that they test it against."""
+        for part in (part for condition in conditions for part in self.walk(condition)):
+            if isinstance(part, Near):
+                for name, value in part.centre:
+                    tested.setdefault(name, {})[value] = None
+                continue
+            values = (
+                part.values if isinstance(part, In) else [part.value] if isinstance(part, Compare) else []
+            )
+            for name in columns_of(part):
+                tested.setdefault(name, {}).update(dict.fromkeys(values))
 
     def count_tests(self, condition: Condition | None) -> int:
         """Single tests: `between` is 2, `in` is 1, and a prototype counts each of its values."""
         return sum(
-            len(part.centre) if isinstance(part, Near) else 2 if isinstance(part, Between) else 1
+            len(part.centre) if isinstance(part, Near) else 2 if isinstance(part, Between | Chain) else 1
             for part in self.walk(condition)
-            if isinstance(part, AttributeTest | Near)
+            if isinstance(part, AttributeTest | Near | Relation | Chain)
         )
 
     def walk(self, condition: Condition | None) -> Iterator[Condition]:

@@ -1,12 +1,27 @@
-"""Conditions and values as text."""
+"""Conditions, expressions and values as text."""
 
 from kb.grammar import conditions as written
 from kb.grammar.conditions import Condition, Value
+from kb.grammar.expressions import (
+    FUNCTIONS,
+    NEGATION_PRECEDENCE,
+    PRECEDENCE,
+    SPANS,
+    Arithmetic,
+    Call,
+    Chance,
+    Constant,
+    Expression,
+    Name,
+    Negative,
+)
 from kb.grammar.model import Attribute, RuleSet
 from kb.grammar.times import print_date, print_time
 from kb.grammar.words import print_number, print_string, quote
 
 _PRINTERS = {"number": print_number, "date": print_date, "time": print_time}
+_PHRASE, _ATOM = 5, 6
+"""The precedence of `year of T` and its kin, and of a name or a call. Both are above any operator's."""
 
 
 def print_value(value: Value, attribute: Attribute) -> str:
@@ -29,6 +44,14 @@ def print_condition(condition: Condition | None, rules: RuleSet) -> str:
             attributes = rules.attribute_by_name
             pairs = ", ".join([f"{quote(name)} = {print_value(at, attributes[name])}" for name, at in centre])
             return f"{measure} to ({pairs}) {operator} {print_number(value)}{_softness(width)}"
+        case written.Relation(left, operator, right, width, fully):
+            kind = right.kind if isinstance(right, Constant) else "number"
+            softness = _softness(width) if fully is None else f" fully at {_PRINTERS[kind](fully)}"
+            return f"{print_expression(left)} {operator} {_right_side(left, right, rules)}{softness}"
+        case written.Chain(first, (before, after), middle, last):
+            return f"{print_expression(first)} {before} {print_expression(middle)} {after} {print_expression(last)}"
+        case written.Compare(name, operator, str(value)) if _names_a_column(value, name, rules):
+            return f"{quote(name)} {operator} {'text ' * (quote(value) != value)}{print_string(value)}"
         case written.And(parts):
             return " and ".join(print_part(part, rules) for part in parts)
         case written.Or(parts):
@@ -50,6 +73,53 @@ def print_condition(condition: Condition | None, rules: RuleSet) -> str:
             return f"{quote(attribute_name)} {_test(condition, rules.attribute_by_name[attribute_name])}"
 
 
+def _names_a_column(value: str, attribute: str, rules: RuleSet) -> bool:
+    """Whether a value of this attribute would be read as the name of another."""
+    other = rules.attribute_by_name.get(value)
+    is_comparable = other is not None and other.kind == "category" and value != attribute
+    return is_comparable and not rules.attribute_by_name[attribute].categories
+
+
+def _right_side(left: Expression, right: Expression, rules: RuleSet) -> str:
+    """A declared category wins over a column of the same name, unless that is in brackets."""
+    text = print_expression(right)
+    if isinstance(left, Name) and isinstance(right, Name):
+        own = rules.attribute_by_name[left.name]
+        if own.kind == "category":
+            return (
+                f"({quote(right.name)})" if right.name in (*own.categories, own.name) else quote(right.name)
+            )
+    return text
+
+
+def print_expression(expression: Expression, above: int = 0) -> str:
+    """The expression, in brackets unless it binds more tightly than the precedence `above`."""
+    precedence = _ATOM
+    match expression:
+        case Constant(value, kind):
+            text = _PRINTERS[kind](value)
+            precedence = NEGATION_PRECEDENCE if text[0] == "-" else _ATOM
+        case Name(name):
+            text = print_string(name) if name[:1] in "0123456789.+-−" else quote(name)
+        case Chance(name, conclusion):
+            text, precedence = f"chance of {quote(name)} = {quote(conclusion)}", _PHRASE
+        case Negative(operand):
+            text, precedence = f"-{print_expression(operand, NEGATION_PRECEDENCE)}", NEGATION_PRECEDENCE
+        case Arithmetic(operators, (first, *others)):
+            precedence = PRECEDENCE[operators[0]]
+            pieces = (
+                f" {sign} {print_expression(each, precedence)}"
+                for sign, each in zip(operators, others, strict=True)
+            )
+            text = print_expression(first, precedence) + "".join(pieces)
+        case Call(function, operands) if function in FUNCTIONS:
+            text = f"{function}({', '.join(map(print_expression, operands))})"
+        case Call(function, operands):
+            ends = " to ".join(print_expression(each, _PHRASE) for each in operands)
+            text, precedence = f"{function} {'from' if function in SPANS else 'of'} {ends}", _PHRASE
+    return text if precedence > above else f"({text})"
+
+
 def print_part(part: Condition, rules: RuleSet) -> str:
     """One part of an `and` or `or`."""
     text = print_condition(part, rules)
@@ -69,6 +139,8 @@ def _test(test: written.AttributeTest, attribute: Attribute) -> str:
             return f"is {'not ' * negated}missing"
         case written.IsWord(_, word):
             return f"is {print_word(word)}"
+        case written.HasText(_, place, text):
+            return f"{place} {print_string(text)}"
 
 
 def print_softness(test: written.Compare, attribute: Attribute) -> str:

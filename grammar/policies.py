@@ -30,6 +30,12 @@ class Traits:
     uses_confidence: bool = True
     """Whether a rule's stated confidence affects the result."""
     always_decides: bool = False
+    gives_amounts: bool = False
+    """Whether it can decide a numeric target."""
+    forbids_overlap: bool = False
+    """Whether it promises that no two rules hold for one row."""
+    lists_classes: bool = False
+    """Whether the decision is several classes."""
     totals: str | None = None
     """What explanations call each class's total, if the policy keeps totals."""
     repeat_effect: str | None = None
@@ -45,6 +51,23 @@ POLICIES = {
         "Read from the top. The first rule that holds decides.",
         in_order=True,
         one_rule_decides=True,
+        gives_amounts=True,
+    ),
+    "unique": Traits(
+        "Only match",
+        "the one rule that holds decides",
+        "No two rules overlap, so their order does not matter. The rule that holds decides.",
+        in_order=True,
+        one_rule_decides=True,
+        gives_amounts=True,
+        forbids_overlap=True,
+    ),
+    "all": Traits(
+        "All matches",
+        "every rule that holds gives its class",
+        "The decision lists the classes of all the rules that hold, in their order.",
+        uses_confidence=False,
+        lists_classes=True,
     ),
     "score": Traits(
         "Points",
@@ -53,6 +76,7 @@ POLICIES = {
         concludes="points",
         graded=True,
         uses_confidence=False,
+        gives_amounts=True,
         totals="Points",
         repeat_effect="their points add up",
         by_default="No rule counts for this decision; too little counts against it",

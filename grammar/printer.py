@@ -6,7 +6,7 @@ from types import MappingProxyType
 from kb.grammar import model
 from kb.grammar.conditions import And, Condition, Or, Value
 from kb.grammar.model import Layout, Rule, RuleSet, Stage
-from kb.grammar.phrases import print_condition, print_part, print_value, print_word
+from kb.grammar.phrases import print_condition, print_expression, print_part, print_value, print_word
 from kb.grammar.problems import display_width, visible
 from kb.grammar.words import OTHERS, TYPE_NAMES, bare_label_type, print_number, print_string, quote
 
@@ -15,6 +15,8 @@ __all__ = [
     "print_conclusion",
     "print_condition",
     "print_declaration",
+    "print_example",
+    "print_odds",
     "print_otherwise",
     "print_rule",
     "print_rules",
@@ -25,6 +27,8 @@ __all__ = [
 
 LINE_WIDTH = 84
 _INDENT = "  "
+_NOTE_COLUMN = 70
+"""It is fixed, so that changing one rule moves no other rule's note."""
 
 Declaration = (
     model.Target
@@ -57,25 +61,55 @@ def print_rule(rule: Rule, rules: RuleSet) -> str:
 
 
 def print_conclusion(rule: Rule) -> str:
-    """The class with its bound, points or confidence."""
+    """The class or amount, with its bound, points or confidence."""
     bound = f"{rule.bound} " if rule.bound else ""
     points = "" if rule.points is None else f" {'+' * (float(rule.points) >= 0)}{print_number(rule.points)}"
-    return f"{bound}{quote(rule.conclusion)}{points}{_confidence(rule.confidence)}"
+    return f"{bound}{_result(rule)}{points}{_confidence(rule.confidence)}".lstrip()
 
 
-def print_stage_heading(stage: Stage) -> str:
+def _result(line: Rule | model.Otherwise) -> str:
+    """The class or the amount. A rule that gives points to an amount has neither."""
+    return print_expression(line.amount) if line.amount else line.conclusion and quote(line.conclusion)
+
+
+def print_stage_heading(stage: Stage, target: str | None = None) -> str:
+    """The `decide` line, which names its target in a file that has several."""
+    named = "" if target is None else f"{print_string(target) if target.lower() == 'by' else quote(target)} "
     around = "" if stage.around is None else f" around {quote(stage.around)}"
-    return f"decide by {stage.policy}{around}" + ("" if stage.name is None else f" as {quote(stage.name)}")
+    return f"decide {named}by {stage.policy}{around}" + (
+        "" if stage.name is None else f" as {quote(stage.name)}"
+    )
 
 
 def print_choice(choice: model.Choice) -> str:
-    return f"choose {quote(choice.conclusion)} if chance >= {print_number(choice.chance)}"
+    measure, bound = ("chance", choice.chance) if choice.points is None else ("points", choice.points)
+    return f"choose {quote(choice.conclusion)} if {measure} {choice.operator} {print_number(bound)}"
+
+
+def print_odds(line: model.Odds) -> str:
+    odds, points, doubling = map(print_number, (line.odds, line.points, line.doubling))
+    return (
+        f"odds of {quote(line.conclusion)} are {odds} at {points} points and double every {doubling} points"
+    )
+
+
+def print_example(example: model.Example) -> str:
+    def listed(pairs: Iterable[tuple[str, str | None]]) -> str:
+        return ", ".join(
+            quote(name) + (" is missing" if text is None else f" = {quote(text)}") for name, text in pairs
+        )
+
+    title = "" if example.title is None else f" {print_string(example.title)}"
+    return (
+        f"example{title}: {listed(example.given)}".rstrip()
+        + f" gives {example.ending or listed(example.expected)}"
+    )
 
 
 def print_otherwise(otherwise: model.Otherwise | model.OtherwiseNearest) -> str:
     if isinstance(otherwise, model.OtherwiseNearest):
         return f"otherwise nearest in {quote(otherwise.stage)}"
-    return f"otherwise {quote(otherwise.conclusion)}{_confidence(otherwise.confidence)}"
+    return f"otherwise {_result(otherwise)}{_confidence(otherwise.confidence)}"
 
 
 def print_declaration(declaration: Declaration, rules: RuleSet) -> str:
@@ -85,15 +119,26 @@ def print_declaration(declaration: Declaration, rules: RuleSet) -> str:
         return print_value(number, rules.attribute_by_name[name])
 
     match declaration:
+        case model.Target(name, ()):
+            limits = model.Attribute(name, "number", lowest=declaration.lowest, highest=declaration.highest)
+            return f"target {quote(name)}: number{''.join(_clauses(limits))}"
+        case model.Attribute(name, formula=formula) if formula:
+            return f"let {quote(name)} = {print_expression(formula)}{''.join(_clauses(declaration))}"
         case model.Target(name, classes, ordered, cuts):
             ending = f", cuts {', '.join(map(print_number, cuts))}" if cuts else ""
-            spell = quote if declaration.labels == bare_label_type(classes) else print_string
+            is_plain = declaration.labels == bare_label_type(classes) and [*map(str.lower, classes)] != [
+                "number"
+            ]
+            spell = quote if is_plain else print_string
             return f"target {quote(name)}: {_series([spell(each) for each in classes], ordered)}{ending}"
         case model.Attribute():
             clauses = "".join(_clauses(declaration))
             return f"attribute {quote(declaration.name)}: {print_type(declaration)}{clauses}"
         case model.Cost(conclusion, cost):
-            return f"cost of missing {quote(conclusion)}: {print_number(cost)}"
+            owners = [each for each in rules.deciders if conclusion in each.target.classes]
+            own = next((each for each in owners if any(line is declaration for line in each.costs)), None)
+            named = f"{quote(own.target.name)} = " if own and len(owners) > 1 else ""
+            return f"cost of missing {named}{quote(conclusion)}: {print_number(cost)}"
         case model.Definition(name, condition):
             return f"define {quote(name)} = {print_condition(condition, rules)}"
         case model.Term(name, word, points):
@@ -151,7 +196,7 @@ def _clauses(attribute: model.Attribute) -> Iterator[str]:
     if attribute.favours:
         yield f"; {attribute.better} favours {quote(attribute.favours)}"
     elif attribute.better:
-        yield f"{';' if attribute.categories else ','} {attribute.better} is better"
+        yield f"{';' if attribute.categories or attribute.formula else ','} {attribute.better} is better"
     if _lists_shares(attribute):
         yield "; closed" * (attribute.unlisted == "refused")
     yield "; in %" * attribute.percent
@@ -194,23 +239,30 @@ def _blocks(rules: RuleSet, notes: Mapping[str, str]) -> Iterator[list[_Entry]]:
         return [(each.layout, [print_declaration(each, rules)], None) for each in declarations if each]
 
     yield [(rules.opening, [f"kb {model.LANGUAGE_VERSION}"], None)]
-    yield declared(rules.target, *rules.attributes, *rules.costs)
+    costs = (cost for each in rules.deciders for cost in each.costs)
+    yield declared(*(each.target for each in rules.deciders), *rules.attributes, *costs)
+    yield declared(*rules.lets)
     yield declared(*rules.terms, *rules.concepts, rules.similarity, rules.distance)
     yield declared(*rules.scales, rules.reduct)
     yield [
         (each.layout, _wrap(f"define {quote(each.name)} = ", each.condition, [], rules), None)
         for each in rules.definitions
     ]
-    last = [(rules.otherwise.layout, [print_otherwise(rules.otherwise)], None)] if rules.otherwise else []
-    for stage in rules.stages[:-1]:
-        yield list(_stage(stage, rules, notes))
-    yield [*(entry for stage in rules.stages[-1:] for entry in _stage(stage, rules, notes)), *last]
+    for each in rules.deciders:
+        named = each.target.name if rules.others else None
+        blocks = [list(_stage(stage, named, rules, notes)) for stage in each.stages] or [[]]
+        if each.otherwise:
+            blocks[-1].append((each.otherwise.layout, [print_otherwise(each.otherwise)], None))
+        yield from blocks
+    yield [(each.layout, [print_example(each)], None) for each in rules.examples]
     if rules.reference:
         yield list(_reference(rules.reference, rules))
 
 
-def _stage(stage: Stage, rules: RuleSet, notes: Mapping[str, str]) -> Iterator[_Entry]:
-    yield stage.layout, [print_stage_heading(stage)], None
+def _stage(stage: Stage, target: str | None, rules: RuleSet, notes: Mapping[str, str]) -> Iterator[_Entry]:
+    yield stage.layout, [print_stage_heading(stage, target)], None
+    if stage.odds:
+        yield stage.odds.layout, [_INDENT + print_odds(stage.odds)], None
     for rule in stage.rules:
         if rule.condition is None:
             lines = [_INDENT + print_rule(rule, rules)]
@@ -244,9 +296,7 @@ def _wrap(opening: str, condition: Condition, ending: list[str], rules: RuleSet)
 
 
 def _lay_out(entries: list[_Entry]) -> Iterator[str]:
-    """A block's lines, with the notes in one column."""
-    widths = (display_width(lines[-1]) for _, lines, note in entries if note)
-    column = max((width for width in widths if width <= LINE_WIDTH), default=0)
+    """A block's lines, with their comments and notes."""
     for layout, lines, note in entries:
         indent = _INDENT if lines[0].startswith(_INDENT) else ""
         yield from (f"{indent}#{comment}" for comment in layout.above)
@@ -258,6 +308,8 @@ def _lay_out(entries: list[_Entry]) -> Iterator[str]:
             last = ""
         if note:
             # After a note, a space and `#` would start a comment.
-            yield f"{last}{' ' * (column - display_width(last))}  #>" + f" {visible(note)}".replace(" #", "#")
+            yield f"{last}{' ' * (_NOTE_COLUMN - display_width(last))}  #>" + f" {visible(note)}".replace(
+                " #", "#"
+            )
         elif last:
             yield last

@@ -12,7 +12,7 @@ LabelType = Literal["text", "number", "boolean"]
 
 # `\w` leaves out marks, and listing them is slow. So a word runs up to ASCII punctuation, a space or a symbol
 # of the language, and `stray_character` then looks at any other script.
-_LETTER = r"""[^\x00-\-/:-@\[-^`{-\x7f\s±≥≤≠→−“”„‘’，、：（）＝＞＜！？＂＃＋－]"""
+_LETTER = r"""[^\x00-\-/:-@\[-^`{-\x7f\s±×÷≥≤≠→−“”„‘’，、：（）＝＞＜！？＂＃＋－]"""
 BARE_WORD = rf"(?:[-+−](?=\.?\d))?{_LETTER}++(?:(?:-++|(?<=[\d.][eE])\+(?=\d)){_LETTER}++)*+"
 
 TYPE_NAMES = {

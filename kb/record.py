@@ -1,6 +1,6 @@
 """What is known about a set of rules, beyond their text. None of it affects a decision."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import asdict, dataclass, field
 from pathlib import PureWindowsPath
 from typing import Any
@@ -12,6 +12,13 @@ from kb.grammar.messages import Phrase
 from kb.grammar.model import RuleSet
 
 OTHERWISE_LABEL, REFUSED_LABEL = "otherwise", "refused"
+CLASS_SEPARATOR = "; "
+"""What stands between the classes that an `all` stage gives."""
+
+
+def column_name(target: str, taken: Iterable[str]) -> str:
+    """The name of a target's column in a result, which is its own unless the result has such a column."""
+    return f"target_{target}" if target.lower() in {name.lower() for name in taken} else target
 
 
 @dataclass(frozen=True)

@@ -5,7 +5,7 @@ from __future__ import annotations
 import math
 from collections.abc import Hashable, Iterator
 from itertools import pairwise
-from typing import NamedTuple
+from typing import NamedTuple, cast
 
 from kb.grammar import lowering
 from kb.grammar.conditions import Order
@@ -124,6 +124,13 @@ class Formulas:
             return Need(1, (own, self.missing(test.attribute))) if graded else own
         if isinstance(test, lowering.Member):
             return Among(test.attribute, frozenset(test.values), test.negated)
+        if isinstance(test, lowering.Containing):
+            return Span((test.attribute, test.place, test.text), not test.negated, not test.negated)
+        if isinstance(test, lowering.Paired):
+            is_equal = test.operator == "="
+            if is_equal or test.operator == "!=":
+                return Span((test.left, "=", test.right), is_equal, is_equal)
+            return _side((test.left, "-", test.right), cast(Order, test.operator), 0)
         if isinstance(test, lowering.Every | lowering.Some):
             parts = tuple([self(part, graded) for part in test.parts])
             return Need(len(parts) if isinstance(test, lowering.Every) else 1, parts)

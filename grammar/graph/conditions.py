@@ -1,10 +1,16 @@
 """Where a condition holds, and to what degree, as nodes of the expression graph."""
 
-from collections.abc import Iterable
+import math
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, field
+from functools import reduce
 from itertools import pairwise
 
-from kb.grammar.graph.nodes import Graph, Node, Operand, Ramp
+from kb.grammar.expressions import Chance, Name
+from kb.grammar.graph.arithmetic import ArithmeticNodes
+from kb.grammar.graph.nodes import Factor, Graph, Node, Operand
 from kb.grammar.lowering import (
+    Containing,
     Count,
     Every,
     Fuzzy,
@@ -12,6 +18,7 @@ from kb.grammar.lowering import (
     Member,
     Missing,
     Neutral,
+    Paired,
     Ranked,
     Some,
     Test,
@@ -26,11 +33,24 @@ from kb.grammar.times import DAY, SECOND
 Measurable = Fuzzy | Measured | Ranked | Count
 
 
+@dataclass
+class Derived:
+    """What has been worked out so far, by name. A decision's value is its amount, or its class's index.
+
+    `listed` has the further classes of an `all` stage, each with the rows that get it.
+    """
+
+    values: dict[str, Operand] = field(default_factory=dict)
+    scores: dict[str, Sequence[Operand]] = field(default_factory=dict)
+    listed: dict[str, Sequence[tuple[int, Operand]]] = field(default_factory=dict)
+
+
 class ConditionNodes:
     """Adds the lowered conditions of one rule set to a graph."""
 
-    def __init__(self, rules: RuleSet, graph: Graph) -> None:
-        self._rules, self._graph = rules, graph
+    def __init__(self, rules: RuleSet, graph: Graph, derived: Derived) -> None:
+        self.rules, self.graph, self._derived = rules, graph, derived
+        self.arithmetic = ArithmeticNodes(graph, self._source)
         sigmas = rules.similarity.sigmas if rules.similarity else ()
         epsilon, ranges = (rules.distance.epsilon, rules.distance.ranges) if rules.distance else (0, ())
         self._sigmas = {name: sigma or 0 for name, sigma in sigmas}
@@ -38,27 +58,34 @@ class ConditionNodes:
         self._blank_rows: dict[str, Node] = {}
 
     def holds(self, test: Test) -> Operand:
-        graph = self._graph
+        graph = self.graph
         match test:
             case Threshold() | Every():
                 return self._all_hold(test.parts if isinstance(test, Every) else [test])
+            case Member(attribute, values, negated) if attribute in self._derived.values:
+                rows = self._decided_as(attribute, values)
+                return graph.without(self._known(attribute), rows) if negated else rows
             case Member(attribute, values, negated):
-                return graph.among(self._column(attribute), values, negated)
+                return graph.among(self._input(attribute), values, negated)
+            case Containing(attribute) if attribute in self._derived.values:
+                classes = self.rules.attribute_by_name[attribute].categories
+                return self._decided_as(attribute, [name for name in classes if test.accepts(name)])
+            case Containing(attribute):
+                return graph.containing(self._input(attribute), test)
+            case Paired():
+                return self._paired(test)
             case Missing(attribute, negated):
-                return graph.missing(self._column(attribute), negated)
+                return self._known(attribute) if negated else graph.missing(self._column(attribute))
             case Neutral(plain):
                 return self.holds(plain)
             case Some(parts):
-                rows: Operand = False
-                for part in parts:
-                    rows = graph.either(rows, self.holds(part))
-                return rows
+                return self._any(map(self.holds, parts))
             case _:
                 return self.meets(test, self.measure(test))
 
     def meets(self, test: Measurable, measure: Operand, where: Operand = True) -> Operand:
         """As `holds`, for a test whose measure is at hand."""
-        graph = self._graph
+        graph = self.graph
         if isinstance(test, Measured):
             return graph.within([(measure, test.operator, test.value)], where)
         if isinstance(test, Count):
@@ -69,17 +96,17 @@ class ConditionNodes:
 
     def degree(self, test: Test) -> Operand:
         degree, gate = self.gated_degree(test)
-        return self._graph.choose(gate, degree, 0.0)
+        return self.graph.choose(gate, degree, 0.0)
 
     def gated_degree(self, test: Test) -> tuple[Operand, Operand]:
         """The degree of the test's soft parts, and where its crisp parts hold. Elsewhere its degree is 0."""
-        graph, ramps, others = self._graph, [], []
+        graph, ramps, others = self.graph, [], []
         parts = conjuncts(test)
         gate = self._all_hold(part for part in parts if is_crisp(part))
         for part in (part for part in parts if not is_crisp(part)):
-            plain, ramp = part, Ramp()
+            plain, ramp = part, Factor()
             if isinstance(part, Neutral):
-                plain, ramp = part.test, Ramp(blanks=self._blanks(part.attribute), stand_in=part.degree)
+                plain, ramp = part.test, Factor(blanks=self._blanks(part.attribute), stand_in=part.degree)
             if is_crisp(plain):
                 gate = graph.both(gate, graph.either(self.holds(plain), ramp.blanks))
                 ramps.append(ramp)
@@ -96,7 +123,7 @@ class ConditionNodes:
 
     def measure(self, test: Measurable) -> Operand:
         """The term's degree, the similarity, the distance, the rank, or how many parts hold."""
-        graph = self._graph
+        graph = self.graph
         match test:
             case Fuzzy(term):
                 return self._term_degree(term)
@@ -107,8 +134,8 @@ class ConditionNodes:
             case Ranked(concepts, gate):
                 rank: Operand = 1.0
                 if concepts:
-                    assert self._rules.reference
-                    reference = self._rules.reference
+                    assert self.rules.reference
+                    reference = self.rules.reference
                     rank = graph.divide(graph.rank(concepts, reference), max(len(reference.rows), 1))
                 return graph.choose(self.holds(gate), rank, 0.0)
             case Count(_, parts):
@@ -117,20 +144,70 @@ class ConditionNodes:
                     met = graph.add(met, 1.0, where=self.holds(part))
                 return met
 
-    def _column(self, name: str) -> Node:
-        return self._graph.column(self._rules.attribute_by_name[name])
+    def _input(self, name: str) -> Node:
+        return self.graph.column(self.rules.attribute_by_name[name])
+
+    def _column(self, name: str) -> Operand:
+        if name not in self._derived.values:
+            return self._input(name)
+        value = self._derived.values[name]
+        if self.rules.attribute_by_name[name].kind == "category":
+            return self.graph.choose(self.graph.within([(value, ">=", 0)]), value, math.nan)
+        return value
+
+    def _source(self, source: Name | Chance) -> Operand:
+        if isinstance(source, Name):
+            return self._column(source.name)
+        classes = self.rules.attribute_by_name[source.name].categories
+        return self._derived.scores[source.name][classes.index(source.conclusion)]
+
+    def _subject(self, test: Threshold) -> Operand:
+        if not test.sides:
+            return self._column(test.attribute)
+        first, *second = map(self.arithmetic.value, test.sides)
+        return self.graph.add(first, second[0], -1.0) if second else first
 
     def _known(self, name: str) -> Node:
-        return self._graph.missing(self._column(name), negated=True)
+        return self.graph.missing(self._column(name), negated=True)
+
+    def _any(self, truths: Iterable[Operand]) -> Operand:
+        none: Operand = False
+        return reduce(self.graph.either, truths, none)
+
+    def _decided_as(self, target: str, classes: Sequence[str]) -> Operand:
+        """The rows whose decision is, or lists, one of these classes."""
+        places = {self.rules.attribute_by_name[target].categories.index(name) for name in classes}
+        plain = [self.graph.equals(self._derived.values[target], place) for place in sorted(places)]
+        return self._any([*plain, *(rows for place, rows in self._derived.listed[target] if place in places)])
+
+    def _paired(self, test: Paired) -> Operand:
+        graph, names = self.graph, (test.left, test.right)
+        decided = [name for name in names if name in self._derived.values]
+        if test.operator in ("=", "!=") and not decided:
+            return graph.same(self._input(test.left), self._input(test.right), test.operator == "!=")
+        categories = self.rules.attribute_by_name[(decided or names)[0]].categories
+        left, right = (self._place(name, categories) for name in names)
+        if test.operator in ("=", "!="):
+            same = graph.equals(graph.add(left, right, -1.0), 0)
+            return same if test.operator == "=" else graph.without(graph.both(*map(self._known, names)), same)
+        return graph.within([(graph.add(left, right, -1.0), test.operator, 0)])
+
+    def _place(self, name: str, categories: Sequence[str]) -> Node:
+        """The index of a column's category among these, which is missing for any other."""
+        own, place = self.rules.attribute_by_name[name].categories, self.graph.first(math.nan, name=name)
+        for index, category in enumerate(categories):
+            if category in own or name not in self._derived.values:
+                place.offer(self.holds(Member(name, (category,))), index)
+        return place.results()[0]
 
     def _blanks(self, name: str) -> Node:
         if name not in self._blank_rows:
-            self._blank_rows[name] = self._graph.missing(self._column(name))
+            self._blank_rows[name] = self.graph.missing(self._column(name))
         return self._blank_rows[name]
 
-    def _read(self, test: Threshold) -> Node:
+    def _read(self, test: Threshold) -> Operand:
         """The test's column, with times rounded down as finely as the test is written."""
-        graph, column = self._graph, self._column(test.attribute)
+        graph, column = self.graph, self._subject(test)
         if test.precision <= SECOND:
             return column
         # Half a second keeps an exact minute from falling just short of a whole number.
@@ -143,20 +220,20 @@ class ConditionNodes:
         for test in tests:
             test = test.test if isinstance(test, Neutral) else test
             if isinstance(test, Threshold):
-                bounds.append((self._column(test.attribute), test.operator, test.value))
+                bounds.append((self._subject(test), test.operator, test.value))
             else:
-                rows = self._graph.both(rows, self.holds(test))
-        return self._graph.within(bounds, rows)
+                rows = self.graph.both(rows, self.holds(test))
+        return self.graph.within(bounds, rows)
 
     def _soft_degree(self, test: Test) -> Operand:
-        graph = self._graph
+        graph = self.graph
         if isinstance(test, Measured):
             measure = self.measure(test)
             for name, stand_in in test.stand_ins:
                 measure = graph.add(measure, 1.0, stand_in, self._blanks(name))
             measure = graph.rounded(measure) if test.stand_ins else measure
             if test.width:
-                return graph.ramps([Ramp(measure, test.value, _slope(test))])
+                return graph.ramps([Factor(measure, test.value, _slope(test))])
             return graph.choose(self.meets(test, measure), 1.0, 0.0)
         if isinstance(test, Neutral):
             return graph.choose(self._blanks(test.attribute), test.degree, self.degree(test.test))
@@ -170,7 +247,7 @@ class ConditionNodes:
 
     def _combined_degree(self, test: Every | Some) -> Operand:
         """The degree of an `or`, a negated `or` or a negated `and`. `gated_degree` handles a plain `and`."""
-        graph = self._graph
+        graph = self.graph
         degrees = map(self.degree, test.parts)
         if isinstance(test, Some) and test.negated:
             product: Operand = 1.0
@@ -183,15 +260,15 @@ class ConditionNodes:
         return result
 
     def _complement(self, degree: Operand) -> Node:
-        return self._graph.add(1.0, degree, -1.0)
+        return self.graph.add(1.0, degree, -1.0)
 
     def _term_degree(self, term: Term) -> Operand:
-        graph, column = self._graph, self._column(term.attribute)
+        graph, column = self.graph, self._column(term.attribute)
         degree: Operand = term.points[0][1]
         for (left, low), (right, high) in pairwise(term.points):
             # Measured from the left point, since a midpoint of large values would be inexact.
             offset = graph.add(column, 1.0, -left)
-            climbed = graph.ramps([Ramp(offset, (right - left) / 2, 1 / (right - left))])
+            climbed = graph.ramps([Factor(offset, (right - left) / 2, 1 / (right - left))])
             degree = graph.add(degree, climbed, high - low)
         return degree
 

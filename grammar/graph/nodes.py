@@ -14,9 +14,17 @@ from dataclasses import dataclass
 from typing import Any, Literal, NamedTuple
 
 from kb.grammar.conditions import Centre, Order
+from kb.grammar.lowering import Containing
 from kb.grammar.model import Attribute, Concept, Reference
 
-TRUTH_OPERATIONS = frozenset({"within", "compare", "among", "missing", "both", "either"})
+TRUTH_OPERATIONS = frozenset(
+    {"within", "compare", "among", "containing", "same", "missing", "both", "either", "without"}
+)
+Function = Literal["quotient", "power", "min", "max", "abs", "sqrt", "ln", "exp"]
+TIDY_LIMITS = 2e6, 2e12
+"""Below these sizes, a double can be rounded exactly to nine decimals and to three."""
+TIDY_TOLERANCE = 1e-13
+"""As a share of the value: some hundreds of rounding errors, and far less than any real difference."""
 LEAST_EXPONENT = -200.0
 """`exp` goes no lower, since some databases raise an error on underflow."""
 
@@ -38,7 +46,7 @@ Operand = Node | float
 """A node or a constant. The constant truth values are True and False."""
 
 
-class Ramp(NamedTuple):
+class Factor(NamedTuple):
     """A degree: 0.5 + (value - centre) × slope, kept between 0 and 1, and 0 where the value is missing.
 
     With no slope it is 1. Either way, it is `stand_in` in the rows of `blanks`.
@@ -68,7 +76,7 @@ class Graph:
         return node
 
     def column(self, attribute: Attribute) -> Node:
-        """An attribute's values. Only `among` and `missing` read a column of categories."""
+        """An attribute's values. Only `among`, `containing`, `same` and `missing` read categories."""
         if attribute.name not in self.columns:
             self.columns[attribute.name] = self.node("column", setting=attribute)
         return self.columns[attribute.name]
@@ -105,7 +113,18 @@ class Graph:
     def floor(self, value: Operand) -> Node:
         return self.node("floor", value)
 
-    def ramps(self, ramps: Sequence[Ramp]) -> Operand:
+    def function(self, name: Function, *operands: Operand) -> Node:
+        """A function of users' arithmetic. It is missing unless its operands and its result are all finite."""
+        return self.node("function", *operands, setting=name)
+
+    def tidy(self, value: Operand) -> Node:
+        """The short decimal that the value is but for rounding errors, or else the value. It is finite or missing.
+
+        A short decimal has nine places below TIDY_LIMITS[0], and three below TIDY_LIMITS[1].
+        """
+        return self.node("tidy", value)
+
+    def ramps(self, ramps: Sequence[Factor]) -> Operand:
         """The product of the ramps' degrees. Its operands are each ramp's values and blanks in turn."""
         if not ramps:
             return 1.0
@@ -147,6 +166,14 @@ class Graph:
         """The category is one of these or, if negated, is known and none of them."""
         return self.node("among", column, setting=(categories, negated))
 
+    def containing(self, column: Node, test: Containing) -> Node:
+        """The category is known, and passes the test."""
+        return self.node("containing", column, setting=test)
+
+    def same(self, left: Node, right: Node, negated: bool = False) -> Node:
+        """Two columns of categories are known, and have the same text or, if negated, do not."""
+        return self.node("same", left, right, setting=negated)
+
     def missing(self, value: Operand, negated: bool = False) -> Node:
         return self.node("missing", value, setting=negated)
 
@@ -157,6 +184,9 @@ class Graph:
         if left is True or right is True:
             return True
         return right if left is False else self.node("either", left, right)
+
+    def without(self, rows: Operand, unwanted: Operand) -> Operand:
+        return rows if unwanted is False else self.node("without", rows, unwanted)
 
     def first(self, *defaults: float, name: str = "") -> Selection:
         """Selects the first offer that applies."""

@@ -5,16 +5,16 @@ Classes and rules are numbers here: a class is its index in the target, and a ru
 
 import math
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import reduce
 from itertools import islice
-from typing import NamedTuple
+from typing import NamedTuple, cast
 
+from kb.grammar.expressions import Expression
 from kb.grammar.graph.conditions import ConditionNodes
-from kb.grammar.graph.nodes import Graph, Node, Operand, Selection
-from kb.grammar.graph.refusals import refusals
+from kb.grammar.graph.nodes import Function, Graph, Node, Operand, Selection
 from kb.grammar.lowering import LEAST_DEGREE, Count, Lowering, Test, split_gap
-from kb.grammar.model import DECIMALS, Otherwise, OtherwiseNearest, Rule, RuleSet, Stage
+from kb.grammar.model import DECIMALS, Decider, Odds, Otherwise, OtherwiseNearest, Rule, Stage
 
 UNDECIDED = NO_RULE = -1
 OTHERWISE = -2
@@ -41,7 +41,8 @@ class StageResult:
 
     The other fields are filled by the policies that have them. `scores` and `totals` (points, votes or
     strengths) have one entry a class. `gaps` are by rule number. `limits` are the floor and the ceiling.
-    The stage `refers` the rows that have scores, but may meet none of its `choose` lines.
+    The stage `refers` the rows that have scores, but may meet none of its `choose` lines. `points` are
+    those of an `odds` line, and `listed` is as in `Outcome`.
     """
 
     decides: Operand
@@ -53,62 +54,87 @@ class StageResult:
     refers: Operand = False
     gaps: dict[int, Operand] = field(default_factory=dict)
     limits: Sequence[Operand] = ()
+    amount: Operand = math.nan
+    points: Operand = math.nan
+    listed: Sequence[tuple[int, Operand]] = ()
 
 
 @dataclass
 class Outcome:
-    """What a rule set makes of each row.
+    """What one decision makes of each row.
 
     `decision` is a class or UNDECIDED, and `rule` is a rule, OTHERWISE or NO_RULE. `stage` is the index of
     the deciding stage, or the number of stages where the `otherwise` line decides, or UNDECIDED. A refused
     row is UNDECIDED, and its rule and stage are REFUSED.
+
+    For a numeric target, `decision` is 0 where there is an `amount`. `points` is None without an `odds` line.
+    `listed` has a class for each rule of an `all` stage, with the rows for which that rule lists it.
     """
 
-    graph: Graph
     decision: Node
     rule: Node
     stage: Node
     confidence: Node
     scores: list[Operand]
     stages: list[StageResult]
+    amount: Operand | None
+    points: Node | None
+    listed: list[tuple[int, Operand]]
 
 
-def lower_stages(rules: RuleSet) -> Outcome:
-    """Each row goes through the stages in order, and the first that decides it wins."""
-    graph, last, classes = Graph(), rules.otherwise, rules.classes
-    lowering, unstated = _StageLowering(rules, graph), [math.nan] * len(classes)
-    deciding = graph.first(UNDECIDED, NO_RULE, UNDECIDED, math.nan, *unstated, name="outcome")
+def lower_stages(decider: Decider, conditions: ConditionNodes, refused: Operand) -> Outcome:
+    """Each row that is not `refused` goes through the stages in order, and the first that decides it wins."""
+    graph, target, lowering = conditions.graph, decider.target, _StageLowering(decider, conditions)
+    unstated = [math.nan] * len(target.classes)
+    deciding = graph.first(
+        UNDECIDED, NO_RULE, UNDECIDED, math.nan, math.nan, math.nan, *unstated, name=target.name
+    )
+    referring = graph.first(math.nan, math.nan, *unstated, name="referred")
 
     def offer(result: StageResult, number: int) -> None:
-        figures = result.confidence, *(result.scores or unstated)
+        figures = result.confidence, result.amount, result.points, *(result.scores or unstated)
         deciding.offer(result.decides, result.decision, result.rule, number, *figures)
 
-    for refusal in refusals(rules):
-        offer(StageResult(lowering.conditions.holds(refusal.test), UNDECIDED, REFUSED, math.nan), REFUSED)
-    referring = graph.first(math.nan, *unstated, name="referred")
+    if refused is not False:
+        offer(StageResult(refused, UNDECIDED, REFUSED, math.nan), REFUSED)
     results = []
-    for number, stage in enumerate(rules.stages):
+    for number, stage in enumerate(decider.stages):
         with deciding.while_open():
-            results.append(lowering.lower(stage))
-            offer(results[-1], number)
+            results.append(result := lowering.lower(stage))
+            offer(result, number)
             if stage.choices:
-                referring.offer(results[-1].refers, number, *results[-1].scores)
-    if isinstance(last, OtherwiseNearest):
-        offer(lowering.nearest_rule(), len(results))
-    elif isinstance(last, Otherwise):
-        conclusion = classes.index(last.conclusion)
-        offer(StageResult(True, conclusion, OTHERWISE, _or_missing(last.confidence)), len(results))
-    decision, rule, stage_number, confidence, *scores = deciding.results()
-    if any(stage.choices for stage in rules.stages):
-        # A row keeps the scores of the stage that referred it, unless the deciding stage has its own.
+                referring.offer(result.refers, number, result.points, *result.scores)
+    if decider.otherwise:
+        offer(lowering.otherwise(decider.otherwise), len(results))
+    decision, rule, stage_number, confidence, amount, points, *scores = deciding.results()
+    if any(stage.choices for stage in decider.stages):
+        # A row keeps the points and scores of the stage that referred it, unless the deciding one has its own.
         referrer, *kept = referring.results()
         later = graph.either(
             graph.compare(referrer, "<", stage_number), graph.equals(stage_number, UNDECIDED)
         )
         keeps = graph.both(later, graph.missing(scores[0]))
-        scores = [graph.node("choose", keeps, *pair) for pair in zip(kept, scores, strict=True)]
-    filled = _filled_scores(graph, scores, decision, confidence)
-    return Outcome(graph, decision, rule, stage_number, confidence, filled, results)
+        points, *scores = [
+            graph.node("choose", keeps, *pair) for pair in zip(kept, [points, *scores], strict=True)
+        ]
+    for extreme, limit in (("max", target.lowest), ("min", target.highest)):
+        amount = amount if limit is None else graph.function(cast(Function, extreme), amount, limit)
+    listed = [
+        (conclusion, graph.equals(stage_number, number, rows))
+        for number, result in enumerate(results)
+        for conclusion, rows in result.listed
+    ]
+    return Outcome(
+        decision,
+        rule,
+        stage_number,
+        confidence,
+        _filled_scores(graph, scores, decision, confidence),
+        results,
+        amount if target.kind == "amount" else None,
+        points if any(stage.odds for stage in decider.stages) else None,
+        listed,
+    )
 
 
 def _filled_scores(graph: Graph, scores: list[Node], decision: Node, confidence: Node) -> list[Operand]:
@@ -125,19 +151,20 @@ def _filled_scores(graph: Graph, scores: list[Node], decision: Node, confidence:
 
 
 class _StageLowering:
-    """Lowers the stages of one rule set, in order. The method `by_POLICY` says how a policy decides."""
+    """Lowers the stages of one decision, in order. The method `by_POLICY` says how a policy decides."""
 
-    def __init__(self, rules: RuleSet, graph: Graph) -> None:
-        self.rules, self.graph = rules, graph
-        self.conditions, self.lower_condition = ConditionNodes(rules, graph), Lowering(rules)
-        self.class_index = {name: index for index, name in enumerate(rules.classes)}
-        self.fallback = graph.least(NO_RULE, name="nearest")
+    def __init__(self, decider: Decider, conditions: ConditionNodes) -> None:
+        self.decider, self.conditions, self.graph = decider, conditions, conditions.graph
+        self.lower_condition = Lowering(conditions.rules)
+        self.is_amount = decider.target.kind == "amount"
+        self.class_index = {name: index for index, name in enumerate(decider.target.classes or [""])}
+        self.fallback = self.graph.least(NO_RULE, name="nearest")
         self.first_rule = 0
         self.gaps: dict[int, Operand] = {}
         self.is_fallback = False
 
     def lower(self, stage: Stage) -> StageResult:
-        last = self.rules.otherwise
+        last = self.decider.otherwise
         self.is_fallback, self.gaps = isinstance(last, OtherwiseNearest) and last.stage == stage.name, {}
         numbered = [
             NumberedRule(
@@ -151,9 +178,15 @@ class _StageLowering:
         self.first_rule += len(numbered)
         return result
 
-    def nearest_rule(self) -> StageResult:
-        """What `otherwise nearest` decides: the rule with the least gap."""
-        return self.as_stated(self.fallback.results()[1], self.rules.rules, 0)
+    def otherwise(self, last: Otherwise | OtherwiseNearest) -> StageResult:
+        if isinstance(last, OtherwiseNearest):
+            rules = [rule for stage in self.decider.stages for rule in stage.rules]
+            return self.as_stated(self.fallback.results()[1], rules, 0)
+        conclusion, confidence = self.class_index[last.conclusion], _or_missing(last.confidence)
+        return StageResult(True, conclusion, OTHERWISE, confidence, amount=self.amount(last.amount))
+
+    def amount(self, expression: Expression | None) -> Operand:
+        return math.nan if expression is None else self.conditions.arithmetic.value(expression)
 
     def as_stated(self, rule: Operand, rules: Sequence[Rule], first: int) -> StageResult:
         """Decides as the selected rule states. `rules` are numbered from `first`."""
@@ -205,12 +238,28 @@ class _StageLowering:
         return selection.results()[0]
 
     def by_first(self, stage: Stage, rules: list[NumberedRule]) -> StageResult:
-        first, waiting = self.graph.first(NO_RULE, name="first"), iter(rules)
+        first, waiting = self.graph.first(NO_RULE, math.nan, name=stage.policy), iter(rules)
         while run := list(islice(waiting, _RULES_BETWEEN_SKIPS)):
             with first.while_open():
                 for numbered in run:
-                    first.offer(self.holds(numbered)[0], numbered.number)
-        return self.as_stated(first.results()[0], stage.rules, self.first_rule)
+                    first.offer(self.holds(numbered)[0], numbered.number, self.amount(numbered.rule.amount))
+        rule, amount = first.results()
+        return replace(self.as_stated(rule, stage.rules, self.first_rule), amount=amount)
+
+    by_unique = by_first
+
+    def by_all(self, stage: Stage, rules: list[NumberedRule]) -> StageResult:
+        """The first rule that holds is the one named, and each class is listed once."""
+        graph, listed = self.graph, []
+        first = graph.first(NO_RULE, name="all")
+        given: dict[int, Operand] = {}
+        for numbered in rules:
+            holds, earlier = self.holds(numbered)[0], given.get(numbered.conclusion, False)
+            first.offer(holds, numbered.number)
+            listed.append((numbered.conclusion, graph.without(holds, earlier)))
+            given[numbered.conclusion] = graph.either(earlier, holds)
+        result = self.as_stated(first.results()[0], stage.rules, self.first_rule)
+        return replace(result, confidence=math.nan, listed=listed)
 
     def by_nearest(self, stage: Stage, rules: list[NumberedRule]) -> StageResult:
         nearest = self.graph.least(NO_RULE, name="nearest")
@@ -294,7 +343,7 @@ class _StageLowering:
         return result
 
     def by_score(self, stage: Stage, rules: list[NumberedRule]) -> StageResult:
-        graph, credit = self.graph, _Credit(self.graph)
+        graph, credit = self.graph, _Credit(self.graph, self.is_amount)
         sums: list[Operand] = [0.0] * len(self.class_index)
         sizes = [0.0] * len(sums)
         active: Operand = False
@@ -306,44 +355,70 @@ class _StageLowering:
             sums[own], sizes[own] = graph.add(sums[own], degree, points, gate), sizes[own] + abs(points)
             active = graph.either(active, fired)
             credit.record(numbered, degree, fired)
-        leading = graph.greatest(UNDECIDED, name="leader")
-        for name, index in self.class_index.items():
-            sums[index] = graph.rounded(sums[index], f"points for `{name}`", sizes[index])
-            leading.offer(True, sums[index], index)
-        top, winner = leading.results()
-        chances = self.shares([graph.exp(graph.add(total, top, -1.0)) for total in sums])
-        weighed = active
+        if self.is_amount:
+            total = graph.tidy(sums[0])
+            return StageResult(
+                active, 0, credit.deciding_rule(0, sums), math.nan, totals=[total], amount=total
+            )
+        sums = [
+            graph.rounded(sums[own], f"points for `{name}`", sizes[own])
+            for name, own in self.class_index.items()
+        ]
+        lead, logits = self.on_scale(stage.odds, sums) if stage.odds else (math.nan, sums)
+        top, winner = self.greatest(logits, "leader")
+        chances = self.shares([graph.exp(graph.add(logit, top, -1.0)) for logit in logits])
+        decides = active
         if stage.choices:
             chosen = graph.first(UNDECIDED, name="chosen")
             for choice in stage.choices:
                 index = self.class_index[choice.conclusion]
-                chosen.offer(graph.within([(chances[index], ">=", choice.chance)]), index)
-            (winner,) = chosen.results()
-            active = graph.within([(winner, ">=", 0)], active)
-        elif costs := self.rules.cost_by_class:
-            # The least expected cost is with the class that has the greatest cost × chance.
-            cheapest = graph.greatest(UNDECIDED, name="cheapest")
-            for name, index in self.class_index.items():
-                cheapest.offer(
-                    True, graph.rounded(graph.add(sums[index], math.log(costs.get(name, 1)))), index
+                measure, bound = (
+                    (chances[index], choice.chance) if choice.points is None else (lead, choice.points)
                 )
-            winner = cheapest.results()[1]
-        confidence = self.of_class(winner, chances, "chance")
-        return StageResult(
-            active, winner, credit.deciding_rule(winner, sums), confidence, chances, sums, weighed
-        )
+                chosen.offer(graph.within([(measure, choice.operator, bound)]), index)
+            (winner,) = chosen.results()
+            decides = graph.within([(winner, ">=", 0)], active)
+        elif costs := {each.conclusion: each.cost for each in self.decider.costs}:
+            # The least expected cost is with the class that has the greatest cost × chance.
+            tilted = [
+                graph.add(logits[own], math.log(costs.get(name, 1))) for name, own in self.class_index.items()
+            ]
+            _, winner = self.greatest([graph.rounded(each) for each in tilted], "cheapest")
+        rule, confidence = credit.deciding_rule(winner, sums), self.of_class(winner, chances, "chance")
+        return StageResult(decides, winner, rule, confidence, chances, sums, active, points=lead)
+
+    def on_scale(self, odds: Odds, sums: Sequence[Operand]) -> tuple[Operand, list[Operand]]:
+        """The lead in points of the class that the `odds` line names, and the two classes' log odds."""
+        graph, own = self.graph, self.class_index[odds.conclusion]
+        lead = graph.rounded(graph.add(sums[own], sums[1 - own], -1.0), "points")
+        logit = graph.add(math.log(odds.odds), graph.add(lead, -odds.points), math.log(2) / odds.doubling)
+        logits: list[Operand] = [0.0, 0.0]
+        logits[own] = graph.tidy(logit)
+        return lead, logits
+
+    def greatest(self, values: Sequence[Operand], name: str) -> list[Node]:
+        """The greatest of the classes' values, and the first class that has it."""
+        selection = self.graph.greatest(UNDECIDED, name=name)
+        for index, value in enumerate(values):
+            selection.offer(True, value, index)
+        return selection.results()
 
 
 class _Credit:
-    """Follows which rule of a `score` stage did most for, and most against, each class."""
+    """Follows which rule of a `score` stage did most for, and most against, each class.
 
-    def __init__(self, graph: Graph) -> None:
-        self._graph = graph
+    For an amount, a rule helps as much by taking away as by adding.
+    """
+
+    def __init__(self, graph: Graph, is_amount: bool) -> None:
+        self._graph, self._is_amount = graph, is_amount
         self._helpers: dict[int, Selection] = {}
         self._harmers: dict[int, Selection] = {}
 
     def record(self, numbered: NumberedRule, degree: Operand, fired: Operand) -> None:
         graph, points = self._graph, numbered.rule.points or 0
+        if self._is_amount:
+            points = abs(points) or float(numbered.rule.condition is None)
         if not points:
             return
         effect: Operand
@@ -352,13 +427,13 @@ class _Credit:
         elif degree == 1:
             effect = round(abs(points), DECIMALS)
         else:
-            effect = graph.rounded(graph.add(0.0, degree, abs(points)))
+            effect = (graph.tidy if self._is_amount else graph.rounded)(graph.add(0.0, degree, abs(points)))
         records, name = (self._helpers, "helper") if points > 0 else (self._harmers, "harmer")
         if numbered.conclusion not in records:
             records[numbered.conclusion] = graph.greatest(NO_RULE, name=name)
         records[numbered.conclusion].offer(fired, effect, numbered.number)
 
-    def deciding_rule(self, winner: Node, sums: Sequence[Operand]) -> Node:
+    def deciding_rule(self, winner: Operand, sums: Sequence[Operand]) -> Node:
         """The rule that helped the winner most, else the one that hurt the runner-up most, else OTHERWISE."""
         graph = self._graph
         second = graph.greatest(UNDECIDED, name="runner up")

@@ -6,8 +6,8 @@ from dataclasses import replace
 from typing import Any
 
 from kb.grammar.conditions import Value
-from kb.grammar.model import Attribute, Kind, Typical
-from kb.grammar.reading.declarations import read_series
+from kb.grammar.model import Attribute, Kind, Target, Typical
+from kb.grammar.reading.declarations import declare_target, read_series
 from kb.grammar.reading.mistakes import Mistake, shown
 from kb.grammar.reading.scope import Scope, distinct, number
 from kb.grammar.reading.syntax import Tree
@@ -33,15 +33,30 @@ def read_attribute(scope: Scope, tree: Tree) -> Attribute:
         attribute = _listed(scope, name, head, *rest[: len(rest) - len(clauses)])
     scope.declare(("column",), name, "the name")
     scope.names["category", name.text] = dict.fromkeys(attribute.categories, scope.layout)
+    scope.attributes[name.text] = with_clauses(scope, attribute, clauses)
+    return scope.attributes[name.text]
+
+
+def read_amount_target(scope: Scope, tree: Tree) -> Target:
+    name, *clauses = tree.children
+    for clause in clauses:
+        _require(
+            clause.data == "limits", clause.children[0], "a target takes only a range, as in `from 0 to 100`"
+        )
+    limits = with_clauses(scope, Attribute(name.text, "number"), clauses)
+    target = Target(name.text, (), lowest=limits.lowest, highest=limits.highest, layout=scope.layout)
+    return declare_target(scope, name, target)
+
+
+def with_clauses(scope: Scope, attribute: Attribute, clauses: Sequence[Tree]) -> Attribute:
     given = {"usually"} if attribute.usually else set()
     for clause in clauses:
         keyword, *arguments = clause.children
         if clause.data in given:
-            message = f"{shown(name.text)} already has this clause, or shares that say the same"
+            message = f"{shown(attribute.name)} already has this clause, or shares that say the same"
             raise Mistake("duplicate", keyword.start, message, "remove one of the two")
         given.add(clause.data)
         attribute = replace(attribute, **_CLAUSES[clause.data](scope, attribute, keyword, *arguments))
-    scope.attributes[name.text] = attribute
     return attribute
 
 
@@ -127,14 +142,10 @@ def _direction(
         words = f"{direction.key} {'favours' if favoured else 'is better'}"
         message = f"`{words}` needs a number, a date or ordered categories"
         raise Mistake("type", direction.start, message, "order the categories, as in `low < mid < high`")
-    if favoured and scope.target is None:
-        scope.skip_if_broken("target")
-        fix = "add a line such as `target NAME: good, bad`"
-        raise Mistake("undeclared", favoured.start, "no `target` line lists the classes", fix)
-    if favoured and scope.target and len(scope.target.classes) != 2:
+    if favoured and len(scope.owner(favoured).classes) != 2:
         fix = f"order the classes, as in `C < B < A`, and write `{direction.key} is better`"
         raise Mistake("type", favoured.start, "`favours` needs a target with two classes", fix)
-    return {"better": direction.key, "favours": favoured and scope.conclusion(favoured)}
+    return {"better": direction.key, "favours": favoured and favoured.text}
 
 
 def _closed(_: Scope, attribute: Attribute, keyword: Token) -> _Fields:

@@ -2,19 +2,24 @@
 
 import math
 from collections.abc import Callable
+from dataclasses import replace
 from typing import cast
 
 from kb.grammar import conditions as written
 from kb.grammar.conditions import Condition, Operator, Order, Value
+from kb.grammar.expressions import Constant, Name
 from kb.grammar.limits import MAX_NESTING, MIN_SPREAD
+from kb.grammar.lowering import MIRRORED
 from kb.grammar.model import Attribute
+from kb.grammar.phrases import print_value
+from kb.grammar.reading.expressions import Typed, read_constant, read_expression
 from kb.grammar.reading.hints import FORMS
 from kb.grammar.reading.mistakes import Mistake, shortened, shown
 from kb.grammar.reading.scope import Scope, number, spread
-from kb.grammar.reading.syntax import Tree
+from kb.grammar.reading.syntax import Tree, first_token
 from kb.grammar.reading.tokens import Token
 from kb.grammar.reading.tuples import CentreReader
-from kb.grammar.words import quote
+from kb.grammar.words import print_string, quote
 
 
 class ConditionReader:
@@ -28,7 +33,8 @@ class ConditionReader:
         self._scope = scope
         self._centres = {measure: CentreReader(scope, measure) for measure in ("similarity", "distance")}
         self._tests: dict[str, Callable[..., Condition]] = {
-            "named": self._named,
+            "chain": self._chain,
+            "has_text": self._has_text,
             "compare": self._compare,
             "between": self._between,
             "among": self._among,
@@ -36,10 +42,19 @@ class ConditionReader:
             "near": self._near,
         }
 
-    def __call__(self, tree: Tree, depth: int = 0) -> Condition:
+    def __call__(self, tree: Tree | Token, depth: int = 0) -> Condition:
         if depth > MAX_NESTING:
             message = f"this condition is nested more than {MAX_NESTING} levels deep"
             raise self._scope.mistake("limit", message, "split it into several rules")
+        if isinstance(tree, Token):
+            return self._named(tree)
+        if tree.data == "bracket":
+            while isinstance(tree, Tree) and tree.data == "bracket":
+                tree = tree.children[0]
+            return self(tree, depth)
+        if tree.data in ("arithmetic", "call", "chance", "text"):
+            fix = "compare it with something, as in `a + b > 10`"
+            raise Mistake("type", first_token(tree).start, "this is a value, so it needs a test", fix)
         if tree.data in self._tests:
             return self._tests[tree.data](*tree.children)
         if tree.data == "negation":
@@ -70,34 +85,143 @@ class ConditionReader:
             fix = f"name the attribute in each test, or list the values: `x in (..., {name.quoted})`"
         raise scope.unknown("definition", name, scope.declared("define"), fix)
 
-    def _compare(self, name: Token, operator: Token, amount: Tree) -> Condition:
-        value = amount.children[0]
-        if value.text in self._scope.attributes and name.text not in self._scope.attributes:
-            fix = f"write `{value.quoted}` first, and turn the comparison round"
-            raise Mistake("syntax", name.start, "a test starts with its attribute", fix)
-        attribute = self._scope.attribute(name, value)
-        if operator.key not in ("=", "!="):
-            _require_order(attribute, operator)
-        elif soft := amount.children[1] or amount.children[2]:
+    def _compare(self, left: Tree | Token, operator: Token, amount: Tree) -> Condition:
+        scope, (right, width, fully) = self._scope, amount.children
+        if (soft := width or fully) and operator.key in ("=", "!="):
             fix = "remove the `±` or `fully at`, or write a range with `between`"
             raise Mistake("type", soft.start, f"a test with `{operator.key}` cannot be soft", fix)
-        threshold, width = self._amount(amount, attribute, may_ramp=True)
-        fully = amount.children[2] and self._scope.quantity(amount.children[2], attribute)
-        if fully is not None:
-            rise = (fully - cast(float, threshold)) * (1 if operator.key[0] == ">" else -1)
-            if not MIN_SPREAD <= rise < math.inf:
-                message = (
-                    f"`fully at` needs a value {'above' if operator.key[0] == '>' else 'below'} {value.text}"
-                )
-                fix = "the test starts to count at its first value, and counts in full from the second"
-                raise Mistake("range", amount.children[2].start, message, fix)
-        return written.Compare(attribute.name, cast(Operator, operator.key), threshold, width, fully)
+        is_column = isinstance(left, Token) and left.text in scope.attributes
+        if isinstance(right, Token) and isinstance(left, Token) and not is_column:
+            if right.text in scope.attributes and not (width or fully) and not self._is_column(left):
+                mirrored = replace(operator, key=MIRRORED.get(operator.key, operator.key))
+                if scope.attributes[right.text].kind == "category" or read_constant(left):
+                    return self._compare(right, mirrored, Tree("amount", [left, None, None]))
+            if "-" not in left.text[1:]:
+                scope.attribute(left, right)
+        if not is_column or not (value := self._value_token(cast(Token, left), right)):
+            return self._relation(left, operator, amount)
+        attribute = scope.attribute(cast(Token, left))
+        if operator.key not in ("=", "!="):
+            _require_order(attribute, operator)
+        threshold, spread = self._amount(Tree("amount", [value, width, fully]), attribute, may_ramp=True)
+        end = self._ramp_end(fully, attribute, operator, threshold)
+        return written.Compare(attribute.name, cast(Operator, operator.key), threshold, spread, end)
 
-    def _between(self, name: Token, *ends: Tree) -> Condition:
-        attribute = self._scope.attribute(name, ends[0].children[0])
-        _require_order(attribute, name)
-        (low, low_width), (high, high_width) = self._scope.each(self._amount, ends, attribute)
-        return written.Between(attribute.name, low, high, low_width, high_width)
+    def _is_column(self, token: Token) -> bool:
+        return token.text in self._scope.attributes or token.text in self._scope.targets
+
+    def _value_token(self, name: Token, side: Tree | Token) -> Token | None:
+        """The plain value that a column is compared with, or None if that is a column or arithmetic."""
+        scope = self._scope
+        attribute = scope.attribute(name)
+        if isinstance(side, Tree):
+            if side.data == "arithmetic" and attribute.kind == "category":
+                start, end = first_token(side).start, side.children[-1]
+                run = scope.statement.code[start : end.end if isinstance(end, Token) else None]
+                message = (
+                    f"{shown(name.text)} is a category, and a value with signs in it needs double quotes"
+                )
+                raise Mistake("syntax", start, message, f"write {shortened(print_string(run))}")
+            return cast(Token, side.children[0]) if side.data == "text" else None
+        other = scope.attributes.get(side.text)
+        if attribute.kind != "category":
+            is_constant = read_constant(side) is not None and (bool(side.key) or other is None)
+            is_name = other is not None or any(
+                (each, side.text) in scope.broken for each in ("attribute", "let")
+            )
+            return None if not is_constant and (is_name or _is_difference(side, scope)) else side
+        is_declared = side.text in scope.declared("category", name.text)
+        is_plainly_quoted = not side.key and quote(side.text) == side.text
+        is_column = other is not None and other is not attribute and other.kind == "category"
+        return None if is_column and not is_declared and not is_plainly_quoted else side
+
+    def _ramp_end(
+        self, fully: Token | None, attribute: Attribute, operator: Token, start: Value
+    ) -> float | None:
+        if fully is None:
+            return None
+        end, is_rising = self._scope.quantity(fully, attribute), operator.key[0] == ">"
+        if not MIN_SPREAD <= (end - cast(float, start)) * (1 if is_rising else -1) < math.inf:
+            message = f"`fully at` needs a value {'above' if is_rising else 'below'} {print_value(start, attribute)}"
+            fix = "the test starts to count at its first value, and counts in full from the second"
+            raise Mistake("range", fully.start, message, fix)
+        return end
+
+    def _relation(self, left: Tree | Token, operator: Token, amount: Tree) -> Condition:
+        right, width, fully = amount.children
+        first, second = self._comparable([left, right], operator)
+        if first.kind == "category" and (soft := width or fully):
+            raise Mistake(
+                "type", soft.start, "a test of categories cannot be soft", "remove the `±` and its width"
+            )
+        bound = second.expression
+        if width or not isinstance(bound, Constant):
+            _refuse_ramp(fully)
+        start = bound.value if isinstance(bound, Constant) else 0.0
+        end = self._ramp_end(fully, Attribute("this", first.kind), operator, start)
+        sign = cast(Operator, operator.key)
+        if isinstance(first.expression, Name) and isinstance(bound, Constant):
+            return written.Compare(first.expression.name, sign, bound.value, _width(width), end)
+        return written.Relation(first.expression, sign, bound, _width(width), end)
+
+    def _comparable(self, trees: list[Tree | Token], operator: Token) -> tuple[Typed, ...]:
+        """The sides of a comparison, which must be of one kind."""
+        scope = self._scope
+        sides = scope.each(lambda tree: read_expression(scope, tree), trees)
+        for side in sides[1:]:
+            if side.kind != sides[0].kind:
+                kinds = [
+                    ("text" if each.kind == "category" else f"a {each.kind}") for each in (sides[0], side)
+                ]
+                fix = "compare values of one kind; write a date as `2024-03-01`"
+                raise Mistake("type", side.start, f"this compares {kinds[0]} with {kinds[1]}", fix)
+        if sides[0].kind == "category" and operator.key not in ("=", "!="):
+            columns = [scope.attributes[cast(Name, side.expression).name] for side in sides]
+            if not all(each.ordered and each.categories == columns[0].categories for each in columns):
+                message = "these columns do not have the same ordered categories"
+                raise Mistake(
+                    "type", operator.start, message, "use `=` or `!=`, or declare both with one order"
+                )
+        return sides
+
+    def _chain(self, first: Tree | Token, before: Token, middle: Tree, after: Token, last: Tree) -> Condition:
+        if {before.key[0], after.key[0]} not in ({"<"}, {">"}):
+            fix = "write them as in `1 <= x < 5`, or join two tests with `and`"
+            raise Mistake("syntax", after.start, "these two comparisons do not run the same way", fix)
+        if soft := next(filter(None, [*middle.children[1:], *last.children[1:]]), None):
+            fix = "write two tests, joined by `and`"
+            raise Mistake("syntax", soft.start, "a range with arithmetic or two signs cannot be soft", fix)
+        subject = middle.children[0]
+        if (
+            isinstance(subject, Token)
+            and self._is_column(subject)
+            and self._scope.attribute(subject).kind == "category"
+        ):
+            mirrored = replace(before, key=MIRRORED[before.key])
+            return written.And(
+                (
+                    self._compare(subject, mirrored, Tree("amount", [first, None, None])),
+                    self._compare(subject, after, last),
+                )
+            )
+        low, own, high = (
+            each.expression for each in self._comparable([first, subject, last.children[0]], before)
+        )
+        return written.Chain(low, (cast(Order, before.key), cast(Order, after.key)), own, high)
+
+    def _between(self, name: Tree | Token, low: Tree, high: Tree) -> Condition:
+        scope = self._scope
+        if isinstance(name, Token):
+            attribute = scope.attribute(name, first_token(low))
+            _require_order(attribute, name)
+            if all(
+                isinstance(end.children[0], Token) and self._value_token(name, end.children[0])
+                for end in (low, high)
+            ):
+                (start, start_width), (end, end_width) = scope.each(self._amount, (low, high), attribute)
+                return written.Between(attribute.name, start, end, start_width, end_width)
+        at_most = replace(first_token(low), key="<=")
+        return self._chain(low.children[0], at_most, Tree("amount", [name, *low.children[1:]]), at_most, high)
 
     def _amount(self, amount: Tree, attribute: Attribute, may_ramp: bool = False) -> tuple[Value, float]:
         value, width, fully = amount.children
@@ -108,14 +232,23 @@ class ConditionReader:
             _refuse_ramp(fully)
         return self._scope.value(value, attribute), _width(width)
 
-    def _among(self, name: Token, negated: Token | None, words: Tree) -> Condition:
+    def _among(self, name: Tree | Token, negated: Token | None, words: Tree) -> Condition:
         scope = self._scope
-        attribute = scope.attribute(name, words.children[0])
+        attribute = scope.attribute(_lone(name, "in"), words.children[0])
         if attribute.kind == "number":
             scope.refuse_decimal_commas(words.children)
         return written.In(attribute.name, scope.each(scope.value, words.children, attribute), bool(negated))
 
-    def _state(self, name: Token, negated: Token | None, word: Token) -> Condition:
+    def _has_text(self, subject: Tree | Token, place: Token, text: Token) -> Condition:
+        words = cast(written.TextPlace, place.key if place.key == "contains" else f"{place.key} with")
+        attribute = self._scope.attribute(_lone(subject, words), replace(text, text="text"))
+        if attribute.kind != "category":
+            message = f"`{words}` needs text, but {shown(attribute.name)} is a {attribute.kind}"
+            raise Mistake("type", place.start, message, "declare it as `text`, or compare it with a value")
+        return written.HasText(attribute.name, words, text.text)
+
+    def _state(self, subject: Tree | Token, negated: Token | None, word: Token) -> Condition:
+        name = _lone(subject, "is")
         if word.type == "PRESENCE":
             return written.IsMissing(self._scope.attribute(name).name, bool(negated) != (word.key == "known"))
         test = self._word("term", name, word)
@@ -157,7 +290,7 @@ class ConditionReader:
             "similarity" if measure.key == "similarity" else "distance",
             pairs,
             cast(Order, operator.key),
-            number(value, f"a {measure.key}"),
+            number(_lone(value, measure.key), f"a {measure.key}"),
             _width(width),
         )
 
@@ -171,7 +304,7 @@ class ConditionReader:
 
     def _rank(self, keyword: Token, inside: Tree, depth: int) -> Condition:
         self.needs_expanding = True
-        trees = inside.children if inside.data == "conjunction" else [inside]
+        trees = inside.children if isinstance(inside, Tree) and inside.data == "conjunction" else [inside]
         if not any(map(_is_concept, trees)):
             fix = "join concepts and crisp tests with `and`, as in `rank(a is low and c = red)`"
             raise Mistake("rank", keyword.start, "this `rank` has no concept", fix)
@@ -182,6 +315,7 @@ class ConditionReader:
             return self(tree, depth)
         scope = self._scope
         name, _, word = tree.children
+        name = _lone(name, "is")
         concept = self._word("concept", name, word)
         if name.text not in scope.declared("reference") and ("reference", "") not in scope.broken:
             message = f"`rank` needs reference rows with {shown(name.text)}"
@@ -190,8 +324,25 @@ class ConditionReader:
         return concept
 
 
-def _is_concept(tree: Tree) -> bool:
-    return tree.data == "state" and not tree.children[1] and tree.children[2].type == "WORD"
+def _is_difference(token: Token, scope: Scope) -> bool:
+    """Whether a word such as `a-b` has the name of a column in it."""
+    return "-" in token.text and any(piece in scope.attributes for piece in token.text.split("-"))
+
+
+def _lone(tree: Tree | Token, test: str) -> Token:
+    if isinstance(tree, Tree):
+        fix = "give the arithmetic a name with `let`, and test that"
+        raise Mistake("syntax", first_token(tree).start, f"`{test}` needs a plain name here", fix)
+    return tree
+
+
+def _is_concept(tree: Tree | Token) -> bool:
+    return (
+        isinstance(tree, Tree)
+        and tree.data == "state"
+        and not tree.children[1]
+        and tree.children[2].type == "WORD"
+    )
 
 
 def _refuse_ramp(fully: Token | None) -> None:

@@ -9,7 +9,7 @@ from kb.grammar.reading.mistakes import Mistake, shown
 from kb.grammar.reading.scope import Scope, distinct, number, share, spread
 from kb.grammar.reading.syntax import Tree
 from kb.grammar.reading.tokens import Token
-from kb.grammar.words import bare_label_type
+from kb.grammar.words import bare_label_type, quote
 
 _ORDERS = ("lowest", "nearest", "highest")
 
@@ -19,6 +19,10 @@ def read_target(scope: Scope, tree: Tree) -> model.Target:
     if stray := next((each.children[1] for each in followers if each.children[1]), None):
         raise Mistake("syntax", stray.start, "a class takes no share", "remove it, or quote the class's name")
     classes, ordered = read_series(first, followers, "the class")
+    if "" in classes:
+        raise Mistake(
+            "syntax", first.start, "a class cannot be empty, which means undecided", "give it a name"
+        )
     if len(classes) > MAX_CLASSES:
         message = f"the target has {len(classes):,} classes; the limit is {MAX_CLASSES:,}"
         raise Mistake("limit", name.start, message, "merge rare classes")
@@ -32,21 +36,33 @@ def read_target(scope: Scope, tree: Tree) -> model.Target:
         message = f"{len(classes)} classes need {len(classes) - 1} cuts, but there are {len(tokens)}"
         raise Mistake("range", tokens[0].start, message, "give one cut between each class and the next")
     values = _rising(tokens, [number(token, "a cut") for token in tokens], "cuts")
-    scope.declare(("column",), name, "the name")
-    scope.names["class",] = dict.fromkeys(classes, scope.layout)
     words = [first, *(each.children[0] for each in followers if each.children[0])]
     labels = bare_label_type(classes) if all(word.key for word in words) else "text"
-    scope.target = model.Target(name.text, classes, ordered, values, labels, layout=scope.layout)
-    return scope.target
+    return declare_target(
+        scope, name, model.Target(name.text, classes, ordered, values, labels, layout=scope.layout)
+    )
 
 
-def read_cost(scope: Scope, tree: Tree) -> model.Cost:
-    name, cost = tree.children
-    if scope.target is None:
-        scope.skip_if_broken("target")
-        raise Mistake("undeclared", name.start, "no `target` line lists the classes", "add a `target` line")
-    scope.declare(("cost",), name, "the cost of")
-    return model.Cost(scope.conclusion(name), spread(cost, "a cost"), layout=scope.layout)
+def declare_target(scope: Scope, name: Token, target: model.Target) -> model.Target:
+    scope.declare(("column",), name, "the name")
+    scope.names["category", name.text] = dict.fromkeys(target.classes, scope.layout)
+    scope.targets[name.text] = target
+    return target
+
+
+def read_cost(scope: Scope, tree: Tree) -> tuple[str, model.Cost]:
+    """The cost, after the name of its target."""
+    first, second, cost = tree.children
+    if second and first.text not in scope.targets:
+        scope.skip_if_broken("target", first.text)
+        raise scope.unknown("target", first, scope.targets, "write `cost of missing TARGET = CLASS: 5`")
+    target = scope.targets[first.text] if second else scope.owner(first)
+    if not second and sum(first.text in each.classes for each in scope.targets.values()) > 1:
+        fix = f"say which, as in `cost of missing {quote(target.name)} = {first.quoted}: ...`"
+        raise Mistake("syntax", first.start, f"several targets have the class {shown(first.text)}", fix)
+    name = scope.declare(("cost", target.name), second or first, "the cost of")
+    scope.conclusion(second or first, target)
+    return target.name, model.Cost(name, spread(cost, "a cost"), layout=scope.layout)
 
 
 def read_term(scope: Scope, tree: Tree) -> model.Term:
@@ -131,6 +147,7 @@ def read_reference(scope: Scope, tree: Tree) -> model.Reference:
     tokens = tree.children[0].children
     names = distinct(tokens, "the attribute")
     scope.each(scope.numeric_attribute, tokens, "`reference`")
+    scope.each(scope.input_attribute, tokens, None, "`reference`")
     scope.names["reference",] = dict.fromkeys(names, scope.layout)
     return model.Reference(names, (), layout=scope.layout)
 
@@ -161,7 +178,7 @@ def _rising(tokens: Sequence[Token], values: Sequence[float], what: str) -> tupl
 def _spreads(scope: Scope, tree: Tree, what: str) -> tuple[tuple[str, float | None], ...]:
     def read_one(item: Tree) -> tuple[str, float | None]:
         name, size = item.children
-        is_category = scope.attribute(name, size or name).kind == "category"
+        is_category = scope.input_attribute(name, size or name, f"`{tree.data}`").kind == "category"
         if is_category and size:
             message = f"{shown(name.text)} is a category, which has no {what}"
             raise Mistake("type", size.start, message, "remove the number")

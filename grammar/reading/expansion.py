@@ -1,13 +1,14 @@
 """What can be checked only with definitions written out: cycles, sizes, gates and gaps."""
 
 from dataclasses import dataclass
-from graphlib import CycleError, TopologicalSorter
 
 from kb.grammar import conditions as written
 from kb.grammar import limits
 from kb.grammar.conditions import Condition, parts_of, walk
+from kb.grammar.expressions import sources
+from kb.grammar.graph.order import Cycle, in_order
 from kb.grammar.lowering import Lowering, split_gap
-from kb.grammar.model import Definition, OtherwiseNearest, Rule, RuleSet
+from kb.grammar.model import Definition, Layout, OtherwiseNearest, Rule, RuleSet
 from kb.grammar.reading.mistakes import Errors, shown
 
 _MOST_CYCLES = 10
@@ -28,7 +29,7 @@ class _Extent:
 def check_expansion(rules: RuleSet, errors: Errors) -> None:
     extents: dict[str, _Extent] = {}
     borrowed = 0
-    statements: list[Definition | Rule] = [*_in_dependency_order(rules, errors), *rules.rules]
+    statements: list[Definition | Rule] = [*_in_dependency_order(rules, errors), *rules.all_rules]
     for statement in statements:
         extent = _measure(statement.condition, extents) if statement.condition else _Extent()
         if _is_sound(statement, extent, errors):
@@ -41,11 +42,27 @@ def check_expansion(rules: RuleSet, errors: Errors) -> None:
             return
 
 
+def check_order(rules: RuleSet, errors: Errors) -> None:
+    """Reports decisions that depend on each other in a cycle."""
+    try:
+        in_order(rules.uses if rules.others else {})
+    except Cycle as cycle:
+        layouts = {each.target.name: each.target.layout for each in rules.deciders}
+        report_cycle(cycle.names, next(layouts[name] for name in cycle.names if name in layouts), errors)
+
+
+def report_cycle(names: list[str], place: Layout, errors: Errors, what: str = "values") -> None:
+    path = " uses ".join(map(shown, [*names, names[0]][:8])) + " ..." * (len(names) >= 8)
+    errors.add(
+        "cycle", place, f"{what} go round in a cycle: {path}", f"write one of these {what} without the others"
+    )
+
+
 def check_gaps(rules: RuleSet, errors: Errors) -> None:
     """Reports rules that need a gap for `nearest` and have none. The rules must be otherwise valid."""
     lower = Lowering(rules)
-    fallback = rules.otherwise if isinstance(rules.otherwise, OtherwiseNearest) else None
-    for stage in rules.stages:
+    for decider, stage in ((each, stage) for each in rules.deciders for stage in each.stages):
+        fallback = decider.otherwise if isinstance(decider.otherwise, OtherwiseNearest) else None
         is_fallback = fallback is not None and stage.name == fallback.stage
         if fallback and is_fallback and not stage.rules:
             message = f"the stage {shown(fallback.stage)} has no rule to be nearest"
@@ -66,13 +83,10 @@ def _in_dependency_order(rules: RuleSet, errors: Errors) -> list[Definition]:
     }
     for _ in range(_MOST_CYCLES):
         try:
-            return [by_name[name] for name in TopologicalSorter(uses).static_order() if name in by_name]
-        except CycleError as error:
-            cycle = error.args[1][::-1]
-            path = " uses ".join(map(shown, cycle[:8])) + (" ..." if len(cycle) > 8 else "")
-            fix = "write one of these definitions without the others"
-            errors.add("cycle", by_name[cycle[0]].layout, f"definitions go round in a cycle: {path}", fix)
-            uses.update({name: [] for name in cycle})
+            return [by_name[name] for name in in_order(uses)]
+        except Cycle as cycle:
+            report_cycle(cycle.names, by_name[cycle.names[0]].layout, errors, "definitions")
+            uses.update({name: [] for name in cycle.names})
     return []
 
 
@@ -96,6 +110,8 @@ def _measure(condition: Condition, extents: dict[str, _Extent]) -> _Extent:
 
 
 def _size(test: Condition) -> int:
+    if expressions := written.expressions_of(test):
+        return 1 + sum(1 for each in expressions for _ in sources(each))
     if isinstance(test, written.In):
         return 1 + len(test.values) // _VALUES_FOR_A_TEST
     return max(1, len(test.centre)) if isinstance(test, written.Near) else 1
@@ -104,7 +120,7 @@ def _size(test: Condition) -> int:
 def _is_soft(test: Condition) -> bool:
     if isinstance(test, written.Between):
         return bool(test.low_width or test.high_width)
-    if isinstance(test, written.Compare):
+    if isinstance(test, written.Compare | written.Relation):
         return bool(test.width) or test.fully is not None
     return bool(test.width) if isinstance(test, written.Near) else isinstance(test, written.IsWord)
 

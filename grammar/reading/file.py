@@ -2,14 +2,17 @@
 
 from collections import defaultdict
 from collections.abc import Callable
+from contextlib import suppress
 from dataclasses import replace
 from typing import Any
 
 from kb.grammar import limits, model
+from kb.grammar.graph.order import Cycle, in_order
 from kb.grammar.reading import declarations, migration
-from kb.grammar.reading.attributes import read_attribute
+from kb.grammar.reading.attributes import read_amount_target, read_attribute
 from kb.grammar.reading.conditions import ConditionReader
-from kb.grammar.reading.expansion import check_expansion, check_gaps
+from kb.grammar.reading.derived import read_example, read_let, words_in
+from kb.grammar.reading.expansion import check_expansion, check_gaps, check_order, report_cycle
 from kb.grammar.reading.mistakes import Errors, Mistake, shortened
 from kb.grammar.reading.scope import Scope
 from kb.grammar.reading.stages import StageReader
@@ -20,9 +23,11 @@ from kb.grammar.reading.tuples import read_row
 from kb.grammar.words import quote
 
 # By the grammar's name for each, which starts with its keyword, and in the order that they are read.
-_DECLARATIONS: dict[str, Callable[[Scope, Tree], model.Statement]] = {
+_DECLARATIONS: dict[str, Callable[[Scope, Tree], object]] = {
     "target": declarations.read_target,
+    "target_amount": read_amount_target,
     "attribute": read_attribute,
+    "let": read_let,
     "cost": declarations.read_cost,
     "term": declarations.read_term,
     "concept": declarations.read_concept,
@@ -32,9 +37,10 @@ _DECLARATIONS: dict[str, Callable[[Scope, Tree], model.Statement]] = {
     "scale_groups": declarations.read_scale_groups,
     "reduct": declarations.read_reduct,
     "reference": declarations.read_reference,
+    "example": read_example,
 }
 _READING_ORDER = tuple(dict.fromkeys(name.partition("_")[0] for name in _DECLARATIONS))
-_AT_MOST_ONE = ("target", "similarity", "distance", "reduct", "reference")
+_AT_MOST_ONE = ("similarity", "distance", "reduct", "reference")
 _KEYWORDS = frozenset({*_READING_ORDER, "kb", "define"})
 
 
@@ -63,7 +69,7 @@ class FileReader:
         if any(problem.code == "version" for problem in self._errors.problems) or not self._within_limits():
             return model.RuleSet()
         is_old, opening = versions == [1], file.statements[0].layout if versions else model.Layout()
-        for statement in self._by_keyword["attribute"] if is_old else ():
+        for statement in self._by_keyword["attribute"] + self._by_keyword["target"] if is_old else ():
             migration.quote_new_keywords(statement)
         rules = self._read_statements()
         rules = replace(
@@ -71,11 +77,15 @@ class FileReader:
         )
         if self._conditions.needs_expanding:
             check_expansion(rules, self._errors)
-        self._check_gaps(rules)
+        self._check_whole(rules)
         return migration.upgraded(rules) if is_old else rules
 
     def _read_statements(self) -> model.RuleSet:
-        declared = {keyword: self._read_all(keyword, self._declaration) for keyword in _READING_ORDER}
+        scope, declared = self._scope, {}
+        for keyword in _READING_ORDER:
+            if keyword == "let":
+                self._prepare_lets()
+            declared[keyword] = self._read_all(keyword, self._declaration)
         single = {keyword: declared[keyword][0] for keyword in _AT_MOST_ONE if declared[keyword]}
         if self._by_keyword["row"] or "reference" in single:
             single["reference"] = self._with_rows(single.get("reference"))
@@ -84,24 +94,53 @@ class FileReader:
         definitions = self._read_all("define", self._definition)
         self._read_all("rule", self._stages.read)
         self._require_target()
-        return model.RuleSet(
+        deciders = [
+            replace(each, costs=tuple(cost for name, cost in declared["cost"] if name == each.target.name))
+            for each in self._stages.finish()
+        ]
+        rules = model.RuleSet(
+            lets=tuple(sorted(declared["let"], key=lambda let: let.layout.line)),
+            others=tuple(deciders[:-1]),
+            examples=tuple(declared["example"]),
             attributes=tuple(declared["attribute"]),
             definitions=tuple(definitions),
             terms=tuple(declared["term"]),
             concepts=tuple(declared["concept"]),
-            costs=tuple(declared["cost"]),
             scales=tuple(declared["scale"]),
-            stages=self._stages.finish(),
-            otherwise=self._stages.otherwise,
             **single,
         )
+        return rules.with_decider(deciders[-1]) if deciders else rules
+
+    def _prepare_lets(self) -> None:
+        """Lets the targets be used as columns, and puts each `let` after those that it uses."""
+        scope, statements = self._scope, self._by_keyword["let"]
+        if len(self._by_keyword["target"]) > 1:
+            scope.attributes |= {name: target.as_attribute() for name, target in scope.targets.items()}
+        else:
+            scope.target = next(iter(scope.targets.values()), None)
+        uses: dict[str, list[str]] = {}
+        for statement in statements:
+            with suppress(Mistake):  # It is reported when the statement is read.
+                name, formula, *_ = parse_statement(statement.code).children
+                uses[name.text] = list(words_in(formula))
+        names = {id(each): "".join(leading_words(each.code)[1:]) for each in statements}
+        try:
+            place = {name: index for index, name in enumerate(in_order(uses))}
+            statements.sort(key=lambda each: place.get(names[id(each)], -1))
+        except Cycle as cycle:
+            first = next(each for each in statements if names[id(each)] == cycle.names[0])
+            report_cycle(cycle.names, first.layout, self._errors)
+            scope.broken.update(("let", name) for name in uses)
 
     def _read_all(self, keyword: str, read: Callable[[Tree], Any]) -> list[Any]:
         scope, results = self._scope, []
         for scope.statement in self._by_keyword[keyword]:
             if keyword == "rule" and scope.statement.keyword == "decide":
                 self._stages.open_stage()
-            result = scope.attempt(lambda: read(parse_statement(scope.statement.code)))
+            for_amount = keyword == "rule" and scope.target is not None and scope.target.kind == "amount"
+            result = scope.attempt(
+                lambda amount: read(parse_statement(scope.statement.code, amount)), for_amount
+            )
             if result is not None:
                 results.append(result)
             elif keyword in _KEYWORDS:
@@ -125,7 +164,14 @@ class FileReader:
         return int(version.text)
 
     def _within_limits(self) -> bool:
-        for keyword, limit in (("attribute", limits.MAX_ATTRIBUTES), ("rule", limits.MAX_RULES)):
+        most = {
+            "target": limits.MAX_TARGETS,
+            "attribute": limits.MAX_ATTRIBUTES,
+            "let": limits.MAX_LETS,
+            "example": limits.MAX_EXAMPLES,
+            "rule": limits.MAX_RULES,
+        }
+        for keyword, limit in most.items():
             statements = self._by_keyword[keyword]
             if len(statements) > limit:
                 statements = [
@@ -137,7 +183,7 @@ class FileReader:
                 return False
         return True
 
-    def _declaration(self, tree: Tree) -> model.Statement:
+    def _declaration(self, tree: Tree) -> object:
         statement = self._scope.statement
         first = self._by_keyword[statement.keyword][0]
         if statement.keyword in _AT_MOST_ONE and statement is not first:
@@ -182,8 +228,9 @@ class FileReader:
             fix = f"add the line `{line}`, where NAME is the column to decide"
             self._errors.add("undeclared", place, "no `target` line lists the classes", fix)
 
-    def _check_gaps(self, rules: model.RuleSet) -> None:
-        """Checks the gaps only if every definition and term is sound, since lowering follows them."""
+    def _check_whole(self, rules: model.RuleSet) -> None:
+        """Checks the decisions' order and the gaps, but only if every definition and term is sound."""
         is_unsound = any(problem.code in ("cycle", "limit") for problem in self._errors.problems)
         if not is_unsound and not self._scope.broken:
+            check_order(rules, self._errors)
             check_gaps(rules, self._errors)

@@ -5,6 +5,7 @@ import unicodedata
 from collections.abc import Callable
 from dataclasses import dataclass
 
+from kb.grammar.expressions import FUNCTIONS, PARTS
 from kb.grammar.reading.mistakes import Mistake, closest, shortened
 from kb.grammar.reading.tokens import QUOTES, Token
 from kb.grammar.words import print_string, read_number, stray_character
@@ -14,6 +15,9 @@ FORMS = {
     "target": "target NAME: A, B, C",
     "attribute": "attribute NAME: number` or `attribute NAME: a, b, c",
     "cost": "cost of missing CLASS: 5",
+    "let": "let NAME = weight / height ^ 2",
+    "example": 'example "title": a = 1, b = yes gives TARGET = CLASS',
+    "odds": "odds of CLASS are 50 at 600 points and double every 20 points",
     "define": "define NAME = CONDITION",
     "term": "term ATTRIBUTE is WORD: 1 -> 0, 5 -> 1",
     "concept": "concept ATTRIBUTE is WORD: lowest",
@@ -34,6 +38,17 @@ _BORROWED = {
     "elif": "if",
     "->": "then",
     "to": "and",
+}
+_OTHER_FUNCTIONS = {
+    "if": "give each case a rule of its own, under `decide NAME by first`",
+    "sum": "write `a + b + c`",
+    "log": "write `ln(x)`, or `ln(x) / ln(10)` for base 10",
+    **dict.fromkeys(("pow", "power"), "write `x ^ 2`"),
+    **dict.fromkeys(("today", "now"), "pass the day as an attribute, so that a decision can be repeated"),
+    **dict.fromkeys(
+        ("datedif", "yearfrac", "days", "years"), "write `years from A to B` or `days from A to B`"
+    ),
+    **{part: f"write `{part} of T`" for part in PARTS},
 }
 _CLASSES = {"WORD": "a name or value", "OPERATOR": "a comparison", "TUPLE": "`(...)`"}
 _NUMBER_WITH_COMMAS = re.compile(r"[-+−]?\d[\d.]*+(?:[,，]\d[\d.]*+)++")
@@ -97,7 +112,7 @@ def _stray(failure: Failure) -> Mistake | None:
     token, code = failure.token, failure.code
     if token.type == "SHARE":
         return _unquoted(failure, "%", token)
-    if token.type != "STRAY" and token.key not in (";", "%"):
+    if token.type != "STRAY" and token.key not in (";", "%", "+", "-", "*", "/", "^"):
         return None
     character = stray_character(token.text) or token.text
     if character in QUOTES:
@@ -200,8 +215,26 @@ def _unknown_statement(failure: Failure) -> Mistake | None:
     return failure.mistake(f"no statement starts with `{failure.written(first)}`", fix, first)
 
 
+def _unknown_function(failure: Failure) -> Mistake | None:
+    name = failure.previous
+    if (
+        failure.token.key != "("
+        or name.type not in ("WORD", "IF")
+        or not failure.touches_word
+        or "*" not in failure.expected
+    ):
+        return None
+    meant = _OTHER_FUNCTIONS.get(name.key) or (
+        closest(name.key, FUNCTIONS) and f"write `{closest(name.key, FUNCTIONS)}`"
+    )
+    fix = meant or f"the functions are {', '.join(FUNCTIONS)}"
+    return failure.mistake(f"there is no function `{failure.written(name)}`", fix, name)
+
+
 def _missing_before_connective(failure: Failure) -> Mistake | None:
-    previous = failure.previous
+    previous, before = failure.previous, failure.tokens[max(failure.index - 2, 0)]
+    if before.type == "SIGN" and failure.tokens[max(failure.index - 3, 0)].type == "OPERATOR":
+        return _unquoted(failure, before.text, before)
     is_taken_for_name = previous.type == "WORD" and previous.key in ("and", "or", "then")
     if not is_taken_for_name or failure.token.type == "$END" or failure.tokens[0].key == "otherwise":
         return None
@@ -220,10 +253,14 @@ def _type_as_category(failure: Failure) -> Mistake | None:
 def _misplaced_comparison(failure: Failure) -> Mistake | None:
     if failure.token.type != "OPERATOR":
         return None
+    if failure.tokens[0].key == "let" and "*" in failure.expected:
+        return failure.mistake(
+            "a `let` gives a value, not a test", "to name a condition, start the line with `define`"
+        )
     if "because" in failure.expected:
         return failure.mistake("a rule ends with a class, not a test", "write the class alone: `then CLASS`")
     if "±" in failure.expected or "rank" in failure.expected:
-        fix = "name the attribute in each test, as in `x > 1 and x < 2`, or write `x between 1 and 2`"
+        fix = "name the attribute in each test, as in `x > 1 and x < 2`, or write `1 < x < 2`"
         return failure.mistake(f"`{failure.token.text}` has no attribute before it", fix)
     return None
 
@@ -304,7 +341,7 @@ def _describe(expected: set[str]) -> str:
     if "between" in expected:
         return "a test such as `> 3`, `= a`, `in (a, b)` or `is missing`"
     names = [_CLASSES[name] for name in ("OPERATOR", "TUPLE") if name in expected]
-    names += [f"`{key}`" for key in sorted(expected - {*_CLASSES, "$END", "±", "fully"})]
+    names += [f"`{key}`" for key in sorted(expected - {*_CLASSES, "$END", "±", "fully", *"+-*/^"})]
     names += ["the end of the line"] * ("$END" in expected)
     return " or ".join(filter(None, [", ".join(names[:-1]), names[-1]]))
 
@@ -315,6 +352,7 @@ _HINTS: tuple[Callable[[Failure], Mistake | None], ...] = (
     _symbol_in_word,
     _unbalanced,
     _unknown_statement,
+    _unknown_function,
     _missing_before_connective,
     _type_as_category,
     _misplaced_comparison,

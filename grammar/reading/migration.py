@@ -10,16 +10,17 @@ from kb.grammar.reading.statements import SourceStatement
 from kb.grammar.reading.tokens import tokenize
 from kb.grammar.words import OTHERS
 
+_NEW_TYPES = {"attribute": "time", "target": "number"}
 _COST_REASON = "missing this class costs"
 
 
-def quote_new_keywords(attribute: SourceStatement) -> None:
-    """Quotes the categories of an `attribute` line that language 2 would read as `time` or `...`."""
+def quote_new_keywords(statement: SourceStatement) -> None:
+    """Quotes the classes or categories of a line that language 2 would read as a type or as `...`."""
     with suppress(Mistake):  # Parsing will report it.
-        for place, token in reversed(list(enumerate(tokenize(attribute.code)))):
-            if token.key == OTHERS or (token.key == "time" and place == 3):
-                code = attribute.code
-                attribute.code = f'{code[: token.start]}"{token.text}"{code[token.end :]}'
+        for place, token in reversed(list(enumerate(tokenize(statement.code)))):
+            if token.key == OTHERS or (place == 3 and token.key == _NEW_TYPES[statement.keyword]):
+                code = statement.code
+                statement.code = f'{code[: token.start]}"{token.text}"{code[token.end :]}'
 
 
 def upgraded(rules: RuleSet) -> RuleSet:

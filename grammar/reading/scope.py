@@ -29,10 +29,12 @@ class Scope:
     """The symbol table. `names` holds the declared names by kind, such as ("term", attribute).
 
     `broken` holds the (keyword, name) of declarations with errors, whose uses are then not reported too.
+    `target` is the one that the current statement decides. With several, `attributes` has them all too.
     """
 
     errors: Errors = field(default_factory=Errors)
     statement: SourceStatement = field(default_factory=lambda: SourceStatement("", Layout()))
+    targets: dict[str, Target] = field(default_factory=dict)
     target: Target | None = None
     attributes: dict[str, Attribute] = field(default_factory=dict)
     names: dict[tuple[str, ...], dict[str, Layout]] = field(default_factory=dict)
@@ -86,12 +88,13 @@ class Scope:
 
     def attribute(self, token: Token, sample: Token | None = None) -> Attribute:
         """Looks up an attribute. If it is undeclared, the value `sample` suggests a type for the fix."""
-        if token.text in self.attributes:
-            return self.attributes[token.text]
-        self.skip_if_broken("attribute", token.text)
         if self.target and token.text == self.target.name:
             message = f"{shown(token.text)} is the target, which rules decide and cannot test"
             raise Mistake("unknown-attribute", token.start, message, "use an attribute")
+        if token.text in self.attributes:
+            return self.attributes[token.text]
+        for keyword in ("attribute", "let", "target"):
+            self.skip_if_broken(keyword, token.text)
         is_number = sample is None or read_number(sample.text) is not None
         kind = "number" if is_number else "text" if sample and read_date(sample.text) is None else "date"
         fix = f"to declare it, add the line `attribute {token.quoted}: {kind}`"
@@ -106,6 +109,14 @@ class Scope:
         if attribute.kind == "category":
             message = f"{use} needs a number or date, but {shown(token.text)} is a category"
             raise Mistake("type", token.start, message, f"test it with `{token.quoted} in (...)`")
+        return attribute
+
+    def input_attribute(self, token: Token, sample: Token | None, use: str) -> Attribute:
+        """Looks up an attribute that is read from the table, and not worked out."""
+        attribute = self.attribute(token, sample)
+        if attribute.formula or attribute.name in self.targets:
+            message = f"{use} needs a column of the table, but {shown(token.text)} is worked out"
+            raise Mistake("type", token.start, message, "use the attributes that it comes from")
         return attribute
 
     def value(self, token: Token, attribute: Attribute) -> Value:
@@ -123,13 +134,27 @@ class Scope:
             raise Mistake("type", token.start, message, _TIME_FIXES.get(attribute.kind) or _number_fix(token))
         return value
 
-    def conclusion(self, token: Token) -> str:
-        if self.target is None:
+    def conclusion(self, token: Token, target: Target | None = None) -> str:
+        """A class of this target, or else of the current one."""
+        target = target or self.target
+        if target is None:
             raise AlreadyReported
-        if token.text not in self.names["class",]:
-            fix = f"use one of {some_of(self.target.classes)}, or add it on line {self.target.layout.line}"
-            raise self.unknown("class", token, self.target.classes, fix)
+        if token.text not in self.names["category", target.name]:
+            fix = f"use one of {some_of(target.classes)}, or add it on line {target.layout.line}"
+            raise self.unknown("class", token, target.classes, fix)
         return token.text
+
+    def owner(self, token: Token) -> Target:
+        """The last target that has this class."""
+        owners = [each for each in self.targets.values() if token.text in self.names["category", each.name]]
+        if not owners and any(keyword == "target" for keyword, _ in self.broken):
+            raise AlreadyReported
+        if not self.targets:
+            fix = "add a line such as `target NAME: good, bad`"
+            raise Mistake("undeclared", token.start, "no `target` line lists the classes", fix)
+        target = (owners or [*self.targets.values()])[-1]
+        self.conclusion(token, target)
+        return target
 
     def refuse_decimal_commas(self, numbers: Sequence[Token]) -> None:
         """Refuses a list like `1,5, 2,5`, where the commas without a space are likely decimal marks."""

@@ -13,9 +13,12 @@ _STRING = re.compile(f'{STRING}|["“„”＂].*')
 _CODE = re.compile(rf'(?:[^"“„”＂#＃]++|{STRING})*+(?:["“„”＂].*)?')
 _PLAIN_PUNCTUATION = str.maketrans("（）：", "():")
 _COMMENT_AFTER_NOTE = re.compile(r"[ \t]#(?!>)(.*)")
-_CONTINUATION = re.compile(r'\s*+(?:(?:and|or|then)(?![^\s("“（])|because\s*+["“„])(?!\s*+[:：])', re.I)
-_HEADING = re.compile(r"\s*+decide\s++by\b", re.I)
+_CONTINUATION = re.compile(
+    r'\s*+(?:(?:and|or|then|gives)(?![^\s("“（])|[-+*/^×÷](?=\s)|because\s*+["“„])(?!\s*+[:：])', re.I
+)
+_HEADING = re.compile(r"\s*+decide\s++(?:\S++\s++)?by\b", re.I)
 _KEYWORD = re.compile(r"\s*+([a-z]++)(?![\w.-]|\s*+[:：])", re.I)
+_UNTITLED_EXAMPLE = re.compile(r"\s*+(example)\s*+[:：](?!\s*+(?:if|always)\b(?!\s*+=))", re.I)
 
 
 @dataclass(slots=True)
@@ -28,7 +31,7 @@ class SourceStatement:
     @property
     def keyword(self) -> str:
         """The first word in lower case, unless it is a label."""
-        match = _KEYWORD.match(self.code)
+        match = _KEYWORD.match(self.code) or _UNTITLED_EXAMPLE.match(self.code)
         return match[1].lower() if match else ""
 
     def place(self, offset: int) -> Layout:

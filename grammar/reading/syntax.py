@@ -8,6 +8,7 @@ from typing import Any, cast
 
 import lark
 
+from kb.grammar.expressions import FUNCTIONS, PARTS, SPANS
 from kb.grammar.reading.hints import explain_unexpected
 from kb.grammar.reading.tokens import OPERATORS, Token, tokenize
 
@@ -32,7 +33,19 @@ _KEPT_KEYWORDS = {
     "RANK": ("rank",),
     "MISSING_CODES": ("missing",),
     "UNIT": ("in",),
-    **{word.upper(): (word,) for word in ("closed", "from", "never", "required", "up", "usually")},
+    "LOWER_END": ("from",),
+    "IS_BLANK": ("is",),
+    "EDGE": ("starts", "ends"),
+    "ENDING": ("nothing", "refused"),
+    "FUNCTION": tuple(FUNCTIONS),
+    "SPAN": SPANS,
+    "PART": PARTS,
+    "SIGN": ("+", "-"),
+    "PRODUCT": ("*", "/", "^"),
+    **{
+        word.upper(): (word,)
+        for word in ("chance", "closed", "contains", "never", "points", "required", "up", "usually")
+    },
 }
 # Where a name could stand too, these are keywords only before one of the words given.
 _ONLY_BEFORE = {
@@ -41,6 +54,10 @@ _ONLY_BEFORE = {
     "MEASURE": ("to",),
     "NEAREST": ("in",),
     "RANK": ("(",),
+    "FUNCTION": ("(",),
+    "SPAN": ("from",),
+    "PART": ("of",),
+    "CHANCE": ("of",),
 }
 
 
@@ -66,17 +83,33 @@ def _grammar() -> tuple[lark.Lark, dict[str, list[str]]]:
     return parser, terminals
 
 
-def parse_statement(code: str) -> Tree:
+def first_token(tree: Tree | Token) -> Token:
+    while isinstance(tree, Tree):
+        tree = next(filter(None, tree.children))
+    return tree
+
+
+def parse_statement(code: str, for_amount: bool = False) -> Tree:
+    """The statement's syntax tree. With `for_amount`, a conclusion is arithmetic and not a class."""
     parser, terminals = _grammar()
     tokens = tokenize(code)
     state: Any = parser.parse_interactive()
-    for index, token in enumerate(tokens):
+    for index, token in enumerate(tokens):  # The list grows where a token is split or added.
+        if token.key[:1] in ("+", "-", "−") and token.type == "WORD":
+            accepted = state.choices()
+            if "SIGN" in accepted and "WORD" not in accepted:  # In `a -1`, the sign is an operator.
+                tokens.insert(
+                    index + 1, Token("WORD", token.text[1:], token.key[1:], token.start + 1, token.end)
+                )
+                token.type, token.key, token.end = "SYMBOL", token.key[0].replace("−", "-"), token.start + 1
         if token.key in terminals and token.type != "STRAY":
             accepted = state.choices()
             for terminal in terminals[token.key]:
                 if terminal in accepted and _is_keyword(terminal, tokens, index, accepted):
                     token.type = terminal
                     break
+            if for_amount and token.type in ("THEN", "ALWAYS", "OTHERWISE"):
+                tokens.insert(index + 1, Token("_AMOUNT", "", "", token.end, token.end))
         try:
             tree = state.feed_token(token)
         except lark.UnexpectedToken:
@@ -101,6 +134,18 @@ def _is_keyword(terminal: str, tokens: list[Token], index: int, accepted: Contai
     following = tokens[index + 1]
     if terminal in _ONLY_BEFORE:
         return following.key in _ONLY_BEFORE[terminal]
+    if terminal == "TEXT":
+        return following.type == "WORD" and not following.key
+    if terminal in ("NUMBER", "ENDING"):
+        return following.type == "$END" or following.key == ";"
+    if terminal == "EXAMPLE":
+        return (
+            following.key != ":"
+            or tokens[index + 2].key not in ("if", "always")
+            or tokens[index + 3].key == "="
+        )
+    if terminal == "GIVES":
+        return following.key not in ("=", "is")
     if terminal == "CUTS":
         return following.type == "WORD"
     return following.key != ":" and following.key not in OPERATORS

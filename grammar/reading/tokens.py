@@ -24,6 +24,11 @@ _SPELLINGS = {
     ",": ("，", "、"),
     ";": ("；",),
     "%": ("％",),
+    "+": ("＋",),
+    "-": ("−", "－"),
+    "*": ("×",),
+    "/": ("÷",),
+    "^": ("**",),
     ":": ("：",),
     "(": ("（",),
     ")": ("）",),
@@ -33,6 +38,7 @@ _SYMBOL = "|".join(map(re.escape, sorted(_SYMBOLS, key=len, reverse=True)))
 _TUPLE = rf'[(（](?:[^()（）"“„”＂]++|{STRING})*+[)）]'
 _TOKEN = re.compile(rf"\s*+(?:({BARE_WORD})|({_SYMBOL})|({STRING})|(.))")
 _PERCENT_SIGN = re.compile(r"\s*+[%％]")
+_BEFORE_CENTRE = (["similarity", "to"], ["distance", "to"])
 _WHOLE_TUPLE = re.compile(_TUPLE)
 QUOTES = frozenset('"“„”＂')
 _SURROGATE = re.compile("[\ud800-\udfff]")
@@ -72,7 +78,9 @@ def tokenize(code: str) -> list[Token]:
         elif group == 2:
             symbol = _SYMBOLS[text]
             token = Token("OPERATOR" if symbol in OPERATORS else "SYMBOL", symbol, symbol, start, position)
-            opens_tuple = symbol == "(" and (not tokens or tokens[-1].key == "to")
+            opens_tuple = symbol == "(" and (
+                not tokens or [each.key for each in tokens[-2:]] in _BEFORE_CENTRE
+            )
             if opens_tuple and (whole := _WHOLE_TUPLE.match(code, start)):
                 position = whole.end()
                 token = Token("TUPLE", whole[0], "", start, position)

@@ -69,11 +69,11 @@ class Examiner:
         self.by_rule = [self._prepare(rule.condition) for rule in rules.rules]
         self._match = compile_tests(rules, list(self._row_of))
         numbers, figures = count(), []
-        for stage, result in zip(rules.stages, engine.outcome.stages, strict=True):
+        for stage, result in zip(rules.stages, engine.lowered.main.stages, strict=True):
             gaps = [result.gaps.get(next(numbers), 0.0) for _ in stage.rules]
             figures += [result.totals, result.scores, gaps, result.limits]
         self._figure_ends = list(accumulate(map(len, figures)))
-        self._figures = assemble(engine.outcome.graph, rules.used_attributes, numbers=list(chain(*figures)))
+        self._figures = assemble(engine.lowered.graph, rules.used_attributes, numbers=list(chain(*figures)))
         width = len(self._row_of) + len(rules.classes)
         self.slice_rows = min(max(_CELLS_PER_SLICE // width, _FEWEST_ROWS), _MOST_ROWS)
 

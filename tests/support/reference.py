@@ -8,8 +8,10 @@ import operator
 from typing import NamedTuple
 
 from kb.grammar import conditions as c
+from kb.grammar import expressions as e
 from kb.grammar.model import Otherwise, OtherwiseNearest
 from kb.grammar.times import precision_of
+from support.arithmetic import calculate, tidy
 
 UNDECIDED, NO_RULE, OTHERWISE, REFUSED = -1, -1, -2, -3
 OPERATORS = {
@@ -41,6 +43,17 @@ class Verdict(NamedTuple):
 
 def infer(rules, row):
     return Interpreter(rules, row).infer()
+
+
+def results(rules, row):
+    """What each target gets: its amount, its class, or the classes of an `all` stage joined."""
+    is_refused, found = infer(rules, row).rule == REFUSED, {}
+    for decider in rules.deciders:
+        own = Interpreter(rules.focused(decider.target.name), row)
+        own.infer()
+        given = [None] if is_refused or not own.given else own.given
+        found[decider.target.name] = "; ".join(given) if isinstance(given[0], str) else given[0]
+    return found
 
 
 def labelled(rules, row):
@@ -102,6 +115,39 @@ class Interpreter:
     def __init__(self, rules, row):
         self.rules, self.row = rules, row
 
+    def derive(self, names):
+        """Adds these `let` values and other decisions to the row, with all that they need."""
+        for name in names:
+            if name in self.rules.uses and name not in self.row:
+                self.derive(self.rules.uses[name])
+                if formula := self.rules.attribute_by_name[name].formula:
+                    self.row = self.row | {name: calculate(formula, self.row)}
+                    continue
+                own = self.rules.focused(name)
+                other = Interpreter(own, self.row)
+                result = other.infer()
+                chances = {
+                    (name, x): score for x, score in zip(own.classes, result.scores or (), strict=False)
+                }
+                value = other.given[0] if other.given else None
+                self.row = self.row | chances | {name: value, (name,): other.given}
+
+    def values(self, name):
+        """A column's category, or the several that an `all` stage gave it."""
+        return self.row.get((name,)) or [self.row[name]]
+
+    def relates(self, left, order, right):
+        own = self.rules.attribute_by_name[left.name] if isinstance(left, e.Name) else None
+        if own and own.kind == "category":
+            sides = self.row.get(left.name), self.row.get(right.name)
+            if None in sides or (order not in ("=", "!=") and not set(sides) <= set(own.categories)):
+                return None
+            return OPERATORS[order](*(sides if order in ("=", "!=") else map(own.categories.index, sides)))
+        if own and isinstance(right, e.Constant):
+            return self.holds(c.Compare(own.name, order, right.value))
+        sides = calculate(left, self.row), calculate(right, self.row)
+        return None if None in sides else OPERATORS[order](*sides)
+
     def holds(self, condition):
         """True, False, or None for unknown."""
         match condition:
@@ -120,6 +166,11 @@ class Interpreter:
                 return at_least(needed, [self.holds(part) for part in parts])
             case c.Between():
                 return self.holds(c.And(ends(condition)))
+            case c.Relation(left, order, right):
+                return self.relates(left, order, right)
+            case c.Chain(first, (before, after), middle, last):
+                mirrored = before.translate(str.maketrans("<>", "><"))
+                return at_least(2, [self.relates(middle, mirrored, first), self.relates(middle, after, last)])
             case c.Near():
                 return OPERATORS[condition.operator](self.measure(condition), condition.value)
             case c.Rank():
@@ -132,6 +183,19 @@ class Interpreter:
         match condition:
             case c.IsWord():
                 return rounded(self.measure(condition)) >= 0.5
+            case c.HasText(attribute, place, text):
+                test = {
+                    "starts with": str.startswith,
+                    "ends with": str.endswith,
+                    "contains": operator.contains,
+                }[place]
+                return any(test(each, text) for each in self.values(attribute))
+            case c.In(attribute, values, negated) if (attribute,) in self.row:
+                return bool(set(values) & set(self.values(attribute))) != negated
+            case c.Compare(attribute, "=" | "!=" as order, bound) if (attribute,) in self.row and isinstance(
+                bound, str
+            ):
+                return (bound in self.values(attribute)) == (order == "=")
             case c.In(attribute, values, negated):
                 return any(self.read(attribute, each) == plain(each) for each in values) != negated
             case c.Compare(attribute, ">" | ">=" | "<" | "<=" as order, str(bound)):
@@ -164,6 +228,8 @@ class Interpreter:
         ):
             return self.typical(condition.attribute, lambda other: other.degree(condition, if_unknown))
         match condition:
+            case c.Chain(e.Constant(), _, e.Name(name), e.Constant()) if self.stands_in(name):
+                return self.typical(name, lambda other: other.degree(condition, if_unknown))
             case c.Named(name):
                 return self.degree(self.rules.condition_by_name[name], if_unknown)
             case c.Not(part):
@@ -184,6 +250,8 @@ class Interpreter:
                 return ramp(self.read(attribute, bound), order, bound, width)
             case c.Compare(attribute, _, bound, _, fully) if fully is not None:
                 return min(max((self.read(attribute, bound) - bound) / (fully - bound), 0), 1)
+            case c.Relation(left, order, right, width) if width:
+                return ramp(calculate(left, self.row), order, calculate(right, self.row), width)
             case c.Near("similarity", centre, order, bound, width):
                 measure = rounded(sum(self.neutral_likeness(*pair) for pair in centre) / len(centre))
                 return (
@@ -304,9 +372,12 @@ class Interpreter:
         )
 
     def infer(self):
+        """Afterwards `given` has the classes, or the one amount, that the row got."""
+        self.given = []
         if any(map(self.refuses, self.rules.used_attributes)):
             return Result(UNDECIDED, None, REFUSED, REFUSED, None)
         self.referred = None
+        self.derive(self.rules.uses[self.rules.target.name])
         for number, stage in enumerate(self.rules.stages):
             if verdict := getattr(self, f"by_{stage.policy}")(stage):
                 return self.result(verdict, number)
@@ -315,11 +386,16 @@ class Interpreter:
         return Result(UNDECIDED, None, NO_RULE, UNDECIDED, self.referred and list(self.referred.values()))
 
     def result(self, verdict, stage):
+        rule = next((n for n, each in enumerate(self.rules.rules) if each is verdict.rule), OTHERWISE)
+        target, self.given = self.rules.target, self.given or [verdict.conclusion]
+        if target.kind == "amount":
+            if verdict.conclusion is not None and target.lowest is not None:
+                self.given = [min(max(verdict.conclusion, target.lowest), target.highest)]
+            return Result(0, None, rule, stage, None)
         classes, scores = self.rules.classes, verdict.scores or self.referred
         if scores is None:
             own = 1 if verdict.confidence is None else verdict.confidence
             scores = {x: own if x == verdict.conclusion else (1 - own) / (len(classes) - 1) for x in classes}
-        rule = next((n for n, each in enumerate(self.rules.rules) if each is verdict.rule), OTHERWISE)
         in_order = [scores[name] for name in classes]
         return Result(classes.index(verdict.conclusion), verdict.confidence, rule, stage, in_order)
 
@@ -331,7 +407,17 @@ class Interpreter:
         return [(rule, degree) for rule, degree in degrees if rounded(degree) > 0]
 
     def as_stated(self, rule):
-        return rule and Verdict(rule.conclusion, rule.confidence, rule)
+        return rule and Verdict(self.stated(rule), rule.confidence, rule)
+
+    def stated(self, line):
+        return calculate(line.amount, self.row) if line.amount else line.conclusion
+
+    def by_unique(self, stage):
+        return self.by_first(stage)
+
+    def by_all(self, stage):
+        self.given = list(dict.fromkeys(rule.conclusion for rule in self.holding(stage)))
+        return self.given and self.by_first(stage)._replace(confidence=None)
 
     def by_first(self, stage):
         return self.as_stated(next(iter(self.holding(stage)), None))
@@ -341,8 +427,8 @@ class Interpreter:
 
     def by_otherwise(self):
         match self.rules.otherwise:
-            case Otherwise(conclusion, confidence):
-                return Verdict(conclusion, confidence, None)
+            case Otherwise(_, confidence):
+                return Verdict(self.stated(self.rules.otherwise), confidence, None)
             case OtherwiseNearest(name):
                 [stage] = [stage for stage in self.rules.stages if stage.name == name]
                 close = [rule for rule in stage.rules if self.closeness(rule)]
@@ -397,9 +483,13 @@ class Interpreter:
         return {name: rounded(total) for name, total in sums.items()}
 
     def by_score(self, stage):
-        fired, sums = self.fired(stage), self.sums(stage)
-        if not fired:
+        if not (fired := self.fired(stage)):
             return None
+        if self.rules.target.kind == "amount":
+            total = tidy(sum(rule.points * self.degree(rule.condition) for rule in stage.rules))
+            best, _ = max(fired, key=lambda x: (x[0].condition is not None, tidy(abs(x[0].points) * x[1])))
+            return Verdict(total, None, best)
+        sums = self.sums(stage)
         winner = max(sums, key=sums.get)
         weights = {name: math.exp(total - sums[winner]) for name, total in sums.items()}
         chances = {name: rounded(weight / sum(weights.values())) for name, weight in weights.items()}

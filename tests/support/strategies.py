@@ -142,7 +142,7 @@ class _Builder:
         )
 
     def make_target(self, name, ordered):
-        classes = self.distinct(self.names, 2, 4)
+        classes = self.distinct(self.names.filter(bool), 2, 4)
         count = (len(classes) - 1) * (ordered and self.flip())
         return m.Target(name, classes, ordered, tuple(sorted(self.distinct(self.numbers, count, count))))
 
@@ -241,7 +241,7 @@ class _Builder:
                 low, high = self.rising(attribute, 2)[:2]
                 operator = self.draw(orders)
                 start, end = (low, high) if operator[0] == ">" else (high, low)
-                return c.Compare(name, operator, start, fully=end)
+                return c.Compare(name, operator, start, fully=end if 1e-99 < high - low < 1e300 else None)
             case "order":
                 return c.Compare(name, self.draw(orders), self.value(attribute), self.draw(width))
             case "between":

@@ -5,18 +5,21 @@ import csv
 from kb.export.sql.columns import read_columns
 from kb.export.sql.dialects import DIALECTS, NotExportable
 from kb.export.sql.expressions import print_graph
-from kb.export.sql.query import Query, case
-from kb.grammar.graph.stages import OTHERWISE, REFUSED, lower_stages
+from kb.export.sql.query import Query, case, choose
+from kb.grammar.graph.decisions import lower_rules
+from kb.grammar.graph.nodes import Operand
+from kb.grammar.graph.stages import OTHERWISE, REFUSED
 from kb.grammar.messages import KbError, option
-from kb.grammar.model import RuleSet
-from kb.record import OTHERWISE_LABEL, REFUSED_LABEL
+from kb.grammar.model import RuleSet, Target
+from kb.record import CLASS_SEPARATOR, OTHERWISE_LABEL, REFUSED_LABEL, column_name
 
 MAX_RULES = 5_000
 
 
 def to_sql(rules: RuleSet, dialect: str = "sqlite", table: str = "data", scores: bool = False) -> str:
-    """The columns of `table`, then `decision`, `confidence` and `rule`, and with `scores` each `score_CLASS`.
+    """The columns of `table`, then `decision`, `confidence` and `rule`, and a column for each other target.
 
+    With `scores` it adds each `score_CLASS`, and the `points` of an `odds` line.
     Dots part a schema from its table; a name that holds a dot goes in double quotes.
     """
     if dialect not in DIALECTS:
@@ -24,26 +27,59 @@ def to_sql(rules: RuleSet, dialect: str = "sqlite", table: str = "data", scores:
         raise KbError("unknown-dialect", f"no SQL dialect `{dialect}`. " + option("dialect") + known)
     if rules.target is None:
         raise NotExportable("the rules have no `target` line, so they decide nothing")
-    if len(rules.rules) > MAX_RULES:
-        raise NotExportable(f"there are {len(rules.rules):,} rules, and the limit is {MAX_RULES:,}")
+    if len(rules.all_rules) > MAX_RULES:
+        raise NotExportable(f"there are {len(rules.all_rules):,} rules, and the limit is {MAX_RULES:,}")
     path = next(csv.reader([table], delimiter=".")) if table.isprintable() else []
     if not path or not all(path):
         examples = "a name such as `loans` or `sales.loans`"
         raise KbError("bad-table-name", option("table") + f" takes {examples}, not `{table}`")
-    query, outcome = Query(DIALECTS[dialect]), lower_stages(rules)
-    results = outcome.decision, outcome.rule, outcome.confidence, *(outcome.scores if scores else ())
-    decision, rule, *numbers = print_graph(outcome.graph, results, read_columns(rules, query), query)
-    spelling = query.dialect
+    query = Query(DIALECTS[dialect])
+    return query.render(".".join(map(query.dialect.name, path)), _result_columns(rules, query, scores))
+
+
+def _result_columns(rules: RuleSet, query: Query, scores: bool) -> dict[str, str]:
+    assert rules.target
+    lowered, text = lower_rules(rules), query.dialect.text
+    main = lowered.main
+    figures: dict[str, Operand] = {}
+    if scores:
+        figures = {f"score_{name}": score for name, score in zip(rules.classes, main.scores, strict=True)}
+        figures |= {"points": main.points} if main.points else {}
+    wanted = [main.rule, main.confidence, *figures.values()]
+    for each in lowered.outcomes.values():
+        wanted += each.decision if each.amount is None else each.amount, *(rows for _, rows in each.listed)
+    printed = dict(
+        zip(wanted, print_graph(lowered.graph, wanted, read_columns(rules, query), query), strict=True)
+    )
+
+    def number(operand: Operand) -> str:
+        return f"CAST({printed[operand]} AS {query.dialect.double_type})"
+
+    def decision(target: Target) -> str:
+        outcome = lowered.outcomes[target.name]
+        if outcome.amount is not None:
+            return number(outcome.amount)
+        single = case(enumerate(map(text, target.classes)), of=printed[outcome.decision])
+        if not outcome.listed:
+            return single
+        items = [
+            choose(printed[rows], text(CLASS_SEPARATOR + target.classes[own]), "''")
+            for own, rows in outcome.listed
+        ]
+        joined = query.follow(query.chain("||", items), target.name)
+        return choose(f"{joined} <> ''", f"substr({joined}, {len(CLASS_SEPARATOR) + 1})", single)
+
     labels = [
         (REFUSED, REFUSED_LABEL),
         (OTHERWISE, OTHERWISE_LABEL),
         *enumerate(each.label for each in rules.rules),
     ]
-    confidence, *chances = (f"CAST({number} AS {spelling.double_type})" for number in numbers)
     columns = {
-        "decision": case(enumerate(map(spelling.text, rules.classes)), of=decision),
-        "confidence": confidence,
-        "rule": case([(index, spelling.text(label)) for index, label in labels], of=rule),
-        **{f"score_{name}": chance for name, chance in zip(rules.classes, chances, strict=False)},
+        "decision": decision(rules.target),
+        "confidence": number(main.confidence),
+        "rule": case([(index, text(label)) for index, label in labels], of=printed[main.rule]),
     }
-    return query.render(".".join(map(spelling.name, path)), columns)
+    others = {
+        column_name(each.target.name, [*columns, *figures]): decision(each.target) for each in rules.others
+    }
+    return columns | others | {name: number(operand) for name, operand in figures.items()}

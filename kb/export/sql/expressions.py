@@ -1,6 +1,6 @@
 """Prints an expression graph as SQL, with the engine's arithmetic in the engine's order.
 
-A missing number is NULL. The graph never negates a truth value, so there NULL acts as false.
+A missing number is NULL. As a truth value, NULL acts as false.
 """
 
 import math
@@ -9,26 +9,38 @@ from collections.abc import Mapping, Sequence
 
 from kb.export.sql.dialects import NotExportable
 from kb.export.sql.query import FALSE, TRUE, Query, case, choose
-from kb.grammar.graph.nodes import LEAST_EXPONENT, TRUTH_OPERATIONS, Graph, Needs, Node, Operand
-from kb.grammar.model import Reference
+from kb.grammar.graph.nodes import (
+    LEAST_EXPONENT,
+    TIDY_LIMITS,
+    TIDY_TOLERANCE,
+    TRUTH_OPERATIONS,
+    Graph,
+    Needs,
+    Node,
+    Operand,
+)
+from kb.grammar.model import DECIMALS, Reference
 
-_LARGEST_ROUNDED = 2e6
-"""Rounding to nine decimals is exact up to here."""
 _INFINITY = 1e305
 """Stands for infinity, which not every database can write. Only some skip a NULL in `least`."""
 _FURTHEST_DEVIATION = math.sqrt(-2 * LEAST_EXPONENT)
+_LARGEST_EXPONENT = 709
+"""The greatest whole x for which exp(x) is finite."""
+_LARGEST_DOUBLE = 1.797e308
 _LONGEST_REPEATED = 100
 """A truth value this short is written out at each use, which saves a column."""
 _REFERENCE_TABLE = "kb_reference"
 _OPERATORS = {"add": "+", "multiply": "*", "both": "AND", "either": "OR"}
 
 
-def print_graph(graph: Graph, results: Sequence[Node], columns: Mapping[str, str], query: Query) -> list[str]:
+def print_graph(
+    graph: Graph, results: Sequence[Operand], columns: Mapping[str, str], query: Query
+) -> list[str]:
     """An expression for each result. `columns` has the query's name for each attribute."""
     printer = _Printer(Needs(graph, results), columns, query)
     for node in graph.nodes:
         printer.visit(node)
-    return [printer.number(result) for result in results]
+    return [(printer.truth if isinstance(each, bool) else printer.number)(each) for each in results]
 
 
 class _Printer:
@@ -59,7 +71,7 @@ class _Printer:
             return f"CAST(NULL AS {self._query.dialect.double_type})"
         return self._query.number(math.copysign(_INFINITY, operand) if math.isinf(operand) else operand)
 
-    def _truth(self, operand: Operand) -> str:
+    def truth(self, operand: Operand) -> str:
         return self._text(operand) if isinstance(operand, Node) else TRUE if operand else FALSE
 
     def _keep(self, node: Node, text: str) -> None:
@@ -79,7 +91,7 @@ class _Printer:
     def _extend_chain(self, node: Node) -> None:
         """Gathers `a + b + c` as one list, so that the query can lay out a long one in pieces."""
         left, right = node.operands[:2]
-        read = self._truth if node.operation in TRUTH_OPERATIONS else self.number
+        read = self.truth if node.operation in TRUTH_OPERATIONS else self.number
         if left in self._chains and left.operation == node.operation and self._needs.uses[left] == 1:
             terms = self._chains.pop(left)
         else:
@@ -88,7 +100,7 @@ class _Printer:
         if node.operation == "add":
             factor = self.number(node.setting)
             term = factor if right == 1 else term if node.setting == 1 else f"{term} * {factor}"
-            term = choose(self._truth(node.operands[2]), term, self._zero)
+            term = choose(self.truth(node.operands[2]), term, self._zero)
         terms.append(term)
         self._chains[node] = terms
 
@@ -105,13 +117,54 @@ class _Printer:
         return f"exp({self._query.greatest(self.number(node.operands[0]), self.number(LEAST_EXPONENT))})"
 
     def _rounded(self, node: Node) -> str:
-        if node.setting > _LARGEST_ROUNDED:
-            limit = f"SQL rounds exactly only up to {_LARGEST_ROUNDED:,.0f}"
+        if node.setting > TIDY_LIMITS[0]:
+            limit = f"SQL rounds exactly only up to {TIDY_LIMITS[0]:,.0f}"
             raise NotExportable(f"the {node.name} can reach {node.setting:g}, and {limit}")
         return self._query.rounded(self.number(node.operands[0]))
 
     def _choose(self, node: Node) -> str:
-        return choose(self._truth(node.operands[0]), *map(self.number, node.operands[1:]))
+        return choose(self.truth(node.operands[0]), *map(self.number, node.operands[1:]))
+
+    def _function(self, node: Node) -> str:
+        """Databases raise an error outside a function's domain, so there its argument is made NULL."""
+        query, number = self._query, self.number
+        a, *rest = (query.follow(self._finite(operand), "operand") for operand in node.operands)
+        b = rest[0] if rest else ""
+        match node.setting:
+            case "quotient":
+                return f"({a} / nullif({b}, 0))"
+            case "min" | "max":
+                extreme = query.least if node.setting == "min" else query.greatest
+                return case([(f"{a} IS NOT NULL AND {b} IS NOT NULL", extreme(a, b))])
+            case "power":
+                size = query.follow(f"{b} * ln(nullif(abs({a}), 0))", "log of power")
+                is_real = f"({a} > 0 OR {b} = floor({b})) AND abs({size}) < {_LARGEST_EXPONENT}"
+                base = case([(f"({is_real}) OR ({a} = 0 AND {b} >= 0)", a)])
+                underflows = f"{size} <= -{_LARGEST_EXPONENT} AND ({a} > 0 OR {b} = floor({b}))"
+                return choose(underflows, self._zero, f"power({base}, {b})")
+            case "exp":
+                power = f"exp({case([(f'abs({a}) < {_LARGEST_EXPONENT}', a)])})"
+                return choose(f"{a} <= {number(-_LARGEST_EXPONENT)}", self._zero, power)
+            case "abs":
+                return f"abs({a})"
+        return f"{node.setting}({case([(f'{a} > 0' if node.setting == 'ln' else f'{a} >= 0', a)])})"
+
+    def _finite(self, operand: Operand) -> str:
+        text = self.number(operand)
+        if not isinstance(operand, Node) or operand.operation == "tidy":
+            return text
+        name = self._query.follow(text, "part")
+        return case([(f"abs({name}) <= {self.number(_LARGEST_DOUBLE)}", name)])
+
+    def _tidy(self, node: Node) -> str:
+        query = self._query
+        value = query.follow(self._finite(node.operands[0]), node.name)
+        scales = zip(TIDY_LIMITS, (DECIMALS, 3), strict=True)
+        rounded = [
+            (f"abs({value}) < {self.number(limit)}", query.rounded(value, places)) for limit, places in scales
+        ]
+        short = query.follow(case(rounded), "short")
+        return choose(f"abs({short} - {value}) / {self.number(TIDY_TOLERANCE)} <= abs({value})", short, value)
 
     def _floor(self, node: Node) -> str:
         return f"floor({self.number(node.operands[0])})"
@@ -125,7 +178,7 @@ class _Printer:
                     f"{self._minus(self.number(values), centre)} * {self.number(slope)} + {self.number(0.5)}"
                 )
                 degree = query.least(query.greatest(f"coalesce({line}, {self._zero})", self._zero), self._one)
-            degrees.append(choose(self._truth(blanks), self.number(stand_in), degree) if blanks else degree)
+            degrees.append(choose(self.truth(blanks), self.number(stand_in), degree) if blanks else degree)
         return query.chain("*", degrees)
 
     def _lookup(self, node: Node) -> str:
@@ -206,7 +259,7 @@ class _Printer:
             f"{self.number(value)} {operator} {self.number(bound)}"
             for value, (operator, bound) in zip(values, node.setting, strict=True)
         ]
-        return self._query.chain("AND", tests if where is True else [self._truth(where), *tests])
+        return self._query.chain("AND", tests if where is True else [self.truth(where), *tests])
 
     def _compare(self, node: Node) -> str:
         return f" {node.setting} ".join(map(self.number, node.operands))
@@ -220,15 +273,33 @@ class _Printer:
             return f"{column} {'<>' if negated else '='} {texts[0]}"
         return f"{column} {'NOT ' * negated}IN ({', '.join(texts)})"
 
+    def _containing(self, node: Node) -> str:
+        test, column = node.setting, self.number(node.operands[0])
+        text, size = self._query.dialect.text(test.text), len(test.text)
+        end = f"substr({column}, {self._query.greatest(f'length({column}) - {size - 1}', '1')})"
+        found = {
+            "starts with": f"substr({column}, 1, {size}) = {text}",
+            "ends with": f"{end} = {text}",
+            "contains": f"replace({column}, {text}, '') <> {column}" if size else f"{column} = {column}",
+        }[test.place]
+        return f"NOT ({found})" if test.negated else found
+
+    def _same(self, node: Node) -> str:
+        return f" {'<>' if node.setting else '='} ".join(map(self.number, node.operands))
+
+    def _without(self, node: Node) -> str:
+        rows, unwanted = map(self.truth, node.operands)
+        return f"({rows} AND NOT coalesce({unwanted}, {FALSE}))"
+
     def _missing(self, node: Node) -> str:
-        return f"{self.number(node.operands[0])} IS {'NOT ' * node.setting}NULL"
+        return f"({self.number(node.operands[0])}) IS {'NOT ' * node.setting}NULL"
 
     # Selections
 
     def _offer(self, node: Node) -> None:
         """Notes the offer's test and its wanted values. With a key, the test is the key where it applies."""
         start, (where, *values) = node.setting, node.operands
-        test, texts = self._truth(where), [self.number(values[place]) for place in self._needs.places[start]]
+        test, texts = self.truth(where), [self.number(values[place]) for place in self._needs.places[start]]
         if start.operation != "first":
             test = self._query.let(
                 choose(test, texts.pop(0), self.number(start.operands[0])), f"{start.name} key"

@@ -65,8 +65,8 @@ class Query:
         """The expression, or a name for it if it is long."""
         return self.let(expression, "part") if len(expression) > _LONGEST_INLINE else expression
 
-    def rounded(self, expression: str) -> str:
-        scale = f"1e{DECIMALS}"
+    def rounded(self, expression: str, decimals: int = DECIMALS) -> str:
+        scale = f"1e{decimals}"
         return self.dialect.nearest_integer.format(f"({expression}) * {scale}") + f" / {scale}"
 
     def least(self, *terms: str) -> str:

@@ -1,0 +1,142 @@
+"""What arithmetic means, as nodes of the expression graph."""
+
+from collections.abc import Callable
+from functools import reduce
+from typing import cast
+
+from kb.grammar import expressions as written
+from kb.grammar.expressions import PARTS, SPANS, Chance, Constant, Expression, Name
+from kb.grammar.graph.nodes import Function, Graph, Operand
+from kb.grammar.times import DAY
+
+_SECONDS = {"days": DAY, "hours": 3_600, "minutes": 60}
+_MOST_MULTIPLIED = 4
+"""A whole power up to this is a product, which is many times faster."""
+_WHOLE_FROM = 2.0**52
+"""Every double of this size is a whole number."""
+_DAYS_FROM_MARCH_OF_YEAR_0 = 719_468
+"""To 1970-01-01. Years that start in March have their leap day last, which keeps the calendar simple."""
+
+
+class ArithmeticNodes:
+    """Adds expressions to a graph. `source` gives the node of a column or a chance."""
+
+    def __init__(self, graph: Graph, source: Callable[[Name | Chance], Operand]) -> None:
+        self._graph, self._source = graph, source
+
+    def value(self, expression: Expression) -> Operand:
+        """The expression's value: missing unless it is finite, and free of the errors of binary fractions."""
+        node = self._node(expression)
+        is_exact = isinstance(expression, Constant | Name | Chance) or (
+            isinstance(expression, written.Call) and expression.function in (*SPANS, *PARTS)
+        )
+        return node if is_exact else self._graph.tidy(node)
+
+    def _node(self, expression: Expression) -> Operand:
+        graph = self._graph
+        match expression:
+            case Constant(value):
+                return float(value)
+            case Name() | Chance():
+                return self._source(expression)
+            case written.Negative(operand):
+                return graph.add(0.0, self._node(operand), -1.0)
+            case written.Arithmetic(operators, operands):
+                result = self._node(operands[0])
+                for operator, operand in zip(operators, operands[1:], strict=True):
+                    result = self._apply(result, operator, self._node(operand))
+                return result
+            case written.Call("min" | "max" as function, operands):
+                return reduce(
+                    lambda left, right: graph.function(cast(Function, function), left, right),
+                    map(self._node, operands),
+                )
+            case written.Call("round", (operand, *digits)):
+                places = digits[0].value if digits and isinstance(digits[0], Constant) else 0
+                return self._rounded(self._node(operand), int(places))
+            case written.Call("floor", (operand,)):
+                return graph.floor(self.value(operand))
+            case written.Call("ceil", (operand,)):
+                return graph.add(0.0, graph.floor(self.value(written.Negative(operand))), -1.0)
+            case written.Call(function, (start, end)):
+                return self._span(function, self._node(start), self._node(end))
+            case written.Call(function, operands):
+                node = self._node(operands[0])
+                return (
+                    self._part(function, node)
+                    if function in PARTS
+                    else graph.function(cast(Function, function), node)
+                )
+
+    def _apply(self, left: Operand, operator: str, right: Operand) -> Operand:
+        graph = self._graph
+        if operator in "+-":
+            return graph.add(left, right, 1.0 if operator == "+" else -1.0)
+        if operator == "*":
+            return graph.multiply(left, right)
+        if operator == "/":
+            return graph.function("quotient", left, right)
+        if isinstance(right, float) and right in range(1, _MOST_MULTIPLIED + 1):
+            return reduce(graph.multiply, [left] * int(right))
+        return graph.function("power", left, right)
+
+    def _rounded(self, value: Operand, digits: int) -> Operand:
+        """Halves go away from zero, and 2.675 counts as a half although its double is a little less."""
+        graph, unit = self._graph, 10.0 ** abs(digits)
+        scale, unscale = (graph.multiply, graph.divide) if digits >= 0 else (graph.divide, graph.multiply)
+        size = graph.tidy(scale(graph.function("abs", value), unit))
+        rounded = self._with_sign_of(value, unscale(graph.floor(graph.add(size, 0.5)), unit))
+        return graph.choose(graph.within([(size, "<", _WHOLE_FROM)]), rounded, value)
+
+    def _with_sign_of(self, value: Operand, size: Operand) -> Operand:
+        graph = self._graph
+        return graph.choose(graph.within([(value, "<", 0)]), graph.add(0.0, size, -1.0), size)
+
+    def _span(self, unit: str, start: Operand, end: Operand) -> Operand:
+        """Whole units from the start to the end, and a negative count if the end is the earlier."""
+        graph = self._graph
+        if unit in _SECONDS:
+            difference, size = graph.add(self._seconds(end), self._seconds(start), -1.0), _SECONDS[unit]
+        else:  # Dates are numbered so that each month takes 100, whatever its length.
+            difference = graph.add(self._calendar_number(end), self._calendar_number(start), -1.0)
+            size = 1_200 if unit == "years" else 100
+        return self._with_sign_of(difference, self._quotient(graph.function("abs", difference), size))
+
+    def _part(self, part: str, moment: Operand) -> Operand:
+        graph = self._graph
+        if part == "weekday":  # 1970-01-01 was a Thursday.
+            return graph.add(self._remainder(graph.add(graph.floor(moment), 3.0), 7), 1.0)
+        if part in ("hour", "minute"):
+            unit, count = (3_600, 24) if part == "hour" else (60, 60)
+            return self._remainder(self._quotient(self._seconds(moment), unit), count)
+        months, day = self._months_and_day(moment)
+        if part == "day":
+            return day
+        return self._quotient(months, 12) if part == "year" else graph.add(self._remainder(months, 12), 1.0)
+
+    def _calendar_number(self, moment: Operand) -> Operand:
+        months, day = self._months_and_day(moment)
+        return self._graph.add(day, months, 100.0)
+
+    def _months_and_day(self, moment: Operand) -> tuple[Operand, Operand]:
+        """The whole months since January of the year 0, and the day of the month."""
+        graph, quotient = self._graph, self._quotient
+        days = graph.add(graph.floor(moment), _DAYS_FROM_MARCH_OF_YEAR_0)
+        # Four centuries have 146,097 days, four years 1,461, and five months from March on have 153.
+        quarters = graph.add(3.0, days, 4.0)
+        century = quotient(quarters, 146_097)
+        quarters = graph.add(3.0, quotient(graph.add(quarters, century, -146_097.0), 4), 4.0)
+        year = quotient(quarters, 1_461)
+        fifths = graph.add(2.0, quotient(graph.add(quarters, year, -1_461.0), 4), 5.0)
+        month = quotient(fifths, 153)
+        day = graph.add(quotient(graph.add(fifths, month, -153.0), 5), 1.0)
+        return graph.add(graph.add(graph.add(month, 2.0), year, 12.0), century, 1_200.0), day
+
+    def _seconds(self, moment: Operand) -> Operand:
+        return self._graph.floor(self._graph.add(0.5, moment, DAY))
+
+    def _quotient(self, whole: Operand, divisor: int) -> Operand:
+        return self._graph.floor(self._graph.divide(whole, divisor))
+
+    def _remainder(self, whole: Operand, divisor: int) -> Operand:
+        return self._graph.add(whole, self._quotient(whole, divisor), -divisor)

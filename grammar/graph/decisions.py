@@ -1,0 +1,47 @@
+"""A whole rule file as one expression graph: its `let` values and its decisions, each after those it uses."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass
+from functools import reduce
+
+from kb.grammar.graph.conditions import ConditionNodes, Derived
+from kb.grammar.graph.nodes import Graph, Operand
+from kb.grammar.graph.order import in_order
+from kb.grammar.graph.refusals import refusals
+from kb.grammar.graph.stages import Outcome, lower_stages
+from kb.grammar.model import RuleSet
+
+
+@dataclass(frozen=True)
+class LoweredRules:
+    """`outcomes` has each target's, in declared order. `conditions` adds further conditions to the graph."""
+
+    graph: Graph
+    outcomes: dict[str, Outcome]
+    conditions: ConditionNodes
+
+    @property
+    def main(self) -> Outcome:
+        return next(reversed(self.outcomes.values()))
+
+
+def lower_rules(rules: RuleSet, only: Iterable[str] | None = None) -> LoweredRules:
+    """Lowers everything, or `only` what is needed to work out these columns."""
+    graph, derived = Graph(), Derived()
+    conditions = ConditionNodes(rules, graph, derived)
+    deciders = {each.target.name: each for each in rules.deciders}
+    wanted = {*deciders, *(let.name for let in rules.lets)} if only is None else rules.behind(only)
+    refused: Operand = False
+    if wanted & deciders.keys():
+        refused = reduce(graph.either, (conditions.holds(each.test) for each in refusals(rules)), refused)
+    outcomes = {}
+    for name in in_order(rules.uses) if rules.lets or rules.others else deciders:
+        if name in wanted and name in deciders:
+            # Each decision has conditions of its own, since the engine may skip some of another's nodes.
+            own = ConditionNodes(rules, graph, derived)
+            outcome = outcomes[name] = lower_stages(deciders[name], own, refused)
+            derived.values[name] = outcome.decision if outcome.amount is None else outcome.amount
+            derived.scores[name], derived.listed[name] = outcome.scores, outcome.listed
+        elif name in wanted and (formula := rules.attribute_by_name[name].formula):
+            derived.values[name] = conditions.arithmetic.value(formula)
+    return LoweredRules(graph, {name: outcomes[name] for name in deciders if name in outcomes}, conditions)
