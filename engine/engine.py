@@ -60,7 +60,10 @@ class Decisions:
     others: Mapping[str, Decisions] = field(default_factory=dict)
 
     def combinations(self, class_count: int) -> tuple[Codes, list[tuple[int, ...]]]:
-        """Each row's index into a list of what was decided, or UNDECIDED. Only `all` decides several classes."""
+        """Each row's index into a list of what was decided, or UNDECIDED.
+
+        Only `all` decides several classes.
+        """
         singles: list[tuple[int, ...]] = [(index,) for index in range(class_count)]
         if not self.listed:
             return self.classes, singles
@@ -86,7 +89,10 @@ class Matches:
 
 
 class CaseResult(NamedTuple):
-    """What one target gets for one case. `classes` is empty if it is undecided, and what is lacking is NaN."""
+    """What one target gets for one case.
+
+    `classes` is empty if it is undecided, and what is lacking is NaN.
+    """
 
     classes: tuple[int, ...]
     amount: float
@@ -247,7 +253,10 @@ def compile_tests(rules: RuleSet, tests: Sequence[Test]) -> Callable[[Table], Ma
 
 
 def compile_values(rules: RuleSet, expressions: Sequence[Expression]) -> Callable[[Table], Floats]:
-    """A function that gives the expressions' values in a table, as (expressions, rows). A class is its index."""
+    """A function that gives the expressions' values in a table, as (expressions, rows).
+
+    A class is its index.
+    """
     lowered = lower_rules(rules, names := [source.name for each in expressions for source in sources(each)])
     values = [lowered.conditions.arithmetic.value(each) for each in expressions]
     program = assemble(lowered.graph, _inputs(rules, lowered, names), numbers=values)

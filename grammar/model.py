@@ -91,8 +91,8 @@ class Attribute(Statement):
     """A column, with all that is needed to read a row's value of it. See docs/language.md for each clause.
 
     `better` points towards the better classes or, with `favours`, towards that class. `unlisted` says what
-    becomes of a value that `categories` lacks. `missing` has the codes that mean a missing value. A `let` is an
-    attribute with a `formula`.
+    becomes of a value that `categories` lacks. `missing` has the codes that mean a missing value. A `let` is
+    an attribute with a `formula`.
 
     A category attribute that lists no categories is written `text`. For such a one, `RuleSet.attributes_in`
     fills `tested` with the values that conditions name, so that a reader can bind cells to them.

@@ -14,7 +14,7 @@ from kb.grammar.problems import LINE_BREAK, Problem, RuleError
 def parse_rules(text: str, source: str = "<text>") -> RuleSet:
     """Raises RuleError with all the text's errors. `source` names the text in them."""
     from kb.grammar.reading.file import FileReader
-    from kb.grammar.reading.mistakes import Errors, TooManyErrors
+    from kb.grammar.syntax.mistakes import Errors, TooManyErrors
 
     errors = Errors()
     with suppress(TooManyErrors):

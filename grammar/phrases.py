@@ -49,7 +49,9 @@ def print_condition(condition: Condition | None, rules: RuleSet) -> str:
             softness = _softness(width) if fully is None else f" fully at {_PRINTERS[kind](fully)}"
             return f"{print_expression(left)} {operator} {_right_side(left, right, rules)}{softness}"
         case written.Chain(first, (before, after), middle, last):
-            return f"{print_expression(first)} {before} {print_expression(middle)} {after} {print_expression(last)}"
+            return " ".join(
+                [print_expression(first), before, print_expression(middle), after, print_expression(last)]
+            )
         case written.Compare(name, operator, str(value)) if _names_a_column(value, name, rules):
             return f"{quote(name)} {operator} {'text ' * (quote(value) != value)}{print_string(value)}"
         case written.And(parts):

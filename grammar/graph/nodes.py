@@ -114,11 +114,16 @@ class Graph:
         return self.node("floor", value)
 
     def function(self, name: Function, *operands: Operand) -> Node:
-        """A function of users' arithmetic. It is missing unless its operands and its result are all finite."""
+        """A function of users' arithmetic.
+
+        It is missing unless its operands and its result are all finite.
+        """
         return self.node("function", *operands, setting=name)
 
     def tidy(self, value: Operand) -> Node:
-        """The short decimal that the value is but for rounding errors, or else the value. It is finite or missing.
+        """The short decimal that the value is but for rounding errors, or else the value.
+
+        It is finite or missing.
 
         A short decimal has nine places below TIDY_LIMITS[0], and three below TIDY_LIMITS[1].
         """

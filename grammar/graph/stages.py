@@ -108,7 +108,8 @@ def lower_stages(decider: Decider, conditions: ConditionNodes, refused: Operand)
         offer(lowering.otherwise(decider.otherwise), len(results))
     decision, rule, stage_number, confidence, amount, points, *scores = deciding.results()
     if any(stage.choices for stage in decider.stages):
-        # A row keeps the points and scores of the stage that referred it, unless the deciding one has its own.
+        # A row keeps the points and scores of the stage that referred it, unless the deciding one has its
+        # own.
         referrer, *kept = referring.results()
         later = graph.either(
             graph.compare(referrer, "<", stage_number), graph.equals(stage_number, UNDECIDED)

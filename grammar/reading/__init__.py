@@ -1,1 +1,1 @@
-"""From text to a valid rule set: statements, tokens, syntax trees, then names and types."""
+"""From syntax trees to a valid rule set: names, types, and the checks that need the whole file."""

@@ -8,10 +8,10 @@ from typing import Any
 from kb.grammar.conditions import Value
 from kb.grammar.model import Attribute, Kind, Target, Typical
 from kb.grammar.reading.declarations import declare_target, read_series
-from kb.grammar.reading.mistakes import Mistake, shown
 from kb.grammar.reading.scope import Scope, distinct, number
-from kb.grammar.reading.syntax import Tree
-from kb.grammar.reading.tokens import Token
+from kb.grammar.syntax.mistakes import Mistake, shown
+from kb.grammar.syntax.tokens import Token
+from kb.grammar.syntax.trees import Tree
 from kb.grammar.times import read_quantity
 from kb.grammar.words import OTHERS, TYPE_NAMES, print_number
 

@@ -13,12 +13,12 @@ from kb.grammar.lowering import MIRRORED
 from kb.grammar.model import Attribute
 from kb.grammar.phrases import print_value
 from kb.grammar.reading.expressions import Typed, read_constant, read_expression
-from kb.grammar.reading.hints import FORMS
-from kb.grammar.reading.mistakes import Mistake, shortened, shown
 from kb.grammar.reading.scope import Scope, number, spread
-from kb.grammar.reading.syntax import Tree, first_token
-from kb.grammar.reading.tokens import Token
 from kb.grammar.reading.tuples import CentreReader
+from kb.grammar.syntax.hints import FORMS
+from kb.grammar.syntax.mistakes import Mistake, shortened, shown
+from kb.grammar.syntax.tokens import Token
+from kb.grammar.syntax.trees import Tree, first_token
 from kb.grammar.words import print_string, quote
 
 
@@ -142,7 +142,8 @@ class ConditionReader:
             return None
         end, is_rising = self._scope.quantity(fully, attribute), operator.key[0] == ">"
         if not MIN_SPREAD <= (end - cast(float, start)) * (1 if is_rising else -1) < math.inf:
-            message = f"`fully at` needs a value {'above' if is_rising else 'below'} {print_value(start, attribute)}"
+            side = "above" if is_rising else "below"
+            message = f"`fully at` needs a value {side} {print_value(start, attribute)}"
             fix = "the test starts to count at its first value, and counts in full from the second"
             raise Mistake("range", fully.start, message, fix)
         return end

@@ -5,10 +5,10 @@ from typing import Literal, cast
 
 from kb.grammar import model
 from kb.grammar.limits import MAX_CLASSES
-from kb.grammar.reading.mistakes import Mistake, shown
 from kb.grammar.reading.scope import Scope, distinct, number, share, spread
-from kb.grammar.reading.syntax import Tree
-from kb.grammar.reading.tokens import Token
+from kb.grammar.syntax.mistakes import Mistake, shown
+from kb.grammar.syntax.tokens import Token
+from kb.grammar.syntax.trees import Tree
 from kb.grammar.words import bare_label_type, quote
 
 _ORDERS = ("lowest", "nearest", "highest")

@@ -6,11 +6,10 @@ from dataclasses import replace
 from kb.grammar.model import Attribute, Example
 from kb.grammar.reading.attributes import with_clauses
 from kb.grammar.reading.expressions import read_expression
-from kb.grammar.reading.mistakes import Mistake, shown
 from kb.grammar.reading.scope import Scope, distinct
-from kb.grammar.reading.syntax import Tree
-from kb.grammar.reading.tokens import Token
-from kb.grammar.times import read_quantity
+from kb.grammar.syntax.mistakes import Mistake, shown
+from kb.grammar.syntax.tokens import Token
+from kb.grammar.syntax.trees import Tree
 
 
 def words_in(tree: Tree | Token | None) -> Iterator[str]:
@@ -65,8 +64,7 @@ def _given(scope: Scope, name: Token, operator: Token, value: Token) -> tuple[st
     text = _text(operator, value)
     # A category is not checked, since an example may show what becomes of an unlisted one.
     if text is not None and attribute.kind != "category" and text not in attribute.missing:
-        if read_quantity(text, attribute.kind) is None:
-            scope.quantity(value, attribute)
+        scope.quantity(value, attribute)
     return name.text, text
 
 

@@ -9,7 +9,7 @@ from kb.grammar.expressions import sources
 from kb.grammar.graph.order import Cycle, in_order
 from kb.grammar.lowering import Lowering, split_gap
 from kb.grammar.model import Definition, Layout, OtherwiseNearest, Rule, RuleSet
-from kb.grammar.reading.mistakes import Errors, shown
+from kb.grammar.syntax.mistakes import Errors, shown
 
 _MOST_CYCLES = 10
 _VALUES_FOR_A_TEST = 10

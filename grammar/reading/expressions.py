@@ -8,10 +8,10 @@ from kb.grammar import expressions as written
 from kb.grammar.expressions import FUNCTIONS, NEGATION_PRECEDENCE, PRECEDENCE, SPANS, Constant, Expression
 from kb.grammar.limits import MAX_EXPRESSION_PARTS, MAX_NESTING
 from kb.grammar.model import Kind
-from kb.grammar.reading.mistakes import Mistake, shortened, shown
 from kb.grammar.reading.scope import Scope
-from kb.grammar.reading.syntax import Tree, first_token
-from kb.grammar.reading.tokens import Token
+from kb.grammar.syntax.mistakes import Mistake, shortened, shown
+from kb.grammar.syntax.tokens import Token
+from kb.grammar.syntax.trees import Tree, first_token
 from kb.grammar.times import read_quantity
 from kb.grammar.words import read_number
 
@@ -78,13 +78,10 @@ class _ExpressionReader:
         if constant and (token.key or token.text not in scope.attributes):
             return Typed(constant, constant.kind, token.start)
         pieces = token.text.split("-")
-        if token.key and len(pieces) > 1 and token.text not in scope.attributes:
-            if all(piece in scope.attributes or read_number(piece) is not None for piece in pieces):
-                message, fix = (
-                    f"{shown(token.text)} is read as one name",
-                    f"write `{shortened(' - '.join(pieces))}`",
-                )
-                raise Mistake("unknown-attribute", token.start, message, f"to subtract, {fix}")
+        is_difference = all(piece in scope.attributes or read_number(piece) is not None for piece in pieces)
+        if token.key and len(pieces) > 1 and is_difference and token.text not in scope.attributes:
+            fix = f"to subtract, write `{shortened(' - '.join(pieces))}`"
+            raise Mistake("unknown-attribute", token.start, f"{shown(token.text)} is read as one name", fix)
         attribute = scope.attribute(token)
         return Typed(written.Name(attribute.name), attribute.kind, token.start)
 

@@ -13,13 +13,13 @@ from kb.grammar.reading.attributes import read_amount_target, read_attribute
 from kb.grammar.reading.conditions import ConditionReader
 from kb.grammar.reading.derived import read_example, read_let, words_in
 from kb.grammar.reading.expansion import check_expansion, check_gaps, check_order, report_cycle
-from kb.grammar.reading.mistakes import Errors, Mistake, shortened
 from kb.grammar.reading.scope import Scope
 from kb.grammar.reading.stages import StageReader
-from kb.grammar.reading.statements import SourceStatement, split_statements
-from kb.grammar.reading.syntax import Tree, parse_statement
-from kb.grammar.reading.tokens import leading_words
 from kb.grammar.reading.tuples import read_row
+from kb.grammar.syntax.mistakes import Errors, Mistake, shortened
+from kb.grammar.syntax.statements import SourceStatement, split_statements
+from kb.grammar.syntax.tokens import leading_words
+from kb.grammar.syntax.trees import Tree, parse_statement
 from kb.grammar.words import quote
 
 # By the grammar's name for each, which starts with its keyword, and in the order that they are read.
@@ -81,7 +81,7 @@ class FileReader:
         return migration.upgraded(rules) if is_old else rules
 
     def _read_statements(self) -> model.RuleSet:
-        scope, declared = self._scope, {}
+        declared = {}
         for keyword in _READING_ORDER:
             if keyword == "let":
                 self._prepare_lets()

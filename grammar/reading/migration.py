@@ -5,9 +5,9 @@ from contextlib import suppress
 from dataclasses import replace
 
 from kb.grammar.model import Cost, Rule, RuleSet
-from kb.grammar.reading.mistakes import Mistake
-from kb.grammar.reading.statements import SourceStatement
-from kb.grammar.reading.tokens import tokenize
+from kb.grammar.syntax.mistakes import Mistake
+from kb.grammar.syntax.statements import SourceStatement
+from kb.grammar.syntax.tokens import tokenize
 from kb.grammar.words import OTHERS
 
 _NEW_TYPES = {"attribute": "time", "target": "number"}

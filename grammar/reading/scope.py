@@ -9,10 +9,10 @@ from typing import TypeVar
 from kb.grammar.conditions import Value
 from kb.grammar.limits import MIN_SPREAD
 from kb.grammar.model import Attribute, Layout, Target
-from kb.grammar.reading.hints import comma_in_number
-from kb.grammar.reading.mistakes import AlreadyReported, Errors, Mistake, guess, shown, some_of
-from kb.grammar.reading.statements import SourceStatement
-from kb.grammar.reading.tokens import Token
+from kb.grammar.syntax.hints import comma_in_number
+from kb.grammar.syntax.mistakes import AlreadyReported, Errors, Mistake, guess, shown, some_of
+from kb.grammar.syntax.statements import SourceStatement
+from kb.grammar.syntax.tokens import Token
 from kb.grammar.times import read_date, read_quantity
 from kb.grammar.words import read_number
 

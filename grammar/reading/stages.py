@@ -10,11 +10,11 @@ from kb.grammar.limits import MAX_POINTS
 from kb.grammar.policies import POLICIES
 from kb.grammar.reading.conditions import ConditionReader
 from kb.grammar.reading.expressions import read_amount
-from kb.grammar.reading.hints import FORMS
-from kb.grammar.reading.mistakes import AlreadyReported, Mistake, shortened
 from kb.grammar.reading.scope import Scope, number, share, spread
-from kb.grammar.reading.syntax import Tree, first_token
-from kb.grammar.reading.tokens import Token, leading_words
+from kb.grammar.syntax.hints import FORMS
+from kb.grammar.syntax.mistakes import AlreadyReported, Mistake, shortened
+from kb.grammar.syntax.tokens import Token, leading_words
+from kb.grammar.syntax.trees import Tree, first_token
 from kb.grammar.words import print_string, quote, read_number
 
 

@@ -5,10 +5,10 @@ from collections.abc import Collection, Sequence
 
 from kb.grammar.conditions import Centre, Value
 from kb.grammar.model import Attribute
-from kb.grammar.reading.hints import comma_in_number
-from kb.grammar.reading.mistakes import Mistake, shown
 from kb.grammar.reading.scope import Scope, distinct
-from kb.grammar.reading.tokens import ATOM, Token, unquote
+from kb.grammar.syntax.hints import comma_in_number
+from kb.grammar.syntax.mistakes import Mistake, shown
+from kb.grammar.syntax.tokens import ATOM, Token, unquote
 from kb.grammar.words import read_number
 
 _MOST_REMEMBERED = 50_000  # Bounds the memory of the cache of pairs.

@@ -7,7 +7,7 @@ from kb.files import whole_file
 from kb.grammar.messages import KbError
 from kb.grammar.parser import parse_rules, read_stdin, read_text
 from kb.grammar.printer import print_rules
-from kb.grammar.reading.statements import without_notes
+from kb.grammar.syntax.statements import without_notes
 
 
 @click.command("fmt")

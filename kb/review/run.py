@@ -10,7 +10,7 @@ from kb.engine.engine import evaluate
 from kb.engine.table import Array, Table
 from kb.grammar.lowering import Lowering
 from kb.grammar.model import Rule
-from kb.grammar.reading.statements import notes_by_statement
+from kb.grammar.syntax.statements import notes_by_statement
 from kb.measure.statistics import tally
 from kb.record import RuleStatistics
 

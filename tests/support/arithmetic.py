@@ -158,7 +158,7 @@ def policies(draw):
             f"size {pick(order, '=')} stock",
             f"{words} {pick('=', '!=')} size",
             f"ship {pick('=', '!=')} {pick('bill', *decided)}",
-            f"{words} {pick('starts with', 'ends with', 'contains')} {pick('E11', 'O', 'w', '9', chr(34) + '%_' + chr(34))}",
+            f"{words} {pick('starts with', 'ends with', 'contains')} " + pick("E11", "O", "w", "9", '"%_"'),
             *(f"{name} {pick('= high', '!= low', 'is missing', 'in (low, mid)')}" for name in decided * 3),
         )
         return pick("{}", "{}", "not {}").format(form)

@@ -6,8 +6,8 @@ from collections.abc import Callable
 from dataclasses import dataclass
 
 from kb.grammar.expressions import FUNCTIONS, PARTS
-from kb.grammar.reading.mistakes import Mistake, closest, shortened
-from kb.grammar.reading.tokens import QUOTES, Token
+from kb.grammar.syntax.mistakes import Mistake, closest, shortened
+from kb.grammar.syntax.tokens import QUOTES, Token
 from kb.grammar.words import print_string, read_number, stray_character
 
 FORMS = {

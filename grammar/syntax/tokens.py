@@ -5,7 +5,7 @@ import re
 from dataclasses import dataclass
 
 from kb.grammar.limits import MAX_STATEMENT_WORDS
-from kb.grammar.reading.mistakes import Mistake, shortened
+from kb.grammar.syntax.mistakes import Mistake, shortened
 from kb.grammar.words import BARE_WORD, print_string, quote, stray_character
 
 STRING = r'"(?:[^"\\\n]|\\.)*+"|[“„”＂][^“„”＂"\n]*+[“”＂"]|"[^"“”\n]*+”'

@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 
 from kb.grammar.model import Layout
 from kb.grammar.problems import LINE_BREAK
-from kb.grammar.reading.tokens import STRING
+from kb.grammar.syntax.tokens import STRING
 
 _SPECIAL = re.compile('["“„”＂#＃（）：]')
 _STRING = re.compile(f'{STRING}|["“„”＂].*')

@@ -9,8 +9,8 @@ from typing import Any, cast
 import lark
 
 from kb.grammar.expressions import FUNCTIONS, PARTS, SPANS
-from kb.grammar.reading.hints import explain_unexpected
-from kb.grammar.reading.tokens import OPERATORS, Token, tokenize
+from kb.grammar.syntax.hints import explain_unexpected
+from kb.grammar.syntax.tokens import OPERATORS, Token, tokenize
 
 
 @dataclass(slots=True)
