@@ -59,6 +59,7 @@ def zone(hours):
         ("number; in %; missing 1", [0.45, 1, 1.5], [AMBIGUOUS_PERCENT, None, 1.5]),
         ("number", ["$56.7M", "12k", "$1.1 bn", "($3m)", "0.3B"], [56_700_000, 12_000, 1.1e9, -3e6, 3e8]),
         ("number", [10**400, -(10**5000), 1], [np.inf, -np.inf, 1]),
+        ("number; usually 0.3, 0.7, 1.3", ["0.5%", "3%"], [0.5, 3]),
         ("number", ["9" * 400], [np.inf]),
         ("number", [timedelta(minutes=2), pd.Timedelta("1.5s"), None], [120, 1.5, None]),
         ("number", [np.timedelta64(3, "s")], [3]),

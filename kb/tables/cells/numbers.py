@@ -110,15 +110,20 @@ def in_declared_unit(value: float, unit: str, attribute: Attribute) -> float:
         return AMBIGUOUS_PERCENT if 0 < value <= 1 else value
     if attribute.percent and unit != PERCENT:
         raise Unreadable("mixed-units", f"is in {unit}, but the rules declare it `in %`")
-    if unit == PERCENT and value and not attribute.percent and _holds_fractions(attribute):
+    if unit == PERCENT and value and not attribute.percent and _wants_fraction(attribute, value):
         why = f"is a percentage, but the rules expect a fraction; write it as {value / 100:g}"
         raise Unreadable("mixed-units", why)
     return value
 
 
-def _holds_fractions(attribute: Attribute) -> bool:
-    usual = [abs(each.value) for each in attribute.usually if isinstance(each.value, float)]
-    return attribute.highest == 1 or (any(usual) and min(filter(None, usual)) < 1 and max(usual) < 2)
+def _wants_fraction(attribute: Attribute, percentage: float) -> bool:
+    """Whether the attribute holds fractions, and a hundredth of the percentage is the more typical value."""
+    if attribute.highest == 1:
+        return True
+    usual = sorted(
+        abs(each.value) for each in attribute.usually if each.value and isinstance(each.value, float)
+    )
+    return bool(usual) and usual[-1] < 2 and abs(percentage) > 10 * usual[len(usual) // 2]
 
 
 def marks_shown(texts: Iterable[str]) -> Marks | None:
