@@ -55,7 +55,9 @@ def test_tiers_obey_directions():
     assert (np.diff(risks) >= 0).all() and risks[-1] > 3 * risks[0]
 
 
-@pytest.mark.parametrize("shares", [(0.5, 0.5), (0.93, 0.07), (0.4, 0.3, 0.3), (0.2,) * 5])
+@pytest.mark.parametrize(
+    "shares", [(0.5, 0.5), (0.93, 0.07), (0.4, 0.3, 0.3), (0.2,) * 5, (0.5, 0.35, 0.1, 0.05)]
+)
 @pytest.mark.parametrize("rows", [150, 2000])
 def test_noise_gives_no_rules(shares, rows):
     random = np.random.default_rng(rows)

@@ -29,7 +29,7 @@ _ERROR_COST = 0.5
 """What a row of another class adds to a tier's loss, so that decisions count as well as chances."""
 _POOL = 40
 """The candidates that are kept from one step to the next."""
-_LEAST_GAIN = 1e-6
+_LEAST_GAIN, _LEAST_CHANCE = 1e-6, 1e-12
 
 Tiers = tuple[Conjunction, ...]
 
@@ -62,7 +62,7 @@ class TierBuilder:
         # Unequal weights carry less evidence than as many equal ones.
         self._weights = weights / float(np.mean(weights**2))
         totals = np.bincount(self._labels, self._weights, self._class_count)
-        self.shares = np.maximum(totals / totals.sum(), 1e-12)
+        self.shares = np.maximum(totals / totals.sum(), _LEAST_CHANCE)
         self._risk = int(totals.argmin()) if self._class_count == 2 else None
         self._sides = binned.sides_towards(self._risk == 1) if examples.is_directed else binned.any_side
         self._loss_without_rules = float(self._losses(self._tally_of(())).sum())
@@ -191,10 +191,13 @@ class TierBuilder:
         return chances
 
     def _losses(self, tally: Floats, error_cost: float = _ERROR_COST) -> Floats:
-        """A rule states only its own class's chance, so the other classes share the rest equally."""
-        chance, totals = self._chances(tally).max(axis=-1), tally[..., :-1]
-        right, other = totals.max(axis=-1), np.maximum(1 - chance, 1e-12) / max(self._class_count - 1, 1)
-        losses: Floats = (totals.sum(axis=-1) - right) * (error_cost - np.log(other)) - right * np.log(chance)
+        """A rule states only its own class's chance, so the others divide the rest as they do the table."""
+        chances, totals, logs = self._chances(tally), tally[..., :-1], np.log(self.shares)
+        top = chances.argmax(axis=-1)
+        chance, right = chances.max(axis=-1), np.take_along_axis(totals, top[..., None], -1)[..., 0]
+        rest = np.log(np.maximum(1 - chance, _LEAST_CHANCE) / np.maximum(1 - self.shares[top], _LEAST_CHANCE))
+        of_others = (totals.sum(axis=-1) - right) * (error_cost - rest) - (totals * logs).sum(axis=-1)
+        losses: Floats = of_others + right * (logs[top] - np.log(chance))
         return losses
 
     def _misfits(self, upper: Floats, lower: Floats) -> Floats:
