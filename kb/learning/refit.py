@@ -56,7 +56,8 @@ def refit(
     )
     examples = examples.take((reading.labels >= 0).nonzero()[0])
     fit = partial(refit_rules, base.rules, balanced=balanced)
-    rules, validation, monitor = fit(examples), None, NoteKeeper()
+    monitor = NoteKeeper()
+    rules, validation = fit(examples, monitor=monitor), None
     require_valid(rules, base)
     if goal or group is not None or time is not None:
         costs, seed = base.record.costs_for(rules), base.record.seed or 0

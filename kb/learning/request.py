@@ -64,7 +64,7 @@ class LearningRequest(NoteKeeper):
         )
         for note in table.notes:
             self.note(note.about(name) if name else note)
-        return table
+        return replace(table, never_used=(*self.roles.declarations(), *table.never_used))
 
     def settings(self) -> dict[str, Any]:
         """What was asked for, in plain values for a `Record`. Options at their defaults are left out."""

@@ -10,7 +10,7 @@ import numpy as np
 
 from kb.engine.table import Array, Codes, Floats, Table
 from kb.grammar.messages import KbError, Note, option, phrase
-from kb.grammar.model import Attribute, RuleSet, Target
+from kb.grammar.model import Attribute, Kind, RuleSet, Target
 from kb.learners.shared.costs import check_costs
 from kb.tables.binding import NO_TARGET, read_table
 from kb.tables.cells.spelling import Categories, cell_text
@@ -32,6 +32,15 @@ class RowRoles:
         if weight is not None and sample_weight is not None:
             raise KbError("bad-option", "`weight=` and `sample_weight=` mean the same; give one of them")
         return cls(sample_weight if weight is None else weight, group, time)
+
+    def declarations(self) -> list[Attribute]:
+        """The named columns, as attributes that are never used."""
+        named: list[tuple[object, Kind]] = [
+            (self.weight, "number"),
+            (self.group, "category"),
+            (self.time, "category"),
+        ]
+        return [Attribute(name, kind, never_used=True) for name, kind in named if isinstance(name, str)]
 
     def settings(self) -> dict[str, Any]:
         """Those that are given, for a `Record`. An array of weights is recorded as True."""

@@ -1,12 +1,13 @@
 import csv
 import io
 import json
+import shutil
 
 import numpy as np
 import pytest
 
 import kb
-from support.commands import run
+from support.commands import EXAMPLES, ROOT, run
 
 
 @pytest.fixture
@@ -73,3 +74,11 @@ def test_compare_judges_by_what_every_method_gives(visits):
 def test_learn_says_when_the_rules_hold_training_rows(visits):
     assert "training rows" in run("learn", visits, "--method", "neighborhood", "--no-validate").stderr
     assert "training rows" not in run("learn", visits, "--no-validate").stderr
+
+
+def test_the_examples_of_the_manual_run(folder):
+    shutil.copytree(EXAMPLES, folder / "examples")
+    page = (ROOT / "docs" / "validation.md").read_text(encoding="utf-8")
+    shell, python = (page.split(f"```{language}\n")[1].split("```")[0] for language in ("sh", "python"))
+    assert "By island" in "".join(run(line.removeprefix("kb ")).stdout for line in shell.splitlines())
+    exec(python, {})
