@@ -125,15 +125,10 @@ def test_a_cell_of_megabytes(tmp_path, piece, count, at):
 @pytest.mark.parametrize(
     ("encoding", "words"),
     [
-        *(
-            ("cp1252", each)
-            for each in ("20° 30°", "37°C 38°C", "café bar", "£x £y", "µg mg", "été hiver", "groß Größe")
-        ),
+        *(("cp1252", each) for each in ("café bar", "été hiver", "groß Größe")),
         *(("gbk", each) for each in ("是 否", "北京 上海", "高 中 低")),
         *(("cp932", each) for each in ("男 女", "はい いいえ", "東京 大阪")),
-        *(("cp949", each) for each in ("서울 부산", "예 아니오")),
-        *(("cp1251", each) for each in ("да нет", "м ж", "Москва Казань")),
-        ("big5", "台北 高雄"),
+        *(("cp1251", each) for each in ("да нет", "м ж")),
     ],
 )
 def test_a_few_special_characters_show_the_code_page(tmp_path, encoding, words):

@@ -1,10 +1,8 @@
 """Turns a text file into UTF-8."""
 
 import codecs
-import math
 import re
 import shutil
-from itertools import islice
 from pathlib import Path
 
 from kb.grammar.messages import KbError, Note, option
@@ -13,27 +11,17 @@ from kb.wording import shown
 
 READ_FORMATS = "CSV, TSV, Parquet, xlsx, JSON and ARFF"
 
-_UNICODE = ["utf_8", "utf_16", "utf_16_le", "utf_16_be", "utf_32"]
-_WESTERN = "cp1252"
-_LATIN = "À-ÖØ-öø-ÿŒœŠšŽž"
-_EVERYDAY = {
-    _WESTERN: rf"(?<=[A-Za-z])[{_LATIN}]{{1,3}}(?![{_LATIN}])|(?<![{_LATIN}])[{_LATIN}]{{1,2}}(?=[A-Za-z])"
-    r"|(?<![^\0-\x7f\xa0])[°£€¥¢µ²³±×÷§©®™‰½¼¾ºª«»¿¡–—‘’“”„…·•´](?![^\0-\x7f\xa0])|\xa0",
-    "cp1251": r"(?<![^\W\d_])(?:[А-ЯЁІЇЄҐ]?[а-яёіїєґ]+|[А-ЯЁІЇЄҐ]+)(?![^\W\d_])|[«»№–—°\xa0]",
-    "gb18030": r"[\xa1-\xa3\xb0-\xd7][\xa1-\xfe]",
-    "cp932": r"[\x81-\x83\x88-\x98][\x40-\xfc]",
-    "cp949": r"[\xa1-\xa3\xb0-\xc8][\xa1-\xfe]",
-    "cp950": r"[\xa1\xa4-\xc6][\x40-\xfe]",
-}
-"""How everyday text looks in each code page: by its characters, or where they take two bytes, by those.
-
-Accents stand beside plain letters, and Cyrillic letters make whole words. East Asian code pages keep their
-common characters in the first rows.
-"""
-_ONE_BYTE = (_WESTERN, "cp1251")
-_LIKELY = [*_UNICODE, *_EVERYDAY]
-_SPECIAL_WORD = re.compile(rb"(?<![@-\xff])[@-\x7f]*+[\x80-\xff][@-\xff]*")
-_SAMPLE_WORDS = 5000
+_LIKELY = [
+    "utf_8",
+    "utf_16",
+    "utf_16_le",
+    "utf_16_be",
+    "utf_32",
+    "cp1252",
+    "cp1251",
+    "gb18030",
+    "cp932",
+]
 _MOST_MESS = 0.5
 """The detector's own limit, 0.2, suits prose. It refuses tables of digits with a few short Russian words."""
 
@@ -78,35 +66,12 @@ def encoding_error(label: str, path: Path, name: str) -> KbError:
 def _detect(label: str, path: Path) -> str:
     import charset_normalizer
 
-    content = path.read_bytes()
-    match = charset_normalizer.from_bytes(
-        content, cp_isolation=_candidates(content), threshold=_MOST_MESS
-    ).best()
+    match = charset_normalizer.from_path(path, cp_isolation=_LIKELY, threshold=_MOST_MESS).best()
     if match is None:
         refusal = f"{label} is not a table that kb reads: {READ_FORMATS}"
         raise KbError("not-a-table", f"{refusal} (see " + option("encoding") + ")")
     # These encodings all give the same text, so the note names the most familiar.
     return codecs.lookup(min(match.could_be_from_charset, key=_LIKELY.index)).name
-
-
-def _candidates(content: bytes) -> list[str]:
-    """The encodings for the detector to choose from. Its statistics need more text than most tables have."""
-    if b"\0" in content or content.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)):
-        return _UNICODE
-    words = b" ".join({found[0] for found in islice(_SPECIAL_WORD.finditer(content), _SAMPLE_WORDS)})
-    odd = {name: _count_odd_bytes(words, name) for name in _EVERYDAY}
-    best = [name for name in odd if odd[name] == min(odd.values())]
-    return [_WESTERN] if _WESTERN in best else best
-
-
-def _count_odd_bytes(words: bytes, name: str) -> float:
-    """How many bytes are neither ASCII nor everyday text in an encoding."""
-    try:
-        text = words.decode(name)
-    except UnicodeDecodeError:
-        return math.inf
-    rest = re.sub(_EVERYDAY[name], "", text if name in _ONE_BYTE else words.decode("latin-1"))
-    return sum(not each.isascii() for each in rest)
 
 
 def _detection_note(label: str, copy: Path, name: str) -> Note:

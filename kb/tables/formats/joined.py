@@ -46,7 +46,7 @@ class JoinedSource(Source):
         super().__init__(label, _names(parts[0], first), first.marks)
         self._parts, self._first, self._opener = parts, first, opener
         self._starts = [0]
-        self.weights = first.weights
+        self.weights, self.has_typed_strings = first.weights, first.has_typed_strings
 
     def blocks(self, names: Sequence[str], kinds: Mapping[str, Kind]) -> Iterator[Block]:
         self._starts, weights = [0], []

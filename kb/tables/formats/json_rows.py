@@ -48,6 +48,7 @@ class JsonSource(Source):
         for name, kind in seen:
             self._types[name] |= {kind} - {type(None)}
         super().__init__(label, list(self._types))
+        self.has_typed_strings = True
         self._decoder = json.JSONDecoder(parse_int=_integer)
 
     def blocks(self, names: Sequence[str], kinds: Mapping[str, Kind]) -> Iterator[Block]:

@@ -7,11 +7,9 @@ import numpy as np
 
 from kb.engine.engine import evaluate
 from kb.engine.table import MISSING, Array, Column, Table
-from kb.grammar.conditions import IsMissing
-from kb.grammar.graph.refusals import refusals
+from kb.grammar.graph.refusals import refusals_of
 from kb.grammar.messages import KbError, option
-from kb.grammar.model import Attribute, Rule, RuleSet, Stage
-from kb.grammar.phrases import print_value
+from kb.grammar.model import Attribute, RuleSet
 from kb.learners.shared.typical import learned_earlier
 from kb.tables.formats.source import Source
 from kb.tables.options import ReadOptions
@@ -38,21 +36,15 @@ def declarations(source: Source, given: RuleSet, options: ReadOptions) -> dict[s
 def refused_rows(source: Source, table: Table, declared: list[Attribute], counts: Array) -> Array:
     """Whether the declarations refuse each row where `counts` is true. A note says how many, and why."""
     attributes = tuple(each for each in declared if each.name in table)
-    # A declaration is enforced only if a rule reads its attribute.
-    reading = Stage("first", tuple(Rule(each.name, IsMissing(each.name), "") for each in attributes))
-    grounds = refusals(RuleSet(attributes=attributes, stages=(reading,)))
+    grounds = refusals_of(attributes)
     if not grounds:
         return np.zeros(table.row_count, np.bool_)
     holds = evaluate(RuleSet(attributes=attributes), [each.test for each in grounds], table).holds & counts
     refused = np.asarray(holds.any(axis=0))
     if refused.any():
         row = int(refused.argmax())
-        attribute, _, cause = grounds[int(holds[:, row].argmax())]
-        value = table[attribute.name].value(row)
-        if value is not None and cause.startswith("is VALUE"):
-            spelled = shown(value) if isinstance(value, str) else print_value(value, attribute)
-            cause = cause.replace("VALUE", spelled, 1)
-        first = f"{source.place(row)}: {shown(attribute.name)} {cause}"
+        ground = grounds[int(holds[:, row].argmax())]
+        first = f"{source.place(row)}: {ground.cause(table[ground.attribute.name].value(row))}"
         if (refused == counts).all():
             raise KbError("no-rows", f"the declarations refuse every row. The first is {first}")
         sizes = Counter(grounds[ground].attribute.name for ground in holds[:, refused].argmax(axis=0))
