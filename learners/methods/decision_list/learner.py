@@ -19,6 +19,8 @@ from kb.learners.shared.costs import row_weights
 
 _ENOUGH_SKILL = 0.4
 """A list of decisions that saves this share of the log loss is kept. Past it, tiers lose accuracy."""
+_RARE_SHARE, _ENOUGH_SKILL_IF_RARE = 0.2, 0.7
+"""More is asked where one of two classes has under this share, since ranking its risk is then the task."""
 _MOST_CLASSES = 8
 """A tier states the chance of one class, which says too little of more classes than this."""
 
@@ -56,8 +58,9 @@ def learn_list(
     weights = row_weights(examples, balanced=False) if len(classes) == 2 else weights
     ranking = TierBuilder(binned, examples, weights, penalty, depth, options.max_rules)
     draft = tuple(each.tests for each in decisions)
-    is_weak, has_few_classes = ranking.skill(draft) < _ENOUGH_SKILL, len(classes) <= _MOST_CLASSES
-    tiers = ranking.build(draft, monitor) if is_weak and has_few_classes else ()
+    is_rare = len(classes) == 2 and ranking.shares.min() < _RARE_SHARE
+    is_weak = ranking.skill(draft) < (_ENOUGH_SKILL_IF_RARE if is_rare else _ENOUGH_SKILL)
+    tiers = ranking.build(draft, monitor) if is_weak and len(classes) <= _MOST_CLASSES else ()
     if is_weak and not (ranking.beats_luck(tiers) or ranking.beats_luck(draft)):
         return _written_tiers((), ranking, binned, examples, options)
     if tiers:

@@ -19,13 +19,13 @@ _SMOOTHING = 3.0
 """Added to a candidate's curvature in the search, so that those with few rows gain less."""
 _PRIOR_ROWS = 2.0
 """Each tier's chances are drawn towards the class shares, as if by this many more rows."""
-_PRICE, _LEAST_PRICE_SHARE = 1.5, 0.003
+_PRICE, _LEAST_PRICE_SHARE = 1.5, 0.002
 """The log loss that a condition must save, and the least share of the whole loss that this may be."""
 _LUCK = 0.5
 """A condition must also save this × the log of the number of tests that it was picked from."""
 _EVIDENCE = 2.5
 """The log of the odds against luck at which a table counts as more than noise."""
-_ERROR_COST = 0.5
+_ERROR_COST = 0.3
 """What a row of another class adds to a tier's loss, so that decisions count as well as chances."""
 _POOL = 40
 """The candidates that are kept from one step to the next."""
