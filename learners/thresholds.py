@@ -7,8 +7,8 @@ from typing import Literal
 
 import numpy as np
 
-from kb.engine.chances import LEAST_CHANCE
 from kb.engine.engine import Engine
+from kb.engine.metrics.chances import LEAST_CHANCE
 from kb.engine.table import Array, Examples, Floats
 from kb.grammar.messages import KbError, Phrase, option
 from kb.grammar.model import Choice, RuleSet
@@ -24,7 +24,7 @@ _ROUNDING = 1e-12
 
 
 @dataclass(frozen=True)
-class Goal:
+class ThresholdGoal:
     """A `recall` finds at least `share` of a class. A `budget` gives it to at most `share` of all rows."""
 
     kind: Literal["recall", "budget"]
@@ -39,14 +39,14 @@ class Goal:
         return {self.kind: {self.conclusion: self.share}}
 
 
-def require_points(rules: RuleSet, goal: Goal) -> None:
+def require_points(rules: RuleSet, goal: ThresholdGoal) -> None:
     if not any(stage.traits.concludes == "points" for stage in rules.stages):
         fault = option(goal.kind) + " writes `choose` lines, which need a `score` stage, and these rules "
         raise KbError("option-not-taken", fault + "have none; the method `scorecard` learns one")
 
 
 def meet_goal(
-    goal: Goal, rules: RuleSet, examples: Examples, trials: Sequence[Trial], splits: Sequence[Split]
+    goal: ThresholdGoal, rules: RuleSet, examples: Examples, trials: Sequence[Trial], splits: Sequence[Split]
 ) -> tuple[RuleSet, list[Trial]]:
     """The rules with `choose` lines that meet the goal, and the trials as they do with those same lines.
 
@@ -76,7 +76,7 @@ def _with_choices(rules: RuleSet, choices: tuple[Choice, ...]) -> RuleSet:
     return replace(rules, stages=tuple(stages))
 
 
-def _chances(rules: RuleSet, examples: Examples, goal: Goal) -> Floats:
+def _chances(rules: RuleSet, examples: Examples, goal: ThresholdGoal) -> Floats:
     """Each row's chance of the goal's class, where a threshold would settle the row."""
     own = rules.classes.index(goal.conclusion)
     all_flagged, none_flagged = (
@@ -88,7 +88,7 @@ def _chances(rules: RuleSet, examples: Examples, goal: Goal) -> Floats:
     return np.where(none_flagged.classes == own, _ALWAYS, reachable)
 
 
-def _threshold(goal: Goal, chances: Floats, is_own: Array, weights: Floats) -> float:
+def _threshold(goal: ThresholdGoal, chances: Floats, is_own: Array, weights: Floats) -> float:
     """The highest threshold that gives the recall, or the lowest that keeps to the budget."""
     counted = weights * is_own if goal.kind == "recall" else weights
     if not counted.any():
@@ -109,11 +109,11 @@ def _threshold(goal: Goal, chances: Floats, is_own: Array, weights: Floats) -> f
     return _round_between(min(highest_out, 1), min(lowest_in, 1), goal)
 
 
-def _unmet(goal: Goal, why: str) -> KbError:
+def _unmet(goal: ThresholdGoal, why: str) -> KbError:
     return KbError("goal-unmet", "no threshold meets " + goal.as_option + f": {why}")
 
 
-def _round_between(low: float, high: float, goal: Goal) -> float:
+def _round_between(low: float, high: float, goal: ThresholdGoal) -> float:
     """A short decimal above `low` and up to `high`. If there is none, it errs towards the goal."""
     middle = (low + high) / 2
     most = _DIGITS - 1 - math.floor(math.log10(max(min(middle, 1 - middle), LEAST_CHANCE)))

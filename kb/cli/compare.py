@@ -21,7 +21,7 @@ if TYPE_CHECKING:
     from kb.comparison.ranks import Ranking
     from kb.comparison.result import Comparison
 
-SHOWN_MEASURES = ("accuracy", "balanced_accuracy", "cost", "auc", "log_loss")
+SHOWN_MEASURES = ("accuracy", "cost", "auc", "log_loss")
 
 
 @click.command("compare")

@@ -11,7 +11,7 @@ from kb.engine.table import Examples
 from kb.grammar.messages import KbError, Note, option, phrase
 from kb.grammar.model import RuleSet, Target
 from kb.learners.method import Monitor
-from kb.learners.thresholds import Goal, meet_goal, require_points
+from kb.learners.thresholds import ThresholdGoal, meet_goal, require_points
 from kb.learners.validation import Learner, cross_validate, deal_folds, kept_together, pooled
 from kb.measure.labelled import RowRoles, by_class
 from kb.record import Validation
@@ -20,11 +20,11 @@ from kb.wording import percent
 Shares = Mapping[Any, float] | None
 
 
-def read_goal(recall: Shares, budget: Shares, target: Target) -> Goal | None:
+def read_goal(recall: Shares, budget: Shares, target: Target) -> ThresholdGoal | None:
     """The one goal that these options state, checked."""
     asked: dict[Literal["recall", "budget"], Shares] = {"recall": recall, "budget": budget}
     goals = [
-        Goal(kind, name, share)
+        ThresholdGoal(kind, name, share)
         for kind, shares in asked.items()
         for name, share in by_class(kind, shares or {}, target).items()
     ]
@@ -44,7 +44,7 @@ def validated(
     examples: Examples,
     learn: Learner,
     roles: RowRoles,
-    goal: Goal | None,
+    goal: ThresholdGoal | None,
     costs: Mapping[str, float],
     seed: int,
     monitor: Monitor,
@@ -92,7 +92,7 @@ def _dealing(roles: RowRoles, examples: Examples, has_copies: bool) -> str | Non
     return ", ".join(text for text, applies in parts.items() if applies) or None
 
 
-def _goal_note(goal: Goal, validation: Validation) -> Note:
+def _goal_note(goal: ThresholdGoal, validation: Validation) -> Note:
     confusion, name = validation.confusion, goal.conclusion
     recall = confusion.by_class()[confusion.classes.index(name)].recall
     text = (

@@ -122,12 +122,18 @@ def test_copies_stay_in_one_fold(kind, times):
 
 
 @pytest.mark.parametrize("rows", [400, 1500, 5000])
-@pytest.mark.parametrize("kind", ["survey", "flags", "few categories", "nested", "one-hot", "related"])
+@pytest.mark.parametrize("kind", ["survey", "flags", "few categories", "nested", "one-hot"])
 def test_natural_repeats_are_dealt_freely_even_where_they_settle_the_class(kind, rows):
     columns = drawn(kind, rows, np.random.default_rng(0))
     labels = np.where(columns[0] == columns[0][0], "a", "b")
-    groups = validation.kept_together(examples_of(as_table(columns, labels)))
-    assert groups is None or (kind == "related" and len(set(groups)) > 0.9 * rows)
+    assert validation.kept_together(examples_of(as_table(columns, labels))) is None
+
+
+@pytest.mark.parametrize("rows", [200, 1500])
+def test_flags_that_go_together_lose_no_accuracy(rows):
+    columns = drawn("related", rows, np.random.default_rng(0))
+    table = as_table(columns, np.where(columns[0] & columns[1], "a", "b"))
+    assert kb.learn(table).record.validation.accuracy == 1
 
 
 def test_copied_noise_validates_at_chance():

@@ -10,8 +10,8 @@ from statistics import fmean
 
 import numpy as np
 
-from kb.engine.chances import standard_error
 from kb.engine.metrics import MEASURES, Predictions, judging_measure
+from kb.engine.metrics.chances import standard_error
 from kb.engine.table import Codes, Examples, Floats
 from kb.grammar.messages import KbError, Note
 from kb.grammar.model import RuleSet
@@ -107,11 +107,14 @@ def pick(results: Sequence[Result]) -> tuple[Result, Result]:
 
 
 def _rivals(result: Result, default: Result) -> bool:
-    """Whether a result is in the running. Better chances do not make up for worse decisions."""
+    """Whether a result is in the running. Better chances count only if the decisions bear them out."""
+
+    def leads(measure: str, errors: float) -> bool:
+        lead, error = result.lead_over(default, measure)
+        return lead + _ROUNDING >= errors * error
+
     measure = judging_measure(result.predictions, default.predictions)
-    lead, error = result.lead_over(default, measure)
-    decides_as_well = measure == "cost" or result.merit("accuracy") + _ROUNDING >= default.merit("accuracy")
-    return lead + _ROUNDING >= _CLEAR_LEAD * error and decides_as_well
+    return leads(measure, _CLEAR_LEAD) and (measure != "log_loss" or leads("accuracy", 1))
 
 
 def _without_thresholds(options: Options) -> Options:
@@ -181,7 +184,7 @@ def _reason(chosen: Result, best: Result, results: Sequence[Result]) -> str:
 
     measure = judging_measure(chosen.predictions, default.predictions)
     if chosen is default:
-        why = "it is the default, and no other model beat it by two standard errors and decided as well"
+        why = "it is the default, and no other model beat it by two standard errors and decided better"
     elif chosen.lead_over(default, measure)[0] <= _ROUNDING:
         why = "it is smaller than the default, which it matched row for row, with a standard error of 0"
     else:

@@ -15,7 +15,7 @@ from kb.engine.curves import ClassCurves
 from kb.grammar.model import Otherwise, RuleSet, Target, TargetKind
 
 if TYPE_CHECKING:
-    from kb.engine.chances import RankedRows
+    from kb.engine.metrics.chances import RankedRows
     from kb.engine.table import Array, Codes, Floats
 
 MOST_CURVES = 10
@@ -84,7 +84,7 @@ class Predictions:
 
     @cached_property
     def filled_chances(self) -> Floats:
-        from kb.engine.chances import filled
+        from kb.engine.metrics.chances import filled
 
         assert self.chances is not None
         return filled(self.chances, len(self.target.classes))
@@ -104,7 +104,7 @@ class Predictions:
         return [name for name in names if self.target.classes.index(name) < self.chances.shape[1]]
 
     def ranked(self, name: str) -> RankedRows:
-        from kb.engine.chances import RankedRows
+        from kb.engine.metrics.chances import RankedRows
 
         index = self.target.classes.index(name)
         return RankedRows(self.outcomes == index, self.filled_chances[:, index], self.row_weights)
@@ -131,7 +131,7 @@ class Predictions:
         """The area under the ROC curve, as the mean of each class against the rest, and its 95% interval."""
         import numpy as np
 
-        from kb.engine.chances import auc_interval, standard_error
+        from kb.engine.metrics.chances import auc_interval, standard_error
 
         count = len(self.ranked_classes)
         if not count:
@@ -191,7 +191,7 @@ def _chance_of_outcome(rows: Predictions) -> Array:
 def _log_loss_by_row(rows: Predictions) -> Array:
     import numpy as np
 
-    from kb.engine.chances import LEAST_CHANCE
+    from kb.engine.metrics.chances import LEAST_CHANCE
 
     losses: Array = np.log(1 / np.maximum(_chance_of_outcome(rows), LEAST_CHANCE))
     return losses
