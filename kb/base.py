@@ -14,6 +14,7 @@ from kb.grammar.messages import KbError, Note, Phrase, option
 from kb.grammar.model import Reduct, RuleSet, Target
 from kb.grammar.parser import parse_rules
 from kb.grammar.printer import print_rules
+from kb.grammar.problems import RuleError
 from kb.record import Record
 from kb.tables.options import DEFAULTS, Data, ReadOptions
 from kb.wording import counted
@@ -103,13 +104,16 @@ class KnowledgeBase:
         return self.record.training.ranges if self.record.training else None
 
     def predict(self, data: Data, options: ReadOptions = DEFAULTS) -> Array:
-        """Each row's class, or None where no rule decides. A refused row is None too, with a warning."""
+        """Each row's class, or None where no rule decides; or, for a numeric target, its amount or NaN.
+
+        A refused row gets no decision either, and causes a warning.
+        """
         from kb.decide.prediction import predict
 
         return predict(self.engine, data, options)
 
     def infer(self, data: Data, **options: Any) -> Inference:
-        """Each row's decision, confidence and rule.
+        """Each row's decision, confidence and rule, and the result of each other target.
 
         The options are keep, keep_all, scores, explain, reasons, strict and options. `data` may also be a
         pattern, a folder or a list of paths, and the result then has a `file` column.
@@ -128,6 +132,18 @@ class KnowledgeBase:
         from kb.decide.case import decide
 
         return decide
+
+    def require_examples(self, source: str | None = None) -> None:
+        """Raises a `RuleError` that lists the `example` lines which fail. `source` names the text in it."""
+        if not self.rules.examples:
+            return
+        from kb.decide.examples import failing_examples
+
+        if problems := failing_examples(self.rules):
+            if self.written is None:  # The lines must be those of the text that the error quotes.
+                problems = failing_examples(parse_rules(self.text)) or problems
+            source = source or (self.reference if self.path or self.name else "<text>")
+            raise RuleError(problems, self.written or self.text, source)
 
     def evaluate(
         self,

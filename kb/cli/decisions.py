@@ -8,6 +8,8 @@ from typing import TYPE_CHECKING, Any
 
 from kb.cli.output import print_table, say
 from kb.grammar.problems import display_width
+from kb.grammar.words import print_number
+from kb.record import REFUSED_LABEL
 from kb.wording import percent
 
 if TYPE_CHECKING:
@@ -22,6 +24,8 @@ def print_case(decision: Decision, scores: bool, reasons: int) -> None:
     say(f"\n{decision.explanation}")
     if scores and decision.scores:
         say("\nScores: " + ", ".join(f"{name} {percent(score)}" for name, score in decision.scores.items()))
+    if scores and decision.points is not None:
+        say(f"Points: {print_number(decision.points)}")
     if reasons and decision.reasons:
         say("\nMain reasons", bold=True)
         say("\n".join(map(str, decision.reasons[:reasons])))
@@ -31,14 +35,15 @@ def print_decisions(
     columns: Sequence[str],
     rows: Sequence[dict[str, Any]],
     scores: Sequence[str],
+    amounts: Sequence[str],
     words: Sequence[str],
     sureness: Sequence[str],
 ) -> None:
-    """Prints result rows. `scores` names the columns of class scores, and `words` those of prose.
+    """Prints result rows. `scores`, `amounts` and `words` name the columns of chances, numbers and prose.
 
     `sureness` has the words that follow each row's class in its headline.
     """
-    spelled = [_spelled(row, ["confidence", *scores]) for row in rows]
+    spelled = [_spelled(row, ["confidence", *scores], amounts) for row in rows]
     width = sum(2 + max(map(display_width, [name, *(row[name] for row in spelled)])) for name in columns)
     if not words and width <= shutil.get_terminal_size().columns:
         print_table(columns, ([row[name] for name in columns] for row in spelled))
@@ -48,12 +53,15 @@ def print_decisions(
         _print_row(row, sure, details, words)
 
 
-def _spelled(row: dict[str, Any], shares: Sequence[str]) -> dict[str, str]:
+def _spelled(row: dict[str, Any], shares: Sequence[str], amounts: Sequence[str]) -> dict[str, str]:
+    from kb.explain.results import spelled_amount
+
     cells = {name: "" if cell is None else str(cell) for name, cell in row.items()}
+    cells |= {name: spelled_amount(row[name]) for name in amounts if row[name] is not None}
     return (
         cells
         | {name: percent(row[name]) for name in shares}
-        | {"decision": cells["decision"] or ("(refused)" if row["rule"] else "(undecided)")}
+        | {"decision": cells["decision"] or ("(refused)" if row["rule"] == REFUSED_LABEL else "(undecided)")}
     )
 
 

@@ -26,8 +26,8 @@ MOST_ROUNDS = 10  # Ends the loop if the editor is a script that never fixes the
 def command(reference: str | None, message: str, db: Path) -> None:
     """Edit the rules in $VISUAL or $EDITOR, check them, and save a new version.
 
-    A draft with errors reopens with them marked. Leave it unchanged to stop: it is kept, and the next
-    `kb edit` resumes it. A .rules file is written back, and not saved in the store.
+    A draft with errors or failing examples reopens with them marked. Leave it unchanged to stop: it is
+    kept, and the next `kb edit` resumes it. A .rules file is written back, and not saved in the store.
     """
     if reference and names_a_file(reference):
         _edit_file(Path(reference), db)
@@ -86,14 +86,16 @@ def _open(path: Path, text: str, reference: str) -> Iterator[Draft]:
 
 
 def _until_valid(draft: Draft) -> RuleSet:
-    """Reopens the editor until the draft parses. Raises if a marked draft comes back unchanged."""
+    """Reopens the editor until the draft and its examples pass. Raises if a marked draft is left as it is."""
     rounds = 0
     while True:
         before = draft.text()
         _run_editor(draft.path)
         rounds += 1
         try:
-            return draft.rules()
+            rules = draft.rules()
+            kb.KnowledgeBase(rules, written=read_text(draft.path)).require_examples(str(draft.path))
+            return rules
         except RuleError as error:
             if rounds == MOST_ROUNDS or (rounds > 1 and draft.text() == before):
                 raise

@@ -45,7 +45,7 @@ FORMATS = ["table", "csv", "tsv", "json", "jsonl", "parquet"]
 @click.option("--case", "pairs", metavar="NAME=VALUE", multiple=True, help="Decide one case. Repeatable.")
 @click.option("--keep", metavar="COL", multiple=True, help="Copy this column to the result. Repeatable.")
 @click.option("--keep-all", is_flag=True, help="Copy every column to the result.")
-@click.option("--scores", is_flag=True, help="Add each class's score.")
+@click.option("--scores", is_flag=True, help="Add each class's score, and any points of an `odds` line.")
 @click.option("--explain", is_flag=True, help="Add the rules that counted, with the row's values.")
 @click.option("--reasons", type=click.IntRange(0), default=0, metavar="N", help="Add the N main reasons.")
 @click.option("--strict", is_flag=True, help="Stop at the first refused row, and exit with 1.")
@@ -86,7 +86,8 @@ def command(
         case = _read_case(base, pairs)
         with watching(bar=False):
             decision = decide(base.engine, case, reading)
-        source = {name: [value] for name, value in (dict.fromkeys(decision.values) | case).items()}
+        blank = dict.fromkeys(each.name for each in base.rules.used_attributes)
+        source = {name: [value] for name, value in (blank | case).items()}
         if output_format == "table":
             print_case(decision, request["scores"], request["reasons"])
             return _note_case(base, decision, source, reading)
@@ -170,7 +171,9 @@ def _print_rows(base: KnowledgeBase, data: Data, request: dict[str, Any]) -> Sum
         batches = [batch.slice(0, SHOWN_ROWS) for batch in run]
     rows = [row for batch in batches for row in batch.to_pylist()][:SHOWN_ROWS]
     sure = [sureness(base.rules, at, row["confidence"]) for at, row in zip(run.stages, rows, strict=False)]
-    print_decisions(batches[0].schema.names, rows, run.score_columns, run.word_columns, sure)
+    amounts = [name for name, target in run.targets.items() if target.kind == "amount"]
+    amounts += ["points"] * run.has_points
+    print_decisions(batches[0].schema.names, rows, run.score_columns, amounts, run.word_columns, sure)
     if run.summary.row_count > SHOWN_ROWS:
         note(f"These are the first {SHOWN_ROWS} of {run.summary.row_count:,} rows; -o FILE writes them all.")
     return run.summary

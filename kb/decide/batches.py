@@ -13,9 +13,10 @@ from kb.decide.result import Inference
 from kb.decide.tally import Tally, Uses
 from kb.engine.engine import OTHERWISE, REFUSED, Decisions, Engine
 from kb.engine.table import Codes, Table
+from kb.explain.results import spelled_classes
 from kb.grammar.messages import KbError, Note, Phrase, option
 from kb.grammar.model import Target
-from kb.record import OTHERWISE_LABEL, REFUSED_LABEL
+from kb.record import OTHERWISE_LABEL, REFUSED_LABEL, column_name
 from kb.tables.binding import Batch, read_batches
 from kb.tables.cells.untyped import is_text, text_array, to_arrow
 from kb.tables.formats.parts import find_parts
@@ -24,6 +25,8 @@ from kb.wording import shown
 
 MAX_REASONS = 100
 _CELLS_A_BATCH = 8_000_000  # Bounds the memory of a batch's scores: rows times classes.
+
+_OWN_COLUMNS = ("row", "decision", "confidence", "rule")
 
 _Columns = dict[str, pa.Array]
 
@@ -65,7 +68,7 @@ class Run:
 
     With `most_rows`, later rows are only decided and counted, and `stages` has the deciding stage of the
     others. `separator` goes between the sentences of an explanation. With `as_text`, classes are spelled as
-    in the rules, even if they are numbers or booleans.
+    in the rules, even if they are numbers or booleans. `targets` has the target of each column of decisions.
     """
 
     def __init__(
@@ -80,8 +83,12 @@ class Run:
         assert engine.rules.target
         self._engine, self._rules, self._request = engine, engine.rules, request
         self._most_rows, self._separator = most_rows, separator
-        self._classes = text_array(engine.rules.classes) if as_text else _labels(engine.rules.target)
-        self._uses = Uses(engine.rules)
+        self._classes = {
+            target.name: text_array(target.classes) if as_text else _labels(target)
+            for target in (each.target for each in engine.rules.deciders)
+            if target.kind == "class"
+        }
+        self._uses = [Uses(engine.rules, each) for each in engine.rules.deciders]
         self.stages: list[int] = []
         self._labels = text_array(
             [*(rule.label for rule in engine.rules.rules), REFUSED_LABEL, OTHERWISE_LABEL]
@@ -93,7 +100,17 @@ class Run:
         self.score_columns = [f"score_{name}" for name in engine.rules.classes if request.scores]
         self.word_columns = [f"reason_{place + 1}" for place in range(request.reasons)]
         self.word_columns += ["explanation"] * request.explain
-        self._slice_rows = _CELLS_A_BATCH // (1 + len(self.score_columns))
+        self.has_points = request.scores and any(stage.odds for stage in engine.rules.stages)
+        self._extra_columns = [*self.score_columns, *["points"] * self.has_points, *self.word_columns]
+        self.targets = {"decision": engine.rules.target}
+        taken = [*_OWN_COLUMNS, *["file"] * bool(self._parts), *self._extra_columns]
+        for each in engine.rules.others:
+            name = each.target.name
+            while (free := column_name(name, [*taken, *self.targets])) != name:
+                name = free
+            self.targets[name] = each.target
+        class_count = sum(len(each.classes) for each in self.targets.values())
+        self._slice_rows = _CELLS_A_BATCH // (len(self.targets) + class_count * request.scores)
         if self.word_columns:
             from kb.explain.evidence import examiner_of
 
@@ -132,12 +149,16 @@ class Run:
     ) -> pa.RecordBatch:
         rules = np.where(decisions.rule == OTHERWISE, len(self._labels) - 1, decisions.rule)
         rules[decisions.rule == REFUSED] = len(self._labels) - 2
+        decided = {
+            name: self._decided(target, decisions.others.get(target.name, decisions))
+            for name, target in self.targets.items()
+        }
         columns = {
             "row": to_arrow(np.arange(first_row, first_row + table.row_count)),
-            "decision": _named(decisions.classes, self._classes),
+            "decision": decided["decision"],
             "confidence": to_arrow(decisions.confidence),
             "rule": _named(rules, self._labels),
-        }
+        } | decided
         if self._parts:
             columns["file"] = _named(np.zeros(table.row_count, np.int32), text_array([str(source)]))
         extras = self._extras(table, decisions)
@@ -145,8 +166,18 @@ class Run:
         columns |= {self._free_name(name, taken, kept): column for name, column in kept.items()} | extras
         return pa.RecordBatch.from_arrays(list(columns.values()), list(columns))
 
+    def _decided(self, target: Target, decisions: Decisions) -> pa.Array:
+        if decisions.amounts is not None:
+            return to_arrow(decisions.amounts + 0.0)  # The sum has no negative zero.
+        if decisions.listed:
+            codes, names = spelled_classes(target, decisions)
+            return _named(codes, text_array(names))
+        return _named(decisions.classes, self._classes[target.name])
+
     def _extras(self, table: Table, decisions: Decisions) -> _Columns:
         columns = [] if decisions.scores is None else [to_arrow(scores) for scores in decisions.scores.T]
+        if self._request.scores and decisions.points is not None:
+            columns.append(to_arrow(decisions.points))
         if self.word_columns:
             from kb.explain.narration import Narration
 
@@ -154,7 +185,7 @@ class Run:
             words = narration.reasons(self._request.reasons)
             words += [narration.explanations(self._separator)] if self._request.explain else []
             columns += [pa.array(texts, pa.string()) for texts in words]
-        return dict(zip(self.score_columns + self.word_columns, columns, strict=True))
+        return dict(zip(self._extra_columns, columns, strict=True))
 
     def _free_name(self, name: str, taken: set[str], kept: _Columns) -> str:
         """Prefixes a kept column's name with `input_` until it is unique, ignoring letter case."""
@@ -168,7 +199,8 @@ def infer(engine: Engine, data: Data, request: Request) -> Inference:
     """Decides every row, and holds the result in memory."""
     run = Run(engine, data, request)
     table = pa.Table.from_batches(list(run))
-    return Inference(table, tuple(run.summary.notes), data.index if hasattr(data, "iloc") else None)
+    classes = tuple(name for name, target in run.targets.items() if target.kind == "class")
+    return Inference(table, tuple(run.summary.notes), data.index if hasattr(data, "iloc") else None, classes)
 
 
 def _sliced(batch: Batch, size: int) -> Iterator[tuple[Table, _Columns]]:

@@ -2,41 +2,56 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Mapping, Sequence
 from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
+import numpy as np
+
 from kb.decide.keys import refuse_misnamed
 from kb.decide.labels import Label, labels_of
-from kb.grammar.graph.stages import REFUSED
+from kb.engine.engine import OTHERWISE, REFUSED, CaseResult, Engine
+from kb.engine.table import Table
+from kb.explain.refusals import refusal_causes
+from kb.explain.results import joined, spelled_amount, table_of
 from kb.grammar.messages import KbError
-from kb.grammar.model import RuleSet
+from kb.grammar.model import Decider, RuleSet
 from kb.record import OTHERWISE_LABEL
 from kb.tables.case import read_case
 from kb.tables.options import DEFAULTS, ReadOptions
 from kb.wording import percent
 
 if TYPE_CHECKING:
-    from kb.engine.engine import Engine
     from kb.explain.story import Contribution, Story
 
 
 class Decision:
     """The outcome of one case. Print it for the whole explanation.
 
-    `decision` and `rule` are None where no rule decides, and `confidence` is None where none is stated.
+    `decision` is the main target's class or amount. It and `rule` are None where no rule decides, and
+    `confidence` is None where none is stated.
     """
 
     def __init__(self, engine: Engine, values: Sequence[float | str | None]) -> None:
         self._engine, self._values = engine, values
-        decision, confidence, rule, self._stage = engine.infer_case(values)
+        rules, main = engine.rules, engine.lowered.main
+        self.decision: Label | None
+        if main.amount is None and not main.listed:
+            index, confidence, rule, _ = engine.infer_case(values)
+            self.decision = self._label(index) if index >= 0 else None
+        else:
+            result = engine.decide_case(values)[0]
+            self.decision, confidence, rule = (
+                _value(rules.deciders[-1], result),
+                result.confidence,
+                result.rule,
+            )
         if rule == REFUSED:
             raise KbError("case-refused", f"the case is refused: {self._refusal()}")
-        rules, self._class = engine.rules, decision
-        self.decision: Label | None = self._label(decision) if decision >= 0 else None
         self.confidence: float | None = confidence if confidence == confidence else None
         self.rule: str | None = (
-            rules.rules[rule].label if rule >= 0 else OTHERWISE_LABEL if decision >= 0 else None
+            rules.rules[rule].label if rule >= 0 else OTHERWISE_LABEL if rule == OTHERWISE else None
         )
 
     def _label(self, index: int) -> Label:
@@ -45,14 +60,34 @@ class Decision:
         return target.classes[index] if target.labels == "text" else labels_of(target)[index]
 
     def _refusal(self) -> str:
-        """The cause, as the explanation words it."""
-        return self.explanation.removeprefix("Refused: ")
+        (cause,) = refusal_causes(self._engine.rules, self._table, np.zeros(1, np.intp))
+        return cause
+
+    @cached_property
+    def _table(self) -> Table:
+        return table_of(self._engine.rules.used_attributes, [self._values])
+
+    @property
+    def results(self) -> dict[str, Label | None]:
+        """Each target's class or amount, in declared order, with None where it has none."""
+        pairs = zip(
+            self._engine.rules.deciders, reversed(self._engine.decide_case(self._values)), strict=True
+        )
+        return {decider.target.name: _value(decider, result) for decider, result in pairs}
+
+    @property
+    def points(self) -> float | None:
+        """The total on the scale of an `odds` line, or None if no stage with one weighed the case."""
+        points = self._engine.decide_case(self._values)[0].points
+        return None if math.isnan(points) else points
 
     @property
     def values(self) -> dict[str, float | str | None]:
-        """The case as the rules read it. A date is its days since 1970."""
-        names = (attribute.name for attribute in self._engine.rules.used_attributes)
-        return dict(zip(names, self._values, strict=True))
+        """The case as the rules read it, then the `let` values from it. A date is its days since 1970."""
+        rules = self._engine.rules
+        table = self._engine.extended(self._table) if rules.lets else self._table
+        names = (each.name for each in (*rules.used_attributes, *rules.lets))
+        return {name: table[name].value(0) for name in names if name in table}
 
     @property
     def scores(self) -> dict[Label, float]:
@@ -77,20 +112,36 @@ class Decision:
     def _story(self) -> Story:
         from kb.explain.story import Story
 
-        return Story(self._engine, self._values)
+        return Story(self._engine, self._table)
 
     @property
     def headline(self) -> str:
         if self.decision is None:
             return "Undecided"
         rules = self._engine.rules
-        return rules.classes[self._class] + sureness(rules, self._stage, self.confidence)
+        assert rules.target
+        result, stage = self._engine.decide_case(self._values)[0], self._engine.infer_case(self._values)[3]
+        if rules.target.kind == "amount":
+            return f"{rules.target.name} = {spelled_amount(result.amount)}"
+        return joined(rules.target, result.classes) + sureness(rules, stage, self.confidence)
 
     def __str__(self) -> str:
         return f"{self.headline}\n\n{self.explanation}"
 
     def __repr__(self) -> str:
         return f"Decision(decision={self.decision!r}, confidence={self.confidence!r}, rule={self.rule!r})"
+
+
+def _value(decider: Decider, result: CaseResult) -> Label | None:
+    """A target's result in Python. If any stage can list classes, it is always text."""
+    target = decider.target
+    if target.kind == "amount":
+        return None if math.isnan(result.amount) else result.amount + 0.0
+    if not result.classes:
+        return None
+    if target.labels == "text" or any(stage.traits.lists_classes for stage in decider.stages):
+        return joined(target, result.classes)
+    return labels_of(target)[result.classes[0]]
 
 
 def sureness(rules: RuleSet, stage: int, confidence: float | None) -> str:

@@ -12,7 +12,7 @@ from kb.grammar.model import Attribute, RuleSet
 from kb.tables.case import read_case
 from kb.tables.cells.spelling import Names, fold
 from kb.tables.options import ReadOptions
-from kb.wording import shown
+from kb.wording import all_shown, shown
 
 _SAME_NAME, _SIMILAR_NAME = 0.8, 0.6
 """How alike two names are, by difflib's ratio. A key that names an identifier must reach the first."""
@@ -30,8 +30,11 @@ def refuse_misnamed(
     It could if the names are alike, or if its value suits the attribute and it does not name an identifier.
     """
     declared = rules.attribute_by_name
-    strays = [key for key in case.keys() if key not in declared]  # noqa: SIM118 (may be a pandas row)
-    if not strays or not (absent := [each for each in blank if each.name not in case]):
+    if not (absent := [each for each in blank if each.name not in case]):
+        return
+    if rules.lets or rules.others:
+        _refuse_derived(case, absent, rules)
+    if not (strays := [key for key in case.keys() if key not in declared]):  # noqa: SIM118 (may be a pandas row)
         return
     assert rules.target
     names = tuple(each.name for each in absent)
@@ -42,6 +45,20 @@ def refuse_misnamed(
                 f"the rules have no attribute {shown(str(key))}; did you mean {shown(name)}? "
                 f"If {shown(name)} is really missing, give it an empty value.",
             )
+
+
+def _refuse_derived(case: Mapping[Any, Any], absent: Sequence[Attribute], rules: RuleSet) -> None:
+    """Raises if the case gives a `let` or another target in place of the attributes that it comes from."""
+    given = Names(map(str, case.keys()))
+    for name in (*(each.name for each in rules.lets), *(each.target.name for each in rules.others)):
+        if given.find(name):
+            needed = rules.behind([name])
+            if lacking := [each.name for each in absent if each.name in needed and not given.find(each.name)]:
+                raise KbError(
+                    "derived-given",
+                    f"{shown(name)} is worked out by the rules, so a case cannot give it. "
+                    f"Give {all_shown(lacking)}, with an empty value for what is really missing.",
+                )
 
 
 @lru_cache(maxsize=256)

@@ -1,14 +1,15 @@
-"""Each row's class alone, which is the quickest way to decide a table."""
+"""Each row's class or amount alone, which is the quickest way to decide a table."""
 
 import warnings
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 
 import numpy as np
 
-from kb.decide.labels import labels_of
+from kb.decide.labels import Label, labels_of
 from kb.decide.tally import Tally
 from kb.engine.engine import REFUSED, UNDECIDED, Engine
 from kb.engine.table import Array, Codes, Table
+from kb.explain.results import spelled_classes
 from kb.grammar.graph.refusals import refusals
 from kb.grammar.model import RuleSet
 from kb.tables.binding import read_table
@@ -23,10 +24,19 @@ def predict(engine: Engine, data: Data, options: ReadOptions) -> Array:
     rules = engine.rules
     assert rules.target
     table = read_table(with_column_names(data, rules), rules.used_attributes, options=options).table
-    classes, labels = engine.decide(table), labels_of(rules.target)
+    if rules.target.kind == "amount":
+        amounts = engine.decide(table)
+        if refusals(rules):
+            warn_of_refusals(engine, table, np.where(np.isnan(amounts), UNDECIDED, 0))
+        return amounts
+    labels: Sequence[Label]
+    if lists_classes := bool(engine.lowered.main.listed):
+        classes, labels = spelled_classes(rules.target, engine.infer(table))
+    else:
+        classes, labels = engine.decide(table), labels_of(rules.target)
     if classes.min(initial=0) == UNDECIDED:
         warn_of_refusals(engine, table, classes)
-    elif rules.target.labels != "text":
+    elif rules.target.labels != "text" and not lists_classes:
         return np.array(labels).take(classes)
     return np.array([*labels, None], object).take(classes)
 

@@ -19,11 +19,15 @@ if TYPE_CHECKING:
 
 @dataclass(frozen=True, repr=False)
 class Inference:
-    """One row for each row of the data. `result[name]` is a column as an array."""
+    """One row for each row of the data. `result[name]` is a column as an array.
+
+    `class_columns` names the columns that hold classes, in which None marks a gap even among numbers.
+    """
 
     table: pa.Table
     notes: tuple[Note, ...]
     index: Any = field(default=None, compare=False)
+    class_columns: tuple[str, ...] = ("decision",)
 
     @property
     def columns(self) -> list[str]:
@@ -31,7 +35,7 @@ class Inference:
 
     @property
     def decision(self) -> Array:
-        """Each row's class, or None where no rule decides or the row is refused."""
+        """Each row's class, or None where no rule decides or the row is refused. An amount is NaN there."""
         return self["decision"]
 
     @property
@@ -48,7 +52,7 @@ class Inference:
         if pa.types.is_dictionary(column.type):
             values = np.array([*column.dictionary.to_pylist(), None], object)
             return np.asarray(values.take(column.indices.cast(pa.int64()).fill_null(-1).to_numpy()))
-        if name == "decision" and column.null_count:
+        if name in self.class_columns and column.null_count:
             return np.array(column.to_pylist(), object)
         return np.asarray(column.to_numpy(zero_copy_only=False))
 

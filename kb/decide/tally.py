@@ -3,16 +3,20 @@
 from __future__ import annotations
 
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
+from functools import reduce
 
 import numpy as np
 
-from kb.engine.engine import REFUSED, UNDECIDED, Decisions
+from kb.engine.engine import OTHERWISE, REFUSED, UNDECIDED, Decisions
 from kb.engine.table import Array, Column, Table
-from kb.grammar.conditions import AttributeTest, IsMissing, Near
+from kb.explain.results import with_stand_ins
+from kb.grammar.conditions import Condition, IsMissing, columns_of
+from kb.grammar.expressions import Expression, sources
 from kb.grammar.messages import Note, Phrase
-from kb.grammar.model import Rule, RuleSet
+from kb.grammar.model import Decider, Otherwise, RuleSet
+from kb.grammar.policies import Traits
 from kb.wording import all_shown, counted, listed, shown
 
 NO_TYPICAL_VALUES = "no-typical-values"
@@ -20,26 +24,56 @@ _ATTRIBUTES_NAMED = 3
 
 
 class Uses:
-    """Where the rules first need each attribute's value, as a rule's index. `is missing` needs none.
+    """Where one decision first needs each attribute's value, as a rule's index. `is missing` needs none.
 
-    `scored` has the first such rule in a `score` stage, and `graded` the first in a stage with degrees.
+    `typical` has the first such rule in which typical values stand in, and `failing` the first in a `score`
+    stage that could have some and has none. `amounts` has the rules whose amount needs the attribute.
     """
 
-    def __init__(self, rules: RuleSet) -> None:
+    def __init__(self, rules: RuleSet, decider: Decider) -> None:
+        self.target, self._rules, stages = decider.target.name, rules, decider.stages
         self.first: dict[str, int] = {}
-        self.graded: dict[str, int] = {}
-        self.scored: dict[str, int] = {}
-        placed = ((stage.traits, rule) for stage in rules.stages for rule in stage.rules)
+        self.typical: dict[str, int] = {}
+        self.failing: dict[str, int] = {}
+        self.amounts: dict[str, list[int]] = {}
+        self._inputs: dict[str, list[str]] = {}
+        placed = ((stage.traits, rule) for stage in stages for rule in stage.rules)
         for index, (traits, rule) in enumerate(placed):
-            for name in _needed(rules, rule):
-                self.first.setdefault(name, index)
-                if traits.graded:
-                    self.graded.setdefault(name, index)
-                if traits.concludes == "points":
-                    self.scored.setdefault(name, index)
+            self._add_amount(index, rule.amount)
+            for test in rules.walk(rule.condition):
+                if not isinstance(test, IsMissing):
+                    self._add_test(index, traits, test)
+        if isinstance(decider.otherwise, Otherwise):
+            self._add_amount(OTHERWISE, decider.otherwise.amount)
         # The last entry serves both `otherwise` and UNDECIDED, whose rows have been through every stage.
-        self._stage_ends = np.cumsum([*(len(stage.rules) for stage in rules.stages), 0], dtype=np.int32) - 1
-        self._in_order = np.array([*(stage.traits.in_order for stage in rules.stages), False])
+        self._stage_ends = np.cumsum([*(len(stage.rules) for stage in stages), 0], dtype=np.int32) - 1
+        self._in_order = np.array([*(stage.traits.in_order for stage in stages), False])
+
+    def _add_test(self, index: int, traits: Traits, test: Condition) -> None:
+        for column in columns_of(test):
+            is_typical = self._rules.attribute_by_name[column].usually
+            for name in self._attributes_of(column):
+                self.first.setdefault(name, index)
+                if column in with_stand_ins(test):
+                    if is_typical and traits.graded:
+                        self.typical.setdefault(name, index)
+                    elif traits.concludes == "points":
+                        self.failing.setdefault(name, index)
+
+    def _add_amount(self, index: int, amount: Expression | None) -> None:
+        for source in sources(amount) if amount else ():
+            for name in self._attributes_of(source.name):
+                self.amounts.setdefault(name, []).append(index)
+
+    def _attributes_of(self, column: str) -> list[str]:
+        """The column, or the attributes of its formula. Another target has none, as it has its own `Uses`."""
+        if column not in self._inputs:
+            own = self._rules.attribute_by_name[column]
+            names = [column] * (own in self._rules.attributes)
+            if own.formula:
+                names = [name for each in self._rules.uses[column] for name in self._attributes_of(each)]
+            self._inputs[column] = list(dict.fromkeys(names))
+        return self._inputs[column]
 
     def reach(self, decisions: Decisions) -> Array:
         """The index of the last rule that each row met, which is negative for a refused row."""
@@ -53,43 +87,55 @@ class Tally:
     """`undecided` leaves out the `refused` rows. `lacking` counts those without a value that they need.
 
     `blanks` counts those rows by attribute. Typical values stood in for the attributes in `stood_in`, and a
-    `score` stage had none for those in `failed`.
+    `score` stage had none for those in `failed`. The rule for a row `without_amount` gave no number.
     """
 
     row_count: int = 0
     undecided: int = 0
     refused: int = 0
+    without_amount: int = 0
     first_refusal: str = ""
     lacking: int = 0
     blanks: Counter[str] = field(default_factory=Counter)
     stood_in: set[str] = field(default_factory=set)
     failed: set[str] = field(default_factory=set)
 
-    def count(self, rules: RuleSet, uses: Uses, table: Table, decisions: Decisions, first_row: int) -> None:
+    def count(
+        self, rules: RuleSet, uses: Sequence[Uses], table: Table, decisions: Decisions, first_row: int
+    ) -> None:
         self.row_count += table.row_count
-        if undecided := int(np.count_nonzero(decisions.classes == UNDECIDED)):
+        undecided = int(np.count_nonzero(decisions.classes == UNDECIDED))
+        if undecided:
             refused = np.flatnonzero(decisions.rule == REFUSED)
             self.undecided += undecided - len(refused)
             self.count_refused(rules, table, refused, first_row)
-        if gappy := [name for name in uses.first if _has_blanks(table[name])]:
-            self._count_blanks(rules, uses, [table[name] for name in gappy], uses.reach(decisions))
+        if decisions.amounts is not None:
+            self.without_amount += int(np.count_nonzero(np.isnan(decisions.amounts))) - undecided
+        if blanks := {each.name: ~each.known() for each in table.columns if _has_blanks(each)}:
+            lacking: dict[str, Array] = {}
+            for each in uses:
+                for name, rows in self._lacking(each, decisions.others.get(each.target, decisions), blanks):
+                    lacking[name] = lacking[name] | rows if name in lacking else rows
+            self.blanks += Counter({name: int(np.count_nonzero(rows)) for name, rows in lacking.items()})
+            self.lacking += int(np.count_nonzero(reduce(np.logical_or, lacking.values(), np.zeros(1, bool))))
 
-    def _count_blanks(self, rules: RuleSet, uses: Uses, columns: list[Column], reach: Array) -> None:
-        lacking, reached_by_all = np.zeros(len(reach), bool), reach.min()
+    def _lacking(
+        self, uses: Uses, decisions: Decisions, blanks: dict[str, Array]
+    ) -> Iterator[tuple[str, Array]]:
+        """Attributes, each with rows in which this decision needs it and it is blank."""
+        reach = uses.reach(decisions)
+        reached_by_all = reach.min()
 
-        def reaching(rows: Array, rule: int) -> Array:
-            return rows if rule <= reached_by_all else rows & (reach >= rule)
+        def reaching(name: str, rule: int) -> Array:
+            return blanks[name] if rule <= reached_by_all else blanks[name] & (reach >= rule)
 
-        for column in columns:
-            name = column.name
-            blank = reaching(~column.known(), uses.first[name])
-            lacking |= blank
-            self.blanks += Counter({name: int(np.count_nonzero(blank))})
-            has_typical = rules.attribute_by_name[name].usually
-            names, first = (self.stood_in, uses.graded) if has_typical else (self.failed, uses.scored)
-            if name in first and reaching(blank, first[name]).any():
-                names.add(name)
-        self.lacking += int(np.count_nonzero(lacking))
+        for name in filter(blanks.__contains__, uses.first):
+            yield name, reaching(name, uses.first[name])
+            for names, first in ((self.stood_in, uses.typical), (self.failed, uses.failing)):
+                if name in first and reaching(name, first[name]).any():
+                    names.add(name)
+        for name in filter(blanks.__contains__, uses.amounts):
+            yield name, blanks[name] & np.isin(decisions.rule, uses.amounts[name])
 
     def count_refused(self, rules: RuleSet, table: Table, rows: Array, first_row: int = 1) -> None:
         self.refused += len(rows)
@@ -104,6 +150,7 @@ class Tally:
         self.row_count += other.row_count
         self.undecided += other.undecided
         self.refused += other.refused
+        self.without_amount += other.without_amount
         if other.first_refusal and not self.first_refusal:
             self.first_refusal = f"{source}, {other.first_refusal}" if source else other.first_refusal
         self.lacking += other.lacking
@@ -118,6 +165,9 @@ class Tally:
     def count_notes(self) -> Iterator[Note]:
         if self.refused:
             yield self.refusal_note()
+        if self.without_amount:
+            cause = "the deciding line's arithmetic lacked a value, or had no finite result"
+            yield Note("amounts-missing", f"{self._share(self.without_amount)} got no amount: {cause}.")
         if self.lacking:
             yield self._blanks_note()
         if self.failed:
@@ -142,14 +192,6 @@ class Tally:
 
     def _share(self, rows: int) -> str:
         return f"{rows:,} of {counted(self.row_count, 'row')}"
-
-
-def _needed(rules: RuleSet, rule: Rule) -> Iterator[str]:
-    for part in rules.walk(rule.condition):
-        if isinstance(part, Near):
-            yield from (name for name, _ in part.centre)
-        elif isinstance(part, AttributeTest) and not isinstance(part, IsMissing):
-            yield part.attribute
 
 
 def _has_blanks(column: Column) -> bool:

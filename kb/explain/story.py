@@ -1,19 +1,19 @@
 """One case's explanation, as records and as a page of text."""
 
 import math
-from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Iterator
+from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
 
 from kb.engine.engine import Engine
-from kb.engine.table import MISSING, Array, Column, Table
+from kb.engine.table import Array, Table
 from kb.explain.evidence import Check, examiner_of
 from kb.explain.narration import Narration
 from kb.explain.weighing import Account, Entries
 from kb.grammar.conditions import AttributeTest
-from kb.grammar.model import DECIMALS, Attribute
+from kb.grammar.model import DECIMALS
 from kb.grammar.printer import print_condition
 
 
@@ -48,11 +48,11 @@ class Contribution:
 
 
 class Story:
-    """The explanation of one case, whose `values` follow `rules.used_attributes`."""
+    """The explanation of one case, which is the table's only row."""
 
-    def __init__(self, engine: Engine, values: Sequence[float | str | None]) -> None:
+    def __init__(self, engine: Engine, table: Table) -> None:
         self._engine, self._rules = engine, engine.rules
-        self._table = Table(tuple(map(_column, self._rules.used_attributes, values)), 1)
+        self._table = table
         self._decisions = engine.infer(self._table, scores=True)
 
     @cached_property
@@ -111,10 +111,3 @@ class Story:
             matches.degrees.item(check.plain, 0),
             sentences.item(),
         )
-
-
-def _column(attribute: Attribute, value: float | str | None) -> Column:
-    if isinstance(value, str):
-        return Column(replace(attribute, categories=(value,)), np.zeros(1))
-    missing = MISSING if attribute.kind == "category" else math.nan
-    return Column(attribute, np.array([missing if value is None else value]))

@@ -55,8 +55,12 @@ class Store:
         action: str = "save",
         parent: int | None = None,
     ) -> KnowledgeBase:
-        """Adds a version, whose parent is the newest unless one is given. Returns `base` with its number."""
+        """Adds a version, whose parent is the newest unless one is given. Returns `base` with its number.
+
+        Rules that fail one of their examples raise a `RuleError`, and are not saved.
+        """
         name = check_name(name or base.name)
+        base.require_examples(None if base.path else name)
         rule_rows = base.rule_rows()
         columns = records.to_columns(_without_folders(base.record)) | {
             "action": action,
@@ -107,7 +111,7 @@ class Store:
         base = load_file(path)
         name = name or name_from_path(path)
         if previous := self.newest(name):
-            base = self.edited(previous, base)
+            base = replace(self.edited(previous, base), path=base.path, written=base.written)
         return self.save(base, name, message, action="import")
 
     def revert(self, reference: str, message: str = "") -> KnowledgeBase:

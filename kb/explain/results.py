@@ -1,0 +1,66 @@
+"""Spells what was decided and worked out: classes, amounts and single cases as tables."""
+
+import math
+from collections.abc import Sequence
+from dataclasses import replace
+
+import numpy as np
+
+from kb.engine.engine import OTHERWISE, REFUSED, Decisions
+from kb.engine.table import MISSING, Codes, Column, Table
+from kb.grammar.conditions import Chain, Condition, Relation, columns_of
+from kb.grammar.expressions import Constant, Name
+from kb.grammar.model import DECIMALS, Attribute, Decider, Target
+from kb.grammar.words import print_number
+from kb.record import CLASS_SEPARATOR, OTHERWISE_LABEL, REFUSED_LABEL
+
+Case = Sequence[float | str | None]
+
+_SHOWN_DIGITS = 12
+"""Significant digits. A double has about 16, of which the last few may be rounding errors."""
+
+
+def spelled_amount(amount: float) -> str:
+    """An amount for a person to read, without the errors of binary fractions."""
+    if abs(amount) < 10**_SHOWN_DIGITS:
+        short = round(amount, DECIMALS)
+        amount = float(f"{short or amount:.{_SHOWN_DIGITS}g}")
+    return print_number(amount)
+
+
+def joined(target: Target, classes: Sequence[int]) -> str:
+    return CLASS_SEPARATOR.join(target.classes[index] for index in classes)
+
+
+def spelled_classes(target: Target, decisions: Decisions) -> tuple[Codes, list[str]]:
+    """Each row's index into a list of texts, or UNDECIDED. A text has all the classes that the row got."""
+    codes, combinations = decisions.combinations(len(target.classes))
+    return codes, [joined(target, each) for each in combinations]
+
+
+def rule_labels(decider: Decider) -> dict[int, str]:
+    """The label for each value of `Decisions.rule`, apart from NO_RULE."""
+    labels = (rule.label for stage in decider.stages for rule in stage.rules)
+    return {**dict(enumerate(labels)), OTHERWISE: OTHERWISE_LABEL, REFUSED: REFUSED_LABEL}
+
+
+def with_stand_ins(test: Condition) -> list[str]:
+    """The columns whose typical values can stand in for a blank in this test. In arithmetic, none can."""
+    if isinstance(test, Chain):
+        is_plain = isinstance(test.first, Constant) and isinstance(test.last, Constant)
+        return [test.middle.name] if is_plain and isinstance(test.middle, Name) else []
+    return [] if isinstance(test, Relation) else columns_of(test)
+
+
+def table_of(attributes: Sequence[Attribute], cases: Sequence[Case]) -> Table:
+    """A row for each case, whose values are in the order of the attributes."""
+    columns = (_column(each, [case[place] for case in cases]) for place, each in enumerate(attributes))
+    return Table(tuple(columns), len(cases))
+
+
+def _column(attribute: Attribute, cells: Case) -> Column:
+    if attribute.kind != "category":
+        return Column(attribute, np.array([math.nan if cell is None else cell for cell in cells]))
+    found: dict[str, int] = {}
+    codes = [MISSING if cell is None else found.setdefault(str(cell), len(found)) for cell in cells]
+    return Column(replace(attribute, categories=tuple(found)), np.array(codes))
