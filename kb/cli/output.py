@@ -13,6 +13,7 @@ from typing import TYPE_CHECKING
 
 import click
 
+from kb.grammar.expressions import FUNCTIONS, PARTS, SPANS
 from kb.grammar.messages import KbError, Note, Phrase, Text, phrase
 from kb.grammar.problems import RuleError
 from kb.tables.writing.formulas import guard_formula
@@ -23,10 +24,13 @@ if TYPE_CHECKING:
 
 _FIGURE = re.compile(r"[-+]?[\d,.]+%?( of [\d,]+)?|")
 _RULE_STYLES = re.compile(
-    r'(?P<text>"(?:[^"\\\n]|\\.)*")|(?P<comment>#.*)|(?P<label>^\s*(?:keep )?[^\s:"#]+(?=: ))'
+    r'(?P<text>"(?:[^"\\\n]|\\.)*")|(?P<comment>#.*)|(?P<label>^(?!example:)\s*(?:keep )?[^\s:"#]+(?=: ))'
     r"|(?<![\w.-])(?:(?P<number>[-+]?\d[\d.e-]*)"
-    r"|(?P<keyword>if|then|and|or|not|in|is|between|always|otherwise|choose|decide by|because|confidence"
-    r"|at least|at most|define))(?![\w.-])",
+    r"|(?P<keyword>if|then|and|or|not|in|is|between|always|otherwise|choose|because|confidence|at least"
+    r"|at most|define|fully at|gives(?: nothing| refused)?|starts with|ends with|contains|chance of"
+    r"|cost of missing|odds of|double every|^(?:let|example|target|attribute|term)"
+    r"|^decide(?: by)?|by(?= \w+(?: a[sr]|  #|$))"
+    rf"|(?:{'|'.join(FUNCTIONS)})(?=\()|(?:{'|'.join(SPANS)}) from|(?:{'|'.join(PARTS)}) of))(?![\w.-])",
     re.MULTILINE,
 )
 _COLOURS = {

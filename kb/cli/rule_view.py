@@ -4,16 +4,15 @@ import re
 import shutil
 from collections import Counter
 from collections.abc import Container, Iterator, Sequence
-from dataclasses import replace
 
 import click
 
 from kb.base import KnowledgeBase
 from kb.cli.output import highlight, safe, say
-from kb.export.listing import Statistics, busiest_labels, declaration_lines
+from kb.export.listing import Statistics, busiest_labels, declaration_lines, setting_lines, statistics_of
 from kb.grammar import printer
 from kb.grammar.conditions import Compare, IsWord, Named
-from kb.grammar.model import Rule, RuleSet
+from kb.grammar.model import Decider, Rule, RuleSet, Stage, Target
 from kb.grammar.problems import display_width
 from kb.record import OTHERWISE_LABEL, RuleStatistics
 from kb.wording import counted, listed, percent
@@ -27,15 +26,17 @@ LINES_A_DECLARATION = 8
 
 # Where a line may break, best first.
 _BREAKS = [
-    re.compile(r" (?=(?:and|or) [^-\d]|then |because |# )"),
+    re.compile(r" (?=(?:and|or) [^-\d]|then |because |gives |# )"),
     re.compile("(?<=;) "),
     re.compile("(?<=,) "),
     re.compile(" (?=fully at )"),
     re.compile(r"(?<=\S) "),
 ]
 _HANG = " " * 6
-_Line = tuple[str, str | None]
-"""A statement, and the label of its figures."""
+_Figures = tuple[str, str]
+_Line = tuple[str, _Figures]
+"""A statement, with its rows and precision as they are printed."""
+_NO_FIGURES = ("", "")
 
 
 def print_rule_view(
@@ -45,11 +46,13 @@ def print_rule_view(
     rules = base.rules
     statistics = base.record.statistics if statistics is None else statistics
     whole = everything or (
-        len(rules.rules) <= WHOLE_UP_TO_RULES and rules.condition_count <= WHOLE_UP_TO_CONDITIONS
+        len(rules.all_rules) <= WHOLE_UP_TO_RULES and rules.condition_count <= WHOLE_UP_TO_CONDITIONS
     )
-    shown = busiest_labels(rules, statistics, len(rules.rules) if whole else SUMMARY_RULES)
-    lines = list(_lines(rules, shown))
-    _print_lines(lines, statistics, None if whole else SUMMARY_LINES_A_RULE)
+    shown = busiest_labels(
+        rules, statistics, len(rules.all_rules) if whole else SUMMARY_RULES * len(rules.deciders)
+    )
+    lines = list(_lines(rules, shown, statistics))
+    _print_lines(lines, None if whole else SUMMARY_LINES_A_RULE)
     if any(" ± " in text for text, _ in lines):
         say("`> 10 ± 2` is a soft threshold: it counts not at all at 8, and fully at 12.", dim=True)
     if ramp := _first_ramp(rules, shown):
@@ -62,20 +65,31 @@ def print_rule_view(
 
 def print_declarations(rules: RuleSet, everything: bool = False) -> None:
     """Prints what the declarations say of a row, such as its typical values and what is refused."""
-    lines = declaration_lines(replace(rules, costs=()))
+    lines = declaration_lines(rules)
     shown = lines if everything else lines[:WHOLE_UP_TO_RULES]
     if shown:
         say()
-        _print_lines([(line, None) for line in shown], {}, None if everything else LINES_A_DECLARATION)
+        _print_lines([(line, _NO_FIGURES) for line in shown], None if everything else LINES_A_DECLARATION)
     if len(shown) < len(lines):
         say(f"`kb show attributes` has these and {len(lines) - len(shown):,} more.")
     if any(each.usually for each in rules.used_attributes):
         say("Where rules add points, a blank counts as the `usually` values or the shares would.", dim=True)
 
 
+def print_examples(rules: RuleSet, everything: bool = False) -> None:
+    shown = rules.examples if everything else rules.examples[:WHOLE_UP_TO_RULES]
+    if shown:
+        say()
+        _print_lines([(printer.print_example(each), _NO_FIGURES) for each in shown], None)
+    if len(shown) < len(rules.examples):
+        say(f"--all lists these and {len(rules.examples) - len(shown):,} more examples.")
+
+
 def _first_ramp(rules: RuleSet, shown: Container[str]) -> str | None:
     """Explains `fully at` by the first test that has it."""
-    for part in (part for rule in rules.rules if rule.label in shown for part in rules.walk(rule.condition)):
+    for part in (
+        part for rule in rules.all_rules if rule.label in shown for part in rules.walk(rule.condition)
+    ):
         if isinstance(part, Compare) and part.fully is not None:
             attribute = rules.attribute_by_name[part.attribute]
             start, end = (printer.print_value(each, attribute) for each in (part.value, part.fully))
@@ -84,11 +98,27 @@ def _first_ramp(rules: RuleSet, shown: Container[str]) -> str | None:
     return None
 
 
-def _lines(rules: RuleSet, shown: Container[str]) -> Iterator[_Line]:
-    yield from _declarations(rules, [rule for rule in rules.rules if rule.label in shown])
-    for stage in rules.stages:
+def _lines(rules: RuleSet, shown: Container[str], statistics: Statistics) -> Iterator[_Line]:
+    opening = _declarations(rules, [rule for rule in rules.all_rules if rule.label in shown])
+    yield from ((line, _NO_FIGURES) for line in opening)
+    for place, decider in enumerate(rules.deciders):
+        if rules.others and (place or opening):
+            yield "", _NO_FIGURES
+        own = statistics_of(decider, rules, statistics)
+        for text, label in _decision_lines(decider, rules, shown):
+            yield text, _figures(own.get(label) if label else None, decider)
+
+
+def _decision_lines(
+    decider: Decider, rules: RuleSet, shown: Container[str]
+) -> Iterator[tuple[str, str | None]]:
+    """Each statement, with the label of its figures."""
+    for stage in decider.stages:
         yield from ((f"#{comment}", None) for comment in stage.layout.above)
-        yield f"{printer.print_stage_heading(stage)}  # {stage.traits.summary}", None
+        heading = printer.print_stage_heading(stage, decider.target.name if rules.others else None)
+        yield f"{heading}  # {_summary(stage, decider.target)}", None
+        if stage.odds:
+            yield f"  {printer.print_odds(stage.odds)}", None
         listed_rules = [rule for rule in stage.rules if rule.label in shown]
         for rule in listed_rules:
             yield from ((f"  #{comment}", None) for comment in rule.layout.above)
@@ -97,24 +127,31 @@ def _lines(rules: RuleSet, shown: Container[str]) -> Iterator[_Line]:
         if hidden := len(stage.rules) - len(listed_rules):
             yield f"  # ... {hidden:,} more", None
         yield from ((f"  {printer.print_choice(choice)}", None) for choice in stage.choices)
-    if rules.otherwise:
-        yield printer.print_otherwise(rules.otherwise), OTHERWISE_LABEL
+    if decider.otherwise:
+        yield printer.print_otherwise(decider.otherwise), OTHERWISE_LABEL
 
 
-def _declarations(rules: RuleSet, shown: list[Rule]) -> Iterator[_Line]:
-    """The terms, definitions and costs without which the shown rules cannot be read."""
+def _summary(stage: Stage, target: Target) -> str:
+    if stage.traits.concludes == "points" and target.kind == "amount":
+        return "the result is the sum of the points"
+    return "the total of the points gives the chance" if stage.odds else stage.traits.summary
+
+
+def _declarations(rules: RuleSet, shown: list[Rule]) -> list[str]:
+    """The costs, `let` values, terms and definitions without which the shown rules cannot be read."""
     used = {part for rule in shown for part in rules.walk(rule.condition) if isinstance(part, Named | IsWord)}
     needed: list[printer.Declaration] = [
         each for each in rules.terms if IsWord(each.attribute, each.word) in used
     ]
     needed += [each for each in rules.definitions if Named(each.name) in used]
-    return ((printer.print_declaration(each, rules), None) for each in (*needed, *rules.costs))
+    return [*setting_lines(rules), *(printer.print_declaration(each, rules) for each in needed)]
 
 
-def _print_lines(lines: list[_Line], statistics: Statistics, most: int | None) -> None:
-    figures = [_figures(statistics.get(label) if label else None) for _, label in lines]
+def _print_lines(lines: list[_Line], most: int | None) -> None:
+    figures = [each for _, each in lines]
     digits = max([4, *(len(rows) for rows, _ in figures)])
-    heading = f"  {'rows':>{digits}}  precision" if any(rows for rows, _ in figures) else ""
+    has_rows, has_precision = (any(each[side] for each in figures) for side in (0, 1))
+    heading = f"  {'rows':>{digits}}" * has_rows + "  precision" * has_precision
     room = max(30, shutil.get_terminal_size((110, 24)).columns - len(heading))
     wrapped = [_clip(_wrap(safe(text).expandtabs(1), room), most) for text, _ in lines]
     width = max((display_width(first) for first, *_ in wrapped), default=0)
@@ -125,8 +162,10 @@ def _print_lines(lines: list[_Line], statistics: Statistics, most: int | None) -
         click.echo("\n".join([(highlight(first) + beside).rstrip(), *map(highlight, rest)]))
 
 
-def _figures(statistics: RuleStatistics | None) -> tuple[str, str]:
-    return (f"{statistics.rows:,}", percent(statistics.precision, 0)) if statistics else ("", "")
+def _figures(statistics: RuleStatistics | None, decider: Decider) -> _Figures:
+    if statistics is None:
+        return _NO_FIGURES
+    return f"{statistics.rows:,}", percent(statistics.precision if decider.target.classes else None, 0)
 
 
 def _wrap(text: str, width: int) -> list[str]:
@@ -159,7 +198,13 @@ def _clip(lines: list[str], most: int | None) -> list[str]:
 
 
 def _print_summary(base: KnowledgeBase, statistics: Statistics, shown: set[str]) -> None:
-    by_class = Counter(rule.conclusion for rule in base.rules.rules if rule.condition).most_common()
+    by_class = Counter(
+        each.target.name if base.rules.others else rule.conclusion or each.target.name
+        for each in base.rules.deciders
+        for stage in each.stages
+        for rule in stage.rules
+        if rule.condition
+    ).most_common()
     say()
     say(
         f"{counted(base.rule_count, 'rule')} in all: {listed([f'{n:,} for {name}' for name, n in by_class])}."

@@ -7,9 +7,17 @@ import kb
 from kb.base import KnowledgeBase
 from kb.cli import options as shared
 from kb.cli.output import print_rows, say
-from kb.cli.rule_view import print_declarations, print_rule_view
-from kb.export.listing import ATTRIBUTE_COLUMNS, REDUCT_COLUMNS, RULE_COLUMNS, attribute_rows, reduct_rows
-from kb.wording import counted, percent
+from kb.cli.rule_view import print_declarations, print_examples, print_rule_view
+from kb.export.listing import (
+    ATTRIBUTE_COLUMNS,
+    REDUCT_COLUMNS,
+    RULE_COLUMNS,
+    attribute_rows,
+    headline,
+    measured_decider,
+    reduct_rows,
+)
+from kb.wording import counted, listed
 
 
 class Subjects(click.Group):
@@ -36,16 +44,18 @@ def rules(reference: str | None, everything: bool, output_format: str, db: Path)
     if output_format != "table":
         print_rows(RULE_COLUMNS, base.rule_rows(), output_format)
         return
-    target = f" decides {base.rules.target.name}" if base.rules.target else ""
+    names = [each.target.name for each in base.rules.deciders]
+    target = f" decides {listed(names)}" if names else ""
     say(f"{base.reference}{target}: {base.size}", bold=True)
     _print_origin(base)
     say()
     print_rule_view(base, everything=everything)
     print_declarations(base.rules, everything)
+    print_examples(base.rules, everything)
 
 
 def _print_origin(base: KnowledgeBase) -> None:
-    record = base.record
+    record, measured = base.record, measured_decider(base.rules, base.record.statistics)
     if record.training:
         since = "and refitted to" if record.training.earlier else "from"
         how = f"Learned by {record.method} {since}" if record.method else "Fitted to"
@@ -54,8 +64,10 @@ def _print_origin(base: KnowledgeBase) -> None:
     if record.validation:
         auc = record.validation.scores.get("auc")
         ranking = "" if auc is None else f" and AUC {auc:.3f}"
-        say(f"Accuracy {percent(record.validation.accuracy)}{ranking} by {record.validation.scheme}")
-    if record.training and any(rule.label not in record.statistics for rule in base.rules.rules):
+        figure = headline(record.validation)
+        say(f"{figure[0].upper()}{figure[1:]}{ranking} by {record.validation.scheme}")
+    stages = measured.stages if measured else ()
+    if record.training and any(rule.label not in record.statistics for each in stages for rule in each.rules):
         say("Rules that an edit affected have no figures; `kb eval DATA` measures them")
 
 
@@ -84,7 +96,7 @@ def reduct(reference: str | None, output_format: str, db: Path) -> None:
 @shared.format_option
 @shared.db_option
 def attributes(reference: str | None, output_format: str, db: Path) -> None:
-    """Each attribute's type, values and clauses, and the rules that use it."""
+    """Each attribute's type, values and clauses, and the rules that use it; then the `let` values."""
     base = kb.load(reference, db)
     rows = attribute_rows(base.rules, base.ranges)
     columns = list(ATTRIBUTE_COLUMNS)

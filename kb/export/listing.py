@@ -6,10 +6,14 @@ from dataclasses import replace
 from itertools import count
 from typing import Any
 
+from kb.engine.metrics import AmountSummary
 from kb.grammar import printer
-from kb.grammar.model import Attribute, RuleSet
+from kb.grammar.conditions import columns_of
+from kb.grammar.expressions import sources
+from kb.grammar.model import Attribute, Decider, Rule, RuleSet
+from kb.grammar.phrases import print_expression
 from kb.grammar.printer import print_conclusion, print_condition, print_otherwise, print_value, quote
-from kb.record import OTHERWISE_LABEL, RuleStatistics
+from kb.record import OTHERWISE_LABEL, RuleStatistics, Validation
 from kb.wording import counted, percent
 
 Statistics = Mapping[str, RuleStatistics]
@@ -28,58 +32,112 @@ _CLAUSE_FIELDS = {
 }
 
 
+def headline(validation: Validation) -> str:
+    """The one figure that sums up a validation: its accuracy or, for an amount, its R²."""
+    if not isinstance(validation.summary, AmountSummary):
+        return f"accuracy {percent(validation.accuracy)}"
+    explained = validation.scores.get("r2")
+    return f"RMSE {validation.scores['rmse']:,.6g}" if explained is None else f"R² {explained:.3f}"
+
+
+def measured_decider(rules: RuleSet, statistics: Statistics) -> Decider | None:
+    """The decision that the statistics are of, which is the main one unless they name another's rules."""
+    for each in reversed(rules.deciders):
+        if any(rule.label in statistics for stage in each.stages for rule in stage.rules):
+            return each
+    return rules.deciders[-1] if rules.deciders else None
+
+
+def statistics_of(decider: Decider, rules: RuleSet, statistics: Statistics) -> Statistics:
+    """The statistics as one decision sees them. Labels are unique in a file, but `otherwise` is not."""
+    measured = measured_decider(rules, statistics)
+    if measured and measured.target.name == decider.target.name:
+        return statistics
+    return {label: each for label, each in statistics.items() if label != OTHERWISE_LABEL}
+
+
 def rule_rows(rules: RuleSet, statistics: Statistics) -> list[dict[str, Any]]:
-    """One dict of RULE_COLUMNS for each rule, then one for `otherwise`. An unnamed stage shows its number."""
+    """For each decision, a dict of RULE_COLUMNS for each rule and then for `otherwise`.
 
-    def row(label: str, *cells: object) -> dict[str, Any]:
-        known = statistics.get(label)
-        figures = (known.rows, known.precision) if known else (None, None)
-        return dict(zip(RULE_COLUMNS, (label, *cells, *figures), strict=True))
-
-    rows = [
-        row(
-            rule.label,
-            stage.name or str(number),
-            print_condition(rule.condition, rules) if rule.condition else "always",
-            print_conclusion(rule),
-            rules.count_tests(rule.condition),
-        )
-        for number, stage in enumerate(rules.stages, 1)
-        for rule in stage.rules
+    An unnamed stage shows its number. With several decisions, the stage starts with its target, as in
+    `risk: 1`. An amount has no precision.
+    """
+    return [
+        row
+        for each in rules.deciders
+        for row in _decision_rows(each, rules, statistics_of(each, rules, statistics))
     ]
-    if rules.otherwise:
-        fallback = print_otherwise(rules.otherwise).removeprefix("otherwise ")
-        rows.append(row(OTHERWISE_LABEL, None, "otherwise", fallback, 0))
-    return rows
+
+
+def _decision_rows(decider: Decider, rules: RuleSet, statistics: Statistics) -> Iterator[dict[str, Any]]:
+    def row(label: str, stage: str | None, *cells: object) -> dict[str, Any]:
+        known, target = statistics.get(label), decider.target
+        figures = (known.rows, known.precision if target.classes else None) if known else (None, None)
+        place = ": ".join(filter(None, [target.name, stage])) if rules.others else stage
+        return dict(zip(RULE_COLUMNS, (label, place, *cells, *figures), strict=True))
+
+    for number, stage in enumerate(decider.stages, 1):
+        for rule in stage.rules:
+            words = print_condition(rule.condition, rules), print_conclusion(rule)
+            yield row(rule.label, stage.name or str(number), *words, rules.count_tests(rule.condition))
+    if decider.otherwise:
+        fallback = print_otherwise(decider.otherwise).removeprefix("otherwise ")
+        yield row(OTHERWISE_LABEL, None, "otherwise", fallback, 0)
 
 
 def annotated_text(rules: RuleSet, statistics: Statistics) -> str:
     """The rule text, with a `#>` note on each rule that has a condition and statistics."""
     notes = {}
-    for rule in rules.rules:
+    for rule in rules.all_rules:
         if rule.condition and (known := statistics.get(rule.label)):
             claim = f"{rule.bound} {rule.conclusion}" if rule.bound else rule.conclusion
-            precision = f", {percent(known.precision, 0)} {claim}" if known.rows else ""
+            precision = f", {percent(known.precision, 0)} {claim}" if known.rows and claim else ""
             notes[rule.label] = counted(known.rows, "row") + precision
     return printer.print_rules(rules, notes)
 
 
 def busiest_labels(rules: RuleSet, statistics: Statistics, limit: int) -> set[str]:
-    """The labels of `limit` rules to show: `keep` rules, then each class's busiest rule in turn."""
+    """The labels of `limit` rules to show: `keep` rules, then the busiest for each result in turn."""
 
     def weight(label: str) -> int:
         known = statistics.get(label)
         return 0 if known is None else known.rows if known.decided is None else known.decided
 
-    turns: defaultdict[str, Iterator[int]] = defaultdict(count)
-    by_weight = sorted(rules.rules, key=lambda rule: -weight(rule.label))
-    ranked = sorted(by_weight, key=lambda rule: (not rule.keep, next(turns[rule.conclusion])))
+    turns: defaultdict[tuple[str, str], Iterator[int]] = defaultdict(count)
+    groups = {
+        rule.label: (each.target.name, rule.conclusion)
+        for each in rules.deciders
+        for stage in each.stages
+        for rule in stage.rules
+    }
+    by_weight = sorted(rules.all_rules, key=lambda rule: -weight(rule.label))
+    ranked = sorted(by_weight, key=lambda rule: (not rule.keep, next(turns[groups[rule.label]])))
     return {rule.label for rule in ranked[:limit]} | {OTHERWISE_LABEL}
 
 
+def columns_named(rule: Rule, rules: RuleSet) -> list[str]:
+    """The attributes, `let` values and targets that a rule's condition and amount name."""
+    names = [name for part in rules.walk(rule.condition) for name in columns_of(part)]
+    names += [each.name for each in sources(rule.amount)] if rule.amount else []
+    return list(dict.fromkeys(names))
+
+
+def columns_read(rule: Rule, rules: RuleSet) -> set[str]:
+    """The columns that a rule names, and those behind its `let` values. Other decisions are not entered."""
+    lets, found, waiting = {each.name for each in rules.lets}, set(), columns_named(rule, rules)
+    while waiting:
+        if (name := waiting.pop()) not in found:
+            found.add(name)
+            waiting += rules.uses[name] if name in lets else ()
+    return found
+
+
 def attribute_rows(rules: RuleSet, ranges: Mapping[str, tuple[float, float]] | None) -> list[dict[str, Any]]:
-    """Each attribute, with its categories or training range, how many rules use it, and its clauses."""
-    uses = Counter(each.name for rule in rules.rules for each in rules.attributes_in([rule.condition]))
+    """Each attribute, with its categories or training range, how many rules use it, and its clauses.
+
+    The `let` values follow, each with its formula in place of a range.
+    """
+    uses = Counter(name for rule in rules.all_rules for name in columns_read(rule, rules))
     return [
         {
             "attribute": each.name,
@@ -90,7 +148,7 @@ def attribute_rows(rules: RuleSet, ranges: Mapping[str, tuple[float, float]] | N
             "usually": typical_values(each),
             "clauses": "; ".join(clauses_of(each).values()) or None,
         }
-        for each in rules.attributes
+        for each in (*rules.attributes, *rules.lets)
     ]
 
 
@@ -118,18 +176,28 @@ def _printed_clause(attribute: Attribute, *fields: str) -> str:
 
 
 def declaration_lines(rules: RuleSet) -> list[str]:
-    """The `attribute` lines that say more of a row than its types, then the `cost` lines."""
+    """The `attribute` lines that say more of a row than its types."""
     used = {each.name for each in rules.used_attributes}
     telling = (
         each
         for each in rules.attributes
         if each.never_used or (each.name in used and (each.usually or clauses_of(each)))
     )
-    lines: list[printer.Declaration] = [*telling, *rules.costs]
+    return [printer.print_declaration(each, rules) for each in telling]
+
+
+def setting_lines(rules: RuleSet) -> list[str]:
+    """The lines that bear on the rules' results: amounts' ranges, costs and `let` values."""
+    targets = (each.target for each in rules.deciders)
+    limited = (each for each in targets if each.lowest is not None or each.highest is not None)
+    costs = (cost for each in rules.deciders for cost in each.costs)
+    lines: list[printer.Declaration] = [*limited, *costs, *rules.lets]
     return [printer.print_declaration(each, rules) for each in lines]
 
 
 def _values(attribute: Attribute, ends: tuple[float, float] | None) -> str | None:
+    if attribute.formula:
+        return f"let {quote(attribute.name)} = {print_expression(attribute.formula)}"
     if attribute.kind == "category":
         return (" < " if attribute.ordered else ", ").join(map(quote, attribute.categories)) or None
     return " to ".join(print_value(end, attribute) for end in ends) if ends else None

@@ -1,10 +1,15 @@
 import csv
 import io
+from dataclasses import replace
 
+import click
 import pytest
 
 import kb
+from kb.cli.output import highlight
+from kb.record import Record, RuleStatistics
 from support.commands import run
+from support.loans import LOAN
 
 TEXT = """target y: good, bad
 attribute income: number; higher favours good; usually 40, 110; missing -999; from 0 to 900; required
@@ -54,3 +59,35 @@ def test_the_table_lists_categories_once(path):
 def test_the_notebook_table_has_them_as_text():
     html = kb.parse(TEXT)._repr_html_()
     assert "cost of missing bad: 5" in html and "; closed" in html and "<b>" not in html
+
+
+def test_every_decision_is_shown_with_its_lets_odds_and_examples(tmp_path):
+    (tmp_path / "policy.rules").write_text(LOAN)
+    shown = run("show rules --format table", tmp_path / "policy.rules").stdout
+    assert "decides eligible, risk, rate: 8 rules" in shown
+    for line in LOAN.splitlines()[3:]:
+        assert line in shown
+    rows = list(csv.DictReader(io.StringIO(run("show attributes", tmp_path / "policy.rules").stdout)))
+    assert [row["rules"] for row in rows] == ["1", "4", "3", "1", "3"]
+    assert rows[-1]["values"] == "let burden = debt / income"
+    page = kb.parse(LOAN)._repr_html_()
+    assert all(each in page for each in ("<td", "let burden", "risk: odds of good", "gives eligible = no"))
+
+
+def test_figures_stay_with_the_decision_that_was_measured():
+    figures = {"clean": RuleStatistics(8, 6), "otherwise": RuleStatistics(4, 1)}
+    base = replace(kb.parse(LOAN), record=Record(statistics=figures))
+    rows = [(row["stage"], row["conclusion"], row["rows"]) for row in base.rule_rows()]
+    assert rows[2] == ("eligible", "yes", None)
+    assert rows[7:9] == [("risk", "bad", 4), ("rate: 1", "3.5 + round(burden, 1)", None)]
+    assert "#> 8 rows, 75% good" in base.export()
+    amounts = replace(base, record=Record(statistics={"prime": RuleStatistics(8, 0)}))
+    assert "#> 8 rows\n" in amounts.export()
+
+
+def test_the_words_of_arithmetic_and_examples_are_highlighted():
+    text = highlight(
+        "let a = max(b, 1)\ndecide fee by first\nif a > 1 fully at 2\nexample: b = 1 gives a = 1"
+    )
+    for word in ("let", "max", "decide", "by", "fully at", "example", "gives"):
+        assert click.style(word, "magenta") in text
