@@ -8,6 +8,7 @@ import click
 
 AREAS = (
     "accuracy",
+    "field",
     "fit",
     "predict",
     "infer",

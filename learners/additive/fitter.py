@@ -7,12 +7,13 @@ from __future__ import annotations
 
 import math
 from collections.abc import Collection, Iterable, Sequence
+from ctypes import addressof, c_char
 from dataclasses import dataclass, replace
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from kb.engine.buffers import address_of, aligned_empty, aligned_zeros, pack_mask, pad_rows
+from kb.engine.buffers import aligned_empty, aligned_zeros, pack_mask, pad_rows
 from kb.engine.table import Array, Floats
 from kb.engine.threads import map_threads
 from kb.learners.additive import kernel
@@ -69,7 +70,8 @@ class ScoreTerm:
 
     `cost` is what it adds to the objective. `rule` is whatever its proposer needs to write it down, and is
     None for an intercept. The points stay at 0 or above unless the term is `signed`. `factors`
-    (padded rows,) multiplies the degree by whatever is neither crisp nor a ramp.
+    (padded rows,) multiplies the degree by whatever is neither crisp nor a ramp. `ridge` adds to the L2
+    penalty on its points.
     """
 
     outputs: range
@@ -80,6 +82,7 @@ class ScoreTerm:
     points: float = 0.0
     signed: bool = False
     factors: Floats | None = None
+    ridge: float = 0.0
 
 
 @dataclass(frozen=True)
@@ -92,7 +95,7 @@ class Priors:
     stretch: float = 0.5
 
     def ridge(self, term: ScoreTerm) -> float:
-        return self.intercept if term.rule is None else self.points
+        return self.intercept if term.rule is None else self.points + term.ridge
 
 
 class AdditiveProblem:
@@ -200,8 +203,26 @@ def pass_work(rows: int, terms: Sequence[ScoreTerm], outputs: int) -> int:
     return rows * (sum(1 + len(term.ramps) + (term.factors is not None) for term in terms) + 4 * outputs)
 
 
+def pack(terms: Sequence[ScoreTerm], outputs: Sequence[int]) -> tuple[Array, Array, Floats]:
+    """The terms as the kernel reads them: its `TERM` and `RAMP` records, and the parameters."""
+    place = {output: index for index, output in enumerate(outputs)}
+    parameters = [term.points for term in terms]
+    packed: list[tuple[int, ...]] = []
+    ramps: list[tuple[float, ...]] = []
+    for term in terms:
+        first = place[term.outputs[0]]
+        arrays = (_address(term.gate), _address(term.factors))
+        packed.append((first, first + len(term.outputs), *arrays, len(ramps), len(ramps) + len(term.ramps)))
+        for each in term.ramps:
+            arrays = (_address(each.values), _address(each.typical))
+            ramps.append((*arrays, len(parameters), each.anchor, each.unit, each.least, each.greatest))
+            parameters += (each.shift, each.stretch)
+    return np.array(packed, kernel.TERM), np.array(ramps, kernel.RAMP), np.array(parameters, np.float64)
+
+
 def _address(array: Array | None) -> int:
-    return 0 if array is None else address_of(array)
+    """Several times faster than `array.ctypes.data`, for arrays that are writable and not empty."""
+    return 0 if array is None else addressof(c_char.from_buffer(array.data))
 
 
 class _Descent:
@@ -216,21 +237,9 @@ class _Descent:
         rest: Floats,
     ) -> None:
         self._problem, self._terms = problem, terms
-        place = {output: index for index, output in enumerate(outputs)}
-        parameters = [term.points for term in terms]
-        packed: list[tuple[int, ...]] = []
-        ramps: list[tuple[float, ...]] = []
-        for term in terms:
-            first = place[term.outputs[0]]
-            span = (first, first + len(term.outputs))
-            arrays = (_address(term.gate), _address(term.factors))
-            packed.append((*span, *arrays, len(ramps), len(ramps) + len(term.ramps)))
-            for each in term.ramps:
-                arrays = (_address(each.values), _address(each.typical))
-                ramps.append((*arrays, len(parameters), each.anchor, each.unit, each.least, each.greatest))
-                parameters += (each.shift, each.stretch)
-        self._parameters = np.array(parameters, np.float64)
-        model = (np.array(packed, kernel.TERM), np.array(ramps, kernel.RAMP), self._parameters)
+        model = pack(terms, outputs)
+        _, ramps, parameters = model
+        self._parameters = parameters
         data = (scores, rest, problem.loss.truth[list(outputs)], problem.loss.weights)
         rows = len(problem.loss.weights)
         # The pieces depend on the work alone, so sums come out the same at any thread count.
@@ -264,11 +273,8 @@ class _Descent:
         of_ramps, tuned = iter(values[len(self._terms) :]), []
         for term, points in zip(self._terms, values, strict=False):
             ramps = tuple(each.moved(next(of_ramps), next(of_ramps)) for each in term.ramps)
-            tuned.append(
-                ScoreTerm(
-                    term.outputs, term.gate, ramps, term.cost, term.rule, points, term.signed, term.factors
-                )
-            )
+            kept = (term.signed, term.factors, term.ridge)
+            tuned.append(ScoreTerm(term.outputs, term.gate, ramps, term.cost, term.rule, points, *kept))
         return tuned, loss
 
     def _limits(self) -> Floats:

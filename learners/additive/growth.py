@@ -10,6 +10,7 @@ from typing import Protocol
 
 from kb.engine.threads import map_threads
 from kb.learners.additive.fitter import Fit, ScoreTerm, pass_work
+from kb.learners.additive.forecast import Forecast, related_terms
 from kb.learners.additive.stage import written_classes
 from kb.learners.method import Monitor
 
@@ -19,14 +20,21 @@ _SHARE_OF_LEAD = 0.15
 """A span joins a round if it gains this share of what the best one does. Lower is faster, but greedier."""
 _SHARE_STILL_GAINED = 0.7
 """A round's later terms are added only if this share of their gain is left after the earlier ones."""
-_CHEAP_WORK, _FEW_OUTPUTS = 100_000, 4
+_NEAR_COST, _NEAR_RIVAL = 0.3, 0.8
+"""A candidate is fitted only if its forecast reaches these shares of its cost and of the gain to beat."""
+_NEAR_REFUND, _HASTY_NEAR_REFUND = 2.5, 1.6
+"""A term is tried in a simpler form, or dropped, if the forecast loss is within this factor of the refund."""
+_MOST_TRIES = 2
+"""Where trials are not cheap, only this many of the candidates with the best forecasts are fitted."""
+_CHEAP_WORK, _FEW_OUTPUTS = 30_000, 4
 """Up to this `pass_work`, and this many outputs, every trial can afford to refit the whole model."""
 _SWAP_ROUNDS, _LEAST_ROUND_GAIN = 2, 1
 """The most rounds of swapping, and what one must gain for another to follow."""
 _REFIT_AFTER_GROWTH = 1.25
 """The whole model is refitted whenever its terms have multiplied by this."""
-_GLANCE, _ALONE, _QUICK, _TRIAL, _FINAL = 3, 7, 8, 20, 30
-"""Evaluations of the loss for a rough check, a lone term, a fit on the way, a cheap trial, the last fit."""
+_GLANCE, _ALONE, _QUICK, _PARTIAL, _TRIAL, _FINAL = 3, 7, 8, 15, 20, 30
+"""Evaluations of the loss for a rough check, a lone term, a fit on the way, a few terms, a cheap trial, and
+the last fit."""
 
 _objective = attrgetter("objective")
 
@@ -64,7 +72,7 @@ class Growth:
 
     def run(self, fit: Fit) -> Fit:
         """All the steps in turn, then a last fit of every parameter."""
-        fit = self.prune(self.extend(self.extend(fit)))
+        fit = self.prune(self.extend(fit))
         for _ in range(_SWAP_ROUNDS if self._thorough else 0):
             before = fit.objective
             fit = self.prune(self.extend(self.swap(fit)))
@@ -106,11 +114,21 @@ class Growth:
         room = self._max_rules - sum(rules(term.outputs) for term in fit.terms)
         return [span for span in spans if rules(span) <= room]
 
-    def _best_addition(self, fit: Fit, outputs: range) -> Fit:
-        trials = (_try(fit, [term]) for term in self._proposer.propose(fit, outputs))
-        if self._thorough:
-            return min(trials, key=_objective, default=fit)
-        return next((trial for trial in trials if trial.objective < fit.objective - _LEAST_GAIN), fit)
+    def _best_addition(self, fit: Fit, outputs: range, gain_to_beat: float = 0.0) -> Fit:
+        proposals = self._proposer.propose(fit, outputs)
+        if not self._thorough:
+            trials = (_try(fit, term) for term in proposals)
+            return next((trial for trial in trials if trial.objective < fit.objective - _LEAST_GAIN), fit)
+        candidates = list(proposals)
+        if not candidates or _is_cheap(fit, related_terms(fit, outputs), 1):
+            return min([fit, *(_try(fit, term) for term in candidates)], key=_objective)
+        forecast = Forecast(fit, outputs, candidates)
+        savings = {term: forecast.saving(term) for term in candidates}
+        near = [
+            term for term in candidates if savings[term] > _NEAR_COST * term.cost + _NEAR_RIVAL * gain_to_beat
+        ]
+        near.sort(key=lambda term: term.cost - savings[term])
+        return min([fit, *(_try(fit, term, None, forecast) for term in near[:_MOST_TRIES])], key=_objective)
 
     def _accept(self, start: Fit, trials: dict[range, Fit], least_gain: float) -> Fit:
         """Takes the best trial, then adds each other trial's new term if it still gains about as much."""
@@ -124,47 +142,76 @@ class Growth:
         return fit
 
     def _add_again(self, fit: Fit, term: ScoreTerm) -> Fit:
-        return _try(fit, [term]) if self._thorough else fit.change([term], (), (), _GLANCE)
+        return _try(fit, term) if self._thorough else fit.change([term], (), (), _GLANCE)
 
     def prune(self, fit: Fit) -> Fit:
-        """Drops or simplifies each term in turn, where that lowers the objective."""
-        count = len(fit.terms)
-        for done in range(count):
-            self._monitor.progress("Pruning rules", done, count)
-            term = fit.terms[0]
-            forms = [[], *([simpler] for simpler in self._proposer.simplify(term))]
-            if not self._thorough:  # A rough fit first rules out the forms that are far from paying.
-                within_reach = fit.objective + 2 * term.cost / len(forms)
-                forms = [
-                    form
-                    for form in forms
-                    if fit.change(form, [term], (), 1 if form else _GLANCE).objective < within_reach
-                ]
-            best = min((_try(fit, form, [term]) for form in forms), key=_objective, default=fit)
-            fit = best if best.objective < fit.objective else fit.rotated()
+        """Drops or simplifies terms, where that lowers the objective."""
+        spans = self._spans if len(fit.intercepts) > 2 else self._spans[:1]
+        for done, span in enumerate(spans):
+            self._monitor.progress("Pruning rules", done, len(spans))
+            unfinished = True
+            while unfinished:
+                fit, unfinished = self._prune_span(fit, span)
         return fit
+
+    def _prune_span(self, fit: Fit, span: range) -> tuple[Fit, bool]:
+        """Tries the cuts with the best forecasts first. Also says if one was outdated by an earlier one."""
+        terms = related_terms(fit, span)
+        forms = [(simpler, term) for term in terms for simpler in self._proposer.simplify(term)]
+        forecast = Forecast(fit, span, [simpler for simpler, _ in forms])
+        cuts = []
+        for add, drop in (*((None, term) for term in terms), *forms):
+            refund, rise = drop.cost - (add.cost if add else 0), -forecast.saving(add, drop)
+            if rise < (_NEAR_REFUND if self._thorough else _HASTY_NEAR_REFUND) * refund:
+                cuts.append((rise - refund, add, drop))
+        outdated = False
+        for _, add, drop in sorted(cuts, key=lambda cut: cut[0]):
+            if drop in fit.terms:
+                fit = min(fit, _try(fit, add, drop, forecast if self._thorough else None), key=_objective)
+            else:
+                outdated = True
+        return fit, outdated
 
     def swap(self, fit: Fit) -> Fit:
         """Takes each term out in turn, and puts the best new proposal in its place if that is better."""
         count = len(fit.terms)
         for done in range(count):
             self._monitor.progress("Revising rules", done, count)
-            without = _try(fit, drop=fit.terms[:1])
+            term = fit.terms[0]
+            without = _try(fit, None, term, Forecast(fit, term.outputs, []))
             spans = self._with_room(
-                without, list(self._spans) if len(self._spans) == 2 else [fit.terms[0].outputs]
+                without,
+                list(self._spans)
+                if len(self._spans) == 2 and _is_cheap(fit, fit.terms, 2)
+                else [term.outputs],
             )
-            best = min([without, *(self._best_addition(without, span) for span in spans)], key=_objective)
+            gain = max(without.objective - fit.objective, 0)
+            best = min(
+                [without, *(self._best_addition(without, span, gain) for span in spans)], key=_objective
+            )
             fit = best if best.objective < fit.objective - _LEAST_GAIN else fit.rotated()
         return fit
 
 
-def _try(fit: Fit, add: Sequence[ScoreTerm] = (), drop: Sequence[ScoreTerm] = ()) -> Fit:
-    """A change, with as many other terms fitted again as is cheap: all, those of its outputs, or none."""
-    rows, count = fit.problem.row_count, len(fit.intercepts)
-    if count <= _FEW_OUTPUTS and pass_work(rows, fit.terms, count) <= _CHEAP_WORK:
-        return fit.change(add, drop, None, _TRIAL)
-    outputs = (*add, *drop)[0].outputs
-    siblings = [term for term in fit.terms if term.outputs == outputs]
-    if pass_work(rows, siblings, 1) <= _CHEAP_WORK:
-        return fit.change(add, drop, siblings, _TRIAL)
-    return fit.change(add, drop, (), _ALONE)
+def _try(
+    fit: Fit, add: ScoreTerm | None, drop: ScoreTerm | None = None, forecast: Forecast | None = None
+) -> Fit:
+    """A change, with as many other terms fitted again as is cheap.
+
+    That is all of them, or those of the same outputs, or else only those that a forecast says it disturbs.
+    """
+    added, dropped = [add] if add else [], [drop] if drop else []
+    if len(fit.intercepts) <= _FEW_OUTPUTS and _is_cheap(fit, fit.terms, len(fit.intercepts)):
+        return fit.change(added, dropped, None, _TRIAL)
+    related = related_terms(fit, (added + dropped)[0].outputs)
+    if _is_cheap(fit, related, 1):
+        return fit.change(added, dropped, related, _TRIAL)
+    if forecast is None:
+        return fit.change(added, dropped, (), _ALONE)
+    return fit.change(
+        added, dropped, [term for term in forecast.disturbed(add, drop) if term in related], _PARTIAL
+    )
+
+
+def _is_cheap(fit: Fit, terms: Sequence[ScoreTerm], outputs: int) -> bool:
+    return pass_work(fit.problem.row_count, terms, outputs) <= _CHEAP_WORK

@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from kb.engine.jit import inline
+from kb.engine.jit import inline, kernel
 from kb.engine.lanes import (
     LANES,
     Lanes,
@@ -115,6 +115,47 @@ def run_pass(
     return loss
 
 
+@kernel
+def sum_products(
+    terms: Array,
+    ramps: Array,
+    parameters: Floats,
+    slopes: Floats,
+    scratch: Floats,
+    shapes: Floats,
+    hessian: Floats,
+    sums: Floats,
+) -> None:
+    """Sums what a Newton step on the terms' points needs, from each row's `slopes` (2, padded rows).
+
+    `sums` (2, terms) gains each term's degree × negative gradient, and degree² × curvature. `hessian`
+    (terms, present) gains the products of two degrees and the curvature, below its diagonal. `scratch`
+    (terms + 1, BLOCK) and `shapes` (ramps, SHAPE_SIZE) are work space.
+    """
+    for index in range(len(ramps)):
+        _set_shape(ramps[index], parameters, shapes[index])
+    length = slopes.shape[1]
+    weighted = scratch[len(terms)]
+    for block in range(0, length, BLOCK):
+        rows = min(BLOCK, length - block)
+        for index in range(len(terms)):
+            gradient, square = fill(0.0), fill(0.0)
+            for row in range(0, rows, LANES):
+                degree = _term_degree(terms[index], ramps, shapes, block + row)
+                product = degree * load(slopes, length + block + row)
+                store(scratch, index * BLOCK + row, degree)
+                store(weighted, row, product)
+                gradient += degree * load(slopes, block + row)
+                square += degree * product
+            sums[0, index] += total(gradient)
+            sums[1, index] += total(square)
+            for other in range(min(index, hessian.shape[1])):
+                running = fill(0.0)
+                for row in range(0, rows, LANES):
+                    running += load(weighted, row) * load(scratch, other * BLOCK + row)
+                hessian[index, other] += total(running)
+
+
 @inline
 def _set_shape(part: Any, parameters: Floats, shape: Floats) -> None:
     unit = abs(part.unit)
@@ -138,6 +179,19 @@ def _degree(values: Lanes, shape: Floats) -> Lanes:
 
 
 @inline
+def _term_degree(term: Any, ramps: Array, shapes: Floats, row: int) -> Lanes:
+    gate = load_mask(term.gate, row // LANES)
+    degree = where(gate, 1.0, 0.0)
+    if term.factors:
+        degree *= load(term.factors, row)
+    for part in range(term.first_ramp, term.stop_ramp if gate else 0):
+        values = load(ramps[part].values, row)
+        own = _degree(values, shapes[part])
+        degree *= where(values == values, own, shapes[part, _BLANK]) if ramps[part].typical else own
+    return degree
+
+
+@inline
 def _add_term(
     term: Any,
     points: float,
@@ -150,14 +204,7 @@ def _add_term(
 ) -> None:
     """Writes a term's degrees in one block to `degrees`, and adds points × degree to its outputs' scores."""
     for row in range(0, rows, LANES):
-        gate = load_mask(term.gate, (block + row) // LANES)
-        degree = where(gate, 1.0, 0.0)
-        if term.factors:
-            degree *= load(term.factors, block + row)
-        for part in range(term.first_ramp, term.stop_ramp if gate else 0):
-            values = load(ramps[part].values, block + row)
-            own = _degree(values, shapes[part])
-            degree *= where(values == values, own, shapes[part, _BLANK]) if ramps[part].typical else own
+        degree = _term_degree(term, ramps, shapes, block + row)
         store(degrees, row, degree)
         for output in range(term.first, term.stop):
             store(scores, output * BLOCK + row, load(scores, output * BLOCK + row) + degree * points)

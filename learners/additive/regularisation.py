@@ -1,12 +1,19 @@
 """How strongly a scorecard is regularised, given the size of the table and how much its classes overlap.
 
-The constants are empirical. Prices are in units of log loss; higher ones give fewer and shorter rules.
+The constants were chosen on reshuffled folds of the benchmark tables.
+ Prices are in units of log loss; higher ones give fewer and shorter rules.
 """
 
 from __future__ import annotations
 
+import math
+from collections.abc import Sequence
+from dataclasses import replace
 from typing import NamedTuple
 
+import numpy as np
+
+from kb.engine.table import Examples, Floats
 from kb.learners.additive.fitter import SMALL_TABLE, Fit, Priors
 
 TYPICAL_OVERLAP = 0.07
@@ -15,18 +22,41 @@ _RULE_PRICE, _RULE_PRICE_EXPONENT = 1.3, 0.3
 """The price of a rule's first condition on a small table, and the power of the size by which it rises."""
 _CONDITION_PRICE, _CONDITION_PRICE_EXPONENT = 1.75, 0.22
 """The same for each further condition."""
-_CONDITION_PRICE_PER_OVERLAP, _CONDITION_PRICE_CAP = 170, 7
+_CONDITION_PRICE_PER_OVERLAP, _CONDITION_PRICE_CAP = 100, 7
 """A further condition's price also rises by this × overlap², to the cap: long rules fit noise by luck."""
 _LEAST_PRICE_PER_ROW = 0.0013
 """No price is below this × overlap × rows, or a large table would fill pages with true but trifling rules."""
-_RIDGE, _RIDGE_PER_OVERLAP, _RIDGE_CAP = 0.08, 45, 2
+_RIDGE, _RIDGE_PER_OVERLAP, _RIDGE_CAP = 0.08, 30, 2
 """The L2 penalty on points: its value on a small table, its rise with overlap², and its limit."""
 _CRISP_RULE_FACTOR, _CRISP_CONDITION_FACTOR, _CRISP_RIDGE_FACTOR = 1.65, 1.1, 2
 """Crisp rules are penalised more, since many small steps would imitate a ramp and overfit at each edge."""
+_AMPLE_EVIDENCE, _EVIDENCE_EXPONENT = 600, 0.7
+"""Luck is priced in full from this loss of a model without rules. Below it, real effects gain little too."""
+_FURTHER_MARGIN = 4.0
+"""What a further condition costs beyond the size of its search: interactions are rarer than main effects."""
+_LONE_MARGIN = 4.0
+"""What a rule costs on top while a single attribute has proved useful. It falls with their number squared."""
+_USUAL_DISCOUNT = 0.7
+"""The usual prices also guard against luck, so they fall by up to this share as luck is priced directly."""
+_CHOICE_PRICE = 0.5
+"""The share of the log of a column's tests that is charged. It is below 1 since they overlap."""
+_NOISE_RIDGE = 0.5
+"""The further L2 penalty on a table that is all noise. A rare class has little overlap, however noisy."""
+_SHIFT_RIDGE, _STRETCH_RIDGE = 1.0, 2.0
+"""The further L2 penalties on a ramp's place and width there, since tuning them follows luck too."""
+_STRICT_MARGIN, _STRICT_SHARE = 1.0, 0.2
+"""What the first rule must gain beyond the size of its search, and the most of the loss that is asked."""
+_SHRINKAGE = 0.3
+"""A rule that barely pays its price loses about this share of its points, on a table that is all noise."""
+_LEAST_POINTS = 0.05
+"""Smaller points count as this, which keeps their shrinkage finite."""
 
 
 class Prices(NamedTuple):
-    """The loss that a rule's first condition, and each further one, must save."""
+    """The loss that a rule's first condition, and each further one, must save.
+
+    A test also costs `luck` × the log of the number of tests like it, which is called its `choices`.
+    """
 
     first: float
     further: float
@@ -65,3 +95,81 @@ def regularisation(
         further *= _CRISP_CONDITION_FACTOR
         ridge *= _CRISP_RIDGE_FACTOR
     return Prices(penalty * first, penalty * further), Priors(points=ridge)
+
+
+class Regulariser:
+    """Prices conditions by how much luck the search for them could have had.
+
+    Among m useless candidates, the best gains about log(m) by luck. Once k have proved real, the next is
+    asked for log(m / k), as in the Benjamini-Hochberg procedure. First and further conditions are counted
+    apart, so interactions stay dear on a table that has shown none. These prices replace those of
+    `regularisation` to the extent that the table is noisy.
+
+    `start` is the fit without rules, and `candidates` the columns × the classes that are searched.
+    """
+
+    def __init__(self, start: Fit, candidates: int, penalty: float, crisp: bool) -> None:
+        self._rows, self._first_loss = start.problem.row_count, max(start.loss, 1e-9)
+        self._evidence = min(1.0, self._first_loss / _AMPLE_EVIDENCE)
+        self._candidates, self._penalty, self._crisp = max(candidates, 1), penalty, crisp
+
+    def noise(self, fit: Fit) -> float:
+        """The share of the loss that the rules leave unexplained."""
+        return min(max(fit.loss, 0.0) / self._first_loss, 1.0)
+
+    def doubt(self, fit: Fit) -> float:
+        """How far luck sets the prices, from 0 to 1: most on a noisy table with ample evidence."""
+        return float(self.noise(fit) ** 2 * self._evidence**_EVIDENCE_EXPONENT)
+
+    def strict(self) -> Prices:
+        """Prices that a rule seldom pays on a table of pure noise. A tiny table is asked for less."""
+        price = math.log(self._candidates) + _STRICT_MARGIN
+        scale = self._penalty * min(1.0, _STRICT_SHARE * self._first_loss / (2 * price))
+        return Prices(scale * price, scale * price, scale)
+
+    def after(self, fit: Fit, columns: Sequence[int], overlap: float) -> tuple[Prices, Priors]:
+        """The prices and L2 penalties that suit a fit. `columns` has the column of each of its conditions."""
+        usual, priors = regularisation(self._rows, overlap, self._penalty, self._crisp)
+        noise, doubt, rules = self.noise(fit), self.doubt(fit), len(fit.terms)
+        kept, weight = (1 - doubt) * (1 - _USUAL_DISCOUNT * noise * self._evidence), doubt * self._penalty
+        least = self._penalty * _LEAST_PRICE_PER_ROW * overlap * self._rows
+
+        def blend(price: float, margin: float, found: int) -> float:
+            luck = margin + max(math.log(self._candidates / (found + 1)), 0.0)
+            return max(kept * price + weight * luck, least)
+
+        first = blend(usual.first, _LONE_MARGIN / max(len(set(columns)), 1) ** 2, rules)
+        further = blend(usual.further, _FURTHER_MARGIN, len(columns) - rules)
+        return Prices(first, further, weight * _CHOICE_PRICE), Priors(
+            points=priors.points + _NOISE_RIDGE * noise**3 * 2 / max(len(fit.intercepts), 2),
+            shift=priors.shift + _SHIFT_RIDGE * doubt,
+            stretch=priors.stretch + _STRETCH_RIDGE * doubt,
+        )
+
+    def shrunk(self, fit: Fit) -> Fit:
+        """The fit with fewer points for the rules that barely paid, which were picked partly for luck."""
+        strength = _SHRINKAGE * self.noise(fit)
+        terms = [
+            replace(term, ridge=strength * term.cost / max(abs(term.points), _LEAST_POINTS) ** 2)
+            for term in fit.terms
+        ]
+        return fit.problem.fit(fit.intercepts, terms, 15)
+
+
+def evidence_weights(examples: Examples, weights: Floats) -> Floats:
+    """The weights, scaled so that luck gains as much as it would in rows without weights.
+
+    A row of weight 10 moves the fit as ten rows would, but is one row's evidence. This is the first-order
+    correction of Rao and Scott: it makes the variance of the gradient equal to the curvature.
+    """
+    if weights.min() == weights.max():
+        return np.ones(len(weights))
+    weights = weights / weights.max()
+    if examples.target.kind == "class":
+        shares = np.bincount(examples.labels, weights) / weights.sum()
+        errors = (1 - 2 * shares + (shares**2).sum())[examples.labels]
+    else:
+        errors = (examples.labels - np.average(examples.labels, weights=weights)) ** 2
+    variance = float((weights**2 * errors).sum())
+    scaled: Floats = weights * (float((weights * errors).sum()) / variance if variance > 0 else 1.0)
+    return scaled

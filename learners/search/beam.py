@@ -258,7 +258,7 @@ def _scan(
                 if not (layout.codes >> index & 1 and 0 < index < size - 1):
                     continue
                 first, second, support, chosen = sums[index, 0], sums[index, 1], supports[index], 1 << index
-                cost += goal.penalty * goal.value_cost + goal.luck * layout.choices[1]
+                cost += goal.penalty + goal.luck * layout.choices[1]
             elif side == _MISSING:
                 first, second, chosen = sums[MISSING_BIN, 0], sums[MISSING_BIN, 1], -1 << MISSING_BIN
                 support = supports[MISSING_BIN]

@@ -54,11 +54,9 @@ def without(items: tuple[Item, ...], index: int) -> tuple[Item, ...]:
 
 
 def cost_of(binned: Binned, tests: Conjunction) -> float:
-    """The number of conditions, where a long list of values counts as more than one."""
-    return sum(
-        1 + VALUE_COST * (test.side == BinSide.EQUAL or max(_named_values(binned, test) - 1, 0))
-        for test in tests
-    )
+    """The number of conditions, where a long list of values counts as more than one, and a code as two."""
+    values = sum(max(_named_values(binned, test) - 1, 0) for test in tests)
+    return len(tests) + VALUE_COST * values + sum(test.side == BinSide.EQUAL for test in tests)
 
 
 def choices_of(binned: Binned, tests: Conjunction) -> float:

@@ -1,6 +1,10 @@
 """What the default learner promises on tables with gaps, codes, times and noise."""
 
+import os
+import subprocess
+import sys
 from dataclasses import replace
+from itertools import groupby
 
 import numpy as np
 import pytest
@@ -8,7 +12,7 @@ from scipy.special import expit
 
 from kb.engine.engine import Engine
 from kb.engine.table import Column, Examples, Table
-from kb.grammar.conditions import AttributeTest, IsMissing, walk
+from kb.grammar.conditions import AttributeTest, Compare, In, IsMissing, walk
 from kb.grammar.model import Attribute, Target
 from kb.grammar.parser import parse_rules
 from kb.grammar.printer import print_rules
@@ -119,3 +123,144 @@ def test_gaps_get_a_rule_only_where_they_carry_signal():
     assert {test.attribute for test in written_tests(learned(examples)) if isinstance(test, IsMissing)} == {
         "a"
     }
+
+
+@pytest.mark.parametrize("rows", [300, 1500, 8000])
+@pytest.mark.parametrize("classes", [2, 3, 5, 12])
+def test_noise_gives_no_rules(classes, rows):
+    random = np.random.default_rng(classes)
+    answers = {f"q{index}": random.choice(list("abcdef"), rows).tolist() for index in range(8)}
+    numbers = {f"x{index}": random.normal(size=rows).tolist() for index in range(4)}
+    labels = random.integers(classes, size=rows).tolist()
+    assert learned(make_examples({**answers, **numbers, "y": labels}, "y")).rule_count == 0
+
+
+@pytest.mark.parametrize("rows", [2000, 7000, 30000])
+def test_lucky_categories_are_not_used(rows):
+    random = np.random.default_rng(0)
+    numbers = {f"x{index}": random.normal(size=rows) for index in range(8)}
+    shops = {
+        f"c{size}": np.char.add("s", random.integers(size, size=rows).astype(str)) for size in (12, 50, 90)
+    }
+    rules = learned(drawn(random, 0.7 * numbers["x0"] - 2, **numbers, **shops))
+    assert [attribute.name for attribute in rules.used_attributes] == ["x0"]
+
+
+def test_special_codes_get_their_own_points():
+    random = np.random.default_rng(0)
+    months = np.where(
+        random.random(4000) < 0.3, random.choice([-9, -8, -7], 4000), random.integers(90, size=4000)
+    )
+    log_odds = np.select([months == -9, months == -8, months == -7], [2.5, -2.5, 0.5], (45 - months) / 20)
+    examples = drawn(random, log_odds, months=months)
+    rules = learned(examples)
+    found = chances(rules, examples.table)[:, 1]
+    for code in (-9, -8, -7):
+        assert found[months == code][0] == pytest.approx(examples.labels[months == code].mean(), abs=0.05)
+    assert all(
+        min(test.value, test.fully) >= 0
+        for test in written_tests(rules)
+        if getattr(test, "fully", None) is not None
+    )
+
+
+def test_a_column_of_two_hundred_values_can_decide_the_class():
+    random = np.random.default_rng(0)
+    codes, sides = random.integers(200, size=20000), random.choice([-50, 50], 200)
+    examples = drawn(random, sides[codes], code=np.char.add("c", codes.astype(str)))
+    assert np.mean(Engine(learned(examples)).decide(examples.table) == examples.labels) > 0.99
+
+
+def test_counts_flags_and_codes_are_named_and_have_no_ramps():
+    random = np.random.default_rng(0)
+    kids, sex, thal = (random.choice(values, 4000) for values in (range(6), (0, 1), (3, 6, 7)))
+    rules = learned(
+        drawn(random, 2 * (kids == 2) + sex + 1.5 * (thal == 7) - 2, kids=kids, sex=sex, thal=thal)
+    )
+    tests = {test.attribute: test for test in written_tests(rules)}
+    assert (rules.condition_count, tests["kids"], tests["sex"].operator) == (3, Compare("kids", "=", 2), "=")
+    assert tests["thal"].fully is None
+
+
+@pytest.mark.parametrize("seed", range(4))
+def test_a_ramp_has_ends_that_its_column_could_hold(seed):
+    random = np.random.default_rng(seed)
+    columns = {
+        "income": random.lognormal(4, 0.6, 3000),
+        "visits": random.poisson(3, 3000),
+        "share": random.random(3000),
+    }
+    log_odds = 2 - columns["income"] / 30 + columns["visits"] * columns["share"] - 1.5
+    ramps = [
+        test for test in written_tests(learned(drawn(random, log_odds, **columns))) if test.fully is not None
+    ]
+    assert {test.attribute for test in ramps} == set(columns)
+    for test in ramps:
+        for end in (test.value, test.fully):
+            assert 0 <= end <= columns[test.attribute].max()
+            assert test.attribute != "visits" or end.is_integer()
+
+
+def test_rules_on_one_attribute_stand_together():
+    random = np.random.default_rng(0)
+    a, b = random.uniform(-3, 3, (2, 4000))
+    rules = learned(drawn(random, 2 * np.sin(2 * a) + 2 * np.cos(2 * b), a=a, b=b))
+    used = [[each.name for each in rules.attributes_in([rule.condition])] for rule in rules.rules]
+    runs = [tuple(names) for names, _ in groupby(used)]
+    assert len(used) > len(runs) == len(set(runs))
+
+
+def test_negations_can_be_forbidden():
+    random = np.random.default_rng(0)
+    job, town = random.choice(list("abcde"), (2, 3000))
+    examples = drawn(random, 5 * (job != "a") * (town > "b") - 2.5, job=job, town=town)
+
+    def negations(rules):
+        return [
+            test
+            for test in written_tests(rules)
+            if (test.negated if isinstance(test, In) else test.operator == "!=")
+        ]
+
+    free, plain = learned(examples), learned(examples, negations=False)
+    assert negations(free) and not negations(plain)
+    assert chances(plain, examples.table) == pytest.approx(chances(free, examples.table), abs=0.06)
+
+
+@pytest.mark.parametrize("rows", [3000, 25000])
+def test_every_rule_holds_on_the_least_rows(rows):
+    random = np.random.default_rng(0)
+    examples = blanked(mixed(random, rows), 0.1, random)
+
+    def least_support(rules):
+        return Engine(rules).coverage(examples.table, examples.labels)[0].min()
+
+    assert (
+        least_support(learned(examples)) < rows // 5 <= least_support(learned(examples, min_rows=rows // 5))
+    )
+
+
+def test_weights_restore_the_class_rate_and_add_no_evidence():
+    random = np.random.default_rng(0)
+    columns = {f"x{index}": random.normal(size=40000) for index in range(8)}
+    whole = drawn(random, columns["x0"] - 4, **columns)
+    sample = whole.take(np.flatnonzero((whole.labels == 1) | (random.random(40000) < 0.04)))
+    weights = np.where(sample.labels == 1, 1.0, 25.0)
+    rules = learned(replace(sample, weights=weights))
+    assert chances(rules, whole.table)[:, 1].mean() == pytest.approx(whole.labels.mean(), rel=0.15)
+    assert [attribute.name for attribute in rules.used_attributes] == ["x0"]
+    assert learned(replace(sample, weights=1024 * weights)) == rules
+
+
+def test_the_text_is_the_same_on_any_processor_and_any_number_of_threads():
+    script = f"import sys; sys.path[:0] = {sys.path!r}; from {__name__} import *; print(sample_texts())"
+    generic = {**os.environ, "NUMBA_CPU_NAME": "generic", "NUMBA_CPU_FEATURES": "", "KB_THREADS": "3"}
+    printed = subprocess.run(
+        [sys.executable, "-c", script], env=generic, capture_output=True, text=True, check=True
+    )
+    assert printed.stdout == sample_texts() + "\n"
+
+
+def sample_texts():
+    random = np.random.default_rng(0)
+    return "".join(print_rules(learned(blanked(mixed(random, rows), 0.1, random))) for rows in (2000, 40000))

@@ -12,8 +12,8 @@ from kb.learners.methods.scorecard.proposer import ScorecardProposer
 from kb.learners.search.bins import Conjunction, NumberBins, Test
 from kb.learners.search.conjunctions import without
 
-_NARROW = -1.0
-"""A ramp whose log width has shrunk by this much may do better as a crisp test."""
+_NARROW = 0.37
+"""A ramp that has shrunk to this share of its first width may do better as a crisp test."""
 _CRISP_MARGIN = 1.0
 """A narrow ramp turns crisp only if that lowers the objective by this much."""
 _CENTRING_WIDTH, _CENTRING_MARGIN = 0.4, 3.0
@@ -24,9 +24,9 @@ def finish(fit: Fit, proposer: ScorecardProposer) -> Fit:
     """Turns narrow ramps into crisp tests, rounds the other ramps, and fits the points again."""
     for _ in range(len(fit.terms)):
         fit = _harden_first(fit, proposer)
-    fit = fit.change(evaluations=20)
+    fit = fit.change(evaluations=10)
     terms = [_supported(term, _rounded(term, proposer), proposer) for term in fit.terms]
-    return fit.problem.fit(fit.intercepts, terms, 20)
+    return fit.problem.fit(fit.intercepts, terms, 10)
 
 
 def centre_thresholds(fit: Fit, proposer: ScorecardProposer) -> Fit:
@@ -43,7 +43,7 @@ def centre_thresholds(fit: Fit, proposer: ScorecardProposer) -> Fit:
     for old, term in zip(fit.terms, fit.problem.fit(fit.intercepts, narrow, 15).terms, strict=True):
         moved = [_snapped(test, ramp, proposer) for test, ramp in zip(term.rule, term.ramps, strict=False)]
         trial = fit.change([proposer.rebuilt(old, (*moved, *term.rule[len(moved) :]), ())], [old], (), 4)
-        if trial.objective < fit.objective + _CENTRING_MARGIN:
+        if trial.objective < fit.objective + _CENTRING_MARGIN and proposer.is_supported(trial.terms[-1].rule):
             fit = trial
     return fit
 
@@ -65,11 +65,12 @@ def _harden_first(fit: Fit, proposer: ScorecardProposer) -> Fit:
     for index in reversed(range(count)):
         term = fit.terms[-1]
         ramp = term.ramps[index]
-        if ramp.stretch < _NARROW:
+        low, high = ramp.ends
+        if high - low < _NARROW * 2 * abs(ramp.unit):
             tests = (*without(term.rule, index), _snapped(term.rule[index], ramp, proposer))
             harder = proposer.rebuilt(term, tests, without(term.ramps, index))
             trial = fit.change([harder], [term], refit=(), evaluations=3)
-            if trial.objective < fit.objective - _CRISP_MARGIN:
+            if trial.objective < fit.objective - _CRISP_MARGIN and proposer.is_supported(tests):
                 fit = trial
     return fit
 
@@ -78,7 +79,7 @@ def _snapped(test: Test, ramp: Ramp, proposer: ScorecardProposer) -> Test:
     """The test with a round threshold between the values on either side of the ramp's, if there are any."""
     values, view = proposer.binned.columns[test.column].values, proposer.binned.views[test.column]
     assert isinstance(view, NumberBins)
-    middle = sum(ramp.ends) / 2
+    middle = min(sum(ramp.ends) / 2, math.nextafter(ramp.greatest, -math.inf))
     below = float(np.max(values, where=values <= middle, initial=-math.inf))
     above = float(np.min(values, where=values > middle, initial=math.inf))
     return test._replace(threshold=view.between(below, above)) if above - below < math.inf else test
@@ -97,7 +98,4 @@ def _rounded(term: ScoreTerm, proposer: ScorecardProposer) -> ScoreTerm:
 
 def _supported(term: ScoreTerm, rounded: ScoreTerm, proposer: ScorecardProposer) -> ScoreTerm:
     """The rounded term or, if tuning has left it too few rows, the crisp tests that the search found."""
-    binned = proposer.binned
-    if binned.min_rows and np.count_nonzero(binned.holds(written_tests(rounded))) < binned.min_rows:
-        return proposer.rebuilt(term, term.rule, ())
-    return rounded
+    return rounded if proposer.is_supported(written_tests(rounded)) else proposer.rebuilt(term, term.rule, ())

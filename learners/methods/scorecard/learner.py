@@ -2,30 +2,37 @@
 
 from __future__ import annotations
 
+from dataclasses import replace
+
 import numpy as np
 
 from kb.engine.table import Array, Examples, Floats
+from kb.grammar.conditions import AttributeTest, walk
 from kb.grammar.messages import Note
-from kb.grammar.model import RuleSet
-from kb.learners.additive.fitter import AdditiveProblem
+from kb.grammar.model import Rule, RuleSet, Stage
+from kb.learners.additive.fitter import AdditiveProblem, Fit, Priors
 from kb.learners.additive.growth import Growth
 from kb.learners.additive.losses import loss_for
-from kb.learners.additive.regularisation import TYPICAL_OVERLAP, class_overlap, regularisation
+from kb.learners.additive.regularisation import TYPICAL_OVERLAP, Regulariser, class_overlap, evidence_weights
 from kb.learners.additive.stage import score_stage
 from kb.learners.method import Monitor, Options
 from kb.learners.methods.scorecard.finishing import centre_thresholds, finish, written_tests
 from kb.learners.methods.scorecard.proposer import ScorecardProposer
-from kb.learners.search.bins import Binned
+from kb.learners.search.bins import Binned, BinSide
 from kb.learners.shared.carrying import kept_scores
 from kb.learners.shared.costs import row_weights
 from kb.learners.shared.sampling import weighted_sample
 
-_THOROUGH_ROWS, _THOROUGH_WORK = 5000, 400_000
+_THOROUGH_ROWS, _THOROUGH_WORK = 5000, 600_000
 """On a larger table the first good rule is reliable, and comparing many would be slow."""
 _COLUMNS_PER_CLASS = 10
 """The work is rows × columns, where each class counts as this many columns."""
 _DRAFT_SHARE = 0.05
 """The draft ends when no rule saves this share of a class's part of the loss."""
+_NOISY, _FEW_CLASSES = 0.25, 3
+"""Main effects come first if the draft's `Regulariser.doubt` is above this, with at most so many classes."""
+_VERY_NOISY, _VERY_NOISY_ROWS = 0.45, 20_000
+"""With this much doubt the first good rule is not reliable, so up to these rows the search is thorough."""
 _MOST_RULES = 1000
 _MOST_SCORES = 20_000_000
 """Rows × classes: the fitter holds a few arrays of this size."""
@@ -33,7 +40,7 @@ _MOST_SCORES = 20_000_000
 
 def learn(examples: Examples, options: Options, monitor: Monitor) -> RuleSet:
     examples, weights = _training_rows(examples, options, monitor)
-    rows, penalty = examples.row_count, float(options.settings["penalty"])
+    penalty = float(options.settings["penalty"])
     loss = loss_for(examples, weights, kept_scores(options.given, examples))
     binned = Binned(
         examples.table,
@@ -42,22 +49,61 @@ def learn(examples: Examples, options: Options, monitor: Monitor) -> RuleSet:
         int(options.settings["min_rows"]),
         neutral=True,
     )
-    spans, thorough = _allowed_tests(examples, binned), _is_small(examples)
-
-    # A short draft under typical regularisation measures how much the classes overlap.
-    prices, priors = regularisation(rows, TYPICAL_OVERLAP, penalty, options.crisp)
-    proposer = ScorecardProposer(binned, spans, prices, options, thorough)
-    growth = Growth(proposer, list(spans), options.max_rules or _MOST_RULES, monitor, thorough)
-    draft = growth.extend(AdditiveProblem(loss, priors).start(), _DRAFT_SHARE)
-
-    proposer.prices, priors = regularisation(rows, class_overlap(draft), penalty, options.crisp)
-    repriced = [proposer.rebuilt(term, term.rule, term.ramps) for term in draft.terms]
-    fit = growth.run(AdditiveProblem(loss, priors).fit(draft.intercepts, repriced, evaluations=10))
-
-    fit = finish(centre_thresholds(fit, proposer) if options.crisp else fit, proposer)
-    fit = growth.prune(fit)
+    spans = _allowed_tests(examples, binned)
+    start = AdditiveProblem(loss, Priors()).start()
+    regulariser = Regulariser(start, len(binned.views) * len(spans), penalty, options.crisp)
+    proposer = ScorecardProposer(binned, spans, regulariser.strict(), options, _is_small(examples))
+    fit = _grow(start, proposer, regulariser, options, monitor)
     stage = score_stage(fit, examples.target.classes, lambda term: binned.condition(written_tests(term)), 1)
-    return RuleSet(stages=(stage,))
+    return RuleSet(stages=(_by_attribute(stage),))
+
+
+def _grow(
+    start: Fit, proposer: ScorecardProposer, regulariser: Regulariser, options: Options, monitor: Monitor
+) -> Fit:
+    """The finished model. Its prices are set again as the rules show how noisy the table is."""
+
+    def growth() -> Growth:
+        return Growth(
+            proposer, list(proposer.spans), options.max_rules or _MOST_RULES, monitor, proposer.thorough
+        )
+
+    def repriced(fit: Fit, like: Fit, overlap: float | None = None) -> Fit:
+        columns = [test.column for term in like.terms for test in term.rule]
+        proposer.prices, priors = regulariser.after(like, columns, overlap or class_overlap(like))
+        terms = [replace(term, cost=proposer.cost(term.outputs, term.rule)) for term in fit.terms]
+        return AdditiveProblem(start.problem.loss, priors).fit(fit.intercepts, terms, 6)
+
+    def extended(fit: Fit, least_share: float = 0.0) -> Fit:
+        fit = growth().extend(fit, least_share)
+        return repriced(fit, fit)
+
+    fit = growth().extend(start, least_share=1)
+    if not fit.terms:  # Even the best rule could be luck.
+        return fit
+    fit = draft = extended(repriced(fit, fit, TYPICAL_OVERLAP), _DRAFT_SHARE)
+    doubt = regulariser.doubt(draft)
+    proposer.thorough |= doubt > _VERY_NOISY and start.problem.row_count <= _VERY_NOISY_ROWS
+    if proposer.thorough and doubt > _NOISY and len(proposer.spans) <= _FEW_CLASSES:
+        # A greedy conjunction often stands in for two main effects, which are steadier on their own.
+        depth, proposer.depth = proposer.depth, 1
+        fit = extended(extended(repriced(start, draft)))
+        proposer.depth = depth
+        fit = fit if fit.terms else repriced(draft, draft)
+    fit = growth().run(extended(fit))
+    fit = finish(centre_thresholds(fit, proposer) if options.crisp else fit, proposer)
+    return regulariser.shrunk(growth().prune(fit))
+
+
+def _by_attribute(stage: Stage) -> Stage:
+    """The stage with each rule moved up to the first one on the same attributes."""
+    groups: dict[frozenset[str], list[Rule]] = {}
+    for rule in stage.rules:
+        tests = walk(rule.condition) if rule.condition else ()
+        groups.setdefault(
+            frozenset(test.attribute for test in tests if isinstance(test, AttributeTest)), []
+        ).append(rule)
+    return replace(stage, rules=tuple(rule for group in groups.values() for rule in group))
 
 
 def _training_rows(examples: Examples, options: Options, monitor: Monitor) -> tuple[Examples, Floats]:
@@ -70,7 +116,7 @@ def _training_rows(examples: Examples, options: Options, monitor: Monitor) -> tu
         examples, weights = weighted_sample(examples, weights, most_rows, options.seed)
     # With each class together, a rule is idle in most runs of rows, and the fitter skips those.
     by_class = np.argsort(examples.labels, kind="stable")
-    return examples.take(by_class), weights[by_class]
+    return examples.take(by_class), evidence_weights(examples, weights)[by_class]
 
 
 def _is_small(examples: Examples) -> bool:
@@ -87,7 +133,8 @@ def _allowed_tests(examples: Examples, binned: Binned) -> dict[range, Array]:
     count = examples.class_count
     single = [range(own, own + 1) for own in np.flatnonzero(examples.class_sizes()).tolist()]
     if not examples.is_directed:
-        return dict.fromkeys(single, binned.any_side)
+        # With two classes, `is not missing` for one says less plainly what `is missing` says for the other.
+        return dict.fromkeys(single, binned.any_side & ~(int(BinSide.KNOWN) if len(single) == 2 else 0))
     spans = dict.fromkeys(single, binned.sides_towards(None))
     for boundary in range(1, count):
         spans[range(boundary, count)] = binned.sides_towards(True, examples.target)

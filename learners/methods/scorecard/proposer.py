@@ -37,6 +37,7 @@ class ScorecardProposer:
     """Turns the conjunctions that the search finds into terms. `spans` gives each span's allowed tests.
 
     A term's `rule` is its tests: first the soft ones, in the order of its ramps, then the crisp ones.
+    Its user may change `prices`, `depth` (the most conditions) and `thorough` between proposals.
     """
 
     def __init__(
@@ -47,27 +48,27 @@ class ScorecardProposer:
         self.depth = search_depth(options.max_conditions)
         self.ramp_column = cache(self._ramp_column)
         self._blank_degree = cache(self._typical_degree)
-        self._spans = spans
+        self.spans = spans
         self._output_count = max((outputs.stop for outputs in spans), default=0)
         self._options = options
-        self._thorough = thorough
+        self.thorough = thorough
 
     def propose(self, fit: Fit, outputs: range) -> Iterator[ScoreTerm]:
         """Yields terms lazily, so that a fallback costs nothing unless the terms before it fail."""
         goal = Goal(True, self.prices.further, _SMOOTHING, luck=self.prices.luck)
         for pairs, rows in gradient_samples(
-            fit, outputs, self._options.seed, self._thorough or self.binned.min_rows > 0
+            fit, outputs, self._options.seed, self.thorough or self.binned.min_rows > 0
         ):
-            search = ConjunctionSearch(self.binned, pairs, rows, goal, self._spans[outputs])
+            search = ConjunctionSearch(self.binned, pairs, rows, goal, self.spans[outputs])
             found = search.best(self.depth, _BEAM_WIDTH)
             if not found:
                 return
-            rivals = found if self._thorough else []
+            rivals = found if self.thorough else []
             for tests in dict.fromkeys(each.tests for each in (search.refine(found[0]), *rivals)):
-                if self._options.crisp and not self._thorough:
+                if self._options.crisp and not self.thorough:
                     tests = search.sharpen(tests)
                 yield (term := self.term(outputs, tests, soft=not self._options.crisp))
-                if term.ramps and not self._thorough and found[0].worth > self.prices.first:
+                if term.ramps and not self.thorough and found[0].worth > self.prices.first:
                     # A ramp blurs a narrow band of values away, and tuning cannot bring it back.
                     yield self.term(outputs, tests, soft=False)
 
@@ -80,6 +81,10 @@ class ScorecardProposer:
         gate, factors = self._crisp_part(tests[len(ramps) :])
         cost = self.cost(term.outputs, tests)
         return ScoreTerm(term.outputs, gate, ramps, cost, tests, term.points, factors=factors)
+
+    def is_supported(self, tests: Conjunction) -> bool:
+        """Whether the tests hold together on as many rows as the user demands."""
+        return not self.binned.min_rows or int(self.binned.holds(tests).sum()) >= self.binned.min_rows
 
     def cost(self, outputs: range, tests: Conjunction) -> float:
         price = self.prices.of(cost_of(self.binned, tests), choices_of(self.binned, tests))

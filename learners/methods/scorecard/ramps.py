@@ -9,6 +9,7 @@ from kb.engine.lanes import LANES
 from kb.engine.table import Column, Floats
 from kb.grammar.times import DAY, MINUTE
 from kb.learners.additive.fitter import Ramp
+from kb.learners.additive.kernel import NARROWEST
 from kb.learners.search.bins import BinSide, NumberBins, Test
 from kb.learners.shared.rounding import roundest
 
@@ -65,6 +66,8 @@ class RampColumn:
     def rounded(self, ramp: Ramp) -> Ramp | None:
         """The ramp fixed at round ends that the column could hold, or None if no value lies between them."""
         low, high = ramp.ends
+        if high > self._greatest or high - low <= 2 * NARROWEST * abs(ramp.unit):
+            return None
         reach = _ROUNDING * (high - low)
         low, high = self._round(low, reach), self._round(high, reach)
         if not ((low < self._values) & (self._values < high)).any():
