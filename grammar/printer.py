@@ -94,6 +94,10 @@ def print_odds(line: model.Odds) -> str:
 
 
 def print_example(example: model.Example) -> str:
+    return " ".join(_example_halves(example))
+
+
+def _example_halves(example: model.Example) -> tuple[str, str]:
     def listed(pairs: Iterable[tuple[str, str | None]]) -> str:
         return ", ".join(
             quote(name) + (" is missing" if text is None else f" = {quote(text)}") for name, text in pairs
@@ -101,9 +105,14 @@ def print_example(example: model.Example) -> str:
 
     title = "" if example.title is None else f" {print_string(example.title)}"
     return (
-        f"example{title}: {listed(example.given)}".rstrip()
-        + f" gives {example.ending or listed(example.expected)}"
+        f"example{title}: {listed(example.given)}".rstrip(),
+        f"gives {example.ending or listed(example.expected)}",
     )
+
+
+def _example_lines(example: model.Example) -> list[str]:
+    line, (case, result) = print_example(example), _example_halves(example)
+    return [line] if display_width(line) <= LINE_WIDTH else [case, _INDENT * 3 + result]
 
 
 def print_otherwise(otherwise: model.Otherwise | model.OtherwiseNearest) -> str:
@@ -254,7 +263,7 @@ def _blocks(rules: RuleSet, notes: Mapping[str, str]) -> Iterator[list[_Entry]]:
         if each.otherwise:
             blocks[-1].append((each.otherwise.layout, [print_otherwise(each.otherwise)], None))
         yield from blocks
-    yield [(each.layout, [print_example(each)], None) for each in rules.examples]
+    yield [(each.layout, _example_lines(each), None) for each in rules.examples]
     if rules.reference:
         yield list(_reference(rules.reference, rules))
 
