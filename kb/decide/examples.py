@@ -34,7 +34,7 @@ def failing_examples(rules: RuleSet) -> list[Problem]:
     """An error for each example that does not give what it says, in file order."""
     if not rules.examples:
         return []
-    trial, problems = _Trial(rules), []
+    trial, problems = _ExampleRun(rules), []
     for row, example in enumerate(rules.examples):
         if faults := list(trial.faults(row, example)):
             title = "this example" if example.title is None else f"the example {print_string(example.title)}"
@@ -44,7 +44,7 @@ def failing_examples(rules: RuleSet) -> list[Problem]:
     return problems
 
 
-class _Trial:
+class _ExampleRun:
     """Reads each example as `decide` reads a case, and decides them all as one table."""
 
     def __init__(self, rules: RuleSet) -> None:

@@ -86,10 +86,8 @@ def _likeness(key: str, name: str) -> float:
 
 
 def _suits(value: object, attribute: Attribute, options: ReadOptions) -> bool:
-    """Whether the value is one of the attribute's categories, or a number, date or time as it is."""
+    """Whether the value is one of the attribute's categories. Any number would suit any numeric attribute."""
     with suppress(KbError):
         (read,) = read_case({attribute.name: value}, [attribute], options)
-        if attribute.kind == "category":
-            return read in (attribute.categories or attribute.tested)
-        return read is not None
+        return read in (attribute.categories or attribute.tested)
     return False

@@ -1,6 +1,7 @@
 import csv
 import multiprocessing
 import pickle
+import re
 from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
@@ -43,7 +44,9 @@ def test_a_store_keeps_all_that_is_known(base, tmp_path):
 
 
 def test_predict_gives_none_where_undecided():
-    decisions = kb.parse(FIELD_GUIDE.read_text().replace("otherwise Adelie", "")).predict(PENGUINS)
+    decisions = kb.parse(re.sub("; usually.*|otherwise Adelie", "", FIELD_GUIDE.read_text())).predict(
+        PENGUINS
+    )
     assert decisions[0] == "Adelie"
     assert [index for index, decision in enumerate(decisions) if decision is None] == [271]
 

@@ -280,3 +280,9 @@ def test_quoting_of_backslashes_and_variables():
     assert spark.text("a\\'b${c}") == r"'a\\\'b$\u007Bc}'"
     assert spark.name("a`b") == "`a``b`"
     assert "FROM `sales`.`loans` AS" in to_sql(parse_rules(HEAD + "if x > 1 then A"), "spark", "sales.loans")
+
+
+def test_a_word_can_mean_a_missing_number_or_date(dialect):
+    declared = "target t: A, B\nattribute x: number; missing -9, unknown\nattribute d: date; missing never\n"
+    rules = parse_rules(declared + "if x is missing then A\nif d is missing then B")
+    check_sql(rules, numbered(x=["unknown", "-9", "3", "3"], d=[None, None, "never", "2024-03-01"]), dialect)

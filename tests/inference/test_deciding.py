@@ -110,8 +110,7 @@ def test_other_keys_are_ignored():
     assert base.decide(extras).decision == "grant"
     assert base.decide({"years": 30, "banned": None, "blocked": "yes", "fee": 9}).decision == "grant"
     assert base.decide({"Years": 30, "BANNED": "", "blocked": "yes"}).decision == "grant"
-    with pytest.raises(kb.KbError, match="`age`; did you mean `years`"):
-        base.decide({"age": 9, "banned": "no"})
+    assert base.decide({"fee": 9, "banned": "no"}).decision == "grant"
 
 
 def test_blanks_count_only_where_a_row_met_a_rule_that_uses_them():

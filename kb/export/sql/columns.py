@@ -29,9 +29,11 @@ def read_columns(rules: RuleSet, query: Query) -> dict[str, str]:
 def _number(source: str, attribute: Attribute, query: Query) -> str:
     dialect, name = query.dialect, attribute.name
     bare = dialect.read_number.format(source)
+    text = dialect.trim.format(f"CAST({source} AS {dialect.text_type})")
+    if words := _words(attribute):
+        bare = choose(f"{text} {dialect.among(words)}", "NULL", bare)
     if not attribute.percent:
         return _without_codes(query.read(bare, name), attribute, query)
-    text = dialect.trim.format(f"CAST({source} AS {dialect.text_type})")
     digits = dialect.trim_end.format(text, "'%'")
     is_bare = f"{digits} = {text}"
     number = query.read(choose(is_bare, bare, dialect.read_number.format(digits)), name)
@@ -50,15 +52,20 @@ def _moment(source: str, attribute: Attribute, query: Query) -> str:
     to_the_second = choose(f"substr({text}, 17, 1) = ':'", f"substr({text}, 1, 19)", f"substr({text}, 1, 16)")
     seconds = dialect.seconds.format(f"replace({to_the_second}, 'T', ' ')")
     branches = [
-        (f"{cell} IS NULL OR {cell} {dialect.among(MISSING_NUMBERS)}", "NULL"),
+        (f"{cell} IS NULL OR {cell} {dialect.among(MISSING_NUMBERS | _words(attribute))}", "NULL"),
         (dialect.is_iso.format(text), f"CAST({seconds} AS {dialect.double_type}) / {query.number(DAY)}"),
     ]
     days = case(branches, otherwise=dialect.unreadable(cell, dialect.double_type))
     return _without_codes(query.follow(days, name), attribute, query)
 
 
+def _words(attribute: Attribute) -> set[str]:
+    """The attribute's missing codes that are no values of its kind."""
+    return {code for code in attribute.missing if isinstance(code, str)}
+
+
 def _without_codes(column: str, attribute: Attribute, query: Query) -> str:
-    if not attribute.missing:
+    codes = ", ".join(query.number(code) for code in attribute.missing if not isinstance(code, str))
+    if not codes:
         return column
-    codes = ", ".join(query.number(float(code)) for code in attribute.missing)
     return query.follow(choose(f"{column} IN ({codes})", "NULL", column), attribute.name)
