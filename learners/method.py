@@ -84,7 +84,8 @@ class Method:
     `choose(examples, options, monitor, learn)` instead, which returns another method's name and options.
     `obeys` names the `SEARCH_OPTIONS` that the method takes, and "costs" if it weighs them itself.
     `refuses` has "directions" if it cannot obey declared directions, and "weights" if it cannot weigh rows.
-    A method that `orders_classes` writes its own `target` line, with the classes in order.
+    A method that `orders_classes` writes its own `target` line, with the classes in order. One that
+    `learns_amounts` takes a numeric target. One that `reads_lets` gets the `let` values as columns.
     """
 
     name: str
@@ -95,6 +96,8 @@ class Method:
     delegates: bool = False
     refuses: frozenset[str] = frozenset()
     orders_classes: bool = False
+    learns_amounts: bool = False
+    reads_lets: bool = True
 
 
 @dataclass(frozen=True)

@@ -5,7 +5,8 @@ from dataclasses import replace
 
 from kb.engine.table import Examples
 from kb.grammar.messages import KbError, Note, option
-from kb.grammar.model import Cost, RuleSet
+from kb.grammar.model import Cost, RuleSet, Target
+from kb.learners import linked
 from kb.learners.method import SEARCH_OPTIONS, Method, Monitor, Options, read_settings
 from kb.learners.pairwise.points import first_few
 from kb.learners.registry import METHODS, find_method
@@ -26,20 +27,26 @@ def learn_rules(
 ) -> RuleSet:
     """Runs a method, then adds costs, kept rules, declarations and labels to what it learned.
 
-    Rules that are unchanged from `previous`, or from `options.given`, keep their labels.
+    Rules that are unchanged from `previous`, or from `options.given`, keep their labels. The main
+    decision of `options.given` is the one that is learned, and the result has only those others that it uses.
     """
     method = find_method(method_name)
+    _check_target(method, examples.target)
     _check_options(method, options)
+    costs.require_classes(examples.target, balanced=options.balanced)
     costs.check_costs(options.costs, examples.target)
     options = replace(options, settings=read_settings(method.name, method.settings, options.settings))
     if not examples.row_count:
         raise KbError("no-rows", "there are no rows to learn from")
     given = declarations.with_never_used(options.given, options.never_used)
-    examples = carrying.rows_that_count(given, declarations.usable(examples, given), monitor)
+    banned = declarations.banned_names(examples, given, options.never_used)
+    examples = carrying.rows_that_count(given, declarations.usable(examples, given, banned), monitor)
     outdated = typical.learned_earlier(given)
-    renewed = (replace(each, usually=()) if each.name in outdated else each for each in given.attributes)
-    given = replace(given, attributes=tuple(renewed))
+    given = typical.cleared(given, outdated)
     examples = declarations.as_declared(examples, given)
+    if method.reads_lets and not method.delegates:
+        examples = linked.with_lets(examples, given, banned, monitor)
+    examples = linked.with_own_directions(examples, given)
     _check_examples(method, examples)
     if method.delegates:
         chosen, options = importlib.import_module(method.module).choose(
@@ -47,7 +54,8 @@ def learn_rules(
         )
         return learn_rules(examples, chosen, options, monitor, previous)
 
-    examples = typical.with_typical_values(examples)
+    examples = declarations.with_floor(examples, monitor)
+    examples = typical.with_typical_values(examples, typical.settled_by_others(given))
     cost_lines = costs.cost_lines(given, options.costs, examples.target)
     asked = replace(options, given=given, costs={each.conclusion: each.cost for each in cost_lines})
 
@@ -55,7 +63,15 @@ def learn_rules(
     rules = _with_costs(carrying.carry_over(given, rules, method.name), cost_lines, method, options)
     rules = typical.marked_as_own(declarations.declare(rules, examples, given), given)
     _note_new_typical_values(options.given, rules, outdated, monitor)
-    return label_rules(costs.saying_if_balanced(rules, options.balanced), given, previous)
+    typical.note_blanks_that_count(rules, monitor)
+    return linked.alone(label_rules(costs.saying_if_balanced(rules, options.balanced), given, previous))
+
+
+def _check_target(method: Method, target: Target) -> None:
+    if target.kind == "amount" and not method.learns_amounts:
+        fault = f"method `{method.name}` learns classes, and `{target.name}` is an amount. "
+        cut = "Cut it into classes with " + option("bins", 4)
+        raise KbError("needs-classes", fault + cut + ", or use " + option("method", "scorecard"))
 
 
 def _check_options(method: Method, options: Options) -> None:
@@ -118,7 +134,7 @@ def _with_costs(rules: RuleSet, lines: tuple[Cost, ...], method: Method, options
 def _note_new_typical_values(given: RuleSet, rules: RuleSet, outdated: set[str], monitor: Monitor) -> None:
     changed = [
         f"`{each.name}`"
-        for each in rules.attributes
+        for each in (*rules.attributes, *rules.lets)
         if each.name in outdated
         and each.usually
         and each.usually != given.attribute_by_name[each.name].usually

@@ -1,5 +1,6 @@
 """Fits the points and confidences of existing rules again. Conditions and `keep` rules stay as they are."""
 
+import math
 from collections import defaultdict
 from collections.abc import Iterator
 from dataclasses import replace
@@ -12,24 +13,27 @@ from kb.engine.table import Array, Examples, Floats
 from kb.grammar.conditions import Condition
 from kb.grammar.lowering import Lowering, is_crisp
 from kb.grammar.messages import KbError, Note
-from kb.grammar.model import Otherwise, Rule, RuleSet, Stage
-from kb.learners.additive.fitter import AdditiveProblem, Fit, ScoreTerm
-from kb.learners.additive.losses import loss_for
+from kb.grammar.model import Attribute, Otherwise, Rule, RuleSet, Stage
+from kb.learners import linked
+from kb.learners.additive.fitter import AdditiveProblem, Fit, Priors, ScoreTerm
+from kb.learners.additive.losses import SquaredError, loss_for
 from kb.learners.additive.regularisation import TYPICAL_OVERLAP, class_overlap, regularisation
 from kb.learners.additive.stage import always_rules
 from kb.learners.method import Monitor
 from kb.learners.shared.carrying import points_of, rows_that_count
 from kb.learners.shared.confidence import estimated_confidence, risk_reason
-from kb.learners.shared.costs import row_weights, saying_if_balanced
+from kb.learners.shared.costs import require_classes, row_weights, saying_if_balanced
 from kb.learners.shared.directions import check_directions, leaning
 from kb.learners.shared.labels import unused_labels
 from kb.learners.shared.sampling import weighted_sample
-from kb.learners.shared.typical import with_neutral_blanks
+from kb.learners.shared.typical import note_blanks_that_count, with_neutral_blanks
 
 _EVALUATIONS = 300
 """Far more than a learner spends on a fit, since this is the only one that must converge."""
 _MOST_ROWS, _MOST_CELLS = 200_000, 20_000_000
 """Points are fitted to a sample past so many rows, or rows × (classes + rules with degrees)."""
+_AMOUNT_DIGITS = 3
+"""An amount's points are rounded to this many digits of its spread."""
 
 _Shares = tuple[tuple[str, int], ...]
 """The labels of the rules that get a term's points, each with a sign."""
@@ -40,34 +44,55 @@ def refit_rules(
 ) -> RuleSet:
     """The rules with each stage fitted on the rows that reach it. A stage that none reach is left alone.
 
-    An attribute of a `score` stage that has no typical values gets those of these rows.
+    An attribute of a `score` stage that has no typical values gets those of these rows. Only the main
+    decision is fitted, and the result has only those others that it uses.
     """
     if not examples.row_count:
         raise KbError("no-rows", "there are no rows to fit the rules on")
-    examples = examples.under(rules.target)
-    check_directions([each for each in rules.used_attributes if each.better], examples.target)
-    examples = rows_that_count(replace(rules, attributes=rules.used_attributes), examples, monitor)
+    require_classes(examples.target, balanced=balanced)
+    examples = examples.under(rules.target) if rules.classes else examples
+    rules = replace(rules, attributes=tuple(_as_read(each, examples) for each in rules.attributes))
+    fresh, used = unused_labels({rule.label for rule in rules.all_rules}), linked.alone(rules).used_attributes
+    directed = (each for each in used if each.better)
+    check_directions(
+        [each for each in directed if not linked.directs_another(each, rules, examples.target)],
+        examples.target,
+    )
+    examples = rows_that_count(RuleSet(attributes=used), examples, monitor)
     rules = with_neutral_blanks(rules, examples)
+    note_blanks_that_count(rules, monitor)
+    rules = linked.alone(rules)
     examples = replace(examples, weights=row_weights(examples, balanced))
-    shares = np.bincount(examples.labels, examples.weights, examples.class_count) / examples.row_count
-    share_of = dict(zip(rules.classes, shares.tolist(), strict=True))
-    stages, fresh = [], unused_labels({rule.label for rule in rules.rules})
+    share_of, stages = _class_shares(examples), []
     for stage in rules.stages:
         if examples.row_count:
             alone = replace(rules, stages=(stage,), otherwise=None)
             if stage.traits.concludes == "points":
                 stage = _refit_points(alone, examples, fresh, monitor)
-            elif stage.traits.uses_confidence:
+            elif stage.traits.uses_confidence and rules.classes:
                 stage = _refit_confidences(alone, examples, share_of)
-            decided = Engine(replace(alone, stages=(stage,))).decide(examples.table)
+            decided = Engine(replace(alone, stages=(stage,))).infer(examples.table).classes
             examples = examples.take(np.flatnonzero(decided == UNDECIDED))
         stages.append(stage)
     otherwise = rules.otherwise
-    if isinstance(otherwise, Otherwise) and examples.row_count:
+    if isinstance(otherwise, Otherwise) and examples.row_count and rules.classes:
         right = examples.labels == rules.classes.index(otherwise.conclusion)
         confidence = _confidence(examples, slice(None), right, share_of[otherwise.conclusion])
         otherwise = replace(otherwise, confidence=confidence)
     return saying_if_balanced(replace(rules, stages=tuple(stages), otherwise=otherwise), balanced)
+
+
+def _as_read(attribute: Attribute, examples: Examples) -> Attribute:
+    """The attribute, declared `in %` if its cells were percentages, since its rules now assume so."""
+    has_percentages = attribute.name in examples.table and examples.table[attribute.name].attribute.percent
+    return replace(attribute, percent=True) if has_percentages else attribute
+
+
+def _class_shares(examples: Examples) -> dict[str, float]:
+    if not examples.target.classes:
+        return {}
+    shares = np.bincount(examples.labels, examples.weights, examples.class_count) / examples.row_count
+    return dict(zip(examples.target.classes, shares.tolist(), strict=True))
 
 
 def _refit_confidences(alone: RuleSet, examples: Examples, share_of: dict[str, float]) -> Stage:
@@ -102,12 +127,20 @@ def _refit_points(alone: RuleSet, examples: Examples, fresh: Iterator[str], moni
     stage = alone.stages[0]
     free = [rule for rule in stage.rules if not rule.keep]
     fit = _fit(alone, examples, monitor)
-    decimals = 1 if all(round(rule.points or 0, 1) == rule.points for rule in free) else 2
+    loss = fit.problem.loss
     points = dict.fromkeys((rule.label for rule in free), 0.0)
     for term in fit.terms:
         for label, sign in term.rule:
             points[label] += sign * term.points
-    intercepts = {rule.conclusion: rule for rule in always_rules(fit, alone.classes, decimals)}
+    if isinstance(loss, SquaredError):
+        decimals = _amount_decimals(examples.labels, loss.scale)
+        points = {label: each * loss.scale for label, each in points.items()}
+        turned = sum(term.points for term in fit.terms if term.rule[0][1] < 0)
+        base = loss.centre + loss.scale * (fit.intercepts[0].points + turned)
+        intercepts = {"": Rule("", None, "", round(base, decimals) + 0.0)}
+    else:
+        decimals = 1 if all(round(rule.points or 0, 1) == rule.points for rule in free) else 2
+        intercepts = {rule.conclusion: rule for rule in always_rules(fit, alone.classes, decimals)}
     for rule in free:
         if rule.condition is None and rule.conclusion in intercepts:
             points[rule.label] = intercepts.pop(rule.conclusion).points or 0.0
@@ -119,6 +152,12 @@ def _refit_points(alone: RuleSet, examples: Examples, fresh: Iterator[str], moni
     return replace(stage, rules=(*refitted, *added))
 
 
+def _amount_decimals(amounts: Floats, deviation: float) -> int:
+    """A few wild amounts widen the deviation, so the spread of the middle half counts if it is less."""
+    middle_half = float(np.subtract(*np.quantile(amounts, [0.75, 0.25])))
+    return _AMOUNT_DIGITS - 1 - math.floor(math.log10(min(deviation, middle_half or deviation)))
+
+
 def _fit(alone: RuleSet, examples: Examples, monitor: Monitor) -> Fit:
     """Fits the free rules of the only stage around its kept ones. Each term's `rule` is its `_Shares`."""
     lower, kept = Lowering(alone), [rule for rule in alone.rules if rule.keep]
@@ -127,21 +166,32 @@ def _fit(alone: RuleSet, examples: Examples, monitor: Monitor) -> Fit:
         if rule.condition is not None and not rule.keep:
             sharing[rule.condition].append(rule)
     graded = sum(not is_crisp(lower(condition)) for condition in sharing)
-    examples, weights = _sample(examples, _MOST_CELLS // (examples.class_count + graded), monitor)
+    examples, weights = _sample(examples, _MOST_CELLS // ((examples.class_count or 1) + graded), monitor)
     loss = loss_for(examples, weights, points_of(alone, kept, examples) if kept else None)
     problem = AdditiveProblem(loss, regularisation(examples.row_count, TYPICAL_OVERLAP)[1])
     terms: list[ScoreTerm] = []
     for condition, rules in sharing.items():
         test = lower(condition)
         degrees = evaluate(alone, [test], examples.table).degrees[0]
-        factors = None if is_crisp(test) else pad_rows(degrees)
-        gate, towards = pack_mask(degrees > 0), leaning(rules[0], alone)
+        towards = leaning(rules[0], alone)
+        if alone.classes:
+            moves = list(_free_moves(rules, alone.classes, towards))
+        else:
+            # The fitter bounds points only from below, so points that must fall go to the other rows.
+            moves = [(range(1), ((rules[0].label, towards or 1),))]
+            degrees = 1 - degrees if towards < 0 else degrees
+        gate, factors = pack_mask(degrees > 0), None if is_crisp(test) else pad_rows(degrees)
         terms += (
             ScoreTerm(outputs, gate, rule=shares, signed=not towards, factors=factors)
-            for outputs, shares in _free_moves(rules, alone.classes, towards)
+            for outputs, shares in moves
         )
     draft = problem.start().change(terms)
-    problem = AdditiveProblem(loss, regularisation(examples.row_count, class_overlap(draft))[1])
+    if alone.classes:
+        priors = regularisation(examples.row_count, class_overlap(draft))[1]
+    else:
+        unexplained = 2 * draft.loss / examples.row_count
+        priors = Priors(points=Priors.points * unexplained, intercept=0.0)
+    problem = AdditiveProblem(loss, priors)
     intercepts, terms = draft.intercepts, draft.terms
     del draft  # Its scores are as large as those of the next fit.
     return problem.fit(intercepts, terms, _EVALUATIONS)

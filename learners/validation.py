@@ -17,7 +17,7 @@ from kb.grammar.model import RuleSet
 from kb.learners.method import Monitor
 from kb.learners.shared.copies import copy_groups
 from kb.learners.shared.reducts import Rows
-from kb.learners.shared.sampling import shuffled_by_class
+from kb.learners.shared.sampling import shuffled_by_class, strata_of
 
 FOLDS = 5
 HOLDOUT_FROM_ROWS = 10_000
@@ -49,7 +49,7 @@ class Trial:
 def deal_folds(
     examples: Examples, folds: int = FOLDS, seed: int | None = 0, holdout_if_large: bool = False
 ) -> list[Split]:
-    """Stratified folds: each row is tested once, and each class is dealt evenly. No fold is empty.
+    """Stratified folds: each row is tested once, and classes or amounts are dealt evenly. No fold is empty.
 
     The rows of a group stay in one fold, and so do copied rows. Rows of no weight are left out.
     With `times`, only the latest of `folds` parts is tested, by rules learned from earlier rows.
@@ -98,9 +98,10 @@ def _deal_rows(examples: Examples, folds: int, seed: int | None) -> Array:
 def _deal_groups(examples: Examples, groups: Codes, folds: int, seed: int | None) -> Array:
     """Each row's fold. Groups are dealt to and fro, by their rarest class and then from the largest down."""
     _, group_of_row, sizes = np.unique(groups, return_inverse=True, return_counts=True)
-    commonness = examples.class_sizes().argsort(kind="stable").argsort()
-    rarest = np.full(len(sizes), examples.class_count)
-    np.minimum.at(rarest, group_of_row, commonness[examples.labels])
+    strata = strata_of(examples.labels)
+    commonness = np.bincount(strata).argsort(kind="stable").argsort()
+    rarest = np.full(len(sizes), len(commonness))
+    np.minimum.at(rarest, group_of_row, commonness[strata])
     luck = np.random.default_rng(seed or 0).permutation(len(sizes))
     # Sizes within a factor of two count as equal, which leaves the seed something to shuffle.
     order = np.lexsort((luck, -np.frexp(sizes)[1], rarest))
@@ -122,7 +123,7 @@ def _is_large(examples: Examples, groups: Codes | None) -> bool:
     rows = examples.row_count
     return bool(
         rows >= HOLDOUT_FROM_ROWS
-        and rows - examples.class_sizes().max() >= HOLDOUT_FROM_MINORITY_ROWS
+        and rows - np.bincount(strata_of(examples.labels)).max() >= HOLDOUT_FROM_MINORITY_ROWS
         and (groups is None or np.count_nonzero(np.bincount(groups)) >= HOLDOUT_FROM_GROUPS)
     )
 
@@ -137,6 +138,11 @@ def run_trial(examples: Examples, learn: Learner, split: Split) -> Trial:
 
 def predict(rules: RuleSet, examples: Examples) -> Predictions:
     """Runs the rules. The result lists the classes as the examples do, whatever order the rules have."""
+    if examples.target.kind == "amount":
+        amounts = Engine(rules).decide(examples.table)
+        return Predictions.of_amounts(
+            examples.target, examples.labels, amounts, examples.weights, examples.groups
+        )
     decisions, classes = Engine(rules).infer(examples.table, scores=True), examples.target.classes
     recoded = np.array([*map(classes.index, rules.classes), UNDECIDED], np.int32)
     scores = np.zeros((examples.row_count, len(classes)))

@@ -23,11 +23,15 @@ MOST_CURVES = 10
 
 @dataclass(frozen=True)
 class AmountSummary:
-    """The true amounts that a model was tested on. `deviation` is the RMSE of always answering `mean`."""
+    """The true amounts that a model was tested on.
+
+    `deviation` is the RMSE of always answering `mean`, and `absolute_deviation` is its MAE.
+    """
 
     row_count: int
     mean: float
     deviation: float
+    absolute_deviation: float = 0.0
 
 
 @dataclass(frozen=True, eq=False)
@@ -49,8 +53,20 @@ class Predictions:
     groups: Codes | None = None
     ranks_only: bool = False
 
+    @classmethod
+    def of_amounts(
+        cls, target: Target, outcomes: Floats, amounts: Floats, weights: Floats | None, groups: Codes | None
+    ) -> Predictions:
+        """A row without an amount is never free: it counts as if it were given the mean outcome."""
+        import numpy as np
+
+        filled = np.where(np.isnan(amounts), np.average(outcomes, weights=weights), amounts)
+        return cls(target, outcomes, filled, weights=weights, groups=groups)
+
     @cached_property
     def confusion(self) -> Confusion:
+        if self.target.kind == "amount":
+            raise AttributeError("an amount has no confusion matrix and no accuracy; see `scores`")
         return Confusion.of(self.target.classes, self.outcomes, self.predicted, self.weights)
 
     @property
@@ -62,7 +78,10 @@ class Predictions:
         """What is worth keeping once the rows are gone."""
         if self.target.kind == "class":
             return self.confusion
-        return AmountSummary(len(self.outcomes), self.mean(self.outcomes), _variance(self) ** 0.5)
+        mean = self.mean(self.outcomes)
+        return AmountSummary(
+            len(self.outcomes), mean, _variance(self) ** 0.5, self.mean(abs(self.outcomes - mean))
+        )
 
     def scores(self) -> dict[str, float | None]:
         """Every measure of this kind of target, by name. It is None where these rows do not define it."""
@@ -95,8 +114,10 @@ class Predictions:
 
         Of two it is one alone, since the other mirrors it: the one that costs more to miss, else the rarer.
         """
+        if self.chances is None:
+            return []
         totals = {name: total for name, total in self.confusion.class_totals.items() if total}
-        if self.chances is None or len(totals) < 2:
+        if len(totals) < 2:
             return []
         names = sorted(totals, key=lambda name: -totals[name])
         if len(self.target.classes) == 2:
@@ -152,8 +173,9 @@ class Measure:
     """A named way to score predictions for one kind of `target`. It may also need scores, chances or costs.
 
     `by_row` gives each row's own score, before its weight. The measure is their weighted mean, or for a
-    cost their weighted sum, and models are paired by it. A table shows the measure under `heading`, as a
-    percentage if it `is_share`. `line` formats it as a line of text, unless it is shown with others.
+    cost their weighted sum, or for RMSE the root of their mean. Models are paired by it. A table shows the
+    measure under `heading`, as a percentage if it `is_share`. `line` formats it as a line of text, unless it
+    is shown with others.
     """
 
     heading: str
@@ -209,7 +231,12 @@ def _loss(heading: str, by_row: Callable[[Predictions], Array]) -> Measure:
 
 
 def _mean_error(rows: Predictions, power: int) -> float:
-    return rows.mean(abs(rows.predicted - rows.outcomes) ** power)
+    return rows.mean(_errors(rows, power))
+
+
+def _errors(rows: Predictions, power: int) -> Array:
+    errors: Array = abs(rows.predicted - rows.outcomes) ** power
+    return errors
 
 
 def _variance(rows: Predictions) -> float:
@@ -253,26 +280,27 @@ MEASURES = {
         "amount",
         lambda rows: _mean_error(rows, 2) ** 0.5,
         higher_is_better=False,
+        by_row=lambda rows: _errors(rows, 2),
         line="RMSE {:,.6g}",
     ),
 }
-COMPARABLE = [name for name, each in MEASURES.items() if each.target == "class"]
-"""The measures by which methods can be compared."""
 
 
 def judging_measure(*sides: Predictions) -> str:
     """The measure by which models are judged: cost if there is one, else log loss, else accuracy.
 
-    Log loss needs chances from every side. Each of the three has `by_row`, and under none of them is an
-    undecided or refused row free. Give all the sides the same costs.
+    For amounts it is RMSE. Log loss needs chances from every side. Each of these has `by_row`, and under none
+    of them is an undecided or refused row free. Give all the sides the same costs.
     """
+    if any(side.target.kind == "amount" for side in sides):
+        return "rmse"
     given = {"cost": any(side.costs for side in sides), "log_loss": all(side.has_chances for side in sides)}
     return judging_measure_among({name for name, is_given in given.items() if is_given})
 
 
 def judging_measure_among(names: Container[str]) -> str:
     """As `judging_measure`, from the names of the measures that every side has."""
-    return next((name for name in ("cost", "log_loss") if name in names), "accuracy")
+    return next((name for name in ("cost", "log_loss", "r2", "rmse") if name in names), "accuracy")
 
 
 def gives_chances(rules: RuleSet) -> bool:

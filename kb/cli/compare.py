@@ -13,7 +13,7 @@ from kb.cli.figures import score_text
 from kb.cli.output import note, print_json, print_rows, print_table, say
 from kb.cli.progress import watching
 from kb.cli.reading import read_options
-from kb.engine.metrics import COMPARABLE, MEASURES
+from kb.engine.metrics import MEASURES
 from kb.tables.options import ReadOptions
 from kb.wording import counted, listed, percent
 
@@ -34,7 +34,7 @@ SHOWN_MEASURES = ("accuracy", "cost", "auc", "log_loss")
 @click.option("--repeats", type=click.IntRange(1), default=1, metavar="N", help="Deal the folds N times.")
 @click.option(
     "--metric",
-    type=click.Choice(COMPARABLE),
+    type=click.Choice(list(MEASURES)),
     help="What ranks the methods. [default: cost, else log_loss if all give chances, else accuracy]",
 )
 @shared.ignore_option

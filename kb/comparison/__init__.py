@@ -14,7 +14,7 @@ from kb.base import KnowledgeBase
 from kb.cluster import run_tasks
 from kb.comparison.folds import FoldResults, FoldTask, run_fold
 from kb.comparison.result import Comparison, Fold, Skipped
-from kb.engine.metrics import COMPARABLE, MEASURES, judging_measure_among
+from kb.engine.metrics import MEASURES, judging_measure_among
 from kb.engine.table import Examples
 from kb.files import Location
 from kb.grammar.messages import KbError, Note, Text, option, phrase
@@ -105,8 +105,8 @@ def _check_plan(folds: int, repeats: int, metric: str | None) -> None:
     if folds * repeats > MOST_FOLDS:
         product = option("folds") + " × " + option("repeats")
         raise KbError("bad-option", product + f" is {folds * repeats:,}, and the limit is {MOST_FOLDS:,}")
-    if metric is not None and metric not in COMPARABLE:
-        raise KbError("unknown-metric", f"no metric `{metric}`. The metrics: {', '.join(COMPARABLE)}.")
+    if metric is not None and metric not in MEASURES:
+        raise KbError("unknown-metric", f"no metric `{metric}`. The metrics: {', '.join(MEASURES)}.")
 
 
 def _named_tables(data: Data | Sequence[Data]) -> dict[str, Data]:

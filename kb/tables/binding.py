@@ -8,9 +8,9 @@ from functools import lru_cache
 import numpy as np
 import pyarrow as pa
 
-from kb.engine.table import MISSING, Codes, Column, Floats, Table
+from kb.engine.table import MISSING, Array, Codes, Column, Floats, Table
 from kb.engine.threads import map_threads
-from kb.grammar.messages import Note
+from kb.grammar.messages import Note, option
 from kb.grammar.model import Attribute, Target
 from kb.tables.cells.readers import NumberReader, column_reader, read_binned
 from kb.tables.cells.spelling import Categories, missing_words_note
@@ -46,12 +46,13 @@ class Batch:
 class BoundTable:
     """A whole table, typed for the rules. `labels` and `fingerprint` are None if no target was asked for.
 
-    `labels` has each row's index into the target's classes, or NO_TARGET or UNKNOWN_CLASS.
+    `labels` has each row's index into the target's classes, or NO_TARGET or UNKNOWN_CLASS. For a numeric
+    target it has each row's amount, or NaN.
     `weights`, `groups` and `times` are as in `Examples`, and come only with the labels.
     """
 
     table: Table
-    labels: Codes | None
+    labels: Array | None
     notes: tuple[Note, ...]
     fingerprint: str | None
     weights: Floats | None = None
@@ -101,29 +102,49 @@ def read_table(
     group: str | None = None,
     time: str | None = None,
 ) -> BoundTable:
-    """Reads all rows at once, and with a `target` also their true classes, weights, groups and times."""
+    """Reads all rows at once, and with a `target` also their true outcomes, weights, groups and times."""
     with open_source(data, options, [each.name for each in attributes]) as source:
         binder = _Binder(source, attributes, options)
         if target is None:
             table = binder.bind(source.whole(list(dict.fromkeys(binder.names))))
             return BoundTable(table, None, (*source.notes, *binder.notes()), None)
-        (name,) = source.find_all([target.name], "with the true classes")
+        (name,) = source.find_all(
+            [target.name], f"with the true {'classes' if target.classes else 'amounts'}"
+        )
         extra = ExtraColumns(source, weight, group, time)
         extra.refuse_target(name)
         block = source.whole(source.names)
         table = binder.bind(block)
-        labels, notes = _read_labels(source, name, block.cells[name], target, options)
-        extras, mark = extra.read(block, labels != NO_TARGET, options), fingerprint(source, block)
+        read = _read_labels if target.classes else _read_amounts
+        labels, notes = read(source, name, block.cells[name], target, options)
+        extras, mark = extra.read(block, has_target(labels), options), fingerprint(source, block)
         return BoundTable(table, labels, (*source.notes, *binder.notes(), *notes), mark, *extras)
+
+
+def has_target(labels: Array) -> Array:
+    """Whether each row's target cell is filled, given the labels of a `BoundTable`."""
+    return ~np.isnan(labels) if labels.dtype.kind == "f" else labels != NO_TARGET
 
 
 def no_target_note(row_count: int) -> Note:
     return Note("rows-without-target", f"Left out {counted(row_count, 'row')} without a target.")
 
 
+def _read_amounts(
+    source: Source, name: str, cells: Cells, target: Target, options: ReadOptions
+) -> tuple[Array, list[Note]]:
+    amounts = NumberReader(source, name, Attribute(name, "number"), options).read(cells)
+    if len(infinite := np.flatnonzero(np.isinf(amounts))):
+        spelled = str(amounts[infinite[0]])
+        why = "is no amount to measure against. Correct it, or pass " + option("missing", [spelled])
+        raise source.cell_error("infinite-value", int(infinite[0]), name, spelled, why)
+    empty = int(np.isnan(amounts).sum())
+    return amounts, [no_target_note(empty)] if empty else []
+
+
 def _read_labels(
     source: Source, name: str, cells: Cells, target: Target, options: ReadOptions
-) -> tuple[Codes, list[Note]]:
+) -> tuple[Array, list[Note]]:
     """Each row's label, and notes on the rows that have no class or one that the rules do not know."""
     classes = _CategoryReader(Attribute(name, "category", target.classes), options)
     labels = read_binned(source, name, cells, target, options)
@@ -149,6 +170,7 @@ class _CategoryReader:
         self._categories = Categories.of(attribute, options)
         self._name_of = lru_cache(_CACHED_SPELLINGS)(self._categories.read)
         self.drops_unseen = attribute.unlisted == "missing"
+        self.is_closed = attribute.unlisted == "refused"
         self._declared = frozenset(attribute.categories)
         self.unseen_rows = 0
         self.unseen: dict[str, None] = {}
@@ -205,7 +227,7 @@ class _Binder:
     def notes(self) -> Iterator[Note]:
         for name, reader in self._readers.items():
             if isinstance(reader, _CategoryReader):
-                if reader.unseen_rows:
+                if reader.unseen_rows and not reader.is_closed:  # A refusal says so already.
                     rows = counted(reader.unseen_rows, "row")
                     text = f"{shown(name)} has an unseen category in {rows}: {reader.examples()}."
                     yield Note("unseen-category", text + " It counts as missing." * reader.drops_unseen)

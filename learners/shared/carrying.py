@@ -16,7 +16,8 @@ from kb.engine.table import Examples, Floats
 from kb.grammar.conditions import Condition, IsMissing, IsWord, Near, Rank, substitute
 from kb.grammar.lowering import Lowering
 from kb.grammar.messages import KbError, Note
-from kb.grammar.model import Attribute, Otherwise, Rule, RuleSet, Similarity, Stage
+from kb.grammar.model import Attribute, Otherwise, Rule, RuleSet, Similarity, Stage, Target
+from kb.learners.linked import alone
 from kb.learners.method import Monitor
 
 Line = TypeVar("Line")
@@ -28,8 +29,10 @@ def rows_that_count(rules: RuleSet, examples: Examples, monitor: Monitor) -> Exa
     attributes = tuple(each for each in rules.attributes if each.name in examples.table)
     if any(_may_refuse(each) for each in attributes):
         # A declaration is enforced only if a rule reads its attribute.
-        reading = (Rule(each.name, IsMissing(each.name), examples.target.classes[0]) for each in attributes)
-        probe = RuleSet(examples.target, attributes, stages=(Stage("first", tuple(reading)),))
+        reading = (Rule(each.name, IsMissing(each.name), "read") for each in attributes)
+        probe = RuleSet(
+            Target(examples.target.name, ("read",)), attributes, stages=(Stage("first", tuple(reading)),)
+        )
         refused = Engine(probe).infer(examples.table).rule == REFUSED
         if refused.any():
             text = f"Left out {refused.sum():,} of the {len(refused):,} rows, which the declarations refuse."
@@ -50,7 +53,7 @@ def rows_left(given: RuleSet, examples: Examples, monitor: Monitor) -> Examples:
     front = _kept(_front(given))
     if not front:
         return examples
-    decided = Engine(replace(given, stages=front, otherwise=None)).decide(examples.table)
+    decided = Engine(alone(replace(given, stages=front, otherwise=None))).infer(examples.table).classes
     left = np.flatnonzero(decided == UNDECIDED)
     if not len(left):
         raise KbError("no-rows", "the `keep` rules decide every row, so there is nothing left to learn")
@@ -62,23 +65,25 @@ def rows_left(given: RuleSet, examples: Examples, monitor: Monitor) -> Examples:
 
 
 def kept_scores(given: RuleSet, examples: Examples) -> Floats | None:
-    """The points (classes × rows) that kept `score` rules give, for a learner to fit around."""
+    """The points (outputs × rows) that kept `score` rules give, for a learner to fit around."""
     scoring = [stage for stage in _kept(given.stages) if stage.traits.concludes == "points"]
     kept = [rule for stage in scoring for rule in stage.rules]
     return points_of(given, kept, examples) if kept else None
 
 
 def points_of(rules: RuleSet, scoring: Sequence[Rule], examples: Examples) -> Floats:
-    """The points that the `scoring` rules give, with shape (classes, rows)."""
-    scores = np.zeros((examples.class_count, examples.row_count))
+    """The points that the `scoring` rules give, with shape (classes, rows), or (1, rows) for an amount."""
+    outputs = examples.target.classes or ("",)
+    rules = alone(replace(rules, stages=(Stage("score", tuple(scoring)),), otherwise=None))
+    scores = np.zeros((len(outputs), examples.row_count))
     for rule in scoring:
         degrees = evaluate(rules, [Lowering(rules)(rule.condition)], examples.table).degrees[0]
-        scores[examples.target.classes.index(rule.conclusion)] += (rule.points or 0) * degrees
+        scores[outputs.index(rule.conclusion)] += (rule.points or 0) * degrees
     return scores
 
 
 def carry_over(given: RuleSet, learned: RuleSet, method: str) -> RuleSet:
-    """Adds to the learned rules the given `keep` rules, `choose` lines, definitions, scales and comments."""
+    """Adds to the learned rules the given `keep` rules, `choose` lines, and all that is not to be learned."""
     if given == RuleSet():
         return learned
     assert learned.target
@@ -102,6 +107,8 @@ def carry_over(given: RuleSet, learned: RuleSet, method: str) -> RuleSet:
             *learned.scales,
         ),
         otherwise=learned.otherwise or (given.otherwise if refers else None),
+        lets=given.lets,
+        others=given.others,
         opening=given.opening,
         closing=given.closing,
     )
@@ -156,6 +163,7 @@ def _unused(word: str, taken: set[str | None]) -> str:
 def _with_vocabulary(given: RuleSet, learned: RuleSet) -> RuleSet:
     """Adds the definitions, the terms and the lines that they measure by, so that none changes meaning."""
     carried = [rule.condition for rule in given.rules if rule.keep]
+    carried += [rule.condition for each in given.others for stage in each.stages for rule in stage.rules]
     carried += [each.condition for each in given.definitions]
     parts = [part for condition in carried for part in given.walk(condition)]
     measures = {part.measure for part in parts if isinstance(part, Near)}

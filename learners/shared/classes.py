@@ -16,6 +16,8 @@ _ROWS_OF_ABSENT_CLASS = 0.1
 def without_absent(examples: Examples, named: Collection[str]) -> Examples:
     """The same rows, under a target that lists only the classes which have rows or are `named`."""
     target = examples.target
+    if target.kind == "amount":
+        return examples
     stays = (examples.class_sizes() > 0) | np.array([name in named for name in target.classes])
     if stays.all():
         return examples

@@ -13,7 +13,17 @@ from kb.grammar.model import Choice, Cost, RuleSet, Target
 _BALANCED = " Learned with balanced classes: its chances assume that all classes are equally common."
 
 
+def require_classes(target: Target, **options: object) -> None:
+    """Refuses those of the options that are given, if the target is an amount."""
+    for keyword, value in options.items():
+        if value and target.kind == "amount":
+            raise KbError(
+                "needs-classes", option(keyword) + f" is about classes, and `{target.name}` is an amount"
+            )
+
+
 def check_costs(costs: Mapping[str, float], target: Target) -> None:
+    require_classes(target, costs=costs)
     for name, cost in costs.items():
         if name not in target.classes:
             raise KbError(
@@ -28,6 +38,8 @@ def check_costs(costs: Mapping[str, float], target: Target) -> None:
 def row_weights(examples: Examples, balanced: bool, costs: Mapping[str, float] | None = None) -> Floats:
     """Each row's own weight times its class's cost. They average 1. `balanced` makes the classes equal."""
     own = np.ones(examples.row_count) if examples.weights is None else examples.weights
+    if examples.target.kind == "amount":
+        return own / float(own.mean())
     by_class = np.array([(costs or {}).get(name, 1.0) for name in examples.target.classes], np.float64)
     if balanced:
         totals = np.bincount(examples.labels, own, examples.class_count)

@@ -6,37 +6,68 @@ from dataclasses import replace
 import numpy as np
 
 from kb.engine.table import MISSING, Column, Examples, Table
-from kb.grammar.messages import KbError
-from kb.grammar.model import Attribute, RuleSet
+from kb.grammar.expressions import sources
+from kb.grammar.messages import KbError, Note
+from kb.grammar.model import Attribute, Rule, RuleSet
 from kb.grammar.words import quote
-from kb.learners.shared.typical import scored_attributes, written_with
+from kb.learners.linked import needed_by_others
+from kb.learners.method import Monitor
+from kb.learners.shared.typical import columns_named, scored_attributes, written_with
 
 MOST_DECLARED = 100
 """Past this many attributes only the used ones are declared, and past this many categories none is listed."""
 
 
 def with_never_used(given: RuleSet, banned: Iterable[Attribute]) -> RuleSet:
-    """The given rules, where each banned attribute is declared `never used`."""
-    declared = dict(given.attribute_by_name)
-    for attribute in banned:
-        declared[attribute.name] = replace(declared.get(attribute.name, attribute), never_used=True)
-    return replace(given, attributes=tuple(declared.values()))
+    """The given rules, where each banned column is declared `never used`, unless other decisions use it."""
+    declared, lets = {each.name: each for each in given.attributes}, {each.name: each for each in given.lets}
+    theirs = needed_by_others(given)
+    for attribute in (each for each in banned if each.name not in theirs):
+        own = lets if attribute.name in lets else declared
+        own[attribute.name] = replace(own.get(attribute.name, attribute), never_used=True)
+    return replace(given, attributes=tuple(declared.values()), lets=tuple(lets.values()))
 
 
-def usable(examples: Examples, given: RuleSet) -> Examples:
-    """The examples without the columns that are declared `never used`."""
-    declared = (*given.attributes, *(column.attribute for column in examples.table.columns))
-    banned = {attribute.name for attribute in declared if attribute.never_used}
+def banned_names(examples: Examples, given: RuleSet, set_aside: Iterable[Attribute]) -> set[str]:
+    """The columns that are `never used`, or were set aside."""
+    declared = (*given.attributes, *given.lets, *(column.attribute for column in examples.table.columns))
+    return {each.name for each in declared if each.never_used}.union(each.name for each in set_aside)
+
+
+def usable(examples: Examples, given: RuleSet, banned: set[str]) -> Examples:
+    """The examples without the banned columns."""
     for rule in given.rules:
-        for attribute in given.attributes_in([rule.condition]) if rule.keep else ():
-            if attribute.name in banned:
-                raise KbError(
-                    "cannot-carry",
-                    f"`keep {rule.label}` tests `{quote(attribute.name)}`, which is `never used`. "
-                    "Take `keep` off the rule, or allow the attribute.",
-                )
-    names = (column.name for column in examples.table.columns if column.name not in banned)
-    return replace(examples, table=examples.table.select(names))
+        if rule.keep and (names := banned & columns_behind(rule, given)):
+            raise KbError(
+                "cannot-carry",
+                f"`keep {rule.label}` tests `{quote(min(names))}`, which is `never used`. "
+                "Take `keep` off the rule, or allow the attribute.",
+            )
+    allowed = (column.name for column in examples.table.columns if column.name not in banned)
+    return replace(examples, table=examples.table.select(allowed))
+
+
+def columns_behind(rule: Rule, rules: RuleSet) -> set[str]:
+    """Every column that it takes to apply the rule."""
+    in_amount = (each.name for each in sources(rule.amount)) if rule.amount else ()
+    return rules.behind([*columns_named(rules, [rule.condition]), *in_amount])
+
+
+def with_floor(examples: Examples, monitor: Monitor) -> Examples:
+    """An amount that is never negative in these rows gets `from 0`, unless it has a lowest value already."""
+    target, amounts = examples.target, examples.labels
+    if target.kind != "amount":
+        return examples
+    lowest = -np.inf if target.lowest is None else target.lowest
+    if outside := np.count_nonzero(amounts.clip(lowest, target.highest) != amounts):
+        text = (
+            f"`{target.name}` is outside its declared range in {outside:,} of the rows, but results are kept "
+            "inside it. If those rows are right, change the `target` line."
+        )
+        monitor.note(Note("outside-range", text))
+    if target.lowest is None and amounts.min() >= 0 and (target.highest is None or target.highest > 0):
+        return replace(examples, target=replace(target, lowest=0.0))
+    return examples
 
 
 def as_declared(examples: Examples, given: RuleSet) -> Examples:
@@ -60,15 +91,20 @@ def as_declared(examples: Examples, given: RuleSet) -> Examples:
 
 def declare(rules: RuleSet, examples: Examples, given: RuleSet) -> RuleSet:
     """Declares the given attributes and the table's columns, or only those needed if there are many."""
-    declared = {column.name: column.attribute for column in examples.table.columns} | rules.attribute_by_name
-    declared = declared | {each.name: each for each in given.attributes if each.name not in declared}
+    declared = {column.name: column.attribute for column in examples.table.columns}
+    declared |= {each.name: each for each in rules.attributes}
+    # A policy with formulas or several decisions keeps its own order.
+    own = {each.name: each for each in given.attributes}
+    declared = own | declared if given.lets or given.others else declared | own | declared
+    found = {let.name: declared.pop(let.name, let) for let in given.lets}
     tested = scored_attributes(replace(rules, attributes=tuple(declared.values())))
     attributes = tuple(
         _declaration(attribute, given.attribute_by_name.get(name), tested.get(name))
         for name, attribute in declared.items()
         if name != examples.target.name
     )
-    rules = replace(rules, attributes=attributes)
+    lets = (written_with(let, found[let.name].usually, tested.get(let.name)) for let in given.lets)
+    rules = replace(rules, attributes=attributes, lets=tuple(lets))
     if len(attributes) <= MOST_DECLARED:
         return rules
     needed = _mentioned(rules).union(given.attribute_by_name)

@@ -24,12 +24,19 @@ from kb.grammar.messages import KbError
 from kb.grammar.model import DECIMALS, Attribute, Rule, RuleSet, Target
 from kb.grammar.printer import print_declaration
 from kb.grammar.words import quote
+from kb.learners.linked import directed_behind
 
 
 def check_directions(attributes: list[Attribute], target: Target) -> None:
     """Refuses a direction that does not say which class it points to."""
     for attribute in attributes:
         declared = f"`{quote(attribute.name)}` is declared `{attribute.better}"
+        if target.kind == "amount" and not attribute.direction(target):
+            raise KbError(
+                "bad-direction",
+                f"the direction of `{quote(attribute.name)}` does not apply to the amount `{target.name}`. "
+                f"Write `{attribute.better} is better` if such values give a higher amount, or take it out.",
+            )
         if attribute.favours and (attribute.favours not in target.classes or len(target.classes) != 2):
             raise KbError(
                 "bad-direction",
@@ -69,11 +76,20 @@ def leaning(rule: Rule, rules: RuleSet) -> int:
     A rule that does both is refused, since no sign for its points would obey the directions.
     """
     assert rules.target
+    test = Lowering(rules)(rule.condition)
+    columns = [rules.attribute_by_name[name] for name in attributes_of([test])]
+    for let in (each for each in columns if each.formula):
+        if directed := directed_behind(let, rules, rules.target):
+            raise KbError(
+                "directions-not-taken",
+                f"`{rule.label}` tests `{let.name}`, so new points for it could break the direction of "
+                f"`{directed.name}`. Put a direction on the `let` line, or `keep` before the rule.",
+            )
     found = {
         attribute.direction(rules.target) * slope
-        for attribute in rules.attributes_in([rule.condition])
+        for attribute in columns
         if attribute.better
-        for slope in _slopes(Lowering(rules)(rule.condition), attribute)
+        for slope in _slopes(test, attribute)
     } - {0}
     if len(found) > 1:
         raise KbError(

@@ -12,7 +12,7 @@ from kb.learners.shared.confidence import risk_reason
 
 def label_rules(rules: RuleSet, given: RuleSet, previous: RuleSet | None) -> RuleSet:
     """Labels every rule. One that repeats an earlier rule takes its label and, from `given`, its comments."""
-    taken = {rule.label for rule in rules.rules}
+    taken = {rule.label for rule in rules.all_rules}
     earlier: dict[object, list[Rule]] = defaultdict(list)
     for old in given.rules:
         states_old_risk = old.because == risk_reason(old, given.classes)

@@ -2,17 +2,28 @@
 
 import numpy as np
 
-from kb.engine.table import Array, Codes, Examples, Floats
+from kb.engine.table import Array, Examples, Floats
+
+_AMOUNT_STRATA = 10
 
 
-def shuffled_by_class(labels: Codes, seed: int) -> Array:
+def strata_of(labels: Array) -> Array:
+    """Each row's class or, for amounts, its tenth of their range by rank."""
+    if labels.dtype.kind != "f":
+        return labels
+    strata: Array = np.sort(labels).searchsorted(labels) * _AMOUNT_STRATA // len(labels)
+    return strata
+
+
+def shuffled_by_class(labels: Array, seed: int) -> Array:
     """All the row numbers, class by class, in random order within each class."""
     shuffled = np.random.default_rng(seed).permutation(len(labels))
-    return shuffled[np.argsort(labels[shuffled], kind="stable")]
+    return shuffled[np.argsort(strata_of(labels)[shuffled], kind="stable")]
 
 
-def stratified_sample(labels: Codes, size: int, seed: int) -> Array:
+def stratified_sample(labels: Array, size: int, seed: int) -> Array:
     """`size` sorted row numbers, with the classes in proportion. Each class keeps a row, even past `size`."""
+    labels = strata_of(labels)
     by_class = shuffled_by_class(labels, seed)
     is_first = np.diff(labels[by_class], prepend=-1) != 0
     others = by_class[~is_first]
@@ -26,14 +37,13 @@ def weighted_sample(examples: Examples, weights: Floats, size: int, seed: int) -
 
     Rare classes keep more than their share of rows, and the weights restore the true proportions.
     """
-    sizes = examples.class_sizes()
+    strata = strata_of(examples.labels)
+    sizes = np.bincount(strata, minlength=examples.class_count)
     shares = np.sqrt(sizes) / np.sqrt(sizes).sum()
     kept = np.minimum(np.ceil(size * shares).astype(int), sizes)
     kept += ((sizes - kept) * max(size - kept.sum(), 0) / (sizes - kept).sum()).astype(int)
     random = np.random.default_rng(seed)
-    chosen = [
-        random.choice(np.flatnonzero(examples.labels == own), count, False) for own, count in enumerate(kept)
-    ]
+    chosen = [random.choice(np.flatnonzero(strata == own), count, False) for own, count in enumerate(kept)]
     rows = np.sort(np.concatenate(chosen))
-    weights = weights[rows] * (sizes / np.maximum(kept, 1))[examples.labels[rows]]
+    weights = weights[rows] * (sizes / np.maximum(kept, 1))[strata[rows]]
     return examples.take(rows), weights / weights.mean()

@@ -1,12 +1,17 @@
 """Finds the typical values of each column, which stand in for its blanks in a `score` stage."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Container, Iterable, Sequence
 from dataclasses import replace
 
 import numpy as np
 
+from kb.engine.engine import Engine
 from kb.engine.table import Array, Column, Examples, Floats, Table
+from kb.grammar.conditions import Condition, columns_of
+from kb.grammar.messages import Note
 from kb.grammar.model import Attribute, RuleSet, Typical
+from kb.learners.linked import alone, needed_by_others
+from kb.learners.method import Monitor
 
 OWN_VALUES = "fixed typical values"
 """The comment that keeps an attribute's typical values from being learned again."""
@@ -17,47 +22,96 @@ _MOST_NUMBERS_WITH_SHARES = 5
 _DIGITS = 3
 
 
-def with_typical_values(examples: Examples) -> Examples:
-    """The same rows, where each attribute that declares no typical values has those of its known cells."""
+def with_typical_values(examples: Examples, settled: Container[str] = ()) -> Examples:
+    """The same rows, where each attribute that declares no typical values has those of its known cells.
+
+    The `settled` ones stay as they are.
+    """
     columns = (
-        column if column.attribute.usually else replace(column, attribute=_typical(column, examples.weights))
+        column
+        if column.attribute.usually or column.name in settled
+        else replace(column, attribute=_typical(column, examples.weights))
         for column in examples.table.columns
     )
     return replace(examples, table=Table(tuple(columns), examples.row_count))
 
 
 def with_neutral_blanks(rules: RuleSet, examples: Examples) -> RuleSet:
-    """The rules, where each attribute of a `score` stage without typical values gets those of these rows."""
+    """The rules, where each column of a `score` stage without typical values gets those of these rows."""
     tested = scored_attributes(rules)
-    attributes = (
-        written_with(each, _typical(examples.table[each.name], examples.weights).usually, tested[each.name])
-        if each.name in tested and not each.usually
-        else each
-        for each in rules.attributes
-    )
-    return replace(rules, attributes=tuple(attributes))
+    bare = {name for name in tested if not rules.attribute_by_name[name].usually} - settled_by_others(rules)
+    table = Engine(alone(rules)).extended(examples.table) if rules.lets else examples.table
+
+    def neutral(each: Attribute) -> Attribute:
+        return written_with(each, _typical(table[each.name], examples.weights).usually, tested[each.name])
+
+    return _changed(rules, bare, neutral)
+
+
+def columns_named(rules: RuleSet, conditions: Iterable[Condition | None]) -> set[str]:
+    """The attributes, `let` values and targets that the conditions test themselves."""
+    return {name for condition in conditions for part in rules.walk(condition) for name in columns_of(part)}
 
 
 def scored_attributes(rules: RuleSet) -> dict[str, tuple[str, ...]]:
-    """The attributes that `score` stages use, each with the categories that their rules name."""
-    conditions = (
-        rule.condition for stage in rules.stages if stage.traits.concludes == "points" for rule in stage.rules
-    )
+    """The attributes and `let` values that `score` stages test, each with the categories that they name."""
+    scoring = (stage for stage in rules.stages if stage.traits.concludes == "points")
+    conditions = [rule.condition for stage in scoring for rule in stage.rules]
     as_text = replace(rules, attributes=tuple(replace(each, categories=()) for each in rules.attributes))
-    return {each.name: each.tested for each in as_text.attributes_in(conditions)}
+    named = columns_named(rules, conditions)
+    columns = (*as_text.attributes_in(conditions), *rules.lets)
+    return {each.name: each.tested for each in columns if each.name in named}
+
+
+def settled_by_others(rules: RuleSet) -> set[str]:
+    """The columns whose typical values must stay as they are, or another decision's results would change."""
+    stages = [stage for each in rules.others for stage in each.stages]
+    graded = (rule.condition for stage in stages if stage.traits.graded for rule in stage.rules)
+    theirs = needed_by_others(rules)
+    listing = (each.name for each in rules.attributes if each.unlisted == "missing" and each.name in theirs)
+    return columns_named(rules, graded).union(listing)
+
+
+def note_blanks_that_count(rules: RuleSet, monitor: Monitor) -> None:
+    """Names the columns of `score` stages that got no typical values because other decisions use them."""
+    settled = settled_by_others(rules)
+    names = [
+        name
+        for name in scored_attributes(rules)
+        if name in settled and not rules.attribute_by_name[name].usually
+    ]
+    if names:
+        text = (
+            f"A blank in `{'`, `'.join(names)}` fails every test, since typical values would also change the "
+            "points of another decision. To make blanks neutral in both, write `usually` on that line."
+        )
+        monitor.note(Note("blanks-not-neutral", text))
 
 
 def learned_earlier(given: RuleSet) -> set[str]:
-    """The attributes whose typical values describe an earlier table, and so must be learned again.
+    """The columns whose typical values describe an earlier table, and so must be learned again.
 
-    These have the form that a learner writes, serve `score` rules of which none is kept, and lack the
-    comment that marks them as the user's own.
+    These have the form that a learner writes, serve `score` rules of which none is kept or in another
+    decision, and lack the comment that marks them as the user's own.
     """
-    scored, kept = set(scored_attributes(given)), [rule.condition for rule in given.rules if rule.keep]
+    scored = set(scored_attributes(given)) - settled_by_others(given)
     if not all(given.attribute_by_name[name].usually for name in scored):
         return set()  # A learner would have given them to all.
-    names = scored.difference(each.name for each in given.attributes_in(kept))
-    return {each.name for each in given.attributes if each.name in names and _may_be_learned(each)}
+    names = scored - columns_named(given, (rule.condition for rule in given.rules if rule.keep))
+    return {name for name in names if _may_be_learned(given.attribute_by_name[name])}
+
+
+def cleared(given: RuleSet, outdated: Container[str]) -> RuleSet:
+    """The rules without the typical values of the `outdated` columns."""
+    return _changed(given, outdated, lambda each: replace(each, usually=()))
+
+
+def _changed(rules: RuleSet, names: Container[str], change: Callable[[Attribute], Attribute]) -> RuleSet:
+    attributes, lets = (
+        tuple(change(each) if each.name in names else each for each in columns)
+        for columns in (rules.attributes, rules.lets)
+    )
+    return replace(rules, attributes=attributes, lets=lets)
 
 
 def written_with(
@@ -79,14 +133,12 @@ def written_with(
 
 def marked_as_own(rules: RuleSet, given: RuleSet) -> RuleSet:
     """Marks the user's typical values with a comment, where learning again would take them for learned."""
-    own = {each.name for each in given.attributes if each.usually} & learned_earlier(rules)
-    attributes = (
-        replace(each, layout=replace(each.layout, above=(*each.layout.above, f" {OWN_VALUES}")))
-        if each.name in own
-        else each
-        for each in rules.attributes
-    )
-    return replace(rules, attributes=tuple(attributes))
+    own = {each.name for each in (*given.attributes, *given.lets) if each.usually} & learned_earlier(rules)
+
+    def marked(each: Attribute) -> Attribute:
+        return replace(each, layout=replace(each.layout, above=(*each.layout.above, f" {OWN_VALUES}")))
+
+    return _changed(rules, own, marked)
 
 
 def _may_be_learned(attribute: Attribute) -> bool:

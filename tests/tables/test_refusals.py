@@ -87,8 +87,6 @@ def test_a_faulty_file(tmp_path, fault, read):
         ({"x": [1, 2], "y": ["", "?"]}, "empty in every row"),
         ({"x": [], "y": []}, "no rows"),
         ({"y": ["a", "b"]}, "only one column"),
-        ({"x": range(50), "y": [n / 7 for n in range(50)]}, "continuous.*--target.*--bins N"),
-        ({"x": range(90), "y": [1000 + n % 30 * 17 for n in range(90)]}, "continuous"),
         ({"x": range(50), "y": [f"id{n}" for n in range(50)]}, "50 classes.*--target"),
         ({"x": range(4000), "y": [f"c{n % (MAX_CLASSES + 1)}" for n in range(4000)]}, "limit is 1,000"),
         ({"x": [1.0, float("inf")], "y": ["a", "b"]}, "row 2, column `x`: `inf`"),
@@ -171,5 +169,5 @@ def test_dashes_are_a_row_if_they_are_categories_or_named_as_missing(tmp_path):
 
 
 def test_bins_need_a_target_of_numbers():
-    with refused("--bins cuts numbers, and the target `y` holds none.*--target"):
+    with refused("--bins needs numbers, and the target `y` holds none.*--target"):
         read_examples({"x": range(10), "y": ["live", "die"] * 5}, bins=2)

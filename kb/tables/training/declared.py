@@ -18,8 +18,8 @@ from kb.wording import counted, listed, shown
 
 def declarations(source: Source, given: RuleSet, options: ReadOptions) -> dict[str, Attribute]:
     """The attributes whose types are declared, keyed by the table's own column names."""
-    attributes = given.attribute_by_name | {each.name: each for each in given.used_attributes}
-    for name in learned_earlier(given):
+    attributes = {each.name: each for each in (*given.attributes, *given.used_attributes)}
+    for name in learned_earlier(given).intersection(attributes):
         # A learner's own shares are learned again, so new categories may join them.
         unlisted = attributes[name].unlisted
         attributes[name] = replace(

@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from kb.engine.table import MISSING, Array, Column, Examples, Table
+from kb.engine.table import Array, Column, Examples, Table
 from kb.grammar.messages import KbError, Note, option
 from kb.grammar.model import Attribute, RuleSet, Target
 from kb.tables.binding import no_target_note
@@ -22,7 +22,7 @@ from kb.tables.training import screening
 from kb.tables.training.categories import merging_of, settle_categories
 from kb.tables.training.columns import apparent_kind, declared_column, infer_column
 from kb.tables.training.declared import declarations, refused_rows, within_closed_lists
-from kb.tables.training.targets import read_target, require_two_classes
+from kb.tables.training.targets import has_label, read_target, require_outcomes
 from kb.wording import all_shown, shown
 
 _LARGEST_SHARE_OF_TOTAL = 0.45
@@ -54,6 +54,7 @@ def read_examples(
     options: ReadOptions = DEFAULTS,
     every_column: bool = False,
     *,
+    amount: bool = False,
     weight: Weight = None,
     group: str | None = None,
     time: str | None = None,
@@ -62,13 +63,16 @@ def read_examples(
     ignored.
 
     Columns that look like identifiers or are constant stay in if they are declared, or with `every_column`.
-    The columns that `weight`, `group` and `time` name describe the rows, and are not learned from.
+    The columns that `weight`, `group` and `time` name describe the rows, and are not learned from. Nor
+    are those named as a `let` or another target of `given`, since the rules work these out.
     """
     target = str(target) if target is not None else given.target.name if given.target else None
     with open_source(data, options, [target] if target else []) as source:
         ignored = source.find_all(as_texts(ignore), "to ignore")
         declared, extra = declarations(source, given, options), ExtraColumns(source, weight, group, time)
         unused = {*ignored, *extra.names.values(), *(name for name in declared if declared[name].never_used)}
+        derived = [each.name for each in given.lets] + [each.target.name for each in given.others]
+        unused.update(name for name in source.lookup.find_each(derived) if name and name not in declared)
         target_name = _find_target(source, target, ignored, unused)
         extra.refuse_target(target_name)
         block = source.whole(source.names)
@@ -86,17 +90,21 @@ def read_examples(
         stated = (
             given.target if given.target and source.lookup.find(given.target.name) == target_name else None
         )
-        classes, labels = read_target(source, target_name, block.cells[target_name], stated, bins, options)
-        table, counts = Table(tuple(columns), block.row_count), labels != MISSING
-        _refuse_repeated_header(source, table, classes, labels)
+        cells = block.cells[target_name]
+        outcome, labels = read_target(source, target_name, cells, stated, bins, amount, options)
+        require_outcomes(source, target_name, outcome, labels)
+        if outcome.kind == "amount":
+            _refuse_totals(source, [Column(Attribute(target_name, "number"), labels)])
+        table, counts = Table(tuple(columns), block.row_count), has_label(labels)
+        _refuse_repeated_header(source, table, outcome, labels)
         if not counts.all():
             source.notes.append(no_target_note(block.row_count - int(counts.sum())))
         counts &= ~refused_rows(source, table, list(declared.values()), counts)
         table, rows = within_closed_lists(table, list(declared.values())), np.flatnonzero(counts)
-        require_two_classes(source, target_name, classes, labels[rows])
+        require_outcomes(source, target_name, outcome, labels[rows])
         if not every_column:
             table = _screen(source, table, rows, {each.name for each in declared.values()}, left_out)
-        examples = Examples(table, classes, labels, *extra.read(block, counts, options))
+        examples = Examples(table, outcome, labels, *extra.read(block, counts, options))
         if len(rows) < block.row_count:
             examples = examples.take(rows)
         _note_screening(source, examples, left_out)
@@ -240,7 +248,8 @@ def _note_screening(source: Source, examples: Examples, left_out: dict[str, str]
     if days := [column.name for column in examples.table.columns if screening.may_be_day_numbers(column)]:
         read = f"Read {all_shown(days)} as numbers, which look like a spreadsheet's day numbers. "
         source.note("doubtful-type", read + "If they are dates, format them as dates and save again.")
-    leaks = [column.name for column in examples.table.columns if screening.is_leak(column, examples.labels)]
+    is_leak = screening.is_leak if examples.target.classes else screening.restates_amount
+    leaks = [column.name for column in examples.table.columns if is_leak(column, examples.labels)]
     if leaks:
         subject = "Each of " * (len(leaks) > 1) + all_shown(leaks)
         fault = f"{subject} alone gives away {shown(examples.target.name)}, so it may be a leak. "

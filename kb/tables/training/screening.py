@@ -4,7 +4,7 @@ import re
 
 import numpy as np
 
-from kb.engine.table import Array, Codes, Column
+from kb.engine.table import Array, Codes, Column, Floats
 from kb.tables.cells.spelling import MISSING_WORDS
 from kb.tables.cells.untyped import Coded
 
@@ -121,6 +121,18 @@ def is_leak(column: Column, labels: Codes) -> bool:
         return True
     is_mostly_known = len(labels) / 2 < int(known.sum()) < len(labels)
     return is_mostly_known and _determines(column.values[known], labels[known], not column.is_category)
+
+
+def restates_amount(column: Column, amounts: Floats) -> bool:
+    """Whether the column is the amount on another scale, such as its logarithm: both rank the rows alike."""
+    rows = np.flatnonzero(column.known())
+    if column.is_category or len(rows) < max(_ENOUGH_ROWS, len(amounts) / 2):
+        return False
+    rows = rows[:: 1 + len(rows) // _LEAK_TRIAL_ROWS]
+    rows = rows[np.argsort(column.values[rows])]
+    steps, is_new = np.diff(amounts[rows]), np.diff(column.values[rows]) != 0
+    is_steady = (steps >= 0).all() or (steps <= 0).all()
+    return bool(is_steady and np.count_nonzero(steps) >= _FEWEST_ROWS and not steps[~is_new].any())
 
 
 def _determines(values: Array, labels: Codes, by_ranges: bool) -> bool:

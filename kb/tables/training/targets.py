@@ -1,4 +1,4 @@
-"""Reads the target column of a table to learn from: its classes, and each row's label."""
+"""Reads the target column of a table to learn from: its classes or amounts, and each row's label."""
 
 from collections.abc import Sequence
 from dataclasses import replace
@@ -6,15 +6,15 @@ from itertools import pairwise
 
 import numpy as np
 
-from kb.engine.table import MISSING, Codes, Column, Floats
+from kb.engine.table import MISSING, Array, Codes, Column, Floats
 from kb.grammar.messages import KbError, Phrase, option
 from kb.grammar.model import Attribute, Target
 from kb.grammar.words import LabelType, bare_label_type
 from kb.tables.cells.numbers import is_number
 from kb.tables.cells.readers import bin_labels, read_binned
-from kb.tables.cells.sample import FEW_VALUES
+from kb.tables.cells.sample import FEW_VALUES, CellSample
 from kb.tables.cells.spelling import Names, cell_text, trim
-from kb.tables.cells.untyped import Cells, Coded, encode, holds_strings, is_categorical, is_textual
+from kb.tables.cells.untyped import Cells, Coded, encode, holds_strings, is_categorical, is_text, is_textual
 from kb.tables.formats.source import Source
 from kb.tables.options import ReadOptions
 from kb.tables.training.categories import merging_of, settle_categories
@@ -25,41 +25,75 @@ from kb.wording import shown
 MAX_CLASSES = 1000
 _MOST_NUMBERED_CLASSES = 20
 """A target with more different whole numbers than this is taken for an amount, unless they count up."""
+_THIN_END = 0.05
+"""Numbers that count up are an amount too if their lowest or highest quarter has under this share of rows."""
+_DOUBTFUL_CLASSES = 6
+"""From this many numbered classes, a note says how to take them as an amount."""
 _BINS = Phrase("`bins=N`", "--bins N")
 _CHOOSE_ANOTHER = "Choose another column with " + option("target")
 
 
 def read_target(
-    source: Source, name: str, cells: Cells, declared: Target | None, bins: int | None, options: ReadOptions
-) -> tuple[Target, Codes]:
-    """The target, and each row's index into its classes or MISSING. `bins` cuts numbers into classes."""
+    source: Source,
+    name: str,
+    cells: Cells,
+    declared: Target | None,
+    bins: int | None,
+    amount: bool,
+    options: ReadOptions,
+) -> tuple[Target, Array]:
+    """The target, and each row's index into its classes or MISSING; or else its amount or NaN.
+
+    `bins` cuts numbers into classes, and `amount` takes them as they are, however few.
+    """
+    own_name = declared.name if declared else name
+    is_category = Names(options.as_category).find(name) is not None
+    if amount and (bins is not None or is_category):
+        other = option("bins") if bins is not None else option("as_category", [name])
+        raise KbError("bad-option", other + " makes classes, so it cannot go with " + option("amount", True))
     if bins is not None:
-        if is_textual(cells) and not any(is_number(trim(text)) for text in encode(cells).texts):
-            fault = option("bins") + f" cuts numbers, and the target {shown(name)} holds none. "
-            advice = _CHOOSE_ANOTHER + ", or leave out " + option("bins")
-            raise KbError("target-not-numeric", f"{source.label}: " + fault + advice)
-        values = declared_column(source, name, cells, Attribute(name, "number"), options).values
-        target = _equal_bins(source, declared.name if declared else name, values, bins)
-        labels = bin_labels(values, target)
-    elif declared and (binned := read_binned(source, name, cells, declared, options)) is not None:
-        target, labels = declared, binned
-    else:
-        target, labels = _read_classes(source, name, cells, declared, options)
-    require_two_classes(source, name, target, labels)
-    return target, labels
+        values = _read_numbers(source, name, cells, "bins", options)
+        target = _equal_bins(source, own_name, values, bins)
+        return target, bin_labels(values, target)
+    if declared and declared.kind == "amount":
+        if is_category:
+            target, labels = _read_classes(source, name, cells, None, options)
+            return replace(target, name=own_name), labels
+        return declared, declared_column(source, name, cells, Attribute(name, "number"), options).values
+    if amount:
+        return Target(own_name, ()), _read_numbers(source, name, cells, "amount", options)
+    if declared and (binned := read_binned(source, name, cells, declared, options)) is not None:
+        return declared, binned
+    if not (declared or is_category) and (column := _apparent_amounts(source, name, cells, options)):
+        return Target(name, ()), column.values
+    return _read_classes(source, name, cells, declared, options)
 
 
-def require_two_classes(source: Source, name: str, target: Target, labels: Codes) -> None:
-    sizes = np.bincount(labels[labels != MISSING], minlength=1)
-    if not sizes.any():
+def has_label(labels: Array) -> Array:
+    return ~np.isnan(labels) if labels.dtype.kind == "f" else labels != MISSING
+
+
+def require_outcomes(source: Source, name: str, target: Target, labels: Array) -> None:
+    """Refuses a target that has no amounts, or fewer than two classes."""
+    labels = labels[has_label(labels)]
+    if not len(labels):
         raise _no_target(source, name)
-    if np.count_nonzero(sizes) == 1:
+    if target.classes and labels.min() == labels.max():
         raise KbError(
             "one-class",
             f"{source.label}: the target {shown(name)} has only one class, "
-            f"{shown(target.classes[sizes.argmax()])}, and learning needs two. "
+            f"{shown(target.classes[labels[0]])}, and learning needs two. "
             "Add rows of another, or choose a column with " + option("target"),
         )
+
+
+def _read_numbers(source: Source, name: str, cells: Cells, keyword: str, options: ReadOptions) -> Floats:
+    """The target's numbers, for the option with this keyword."""
+    if is_textual(cells) and not any(is_number(trim(text)) for text in encode(cells).texts):
+        fault = option(keyword) + f" needs numbers, and the target {shown(name)} holds none. "
+        advice = _CHOOSE_ANOTHER + ", or leave out " + option(keyword)
+        raise KbError("target-not-numeric", f"{source.label}: " + fault + advice)
+    return declared_column(source, name, cells, Attribute(name, "number"), options).values
 
 
 def _no_target(source: Source, name: str) -> KbError:
@@ -71,8 +105,6 @@ def _read_classes(
     source: Source, name: str, cells: Cells, declared: Target | None, options: ReadOptions
 ) -> tuple[Target, Codes]:
     is_inferred = not declared and Names(options.as_category).find(name) is None
-    if is_inferred and isinstance(typed := infer_column(source, name, cells, options, strict=False), Column):
-        _refuse_continuous(source, typed)
     classes, is_ordered = (declared.classes, declared.ordered) if declared else ((), False)
     attribute, merging = Attribute(name, "category", classes, is_ordered), merging_of(name, cells, options)
     column = settle_categories(source, name, encode(cells), attribute, options, merging, are_classes=True)
@@ -87,6 +119,9 @@ def _read_classes(
     labels = _label_type(source, cells, coded.texts, declared)
     if declared:
         return replace(declared, classes=tuple(coded.texts), labels=labels), coded.codes.astype(np.int32)
+    if is_inferred and labels == "number" and not is_categorical(cells) and len(sizes) >= _DOUBTFUL_CLASSES:
+        taken = f"Took the numbers of {shown(name)} as {len(sizes):,} classes. To learn an amount, pass "
+        source.note("target-is-classes", taken + option("amount", True) + ".")
     if not coded.ordered:
         coded = coded.renamed(coded.texts, [coded.texts[at] for at in np.argsort(-sizes, kind="stable")])
     return Target(name, tuple(coded.texts), coded.ordered, labels=labels), coded.codes.astype(np.int32)
@@ -101,22 +136,45 @@ def _label_type(source: Source, cells: Cells, classes: Sequence[str], declared: 
     return "text" if source.has_typed_strings else bare_label_type(classes)
 
 
-def _refuse_continuous(source: Source, column: Column) -> None:
-    """Refuses a numeric target, unless it has few values or they are whole numbers from 0 or 1 upwards."""
-    values, counts = np.unique_counts(column.values[column.known()])
-    if (values == np.floor(values)).all():
-        is_numbered = len(values) > 0 and values.min() in (0, 1) and len(values) >= NEARLY_ALL * values.max()
-        fits = is_numbered or len(values) <= min(_MOST_NUMBERED_CLASSES, max(FEW_VALUES, counts.sum() / 2))
-    else:
-        fits = len(values) <= min(FEW_VALUES, max(2, counts.sum() / 2))
-    if not fits:
+def _apparent_amounts(source: Source, name: str, cells: Cells, options: ReadOptions) -> Column | None:
+    """The column, if it has too many different numbers for them to be classes. A note then says so."""
+    typed = infer_column(source, name, cells, options, strict=False)
+    if isinstance(typed, Coded):
+        has_many = is_text(cells) and len(typed.texts) > _MOST_NUMBERED_CLASSES
+        if has_many and CellSample(typed, options).has_stray_words:
+            infer_column(source, name, cells, options)  # It raises the error that lists those words.
+        return None
+    values, counts = np.unique_counts(typed.values[typed.known()])
+    if _may_be_classes(values, counts):
+        return None
+    keep = option("as_category", [name]) + " if each value is a class"
+    if (kind := typed.attribute.kind) != "number":
         fault = (
-            f"{source.label}: the target {shown(column.name)} is continuous, with {len(values):,} "
-            f"different {column.attribute.kind}s, and kb learns classes. "
+            f"{source.label}: the target {shown(name)} has {len(values):,} different {kind}s, "
+            "and kb learns classes or numbers. "
         )
-        cut = ", cut this one into ordered classes with " + _BINS
-        keep = ", or pass " + option("as_category", [column.name]) + " if each value is a class"
-        raise KbError("continuous-target", fault + _CHOOSE_ANOTHER + cut + keep)
+        raise KbError("continuous-target", fault + _CHOOSE_ANOTHER + ", or pass " + keep)
+    taken = f"Took {shown(name)} as an amount, since it has {len(values):,} different numbers. "
+    ways = "For classes, cut it with " + _BINS
+    source.note(
+        "target-is-amount", taken + ways + (", or pass " + keep if len(values) <= MAX_CLASSES else "") + "."
+    )
+    return typed
+
+
+def _may_be_classes(values: Floats, counts: Array) -> bool:
+    """Whether there are few values, or they number classes: they count from 0 or 1, and do not tail off."""
+    rows = counts.sum()
+    if (values != np.floor(values)).any():
+        return bool(len(values) <= min(FEW_VALUES, max(2, rows / 2)))
+    if len(values) <= min(_MOST_NUMBERED_CLASSES, max(FEW_VALUES, rows / 2)):
+        return True
+    quarter = len(values) // 4
+    return bool(
+        values[0] in (0, 1)
+        and NEARLY_ALL * values[-1] <= len(values) <= min(MAX_CLASSES, NEARLY_ALL * rows)
+        and min(counts[:quarter].sum(), counts[-quarter:].sum()) >= _THIN_END * rows
+    )
 
 
 def _equal_bins(source: Source, name: str, values: Floats, bins: int) -> Target:

@@ -15,6 +15,7 @@ METHODS = (
             MAX_ROWS,
         ),
         refuses=UNDIRECTED_AND_UNWEIGHTED,
+        reads_lets=False,
     ),
     Method(
         "afs-compact",
@@ -27,5 +28,6 @@ METHODS = (
         ),
         COMPACT_OPTIONS,
         refuses=UNDIRECTED,
+        reads_lets=False,
     ),
 )

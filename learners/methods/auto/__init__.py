@@ -8,5 +8,6 @@ METHODS = (
         "Tries several methods, and takes the smallest good model that clearly beats the default, if any.",
         "kb.learners.methods.auto.choice",
         delegates=True,
+        learns_amounts=True,
     ),
 )

@@ -20,5 +20,6 @@ METHODS = (
         "kb.learners.methods.hypergraph.learner",
         (*REDUCT_SETTINGS, *LIST.settings),
         LIST.obeys,
+        reads_lets=False,
     ),
 )

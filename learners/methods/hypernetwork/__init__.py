@@ -25,6 +25,7 @@ METHODS = (
             MAX_ROWS,
         ),
         refuses=UNDIRECTED_AND_UNWEIGHTED,
+        reads_lets=False,
     ),
     Method(
         "hypernetwork-compact",
@@ -37,5 +38,6 @@ METHODS = (
         ),
         COMPACT_OPTIONS,
         refuses=UNDIRECTED,
+        reads_lets=False,
     ),
 )

@@ -23,6 +23,7 @@ METHODS = (
             MAX_ROWS,
         ),
         refuses=UNDIRECTED_AND_UNWEIGHTED,
+        reads_lets=False,
     ),
     Method(
         "neighborhood-compact",
@@ -31,5 +32,6 @@ METHODS = (
         (Setting("centres", 20, "The rows tried as the centre of each rule.", int, 1, 1_000), MAX_ROWS),
         COMPACT_OPTIONS,
         refuses=UNDIRECTED_AND_UNWEIGHTED,
+        reads_lets=False,
     ),
 )
