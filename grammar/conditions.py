@@ -10,7 +10,7 @@ from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, replace
 from typing import Literal
 
-from kb.grammar.expressions import Expression, sources
+from kb.grammar.expressions import Constant, Expression, Name, sources
 
 Value = float | str
 Order = Literal[">", ">=", "<", "<="]
@@ -167,6 +167,14 @@ def columns_of(test: Condition) -> list[str]:
     if isinstance(test, Near):
         return [name for name, _ in test.centre]
     return [source.name for expression in expressions_of(test) for source in sources(expression)]
+
+
+def with_stand_ins(test: Condition) -> list[str]:
+    """The columns whose typical values can stand in for a blank in this test. In arithmetic, none can."""
+    if isinstance(test, Chain):
+        is_plain = isinstance(test.first, Constant) and isinstance(test.last, Constant)
+        return [test.middle.name] if is_plain and isinstance(test.middle, Name) else []
+    return [] if isinstance(test, Relation) else columns_of(test)
 
 
 def walk(condition: Condition) -> Iterator[Condition]:

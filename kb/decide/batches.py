@@ -13,7 +13,7 @@ from kb.decide.result import Inference
 from kb.decide.tally import Tally, Uses
 from kb.engine.engine import OTHERWISE, REFUSED, Decisions, Engine
 from kb.engine.table import Codes, Table
-from kb.explain.results import spelled_classes
+from kb.explain.results import MAX_REASONS, spelled_classes
 from kb.grammar.messages import KbError, Note, Phrase, option
 from kb.grammar.model import Target
 from kb.record import OTHERWISE_LABEL, REFUSED_LABEL, column_name
@@ -23,7 +23,6 @@ from kb.tables.formats.parts import find_parts
 from kb.tables.options import DEFAULTS, Data, ReadOptions
 from kb.wording import shown
 
-MAX_REASONS = 100
 _CELLS_A_BATCH = 8_000_000  # Bounds the memory of a batch's scores: rows times classes.
 
 _OWN_COLUMNS = ("row", "decision", "confidence", "rule")
@@ -112,10 +111,10 @@ class Run:
         class_count = sum(len(each.classes) for each in self.targets.values())
         self._slice_rows = _CELLS_A_BATCH // (len(self.targets) + class_count * request.scores)
         if self.word_columns:
-            from kb.explain.evidence import examiner_of
+            from kb.explain.explanations import explainer_of
 
-            self._examiner = examiner_of(self._engine)
-            self._slice_rows = self._examiner.slice_rows
+            self._explainer = explainer_of(self._engine)
+            self._slice_rows = self._explainer.slice_rows
 
     def __iter__(self) -> Generator[pa.RecordBatch, None, None]:
         schema = None
@@ -179,11 +178,11 @@ class Run:
         if self._request.scores and decisions.points is not None:
             columns.append(to_arrow(decisions.points))
         if self.word_columns:
-            from kb.explain.narration import Narration
+            from kb.explain.explanations import Explanations
 
-            narration = Narration(self._examiner, table, decisions)
-            words = narration.reasons(self._request.reasons)
-            words += [narration.explanations(self._separator)] if self._request.explain else []
+            explanations = Explanations(self._explainer, table, decisions)
+            words = explanations.reasons(self._request.reasons)
+            words += [explanations.texts(self._separator)] if self._request.explain else []
             columns += [pa.array(texts, pa.string()) for texts in words]
         return dict(zip(self._extra_columns, columns, strict=True))
 

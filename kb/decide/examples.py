@@ -10,10 +10,9 @@ import numpy as np
 
 from kb.engine.engine import REFUSED, Decisions, Engine
 from kb.explain.refusals import refusal_causes
-from kb.explain.results import Case, rule_labels, spelled_amount, spelled_classes, table_of
+from kb.explain.results import Case, rule_labels, spelled_amount, spelled_classes, spelled_value, table_of
 from kb.grammar.messages import KbError
-from kb.grammar.model import Decider, Example, RuleSet
-from kb.grammar.phrases import print_value
+from kb.grammar.model import Decider, Example, Kind, RuleSet
 from kb.grammar.problems import Problem
 from kb.grammar.times import DAY, MINUTE, end_of, precision_of, read_quantity
 from kb.grammar.words import print_string, quote
@@ -98,7 +97,7 @@ class _ExampleRun:
     def _of(self, name: str) -> _Results:
         return self._decided.get(name) or self._worked_out[name]
 
-    def _kind(self, name: str) -> str:
+    def _kind(self, name: str) -> Kind:
         return "number" if name in self._decided else self._rules.attribute_by_name[name].kind
 
     def _expected(self, name: str, text: str | None) -> str:
@@ -118,12 +117,8 @@ class _ExampleRun:
         value, label = (each[row] for each in self._of(name))
         assert not isinstance(label, float)
         if isinstance(value, float):
-            is_number = self._kind(name) == "number"
-            got = (
-                spelled_amount(value)
-                if is_number
-                else print_value(value, self._rules.attribute_by_name[name])
-            )
+            kind = self._kind(name)
+            got = spelled_amount(value) if kind == "number" else quote(spelled_value(value, kind))
         else:
             got = "nothing" if value is None else quote(value)
         if label:

@@ -11,8 +11,7 @@ import numpy as np
 
 from kb.engine.engine import OTHERWISE, REFUSED, UNDECIDED, Decisions
 from kb.engine.table import Array, Column, Table
-from kb.explain.results import with_stand_ins
-from kb.grammar.conditions import Condition, IsMissing, columns_of
+from kb.grammar.conditions import Condition, IsMissing, columns_of, with_stand_ins
 from kb.grammar.expressions import Expression, sources
 from kb.grammar.messages import Note, Phrase
 from kb.grammar.model import Decider, Otherwise, RuleSet

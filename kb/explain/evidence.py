@@ -1,10 +1,11 @@
 """What the engine makes of each rule, and of each single test inside it, on some rows."""
 
+from __future__ import annotations
+
 from collections.abc import Iterator
 from dataclasses import dataclass
 from itertools import accumulate, chain, count
 from typing import NamedTuple
-from weakref import WeakKeyDictionary
 
 import numpy as np
 
@@ -13,21 +14,24 @@ from kb.engine.engine import Engine, Matches, compile_tests
 from kb.engine.table import Floats, Table
 from kb.grammar import conditions as written
 from kb.grammar.conditions import Condition
-from kb.grammar.lowering import Lowering, Test
+from kb.grammar.lowering import MIRRORED, Lowering, Test
 
-Single = written.AttributeTest | written.Near | written.Rank | written.AtLeast
-
-_CELLS_PER_SLICE = 4_000_000
-_MOST_ROWS, _FEWEST_ROWS = 8_192, 64
+Single = (
+    written.AttributeTest | written.Relation | written.Chain | written.Near | written.Rank | written.AtLeast
+)
 
 
 @dataclass(frozen=True, slots=True)
 class Check:
-    """One test of a rule, with its two places in `Matches`: `plain` as written, `wanted` under its `not`s."""
+    """One test of a rule, with its two places in `Matches`: `plain` as written, `wanted` under its `not`s.
+
+    A chain has its two comparisons as `ends`.
+    """
 
     test: Single
     plain: int
     wanted: int
+    ends: tuple[Check, ...] = ()
 
 
 @dataclass(frozen=True, slots=True)
@@ -48,6 +52,7 @@ class StageFigures(NamedTuple):
     scores: Floats
     gaps: Floats
     limits: Floats
+    points: Floats
 
 
 @dataclass(frozen=True, eq=False)
@@ -57,25 +62,22 @@ class Evidence:
 
 
 class Examiner:
-    """Has the engine work out everything that explanations quote.
+    """Has the engine work out what explanations quote of one decision, the main one of its `rules`."""
 
-    `slice_rows` is how many rows to examine at once, so that memory stays small.
-    """
-
-    def __init__(self, engine: Engine) -> None:
-        self.rules = rules = engine.rules
-        self._lower = Lowering(rules)
+    def __init__(self, engine: Engine, name: str) -> None:
+        whole = engine.rules
+        self.rules = rules = whole.focused(name)
+        self._lower = Lowering(whole)
         self._row_of: dict[Test, int] = {}
         self.by_rule = [self._prepare(rule.condition) for rule in rules.rules]
-        self._match = compile_tests(rules, list(self._row_of))
+        self._match = compile_tests(whole, list(self._row_of))
         numbers, figures = count(), []
-        for stage, result in zip(rules.stages, engine.lowered.main.stages, strict=True):
+        for stage, result in zip(rules.stages, engine.lowered.outcomes[name].stages, strict=True):
             gaps = [result.gaps.get(next(numbers), 0.0) for _ in stage.rules]
-            figures += [result.totals, result.scores, gaps, result.limits]
+            figures += [result.totals, result.scores, gaps, result.limits, [result.points] * bool(stage.odds)]
         self._figure_ends = list(accumulate(map(len, figures)))
-        self._figures = assemble(engine.lowered.graph, rules.used_attributes, numbers=list(chain(*figures)))
-        width = len(self._row_of) + len(rules.classes)
-        self.slice_rows = min(max(_CELLS_PER_SLICE // width, _FEWEST_ROWS), _MOST_ROWS)
+        self._figures = assemble(engine.lowered.graph, whole.used_attributes, numbers=list(chain(*figures)))
+        self.width = len(self._row_of) + len(rules.classes)
 
     def examine(self, table: Table) -> Evidence:
         (_, numbers), _ = self._figures.run(table)
@@ -84,11 +86,18 @@ class Examiner:
         return Evidence(self._match(table), stages)
 
     def _prepare(self, condition: Condition | None) -> RuleChecks:
-        checks = tuple(
-            Check(test, self._row(self._lower(test)), self._row(self._lower(test, negated)))
-            for test, negated in dict.fromkeys(self._single_tests(condition, False))
-        )
+        checks = tuple(self._check(*each) for each in dict.fromkeys(self._single_tests(condition, False)))
         return RuleChecks(self._row(self._lower(condition)), checks)
+
+    def _check(self, test: Single, negated: bool) -> Check:
+        ends = []
+        if isinstance(test, written.Chain):
+            before, after = test.operators
+            ends = [
+                self._check(written.Relation(test.middle, MIRRORED[before], test.first), False),
+                self._check(written.Relation(test.middle, after, test.last), False),
+            ]
+        return Check(test, self._row(self._lower(test)), self._row(self._lower(test, negated)), tuple(ends))
 
     def _row(self, test: Test) -> int:
         return self._row_of.setdefault(test, len(self._row_of))
@@ -103,13 +112,3 @@ class Examiner:
         if isinstance(condition, written.And | written.Or | written.AtLeast):
             for part in condition.parts:
                 yield from self._single_tests(part, negated)
-
-
-_EXAMINERS: WeakKeyDictionary[Engine, Examiner] = WeakKeyDictionary()
-
-
-def examiner_of(engine: Engine) -> Examiner:
-    """Made once for each engine, since it compiles every test."""
-    if engine not in _EXAMINERS:
-        _EXAMINERS[engine] = Examiner(engine)
-    return _EXAMINERS[engine]

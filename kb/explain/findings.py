@@ -3,19 +3,21 @@
 Texts are arrays of Python strings, and each distinct value is spelled only once.
 """
 
-from collections.abc import Callable
-from typing import Any
+from typing import cast
 
 import numpy as np
 
 from kb.engine.engine import Matches
-from kb.engine.table import Array, Table
+from kb.engine.table import Array
 from kb.explain.evidence import Check, Single
+from kb.explain.results import spelled_value
+from kb.explain.values import Values, spell, texts
 from kb.grammar import conditions as written
-from kb.grammar.model import DECIMALS, RuleSet
-from kb.grammar.phrases import print_softness
+from kb.grammar.expressions import Constant, Expression, Name
+from kb.grammar.model import DECIMALS
+from kb.grammar.phrases import print_expression, print_softness
 from kb.grammar.printer import print_condition, print_value
-from kb.grammar.words import print_number
+from kb.grammar.words import print_number, print_string
 from kb.wording import percent
 
 _ORDERS = {
@@ -30,29 +32,22 @@ _DATE_ORDERS = {
     "<": ("before", "not before"),
     "<=": ("on or before", "after"),
 }
+_PARTICIPLES = {"starts with": "starting with", "ends with": "ending with", "contains": "containing"}
 _MEASURE_DECIMALS = 4
-
-
-def spell(values: Array, word: Callable[[Any], str]) -> Array:
-    """The text that `word` gives for each value."""
-    distinct, inverse = np.unique(values, return_inverse=True)
-    return texts([word(value) for value in distinct.tolist()])[inverse]
-
-
-def texts(each: list[str]) -> Array:
-    return np.array(each, object)
 
 
 class TestSentences:
     """Words what single tests found in the rows of one table."""
 
-    def __init__(self, rules: RuleSet, table: Table, matches: Matches) -> None:
-        self._rules, self._table, self._matches = rules, table, matches
-        self._cells: dict[str, Array] = {}
+    def __init__(self, values: Values, matches: Matches) -> None:
+        self._rules, self._values, self._matches = values.rules, values, matches
+        self._table, self._spelled = values.table, values.spelled
 
     def sentences(self, check: Check, rows: Array, is_graded: bool) -> Array:
         """A sentence for each of the rows. `is_graded` says whether the stage uses degrees."""
         test = check.test
+        if isinstance(test, written.Relation | written.Chain):
+            return self._compared(check, rows, is_graded)
         if isinstance(test, written.Near | written.Rank | written.AtLeast):
             measures = self._matches.measures[check.plain, rows]
             return self._measured(test, measures, self._verdicts(check, rows, is_graded), rows)
@@ -62,11 +57,40 @@ class TestSentences:
         sentences: Array = f"{test.attribute} is " + self._spelled(test.attribute)[rows] + verdicts
         return sentences
 
+    def _compared(self, check: Check, rows: Array, is_graded: bool) -> Array:
+        """`debt is 50 (above 0.4 * income, which is 40) [from income 100]`. A chain names a failing end."""
+        values, ends = (
+            self._values,
+            [(end, cast(written.Relation, end.test)) for end in check.ends or [check]],
+        )
+        subject, holds = ends[0][1].left, self._matches.holds[check.plain, rows]
+        shown, *others = values.compared(subject, [end.right for _, end in ends], rows)
+        verdicts = np.full(len(rows), "", object)
+        for (end, relation), other in zip(ends, others, strict=True):
+            said = self._end_verdicts(end, relation, other, rows, is_graded)
+            is_named = holds | ~self._matches.holds[end.plain, rows]
+            verdicts[is_named] += " and " + said[is_named]
+        verdicts = texts([f" ({each.removeprefix(' and ')})" for each in verdicts])
+        blank = ~values.known(subject)[rows]
+        verdicts[blank] = self._stand_in(check, rows[blank]) if is_graded else ""
+        inputs = values.inputs(written.expressions_of(check.test), rows, " [from {}]")
+        sentences: Array = f"{_phrase(subject)} is " + shown + verdicts + inputs
+        return sentences
+
+    def _end_verdicts(
+        self, check: Check, relation: written.Relation, other: Array, rows: Array, is_graded: bool
+    ) -> Array:
+        said = self._verdicts(check, rows, is_graded, "{}")
+        if isinstance(relation.right, Constant):
+            return said
+        said[~self._values.known(relation.right)[rows]] = f"not comparable with {_phrase(relation.right)}"
+        verdicts: Array = said + ", which is " + other
+        return verdicts
+
     def _stand_in(self, check: Check, rows: Array) -> str:
         """What typical values make of the test in these rows, which all lack its attribute."""
         test = check.test
-        assert isinstance(test, written.AttributeTest)
-        usually = self._rules.attribute_by_name[test.attribute].usually
+        usually = any(self._rules.attribute_by_name[name].usually for name in written.with_stand_ins(test))
         if not (usually and len(rows)) or isinstance(test, written.IsMissing):
             return ""
         met, unmet = self._wording(test)
@@ -101,17 +125,19 @@ class TestSentences:
         sentences = f"{subject} is " + figures + verdicts + " [" + values + "]"
         return sentences
 
-    def _verdicts(self, check: Check, rows: Array, is_graded: bool) -> Array:
-        """What follows the value, in brackets. A degree is that of what the rule asks for."""
+    def _verdicts(self, check: Check, rows: Array, is_graded: bool, form: str = " ({})") -> Array:
+        """What follows the value, by default in brackets. A degree is that of what the rule asks for."""
         met, unmet = self._wording(check.test)
         holds = self._matches.holds[check.plain, rows]
-        verdicts: Array = texts([unmet and f" ({unmet})", met and f" ({met})"])[holds * 1]
+        verdicts: Array = texts([unmet and form.format(unmet), met and form.format(met)])[holds * 1]
         wanted = met if check.wanted == check.plain else unmet
         degrees = self._matches.degrees[check.wanted, rows].round(DECIMALS)
         partly = (degrees > 0) & (degrees < 1)
         if is_graded and wanted and partly.any():
             shares = degrees[partly].round(2).clip(0.01, 0.99)
-            verdicts[partly] = spell(shares, lambda share: f" (counts {percent(share, 0)} as {wanted})")
+            verdicts[partly] = spell(
+                shares, lambda share: form.format(f"counts {percent(share, 0)} as {wanted}")
+            )
         return verdicts
 
     def _wording(self, test: Single) -> tuple[str, str]:
@@ -137,6 +163,12 @@ class TestSentences:
                 listed = ", ".join(self._value(name, value) for value in values)
                 among, outside = f"one of {listed}", f"none of {listed}"
                 return (outside, among) if negated else (among, outside)
+            case written.Relation():
+                return self._relation_wording(test)
+            case written.Chain(first, _, _, last):
+                met = f"between {_phrase(first)} and {_phrase(last)}"
+            case written.HasText(_, place, text):
+                met = f"{_PARTICIPLES[place]} {print_string(text)}"
             case written.IsWord(_, word):
                 met = word
             case written.IsMissing(_, negated):
@@ -145,19 +177,25 @@ class TestSentences:
                 return "", ""
         return met, f"not {met}"
 
+    def _relation_wording(self, test: written.Relation) -> tuple[str, str]:
+        kind = self._values.kind(test.left)
+        softness = (
+            _softness(test.width) if test.fully is None else f" fully at {spelled_value(test.fully, kind)}"
+        )
+        other = _phrase(test.right) + softness
+        if test.operator in ("=", "!="):
+            same, differing = f"equal to {other}", f"not equal to {other}"
+            return (same, differing) if test.operator == "=" else (differing, same)
+        met, unmet = (_DATE_ORDERS if kind in ("date", "time") else _ORDERS)[test.operator]
+        return f"{met} {other}", f"not {met} {other}" if kind == "category" else f"{unmet} {other}"
+
     def _value(self, name: str, value: written.Value) -> str:
         return value if isinstance(value, str) else print_value(value, self._rules.attribute_by_name[name])
 
-    def _spelled(self, name: str) -> Array:
-        if name not in self._cells:
-            column = self._table[name]
-            if column.is_category:
-                cells = texts([*column.attribute.categories, "missing"])[column.values]
-            else:
-                cells, known = np.full(len(column.values), "missing", object), column.known()
-                cells[known] = spell(column.values[known], lambda value: self._value(name, value).strip('"'))
-            self._cells[name] = cells
-        return self._cells[name]
+
+def _phrase(expression: Expression) -> str:
+    """The expression as written, but a lone name without quotes, as in any other sentence."""
+    return expression.name if isinstance(expression, Name) else print_expression(expression)
 
 
 def _softness(width: float) -> str:

@@ -1,61 +1,50 @@
-"""Explanations and reasons as text, for many rows at once."""
+"""Words one decision, for many rows at once."""
 
+import math
 from collections.abc import Iterator
 
 import numpy as np
 
-from kb.engine.engine import OTHERWISE, REFUSED, UNDECIDED, Decisions
-from kb.engine.table import Array, Table
+from kb.engine.engine import OTHERWISE, UNDECIDED, Decisions
+from kb.engine.table import Array
 from kb.explain.evidence import Check, Examiner
-from kb.explain.findings import TestSentences, spell, texts
-from kb.explain.refusals import refusal_causes
+from kb.explain.findings import TestSentences
+from kb.explain.results import spelled_amount
+from kb.explain.values import Values, spell, texts
 from kb.explain.weighing import Account, Entries, accounts
 from kb.grammar.lowering import LEAST_DEGREE
-from kb.grammar.model import DECIMALS, OtherwiseNearest
+from kb.grammar.model import DECIMALS, Choice, Otherwise, OtherwiseNearest
 from kb.grammar.words import print_number
 from kb.wording import percent
 
+Said = tuple[Array, Array]
+"""Some rows, and a sentence for each. A row may come more than once."""
+
 _CLASSES_SHOWN = 3
 _POINT_DECIMALS = 3
+_TOTALS = {">=": "of at least", ">": "above", "<": "below", "<=": "of at most"}
 
 
 class Narration:
-    """Words the engine's `decisions` for `table`, which has at most `examiner.slice_rows` rows."""
+    """Words one target's `decisions` for the rows whose `values` these are."""
 
-    def __init__(self, examiner: Examiner, table: Table, decisions: Decisions) -> None:
-        self._examiner, self._table, self._decisions = examiner, table, decisions
-        evidence = examiner.examine(table)
+    def __init__(self, examiner: Examiner, values: Values, decisions: Decisions) -> None:
+        self._examiner, self._values, self._decisions = examiner, values, decisions
+        self.rules = examiner.rules
+        evidence = examiner.examine(values.read)
         self.matches = evidence.matches
         self.accounts = list(accounts(examiner, evidence, decisions))
-        self._findings = TestSentences(examiner.rules, table, self.matches)
+        self._findings = TestSentences(values, self.matches)
 
-    def explanations(self, separator: str = " ") -> list[str | None]:
-        """For each row, a sentence for each stage's totals and for each rule that counted."""
-        sentences: list[list[str]] = [[] for _ in range(self._table.row_count)]
-
-        def add(rows: Array, said: Array) -> None:
-            for row, sentence in zip(rows.tolist(), said.tolist(), strict=True):
-                sentences[row].append(sentence)
-
-        add(*self.opening())
+    def sentences(self) -> Iterator[Said]:
+        """A sentence for each stage's totals and for each rule that counted."""
+        yield self.opening()
         for account in self.accounts:
-            add(*self.summary(account))
-            add(account.counted.rows, self.lines(account, account.counted))
-        add(*self.closing())
-        return [f".{separator}".join(each) + "." for each in sentences]
+            yield self.summary(account)
+            yield account.counted.rows, self.lines(account, account.counted)
+        yield self.limits()
 
-    def reasons(self, count: int) -> list[list[str | None]]:
-        """A column for each of the first `count` reasons, with None where a row has no more."""
-        reasons = np.full((count, self._table.row_count), None, object)
-        given = np.zeros(self._table.row_count, np.intp)
-        for account in reversed(self.accounts) if count else ():
-            places = account.reasons.places + given[account.reasons.rows]
-            entries = account.reasons.take(places < count)
-            reasons[places[places < count], entries.rows] = self.lines(account, entries)
-            given += np.bincount(entries.rows, minlength=len(given))
-        return [column.tolist() for column in reasons]
-
-    def opening(self) -> tuple[Array, Array]:
+    def opening(self) -> Said:
         """The rows that no rule decided outright, and what happened to them."""
         rules, decisions = self._examiner.rules, self._decisions
         said = np.full(len(decisions.stage), "", object)
@@ -64,41 +53,49 @@ class Narration:
         said[decisions.stage == UNDECIDED] = "No rule decides this case"
         last = "the nearest one does" if isinstance(rules.otherwise, OtherwiseNearest) else "`otherwise` does"
         said[decisions.stage == len(rules.stages)] = f"No rule decides this case outright, so {last}"
-        refused = np.flatnonzero(decisions.rule == REFUSED)
-        said[refused] = texts([f"Refused: {cause}" for cause in refusal_causes(rules, self._table, refused)])
+        if isinstance(rules.otherwise, Otherwise) and (amount := rules.otherwise.amount):
+            rows = np.flatnonzero(decisions.stage == len(rules.stages))
+            said[rows] += ", and gives " + self._values.worked_out(amount, rows)
         rows = np.flatnonzero(said != "")
         return rows, said[rows]
 
-    def closing(self) -> tuple[Array, Array]:
-        """The rows that lack values which the rules use, and which those are."""
-        said = np.full(self._table.row_count, "", object)
-        stood_in = {
-            attribute.name
-            for stage in self._examiner.rules.stages
-            if stage.traits.graded
-            for attribute in self._examiner.rules.attributes_in(rule.condition for rule in stage.rules)
-            if attribute.usually
-        }
-        for attribute in self._examiner.rules.used_attributes:
-            lacking = ~self._table[attribute.name].known() & (self._decisions.rule != REFUSED)
-            said[lacking] += f", {attribute.name}" + " (typical values stand in)" * (
-                attribute.name in stood_in
-            )
-        rows = np.flatnonzero(said != "")
-        return rows, texts([f"Missing: {names[2:]}" for names in said[rows]])
+    def limits(self) -> Said:
+        """The rows whose amount was kept in the target's range, with what it would have been."""
+        target, decisions = self.rules.target, self._decisions
+        assert target
+        if decisions.amounts is None or (target.lowest is None and target.highest is None):
+            return np.zeros(0, np.intp), texts([])
+        free = decisions.amounts.copy()
+        for account in self.accounts:
+            if account.traits.totals:
+                free[account.decided] = account.figures.totals[0, account.decided]
+        for number, line in (*enumerate(self.rules.rules), (OTHERWISE, self.rules.otherwise)):
+            if line and not isinstance(line, OtherwiseNearest) and line.amount:
+                own = (decisions.rule == number) & ((number >= 0) | (decisions.stage == len(self.accounts)))
+                free[own] = self._values.of(line.amount)[own]
+        rows = np.flatnonzero(np.abs(free - decisions.amounts) > 0)
+        ends = texts(["ends", "starts"])[(free < decisions.amounts)[rows] * 1]
+        kept = spell(decisions.amounts[rows], print_number)
+        start = f"The range of {target.name} " + ends + " at " + kept
+        return rows, start + ", so " + spell(free[rows], spelled_amount) + " becomes " + kept
 
-    def summary(self, account: Account) -> tuple[Array, Array]:
+    def summary(self, account: Account) -> Said:
         """The rows that the stage weighed, with its leading classes and any thresholds."""
         rows = np.flatnonzero(account.weighed)
         if not account.traits.totals:
             return rows[:0], texts([])
         totals, names = account.figures.totals[:, rows], texts([f"{name} " for name in account.classes])
+        if account.is_amount:
+            return rows, "Total: " + _figures(totals[0], False, _decimals(account))
         is_score = account.traits.concludes == "points"
         said = np.full(len(rows), f"{account.traits.totals}: ", object)
         for place, classes in enumerate(np.argsort(-totals, axis=0, kind="stable")[:_CLASSES_SHOWN]):
             amounts = totals[classes, np.arange(len(rows))]
             said += (", " if place else "") + names[classes] + _figures(amounts, signed=is_score)
-        return rows, said + _thresholds(account, account.figures.scores[:, rows]) + self._costs(account)
+        said += _scale(account, rows)
+        for choice in account.stage.choices:
+            said += _threshold(account, choice, rows)
+        return rows, said + self._costs(account)
 
     def _costs(self, account: Account) -> str:
         costs = self._examiner.rules.costs
@@ -135,7 +132,11 @@ class Narration:
         opening = "always " * (rule.condition is None)
         amounts = self.amounts(account, number, rows, missed)
         effects: Array
-        if rule.points is not None and missed:
+        if rule.amount:
+            effects = f"{opening}gives " + self._values.worked_out(rule.amount, rows)
+        elif account.is_amount:
+            effects = f"{opening}gives " + _figures(amounts, True, _decimals(account))
+        elif rule.points is not None and missed:
             partly = account.degrees[number - account.first, rows] > LEAST_DEGREE
             effects = texts([f"would give {conclusion} ", f"would give {conclusion} another "])[partly * 1]
             effects += _figures(amounts, signed=True)
@@ -159,15 +160,42 @@ class Narration:
                 yield check, shown, self._findings.sentences(check, rows[shown], account.traits.graded)
 
 
-def _thresholds(account: Account, scores: Array) -> Array:
-    """How each `choose` line fared. One that takes any chance needs no mention."""
-    said = np.full(scores.shape[1], "", object)
-    for choice in (each for each in account.stage.choices if each.chance):
-        chances = scores[account.classes.index(choice.conclusion)]
-        needed = f"the {print_number(round(100 * choice.chance, DECIMALS))}% needed"
-        verdicts = texts([f", is below {needed}", f", reaches {needed}"])[(chances >= choice.chance) * 1]
-        said += f"; the chance of {choice.conclusion}, " + spell(chances.round(4), percent) + verdicts
+def _scale(account: Account, rows: Array) -> Array | str:
+    """The chance that the points of an `odds` line mean."""
+    if not (odds := account.stage.odds):
+        return ""
+    points, chances = (
+        account.figures.points[0],
+        account.figures.scores[account.classes.index(odds.conclusion)],
+    )
+    total = "; the total of " + spell(points[rows], spelled_amount) + f" gives {odds.conclusion} a chance of "
+    said: Array = total + spell(chances[rows].round(DECIMALS), percent)
     return said
+
+
+def _threshold(account: Account, choice: Choice, rows: Array) -> Array | str:
+    """How a `choose` line fared. One that takes any chance needs no mention."""
+    if choice.points is not None:
+        points = account.figures.points[0, rows]
+        is_met = (np.less if choice.operator[0] == "<" else np.greater)(points, choice.points)
+        is_met |= (points == choice.points) & choice.operator.endswith("=")
+        needs = (
+            f"; {choice.conclusion} needs a total {_TOTALS[choice.operator]} {print_number(choice.points)}"
+        )
+        return texts([f"{needs}, which is not met", f"{needs}, which is met"]).take(is_met * 1)
+    if not choice.chance:
+        return ""
+    chances = account.figures.scores[account.classes.index(choice.conclusion), rows]
+    needed = f"the {print_number(round(100 * choice.chance, DECIMALS))}% needed"
+    verdicts = texts([f", is below {needed}", f", reaches {needed}"])[(chances >= choice.chance) * 1]
+    said: Array = f"; the chance of {choice.conclusion}, " + spell(chances.round(4), percent) + verdicts
+    return said
+
+
+def _decimals(account: Account) -> int:
+    """How finely to show the parts of an amount, whose unit may be tiny."""
+    largest = np.abs(account.worth).max(initial=0) or 1
+    return _POINT_DECIMALS + max(-math.floor(math.log10(largest)), 0)
 
 
 def _by_rule(entries: Entries) -> Iterator[tuple[int, bool, Array]]:
@@ -178,7 +206,5 @@ def _by_rule(entries: Entries) -> Iterator[tuple[int, bool, Array]]:
         yield key // 2, bool(key % 2), picks
 
 
-def _figures(amounts: Array, signed: bool) -> Array:
-    return spell(
-        amounts.round(_POINT_DECIMALS), lambda amount: "+" * (signed and amount > 0) + print_number(amount)
-    )
+def _figures(amounts: Array, signed: bool, decimals: int = _POINT_DECIMALS) -> Array:
+    return spell(amounts.round(decimals), lambda amount: "+" * (signed and amount > 0) + print_number(amount))

@@ -8,14 +8,17 @@ import numpy as np
 
 from kb.engine.engine import OTHERWISE, REFUSED, Decisions
 from kb.engine.table import MISSING, Codes, Column, Table
-from kb.grammar.conditions import Chain, Condition, Relation, columns_of
-from kb.grammar.expressions import Constant, Name
-from kb.grammar.model import DECIMALS, Attribute, Decider, Target
+from kb.grammar.model import DECIMALS, Attribute, Decider, Kind, Target
+from kb.grammar.phrases import print_value
+from kb.grammar.times import LAST_DAY
 from kb.grammar.words import print_number
 from kb.record import CLASS_SEPARATOR, OTHERWISE_LABEL, REFUSED_LABEL
 
 Case = Sequence[float | str | None]
 
+MAX_REASONS = 100
+_FIRST_DAY = -719_162
+"""0001-01-01, in days since 1970."""
 _SHOWN_DIGITS = 12
 """Significant digits. A double has about 16, of which the last few may be rounding errors."""
 
@@ -26,6 +29,15 @@ def spelled_amount(amount: float) -> str:
         short = round(amount, DECIMALS)
         amount = float(f"{short or amount:.{_SHOWN_DIGITS}g}")
     return print_number(amount)
+
+
+def spelled_value(value: float, kind: Kind) -> str:
+    """A number, date or time as the language writes it. Arithmetic can give a date that no calendar has."""
+    if math.isnan(value):
+        return "missing"
+    if kind == "date" and not _FIRST_DAY <= value < LAST_DAY + 1:
+        return f"{print_number(value)} days from 1970"
+    return print_value(value, Attribute("", kind)).strip('"')
 
 
 def joined(target: Target, classes: Sequence[int]) -> str:
@@ -42,14 +54,6 @@ def rule_labels(decider: Decider) -> dict[int, str]:
     """The label for each value of `Decisions.rule`, apart from NO_RULE."""
     labels = (rule.label for stage in decider.stages for rule in stage.rules)
     return {**dict(enumerate(labels)), OTHERWISE: OTHERWISE_LABEL, REFUSED: REFUSED_LABEL}
-
-
-def with_stand_ins(test: Condition) -> list[str]:
-    """The columns whose typical values can stand in for a blank in this test. In arithmetic, none can."""
-    if isinstance(test, Chain):
-        is_plain = isinstance(test.first, Constant) and isinstance(test.last, Constant)
-        return [test.middle.name] if is_plain and isinstance(test.middle, Name) else []
-    return [] if isinstance(test, Relation) else columns_of(test)
 
 
 def table_of(attributes: Sequence[Attribute], cases: Sequence[Case]) -> Table:

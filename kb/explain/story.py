@@ -2,24 +2,29 @@
 
 import math
 from collections.abc import Iterator
-from dataclasses import dataclass
-from functools import cached_property
+from dataclasses import dataclass, replace
+from functools import cached_property, partial
+from textwrap import indent
 
 import numpy as np
 
 from kb.engine.engine import Engine
 from kb.engine.table import Array, Table
-from kb.explain.evidence import Check, examiner_of
+from kb.explain.evidence import Check
+from kb.explain.explanations import CardEntries, Explanations, explainer_of
 from kb.explain.narration import Narration
+from kb.explain.results import MAX_REASONS, spelled_amount
 from kb.explain.weighing import Account, Entries
-from kb.grammar.conditions import AttributeTest
+from kb.grammar.conditions import AttributeTest, Chain, Relation
+from kb.grammar.expressions import Name
+from kb.grammar.graph.reasons import Reason
 from kb.grammar.model import DECIMALS
 from kb.grammar.printer import print_condition
 
 
 @dataclass(frozen=True)
 class Finding:
-    """One test as the rule writes it. `value` is the case's, or the similarity, distance, rank or count."""
+    """One test as the rule writes it. `value` is the case's, or what the test measures or works out."""
 
     test: str
     value: float | str | None
@@ -30,7 +35,10 @@ class Finding:
 
 @dataclass(frozen=True)
 class Contribution:
-    """What one rule did or, if `missed`, would have done. `points` are None outside a `score` stage."""
+    """What one rule did or, if `missed`, would have done. `points` are None outside a `score` stage.
+
+    A card's reason is about an `attribute`, and its `points` are those lost against the best band.
+    """
 
     rule: str
     conclusion: str
@@ -40,10 +48,14 @@ class Contribution:
     tests: tuple[Finding, ...]
     because: str | None
     effect: str
+    attribute: str | None = None
 
     def __str__(self) -> str:
-        joint = "" if not self.tests else ", but" if self.missed else ", as"
-        lines = [f"{self.rule}: {self.effect}{joint}", *(f"    {each.text}" for each in self.tests)]
+        joint = "" if not self.tests else ", but" if self.missed and not self.attribute else ", as"
+        lines = [f"{self.attribute or self.rule}: {self.effect}{joint}"]
+        lines += (f"    {each.text}" for each in self.tests)
+        if self.because and self.missed and self.attribute:
+            lines.append(f'    — missed "{self.because}"')
         return "\n".join(lines + ([f"    — {self.because}"] if self.because and not self.missed else []))
 
 
@@ -56,8 +68,8 @@ class Story:
         self._decisions = engine.infer(self._table, scores=True)
 
     @cached_property
-    def _narration(self) -> Narration:
-        return Narration(examiner_of(self._engine), self._table, self._decisions)
+    def _explanations(self) -> Explanations:
+        return Explanations(explainer_of(self._engine), self._table, self._decisions)
 
     @property
     def scores(self) -> dict[str, float]:
@@ -67,46 +79,78 @@ class Story:
 
     @cached_property
     def counted(self) -> tuple[Contribution, ...]:
-        accounts = self._narration.accounts
-        return tuple(each for account in accounts for each in self._contributions(account, account.counted))
+        main = self._explanations.main
+        return tuple(
+            each for account in main.accounts for each in self._contributions(main, account, account.counted)
+        )
 
     @cached_property
     def reasons(self) -> tuple[Contribution, ...]:
-        accounts = reversed(self._narration.accounts)
-        return tuple(each for account in accounts for each in self._contributions(account, account.reasons))
+        explanations = self._explanations
+        found: list[Contribution] = []
+        for account, entries in explanations.reason_entries(MAX_REASONS):
+            if isinstance(entries, CardEntries):
+                found += map(partial(self._card_reason, account), entries.reasons, entries.gaps.tolist())
+            else:
+                found += self._contributions(explanations.main, account, entries)
+        return tuple(found)
 
     @cached_property
     def text(self) -> str:
-        narration = self._narration
+        explanations = self._explanations
+        blocks = self._blocks(explanations.main)
+        for narration in explanations.others:
+            (heading,) = explanations.heading(narration)[1]
+            blocks.append(f"{heading}\n" + indent("\n".join(self._blocks(narration)), "    "))
+        blocks.append("\n".join(said.item() for _, said in explanations.lets()))
+        return "\n\n".join(filter(None, [*blocks, *explanations.closing()[1]]))
+
+    def _blocks(self, narration: Narration) -> list[str]:
         blocks = list(narration.opening()[1])
         for account in narration.accounts:
             blocks += narration.summary(account)[1].tolist()
-            blocks.append("\n".join(map(str, self._contributions(account, account.counted))))
-        return "\n\n".join(filter(None, [*blocks, *narration.closing()[1]]))
+            blocks.append("\n".join(map(str, self._contributions(narration, account, account.counted))))
+        return list(filter(None, [*blocks, *narration.limits()[1]]))
 
-    def _contributions(self, account: Account, entries: Entries) -> Iterator[Contribution]:
-        narration, row = self._narration, np.zeros(1, np.intp)
+    def _contributions(
+        self, narration: Narration, account: Account, entries: Entries
+    ) -> Iterator[Contribution]:
         for number, missed in zip(entries.rules.tolist(), entries.missed.tolist(), strict=True):
-            rule = self._rules.rules[number]
-            points = round(narration.amounts(account, number, row, missed).item(), DECIMALS)
-            findings = narration.findings(account, number, row, missed)
-            yield Contribution(
-                rule.label,
-                rule.conclusion,
-                None if rule.points is None else points,
-                account.degrees.item(number - account.first, 0),
-                missed,
-                tuple(self._finding(check, sentences) for check, _, sentences in findings),
-                rule.because,
-                narration.effects(account, number, row, missed).item(),
-            )
+            yield self._contribution(narration, account, number, missed)
 
-    def _finding(self, check: Check, sentences: Array) -> Finding:
-        test, matches = check.test, self._narration.matches
-        measure = matches.measures.item(check.plain, 0)
+    def _contribution(
+        self, narration: Narration, account: Account, number: int, missed: bool
+    ) -> Contribution:
+        rule, row = narration.rules.rules[number], np.zeros(1, np.intp)
+        points = round(narration.amounts(account, number, row, missed).item(), DECIMALS)
+        findings = narration.findings(account, number, row, missed)
+        return Contribution(
+            rule.label,
+            rule.conclusion,
+            None if rule.points is None else points,
+            account.degrees.item(number - account.first, 0),
+            missed,
+            tuple(self._finding(narration, check, sentences) for check, _, sentences in findings),
+            rule.because,
+            narration.effects(account, number, row, missed).item(),
+        )
+
+    def _card_reason(self, account: Account, reason: Reason, gap: float) -> Contribution:
+        band = self._contribution(self._explanations.main, account, reason.rule, reason.missed)
+        side = "above its lowest" if gap > 0 else "below its best"
+        effect = f"{spelled_amount(abs(gap))} point{'s' * (abs(gap) != 1)} {side} band"
+        return replace(band, points=abs(gap), effect=effect, attribute=reason.column)
+
+    def _finding(self, narration: Narration, check: Check, sentences: Array) -> Finding:
+        test, matches, values = check.test, narration.matches, self._explanations.values
+        value: float | str | None = matches.measures.item(check.plain, 0)
+        if isinstance(test, AttributeTest):
+            value = values.cell(Name(test.attribute), 0)
+        elif isinstance(test, Relation | Chain):
+            value = values.cell(test.left if isinstance(test, Relation) else test.middle, 0)
         return Finding(
             print_condition(test, self._rules),
-            self._table[test.attribute].value(0) if isinstance(test, AttributeTest) else measure,
+            value,
             matches.holds.item(check.plain, 0),
             matches.degrees.item(check.plain, 0),
             sentences.item(),

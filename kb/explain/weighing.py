@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property
+from typing import Self
 
 import numpy as np
 
@@ -32,8 +33,8 @@ class Entries:
     rules: Array
     missed: Array
 
-    def take(self, picks: Array) -> Entries:
-        return Entries(self.rows[picks], self.rules[picks], self.missed[picks])
+    def take(self, picks: Array) -> Self:
+        return type(self)(*(column[picks] for column in vars(self).values()))
 
     @property
     def places(self) -> Array:
@@ -55,8 +56,9 @@ class Account:
         self.classes = rules.classes
         self.decided: Array = decisions.stage == number
         self.reached: Array = (decisions.stage >= number) | (decisions.stage == UNDECIDED)
+        self.is_amount = decisions.amounts is not None
         self._winner = decisions.classes
-        place = {name: index for index, name in enumerate(rules.classes)}
+        place = {name: index for index, name in enumerate(rules.classes or [""])}
         self._conclusions = _column([place[rule.conclusion] for rule in self.stage.rules], np.intp)
         self._tested = _column([rule.condition is not None for rule in self.stage.rules], np.bool_)
         self._deciding = first + np.arange(len(self.stage.rules))[:, None] == decisions.rule
@@ -90,7 +92,12 @@ class Account:
 
     @cached_property
     def reasons(self) -> Entries:
-        """What counted against the other outcome. `always` rules say nothing about a row, so none is here."""
+        """What counted against the other outcome. `always` rules say nothing about a row, so none is here.
+
+        An amount or a list of classes has no other outcome, so its reasons are the rules that counted.
+        """
+        if self.is_amount or self.traits.lists_classes:
+            return self.counted.take(self._tested[self.counted.rules - self.first, 0])
         if self.traits.concludes == "points":
             return self._score_reasons()
         is_own = self._conclusions == self._winner
@@ -117,6 +124,8 @@ class Account:
         """What orders the rules of a row: their effect, or else the winner's first and the nearest first."""
         if self.traits.graded:
             return np.asarray(np.abs(self.degrees * self.worth))
+        if self.traits.lists_classes:
+            return np.zeros_like(self.degrees)
         return np.asarray(_WINNER_FIRST * (self._conclusions == self._winner) - self.figures.gaps)
 
     def _is_tightest(self) -> Array:

@@ -8,7 +8,7 @@ from hypothesis import strategies as st
 
 import kb
 from kb.explain.weighing import LISTED_OF_LONG_STAGE, LONG_STAGE
-from support import reference
+from support import arithmetic, reference
 from support.databases import arrow_table
 from support.strategies import PLAIN_NAMES, rows_for, rule_sets
 
@@ -42,30 +42,42 @@ def plain_rule_sets(*policies):
     return rule_sets(*([policies] if policies else []), names=st.sampled_from(PLAIN_NAMES))
 
 
-@settings(max_examples=40)
+@settings(max_examples=80)
 @given(st.data())
 def test_any_decision_is_explained_alike_alone_and_in_a_table(data):
-    rules = data.draw(plain_rule_sets())
+    if is_plain := data.draw(st.booleans()):
+        rules = data.draw(plain_rule_sets())
+        rows, table, cases = cases_of(data, rules, 4)
+    else:
+        rules, rows = data.draw(arithmetic.policies()), data.draw(arithmetic.rows)[:4]
+        cases = (table := arrow_table(rules.attributes, rows)).to_pylist()
     base = kb.KnowledgeBase(rules)
-    rows, table, cases = cases_of(data, rules, 4)
     results = base.infer(table, explain=True, reasons=2)
     by_label = {rule.label: rule for rule in rules.rules}
     for index, (row, case, result) in enumerate(zip(rows, cases, results, strict=True)):
-        decision, plain = base.decide(case), reference.Interpreter(rules, row)
-        found = (decision.decision, decision.confidence, decision.rule)
-        assert found == pytest.approx(reference.labelled(rules, row), abs=2e-9)
-        assert decision.rule in [None, "otherwise", *(each.rule for each in decision.counted)]
-        for each in decision.counted + decision.reasons:
-            condition = by_label[each.rule].condition
-            assert each.degree in (pytest.approx(plain.degree(condition)), plain.holds(condition) is True)
-            assert bool(each.tests) == (condition is not None)
-        for each in decision.counted:
-            for text in (f"{each.rule}: {each.effect}", *(test.text for test in each.tests)):
-                assert text in result["explanation"] and text in decision.explanation
-        codes = [text.partition(":")[0] for text in (result["reason_1"], result["reason_2"]) if text]
-        assert codes == [each.rule for each in decision.reasons[:2]]
         [alone] = base.infer(table.slice(index, 1), explain=True, reasons=2)
         assert alone | {"row": index + 1} == result
+        if result["explanation"].startswith("Refused: "):
+            with pytest.raises(kb.KbError) as refusal:
+                base.decide(case)
+            assert str(refusal.value).endswith(result["explanation"][len("Refused: ") : -1])
+            continue
+        decision = base.decide(case)
+        assert (decision.decision, decision.rule) == (result["decision"], result["rule"])
+        assert decision.rule in [None, "otherwise", *(each.rule for each in decision.counted)]
+        for line in decision.explanation.splitlines():
+            assert (
+                line.strip().removeprefix("— ").removesuffix(".") in result["explanation"]
+                or not line.isprintable()
+            )
+        for each in decision.counted + decision.reasons:
+            condition = by_label[each.rule].condition
+            assert bool(each.tests) == (condition is not None)
+            if is_plain:
+                plain = reference.Interpreter(rules, row)
+                assert each.degree in (pytest.approx(plain.degree(condition)), plain.holds(condition) is True)
+        codes = [text.partition(":")[0] for text in (result["reason_1"], result["reason_2"]) if text]
+        assert codes == [each.attribute or each.rule for each in decision.reasons[:2]]
 
 
 @settings(max_examples=40)

@@ -1,0 +1,267 @@
+"""The values that explanations quote: cells, `let` values, other decisions and parts of arithmetic.
+
+Texts are arrays of Python strings, and each distinct value is spelled only once.
+"""
+
+from collections import defaultdict
+from collections.abc import Callable, Iterator, Sequence
+from functools import partial
+from typing import Any
+
+import numpy as np
+
+from kb.engine.engine import Decisions, compile_values
+from kb.engine.table import MISSING, Array, Column, Floats, Table
+from kb.explain.results import spelled_amount, spelled_classes, spelled_value
+from kb.grammar import conditions as written
+from kb.grammar.expressions import Arithmetic, Call, Constant, Expression, Name, Negative, sources
+from kb.grammar.model import Attribute, Kind, Otherwise, Rule, RuleSet
+from kb.grammar.phrases import print_expression
+
+_SIGNIFICANT_DIGITS = 3
+_EXACT_DECIMALS = 4
+"""A value that was worked out is shown whole if it has no more decimals than this."""
+_MOST_DECIMALS = 15
+_UNDEFINED = {"sqrt": "the square root of a negative number", "ln": "the logarithm of 0 or less"}
+
+
+def spell(values: Array, word: Callable[[Any], str]) -> Array:
+    """The text that `word` gives for each value."""
+    distinct, inverse = np.unique(values, return_inverse=True)
+    return texts([word(value) for value in distinct.tolist()])[inverse]
+
+
+def texts(each: list[str]) -> Array:
+    return np.array(each, object)
+
+
+class Formulas:
+    """All the arithmetic that a rule file's decisions use, compiled once.
+
+    `bounds` has the numbers that rules compare each column with, in rising order.
+    """
+
+    def __init__(self, rules: RuleSet) -> None:
+        self.rules = rules
+        used = rules.behind(each.target.name for each in rules.deciders)
+        self.lets = [each for each in rules.lets if each.name in used]
+        tests = [part for rule in rules.all_rules for part in rules.walk(rule.condition)]
+        lines = [*rules.all_rules, *(each.otherwise for each in rules.deciders)]
+        wholes = [side for test in tests for side in written.expressions_of(test)]
+        wholes += [line.amount for line in lines if isinstance(line, Rule | Otherwise) and line.amount]
+        formulas = [each.formula for each in self.lets if each.formula]
+        wholes += [source for each in (*wholes, *formulas) for source in sources(each)]
+        wholes += [Name(each.name) for each in self.lets]
+        read = {each.name for each in rules.attributes} | {each.target.name for each in rules.others}
+        self.expressions = [
+            each
+            for each in dict.fromkeys(wholes)
+            if not isinstance(each, Constant) and not (isinstance(each, Name) and each.name in read)
+        ]
+        self._programs: dict[tuple[Expression, ...], Callable[[Table], Floats]] = {}
+        self.bounds = _bounds(tests)
+
+    def evaluate(self, expressions: Sequence[Expression], table: Table) -> dict[Expression, Floats]:
+        if not (key := tuple(expressions)):
+            return {}
+        if key not in self._programs:
+            self._programs[key] = compile_values(self.rules, key)
+        return dict(zip(key, self._programs[key](table), strict=True))
+
+
+class Values:
+    """The values for the rows of one table. `table` adds the `let` values and other targets to `read`."""
+
+    def __init__(self, formulas: Formulas, read: Table, decisions: Decisions) -> None:
+        self._formulas, self.rules, self.read = formulas, formulas.rules, read
+        self._worked = formulas.evaluate(formulas.expressions, read)
+        derived = [Column(each, self._worked[Name(each.name)]) for each in formulas.lets]
+        for target in (each.target for each in self.rules.others):
+            own = decisions.others[target.name]
+            if own.amounts is None:
+                codes, names = spelled_classes(target, own)
+                derived.append(Column(Attribute(target.name, "category", tuple(names)), codes))
+            else:
+                derived.append(Column(target.as_attribute(), own.amounts))
+        self.table = Table((*read.columns, *derived), read.row_count)
+        self._cells: dict[str, Array] = {}
+
+    def of(self, expression: Expression) -> Array:
+        if isinstance(expression, Constant):
+            return np.full(self.table.row_count, float(expression.value))
+        return (
+            self.table[expression.name].values if isinstance(expression, Name) else self._worked[expression]
+        )
+
+    def known(self, expression: Expression) -> Array:
+        values = self.of(expression)
+        known: Array = values != MISSING if self.kind(expression) == "category" else ~np.isnan(values)
+        return known
+
+    def cell(self, expression: Expression, row: int) -> float | str | None:
+        if isinstance(expression, Name):
+            return self.table[expression.name].value(row)
+        return float(self.of(expression)[row]) if self.known(expression)[row] else None
+
+    def kind(self, expression: Expression) -> Kind:
+        match expression:
+            case Constant(_, kind):
+                return kind
+            case Name(name):
+                return self.rules.attribute_by_name[name].kind
+            case Call("min" | "max", operands) | Arithmetic(_, operands):
+                return next((kind for kind in map(self.kind, operands) if kind != "number"), "number")
+        return "number"
+
+    def spelled(self, name: str) -> Array:
+        """A column's cells. Those that were worked out are shortened, but never onto or past a bound."""
+        if name not in self._cells:
+            column = self.table[name]
+            if column.is_category:
+                cells = texts([*column.attribute.categories, "missing"])[column.values]
+            elif name in self.read:
+                cells = spell(column.values, partial(spelled_value, kind=column.attribute.kind))
+            else:
+                bounds = self._formulas.bounds.get(name, [])
+
+                def side(values: Floats) -> Array:
+                    return np.searchsorted(bounds, values, "left") + np.searchsorted(bounds, values, "right")
+
+                cells = _shortened(column.values, column.attribute.kind, side)
+            self._cells[name] = cells
+        return self._cells[name]
+
+    def compared(self, subject: Expression, others: Sequence[Expression], rows: Array) -> list[Array]:
+        """The values of the subject and of what it is compared with, spelled so as to keep their order."""
+        if self.kind(subject) == "category":
+            return [self.spelled(each.name)[rows] for each in (subject, *others) if isinstance(each, Name)]
+        own = self.of(subject)[rows]
+        fences = [
+            self.of(each)[rows] if self._is_exact(each) else own if self._is_exact(subject)
+            else self.of(each)[rows] / 2 + own / 2
+            for each in others
+        ]  # fmt: skip
+        spelled = [self._fenced(subject, rows, fences)]
+        return spelled + [
+            self._fenced(each, rows, [fence]) for each, fence in zip(others, fences, strict=True)
+        ]
+
+    def worked_out(self, amount: Expression, rows: Array) -> Array:
+        """A rule's amount for each row: `4.99 + 0.5 * news = 6.49 [from news 3]`."""
+        if isinstance(amount, Constant):
+            return np.full(len(rows), print_expression(amount), object)
+        values = self.of(amount)[rows]
+        results = spell(values, lambda value: "missing" if np.isnan(value) else spelled_amount(value))
+        said: Array = (
+            f"{print_expression(amount)} = " + results + self._causes(amount, rows, np.isnan(values))
+        )
+        return said + self.inputs([amount], rows, " [from {}]")
+
+    def let(self, let: Attribute, rows: Array) -> Array:
+        """`bmi = weight / height ^ 2 = 24.7, from weight 80, height 1.8`."""
+        assert let.formula
+        start = f"{let.name} = {print_expression(let.formula)}"
+        if isinstance(let.formula, Constant):
+            return np.full(len(rows), start, object)
+        causes = self._causes(let.formula, rows, ~self.table[let.name].known()[rows])
+        said: Array = f"{start} = " + self.spelled(let.name)[rows] + causes
+        return said + self.inputs([let.formula], rows, ", from {}")
+
+    def inputs(self, expressions: Sequence[Expression], rows: Array, form: str) -> Array | str:
+        """The values that the expressions read, put into `form`. A lone name needs none."""
+        read = (source for each in expressions for source in sources(each) if source is not each)
+        columns = [
+            f"{each.name} " + self.spelled(each.name)[rows]
+            if isinstance(each, Name)
+            else f"{print_expression(each)} at " + self._fenced(each, rows, [])
+            for each in dict.fromkeys(read)
+        ]
+        return texts([form.format(", ".join(row)) for row in zip(*columns, strict=True)]) if columns else ""
+
+    def _is_exact(self, expression: Expression) -> bool:
+        return (
+            isinstance(expression, Constant) or isinstance(expression, Name) and expression.name in self.read
+        )
+
+    def _fenced(self, expression: Expression, rows: Array, fences: Sequence[Floats]) -> Array:
+        """The expression's values, each on the same side of its row's fences as it really is."""
+        values, kind = self.of(expression)[rows], self.kind(expression)
+        if self._is_exact(expression):
+            return spell(values, partial(spelled_value, kind=kind))
+
+        def side(numbers: Floats) -> Array:
+            return sum(((numbers > fence) * 1 + (numbers >= fence) for fence in fences), np.zeros(len(rows)))
+
+        causes = "" if isinstance(expression, Name) else self._causes(expression, rows, np.isnan(values))
+        spelled: Array = _shortened(values, kind, side) + causes
+        return spelled
+
+    def _causes(self, expression: Expression, rows: Array, is_missing: Array) -> Array:
+        """Why the expression is missing, in brackets, for those of the rows where it is."""
+        causes = np.full(len(rows), "", object)
+        if not is_missing.any():
+            return causes
+        rows = rows[is_missing]
+        grounds = [
+            (
+                ~self.known(each)[rows],
+                f"{each.name if isinstance(each, Name) else print_expression(each)} is missing",
+            )
+            for each in dict.fromkeys(sources(expression))
+        ]
+        if risks := list(_risks(expression)):
+            parts = self._formulas.evaluate(
+                list(dict.fromkeys(part for part, _ in risks)), self.read.take(rows)
+            )
+            for part, operation in risks:
+                undefined = {"/": np.equal, "sqrt": np.less, "ln": np.less_equal}[operation](parts[part], 0)
+                grounds.append((undefined, _UNDEFINED.get(operation, "a division by zero")))
+        grounds.append((np.ones(len(rows), bool), "it has no finite value"))
+        first = np.argmax([holds for holds, _ in grounds], axis=0)
+        causes[is_missing] = texts([f" ({cause})" for _, cause in grounds])[first]
+        return causes
+
+
+def _risks(expression: Expression) -> Iterator[tuple[Expression, str]]:
+    """Each divisor, and each operand of `sqrt` or `ln`, with its operation. Inner ones come first."""
+    if isinstance(expression, Negative):
+        yield from _risks(expression.operand)
+    elif isinstance(expression, Arithmetic | Call):
+        for operand in expression.operands:
+            yield from _risks(operand)
+        if isinstance(expression, Arithmetic):
+            pairs = zip(expression.operands[1:], expression.operators, strict=True)
+            yield from (pair for pair in pairs if pair[1] == "/")
+        elif expression.function in _UNDEFINED:
+            yield expression.operands[0], expression.function
+
+
+def _bounds(tests: Sequence[written.Condition]) -> dict[str, list[float]]:
+    bounds: defaultdict[str, set[written.Value]] = defaultdict(set)
+    for test in tests:
+        match test:
+            case written.Compare(name, _, value):
+                bounds[name].add(value)
+            case written.Between(name, low, high):
+                bounds[name] |= {low, high}
+            case written.In(name, values):
+                bounds[name].update(values)
+            case written.Chain(first, _, Name(name), last):
+                bounds[name].update(each.value for each in (first, last) if isinstance(each, Constant))
+    return {name: sorted(each for each in own if not isinstance(each, str)) for name, own in bounds.items()}
+
+
+def _shortened(values: Floats, kind: Kind, side: Callable[[Floats], Array]) -> Array:
+    """Numbers in a few digits, with more where rounding would change their `side` of some bound."""
+    shown = values.copy()
+    if kind == "number":
+        with np.errstate(all="ignore"):
+            decimals = np.maximum(_SIGNIFICANT_DIGITS - 1 - np.floor(np.log10(np.abs(values))), 1)
+            waiting = (
+                np.isfinite(decimals) & (values.round(_EXACT_DECIMALS) != values) & (np.abs(values) < 1e12)
+            )
+            while (waiting := waiting & (decimals <= _MOST_DECIMALS)).any():
+                rounded = np.round(values * 10**decimals) / 10**decimals
+                fits = waiting & (side(rounded) == side(values))
+                shown[fits], waiting, decimals = rounded[fits], waiting & ~fits, decimals + 1
+    return spell(shown, partial(spelled_value, kind=kind))

@@ -1,0 +1,68 @@
+"""Explanations and reasons of a points card."""
+
+from itertools import product
+
+import pytest
+
+import kb
+
+HEAD = "attribute records: yes, no\nattribute age: number\nattribute job: a, b, c\ntarget risk: good, bad\n"
+LENDER = """
+decide by first
+  if age < 18 then bad
+decide by score
+  odds of good are 50 at 600 points and double every 20 points
+  always good +480
+  if records = no then good +45 because "no adverse records"
+  if age >= 25 then good +10 because "under 40"
+  if age >= 40 then good +30
+  if age >= 70 then bad +15 because "retired"
+  if age is missing then good +4
+  if job = c then bad +20 because "unsteady work"
+  choose good if points >= 560
+otherwise bad
+"""
+
+
+def test_points_are_explained_with_their_chance_and_the_cut_off():
+    decision = kb.parse(HEAD + LENDER).decide({"records": "no", "age": 50, "job": "c"})
+    assert (
+        "Points: good +565, bad +20; the total of 545 gives good a chance of 88.1%; "
+        "good needs a total of at least 560, which is not met"
+    ) in decision.explanation
+
+
+def test_reasons_use_the_because_text():
+    [row] = kb.parse(HEAD + LENDER).infer([{"records": "yes", "age": 30, "job": "c"}], reasons=4)
+    assert [row[f"reason_{place}"] for place in (1, 2, 3, 4)] == [
+        'records: missed "no adverse records"',
+        "age: under 40",
+        "job: unsteady work",
+        None,
+    ]
+
+
+def test_each_attribute_is_named_once_by_the_points_lost_against_its_best_band():
+    base = kb.parse(HEAD + LENDER)
+    by_age = {20: 40, 25: 30, 40: 0, 70: 15, None: 36}
+    for records, age, job in product(["yes", "no"], by_age, "ac"):
+        lost = {"records": 45 * (records == "yes"), "age": by_age[age], "job": 20 * (job == "c")}
+        reasons = base.decide({"records": records, "age": age, "job": job}).reasons
+        expected = sorted(((name, loss) for name, loss in lost.items() if loss), key=lambda pair: -pair[1])
+        assert [(each.attribute, each.points) for each in reasons] == expected
+
+
+def test_a_row_that_never_reached_the_card_has_no_reasons_from_it():
+    decision = kb.parse(HEAD + LENDER).decide({"records": "yes", "age": 10, "job": "c"})
+    assert [(each.rule, each.attribute) for each in decision.reasons] == [("r1", None)]
+
+
+@pytest.mark.parametrize(("age", "points"), [(2, 4), (3, 1)])
+def test_a_risk_score_gives_the_risks_that_it_found(age, points):
+    base = kb.parse(
+        HEAD + "decide by score\nodds of bad are 1 at 3 points and double every 1 points\n"
+        "if records = yes then bad +3\nif job = c then bad +9\n"
+        "if age <= 2 then bad +5\nif age between 3 and 9 then bad +2\nif age >= 10 then bad +1"
+    )
+    reasons = base.decide({"records": "yes", "age": age, "job": "a"}).reasons
+    assert {each.attribute: each.points for each in reasons} == {"records": 3, "age": points}
