@@ -182,7 +182,7 @@ def _threshold(account: Account, choice: Choice, rows: Array) -> Array | str:
         needs = (
             f"; {choice.conclusion} needs a total {_TOTALS[choice.operator]} {print_number(choice.points)}"
         )
-        return texts([f"{needs}, which is not met", f"{needs}, which is met"]).take(is_met * 1)
+        return np.asarray(texts([f"{needs}, which is not met", f"{needs}, which is met"])[is_met * 1])
     if not choice.chance:
         return ""
     chances = account.figures.scores[account.classes.index(choice.conclusion), rows]

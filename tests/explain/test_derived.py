@@ -69,8 +69,16 @@ def test_the_reasons_for_an_amount_are_its_largest_parts():
     [
         ("bmi < 25", {"weight": 80.99, "height": 1.8}, "bmi is 24.997 (below 25)"),
         ("18.5 <= bmi < 25", {"weight": 108, "height": 2}, "bmi is 27 (not below 25)"),
-        ("weight > 40 * height", {"weight": 80, "height": 1.8}, "weight is 80 (above 40 * height, which is 72)"),
-        ("weight / 3 > height / 3", {"weight": 1.001, "height": 1}, "0.334 (above height / 3, which is 0.333)"),
+        (
+            "weight > 40 * height",
+            {"weight": 80, "height": 1.8},
+            "weight is 80 (above 40 * height, which is 72)",
+        ),
+        (
+            "weight / 3 > height / 3",
+            {"weight": 1.001, "height": 1},
+            "0.334 (above height / 3, which is 0.333)",
+        ),
         ("weight > height", {"weight": 8}, "weight is 8 (not comparable with height, which is missing)"),
         ("1 / (weight - 2) > 0", {"weight": 2}, "is missing (a division by zero) [from weight 2]"),
         ("ln(weight) > 0", {"weight": 0}, "is missing (the logarithm of 0 or less)"),
