@@ -27,6 +27,7 @@ COMMANDS = {
         "infer": "Decide new rows, or one case.",
         "eval": "Measure the rules on rows whose class is known.",
         "export": "Write the rules as text, JSON or SQL.",
+        "serve": "Decide cases over HTTP, and in a browser.",
         "report": "Write one HTML page for a reviewer.",
     },
     "Edit": {
@@ -43,7 +44,7 @@ COMMANDS = {
     },
     "Set up": {"completion": "Print the script that completes kb in your shell."},
 }
-ORDINARY_PROCESS: frozenset[str] = frozenset()
+ORDINARY_PROCESS = frozenset({"serve"})
 """The commands that `main` does not tune for a short run. A command that stays running belongs here."""
 
 # Exit codes, as a shell reports them: 128 plus the number of the signal.

@@ -1,0 +1,125 @@
+"""Decides the cases of a request, and gives each answer as plain data."""
+
+import logging
+import time
+from collections.abc import Iterator
+from dataclasses import dataclass
+from functools import lru_cache
+from http import HTTPStatus
+from urllib.parse import parse_qsl
+
+from kb.base import KnowledgeBase
+from kb.decide.batches import MAX_REASONS
+from kb.explain.story import Contribution
+from kb.grammar.messages import KbError
+from kb.record import column_name
+from kb.serve.bodies import RepeatedKey
+from kb.serve.replies import RequestError, error_fields, to_json
+from kb.wording import shown
+
+FIELDS = ("decision", "confidence", "rule", "version", "scores", "points", "reasons", "explanation", "error")
+MOST_OTHER_KEYS = 1000
+"""Each key that is no attribute is compared with those that a case lacks, which takes time."""
+_SLICE_SECONDS = 0.01
+_SWITCHES = {"true": True, "1": True, "false": False, "0": False}
+
+
+@dataclass(frozen=True)
+class Wanted:
+    """What a request asks for beside the decision."""
+
+    scores: bool = False
+    reasons: int = 0
+    explain: bool = False
+
+    def __bool__(self) -> bool:
+        return self.scores or self.explain or self.reasons > 0
+
+
+@lru_cache(maxsize=16)
+def read_query(query: bytes) -> Wanted:
+    given = dict(parse_qsl(query.decode(errors="replace"), keep_blank_values=True))
+    scores, explain = (_switch(name, given.pop(name, "false")) for name in ("scores", "explain"))
+    reasons = given.pop("reasons", "0")
+    if reasons not in map(str, range(MAX_REASONS + 1)):
+        raise _bad_option(f"`reasons` takes a whole number from 0 to {MAX_REASONS}, not {shown(reasons)}")
+    if given:
+        raise _bad_option(f"there is no option {shown(next(iter(given)))}; use scores, reasons or explain")
+    return Wanted(scores, int(reasons), explain)
+
+
+def _switch(name: str, text: str) -> bool:
+    if text.lower() not in _SWITCHES:
+        raise _bad_option(f"`{name}` takes true or false, not {shown(text)}")
+    return _SWITCHES[text.lower()]
+
+
+def _bad_option(text: str) -> RequestError:
+    return RequestError(HTTPStatus.BAD_REQUEST, "bad-option", text)
+
+
+@lru_cache(maxsize=1024)
+def field_name(target: str) -> str:
+    """The key of a target other than the main one."""
+    return column_name(target, FIELDS)
+
+
+def answer(base: KnowledgeBase, case: object, wanted: Wanted) -> dict[str, object]:
+    """Raises KbError for a bad or refused case."""
+    if isinstance(case, RepeatedKey):
+        raise KbError("bad-case", f"the case has the key {shown(case.key)} twice")
+    if not isinstance(case, dict):
+        raise KbError("bad-case", "a case is a JSON object, from attribute to value")
+    if len(case) > len(base.rules.attributes) + MOST_OTHER_KEYS:
+        raise KbError("bad-case", f"the case has over {MOST_OTHER_KEYS:,} keys that are not attributes")
+    decision = base.decide(case)
+    fields: dict[str, object] = {
+        "decision": decision.decision,
+        "confidence": decision.confidence,
+        "rule": decision.rule,
+    }
+    fields["version"] = base.version
+    if wanted.scores:
+        fields["scores"] = decision.scores
+    if wanted.reasons:
+        fields["reasons"] = list(map(_reason_fields, decision.reasons[: wanted.reasons]))
+    if wanted.explain:
+        fields["explanation"] = decision.explanation
+    return fields
+
+
+def _reason_fields(reason: Contribution) -> dict[str, object]:
+    return {
+        "rule": reason.rule,
+        "points": reason.points,
+        "missed": reason.missed,
+        "because": reason.because,
+        "text": str(reason),
+    }
+
+
+def answer_list(base: KnowledgeBase, cases: list[object], wanted: Wanted) -> Iterator[str]:
+    """A JSON list in slices, each of which takes only a moment. A bad case gets its own error."""
+    parts, deadline = ["["], time.monotonic() + _SLICE_SECONDS
+    for place, case in enumerate(cases):
+        parts.append("," * (place > 0) + _answer_or_error(base, case, wanted))
+        if time.monotonic() > deadline:
+            yield "".join(parts)
+            parts, deadline = [], time.monotonic() + _SLICE_SECONDS
+    yield "".join(parts) + "]"
+
+
+def _answer_or_error(base: KnowledgeBase, case: object, wanted: Wanted) -> str:
+    try:
+        return to_json(answer(base, case, wanted))
+    except KbError as error:
+        fields = error_fields(error)
+    except Exception:
+        logging.getLogger(__name__).exception("A case in a list failed.")
+        fields = error_fields(internal_error())
+    return to_json(fields | {"version": base.version})
+
+
+def internal_error() -> RequestError:
+    fault = "kb failed on this; the server's log has the details"
+    return RequestError(HTTPStatus.INTERNAL_SERVER_ERROR, "internal-error", fault)

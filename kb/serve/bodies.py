@@ -1,0 +1,92 @@
+"""Reads a request's body as JSON, within the limits on its size, length and nesting."""
+
+import json
+import re
+from collections import Counter
+from dataclasses import dataclass
+from http import HTTPStatus
+from itertools import accumulate
+from typing import Any
+
+from starlette.requests import ClientDisconnect, Request
+
+from kb.serve.replies import JSON, RequestError
+
+MOST_BYTES = 4 << 20
+MOST_CASES = 10_000
+DEEPEST_NESTING = 32
+_MOST_DIGITS = 18
+"""A longer whole number stays text, which loses no digit and cannot be too long to convert."""
+_ALL_BUT_BRACKETS = re.compile(r'(?:"(?:[^"\\]++|\\.)*+"?|[^"\[\]{}]++)++', re.DOTALL)
+
+
+@dataclass(frozen=True)
+class RepeatedKey:
+    """Stands for an object that has a key twice, so that only its own case fails."""
+
+    key: str
+
+
+async def read_body(request: Request) -> bytes:
+    """A body of a stated size is refused unread if it is too large, and another once it passes the limit."""
+    headers = dict(request.scope["headers"])
+    if int(headers.get(b"content-length", 0)) > MOST_BYTES:
+        raise _too_large()
+    # No form can send this type, and a script of another site may not without the server's consent.
+    if headers.get(b"content-type", b"").partition(b";")[0].strip().lower() != JSON.encode():
+        fault = f"send JSON, with the header `Content-Type: {JSON}`"
+        raise RequestError(HTTPStatus.UNSUPPORTED_MEDIA_TYPE, "not-json", fault)
+    body = bytearray()
+    try:
+        async for chunk in request.stream():
+            body += chunk
+            if len(body) > MOST_BYTES:
+                raise _too_large()
+    except ClientDisconnect:
+        raise _bad_json("the body ended early") from None
+    return bytes(body)
+
+
+def parse_body(body: bytes) -> Any:
+    try:
+        text = body.decode().removeprefix("\ufeff")
+        if _is_too_deep(text):
+            fault = f"the JSON is nested more than {DEEPEST_NESTING} deep; a case is one flat object"
+            raise RequestError(HTTPStatus.BAD_REQUEST, "too-deep", fault)
+        content = _decode(text)
+    except UnicodeDecodeError as error:
+        raise _bad_json(f"byte {error.start + 1} is not UTF-8") from None
+    except json.JSONDecodeError as error:
+        raise _bad_json(f"line {error.lineno}, character {error.colno}: {error.msg}") from None
+    if isinstance(content, list) and len(content) > MOST_CASES:
+        fault = f"the list has {len(content):,} cases; send at most {MOST_CASES:,} at a time"
+        raise RequestError(HTTPStatus.REQUEST_ENTITY_TOO_LARGE, "too-many-cases", fault)
+    return content
+
+
+def _is_too_deep(text: str) -> bool:
+    if text.count("[") + text.count("{") <= DEEPEST_NESTING:
+        return False
+    depths = accumulate(1 if bracket in "[{" else -1 for bracket in _ALL_BUT_BRACKETS.sub("", text))
+    return any(depth > DEEPEST_NESTING for depth in depths)
+
+
+def _members(pairs: list[tuple[str, Any]]) -> dict[str, Any] | RepeatedKey:
+    members = dict(pairs)
+    if len(members) < len(pairs):
+        return RepeatedKey(Counter(key for key, _ in pairs).most_common(1)[0][0])
+    return members
+
+
+_decode = json.JSONDecoder(
+    object_pairs_hook=_members, parse_int=lambda digits: digits if len(digits) > _MOST_DIGITS else int(digits)
+).decode
+
+
+def _too_large() -> RequestError:
+    fault = f"the body is larger than {MOST_BYTES >> 20} MiB; send fewer cases at a time"
+    return RequestError(HTTPStatus.REQUEST_ENTITY_TOO_LARGE, "body-too-large", fault)
+
+
+def _bad_json(cause: str) -> RequestError:
+    return RequestError(HTTPStatus.BAD_REQUEST, "bad-json", f"the body is not JSON: {cause}")

@@ -1,0 +1,41 @@
+"""JSON replies, and the error that becomes one."""
+
+import json
+from collections.abc import Mapping
+from http import HTTPStatus
+
+from starlette.responses import Response
+
+from kb.grammar.messages import KbError
+
+JSON = "application/json"
+HEADERS = {"cache-control": "no-store", "x-content-type-options": "nosniff"}
+"""Every reply has these, since it may hold a person's data and users' text."""
+_HEADERS_BY_STATUS: dict[int, Mapping[str, str]] = {
+    HTTPStatus.UNAUTHORIZED: HEADERS | {"www-authenticate": "Bearer"},
+    HTTPStatus.SERVICE_UNAVAILABLE: HEADERS | {"retry-after": "1"},
+}
+
+to_json = json.JSONEncoder(allow_nan=False, separators=(",", ":")).encode
+
+
+class RequestError(KbError):
+    """A request that cannot be answered, with the HTTP status that says so."""
+
+    def __init__(self, status: int, code: str, text: str) -> None:
+        super().__init__(code, text)
+        self.status = status
+
+
+def reply(content: object, status: int = HTTPStatus.OK) -> Response:
+    return Response(to_json(content), status, _HEADERS_BY_STATUS.get(status, HEADERS), JSON)
+
+
+def error_fields(error: KbError) -> dict[str, object]:
+    return {"error": {"code": error.code, "message": str(error)}}
+
+
+def error_reply(error: KbError) -> Response:
+    """An error without a status of its own is about a case."""
+    status = error.status if isinstance(error, RequestError) else HTTPStatus.UNPROCESSABLE_ENTITY
+    return reply(error_fields(error), status)

@@ -1,0 +1,91 @@
+"""Listens on an address and answers requests until it is stopped."""
+
+import os
+import socket
+from contextlib import closing
+
+from kb.extras import needs_extra
+from kb.files import Location
+from kb.grammar.messages import KbError, Note, Phrase, option
+from kb.serve import DEFAULT_HOST, DEFAULT_PORT, TOKEN_VARIABLE
+
+with needs_extra("serve"):
+    import uvicorn
+
+    from kb.serve.app import Routes, application
+    from kb.serve.catalogue import ReadOnlyStore
+    from kb.serve.guard import NEW_TOKEN, check_token, is_loopback
+
+_SHUTDOWN_SECONDS = 5
+"""How long requests under way may take to finish."""
+_BACKLOG = 2048
+
+
+class Service:
+    """Making one opens its port, at `url`. `run` then answers requests until a signal or `stop`."""
+
+    def __init__(
+        self,
+        store: Location | None = None,
+        *,
+        host: str = DEFAULT_HOST,
+        port: int = DEFAULT_PORT,
+        token: str | None = None,
+    ) -> None:
+        token, is_local = None if token is None else check_token(token), is_loopback(host)
+        if token is None and not is_local:
+            ways = f"in {TOKEN_VARIABLE}, or in a file with {option('token_file').command_line}"
+            fault = f"`{host}` is not a loopback address, so callers need a token. Give one "
+            advice = Phrase("with `token=`", ways) + f". To make one, run: {NEW_TOKEN}"
+            raise KbError("token-needed", fault + advice)
+        self.notes = _notes(ReadOnlyStore(store), is_local)
+        config = uvicorn.Config(
+            application(Routes(store, token is not None), token, any_host=not is_local),
+            # httptools is quicker, but puts no limit on the size of headers.
+            http="h11",
+            ws="none",
+            lifespan="off",
+            log_level="warning",
+            access_log=False,
+            proxy_headers=False,
+            server_header=False,
+            backlog=_BACKLOG,
+            timeout_graceful_shutdown=_SHUTDOWN_SECONDS,
+        )
+        self._server = uvicorn.Server(config)
+        self._socket = _listen(DEFAULT_HOST if host.lower() == "localhost" else host, port)
+        address, self.port = self._socket.getsockname()[:2]
+        self.url = f"http://{f'[{address}]' if ':' in address else address}:{self.port}"
+
+    def run(self) -> None:
+        with closing(self._socket):
+            self._server.run([self._socket])
+
+    def stop(self) -> None:
+        """Makes `run` return, from any thread."""
+        self._server.should_exit = True
+
+
+def _notes(store: ReadOnlyStore, is_local: bool) -> list[Note]:
+    notes = []
+    try:
+        store.newest_versions()
+    except KbError as error:
+        notes.append(Note(error.code, str(error)).about(store.path))
+    if not is_local:
+        text = "plain HTTP shows the token and the cases to the network, so put a proxy with TLS in front"
+        notes.append(Note("no-tls", text))
+    return notes
+
+
+def _listen(host: str, port: int) -> socket.socket:
+    family = socket.AF_INET6 if ":" in host else socket.AF_INET
+    try:
+        listener = socket.create_server((host, port), family=family, backlog=_BACKLOG)
+    except OSError as error:
+        cause = os.strerror(error.errno) if error.errno and error.errno > 0 else "no such address"
+        advice = "Try another " + option("port") + " or " + option("host") + "."
+        raise KbError("cannot-listen", f"cannot listen on {host}, port {port}: {cause}. " + advice) from error
+    # Connections inherit this. Without it, the body of each reply waits for its headers to be acknowledged.
+    listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
+    return listener
