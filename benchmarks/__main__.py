@@ -12,6 +12,7 @@ AREAS = (
     "fit",
     "predict",
     "infer",
+    "serve",
     "startup",
     "language",
     "classifiers",

@@ -2,7 +2,7 @@
 
 import logging
 import time
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from functools import lru_cache
 from http import HTTPStatus
@@ -12,8 +12,9 @@ from kb.base import KnowledgeBase
 from kb.decide.batches import MAX_REASONS
 from kb.explain.story import Contribution
 from kb.grammar.messages import KbError
+from kb.grammar.model import RuleSet
 from kb.record import column_name
-from kb.serve.bodies import RepeatedKey
+from kb.serve.bodies import AmbiguousObject
 from kb.serve.replies import RequestError, error_fields, to_json
 from kb.wording import shown
 
@@ -58,15 +59,25 @@ def _bad_option(text: str) -> RequestError:
     return RequestError(HTTPStatus.BAD_REQUEST, "bad-option", text)
 
 
-@lru_cache(maxsize=1024)
-def field_name(target: str) -> str:
-    """The key of a target other than the main one."""
-    return column_name(target, FIELDS)
+def other_keys(rules: RuleSet) -> Mapping[str, str]:
+    """For each target but the main one, its key in an answer."""
+    return _free_keys(tuple(each.target.name for each in rules.others))
+
+
+@lru_cache(maxsize=64)
+def _free_keys(targets: tuple[str, ...]) -> Mapping[str, str]:
+    keys: dict[str, str] = {}
+    for target in targets:
+        key = target
+        while (free := column_name(key, [*FIELDS, *keys.values()])) != key:
+            key = free
+        keys[target] = key
+    return keys
 
 
 def answer(base: KnowledgeBase, case: object, wanted: Wanted) -> dict[str, object]:
     """Raises KbError for a bad or refused case."""
-    if isinstance(case, RepeatedKey):
+    if isinstance(case, AmbiguousObject):
         raise KbError("bad-case", f"the case has the key {shown(case.key)} twice")
     if not isinstance(case, dict):
         raise KbError("bad-case", "a case is a JSON object, from attribute to value")
@@ -78,9 +89,14 @@ def answer(base: KnowledgeBase, case: object, wanted: Wanted) -> dict[str, objec
         "confidence": decision.confidence,
         "rule": decision.rule,
     }
+    if base.rules.others:
+        results = decision.results
+        fields |= {key: results[target] for target, key in other_keys(base.rules).items()}
     fields["version"] = base.version
     if wanted.scores:
         fields["scores"] = decision.scores
+        if any(stage.odds for stage in base.rules.stages):
+            fields["points"] = decision.points
     if wanted.reasons:
         fields["reasons"] = list(map(_reason_fields, decision.reasons[: wanted.reasons]))
     if wanted.explain:

@@ -3,7 +3,6 @@
 import json
 import re
 from collections import Counter
-from dataclasses import dataclass
 from http import HTTPStatus
 from itertools import accumulate
 from typing import Any
@@ -20,11 +19,12 @@ _MOST_DIGITS = 18
 _ALL_BUT_BRACKETS = re.compile(r'(?:"(?:[^"\\]++|\\.)*+"?|[^"\[\]{}]++)++', re.DOTALL)
 
 
-@dataclass(frozen=True)
-class RepeatedKey:
-    """Stands for an object that has a key twice, so that only its own case fails."""
+class AmbiguousObject(dict[str, Any]):
+    """An object that has a key twice. It is marked and not refused, so that only its own case fails."""
 
-    key: str
+    def __init__(self, pairs: list[tuple[str, Any]]) -> None:
+        super().__init__(pairs)
+        self.key = Counter(key for key, _ in pairs).most_common(1)[0][0]
 
 
 async def read_body(request: Request) -> bytes:
@@ -71,11 +71,9 @@ def _is_too_deep(text: str) -> bool:
     return any(depth > DEEPEST_NESTING for depth in depths)
 
 
-def _members(pairs: list[tuple[str, Any]]) -> dict[str, Any] | RepeatedKey:
+def _members(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
     members = dict(pairs)
-    if len(members) < len(pairs):
-        return RepeatedKey(Counter(key for key, _ in pairs).most_common(1)[0][0])
-    return members
+    return members if len(members) == len(pairs) else AmbiguousObject(pairs)
 
 
 _decode = json.JSONDecoder(

@@ -88,16 +88,16 @@ class _Kept:
 
 
 class Catalogue:
-    """The store as one event loop sees it. A thread does the reading, so no other request waits for it."""
+    """The store as one event loop sees it. Threads read and load, so that other requests go on meanwhile."""
 
     def __init__(self, path: Location | None) -> None:
         self._store = ReadOnlyStore(path)
         self._kept: OrderedDict[str, _Kept] = OrderedDict()
-        self._reader = ThreadPoolExecutor(1)
+        self._reader, self._loader = ThreadPoolExecutor(1), ThreadPoolExecutor(1)
         self._loading = asyncio.Lock()
 
     async def newest_versions(self) -> dict[str, int]:
-        return await self._read(self._store.newest_versions)
+        return await _on(self._reader, self._store.newest_versions)
 
     async def find(self, reference: str) -> KnowledgeBase:
         """The version that `NAME` or `NAME@VERSION` means now. It is never taken for a path."""
@@ -118,18 +118,22 @@ class Catalogue:
 
     async def _refresh(self, reference: str, stamp: Stamp, wait: float) -> KnowledgeBase:
         """`stamp` is from before the reading, so a save in between is noticed by the next request."""
-        contents = await self._read(lambda: self._store.contents(reference), wait)
-        async with self._loading:
-            kept = self._kept.get(reference)
-            if kept and kept.contents == contents:
-                base = kept.base
-            else:
-                base = await self._read(lambda: self._load(f"{contents['name']}@{contents['version']}"))
-            self._kept[reference] = _Kept(base, contents, stamp, time.monotonic())
-            self._kept.move_to_end(reference)
-            if len(self._kept) > MOST_KEPT:
-                self._kept.popitem(last=False)
+        contents = await _on(self._reader, lambda: self._store.contents(reference), wait)
+        if (base := self._with_contents(reference, contents)) is None:
+            # Requests that arrive together load a new version only once.
+            async with self._loading:
+                base = self._with_contents(reference, contents) or await _on(
+                    self._loader, lambda: self._load(f"{contents['name']}@{contents['version']}")
+                )
+        self._kept[reference] = _Kept(base, contents, stamp, time.monotonic())
+        self._kept.move_to_end(reference)
+        if len(self._kept) > MOST_KEPT:
+            self._kept.popitem(last=False)
         return base
+
+    def _with_contents(self, reference: str, contents: dict[str, Any]) -> KnowledgeBase | None:
+        kept = self._kept.get(reference)
+        return kept.base if kept and kept.contents == contents else None
 
     def _load(self, reference: str) -> KnowledgeBase:
         try:
@@ -142,15 +146,19 @@ class Catalogue:
             base.decide(dict.fromkeys(each.name for each in engine.rules.used_attributes))
         return base
 
-    async def _read(self, read: Callable[[], Result], wait: float = LOCK_WAIT_SECONDS) -> Result:
-        deadline = time.monotonic() + wait
-        while True:
-            try:
-                return await asyncio.wrap_future(self._reader.submit(read))
-            except RequestError as error:
-                if error.code != _LOCKED or time.monotonic() >= deadline:
-                    raise
-            await asyncio.sleep(_RETRY_SECONDS)
+
+async def _on(
+    thread: ThreadPoolExecutor, read: Callable[[], Result], wait: float = LOCK_WAIT_SECONDS
+) -> Result:
+    """Reads the store on the thread, and tries again for `wait` seconds while it is locked."""
+    deadline = time.monotonic() + wait
+    while True:
+        try:
+            return await asyncio.wrap_future(thread.submit(read))
+        except RequestError as error:
+            if error.code != _LOCKED or time.monotonic() >= deadline:
+                raise
+        await asyncio.sleep(_RETRY_SECONDS)
 
 
 def _unavailable(code: str, text: str) -> RequestError:

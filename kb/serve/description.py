@@ -10,7 +10,8 @@ from kb.decide.batches import MAX_REASONS
 from kb.decide.labels import labels_of
 from kb.grammar.model import Attribute, Decider
 from kb.grammar.phrases import print_value
-from kb.serve.answers import field_name
+from kb.record import CLASS_SEPARATOR
+from kb.serve.answers import other_keys
 from kb.serve.bodies import DEEPEST_NESTING, MOST_BYTES, MOST_CASES
 from kb.serve.replies import JSON
 
@@ -48,16 +49,14 @@ def form_of(base: KnowledgeBase) -> dict[str, Any]:
         "name": base.name,
         "version": base.version,
         "target": base.target.name,
-        "others": [
-            {"name": each.target.name, "key": field_name(each.target.name)} for each in base.rules.others
-        ],
+        "others": [{"name": name, "key": key} for name, key in other_keys(base.rules).items()],
         "attributes": [
             {
                 "name": each.name,
                 "kind": each.kind,
                 "required": each.required,
                 "categories": each.categories or each.tested,
-                "closed": each.unlisted == "refused",
+                "closed": each.unlisted != "allowed",
                 "hint": _hint(each),
             }
             for each in base.rules.used_attributes
@@ -96,7 +95,7 @@ def _operation(base: KnowledgeBase) -> Schema:
     return {
         "operationId": f"decide_{base.name}",
         "summary": f"Decide {base.target.name}",
-        "description": f"This describes version {base.version}. Add `@{base.version}` to the path to keep to it.",
+        "description": f"As of version {base.version}. Add `@{base.version}` to the path to keep to it.",
         "parameters": [
             {"name": name, "in": "query", "description": text, "schema": schema}
             for name, (schema, text) in _OPTIONS.items()
@@ -123,7 +122,8 @@ def _value(attribute: Attribute) -> Schema:
         schema["examples"] = list(known)
     if codes and attribute.kind in ("number", "category"):
         schema = {"anyOf": [schema, {"enum": codes}]}
-    return schema | ({"description": hint} if (hint := _hint(attribute)) else {})
+    notes = [_hint(attribute), "A value not in the examples counts as missing" * (attribute.unlisted == "missing")]
+    return schema | ({"description": ". ".join(filter(None, notes))} if any(notes) else {})
 
 
 def _hint(attribute: Attribute) -> str:
@@ -134,7 +134,6 @@ def _hint(attribute: Attribute) -> str:
         _FORMS.get(attribute.kind, ""),
         "a percentage, as 45%" * attribute.percent,
         " and ".join(f"{word} {print_value(each, attribute)}" for word, each in bounds if each is not None),
-        "an unlisted value counts as missing" * (attribute.unlisted == "missing"),
         codes and f"codes for missing: {codes}",
     ]
     hint = "; ".join(filter(None, parts))
@@ -152,7 +151,7 @@ def _answer(base: KnowledgeBase) -> Schema:
     }
     return _object(
         {"decision": _result(main), "confidence": _NUMBER_OR_NULL, "rule": _TEXT_OR_NULL}
-        | {field_name(each.target.name): _result(each) for each in others}
+        | {other_keys(base.rules)[each.target.name]: _result(each) for each in others}
         | {"version": _VERSION},
         {
             "scores": {"type": "object", "additionalProperties": {"type": "number"}},
@@ -167,6 +166,8 @@ def _result(decider: Decider) -> Schema:
     target = decider.target
     if target.kind == "amount":
         return _NUMBER_OR_NULL | _range(target.lowest, target.highest)
+    if any(stage.traits.lists_classes for stage in decider.stages):
+        return _TEXT_OR_NULL | {"description": f"Classes, joined by `{CLASS_SEPARATOR}`"}
     kind = "string" if target.labels == "text" else target.labels
     return {"type": [kind, "null"], "enum": [*labels_of(target), None]}
 
