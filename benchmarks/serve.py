@@ -7,7 +7,6 @@ import json
 import multiprocessing
 import os
 import socket
-import statistics
 import tempfile
 import time
 from collections.abc import Callable, Iterator
@@ -15,15 +14,15 @@ from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
 from pathlib import Path
-from threading import Event
+
+import numpy as np
 
 import kb
 from benchmarks.harness import Figure
 
 CONNECTIONS = 8
-ROUNDS = 9
-REQUESTS_A_ROUND = 4000
-SECONDS_BETWEEN_SAVES = 1.0
+ROUNDS, ROUNDS_A_SAVE = 60, 10
+REQUESTS_A_ROUND = 500
 VERSIONS_TO_SETTLE, VERSIONS_MEASURED = 100, 300
 LIST_LENGTH = 5000
 
@@ -78,8 +77,8 @@ def measure(data: Path) -> Iterator[Figure]:
         store.save(base, "credit")
         with _running(store.path, False) as own, _running(store.path, True) as empty:
             yield from _rates("single cases", own, empty, singles)
-            with _meanwhile(lambda: store.save(base, "credit")):
-                yield from _rates("single cases, a save a second", own, empty, singles)
+            name = f"with a save every {ROUNDS_A_SAVE * REQUESTS_A_ROUND:,} cases"
+            yield from _rates(name, own, empty, singles, lambda: store.save(base, "credit"))
             many = [cases[place % len(cases)] for place in range(LIST_LENGTH)]
             seconds = min(own.timed([_request("credit", many)])[0] for _ in range(3))
             yield Figure(f"a list of {LIST_LENGTH:,}", LIST_LENGTH / seconds, "cases a second")
@@ -92,16 +91,25 @@ def measure(data: Path) -> Iterator[Figure]:
     yield Figure(f"memory growth over {VERSIONS_MEASURED} versions", growth, "MB", at_most=5, detail=detail)
 
 
-def _rates(name: str, own: Server, empty: Server, requests: list[bytes]) -> Iterator[Figure]:
-    """Taking turns puts both servers under the same load."""
+def _rates(
+    name: str, own: Server, empty: Server, requests: list[bytes], save: Callable[[], object] | None = None
+) -> Iterator[Figure]:
+    """Short turns put both servers under the same load."""
     for server in (own, empty):
-        server.send(requests[:200])
-    rounds = [zip(own.timed(requests), empty.timed(requests), strict=True) for _ in range(ROUNDS)]
-    for clock, pairs in zip(("rate", "rate by CPU time"), zip(*rounds, strict=True), strict=True):
-        share = statistics.median(bare / full for full, bare in pairs)
-        full, bare = (1e6 * statistics.median(times) for times in zip(*pairs, strict=True))
+        server.send(requests)
+    rounds, saves = [], []
+    with ThreadPoolExecutor(1) as saver:
+        for place in range(ROUNDS):
+            if save and place % ROUNDS_A_SAVE == 0:
+                saves.append(saver.submit(save))
+            rounds.append([own.timed(requests), empty.timed(requests)])
+    for each in saves:
+        each.result()
+    for clock, (full, bare) in zip(("rate", "rate by CPU time"), 1e6 * np.mean(rounds, 0).T, strict=True):
         detail = f"{full:.0f} µs against {bare:.0f} µs"
-        yield Figure(f"{name}, {clock}", 100 * share, "% of an empty handler", at_least=70, detail=detail)
+        yield Figure(
+            f"{name}, {clock}", 100 * bare / full, "% of an empty handler", at_least=70, detail=detail
+        )
 
 
 def _request(reference: str, content: object) -> bytes:
@@ -118,23 +126,6 @@ def _read_reply(link: socket.socket) -> None:
         reply += more
     if not reply.startswith(b"HTTP/1.1 200") or b'"error"' in reply:
         raise RuntimeError(reply[:500].decode())
-
-
-@contextmanager
-def _meanwhile(job: Callable[[], object]) -> Iterator[None]:
-    finished = Event()
-
-    def repeat() -> None:
-        while not finished.wait(SECONDS_BETWEEN_SAVES):
-            job()
-
-    with ThreadPoolExecutor(1) as pool:
-        repeating = pool.submit(repeat)
-        try:
-            yield
-        finally:
-            finished.set()
-        repeating.result()
 
 
 @contextmanager

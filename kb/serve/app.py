@@ -21,7 +21,7 @@ from kb.serve.catalogue import Catalogue
 from kb.serve.description import form_of, openapi
 from kb.serve.guard import Guard
 from kb.serve.page import page_reply
-from kb.serve.replies import HEADERS, JSON, RequestError, error_reply, reply
+from kb.serve.replies import JSON, RequestError, error_reply, reply, to_json
 
 _PUBLIC = ("/", "/health")
 """These show nothing of the rules, so they need no token."""
@@ -47,10 +47,12 @@ class Routes:
         content = parse_body(body) if is_small else await self._in_turn(parse_body, body)
         if isinstance(content, list):
             slices = self._each_in_turn(answer_list(base, content, wanted))
-            return StreamingResponse(slices, headers=HEADERS, media_type=JSON)
+            return StreamingResponse(slices, media_type=JSON)
         if is_small and not wanted:
-            return reply(answer(base, content, wanted))
-        return reply(await self._in_turn(answer, base, content, wanted))
+            fields = answer(base, content, wanted)
+        else:
+            fields = await self._in_turn(answer, base, content, wanted)
+        return Response(to_json(fields), media_type=JSON)
 
     async def page(self, _: Request) -> Response:
         return self._page

@@ -2,20 +2,21 @@
 
 import json
 import re
+import sys
 from collections import Counter
 from http import HTTPStatus
 from itertools import accumulate
 from typing import Any
 
-from starlette.requests import ClientDisconnect, Request
+from starlette.requests import Request
 
 from kb.serve.replies import JSON, RequestError
 
 MOST_BYTES = 4 << 20
 MOST_CASES = 10_000
 DEEPEST_NESTING = 32
-_MOST_DIGITS = 18
-"""A longer whole number stays text, which loses no digit and cannot be too long to convert."""
+_MOST_DIGITS = sys.int_info.default_max_str_digits
+"""Python will not convert a longer whole number, so it stays text and fails at most its own case."""
 _ALL_BUT_BRACKETS = re.compile(r'(?:"(?:[^"\\]++|\\.)*+"?|[^"\[\]{}]++)++', re.DOTALL)
 
 
@@ -36,14 +37,15 @@ async def read_body(request: Request) -> bytes:
     if headers.get(b"content-type", b"").partition(b";")[0].strip().lower() != JSON.encode():
         fault = f"send JSON, with the header `Content-Type: {JSON}`"
         raise RequestError(HTTPStatus.UNSUPPORTED_MEDIA_TYPE, "not-json", fault)
-    body = bytearray()
-    try:
-        async for chunk in request.stream():
-            body += chunk
-            if len(body) > MOST_BYTES:
-                raise _too_large()
-    except ClientDisconnect:
-        raise _bad_json("the body ended early") from None
+    body, has_more = bytearray(), True
+    while has_more:
+        message = await request.receive()
+        if message["type"] == "http.disconnect":
+            raise _bad_json("the body ended early")
+        body += message.get("body", b"")
+        has_more = message.get("more_body", False)
+        if len(body) > MOST_BYTES:
+            raise _too_large()
     return bytes(body)
 
 
@@ -53,7 +55,7 @@ def parse_body(body: bytes) -> Any:
         if _is_too_deep(text):
             fault = f"the JSON is nested more than {DEEPEST_NESTING} deep; a case is one flat object"
             raise RequestError(HTTPStatus.BAD_REQUEST, "too-deep", fault)
-        content = _decode(text)
+        content = (_decode_long if len(text) > _MOST_DIGITS else _decode_short)(text)
     except UnicodeDecodeError as error:
         raise _bad_json(f"byte {error.start + 1} is not UTF-8") from None
     except json.JSONDecodeError as error:
@@ -76,7 +78,9 @@ def _members(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
     return members if len(members) == len(pairs) else AmbiguousObject(pairs)
 
 
-_decode = json.JSONDecoder(
+# A call for each whole number is slow, so only a body long enough to hold such a number pays for it.
+_decode_short = json.JSONDecoder(object_pairs_hook=_members).decode
+_decode_long = json.JSONDecoder(
     object_pairs_hook=_members, parse_int=lambda digits: digits if len(digits) > _MOST_DIGITS else int(digits)
 ).decode
 

@@ -1,6 +1,7 @@
 """Finds the version that a request names, and keeps the most recently used ones ready to decide."""
 
 import asyncio
+import os
 import sqlite3
 import time
 from collections import OrderedDict
@@ -35,9 +36,13 @@ Result = TypeVar("Result")
 class ReadOnlyStore(Store):
     """A store that is opened read-only and never waits for a lock. Its errors do not give its path."""
 
+    def __init__(self, path: Location | None = None) -> None:
+        super().__init__(path)
+        self._file = os.fsencode(self.path)
+
     def stamp(self) -> Stamp:
         try:
-            status = self.path.stat()
+            status = os.stat(self._file)
         except OSError:
             return None
         return status.st_dev, status.st_ino, status.st_size, status.st_mtime_ns, status.st_ctime_ns

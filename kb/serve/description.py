@@ -122,7 +122,10 @@ def _value(attribute: Attribute) -> Schema:
         schema["examples"] = list(known)
     if codes and attribute.kind in ("number", "category"):
         schema = {"anyOf": [schema, {"enum": codes}]}
-    notes = [_hint(attribute), "A value not in the examples counts as missing" * (attribute.unlisted == "missing")]
+    notes = [
+        _hint(attribute),
+        "A value not in the examples counts as missing" * (attribute.unlisted == "missing"),
+    ]
     return schema | ({"description": ". ".join(filter(None, notes))} if any(notes) else {})
 
 

@@ -10,7 +10,7 @@ from kb.grammar.messages import KbError
 
 JSON = "application/json"
 HEADERS = {"cache-control": "no-store", "x-content-type-options": "nosniff"}
-"""Every reply has these, since it may hold a person's data and users' text."""
+"""For replies that a browser could keep or show. Decisions need neither, as they answer a JSON post."""
 _HEADERS_BY_STATUS: dict[int, Mapping[str, str]] = {
     HTTPStatus.UNAUTHORIZED: HEADERS | {"www-authenticate": "Bearer"},
     HTTPStatus.SERVICE_UNAVAILABLE: HEADERS | {"retry-after": "1"},

@@ -11,7 +11,7 @@ import kb
 from kb.serve import answers
 from kb.serve.bodies import MOST_BYTES, MOST_CASES
 from support.commands import FIELD_GUIDE, PENGUINS
-from support.serving import EARNER, serving
+from support.serving import EARNER, save, serving
 
 APPROVED = {"decision": "approve", "confidence": 0.8, "rule": "earner", "version": 1}
 
@@ -109,6 +109,15 @@ def test_a_fault_in_kb_spares_the_neighbours_too(client, monkeypatch):
 )
 def test_a_bad_request(client, reference, body, fault):
     assert client.decide(reference, body).fault == fault
+
+
+def test_a_long_whole_number_keeps_its_digits(store):
+    code = 123456789012345678901234567890
+    declared = "kb 2\ntarget y: a, b\nattribute code: text\n"
+    save(store, "codes", declared + f'decide by first\n if code = "{code}" then a\notherwise b')
+    with serving(store) as client:
+        decided = client.decide("codes", [{"code": code}, {"code": code + 1}]).json
+    assert [each["decision"] for each in decided] == ["a", "b"]
 
 
 def test_brackets_in_text_are_not_nesting(client):
