@@ -69,7 +69,7 @@ def one_fold(train: Examples, test: Examples) -> list[float]:
 
 def chances(rules: RuleSet, examples: Examples) -> Floats:
     """What the rules' text gives each row: (rows, classes)."""
-    scores = predict(parse_rules(print_rules(rules)), examples, chances=True).scores
+    scores = predict(parse_rules(print_rules(rules)), examples).chances
     assert scores is not None
     return scores
 

@@ -149,8 +149,8 @@ class Growth:
         spans = self._spans if len(fit.intercepts) > 2 else self._spans[:1]
         for done, span in enumerate(spans):
             self._monitor.progress("Pruning rules", done, len(spans))
-            unfinished = True
-            while unfinished:
+            fit, unfinished = self._prune_span(fit, span)
+            while unfinished and self._thorough:
                 fit, unfinished = self._prune_span(fit, span)
         return fit
 

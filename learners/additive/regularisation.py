@@ -24,7 +24,7 @@ _CONDITION_PRICE, _CONDITION_PRICE_EXPONENT = 1.75, 0.22
 """The same for each further condition."""
 _CONDITION_PRICE_PER_OVERLAP, _CONDITION_PRICE_CAP = 100, 7
 """A further condition's price also rises by this × overlap², to the cap: long rules fit noise by luck."""
-_LEAST_PRICE_PER_ROW = 0.0013
+_LEAST_PRICE_PER_ROW = 0.0016
 """No price is below this × overlap × rows, or a large table would fill pages with true but trifling rules."""
 _RIDGE, _RIDGE_PER_OVERLAP, _RIDGE_CAP = 0.08, 30, 2
 """The L2 penalty on points: its value on a small table, its rise with overlap², and its limit."""
@@ -153,7 +153,7 @@ class Regulariser:
             replace(term, ridge=strength * term.cost / max(abs(term.points), _LEAST_POINTS) ** 2)
             for term in fit.terms
         ]
-        return fit.problem.fit(fit.intercepts, terms, 15)
+        return fit.problem.fit(fit.intercepts, terms, 25)
 
 
 def evidence_weights(examples: Examples, weights: Floats) -> Floats:

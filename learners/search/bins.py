@@ -29,10 +29,12 @@ COLUMN = np.dtype(
 )
 """What the search knows of a column: its bins, the share of its typical values in each, and the log of the
 number of tests on it that name so many values."""
-_FEW_VALUES = 10
+_FEW_VALUES = 12
 """In a column with at most this many whole numbers, each may be a code."""
+_SHORT_SCALE = 20
+"""Up to this many values, the commonest are only the middle of a scale, so just negative ones may be codes."""
 _SPIKE_SHARE, _SPIKE_FACTOR = 0.02, 4
-"""Elsewhere a whole number may be a code if it has this share of the rows, and this many times the median."""
+"""Past that, a whole number may be a code if it has this share of the rows, and this many times the median."""
 _DISTINCT_CUTS = 10
 """Neighbouring cuts pick nearly the same rows, so a column offers about this many different ones at most."""
 _MOST_PAGES, _LEAST_PAGE_ROWS = 16, 10
@@ -344,7 +346,9 @@ def _even_cuts(column: Column) -> NumberBins:
     is_code = is_whole & is_number
     if len(distinct) > _FEW_VALUES or not is_code.all():
         is_code &= counts >= _SPIKE_SHARE * counts.sum()
-        if is_code.any():
+        if len(distinct) <= _SHORT_SCALE:
+            is_code &= distinct < 0
+        elif is_code.any():
             is_code &= counts >= _SPIKE_FACTOR * np.median(counts)
     places = np.flatnonzero(is_code)[:_FEW_VALUES]
     ends = _even_ends(counts, MISSING_BIN - 2 * len(places) * (len(counts) > MISSING_BIN))

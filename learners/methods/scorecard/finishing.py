@@ -20,13 +20,18 @@ _CENTRING_WIDTH, _CENTRING_MARGIN = 0.4, 3.0
 """Centring uses ramps of this share of the usual width, and may raise the objective by the margin."""
 
 
-def finish(fit: Fit, proposer: ScorecardProposer) -> Fit:
-    """Turns narrow ramps into crisp tests, rounds the other ramps, and fits the points again."""
+def harden(fit: Fit, proposer: ScorecardProposer) -> Fit:
+    """Turns narrow ramps into crisp tests, where that fits better."""
     for _ in range(len(fit.terms)):
         fit = _harden_first(fit, proposer)
-    fit = fit.change(evaluations=10)
+    return fit
+
+
+def round_ramps(fit: Fit, proposer: ScorecardProposer) -> Fit:
+    """Tunes the ramps a last time, and fixes them at round ends. The points are left to be fitted again."""
+    fit = fit.change(evaluations=15)
     terms = [_supported(term, _rounded(term, proposer), proposer) for term in fit.terms]
-    return fit.problem.fit(fit.intercepts, terms, 10)
+    return fit.problem.fit(fit.intercepts, terms, 0)
 
 
 def centre_thresholds(fit: Fit, proposer: ScorecardProposer) -> Fit:

@@ -16,7 +16,7 @@ from kb.learners.additive.losses import loss_for
 from kb.learners.additive.regularisation import TYPICAL_OVERLAP, Regulariser, class_overlap, evidence_weights
 from kb.learners.additive.stage import score_stage
 from kb.learners.method import Monitor, Options
-from kb.learners.methods.scorecard.finishing import centre_thresholds, finish, written_tests
+from kb.learners.methods.scorecard.finishing import centre_thresholds, harden, round_ramps, written_tests
 from kb.learners.methods.scorecard.proposer import ScorecardProposer
 from kb.learners.search.bins import Binned, BinSide
 from kb.learners.shared.carrying import kept_scores
@@ -33,6 +33,8 @@ _NOISY, _FEW_CLASSES = 0.25, 3
 """Main effects come first if the draft's `Regulariser.doubt` is above this, with at most so many classes."""
 _VERY_NOISY, _VERY_NOISY_ROWS = 0.45, 20_000
 """With this much doubt the first good rule is not reliable, so up to these rows the search is thorough."""
+_MUCH_SHARPER = 5
+"""If crisp tests save the price of this many rules, other rules may have become needless."""
 _MOST_RULES = 1000
 _MOST_SCORES = 20_000_000
 """Rows × classes: the fitter holds a few arrays of this size."""
@@ -91,8 +93,10 @@ def _grow(
         proposer.depth = depth
         fit = fit if fit.terms else repriced(draft, draft)
     fit = growth().run(extended(fit))
-    fit = finish(centre_thresholds(fit, proposer) if options.crisp else fit, proposer)
-    return regulariser.shrunk(growth().prune(fit))
+    harder = centre_thresholds(fit, proposer) if options.crisp else harden(fit, proposer)
+    if harder.objective < fit.objective - proposer.prices.first * _MUCH_SHARPER:
+        harder = growth().prune(harder)
+    return regulariser.shrunk(round_ramps(harder, proposer))
 
 
 def _by_attribute(stage: Stage) -> Stage:

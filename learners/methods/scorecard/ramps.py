@@ -69,6 +69,13 @@ class RampColumn:
         if high > self._greatest or high - low <= 2 * NARROWEST * abs(ramp.unit):
             return None
         reach = _ROUNDING * (high - low)
+        if self._is_whole and reach < 0.5 and self._least < low and high < self._greatest:
+            # On so short a slope the middle matters more than the ends, so it moves by a quarter at most.
+            both = round(low + high)
+            low = min(
+                max(round((both - (high - low)) / 2), both - self._greatest, self._least), (both - 1) // 2
+            )
+            high = both - low
         low, high = self._round(low, reach), self._round(high, reach)
         if not ((low < self._values) & (self._values < high)).any():
             return None
