@@ -22,17 +22,17 @@ _SHARE_STILL_GAINED = 0.7
 """A round's later terms are added only if this share of their gain is left after the earlier ones."""
 _NEAR_COST, _NEAR_RIVAL = 0.3, 0.8
 """A candidate is fitted only if its forecast reaches these shares of its cost and of the gain to beat."""
-_NEAR_REFUND, _HASTY_NEAR_REFUND = 2.5, 1.6
+_NEAR_REFUND, _HASTY_NEAR_REFUND = 2.0, 1.6
 """A term is tried in a simpler form, or dropped, if the forecast loss is within this factor of the refund."""
 _MOST_TRIES = 2
 """Where trials are not cheap, only this many of the candidates with the best forecasts are fitted."""
 _CHEAP_WORK, _FEW_OUTPUTS = 30_000, 4
 """Up to this `pass_work`, and this many outputs, every trial can afford to refit the whole model."""
-_SWAP_ROUNDS, _LEAST_ROUND_GAIN = 2, 1
-"""The most rounds of swapping, and what one must gain for another to follow."""
+_SWAP_ROUNDS, _LEAST_ROUND_GAIN, _LEAST_ROUND_SHARE = 2, 1, 0.02
+"""The most rounds of swapping, and what one must gain for another to follow, also as a share of the loss."""
 _REFIT_AFTER_GROWTH = 1.25
 """The whole model is refitted whenever its terms have multiplied by this."""
-_GLANCE, _ALONE, _QUICK, _PARTIAL, _TRIAL, _FINAL = 3, 7, 8, 15, 20, 30
+_GLANCE, _ALONE, _QUICK, _PARTIAL, _TRIAL, _FINAL = 3, 7, 8, 12, 20, 30
 """Evaluations of the loss for a rough check, a lone term, a fit on the way, a few terms, a cheap trial, and
 the last fit."""
 
@@ -76,7 +76,7 @@ class Growth:
         for _ in range(_SWAP_ROUNDS if self._thorough else 0):
             before = fit.objective
             fit = self.prune(self.extend(self.swap(fit)))
-            if fit.objective > before - _LEAST_ROUND_GAIN:
+            if fit.objective > before - max(_LEAST_ROUND_GAIN, _LEAST_ROUND_SHARE * fit.loss):
                 break
         return fit.change(evaluations=_FINAL)
 

@@ -36,7 +36,7 @@ _FURTHER_MARGIN = 4.0
 """What a further condition costs beyond the size of its search: interactions are rarer than main effects."""
 _LONE_MARGIN = 4.0
 """What a rule costs on top while a single attribute has proved useful. It falls with their number squared."""
-_USUAL_DISCOUNT = 0.7
+_USUAL_DISCOUNT = 0.85
 """The usual prices also guard against luck, so they fall by up to this share as luck is priced directly."""
 _CHOICE_PRICE = 0.5
 """The share of the log of a column's tests that is charged. It is below 1 since they overlap."""
@@ -46,7 +46,7 @@ _SHIFT_RIDGE, _STRETCH_RIDGE = 1.0, 2.0
 """The further L2 penalties on a ramp's place and width there, since tuning them follows luck too."""
 _STRICT_MARGIN, _STRICT_SHARE = 1.0, 0.2
 """What the first rule must gain beyond the size of its search, and the most of the loss that is asked."""
-_SHRINKAGE = 0.3
+_SHRINKAGE = 0.35
 """A rule that barely pays its price loses about this share of its points, on a table that is all noise."""
 _LEAST_POINTS = 0.05
 """Smaller points count as this, which keeps their shrinkage finite."""

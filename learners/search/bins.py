@@ -32,9 +32,9 @@ number of tests on it that name so many values."""
 _FEW_VALUES = 12
 """In a column with at most this many whole numbers, each may be a code."""
 _SHORT_SCALE = 20
-"""Up to this many values, the commonest are only the middle of a scale, so just negative ones may be codes."""
+"""Up to this many values, the commonest are only the middle of a scale, so just negatives may be codes."""
 _SPIKE_SHARE, _SPIKE_FACTOR = 0.02, 4
-"""Past that, a whole number may be a code if it has this share of the rows, and this many times the median."""
+"""Past that, a whole number may be a code with this share of the rows, and this many times the median."""
 _DISTINCT_CUTS = 10
 """Neighbouring cuts pick nearly the same rows, so a column offers about this many different ones at most."""
 _MOST_PAGES, _LEAST_PAGE_ROWS = 16, 10
