@@ -1,13 +1,19 @@
-"""A key under which conditions that differ only in wording are equal."""
+"""What conditions mean whatever their wording: a key to compare them by, and the columns they read."""
 
 from collections import Counter
-from collections.abc import Hashable
+from collections.abc import Hashable, Iterator
 
+from kb.grammar.conditions import columns_of
+from kb.grammar.expressions import sources
 from kb.grammar.lowering import Count, Every, Measured, Member, Neutral, Ranked, Some, Test, is_crisp
+from kb.grammar.model import Otherwise, Rule, RuleSet
 
 
 def meaning(test: Test) -> Hashable:
-    """Lowering has already removed definitions, `not` and `between`. This removes order and brackets."""
+    """A key under which conditions that differ only in wording are equal.
+
+    Lowering has already removed definitions, `not` and `between`. This removes order and brackets.
+    """
     if isinstance(test, Every | Some):
         if not is_crisp(test):
             return type(test).__name__, test.negated, _bag(test.parts)
@@ -24,6 +30,34 @@ def meaning(test: Test) -> Hashable:
     if isinstance(test, Ranked):
         return frozenset(test.concepts), meaning(test.gate), test.negated
     return test
+
+
+def single_tests(test: Test) -> Iterator[Test]:
+    """The tests that `and`, `or` and `at least` join."""
+    if isinstance(test, Every | Some | Count):
+        for part in test.parts:
+            yield from single_tests(part)
+    elif isinstance(test, Neutral):
+        yield from single_tests(test.test)
+    else:
+        yield test
+
+
+def columns_read(line: Rule | Otherwise, rules: RuleSet) -> dict[str, str]:
+    """The columns that a line names, and those behind its `let` values. Other decisions are not entered.
+
+    Each comes with the named column that leads to it.
+    """
+    parts = rules.walk(line.condition) if isinstance(line, Rule) else ()
+    waiting = [name for part in parts for name in columns_of(part)]
+    waiting += [each.name for each in sources(line.amount)] if line.amount else []
+    found = {name: name for name in waiting}
+    while waiting and rules.lets:
+        if rules.attribute_by_name[name := waiting.pop()].formula:
+            behind = [each for each in rules.uses[name] if each not in found]
+            found |= dict.fromkeys(behind, found[name])
+            waiting += behind
+    return found
 
 
 def _flat(test: Every | Some) -> list[Test]:

@@ -5,9 +5,10 @@ from collections.abc import Collection
 from kb.grammar.checks import declared, slips
 from kb.grammar.checks.blanks import blank_notes
 from kb.grammar.checks.cases import Possible
-from kb.grammar.checks.directions import against_directions
+from kb.grammar.checks.directions import against_directions, without_effect
 from kb.grammar.checks.findings import Findings as Findings
 from kb.grammar.checks.reach import Reach
+from kb.grammar.checks.search import Confirm
 from kb.grammar.lowering import Lowering
 from kb.grammar.messages import Note
 from kb.grammar.model import RuleSet
@@ -15,28 +16,45 @@ from kb.grammar.problems import Problem
 
 
 def check_rules(
-    rules: RuleSet, ranges: declared.Ranges | None = None, coded: Collection[str] = ()
+    rules: RuleSet,
+    ranges: declared.Ranges | None = None,
+    coded: Collection[str] = (),
+    confirm: Confirm | None = None,
 ) -> Findings:
     """Runs every check that needs no table.
 
     `ranges` has the least and greatest of each number and date. `coded` names the numbers that are known to
-    be counts or codes.
+    be counts or codes. A gap or an overlap that rests on derived values is reported only with a row from
+    `confirm`, and is otherwise left open in a note.
     """
     if rules == RuleSet():
         return Findings([Problem("warning", "empty", "there is no rule or declaration here")])
-    lower, possible = Lowering(rules), Possible(rules)
-    tests = {rule.label: lower(rule.condition) for rule in rules.rules}
-    reach = Reach(rules, tests, possible)
-    problems = [
-        *reach.problems(),
-        *against_directions(rules, tests, possible),
-        *declared.forbidden_attributes(rules, tests),
-        *declared.against_costs(rules),
-        *declared.outside_reduct(rules, tests),
+    lower = Lowering(rules)
+    tests = {rule.label: lower(rule.condition) for rule in rules.all_rules}
+    possible = Possible(rules, tests)
+    has_arithmetic = rules.lets or rules.others or possible.formulas.computed
+    ordinary = Possible(rules, tests, overflow=False) if has_arithmetic else possible
+    reaches = [Reach(rules, each, tests, possible, ordinary, confirm) for each in rules.deciders]
+    found: list[Problem | Note] = []
+    for decider, reach in zip(rules.deciders, reaches, strict=True):
+        found += reach.problems()
+        found += against_directions(rules.focused(decider.target.name), tests, possible)
+        found += [*declared.against_costs(decider), *reach.notes]
+    whole = (str(subject) for subject, steps in possible.facts.steps.items() if steps == 1)
+    found += [
+        *without_effect(rules),
+        *declared.without_stages(rules),
+        *declared.forbidden_attributes(rules),
+        *declared.outside_reduct(rules),
         *declared.unused_definitions(rules),
+        *declared.unused_lets(rules),
         *declared.outside_ranges(rules, ranges or {}),
-        *slips.two_values(rules, coded),
+        *slips.two_values(rules, {*coded, *whole}),
         *slips.wildcards(rules),
+        *blank_notes(name for reach in reaches for name in reach.blanks),
     ]
-    note = "the search for shadowed rules and undecided cases reached its limit, so some may be unreported"
-    return Findings(problems, [*blank_notes(reach.blanks), *[Note("search-limit", note)] * reach.gave_up])
+    if any(reach.gave_up for reach in reaches):
+        limit = "the search for shadowed rules and undecided cases reached its limit"
+        found.append(Note("search-limit", f"{limit}, so some may be unreported"))
+    problems = (each for each in found if isinstance(each, Problem))
+    return Findings(problems, (each for each in found if isinstance(each, Note)))

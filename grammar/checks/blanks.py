@@ -16,7 +16,8 @@ def without_typical_values(stage: Stage, rules: RuleSet) -> list[str]:
         return []
     parts = (part for rule in stage.rules for part in rules.walk(rule.condition))
     settled = {part.attribute for part in parts if isinstance(part, IsMissing)}
-    settled.update(each.name for each in rules.attributes if each.usually or each.required)
+    settled.update(each.name for each in (*rules.attributes, *rules.lets) if each.usually or each.required)
+    settled.update(each.target.name for each in rules.deciders)
     lower = Lowering(rules)
     graded = (part for rule in stage.rules if rule.points for part in _graded_parts(lower(rule.condition)))
     return [name for name in attributes_of(graded) if name not in settled]

@@ -4,8 +4,9 @@ from collections.abc import Iterator, Mapping
 
 from kb.grammar import conditions as written
 from kb.grammar.checks.findings import listed, warn
-from kb.grammar.lowering import Test, attributes_of
-from kb.grammar.model import RuleSet, Term
+from kb.grammar.expressions import Constant, Name
+from kb.grammar.meaning import columns_read
+from kb.grammar.model import Decider, Otherwise, Rule, RuleSet, Term
 from kb.grammar.phrases import print_condition, print_value
 from kb.grammar.printer import print_choice
 from kb.grammar.problems import Problem
@@ -17,8 +18,8 @@ Ranges = Mapping[str, tuple[float, float]]
 
 def unused_definitions(rules: RuleSet) -> Iterator[Problem]:
     """Warns of definitions that no rule uses, unless the file is only declarations for a learner."""
-    if rules.definitions and rules.rules:
-        parts = (part for rule in rules.rules for part in rules.walk(rule.condition))
+    if rules.definitions and rules.all_rules:
+        parts = (part for rule in rules.all_rules for part in rules.walk(rule.condition))
         used = {part.name for part in parts if isinstance(part, written.Named)}
         for definition in rules.definitions:
             if definition.name not in used:
@@ -26,34 +27,62 @@ def unused_definitions(rules: RuleSet) -> Iterator[Problem]:
                 yield warn("unused", definition, message, "use it in a rule, or remove it")
 
 
-def outside_reduct(rules: RuleSet, tests: Mapping[str, Test]) -> Iterator[Problem]:
+def unused_lets(rules: RuleSet) -> Iterator[Problem]:
+    if rules.lets and rules.all_rules:
+        used = rules.behind(each.target.name for each in rules.deciders)
+        for let in rules.lets:
+            if let.name not in used:
+                message = f"no rule uses the `let` value {quote(let.name)}"
+                yield warn("unused", let, message, "use it in a rule, or remove it")
+
+
+def without_stages(rules: RuleSet) -> Iterator[Problem]:
+    """Warns of targets that nothing decides, unless the file is only declarations for a learner."""
+    idle = [each.target for each in rules.deciders if not each.stages and not each.otherwise]
+    for target in idle if len(idle) < len(rules.deciders) else ():
+        name = quote(target.name)
+        fix = f"write its rules under `decide {name} by first`, learn them, or remove the target"
+        yield warn("no-stage", target, f"no stage decides {name}, so it is always missing", fix)
+
+
+def outside_reduct(rules: RuleSet) -> Iterator[Problem]:
     if rules.reduct:
-        kept = {name for name, _ in rules.reduct.attributes}
+        left_out = {each.name for each in rules.attributes} - rules.behind(dict(rules.reduct.attributes))
         for rule in rules.rules:
-            if others := [quote(name) for name in attributes_of([tests[rule.label]]) if name not in kept]:
+            if others := [quote(name) for name in columns_read(rule, rules) if name in left_out]:
                 fix = "add it to the `reduct` line; a reduced table would lack it"
                 yield warn("outside-reduct", rule, f"uses {listed(others)}, which the reduct leaves out", fix)
 
 
-def forbidden_attributes(rules: RuleSet, tests: Mapping[str, Test]) -> Iterator[Problem]:
-    """Warns of rules that use an attribute which is declared `never used`."""
-    forbidden = {each.name: each for each in rules.attributes if each.never_used}
-    for rule in rules.rules if forbidden else ():
-        for name in filter(forbidden.__contains__, attributes_of([tests[rule.label]])):
-            fix = f"take it out of the rule, or remove `never used` from line {forbidden[name].layout.line}"
-            yield warn("never-used", rule, f"uses {quote(name)}, which is declared `never used`", fix)
+def forbidden_attributes(rules: RuleSet) -> Iterator[Problem]:
+    """Warns of lines that use an attribute which is declared `never used`, also through a `let`."""
+    forbidden = {each.name: each for each in (*rules.attributes, *rules.lets) if each.never_used}
+    endings = (each.otherwise for each in rules.deciders if isinstance(each.otherwise, Otherwise))
+    lines: list[Rule | Otherwise] = [*rules.all_rules, *endings] if forbidden else []
+    for line in lines:
+        for name, named in columns_read(line, rules).items():
+            if name in forbidden:
+                opening = "`otherwise` " * isinstance(line, Otherwise)
+                way = f", through {quote(named)}" * (named != name)
+                message = f"{opening}uses {quote(name)}, which is declared `never used`{way}"
+                fix = (
+                    f"take it out of the rule, or remove `never used` from line {forbidden[name].layout.line}"
+                )
+                yield warn("never-used", line, message, fix)
 
 
-def against_costs(rules: RuleSet) -> Iterator[Problem]:
+def against_costs(decider: Decider) -> Iterator[Problem]:
     """Warns of a `choose` line that favours the class which the `cost` lines call the cheaper one to miss.
 
     Any other cut-off may have reasons of its own, such as a budget.
     """
-    costs = {name: rules.cost_by_class.get(name, 1.0) for name in rules.classes}
+    costs = dict.fromkeys(decider.target.classes, 1.0) | {
+        each.conclusion: each.cost for each in decider.costs
+    }
     if len(costs) != 2 or len(set(costs.values())) != 2:
         return
     cheap, dear = sorted(costs, key=costs.__getitem__)
-    for stage in rules.stages:
+    for stage in decider.stages:
         at_evens = next((choice for choice in stage.choices if choice.chance <= 0.5), None)
         if at_evens and at_evens.conclusion == cheap and 0 < at_evens.chance < 0.5:
             message = (
@@ -66,9 +95,10 @@ def against_costs(rules: RuleSet) -> Iterator[Problem]:
 def outside_ranges(rules: RuleSet, ranges: Ranges) -> Iterator[Problem]:
     """Warns of tests whose values lie outside the range seen in the data."""
     terms = {(term.attribute, term.word): term for term in rules.terms}
-    for rule in rules.rules if ranges else ():
+    for rule in rules.all_rules if ranges else ():
         reported = set()
-        for part in rules.walk(rule.condition):
+        for test in rules.walk(rule.condition):
+            part = _as_between(test)
             if not isinstance(part, written.AttributeTest) or part.attribute not in ranges:
                 continue
             low, high = ranges[part.attribute]
@@ -78,8 +108,16 @@ def outside_ranges(rules: RuleSet, ranges: Ranges) -> Iterator[Problem]:
             ):
                 reported.add(part)
                 seen = f"{print_value(low, attribute)} to {print_value(high, attribute)}"
-                message = f"tests `{print_condition(part, rules)}`, but in the data it runs from {seen}"
+                message = f"tests `{print_condition(test, rules)}`, but in the data it runs from {seen}"
                 yield warn("range", rule, message, "check the number and its units")
+
+
+def _as_between(test: written.Condition) -> written.Condition:
+    """`1 <= x < 5` as a test of one column. Any other test stays as it is."""
+    match test:
+        case written.Chain(Constant(first), _, Name(name), Constant(last)):
+            return written.Between(name, min(first, last), max(first, last))
+    return test
 
 
 def _is_before(value: float, least: float, kind: str) -> bool:

@@ -3,31 +3,56 @@
 from collections.abc import Iterator, Mapping
 
 from kb.grammar.checks.cases import Possible, print_cell
-from kb.grammar.checks.findings import warn
-from kb.grammar.checks.reversals import Reversal, StagePoints, can_add_up, single_tests
+from kb.grammar.checks.findings import listed, warn
+from kb.grammar.checks.formulas import domains_in
+from kb.grammar.checks.reversals import Reversal, StagePoints, can_add_up
 from kb.grammar.lowering import Member, Test, Threshold
+from kb.grammar.meaning import single_tests
+from kb.grammar.messages import Note
 from kb.grammar.model import Attribute, Rule, RuleSet, Target
 from kb.grammar.phrases import print_value
 from kb.grammar.problems import Problem
 from kb.grammar.words import quote
 
 
-def against_directions(rules: RuleSet, tests: Mapping[str, Test], possible: Possible) -> Iterator[Problem]:
-    """Warns of directions that mean nothing, and of rules that break the others."""
-    if not rules.target or not rules.classes:
+def without_effect(rules: RuleSet) -> Iterator[Problem]:
+    """Warns of directions that mean nothing for any target."""
+    targets = [each.target for each in rules.deciders]
+    for each in (*rules.attributes, *rules.lets) if targets and all(each.classes for each in targets) else ():
+        if each.better and not any(map(each.direction, targets)):
+            yield _without_order(each, targets[-1])
+
+
+def against_directions(
+    rules: RuleSet, tests: Mapping[str, Test], possible: Possible
+) -> Iterator[Problem | Note]:
+    """Warns of the main decision's rules that break a direction. A note says where that cannot be told."""
+    if not (target := rules.target) or not rules.classes:
         return
-    target, declared = rules.target, [each for each in rules.attributes if each.better]
-    yield from (_without_order(each, target) for each in declared if not each.direction(target))
-    directed = {each.name: each for each in declared if each.direction(target)}
+    directed = {each.name: each for each in (*rules.attributes, *rules.lets) if each.direction(target)}
     for stage in rules.stages if directed else ():
-        if stage.traits.concludes == "points" and can_add_up(tests[rule.label] for rule in stage.rules):
+        own = [tests[rule.label] for rule in stage.rules]
+        is_plain = possible.are_attributes(possible.formulas(test, False) for test in own)
+        if stage.traits.concludes == "points" and is_plain and can_add_up(own):
             points = StagePoints(rules, stage, tests, possible)
             for attribute in directed.values():
                 if reversal := points.reversal(attribute, attribute.direction(target)):
                     yield _reversed(reversal, attribute, rules)
+            continue
+        wrong = [
+            each for rule in stage.rules for each in _leaning_wrong(rule, tests[rule.label], directed, target)
+        ]
+        if stage.traits.concludes == "points" and wrong and _reads_derived(own, possible):
+            labels = listed(list(dict.fromkeys(quote(str(each.rule)) for each in wrong)))
+            question = f"whether other rules make up for {labels}, which alone would break a direction"
+            yield Note("direction-unknown", f"cannot tell {question}, since the stage has derived values")
         else:
-            for rule in stage.rules:
-                yield from _leaning_wrong(rule, tests[rule.label], directed, target)
+            yield from wrong
+
+
+def _reads_derived(tests: list[Test], possible: Possible) -> bool:
+    formulas = (possible.formulas(test, False) for test in tests)
+    return any(domain.subject in possible.facts for each in formulas for domain in domains_in(each))
 
 
 def _clause(attribute: Attribute) -> str:

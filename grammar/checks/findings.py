@@ -9,11 +9,16 @@ from kb.grammar.words import quote
 
 
 class Findings(list[Problem]):
-    """Warnings in file order. `notes` say what could not be checked."""
+    """Warnings and errors in file order. `notes` say what could not be checked."""
 
     def __init__(self, problems: Iterable[Problem] = (), notes: Iterable[Note] = ()) -> None:
         super().__init__(sorted(problems, key=lambda problem: problem.line))
         self.notes = tuple(notes)
+
+    @property
+    def errors(self) -> list[Problem]:
+        """The broken promises: overlaps under `unique`, and examples that fail."""
+        return [problem for problem in self if problem.severity == "error"]
 
 
 def warn(code: str, statement: Statement, message: str, fix: str) -> Problem:

@@ -4,13 +4,18 @@ from __future__ import annotations
 
 import math
 from collections.abc import Hashable, Iterator
+from dataclasses import replace
+from functools import cached_property
 from itertools import pairwise
 from typing import NamedTuple, cast
 
 from kb.grammar import lowering
+from kb.grammar.checks.extents import Extents
 from kb.grammar.conditions import Order
-from kb.grammar.lowering import Test, attributes_of
+from kb.grammar.expressions import Expression, Name, sources
+from kb.grammar.lowering import MIRRORED, Test, attributes_of
 from kb.grammar.model import DECIMALS, RuleSet, Term
+from kb.grammar.phrases import print_expression
 from kb.grammar.times import DAY
 
 # Each measure's least and greatest value, and its value when all its attributes are missing.
@@ -44,6 +49,7 @@ class Need(NamedTuple):
 
 Domain = Span | Among
 Formula = Span | Among | Need
+_Flagged = lowering.Containing | lowering.Paired | lowering.Member
 TRUE, FALSE = Need(0, ()), Need(1, ())
 
 
@@ -78,8 +84,8 @@ def opposite(formula: Formula) -> Formula:
     subject, low, high, missing = formula
     if low > high:
         return Span(subject, -math.inf, math.inf, not missing)
-    sides = [_side(subject, "<", low)] * (low > -math.inf) + [_side(subject, ">", high)] * (high < math.inf)
-    spans = [side._replace(missing=not missing) for side in sides]
+    sides = [side(subject, "<", low)] * (low > -math.inf) + [side(subject, ">", high)] * (high < math.inf)
+    spans = [each._replace(missing=not missing) for each in sides]
     return (
         Need(1, tuple(spans)) if len(spans) > 1 else spans[0] if spans else _no_number(subject, not missing)
     )
@@ -104,33 +110,46 @@ def required_subjects(formula: Formula) -> frozenset[Hashable]:
 class Formulas:
     """Translates a test into a formula that is true where it holds or, if `graded`, has a degree above 0.
 
-    A measure is treated as independent of its attributes, so a formula may look satisfiable when it is not,
-    but never the reverse. With `blank_measures`, measures have the value that a row of missing values gives
-    them.
+    A measure, a `let`, an expression, a text test and another decision are each a subject of their own, so a
+    formula may look satisfiable when it is not, but never the reverse. With `blank_measures`, measures have
+    the value that a row of missing values gives them.
+
+    The subjects that are no columns are noted as they are met. Each of `computed` is one expression, or the
+    first less the second. Each of `flags` is 1 where its test holds, or else the gap between two categories.
     """
 
     def __init__(self, rules: RuleSet, blank_measures: bool = False) -> None:
-        self._attributes = rules.attribute_by_name
+        self._rules, self._attributes = rules, rules.attribute_by_name
         self._blank_measures = blank_measures
+        self._lists_classes = {
+            each.target.name: any(stage.traits.lists_classes for stage in each.stages)
+            for each in (rules.deciders if rules.others else ())
+        }
         self.measured_attributes: set[str] = set()
+        self.computed: dict[Hashable, tuple[Expression, ...]] = {}
+        self.flags: dict[Hashable, _Flagged] = {}
+
+    @cached_property
+    def extents(self) -> Extents:
+        return Extents(self._rules)
 
     def __call__(self, test: Test, graded: bool) -> Formula:
         if isinstance(test, lowering.Threshold):
+            subject, test = self._with_subject(test) if test.sides else (test.attribute, test)
             if not (graded and test.width):
-                return _side(test.attribute, test.operator, test.value)
-            return _ramp(test)
+                return side(subject, test.operator, test.value)
+            return _ramp(subject, test)
         if isinstance(test, lowering.Neutral):
             own = self(test.test, graded)
             return Need(1, (own, self.missing(test.attribute))) if graded else own
         if isinstance(test, lowering.Member):
+            if self._lists_classes.get(test.attribute):
+                return self._listed(test)
             return Among(test.attribute, frozenset(test.values), test.negated)
         if isinstance(test, lowering.Containing):
-            return Span((test.attribute, test.place, test.text), not test.negated, not test.negated)
+            return self._containing(test)
         if isinstance(test, lowering.Paired):
-            is_equal = test.operator == "="
-            if is_equal or test.operator == "!=":
-                return Span((test.left, "=", test.right), is_equal, is_equal)
-            return _side((test.left, "-", test.right), cast(Order, test.operator), 0)
+            return self._paired(test)
         if isinstance(test, lowering.Every | lowering.Some):
             parts = tuple([self(part, graded) for part in test.parts])
             return Need(len(parts) if isinstance(test, lowering.Every) else 1, parts)
@@ -142,17 +161,76 @@ class Formulas:
             return _term(test.term, test.negated, graded)
         if isinstance(test, lowering.Measured):
             stand_ins = test.stand_ins * graded
-            subject = test.measure, test.centre, stand_ins
-            span = _reaching(subject, test.operator, test.value, test.width * graded)
+            span = _reaching(
+                (test.measure, test.centre, stand_ins), test.operator, test.value, test.width * graded
+            )
             return self._measure(test.measure, span, test, sum(part for _, part in stand_ins))
         operator, level = _level(test.negated, graded)
-        rank = self._measure("rank", _side(("rank", test.concepts), operator, level), test)
+        rank = self._measure("rank", side(("rank", test.concepts), operator, level), test)
         gate = self(test.gate, False)
         return Need(1, (rank, opposite(gate))) if test.negated else every(rank, gate)
 
-    def missing(self, name: str) -> Domain:
-        is_category = self._attributes[name].kind == "category"
-        return Among(name, frozenset(), False, True) if is_category else _no_number(name, True)
+    def missing(self, subject: Hashable) -> Domain:
+        attribute = self._attributes.get(subject) if isinstance(subject, str) else None
+        is_category = attribute and attribute.kind == "category"
+        return Among(subject, frozenset(), False, True) if is_category else _no_number(subject, True)
+
+    def is_closed(self, name: str) -> bool:
+        """Whether the column's declared categories are all that it can have."""
+        return name in self._lists_classes or self._attributes[name].unlisted != "allowed"
+
+    def _with_subject(self, test: lowering.Threshold) -> tuple[Hashable, lowering.Threshold]:
+        """Gives `a > b` and `b < a` one subject, and takes a side that never varies as a plain number."""
+        own = tuple(
+            sorted(test.sides, key=lambda each: (self._fixed(each) is not None, print_expression(each)))
+        )
+        if own != test.sides:
+            test = replace(test, operator=MIRRORED[test.operator], value=-test.value, centre=-test.centre)
+        if len(own) == 2 and not (test.width or test.value) and (value := self._fixed(own[1])) is not None:
+            own, test = own[:1], replace(test, value=value)
+        if len(own) == 1 and isinstance(own[0], Name):
+            return own[0].name, test
+        subject = "value", *map(print_expression, own)
+        self.computed[subject] = own
+        return subject, test
+
+    def _fixed(self, expression: Expression) -> float | None:
+        names = self._rules.behind(each.name for each in sources(expression))
+        formulas = [self._attributes[name].formula for name in names]
+        if not all(formulas):
+            return None
+        extents = [self.extents(each) for each in (expression, *formulas) if each]
+        is_sure = not any(each.fails or each.overflows for each in extents)
+        return extents[0].low if is_sure and extents[0].low == extents[0].high else None
+
+    def _flag(self, test: _Flagged, truth: bool) -> Span:
+        self.flags[test] = test
+        return Span(test, truth, truth)
+
+    def _listed(self, test: lowering.Member) -> Formula:
+        """An `all` stage gives several classes, so each has a subject of its own."""
+        each = [
+            self._flag(lowering.Member(test.attribute, (name,)), not test.negated) for name in test.values
+        ]
+        return every(opposite(self.missing(test.attribute)), *each) if test.negated else Need(1, tuple(each))
+
+    def _containing(self, test: lowering.Containing) -> Formula:
+        if not self.is_closed(test.attribute):
+            return self._flag(replace(test, negated=False), not test.negated)
+        accepted = filter(test.accepts, self._attributes[test.attribute].categories)
+        return self(lowering.Member(test.attribute, tuple(accepted)), False)
+
+    def _paired(self, test: lowering.Paired) -> Formula:
+        left, right = self._attributes[test.left], self._attributes[test.right]
+        is_equality = test.operator in ("=", "!=")
+        are_decided = test.left in self._lists_classes and test.right in self._lists_classes
+        if test.left > test.right and (
+            left.categories == right.categories or (is_equality and not are_decided)
+        ):
+            test = lowering.Paired(test.right, MIRRORED.get(test.operator, test.operator), test.left)
+        if is_equality:
+            return self._flag(replace(test, operator="="), test.operator == "=")
+        return side(self._flag(replace(test, operator=">"), True).subject, cast(Order, test.operator), 0)
 
     def _measure(self, measure: str, span: Span, test: Test, stand_in: float = 0.0) -> Formula:
         least, greatest, blank = _MEASURES[measure]
@@ -166,7 +244,7 @@ def _no_number(subject: Hashable, missing: bool) -> Span:
     return Span(subject, math.inf, -math.inf, missing)
 
 
-def _side(subject: Hashable, operator: Order, value: float) -> Span:
+def side(subject: Hashable, operator: Order, value: float) -> Span:
     if operator[0] == ">":
         return Span(subject, value if operator == ">=" else math.nextafter(value, math.inf), math.inf)
     return Span(subject, -math.inf, value if operator == "<=" else math.nextafter(value, -math.inf))
@@ -174,15 +252,15 @@ def _side(subject: Hashable, operator: Order, value: float) -> Span:
 
 def _reaching(subject: Hashable, operator: Order, value: float, width: float) -> Span:
     if not width:
-        return _side(subject, operator, value)
+        return side(subject, operator, value)
     return _short_of(subject, operator, value - width if operator[0] == ">" else value + width, value)
 
 
 def _short_of(subject: Hashable, operator: Order, foot: float, centre: float) -> Span:
     """The side of a ramp's foot where its centre lies. A ramp too narrow for floats is a single value."""
     if operator[0] == ">":
-        return _side(subject, ">" if foot < centre else ">=", foot)
-    return _side(subject, "<" if foot > centre else "<=", foot)
+        return side(subject, ">" if foot < centre else ">=", foot)
+    return side(subject, "<" if foot > centre else "<=", foot)
 
 
 def ramp_ends(test: lowering.Threshold) -> tuple[float, float]:
@@ -195,16 +273,16 @@ def ramp_ends(test: lowering.Threshold) -> tuple[float, float]:
     return low, high
 
 
-def _ramp(test: lowering.Threshold) -> Span:
+def _ramp(subject: Hashable, test: lowering.Threshold) -> Span:
     """Where a soft test's degree is above 0."""
     rises = test.operator[0] == ">"
     foot = ramp_ends(test)[not rises]
     if not test.precision or not math.isfinite(foot * DAY):
-        return _short_of(test.attribute, test.operator, foot, test.centre)
+        return _short_of(subject, test.operator, foot, test.centre)
     # A date or time is rounded down first, so the degree changes only at whole units.
     units = round(foot * DAY, 3) / test.precision
     edge = (math.floor(units) + 1 if rises else math.ceil(units)) * test.precision / DAY
-    return _side(test.attribute, ">=" if rises else "<", edge)
+    return side(subject, ">=" if rises else "<", edge)
 
 
 def _level(negated: bool, graded: bool) -> tuple[Order, float]:
@@ -216,7 +294,7 @@ def _level(negated: bool, graded: bool) -> tuple[Order, float]:
 
 def _term(term: Term, negated: bool, graded: bool) -> Formula:
     operator, level = _level(negated, graded)
-    allowed = _side(None, operator, level)
+    allowed = side(None, operator, level)
     points = [(-math.inf, term.points[0][1]), *term.points, (math.inf, term.points[-1][1])]
     spans = []
     for (start, first), (end, last) in pairwise(points):
@@ -224,8 +302,8 @@ def _term(term: Term, negated: bool, graded: bool) -> Formula:
         span: Domain = Span(term.attribute, start, end)
         if starts != ends:
             crossing = end if last == level else start + (level - first) / (last - first) * (end - start)
-            side: Order = ("<=" if starts else ">=") if operator == ">=" else ("<" if starts else ">")
-            span = narrowed(span, _side(term.attribute, side, crossing))
+            order: Order = ("<=" if starts else ">=") if operator == ">=" else ("<" if starts else ">")
+            span = narrowed(span, side(term.attribute, order, crossing))
         if starts or ends:
             spans.append(span)
     return Need(1, tuple(spans))

@@ -1,12 +1,12 @@
 """Finds a case that no rule decides, and says which values the rules leave out."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Hashable, Sequence
 from contextlib import suppress
 from itertools import pairwise
 from typing import NamedTuple
 
-from kb.grammar.checks.cases import Possible, print_cell
+from kb.grammar.checks.cases import Case, Possible, Quantity, Row, print_case, print_row
 from kb.grammar.checks.findings import listed
 from kb.grammar.checks.formulas import (
     TRUE,
@@ -18,29 +18,33 @@ from kb.grammar.checks.formulas import (
     allows_value,
     domains_in,
     every,
+    narrowed,
     opposite,
 )
-from kb.grammar.checks.search import Case, CaseSearch, OutOfSteps
+from kb.grammar.checks.search import CaseSearch, Confirm, OutOfSteps, Question
+from kb.grammar.conditions import Value
 from kb.grammar.lowering import Test
-from kb.grammar.model import Attribute, RuleSet
+from kb.grammar.model import RuleSet
 from kb.grammar.phrases import print_value
 from kb.grammar.words import quote
 
 _STEPS_TO_TRANSLATE = 20  # What turning one test into a formula costs of the search's budget.
-_LAST_RESORT = "end with `otherwise CLASS`, unless such cases should go to a person"
+_LAST_RESORT = "end with `otherwise`, unless such cases should go to a person"
 
 
 class Gap(NamedTuple):
-    """An undecided case in words, and what to do about it."""
+    """An undecided case in words, and what to do about it. There is no example if none was confirmed."""
 
-    example: str
+    example: str | None
     fix: str
 
 
-def find_gap(rules: RuleSet, tests: Sequence[tuple[Test, bool]], search: CaseSearch) -> Gap | None:
+def find_gap(
+    rules: RuleSet, tests: Sequence[tuple[Test, bool]], search: CaseSearch, confirm: Confirm | None
+) -> Gap | None:
     """A case for which none of the tests counts, with known values if there is one.
 
-    Each test comes with whether it is graded.
+    Each test comes with whether it is graded. The result is None if there is no such case.
     """
     formulas, possible = Formulas(rules, blank_measures=True), search.possible
     search.spend(_STEPS_TO_TRANSLATE * len(tests))
@@ -49,45 +53,73 @@ def find_gap(rules: RuleSet, tests: Sequence[tuple[Test, bool]], search: CaseSea
     case = search.find(wanted)
     if case is None:
         return None
-    subjects = {domain.subject for formula in wanted for domain in domains_in(formula)}
-    attributes = [attribute for attribute in rules.attributes if attribute.name in subjects]
-    ordinary = [_ordinary(each) for each in attributes if each.name not in formulas.measured_attributes]
+    quantities, is_real = possible.quantities(wanted), possible.are_attributes(wanted)
+    ordinary = [_ordinary(each) for each in quantities if each.subject not in formulas.measured_attributes]
     fix = _LAST_RESORT
     if complete := search.find([*wanted, *ordinary]):
-        case = {each.name: _one_value(complete[each.name], possible) for each in attributes}
+        case = complete | {each.subject: _one_value(complete[each.subject], possible) for each in quantities}
+        hint = complete
         with suppress(OutOfSteps):
-            fix = _name_the_gap(every(*wanted), case, attributes, search)
-    elif blank := [quote(each.name) for each in attributes if _is_blank(case.get(each.name))]:
-        fix = f"add a rule for `{blank[0]} is missing`, or declare it `required`; or {_LAST_RESORT}"
-    parts = [_describe(each, case[each.name], possible) for each in attributes if each.name in case]
-    return Gap(f"a case such as {', '.join(parts)}" if parts else "any case", fix)
+            fix, hole = _name_the_gap(every(*wanted), case, quantities, search)
+            if hole:
+                case[hole.subject], hint = _one_value(hole, possible), complete | {hole.subject: hole}
+        case = case if is_real else hint
+    elif blank := [each.words for each in quantities if _is_blank(case.get(each.subject))]:
+        fix = _fix_for_blank(blank[0])
+    if is_real:
+        return Gap(print_case(case, rules, possible), fix)
+    row = confirm and confirm(Question(tests, False, case, possible))
+    if row is None:
+        return Gap(None, _LAST_RESORT)
+    return Gap(print_row(row, wanted, rules, possible), _fix_for_row(row, wanted, rules, search))
 
 
-def _name_the_gap(wanted: Formula, case: Case, attributes: list[Attribute], search: CaseSearch) -> str:
-    """The fix for an undecided case. If there is a gap between two bands, the case is moved into it."""
+def _fix_for_blank(words: str) -> str:
+    return f"add a rule for `{words} is missing`, or declare it `required`; or {_LAST_RESORT}"
+
+
+def _fix_for_row(row: Row, wanted: list[Formula], rules: RuleSet, search: CaseSearch) -> str:
+    if blank := [each.name for each in rules.attributes if row.get(each.name, "") is None]:
+        return _fix_for_blank(quote(blank[0]))
+    quantities = [each for each in search.possible.quantities(wanted) if each.subject in row]
+    if blank := [each.words for each in quantities if row[each.subject] is None]:
+        return f"add a rule for `{blank[0]} is missing`, or see that it always has a value; or {_LAST_RESORT}"
+    case = {subject: _exactly(subject, value) for subject, value in row.items() if value is not None}
+    with suppress(OutOfSteps):
+        return _name_the_gap(every(*wanted), case, quantities, search, is_fixed=True)[0]
+    return _LAST_RESORT
+
+
+def _name_the_gap(
+    wanted: Formula, case: Case, quantities: list[Quantity], search: CaseSearch, is_fixed: bool = False
+) -> tuple[str, Span | None]:
+    """The fix for an undecided case, and the first gap between two bands if there is one.
+
+    If the case `is_fixed`, such a gap counts only where the case lies in one.
+    """
     possible, fix = search.possible, _LAST_RESORT
-    for attribute in attributes:
-        whole, name = possible.domains[attribute.name], quote(attribute.name)
-        if not isinstance(whole, Span):
-            continue
-        spans = _true_spans(wanted, case, whole, search)
-        if not spans:
+    for quantity in quantities:
+        whole, own, name = possible.domains[quantity.subject], case[quantity.subject], quantity.words
+        if not isinstance(whole, Span) or not (spans := _true_spans(wanted, case, whole, search)):
             continue
         between = [span for span in spans if whole.low < span.low and span.high < whole.high]
-        words = listed([_print_span(span, whole, attribute) for span in between or spans])
-        where = " in such a case" * (len(attributes) > 1)
+        if is_fixed and not any(allows_value(narrowed(own, span)) for span in between):
+            between = []
+        words = listed([_print_span(span, whole, quantity) for span in between or spans])
+        where = " in such a case" * (len(quantities) > 1)
         if between:
-            case[attribute.name] = _one_value(between[0], possible)
             advice = "make the bands meet, with `>=` at one end of each and `<` at the other"
-            return f"the bands of {name} leave out {words}{where}: {advice}; only then {_LAST_RESORT}"
-        if len(attributes) == 1:
+            fix = f"the bands of {name} leave out {words}{where}: {advice}; only then {_LAST_RESORT}"
+            return fix, between[0]
+        if len(quantities) == 1:
             advice = "widen a rule, add one, or refuse such values with `from A to B` in the declaration"
+            advice = "widen a rule or add one" if quantity.subject in possible.facts else advice
             fix = f"the rules on {name} leave out {words}: {advice}; or {_LAST_RESORT}"
-    return fix
+    return fix, None
 
 
 def _true_spans(formula: Formula, case: Case, whole: Span, search: CaseSearch) -> list[Span]:
-    """The values of one attribute that make the formula true, with the others as in the case."""
+    """The values of one subject that make the formula true, with the others as in the case."""
     subject = whole.subject
     search.spend(len(case))
     rest = search.simplified(formula, {name: each for name, each in case.items() if name != subject})
@@ -95,19 +127,22 @@ def _true_spans(formula: Formula, case: Case, whole: Span, search: CaseSearch) -
     starts = {edge for each in own for edge in (each.low, math.nextafter(each.high, math.inf))}
     edges = sorted(edge for edge in starts if whole.low < edge <= whole.high and math.isfinite(edge))
     spans: list[Span] = []
+    joins = False
     for low, after in pairwise([whole.low, *edges, None]):
         assert low is not None
         high = whole.high if after is None else math.nextafter(after, -math.inf)
-        piece = search.possible.without_codes(Span(subject, low, high))
-        if allows_value(piece) and search.simplified(rest, {subject: piece}) is TRUE:
-            joins = spans and math.nextafter(spans[-1].high, math.inf) == low
-            spans.append(Span(subject, spans.pop().low if joins else low, high))
+        piece = search.possible.tightened(Span(subject, low, high))
+        if not (isinstance(piece, Span) and allows_value(piece)):
+            continue
+        if is_true := search.simplified(rest, {subject: piece}) is TRUE:
+            spans.append(Span(subject, spans.pop().low if joins else piece.low, piece.high))
+        joins = is_true
     return [span for span in spans if (span.low, span.high) != (whole.low, whole.high)]
 
 
-def _print_span(span: Span, whole: Span, attribute: Attribute) -> str:
+def _print_span(span: Span, whole: Span, quantity: Quantity) -> str:
     """The span as a condition, such as `x > 29 and x < 30`."""
-    name = quote(attribute.name)
+    _, name, attribute = quantity
 
     def side(end: float, sign: str, outward: float) -> str:
         beyond = math.nextafter(end, outward)
@@ -118,33 +153,29 @@ def _print_span(span: Span, whole: Span, attribute: Attribute) -> str:
         )
 
     if span.low == span.high:
-        return f"`{print_cell(attribute, span.low)}`"
+        return f"`{quantity.cell(span.low)}`"
     sides = [side(span.low, ">", -math.inf)] if span.low > whole.low else []
     sides += [side(span.high, "<", math.inf)] if span.high < whole.high else []
     return f"`{' and '.join(sides)}`"
 
 
-def _ordinary(attribute: Attribute) -> Domain:
+def _ordinary(quantity: Quantity) -> Domain:
+    subject, _, attribute = quantity
     if attribute.kind != "category":
-        return Span(attribute.name, -math.inf, math.inf)
-    return Among(attribute.name, frozenset(attribute.categories), not attribute.categories)
+        return Span(subject, -math.inf, math.inf)
+    return Among(subject, frozenset(attribute.categories), not attribute.categories)
+
+
+def _exactly(subject: Hashable, value: Value) -> Domain:
+    return (
+        Among(subject, frozenset([value]), False) if isinstance(value, str) else Span(subject, value, value)
+    )
 
 
 def _one_value(domain: Domain, possible: Possible) -> Domain:
     value = possible.pick(domain)
-    if value is None:
-        return domain
-    if isinstance(value, str):
-        return Among(domain.subject, frozenset([value]), False)
-    return Span(domain.subject, value, value)
+    return domain if value is None else _exactly(domain.subject, value)
 
 
 def _is_blank(domain: Domain | None) -> bool:
     return domain is not None and not allows_value(domain)
-
-
-def _describe(attribute: Attribute, domain: Domain, possible: Possible) -> str:
-    value = possible.pick(domain)
-    if value is None and not domain.missing:
-        return f"{quote(attribute.name)} has a value that no rule names"
-    return print_cell(attribute, value)

@@ -7,13 +7,16 @@ from functools import cached_property
 
 from kb.grammar.checks.blanks import without_typical_values
 from kb.grammar.checks.cases import Possible
+from kb.grammar.checks.facts import always_chooses
 from kb.grammar.checks.findings import listed, warn
-from kb.grammar.checks.formulas import Formula, Formulas, domains_in, opposite, required_subjects
+from kb.grammar.checks.formulas import Formula, domains_in, opposite, required_subjects
 from kb.grammar.checks.gaps import find_gap
-from kb.grammar.checks.search import CaseSearch, OutOfSteps
+from kb.grammar.checks.overlaps import Overlaps
+from kb.grammar.checks.search import CaseSearch, Confirm, OutOfSteps
 from kb.grammar.lowering import Measured, Test, conjuncts
 from kb.grammar.meaning import meaning
-from kb.grammar.model import OtherwiseNearest, Rule, RuleSet, Stage
+from kb.grammar.messages import Note, Phrase
+from kb.grammar.model import Decider, OtherwiseNearest, Rule, RuleSet, Stage
 from kb.grammar.printer import print_stage_heading
 from kb.grammar.problems import Problem
 from kb.grammar.words import quote
@@ -24,7 +27,7 @@ _STEPS_FOR_EACH_RULE = 100
 
 
 @dataclass(eq=False)
-class _Decider:
+class _Taker:
     """A rule that decides every row for which `counts` is true, so that no rule below sees the row."""
 
     position: int
@@ -36,7 +39,7 @@ class _Decider:
         return opposite(self.counts)
 
 
-class _Deciders:
+class _Takers:
     """Finds the rules that could shadow another.
 
     A row that lacks every attribute which a rule does not test is the likeliest to reach it. So only rules
@@ -44,71 +47,116 @@ class _Deciders:
     are never taken away.
     """
 
-    def __init__(self, required: Iterable[str]) -> None:
-        self.all: list[_Decider] = []
-        self._by_required: dict[Hashable, dict[frozenset[Hashable], list[_Decider]]] = defaultdict(dict)
+    def __init__(self, required: Iterable[Hashable]) -> None:
+        self.all: list[_Taker] = []
+        self._by_required: dict[Hashable, dict[frozenset[Hashable], list[_Taker]]] = defaultdict(dict)
         self._always_present: set[Hashable] = {None, *required}
         self._indexed = 0
 
     def add(self, rule: Rule, counts: Formula) -> None:
-        self.all.append(_Decider(len(self.all), rule, counts))
+        self.all.append(_Taker(len(self.all), rule, counts))
 
-    def near(self, formula: Formula, search: CaseSearch) -> list[_Decider]:
+    def near(self, formula: Formula, search: CaseSearch) -> list[_Taker]:
         search.spend(1)
-        for decider in self.all[self._indexed :]:
-            required = required_subjects(decider.counts)
-            self._by_required[min(required, key=str, default=None)].setdefault(required, []).append(decider)
-            self._always_present.update(each.subject for each in domains_in(decider.counts) if each.missing)
+        for taker in self.all[self._indexed :]:
+            required = required_subjects(taker.counts)
+            self._by_required[min(required, key=str, default=None)].setdefault(required, []).append(taker)
+            self._always_present.update(each.subject for each in domains_in(taker.counts) if each.missing)
         self._indexed = len(self.all)
         present = self._always_present | {domain.subject for domain in domains_in(formula)}
         groups = [group for subject in present for group in self._by_required.get(subject, {}).items()]
-        found = [decider for required, group in groups if required <= present for decider in group]
+        found = [taker for required, group in groups if required <= present for taker in group]
         search.spend(len(present) + len(groups) // 16 + len(found))
-        return sorted(found, key=lambda decider: decider.position)
+        return sorted(found, key=lambda taker: taker.position)
 
 
 class Reach:
     """Finds rules that can never decide, and cases that nothing decides.
 
+    It looks at one decision. `ordinary` is `possible` without the rows whose arithmetic overflows, which are
+    no gap worth a warning.
+
     `gave_up` is set if a search ran out of steps, so that problems may have gone unseen. `blanks` collects
-    the attributes whose missing values count as evidence in a stage that adds points.
+    the attributes whose missing values count as evidence in a stage that adds points. `notes` say what could
+    be neither proved nor shown by a case.
     """
 
-    def __init__(self, rules: RuleSet, tests: Mapping[str, Test], possible: Possible) -> None:
-        self._rules = rules
-        self._tests = tests
-        self._formulas = Formulas(rules)
-        self._deciders = _Deciders(each.name for each in rules.attributes if each.required)
-        self._searches = {
-            job: CaseSearch(possible, _STEPS_FOR_EACH_SEARCH) for job in ("rule", "shadow", "stage", "gap")
+    def __init__(
+        self,
+        rules: RuleSet,
+        decider: Decider,
+        tests: Mapping[str, Test],
+        possible: Possible,
+        ordinary: Possible,
+        confirm: Confirm | None,
+    ) -> None:
+        self._rules, self._decider, self._tests, self._confirm = rules, decider, tests, confirm
+        self._formulas = possible.formulas
+        self._takers = _Takers(
+            subject
+            for subject, each in possible.domains.items()
+            if not each.missing or subject in possible.facts
+        )
+        jobs = dict.fromkeys(("rule", "shadow", "stage", "overlap"), possible) | {
+            "gap": ordinary,
+            "blank": ordinary,
         }
+        self._searches = {job: CaseSearch(each, _STEPS_FOR_EACH_SEARCH) for job, each in jobs.items()}
         self.gave_up = False
         self.blanks: list[str] = []
+        self.notes: list[Note] = []
 
     def problems(self) -> Iterator[Problem]:
-        rules, closed = self._rules, False
-        for stage in rules.stages:
-            closed = closed or (bool(stage.rules) and self._is_covered("stage", (), self._deciders.all))
-            if closed and stage.rules and not is_fallback(stage, rules):
+        decider, closed = self._decider, False
+        for stage in decider.stages:
+            closed = closed or (bool(stage.rules) and self._is_covered("stage", (), self._takers.all))
+            if closed and stage.rules and not is_fallback(stage, decider):
                 labels = listed([quote(rule.label) for rule in stage.rules])
-                message = f"`{print_stage_heading(stage)}` is never reached, so {labels} can have no effect"
+                message = f"`{self._heading(stage)}` is never reached, so {labels} can have no effect"
                 yield warn(
                     "unreached", stage, message, "the stages above decide every case; move this one up"
                 )
             elif not closed:
-                self.blanks += filter(self._may_be_blank, without_typical_values(stage, rules))
+                self.blanks += filter(self._may_be_blank, without_typical_values(stage, self._rules))
                 yield from self._stage_problems(stage)
+            if stage.traits.forbids_overlap:
+                yield from self._overlaps(stage)
             closed = closed or stage.traits.always_decides
-        if rules.stages and not rules.otherwise and not closed:
+        if decider.stages and not decider.otherwise and not closed:
             yield from self._undecided()
+
+    def _heading(self, stage: Stage) -> str:
+        return print_stage_heading(stage, self._decider.target.name if self._rules.others else None)
 
     def _may_be_blank(self, name: str) -> bool:
         """Whether a row that lacks this attribute gets past the stages so far."""
-        return not self._is_covered("stage", [self._formulas.missing(name)], self._deciders.all)
+        return not self._is_covered("blank", [self._formulas.missing(name)], self._takers.all)
+
+    def _doubt(self, code: str, question: str, advice: str) -> None:
+        opening = f"cannot tell whether {question}, since that rests on derived values"
+        looked = (
+            "; no such case was found"
+            if self._confirm
+            else "; " + Phrase("`kb.check`", "`kb check`") + " looks for such a case"
+        )
+        self.notes.append(Note(code, opening + looked + f". To be sure, {advice}"))
+
+    def _overlaps(self, stage: Stage) -> Iterator[Problem]:
+        overlaps = Overlaps(self._rules, self._tests, self._searches["overlap"], self._confirm)
+        try:
+            yield from overlaps.problems(stage)
+        except OutOfSteps:
+            message = f"cannot tell whether all the rules of `{self._heading(stage)}` are apart"
+            self.notes.append(Note("overlap-unknown", f"{message}, since the search reached its limit"))
+        if overlaps.doubts:
+            pairs = listed([f"{quote(second)} overlaps {quote(first)}" for first, second in overlaps.doubts])
+            self._doubt(
+                "overlap-unknown", pairs, "let one test set the rules apart, as `x < 5` and `x >= 5` do"
+            )
 
     def _stage_problems(self, stage: Stage) -> Iterator[Problem]:
         # Rules that `otherwise nearest` falls back on decide even where they do not hold.
-        must_count = not is_fallback(stage, self._rules)
+        must_count = not is_fallback(stage, self._decider)
         twins: dict[Hashable, Rule] = {}
         later = []
         for rule in stage.rules:
@@ -116,9 +164,8 @@ class Reach:
             counts = self._formulas(test, stage.traits.graded)
             # Published methods weigh a prototype by repeating it, and use it again in a later stage.
             may_repeat = stage.traits.compares_gaps and is_prototype(test)
-            twin = (
-                rule if may_repeat else twins.setdefault((meaning(test), rule.conclusion, rule.bound), rule)
-            )
+            key = meaning(test), rule.conclusion, rule.bound, rule.amount
+            twin = rule if may_repeat else twins.setdefault(key, rule)
             if must_count and self._is_covered("rule", [counts], []):
                 fix = "no value that the declarations allow passes all its tests; correct or remove it"
                 yield warn("never", rule, "can never hold", fix)
@@ -127,21 +174,21 @@ class Reach:
             elif must_count and not may_repeat and (shadow := self._shadow(counts)):
                 yield _shadowed(rule, shadow)
             elif stage.traits.in_order:
-                self._deciders.add(rule, counts)
+                self._takers.add(rule, counts)
             else:
                 later.append((rule, counts))
-        if _always_chooses(stage, self._rules):
+        if always_chooses(stage, self._decider.target):
             for rule, counts in later:
-                self._deciders.add(rule, counts)
+                self._takers.add(rule, counts)
 
-    def _is_covered(self, job: str, given: Sequence[Formula], deciders: Sequence[_Decider]) -> bool:
-        """Whether the deciders are proven to take every case in which the given formulas are true."""
+    def _is_covered(self, job: str, given: Sequence[Formula], takers: Sequence[_Taker]) -> bool:
+        """Whether the takers are proven to take every case in which the given formulas are true."""
         search = self._searches[job]
         if job == "rule":
             search.steps = max(search.steps, _STEPS_FOR_EACH_RULE)
         try:
-            search.spend(len(deciders))
-            return search.find([*(decider.fails for decider in deciders), *given]) is None
+            search.spend(len(takers))
+            return search.find([*(taker.fails for taker in takers), *given]) is None
         except OutOfSteps:
             self.gave_up = True
             return False
@@ -149,51 +196,44 @@ class Reach:
     def _shadow(self, counts: Formula) -> list[Rule]:
         """Rules above that between them take all of a rule's rows."""
         try:
-            deciders = self._deciders.near(counts, self._searches["shadow"]) if self._deciders.all else []
+            takers = self._takers.near(counts, self._searches["shadow"]) if self._takers.all else []
         except OutOfSteps:
             self.gave_up = True
             return []
-        if not deciders or not self._is_covered("shadow", [counts], deciders):
+        if not takers or not self._is_covered("shadow", [counts], takers):
             return []
-        for decider in deciders:
-            if self._is_covered("shadow", [counts], [decider]):
-                return [decider.rule]
-        for decider in reversed(deciders):
+        for taker in takers:
+            if self._is_covered("shadow", [counts], [taker]):
+                return [taker.rule]
+        for taker in reversed(takers):
             if self._searches["shadow"].steps < 0:
                 break
-            others = [other for other in deciders if other is not decider]
-            deciders = others if self._is_covered("shadow", [counts], others) else deciders
-        return [decider.rule for decider in deciders]
+            others = [other for other in takers if other is not taker]
+            takers = others if self._is_covered("shadow", [counts], others) else takers
+        return [taker.rule for taker in takers]
 
     def _undecided(self) -> Iterator[Problem]:
         # Rows between two `choose` lines are left undecided on purpose, so those lines are not counted.
-        rules = self._rules
-        tests = [
-            (self._tests[rule.label], stage.traits.graded) for stage in rules.stages for rule in stage.rules
-        ]
+        stages, name = self._decider.stages, quote(self._decider.target.name)
+        tests = [(self._tests[rule.label], stage.traits.graded) for stage in stages for rule in stage.rules]
         try:
-            gap = find_gap(rules, tests, self._searches["gap"])
+            gap = find_gap(self._rules, tests, self._searches["gap"], self._confirm)
         except OutOfSteps:
             self.gave_up = True
             return
-        if gap:
-            yield warn("undecided", rules.stages[-1], f"no rule decides {gap.example}", gap.fix)
+        if gap and gap.example:
+            subject = f"{name} for " * bool(self._rules.others)
+            yield warn("undecided", stages[-1], f"no rule decides {subject}{gap.example}", gap.fix)
+        elif gap:
+            self._doubt("gap-unknown", f"some case leaves {name} undecided", "end with `otherwise`")
 
 
-def is_fallback(stage: Stage, rules: RuleSet) -> bool:
-    return isinstance(rules.otherwise, OtherwiseNearest) and rules.otherwise.stage == stage.name
+def is_fallback(stage: Stage, decision: RuleSet | Decider) -> bool:
+    return isinstance(decision.otherwise, OtherwiseNearest) and decision.otherwise.stage == stage.name
 
 
 def is_prototype(test: Test) -> bool:
     return any(isinstance(part, Measured) for part in conjuncts(test))
-
-
-def _always_chooses(stage: Stage, rules: RuleSet) -> bool:
-    """Whether the stage has no `choose` lines, or one of them is met whatever the chances."""
-    least: dict[str, float] = {}
-    for choice in stage.choices:
-        least[choice.conclusion] = min(choice.chance, least.get(choice.conclusion, 1))
-    return not least or 0 in least.values() or (len(least) == len(rules.classes) and sum(least.values()) <= 1)
 
 
 def _duplicate(rule: Rule, twin: Rule, stage: Stage) -> Problem:

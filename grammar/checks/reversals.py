@@ -13,11 +13,10 @@ from itertools import islice, pairwise
 from typing import NamedTuple
 
 from kb.grammar.checks.cases import Possible
-from kb.grammar.checks.formulas import Formulas, Span, ramp_ends
+from kb.grammar.checks.formulas import Span, ramp_ends
 from kb.grammar.checks.search import CaseSearch, OutOfSteps
 from kb.grammar.conditions import Value
 from kb.grammar.lowering import (
-    Count,
     Every,
     Fuzzy,
     Member,
@@ -29,6 +28,7 @@ from kb.grammar.lowering import (
     attributes_of,
     degree_at,
 )
+from kb.grammar.meaning import single_tests
 from kb.grammar.model import DECIMALS, Attribute, Rule, RuleSet, Stage
 from kb.grammar.words import quote
 
@@ -54,17 +54,6 @@ class _Step(NamedTuple):
     value: Value
     totals: list[float]
     at_least: list[float]
-
-
-def single_tests(test: Test) -> Iterator[Test]:
-    """The tests that `and`, `or` and `at least` join."""
-    if isinstance(test, Every | Some | Count):
-        for part in test.parts:
-            yield from single_tests(part)
-    elif isinstance(test, Neutral):
-        yield from single_tests(test.test)
-    else:
-        yield test
 
 
 def can_add_up(tests: Iterable[Test]) -> bool:
@@ -99,13 +88,22 @@ class StagePoints:
         count = min(_MOST_CASES, 1 + _TESTS_FOR_EACH_ATTRIBUTE // max(work, 1))
         for row in islice(self._cases(moving), count):
             start = self._totals(fixed, row, dict.fromkeys(classes, 0.0))
-            steps = [_step(value, self._totals(moving, row | {name: value}, start)) for value in values]
+            totals = [self._as_logits(self._totals(moving, row | {name: value}, start)) for value in values]
+            steps = list(map(_step, values, totals))
             if fall := self._fall(steps, classes):
                 before, after, level, effect = fall
                 rule = self._culprit(moving, row | {name: before}, row | {name: after}, classes[level:])
                 others = {each: value for each, value in row.items() if each != name}
                 return Reversal(rule, (before, after), others, effect)
         return None
+
+    def _as_logits(self, totals: dict[str, float]) -> dict[str, float]:
+        """The totals, taken off the scale of any `odds` line."""
+        if not (odds := self._stage.odds):
+            return totals
+        lead = 2 * totals[odds.conclusion] - sum(totals.values())
+        logit = math.log(odds.odds) + (lead - odds.points) * math.log(2) / odds.doubling
+        return {name: logit * (name == odds.conclusion) for name in totals}
 
     def _fall(self, steps: list[_Step], classes: tuple[str, ...]) -> tuple[Value, Value, int, str] | None:
         """Two values between which the classes from some level up lose ground, that level, and the loss."""
@@ -147,7 +145,7 @@ class StagePoints:
 
     def _cases(self, tests: list[Test]) -> Iterator[_Row]:
         """Random cases, the same on every run. Every other one is made to meet one of the tests."""
-        chance, formulas = random.Random(0), Formulas(self._rules)
+        chance, formulas = random.Random(0), self._possible.formulas
         search = CaseSearch(self._possible, _TESTS_FOR_EACH_ATTRIBUTE)
 
         def drawn() -> _Row:

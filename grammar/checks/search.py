@@ -1,8 +1,9 @@
 """A bounded search for a case that makes formulas true."""
 
-from collections.abc import Hashable, Iterable
+from collections.abc import Callable, Iterable, Sequence
+from typing import NamedTuple
 
-from kb.grammar.checks.cases import Possible
+from kb.grammar.checks.cases import Case, Possible, Row
 from kb.grammar.checks.formulas import (
     FALSE,
     TRUE,
@@ -14,11 +15,25 @@ from kb.grammar.checks.formulas import (
     narrowed,
     opposite,
 )
+from kb.grammar.lowering import Test
 
 _CATEGORIES_FOR_A_STEP = 32  # Set operations on this many categories count as one step.
 
-Case = dict[Hashable, Domain]
-"""Any values from these domains will do, and any possible ones for other subjects."""
+
+class Question(NamedTuple):
+    """Asks for a row that is not refused, where all the tests count or, without `counts`, none does.
+
+    Each test comes with whether it is graded. `hint` is a case that looks as if it would do.
+    """
+
+    tests: Sequence[tuple[Test, bool]]
+    counts: bool
+    hint: Case
+    possible: Possible
+
+
+Confirm = Callable[[Question], Row | None]
+"""Looks for such a row by running the rules, which the grammar cannot do. None proves nothing."""
 
 
 class OutOfSteps(Exception):
@@ -41,7 +56,20 @@ class CaseSearch:
 
     def find(self, formulas: Iterable[Formula]) -> Case | None:
         """A case that makes all the formulas true, or None if there is none. May raise `OutOfSteps`."""
-        branches: list[tuple[Case, list[Formula]]] = [({}, list(formulas))]
+        wanted = list(formulas)
+        case = self._find(list(wanted))
+        # Most proofs need no facts, and are much shorter without them.
+        if case is not None and (facts := self.possible.facts.about(wanted)):
+            return self._find([*facts, *wanted])
+        return case
+
+    def implied(self, formula: Formula) -> Case | None:
+        """Domains that hold wherever the formula is true, or None if it plainly never is."""
+        case: Case = {}
+        return None if self._propagate(case, [formula]) is None else case
+
+    def _find(self, formulas: list[Formula]) -> Case | None:
+        branches: list[tuple[Case, list[Formula]]] = [({}, formulas)]
         while branches:
             case, waiting = branches.pop()
             choices = self._propagate(case, waiting)
@@ -92,7 +120,7 @@ class CaseSearch:
     def _narrowed(self, known: Domain | None, domain: Domain) -> Domain:
         if isinstance(known, Among) and isinstance(domain, Among):
             self.spend((len(known.values) + len(domain.values)) // _CATEGORIES_FOR_A_STEP)
-        return self.possible.without_codes(narrowed(known, domain)) if known else domain
+        return self.possible.tightened(narrowed(known, domain)) if known else domain
 
     def simplified(self, formula: Formula, case: Case) -> Formula:
         """What is left of the formula once the case is given."""

@@ -55,7 +55,7 @@ def wildcards(rules: RuleSet) -> Iterator[Problem]:
 
 def _equalities(rules: RuleSet) -> Iterator[tuple[Rule, Compare | In, tuple[Value, ...]]]:
     """Each test for named values, with its rule and those values."""
-    for rule in rules.rules:
+    for rule in rules.all_rules:
         for part in rules.walk(rule.condition):
             if isinstance(part, In):
                 yield rule, part, part.values

@@ -40,7 +40,8 @@ def command(
     elif findings:
         click.echo(format_problems(findings, base.written or base.text, base.reference))
     note(*findings.notes)
-    outcome = counted(len(findings), "warning") if findings else "no problems found"
-    say(f"{base.reference}: {outcome}.", err=True)
-    if strict and findings:
+    counts = {"error": len(findings.errors), "warning": len(findings) - len(findings.errors)}
+    outcome = " and ".join(counted(count, noun) for noun, count in counts.items() if count)
+    say(f"{base.reference}: {outcome or 'no problems found'}.", err=True)
+    if findings.errors or (strict and findings):
         click.get_current_context().exit(1)

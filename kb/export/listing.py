@@ -8,9 +8,8 @@ from typing import Any
 
 from kb.engine.metrics import AmountSummary
 from kb.grammar import printer
-from kb.grammar.conditions import columns_of
-from kb.grammar.expressions import sources
-from kb.grammar.model import Attribute, Decider, Rule, RuleSet
+from kb.grammar.meaning import columns_read
+from kb.grammar.model import Attribute, Decider, RuleSet
 from kb.grammar.phrases import print_expression
 from kb.grammar.printer import print_conclusion, print_condition, print_otherwise, print_value, quote
 from kb.record import OTHERWISE_LABEL, RuleStatistics, Validation
@@ -113,23 +112,6 @@ def busiest_labels(rules: RuleSet, statistics: Statistics, limit: int) -> set[st
     by_weight = sorted(rules.all_rules, key=lambda rule: -weight(rule.label))
     ranked = sorted(by_weight, key=lambda rule: (not rule.keep, next(turns[groups[rule.label]])))
     return {rule.label for rule in ranked[:limit]} | {OTHERWISE_LABEL}
-
-
-def columns_named(rule: Rule, rules: RuleSet) -> list[str]:
-    """The attributes, `let` values and targets that a rule's condition and amount name."""
-    names = [name for part in rules.walk(rule.condition) for name in columns_of(part)]
-    names += [each.name for each in sources(rule.amount)] if rule.amount else []
-    return list(dict.fromkeys(names))
-
-
-def columns_read(rule: Rule, rules: RuleSet) -> set[str]:
-    """The columns that a rule names, and those behind its `let` values. Other decisions are not entered."""
-    lets, found, waiting = {each.name for each in rules.lets}, set(), columns_named(rule, rules)
-    while waiting:
-        if (name := waiting.pop()) not in found:
-            found.add(name)
-            waiting += rules.uses[name] if name in lets else ()
-    return found
 
 
 def attribute_rows(rules: RuleSet, ranges: Mapping[str, tuple[float, float]] | None) -> list[dict[str, Any]]:

@@ -2,18 +2,19 @@
 
 from kb.base import KnowledgeBase
 from kb.files import Location
-from kb.grammar.checks import Findings, check_rules
+from kb.grammar.checks import Findings
 from kb.loading import load
+from kb.review.on_text import check_text
 from kb.tables.options import DEFAULTS, Data, ReadOptions
 
 
 def check(
     base: KnowledgeBase | Location, data: Data | None = None, *, options: ReadOptions = DEFAULTS
 ) -> Findings:
-    """Returns the warnings, as a list of `Problem`. Without data, it uses the ranges stored at learning."""
+    """Returns the errors and warnings, as a list of `Problem`. Without data, it uses the stored ranges."""
     base = load(base)
-    if data is None or not base.rules.stages:
-        return check_rules(base.rules, base.ranges)
+    if data is None or not base.rules.all_rules:
+        return check_text(base.rules, base.ranges)
     from kb.review.on_data import check_on_data
 
     return check_on_data(base, data, options)
