@@ -154,12 +154,9 @@ class KnowledgeBase:
         **keywords: Any,
     ) -> Evaluation:
         """Measures the rules on rows whose class is known. Other keywords include `weight` and `by`."""
-        from kb.decide.prediction import with_column_names
         from kb.measure.evaluation import evaluate
 
-        return evaluate(
-            self.engine, self.record, with_column_names(data, self.rules), costs, options, **keywords
-        )
+        return evaluate(self.engine, self.record, data, costs, options, **keywords)
 
     def export(
         self, format: str = "rules", *, dialect: str = "sqlite", table: str = "data", scores: bool = False

@@ -28,15 +28,19 @@ class RuleStatistics:
     In a `first` stage only the rows that reach the rule count. `decided` is how many decisions name the
     rule, which is unknown once any rule has changed. In a `score` stage a row counts by its degree.
     `weighted_precision` is given where degrees or weights make it differ from `right` over `rows`.
+    A rule for an amount is neither right nor wrong, and has the `mean` outcome of its rows instead.
     """
 
     rows: int
     right: int
     decided: int | None = None
     weighted_precision: float | None = None
+    mean: float | None = None
 
     @property
     def precision(self) -> float | None:
+        if self.mean is not None:
+            return None
         return share(self.right, self.rows) if self.weighted_precision is None else self.weighted_precision
 
 
@@ -45,6 +49,7 @@ class Training:
     """The table that rules were fitted to. `ranges` has the least and greatest of each number and date.
 
     After a refit, `earlier` has the fingerprints of the tables before it, which chose the conditions.
+    `target` names the decision that was fitted. Older versions have None, which means the main one.
     """
 
     source: str
@@ -53,6 +58,7 @@ class Training:
     ranges: Mapping[str, tuple[float, float]]
     left_out: Mapping[str, str] = field(default_factory=dict)
     earlier: tuple[str, ...] = ()
+    target: str | None = None
 
 
 @dataclass(frozen=True)
@@ -61,6 +67,7 @@ class Validation:
 
     `scores` are by name in `MEASURES`. `attribute_folds` says how many folds' rules used each attribute, and
     leaves out those that none used. `dealing` says how rows were kept together, if they were.
+    `target` names the decision that was tested. Older versions have None, which means the main one.
     """
 
     folds: int
@@ -70,6 +77,7 @@ class Validation:
     curves: tuple[ClassCurves, ...] = ()
     attribute_folds: Mapping[str, int] = field(default_factory=dict)
     dealing: str | None = None
+    target: str | None = None
 
     @property
     def confusion(self) -> Confusion:
@@ -78,8 +86,9 @@ class Validation:
         return self.summary
 
     @property
-    def accuracy(self) -> float:
-        return self.confusion.accuracy
+    def accuracy(self) -> float | None:
+        """None for an amount, which has R², MAE and RMSE in `scores`."""
+        return self.summary.accuracy if isinstance(self.summary, Confusion) else None
 
     @property
     def scheme(self) -> str:
@@ -88,8 +97,9 @@ class Validation:
         return f"{scheme}, {self.dealing}" if self.dealing else scheme
 
     def to_dict(self, costs: Mapping[str, float]) -> dict[str, Any]:
-        return self.confusion.to_dict(costs) | {
+        return self.summary.to_dict(costs) | {
             **self.scores,
+            "target": self.target,
             "scheme": self.scheme,
             "auc_interval": self.auc_interval,
             "curves": list(map(asdict, self.curves)),
@@ -121,6 +131,11 @@ class Record:
     def costs_for(self, rules: RuleSet) -> Mapping[str, float]:
         """The costs that the rules state. Versions from before language 2 have theirs only in the record."""
         return rules.cost_by_class or self.costs
+
+    def is_about(self, rules: RuleSet) -> bool:
+        """Whether the method, settings and validation are those of the main decision of these rules."""
+        fitted = self.training and self.training.target
+        return not fitted or (rules.target is not None and rules.target.name == fitted)
 
     def was_trained_on(self, fingerprint: str | None) -> bool:
         training = self.training

@@ -1,6 +1,6 @@
 """kb's learners and reducers as scikit-learn estimators."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from numbers import Integral, Real
@@ -10,11 +10,12 @@ import numpy as np
 
 from kb.base import KnowledgeBase
 from kb.decide.prediction import warn_of_refusals
+from kb.engine.engine import UNDECIDED
 from kb.engine.table import Array, Floats, Table
 from kb.extras import needs_extra
 from kb.files import Location
 from kb.grammar.messages import KbError, phrase
-from kb.grammar.model import Attribute, RuleSet, Target
+from kb.grammar.model import Attribute, RuleSet, Target, TargetKind
 from kb.grammar.words import LabelType
 from kb.learners.registry import DEFAULT_METHOD
 from kb.learning.learn import learn
@@ -27,7 +28,7 @@ from kb.tables.options import DEFAULTS
 from kb.wording import listed
 
 with needs_extra("sklearn"):
-    from sklearn.base import BaseEstimator, ClassifierMixin
+    from sklearn.base import BaseEstimator, ClassifierMixin, RegressorMixin
     from sklearn.feature_selection import SelectorMixin
     from sklearn.utils import (
         _safe_indexing,
@@ -39,7 +40,7 @@ with needs_extra("sklearn"):
     from sklearn.utils.multiclass import check_classification_targets
     from sklearn.utils.validation import check_is_fitted, validate_data
 
-__all__ = ["ReductSelector", "RuleClassifier"]
+__all__ = ["ReductSelector", "RuleClassifier", "RuleRegressor"]
 
 _NO_LABELS = ("", "inf", "-inf")
 _TEMPORAL_TYPES = ("date", "time", "duration", "period")
@@ -94,49 +95,82 @@ class _Supervised(BaseEstimator):  # type: ignore[misc]
         names = getattr(self, "feature_names_in_", [f"x{place}" for place in range(len(columns))])
         return dict(zip(names, columns, strict=True))
 
-    def _training(self, X: Any, y: Any, sample_weight: Any = None) -> tuple[dict[str, Any], _Labels]:
-        """The arguments that `learn` and `reduce` share, and the labels."""
+    def _rows(
+        self, X: Any, y: Any, sample_weight: Any, check: Callable[[Array], Array]
+    ) -> tuple[dict[str, Any], Array, Floats | None]:
+        """The columns, the values of y as `check` returns them, and any weights that are not whole."""
         columns = self._columns(X, y, reset=True)
         values = column_or_1d(y, warn=True)
         check_consistent_length(X, values)
-        if values.dtype.kind in "Of" and any(cell_text(each) in _NO_LABELS for each in set(values.tolist())):
-            raise KbError(
-                "missing-label",
-                "y has None, NaN or infinity for a label; leave out the rows whose class is not known",
-            )
-        check_classification_targets(values)
+        values = check(values)
         weights = None if sample_weight is None else _weights(sample_weight, len(values))
         if weights is not None and not (weights % 1).any() and weights.sum() * len(columns) <= _MOST_COPIED:
             # For scikit-learn, a whole weight is exactly that many rows. kb's own weights are only relative.
             rows = np.arange(len(values)).repeat(weights.astype(np.intp))
             columns = {name: _safe_indexing(column, rows) for name, column in columns.items()}
             values, weights = values[rows], None
-        distinct, codes, sizes = np.unique(values, return_inverse=True, return_counts=True)
+        return columns, values, weights
 
-        start = None if self.start is None else load(self.start)
-        given = start.rules if start else RuleSet()
-        names = [cell_text(label) for label in distinct.tolist()]
-        commonest_first = [names[at] for at in np.argsort(-sizes, kind="stable")]
-        own = replace(_own_target(y, commonest_first, columns), labels=_label_type(distinct))
-        target, names = _declare_classes(given.target or own, names)
+    def _start(self) -> KnowledgeBase:
+        return KnowledgeBase(RuleSet(), "y") if self.start is None else load(self.start)
+
+    def _arguments(
+        self,
+        start: KnowledgeBase,
+        target: Target,
+        columns: dict[str, Any],
+        cells: Any,
+        weights: Floats | None,
+    ) -> dict[str, Any]:
+        """The arguments that `learn` and `reduce` share. `cells` are those of the target."""
         if target.name in columns:
             raise KbError(
                 "target-in-features",
                 f"X has a column `{target.name}`, which `start` declares as the target; drop it from X",
             )
-        arguments: dict[str, Any] = {
-            "data": columns | {target.name: to_arrow(Coded(names, codes))},
+        return {
+            "data": columns | {target.name: cells},
             "method": self.method,
             "settings": self.settings,
-            "start": KnowledgeBase(replace(given, target=target), start.reference if start else "y"),
+            "start": KnowledgeBase(replace(start.rules, target=target), start.reference),
             "seed": _seed(self.random_state),
+            **({} if weights is None else {"weight": weights}),
         }
-        if weights is not None:
-            arguments["weight"] = weights
+
+    def _training(self, X: Any, y: Any, sample_weight: Any = None) -> tuple[dict[str, Any], _Labels]:
+        """For a y of classes, the arguments that `learn` and `reduce` share, and the labels."""
+        columns, values, weights = self._rows(X, y, sample_weight, _checked_labels)
+        distinct, codes, sizes = np.unique(values, return_inverse=True, return_counts=True)
+        start = self._start()
+        _require_kind(start, "class")
+        names = [cell_text(label) for label in distinct.tolist()]
+        commonest_first = [names[at] for at in np.argsort(-sizes, kind="stable")]
+        own = replace(_own_target(y, commonest_first, columns), labels=_label_type(distinct))
+        target, names = _declare_classes(start.rules.target or own, names)
+        arguments = self._arguments(start, target, columns, to_arrow(Coded(names, codes)), weights)
         return arguments, _Labels(distinct, np.bincount(codes, weights), names)
 
 
-class RuleClassifier(ClassifierMixin, _Supervised):  # type: ignore[misc]
+class _Learner(_Supervised):
+    """Learns `base_`, and reads the tables that it is to decide."""
+
+    max_rules: int | None
+    max_conditions: int | None
+    crisp: bool
+
+    def _learn(self, arguments: dict[str, Any], **options: Any) -> None:
+        options |= {"max_rules": self.max_rules, "max_conditions": self.max_conditions, "crisp": self.crisp}
+        self.base_ = learn(**arguments, **options, validate=False)
+        if not hasattr(self, "feature_names_in_"):
+            self.base_ = _counting_from_x0(self.base_, arguments["data"]["x0"])
+
+    @_as_value_error()
+    def _table(self, X: Any) -> Table:
+        check_is_fitted(self, "base_")
+        return read_table(self._columns(X), self.base_.rules.used_attributes).table
+
+
+class RuleClassifier(ClassifierMixin, _Learner):  # type: ignore[misc]
     """Learns rules, as `kb.learn` does with the same arguments. The keys of `costs` are labels of y.
 
     After `fit`, `base_` is the KnowledgeBase. A row that its rules leave undecided gets the commonest class,
@@ -170,17 +204,8 @@ class RuleClassifier(ClassifierMixin, _Supervised):  # type: ignore[misc]
     def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
         arguments, labels = self._training(X, y, sample_weight)
         name_of = dict(zip(labels.values.tolist(), labels.names, strict=True))
-        self.base_ = learn(
-            **arguments,
-            max_rules=self.max_rules,
-            max_conditions=self.max_conditions,
-            crisp=self.crisp,
-            balanced=self.balanced,
-            costs={name_of.get(label, label): cost for label, cost in (self.costs or {}).items()},
-            validate=False,
-        )
-        if not hasattr(self, "feature_names_in_"):
-            self.base_ = _counting_from_x0(self.base_, arguments["data"]["x0"])
+        costs = {name_of.get(label, label): cost for label, cost in (self.costs or {}).items()}
+        self._learn(arguments, balanced=self.balanced, costs=costs)
         self.classes_ = labels.values
         self.class_prior_ = labels.sizes / labels.sizes.sum()
         self._rule_classes = np.array([self.base_.classes.index(name) for name in labels.names])
@@ -219,16 +244,55 @@ class RuleClassifier(ClassifierMixin, _Supervised):  # type: ignore[misc]
         tags.classifier_tags.poor_score = self.method in ("afs", "neighborhood")
         return tags
 
-    @_as_value_error()
-    def _table(self, X: Any) -> Table:
-        check_is_fitted(self, "base_")
-        return read_table(self._columns(X), self.base_.rules.used_attributes).table
-
     def _label_indices(self, decisions: Array) -> Array:
         """Decisions as indices into `classes_`. Undecided, or a class that y lacks, is the commonest."""
         indices = np.full(len(self.base_.classes) + 1, self.class_prior_.argmax())
         indices[self._rule_classes] = np.arange(len(self.classes_))
         return indices.take(decisions, mode="wrap")
+
+
+class RuleRegressor(RegressorMixin, _Learner):  # type: ignore[misc]
+    """Learns rules whose points add up to an amount, as `kb.learn` does with `amount=True`.
+
+    After `fit`, `base_` is the KnowledgeBase. A row that its rules leave undecided gets `mean_`, the mean of
+    y, and one that they refuse gets NaN.
+    """
+
+    def __init__(
+        self,
+        method: str = DEFAULT_METHOD,
+        *,
+        max_rules: int | None = None,
+        max_conditions: int | None = None,
+        crisp: bool = False,
+        settings: Mapping[str, object] | None = None,
+        start: KnowledgeBase | Location | None = None,
+        random_state: Any = 0,
+    ) -> None:
+        self.method = method
+        self.max_rules = max_rules
+        self.max_conditions = max_conditions
+        self.crisp = crisp
+        self.settings = settings
+        self.start = start
+        self.random_state = random_state
+
+    @_as_value_error()
+    def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
+        columns, amounts, weights = self._rows(X, y, sample_weight, _checked_amounts)
+        start = self._start()
+        _require_kind(start, "amount")
+        target = start.rules.target or Target(_target_name(y, "amount", columns), ())
+        self._learn(self._arguments(start, target, columns, amounts, weights))
+        self.mean_ = float(np.average(amounts, weights=weights))
+        return self
+
+    def predict(self, X: Any) -> Floats:
+        table = self._table(X)
+        amounts: Floats = self.base_.engine.decide(table)
+        is_lacking = np.isnan(amounts)
+        is_lacking[warn_of_refusals(self.base_.engine, table, np.where(is_lacking, UNDECIDED, 0))] = False
+        return np.where(is_lacking, self.mean_, amounts)
 
 
 class ReductSelector(SelectorMixin, _Supervised):  # type: ignore[misc]
@@ -280,11 +344,38 @@ class ReductSelector(SelectorMixin, _Supervised):  # type: ignore[misc]
         return tags
 
 
-def _own_target(y: Any, classes: list[str], columns: Mapping[str, Any]) -> Target:
-    """The target where `start` declares none: named as y is, and ordered if y is an ordered categorical."""
-    name = cell_text(getattr(y, "name", None)) or "class"
+def _checked_labels(values: Array) -> Array:
+    if values.dtype.kind in "Of" and any(cell_text(each) in _NO_LABELS for each in set(values.tolist())):
+        raise KbError(
+            "missing-label",
+            "y has None, NaN or infinity for a label; leave out the rows whose class is not known",
+        )
+    check_classification_targets(values)
+    return values
+
+
+def _checked_amounts(values: Array) -> Floats:
+    amounts: Floats = check_array(values, ensure_2d=False, dtype=np.float64, input_name="y")
+    return amounts
+
+
+def _require_kind(start: KnowledgeBase, kind: TargetKind) -> None:
+    if (target := start.rules.target) and target.kind != kind:
+        fault = "has classes; use RuleClassifier" if target.classes else "is an amount; use RuleRegressor"
+        raise KbError("wrong-kind-of-target", f"the target of `start`, `{target.name}`, {fault}")
+
+
+def _target_name(y: Any, default: str, columns: Mapping[str, Any]) -> str:
+    """The name of y, made unlike that of every column."""
+    name = cell_text(getattr(y, "name", None)) or default
     while Names(columns).alike(name):
         name += "_"
+    return name
+
+
+def _own_target(y: Any, classes: list[str], columns: Mapping[str, Any]) -> Target:
+    """The target where `start` declares none: named as y is, and ordered if y is an ordered categorical."""
+    name = _target_name(y, "class", columns)
     if getattr(getattr(y, "dtype", None), "ordered", False):
         return Target(name, tuple(map(cell_text, y.dtype.categories.tolist())), ordered=True)
     return Target(name, tuple(classes))

@@ -8,7 +8,7 @@ from __future__ import annotations
 from collections.abc import Callable, Container, Mapping
 from dataclasses import dataclass, field, replace
 from functools import cached_property
-from typing import TYPE_CHECKING, Literal
+from typing import TYPE_CHECKING, Any, Literal
 
 from kb.engine.confusion import Confusion as Confusion
 from kb.engine.curves import ClassCurves
@@ -32,6 +32,11 @@ class AmountSummary:
     mean: float
     deviation: float
     absolute_deviation: float = 0.0
+
+    def to_dict(self, costs: Mapping[str, float]) -> dict[str, Any]:
+        """As `Confusion.to_dict`. No cost applies to an amount."""
+        baselines = {"baseline_mae": self.absolute_deviation, "baseline_rmse": self.deviation}
+        return {"rows": self.row_count, "mean": self.mean, **baselines}
 
 
 @dataclass(frozen=True, eq=False)

@@ -5,9 +5,10 @@ from __future__ import annotations
 from collections.abc import Sequence
 from typing import TYPE_CHECKING
 
-from kb.cli.figures import against_shares, score_text
+from kb.cli.figures import SHOWN_MEASURES, against_shares
 from kb.cli.output import print_table, say
 from kb.engine.metrics import MEASURES
+from kb.measure.scores import amount_text, score_text
 from kb.wording import percent
 
 if TYPE_CHECKING:
@@ -67,15 +68,17 @@ def print_subgroups(column: str, subgroups: Sequence[Subgroup], result: Evaluati
         return
     largest = sorted(subgroups, key=lambda each: -each.rows)[: None if everything else SHOWN_SUBGROUPS]
     shown = {each.name for each in largest}
-    measures = [name for name in ("accuracy", "cost", "auc", "log_loss") if result.scores[name] is not None]
+    measures = [name for name in SHOWN_MEASURES if result.scores.get(name) is not None]
+    means = [f"mean {name}" for name in subgroups[0].means]
     name = result.curves[0].name if len(result.curves) == 1 else None
     shares = ("actual", "decided", "recall", "precision") if name else ()
     say()
     say(f"By {column}" + f"; the last four columns are for {name}" * bool(name), bold=True)
     print_table(
-        [column, "rows", *(MEASURES[each].heading for each in measures), *shares],
+        [column, "rows", *(MEASURES[each].heading for each in measures), *means, *shares],
         (
             [each.name, each.rows, *(score_text(own, each.scores[own]) for own in measures)]
+            + [*map(amount_text, each.means.values())]
             + [percent(each.classes[str(name)][own]) for own in shares]
             for each in subgroups
             if each.name in shown

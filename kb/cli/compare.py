@@ -9,19 +9,18 @@ import click
 
 import kb
 from kb.cli import options as shared
-from kb.cli.figures import score_text
+from kb.cli.figures import SHOWN_MEASURES
 from kb.cli.output import note, print_json, print_rows, print_table, say
 from kb.cli.progress import watching
 from kb.cli.reading import read_options
 from kb.engine.metrics import MEASURES
+from kb.measure.scores import amount_text, score_text
 from kb.tables.options import ReadOptions
 from kb.wording import counted, listed, percent
 
 if TYPE_CHECKING:
     from kb.comparison.ranks import Ranking
     from kb.comparison.result import Comparison
-
-SHOWN_MEASURES = ("accuracy", "cost", "auc", "log_loss")
 
 
 @click.command("compare")
@@ -35,10 +34,11 @@ SHOWN_MEASURES = ("accuracy", "cost", "auc", "log_loss")
 @click.option(
     "--metric",
     type=click.Choice(list(MEASURES)),
-    help="What ranks the methods. [default: cost, else log_loss if all give chances, else accuracy]",
+    help="What ranks the methods. [default: cost, else log_loss if all give chances, else accuracy or r2]",
 )
 @shared.ignore_option
 @shared.bins_option
+@shared.amount_option
 @shared.search_options
 @shared.cost_option
 @shared.row_options()
@@ -102,7 +102,10 @@ def _print_tables(comparison: Comparison) -> None:
     metrics = [name for name in comparison.measures if name in (*SHOWN_MEASURES, metric)]
     headings = [each for name in metrics for each in (MEASURES[name].heading, *["±"] * (name == metric))]
     for table, baseline in comparison.baselines.items():
-        say(f"{table} (always answering the majority class: {percent(baseline)})", bold=True)
+        if MEASURES[metric].target == "amount":
+            say(f"{table} (always answering the mean: RMSE {amount_text(baseline)})", bold=True)
+        else:
+            say(f"{table} (always answering the majority class: {percent(baseline)})", bold=True)
         print_table(
             ["method", *headings, "rules", "conditions", "seconds"],
             (_cells(row, metrics, metric) for row in comparison.results if row["table"] == table),

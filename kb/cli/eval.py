@@ -11,13 +11,14 @@ import kb
 from kb.base import KnowledgeBase
 from kb.cli import options as shared
 from kb.cli.chances import print_chance_lines, print_chance_tables, print_subgroups
-from kb.cli.figures import print_accuracy, print_classes
+from kb.cli.figures import print_accuracy, print_classes, print_errors
 from kb.cli.output import note, print_json, print_rows, print_table, say
 from kb.cli.progress import watching
 from kb.cli.reading import read_options
 from kb.cli.rule_view import print_rule_view
-from kb.engine.metrics import MEASURES, Confusion
+from kb.engine.metrics import MEASURES, AmountSummary, Confusion
 from kb.grammar.messages import KbError
+from kb.measure.scores import amount_text
 from kb.tables.options import ReadOptions
 from kb.wording import counted, percent
 
@@ -34,6 +35,7 @@ Figure = tuple[str, str | None, object]
 @click.command("eval")
 @shared.data_argument
 @shared.kb_option
+@shared.decision_option
 @click.option(
     "--min-accuracy",
     type=click.FloatRange(0, 1),
@@ -61,6 +63,8 @@ def command(
     base = kb.load(reference, db)
     with watching():
         result = base.evaluate(data, options=reading, **choices)
+    if min_accuracy is not None and "accuracy" not in result.scores:
+        raise KbError("needs-classes", "--min-accuracy is about classes, and this target is an amount")
     if output_format == "json":
         print_json(result.to_dict())
     elif output_format == "csv":
@@ -78,15 +82,17 @@ def command(
 
 
 def _print_tables(base: KnowledgeBase, result: Evaluation, everything: bool) -> None:
-    confusion = result.confusion
+    summary = result.predictions.summary
     print_rule_view(base, result.statistics, everything)
     say()
-    print_accuracy(
-        confusion,
-        result.costs,
-        f"for {base.reference} on {counted(confusion.row_count, 'row')}",
-        result.refused,
-    )
+    decision = f"{result.predictions.target.name} of " * bool(base.rules.others)
+    where = f"for {decision}{base.reference} on {counted(summary.row_count, 'row')}"
+    if isinstance(summary, AmountSummary):
+        print_errors(summary, result.scores, where)
+        _print_largest_errors(result, everything)
+        return
+    confusion = summary
+    print_accuracy(confusion, result.costs, where, result.refused)
     if confusion.undecided == result.refused:
         say("Undecided rows: none")
     for name, score in result.scores.items():
@@ -99,6 +105,16 @@ def _print_tables(base: KnowledgeBase, result: Evaluation, everything: bool) -> 
     _print_confusion(confusion, "no decision" if result.refused else "undecided")
     print_chance_tables(result, everything)
     _print_mistakes(result, everything)
+
+
+def _print_largest_errors(result: Evaluation, everything: bool) -> None:
+    if worst := result.mistakes(None if everything else SHOWN_MISTAKES):
+        say()
+        say("The largest errors" + " (--all lists them all)" * (not everything), bold=True)
+        rows = (
+            [amount_text(each) if isinstance(each, float) else each for each in row.values()] for row in worst
+        )
+        print_table(list(worst[0]), rows)
 
 
 def _print_mistakes(result: Evaluation, everything: bool) -> None:
@@ -148,12 +164,15 @@ def _figures(result: Evaluation, everything: bool) -> Iterator[Figure]:
     """Every figure as a line of CSV. The wrong rows come only with `everything`."""
     figures = result.to_dict()
     nested = ("classes", "rules", "curves", "subgroups", "periods", "mistakes", "confusion")
-    classes, rules, curves, subgroups, periods, mistakes, _ = map(figures.pop, nested)
+    classes, rules, curves, subgroups, periods, _, confusion = (figures.pop(key, ()) for key in nested)
     yield from (each for each in _flat("", None, figures) if each[2] is not None)
     for kind, key, records in (("class", "name", classes), ("rule", "rule", rules)):
         for record in records:
             yield from _flat(f"{kind}_", record.pop(key), record)
-    yield from (("confusion", f"{actual} -> {decided}", n) for actual, decided, n in _cells(result.confusion))
+    yield from (
+        ("confusion", f"{actual} -> {decided}", n)
+        for actual, decided, n in (_cells(result.confusion) if confusion else ())
+    )
     for each in curves:
         yield from _flat("class_", each["name"], {key: each[key] for key in ("auc", "ks", "slope")})
         for kind in ("band", "cut_off"):
@@ -165,7 +184,7 @@ def _figures(result: Evaluation, everything: bool) -> Iterator[Figure]:
             yield from _flat(f"{kind}_", name, record)
             for own, shares in by_class.items():
                 yield from _flat(f"{kind}_class_", f"{name}: {own}", shares)
-    for record in mistakes if everything else ():
+    for record in result.mistakes() if everything else ():
         yield from _flat("mistake_", str(record.pop("row")), record)
 
 

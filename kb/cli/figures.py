@@ -4,21 +4,30 @@ import math
 from collections.abc import Iterator, Mapping
 
 from kb.cli.output import print_table, say
-from kb.engine.metrics import MEASURES, Confusion
+from kb.engine.metrics import MEASURES, AmountSummary, Confusion
 from kb.grammar.messages import Note, option
+from kb.measure.scores import amount_text, score_text
 from kb.record import Validation
 from kb.wording import counted, percent
 
 BALANCED = "The chances assume that all classes are equally common, so they overstate the rarer ones."
+SHOWN_MEASURES = ("accuracy", "cost", "auc", "log_loss", "r2", "mae", "rmse")
+"""The measures that a table on screen has columns for."""
 SHOWN_CLASSES = 30
+LEAST_EXPLAINED = 0.02
 RARELY_FOUND = 0.6
 FEWEST_ROWS = 10
 """Costs are suggested for a rare class whose recall is below RARELY_FOUND, on at least FEWEST_ROWS rows."""
 
 
 def print_validation(validation: Validation, costs: Mapping[str, float], balanced: bool) -> None:
+    where = f"on rows not learned from ({validation.scheme})"
+    if isinstance(validation.summary, AmountSummary):
+        print_errors(validation.summary, validation.scores, where)
+        say()
+        return
     confusion, scores = validation.confusion, validation.scores
-    print_accuracy(confusion, costs, f"on rows not learned from ({validation.scheme})")
+    print_accuracy(confusion, costs, where)
     figures = [] if scores.get("auc") is None else [f"AUC {scores['auc']:.3f} (0.5 is chance)"]
     if scores.get("log_loss") is not None:
         figures.append(f"log loss {against_shares(scores['log_loss'], confusion)}")
@@ -31,11 +40,14 @@ def print_validation(validation: Validation, costs: Mapping[str, float], balance
     say()
 
 
-def score_text(measure: str, score: float | None) -> str:
-    """A score as a cell of a table."""
-    if score is None or MEASURES[measure].is_share:
-        return percent(score)
-    return f"{score:,.1f}" if measure == "cost" else f"{score:.3f}"
+def print_errors(summary: AmountSummary, scores: Mapping[str, float | None], where: str) -> None:
+    """Prints how far amounts were off, beside how far their mean is."""
+    explained = score_text("r2", scores["r2"]) or "undefined"
+    say(f"R² {explained} {where}", bold=True)
+    for name, baseline in (("mae", summary.absolute_deviation), ("rmse", summary.deviation)):
+        error = f"{MEASURES[name].heading} {score_text(name, scores[name])}"
+        say(f"{error}, against {amount_text(baseline)} by always answering the mean")
+    say(f"The mean is {amount_text(summary.mean)}. Its R² is 0, and 1 is perfect.", dim=True)
 
 
 def against_shares(log_loss: float | None, confusion: Confusion) -> str:
@@ -95,6 +107,10 @@ def print_classes(confusion: Confusion, limit: int | None = None) -> None:
 
 def advice(validation: Validation) -> Iterator[Note]:
     """Notes on what accuracy hides: rules that neither decide nor rank well, or a rare class often missed."""
+    if isinstance(validation.summary, AmountSummary):
+        if (validation.scores["r2"] or 0) < LEAST_EXPLAINED:
+            yield Note("near-baseline", "these rules are not clearly better than always answering the mean")
+        return
     confusion, interval = validation.confusion, validation.auc_interval
     baseline, results = confusion.baseline, confusion.by_class()
     ranks_well = (interval[0] if interval else validation.scores.get("auc") or 0) > 0.5

@@ -1,3 +1,4 @@
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -12,6 +13,7 @@ from kb.cli.progress import watching
 from kb.cli.reading import read_options
 from kb.cli.rule_view import print_rule_view
 from kb.cli.saving import announce, suggest
+from kb.grammar.model import RuleSet
 from kb.learners.registry import DEFAULT_METHOD, METHODS
 from kb.store.names import name_from_path
 from kb.tables.options import ReadOptions
@@ -31,6 +33,7 @@ from kb.wording import counted, listed
 @click.option("--name", metavar="NAME", help="The name to save under. [default: the file's stem]")
 @shared.ignore_option
 @shared.bins_option
+@shared.amount_option
 @shared.search_options
 @shared.cost_option
 @shared.goal_options
@@ -81,37 +84,56 @@ def command(
         suggest(db, "edit", name)
 
 
+def _learned(base: KnowledgeBase) -> RuleSet:
+    """The rules, with the decision that was just learned as the main one."""
+    from kb.learners.linked import with_main
+
+    assert base.record.training and base.record.training.target
+    return with_main(base.rules, base.record.training.target)
+
+
 def _print_result(base: KnowledgeBase, guessed_target: bool) -> None:
-    record, target = base.record, base.target
-    assert record.training is not None
+    record, rules = base.record, _learned(base)
+    target = rules.target
+    assert record.training and target
     say(f"Target: {target.name}{' (the last column; --target picks another)' * guessed_target}", bold=True)
-    say(f"Classes: {listed(target.classes)}")
+    say(
+        f"Classes: {listed(target.classes)}"
+        if target.classes
+        else "An amount" + ", never below 0" * (target.lowest == 0)
+    )
+    if rules.others:
+        say(f"Left as written: {listed([each.target.name for each in rules.others])}")
     if left_out := [*record.training.left_out, *record.settings.get("ignore", [])]:
         say(f"Left out: {listed(left_out)}")
-    say(f"Learned by {record.method} from {counted(record.training.row_count, 'row')}: {base.size}")
+    size = KnowledgeBase(replace(rules, others=())).size
+    say(f"Learned by {record.method} from {counted(record.training.row_count, 'row')}: {size}")
     say()
     print_rule_view(base)
     say()
-    costs, balanced = record.costs_for(base.rules), bool(record.settings.get("balanced"))
+    costs, balanced = record.costs_for(rules), bool(record.settings.get("balanced"))
     if record.validation is None:
-        say("Accuracy on rows not learned from was not measured." + f"\n{BALANCED}" * balanced)
+        figure = "Accuracy" if target.classes else "The error"
+        say(f"{figure} on rows not learned from was not measured." + f"\n{BALANCED}" * balanced)
         return
     print_validation(record.validation, costs, balanced)
-    if not (costs or balanced or any(stage.choices for stage in base.rules.stages)):
+    if not (costs or balanced or any(stage.choices for stage in rules.stages)):
         note(*advice(record.validation))
 
 
 def _summary(base: KnowledgeBase) -> dict[str, Any]:
-    record, validation = base.record, base.record.validation
+    record, validation, rules = base.record, base.record.validation, _learned(base)
+    assert rules.target
     return {
         "name": base.name,
         "version": base.version,
-        "target": base.target.name,
+        "target": rules.target.name,
+        "kind": rules.target.kind,
         "method": record.method,
         "left_out": record.training and record.training.left_out,
         "rule_count": base.rule_count,
         "condition_count": base.condition_count,
         "accuracy": validation and validation.accuracy,
-        "validation": validation and validation.to_dict(record.costs_for(base.rules)),
+        "validation": validation and validation.to_dict(record.costs_for(rules)),
         "rules": base.rule_rows(),
     }

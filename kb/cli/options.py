@@ -87,11 +87,22 @@ output_option = click.option(
 # message: str.
 message_option = click.option("-m", "--message", default="", help="Say why, for `kb log`.")
 
-# target: str | None, ignore: tuple[str, ...], bins: int | None, start: str | None (a KB), seed: int.
-target_option = click.option("--target", metavar="COL", help="The column to predict. [default: the last]")
+# target: str | None, ignore: tuple[str, ...], bins: int | None, amount: bool, start: str | None,
+# seed: int.
+target_option = click.option(
+    "--target", metavar="COL", help="The column to predict, or one decision of --from. [default: the last]"
+)
 ignore_option = click.option("--ignore", metavar="COL", multiple=True, help="Leave a column out. Repeatable.")
 bins_option = click.option(
     "--bins", type=click.IntRange(2), metavar="N", help="Cut a numeric target into N ordered classes."
+)
+amount_option = click.option(
+    "--amount", is_flag=True, help="Take a numeric target as an amount, however few values it has."
+)
+decision_option = click.option(
+    "--target",
+    metavar="NAME",
+    help="The decision to work on, if the rules have several. [default: the main one]",
 )
 from_option = click.option(
     "--from",

@@ -18,6 +18,7 @@ from kb.tables.options import ReadOptions
 @click.command("refit")
 @shared.data_argument
 @shared.kb_option
+@shared.decision_option
 @click.option("--name", metavar="NAME", help="The name to save under. [default: the KB's]")
 @click.option("--balanced/--no-balanced", default=None, help="Weigh classes equally. [default: as learned]")
 @shared.goal_options
@@ -38,6 +39,8 @@ def command(
 
     Conditions and `keep` rules stay as they are.
     """
+    from kb.learners.linked import with_main
+
     base = kb.load(reference, db)
     name = check_name(name or base.name)
     with watching():
@@ -48,7 +51,11 @@ def command(
     say()
     record = saved.record
     if record.validation:
-        print_validation(record.validation, record.costs_for(saved.rules), record.settings["balanced"])
+        print_validation(
+            record.validation,
+            record.costs_for(with_main(saved.rules, str(record.validation.target))),
+            record.settings["balanced"],
+        )
     elif record.settings["balanced"]:
         say(BALANCED)
     note(*saved.notes)

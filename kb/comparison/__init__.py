@@ -18,6 +18,7 @@ from kb.engine.metrics import MEASURES, judging_measure_among
 from kb.engine.table import Examples
 from kb.files import Location
 from kb.grammar.messages import KbError, Note, Text, option, phrase
+from kb.grammar.model import Target
 from kb.learners.method import Monitor, Options, require_at_least
 from kb.learners.registry import METHODS, find_method
 from kb.learners.validation import FOLDS, deal_folds
@@ -42,6 +43,7 @@ def compare(
     metric: str | None = None,
     ignore: Iterable[str] = (),
     bins: int | None = None,
+    amount: bool = False,
     max_rules: int | None = None,
     max_conditions: int | None = None,
     crisp: bool = False,
@@ -60,13 +62,14 @@ def compare(
     """Compares `methods`, by default all but `auto`, on one table or a list of tables.
 
     A method that cannot learn from a table is skipped there. `metric` orders and ranks the results. By
-    default it is cost if there is one, else log loss if every method gives chances, else accuracy.
+    default it is cost if there is one, else log loss if every method gives chances, else accuracy. For
+    amounts it is R², and the default methods are those that learn them.
     """
-    names = _method_names(methods)
+    named = _method_names(methods)
     _check_plan(folds, repeats, metric)
     asked = Options(max_rules, max_conditions, crisp, balanced, seed=seed)
     roles = RowRoles.of(weight, sample_weight, group, time)
-    request = LearningRequest(target, ignore, bins, start, options, asked, monitor, roles)
+    request = LearningRequest(target, ignore, bins, start, options, asked, monitor, roles, amount)
     sources = _named_tables(data)
     tables: dict[str, Examples] = {}
     tasks: list[FoldTask] = []
@@ -75,8 +78,10 @@ def compare(
         table = request.read(source, name if len(sources) > 1 else None)
         examples = tables[name] = table.examples
         if request.start:
-            check_carried(request.start, examples)
+            check_carried(request.start, request.options.given, examples)
+        _check_kind(name, tables, metric)
         _check_rows(name, examples, folds, metric)
+        names = named or _default_methods(examples.target)
         own = replace(
             request.options, costs=read_costs(costs or {}, examples.target), never_used=table.never_used
         )
@@ -96,7 +101,24 @@ def _method_names(methods: Iterable[str] | None) -> list[str]:
     """The checked names, each once. One text may hold several, with commas between them."""
     texts = [methods] if isinstance(methods, str) else methods or []
     named = [find_method(name).name for text in texts for name in text.replace(",", " ").split()]
-    return list(dict.fromkeys(named)) or [name for name, method in METHODS.items() if not method.delegates]
+    return list(dict.fromkeys(named))
+
+
+def _default_methods(target: Target) -> list[str]:
+    able = (each for each in METHODS.values() if target.classes or each.learns_amounts)
+    return [each.name for each in able if not each.delegates]
+
+
+def _check_kind(name: str, tables: Mapping[str, Examples], metric: str | None) -> None:
+    """Refuses a table whose target is of another kind than the first table's, or than the metric is for."""
+    has = {"class": "has classes", "amount": "is an amount"}
+    first, kind = next(iter(tables)), tables[name].target.kind
+    if kind != tables[first].target.kind:
+        text = f"the target of {name} {has[kind]}, unlike that of {first}, so no metric fits both"
+        raise KbError("mixed-targets", text + "; compare them apart, or pass " + option("bins"))
+    if metric and MEASURES[metric].target != kind:
+        fitting = ", ".join(own for own, each in MEASURES.items() if each.target == kind)
+        raise KbError("metric-undefined", f"the target of {name} {has[kind]}, so the metrics are {fitting}")
 
 
 def _check_plan(folds: int, repeats: int, metric: str | None) -> None:
@@ -180,15 +202,22 @@ def _gather(
         # Balanced chances are not meant to match the classes' real shares, which log loss would ask of them.
         metric = "balanced_accuracy" if balanced and metric != "cost" else metric
     folds = _measurable(folds, metric, skipped)
-    totals = {name: np.bincount(each.labels, each.weights) for name, each in tables.items()}
-    baselines = {name: float(each.max() / each.sum()) for name, each in totals.items()}
+    baselines = {name: _baseline(each) for name, each in tables.items()}
     return Comparison(metric, folds, list(skipped.values()), baselines)
+
+
+def _baseline(examples: Examples) -> float:
+    if examples.target.kind == "amount":
+        errors = examples.labels - np.average(examples.labels, weights=examples.weights)
+        return float(np.average(errors**2, weights=examples.weights) ** 0.5)
+    totals = np.bincount(examples.labels, examples.weights)
+    return float(totals.max() / totals.sum())
 
 
 def _measurable(folds: list[Fold], metric: str, skipped: dict[tuple[str, str], Skipped]) -> list[Fold]:
     """The folds of the methods that have the metric on some fold. The others are added to `skipped`."""
     lacks: dict[str | None, Text] = {"chances": "a method that gives chances", "costs": option("costs")}
-    lack = lacks.get(MEASURES[metric].needs, "two classes among the test rows")
+    lack = lacks.get(MEASURES[metric].needs, "two different outcomes among the test rows")
     reason = Note("metric-undefined", f"`{metric}` needs " + phrase(lack))
     measured = {(each.table, each.method) for each in folds if metric in each.scores}
     if not measured:

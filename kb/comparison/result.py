@@ -58,7 +58,10 @@ _SIZE_AND_TIME = ("rules", "conditions", "seconds")
 
 @dataclass(frozen=True, repr=False)
 class Comparison:
-    """Each method's results on each fold. `baselines` has each table's share of its majority class."""
+    """Each method's results on each fold.
+
+    `baselines` has each table's share of its majority class or, for amounts, the RMSE of their mean.
+    """
 
     metric: str
     folds: list[Fold]

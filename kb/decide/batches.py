@@ -8,7 +8,6 @@ import numpy as np
 import pyarrow as pa
 
 from kb.decide.labels import labels_of
-from kb.decide.prediction import with_column_names
 from kb.decide.result import Inference
 from kb.decide.tally import Tally, Uses
 from kb.engine.engine import OTHERWISE, REFUSED, Decisions, Engine
@@ -19,6 +18,7 @@ from kb.grammar.model import Target
 from kb.record import OTHERWISE_LABEL, REFUSED_LABEL, column_name
 from kb.tables.binding import Batch, read_batches
 from kb.tables.cells.untyped import is_text, text_array, to_arrow
+from kb.tables.formats.frames import with_column_names
 from kb.tables.formats.parts import find_parts
 from kb.tables.options import DEFAULTS, Data, ReadOptions
 from kb.wording import shown

@@ -1,7 +1,7 @@
 """Each row's class or amount alone, which is the quickest way to decide a table."""
 
 import warnings
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 
 import numpy as np
 
@@ -11,8 +11,8 @@ from kb.engine.engine import REFUSED, UNDECIDED, Engine
 from kb.engine.table import Array, Codes, Table
 from kb.explain.results import spelled_classes
 from kb.grammar.graph.refusals import refusals
-from kb.grammar.model import RuleSet
 from kb.tables.binding import read_table
+from kb.tables.formats.frames import with_column_names
 from kb.tables.options import Data, ReadOptions
 
 _CALLERS_LEVEL = 4
@@ -52,11 +52,3 @@ def warn_of_refusals(engine: Engine, table: Table, classes: Codes) -> Array:
     if tally.refused:
         warnings.warn(str(tally.refusal_note()), stacklevel=_CALLERS_LEVEL)
     return refused
-
-
-def with_column_names(data: Data, rules: RuleSet) -> Data:
-    """An array's columns count from `x1`. They count from `x0` if the rules declare that name."""
-    if isinstance(data, np.ndarray) and data.ndim == 2 and "x0" in rules.attribute_by_name:
-        columns: Mapping[str, Array] = {f"x{place}": column for place, column in enumerate(data.T)}
-        return columns
-    return data

@@ -9,32 +9,38 @@ from kb.grammar.model import Choice, RuleSet
 from kb.grammar.parser import parse_rules
 from kb.grammar.printer import print_rules
 from kb.grammar.problems import RuleError
+from kb.learners.linked import with_main
 from kb.learners.method import SEARCH_OPTIONS
+from kb.learners.shared.declarations import columns_behind
 from kb.record import Record, as_typed
 from kb.wording import listed
 
 
-def check_carried(start: KnowledgeBase, examples: Examples) -> None:
-    """Refuses `keep` rules and `choose` lines that name a column or a class which the examples lack."""
-    given, target = start.rules, examples.target
-    kept = [rule for rule in given.rules if rule.keep]
+def check_carried(start: KnowledgeBase, given: RuleSet, examples: Examples) -> None:
+    """Refuses `keep` rules and `choose` lines that name a column or a class which the examples lack.
+
+    `given` has the rules of `start`, with the decision to learn as the main one.
+    """
+    target, kept = examples.target, [rule for rule in given.rules if rule.keep]
+    lacking = {each.name for each in given.attributes if each.name not in examples.table}
     for rule in kept:
-        for attribute in given.attributes_in([rule.condition]):
-            if attribute.name not in examples.table:
-                raise KbError(
-                    "cannot-carry",
-                    f"`keep {rule.label}` in {start.reference} tests `{attribute.name}`, which is ignored, "
-                    "the target, or not in the table. Learn with that column, or take `keep` off the rule.",
-                )
+        if names := lacking & columns_behind(rule, given):
+            raise KbError(
+                "cannot-carry",
+                f"`keep {rule.label}` in {start.reference} tests `{min(names)}`, which is ignored, "
+                "the target, or not in the table. Learn with that column, or take `keep` off the rule.",
+            )
     named = [(f"keep {rule.label}", rule.conclusion) for rule in kept]
     named += sorted(("choose", choice.conclusion) for choice in _thresholds(given))
     for line, conclusion in named:
-        if start.target.name != target.name or conclusion not in target.classes:
+        assert given.target
+        decided = f"`{given.target.name}`" + f" = `{conclusion}`" * bool(conclusion)
+        if given.target.name != target.name or conclusion not in (target.classes or ("",)):
             advice = "Drop " + option("start") + ", or " + option("target") + " and " + option("bins") + "."
             raise KbError(
                 "cannot-carry",
-                f"`{line}` in {start.reference} decides `{start.target.name}` = `{conclusion}`, but this run "
-                f"learns `{target.name}` ({listed(target.classes)}). " + advice,
+                f"`{line}` in {start.reference} decides {decided}, "
+                f"but this run learns `{target.name}` ({listed(target.classes) or 'an amount'}). " + advice,
             )
 
 
@@ -51,9 +57,10 @@ def require_valid(rules: RuleSet, origin: KnowledgeBase) -> None:
         ) from None
 
 
-def options_left_behind(start: KnowledgeBase | None, record: Record) -> Iterator[Note]:
+def options_left_behind(start: KnowledgeBase | None, given: RuleSet, record: Record) -> Iterator[Note]:
     """Names the options of `start` that this run lacks, and that its text does not state."""
-    old, new = start.record.settings if start else {}, record.settings
+    is_same_decision = start and start.record.is_about(given)
+    old, new = start.record.settings if start and is_same_decision else {}, record.settings
     dropped = {key: old.get(key) for key in (*SEARCH_OPTIONS, "weight", "group", "time") if not new.get(key)}
     if start:
         # Only versions from before language 2 have these in their record alone.
@@ -67,21 +74,22 @@ def options_left_behind(start: KnowledgeBase | None, record: Record) -> Iterator
 
 
 def edits_left_behind(
-    rules: RuleSet, previous: KnowledgeBase | None, start: KnowledgeBase | None
+    rules: RuleSet, previous: KnowledgeBase | None, start: KnowledgeBase | None, name: str
 ) -> Iterator[Note]:
-    """Warns of hand edits in `start` or `previous` that the new rules do not have."""
+    """Warns of hand edits in `start` or `previous` that the new rules for this target do not have."""
     if start and start.record.hand_edited:
-        if any(not rule.keep for rule in start.rules.rules):
+        given = with_main(start.rules, name)
+        if any(not rule.keep for rule in given.rules):
             text = f"only `keep` rules carry over, so any edits to other rules stay in {start.reference}"
             yield Note("edits-left-behind", text)
-        if _thresholds(start.rules) - _thresholds(rules):
+        if _thresholds(given) - _thresholds(with_main(rules, name)):
             yield Note(
                 "thresholds-replaced", f"new `choose` lines took the place of those of {start.reference}"
             )
     if previous is None or previous.rules == rules or previous == start:
         return
     where = previous.reference
-    if any(rule.keep for rule in previous.rules.rules):
+    if any(rule.keep for rule in previous.rules.all_rules):
         how = "To carry its `keep` rules on, learn again with " + as_typed([option("start", where)])
     elif previous.record.hand_edited:
         how = (

@@ -11,10 +11,12 @@ from kb.files import Location
 from kb.grammar.conditions import Near
 from kb.grammar.messages import KbError, Note, option
 from kb.grammar.model import RuleSet
+from kb.learners.linked import put_back, with_main
 from kb.learners.method import Monitor, Options, read_settings
 from kb.learners.pipeline import learn_rules
 from kb.learners.registry import DEFAULT_METHOD, find_method
 from kb.learning.carrying import check_carried, edits_left_behind, options_left_behind, require_valid
+from kb.learning.linking import whole_file, with_other_statistics
 from kb.learning.request import LearningRequest
 from kb.learning.validating import Shares, read_goal, validated
 from kb.measure.labelled import RowRoles, read_costs
@@ -33,6 +35,7 @@ def learn(
     name: str | None = None,
     ignore: Iterable[str] = (),
     bins: int | None = None,
+    amount: bool = False,
     max_rules: int | None = None,
     max_conditions: int | None = None,
     crisp: bool = False,
@@ -58,11 +61,14 @@ def learn(
     `previous` or `start` keep their labels. `validate` learns again on parts of the table to measure
     accuracy on the rest. `weight`, `group` and `time` name columns that describe the rows, and are not
     learned from; `weight` may be an array. `recall` or `budget` gives a class and a share, for a threshold.
+
+    A target with many different numbers is an amount, as is any with `amount`; `bins` cuts it into classes.
+    If `start` has several decisions, `target` picks the one to learn, and the others stay as they are.
     """
     own_settings = read_settings(method, find_method(method).settings, settings or {})
     asked = Options(max_rules, max_conditions, crisp, balanced, seed=seed, settings=own_settings)
     roles = RowRoles.of(weight, sample_weight, group, time)
-    request = LearningRequest(target, ignore, bins, start, options, asked, monitor, roles)
+    request = LearningRequest(target, ignore, bins, start, options, asked, monitor, roles, amount)
     request.progress("Reading", 0)
     table = request.read(data)
     examples, start = table.examples, request.start
@@ -75,11 +81,11 @@ def learn(
             goal.as_option + " and " + option("costs") + " each set the threshold; give one of them",
         )
     if start:
-        check_carried(start, examples)
+        check_carried(start, chosen.given, examples)
     request.progress("Learning", 0)
-    rules = learn_rules(examples, method, chosen, request, previous=previous.rules if previous else None)
+    rules = learn_rules(examples, method, chosen, request, _earlier_rules(previous, examples.target.name))
     if start:
-        require_valid(rules, start)
+        require_valid(put_back(start.rules, rules), start)
     asked_for = request.settings() | _carried_costs(chosen, start) | (goal.settings() if goal else {})
     record = Record(method, asked_for, chosen.seed)
     validation = None
@@ -87,21 +93,35 @@ def learn(
         learner = partial(learn_rules, method_name=method, options=chosen)
         prices = record.costs_for(rules)
         rules, validation = validated(rules, examples, learner, roles, goal, prices, chosen.seed, request)
+    statistics, whole = training_statistics(rules, examples), rules
+    if start:
+        whole, statistics = (
+            whole_file(start, rules),
+            with_other_statistics(start, examples.target.name, statistics),
+        )
     record = replace(
         record,
         training=describe_training(data, table.fingerprint, examples, rules, table.left_out),
         validation=validation if validate else None,
-        statistics=training_statistics(rules, examples),
+        statistics=statistics,
     )
     if name is None and isinstance(data, str | os.PathLike):
         name = name_from_path(data)
     notes = (
         *request.notes,
-        *options_left_behind(start, record),
-        *edits_left_behind(rules, previous, start),
+        *options_left_behind(start, chosen.given, record),
+        *edits_left_behind(whole, previous, start, examples.target.name),
         *_rows_held(rules),
     )
-    return KnowledgeBase(rules, name, record=record, notes=notes)
+    return KnowledgeBase(whole, name, record=record, notes=notes)
+
+
+def _earlier_rules(previous: KnowledgeBase | None, name: str) -> RuleSet | None:
+    """The rules whose labels carry on, with the decision for this target as the main one if they have it."""
+    if previous is None:
+        return None
+    has_target = any(each.target.name == name for each in previous.rules.deciders)
+    return with_main(previous.rules, name) if has_target else previous.rules
 
 
 def _rows_held(rules: RuleSet) -> Iterator[Note]:
@@ -118,6 +138,6 @@ def _rows_held(rules: RuleSet) -> Iterator[Note]:
 
 def _carried_costs(options: Options, start: KnowledgeBase | None) -> dict[str, Any]:
     """The costs in the record of an old `start`, if its thresholds carry over: they are judged by those."""
-    if start is None or options.costs or start.rules.costs or not start.record.costs:
+    if start is None or options.costs or options.given.costs or not start.record.costs or start.rules.others:
         return {}
     return {"costs": dict(start.record.costs)} if any(stage.choices for stage in start.rules.stages) else {}

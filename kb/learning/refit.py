@@ -5,21 +5,26 @@ from dataclasses import replace
 from functools import partial
 
 from kb.base import KnowledgeBase
+from kb.engine.metrics import MEASURES
 from kb.engine.table import Examples
 from kb.files import Location
 from kb.grammar.messages import KbError, Note, Phrase, option
+from kb.grammar.model import RuleSet, Target
+from kb.learners.linked import alone, put_back
 from kb.learners.refit import refit_rules
 from kb.learners.validation import predict
 from kb.learning.carrying import require_valid
+from kb.learning.linking import whole_file, with_other_statistics
 from kb.learning.request import NoteKeeper
 from kb.learning.validating import Shares, read_goal, validated
 from kb.loading import load
-from kb.measure.labelled import RowRoles, read_rows
+from kb.measure.labelled import RowRoles, choose_decision, read_rows, require_one_outcome
+from kb.measure.scores import score_text
 from kb.measure.statistics import describe_training, training_statistics
-from kb.record import Training
+from kb.record import Record, Training
 from kb.tables.extras import Weight
 from kb.tables.options import DEFAULTS, Data, ReadOptions
-from kb.wording import counted, percent
+from kb.wording import counted
 
 _OF_ONE_FIT = ("weight", "group", "time", "recall", "budget")
 """The settings that a refit does not inherit."""
@@ -29,6 +34,7 @@ def refit(
     base: KnowledgeBase | Location,
     data: Data,
     *,
+    target: str | None = None,
     balanced: bool | None = None,
     recall: Shares = None,
     budget: Shares = None,
@@ -42,53 +48,68 @@ def refit(
 
     Classes weigh as they did when `base` was learned, unless `balanced` says otherwise. With `group`, `time`,
     `recall` or `budget`, the fitting is also validated as in `learn`, but with the conditions fixed.
+    `target` picks one decision of several, and the others stay as they are.
     """
     base = load(base)
-    if not (base.rules.stages or base.rules.otherwise):
+    given = choose_decision(base.rules, target)
+    if not (given.target and (given.stages or given.otherwise)):
         how = Phrase("`kb.learn(data, start=base)`", f"`kb learn DATA --from {base.reference}`")
         raise KbError("no-rules", f"{base.reference} has no rules to fit. " + how + " learns some.")
+    require_one_outcome(given)
+    _require_points(given, given.target)
+    old = base.record if base.record.is_about(given) else Record(hand_edited=base.record.hand_edited)
     if balanced is None:
-        balanced = bool(base.record.settings.get("balanced"))
-    roles, goal = RowRoles.of(weight, sample_weight, group, time), read_goal(recall, budget, base.target)
-    reading = read_rows(base.engine.rules, data, options, roles)
+        balanced = bool(old.settings.get("balanced"))
+    roles, goal = RowRoles.of(weight, sample_weight, group, time), read_goal(recall, budget, given.target)
+    reading = read_rows(alone(given), data, options, roles)
     examples = Examples(
-        reading.table, base.target, reading.labels, reading.weights, reading.groups, reading.times
+        reading.table, given.target, reading.labels, reading.weights, reading.groups, reading.times
     )
-    examples = examples.take((reading.labels >= 0).nonzero()[0])
-    fit = partial(refit_rules, base.rules, balanced=balanced)
+    if given.classes:
+        examples = examples.take((reading.labels >= 0).nonzero()[0])
+    fit = partial(refit_rules, given, balanced=balanced)
     monitor = NoteKeeper()
     rules, validation = fit(examples, monitor=monitor), None
-    require_valid(rules, base)
+    require_valid(put_back(base.rules, rules), base)
     if goal or group is not None or time is not None:
-        costs, seed = base.record.costs_for(rules), base.record.seed or 0
+        costs, seed = old.costs_for(rules), old.seed or 0
         rules, validation = validated(rules, examples, fit, roles, goal, costs, seed, monitor)
-    if validation and base.record.was_trained_on(reading.fingerprint):
+    if validation and old.was_trained_on(reading.fingerprint):
         dealing = ", ".join(
             filter(None, [validation.dealing, "flattered by conditions chosen on these rows"])
         )
         validation = replace(validation, dealing=dealing)
-    kept = {key: each for key, each in base.record.settings.items() if key not in _OF_ONE_FIT}
+    kept = {key: each for key, each in old.settings.items() if key not in _OF_ONE_FIT}
     training = describe_training(data, reading.fingerprint, examples, rules, {})
     record = replace(
-        base.record,
+        old,
         settings={**kept, "balanced": balanced, **roles.settings(), **(goal.settings() if goal else {})},
-        training=_after_refit(base.record.training, training),
+        training=_after_refit(old.training, training),
         # The conditions are the same in every fold, so counting their attributes would say nothing.
         validation=validation and replace(validation, attribute_folds={}),
-        statistics=training_statistics(rules, examples),
+        statistics=with_other_statistics(base, given.target.name, training_statistics(rules, examples)),
     )
-    fitted = KnowledgeBase(rules, base.name, record=record)
+    fitted = KnowledgeBase(whole_file(base, rules), base.name, record=record)
     notes = (
         *reading.notes,
         *monitor.notes,
-        *_weights_dropped(base, examples),
-        _accuracy_note(base, fitted, examples),
+        *_weights_dropped(base, old, examples),
+        _improvement_note(alone(given), rules, examples),
     )
     return replace(fitted, notes=notes)
 
 
-def _weights_dropped(base: KnowledgeBase, examples: Examples) -> Iterator[Note]:
-    if base.record.settings.get("weight") and examples.weights is None:
+def _require_points(rules: RuleSet, target: Target) -> None:
+    if target.kind == "amount" and not any(stage.traits.concludes == "points" for stage in rules.stages):
+        raise KbError(
+            "nothing-to-fit",
+            f"`{target.name}` is an amount without a `score` stage, so it has no points to fit. Amounts that "
+            "`first` and `unique` rules give stay as they are written.",
+        )
+
+
+def _weights_dropped(base: KnowledgeBase, old: Record, examples: Examples) -> Iterator[Note]:
+    if old.settings.get("weight") and examples.weights is None:
         text = f"{base.reference} was fitted with " + option("weight") + ", and these rows all count the same"
         yield Note("options-left-behind", text)
 
@@ -100,10 +121,11 @@ def _after_refit(old: Training | None, new: Training) -> Training:
     return replace(new, ranges={**old.ranges, **new.ranges}, earlier=earlier)
 
 
-def _accuracy_note(base: KnowledgeBase, fitted: KnowledgeBase, examples: Examples) -> Note:
-    before, after = (percent(predict(each.rules, examples).confusion.accuracy) for each in (base, fitted))
+def _improvement_note(old: RuleSet, new: RuleSet, examples: Examples) -> Note:
+    name = "accuracy" if new.classes else "rmse"
+    before, after = (score_text(name, MEASURES[name].of(predict(each, examples))) for each in (old, new))
     return Note(
         "refitted",
-        f"accuracy on these {counted(examples.row_count, 'row')} went from {before} to {after}; "
-        "the rules were fitted to them, so expect less on new rows",
+        f"{MEASURES[name].heading} on these {counted(examples.row_count, 'row')} went from {before} "
+        f"to {after}; the rules were fitted to them, so expect less on new rows",
     )

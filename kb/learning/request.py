@@ -10,7 +10,7 @@ from kb.grammar.messages import Note
 from kb.grammar.model import RuleSet
 from kb.learners.method import Monitor, Options
 from kb.loading import load
-from kb.measure.labelled import NO_ROLES, RowRoles
+from kb.measure.labelled import NO_ROLES, RowRoles, choose_decision
 from kb.record import file_name
 from kb.tables.options import DEFAULTS, Data, ReadOptions
 from kb.tables.training.examples import TrainingTable, read_examples
@@ -34,7 +34,7 @@ class NoteKeeper(Monitor):
 class LearningRequest(NoteKeeper):
     """Checks the options, loads the rules to start from, and reads tables as they say.
 
-    It is also the monitor of the work.
+    It is also the monitor of the work. The decision to learn is the main one of `options.given`.
     """
 
     def __init__(
@@ -47,24 +47,38 @@ class LearningRequest(NoteKeeper):
         options: Options,
         listener: Monitor | None,
         roles: RowRoles = NO_ROLES,
+        amount: bool = False,
     ) -> None:
         super().__init__(listener)
         options.check()
         self.target, self.bins, self.reading, self.roles = target, bins, reading, roles
+        self.amount = amount
         self.ignore = [ignore] if isinstance(ignore, str) else list(ignore)
         self.start = None if start is None else load(start)
         given = self.start.rules if self.start else RuleSet()
+        if given.others:
+            given, self.target = choose_decision(given, target), None
         self.options = replace(options, seed=int(options.seed), given=given)
 
     def read(self, data: Data, name: str | None = None, every_column: bool = False) -> TrainingTable:
         """Reads a table to learn from. Its notes open with `name`, if there is one."""
         given = self.options.given
+        lets = {each.name: each for each in given.lets if each.name in self.ignore}
+        columns = [name for name in self.ignore if name not in lets]
         table = read_examples(
-            data, self.target, self.ignore, given, self.bins, self.reading, every_column, **vars(self.roles)
+            data,
+            self.target,
+            columns,
+            given,
+            self.bins,
+            self.reading,
+            every_column,
+            amount=self.amount,
+            **vars(self.roles),
         )
         for note in table.notes:
             self.note(note.about(name) if name else note)
-        return replace(table, never_used=(*self.roles.declarations(), *table.never_used))
+        return replace(table, never_used=(*self.roles.declarations(), *table.never_used, *lets.values()))
 
     def settings(self) -> dict[str, Any]:
         """What was asked for, in plain values for a `Record`. Options at their defaults are left out."""
@@ -72,6 +86,7 @@ class LearningRequest(NoteKeeper):
         asked = {
             "ignore": self.ignore,
             "bins": self.bins and int(self.bins),
+            "amount": bool(self.amount),
             "max_rules": options.max_rules and int(options.max_rules),
             "max_conditions": options.max_conditions and int(options.max_conditions),
             "crisp": bool(options.crisp),

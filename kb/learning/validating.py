@@ -62,7 +62,9 @@ def validated(
             raise KbError(
                 "goal-unmet", option(goal.kind) + " has no rows to set a threshold on" + cause
             ) from None
-        monitor.note(Note("not-validated", "accuracy was not measured" + cause))
+        monitor.note(
+            Note("not-validated", f"{'accuracy' if rules.classes else 'the error'} was not measured" + cause)
+        )
         return rules, None
     if goal:
         rules, trials = meet_goal(goal, rules, examples, trials, splits)
@@ -76,6 +78,7 @@ def validated(
         predictions.curves(),
         dict(Counter(each.name for trial in trials for each in trial.rules.used_attributes)),
         _dealing(roles, examples, has_copies=groups is not None and examples.groups is None),
+        examples.target.name,
     )
     if goal:
         monitor.note(_goal_note(goal, validation))

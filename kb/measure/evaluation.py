@@ -1,4 +1,4 @@
-"""Measures a knowledge base on rows whose class is known."""
+"""Measures a knowledge base on rows whose outcome is known."""
 
 from collections.abc import Iterator, Mapping
 from dataclasses import asdict, dataclass, field, replace
@@ -9,22 +9,25 @@ import numpy as np
 
 from kb.engine.curves import ClassCurves, CutOff
 from kb.engine.engine import OTHERWISE, REFUSED, Decisions, Engine
-from kb.engine.metrics import Confusion, Predictions, gives_chances
+from kb.engine.metrics import MEASURES, Confusion, Predictions, gives_chances
 from kb.explain.refusals import refusal_causes
 from kb.grammar.messages import Note
 from kb.grammar.model import RuleSet
+from kb.learners.linked import alone
 from kb.measure.labelled import Labelled as Labelled
-from kb.measure.labelled import RowRoles, read_costs, read_rows
+from kb.measure.labelled import RowRoles, choose_decision, read_costs, read_rows, require_one_outcome
+from kb.measure.scores import score_text
 from kb.measure.statistics import rule_statistics
 from kb.measure.subgroups import Subgroup, by_period, by_value
 from kb.record import OTHERWISE_LABEL, Record, RuleStatistics
 from kb.tables.binding import UNKNOWN_CLASS
 from kb.tables.extras import Weight
 from kb.tables.options import DEFAULTS, Data, ReadOptions
-from kb.wording import counted, percent
+from kb.wording import counted
 
 OTHER_CLASS = "(another class)"
 """Stands for the classes that the rules do not list. Their rows can never be right."""
+WORST_ROWS = 100
 
 
 @dataclass(frozen=True, eq=False)
@@ -62,11 +65,11 @@ class Evaluation:
 
     @property
     def cost(self) -> float | None:
-        return self.scores["cost"]
+        return self.scores.get("cost")
 
     @property
     def auc(self) -> float | None:
-        return self.scores["auc"]
+        return self.scores.get("auc")
 
     @property
     def auc_interval(self) -> tuple[float, float] | None:
@@ -75,11 +78,11 @@ class Evaluation:
 
     @property
     def log_loss(self) -> float | None:
-        return self.scores["log_loss"]
+        return self.scores.get("log_loss")
 
     @property
     def brier(self) -> float | None:
-        return self.scores["brier"]
+        return self.scores.get("brier")
 
     @property
     def ks(self) -> float | None:
@@ -103,11 +106,32 @@ class Evaluation:
     def refused(self) -> int:
         return int(np.count_nonzero(self._decisions.rule == REFUSED))
 
+    @property
+    def r2(self) -> float | None:
+        return self.scores.get("r2")
+
+    @property
+    def mae(self) -> float | None:
+        return self.scores.get("mae")
+
+    @property
+    def rmse(self) -> float | None:
+        return self.scores.get("rmse")
+
+    @property
+    def undecided(self) -> int:
+        """The rows that got no decision, although they were not refused."""
+        return int(np.count_nonzero(self._decisions.classes < 0)) - self.refused
+
     def mistakes(self, limit: int | None = None) -> list[dict[str, Any]]:
-        """The rows that were given a wrong class, most confident first. Rows count from 1."""
+        """The rows that were given a wrong class, most confident first. Rows count from 1.
+
+        For a numeric target they are the rows with an amount, largest error first.
+        """
+        if self.predictions.target.kind == "amount":
+            return self._largest_errors(limit)
         decisions, actual, names = self._decisions, self.predictions.outcomes, self.confusion.classes
         wrong = np.flatnonzero((decisions.classes >= 0) & (decisions.classes != actual))
-        labels = {OTHERWISE: OTHERWISE_LABEL} | {at: rule.label for at, rule in enumerate(self._rules.rules)}
         return [
             {
                 "row": int(self._reading.rows[row]) + 1,
@@ -116,24 +140,48 @@ class Evaluation:
                 "confidence": None
                 if np.isnan(decisions.confidence[row])
                 else float(decisions.confidence[row]),
-                "rule": labels.get(decisions.rule[row]),
+                "rule": self._labels.get(decisions.rule[row]),
             }
             for row in wrong[np.argsort(-decisions.confidence[wrong], kind="stable")][:limit]
         ]
 
+    def _largest_errors(self, limit: int | None) -> list[dict[str, Any]]:
+        actual, predicted = self.predictions.outcomes, self.predictions.predicted
+        wrong = np.flatnonzero((self._decisions.classes >= 0) & (predicted != actual))
+        return [
+            {
+                "row": int(self._reading.rows[row]) + 1,
+                "actual": float(actual[row]),
+                "predicted": float(predicted[row]),
+                "error": float(predicted[row] - actual[row]),
+                "rule": self._labels.get(self._decisions.rule[row]),
+            }
+            for row in wrong[np.argsort(-abs(predicted - actual)[wrong], kind="stable")][:limit]
+        ]
+
+    @cached_property
+    def _labels(self) -> dict[int, str]:
+        return {OTHERWISE: OTHERWISE_LABEL} | {at: rule.label for at, rule in enumerate(self._rules.rules)}
+
     def to_dict(self) -> dict[str, Any]:
+        """Nearly every row of a numeric target has some error, so only the worst are listed."""
         is_undecided = (self._decisions.classes < 0) & (self._decisions.rule != REFUSED)
-        return self.confusion.to_dict(self.costs) | {
-            **self.scores,
-            "undecided": int(is_undecided.sum()),
-            "undecided_share": self.predictions.mean(is_undecided),
-            "refused": self.refused,
+        has_classes = self.predictions.target.kind == "class"
+        ranking = {
             "auc_interval": self.auc_interval,
             "ks": self.ks,
             "calibration_slope": self.calibration_slope,
+        }
+        figure = "precision" if has_classes else "mean"
+        return self.predictions.summary.to_dict(self.costs) | {
+            **self.scores,
+            "undecided": self.undecided,
+            "undecided_share": self.predictions.mean(is_undecided),
+            "refused": self.refused,
+            **(ranking if has_classes else {}),
             "training_data": self.is_training_data,
             "rules": [
-                {"rule": label, "rows": each.rows, "precision": each.precision, "decided": each.decided}
+                {"rule": label, "rows": each.rows, figure: getattr(each, figure), "decided": each.decided}
                 for label, each in self.statistics.items()
             ],
             "curves": [
@@ -142,7 +190,7 @@ class Evaluation:
             ],
             "subgroups": [each.to_dict() for each in self.subgroups],
             "periods": [each.to_dict() for each in self.periods],
-            "mistakes": self.mistakes(),
+            "mistakes": self.mistakes(None if has_classes else WORST_ROWS),
         }
 
 
@@ -153,6 +201,7 @@ def evaluate(
     costs: Mapping[Any, float] | None = None,
     options: ReadOptions = DEFAULTS,
     *,
+    target: str | None = None,
     weight: Weight = None,
     sample_weight: Weight = None,
     group: str | None = None,
@@ -162,10 +211,13 @@ def evaluate(
     """Reads `data` and measures the rules on it. With no `costs`, the rules' own apply.
 
     `group` widens the intervals, since a subject's rows are not independent. `time` adds the figures of each
-    period, and `by` those of each value of a column.
+    period, and `by` those of each value of a column. `target` picks one decision of several.
     """
-    assert engine.rules.target
-    prices = read_costs(costs or {}, engine.rules.target)
+    whole = choose_decision(engine.rules, target)
+    assert whole.target
+    require_one_outcome(whole)
+    prices = read_costs(costs or {}, whole.target)
+    engine = Engine(alone(whole)) if whole.others else engine
     roles = RowRoles.of(weight, sample_weight, group, time)
     also = [str(name) for name in (by, time) if name is not None]
     reading = read_rows(engine.rules, data, options, roles, also)
@@ -182,23 +234,11 @@ def evaluate(
 def evaluate_rows(
     engine: Engine, record: Record, reading: Labelled, costs: Mapping[str, float] | None = None
 ) -> Evaluation:
-    rules, table, labels = engine.rules, reading.table, reading.labels
-    target = rules.target
-    assert target
-    if (labels == UNKNOWN_CLASS).any():
-        labels = np.where(labels == UNKNOWN_CLASS, len(target.classes), labels)
-        target = replace(target, classes=(*target.classes, OTHER_CLASS))
+    rules, table = engine.rules, reading.table
+    require_one_outcome(rules)
+    record = record if record.is_about(rules) else Record()
     decisions = engine.infer(table, scores=True)
-    predictions = Predictions(
-        target,
-        labels,
-        decisions.classes,
-        decisions.scores,
-        costs or record.costs_for(rules),
-        reading.weights,
-        reading.groups,
-        ranks_only=not gives_chances(rules),
-    )
+    predictions = _predictions(rules, reading, decisions, costs or record.costs_for(rules))
     return Evaluation(
         predictions.scores(),
         rule_statistics(engine, table, reading.labels, decisions, reading.weights),
@@ -211,8 +251,26 @@ def evaluate_rows(
     )
 
 
-def read_labelled(rules: RuleSet, record: Record, data: Data, options: ReadOptions) -> Labelled:
-    return read_rows(rules, data, options)
+def _predictions(
+    rules: RuleSet, reading: Labelled, decisions: Decisions, costs: Mapping[str, float]
+) -> Predictions:
+    target, labels = rules.target, reading.labels
+    assert target
+    if decisions.amounts is not None:
+        return Predictions.of_amounts(target, labels, decisions.amounts, reading.weights, reading.groups)
+    if (labels == UNKNOWN_CLASS).any():
+        labels = np.where(labels == UNKNOWN_CLASS, len(target.classes), labels)
+        target = replace(target, classes=(*target.classes, OTHER_CLASS))
+    return Predictions(
+        target,
+        labels,
+        decisions.classes,
+        decisions.scores,
+        costs,
+        reading.weights,
+        reading.groups,
+        ranks_only=not gives_chances(rules),
+    )
 
 
 def _notes(rules: RuleSet, record: Record, reading: Labelled, decisions: Decisions) -> Iterator[Note]:
@@ -220,11 +278,19 @@ def _notes(rules: RuleSet, record: Record, reading: Labelled, decisions: Decisio
     if len(refused):
         (cause,) = refusal_causes(rules, reading.table, refused[:1])
         first = f"In row {reading.rows[refused[0]] + 1:,}, {cause}."
-        yield Note("rows-refused", f"Refused {counted(len(refused), 'row')}, of which none is right. {first}")
+        counting = ", of which none is right" * bool(rules.classes)
+        yield Note("rows-refused", f"Refused {counted(len(refused), 'row')}{counting}. {first}")
+    if not rules.classes and (lacking := int(np.count_nonzero(decisions.classes < 0))):
+        text = f"{counted(lacking, 'row')} got no amount. The figures count such rows as if given the mean."
+        yield Note("rows-without-amount", text)
     if record.was_trained_on(reading.fingerprint):
         validation = record.validation
-        known = (
-            f" On rows not learned from, accuracy was {percent(validation.accuracy)}." if validation else ""
-        )
+        known = f" On rows not learned from, {main_figure(validation.scores)}." if validation else ""
         text = f"this is the training data of these rules, so these figures flatter them.{known}"
         yield Note("training-data", text)
+
+
+def main_figure(scores: Mapping[str, float | None]) -> str:
+    """The measure that sums the scores up, as in "accuracy was 91.0%"."""
+    name = next(name for name in ("accuracy", "r2", "rmse") if scores.get(name) is not None)
+    return f"{MEASURES[name].heading} was {score_text(name, scores[name])}"

@@ -1,4 +1,4 @@
-"""Reads rows whose class is known, and the options that name classes or describe rows."""
+"""Reads rows whose outcome is known, and the options that name classes or describe rows."""
 
 from __future__ import annotations
 
@@ -11,12 +11,14 @@ import numpy as np
 from kb.engine.table import Array, Codes, Floats, Table
 from kb.grammar.messages import KbError, Note, option, phrase
 from kb.grammar.model import Attribute, Kind, RuleSet, Target
-from kb.learners.shared.costs import check_costs
-from kb.tables.binding import NO_TARGET, read_table
-from kb.tables.cells.spelling import Categories, cell_text
+from kb.learners.linked import with_main
+from kb.learners.shared.costs import check_costs, require_classes
+from kb.tables.binding import has_target, read_table
+from kb.tables.cells.spelling import Categories, Names, cell_text
 from kb.tables.extras import Weight
+from kb.tables.formats.frames import with_column_names
 from kb.tables.options import DEFAULTS, Data, ReadOptions
-from kb.wording import listed
+from kb.wording import listed, shown
 
 
 @dataclass(frozen=True, eq=False)
@@ -56,13 +58,14 @@ NO_ROLES = RowRoles()
 
 @dataclass(frozen=True, eq=False)
 class Labelled:
-    """The rows that have a class and some weight. `labels` index the rules' classes, or are UNKNOWN_CLASS.
+    """The rows that have an outcome and some weight.
 
+    `labels` are amounts, or else index the rules' classes or are UNKNOWN_CLASS.
     `rows` has each one's place in the table, from 0. The last three are as in `Examples`.
     """
 
     table: Table
-    labels: Codes
+    labels: Array
     fingerprint: str
     notes: tuple[Note, ...]
     rows: Array
@@ -71,21 +74,43 @@ class Labelled:
     times: Floats | None = None
 
 
+def choose_decision(rules: RuleSet, target: str | None) -> RuleSet:
+    """The whole file, with the decision for `target` as the main one. None leaves the main one as it is."""
+    if target is None:
+        return rules
+    names = [each.target.name for each in rules.deciders]
+    if (name := Names(names).find(str(target))) is None:
+        fault = option("target") + f" names {shown(str(target))}, which these rules do not decide. "
+        raise KbError("unknown-target", fault + f"Their `target` lines declare: {listed(names)}.")
+    return with_main(rules, name)
+
+
+def require_one_outcome(rules: RuleSet) -> None:
+    if rules.target and any(stage.traits.lists_classes for stage in rules.stages):
+        raise KbError(
+            "several-classes",
+            f"`{rules.target.name}` is decided by `all`, which gives a row several classes, so it cannot be "
+            "measured or fitted against one true class. Test it with `example` lines.",
+        )
+
+
 def read_rows(
     rules: RuleSet, data: Data, options: ReadOptions, roles: RowRoles = NO_ROLES, also: Sequence[str] = ()
 ) -> Labelled:
     """Reads the columns that the rules use. Those in `also` come too, as text unless the rules use them."""
     attributes = {name: Attribute(name, "category") for name in also}
     attributes |= {each.name: each for each in rules.used_attributes}
+    data = with_column_names(data, rules)
     reading = read_table(data, list(attributes.values()), rules.target, options, **vars(roles))
     table, labels = reading.table, reading.labels
     assert labels is not None and reading.fingerprint is not None
     counts = True if reading.weights is None else reading.weights > 0
-    if not ((labels >= 0) & counts).any():
-        cause = f"has a class of these rules ({listed(rules.classes)})" if len(labels) else "is in the table"
+    if not ((labels >= 0 if rules.classes else has_target(labels)) & counts).any():
+        cause = f"has a class of these rules ({listed(rules.classes)})" if rules.classes else "has an amount"
+        cause = cause if len(labels) else "is in the table"
         notes = (" " + phrase(note) for note in reading.notes)
         raise KbError("no-rows", sum(notes, phrase(f"no row {cause}.")))
-    rows = np.flatnonzero((labels != NO_TARGET) & counts)
+    rows = np.flatnonzero(has_target(labels) & counts)
     extras: Iterator[Any] = (
         None if each is None else each[rows] for each in (reading.weights, reading.groups, reading.times)
     )
@@ -95,6 +120,7 @@ def read_rows(
 
 def by_class(keyword: str, figures: Mapping[Any, float], target: Target) -> dict[str, float]:
     """An option's figures by class name. Keys are read as cells are, so `1.0` names `1`."""
+    require_classes(target, **{keyword: figures})
     if not isinstance(figures, Mapping):
         example = option(keyword, {target.classes[-1]: figures})
         raise KbError("bad-option", option(keyword) + " needs a class with its figure, as in " + example)

@@ -1,4 +1,4 @@
-"""Measures what each rule does on rows whose class is known, and the table that it was fitted to."""
+"""Measures what each rule does on rows whose outcome is known, and the table that it was fitted to."""
 
 import os
 from collections.abc import Mapping
@@ -8,7 +8,7 @@ import numpy as np
 
 from kb.engine.confusion import share
 from kb.engine.engine import REFUSED, Decisions, Engine, compile_tests
-from kb.engine.table import Array, Codes, Examples, Floats, Table
+from kb.engine.table import Array, Examples, Floats, Table
 from kb.grammar.lowering import Lowering
 from kb.grammar.model import RuleSet
 from kb.record import OTHERWISE_LABEL, RuleStatistics, Training, file_name
@@ -19,13 +19,16 @@ _MOST_CELLS = 2_000_000
 
 
 def rule_statistics(
-    engine: Engine, table: Table, labels: Codes, decisions: Decisions, weights: Floats | None = None
+    engine: Engine, table: Table, labels: Array, decisions: Decisions, weights: Floats | None = None
 ) -> dict[str, RuleStatistics]:
     """What each rule does on the table, by label and in file order. `decisions` are the engine's on it."""
     rules = engine.rules
-    is_right, fell_through = decisions.classes == labels, decisions.stage == len(rules.stages)
+    # A row's credit is whether it was decided rightly or, for a numeric target, its amount.
+    credit = decisions.classes == labels if rules.classes else labels
+    fell_through = decisions.stage == len(rules.stages)
+    summarise = _statistics if rules.classes else _amount_statistics
     by_row = np.ones(table.row_count) if weights is None else weights
-    parts = np.ones(table.row_count), is_right, by_row, by_row * is_right
+    parts = np.ones(table.row_count), credit, by_row, by_row * credit
     decided = np.array([tally(rules, decisions, part) for part in parts])
     in_order = np.array([stage.traits.in_order for stage in rules.stages for _ in stage.rules], bool)
     totals = decided
@@ -33,12 +36,12 @@ def rule_statistics(
         rows = np.flatnonzero(decisions.rule != REFUSED)
         totals = np.where(in_order, decided, _coverage(engine, table, labels, weights, rows))
     statistics = {
-        rule.label: _statistics(figures, count)
+        rule.label: summarise(figures, count)
         for rule, figures, count in zip(rules.rules, totals.T.tolist(), decided[0], strict=True)
     }
     if rules.otherwise:
         figures = [float(part[fell_through].sum()) for part in parts]
-        statistics[OTHERWISE_LABEL] = _statistics(figures, figures[0])
+        statistics[OTHERWISE_LABEL] = summarise(figures, figures[0])
     return statistics
 
 
@@ -49,17 +52,24 @@ def _statistics(figures: list[float], decided: float) -> RuleStatistics:
     return counted if precision == counted.precision else replace(counted, weighted_precision=precision)
 
 
-def _coverage(engine: Engine, table: Table, labels: Codes, weights: Floats | None, rows: Array) -> Array:
+def _amount_statistics(figures: list[float], decided: float) -> RuleStatistics:
+    rows, _, weight, total = figures
+    mean = total / weight if weight else None
+    return RuleStatistics(max(round(rows), int(rows > 0)), 0, int(decided), mean=mean)
+
+
+def _coverage(engine: Engine, table: Table, labels: Array, weights: Floats | None, rows: Array) -> Array:
     """For each rule, the `rows` that it covers and those that it is right on, and then the weight of each.
 
-    The result has shape (4, rules). A rule that gives points covers each row by its degree.
+    The result has shape (4, rules). A rule that gives points covers each row by its degree. For a numeric
+    target, sums of amounts take the place of the rows that are right.
     """
     rules = engine.rules
     by_degree = np.array([stage.traits.concludes == "points" for stage in rules.stages for _ in stage.rules])
     if weights is None and not by_degree.any():
         return np.array(engine.coverage(table.take(rows), labels[rows]) * 2)
     match = compile_tests(rules, list(map(Lowering(rules), (rule.condition for rule in rules.rules))))
-    own = np.array([[rules.classes.index(rule.conclusion)] for rule in rules.rules])
+    own = np.array([[(rules.classes or ("",)).index(rule.conclusion)] for rule in rules.rules])
     lowest = np.where([[rule.bound == "at most"] for rule in rules.rules], 0, own)
     highest = np.where([[rule.bound == "at least"] for rule in rules.rules], len(rules.classes), own)
     used = table.select(each.name for each in rules.used_attributes)
@@ -71,7 +81,8 @@ def _coverage(engine: Engine, table: Table, labels: Codes, weights: Floats | Non
             if by_degree.all()
             else np.where(by_degree[:, None], matches.degrees, matches.holds)
         )
-        right = covered * ((lowest <= labels[block]) & (labels[block] <= highest))
+        actual = labels[block]
+        right = covered * ((lowest <= actual) & (actual <= highest) if rules.classes else actual)
         counts = [covered.sum(axis=1), right.sum(axis=1)]
         totals += counts + (counts if weights is None else [covered @ weights[block], right @ weights[block]])
     return totals
@@ -86,7 +97,7 @@ def tally(rules: RuleSet, decisions: Decisions, weights: Array | None = None) ->
 
 
 def training_statistics(rules: RuleSet, examples: Examples) -> dict[str, RuleStatistics]:
-    engine, labels = Engine(rules), examples.under(rules.target).labels
+    engine, labels = Engine(rules), (examples.under(rules.target) if rules.classes else examples).labels
     return rule_statistics(engine, examples.table, labels, engine.infer(examples.table), examples.weights)
 
 
@@ -95,7 +106,8 @@ def describe_training(
 ) -> Training:
     source = file_name(os.fspath(data)) if isinstance(data, str | os.PathLike) else type(data).__name__
     declared = examples.table.select(name for name in rules.attribute_by_name if name in examples.table)
-    return Training(source, fingerprint, examples.row_count, value_ranges(declared), dict(left_out))
+    ranges, name = value_ranges(declared), examples.target.name
+    return Training(source, fingerprint, examples.row_count, ranges, dict(left_out), target=name)
 
 
 def value_ranges(table: Table) -> dict[str, tuple[float, float]]:

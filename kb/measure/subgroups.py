@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Iterator
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
@@ -26,7 +26,8 @@ class Subgroup:
     """The figures of some rows. `scores` are by name in `MEASURES`.
 
     `classes` has, for each class, the share of these rows that are of it (`actual`), the share given it
-    (`decided`), its mean `chance`, and its `recall` and `precision`.
+    (`decided`), its mean `chance`, and its `recall` and `precision`. For a numeric target, `means` has the
+    mean of the `actual` amounts and that of the `predicted` ones.
     """
 
     name: str
@@ -34,10 +35,12 @@ class Subgroup:
     scores: dict[str, float | None]
     auc_interval: tuple[float, float] | None
     classes: dict[str, dict[str, float | None]]
+    means: dict[str, float] = field(default_factory=dict)
 
     def to_dict(self) -> dict[str, Any]:
         fields = dict(vars(self))
-        return {**fields.pop("scores"), **fields}
+        means = {f"mean_{name}": each for name, each in fields.pop("means").items()}
+        return {**fields.pop("scores"), **means, **fields}
 
 
 def by_value(predictions: Predictions, column: Column) -> tuple[Subgroup, ...]:
@@ -50,6 +53,9 @@ def by_period(predictions: Predictions, times: Floats, column: Column) -> tuple[
 
 
 def _measured(name: str, rows: Predictions) -> Subgroup:
+    if rows.target.kind == "amount":
+        means = {"actual": rows.mean(rows.outcomes), "predicted": rows.mean(rows.predicted)}
+        return Subgroup(name, len(rows.outcomes), rows.scores(), None, {}, means)
     confusion = rows.confusion
     classes = {
         each.name: {

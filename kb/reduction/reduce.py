@@ -12,7 +12,7 @@ import pyarrow as pa
 
 from kb.base import KnowledgeBase
 from kb.files import Location
-from kb.grammar.messages import KbError
+from kb.grammar.messages import KbError, option
 from kb.grammar.model import Attribute, Scale
 from kb.grammar.phrases import print_value
 from kb.learners.method import Monitor, Options, Setting, read_settings
@@ -181,6 +181,9 @@ def reduce(
     request = LearningRequest(target, ignore, bins, start, options, asked, monitor)
     request.progress("Reading", 0)
     table = request.read(data, every_column=every_column)
+    if table.examples.target.kind == "amount":
+        fault = f"a reduct tells classes apart, and `{table.examples.target.name}` is an amount. "
+        raise KbError("needs-classes", fault + "Cut it into classes with " + option("bins", 4))
     return Reduction(method, make_reducer(table.examples, request.options, request), table, request)
 
 

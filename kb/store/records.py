@@ -7,6 +7,7 @@ from typing import Any
 
 from kb.engine.confusion import Confusion
 from kb.engine.curves import CalibrationBand, ClassCurves
+from kb.engine.metrics import AmountSummary
 from kb.record import Record, RuleStatistics, Training, Validation, file_name
 
 
@@ -48,11 +49,16 @@ def _training(fields: dict[str, Any]) -> Training:
 
 def _validation_fields(validation: Validation) -> dict[str, Any]:
     fields = asdict(validation)
+    if isinstance(validation.summary, AmountSummary):
+        return fields
     return {"accuracy": validation.accuracy, **fields.pop("summary"), **fields}
 
 
 def _validation(fields: dict[str, Any]) -> Validation:
     """Older versions have only the folds and the counts."""
+    if "summary" in fields:
+        fields.update(summary=AmountSummary(**fields["summary"]), curves=())
+        return Validation(**fields)
     weights, interval = fields.get("weights"), fields.get("auc_interval")
     confusion = Confusion(tuple(fields["classes"]), _tuples(fields["counts"]), weights and _tuples(weights))
     scores = {"accuracy": confusion.accuracy, "balanced_accuracy": confusion.balanced_accuracy}
@@ -64,6 +70,7 @@ def _validation(fields: dict[str, Any]) -> Validation:
         tuple(map(_curves, fields.get("curves", ()))),
         fields.get("attribute_folds", {}),
         fields.get("dealing"),
+        fields.get("target"),
     )
 
 

@@ -12,7 +12,7 @@ import pyarrow as pa
 
 from kb.engine.threads import thread_count
 from kb.grammar.messages import KbError
-from kb.grammar.model import Kind
+from kb.grammar.model import Kind, RuleSet
 from kb.tables.cells.spelling import cell_text
 from kb.tables.cells.untyped import Cells, Coded, from_arrow, text_array
 from kb.tables.formats.source import Block, Source
@@ -62,6 +62,13 @@ class ParquetSource(Source):
                 yield Block({name: _cells(batch.column(name)) for name in names}, batch.num_rows)
         except (pa.ArrowException, OSError) as error:
             raise KbError("cannot-read", f"cannot read {self.label}: {error}") from error
+
+
+def with_column_names(data: Any, rules: RuleSet) -> Any:
+    """An array's columns count from `x1`. They count from `x0` if the rules declare that name."""
+    if isinstance(data, np.ndarray) and data.ndim == 2 and "x0" in rules.attribute_by_name:
+        return {f"x{place}": column for place, column in enumerate(data.T)}
+    return data
 
 
 def open_frame(data: Any) -> Source:

@@ -15,6 +15,7 @@ from kb.tables.cells.strays import StrayWords, in_training
 from kb.tables.cells.untyped import Cells, Coded, encode, is_text
 from kb.tables.extras import ExtraColumns, Weight
 from kb.tables.fingerprint import fingerprint
+from kb.tables.formats.frames import with_column_names
 from kb.tables.formats.opening import open_source
 from kb.tables.formats.source import Block, Source
 from kb.tables.options import DEFAULTS, Data, ReadOptions, as_texts
@@ -67,7 +68,7 @@ def read_examples(
     are those named as a `let` or another target of `given`, since the rules work these out.
     """
     target = str(target) if target is not None else given.target.name if given.target else None
-    with open_source(data, options, [target] if target else []) as source:
+    with open_source(with_column_names(data, given), options, [target] if target else []) as source:
         ignored = source.find_all(as_texts(ignore), "to ignore")
         declared, extra = declarations(source, given, options), ExtraColumns(source, weight, group, time)
         unused = {*ignored, *extra.names.values(), *(name for name in declared if declared[name].never_used)}

@@ -16,6 +16,7 @@ from kb.engine.table import Codes, Examples, Floats
 from kb.grammar.messages import KbError, Note
 from kb.grammar.model import RuleSet
 from kb.learners.method import Monitor, Options
+from kb.learners.registry import find_method
 from kb.learners.shared.costs import row_weights
 from kb.learners.shared.sampling import stratified_sample
 from kb.learners.validation import FOLDS, Split, cross_validate, deal_folds, kept_together, pooled
@@ -150,6 +151,8 @@ def _validate(examples: Examples, options: Options, monitor: Monitor, learn: Lea
 
 def _candidates(examples: Examples) -> tuple[Candidate, ...]:
     """The models to try. Compact methods ignore declared directions; published ones are too long to read."""
+    if examples.target.kind == "amount":
+        return DEFAULT, *(each for each in _QUICK if find_method(each.method).learns_amounts)
     if examples.is_directed:
         return DEFAULT, *_QUICK, Candidate("dominance")
     is_small = examples.row_count * len(examples.table.columns) * examples.class_count <= COMPACT_UP_TO
@@ -177,9 +180,12 @@ def _reason(chosen: Result, best: Result, results: Sequence[Result]) -> str:
 
     def line(result: Result) -> str:
         measure = judging_measure(result.predictions)
-        figures = f"accuracy {result.merit('accuracy'):.1%}"
-        if measure != "accuracy":
-            figures += f", {MEASURES[measure].heading} {abs(result.merit(measure)):.3f}"
+        if measure == "rmse":
+            figures = f"RMSE {MEASURES[measure].of(result.predictions):,.6g}"
+        else:
+            figures = f"accuracy {result.merit('accuracy'):.1%}"
+            if measure != "accuracy":
+                figures += f", {MEASURES[measure].heading} {abs(result.merit(measure)):.3f}"
         return f"  {figures} with {result.conditions:.0f} conditions: {result.candidate.name}"
 
     measure = judging_measure(chosen.predictions, default.predictions)
@@ -192,6 +198,6 @@ def _reason(chosen: Result, best: Result, results: Sequence[Result]) -> str:
             f"it beat the default's {MEASURES[measure].heading} by two standard errors, and is the smallest "
             f"such model within one of the best, {best.candidate.name}"
         )
-    ranked = sorted(results, key=lambda each: -each.merit("cost" if measure == "cost" else "accuracy"))
+    ranked = sorted(results, key=lambda each: -each.merit("accuracy" if measure == "log_loss" else measure))
     heading = f"Means over {len(best.predictions.outcomes):,} rows not learned from:"
     return "\n".join([f"auto chose {chosen.candidate.name}: {why}.", heading, *map(line, ranked)])
