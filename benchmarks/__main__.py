@@ -9,6 +9,7 @@ import click
 AREAS = (
     "accuracy",
     "field",
+    "card",
     "fit",
     "predict",
     "infer",

@@ -80,7 +80,7 @@ def generate(rows: int, columns: int, classes: int) -> pandas.DataFrame:
 
 def _warm_up() -> None:
     """Imports and compiles what the jobs need."""
-    frame = generate(200, 12, 3)
+    frame = generate(200, 12, 2)
     for method in METHODS:
         base = kb.learn(frame, method=method, validate=False)
         base.infer(frame, explain=True)
@@ -135,6 +135,8 @@ def _jobs(frame: pandas.DataFrame, folder: Path) -> Iterator[Job]:
         learned[method] = kb.learn(table, method=method, settings=settings, validate=False)
 
     for name, method in METHODS.items():
+        if "many classes" in method.refuses and frame["class"].nunique() > 2:
+            continue
         is_sampled = MAX_ROWS in method.settings and len(frame) > PAIRWISE_ROWS
         settings = {MAX_ROWS.key: PAIRWISE_ROWS} if is_sampled else {}
         flags = "".join(f" --set {key}={value}" for key, value in settings.items())

@@ -36,6 +36,7 @@ class RuleStatistics:
     decided: int | None = None
     weighted_precision: float | None = None
     mean: float | None = None
+    bands: tuple[tuple[str, int, float | None], ...] = ()
 
     @property
     def precision(self) -> float | None:

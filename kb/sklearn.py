@@ -242,6 +242,7 @@ class RuleClassifier(ClassifierMixin, _Learner):  # type: ignore[misc]
         tags = super().__sklearn_tags__()
         # As published, these two fall short of the 83% that scikit-learn expects on its overlapping blobs.
         tags.classifier_tags.poor_score = self.method in ("afs", "neighborhood")
+        tags.classifier_tags.multi_class = self.method != "card"
         return tags
 
     def _label_indices(self, decisions: Array) -> Array:

@@ -83,7 +83,8 @@ class Method:
     The module has `learn(examples, options, monitor) -> RuleSet`. If the method `delegates`, it has
     `choose(examples, options, monitor, learn)` instead, which returns another method's name and options.
     `obeys` names the `SEARCH_OPTIONS` that the method takes, and "costs" if it weighs them itself.
-    `refuses` has "directions" if it cannot obey declared directions, and "weights" if it cannot weigh rows.
+    `refuses` has "directions" if it cannot obey declared directions, "weights" if it cannot weigh rows, and
+    "many classes" if it takes two at most.
     A method that `orders_classes` writes its own `target` line, with the classes in order. One that
     `learns_amounts` takes a numeric target. One that `reads_lets` gets the `let` values as columns.
     """

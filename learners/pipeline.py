@@ -62,6 +62,7 @@ def learn_rules(
     rules = _run(method, carrying.rows_left(given, examples, monitor), asked, monitor)
     rules = _with_costs(carrying.carry_over(given, rules, method.name), cost_lines, method, options)
     rules = typical.marked_as_own(declarations.declare(rules, examples, given), given)
+    rules = typical.whole_on_cards(rules, monitor)
     _note_new_typical_values(options.given, rules, outdated, monitor)
     typical.note_blanks_that_count(rules, monitor)
     return linked.alone(label_rules(costs.saying_if_balanced(rules, options.balanced), given, previous))
@@ -70,8 +71,12 @@ def learn_rules(
 def _check_target(method: Method, target: Target) -> None:
     if target.kind == "amount" and not method.learns_amounts:
         fault = f"method `{method.name}` learns classes, and `{target.name}` is an amount. "
-        cut = "Cut it into classes with " + option("bins", 4)
+        cut = "Cut it into classes with " + option("bins", 2 if "many classes" in method.refuses else 4)
         raise KbError("needs-classes", fault + cut + ", or use " + option("method", "scorecard"))
+    if "many classes" in method.refuses and len(target.classes) > 2:
+        fault = f"method `{method.name}` needs two classes, and `{target.name}` has {len(target.classes)}. Use "
+        advice = option("method", "scorecard") + ", or make a target of one class against the rest."
+        raise KbError("needs-two-classes", fault + advice)
 
 
 def _check_options(method: Method, options: Options) -> None:

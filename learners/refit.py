@@ -20,6 +20,7 @@ from kb.learners.additive.losses import SquaredError, loss_for
 from kb.learners.additive.regularisation import TYPICAL_OVERLAP, class_overlap, regularisation
 from kb.learners.additive.stage import always_rules
 from kb.learners.method import Monitor
+from kb.learners.methods.card.refit import refit_card
 from kb.learners.shared.carrying import points_of, rows_that_count
 from kb.learners.shared.confidence import estimated_confidence, risk_reason
 from kb.learners.shared.costs import require_classes, row_weights, saying_if_balanced
@@ -67,7 +68,9 @@ def refit_rules(
     for stage in rules.stages:
         if examples.row_count:
             alone = replace(rules, stages=(stage,), otherwise=None)
-            if stage.traits.concludes == "points":
+            if stage.odds:
+                stage = refit_card(alone, examples, fresh)
+            elif stage.traits.concludes == "points":
                 stage = _refit_points(alone, examples, fresh, monitor)
             elif stage.traits.uses_confidence and rules.classes:
                 stage = _refit_confidences(alone, examples, share_of)

@@ -5,6 +5,7 @@ from kb.learners.method import Method, suggestion
 from kb.learners.methods import (
     afs,
     auto,
+    card,
     decision_list,
     dominance,
     hypergraph,
@@ -16,7 +17,17 @@ from kb.learners.methods import (
 DEFAULT_METHOD = "scorecard"
 METHODS: dict[str, Method] = {
     method.name: method
-    for family in (scorecard, decision_list, hypernetwork, afs, neighborhood, hypergraph, dominance, auto)
+    for family in (
+        scorecard,
+        card,
+        decision_list,
+        hypernetwork,
+        afs,
+        neighborhood,
+        hypergraph,
+        dominance,
+        auto,
+    )
     for method in family.METHODS
 }
 

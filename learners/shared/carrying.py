@@ -130,6 +130,15 @@ def _join(stage: Stage, learned: list[Stage], method: str) -> None:
     place = next((index for index, own in enumerate(learned) if own.policy == stage.policy), None)
     if place is not None:
         own = learned[place]
+        if stage.odds not in (None, own.odds) and (
+            kept or any(each.points is not None for each in stage.choices)
+        ):
+            what = f"`keep {kept[0].label}`" if kept else "a `choose` line"
+            raise KbError(
+                "cannot-carry",
+                f"{what} counts in the points of its `odds` line, and the new rules have another scale; "
+                "learn with method `card` on the same scale, or take it out",
+            )
         learned[place] = replace(
             own,
             rules=kept + own.rules,

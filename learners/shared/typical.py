@@ -54,8 +54,11 @@ def columns_named(rules: RuleSet, conditions: Iterable[Condition | None]) -> set
 
 
 def scored_attributes(rules: RuleSet) -> dict[str, tuple[str, ...]]:
-    """The attributes and `let` values that `score` stages test, each with the categories that they name."""
-    scoring = (stage for stage in rules.stages if stage.traits.concludes == "points")
+    """The attributes and `let` values that `score` stages test, each with the categories that they name.
+
+    A stage with an `odds` line is left out. It has rules for blanks, so that its totals stay whole.
+    """
+    scoring = (stage for stage in rules.stages if stage.traits.concludes == "points" and not stage.odds)
     conditions = [rule.condition for stage in scoring for rule in stage.rules]
     as_text = replace(rules, attributes=tuple(replace(each, categories=()) for each in rules.attributes))
     named = columns_named(rules, conditions)
@@ -86,6 +89,23 @@ def note_blanks_that_count(rules: RuleSet, monitor: Monitor) -> None:
             "points of another decision. To make blanks neutral in both, write `usually` on that line."
         )
         monitor.note(Note("blanks-not-neutral", text))
+
+
+def without_typical_values(attribute: Attribute) -> Attribute:
+    return replace(
+        attribute, usually=(), unlisted="refused" if attribute.unlisted == "refused" else "allowed"
+    )
+
+
+def whole_on_cards(rules: RuleSet, monitor: Monitor) -> RuleSet:
+    """The rules without typical values for what a stage with an `odds` line tests, unless others need them."""
+    conditions = (rule.condition for stage in rules.stages if stage.odds for rule in stage.rules)
+    tested = columns_named(rules, conditions) - settled_by_others(rules)
+    names = [name for name, each in rules.attribute_by_name.items() if name in tested and each.usually]
+    if names:
+        text = f"Took out the typical values of `{'`, `'.join(names)}`: a card gives a blank whole points."
+        monitor.note(Note("typical-values-dropped", text))
+    return _changed(rules, names, without_typical_values)
 
 
 def learned_earlier(given: RuleSet) -> set[str]:

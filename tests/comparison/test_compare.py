@@ -38,8 +38,9 @@ def without_times(comparison):
 
 def test_every_method_runs_or_is_skipped_with_its_reason():
     comparison = kb.compare(PENGUINS, "species", folds=2)
-    assert {row["method"] for row in comparison.results} == set(METHODS) - {"auto", "dominance"}
-    (skipped,) = comparison.skipped
+    assert {row["method"] for row in comparison.results} == set(METHODS) - {"auto", "card", "dominance"}
+    card, skipped = comparison.skipped
+    assert card.method == "card" and "two classes" in card.reason.command_line
     assert skipped.method == "dominance" and "--from" in skipped.reason.command_line
     accuracies = [round(row["accuracy"], 9) for row in comparison.results]
     assert accuracies == sorted(accuracies, reverse=True) and min(accuracies) > 0.8

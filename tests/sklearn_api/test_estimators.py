@@ -27,7 +27,7 @@ def test_scikit_learns_own_checks(estimator):
     assert sum(result["status"] == "passed" for result in results) > 40
 
 
-@pytest.mark.parametrize("method", METHODS)
+@pytest.mark.parametrize("method", [name for name in METHODS if "many classes" not in METHODS[name].refuses])
 def test_every_method_predicts_as_its_text_does_and_gives_chances(method):
     labels = Y.astype(pd.CategoricalDtype(["Gentoo", "Chinstrap", "Adelie"], ordered=method == "dominance"))
     model = pickle.loads(pickle.dumps(RuleClassifier(method).fit(X[::3], labels[::3])))

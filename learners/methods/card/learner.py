@@ -1,0 +1,176 @@
+"""Learns a card: choose the tests, word them, add the lines for blanks, and find the whole points."""
+
+from __future__ import annotations
+
+from dataclasses import replace
+
+import numpy as np
+
+from kb.engine.table import Examples, Floats, Table
+from kb.grammar.conditions import Compare, Condition
+from kb.grammar.lowering import Lowering, is_crisp
+from kb.grammar.messages import KbError, Note
+from kb.grammar.model import Odds, Rule, RuleSet, Stage
+from kb.learners.method import Monitor, Options
+from kb.learners.methods.card import AUTO, LENDERS_SCALE
+from kb.learners.methods.card.blanks import is_for_blanks, lacking_blank_rules, sole_attribute
+from kb.learners.methods.card.codes import special_codes, with_codes_apart
+from kb.learners.methods.card.logistic import Outcomes
+from kb.learners.methods.card.points import outcomes_of, unit_of, with_whole_points
+from kb.learners.methods.card.selection import SplitSearch
+from kb.learners.methods.card.wording import named_categories, with_round_cuts, worded
+from kb.learners.search.bins import Binned
+from kb.learners.shared.carrying import points_of
+from kb.learners.shared.costs import row_weights
+from kb.learners.shared.sampling import weighted_sample
+from kb.learners.shared.typical import settled_by_others, without_typical_values
+
+_MOST_RULES = 100
+
+
+def learn(examples: Examples, options: Options, monitor: Monitor) -> RuleSet:
+    if examples.class_count == 1:
+        return RuleSet(stages=(Stage("score", (Rule("", None, examples.target.classes[0], 0.0),)),))
+    weights, most_rows = row_weights(examples, balanced=False), int(options.settings["sample"])
+    conclusion, odds = _scale_asked_for(examples, weights, options)
+    if examples.row_count > most_rows:
+        text = f"Learned from a stratified sample of {most_rows:,} of the {examples.row_count:,} rows."
+        monitor.note(Note("sampled", text))
+        examples, weights = weighted_sample(examples, weights, most_rows, options.seed)
+    settled = settled_by_others(options.given)
+    columns = (
+        each if each.name in settled else replace(each, attribute=without_typical_values(each.attribute))
+        for each in examples.table.columns
+    )
+    examples = replace(examples, table=Table(tuple(columns), examples.row_count))
+    outcomes = outcomes_of(examples, weights, conclusion, options.balanced)
+
+    scoring = (stage for stage in options.given.stages if stage.traits.concludes == "points")
+    kept = tuple(rule for stage in scoring for rule in stage.rules if rule.keep)
+    _check_kept(kept, options.given)
+    if kept and not odds:
+        # Kept points mean nothing without a scale, so they get the one that suits the table.
+        odds = _card(examples, outcomes, conclusion, Stage("score", ()), options, monitor).odds
+    stage = _card(examples, outcomes, conclusion, Stage("score", kept, odds=odds), options, monitor)
+    return RuleSet(stages=(replace(stage, rules=tuple(rule for rule in stage.rules if not rule.keep)),))
+
+
+def _check_kept(kept: tuple[Rule, ...], given: RuleSet) -> None:
+    attributes, lets = (tuple(map(without_typical_values, each)) for each in (given.attributes, given.lets))
+    lower = Lowering(replace(given, attributes=attributes, lets=lets))
+    for rule in kept:
+        if (rule.points or 0) % 1 or not is_crisp(lower(rule.condition)):
+            raise KbError(
+                "cannot-carry",
+                f"`keep {rule.label}` can give part of a point, and a card's totals are whole. Give it whole "
+                "points and a crisp condition, or take `keep` off it.",
+            )
+
+
+def _scale_asked_for(examples: Examples, weights: Floats, options: Options) -> tuple[str, Odds | None]:
+    """The class that gets the points, and the scale if the settings or the given rules fix one."""
+    settings, classes = options.settings, examples.target.classes
+    given = next((stage.odds for stage in options.given.stages if stage.odds), None)
+    given = given if given and given.conclusion in classes else None
+    asked = {key: float(settings[key]) for key in LENDERS_SCALE if settings[key] != AUTO}
+    commoner = int(np.bincount(examples.labels, weights, 2).argmax())
+    if settings["points_for"] != AUTO:
+        conclusion = classes[commoner if settings["points_for"] == "commoner" else 1 - commoner]
+    else:
+        conclusion = given.conclusion if given else classes[commoner if asked else 1 - commoner]
+    if given and given.conclusion == conclusion:
+        asked = {"base": given.points, "odds": given.odds, "double": given.doubling} | asked
+    if not asked:
+        return conclusion, None
+    scale = LENDERS_SCALE | asked
+    odds = Odds(conclusion, scale["odds"], scale["base"], scale["double"])
+    return conclusion, given if odds == given else odds
+
+
+def _card(
+    examples: Examples, outcomes: Outcomes, conclusion: str, fixed: Stage, options: Options, monitor: Monitor
+) -> Stage:
+    """The `fixed` stage, which has any kept rules and scale, with the learned rules."""
+    attributes = tuple(column.attribute for column in examples.table.columns)
+    given, columns = options.given, {each.name: each for each in attributes}
+    declared = {each.name: each for each in given.attributes} | columns
+    card = replace(
+        given,
+        target=examples.target,
+        attributes=tuple(replace(each, formula=None) for each in declared.values()),
+        lets=tuple(each for each in given.lets if each.name not in columns),
+        stages=(fixed,),
+        otherwise=None,
+    )
+    own, around = examples.target.classes.index(conclusion), outcomes
+    if fixed.rules and fixed.odds:
+        scores = points_of(card, fixed.rules, examples)
+        lead = unit_of(fixed.odds) * (scores[own] - scores[1 - own])
+        around = replace(outcomes, offsets=lead - lead.mean())
+
+    codes = {column.name: special_codes(column) for column in examples.table.columns}
+    binned = Binned(with_codes_apart(examples.table, codes))
+    directions = [each.direction(examples.target) * (1 if own else -1) for each in attributes]
+    directions += [0] * sum(map(len, codes.values()))
+    rules, used, seen = list(fixed.rules), set[str](), _seen_categories(binned)
+    if attributes:
+        search = SplitSearch(binned, around, np.array(directions), float(options.settings["penalty"]))
+        tests, used = _tests(search, binned, around, codes, options.max_rules or _MOST_RULES, monitor)
+        rules += (Rule("", test, conclusion, effect) for test, effect in tests)
+    while True:
+        card = replace(card, stages=(replace(fixed, rules=tuple(rules)),))
+        names = used | {sole_attribute(rule, card) for rule in rules}
+        blanks = lacking_blank_rules(card, conclusion, {name: seen[name] for name in seen if name in names})
+        stage = replace(fixed, rules=(Rule("", None, conclusion, 0.0), *rules, *blanks))
+        stage = with_whole_points(replace(card, stages=(stage,)), conclusion, examples, outcomes)
+        earning = [rule for rule in stage.rules[1 : len(rules) + 1] if rule.points or rule.keep]
+        if len(earning) == len(rules):
+            return _in_reading_order(stage, card)
+        rules = earning
+
+
+def _tests(
+    search: SplitSearch,
+    binned: Binned,
+    outcomes: Outcomes,
+    codes: dict[str, list[float]],
+    most_rules: int,
+    monitor: Monitor,
+) -> tuple[list[tuple[Condition, float]], set[str]]:
+    """The card's tests with their log odds, and the attributes whose blanks say something.
+
+    An attribute with bands has a test for each of its codes, and the search must leave room for those.
+    """
+    for limit in range(most_rules, 0, -1):
+        draft = search.run(limit, monitor)
+        cuts, design = with_round_cuts(draft, binned, outcomes)
+        while smaller := search.less_one(draft, design):
+            draft = smaller
+            cuts, design = with_round_cuts(draft, binned, outcomes)
+        tests = list(worded(draft, cuts, binned, len(codes)))
+        used = {binned.columns[split.column].name for split in draft.splits}
+        tests += ((Compare(name, "=", code), 0.0) for name in codes if name in used for code in codes[name])
+        if len(tests) <= most_rules:
+            break
+    return tests[:most_rules], {binned.columns[each.column].name for each in draft.splits if each.kind == "blank"}
+
+
+def _seen_categories(binned: Binned) -> dict[str, list[str]]:
+    """For each column, the categories that rules may name."""
+    seen: dict[str, list[str]] = {}
+    for column, view in zip(binned.columns, binned.views, strict=True):
+        seen.setdefault(column.name, list(named_categories(column, view)))
+    return seen
+
+
+def _in_reading_order(stage: Stage, card: RuleSet) -> Stage:
+    """The `always` rule, then each attribute's rules together, starting with the one that has most points."""
+    by_name: dict[str | None, list[Rule]] = {}
+    for rule in stage.rules[1:]:
+        by_name.setdefault(sole_attribute(rule, card), []).append(rule)
+
+    def size(rules: list[Rule]) -> float:
+        return sum(abs(rule.points or 0) for rule in rules if len(rules) == 1 or not is_for_blanks(rule))
+
+    groups = sorted((own for own in by_name.values() if size(own)), key=size, reverse=True)
+    return replace(stage, rules=(stage.rules[0], *(rule for own in groups for rule in own)))

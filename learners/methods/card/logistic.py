@@ -1,0 +1,73 @@
+"""Logistic regression on a few columns by Newton's method, whose curvature the searches for a card need."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from kb.engine.table import Floats
+
+RIDGE = 4.0
+"""A rule's log odds are shrunk as if by a normal prior with this precision."""
+_LARGE_EFFECT = 0.8
+"""Past about these log odds the pull grows no more, so a strong effect gains nothing by taking two rules."""
+_INTERCEPT_RIDGE = 1e-3
+_CONVERGED, _MOST_STEPS = 0.005, 50
+"""A fit ends when a full step would save less than this log loss, or after this many steps."""
+
+
+@dataclass(frozen=True, eq=False)
+class Outcomes:
+    """For each row: 1 if it has the class that gets the points, its weight, and its fixed log odds."""
+
+    hits: Floats
+    weights: Floats
+    offsets: Floats
+
+    def losses(self, logits: Floats) -> Floats:
+        softplus = np.maximum(logits, 0) + np.log1p(np.exp(-np.abs(logits)))
+        losses: Floats = self.weights * (softplus - self.hits * logits)
+        return losses
+
+    def slopes(self, logits: Floats) -> tuple[Floats, Floats]:
+        """How fast each row's loss falls as its log odds rise, and the curvature of that loss."""
+        chances = 0.5 + 0.5 * np.tanh(0.5 * logits)
+        return self.weights * (self.hits - chances), self.weights * chances * (1 - chances)
+
+
+@dataclass(frozen=True, eq=False)
+class Regression:
+    """The best `effects` for a `design` of shape (effects, rows), whose first line is the intercept's ones.
+
+    `loss` and its second derivatives, the `curvature`, include the ridge.
+    """
+
+    design: Floats
+    effects: Floats
+    logits: Floats
+    loss: float
+    curvature: Floats
+
+
+def regress(outcomes: Outcomes, design: Floats, start: Floats | None = None) -> Regression:
+    ridges = np.full(len(design), RIDGE)
+    ridges[0] = _INTERCEPT_RIDGE
+
+    def measured(effects: Floats) -> tuple[Floats, Floats, float]:
+        logits = effects @ design + outcomes.offsets
+        shrinking = _LARGE_EFFECT**2 * ridges @ (np.hypot(1, effects / _LARGE_EFFECT) - 1)
+        return effects, logits, float(outcomes.losses(logits).sum() + shrinking)
+
+    effects, logits, loss = measured(np.zeros(len(design)) if start is None else start)
+    for _ in range(_MOST_STEPS):
+        residuals, spreads = outcomes.slopes(logits)
+        scaled = design * np.sqrt(spreads)
+        pulls = ridges / np.hypot(1, effects / _LARGE_EFFECT)
+        curvature = scaled @ scaled.T + np.diag(pulls)
+        downhill = design @ residuals - pulls * effects
+        step = np.linalg.solve(curvature, downhill)
+        if 0.5 * step @ downhill < _CONVERGED:
+            break
+        while (trial := measured(effects + step))[2] > loss:
+            step /= 2
+        effects, logits, loss = trial
+    return Regression(design, effects, logits, loss, curvature)
