@@ -47,7 +47,9 @@ def measure(data: Path) -> Iterator[Figure]:
     )
     for name in folds:
         auc, rules, conditions, _ = whole[name].mean(axis=0)
-        detail = f"{rules:.0f} rules, {conditions:.0f} conditions; {TERMS} rules: {short[name][:, 0].mean():.1f}"
+        detail = (
+            f"{rules:.0f} rules, {conditions:.0f} conditions; {TERMS} rules: {short[name][:, 0].mean():.1f}"
+        )
         yield Figure(f"card, {name}", auc, "AUC", detail=detail)
     for title, results, target in (("card", whole, 83.3), (f"card --max-rules {TERMS}", short, 82.0)):
         auc, rules, conditions, _ = np.array([each.mean(axis=0) for each in results.values()]).T
@@ -63,7 +65,8 @@ def measure(data: Path) -> Iterator[Figure]:
         if names:
             theirs = _run_peer(peer, [folds[name][0] for name in names])
             own = np.array([ours[name][0] for name in names])
-            detail = f"first folds of {len(names)} tables: AUC {own[:, 0].mean():.1f} against {theirs[:, 0].mean():.1f}"
+            aucs = f"AUC {own[:, 0].mean():.1f} against {theirs[:, 0].mean():.1f}"
+            detail = f"on the first folds of {len(names)} tables; {aucs}"
             ratio = geometric_mean(own[:, -1] / theirs[:, 1])
             yield Figure("card fit, CPU time", ratio, f"× {peer}", at_most=most_time, detail=detail)
 

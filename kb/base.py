@@ -26,6 +26,7 @@ if TYPE_CHECKING:
     from kb.decide.result import Inference
     from kb.engine.engine import Engine
     from kb.engine.table import Array
+    from kb.export.card import Card
     from kb.measure.evaluation import Evaluation
 
 
@@ -179,6 +180,12 @@ class KnowledgeBase:
     def rule_rows(self) -> list[dict[str, Any]]:
         """One dict for each rule, with rule, stage, condition, conclusion, conditions, rows and precision."""
         return rule_rows(self.rules, self.record.statistics)
+
+    def card(self) -> Card:
+        """The rules as a points card, with its bands and totals. Raises KbError if they are no card."""
+        from kb.export.card import read_card
+
+        return read_card(self.rules, self.record.statistics)
 
     def to_frame(self) -> pandas.DataFrame:
         """`rule_rows` as a pandas frame."""

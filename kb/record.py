@@ -29,6 +29,7 @@ class RuleStatistics:
     rule, which is unknown once any rule has changed. In a `score` stage a row counts by its degree.
     `weighted_precision` is given where degrees or weights make it differ from `right` over `rows`.
     A rule for an amount is neither right nor wrong, and has the `mean` outcome of its rows instead.
+    On a points card, `bands` has the name, the rows and the observed rate of each band of its attribute.
     """
 
     rows: int

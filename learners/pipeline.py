@@ -74,7 +74,9 @@ def _check_target(method: Method, target: Target) -> None:
         cut = "Cut it into classes with " + option("bins", 2 if "many classes" in method.refuses else 4)
         raise KbError("needs-classes", fault + cut + ", or use " + option("method", "scorecard"))
     if "many classes" in method.refuses and len(target.classes) > 2:
-        fault = f"method `{method.name}` needs two classes, and `{target.name}` has {len(target.classes)}. Use "
+        fault = (
+            f"method `{method.name}` needs two classes, and `{target.name}` has {len(target.classes)}. Use "
+        )
         advice = option("method", "scorecard") + ", or make a target of one class against the rest."
         raise KbError("needs-two-classes", fault + advice)
 

@@ -6,7 +6,7 @@ import click
 import kb
 from kb.base import KnowledgeBase
 from kb.cli import options as shared
-from kb.cli.output import print_rows, say
+from kb.cli.output import print_json, print_rows, print_table, say
 from kb.cli.rule_view import print_declarations, print_examples, print_rule_view
 from kb.export.listing import (
     ATTRIBUTE_COLUMNS,
@@ -17,7 +17,7 @@ from kb.export.listing import (
     measured_decider,
     reduct_rows,
 )
-from kb.wording import counted, listed
+from kb.wording import counted, listed, percent
 
 
 class Subjects(click.Group):
@@ -30,7 +30,7 @@ class Subjects(click.Group):
 
 @click.group("show", cls=Subjects)
 def command() -> None:
-    """Show the rules, the reduct or the attributes."""
+    """Show the rules, the card, the reduct or the attributes."""
 
 
 @command.command()
@@ -69,6 +69,40 @@ def _print_origin(base: KnowledgeBase) -> None:
     stages = measured.stages if measured else ()
     if record.training and any(rule.label not in record.statistics for each in stages for rule in each.rules):
         say("Rules that an edit affected have no figures; `kb eval DATA` measures them")
+
+
+@command.command()
+@shared.kb_argument
+@shared.format_option
+@shared.db_option
+def card(reference: str | None, output_format: str, db: Path) -> None:
+    """A points card: each attribute's bands, and the chance for each total."""
+    from kb.export.card import CARD_COLUMNS
+
+    base = kb.load(reference, db)
+    card = base.card()
+    if output_format == "json":
+        print_json(card.to_dict())
+    elif output_format == "csv":
+        print_rows(CARD_COLUMNS, card.rows(), output_format)
+    else:
+        say(f"{base.reference}: points for {base.target.name} = {card.conclusion}", bold=True)
+        say(card.instructions + "\n")
+        figures = ["rows", f"rate of {card.conclusion}"] if card.has_counts else []
+        lines = (
+            [
+                "" if place else name,
+                band.band,
+                f"{band.points:g}",
+                *[band.rows, percent(band.rate)][: len(figures)],
+            ]
+            for name, bands in card.attributes.items()
+            for place, band in enumerate(bands)
+        )
+        print_table(["attribute", "band", "points", *figures], lines)
+        say(f"\nThe {card.scale}.\n")
+        totals = ([each.points, percent(each.chance), each.decision] for each in card.totals)
+        print_table(["total", f"chance of {card.conclusion}", "decision"], totals)
 
 
 @command.command()

@@ -5,19 +5,20 @@ from __future__ import annotations
 import math
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import asdict, dataclass, replace
-from itertools import count, pairwise
+from itertools import count
 from typing import Any
 
 import numpy as np
 
 from kb.engine.engine import Engine
-from kb.engine.table import Array, Codes, Column, Floats, Table
+from kb.engine.table import Column, Examples, Table
 from kb.export.bands import Banding, banding, unbandable
 from kb.grammar.conditions import Compare
-from kb.grammar.lowering import Lowering, Neutral, attributes_of
+from kb.grammar.lowering import Lowering, attributes_of
 from kb.grammar.messages import KbError, Text, option
 from kb.grammar.model import DECIMALS, Attribute, Otherwise, Rule, RuleSet, Stage
 from kb.grammar.printer import print_odds
+from kb.grammar.words import print_number
 from kb.record import RuleStatistics
 from kb.wording import counted
 
@@ -63,6 +64,12 @@ class Card:
     @property
     def has_counts(self) -> bool:
         return any(band.rows is not None for bands in self.attributes.values() for band in bands)
+
+    @property
+    def instructions(self) -> str:
+        earlier = f"First apply the {counted(self.earlier_rules, 'rule')} in front of the card. "
+        start = f"Start with {print_number(self.start)}, and add" if self.start else "Add"
+        return earlier * bool(self.earlier_rules) + f"{start} the points of one band of each attribute."
 
     def to_dict(self) -> dict[str, Any]:
         return asdict(self)
@@ -112,7 +119,7 @@ def card_if_any(rules: RuleSet, statistics: Mapping[str, RuleStatistics]) -> Car
 
 
 def with_band_counts(
-    statistics: Mapping[str, RuleStatistics], rules: RuleSet, table: Table, labels: Codes, weights: Floats | None
+    statistics: Mapping[str, RuleStatistics], rules: RuleSet, examples: Examples
 ) -> dict[str, RuleStatistics]:
     """The statistics with, if the rules are a card, the rows and rate of each attribute's bands."""
     measured = dict(statistics)
@@ -122,8 +129,9 @@ def with_band_counts(
     except KbError:
         return measured
     assert stage.odds
-    table, hits = Engine(rules).extended(table), labels == rules.classes.index(stage.odds.conclusion)
-    weights = np.ones(table.row_count) if weights is None else weights
+    table, labels = Engine(rules).extended(examples.table), examples.labels
+    hits = labels == examples.target.classes.index(stage.odds.conclusion)
+    weights = np.ones(table.row_count) if examples.weights is None else examples.weights
     for name, own, bands in bandings:
         places, size = bands.band_of(table[name]), len(bands.labels)
         counts = (places >= 0) & (labels >= 0)
@@ -183,16 +191,27 @@ def _totals(rules: RuleSet, stage: Stage, lowest: int, highest: int) -> list[Tot
     totals = np.unique(np.linspace(lowest, highest, min(span + 1, _MOST_TOTALS_TRIED)).round())
     # This rule's degree runs from 0 to 1 over the totals, so that it adds what a total has above the lowest.
     ramp = Compare("total", ">", float(lowest), fully=float(lowest + max(span, 1)))
-    adding = Rule("start", None, conclusion, float(lowest)), Rule("rest", ramp, conclusion, float(max(span, 1)))
+    adding = (
+        Rule("start", None, conclusion, float(lowest)),
+        Rule("rest", ramp, conclusion, float(max(span, 1))),
+    )
     column = Column(Attribute("total", "number"), totals)
-    otherwise = rules.otherwise if stage is rules.stages[-1] and isinstance(rules.otherwise, Otherwise) else None
+    otherwise = (
+        rules.otherwise if stage is rules.stages[-1] and isinstance(rules.otherwise, Otherwise) else None
+    )
     probe = RuleSet(
-        rules.target, (column.attribute,), stages=(replace(stage, rules=adding),), otherwise=otherwise, costs=rules.costs
+        rules.target,
+        (column.attribute,),
+        stages=(replace(stage, rules=adding),),
+        otherwise=otherwise,
+        costs=rules.costs,
     )
     decisions = Engine(probe).infer(Table((column,), len(totals)), scores=True)
     assert decisions.scores is not None
     steps = (size * 10**power for power in count() for size in (1, 2, 5))
-    listed = totals % next(step for step in steps if span <= step * _MOST_TOTALS / (1 if step == 1 else 2)) == 0
+    listed = (
+        totals % next(step for step in steps if span <= step * _MOST_TOTALS / (1 if step == 1 else 2)) == 0
+    )
     changes = np.flatnonzero(np.diff(decisions.classes))
     listed[[0, -1, *changes, *(changes + 1)]] = True
     chances, names = decisions.scores[:, rules.classes.index(conclusion)], (*rules.classes, None)

@@ -7,6 +7,7 @@ from functools import partial
 from typing import Any
 
 from kb.base import KnowledgeBase
+from kb.export.card import with_band_counts
 from kb.files import Location
 from kb.grammar.conditions import Near
 from kb.grammar.messages import KbError, Note, option
@@ -93,7 +94,7 @@ def learn(
         learner = partial(learn_rules, method_name=method, options=chosen)
         prices = record.costs_for(rules)
         rules, validation = validated(rules, examples, learner, roles, goal, prices, chosen.seed, request)
-    statistics, whole = training_statistics(rules, examples), rules
+    statistics, whole = with_band_counts(training_statistics(rules, examples), rules, examples), rules
     if start:
         whole, statistics = (
             whole_file(start, rules),

@@ -7,6 +7,7 @@ from functools import partial
 from kb.base import KnowledgeBase
 from kb.engine.metrics import MEASURES
 from kb.engine.table import Examples
+from kb.export.card import with_band_counts
 from kb.files import Location
 from kb.grammar.messages import KbError, Note, Phrase, option
 from kb.grammar.model import RuleSet, Target
@@ -87,7 +88,9 @@ def refit(
         training=_after_refit(old.training, training),
         # The conditions are the same in every fold, so counting their attributes would say nothing.
         validation=validation and replace(validation, attribute_folds={}),
-        statistics=with_other_statistics(base, given.target.name, training_statistics(rules, examples)),
+        statistics=with_other_statistics(
+            base, given.target.name, with_band_counts(training_statistics(rules, examples), rules, examples)
+        ),
     )
     fitted = KnowledgeBase(whole_file(base, rules), base.name, record=record)
     notes = (

@@ -15,6 +15,8 @@ import kb
 from kb.base import KnowledgeBase
 from kb.engine.curves import ClassCurves
 from kb.engine.metrics import Confusion, gives_chances
+from kb.engine.table import Examples
+from kb.export.card import card_if_any, with_band_counts
 from kb.export.listing import attribute_rows, reduct_rows
 from kb.extras import needs_extra
 from kb.files import Location
@@ -75,6 +77,9 @@ def report_page(
     for text in rows.notes if rows else ():
         monitor.note(text)
     statistics = evaluation.statistics if evaluation else base.record.statistics
+    if rows:
+        examples = Examples(rows.table, base.target, rows.labels, rows.weights)
+        statistics = with_band_counts(statistics, rules, examples)
     on_page = rules if training_rows else without_rows(rules)
     shown = shown_rules(on_page, statistics)
     weights = importances(base, statistics, rows)
@@ -107,6 +112,7 @@ def report_page(
         evaluation=evaluation,
         data_notes=[each for each in evaluation.notes if each.code != "training-data"] if evaluation else (),
         row_count=rows.table.row_count if rows else training and training.row_count,
+        card=card_if_any(rules, statistics),
         stages=stage_tables(on_page, shown, statistics),
         glossary=glossary(on_page, shown),
         is_whole=len(shown) == len(rules.rules),

@@ -18,6 +18,7 @@ from kb.grammar.messages import KbError, Note, phrase
 from kb.grammar.model import Rule, RuleSet, Stage
 from kb.grammar.problems import Problem
 from kb.grammar.words import quote
+from kb.learners.methods.card.blanks import is_for_blanks
 from kb.measure.statistics import value_ranges
 from kb.review.run import CheckRun
 from kb.review.wrong_rules import WrongRules
@@ -106,6 +107,8 @@ def _never_fires(run: CheckRun, index: int, rule: Rule, stage: Stage) -> Problem
     if holds:
         message = f"never fires: the rules above take the {counted(holds, 'row')} where it holds"
         return warn("never-fires", rule, message, "move it up, or remove it")
+    if stage.odds and is_for_blanks(rule):  # A card provides for blanks even where a table has none.
+        return None
     if stage.traits.graded and run.degrees(rule).max() > LEAST_DEGREE:
         return None
     message = f"never fires: it holds for none of the {counted(run.table.row_count, 'row')}"

@@ -31,13 +31,18 @@ def from_columns(row: Mapping[str, Any]) -> Record:
         hand_edited=bool(row["hand_edited"]),
         training=row["training"] and _training(json.loads(row["training"])),
         validation=row["validation"] and _validation(json.loads(row["validation"])),
-        statistics={label: RuleStatistics(**each) for label, each in json.loads(row["statistics"]).items()},
+        statistics={label: _statistics(each) for label, each in json.loads(row["statistics"]).items()},
     )
 
 
 def _settings(fields: dict[str, Any]) -> dict[str, Any]:
     """Older versions have whole paths, here and in their training."""
     return fields | ({"from": file_name(fields["from"])} if "from" in fields else {})
+
+
+def _statistics(fields: dict[str, Any]) -> RuleStatistics:
+    bands = _tuples(fields.pop("bands", []))
+    return RuleStatistics(**fields, bands=bands)
 
 
 def _training(fields: dict[str, Any]) -> Training:

@@ -98,7 +98,7 @@ def without_typical_values(attribute: Attribute) -> Attribute:
 
 
 def whole_on_cards(rules: RuleSet, monitor: Monitor) -> RuleSet:
-    """The rules without typical values for what a stage with an `odds` line tests, unless others need them."""
+    """The rules without typical values for what a card tests, unless other decisions need them."""
     conditions = (rule.condition for stage in rules.stages if stage.odds for rule in stage.rules)
     tested = columns_named(rules, conditions) - settled_by_others(rules)
     names = [name for name, each in rules.attribute_by_name.items() if name in tested and each.usually]

@@ -39,4 +39,6 @@ def lacking_blank_rules(rules: RuleSet, conclusion: str, seen: Mapping[str, Sequ
 
 
 def _fails_on_unseen(test: Condition) -> bool:
-    return (isinstance(test, In) and not test.negated) or (isinstance(test, Compare) and test.operator != "!=")
+    return (isinstance(test, In) and not test.negated) or (
+        isinstance(test, Compare) and test.operator != "!="
+    )

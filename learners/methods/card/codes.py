@@ -44,6 +44,8 @@ def with_codes_apart(table: Table, codes: dict[str, list[float]]) -> Table:
         for each in table.columns
     )
     flags = (
-        Column(Attribute(name, "number"), table[name].values == code) for name in codes for code in codes[name]
+        Column(Attribute(name, "number"), table[name].values == code)
+        for name in codes
+        for code in codes[name]
     )
     return Table((*blanked, *flags), table.row_count)

@@ -116,7 +116,8 @@ def _card(
     if attributes:
         search = SplitSearch(binned, around, np.array(directions), float(options.settings["penalty"]))
         tests, used = _tests(search, binned, around, codes, options.max_rules or _MOST_RULES, monitor)
-        rules += (Rule("", test, conclusion, effect) for test, effect in tests)
+        pinned = {rule.condition for rule in fixed.rules}
+        rules += (Rule("", test, conclusion, effect) for test, effect in tests if test not in pinned)
     while True:
         card = replace(card, stages=(replace(fixed, rules=tuple(rules)),))
         names = used | {sole_attribute(rule, card) for rule in rules}
@@ -152,7 +153,9 @@ def _tests(
         tests += ((Compare(name, "=", code), 0.0) for name in codes if name in used for code in codes[name])
         if len(tests) <= most_rules:
             break
-    return tests[:most_rules], {binned.columns[each.column].name for each in draft.splits if each.kind == "blank"}
+    return tests[:most_rules], {
+        binned.columns[each.column].name for each in draft.splits if each.kind == "blank"
+    }
 
 
 def _seen_categories(binned: Binned) -> dict[str, list[str]]:

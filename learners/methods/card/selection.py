@@ -58,7 +58,9 @@ class SplitSearch:
         self._outcomes, self._directions, self._penalty = outcomes, directions, penalty
         count = len(directions)
         self._cells = np.array(binned.by_column[:count], np.uint8)
-        self._is_ordered = np.array([not c.is_category or c.attribute.ordered for c in binned.columns[:count]])
+        self._is_ordered = np.array(
+            [not c.is_category or c.attribute.ordered for c in binned.columns[:count]]
+        )
         self._is_code = np.zeros((count, BINS), bool)
         for column, view in enumerate(binned.views[:count]):
             if isinstance(view, CategoryBins) and view.has_rest:
@@ -96,7 +98,7 @@ class SplitSearch:
 
         Place 0 stands for dropping nothing, since the intercept always stays.
         """
-        effects, inverse = draft.fit.effects, np.linalg.inv(draft.fit.curvature)
+        effects, inverse = draft.fit.effects, np.linalg.inv(draft.fit.curvature).astype(np.float64)
         variances, price = np.diag(inverse), self._price(draft.splits, effects[1:])
         without = effects - inverse * (effects / variances)[:, None]
         savings = -0.5 * effects**2 / variances
@@ -163,7 +165,10 @@ class SplitSearch:
         overlaps = inverse @ offers.crossed
         slopes = offers.slopes + overlaps * (effects / variances)[:, None]
         spreads = offers.spreads + RIDGE - (overlaps * offers.crossed).sum(axis=0)
-        slopes[0], spreads = offers.slopes, np.vstack([spreads, spreads + overlaps[1:] ** 2 / variances[1:, None]])
+        slopes[0], spreads = (
+            offers.slopes,
+            np.vstack([spreads, spreads + overlaps[1:] ** 2 / variances[1:, None]]),
+        )
         gains = 0.5 * slopes**2 / spreads + savings[:, None] - self._prices(draft, offers, slopes)
         counts = np.array([False, *(split.kind != "blank" for split in draft.splits)])
         if counts.sum() >= limit:
@@ -191,7 +196,9 @@ class SplitSearch:
         columns, is_cut = offers.columns, offers.places < MISSING_BIN
         turns = np.where(slopes > 0, (has_loss & ~has_gain)[:, columns], (has_gain & ~has_loss)[:, columns])
         own = _RULE_PRICE + is_cut * self._group_prices[columns] + _TURN_PRICE * (offers.places > MISSING_BIN)
-        prices = self._penalty * ((entry[:, None] * ~is_used)[:, columns] + own + _TURN_PRICE * (turns & is_cut))
+        prices = self._penalty * (
+            (entry[:, None] * ~is_used)[:, columns] + own + _TURN_PRICE * (turns & is_cut)
+        )
         return np.where(slopes * (is_cut * self._directions[columns]) > 0, np.inf, prices)
 
     def _offers(self, fit: Regression) -> _Offers:

@@ -40,7 +40,9 @@ def with_round_cuts(draft: Draft, binned: Binned, outcomes: Outcomes) -> tuple[d
     return cuts, design
 
 
-def worded(draft: Draft, cuts: dict[Split, float], binned: Binned, columns: int) -> Iterator[tuple[Condition, float]]:
+def worded(
+    draft: Draft, cuts: dict[Split, float], binned: Binned, columns: int
+) -> Iterator[tuple[Condition, float]]:
     """The condition and the log odds of each split of the first so many columns, apart from those of blanks.
 
     Only a test with `=` on a number may have negative log odds.
@@ -79,7 +81,9 @@ def _among(column: Column, names: list[str], at_bottom: bool) -> Condition:
     return Compare(column.name, "=", names[0]) if len(names) == 1 else In(column.name, tuple(names))
 
 
-def _plausible_cuts(values: Floats, floor: float, ceiling: float, changes: Floats) -> tuple[float, float] | None:
+def _plausible_cuts(
+    values: Floats, floor: float, ceiling: float, changes: Floats
+) -> tuple[float, float] | None:
     """Two values between which a cut fits about as well as any. `changes` has each row's loss from passing.
 
     The middle of the likely cuts varies less from sample to sample than the single best one does.
