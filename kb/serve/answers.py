@@ -3,9 +3,9 @@
 import logging
 import time
 from collections.abc import Iterator, Mapping
-from dataclasses import dataclass
 from functools import lru_cache
 from http import HTTPStatus
+from typing import NamedTuple
 from urllib.parse import parse_qsl
 
 from kb.base import KnowledgeBase
@@ -25,16 +25,12 @@ _SLICE_SECONDS = 0.01
 _SWITCHES = {"true": True, "1": True, "false": False, "0": False}
 
 
-@dataclass(frozen=True)
-class Wanted:
+class Wanted(NamedTuple):
     """What a request asks for beside the decision."""
 
     scores: bool = False
     reasons: int = 0
     explain: bool = False
-
-    def __bool__(self) -> bool:
-        return self.scores or self.explain or self.reasons > 0
 
 
 @lru_cache(maxsize=16)

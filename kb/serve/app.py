@@ -21,7 +21,7 @@ from kb.serve.catalogue import Catalogue
 from kb.serve.description import form_of, openapi
 from kb.serve.guard import Guard
 from kb.serve.page import page_reply
-from kb.serve.replies import JSON, RequestError, error_reply, reply, to_json
+from kb.serve.replies import JSON, AnswerReply, RequestError, error_reply, reply
 
 _PUBLIC = ("/", "/health")
 """These show nothing of the rules, so they need no token."""
@@ -48,11 +48,9 @@ class Routes:
         if isinstance(content, list):
             slices = self._each_in_turn(answer_list(base, content, wanted))
             return StreamingResponse(slices, media_type=JSON)
-        if is_small and not wanted:
-            fields = answer(base, content, wanted)
-        else:
-            fields = await self._in_turn(answer, base, content, wanted)
-        return Response(to_json(fields), media_type=JSON)
+        if is_small and not any(wanted):
+            return AnswerReply(answer(base, content, wanted))
+        return AnswerReply(await self._in_turn(answer, base, content, wanted))
 
     async def page(self, _: Request) -> Response:
         return self._page

@@ -10,7 +10,7 @@ from typing import Any
 
 from starlette.requests import Request
 
-from kb.serve.replies import JSON, RequestError
+from kb.serve.replies import JSON, JSON_BYTES, RequestError
 
 MOST_BYTES = 4 << 20
 MOST_CASES = 10_000
@@ -28,13 +28,13 @@ class AmbiguousObject(dict[str, Any]):
         self.key = Counter(key for key, _ in pairs).most_common(1)[0][0]
 
 
-async def read_body(request: Request) -> bytes:
+async def read_body(request: Request) -> bytearray:
     """A body of a stated size is refused unread if it is too large, and another once it passes the limit."""
     headers = dict(request.scope["headers"])
     if int(headers.get(b"content-length", 0)) > MOST_BYTES:
         raise _too_large()
     # No form can send this type, and a script of another site may not without the server's consent.
-    if headers.get(b"content-type", b"").partition(b";")[0].strip().lower() != JSON.encode():
+    if headers.get(b"content-type", b"").partition(b";")[0].strip().lower() != JSON_BYTES:
         fault = f"send JSON, with the header `Content-Type: {JSON}`"
         raise RequestError(HTTPStatus.UNSUPPORTED_MEDIA_TYPE, "not-json", fault)
     body, has_more = bytearray(), True
@@ -46,10 +46,10 @@ async def read_body(request: Request) -> bytes:
         has_more = message.get("more_body", False)
         if len(body) > MOST_BYTES:
             raise _too_large()
-    return bytes(body)
+    return body
 
 
-def parse_body(body: bytes) -> Any:
+def parse_body(body: bytearray) -> Any:
     try:
         text = body.decode().removeprefix("\ufeff")
         if _is_too_deep(text):
