@@ -29,23 +29,24 @@ def alone(rules: RuleSet) -> RuleSet:
         return rules
     assert rules.target
     theirs = needed_by_others(rules) - rules.behind([rules.target.name])
-    attributes = (replace(each, required=False) if each.name in theirs else each for each in rules.attributes)
-    return replace(rules.focused(rules.target.name), attributes=tuple(attributes))
+    return not_requiring(rules.focused(rules.target.name), theirs)
+
+
+def not_requiring(rules: RuleSet, names: Container[str]) -> RuleSet:
+    """The rules, able to run without these attributes. `put_back` makes them `required` again."""
+    attributes = (replace(each, required=False) if each.name in names else each for each in rules.attributes)
+    return replace(rules, attributes=tuple(attributes))
 
 
 def put_back(whole: RuleSet, fitted: RuleSet) -> RuleSet:
     """The whole file, with the main decision of `fitted` and the declarations that came with it."""
+    required = {each.name for each in whole.attributes if each.required}
+    attributes = tuple(replace(each, required=each.name in required) for each in fitted.attributes)
+    file = replace(fitted, attributes=attributes, examples=whole.examples)
     if not whole.others:
-        return replace(fitted, examples=whole.examples)
-    required, lets = {each.name for each in whole.attributes if each.required}, fitted.attribute_by_name
-    file = replace(
-        fitted,
-        attributes=tuple(replace(each, required=each.name in required) for each in fitted.attributes),
-        lets=tuple(lets.get(each.name, each) for each in whole.lets),
-        target=whole.target,
-        others=whole.others,
-        examples=whole.examples,
-    )
+        return file
+    lets = tuple(fitted.attribute_by_name.get(each.name, each) for each in whole.lets)
+    file = replace(file, lets=lets, target=whole.target, others=whole.others)
     return file.with_decider(whole.deciders[-1]).with_decider(fitted.deciders[-1])
 
 

@@ -41,6 +41,9 @@ def learn_rules(
     given = declarations.with_never_used(options.given, options.never_used)
     banned = declarations.banned_names(examples, given, options.never_used)
     examples = carrying.rows_that_count(given, declarations.usable(examples, given, banned), monitor)
+    given = linked.not_requiring(
+        given, {each.name for each in given.attributes if each.name not in examples.table}
+    )
     outdated = typical.learned_earlier(given)
     given = typical.cleared(given, outdated)
     examples = declarations.as_declared(examples, given)

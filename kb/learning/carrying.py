@@ -9,7 +9,7 @@ from kb.grammar.model import Choice, RuleSet
 from kb.grammar.parser import parse_rules
 from kb.grammar.printer import print_rules
 from kb.grammar.problems import RuleError
-from kb.learners.linked import with_main
+from kb.learners.linked import needed_by_others, with_main
 from kb.learners.method import SEARCH_OPTIONS
 from kb.learners.shared.declarations import columns_behind
 from kb.record import Record, as_typed
@@ -63,9 +63,13 @@ def options_left_behind(start: KnowledgeBase | None, given: RuleSet, record: Rec
     old, new = start.record.settings if start and is_same_decision else {}, record.settings
     dropped = {key: old.get(key) for key in (*SEARCH_OPTIONS, "weight", "group", "time") if not new.get(key)}
     if start:
-        # Only versions from before language 2 have these in their record alone.
-        if not any(each.never_used for each in start.rules.attributes):
-            dropped["ignore"] = [name for name in old.get("ignore", ()) if name not in new.get("ignore", ())]
+        # These are in the record alone before language 2, and so is an ignored column of another decision.
+        is_stated, theirs = (
+            any(each.never_used for each in (*given.attributes, *given.lets)),
+            needed_by_others(given),
+        )
+        ignored = (name for name in old.get("ignore", ()) if name in theirs or not is_stated)
+        dropped["ignore"] = [name for name in ignored if name not in new.get("ignore", ())]
         if not (start.rules.costs or new.get("costs")):
             dropped["costs"] = old.get("costs")
     if start and (options := [option(key, value) for key, value in dropped.items() if value]):
@@ -89,7 +93,11 @@ def edits_left_behind(
     if previous is None or previous.rules == rules or previous == start:
         return
     where = previous.reference
-    if any(rule.keep for rule in previous.rules.all_rules):
+    if previous.rules.others and not rules.others:
+        how = "To keep its other decisions, learn again with " + as_typed(
+            [option("start", where), option("target", name)]
+        )
+    elif any(rule.keep for rule in previous.rules.all_rules):
         how = "To carry its `keep` rules on, learn again with " + as_typed([option("start", where)])
     elif previous.record.hand_edited:
         how = (

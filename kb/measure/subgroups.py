@@ -40,6 +40,8 @@ class Subgroup:
     def to_dict(self) -> dict[str, Any]:
         fields = dict(vars(self))
         means = {f"mean_{name}": each for name, each in fields.pop("means").items()}
+        if means:
+            del fields["auc_interval"]
         return {**fields.pop("scores"), **means, **fields}
 
 

@@ -61,7 +61,7 @@ def test_a_constant_amount_has_no_r_squared_and_its_validation_no_accuracy():
     predictions = Predictions(Target("price", ()), np.full(3, 0.1), np.full(3, 1.1))
     validation = Validation(1, predictions.summary, predictions.scores())
     assert validation.scores == {"r2": None, "mae": pytest.approx(1), "rmse": pytest.approx(1)}
-    assert validation.scheme == "a holdout of 3 rows" and not hasattr(validation, "accuracy")
+    assert validation.scheme == "a holdout of 3 rows" and validation.accuracy is None
 
 
 def test_a_measure_is_none_without_the_chances_or_costs_that_it_needs():

@@ -18,17 +18,15 @@ def test_a_store_error_is_worded_for_each_interface():
     assert "`kb learn DATA`" in said and "--db" in said
 
 
-@pytest.mark.parametrize(
-    "command", ["infer penguins.csv", "check --data penguins.csv", "infer --case sex=male"]
-)
+@pytest.mark.parametrize("command", ["learn --no-validate", "compare --methods list", "reduce"])
 def test_a_note_is_worded_for_each_interface(command):
-    base = kb.learn("penguins.csv", method="list", options=kb.ReadOptions(missing=["NA", "-9"]))
-    kb.Store().save(base)
-    for notes in (base.infer("penguins.csv").notes, kb.check(base, "penguins.csv").notes):
-        assert all(isinstance(note, Note) and "--" not in note for note in notes)
-        assert "missing-codes" in {note.code for note in notes}
-    said = run(command).stderr
-    assert "--missing" in said and "ReadOptions" not in said
+    Path("visits.csv").write_text("id,age,ill\n" + "".join(f"{n},{n % 9},{n % 9 > 4}\n" for n in range(40)))
+    (note,) = (
+        each for each in kb.learn("visits.csv", validate=False).notes if each.code == "columns-left-out"
+    )
+    assert isinstance(note, Note) and "`start=`" in note and "--" not in note
+    said = run(f"{command} visits.csv").stderr
+    assert "--from" in said and "start=" not in said
 
 
 def test_an_export_is_one_entry(monkeypatch):

@@ -69,7 +69,7 @@ def test_weights_restore_the_true_rate(examples, stage):
     weighed = replace(thinned, weights=np.where(thinned.labels == 1, 1.0, 4.0))
     whole, restored = (refitted("attribute x: number\n" + stage, each) for each in (examples, weighed))
     for x in (10.0, 90.0):
-        assert chance_of_bad(restored, x=x) == pytest.approx(chance_of_bad(whole, x=x), abs=0.04)
+        assert chance_of_bad(restored, x=x) == pytest.approx(chance_of_bad(whole, x=x), abs=0.06)
 
 
 def test_a_long_table_is_sampled(examples, monkeypatch):

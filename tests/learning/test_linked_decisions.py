@@ -123,6 +123,17 @@ def test_the_points_of_another_decision_stay_the_same_for_blanks():
     assert "blanks-not-neutral" in [note.code for note in base.notes]
 
 
+def test_a_required_attribute_that_is_not_read_stays_required():
+    text = "target risk: good, bad\nattribute consent: yes, no; required; never used"
+    base = learned(text, loans(200)[["age", "risk"]].assign(consent="yes"))
+    assert base.rules.attribute_by_name["consent"].required and base.record.validation
+
+
+def test_learning_afresh_says_that_the_other_decisions_are_left_behind(base):
+    notes = kb.learn(loans(200), "risk", previous=base, validate=False).notes
+    assert any("To keep its other decisions" in note for note in notes)
+
+
 def test_rules_that_break_an_example_are_not_returned():
     broken = (
         POLICY + 'example "in debt": age = 40, income = 10, debt = 9, sanctioned = no gives risk = good\n'
