@@ -235,7 +235,8 @@ class Lowering:
         self._terms = {(term.attribute, term.word): term for term in rules.terms}
         self._concepts = {(concept.attribute, concept.word): concept for concept in rules.concepts}
         self._sigmas = dict(rules.similarity.sigmas) if rules.similarity else {}
-        self._typical = {each.name: each.typical_weights() for each in rules.attributes if each.usually}
+        declared = (*rules.attributes, *rules.lets)
+        self._typical = {each.name: each.typical_weights() for each in declared if each.usually}
 
     def __call__(self, condition: Condition | None, negated: bool = False) -> Test:
         match condition:

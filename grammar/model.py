@@ -116,10 +116,11 @@ class Attribute(Statement):
     tested: tuple[str, ...] = field(default=(), compare=False, repr=False)
 
     def direction(self, target: Target) -> int:
-        """1 if higher values must favour the target's later classes, -1 if its earlier ones, else 0."""
-        if not self.better or not (self.favours in target.classes if self.favours else target.ordered):
+        """1 if higher values must favour the target's later classes or higher amounts, -1 if the reverse, else 0."""
+        has_order = target.ordered or target.kind == "amount"
+        if not self.better or not (self.favours in target.classes if self.favours else has_order):
             return 0
-        return (1 if self.better == "higher" else -1) * (-1 if self.favours == target.classes[0] else 1)
+        return (1 if self.better == "higher" else -1) * (-1 if self.favours in target.classes[:1] else 1)
 
     def typical_weights(self) -> list[tuple[Value | None, float]]:
         """The typical values, each with its weight. The weights add up to 1."""
