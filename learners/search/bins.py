@@ -174,11 +174,15 @@ class Binned:
 
     @cached_property
     def any_side(self) -> Array:
-        """For each column, every kind of test that it can take."""
+        """For each column, every kind of test that it can take, but `=` on a number."""
         sides = np.where(self._ordered, BinSide.ABOVE | BinSide.BELOW, BinSide.AMONG).astype(np.int64)
         sides[self.has_gaps] |= BinSide.MISSING | BinSide.KNOWN
-        sides[self.layouts["codes"] != 0] |= BinSide.EQUAL
         return sides
+
+    @cached_property
+    def code_sides(self) -> Array:
+        """`EQUAL` for each column with codes. Covering does worse with it, and finds a code by two bounds."""
+        return np.where(self.layouts["codes"] != 0, int(BinSide.EQUAL), 0)
 
     def sides_towards(self, better: bool | None, target: Target | None = None) -> Array:
         """`any_side`, but a directed column only tests for better values, for worse ones, or (None) not.

@@ -34,7 +34,7 @@ def every_test(binned):
             for cut in range(1, size):
                 yield binned.test(column, BinSide.BELOW, (1 << cut) - 1)
                 yield binned.test(column, BinSide.ABOVE, every_bin >> cut << cut)
-        if binned.any_side[column] & BinSide.EQUAL:
+        if binned.code_sides[column]:
             yield from (binned.test(column, BinSide.EQUAL, 1 << own) for own in binned.views[column].codes)
         if binned.any_side[column] & BinSide.MISSING:
             yield binned.test(column, BinSide.MISSING, -1 << MISSING_BIN)
@@ -63,7 +63,7 @@ def test_search_agrees_with_trying_every_test(seed, gradients):
         float
     )
     goal = Goal(gradients, 0.5, 0.3)
-    search = ConjunctionSearch(binned, pairs, np.arange(300), goal, binned.any_side)
+    search = ConjunctionSearch(binned, pairs, np.arange(300), goal, binned.any_side | binned.code_sides)
     assert search.best(1, 3)[0].worth == pytest.approx(
         max(slow_worth(binned, pairs, goal, (each,)) for each in tests)
     )

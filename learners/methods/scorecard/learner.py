@@ -138,7 +138,8 @@ def _allowed_tests(examples: Examples, binned: Binned) -> dict[range, Array]:
     single = [range(own, own + 1) for own in np.flatnonzero(examples.class_sizes()).tolist()]
     if not examples.is_directed:
         # With two classes, `is not missing` for one says less plainly what `is missing` says for the other.
-        return dict.fromkeys(single, binned.any_side & ~(int(BinSide.KNOWN) if len(single) == 2 else 0))
+        sides = binned.any_side & ~(int(BinSide.KNOWN) if len(single) == 2 else 0)
+        return dict.fromkeys(single, sides | binned.code_sides)
     spans = dict.fromkeys(single, binned.sides_towards(None))
     for boundary in range(1, count):
         spans[range(boundary, count)] = binned.sides_towards(True, examples.target)
