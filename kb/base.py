@@ -162,14 +162,19 @@ class KnowledgeBase:
     def export(
         self, format: str = "rules", *, dialect: str = "sqlite", table: str = "data", scores: bool = False
     ) -> str:
-        """The rules as `rules` (text with statistics in `#>` notes), `json`, or `sql` that reads `table`."""
+        """The rules as `rules` (with statistics in `#>` notes), `json`, `sql`, `python`, `javascript` or `pmml`.
+
+        The keywords are for `sql`.
+        """
+        from kb.decide.labels import labels_of
         from kb.export.formats import FORMATS
 
         if format not in FORMATS:
             raise KbError(
                 "unknown-format", f"no export format `{format}`. The formats: {', '.join(FORMATS)}."
             )
-        offered = {"statistics": self.record.statistics, "dialect": dialect, "table": table, "scores": scores}
+        offered: dict[str, object] = {"statistics": self.record.statistics, "labels_of": labels_of}
+        offered |= {"dialect": dialect, "table": table, "scores": scores}
         return FORMATS[format].write(self.rules, **{key: offered[key] for key in FORMATS[format].options})
 
     def edited(self, changed: str | RuleSet, source: str = "<text>") -> KnowledgeBase:

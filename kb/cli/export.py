@@ -8,7 +8,7 @@ import kb
 from kb.cli import options as shared
 from kb.cli.output import highlight, safe, say
 from kb.cli.saving import suggest
-from kb.export.formats import FORMATS
+from kb.export.formats import FORMATS, format_of
 from kb.export.sql.dialects import DIALECTS
 from kb.files import whole_file
 from kb.grammar.messages import KbError
@@ -26,20 +26,20 @@ from kb.store.rule_files import names_a_table
 @click.option("--scores", is_flag=True, default=None, help="For SQL: add each class's score.")
 @shared.db_option
 def command(reference: str | None, output: Path | None, name: str | None, db: Path, **given: Any) -> None:
-    """Write the rules as editable text, as JSON, or as one SQL query."""
+    """Write the rules as editable text, JSON, SQL, Python, JavaScript or PMML."""
     chosen = {key: value for key, value in given.items() if value is not None}
     suited = [each for each in FORMATS if chosen.keys() <= set(FORMATS[each].options)]
-    by_ending = (each for each in FORMATS if output and output.suffix.lower() in FORMATS[each].endings)
-    name = name or next(by_ending, suited[0])
-    if name not in suited:
-        flags = " and ".join(f"--{key}" for key in chosen)
-        raise click.UsageError(f"{flags} {'go' if len(chosen) > 1 else 'goes'} with --format {suited[0]}")
     if output and names_a_table(output):
         raise KbError(
             "table-for-text",
             f"{output} is the name of a table, and `kb export` writes text. "
-            f"Try -o {output.with_suffix(FORMATS[name].endings[0])}, or `kb show rules --format csv`.",
+            f"Try -o {output.with_suffix(FORMATS[name or suited[0]].endings[0])}, "
+            "or `kb show rules --format csv`.",
         )
+    name = name or (format_of(output) if output else suited[0])
+    if name not in suited:
+        flags = " and ".join(f"--{key}" for key in chosen)
+        raise click.UsageError(f"{flags} {'go' if len(chosen) > 1 else 'goes'} with --format {suited[0]}")
     base = kb.load(reference, db)
     text = base.export(name, **chosen).rstrip("\n") + "\n"
     if output is None:

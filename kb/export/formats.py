@@ -2,10 +2,14 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
+from pathlib import Path
 
+from kb.export.code import to_javascript, to_python
 from kb.export.json import to_json
 from kb.export.listing import annotated_text
+from kb.export.pmml import to_pmml
 from kb.export.sql import to_sql
+from kb.grammar.messages import KbError, option
 
 
 @dataclass(frozen=True)
@@ -21,4 +25,16 @@ FORMATS = {
     "rules": ExportFormat((".rules",), annotated_text, ("statistics",)),
     "json": ExportFormat((".json",), to_json),
     "sql": ExportFormat((".sql",), to_sql, ("dialect", "table", "scores")),
+    "python": ExportFormat((".py",), to_python, ("labels_of",)),
+    "javascript": ExportFormat((".mjs",), to_javascript, ("labels_of",)),
+    "pmml": ExportFormat((".pmml",), to_pmml, ("labels_of",)),
 }
+
+
+def format_of(path: Path) -> str:
+    """The format that a file's ending stands for."""
+    names = {ending: name for name, each in FORMATS.items() for ending in each.endings}
+    if path.suffix.lower() not in names:
+        advice = f"End the name with one of {', '.join(names)}, or name the format with " + option("format")
+        raise KbError("unknown-format", f"the ending of {path} is that of no export format. " + advice)
+    return names[path.suffix.lower()]

@@ -10,8 +10,9 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+from kb.export.errors import NotExportable
 from kb.export.sql import MAX_RULES, to_sql
-from kb.export.sql.dialects import DIALECTS, NotExportable
+from kb.export.sql.dialects import DIALECTS
 from kb.grammar.messages import KbError
 from kb.grammar.parser import parse_rules
 from kb.grammar.words import quote

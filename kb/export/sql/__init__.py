@@ -2,8 +2,9 @@
 
 import csv
 
+from kb.export.errors import NotExportable
 from kb.export.sql.columns import read_columns
-from kb.export.sql.dialects import DIALECTS, NotExportable
+from kb.export.sql.dialects import DIALECTS
 from kb.export.sql.expressions import print_graph
 from kb.export.sql.query import Query, case, choose
 from kb.grammar.graph.decisions import lower_rules
@@ -26,9 +27,11 @@ def to_sql(rules: RuleSet, dialect: str = "sqlite", table: str = "data", scores:
         known = f" takes {', '.join(DIALECTS)}."
         raise KbError("unknown-dialect", f"no SQL dialect `{dialect}`. " + option("dialect") + known)
     if rules.target is None:
-        raise NotExportable("the rules have no `target` line, so they decide nothing")
+        raise NotExportable("SQL", "the rules have no `target` line, so they decide nothing")
     if len(rules.all_rules) > MAX_RULES:
-        raise NotExportable(f"there are {len(rules.all_rules):,} rules, and the limit is {MAX_RULES:,}")
+        raise NotExportable(
+            "SQL", f"there are {len(rules.all_rules):,} rules, and the limit is {MAX_RULES:,}"
+        )
     path = next(csv.reader([table], delimiter=".")) if table.isprintable() else []
     if not path or not all(path):
         examples = "a name such as `loans` or `sales.loans`"

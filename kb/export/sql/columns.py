@@ -3,8 +3,9 @@
 A cell that SQL cannot be sure to read as kb does makes the query fail.
 """
 
+from kb.export.errors import NotExportable
 from kb.export.sql.categories import read_category
-from kb.export.sql.dialects import SOURCE, NotExportable
+from kb.export.sql.dialects import SOURCE
 from kb.export.sql.query import Query, case, choose
 from kb.grammar.graph.refusals import AMBIGUOUS_PERCENT
 from kb.grammar.model import Attribute, RuleSet
@@ -18,7 +19,7 @@ def read_columns(rules: RuleSet, query: Query) -> dict[str, str]:
     dialect = query.dialect
     for alike in group_by((each.name for each in rules.used_attributes), str.lower).values():
         if len(alike) > 1 and dialect.ignores_case:
-            raise NotExportable(f"this database cannot tell the columns {all_shown(alike)} apart")
+            raise NotExportable("SQL", f"this database cannot tell the columns {all_shown(alike)} apart")
     readers = {"category": read_category, "number": _number, "date": _moment, "time": _moment}
     return {
         each.name: readers[each.kind](f"{SOURCE}.{dialect.name(each.name)}", each, query)

@@ -6,7 +6,7 @@ from collections.abc import Iterable, Mapping
 from fractions import Fraction
 from string import ascii_lowercase, ascii_uppercase
 
-from kb.grammar.messages import KbError
+from kb.export.errors import NotExportable
 from kb.grammar.words import print_string
 from kb.tables.cells.spelling import MISSING_NUMBERS
 
@@ -21,13 +21,6 @@ _ISO = (
 _UNREADABLE = "'kb cannot read the cell ' || {0}"
 _RESULTS_PER_ARRAY = 100
 """SQLite limits the arguments of a function."""
-
-
-class NotExportable(KbError):
-    def __init__(self, cause: str) -> None:
-        super().__init__(
-            "not-exportable", f"cannot export to SQL exactly: {cause}. `kb infer` runs any rules."
-        )
 
 
 class Dialect:
@@ -196,7 +189,9 @@ class Spark(Dialect):
 
     def name(self, name: str) -> str:
         if "${" in name:
-            raise NotExportable(f"Spark would take the `${{` in the name {print_string(name)} for a variable")
+            raise NotExportable(
+                "SQL", f"Spark would take the `${{` in the name {print_string(name)} for a variable"
+            )
         return "`" + _writable(name).replace("`", "``") + "`"
 
     def text(self, text: str) -> str:
@@ -208,5 +203,5 @@ DIALECTS = {"sqlite": SQLite(), "duckdb": DuckDB(), "postgres": Postgres(), "spa
 
 def _writable(text: str) -> str:
     if _UNWRITABLE.search(text):
-        raise NotExportable(f"{print_string(text)} holds a character that SQL text cannot")
+        raise NotExportable("SQL", f"{print_string(text)} holds a character that SQL text cannot")
     return text

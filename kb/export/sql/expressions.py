@@ -7,7 +7,7 @@ import math
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
 
-from kb.export.sql.dialects import NotExportable
+from kb.export.errors import NotExportable
 from kb.export.sql.query import FALSE, TRUE, Query, case, choose
 from kb.grammar.graph.nodes import (
     LEAST_EXPONENT,
@@ -119,7 +119,7 @@ class _Printer:
     def _rounded(self, node: Node) -> str:
         if node.setting > TIDY_LIMITS[0]:
             limit = f"SQL rounds exactly only up to {TIDY_LIMITS[0]:,.0f}"
-            raise NotExportable(f"the {node.name} can reach {node.setting:g}, and {limit}")
+            raise NotExportable("SQL", f"the {node.name} can reach {node.setting:g}, and {limit}")
         return self._query.rounded(self.number(node.operands[0]))
 
     def _choose(self, node: Node) -> str:

@@ -8,7 +8,8 @@ import re
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 
-from kb.export.sql.dialects import SOURCE, Dialect, NotExportable
+from kb.export.errors import NotExportable
+from kb.export.sql.dialects import SOURCE, Dialect
 from kb.grammar.model import DECIMALS
 
 MAX_COLUMNS = 1_600
@@ -100,8 +101,9 @@ class Query:
         steps = list(self._steps(set(results.values())))[::-1]
         if len(steps) > MAX_STEPS or max(map(len, steps)) > MAX_COLUMNS:
             raise NotExportable(
+                "SQL",
                 f"these rules need {len(steps):,} steps of up to {max(map(len, steps)):,} columns, "
-                f"and the limits are {MAX_STEPS:,} and {MAX_COLUMNS:,}"
+                f"and the limits are {MAX_STEPS:,} and {MAX_COLUMNS:,}",
             )
         selects = [self._select(number, items, table) for number, items in enumerate(steps)]
         chain = "WITH " + ",\n".join([*self.tables, *selects])

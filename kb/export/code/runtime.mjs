@@ -1,0 +1,372 @@
+// What ../operations.py and cases.py define, in JavaScript. An exported file gets a copy of the definitions
+// that it uses, so each stands alone between two blank lines. The export supplies the constants in capitals.
+
+
+/** Keeps the values of the first offer that applies, or else the defaults. */
+class First {
+  constructor(...defaults) {
+    this.values = defaults;
+    this.isOpen = true;
+  }
+
+  offer(applies, ...values) {
+    if (applies && this.isOpen) [this.values, this.isOpen] = [values, false];
+  }
+}
+
+
+/** Keeps the offer whose first value is least. The earlier one wins a tie. */
+class Least {
+  constructor(...defaults) {
+    this.values = defaults;
+  }
+
+  offer(applies, ...values) {
+    if (applies && values[0] < this.values[0]) this.values = values;
+  }
+}
+
+
+/** Keeps the offer whose first value is greatest. The earlier one wins a tie. */
+class Greatest {
+  constructor(...defaults) {
+    this.values = defaults;
+  }
+
+  offer(applies, ...values) {
+    if (applies && values[0] > this.values[0]) this.values = values;
+  }
+}
+
+
+const missing = (value) => value === null || Number.isNaN(value);
+
+
+const begins = (category, text) => category !== null && category.startsWith(text);
+
+
+const ends = (category, text) => category !== null && category.endsWith(text);
+
+
+const contains = (category, text) => category !== null && category.includes(text);
+
+
+const same = (left, right) => left !== null && left === right;
+
+
+/** How far a soft test holds: a half at its centre, kept from 0 to 1, and 0 for a missing value. */
+function ramp(value, centre, slope) {
+  const degree = (value - centre) * slope + 0.5;
+  return degree > 0 ? Math.min(degree, 1) : 0;
+}
+
+
+/** Sums are rounded before they are compared, so that 0.1 + 0.2 ties with 0.3. Halves go to even. */
+function rounded(value, decimals = DECIMALS) {
+  const scale = Number(`1e${decimals}`);
+  const whole = Math.round(value * scale);
+  return (whole - value * scale === 0.5 && whole % 2 ? whole - 1 : whole) / scale;
+}
+
+
+/** The short decimal that the value is but for rounding errors. What is not finite is missing. */
+function tidy(value) {
+  const size = Math.abs(value);
+  const short = size < TIDY_LIMITS[0] ? rounded(value) : rounded(value, 3);
+  if (size < TIDY_LIMITS[1] && Math.abs(short - value) <= size * TIDY_TOLERANCE) return short;
+  return Number.isFinite(value) ? value : NaN;
+}
+
+
+const floor = Math.floor;
+
+
+const divide = (left, right) => (right ? left / right : NaN);
+
+
+const minimum = Math.min;
+
+
+const maximum = Math.max;
+
+
+const odds = (logit) => Math.exp(logit > LEAST_EXPONENT ? logit : LEAST_EXPONENT);
+
+
+/** The result, which is missing unless it and its operands are all finite. */
+const finite = (result, ...operands) => ([result, ...operands].every(Number.isFinite) ? result : NaN);
+
+
+const quotient = (left, right) => finite(left / right, left, right);
+
+
+const power = (base, exponent) => finite(base ** exponent, base, exponent);
+
+
+const smaller = (left, right) => finite(Math.min(left, right), left, right);
+
+
+const larger = (left, right) => finite(Math.max(left, right), left, right);
+
+
+const absolute = (value) => finite(Math.abs(value));
+
+
+const sqrt = (value) => finite(Math.sqrt(value));
+
+
+const ln = (value) => finite(Math.log(value));
+
+
+const exp = (value) => finite(Math.exp(value), value);
+
+
+const apart = (value, centre) => Math.abs(value - centre);
+
+
+/** How like the centre a value is, from 1 down. A missing value gives what rounds to 0. */
+function gaussian(value, centre, sigma) {
+  const deviations = (value - centre) * (1 / sigma);
+  return odds(deviations * deviations * -0.5);
+}
+
+
+/** The connection distance, from how many of `count` attributes agree and how many are known. */
+function distance(agreeing, known, count) {
+  const [unknown, opposed] = [count - known, known - agreeing];
+  const drift =
+    (unknown * unknown) / Math.max(agreeing + unknown, 1) + (opposed * opposed) / Math.max(unknown + opposed, 1);
+  return rounded((2 * (unknown + opposed) + drift) / count);
+}
+
+
+/** How many reference rows are above this case in none of the columns. */
+function rank(keys, columns) {
+  return columns[0].filter((_, row) => keys.every((own, place) => own >= columns[place][row])).length;
+}
+
+
+const lookup = (index, table) => table[index] ?? NaN;
+
+
+/** A case that cannot be read, or that the declarations refuse. */
+export class CaseError extends Error {
+  name = "CaseError";
+}
+
+
+/** The case's value for each attribute. A key may differ from its name in letter case and spaces. */
+function read(input, attributes, unused) {
+  const cells = cellsOf(input);
+  const names = attributes.map((attribute) => attribute.name);
+  let doubt = { likeness: -1 };
+  const values = attributes.map((attribute) => {
+    const { name } = attribute;
+    const found = cells.has(name) ? name : findName(name, [...cells.keys()]);
+    if (found === name || (found !== null && !names.includes(found))) return readValue(cells.get(found), attribute);
+    for (const [key, value] of cells) {
+      const likeness = misnaming(key, value, attribute, [...names, ...unused]);
+      if (likeness > doubt.likeness) doubt = { likeness, key, name };
+    }
+    return readValue(null, attribute);
+  });
+  if (doubt.likeness >= 0) {
+    throw new CaseError(
+      `the rules have no attribute \`${doubt.key}\`; did you mean \`${doubt.name}\`? ` +
+        `If \`${doubt.name}\` is really missing, give it an empty value.`,
+    );
+  }
+  return values;
+}
+
+
+/** An instance of a class is not taken, since values behind its getters would count as missing. */
+function cellsOf(input) {
+  if (input instanceof Map) return new Map([...input].map(([key, value]) => [String(key), value]));
+  const isPlain = input && typeof input === "object" && !Object.getPrototypeOf(Object.getPrototypeOf(input) ?? input);
+  if (!isPlain) throw new CaseError("a case is a plain object or a Map, from attribute to value");
+  return new Map(Object.entries(input));
+}
+
+
+/** How like an absent attribute's name a key is, or -1 if the key cannot be meant for it. */
+function misnaming(key, value, absent, declared) {
+  const text = value instanceof Date ? String(value) : cellText(value, key);
+  if (findName(key, declared) !== null) return -1;
+  const [short, long] = [foldText(key), foldText(absent.name)].sort((a, b) => a.length - b.length);
+  const left = [...long].reduce((rest, letter) => rest.replace(letter, ""), short);
+  const likeness = (2 * (short.length - left.length)) / Math.max(short.length + long.length, 1);
+  const isAlike = likeness >= 0.6 || (short.length >= 3 && long.includes(short));
+  const suits =
+    absent.kind === "category"
+      ? absent.categories.includes(readCategory(text, absent))
+      : /\p{Nd}|^\s*(true|false|[-+]?inf(inity)?)\s*$/iu.test(text);
+  const isIdentifier =
+    /(^|[^\p{L}\p{N}])(id|uu?id|guid|key|ref|reference|row|index|tag|name)$|^id[^\p{L}\p{N}]/iu.test(key) ||
+    /[a-z]I[dD]$/.test(key);
+  return likeness >= 0.8 || ((isAlike || suits) && !isIdentifier) ? likeness : -1;
+}
+
+
+/** A category or null, or else a number or NaN. Dates and times are counted in days. */
+function readValue(value, attribute) {
+  const { name, kind } = attribute;
+  const codes = attribute["missing"] ?? [];
+  if (kind === "category") {
+    const category = readCategory(cellText(value, name), attribute);
+    return attribute.unlisted === "missing" && !attribute.categories.includes(category) ? null : category;
+  }
+  const text = trimText(cellText(value, name));
+  if (MISSING_NUMBERS.includes(text) || codes.includes(text)) return NaN;
+  const isPercent = attribute.unit === "%";
+  let number;
+  if (kind === "number") number = readNumber(isPercent ? text.replace(/ *%$/, "") : text);
+  else number = kind === "date" ? readDate(text) : readTime(text, 0);
+  if (number === null) {
+    const wanted = { number: "a plain number", date: "a date such as 2024-03-01", time: "a time of day" };
+    throw new CaseError(`\`${name}\` in the case: \`${text}\` is not ${wanted[kind]}`);
+  }
+  if (codes.includes(number)) return NaN;
+  return isPercent && number > 0 && number <= 1 && !text.endsWith("%") ? AMBIGUOUS_PERCENT : number;
+}
+
+
+/** A value as a file would spell it. */
+function cellText(value, key) {
+  if (value === null || value === undefined || Number.isNaN(value)) return "";
+  if (value instanceof Date) {
+    throw new CaseError(`\`${key}\` in the case is a Date, whose day depends on the zone; give it as ISO text`);
+  }
+  if (Object(value) === value) throw new CaseError(`\`${key}\` in the case holds an object, but a case is flat`);
+  return String(value);
+}
+
+
+function readNumber(text) {
+  if (/^(true|false)$/i.test(text)) return Number(text.toLowerCase() === "true");
+  if (/^[-+]?inf(inity)?$/i.test(text)) return text[0] === "-" ? -Infinity : Infinity;
+  return /^[-+]?(\d+(\.\d*)?|\.\d+)(e[-+]?\d+)?$/i.test(text) ? Number(text) : null;
+}
+
+
+function readDate(text) {
+  const parts = /^(\d{4})-(\d\d?)-(\d\d?)(?:[T ](.+))?$/.exec(text);
+  if (!parts) return null;
+  const [year, month, day] = parts.slice(1, 4).map(Number);
+  const midnight = new Date(new Date(0).setUTCFullYear(year, month - 1, day));
+  if (!year || midnight.getUTCMonth() !== month - 1) return null;
+  return readTime(parts[4] ?? "0:00", midnight / 1000 / DAY);
+}
+
+
+/** The time that the clock showed, to the whole second. A zone is not applied. */
+function readTime(text, days) {
+  const parts = /^(\d\d?):([0-5]\d)(?::([0-5]\d)(?:\.\d+)?)? ?(?:Z|UTC|[-+]\d\d(?::?\d\d)?)?$/.exec(text);
+  const seconds = parts ? parts[1] * 3600 + parts[2] * 60 + Number(parts[3] ?? 0) : NaN;
+  return seconds <= DAY ? (days * DAY + seconds) / DAY : null;
+}
+
+
+/** The category as the rules spell it, or null if it is missing, or else the text itself. */
+function readCategory(text, attribute) {
+  const [known, codes] = [attribute.categories, attribute["missing"] ?? []];
+  if (known.includes(text)) return text;
+  const cell = trimText(text);
+  if (known.includes(cell)) return cell;
+  if (MISSING_WORDS.includes(cell) || codes.includes(cell)) return null;
+  // Letter case may matter in a short code, such as `Aa`, unless the rules list every category.
+  const isShort = [...cell].length <= 2 && cell.toLowerCase() !== "no";
+  const category =
+    isShort && attribute.unlisted === "text"
+      ? findNumber(cell, known)
+      : findName(cell, known) || findNumber(cell, known) || findTruth(cell, known);
+  const isCode = (!isShort && findName(cell, codes)) || findNumber(cell, codes);
+  return category || (isCode ? null : cell);
+}
+
+
+/** The text itself, or else the only known one that differs from it just in letter case and spaces. */
+function findName(text, known) {
+  if (known.includes(text)) return text;
+  const key = foldText(text);
+  let alike = known.filter((each) => foldText(each) === key);
+  if (alike.length > 1) alike = alike.filter((each) => squeezeText(each) === squeezeText(text));
+  return alike.length === 1 ? alike[0] : null;
+}
+
+
+/** Finds `1` from `1.0`, and `02134` from `2134`. Beside words, `1.10` is more likely a version. */
+function findNumber(cell, known) {
+  const number = numberKey(cell);
+  if (number === null || /^0\d/.test(cell)) return null;
+  const alike = known.filter((each) => numberKey(each) === number);
+  const isVersion = number.includes(".") && known.some((each) => numberKey(each) === null);
+  return alike.length === 1 && !isVersion ? alike[0] : null;
+}
+
+
+/** A decimal number in its shortest spelling. */
+function numberKey(text) {
+  const parts = /^([-+]?)(\d+)(?:(?:\.|,(?!\d{3}$))(\d+))?$/.exec(text);
+  if (!parts || text.length >= 100) return null;
+  const digits = `${parts[2].replace(/^0+/, "")}.${parts[3] ?? ""}`.replace(/\.?0*$/, "");
+  return digits && parts[1] === "-" ? `-${digits}` : digits;
+}
+
+
+/** Finds `yes` from `true` or `1`, where all the categories are such words. */
+function findTruth(cell, known) {
+  const truthOf = (word) => (Object.hasOwn(TRUTHS, word.toLowerCase()) ? TRUTHS[word.toLowerCase()] : null);
+  const truth = truthOf(cell.replace(/^([01])(,00?|\.0+)$/, "$1"));
+  const alike = known.filter((each) => truthOf(each) === truth);
+  return alike.length === 1 && known.every((each) => truthOf(each) !== null) ? alike[0] : null;
+}
+
+
+function trimText(text) {
+  let [start, stop] = [0, text.length];
+  for (const unwanted of [/[\p{White_Space}\x1c-\x1f]/u, /[\0\u200b\ufeff]/, /[\p{White_Space}\x1c-\x1f]/u]) {
+    while (start < stop && unwanted.test(text[start])) start += 1;
+    while (start < stop && unwanted.test(text[stop - 1])) stop -= 1;
+  }
+  return text.slice(start, stop);
+}
+
+
+function squeezeText(text) {
+  const narrow = trimText(text).replace(/[\uff01-\uff5e]/g, (wide) => String.fromCharCode(wide.charCodeAt(0) - 0xfee0));
+  return narrow.normalize("NFC").replace(/[\p{White_Space}\x1c-\x1f]/gu, "");
+}
+
+
+/** Going up and down again takes `ß` to `ss`. A dotless i is a letter of its own. */
+function foldText(text) {
+  return squeezeText(text).replace(/[^\u0131]/gu, (letter) => letter.toLowerCase().toUpperCase().toLowerCase());
+}
+
+
+function refuse(input, name, fault, showsValue = false) {
+  const cells = cellsOf(input);
+  const value = showsValue ? `is \`${cells.get(findName(name, [...cells.keys()]))}\`, ` : "";
+  throw new CaseError(`the case is refused: \`${name}\` ${value}${fault}`);
+}
+
+
+const label = (index, labels) => labels[index] ?? null;
+
+
+const figure = (number) => (Number.isNaN(number) ? null : number + 0);
+
+
+/** The classes of an `all` stage, from each rule's class and whether the rule lists it. */
+function joined(classes, offers, single) {
+  const given = offers.filter(([, applies]) => applies).map(([index]) => classes[index]);
+  return given.join(CLASS_SEPARATOR) || single;
+}
+
+
+/** Each class's score, or nothing where no stage weighed the case. */
+function scored(labels, scores) {
+  const pairs = labels.map((own, index) => [own, scores[index] + 0]);
+  return Object.fromEntries(pairs.filter(([, score]) => !Number.isNaN(score)));
+}

@@ -1,0 +1,106 @@
+"""PMML's expressions as XML elements, and the derived fields that give them names."""
+
+import math
+import re
+from collections import Counter
+from collections.abc import Iterable, Mapping
+from typing import Any
+from xml.etree.ElementTree import Element, SubElement
+
+from kb.export.errors import NotExportable
+from kb.wording import shown
+
+Constant = float | str
+Expression = Element | Constant
+_NOT_XML = re.compile("[\0-\x08\x0b-\x1f\ud800-\udfff\ufffe\uffff]")
+_MAY_BE_UNDEFINED = frozenset({"+", "-", "*", "/", "pow"})
+
+
+def element(tag: str, *children: Element, **attributes: str) -> Element:
+    made = Element(tag, {key: _checked(text) for key, text in attributes.items()})
+    made.extend(children)
+    return made
+
+
+def apply(function: str, *operands: Expression) -> Element:
+    """Arithmetic passes on a missing operand, and `min`, `max` and `sum` skip it. Most others raise."""
+    undefined = {"invalidValueTreatment": "asMissing"} if function in _MAY_BE_UNDEFINED else {}
+    return element("Apply", *map(expression, operands), function=function, **undefined)
+
+
+def choose(where: Expression, chosen: Expression, other: Expression = math.nan) -> Element:
+    return apply("if", where, chosen, *([other] if other == other else []))
+
+
+def where_known(source: Expression, value: Expression, other: Expression = math.nan) -> Element:
+    """The value, which is worked out only where the source is not missing."""
+    return choose(apply("isNotMissing", source), value, other)
+
+
+def field(name: str) -> Element:
+    return element("FieldRef", field=name)
+
+
+def expression(value: Expression) -> Element:
+    if isinstance(value, Element):
+        return value
+    if value != value:
+        return element("Constant", dataType="double", missing="true")
+    kind = "string" if isinstance(value, str) else "boolean" if isinstance(value, bool) else "double"
+    constant = element("Constant", dataType=kind)
+    constant.text = spelled(value)
+    return constant
+
+
+def spelled(value: Constant) -> str:
+    if isinstance(value, str):
+        return _checked(value)
+    if isinstance(value, int):
+        return str(value).lower()
+    return repr(float(value) + 0.0).removesuffix(".0").replace("inf", "INF")
+
+
+def mapped(source: Element, table: Mapping[Any, Constant], kind: str) -> Element:
+    """The table's value for a field's, which is missing where the table has none."""
+    rows = element("InlineTable")
+    for key, value in table.items():
+        row = SubElement(rows, "row")
+        SubElement(row, "data:input").text, SubElement(row, "data:output").text = spelled(key), spelled(value)
+    pair = element("FieldColumnPair", field=source.attrib["field"], column="data:input")
+    return element("MapValues", pair, rows, outputColumn="data:output", dataType=kind)
+
+
+def typed(kind: str) -> dict[str, str]:
+    """The attributes that give a field this type."""
+    is_continuous = kind in ("double", "dateTime", "time")
+    return {"optype": "continuous" if is_continuous else "categorical", "dataType": kind}
+
+
+class Fields:
+    """The derived fields so far. All the fields of a document share one set of names."""
+
+    def __init__(self, taken: Iterable[str]) -> None:
+        self.derived: list[Element] = []
+        self._taken = set(taken)
+        self._repeats: Counter[str] = Counter()
+
+    def claim(self, hint: str) -> str:
+        """The hint, with a number after it if another field has that name."""
+        name = hint
+        while name in self._taken or not name:
+            self._repeats[hint] += 1
+            name = f"{hint} ({self._repeats[hint] + 1})"
+        self._taken.add(name)
+        return name
+
+    def define(self, hint: str, value: Expression, kind: str = "double", about: str = "") -> Element:
+        """A reference to a new field with this value."""
+        name, display = self.claim(hint), {"displayName": about} if about else {}
+        self.derived.append(element("DerivedField", expression(value), name=name, **display, **typed(kind)))
+        return field(name)
+
+
+def _checked(text: str) -> str:
+    if _NOT_XML.search(text):
+        raise NotExportable("PMML", f"{shown(text)} has a control character, which XML cannot hold")
+    return text
