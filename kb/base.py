@@ -160,11 +160,17 @@ class KnowledgeBase:
         return evaluate(self.engine, self.record, data, costs, options, **keywords)
 
     def export(
-        self, format: str = "rules", *, dialect: str = "sqlite", table: str = "data", scores: bool = False
+        self,
+        format: str = "rules",
+        *,
+        dialect: str = "sqlite",
+        table: str = "data",
+        scores: bool = False,
+        reasons: int = 0,
     ) -> str:
-        """The rules as `rules` (with statistics in `#>` notes), `json`, `sql`, `python`, `javascript` or `pmml`.
+        """The rules as `rules`, `json`, `sql`, `python`, `javascript` or `pmml`.
 
-        The keywords are for `sql`.
+        `rules` is the text, with statistics in `#>` notes. The keywords are for `sql`.
         """
         from kb.decide.labels import labels_of
         from kb.export.formats import FORMATS
@@ -174,7 +180,7 @@ class KnowledgeBase:
                 "unknown-format", f"no export format `{format}`. The formats: {', '.join(FORMATS)}."
             )
         offered: dict[str, object] = {"statistics": self.record.statistics, "labels_of": labels_of}
-        offered |= {"dialect": dialect, "table": table, "scores": scores}
+        offered |= {"dialect": dialect, "table": table, "scores": scores, "reasons": reasons}
         return FORMATS[format].write(self.rules, **{key: offered[key] for key in FORMATS[format].options})
 
     def edited(self, changed: str | RuleSet, source: str = "<text>") -> KnowledgeBase:

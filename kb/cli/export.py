@@ -24,6 +24,7 @@ from kb.store.rule_files import names_a_table
 @click.option("--dialect", type=click.Choice(list(DIALECTS)), help="For SQL. [default: sqlite]")
 @click.option("--table", metavar="NAME", help="The table that the SQL reads. [default: data]")
 @click.option("--scores", is_flag=True, default=None, help="For SQL: add each class's score.")
+@click.option("--reasons", type=click.IntRange(0), metavar="N", help="For SQL: add a card's N main reasons.")
 @shared.db_option
 def command(reference: str | None, output: Path | None, name: str | None, db: Path, **given: Any) -> None:
     """Write the rules as editable text, JSON, SQL, Python, JavaScript or PMML."""

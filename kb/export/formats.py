@@ -24,7 +24,7 @@ class ExportFormat:
 FORMATS = {
     "rules": ExportFormat((".rules",), annotated_text, ("statistics",)),
     "json": ExportFormat((".json",), to_json),
-    "sql": ExportFormat((".sql",), to_sql, ("dialect", "table", "scores")),
+    "sql": ExportFormat((".sql",), to_sql, ("dialect", "table", "scores", "reasons")),
     "python": ExportFormat((".py",), to_python, ("labels_of",)),
     "javascript": ExportFormat((".mjs",), to_javascript, ("labels_of",)),
     "pmml": ExportFormat((".pmml",), to_pmml, ("labels_of",)),

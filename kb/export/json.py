@@ -4,6 +4,7 @@ import json
 from dataclasses import fields, is_dataclass
 
 from kb.grammar import conditions as written
+from kb.grammar import expressions
 from kb.grammar.model import LANGUAGE_VERSION, Otherwise, OtherwiseNearest, Rule, RuleSet
 from kb.grammar.printer import print_rule
 
@@ -13,6 +14,9 @@ _TYPES: dict[type, str] = {
     written.In: "in",
     written.IsMissing: "is_missing",
     written.IsWord: "is_word",
+    written.HasText: "has_text",
+    written.Relation: "relation",
+    written.Chain: "chain",
     written.Named: "named",
     written.Near: "near",
     written.Rank: "rank",
@@ -20,6 +24,12 @@ _TYPES: dict[type, str] = {
     written.Not: "not",
     written.And: "and",
     written.Or: "or",
+    expressions.Constant: "constant",
+    expressions.Name: "name",
+    expressions.Chance: "chance",
+    expressions.Negative: "negative",
+    expressions.Arithmetic: "arithmetic",
+    expressions.Call: "call",
     Otherwise: "class",
     OtherwiseNearest: "nearest",
 }

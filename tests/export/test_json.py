@@ -19,7 +19,11 @@ otherwise good
 
 
 def test_the_documented_fields():
-    plain = {"ordered": False, "better": None}
+    plain = {
+        **dict.fromkeys(["ordered", "required", "percent", "never_used"], False),
+        **dict.fromkeys(["better", "favours", "lowest", "highest", "formula"]),
+        **{"usually": [], "missing": []},
+    }
     home = {"type": "in", "attribute": "home", "values": ["own"], "negated": False}
     rule = {
         "label": "r1",
@@ -33,24 +37,46 @@ def test_the_documented_fields():
         "bound": None,
         "because": "no record",
         "keep": True,
+        "amount": None,
         "text": 'keep r1: if young and not (home in (own)) then bad +1.5 because "no record"',
     }
-    young = {"type": "compare", "attribute": "age", "operator": "<", "value": 30, "width": 2}
-    choices = [{"conclusion": "bad", "chance": 0.3}]
+    young = {"type": "compare", "attribute": "age", "operator": "<", "value": 30, "width": 2, "fully": None}
+    choices = [{"conclusion": "bad", "chance": 0.3, "points": None, "operator": ">="}]
     assert json.loads(to_json(parse_rules(TEXT))) == {
-        "kb": 1,
-        "target": {"name": "risk", "classes": ["good", "bad"], "ordered": False, "cuts": []},
+        "kb": 2,
+        "target": {
+            "name": "risk",
+            "classes": ["good", "bad"],
+            "ordered": False,
+            "cuts": [],
+            "labels": "text",
+            "lowest": None,
+            "highest": None,
+        },
         "attributes": [
-            {"name": "age", "kind": "number", "categories": [], **plain},
-            {"name": "home", "kind": "category", "categories": ["own", "rent"], **plain},
+            {"name": "age", "kind": "number", "categories": [], "unlisted": "allowed", **plain},
+            {
+                "name": "home",
+                "kind": "category",
+                "categories": ["own", "rent"],
+                "unlisted": "refused",
+                **plain,
+            },
         ],
         "definitions": [{"name": "young", "condition": young}],
-        **dict.fromkeys(["terms", "concepts", "scales"], []),
+        **dict.fromkeys(["terms", "concepts", "scales", "costs", "lets", "others", "examples"], []),
         **dict.fromkeys(["similarity", "distance", "reduct", "reference"]),
         "stages": [
-            {"policy": "score", "rules": [rule], "name": "points", "around": None, "choices": choices}
+            {
+                "policy": "score",
+                "rules": [rule],
+                "name": "points",
+                "around": None,
+                "choices": choices,
+                "odds": None,
+            }
         ],
-        "otherwise": {"type": "class", "conclusion": "good", "confidence": None},
+        "otherwise": {"type": "class", "conclusion": "good", "confidence": None, "amount": None},
     }
 
 
@@ -60,3 +86,18 @@ def test_any_rules_give_json_with_typed_conditions(rules):
     listed = [rule for stage in json.loads(to_json(rules))["stages"] for rule in stage["rules"]]
     assert [rule["label"] for rule in listed] == [rule.label for rule in rules.rules]
     assert all(rule["condition"] is None or "type" in rule["condition"] for rule in listed)
+
+
+def test_arithmetic_has_types_too():
+    text = """target t: a, b
+attribute x: number
+attribute code: text
+let y = -abs(x) / 2
+if 1 < y <= x and x > 2 * y and code starts with "E" then a
+"""
+    found = json.loads(to_json(parse_rules(text)))
+    size = {"type": "call", "function": "abs", "operands": [{"type": "name", "name": "x"}]}
+    operands = [{"type": "negative", "operand": size}, {"type": "constant", "value": 2, "kind": "number"}]
+    assert found["lets"][0]["formula"] == {"type": "arithmetic", "operators": ["/"], "operands": operands}
+    parts = found["stages"][0]["rules"][0]["condition"]["parts"]
+    assert [part["type"] for part in parts] == ["chain", "relation", "has_text"]

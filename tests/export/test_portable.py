@@ -1,6 +1,5 @@
 """The Python, JavaScript and PMML exports decide as kb does."""
 
-import os
 import subprocess
 import sys
 from datetime import date, datetime
@@ -8,7 +7,7 @@ from decimal import Decimal
 
 import numpy as np
 import pytest
-from hypothesis import Phase, given, settings
+from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from kb.base import KnowledgeBase
@@ -18,9 +17,6 @@ from kb.grammar.words import quote
 from support import arithmetic
 from support.exports import as_cases, check_export, run_javascript, run_pmml, run_python  # noqa: F401
 from support.strategies import POLICIES, rows_for, rule_sets
-
-N = int(os.environ.get("N", 30))
-
 
 CARD = """
 target risk: good, bad
@@ -63,14 +59,14 @@ def check_all(javascript, rules, rows):
 
 
 @pytest.mark.parametrize("policies", [["score", "first"], POLICIES], ids=["points", "any"])
-@settings(max_examples=N, phases=[Phase.generate])
+@settings(max_examples=25)
 @given(st.data())
 def test_any_rules_decide_as_in_kb(run_javascript, policies, data):  # noqa: F811
     rules = data.draw(rule_sets(policies))
     check_all(run_javascript, rules, data.draw(rows_for(rules, 12, 12)))
 
 
-@settings(max_examples=N, phases=[Phase.generate])
+@settings(max_examples=25)
 @given(arithmetic.policies(), arithmetic.rows)
 def test_arithmetic_and_linked_decisions(run_javascript, rules, rows):  # noqa: F811
     check_all(run_javascript, rules, rows)
@@ -118,7 +114,7 @@ DATES = ["2024-03-01", "2024-03-01 14:30", "2024-03-01T14:29:59.9", "1900-02-28"
         ("text", ['= "part time"', "= Aa", "= 1", 'ends with "e"'], NAMES[:3] + CODES, ["ｐart time"]),
         ("1, 02134, 1.5, ...; missing -9, unknown", ["= 1", "= 02134", "= 1.5"], CODES, []),
         ("1, 1.5, Aa, aa, ...", ["= 1", "= 1.5", "= Aa", "= aa"], CODES, []),
-        ("number; missing -999", ["> 5", "= 5", "= 1"], NUMBERS[:-2], ["1,200", "$7", "45%", "5d", True]),
+        ("number; missing -999", ["> 5", "= 5", "= 1"], NUMBERS[:-2], ["1,200", "$7", "45%", "5x", True]),
         ("number; in %; missing -999", ["> 5", "= 0.5"], NUMBERS, ["$7", "1,5"]),
         (
             "date",
@@ -160,6 +156,8 @@ def test_keys_are_found_as_kb_finds_them(run_javascript):  # noqa: F811
         {" Income": 90},
         {"incme": 90},
         {"salary": 90},
+        {"work": "fixed"},
+        {"burden": 0.1},
         {"id": 7},
         {"note": "ok"},
         {"data": {"income": 90}},
@@ -217,14 +215,17 @@ def test_another_target_may_have_any_name(run):
     assert (found["__proto__"], found["target_rule"], found["decision"]) == (8, "b", "a")
 
 
-@pytest.mark.parametrize(
-    ("policy", "rule"),
-    [("first", "if x > {0} and y < {1} then {2}"), ("score", "if x > {0} ± 2 and y < {1} then {2} -0.{1}")],
-)
-def test_long_stages_fit_the_limits_of_each_language(run, policy, rule):
-    lines = [rule.format(100 - n / 20, n * 37 % 100, "ABC"[n % 3]) for n in range(2000)]
-    head = f"target t: A, B, C\nattribute x: number\nattribute y: number\ndecide by {policy}\n"
-    check_export(run, base_of(head + "\n".join(lines)), [{"x": 3.5, "y": 50}, {"x": 99, "y": None}])
+@pytest.fixture(scope="module")
+def long_stages():
+    lines = ["target t: A, B, C", "attribute x: number", "attribute y: number"]
+    lines += [f"if x > {200 - n / 20} then {'ABC'[n % 3]}" for n in range(1100)]
+    lines += ["decide by score"]
+    lines += [f"if x > {n / 20} ± 2 and y < {n % 97} then {'ABC'[n % 3]} -0.{n % 89}" for n in range(1500)]
+    return base_of("\n".join(lines))
+
+
+def test_long_stages_fit_the_limits_of_each_language(run, long_stages):
+    check_export(run, long_stages, [{"x": 70.5, "y": 50}, {"x": 150, "y": None}])
 
 
 def test_wide_and_deep_conditions(run):

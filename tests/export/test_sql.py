@@ -10,6 +10,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+from kb.base import KnowledgeBase
 from kb.export.errors import NotExportable
 from kb.export.sql import MAX_RULES, to_sql
 from kb.export.sql.dialects import DIALECTS
@@ -287,3 +288,43 @@ def test_a_word_can_mean_a_missing_number_or_date(dialect):
     declared = "target t: A, B\nattribute x: number; missing -9, unknown\nattribute d: date; missing never\n"
     rules = parse_rules(declared + "if x is missing then A\nif d is missing then B")
     check_sql(rules, numbered(x=["unknown", "-9", "3", "3"], d=[None, None, "never", "2024-03-01"]), dialect)
+
+
+CARD = """
+decide by score
+  odds of good are {} points and double every 20 points
+  always good +480
+  if x > 30 then good +40 because "a low x"
+  if x > 70 then good +25
+  if y < 50 then good +65 because "it's a high y"
+  if y is missing then good +10
+  choose good if points >= 560
+"""
+BEFORE = 'decide by first\nsure: if x > 100 then good\nout: if y < 20 then bad because "no y"\n'
+AFTER = "decide by first\nlate: if x < 10 then bad\nsaved: if y > 90 then good\n"
+
+
+@pytest.mark.parametrize(
+    "stages", [CARD.format("50 at 600"), CARD.format("1 at 540"), BEFORE + CARD.format("50 at 600") + AFTER]
+)
+def test_reasons_are_those_of_infer(dialect, stages):
+    base = KnowledgeBase(
+        parse_rules("target t: good, bad\nattribute x: number\nattribute y: number\n" + stages)
+    )
+    rows = sorted(RUNNERS[dialect](base.export("sql", dialect=dialect, reasons=3), grid()))
+    expected = [tuple(row.values())[-3:] for row in base.infer(grid(), reasons=3)]
+
+    def comparable(reason):
+        """`kb infer` words a list's rule with the row's values."""
+        return reason if reason is None or reason[0] in "xy" else reason.split(":")[0]
+
+    assert [list(map(comparable, row[-3:])) for row in rows] == [
+        list(map(comparable, row)) for row in expected
+    ]
+    assert any("it's a high y" in (row[-3] or "") for row in rows)
+    assert any(row[-3] == "out: no y" for row in rows) == stages.startswith(BEFORE)
+
+
+def test_reasons_of_other_stages_are_refused():
+    with pytest.raises(NotExportable, match="reasons .* not of `decide by vote`"):
+        to_sql(parse_rules(HEAD + "decide by vote\nif x > 0 then A"), reasons=1)

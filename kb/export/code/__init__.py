@@ -80,7 +80,13 @@ class _Program:
         language, printer, rules = self._language, self._printer, self._rules
         used = [each.name for each in rules.used_attributes]
         unused = [name for name in {**rules.attribute_by_name, self._target.name: None} if name not in used]
-        attributes = printer.table("attributes", list(map(_declaration, rules.used_attributes)), always=True)
+        derived = [*(each.name for each in rules.lets), *(each.target.name for each in rules.others)]
+        sources = {name: rules.behind([name]) for name in derived}
+        declarations = [
+            _declaration(each, [name for name in derived if each.name in sources[name]])
+            for each in rules.used_attributes
+        ]
+        attributes = printer.table("attributes", declarations, always=True)
         values = printer.call("read", language.case, attributes, printer.table("unused", unused, always=True))
         names = wrapped(language, list(map(printer.name_column, self._columns)), depth=1)
         printer.lines.append(language.constant.format(names, values))
@@ -138,8 +144,8 @@ def _results(lowered: LoweredRules) -> Iterator[Operand]:
         yield from (rows for _, rows in each.listed)
 
 
-def _declaration(attribute: Attribute) -> dict[str, object]:
-    """What `cases.read_value` needs to know of an attribute."""
+def _declaration(attribute: Attribute, feeds: Sequence[str]) -> dict[str, object]:
+    """What `cases.read` needs to know of an attribute. It `feeds` these `let` values and other targets."""
     entry: dict[str, object] = {"name": attribute.name, "kind": attribute.kind}
     codes: Sequence[object] = list(map(str, attribute.missing))
     if attribute.kind == "category":
@@ -148,4 +154,5 @@ def _declaration(attribute: Attribute) -> dict[str, object]:
     else:
         words, values = MissingCodes.of(attribute, DEFAULTS)
         codes = [*values, *sorted(words - MISSING_NUMBERS)]
-    return entry | ({"missing": codes} if codes else {}) | ({"unit": "%"} if attribute.percent else {})
+    clauses = {"missing": codes, "unit": "%" * attribute.percent, "feeds": feeds}
+    return entry | {key: value for key, value in clauses.items() if value}

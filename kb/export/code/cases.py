@@ -33,6 +33,9 @@ def read(case: Mapping[Any, Any], attributes: Sequence[Any], unused: Sequence[st
         name = attribute["name"]
         key = name if name in cells else find_name(name, list(cells))
         if key is None or (key != name and key in names):
+            for derived in attribute.get("feeds", ()):
+                if find_name(derived, list(cells)) is not None:
+                    raise CaseError(f"`{derived}` is worked out by the rules, so give `{name}` in its place")
             doubts += [(misnaming(own, cells[own], attribute, [*names, *unused]), own, name) for own in cells]
             key = None
         values.append(read_value(None if key is None else cells[key], attribute))
@@ -53,10 +56,7 @@ def misnaming(key: str, value: object, absent: Any, declared: Sequence[str]) -> 
     short, long = sorted((fold_text(key), fold_text(absent["name"])), key=len)
     likeness = 2 * sum((Counter(short) & Counter(long)).values()) / max(len(short + long), 1)
     is_alike = likeness >= 0.6 or (len(short) >= 3 and short in long)
-    if absent["kind"] == "category":
-        suits = read_category(text, absent) in absent["categories"]
-    else:
-        suits = bool(re.search(r"\d|^\s*(true|false|[-+]?inf(inity)?)\s*$", text, re.IGNORECASE))
+    suits = absent["kind"] == "category" and read_category(text, absent) in absent["categories"]
     identifier = (
         r"(.*[\W_])?(?i:id|uu?id|guid|key|ref|reference|row|index|tag|name)|.*[a-z]I[dD]|(?i:id)[\W_].*"
     )

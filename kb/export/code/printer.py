@@ -18,7 +18,7 @@ from kb.grammar.graph.nodes import Needs, Node, Operand
 
 _LONGEST_INLINE = 72
 _LONGEST_NAME = 32
-_MOST_VARIABLES = 5_000
+_MOST_VARIABLES = 2_000
 """Later values go in one mapping, since JavaScript keeps a function's variables on a small stack."""
 _OVERFLOW = "more"
 _CHOICE, _OR, _AND, _NOT, _COMPARISON, _SUM, _PRODUCT, _SIGN, _ATOM = range(9)

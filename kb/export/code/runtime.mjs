@@ -164,6 +164,11 @@ function read(input, attributes, unused) {
     const { name } = attribute;
     const found = cells.has(name) ? name : findName(name, [...cells.keys()]);
     if (found === name || (found !== null && !names.includes(found))) return readValue(cells.get(found), attribute);
+    for (const derived of attribute.feeds ?? []) {
+      if (findName(derived, [...cells.keys()]) !== null) {
+        throw new CaseError(`\`${derived}\` is worked out by the rules, so give \`${name}\` in its place`);
+      }
+    }
     for (const [key, value] of cells) {
       const likeness = misnaming(key, value, attribute, [...names, ...unused]);
       if (likeness > doubt.likeness) doubt = { likeness, key, name };
@@ -197,10 +202,7 @@ function misnaming(key, value, absent, declared) {
   const left = [...long].reduce((rest, letter) => rest.replace(letter, ""), short);
   const likeness = (2 * (short.length - left.length)) / Math.max(short.length + long.length, 1);
   const isAlike = likeness >= 0.6 || (short.length >= 3 && long.includes(short));
-  const suits =
-    absent.kind === "category"
-      ? absent.categories.includes(readCategory(text, absent))
-      : /\p{Nd}|^\s*(true|false|[-+]?inf(inity)?)\s*$/iu.test(text);
+  const suits = absent.kind === "category" && absent.categories.includes(readCategory(text, absent));
   const isIdentifier =
     /(^|[^\p{L}\p{N}])(id|uu?id|guid|key|ref|reference|row|index|tag|name)$|^id[^\p{L}\p{N}]/iu.test(key) ||
     /[a-z]I[dD]$/.test(key);

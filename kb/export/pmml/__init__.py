@@ -50,8 +50,8 @@ class _Document:
         assert rules.target
         self._rules, self._target, self._labels_of = rules, rules.target, labels_of
         self._lowered = lowered = lower_rules(rules)
-        main, sections = lowered.main, outline(rules, lowered)
         columns = [lowered.graph.column(each) for each in rules.used_attributes]
+        main, sections = lowered.main, outline(rules, lowered)
         self._simple = simple = Simplified([*columns, *lowered.graph.nodes])
         self._figures: dict[str, Operand] = {"confidence": main.confidence}
         self._figures |= {

@@ -7,6 +7,7 @@ from kb.export.sql.columns import read_columns
 from kb.export.sql.dialects import DIALECTS
 from kb.export.sql.expressions import print_graph
 from kb.export.sql.query import Query, case, choose
+from kb.export.sql.reasons import lower_reasons
 from kb.grammar.graph.decisions import lower_rules
 from kb.grammar.graph.nodes import Operand
 from kb.grammar.graph.stages import OTHERWISE, REFUSED
@@ -17,10 +18,13 @@ from kb.record import CLASS_SEPARATOR, OTHERWISE_LABEL, REFUSED_LABEL, column_na
 MAX_RULES = 5_000
 
 
-def to_sql(rules: RuleSet, dialect: str = "sqlite", table: str = "data", scores: bool = False) -> str:
+def to_sql(
+    rules: RuleSet, dialect: str = "sqlite", table: str = "data", scores: bool = False, reasons: int = 0
+) -> str:
     """The columns of `table`, then `decision`, `confidence` and `rule`, and a column for each other target.
 
-    With `scores` it adds each `score_CLASS`, and the `points` of an `odds` line.
+    With `scores` it adds each `score_CLASS`, and the `points` of an `odds` line. `reasons` adds that
+    many columns, from `reason_1` on.
     Dots part a schema from its table; a name that holds a dot goes in double quotes.
     """
     if dialect not in DIALECTS:
@@ -37,10 +41,12 @@ def to_sql(rules: RuleSet, dialect: str = "sqlite", table: str = "data", scores:
         examples = "a name such as `loans` or `sales.loans`"
         raise KbError("bad-table-name", option("table") + f" takes {examples}, not `{table}`")
     query = Query(DIALECTS[dialect])
-    return query.render(".".join(map(query.dialect.name, path)), _result_columns(rules, query, scores))
+    return query.render(
+        ".".join(map(query.dialect.name, path)), _result_columns(rules, query, scores, reasons)
+    )
 
 
-def _result_columns(rules: RuleSet, query: Query, scores: bool) -> dict[str, str]:
+def _result_columns(rules: RuleSet, query: Query, scores: bool, reasons: int) -> dict[str, str]:
     assert rules.target
     lowered, text = lower_rules(rules), query.dialect.text
     main = lowered.main
@@ -48,7 +54,8 @@ def _result_columns(rules: RuleSet, query: Query, scores: bool) -> dict[str, str
     if scores:
         figures = {f"score_{name}": score for name, score in zip(rules.classes, main.scores, strict=True)}
         figures |= {"points": main.points} if main.points else {}
-    wanted = [main.rule, main.confidence, *figures.values()]
+    texts, picks = lower_reasons(lowered, rules, reasons) if reasons else ([], [])
+    wanted = [main.rule, main.confidence, *figures.values(), *picks]
     for each in lowered.outcomes.values():
         wanted += each.decision if each.amount is None else each.amount, *(rows for _, rows in each.listed)
     printed = dict(
@@ -82,7 +89,12 @@ def _result_columns(rules: RuleSet, query: Query, scores: bool) -> dict[str, str
         "confidence": number(main.confidence),
         "rule": case([(index, text(label)) for index, label in labels], of=printed[main.rule]),
     }
-    others = {
-        column_name(each.target.name, [*columns, *figures]): decision(each.target) for each in rules.others
+    words = {
+        f"reason_{place}": case(enumerate(map(text, texts)), of=printed[pick])
+        for place, pick in enumerate(picks, 1)
     }
-    return columns | others | {name: number(operand) for name, operand in figures.items()}
+    others = {
+        column_name(each.target.name, [*columns, *figures, *words]): decision(each.target)
+        for each in rules.others
+    }
+    return columns | others | {name: number(operand) for name, operand in figures.items()} | words
