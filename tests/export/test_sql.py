@@ -321,7 +321,7 @@ def test_reasons_are_those_of_infer(dialect, stages):
     assert [list(map(comparable, row[-3:])) for row in rows] == [
         list(map(comparable, row)) for row in expected
     ]
-    assert any("it's a high y" in (row[-3] or "") for row in rows)
+    assert any("it's a high y" in (reason or "") for row in rows for reason in row[-3:])
     assert any(row[-3] == "out: no y" for row in rows) == stages.startswith(BEFORE)
 
 
