@@ -1,5 +1,6 @@
 import csv
 import io
+import re
 import shlex
 from pathlib import Path
 
@@ -62,7 +63,7 @@ def test_unchanged_rules_keep_their_labels():
 
 def test_eval_gives_the_same_figures_in_every_format():
     guide = Path("field_guide.rules")
-    guide.write_text(guide.read_text().replace("otherwise Adelie", ""))
+    guide.write_text(re.sub("otherwise Adelie|; usually .*", "", guide.read_text()))
     figures = run_json("eval penguins.csv --kb field_guide.rules")
     assert figures["undecided"] == 1 and figures["confusion"]["Gentoo"]["Gentoo"] == 123
     rows = csv.DictReader(io.StringIO(run("eval penguins.csv --kb field_guide.rules").stdout))

@@ -122,7 +122,7 @@ def test_a_cluster_gives_the_local_results(tables):
 def test_the_command_ranks_several_tables_in_each_format(tables):
     command = "compare --methods scorecard,list --folds 2"
     shown = run(f"{command} --format table", *tables).stdout
-    assert all(word in shown for word in ("t0", "balanced", "Mean rank", "Friedman", "Nemenyi"))
+    assert all(word in shown for word in ("t0", "log loss", "Mean rank", "Friedman", "Nemenyi"))
     piped = run(command, *tables)
     assert len(list(csv.DictReader(io.StringIO(piped.stdout)))) == 6 and "Friedman" in piped.stderr
     result = run_json(command, *tables)

@@ -122,6 +122,15 @@ def test_refit_finds_the_points_around_those_that_are_kept():
     assert points(kept) == pytest.approx({"base": 92_000, "large": 120_000, "green": 1000}, abs=3000)
 
 
+def test_refit_obeys_directions():
+    rising = kb.refit(kb.parse(PRICES.replace("area: number", "area: number, higher is better")), houses())
+    assert points(rising)["large"] == pytest.approx(120_000, abs=1500)
+    falling = PRICES.replace("area: number", "area: number, lower is better")
+    assert points(kb.refit(kb.parse(falling), houses()))["large"] == 0
+    mirrored = kb.refit(kb.parse(falling), houses().assign(price=lambda each: 300_000 - each.price))
+    assert points(mirrored) == pytest.approx({"base": 220_000, "large": -120_000, "green": -25_000}, abs=1500)
+
+
 def test_validation_of_an_amount_is_stored(tmp_path):
     fitted = kb.refit(kb.parse(PRICES), houses().assign(street=np.arange(600) // 6), group="street")
     store = kb.Store(tmp_path / "kb.sqlite")

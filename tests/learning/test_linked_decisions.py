@@ -6,7 +6,8 @@ import pytest
 
 import kb
 from kb.grammar.printer import print_rules
-from kb.learners.linked import with_main
+from kb.learners.linked import alone, with_main
+from kb.tables.binding import read_table
 
 POLICY = """\
 # The lending policy.
@@ -90,11 +91,24 @@ def test_it_learns_from_the_lets_that_are_allowed(base):
     assert base.decide({"age": 40, "income": 900, "debt": 850, "sanctioned": "no"}).results["risk"] == "bad"
 
 
-@pytest.mark.parametrize("method", ["list", "auto", "hypergraph", "neighborhood-compact", "afs-compact"])
+@pytest.mark.parametrize(
+    "method", ["list", "auto", "card", "dominance", "hypergraph", "neighborhood-compact", "afs-compact"]
+)
 def test_other_methods(method):
     base = learned(method=method, data=loans(300), validate=False)
-    assert ("burden" in decision(base, "risk").uses["risk"]) == (method in ("list", "auto"))
+    assert ("burden" in decision(base, "risk").uses["risk"]) == (
+        method in ("list", "auto", "card", "dominance")
+    )
     assert kb.parse(base.text).rules == base.rules
+
+
+def test_a_let_that_cannot_be_worked_out_counts_as_typical(base):
+    table = loans().assign(sanctioned="no").query("age >= 18")
+    blank = kb.KnowledgeBase(alone(decision(base, "risk"))).engine
+    scores = blank.infer(
+        read_table(table.assign(debt=np.nan), blank.rules.used_attributes).table, True
+    ).scores
+    assert 0.1 < scores[0, 1] < 0.5
 
 
 def test_an_ignored_let_is_not_used():
