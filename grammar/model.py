@@ -116,7 +116,9 @@ class Attribute(Statement):
     tested: tuple[str, ...] = field(default=(), compare=False, repr=False)
 
     def direction(self, target: Target) -> int:
-        """1 if higher values must favour the target's later classes or higher amounts, -1 if the reverse, else 0."""
+        """1 if higher values must favour the target's later classes or higher amounts, -1 if the reverse,
+        else 0.
+        """
         has_order = target.ordered or target.kind == "amount"
         if not self.better or not (self.favours in target.classes if self.favours else has_order):
             return 0

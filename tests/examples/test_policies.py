@@ -1,14 +1,18 @@
 """The hand-written policies in examples/ give what plain Python gives."""
 
 import math
+import re
+import shutil
 from bisect import bisect_left, bisect_right
 from datetime import date, timedelta
+from pathlib import Path
 from random import Random
 
+import pandas
 import pytest
 
 import kb
-from support.commands import EXAMPLES, run
+from support.commands import EXAMPLES, ROOT, run
 
 
 def early_warning(draw):
@@ -81,3 +85,28 @@ def test_a_policy_gives_what_python_gives(policy):
 def test_every_example_file_passes_its_checks_and_is_formatted(path):
     assert not [problem for problem in kb.check(path) if problem.severity == "error"]
     run("fmt --check", path)
+
+
+def test_the_loan_policy_prices_the_learned_chance():
+    base, loans = kb.load(EXAMPLES / "loan.rules"), pandas.read_csv(EXAMPLES / "loans.csv")
+    loans["born"] = [date(1990 + row % 22, 3, 1) for row in loans.index]
+    loans = loans.assign(applied=date(2026, 1, 15), amount=15_000)
+    risks = kb.KnowledgeBase(base.rules.focused("outcome")).infer(loans, scores=True)["score_bad"]
+    for loan, risk, row in zip(loans.itertuples(), risks, base.infer(loans), strict=True):
+        is_eligible = loan.born <= date(2008, 1, 15) and loan.income >= 30_000
+        rate = None if not is_eligible or risk >= 0.4 else 5.9 if risk < 0.1 else round(3.9 + 20 * risk, 1)
+        assert (row["eligible"], row["decision"]) == ("yes" if is_eligible else "no", rate)
+
+
+def test_the_tutorial_runs(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    shutil.copytree(EXAMPLES, "examples")
+    page, text = (ROOT / "docs" / "policy.md").read_text(encoding="utf-8"), ""
+    for language, block in re.findall(r"^```(\w+)\n(.*?)^```", page, re.M | re.S):
+        if language == "rules":
+            Path("loan.rules").write_text(text := text + block)
+        for line in block.splitlines() if language == "sh" else ():
+            result = run(line.removeprefix("kb "))
+    assert all(words in result.stdout for words in ("standard", "outcome", "age = years from born"))
+    overlapping = kb.load("loan").text.replace("risk < 0.1", "risk <= 0.15")
+    assert "overlap" in [problem.code for problem in kb.check(kb.parse(overlapping))]
