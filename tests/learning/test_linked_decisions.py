@@ -86,6 +86,7 @@ def test_only_the_named_decision_changes(base):
 
 def test_it_learns_from_the_lets_that_are_allowed(base):
     assert set(decision(base, "risk").uses["risk"]) == {"eligible", "burden"}
+    assert base.record.training.left_out == {"outcome": "a value that the rules work out"}
     assert [let.name for let in base.rules.lets if let.usually] == ["burden"]
     assert base.record.validation.target == "risk" and base.record.validation.accuracy > 0.98
     assert base.decide({"age": 40, "income": 900, "debt": 850, "sanctioned": "no"}).results["risk"] == "bad"

@@ -73,7 +73,10 @@ def read_examples(
         declared, extra = declarations(source, given, options), ExtraColumns(source, weight, group, time)
         unused = {*ignored, *extra.names.values(), *(name for name in declared if declared[name].never_used)}
         derived = [each.name for each in given.lets] + [each.target.name for each in given.others]
-        unused.update(name for name in source.lookup.find_each(derived) if name and name not in declared)
+        worked_out = [
+            own for own in source.lookup.find_each(derived) if own and own not in (*declared, *unused)
+        ]
+        unused.update(worked_out)
         target_name = _find_target(source, target, ignored, unused)
         extra.refuse_target(target_name)
         block = source.whole(source.names)
@@ -87,6 +90,7 @@ def read_examples(
         )
         names = [name for name in source.names if name != target_name and name not in unused]
         columns, left_out = _read_columns(source, block, names, declared, options, every_column)
+        left_out |= {name: screening.WORKED_OUT for name in worked_out if name != target_name}
         _refuse_totals(source, columns)
         stated = (
             given.target if given.target and source.lookup.find(given.target.name) == target_name else None

@@ -10,6 +10,7 @@ from kb.tables.cells.untyped import Coded
 
 EMPTY, CONSTANT, IDENTIFIER, FREE_TEXT = "empty", "constant", "an identifier", "free text"
 SUBJECT = "an identifier that repeats over several rows"
+WORKED_OUT = "a value that the rules work out"
 
 NEARLY_ALL = 0.9
 """The share of distinct values from which a column counts as hardly repeating."""
