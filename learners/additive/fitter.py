@@ -127,6 +127,12 @@ class AdditiveProblem:
         factors = pad_rows(np.where(np.isnan(degrees), blank, degrees))
         return ScoreTerm(range(output, output + 1), self.all_rows, (), cost, rule, factors=factors)
 
+    def degrees(self, term: ScoreTerm) -> Floats:
+        """What each row gets of the term's points: (rows,)."""
+        degrees, shapes = np.empty(len(self.loss.weights)), np.empty((len(term.ramps), kernel.SHAPE_SIZE))
+        kernel.fill_degrees(*pack([term], term.outputs), shapes, degrees)
+        return degrees[: self.row_count]
+
     def price(self, terms: Iterable[ScoreTerm]) -> float:
         """What the terms add to the objective besides loss."""
         priors, price = self.priors, 0.0

@@ -156,6 +156,15 @@ def sum_products(
                 hessian[index, other] += total(running)
 
 
+@kernel
+def fill_degrees(terms: Array, ramps: Array, parameters: Floats, shapes: Floats, degrees: Floats) -> None:
+    """Writes the first term's degrees, which are (padded rows,). `shapes` is work space."""
+    for index in range(len(ramps)):
+        _set_shape(ramps[index], parameters, shapes[index])
+    for row in range(0, len(degrees), LANES):
+        store(degrees, row, _term_degree(terms[0], ramps, shapes, row))
+
+
 @inline
 def _set_shape(part: Any, parameters: Floats, shape: Floats) -> None:
     unit = abs(part.unit)

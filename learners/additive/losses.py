@@ -7,6 +7,7 @@ from __future__ import annotations
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
+from copy import copy
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any, Protocol
@@ -213,6 +214,12 @@ class SquaredError(Loss):
         self.offsets = 0.0 if offsets is None else pad_rows(offsets / self.scale)
         self.intercepts = np.zeros(1)
         self.run_pass = _squared_error_pass
+
+    def reweighted(self, weights: Floats) -> SquaredError:
+        """The loss with other weights for its rows, and the same meaning of a score."""
+        loss = copy(self)
+        loss.weights = pad_rows(weights)
+        return loss
 
     def scores(self, raw: Floats) -> Scores:
         return _Amounts(raw[0])

@@ -106,6 +106,17 @@ class ConjunctionSearch:
                 found.setdefault(self._trace(steps, level, 0, given), slots[0][-1] - spent)
         return sorted((Found(worth, tests) for tests, worth in found.items()), reverse=True)
 
+    def promising(self, depth: int, width: int) -> list[Conjunction]:
+        """Every rule that was in the beam, after the best one of its length."""
+        steps = self._grow(depth, width, ())
+        places = ((level, slot) for level in range(depth) for slot in range(width + 1))
+        found = (
+            self._trace(steps, level, slot, ())
+            for level, slot in places
+            if steps[level][slot][-1] > -math.inf
+        )
+        return list(dict.fromkeys(found))
+
     def refine(self, found: Found) -> Found:
         """Chooses each test again given the others, which may merge it into one of them."""
         for test in found.tests:

@@ -15,5 +15,6 @@ METHODS = (
             Setting("sample", 200_000, "Past this many rows, learn from a stratified sample.", int, 100),
         ),
         frozenset({"max_rules", "max_conditions", "crisp", "balanced"}),
+        learns_amounts=True,
     ),
 )

@@ -30,7 +30,7 @@ def harden(fit: Fit, proposer: ScorecardProposer) -> Fit:
 def round_ramps(fit: Fit, proposer: ScorecardProposer) -> Fit:
     """Tunes the ramps a last time, and fixes them at round ends. The points are left to be fitted again."""
     fit = fit.change(evaluations=15)
-    terms = [_supported(term, _rounded(term, proposer), proposer) for term in fit.terms]
+    terms = [rounded_term(term, proposer) for term in fit.terms]
     return fit.problem.fit(fit.intercepts, terms, 0)
 
 
@@ -46,7 +46,7 @@ def centre_thresholds(fit: Fit, proposer: ScorecardProposer) -> Fit:
         for old, term in zip(fit.terms, soft, strict=True)
     ]
     for old, term in zip(fit.terms, fit.problem.fit(fit.intercepts, narrow, 15).terms, strict=True):
-        moved = [_snapped(test, ramp, proposer) for test, ramp in zip(term.rule, term.ramps, strict=False)]
+        moved = [snapped(test, ramp, proposer) for test, ramp in zip(term.rule, term.ramps, strict=False)]
         trial = fit.change([proposer.rebuilt(old, (*moved, *term.rule[len(moved) :]), ())], [old], (), 4)
         if trial.objective < fit.objective + _CENTRING_MARGIN and proposer.is_supported(trial.terms[-1].rule):
             fit = trial
@@ -72,7 +72,7 @@ def _harden_first(fit: Fit, proposer: ScorecardProposer) -> Fit:
         ramp = term.ramps[index]
         low, high = ramp.ends
         if high - low < _NARROW * 2 * abs(ramp.unit):
-            tests = (*without(term.rule, index), _snapped(term.rule[index], ramp, proposer))
+            tests = (*without(term.rule, index), snapped(term.rule[index], ramp, proposer))
             harder = proposer.rebuilt(term, tests, without(term.ramps, index))
             trial = fit.change([harder], [term], refit=(), evaluations=3)
             if trial.objective < fit.objective - _CRISP_MARGIN and proposer.is_supported(tests):
@@ -80,7 +80,7 @@ def _harden_first(fit: Fit, proposer: ScorecardProposer) -> Fit:
     return fit
 
 
-def _snapped(test: Test, ramp: Ramp, proposer: ScorecardProposer) -> Test:
+def snapped(test: Test, ramp: Ramp, proposer: ScorecardProposer) -> Test:
     """The test with a round threshold between the values on either side of the ramp's, if there are any."""
     values, view = proposer.binned.columns[test.column].values, proposer.binned.views[test.column]
     assert isinstance(view, NumberBins)
@@ -90,17 +90,18 @@ def _snapped(test: Test, ramp: Ramp, proposer: ScorecardProposer) -> Test:
     return test._replace(threshold=view.between(below, above)) if above - below < math.inf else test
 
 
-def _rounded(term: ScoreTerm, proposer: ScorecardProposer) -> ScoreTerm:
+def _rounded(term: ScoreTerm, proposer: ScorecardProposer, share: float) -> ScoreTerm:
     """The term with each ramp fixed at round ends, or crisp if no value would lie on its slope."""
     soft, crisp = {}, []
     for test, ramp in zip(term.rule, term.ramps, strict=False):
-        if rounded := proposer.ramp_column(test.column).rounded(ramp):
+        if rounded := proposer.ramp_column(test.column).rounded(ramp, share):
             soft[test] = rounded
         else:
-            crisp.append(_snapped(test, ramp, proposer))
+            crisp.append(snapped(test, ramp, proposer))
     return proposer.rebuilt(term, (*soft, *crisp, *term.rule[len(term.ramps) :]), tuple(soft.values()))
 
 
-def _supported(term: ScoreTerm, rounded: ScoreTerm, proposer: ScorecardProposer) -> ScoreTerm:
+def rounded_term(term: ScoreTerm, proposer: ScorecardProposer, share: float = 1.0) -> ScoreTerm:
     """The rounded term or, if tuning has left it too few rows, the crisp tests that the search found."""
+    rounded = _rounded(term, proposer, share)
     return rounded if proposer.is_supported(written_tests(rounded)) else proposer.rebuilt(term, term.rule, ())

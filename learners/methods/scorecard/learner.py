@@ -16,6 +16,7 @@ from kb.learners.additive.losses import loss_for
 from kb.learners.additive.regularisation import TYPICAL_OVERLAP, Regulariser, class_overlap, evidence_weights
 from kb.learners.additive.stage import score_stage
 from kb.learners.method import Monitor, Options
+from kb.learners.methods.scorecard.amounts.learner import amount_stage
 from kb.learners.methods.scorecard.finishing import centre_thresholds, harden, round_ramps, written_tests
 from kb.learners.methods.scorecard.proposer import ScorecardProposer
 from kb.learners.search.bins import Binned, BinSide
@@ -42,8 +43,6 @@ _MOST_SCORES = 20_000_000
 
 def learn(examples: Examples, options: Options, monitor: Monitor) -> RuleSet:
     examples, weights = _training_rows(examples, options, monitor)
-    penalty = float(options.settings["penalty"])
-    loss = loss_for(examples, weights, kept_scores(options.given, examples))
     binned = Binned(
         examples.table,
         None,
@@ -51,13 +50,21 @@ def learn(examples: Examples, options: Options, monitor: Monitor) -> RuleSet:
         int(options.settings["min_rows"]),
         neutral=True,
     )
+    stage_for = amount_stage if examples.target.kind == "amount" else _class_stage
+    return RuleSet(stages=(_by_attribute(stage_for(examples, weights, binned, options, monitor)),))
+
+
+def _class_stage(
+    examples: Examples, weights: Floats, binned: Binned, options: Options, monitor: Monitor
+) -> Stage:
+    penalty = float(options.settings["penalty"])
+    loss = loss_for(examples, weights, kept_scores(options.given, examples))
     spans = _allowed_tests(examples, binned)
     start = AdditiveProblem(loss, Priors()).start()
     regulariser = Regulariser(start, len(binned.views) * len(spans), penalty, options.crisp)
     proposer = ScorecardProposer(binned, spans, regulariser.strict(), options, _is_small(examples))
     fit = _grow(start, proposer, regulariser, options, monitor)
-    stage = score_stage(fit, examples.target.classes, lambda term: binned.condition(written_tests(term)), 1)
-    return RuleSet(stages=(_by_attribute(stage),))
+    return score_stage(fit, examples.target.classes, lambda term: binned.condition(written_tests(term)), 1)
 
 
 def _grow(
@@ -113,7 +120,7 @@ def _by_attribute(stage: Stage) -> Stage:
 def _training_rows(examples: Examples, options: Options, monitor: Monitor) -> tuple[Examples, Floats]:
     """The rows to learn from, sampled if there are too many, and their weights."""
     weights = row_weights(examples, options.balanced)
-    most_rows = min(int(options.settings["sample"]), _MOST_SCORES // examples.class_count)
+    most_rows = min(int(options.settings["sample"]), _MOST_SCORES // (examples.class_count or 1))
     if examples.row_count > most_rows:
         text = f"Learned from a stratified sample of {most_rows:,} of the {examples.row_count:,} rows."
         monitor.note(Note("sampled", text))

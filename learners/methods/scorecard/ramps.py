@@ -43,7 +43,7 @@ class RampColumn:
         if np.isin(known[negative], list(view.codes.values())).all() and view.size > 2 * len(view.codes):
             known = known[~negative]  # These are special codes, and no ramp may reach them.
         self._least, self._greatest = float(known.min()), float(known.max())
-        self._deviation = float(known.std()) if self._greatest - self._least < _MOST_WIDTH else math.inf
+        self.deviation = float(known.std()) if self._greatest - self._least < _MOST_WIDTH else math.inf
         self._is_whole = bool((known == np.floor(known)).all())
 
     def ramp(self, test: Test) -> Ramp | None:
@@ -55,7 +55,7 @@ class RampColumn:
         reach = max(_LEAST_SOFT_BINS, _SOFT_SHARE * len(tops))
         low, high = max(place - int(reach), 0), min(place + int(reach), len(tops) - 1)
         width = min(
-            _MOST_DEVIATIONS * self._deviation, float(tops[high] - tops[low]) / max(high - low, 1) * reach
+            _MOST_DEVIATIONS * self.deviation, float(tops[high] - tops[low]) / max(high - low, 1) * reach
         )
         if not _LEAST_WIDTH < width < _MOST_WIDTH:
             return None
@@ -63,12 +63,22 @@ class RampColumn:
         centre = test.threshold + 0.5 * (self._is_whole and test.threshold.is_integer())
         return Ramp(self._values, centre, unit, 0.0, 0.0, False, self._typical, self._least, self._greatest)
 
-    def rounded(self, ramp: Ramp) -> Ramp | None:
-        """The ramp fixed at round ends that the column could hold, or None if no value lies between them."""
+    def between(self, low: float, high: float, rising: bool) -> Ramp:
+        """A ramp with these ends, as far as the column reaches."""
+        low, high = max(low, self._least), min(high, self._greatest)
+        unit = (high - low) / 2 if rising else (low - high) / 2
+        limits = (self._least, self._greatest)
+        return Ramp(self._values, low / 2 + high / 2, unit, 0.0, 0.0, False, self._typical, *limits)
+
+    def rounded(self, ramp: Ramp, share: float = _ROUNDING) -> Ramp | None:
+        """The ramp fixed at round ends that the column could hold, or None if no value lies between them.
+
+        Each end moves by at most `share` of the ramp's length.
+        """
         low, high = ramp.ends
         if high > self._greatest or high - low <= 2 * NARROWEST * abs(ramp.unit):
             return None
-        reach = _ROUNDING * (high - low)
+        reach = min(share, _ROUNDING) * (high - low)
         if self._is_whole and reach < 0.5 and self._least < low and high < self._greatest:
             # On so short a slope the middle matters more than the ends, so it moves by a quarter at most.
             both = round(low + high)

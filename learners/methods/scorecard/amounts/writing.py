@@ -1,0 +1,90 @@
+"""Writes a fitted scorecard of amounts as rules, in round numbers and the target's own units."""
+
+from __future__ import annotations
+
+import math
+from dataclasses import replace
+
+import numpy as np
+
+from kb.grammar.messages import Note
+from kb.grammar.model import Rule
+from kb.learners.additive.fitter import AdditiveProblem, Fit, ScoreTerm
+from kb.learners.additive.stepwise import Stepwise
+from kb.learners.method import Monitor
+from kb.learners.methods.scorecard.amounts.noise import Amounts
+from kb.learners.methods.scorecard.amounts.terms import AmountTerms
+from kb.learners.methods.scorecard.finishing import rounded_term, written_tests
+from kb.learners.search.bins import BinSide, Conjunction
+from kb.learners.shared.rounding import roundest
+
+_SHRINKAGE = 1.0
+"""A rule that barely pays its price loses about half its points at 1, since it was picked partly for luck."""
+_SHRINKAGE_EXPONENT = 0.25
+"""Shrinkage falls with this power of the unexplained share."""
+_END_ERRORS = 3.0
+"""Rounding may move a ramp's ends by this share of its length, over its points in standard errors."""
+_POINT_ERRORS, _POINT_SHARE, _BASE_ERRORS = 0.7, 0.05, 0.3
+"""Rounding may move points by so many standard errors, up to this share of them; and `always` by so many."""
+_MOSTLY = 0.75
+"""A lone threshold is written with `>`, unless the mean row would then get this share of its points."""
+
+
+def written_rules(fit: Fit, amounts: Amounts, terms: AmountTerms, monitor: Monitor) -> tuple[Rule, ...]:
+    """The `always` rule, and then the others from the most important down.
+
+    The points are fitted again with every row at its full weight, except the wild ones. So a long tail that
+    counted for little while the rules were chosen does not leave the results too low.
+    """
+    noise = amounts.noise(fit)
+    wild = noise.wild()
+    if wild.any():
+        text = (
+            f"Left out {wild.sum():,} of the {len(wild):,} rows, whose amounts lie far beyond all the others "
+            "and follow no rule. Check them for mistakes."
+        )
+        monitor.note(Note("wild-amounts", text))
+    problem = amounts.problem(~wild / noise.variance)
+    strength = _SHRINKAGE * min(noise.variance, 1.0) ** _SHRINKAGE_EXPONENT
+    distinct: dict[frozenset[object], ScoreTerm] = {}
+    for term in fit.terms:
+        errors = abs(term.points) * math.sqrt(_sums(problem, term)[1])
+        plain = _turned(rounded_term(term, terms, _END_ERRORS / max(errors, 1.0)), problem, terms)
+        ridge = term.ridge + strength * term.cost / max(term.points**2, 1e-12) / 2
+        distinct.setdefault(frozenset(written_tests(plain)), replace(plain, ridge=ridge))
+    stepwise = Stepwise(problem, [*fit.intercepts, *distinct.values()])
+    intercept, *fitted = stepwise.terms()
+
+    whole = float(problem.loss.weights.sum())
+    base, rules = amounts.centre + amounts.scale * intercept.points, []
+    for place in np.argsort(-stepwise.worths()[1:].astype(np.float32), kind="stable").tolist():
+        term = fitted[place]
+        total, squares = _sums(problem, term)
+        exact, error = amounts.scale * term.points, amounts.scale / math.sqrt(max(squares, 1e-12))
+        points = roundest(exact, min(_POINT_SHARE * abs(exact), _POINT_ERRORS * error))
+        base += (exact - points) * total / whole
+        if points:
+            sign = min(terms.leanings(term.rule), default=1)
+            rules.append(Rule("", terms.binned.condition(written_tests(term)), "", sign * points))
+    return Rule("", None, "", roundest(base, _BASE_ERRORS * amounts.scale / math.sqrt(whole))), *rules
+
+
+def _sums(problem: AdditiveProblem, term: ScoreTerm) -> tuple[float, float]:
+    """The weighted sums of the term's degrees, and of their squares."""
+    degrees = problem.degrees(term)
+    weighted = degrees * problem.loss.weights[: len(degrees)]
+    return float(weighted.sum()), float((weighted * degrees).sum())
+
+
+def _turned(term: ScoreTerm, problem: AdditiveProblem, terms: AmountTerms) -> ScoreTerm:
+    """A term of one test, or its opposite if that reads better: it rises, or names the exception."""
+    opposite = terms.opposite(term.rule[0]) if len(term.rule) == 1 else None
+    if not opposite:
+        return term
+    share = abs(_sums(problem, term)[0]) / float(problem.loss.weights.sum())
+    most = {BinSide.ABOVE: _MOSTLY, BinSide.BELOW: 1 - _MOSTLY, BinSide.AMONG: 0.5}[
+        BinSide(term.rule[0].side)
+    ]
+    other = terms.rebuilt(term, (opposite,), tuple(ramp._replace(unit=-ramp.unit) for ramp in term.ramps))
+    tests: Conjunction = written_tests(other)
+    return other if round(share, 6) > most and terms.is_supported(tests) else term
