@@ -12,6 +12,7 @@ AREAS = (
     "card",
     "fit",
     "predict",
+    "arithmetic",
     "infer",
     "serve",
     "startup",
@@ -28,7 +29,7 @@ AREAS = (
 @click.option("--only", multiple=True, type=click.Choice(AREAS), help="Measure just this area.")
 def main(data: Path, only: tuple[str, ...]) -> None:
     """Measure kb on the CSV files in DATA, on one core unless a figure says otherwise."""
-    os.environ.update(KB_THREADS="1", OMP_NUM_THREADS="1", OPENBLAS_NUM_THREADS="1")
+    os.environ.update(KB_THREADS="1", OMP_NUM_THREADS="1", OPENBLAS_NUM_THREADS="1", POLARS_MAX_THREADS="1")
     for area in only or AREAS:
         click.echo(f"\n{area}")
         for figure in importlib.import_module(f"benchmarks.{area}").measure(data):

@@ -50,13 +50,15 @@ def threads(count: int) -> Iterator[None]:
         yield
 
 
-def best_time(job: Callable[[], object], repeats: int = 3) -> float:
-    """The least of several wall times, so that the first call's compiling does not count."""
+def best_time(
+    job: Callable[[], object], repeats: int = 3, clock: Callable[[], float] = time.perf_counter
+) -> float:
+    """The least of several times on the clock, so that the first call's compiling does not count."""
     times = []
     for _ in range(repeats):
-        start = time.perf_counter()
+        start = clock()
         job()
-        times.append(time.perf_counter() - start)
+        times.append(clock() - start)
     return min(times)
 
 

@@ -9,7 +9,7 @@ from kb.engine.confusion import Confusion, share
 from kb.engine.curves import ClassCurves
 from kb.engine.metrics import AmountSummary
 from kb.grammar.messages import Phrase
-from kb.grammar.model import RuleSet
+from kb.grammar.model import Decider, RuleSet
 
 OTHERWISE_LABEL, REFUSED_LABEL = "otherwise", "refused"
 CLASS_SEPARATOR = "; "
@@ -142,6 +142,14 @@ class Record:
     def was_trained_on(self, fingerprint: str | None) -> bool:
         training = self.training
         return training is not None and fingerprint in (training.fingerprint, *training.earlier)
+
+
+def measured_decider(rules: RuleSet, statistics: Mapping[str, RuleStatistics]) -> Decider | None:
+    """The decision that the statistics are of, which is the main one unless they name another's rules."""
+    for each in reversed(rules.deciders):
+        if any(rule.label in statistics for stage in each.stages for rule in stage.rules):
+            return each
+    return rules.deciders[-1] if rules.deciders else None
 
 
 def file_name(path: str) -> str:

@@ -14,9 +14,9 @@ from kb.export.listing import (
     RULE_COLUMNS,
     attribute_rows,
     headline,
-    measured_decider,
     reduct_rows,
 )
+from kb.record import measured_decider
 from kb.wording import counted, listed, percent
 
 

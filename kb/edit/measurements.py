@@ -1,72 +1,127 @@
 """Works out which measurements are still true after a hand edit."""
 
-from collections.abc import Hashable, Iterator
+from collections.abc import Hashable, Iterable, Iterator
 from dataclasses import replace
 
-from kb.grammar.model import OtherwiseNearest, Rule, RuleSet
-from kb.record import OTHERWISE_LABEL, Record, RuleStatistics
+from kb.grammar.conditions import columns_of
+from kb.grammar.expressions import sources
+from kb.grammar.graph.refusals import refusals
+from kb.grammar.model import Attribute, Decider, Otherwise, OtherwiseNearest, Rule, RuleSet
+from kb.record import OTHERWISE_LABEL, Record, RuleStatistics, measured_decider
 
 
 def record_after_edit(record: Record, before: RuleSet, after: RuleSet) -> Record:
-    """The record of the edited rules. Validation is kept only if no decision can have changed."""
+    """The record of the edited rules. Validation is kept only if no decision behind it can have changed."""
     if before == after:
         return record
-    if before.target is None or after.target is None or before.target.name != after.target.name:
+    old = measured_decider(before, record.statistics)
+    new = next((each for each in after.deciders if old and each.target.name == old.target.name), None)
+    if old is None or new is None:
         return Record(hand_edited=True)
-    if _without_annotations(before) == _without_annotations(after):
-        labels = {old.label: new.label for old, new in zip(before.rules, after.rules, strict=True)}
-        relabelled = {labels.get(label, label): each for label, each in record.statistics.items()}
-        return replace(record, hand_edited=True, statistics=relabelled)
-    return replace(
-        record, hand_edited=True, validation=None, statistics=_valid_statistics(record, before, after)
-    )
+    was, now = _Meanings(before), _Meanings(after)
+    record = replace(record, hand_edited=True)
+    if training := record.training:
+        ranges = {
+            name: ends for name, ends in training.ranges.items() if was.reading(name) == now.reading(name)
+        }
+        record = replace(record, training=replace(training, ranges=ranges))
+    statistics: dict[str, RuleStatistics] = {}
+    if was.setting(old) == now.setting(new):
+        if was.behind([old.target.name]) == now.behind([new.target.name]):
+            labels = {one.label: other.label for one, other in zip(_rules(old), _rules(new), strict=True)}
+            statistics = {labels.get(label, label): each for label, each in record.statistics.items()}
+            kept = replace(record, statistics=statistics)
+            return kept if measured_decider(after, statistics) == new else replace(kept, validation=None)
+        prefixes: dict[Hashable, int] = {}
+        known = {key: record.statistics.get(label) for label, key in was.statistics_keys(old, prefixes)}
+        for label, key in now.statistics_keys(new, prefixes):
+            if figures := known.get(key):
+                statistics[label] = replace(figures, decided=None)
+    return replace(record, validation=None, statistics=statistics)
 
 
-def _without_annotations(rules: RuleSet) -> RuleSet:
-    """The rules with their labels, `because` texts and `keep` marks removed, as these decide nothing."""
-
-    def bare(rule: Rule) -> Rule:
-        return replace(rule, label="", because=None, keep=False)
-
-    stages = tuple(replace(stage, rules=tuple(map(bare, stage.rules))) for stage in rules.stages)
-    return replace(rules, stages=stages)
+def _rules(decider: Decider) -> list[Rule]:
+    return [rule for stage in decider.stages for rule in stage.rules]
 
 
-def _valid_statistics(record: Record, before: RuleSet, after: RuleSet) -> dict[str, RuleStatistics]:
-    if _vocabulary(before) != _vocabulary(after):
-        return {}
-    prefixes: dict[Hashable, int] = {}
-    known = {key: record.statistics.get(label) for label, key in _statistics_keys(before, prefixes)}
-    return {
-        label: replace(statistics, decided=None)
-        for label, key in _statistics_keys(after, prefixes)
-        if (statistics := known.get(key))
-    }
+class _Meanings:
+    """Keys for parts of a rule file. Two files' keys are equal only where those parts must act alike."""
 
+    def __init__(self, rules: RuleSet) -> None:
+        self._rules = rules
+        self._deciders = {each.target.name: each for each in rules.deciders}
 
-def _vocabulary(rules: RuleSet) -> Hashable:
-    return rules.target, rules.terms, rules.concepts, rules.similarity, rules.distance, rules.reference
+    def setting(self, decider: Decider) -> Hashable:
+        """What bears on all of a decision's rules, which includes every ground for refusing a row."""
+        rules = self._rules
+        refused = frozenset((each.test, self._read(each.attribute)) for each in refusals(rules))
+        return (
+            decider.target,
+            rules.terms,
+            rules.concepts,
+            rules.similarity,
+            rules.distance,
+            rules.reference,
+            refused,
+        )
 
+    def reading(self, name: str) -> Hashable:
+        """What settles a column's values."""
+        columns = self._rules.attribute_by_name
+        return frozenset(
+            self._decision(self._deciders[each]) if each in self._deciders else self._read(columns[each])
+            for each in self._rules.behind([name])
+            if each in columns
+        )
 
-def _statistics_keys(rules: RuleSet, prefixes: dict[Hashable, int]) -> Iterator[tuple[str, Hashable]]:
-    """Yields each rule's label with a key that is equal only where its statistics must be equal.
+    def behind(self, names: Iterable[str]) -> Hashable:
+        """These columns, with all the declarations, formulas and decisions that they come from."""
+        rules, found = self._rules, self._rules.behind(names)
+        decisions = [each for name, each in self._deciders.items() if name in found]
+        found |= {name for each in decisions for name in rules.uses[each.target.name]}
+        columns = (rules.attribute_by_name[name] for name in found if name not in self._deciders)
+        plain = (replace(each, better=None, favours=None, never_used=False) for each in columns)
+        return frozenset([*plain, *map(self._decision, decisions)])
 
-    `prefixes` gives a number to each sequence of lines above a rule, and is shared between the two rule sets.
-    """
-    earlier = -1
+    def statistics_keys(
+        self, decider: Decider, prefixes: dict[Hashable, int]
+    ) -> Iterator[tuple[str, Hashable]]:
+        """Yields each rule's label with a key that is equal only where its statistics must be equal.
 
-    def extended(*line: Hashable) -> int:
-        return prefixes.setdefault((earlier, *line), len(prefixes))
+        `prefixes` numbers each sequence of lines above a rule, and is shared between the two files.
+        """
+        earlier = -1
 
-    for stage in rules.stages:
-        earlier = extended(stage.policy, stage.around, stage.choices)
-        for rule in stage.rules:
-            meaning = tuple(rules.walk(rule.condition)), rules.attributes_in([rule.condition])
-            above = earlier if stage.traits.in_order else None
-            yield rule.label, (meaning, rule.conclusion, rule.bound, above)
-            # With thresholds, points settle which rows go on to the next stage.
-            earlier = extended(
-                meaning, (rule.conclusion, rule.points) if stage.choices else rule.confidence == 0
-            )
-    nearest = rules.stages if isinstance(rules.otherwise, OtherwiseNearest) else None
-    yield OTHERWISE_LABEL, (rules.otherwise, earlier, nearest)
+        def extended(*line: Hashable) -> int:
+            return prefixes.setdefault((earlier, *line), len(prefixes))
+
+        for stage in decider.stages:
+            earlier = extended(stage.policy, stage.around, stage.choices, stage.choices and stage.odds)
+            for rule in stage.rules:
+                parts = tuple(self._rules.walk(rule.condition))
+                meaning = parts, self.behind(name for part in parts for name in columns_of(part))
+                above = earlier if stage.traits.in_order else None
+                yield rule.label, (meaning, rule.conclusion, rule.bound, self._amount(rule), above)
+                # With thresholds, points settle which rows go on to the next stage.
+                earlier = extended(
+                    meaning, (rule.conclusion, rule.points) if stage.choices else rule.confidence == 0
+                )
+        last = decider.otherwise
+        nearest = self.behind([decider.target.name]) if isinstance(last, OtherwiseNearest) else None
+        yield OTHERWISE_LABEL, (last, earlier, nearest, isinstance(last, Otherwise) and self._amount(last))
+
+    def _amount(self, line: Rule | Otherwise) -> Hashable:
+        return line.amount and (line.amount, self.behind(each.name for each in sources(line.amount)))
+
+    def _decision(self, decider: Decider) -> Hashable:
+        """Labels, `because` texts and `keep` marks are left out, as they decide nothing."""
+
+        def bare(rule: Rule) -> Rule:
+            return replace(rule, label="", because=None, keep=False)
+
+        stages = tuple(replace(stage, rules=tuple(map(bare, stage.rules))) for stage in decider.stages)
+        defined = tuple(part for rule in _rules(decider) for part in self._rules.walk(rule.condition))
+        return replace(decider, stages=stages), defined
+
+    def _read(self, column: Attribute) -> Hashable:
+        return column.name, column.kind, column.missing, column.percent, column.formula, column.unlisted

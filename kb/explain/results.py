@@ -16,7 +16,6 @@ from kb.record import CLASS_SEPARATOR, OTHERWISE_LABEL, REFUSED_LABEL
 
 Case = Sequence[float | str | None]
 
-MAX_REASONS = 100
 _FIRST_DAY = -719_162
 """0001-01-01, in days since 1970."""
 _SHOWN_DIGITS = 12

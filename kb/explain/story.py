@@ -13,7 +13,7 @@ from kb.engine.table import Array, Table
 from kb.explain.evidence import Check
 from kb.explain.explanations import CardEntries, Explanations, explainer_of
 from kb.explain.narration import Narration
-from kb.explain.results import MAX_REASONS, spelled_amount
+from kb.explain.results import spelled_amount
 from kb.explain.weighing import Account, Entries
 from kb.grammar.conditions import AttributeTest, Chain, Relation
 from kb.grammar.expressions import Name
@@ -88,7 +88,7 @@ class Story:
     def reasons(self) -> tuple[Contribution, ...]:
         explanations = self._explanations
         found: list[Contribution] = []
-        for account, entries in explanations.reason_entries(MAX_REASONS):
+        for account, entries in explanations.reason_entries(len(self._rules.attribute_by_name)):
             if isinstance(entries, CardEntries):
                 found += map(partial(self._card_reason, account), entries.reasons, entries.gaps.tolist())
             else:

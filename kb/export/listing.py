@@ -12,7 +12,7 @@ from kb.grammar.meaning import columns_read
 from kb.grammar.model import Attribute, Decider, RuleSet
 from kb.grammar.phrases import print_expression
 from kb.grammar.printer import print_conclusion, print_condition, print_otherwise, print_value, quote
-from kb.record import OTHERWISE_LABEL, RuleStatistics, Validation
+from kb.record import OTHERWISE_LABEL, RuleStatistics, Validation, measured_decider
 from kb.wording import counted, percent
 
 Statistics = Mapping[str, RuleStatistics]
@@ -37,14 +37,6 @@ def headline(validation: Validation) -> str:
         return f"accuracy {percent(validation.accuracy)}"
     explained = validation.scores.get("r2")
     return f"RMSE {validation.scores['rmse']:,.6g}" if explained is None else f"R² {explained:.3f}"
-
-
-def measured_decider(rules: RuleSet, statistics: Statistics) -> Decider | None:
-    """The decision that the statistics are of, which is the main one unless they name another's rules."""
-    for each in reversed(rules.deciders):
-        if any(rule.label in statistics for stage in each.stages for rule in stage.rules):
-            return each
-    return rules.deciders[-1] if rules.deciders else None
 
 
 def statistics_of(decider: Decider, rules: RuleSet, statistics: Statistics) -> Statistics:

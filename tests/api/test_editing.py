@@ -1,5 +1,7 @@
 """Statistics outlive an edit only while they are still true."""
 
+import sqlite3
+from contextlib import closing
 from dataclasses import replace
 
 import numpy as np
@@ -11,7 +13,7 @@ import kb
 from kb.engine.engine import Engine
 from kb.engine.metrics import Confusion
 from kb.measure.statistics import rule_statistics
-from kb.record import Record, Validation
+from kb.record import Record, RuleStatistics, Validation
 from support.strategies import rows_for, rule_sets
 from support.tables import make_table, table_of_rows
 
@@ -98,3 +100,60 @@ def test_figures_that_outlive_dropping_or_moving_a_rule_are_true(rules, data):
     truth = measured(after, table, labels).record.statistics
     for label, carried in measured(rules, table, labels).edited(after).record.statistics.items():
         assert (carried.rows, carried.right) == (truth[label].rows, truth[label].right)
+
+
+LINKED = """
+attribute x: number
+attribute z: number
+let twice = 2 * x
+target size: small, large
+target y: a, b
+target fee: number
+decide size by first
+  n1: if z > 4 then large
+decide y by score
+  s1: if twice > 7 then a +1
+  s2: if size = large then b +2
+  s3: if x > 1 then b +1
+decide fee by first
+  p1: if y = a then 5
+"""
+
+
+@pytest.mark.parametrize(
+    ("old", "new", "still_true", "is_validated"),
+    [
+        ("2 * x", "3 * x", "s2 s3", False),
+        ("z > 4", "z > 5", "s1 s3", False),
+        ("attribute z: number", "attribute z: number; missing 9", "s1 s3", False),
+        ("attribute x: number", "attribute x: number; usually 3", "s2", False),
+        ("attribute z: number", "attribute z: number; from 0 to 5", "", False),
+        ("attribute z: number", "attribute z: number\nattribute id: text; required", "", False),
+        ("then 5", "then 6 * x", "s1 s2 s3", True),
+        ("n1:", "renamed:", "s1 s2 s3", True),
+        ("then 5", "then 5\nexample: x = 1 gives twice = 2", "s1 s2 s3", True),
+    ],
+)
+def test_an_edit_reaches_the_measurements_of_all_that_depends_on_it(old, new, still_true, is_validated):
+    rules, table = kb.parse(LINKED).rules, make_table({"x": range(10), "z": range(10)})
+    record = measured(rules.focused("y"), table, np.arange(10, dtype=np.int32) % 2).record
+    edited = kb.KnowledgeBase(rules, record=record).edited(LINKED.replace(old, new)).record
+    assert (list(edited.statistics), bool(edited.validation)) == (still_true.split(), is_validated)
+
+
+def test_a_changed_amount_loses_its_own_statistics_only():
+    text = "attribute x: number\ntarget fee: number\nlow: if x < 2 then 1\nhigh: if x < 9 then 2 * x"
+    statistics = {"low": RuleStatistics(2, 0), "high": RuleStatistics(7, 0)}
+    base = replace(kb.parse(text), record=Record(statistics=statistics))
+    assert list(base.edited(text.replace("then 1", "then 3")).record.statistics) == ["high"]
+
+
+def test_the_store_lists_every_decision_and_one_change_is_one_line(tmp_path):
+    store = kb.Store(tmp_path / "kb.db")
+    first = store.save(kb.parse(LINKED), "fees")
+    second = store.save(first.edited(LINKED.replace("z > 4", "z > 4.000001 and x > 0")))
+    with closing(sqlite3.connect(store.path)) as db:
+        labels = [label for (label,) in db.execute("select rule from rules where version = 1")]
+    assert labels == ["n1", "s1", "s2", "s3", "p1"]
+    lines = zip(first.export().splitlines(), second.export().splitlines(), strict=True)
+    assert sum(old != new for old, new in lines) == 1
