@@ -20,7 +20,6 @@ from kb.grammar.model import Attribute
 _Step = tuple[int, int, int, int, int, float, float, float]
 _OPERAND = int(Op.OPERAND)  # numpy takes a plain int several times faster than an enum.
 _ONE_INSTRUCTION = {
-    "multiply": Op.MULTIPLY,
     "divide": Op.DIVIDE,
     "minimum": Op.MINIMUM,
     "maximum": Op.MAXIMUM,
@@ -233,6 +232,12 @@ class _Assembler:
     def _column(self, node: Node) -> int:
         return -1 - self._input_index[node.setting.name]
 
+    def _multiply(self, node: Node) -> int:
+        constant, other = sorted(node.operands, key=lambda each: isinstance(each, Node))
+        if isinstance(constant, Node):
+            return self._value_step(Op.MULTIPLY, *map(self._value, node.operands))
+        return self._value_step(Op.ADD_SCALED, ZERO, self._value(other), x=constant)
+
     def _arithmetic(self, node: Node) -> int:
         return self._value_step(_ONE_INSTRUCTION[node.operation], *map(self._value, node.operands))
 
@@ -250,8 +255,14 @@ class _Assembler:
         return out
 
     def _add(self, node: Node) -> int:
-        base, term, where = self._value(node.operands[0]), node.operands[1], self._mask(node.operands[2])
-        if isinstance(term, Node) and term not in self._register:
+        start, term, rows = node.operands
+        # A constant goes in the instruction, which saves filling a register with it.
+        if not isinstance(start, Node) and term in self._register and rows is True and node.setting == 1:
+            start, term = term, start
+        base, where = self._value(start), self._mask(rows)
+        if not isinstance(term, Node):
+            return self._value_step(Op.ADD_SCALED, base, ONE, where, term * node.setting)
+        if term not in self._register:
             return self._ramps(term, base, where, node.setting)
         return self._value_step(Op.ADD_SCALED, base, self._value(term), where, node.setting)
 
@@ -402,7 +413,9 @@ class _Assembler:
             self._emit(Op.LESS, taken, *sides, self._mask(where))
             self._emit(Op.PICK, best, best, key, taken)
         for place, register in results.items():
-            self._put(register, taken, values[place], register)
+            # A row takes only one offer of a `first`, so until then it still has the default.
+            if start.operation != "first" or values[place] is not start.operands[place]:
+                self._put(register, taken, values[place], register)
         self._masks.release(taken)
         self._release()
         return ZERO

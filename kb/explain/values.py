@@ -52,7 +52,7 @@ class Formulas:
         formulas = [each.formula for each in self.lets if each.formula]
         wholes += [source for each in (*wholes, *formulas) for source in sources(each)]
         wholes += [Name(each.name) for each in self.lets]
-        read = {each.name for each in rules.attributes} | {each.target.name for each in rules.others}
+        read = rules.attribute_by_name.keys() - {each.name for each in rules.lets}
         self.expressions = [
             each
             for each in dict.fromkeys(wholes)
@@ -70,14 +70,14 @@ class Formulas:
 
 
 class Values:
-    """The values for the rows of one table. `table` adds the `let` values and other targets to `read`."""
+    """The values for the rows of one table. `table` adds the `let` values and any targets to `read`."""
 
     def __init__(self, formulas: Formulas, read: Table, decisions: Decisions) -> None:
         self._formulas, self.rules, self.read = formulas, formulas.rules, read
         self._worked = formulas.evaluate(formulas.expressions, read)
         derived = [Column(each, self._worked[Name(each.name)]) for each in formulas.lets]
-        for target in (each.target for each in self.rules.others):
-            own = decisions.others[target.name]
+        for target in (each.target for each in self.rules.deciders if self.rules.others):
+            own = decisions.others.get(target.name, decisions)
             if own.amounts is None:
                 codes, names = spelled_classes(target, own)
                 derived.append(Column(Attribute(target.name, "category", tuple(names)), codes))

@@ -74,7 +74,7 @@ def test_any_decision_is_explained_alike_alone_and_in_a_table(data):
             condition = by_label[each.rule].condition
             assert bool(each.tests) == (condition is not None)
             if is_plain:
-                plain = reference.Interpreter(rules, row)
+                plain = reference.Interpreter(rules, reference.as_declared(rules, row))
                 assert each.degree in (pytest.approx(plain.degree(condition)), plain.holds(condition) is True)
         codes = [text.partition(":")[0] for text in (result["reason_1"], result["reason_2"]) if text]
         assert codes == [each.attribute or each.rule for each in decision.reasons[:2]]
@@ -143,9 +143,9 @@ def test_a_scorecard_case_in_full():
         ),
         (
             "if age between 18 and 30 and home in (own, free) then good\notherwise bad",
-            {"age": 20, "home": "tent"},
+            {"age": 20, "home": "rent"},
             "No rule decides this case outright, so `otherwise` does.",
-            "r1: would say good, but home is tent (none of own, free)",
+            "r1: would say good, but home is rent (none of own, free)",
         ),
         ("if age > 1 then good", {"age": None}, "No rule decides this case. Missing: age.", "r1: would say"),
         (
