@@ -26,14 +26,15 @@ class Uses:
     """Where one decision first needs each attribute's value, as a rule's index. `is missing` needs none.
 
     `typical` has the first such rule in which typical values stand in, and `failing` the first in a `score`
-    stage that could have some and has none. `amounts` has the rules whose amount needs the attribute.
+    stage that could have some and has none, by attribute and tested column. `amounts` has the rules whose
+    amount needs the attribute.
     """
 
     def __init__(self, rules: RuleSet, decider: Decider) -> None:
         self.target, self._rules, stages = decider.target.name, rules, decider.stages
         self.first: dict[str, int] = {}
         self.typical: dict[str, int] = {}
-        self.failing: dict[str, int] = {}
+        self.failing: dict[tuple[str, str], int] = {}
         self.amounts: dict[str, list[int]] = {}
         self._inputs: dict[str, list[str]] = {}
         placed = ((stage.traits, rule) for stage in stages for rule in stage.rules)
@@ -57,7 +58,7 @@ class Uses:
                     if is_typical and traits.graded:
                         self.typical.setdefault(name, index)
                     elif traits.concludes == "points":
-                        self.failing.setdefault(name, index)
+                        self.failing.setdefault((name, column), index)
 
     def _add_amount(self, index: int, amount: Expression | None) -> None:
         for source in sources(amount) if amount else ():
@@ -86,7 +87,7 @@ class Tally:
     """`undecided` leaves out the `refused` rows. `lacking` counts those without a value that they need.
 
     `blanks` counts those rows by attribute. Typical values stood in for the attributes in `stood_in`, and a
-    `score` stage had none for those in `failed`. The rule for a row `without_amount` gave no number.
+    `score` stage had none for the columns in `failed`. The rule for a row `without_amount` gave no number.
     """
 
     row_count: int = 0
@@ -130,9 +131,11 @@ class Tally:
 
         for name in filter(blanks.__contains__, uses.first):
             yield name, reaching(name, uses.first[name])
-            for names, first in ((self.stood_in, uses.typical), (self.failed, uses.failing)):
-                if name in first and reaching(name, first[name]).any():
-                    names.add(name)
+            if name in uses.typical and reaching(name, uses.typical[name]).any():
+                self.stood_in.add(name)
+        for (name, column), rule in uses.failing.items():
+            if name in blanks and reaching(name, rule).any():
+                self.failed.add(column)
         for name in filter(blanks.__contains__, uses.amounts):
             yield name, blanks[name] & np.isin(decisions.rule, uses.amounts[name])
 
@@ -170,7 +173,7 @@ class Tally:
         if self.lacking:
             yield self._blanks_note()
         if self.failed:
-            names = all_shown(name for name, _ in self.blanks.most_common() if name in self.failed)
+            names = all_shown(sorted(self.failed, key=lambda name: (-self.blanks[name], name)))
             fault = (
                 f"The points have no typical values for {names}, so a blank counted as failing each test. "
             )
