@@ -19,6 +19,8 @@ from kb.grammar.model import Attribute
 
 _Step = tuple[int, int, int, int, int, float, float, float]
 _OPERAND = int(Op.OPERAND)  # numpy takes a plain int several times faster than an enum.
+_SHORT_TABLE = 3
+"""Up to this length, testing for each place of a table is quicker than gathering from it."""
 _ONE_INSTRUCTION = {
     "divide": Op.DIVIDE,
     "minimum": Op.MINIMUM,
@@ -292,6 +294,17 @@ class _Assembler:
 
     def _lookup(self, node: Node) -> int:
         first, table = node.setting
+        if len(table) <= _SHORT_TABLE:
+            index, out = self._value(node.operands[0]), self._values.take()
+            rows = self._masks.take()
+            self._emit(Op.PUT, out, ZERO, x=math.nan)
+            for place, entry in enumerate([*table, math.nan], first):
+                self._emit(Op.WITHIN, rows, 0, 1)
+                self._steps.append((_OPERAND, 0, index, 0, 0, place, 1, 0))
+                self._emit(Op.PUT, out, out, mask=rows, x=entry)
+            self._masks.release(rows)
+            self._release()
+            return out
         start, stop = self._stored(np.array([math.nan, *table, math.nan]))
         return self._value_step(Op.LOOKUP, self._value(node.operands[0]), first - 1, x=start, y=stop)
 

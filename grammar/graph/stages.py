@@ -348,16 +348,18 @@ class _StageLowering:
         sums: list[Operand] = [0.0] * len(self.class_index)
         sizes = [0.0] * len(sums)
         active: Operand = False
+        is_whole = True
         for numbered in rules:
             if self.is_fallback:
                 self.holds(numbered)
             degree, gate, fired = self.degree(numbered)
             own, points = numbered.conclusion, numbered.rule.points or 0
             sums[own], sizes[own] = graph.add(sums[own], degree, points, gate), sizes[own] + abs(points)
+            is_whole &= degree == 1 and float(points).is_integer()
             active = graph.either(active, fired)
             credit.record(numbered, degree, fired)
         if self.is_amount:
-            total = graph.tidy(sums[0])
+            total = sums[0] if is_whole else graph.tidy(sums[0])
             return StageResult(
                 active, 0, credit.deciding_rule(0, sums), math.nan, totals=[total], amount=total
             )
