@@ -9,7 +9,7 @@ from typing import NamedTuple
 from urllib.parse import parse_qsl
 
 from kb.base import KnowledgeBase
-from kb.explain.results import MAX_REASONS
+from kb.decide.batches import MAX_REASONS
 from kb.explain.story import Contribution
 from kb.grammar.messages import KbError
 from kb.grammar.model import RuleSet
