@@ -32,6 +32,7 @@ from kb.grammar.lowering import (
 from kb.grammar.model import Attribute, Odds, Rule, RuleSet, Stage
 
 NO_REASON = -1
+MAX_REASONS = 100
 _LENDERS_LEAST_POINTS = 100
 """A lender's scale states odds above 1 at this many points or more."""
 

@@ -13,6 +13,7 @@ from kb.decide.tally import Tally, Uses
 from kb.engine.engine import OTHERWISE, REFUSED, Decisions, Engine
 from kb.engine.table import Codes, Table
 from kb.explain.results import spelled_classes
+from kb.grammar.graph.reasons import MAX_REASONS
 from kb.grammar.messages import KbError, Note, Phrase, option
 from kb.grammar.model import Target
 from kb.record import OTHERWISE_LABEL, REFUSED_LABEL, column_name
@@ -23,7 +24,6 @@ from kb.tables.formats.parts import find_parts
 from kb.tables.options import DEFAULTS, Data, ReadOptions
 from kb.wording import shown
 
-MAX_REASONS = 100
 _CELLS_A_BATCH = 8_000_000  # Bounds the memory of a batch's scores: rows times classes.
 
 _OWN_COLUMNS = ("row", "decision", "confidence", "rule")

@@ -9,8 +9,8 @@ from typing import NamedTuple
 from urllib.parse import parse_qsl
 
 from kb.base import KnowledgeBase
-from kb.decide.batches import MAX_REASONS
 from kb.explain.story import Contribution
+from kb.grammar.graph.reasons import MAX_REASONS
 from kb.grammar.messages import KbError
 from kb.grammar.model import RuleSet
 from kb.record import column_name

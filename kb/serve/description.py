@@ -6,8 +6,8 @@ from typing import Any
 from urllib.parse import quote
 
 from kb.base import KnowledgeBase
-from kb.decide.batches import MAX_REASONS
 from kb.decide.labels import labels_of
+from kb.grammar.graph.reasons import MAX_REASONS
 from kb.grammar.model import Attribute, Decider
 from kb.grammar.phrases import print_value
 from kb.record import CLASS_SEPARATOR

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from kb.export.errors import NotExportable
 from kb.grammar.graph.decisions import LoweredRules
 from kb.grammar.graph.nodes import Operand
-from kb.grammar.graph.reasons import NO_REASON, card_reasons, is_card
+from kb.grammar.graph.reasons import MAX_REASONS, NO_REASON, card_reasons, is_card
 from kb.grammar.graph.stages import UNDECIDED
 from kb.grammar.messages import KbError, option
 from kb.grammar.model import RuleSet
@@ -16,7 +16,6 @@ def lower_reasons(lowered: LoweredRules, rules: RuleSet, count: int) -> tuple[li
 
     The order is that of `kb infer`: the last stage first, and nothing from before a card that a row reached.
     """
-    from kb.explain.results import MAX_REASONS  # It loads the engine, which no other export needs.
 
     if count not in range(MAX_REASONS + 1):
         fault = f" takes a whole number from 0 to {MAX_REASONS}, not `{count}`"
