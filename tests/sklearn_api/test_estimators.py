@@ -11,7 +11,7 @@ from sklearn.utils.estimator_checks import check_estimator
 import kb
 from kb.learners.registry import METHODS
 from kb.reduction.reduce import REDUCERS
-from kb.sklearn import ReductSelector, RuleClassifier
+from kb.sklearn import ReductSelector, RuleClassifier, RuleRegressor
 from support.commands import PENGUINS
 
 FRAME = pd.read_csv(PENGUINS)
@@ -20,7 +20,9 @@ LINE = np.arange(60.0).reshape(-1, 1) / 2
 
 
 @pytest.mark.parametrize(
-    "estimator", [RuleClassifier(), RuleClassifier("list"), *map(ReductSelector, REDUCERS)], ids=repr
+    "estimator",
+    [RuleClassifier(), RuleClassifier("list"), RuleRegressor(), *map(ReductSelector, REDUCERS)],
+    ids=repr,
 )
 def test_scikit_learns_own_checks(estimator):
     results = check_estimator(estimator, on_skip=None)
@@ -59,6 +61,15 @@ def test_labels_keep_their_type_and_spelling(labels):
     assert model.classes_.tolist() == sorted(labels)
     assert model.predict(LINE).dtype == y.dtype
     assert model.predict(LINE[[0, -1]]).tolist() == list(labels)
+
+
+def test_the_regressor_predicts_as_its_text_does():
+    y = np.maximum(3 * LINE[:, 0] - 20, 0).round()
+    model = pickle.loads(pickle.dumps(RuleRegressor().fit(LINE, y)))
+    assert model.score(LINE, y) > 0.99 and model.predict(LINE - 100).min() >= 0
+    assert model.predict(LINE).tolist() == kb.parse(model.base_.text).predict(LINE).tolist()
+    with pytest.raises(ValueError, match="use RuleClassifier"):
+        RuleRegressor(start=kb.parse("target y: a, b")).fit(LINE, y)
 
 
 def test_a_missing_label_is_refused():
