@@ -27,7 +27,7 @@ def against_directions(
     rules: RuleSet, tests: Mapping[str, Test], possible: Possible
 ) -> Iterator[Problem | Note]:
     """Warns of the main decision's rules that break a direction. A note says where that cannot be told."""
-    if not (target := rules.target) or not rules.classes:
+    if not (target := rules.target):
         return
     directed = {each.name: each for each in (*rules.attributes, *rules.lets) if each.direction(target)}
     for stage in rules.stages if directed else ():
@@ -97,7 +97,9 @@ def _leaning_wrong(
             attribute = directed[name]
             values = "lower" if push * attribute.direction(target) > 0 else "higher"
             outcome = f"a {'better' if push > 0 else 'worse'} class"
-            if attribute.favours:
+            if not target.classes:
+                outcome = f"a {'higher' if push > 0 else 'lower'} amount"
+            elif attribute.favours:
                 outcome = quote(target.classes[push > 0])
             message = f"favours {outcome} for {values} values of {quote(name)}, though {_clause(attribute)}"
             fix = f"turn the test round, or change the direction on line {attribute.layout.line}"
@@ -105,10 +107,12 @@ def _leaning_wrong(
 
 
 def _push(rule: Rule, classes: tuple[str, ...]) -> int:
-    """1 if the rule moves decisions toward the last class, -1 if toward the first, else 0."""
+    """1 if the rule moves decisions toward the last class or adds to an amount, -1 if the reverse, else 0."""
     if rule.bound:
         return 1 if rule.bound == "at least" else -1
     sign = 1 if rule.points is None else (rule.points > 0) - (rule.points < 0)
+    if not classes:
+        return 0 if rule.points is None else sign
     return sign * ((rule.conclusion == classes[-1]) - (rule.conclusion == classes[0]))
 
 

@@ -9,7 +9,7 @@ import random
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import suppress
-from itertools import islice, pairwise
+from itertools import accumulate, islice, pairwise
 from typing import NamedTuple
 
 from kb.grammar.checks.cases import Possible
@@ -83,7 +83,7 @@ class StagePoints:
         if not moving:
             return None
         fixed = [test for test in self._rules_by_test if name not in attributes_of([test])]
-        values, classes = self._values[name][::rising], self._rules.classes[:: direction * rising]
+        values, classes = self._values[name][::rising], self._rules.classes[:: direction * rising] or ("",)
         work = len(values) * len(moving) + len(fixed)
         count = min(_MOST_CASES, 1 + _TESTS_FOR_EACH_ATTRIBUTE // max(work, 1))
         for row in islice(self._cases(moving), count):
@@ -107,6 +107,8 @@ class StagePoints:
 
     def _fall(self, steps: list[_Step], classes: tuple[str, ...]) -> tuple[Value, Value, int, str] | None:
         """Two values between which the classes from some level up lose ground, that level, and the loss."""
+        if not self._rules.classes:
+            return _fall_of_amount(steps)
         costs = [math.log(self._rules.cost_by_class.get(name, 1)) for name in classes]
         for pair in () if self._stage.choices else pairwise(steps):
             first, second = (_clear_leader(step.totals, costs) for step in pair)
@@ -200,6 +202,17 @@ def _step(value: Value, totals_by_class: dict[str, float]) -> _Step:
     totals = list(totals_by_class.values())
     weights = [math.exp(total - max(totals)) for total in totals]
     return _Step(value, totals, [sum(weights[level:]) / sum(weights) for level in range(len(totals))])
+
+
+def _fall_of_amount(steps: list[_Step]) -> tuple[Value, Value, int, str] | None:
+    """As `StagePoints._fall`, for the one total of an amount."""
+    totals = [step.totals[0] for step in steps]
+    peaks = list(accumulate(totals, max))
+    fall, end = max(((peak - total, place) for place, (peak, total) in enumerate(zip(peaks, totals, strict=True))), default=(0, 0))
+    if not fall or fall <= _LEAST_FALL * (max(totals) - min(totals)) or not round(fall, DECIMALS):
+        return None
+    start = max(place for place in range(end) if totals[place] == peaks[end])
+    return steps[start].value, steps[end].value, 0, f"the total falls from {totals[start]:,.9g} to {totals[end]:,.9g}"
 
 
 def _clear_leader(totals: list[float], costs: list[float]) -> int | None:

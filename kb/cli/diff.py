@@ -23,11 +23,13 @@ from kb.review.verdict import print_score
 from kb.tables.options import ReadOptions
 
 if TYPE_CHECKING:
+    from kb.review.amount_effect import AmountEffect
     from kb.review.effect import Effect
 
 SHOWN_CHANGES = 60
 SHOWN_ROWS = 10
 SHOWN_TYPICAL_LINES = 2  # More are a learner's work, and would bury the other changes.
+_SHOWN_DIGITS = 9
 ROW_COLUMNS = ["row", "effect", "actual", "before", "after", "rule_before", "rule_after"]
 
 
@@ -41,6 +43,7 @@ ROW_COLUMNS = ["row", "effect", "actual", "before", "after", "rule_before", "rul
     help="Judge the change on this table, and list the rows that it decides otherwise.",
 )
 @click.option("--weight", metavar="COL", help="Count each row of --data by this column.")
+@click.option("--target", metavar="NAME", help="Judge this decision on --data. [default: the main one]")
 @click.option("--all", "everything", is_flag=True, help="List every change and row, however many.")
 @click.option(
     "--format",
@@ -56,6 +59,7 @@ def command(
     second: str | None,
     data: str | None,
     weight: str | None,
+    target: str | None,
     everything: bool,
     output_format: str,
     db: Path,
@@ -68,7 +72,7 @@ def command(
     after = kb.load(second or first, db)
     before = kb.load(first, db) if second else _previous(after, db)
     with watching() if data else nullcontext():
-        difference = kb.diff(before, after, data, weight=weight, options=reading)
+        difference = kb.diff(before, after, data, weight=weight, target=target, options=reading)
     effect = difference.effect
     if output_format == "json":
         print_json(difference.to_dict())
@@ -115,8 +119,12 @@ def _print_changes(difference: Difference, limit: int | None) -> None:
         say("\nNo change in meaning: the two decide every case alike.")
 
 
-def _print_effect(effect: Effect, limit: int | None) -> None:
+def _print_effect(effect: Effect | AmountEffect, limit: int | None) -> None:
     say()
+    if len(effect.changed_by_target) > 1:
+        print_table(["target", "rows that change"], effect.changed_by_target.items())
+        say(f"What follows is about {effect.target.name}; --target picks another.", dim=True)
+        say()
     say(effect.heading, bold=True)
     say(effect.verdict)
     if effect.is_training_data:
@@ -130,11 +138,15 @@ def _print_effect(effect: Effect, limit: int | None) -> None:
     _print_changed_rows(effect, limit)
 
 
-def _figures(effect: Effect) -> Iterator[list[str]]:
-    for name in FIGURES:
+def _figures(effect: Effect | AmountEffect) -> Iterator[list[str]]:
+    from kb.review.effect import Effect
+
+    for name in FIGURES[effect.target.kind]:
         scores = [side.scores[name] for side in (effect.before, effect.after)]
         if None not in scores:
             yield [MEASURES[name].heading, *(print_score(name, score or 0) for score in scores)]
+    if not isinstance(effect, Effect):
+        return
     old, new = effect.before.confusion, effect.after.confusion
     for was, now in zip(old.by_class(), new.by_class(), strict=True):
         if was.found != now.found:
@@ -143,11 +155,14 @@ def _figures(effect: Effect) -> Iterator[list[str]]:
         yield ["undecided", f"{old.undecided:,}", f"{new.undecided:,}"]
 
 
-def _print_changed_rows(effect: Effect, limit: int | None) -> None:
+def _print_changed_rows(effect: Effect | AmountEffect, limit: int | None) -> None:
     """Prints at most `limit` rows of each effect."""
 
-    def decision(name: str | None, rule: str | None) -> str:
-        return (rule or "undecided") if name is None else f"{name} ({rule})"
+    def spelled(result: str | float | None) -> str | None:
+        return f"{result:,.{_SHOWN_DIGITS}g}" if isinstance(result, float) else result
+
+    def decision(result: str | float | None, rule: str | None) -> str:
+        return (rule or "undecided") if result is None else f"{spelled(result)} ({rule})"
 
     groups = groupby(effect.rows(), key=lambda row: row["effect"])
     rows = [row for _, group in groups for row in islice(group, limit)]
@@ -155,7 +170,7 @@ def _print_changed_rows(effect: Effect, limit: int | None) -> None:
     print_table(
         ["row", *judged, "before", "after"],
         (
-            [str(row["row"]), *(row[name] for name in judged)]
+            [str(row["row"]), *(spelled(row[name]) for name in judged)]
             + [decision(row[side], row[f"rule_{side}"]) for side in ("before", "after")]
             for row in rows
         ),

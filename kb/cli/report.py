@@ -16,6 +16,7 @@ from kb.tables.options import ReadOptions
 @shared.kb_argument
 @click.option("--data", type=shared.DATA, metavar="DATA", help="Measure and draw the rules on this table.")
 @click.option("--weight", metavar="COL", help="Count each row of --data by this column.")
+@click.option("--target", metavar="NAME", help="Measure this decision, where there are several.")
 @click.option(
     "-o",
     "--output",
@@ -31,6 +32,7 @@ def command(
     reference: str | None,
     data: str | None,
     weight: str | None,
+    target: str | None,
     output: Path | None,
     training_rows: bool,
     db: Path,
@@ -40,7 +42,13 @@ def command(
     base = kb.load(reference, db)
     with watching() as monitor:
         page = kb.report_page(
-            base, data, weight=weight, training_rows=training_rows, options=reading, monitor=monitor
+            base,
+            data,
+            weight=weight,
+            target=target,
+            training_rows=training_rows,
+            options=reading,
+            monitor=monitor,
         ).encode()
     if output is None and not sys.stdout.isatty():
         click.echo(page)

@@ -65,7 +65,7 @@ def find_charts(
     """
     rules = base.rules
     users: dict[Condition, list[str]] = defaultdict(list)
-    for rule in rules.rules:
+    for rule in rules.all_rules:
         for part in dict.fromkeys(
             each for each in rules.walk(rule.condition) if _lies_on_an_axis(each, rules)
         ):
@@ -75,10 +75,18 @@ def find_charts(
         assert isinstance(part, Compare | Between | IsWord)
         if training_rows or turns_of(part, rules):
             marks[part.attribute].append(_mark(part, rules, labels))
-    for name in filter(marks.__contains__, attributes):
-        values = rows.table[name].values if rows else None
+    derived = [*(each.name for each in rules.lets), *(each.target.name for each in rules.others)]
+    table = base.engine.extended(rows.table) if rows else None
+    for name in filter(marks.__contains__, [*attributes, *derived]):
+        # Along its own axis, a derived value is given like any attribute.
+        axis = replace(rules.attribute_by_name[name], formula=None)
+        on_axis = (
+            replace(rules, attributes=(axis,), lets=(), others=(), target=None, stages=())
+            if name in derived
+            else rules
+        )
         yield from _charts(
-            rules, rules.attribute_by_name[name], marks[name], values, (base.ranges or {}).get(name)
+            on_axis, axis, marks[name], table[name].values if table else None, (base.ranges or {}).get(name)
         )
 
     prototypes = [

@@ -8,7 +8,7 @@ import threading
 import warnings
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
-from typing import Literal
+from typing import Literal, NamedTuple
 
 import numpy as np
 
@@ -18,7 +18,7 @@ from kb.engine.table import Codes, Floats
 from kb.extras import needs_extra
 from kb.grammar.problems import display_width, visible
 from kb.grammar.times import DAY, FIRST_DAY, LAST_DAY, MINUTE, print_date, print_time
-from kb.report.curves import Chart
+from kb.report.curves import TAIL, Chart
 from kb.report.effects import EffectCurve
 from kb.report.hypergraph import Incidence
 
@@ -36,6 +36,7 @@ OTHER_COLOUR = "#a9b1ba"
 
 _INK, _FAINT, _GRID, _ACCENT = "#1d2733", "#c5ccd4", "#e9edf2", "#1f5fa6"
 _METADATA = ("Creator", "Date", "Format", "Type")
+_THOUSANDS = ((1e9, "bn"), (1e6, "M"), (1e3, "k"))
 _BINS = 36
 _LONGEST_NAME, _LONGEST_CATEGORY = 36, 20
 _FEW_VALUES = 12  # Up to here each value of a curve gets a dot.
@@ -103,13 +104,38 @@ def _label_values(axes: Axes, kind: str, grid: Floats, most: int = 6) -> None:
         axes.set_xticks(ticks, [spell(tick).strip('"') for tick in ticks.tolist()])
 
 
-def draw_effect(effect: EffectCurve, classes: Sequence[int], top: float) -> Markup:
-    """The shares of these classes, on a scale from 0 to `top`. A blank is a hollow diamond set apart."""
+class ValueScale(NamedTuple):
+    """The ends of an axis of shares or of amounts."""
+
+    low: float
+    top: float
+    is_share: bool = True
+
+
+def draw_effect(effect: EffectCurve, classes: Sequence[int], scale: ValueScale) -> Markup:
+    """The shares of these classes, or the amounts. A blank is a hollow diamond set apart."""
     draw = _draw_category_effect if effect.categories else _draw_number_effect
-    return draw(effect, {index: CLASS_COLOURS[index] for index in classes}, top)
+    return draw(effect, {index: CLASS_COLOURS[index] for index in classes}, scale)
 
 
-def _draw_number_effect(effect: EffectCurve, colours: Mapping[int, str], top: float) -> Markup:
+def draw_fit(actual: Floats, predicted: Floats) -> Markup:
+    """Predicted against actual amounts. Rows are counted in cells, so that none can be read off."""
+    low, high = np.quantile([actual, predicted], [TAIL / 2, 1 - TAIL / 2])
+    margin = (high - low) / 25 or abs(low) / 4 or 1
+    ends = low - margin, high + margin
+    counts, edges, _ = np.histogram2d(predicted.clip(*ends), actual.clip(*ends), _BINS, [ends, ends])
+    middles, (across, up) = (edges[:-1] + edges[1:]) / 2, np.nonzero(counts)
+    with _canvas(4.6, 3.6, (0.15, 0.14, 0.8, 0.83)) as axes:
+        axes.plot(ends, ends, "--", color=OTHER_COLOUR, linewidth=1)
+        sizes = 4 + 44 * counts[across, up] / counts.max()
+        axes.scatter(middles[across], middles[up], sizes, color=CLASS_COLOURS[0], alpha=0.8, linewidths=0)
+        axes.set(xlim=ends, ylim=ends, xlabel="Predicted", ylabel="Actual")
+        _label_scale(axes, "x", is_share=False)
+        _label_scale(axes, "y", is_share=False)
+        return _as_svg(axes, "Predicted against actual")
+
+
+def _draw_number_effect(effect: EffectCurve, colours: Mapping[int, str], scale: ValueScale) -> Markup:
     grid = effect.grid
     span = grid[-1] - grid[0] or abs(grid[0]) or 1
     aside = grid[-1] + span / 7
@@ -127,7 +153,7 @@ def _draw_number_effect(effect: EffectCurve, colours: Mapping[int, str], top: fl
             )
             if effect.blank is not None:
                 _draw_blank(axes, aside, effect.blank[index], colour)
-        axes.set(xlim=(grid[0] - span / 50, grid[-1] + span / 50), ylim=(0, top))
+        axes.set(xlim=(grid[0] - span / 50, grid[-1] + span / 50), ylim=scale[:2])
         _label_values(axes, effect.axis.kind, grid, most=4)
         axes.set_xticks(
             [tick for tick in axes.get_xticks() if grid[0] - span / 50 <= tick <= grid[-1] - span / 25]
@@ -136,27 +162,27 @@ def _draw_number_effect(effect: EffectCurve, colours: Mapping[int, str], top: fl
         if effect.blank is not None:
             axes.set_xticks([aside], ["blank"], minor=True, style="italic")
             axes.tick_params("x", which="minor", length=3.5)
-        _label_shares(axes, "y")
+        _label_scale(axes, "y", scale.is_share)
         return _as_svg(axes, f"The effect of {effect.axis.name}")
 
 
-def _draw_category_effect(effect: EffectCurve, colours: Mapping[int, str], top: float) -> Markup:
-    names = [_shortened(visible(name), _LONGEST_CATEGORY) for name in effect.categories]
+def _draw_category_effect(effect: EffectCurve, colours: Mapping[int, str], scale: ValueScale) -> Markup:
+    names = [shortened(visible(name), _LONGEST_CATEGORY) for name in effect.categories]
     names += ["blank"] * (effect.blank is not None)
     margin, height = (
         min(0.05 + 0.022 * max(map(display_width, names)), 0.55),
         max(1.75, 0.17 * len(names) + 0.3),
     )
     with _canvas(3.3, height, (margin, 0.245 / height, 0.94 - margin, 1 - 0.33 / height)) as axes:
-        axes.hlines(range(len(names)), 0, top, color=_GRID, linewidth=1)
+        axes.hlines(range(len(names)), scale.low, scale.top, color=_GRID, linewidth=1)
         for index, colour in colours.items():
             axes.plot(effect.shares[:, index], effect.grid, "o", color=colour, markersize=6.5, clip_on=False)
             if effect.blank is not None:
                 _draw_blank(axes, effect.blank[index], len(names) - 1, colour)
         for tick in axes.set_yticks(range(len(names)), names)[len(effect.categories) :]:
             tick.label1.set(style="italic")
-        axes.set(xlim=(0, top), ylim=(len(names) - 0.5, -0.5))
-        _label_shares(axes, "x")
+        axes.set(xlim=scale[:2], ylim=(len(names) - 0.5, -0.5))
+        _label_scale(axes, "x", scale.is_share)
         return _as_svg(axes, f"The effect of {effect.axis.name}")
 
 
@@ -173,11 +199,18 @@ def _draw_blank(axes: Axes, across: float, up: float, colour: str) -> None:
     )
 
 
-def _label_shares(axes: Axes, side: Literal["x", "y"]) -> None:
+def _label_scale(axes: Axes, side: Literal["x", "y"], is_share: bool = True) -> None:
     axes.locator_params(side, nbins=4, steps=[1, 2, 2.5, 5, 10])
-    (axes.xaxis if side == "x" else axes.yaxis).set_major_formatter(PercentFormatter(1))
+    (axes.xaxis if side == "x" else axes.yaxis).set_major_formatter(
+        PercentFormatter(1) if is_share else _short_amount
+    )
     axes.grid(axis=side, color=_GRID, linewidth=1)
     axes.set_axisbelow(True)
+
+
+def _short_amount(amount: float, _: float) -> str:
+    size, letter = next((each for each in _THOUSANDS if abs(amount) >= each[0]), (1, ""))
+    return f"{amount / size:.6g}{letter}"
 
 
 def draw_roc(curves: Sequence[ClassCurves], confusion: Confusion, colours: Mapping[str, str]) -> Markup:
@@ -216,8 +249,8 @@ def _square(top: float, across: str, up: str) -> Iterator[Axes]:
     with _canvas(4.6, 3.3, (0.15, 0.15, 0.8, 0.82)) as axes:
         axes.plot([0, top], [0, top], "--", color=OTHER_COLOUR, linewidth=1)
         axes.set(xlim=(0, top), ylim=(0, top), xlabel=across, ylabel=up)
-        _label_shares(axes, "x")
-        _label_shares(axes, "y")
+        _label_scale(axes, "x")
+        _label_scale(axes, "y")
         yield axes
 
 
@@ -261,7 +294,7 @@ def _crossing(grid: Floats, degrees: Floats, level: float) -> tuple[float, float
 
 def draw_hypergraph(graph: Incidence) -> Markup:
     """A row for each vertex, and for each edge an upright line with a dot on each of its vertices."""
-    names = [_shortened(visible(name)) for name in graph.names]
+    names = [shortened(visible(name)) for name in graph.names]
     margin = min(0.03 + 0.0095 * max(map(display_width, names)), 0.5)
     with _canvas(9.4, 0.22 * len(names) + 0.1, (margin, 0, 0.995 - margin, 1)) as axes:
         rows, edges = np.nonzero(graph.members)
@@ -284,7 +317,7 @@ def draw_hypergraph(graph: Incidence) -> Markup:
         return _as_svg(axes, "The hypergraph of the reduct")
 
 
-def _shortened(name: str, longest: int = _LONGEST_NAME) -> str:
+def shortened(name: str, longest: int = _LONGEST_NAME) -> str:
     half = longest // 2
     return name if len(name) <= longest else f"{name[:half]}…{name[-half:]}"
 

@@ -42,8 +42,8 @@ class EffectCurve:
 def find_effects(base: KnowledgeBase, names: Sequence[str], rows: Labelled | None) -> Iterator[EffectCurve]:
     """Yields the curves of the first few attributes.
 
-    The shares are mean chances or, for rules that give none, shares of the decisions. They are taken over a
-    sample of the rows or, without rows, over cases drawn from the typical values.
+    The shares are mean chances or, for rules that give none, shares of the decisions, or else mean amounts.
+    They are taken over a sample of the rows or, without rows, over cases drawn from the typical values.
     """
     names = names[:MOST_EFFECTS]
     work = max(base.condition_count * len(names) * _GRID_POINTS, 1)
@@ -74,7 +74,9 @@ def _shares(base: KnowledgeBase, cases: Table, attribute: Attribute, values: Flo
     )
     assert found.scores is not None
     by_row = found.scores
-    if not gives_chances(base.rules):
+    if found.amounts is not None:
+        by_row = found.amounts[:, None]
+    elif not gives_chances(base.rules):
         is_decided = found.classes[:, None] == np.arange(len(base.classes))
         by_row = np.where((found.rule == REFUSED)[:, None], np.nan, is_decided)
     by_case = by_row.reshape(len(values), cases.row_count, -1)
@@ -102,7 +104,7 @@ def _typical_cases(rules: RuleSet, count: int) -> Table | None:
 
 
 def _tests_on(name: str, rules: RuleSet) -> Iterator[Compare | Between | In | IsWord]:
-    parts = (part for rule in rules.rules for part in rules.walk(rule.condition))
+    parts = (part for rule in rules.all_rules for part in rules.walk(rule.condition))
     return (
         part for part in parts if isinstance(part, Compare | Between | In | IsWord) and part.attribute == name
     )
@@ -133,6 +135,8 @@ def _grid(attribute: Attribute, base: KnowledgeBase, seen: Array | None) -> Floa
         margin = (max(known) - min(known)) / 8 or 1
         least, greatest = (base.ranges or {}).get(attribute.name, (-np.inf, np.inf))
         low, high = max(min(known) - margin, least), min(max(known) + margin, greatest)
+    elif attribute.lowest is not None and attribute.highest is not None:
+        low, high = attribute.lowest, attribute.highest
     else:
         return np.empty(0)
     step = (high - low) / _GRID_POINTS**2

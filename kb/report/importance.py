@@ -6,8 +6,10 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from kb.base import KnowledgeBase
-from kb.engine.metrics import MEASURES, judging_measure
+from kb.engine.metrics import MEASURES, Predictions, judging_measure
 from kb.export.listing import Statistics
+from kb.grammar.meaning import columns_read
+from kb.grammar.model import Otherwise
 from kb.measure.labelled import Labelled
 from kb.report.measuring import MOST_ROWS, MOST_TESTS, predict, usable_rows, with_column
 
@@ -19,7 +21,8 @@ class Importance:
     """How much one attribute matters.
 
     With data, `weight` is how much worse the `measure` gets for each row when the attribute is shuffled, and
-    `changed` is the share of decisions that then change. Without, it is a share of the rules' weight.
+    `changed` is the share of decisions that then change. A squared error is given as a share of the amounts'
+    variance. Without data, `weight` is a share of the rules' weight.
     """
 
     attribute: str
@@ -42,12 +45,15 @@ def _from_rules(base: KnowledgeBase, statistics: Statistics) -> list[Importance]
     rules = base.rules
     uses: Counter[str] = Counter()
     weights = dict.fromkeys((attribute.name for attribute in rules.used_attributes), 0.0)
-    is_counted = all(rule.label in statistics for rule in rules.rules if rule.condition)
-    for rule in rules.rules:
-        names = [attribute.name for attribute in rules.attributes_in([rule.condition])]
+    is_counted = all(rule.label in statistics for rule in rules.all_rules if rule.condition)
+    endings = (each.otherwise for each in rules.deciders if isinstance(each.otherwise, Otherwise))
+    for line in endings:
+        uses.update(name for name in columns_read(line, rules) if name in weights)
+    for rule in rules.all_rules:
+        names = [name for name in columns_read(rule, rules) if name in weights]
         uses.update(names)
         for name in names:
-            reach = statistics[rule.label].rows if is_counted else 1
+            reach = statistics[rule.label].rows if is_counted and rule.condition else 1
             weights[name] += reach * abs(1 if rule.points is None else rule.points) / len(names)
     total = sum(weights.values()) or 1
     return [Importance(name, uses[name], weight / total) for name, weight in weights.items() if uses[name]]
@@ -58,18 +64,23 @@ def _by_shuffling(base: KnowledgeBase, rows: Labelled, found: list[Importance]) 
     usable = usable_rows(base, rows)
     if not len(usable):
         return found
-    count = int(np.clip(MOST_TESTS // (base.condition_count * len(found)), _FEWEST_ROWS, MOST_ROWS))
+    count = int(np.clip(MOST_TESTS // max(base.condition_count * len(found), 1), _FEWEST_ROWS, MOST_ROWS))
     chosen, order = np.resize(usable, count), np.random.default_rng(1).permutation(count)
     table, labels = rows.table.take(chosen), rows.labels[chosen]
     before = predict(base, table, labels)
-    name = judging_measure(before)
-    by_row, sign = MEASURES[name].by_row, -1 if MEASURES[name].higher_is_better else 1
-    assert by_row
+    name = "squared_error" if base.target.kind == "amount" else judging_measure(before)
+
+    def harm(found: Predictions) -> float:
+        if name == "squared_error":
+            return found.mean((found.predicted - labels) ** 2) / (labels.var() or 1)
+        measure = MEASURES[name]
+        assert measure.by_row
+        return found.mean(measure.by_row(found)) * (-1 if measure.higher_is_better else 1)
 
     def shuffled(each: Importance) -> Importance:
         column = table[each.attribute]
         after = predict(base, with_column(table, replace(column, values=column.values[order])), labels)
-        loss = sign * (after.mean(by_row(after)) - before.mean(by_row(before)))
+        loss = harm(after) - harm(before)
         changed = before.mean(after.predicted != before.predicted)
         return replace(each, weight=loss + 0.0, measure=name, changed=changed)
 

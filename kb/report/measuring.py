@@ -14,11 +14,13 @@ MOST_TESTS = 500_000_000
 
 
 def usable_rows(base: KnowledgeBase, rows: Labelled) -> Array:
-    """The rows of a known class that the rules do not refuse, in a shuffled order that is always the same.
+    """The rows of a known outcome that the rules do not refuse, in a shuffled order that is always the same.
 
     Rows with weights are drawn by those, so that the plain mean over any stretch of the result is a fair one.
     """
-    is_usable = (rows.labels >= 0) & (base.engine.infer(rows.table).rule != REFUSED)
+    is_usable = ((rows.labels >= 0) | (base.target.kind == "amount")) & (
+        base.engine.infer(rows.table).rule != REFUSED
+    )
     random, usable = np.random.default_rng(0), np.flatnonzero(is_usable)
     if rows.weights is None or not len(usable):
         return random.permutation(usable)
@@ -32,6 +34,11 @@ def with_column(table: Table, column: Column) -> Table:
 
 
 def predict(base: KnowledgeBase, table: Table, labels: Array) -> Predictions:
+    """A row that gets no amount counts as the mean."""
+    if base.target.kind == "amount":
+        return Predictions.of_amounts(base.target, labels, base.engine.decide(table), None, None)
     decisions, costs = base.engine.infer(table, scores=True), base.record.costs_for(base.rules)
     ranks_only = not gives_chances(base.rules)
-    return Predictions(base.target, labels, decisions.classes, decisions.scores, costs, ranks_only=ranks_only)
+    return Predictions(
+        base.target, labels, decisions.classes, decisions.scores, costs, ranks_only=ranks_only
+    )

@@ -14,31 +14,35 @@ import numpy as np
 import kb
 from kb.base import KnowledgeBase
 from kb.engine.curves import ClassCurves
-from kb.engine.metrics import Confusion, gives_chances
+from kb.engine.metrics import AmountSummary, Confusion, gives_chances
+from kb.export.listing import attribute_rows, headline, measured_decider, reduct_rows
 from kb.engine.table import Examples
 from kb.export.card import card_if_any, with_band_counts
-from kb.export.listing import attribute_rows, reduct_rows
 from kb.extras import needs_extra
 from kb.files import Location
 from kb.grammar import printer
-from kb.grammar.checks import check_rules
 from kb.grammar.messages import KbError, Note, Phrase, option, phrase
+from kb.grammar.phrases import print_expression
 from kb.grammar.problems import visible
 from kb.grammar.words import print_number
 from kb.learners.method import Monitor
 from kb.loading import load
 from kb.measure.evaluation import evaluate_rows
 from kb.measure.labelled import Labelled, RowRoles, read_rows
+from kb.measure.scores import amount_text
 from kb.record import OTHERWISE_LABEL
 from kb.report import drawing
 from kb.report.curves import MOST_CHARTS, find_charts
 from kb.report.effects import find_effects
 from kb.report.hypergraph import incidence
 from kb.report.importance import importances
+from kb.report.links import lay_out
 from kb.report.privacy import change_without_rows, without_rows
 from kb.report.rules import glossary, shown_rules, stage_tables
 from kb.review.changes import Change, find_changes
 from kb.review.on_data import check_rows
+from kb.review.on_text import check_text
+from kb.review.targets import as_main, focused, readable_again, targets_in
 from kb.review.verdict import print_score
 from kb.tables.extras import Weight
 from kb.tables.options import DEFAULTS, Data, ReadOptions
@@ -56,32 +60,36 @@ def report_page(
     data: Data | None = None,
     *,
     weight: Weight = None,
+    target: str | None = None,
     training_rows: bool = False,
     options: ReadOptions = DEFAULTS,
     monitor: Monitor = Monitor(),
 ) -> str:
     """Returns one HTML page that runs no script and loads nothing. `data` needs the target column.
 
-    `weight` names a column that weighs its rows, or gives their weights.
+    `weight` names a column that weighs its rows, or gives their weights. Of several decisions the page lists
+    all and measures one: `target`, or else the learned or the last one among those that the data has.
     Where the rules are made of training rows, the page leaves those out unless `training_rows` is set.
     """
-    base = load(base)
-    rules = base.rules
+    whole = load(base)
     if data is None and weight is not None:
         raise KbError(
             "bad-option", option("weight") + " weighs the rows of " + option("data") + "; give that too"
         )
     monitor.progress("Measuring", 0)
-    rows = None if data is None else read_rows(base.engine.rules, data, options, RowRoles(weight))
-    evaluation = evaluate_rows(base.engine, base.record, rows) if rows else None
+    base, rows = _measured(whole, target, data, options, weight)
+    rules, is_amount = base.rules, bool(base.rules.target and not base.classes)
+    measured = evaluate_rows(base.engine, base.record, rows) if rows else None
+    fit, evaluation = (measured, None) if is_amount else (None, measured)
     for text in rows.notes if rows else ():
         monitor.note(text)
-    statistics = evaluation.statistics if evaluation else base.record.statistics
+    statistics = measured.statistics if measured else base.record.statistics
     if rows:
         examples = Examples(rows.table, base.target, rows.labels, rows.weights)
         statistics = with_band_counts(statistics, rules, examples)
-    on_page = rules if training_rows else without_rows(rules)
+    on_page = whole.rules if training_rows else without_rows(whole.rules)
     shown = shown_rules(on_page, statistics)
+    layers = None if rows is None else np.zeros(len(rows.labels), np.int32) if is_amount else rows.labels
     weights = importances(base, statistics, rows)
     names = [each.attribute for each in weights]
     found = find_charts(base, shown_rules(rules, statistics), names, rows, training_rows)
@@ -89,18 +97,29 @@ def report_page(
     pictures = []
     for done, chart in enumerate(charts[:MOST_CHARTS]):
         monitor.progress("Drawing", done, len(charts))
-        pictures.append((chart, drawing.draw_chart(chart, rows.labels if rows else None)))
-    attributes = attribute_rows(rules, base.ranges)
+        pictures.append((chart, drawing.draw_chart(chart, layers)))
+    attributes = attribute_rows(whole.rules, base.ranges)
     training, validation = base.record.training, base.record.validation
+    amount_validation = validation if validation and isinstance(validation.summary, AmountSummary) else None
+    validation = None if amount_validation else validation
     validated = validation.curves if validation else ()
     tested = evaluation.curves if evaluation else ()
     # Curves on the training rows would flatter the rules.
     is_new_data = rows is not None and not base.record.was_trained_on(rows.fingerprint)
     return _template(rules.classes).render(
         base=base,
+        whole=whole,
         rules=on_page,
+        target=rules.target,
+        is_amount=is_amount,
+        validation=validation,
+        amount_validation=amount_validation,
+        fit=fit,
+        fit_picture=fit and drawing.draw_fit(fit.predictions.outcomes, fit.predictions.predicted),
+        has_data=rows is not None,
+        diagram=lay_out(whole.rules),
         text=printer.print_rules(on_page),
-        hides_rows=on_page != rules,
+        hides_rows=on_page != whole.rules,
         costs=base.record.costs_for(rules),
         validation_curves=validation and _curve_pictures(validated, validation.confusion),
         data_curves=evaluation and _curve_pictures(tested if is_new_data else (), evaluation.confusion),
@@ -110,16 +129,16 @@ def report_page(
         data_name=_name_of(data),
         training_name=training and PurePath(training.source).name,
         evaluation=evaluation,
-        data_notes=[each for each in evaluation.notes if each.code != "training-data"] if evaluation else (),
+        data_notes=[each for each in measured.notes if each.code != "training-data"] if measured else (),
         row_count=rows.table.row_count if rows else training and training.row_count,
+        decisions=[(each, stage_tables(each, on_page, shown, statistics)) for each in on_page.deciders],
         card=card_if_any(rules, statistics),
-        stages=stage_tables(on_page, shown, statistics),
         glossary=glossary(on_page, shown),
-        is_whole=len(shown) == len(rules.rules),
+        is_whole=len(shown) == len(on_page.all_rules),
         otherwise=statistics.get(OTHERWISE_LABEL),
-        findings=check_rows(base, rows.table, rows.labels, rows.fingerprint)
+        findings=check_rows(whole, rows.table, {base.target.name: rows.labels}, rows.fingerprint)
         if rows
-        else check_rules(rules, base.ranges),
+        else check_text(whole.rules, whole.ranges),
         pictures=pictures,
         has_more_charts=len(charts) > MOST_CHARTS,
         importances=weights,
@@ -128,8 +147,23 @@ def report_page(
         reduct=reduct_rows(rules),
         **_hypergraph(base, data, options),
         **_effects(base, names, rows, validated or tested),
-        **_history(base, training_rows),
+        **_history(whole, training_rows),
     )
+
+
+def _measured(
+    whole: KnowledgeBase, target: str | None, data: Data | None, options: ReadOptions, weight: Weight
+) -> tuple[KnowledgeBase, Labelled | None]:
+    """The decision that the page measures, and the rows with its true outcomes."""
+    learned = measured_decider(whole.rules, whole.record.statistics)
+    base = focused(whole, target or (learned.target.name if learned else None))
+    if data is None:
+        return base, None
+    with readable_again(data) as source:
+        if target is None and whole.rules.others and (names := targets_in(source, whole.rules, options)):
+            base = base if base.target.name in names else focused(whole, names[-1])
+        rules = as_main(whole.rules, base.target.name)
+        return base, read_rows(rules, source, options, RowRoles(weight))
 
 
 def _curve_pictures(curves: Sequence[ClassCurves], confusion: Confusion) -> dict[str, Any] | None:
@@ -148,7 +182,7 @@ def _effects(
 ) -> dict[str, Any]:
     """The effect charts, all on one scale. Of two classes they show one: that of the `curves`, if any."""
     classes = base.rules.classes
-    drawn = list(range(min(len(classes), len(drawing.CLASS_COLOURS))))
+    drawn = list(range(min(len(classes) or 1, len(drawing.CLASS_COLOURS))))
     if len(classes) == 2:
         costs = base.record.costs_for(base.rules)
         drawn = [
@@ -157,11 +191,17 @@ def _effects(
             )
         ]
     effects = list(find_effects(base, names, rows)) if names else []
-    shares = (part[..., drawn] for each in effects for part in (each.shares, each.blank) if part is not None)
-    top = drawing.scale_top(max((float(np.nanmax(each)) for each in shares), default=1))
+    shares = [part[..., drawn] for each in effects for part in (each.shares, each.blank) if part is not None]
+    greatest = max((float(np.nanmax(each)) for each in shares), default=1)
+    scale = drawing.ValueScale(0, drawing.scale_top(greatest))
+    if not classes:
+        least = min((float(np.nanmin(each)) for each in shares), default=0)
+        margin = (greatest - least) / 12 or abs(least) / 4 or 1
+        scale = drawing.ValueScale(least - margin, greatest + margin, is_share=False)
     return {
-        "effects": [(each, drawing.draw_effect(each, drawn, top)) for each in effects],
+        "effects": [(each, drawing.draw_effect(each, drawn, scale)) for each in effects],
         "effect_classes": drawn,
+        "spell": percent if classes else amount_text,
         "gives_chances": gives_chances(base.rules),
     }
 
@@ -216,6 +256,10 @@ def _commonest_mistakes(confusion: Confusion) -> list[tuple[int, str, str]]:
     return sorted(mistakes, key=lambda each: -each[0])[:_COMMONEST_MISTAKES]
 
 
+def _print_pairs(pairs: Sequence[tuple[str, str | None]]) -> str:
+    return ", ".join(f"{name} is missing" if text is None else f"{name} = {text}" for name, text in pairs)
+
+
 def _as_text(value: object) -> object:
     """Prepares each value that the template prints, and spells out its control characters."""
     if isinstance(value, Note | Phrase):
@@ -240,6 +284,10 @@ def _template(classes: Sequence[str]) -> jinja2.Template:
         auc=partial(print_score, "auc"),
         amount=partial(print_score, "cost"),
         whole="{:,}".format,
+        figure=amount_text,
+        expression=print_expression,
+        pairs=_print_pairs,
+        headline=lambda validation: headline(validation).removeprefix("accuracy "),
         colour=lambda name: colours.get(name, drawing.OTHER_COLOUR),
     )
     environment.globals.update(

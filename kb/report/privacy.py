@@ -3,7 +3,7 @@
 from dataclasses import replace
 
 from kb.grammar.conditions import Condition, Near, substitute, walk
-from kb.grammar.model import Rule, RuleSet
+from kb.grammar.model import Rule, RuleSet, Stage
 from kb.review.changes import Change
 
 HIDDEN = "…"
@@ -16,12 +16,16 @@ def without_rows(rules: RuleSet) -> RuleSet:
     def rule(each: Rule) -> Rule:
         return replace(each, condition=_without_centres(each.condition)) if each.condition else each
 
+    def hidden(stages: tuple[Stage, ...]) -> tuple[Stage, ...]:
+        return tuple(replace(stage, rules=tuple(map(rule, stage.rules))) for stage in stages)
+
     return replace(
         rules,
         definitions=tuple(
             replace(each, condition=_without_centres(each.condition)) for each in rules.definitions
         ),
-        stages=tuple(replace(stage, rules=tuple(map(rule, stage.rules))) for stage in rules.stages),
+        stages=hidden(rules.stages),
+        others=tuple(replace(each, stages=hidden(each.stages)) for each in rules.others),
         reference=rules.reference and replace(rules.reference, rows=()),
     )
 

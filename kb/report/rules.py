@@ -5,8 +5,8 @@ from dataclasses import dataclass
 
 from kb.export.listing import Statistics, busiest_labels
 from kb.grammar import printer
-from kb.grammar.conditions import And, Between, Compare, Condition, Near, Or, Rank
-from kb.grammar.model import Rule, RuleSet, Stage
+from kb.grammar.conditions import And, Between, Compare, Condition, Near, Or, Rank, Relation
+from kb.grammar.model import Decider, Rule, RuleSet, Stage
 from kb.grammar.phrases import print_part
 from kb.record import RuleStatistics
 
@@ -47,19 +47,21 @@ class StageTable:
 
 def shown_rules(rules: RuleSet, statistics: Statistics) -> list[Rule]:
     """Every rule or, of a model too long to read, those that decide most rows."""
-    if len(rules.rules) <= WHOLE_UP_TO_RULES and rules.condition_count <= WHOLE_UP_TO_CONDITIONS:
-        return list(rules.rules)
-    busiest = busiest_labels(rules, statistics, BUSIEST_RULES)
-    return [rule for rule in rules.rules if rule.label in busiest or rule.condition is None]
+    if len(rules.all_rules) <= WHOLE_UP_TO_RULES and rules.condition_count <= WHOLE_UP_TO_CONDITIONS:
+        return list(rules.all_rules)
+    busiest = busiest_labels(rules, statistics, BUSIEST_RULES * len(rules.deciders))
+    return [rule for rule in rules.all_rules if rule.label in busiest or rule.condition is None]
 
 
-def stage_tables(rules: RuleSet, shown: list[Rule], statistics: Statistics) -> list[StageTable]:
+def stage_tables(
+    decider: Decider, rules: RuleSet, shown: list[Rule], statistics: Statistics
+) -> list[StageTable]:
     labels = {rule.label for rule in shown}
-    clip = len(shown) < len(rules.rules) or rules.condition_count > WHOLE_UP_TO_CONDITIONS
+    clip = len(shown) < len(rules.all_rules) or rules.condition_count > WHOLE_UP_TO_CONDITIONS
     tables = []
-    for stage in rules.stages:
+    for stage in decider.stages:
         lines = [_line(rule, rules, statistics, clip) for rule in stage.rules if rule.label in labels]
-        by_class = Counter(rule.conclusion for rule in stage.rules).most_common()
+        by_class = Counter(rule.conclusion for rule in stage.rules if rule.conclusion).most_common()
         tables.append(StageTable(stage, lines, by_class))
     return tables
 
@@ -74,7 +76,7 @@ def _special_words(part: Condition) -> list[str]:
     match part:
         case Near():
             return [part.measure.title(), *["±"] * bool(part.width)]
-        case Compare():
+        case Compare() | Relation():
             return ["±"] * bool(part.width) + ["fully at"] * (part.fully is not None)
         case Between():
             return ["±"] * bool(part.low_width or part.high_width)

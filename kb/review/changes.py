@@ -12,14 +12,17 @@ from kb.grammar.checks.reach import is_fallback
 from kb.grammar.lowering import Lowering, attributes_of
 from kb.grammar.meaning import meaning
 from kb.grammar.model import Rule, RuleSet, Stage
-from kb.grammar.words import print_number, quote
+from kb.grammar.words import print_number, print_string, quote
 from kb.review.differences import attribute_differences, by_degree, ramp_differences, typical_weights
+from kb.review.targets import as_main
 from kb.wording import listed
 
 Item = TypeVar("Item")
 Kind = Literal["added", "removed", "changed", "moved", "reworded"]
 TYPICAL_VALUES = "typical values"
 """The subject of the one change that gathers all attributes whose typical values alone differ."""
+EXAMPLE = "example"
+"""How the subject of a change to an example starts."""
 _Numbered = tuple[int, Stage]
 _Lines = dict[str, tuple[str, Hashable]]
 """Each line's text and meaning, by its subject."""
@@ -66,7 +69,7 @@ class _Placed:
 
     @property
     def weight(self) -> Hashable:
-        return self.rule.points, self.rule.confidence
+        return self.rule.points, self.rule.confidence, self.rule.amount
 
     @property
     def attributes(self) -> Hashable:
@@ -78,19 +81,63 @@ class _Placed:
 
 
 def find_changes(before: RuleSet, after: RuleSet) -> list[Change]:
-    """Lists the changes to declarations, stages, rules, `otherwise` and typical values, in that order."""
-    stages = _match(list(enumerate(before.stages)), list(enumerate(after.stages)), _STAGE_KEYS)
-    new_stage = {old[0]: new[0] for old, new in stages if old and new}
+    """Lists the changes to targets, declarations, each decision's lines, examples and typical values."""
+    decisions = list(_paired_decisions(before, after))
     return [
-        *_line_changes(_target(before), _target(after)),
+        *(each for old, new, of in decisions for each in _line_changes(_target(old, of), _target(new, of))),
+        *_main_change(before, after),
         *_attribute_changes(before, after),
-        *_cost_changes(before, after),
+        *(each for decision in decisions for each in _cost_changes(*decision)),
         *_line_changes(_declarations(before), _declarations(after)),
-        *_stage_changes(stages),
-        *_rule_changes(before, after, new_stage),
-        *_line_changes(_ending(before), _ending(after)),
+        *(each for decision in decisions for each in _decision_changes(*decision)),
+        *_example_changes(before, after),
         *_typical_changes(before, after),
     ]
+
+
+def _paired_decisions(before: RuleSet, after: RuleSet) -> Iterator[tuple[RuleSet, RuleSet, str]]:
+    """Both files with one decision as the main one, and the words that name it if there are several."""
+    keys: list[Callable[[model.Decider], Hashable]] = [
+        lambda each: each.target.name,
+        lambda each: each.target is before.target or each.target is after.target or None,
+    ]
+    for pair in _match(before.deciders, after.deciders, keys):
+        old, new = (
+            as_main(rules, each.target.name) if each else RuleSet()
+            for rules, each in zip((before, after), pair, strict=True)
+        )
+        name = next(filter(None, pair[::-1])).target.name
+        yield old, new, f" of {quote(name)}" * bool(before.others or after.others)
+
+
+def _main_change(before: RuleSet, after: RuleSet) -> Iterator[Change]:
+    old, new = (side.target.name if side.target else "" for side in (before, after))
+    if old != new and any(each.target.name == old for each in after.others):
+        yield Change("changed", "main target", detail=f"from {quote(old)} to {quote(new)}")
+
+
+def _decision_changes(before: RuleSet, after: RuleSet, of: str) -> Iterator[Change]:
+    stages = _match(list(enumerate(before.stages)), list(enumerate(after.stages)), _STAGE_KEYS)
+    yield from _stage_changes(stages, of)
+    for change in _rule_changes(before, after, {old[0]: new[0] for old, new in stages if old and new}):
+        yield replace(change, subject=change.subject + of)
+    yield from _line_changes(_ending(before, of), _ending(after, of))
+
+
+def _example_changes(before: RuleSet, after: RuleSet) -> Iterator[Change]:
+    def meant(each: model.Example) -> Hashable:
+        return frozenset(each.given), frozenset(each.expected), each.ending
+
+    keys: list[Callable[[model.Example], Hashable]] = [
+        meant,
+        lambda each: frozenset(each.given),
+        lambda each: each.title,
+    ]
+    for pair in _match(before.examples, after.examples, keys):
+        title = next(filter(None, pair[::-1])).title
+        subject = EXAMPLE if title is None else f"{EXAMPLE} {print_string(title)}"
+        sides = ({subject: (printer.print_example(each), meant(each))} if each else {} for each in pair)
+        yield from _line_changes(*sides)
 
 
 _STAGE_KEYS: list[Callable[[_Numbered], Hashable]] = [
@@ -136,18 +183,27 @@ def _out_of_order(positions: Sequence[int]) -> set[int]:
 
 def _lowering(rules: RuleSet) -> Lowering:
     """Lowers without typical values, so that a change in those is told once and not at every rule."""
-    return Lowering(replace(rules, attributes=tuple(replace(each, usually=()) for each in rules.attributes)))
+    attributes, lets = (
+        tuple(replace(each, usually=()) for each in own) for own in (rules.attributes, rules.lets)
+    )
+    return Lowering(replace(rules, attributes=attributes, lets=lets))
 
 
-def _target(rules: RuleSet) -> _Lines:
-    return {"target": (printer.print_declaration(rules.target, rules), rules.target)} if rules.target else {}
+def _target(rules: RuleSet, of: str) -> _Lines:
+    subject = "target" + of.removeprefix(" of")
+    return {subject: (printer.print_declaration(rules.target, rules), rules.target)} if rules.target else {}
+
+
+def _columns(rules: RuleSet) -> dict[str, model.Attribute]:
+    return {each.name: each for each in (*rules.attributes, *rules.lets)}
 
 
 def _attribute_changes(before: RuleSet, after: RuleSet) -> Iterator[Change]:
-    for name in before.attribute_by_name | after.attribute_by_name:
-        old, new = (side.attribute_by_name.get(name) for side in (before, after))
+    sides = _columns(before), _columns(after)
+    for name, newest in (sides[0] | sides[1]).items():
+        old, new = (side.get(name) for side in sides)
         was, now = (printer.print_declaration(each, after) if each else None for each in (old, new))
-        subject = f"attribute {quote(name)}"
+        subject = f"{'let' if newest.formula else 'attribute'} {quote(name)}"
         if not (old and new):
             yield Change("added" if new else "removed", subject, was, now)
         elif was != now and (differences := attribute_differences(old, new)):
@@ -160,7 +216,7 @@ def _typical_changes(before: RuleSet, after: RuleSet) -> Iterator[Change]:
     """Learning again shifts nearly every attribute's typical values, so they make one change between them."""
     pairs = [
         (old, new)
-        for new in after.attributes
+        for new in _columns(after).values()
         if (old := before.attribute_by_name.get(new.name))
         and typical_weights(old) != typical_weights(new)
         and not attribute_differences(old, new)
@@ -173,11 +229,12 @@ def _typical_changes(before: RuleSet, after: RuleSet) -> Iterator[Change]:
         yield Change(kind, TYPICAL_VALUES, was, now, f"what a blank counts as in {names}")
 
 
-def _cost_changes(before: RuleSet, after: RuleSet) -> Iterator[Change]:
+def _cost_changes(before: RuleSet, after: RuleSet, of: str) -> Iterator[Change]:
     old, new = ({each.conclusion: each for each in side.costs} for side in (before, after))
     for name in old | new:
         was, now = (
-            printer.print_declaration(side[name], after) if name in side else None for side in (old, new)
+            printer.print_declaration(side[name], rules) if name in side else None
+            for side, rules in ((old, before), (new, after))
         )
         start, end = (side.cost_by_class.get(name, 1.0) for side in (before, after))
         if was != now:
@@ -185,7 +242,7 @@ def _cost_changes(before: RuleSet, after: RuleSet) -> Iterator[Change]:
                 "reworded" if start == end else "changed" if was and now else "added" if now else "removed"
             )
             detail = f"from {print_number(start)} to {print_number(end)}" * (start != end)
-            yield Change(kind, f"cost of missing {quote(name)}", was, now, detail)
+            yield Change(kind, f"cost of missing {quote(name)}{of}", was, now, detail)
 
 
 def _declarations(rules: RuleSet) -> _Lines:
@@ -211,9 +268,9 @@ def _declarations(rules: RuleSet) -> _Lines:
     return lines
 
 
-def _ending(rules: RuleSet) -> _Lines:
+def _ending(rules: RuleSet, of: str) -> _Lines:
     line = rules.otherwise
-    return {"otherwise": (printer.print_otherwise(line), line)} if line else {}
+    return {f"otherwise{of}": (printer.print_otherwise(line), line)} if line else {}
 
 
 def _line_changes(before: _Lines, after: _Lines) -> Iterator[Change]:
@@ -227,16 +284,18 @@ def _line_changes(before: _Lines, after: _Lines) -> Iterator[Change]:
 
 def _stage_lines(subject: str, stage: Stage) -> _Lines:
     lines: _Lines = {subject: (printer.print_stage_heading(stage), (stage.policy, stage.around))}
+    if stage.odds:
+        lines[f"odds of {subject}"] = printer.print_odds(stage.odds), stage.odds
     if stage.choices:
         lines[f"thresholds of {subject}"] = "\n".join(map(printer.print_choice, stage.choices)), stage.choices
     return lines
 
 
-def _stage_changes(pairs: list[tuple[_Numbered | None, _Numbered | None]]) -> Iterator[Change]:
+def _stage_changes(pairs: list[tuple[_Numbered | None, _Numbered | None]], of: str) -> Iterator[Change]:
     moved = _out_of_order([old[0] for old, new in pairs if old and new])
     for old, new in pairs:
         index, stage = next(filter(None, (new, old)))
-        subject = f"stage {index + 1 if stage.name is None else quote(stage.name)}"
+        subject = f"stage {index + 1 if stage.name is None else quote(stage.name)}{of}"
         yield from _line_changes(*(_stage_lines(subject, each[1]) if each else {} for each in (old, new)))
         if old and old[0] in moved:
             heading = printer.print_stage_heading(stage)
@@ -276,7 +335,8 @@ def _rule_changes(before: RuleSet, after: RuleSet, new_stage: dict[int, int]) ->
 
 
 def _order_matters(stage: Stage, rules: RuleSet) -> bool:
-    return stage.traits.in_order or stage.traits.compares_gaps or is_fallback(stage, rules)
+    traits = stage.traits
+    return traits.in_order or traits.lists_classes or traits.compares_gaps or is_fallback(stage, rules)
 
 
 def _placed(rules: RuleSet) -> list[_Placed]:
@@ -297,6 +357,7 @@ def _compare_rules(old: _Placed, new: _Placed, place: str) -> Iterator[Change]:
     changed = {
         "a declaration that it uses" if same_words else "condition" + f" ({ramps})" * bool(ramps): differs,
         "class": old.outcome != new.outcome,
+        "amount": was.amount != now.amount,
         "points": was.points != now.points,
         "confidence": was.confidence != now.confidence,
     }

@@ -9,14 +9,15 @@ from kb.base import KnowledgeBase
 from kb.files import Location
 from kb.grammar.messages import KbError, option
 from kb.loading import load
-from kb.review.changes import Change, find_changes
+from kb.review.changes import EXAMPLE, Change, find_changes
 from kb.tables.options import DEFAULTS, Data, ReadOptions
 
 if TYPE_CHECKING:
+    from kb.review.amount_effect import AmountEffect
     from kb.review.effect import Effect
     from kb.tables.extras import Weight
 
-FIGURES = ("accuracy", "log_loss", "auc", "cost")
+FIGURES = {"class": ("accuracy", "log_loss", "auc", "cost"), "amount": ("rmse", "mae", "r2")}
 
 
 @dataclass(frozen=True)
@@ -26,11 +27,12 @@ class Difference:
     before: KnowledgeBase
     after: KnowledgeBase
     changes: list[Change]
-    effect: Effect | None
+    effect: Effect | AmountEffect | None
 
     @property
     def same_meaning(self) -> bool:
-        return all(change.kind == "reworded" for change in self.changes)
+        """Whether the two decide every case alike. Examples test the rules, and decide nothing."""
+        return all(change.kind == "reworded" or change.subject.startswith(EXAMPLE) for change in self.changes)
 
     def __str__(self) -> str:
         lines = [change.heading for change in self.changes] or ["No change."]
@@ -45,8 +47,14 @@ class Difference:
         }
         if effect := self.effect:
             sides = {"before": effect.before.scores, "after": effect.after.scores}
-            result |= {f"{name}_{side}": each.get(name) for name in FIGURES for side, each in sides.items()}
             result |= {
+                f"{name}_{side}": each.get(name)
+                for name in FIGURES[effect.target.kind]
+                for side, each in sides.items()
+            }
+            result |= {
+                "target": effect.target.name,
+                "changed_by_target": dict(effect.changed_by_target),
                 "measure": effect.measure,
                 "better": effect.better,
                 "changed": effect.changed_count,
@@ -66,11 +74,13 @@ def diff(
     data: Data | None = None,
     *,
     weight: Weight = None,
+    target: str | None = None,
     options: ReadOptions = DEFAULTS,
 ) -> Difference:
     """Finds what changed from `a` to `b`, and which decisions that changes on `data`.
 
-    The rows that have a class also judge the change, each by its `weight` if that is given.
+    The rows with a true outcome also judge the change, each by its `weight` if that is given. `target` picks
+    the decision to judge, in place of the main one.
     """
     before, after = load(a), load(b)
     effect = None
@@ -78,8 +88,12 @@ def diff(
         raise KbError(
             "bad-option", option("weight") + " weighs the rows of " + option("data") + "; give that too"
         )
+    if data is None and target is not None:
+        raise KbError(
+            "bad-option", option("target") + " picks what " + option("data") + " judges; give that too"
+        )
     if data is not None:
         from kb.review.effect import measure_effect
 
-        effect = measure_effect(before, after, data, options, weight)
+        effect = measure_effect(before, after, data, options, weight, target)
     return Difference(before, after, find_changes(before.rules, after.rules), effect)

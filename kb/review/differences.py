@@ -24,6 +24,10 @@ _UNLISTED = {
 def attribute_differences(old: Attribute, new: Attribute) -> list[str]:
     """What differs in meaning. It is empty where nothing does but the typical values."""
     found = [f"now {new.kind}, was {old.kind}"] * (old.kind != new.kind)
+    if old.formula != new.formula:
+        found.append(
+            "formula" if old.formula and new.formula else "now worked out" if new.formula else "now read"
+        )
     for verb, own, other in (("adds", new, old), ("drops", old, new)):
         others = set(other.categories)
         if names := [quote(name) for name in own.categories if name not in others]:

@@ -1,15 +1,9 @@
 """What a change of rules does to the rows of a table."""
 
-import os
-import shutil
-import sys
-import tempfile
 from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping
-from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass, replace
 from functools import cached_property
-from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -17,14 +11,16 @@ import numpy as np
 from kb.base import KnowledgeBase
 from kb.engine.engine import OTHERWISE, REFUSED, Decisions
 from kb.engine.metrics import Confusion, Predictions, gives_chances, judging_measure
-from kb.engine.table import Codes
+from kb.engine.table import Array, Codes
+from kb.explain.results import spelled_classes
 from kb.grammar.messages import KbError, Note, option
-from kb.grammar.model import Attribute, RuleSet, Target
+from kb.grammar.model import Attribute, Decider, RuleSet, Target
 from kb.record import OTHERWISE_LABEL, REFUSED_LABEL
+from kb.review.amount_effect import AmountEffect, compare_amounts, differ
+from kb.review.targets import as_main, focused, readable_again, targets_in
 from kb.review.verdict import Contest, print_score
 from kb.tables.binding import BoundTable, read_table
 from kb.tables.extras import Weight
-from kb.tables.formats.opening import open_source
 from kb.tables.options import Data, ReadOptions
 from kb.wording import counted, listed, shown
 
@@ -54,6 +50,15 @@ class Outcomes:
     def scores(self) -> Mapping[str, float | None]:
         return self.predictions.scores() if self.predictions else {}
 
+    @cached_property
+    def _spelled(self) -> tuple[Codes, list[str]]:
+        return spelled_classes(self.base.target, self.decisions)
+
+    def decision(self, row: int) -> str | None:
+        """The row's class, or all the classes that an `all` stage gave it."""
+        codes, texts = self._spelled
+        return texts[codes[row]] if codes[row] >= 0 else None
+
     def rule(self, row: int) -> str | None:
         index = int(self.decisions.rule[row])
         if index >= 0:
@@ -66,7 +71,8 @@ class Effect:
     """What a change does to a table.
 
     `fixed`, `broken` and `other` list the changed rows that have a class, and `unjudged` those that have
-    none. Rows count from 1. `actual` indexes `classes`, with -1 for no class.
+    none. Rows count from 1. `actual` indexes `classes`, with -1 for no class. `changed_by_target` counts the
+    changed rows of every target that both sides have.
     """
 
     before: Outcomes
@@ -79,6 +85,11 @@ class Effect:
     unjudged: list[int]
     is_training_data: bool
     notes: tuple[Note, ...]
+    changed_by_target: Mapping[str, int]
+
+    @property
+    def target(self) -> Target:
+        return self.after.base.target
 
     @property
     def changed_count(self) -> int:
@@ -113,8 +124,7 @@ class Effect:
     @property
     def better(self) -> str | None:
         """The side that the judging measure favours, `before` or `after`, if either."""
-        gain = self.contests[0].gain if self.contests else 0
-        return None if not gain else "after" if gain > 0 else "before"
+        return self.contests[0].better if self.contests else None
 
     @property
     def p_value(self) -> float | None:
@@ -166,8 +176,7 @@ class Effect:
 
     def _moves(self) -> str:
         def decision(side: Outcomes, row: int) -> str:
-            index = side.classes[row - 1]
-            return self.classes[index] if index >= 0 else side.rule(row - 1) or "undecided"
+            return side.decision(row - 1) or side.rule(row - 1) or "undecided"
 
         moves = Counter((decision(self.before, row), decision(self.after, row)) for row in self.unjudged)
         return listed(
@@ -184,8 +193,8 @@ class Effect:
                     "row": row,
                     "effect": effect,
                     "actual": names[self.actual[row - 1]],
-                    "before": names[self.before.classes[row - 1]],
-                    "after": names[self.after.classes[row - 1]],
+                    "before": self.before.decision(row - 1),
+                    "after": self.after.decision(row - 1),
                     "rule_before": self.before.rule(row - 1),
                     "rule_after": self.after.rule(row - 1),
                 }
@@ -197,52 +206,120 @@ def _costs(before: KnowledgeBase, after: KnowledgeBase) -> Mapping[str, float]:
 
 
 def measure_effect(
-    before: KnowledgeBase, after: KnowledgeBase, data: Data, options: ReadOptions, weight: Weight = None
-) -> Effect:
-    bases = before, after
-    if (before.target.name, before.target.cuts) != (after.target.name, after.target.cuts):
+    before: KnowledgeBase,
+    after: KnowledgeBase,
+    data: Data,
+    options: ReadOptions,
+    weight: Weight = None,
+    target: str | None = None,
+) -> Effect | AmountEffect:
+    """Judges one target, which is the later side's main one unless it is named."""
+    wholes = before, after
+    after = focused(after, target)
+    name, earlier = after.target.name, {each.target.name: each.target for each in before.rules.deciders}
+    if name not in earlier or (earlier[name].kind, earlier[name].cuts) != (
+        after.target.kind,
+        after.target.cuts,
+    ):
         fault = f"{before.reference} and {after.reference} have different targets"
         raise KbError("targets-differ", fault + "; leave out " + option("data"))
-    with _readable_again(data) as source:
-        readings = _read_for_both(before.rules, after.rules, source, options, weight)
+    before = focused(before, name)
+    with readable_again(data) as source:
+        readings = _read_for_both(wholes[0].rules, wholes[1].rules, name, source, options, weight)
+    old, new = (_by_target(base, reading) for base, reading in zip(wholes, readings, strict=True))
+    changed = {each: _changed_rows(*old[each], *new[each]) for each in new if each in old}
+    counts = {each: int(rows.sum()) for each, rows in changed.items()}
+    is_training_data = any(base.record.was_trained_on(readings[0].fingerprint) for base in (before, after))
+    notes = [note for each in readings for note in each.notes if note.code != "rows-without-target"]
+    unjudged = "so the changes are listed and not judged"
+    if after.target.kind == "amount":
+        reading, sides = readings[1], [old[name], new[name]]
+        actual = np.full(reading.table.row_count, np.nan) if reading.labels is None else reading.labels
+        was, now, (fixed, broken, other, rest) = compare_amounts(
+            sides, np.asarray(actual, float), reading.weights
+        )
+        notes += [Note("no-classes", f"no row has an amount of {shown(name)}, {unjudged}")] * (
+            not now.predictions
+        )
+        return AmountEffect(
+            was,
+            now,
+            np.asarray(actual, float),
+            fixed,
+            broken,
+            other,
+            rest,
+            is_training_data,
+            tuple(dict.fromkeys(notes)),
+            counts,
+        )
+    effect = _compare_classes((before, after), readings, (old[name][1], new[name][1]), changed[name])
+    cause = f"no row has a class of {shown(name)} that the rules know"
+    notes += [Note("no-classes", f"{cause}, {unjudged}")] * (not (effect.actual >= 0).any())
+    return replace(
+        effect, is_training_data=is_training_data, notes=tuple(dict.fromkeys(notes)), changed_by_target=counts
+    )
+
+
+def _by_target(base: KnowledgeBase, reading: BoundTable) -> dict[str, tuple[Decider, Decisions]]:
+    found = base.engine.infer(reading.table, scores=True)
+    return {
+        each.target.name: (each, found.others.get(each.target.name, found)) for each in base.rules.deciders
+    }
+
+
+def _changed_rows(before: Decider, old: Decisions, after: Decider, new: Decisions) -> Array:
+    if before.target.kind != after.target.kind:
+        return np.ones(len(new.classes), bool)
+    if after.target.kind == "amount":
+        return differ(old, new)
+    (was, old_texts), (now, new_texts) = (
+        spelled_classes(before.target, old),
+        spelled_classes(after.target, new),
+    )
+    place = {text: index for index, text in enumerate([*old_texts, *new_texts])}
+    was, now = (
+        np.array([*map(place.get, texts), -1])[codes] for codes, texts in ((was, old_texts), (now, new_texts))
+    )
+    changed: Array = (was != now) | ((old.rule == REFUSED) != (new.rule == REFUSED))
+    return changed
+
+
+def _compare_classes(
+    bases: tuple[KnowledgeBase, KnowledgeBase],
+    readings: tuple[BoundTable, BoundTable],
+    decisions: tuple[Decisions, Decisions],
+    changed: Array,
+) -> Effect:
+    before, after = bases
     target = Target(after.target.name, tuple(dict.fromkeys(after.classes + before.classes)))
     actual = np.full(readings[0].table.row_count, -1, np.int32)
     for base, reading in zip(bases, readings, strict=True):
         if reading.labels is not None:
             actual = np.where(reading.labels >= 0, _recoded(reading.labels, base, target), actual)
     old, new = (
-        _outcomes(base, reading, target, actual, _costs(before, after))
-        for base, reading in zip(bases, readings, strict=True)
-    )
-    changed = (old.classes != new.classes) | (
-        (old.decisions.rule == REFUSED) != (new.decisions.rule == REFUSED)
+        _outcomes(base, reading, own, target, actual, _costs(before, after))
+        for base, reading, own in zip(bases, readings, decisions, strict=True)
     )
     judged, was_right, is_right = actual >= 0, old.classes == actual, new.classes == actual
-    groups = judged & is_right, judged & was_right, judged & ~is_right & ~was_right, ~judged
-    fixed, broken, other, unjudged = ((np.flatnonzero(changed & group) + 1).tolist() for group in groups)
-    is_training_data = any(base.record.was_trained_on(readings[0].fingerprint) for base in bases)
-    notes = [note for each in readings for note in each.notes if note.code != "rows-without-target"]
-    if not judged.any():
-        cause = f"no row has a class of {shown(target.name)} that the rules know"
-        notes.append(Note("no-classes", f"{cause}, so the changes are listed and not judged"))
-    return Effect(
-        old,
-        new,
-        target.classes,
-        actual,
-        fixed,
-        broken,
-        other,
-        unjudged,
-        is_training_data,
-        tuple(dict.fromkeys(notes)),
+    groups = (
+        judged & is_right & ~was_right,
+        judged & was_right & ~is_right,
+        judged & (is_right == was_right),
+        ~judged,
     )
+    fixed, broken, other, unjudged = ((np.flatnonzero(changed & group) + 1).tolist() for group in groups)
+    return Effect(old, new, target.classes, actual, fixed, broken, other, unjudged, False, (), {})
 
 
 def _outcomes(
-    base: KnowledgeBase, reading: BoundTable, target: Target, actual: Codes, costs: Mapping[str, float]
+    base: KnowledgeBase,
+    reading: BoundTable,
+    decisions: Decisions,
+    target: Target,
+    actual: Codes,
+    costs: Mapping[str, float],
 ) -> Outcomes:
-    decisions = base.engine.infer(reading.table, scores=True)
     decided = _recoded(decisions.classes, base, target)
     scores = np.zeros((len(actual), len(target.classes)))
     scores[:, [target.classes.index(name) for name in base.classes]] = decisions.scores
@@ -252,31 +329,16 @@ def _outcomes(
     return Outcomes(base, decisions, decided, rows if rows.row_weights.any() else None)
 
 
-@contextmanager
-def _readable_again(data: Data) -> Iterator[Data]:
-    """The data as it is or, for a pipe, a temporary copy."""
-    if not isinstance(data, str | os.PathLike) or not (data == "-" or Path(data).is_fifo()):
-        yield data
-        return
-    with ExitStack() as stack:
-        copy = Path(stack.enter_context(tempfile.TemporaryDirectory(prefix="kb-")), "piped input")
-        pipe = sys.stdin.buffer if data == "-" else stack.enter_context(Path(data).open("rb"))
-        with copy.open("wb") as file:
-            shutil.copyfileobj(pipe, file)
-        yield copy
-
-
 def _read_for_both(
-    old: RuleSet, new: RuleSet, data: Data, options: ReadOptions, weight: Weight
+    old: RuleSet, new: RuleSet, name: str, data: Data, options: ReadOptions, weight: Weight
 ) -> tuple[BoundTable, BoundTable]:
     """Reads the data for each side. One reading serves both, unless they declare a column differently."""
-    assert new.target
+    old, new = as_main(old, name), as_main(new, name)
     declared = {
         (replace(each, usually=()), each.tested) for each in old.used_attributes + new.used_attributes
     }
     attributes = {each.name: each for each in old.used_attributes + new.used_attributes}
-    with open_source(data, options, list(attributes)) as source:
-        has_classes = bool(source.lookup.alike(new.target.name))
+    has_classes = name in targets_in(data, new, options)
 
     def read(rules: RuleSet, wanted: Iterable[Attribute]) -> BoundTable:
         return read_table(data, list(wanted), rules.target if has_classes else None, options, weight=weight)

@@ -1,15 +1,15 @@
 """The checks that run the rules on a table."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from dataclasses import replace
 
 import numpy as np
 
 from kb.base import KnowledgeBase
 from kb.engine.engine import REFUSED, evaluate
-from kb.engine.table import Array, Codes, Table
+from kb.engine.table import Array, Table
 from kb.explain.refusals import refusal_causes
-from kb.grammar.checks import Findings, check_rules
+from kb.grammar.checks import Findings
 from kb.grammar.checks.findings import listed, warn
 from kb.grammar.checks.reach import is_fallback, is_prototype
 from kb.grammar.conditions import IsMissing
@@ -20,8 +20,10 @@ from kb.grammar.problems import Problem
 from kb.grammar.words import quote
 from kb.learners.methods.card.blanks import is_for_blanks
 from kb.measure.statistics import value_ranges
+from kb.review.on_text import check_text
 from kb.review.run import CheckRun
-from kb.review.wrong_rules import WrongRules
+from kb.review.targets import as_main, focused, readable_again, targets_in
+from kb.review.wrong_rules import WrongAmounts, WrongRules
 from kb.tables.binding import BoundTable, read_table
 from kb.tables.options import Data, ReadOptions
 from kb.wording import counted, percent
@@ -33,30 +35,46 @@ _CODES_OF_DEAD_RULES = ("never", "shadowed", "duplicate")
 
 
 def check_on_data(base: KnowledgeBase, data: Data, options: ReadOptions) -> Findings:
-    reading = _read(base.rules, data, options)
-    found = check_rows(base, reading.table, reading.labels, reading.fingerprint)
-    return Findings(found, [*reading.notes, *found.notes])
+    """Each decision is judged by its own column, where the table has that."""
+    rules = base.rules
+    with readable_again(data) as source:
+        names = (targets_in(source, rules, options) if rules.others else []) or [base.target.name]
+        readings = {name: _read(as_main(rules, name), source, options) for name in names}
+    labels = {name: each.labels for name, each in readings.items() if each.labels is not None}
+    marks = (each.fingerprint for each in readings.values() if each.fingerprint)
+    found = check_rows(base, readings[names[0]].table, labels, next(marks, None))
+    notes = dict.fromkeys(note for each in readings.values() for note in each.notes)
+    return Findings(found, [*notes, *found.notes])
 
 
-def check_rows(base: KnowledgeBase, table: Table, labels: Codes | None, fingerprint: str | None) -> Findings:
-    """Every check, on a table already read. Rows that the declarations refuse are counted and left out."""
+def check_rows(
+    base: KnowledgeBase, table: Table, labels: Mapping[str, Array], fingerprint: str | None
+) -> Findings:
+    """Every check, on a table already read, with the true outcomes of some targets.
+
+    Rows that the declarations refuse are counted and left out.
+    """
     if not table.row_count:
         raise KbError("no-rows", "the data has no rows to check the rules on")
     is_refused = base.engine.infer(table).rule == REFUSED
     notes = [_refused(base.rules, table, np.flatnonzero(is_refused))] if is_refused.any() else []
     if notes:
         kept = np.flatnonzero(~is_refused)
-        table, labels = table.take(kept), None if labels is None else labels[kept]
-    numbers = (each for each in table.columns if not each.is_category)
+        table, labels = table.take(kept), {name: each[kept] for name, each in labels.items()}
+    targets = {each.target.name for each in base.rules.deciders}
+    seen = base.engine.extended(table)
+    seen = seen.select(each.name for each in seen.columns if each.name not in targets)
+    numbers = (each for each in seen.columns if not each.is_category)
     coded = {each.name for each in numbers if _holds_codes(each.values[each.known()])}
-    found = check_rules(base.rules, value_ranges(table), coded)
-    run = CheckRun(base, table, base.record.was_trained_on(fingerprint))
+    found = check_text(base.rules, value_ranges(seen), coded)
     dead = {problem.rule for problem in found if problem.code in _CODES_OF_DEAD_RULES}
-    problems = [
-        problem
-        for problem in filter(None, _problems(run, labels) if table.row_count else ())
-        if problem.rule not in dead
-    ]
+    problems: list[Problem] = []
+    for name in (each.target.name for each in base.rules.deciders if table.row_count):
+        own = focused(base, name)
+        run = CheckRun(own, table, own.record.was_trained_on(fingerprint))
+        problems += (
+            each for each in _problems(run, labels.get(name), seen) if each and each.rule not in dead
+        )
     return Findings([*found, *problems], [*notes, *found.notes])
 
 
@@ -77,16 +95,18 @@ def _read(rules: RuleSet, data: Data, options: ReadOptions) -> BoundTable:
     try:
         return read_table(data, rules.used_attributes, rules.target, options=options)
     except KbError as error:
-        if isinstance(data, str) and data == "-":
-            raise
         reading = read_table(data, rules.used_attributes, options=options)
         note = Note("no-classes", "did not look for wrong rules: " + phrase(error))
         return replace(reading, notes=(*reading.notes, note))
 
 
-def _problems(run: CheckRun, labels: Codes | None) -> Iterator[Problem | None]:
-    wrong = WrongRules(run, labels) if labels is not None and (labels >= 0).any() else None
-    often_missing = _often_missing(run)
+def _problems(run: CheckRun, labels: Array | None, seen: Table) -> Iterator[Problem | None]:
+    wrong: WrongAmounts | WrongRules | None = None
+    if labels is not None and run.base.target.kind == "amount":
+        wrong = WrongAmounts(run, labels)
+    elif labels is not None and (labels >= 0).any():
+        wrong = WrongRules(run, labels)
+    often_missing = _often_missing(run, seen)
     placed = ((stage, rule) for stage in run.rules.stages for rule in stage.rules)
     for index, (stage, rule) in enumerate(placed):
         # Among many prototypes, each is meant to be rare or often outvoted.
@@ -115,11 +135,12 @@ def _never_fires(run: CheckRun, index: int, rule: Rule, stage: Stage) -> Problem
     return warn("never-fires", rule, message, "check its values, unless it is meant for rare cases")
 
 
-def _often_missing(run: CheckRun) -> dict[str, float]:
-    """The share of missing values in each attribute that has many and no `is missing` test."""
-    parts = (part for rule in run.rules.rules for part in run.rules.walk(rule.condition))
-    handled = {part.attribute for part in parts if isinstance(part, IsMissing)}
-    shares = {each.name: 1 - float(each.known().mean()) for each in run.table.columns}
+def _often_missing(run: CheckRun, seen: Table) -> dict[str, float]:
+    """The share of missing values in each attribute or `let` that has many and no `is missing` test."""
+    parts = (part for rule in run.rules.all_rules for part in run.rules.walk(rule.condition))
+    tested = {part.attribute for part in parts if isinstance(part, IsMissing)}
+    handled = {each.name for each in seen.columns if not tested.isdisjoint(run.rules.behind([each.name]))}
+    shares = {each.name: 1 - float(each.known().mean()) for each in seen.columns}
     return {name: share for name, share in shares.items() if share >= MANY_MISSING and name not in handled}
 
 
@@ -133,7 +154,9 @@ def _fires_as_learned(run: CheckRun, index: int, rule: Rule, stage: Stage) -> bo
 
 def _skipped(run: CheckRun, rule: Rule, stage: Stage, often_missing: dict[str, float]) -> Problem | None:
     tests = [run.lower(rule.condition), run.lower(rule.condition, negated=True)]
-    stood_in = {each.name for each in run.rules.attributes if each.usually and stage.traits.graded}
+    stood_in = {
+        each.name for each in run.rules.attribute_by_name.values() if each.usually and stage.traits.graded
+    }
     names = [name for name in attributes_of(tests) if name in often_missing and name not in stood_in]
     unknown = int((~evaluate(run.rules, tests, run.table).holds.any(axis=0)).sum()) if names else 0
     if not unknown:

@@ -8,6 +8,7 @@ from functools import cached_property
 from typing import TYPE_CHECKING
 
 from kb.engine.metrics import MEASURES, Predictions
+from kb.measure.scores import amount_text
 from kb.wording import counted, percent
 
 if TYPE_CHECKING:
@@ -30,7 +31,9 @@ class Contest:
         """How much better the later side does on each row where the two differ, times the row's weight."""
         measure = MEASURES[self.measure]
         assert measure.by_row
-        rises = measure.by_row(self.after).astype(float) - measure.by_row(self.before)
+        old, new = (measure.by_row(side).astype(float) for side in (self.before, self.after))
+        # An amount's errors are scaled, so that what counts as rounding does not depend on its units.
+        rises = (new - old) / (((new + old).mean() or 1) if measure.target == "amount" else 1)
         gains = rises * self.after.row_weights * (1 if measure.higher_is_better else -1)
         differing: Array = gains[(abs(rises) > _ROUNDING) & (gains != 0)]
         return differing
@@ -39,6 +42,11 @@ class Contest:
     def gain(self) -> float:
         total = float(self.gains.sum())
         return total if abs(total) > _ROUNDING * abs(self.gains).sum() else 0.0
+
+    @property
+    def better(self) -> str | None:
+        """The side that the measure favours, `before` or `after`, if either."""
+        return None if not self.gain else "after" if self.gain > 0 else "before"
 
     @property
     def p_value(self) -> float:
@@ -55,7 +63,9 @@ class Contest:
 
     def sentence(self, with_chance: bool) -> str:
         """How the measure moves and, if wanted, whether that could be chance."""
-        subject = {"cost": "The cost"}.get(self.measure, MEASURES[self.measure].heading.capitalize())
+        subject = {"cost": "The cost", "rmse": "RMSE"}.get(
+            self.measure, MEASURES[self.measure].heading.capitalize()
+        )
         if not self.gain:
             return f"{subject} is the same."
         old, new = (MEASURES[self.measure].of(side) or 0 for side in (self.before, self.after))
@@ -74,6 +84,8 @@ class Contest:
 def print_score(measure: str, score: float) -> str:
     if measure == "cost":
         return f"{round(score, 2):,.10g}"
+    if measure in ("rmse", "mae"):
+        return amount_text(score)
     if measure == "auc":  # Only a perfect ranking reads 1.000.
         return f"{score if score > 1 - _ROUNDING else min(score, 0.999):.3f}"
     return percent(score) if measure == "accuracy" else f"{score:.4f}"

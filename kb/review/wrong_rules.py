@@ -1,4 +1,4 @@
-"""Finds rules that the true classes speak against."""
+"""Finds rules that the true classes or amounts speak against."""
 
 import math
 from dataclasses import replace
@@ -10,15 +10,18 @@ from kb.engine.table import Array, Codes
 from kb.grammar.checks.findings import warn
 from kb.grammar.lowering import LEAST_DEGREE
 from kb.grammar.model import Rule, Stage
+from kb.grammar.printer import print_conclusion
 from kb.grammar.problems import Problem
 from kb.grammar.words import quote
 from kb.measure.statistics import rule_statistics
 from kb.review.run import CheckRun
+from kb.review.verdict import print_score
 from kb.tables.binding import NO_TARGET
 from kb.wording import percent
 
 FEWEST_ROWS = 3  # Fewer rows say too little about a rule.
 LOW_CONFIDENCE = 0.6  # A rule that states less need only beat a guess.
+_AMOUNT_ERRORS = 2.5  # How many standard errors off a rule's amount must be.
 _STANDARD_ERRORS = 1.5  # How far off a rule's class share must be. Lower gives more false alarms.
 
 
@@ -78,7 +81,8 @@ class WrongRules:
         """Whether log loss falls without the rule. It does not if the rule corrects another."""
         index, degrees = self._run.rules.classes.index(rule.conclusion), self._run.degrees(rule)
         rows = np.flatnonzero((self._labels >= 0) & (degrees > LEAST_DEGREE))
-        labels, shift = self._labels[rows], -(rule.points or 0) * degrees[rows]
+        scale = math.log(2) / stage.odds.doubling if stage.odds else 1
+        labels, shift = self._labels[rows], -(rule.points or 0) * scale * degrees[rows]
         chance = np.clip(self._chances(stage)[rows, index], 1e-12, 1 - 1e-12)
         gains = shift * (labels == index) - np.logaddexp(np.log1p(-chance), np.log(chance) + shift)
         return bool((gains / self._shares[labels] if self._is_balanced else gains).sum() > 0)
@@ -90,3 +94,49 @@ class WrongRules:
             assert scores is not None
             self._chances_by_stage[id(stage)] = scores
         return self._chances_by_stage[id(stage)]
+
+
+class WrongAmounts:
+    """As `WrongRules`, for a numeric target. `actual` is NaN where the true amount is not known."""
+
+    def __init__(self, run: CheckRun, actual: Array) -> None:
+        self._run, self._actual = run, actual
+        self._errors = actual - run.decisions.amounts
+        self._places = {rule.label: index for index, rule in enumerate(run.rules.rules)}
+
+    def __call__(self, rule: Rule, stage: Stage) -> Problem | None:
+        run = self._run
+        if run.is_training_data and not run.base.record.hand_edited and run.as_learned(rule):
+            return None
+        return (
+            self._judge_points(rule, stage)
+            if stage.traits.concludes == "points"
+            else self._judge_amount(rule)
+        )
+
+    def _judge_amount(self, rule: Rule) -> Problem | None:
+        rows = (self._run.decisions.rule == self._places[rule.label]) & ~np.isnan(self._errors)
+        if (count := int(rows.sum())) < FEWEST_ROWS:
+            return None
+        own, plain = self._errors[rows] ** 2, (self._actual[rows] - np.nanmean(self._actual)) ** 2
+        if (own - plain).mean() <= _AMOUNT_ERRORS * (own - plain).std(ddof=1) / math.sqrt(count):
+            return None
+        errors = " against ".join(print_score("rmse", math.sqrt(each.mean())) for each in (own, plain))
+        message = f"does worse than the table's mean on the {count:,} rows that it decides: RMSE {errors}"
+        return warn("mostly-wrong", rule, message, "check its tests, its amount and the units")
+
+    def _judge_points(self, rule: Rule, stage: Stage) -> Problem | None:
+        """Fits the rule's points anew, with the other rules as they are, and sees whether the sign turns."""
+        number = next(index for index, each in enumerate(self._run.rules.stages) if each is stage)
+        rows = (self._run.decisions.stage == number) & ~np.isnan(self._errors)
+        degrees, errors = self._run.degrees(rule)[rows], self._errors[rows]
+        if not rule.points or np.count_nonzero(degrees) < FEWEST_ROWS or degrees.min() == degrees.max():
+            return None
+        degrees, errors = degrees - degrees.mean(), errors - errors.mean()
+        shift = degrees @ errors / (degrees @ degrees)
+        noise = _AMOUNT_ERRORS * np.linalg.norm(degrees * (errors - shift * degrees)) / (degrees @ degrees)
+        if (rule.points + shift) * np.sign(rule.points) >= -noise:
+            return None
+        better = print_score("mae", float(f"{rule.points + shift:.3g}"))
+        message = f"gives {print_conclusion(rule)}, but its rows call for about {better}"
+        return warn("mostly-wrong", rule, message, "check the sign of its points, or run `kb refit`")

@@ -1,0 +1,62 @@
+"""What the review commands share where a file has several decisions, and a table the outcomes of some."""
+
+import os
+import shutil
+import sys
+import tempfile
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager
+from dataclasses import replace
+from pathlib import Path
+
+from kb.base import KnowledgeBase
+from kb.export.listing import measured_decider
+from kb.grammar.messages import KbError, option
+from kb.grammar.model import RuleSet
+from kb.record import Record
+from kb.tables.options import Data, ReadOptions
+from kb.wording import all_shown, shown
+
+
+def as_main(rules: RuleSet, name: str) -> RuleSet:
+    """The whole file, with this target as the main one. Unlike `RuleSet.focused`, it drops nothing."""
+    if not rules.others:
+        return rules
+    own = rules.focused(name)
+    others = tuple(each for each in rules.deciders if each.target.name != name)
+    return replace(own, others=others, lets=rules.lets)
+
+
+def focused(base: KnowledgeBase, name: str | None) -> KnowledgeBase:
+    """One decision and those it uses. It keeps the record only if that was measured on this decision."""
+    names = [each.target.name for each in base.rules.deciders]
+    if name is not None and name not in names:
+        fault = f" names {shown(name)}, but {base.reference} decides only {all_shown(names)}"
+        raise KbError("unknown-target", option("target") + fault)
+    if not base.rules.others:
+        return base
+    name, measured = name or names[-1], measured_decider(base.rules, base.record.statistics)
+    record = base.record if measured and measured.target.name == name else Record()
+    return replace(base, rules=base.rules.focused(name), record=record)
+
+
+def targets_in(data: Data, rules: RuleSet, options: ReadOptions) -> list[str]:
+    """The targets for which the table has a column."""
+    from kb.tables.formats.opening import open_source
+
+    with open_source(data, options, [each.name for each in rules.used_attributes]) as source:
+        return [each.target.name for each in rules.deciders if source.lookup.alike(each.target.name)]
+
+
+@contextmanager
+def readable_again(data: Data) -> Iterator[Data]:
+    """The data as it is or, for a pipe, a temporary copy."""
+    if not isinstance(data, str | os.PathLike) or not (data == "-" or Path(data).is_fifo()):
+        yield data
+        return
+    with ExitStack() as stack:
+        copy = Path(stack.enter_context(tempfile.TemporaryDirectory(prefix="kb-")), "piped input")
+        pipe = sys.stdin.buffer if data == "-" else stack.enter_context(Path(data).open("rb"))
+        with copy.open("wb") as file:
+            shutil.copyfileobj(pipe, file)
+        yield copy
