@@ -208,11 +208,19 @@ def _fall_of_amount(steps: list[_Step]) -> tuple[Value, Value, int, str] | None:
     """As `StagePoints._fall`, for the one total of an amount."""
     totals = [step.totals[0] for step in steps]
     peaks = list(accumulate(totals, max))
-    fall, end = max(((peak - total, place) for place, (peak, total) in enumerate(zip(peaks, totals, strict=True))), default=(0, 0))
+    fall, end = max(
+        ((peak - total, place) for place, (peak, total) in enumerate(zip(peaks, totals, strict=True))),
+        default=(0, 0),
+    )
     if not fall or fall <= _LEAST_FALL * (max(totals) - min(totals)) or not round(fall, DECIMALS):
         return None
     start = max(place for place in range(end) if totals[place] == peaks[end])
-    return steps[start].value, steps[end].value, 0, f"the total falls from {totals[start]:,.9g} to {totals[end]:,.9g}"
+    return (
+        steps[start].value,
+        steps[end].value,
+        0,
+        f"the total falls from {totals[start]:,.9g} to {totals[end]:,.9g}",
+    )
 
 
 def _clear_leader(totals: list[float], costs: list[float]) -> int | None:

@@ -59,6 +59,7 @@ def _print_origin(base: KnowledgeBase) -> None:
     if record.training:
         since = "and refitted to" if record.training.earlier else "from"
         how = f"Learned by {record.method} {since}" if record.method else "Fitted to"
+        how = f"{measured.target.name}: {how.lower()}" if measured and base.rules.others else how
         edited = ", with hand edits" * record.hand_edited
         say(f"{how} {counted(record.training.row_count, 'row')} of {record.training.source}{edited}")
     if record.validation:

@@ -39,6 +39,4 @@ def predict(base: KnowledgeBase, table: Table, labels: Array) -> Predictions:
         return Predictions.of_amounts(base.target, labels, base.engine.decide(table), None, None)
     decisions, costs = base.engine.infer(table, scores=True), base.record.costs_for(base.rules)
     ranks_only = not gives_chances(base.rules)
-    return Predictions(
-        base.target, labels, decisions.classes, decisions.scores, costs, ranks_only=ranks_only
-    )
+    return Predictions(base.target, labels, decisions.classes, decisions.scores, costs, ranks_only=ranks_only)

@@ -15,9 +15,9 @@ import kb
 from kb.base import KnowledgeBase
 from kb.engine.curves import ClassCurves
 from kb.engine.metrics import AmountSummary, Confusion, gives_chances
-from kb.export.listing import attribute_rows, headline, measured_decider, reduct_rows
 from kb.engine.table import Examples
 from kb.export.card import card_if_any, with_band_counts
+from kb.export.listing import attribute_rows, headline, reduct_rows
 from kb.extras import needs_extra
 from kb.files import Location
 from kb.grammar import printer
@@ -42,7 +42,7 @@ from kb.report.rules import glossary, shown_rules, stage_tables
 from kb.review.changes import Change, find_changes
 from kb.review.on_data import check_rows
 from kb.review.on_text import check_text
-from kb.review.targets import as_main, focused, readable_again, targets_in
+from kb.review.targets import as_main, fitted_target, focused, readable_again, targets_in
 from kb.review.verdict import print_score
 from kb.tables.extras import Weight
 from kb.tables.options import DEFAULTS, Data, ReadOptions
@@ -155,8 +155,7 @@ def _measured(
     whole: KnowledgeBase, target: str | None, data: Data | None, options: ReadOptions, weight: Weight
 ) -> tuple[KnowledgeBase, Labelled | None]:
     """The decision that the page measures, and the rows with its true outcomes."""
-    learned = measured_decider(whole.rules, whole.record.statistics)
-    base = focused(whole, target or (learned.target.name if learned else None))
+    base = focused(whole, target or fitted_target(whole))
     if data is None:
         return base, None
     with readable_again(data) as source:

@@ -10,7 +10,6 @@ from dataclasses import replace
 from pathlib import Path
 
 from kb.base import KnowledgeBase
-from kb.export.listing import measured_decider
 from kb.grammar.messages import KbError, option
 from kb.grammar.model import RuleSet
 from kb.record import Record
@@ -35,9 +34,15 @@ def focused(base: KnowledgeBase, name: str | None) -> KnowledgeBase:
         raise KbError("unknown-target", option("target") + fault)
     if not base.rules.others:
         return base
-    name, measured = name or names[-1], measured_decider(base.rules, base.record.statistics)
-    record = base.record if measured and measured.target.name == name else Record()
-    return replace(base, rules=base.rules.focused(name), record=record)
+    rules = base.rules.focused(name or names[-1])
+    is_measured = (name or names[-1]) == fitted_target(base)
+    return replace(base, rules=rules, record=base.record if is_measured else Record())
+
+
+def fitted_target(base: KnowledgeBase) -> str | None:
+    """The decision that the record is about, which is the main one unless another was learned or refitted."""
+    names, training = [each.target.name for each in base.rules.deciders], base.record.training
+    return training.target if training and training.target in names else next(reversed(names), None)
 
 
 def targets_in(data: Data, rules: RuleSet, options: ReadOptions) -> list[str]:
