@@ -1,6 +1,5 @@
 """Fits the points and confidences of existing rules again. Conditions and `keep` rules stay as they are."""
 
-import math
 from collections import defaultdict
 from collections.abc import Iterator
 from dataclasses import replace
@@ -15,12 +14,13 @@ from kb.grammar.lowering import Lowering, is_crisp
 from kb.grammar.messages import KbError, Note
 from kb.grammar.model import Attribute, Otherwise, Rule, RuleSet, Stage
 from kb.learners import linked
-from kb.learners.additive.fitter import AdditiveProblem, Fit, Priors, ScoreTerm
-from kb.learners.additive.losses import SquaredError, loss_for
+from kb.learners.additive.fitter import AdditiveProblem, Fit, ScoreTerm
+from kb.learners.additive.losses import Loss, loss_for
 from kb.learners.additive.regularisation import TYPICAL_OVERLAP, class_overlap, regularisation
 from kb.learners.additive.stage import always_rules
 from kb.learners.method import Monitor
 from kb.learners.methods.card.refit import refit_card
+from kb.learners.refit_amounts import fit_amounts
 from kb.learners.shared.carrying import points_of, rows_that_count
 from kb.learners.shared.confidence import estimated_confidence, risk_reason
 from kb.learners.shared.costs import require_classes, row_weights, saying_if_balanced
@@ -33,8 +33,6 @@ _EVALUATIONS = 300
 """Far more than a learner spends on a fit, since this is the only one that must converge."""
 _MOST_ROWS, _MOST_CELLS = 200_000, 20_000_000
 """Points are fitted to a sample past so many rows, or rows × (classes + rules with degrees)."""
-_AMOUNT_DIGITS = 3
-"""An amount's points are rounded to this many digits of its spread."""
 
 _Shares = tuple[tuple[str, int], ...]
 """The labels of the rules that get a term's points, each with a sign."""
@@ -129,21 +127,21 @@ def _refit_points(alone: RuleSet, examples: Examples, fresh: Iterator[str], moni
     """The only stage of `alone`, with new points. New `always` rules take their labels from `fresh`."""
     stage = alone.stages[0]
     free = [rule for rule in stage.rules if not rule.keep]
-    fit = _fit(alone, examples, monitor)
-    loss = fit.problem.loss
-    points = dict.fromkeys((rule.label for rule in free), 0.0)
-    for term in fit.terms:
-        for label, sign in term.rule:
-            points[label] += sign * term.points
-    if isinstance(loss, SquaredError):
-        decimals = _amount_decimals(examples.labels, loss.scale)
-        points = {label: each * loss.scale for label, each in points.items()}
-        turned = sum(term.points for term in fit.terms if term.rule[0][1] < 0)
-        base = loss.centre + loss.scale * (fit.intercepts[0].points + turned)
-        intercepts = {"": Rule("", None, "", round(base, decimals) + 0.0)}
-    else:
+    examples, weights, offsets, terms = _problem(alone, examples, monitor)
+    if alone.classes:
+        fit = _fit_classes(loss_for(examples, weights, offsets), terms)
+        fitted = [term.points for term in fit.terms]
         decimals = 1 if all(round(rule.points or 0, 1) == rule.points for rule in free) else 2
         intercepts = {rule.conclusion: rule for rule in always_rules(fit, alone.classes, decimals)}
+    else:
+        unexplained = examples if offsets is None else replace(examples, labels=examples.labels - offsets[0])
+        base, fitted, decimals = fit_amounts(unexplained, weights, terms, monitor)
+        base += sum(each for term, each in zip(terms, fitted, strict=True) if term.rule[0][1] < 0)
+        intercepts = {"": Rule("", None, "", round(base, decimals) + 0.0)}
+    points = dict.fromkeys((rule.label for rule in free), 0.0)
+    for term, each in zip(terms, fitted, strict=True):
+        for label, sign in term.rule:
+            points[label] += sign * each
     for rule in free:
         if rule.condition is None and rule.conclusion in intercepts:
             points[rule.label] = intercepts.pop(rule.conclusion).points or 0.0
@@ -155,14 +153,10 @@ def _refit_points(alone: RuleSet, examples: Examples, fresh: Iterator[str], moni
     return replace(stage, rules=(*refitted, *added))
 
 
-def _amount_decimals(amounts: Floats, deviation: float) -> int:
-    """A few wild amounts widen the deviation, so the spread of the middle half counts if it is less."""
-    middle_half = float(np.subtract(*np.quantile(amounts, [0.75, 0.25])))
-    return _AMOUNT_DIGITS - 1 - math.floor(math.log10(min(deviation, middle_half or deviation)))
-
-
-def _fit(alone: RuleSet, examples: Examples, monitor: Monitor) -> Fit:
-    """Fits the free rules of the only stage around its kept ones. Each term's `rule` is its `_Shares`."""
+def _problem(
+    alone: RuleSet, examples: Examples, monitor: Monitor
+) -> tuple[Examples, Floats, Floats | None, list[ScoreTerm]]:
+    """The rows to fit, their weights, the kept rules' points, and terms whose `rule` is their `_Shares`."""
     lower, kept = Lowering(alone), [rule for rule in alone.rules if rule.keep]
     sharing: dict[Condition, list[Rule]] = defaultdict(list)
     for rule in alone.rules:
@@ -170,8 +164,6 @@ def _fit(alone: RuleSet, examples: Examples, monitor: Monitor) -> Fit:
             sharing[rule.condition].append(rule)
     graded = sum(not is_crisp(lower(condition)) for condition in sharing)
     examples, weights = _sample(examples, _MOST_CELLS // ((examples.class_count or 1) + graded), monitor)
-    loss = loss_for(examples, weights, points_of(alone, kept, examples) if kept else None)
-    problem = AdditiveProblem(loss, regularisation(examples.row_count, TYPICAL_OVERLAP)[1])
     terms: list[ScoreTerm] = []
     for condition, rules in sharing.items():
         test = lower(condition)
@@ -188,13 +180,12 @@ def _fit(alone: RuleSet, examples: Examples, monitor: Monitor) -> Fit:
             ScoreTerm(outputs, gate, rule=shares, signed=not towards, factors=factors)
             for outputs, shares in moves
         )
-    draft = problem.start().change(terms)
-    if alone.classes:
-        priors = regularisation(examples.row_count, class_overlap(draft))[1]
-    else:
-        unexplained = 2 * draft.loss / examples.row_count
-        priors = Priors(points=Priors.points * unexplained, intercept=0.0)
-    problem = AdditiveProblem(loss, priors)
+    return examples, weights, points_of(alone, kept, examples) if kept else None, terms
+
+
+def _fit_classes(loss: Loss, terms: list[ScoreTerm]) -> Fit:
+    draft = AdditiveProblem(loss, regularisation(loss.row_count, TYPICAL_OVERLAP)[1]).start().change(terms)
+    problem = AdditiveProblem(loss, regularisation(loss.row_count, class_overlap(draft))[1])
     intercepts, terms = draft.intercepts, draft.terms
     del draft  # Its scores are as large as those of the next fit.
     return problem.fit(intercepts, terms, _EVALUATIONS)
