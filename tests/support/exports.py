@@ -3,6 +3,7 @@
 An answer is a dict of fields, or the text of the error. Node.js and Java each start once.
 """
 
+import atexit
 import json
 import subprocess
 from datetime import datetime, timedelta
@@ -66,9 +67,12 @@ def run_python(base, cases):
 
 @cache
 def _java():
+    """Java runs in a process of its own, which ends with this one. Inside, it would take over the signals."""
     import jpmml_evaluator
 
-    return jpmml_evaluator.make_backend("jpype")
+    backend = jpmml_evaluator.make_backend("py4j")
+    atexit.register(backend.destroyGateway)
+    return backend
 
 
 def run_pmml(base, cases):

@@ -91,7 +91,7 @@ PYTHON = _Python(
         **{word: word for word in ("None", "True", "False", "and", "or", "==")},
         **{"not": "not ", "nan": "math.nan", "inf": "math.inf"},
     },
-    opening='''"""Rules exported by kb. `decide(case)` runs them, and needs only Python 3.10 or later.
+    opening='''"""Rules exported by kb. `decide(case)` runs them, and needs only the standard library.
 
 Change the rule text and export again, rather than editing this file. Below, a class is its place in its
 list, a rule is its place in RULES, and -1 is neither. A missing number is NaN, which fails every test.
