@@ -16,7 +16,6 @@ from kb.engine.table import Codes, Examples, Floats
 from kb.grammar.messages import KbError, Note
 from kb.grammar.model import RuleSet
 from kb.learners.method import Monitor, Options
-from kb.learners.registry import find_method
 from kb.learners.shared.costs import row_weights
 from kb.learners.shared.sampling import stratified_sample
 from kb.learners.validation import FOLDS, Split, cross_validate, deal_folds, kept_together, pooled
@@ -152,7 +151,7 @@ def _validate(examples: Examples, options: Options, monitor: Monitor, learn: Lea
 def _candidates(examples: Examples) -> tuple[Candidate, ...]:
     """The models to try. Compact methods ignore declared directions; published ones are too long to read."""
     if examples.target.kind == "amount":
-        return DEFAULT, *(each for each in _QUICK if find_method(each.method).learns_amounts)
+        return DEFAULT, *(each for each in _QUICK if each.method == DEFAULT.method)
     if examples.is_directed:
         return DEFAULT, *_QUICK, Candidate("dominance")
     is_small = examples.row_count * len(examples.table.columns) * examples.class_count <= COMPACT_UP_TO
