@@ -329,7 +329,7 @@ def _compute_values(step: Any, words: int, addresses: Array, masks: Array) -> No
         elif op == Op.ROUND:
             store(out, row, rounded(load(a, row)))
         elif op == Op.TIDY:
-            store(out, row, tidy(load(a, row)))
+            store(out, row, tidy(load(a, row), load(b, row)))
         elif op == Op.FLOOR:
             store(out, row, floor(load(a, row)))
         elif op == Op.EXP:

@@ -29,9 +29,9 @@ def rounded(values: Lanes) -> Lanes:
 
 
 @inline
-def tidy(values: Lanes) -> Lanes:
+def tidy(values: Lanes, beside: Lanes) -> Lanes:
     """As `Graph.tidy`."""
-    size = absolute(values)
+    size = maximum(absolute(beside), absolute(values))
     scale = where(size < TIDY_LIMITS[0], _SCALE, 1e3)
     short = nearest_integer(values * scale) / scale
     is_close = (absolute(short - values) <= size * TIDY_TOLERANCE) & (size < TIDY_LIMITS[1])

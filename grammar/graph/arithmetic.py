@@ -30,7 +30,8 @@ class ArithmeticNodes:
         is_exact = isinstance(expression, Constant | Name | Chance) or (
             isinstance(expression, written.Call) and expression.function in (*SPANS, *PARTS)
         )
-        return node if is_exact else self._graph.tidy(node)
+        is_tidy = isinstance(expression, written.Arithmetic) and "-" in expression.operators
+        return node if is_exact or is_tidy else self._graph.tidy(node)
 
     def _node(self, expression: Expression) -> Operand:
         graph = self._graph
@@ -42,10 +43,11 @@ class ArithmeticNodes:
             case written.Negative(operand):
                 return graph.add(0.0, self._node(operand), -1.0)
             case written.Arithmetic(operators, operands):
-                result = self._node(operands[0])
+                result = first = self._node(operands[0])
                 for operator, operand in zip(operators, operands[1:], strict=True):
                     result = self._apply(result, operator, self._node(operand))
-                return result
+                # 1000.1 - 1000 keeps the rounding error of 1000.1, which is large beside 0.1.
+                return graph.tidy(result, first) if "-" in operators else result
             case written.Call("min" | "max" as function, operands):
                 return reduce(
                     lambda left, right: graph.function(cast(Function, function), left, right),

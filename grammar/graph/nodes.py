@@ -120,14 +120,13 @@ class Graph:
         """
         return self.node("function", *operands, setting=name)
 
-    def tidy(self, value: Operand) -> Node:
-        """The short decimal that the value is but for rounding errors, or else the value.
+    def tidy(self, value: Operand, *beside: Operand) -> Node:
+        """The short decimal that the value is but for rounding errors, or else the value, if it is finite.
 
-        It is finite or missing.
-
-        A short decimal has nine places below TIDY_LIMITS[0], and three below TIDY_LIMITS[1].
+        The errors are judged by the value's size or, after a subtraction, by the larger size of the number
+        `beside` it. A short decimal has nine places below TIDY_LIMITS[0], and three below TIDY_LIMITS[1].
         """
-        return self.node("tidy", value)
+        return self.node("tidy", value, *beside)
 
     def ramps(self, ramps: Sequence[Factor]) -> Operand:
         """The product of the ramps' degrees. Its operands are each ramp's values and blanks in turn."""

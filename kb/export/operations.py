@@ -75,9 +75,9 @@ def rounded(value: float, decimals: int = DECIMALS) -> float:
     return round(value * 10.0**decimals, 0) / 10.0**decimals
 
 
-def tidy(value: float) -> float:
+def tidy(value: float, beside: float = 0.0) -> float:
     """The short decimal that the value is but for rounding errors. What is not finite is missing."""
-    size = abs(value)
+    size = max(abs(value), abs(beside))
     short = rounded(value) if size < TIDY_LIMITS[0] else rounded(value, 3)
     if size < TIDY_LIMITS[1] and abs(short - value) <= size * TIDY_TOLERANCE:
         return short

@@ -15,9 +15,10 @@ OPERATORS = {"+": operator.add, "-": operator.sub, "*": operator.mul, "/": opera
 SECONDS = {"days": 86_400, "hours": 3_600, "minutes": 60}
 
 
-def tidy(number):
-    short = round(number, 9 if abs(number) < 2e6 else 3)
-    return short if abs(number) < 2e12 and abs(short - number) <= abs(number) * 1e-13 else number
+def tidy(number, beside=0):
+    size = max(abs(number), abs(beside))
+    short = round(number, 9 if size < 2e6 else 3)
+    return short if size < 2e12 and abs(short - number) <= size * 1e-13 else number
 
 
 def moment(days):
@@ -76,6 +77,7 @@ def calculate(expression, row):
                 result = work(first)
                 for sign, other in zip(signs, others, strict=True):
                     result = OPERATORS[sign](result, work(other))
+                result = tidy(result, work(first)) if "-" in signs else result
         if result is None or not math.isfinite(result):
             raise ValueError
         return float(result)

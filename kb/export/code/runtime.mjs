@@ -70,8 +70,8 @@ function rounded(value, decimals = DECIMALS) {
 
 
 /** The short decimal that the value is but for rounding errors. What is not finite is missing. */
-function tidy(value) {
-  const size = Math.abs(value);
+function tidy(value, beside = 0) {
+  const size = Math.max(Math.abs(value), Math.abs(beside));
   const short = size < TIDY_LIMITS[0] ? rounded(value) : rounded(value, 3);
   if (size < TIDY_LIMITS[1] && Math.abs(short - value) <= size * TIDY_TOLERANCE) return short;
   return Number.isFinite(value) ? value : NaN;

@@ -24,6 +24,8 @@ _X, _Y, _Z = (field(_PREFIX + name) for name in "xyz")
 
 
 def call(name: str, *operands: Expression) -> Element:
+    if name == "tidy":  # A function of PMML has no optional parameter.
+        operands = (*operands, 0.0)[:2]
     return apply(_PREFIX + name, *operands)
 
 
@@ -50,17 +52,18 @@ _LINE = apply("+", apply("*", apply("-", _X, _Y), _Z), 0.5)
 _DEVIATIONS = apply("*", apply("-", _X, _Y), apply("/", 1.0, _Z))
 _UNKNOWN, _OPPOSED = apply("-", _Z, _Y), apply("-", _Y, _X)
 _DRIFT = apply("+", _drift(_UNKNOWN, _X), _drift(_OPPOSED, _UNKNOWN))
+_LARGER_SIZE = apply("max", _SIZE, apply("abs", _Y))
+_SHORT = choose(apply("lessThan", _LARGER_SIZE, TIDY_LIMITS[0]), call("rounded", _X), _to_decimals(3))
 _IS_CLOSE = apply(
-    "lessOrEqual", apply("abs", apply("-", call("short", _X), _X)), apply("*", _SIZE, TIDY_TOLERANCE)
+    "lessOrEqual", apply("abs", apply("-", _SHORT, _X)), apply("*", _LARGER_SIZE, TIDY_TOLERANCE)
 )
 _BODIES = {
     **{name: apply(name, _X, _Y) for name in COMPARISONS.values()},
     "finite": choose(apply("lessOrEqual", _SIZE, sys.float_info.max), _X),
     "ramp": apply("min", apply("max", _LINE, 0.0), 1.0),
     "rounded": _to_decimals(DECIMALS),
-    "short": choose(apply("lessThan", _SIZE, TIDY_LIMITS[0]), call("rounded", _X), _to_decimals(3)),
     "tidy": choose(
-        apply("lessThan", _SIZE, TIDY_LIMITS[1]), choose(_IS_CLOSE, call("short", _X), _X), call("finite", _X)
+        apply("lessThan", _LARGER_SIZE, TIDY_LIMITS[1]), choose(_IS_CLOSE, _SHORT, _X), call("finite", _X)
     ),
     # PMML's own `floor` gives an integer, which may have only 32 bits.
     "floor": choose(apply("greaterThan", _WHOLE, _X), apply("-", _WHOLE, 1.0), _WHOLE),

@@ -159,12 +159,13 @@ class _Printer:
     def _tidy(self, node: Node) -> str:
         query = self._query
         value = query.follow(self._finite(node.operands[0]), node.name)
+        size = query.greatest(f"abs({value})", *(f"abs({self.number(each)})" for each in node.operands[1:]))
         scales = zip(TIDY_LIMITS, (DECIMALS, 3), strict=True)
         rounded = [
-            (f"abs({value}) < {self.number(limit)}", query.rounded(value, places)) for limit, places in scales
+            (f"{size} < {self.number(limit)}", query.rounded(value, places)) for limit, places in scales
         ]
         short = query.follow(case(rounded), "short")
-        return choose(f"abs({short} - {value}) / {self.number(TIDY_TOLERANCE)} <= abs({value})", short, value)
+        return choose(f"abs({short} - {value}) / {self.number(TIDY_TOLERANCE)} <= {size}", short, value)
 
     def _floor(self, node: Node) -> str:
         return f"floor({self.number(node.operands[0])})"
