@@ -23,7 +23,7 @@ from kb.grammar.checks.formulas import (
 )
 from kb.grammar.checks.search import CaseSearch, Confirm, OutOfSteps, Question
 from kb.grammar.conditions import Value
-from kb.grammar.lowering import Test
+from kb.grammar.lowering import Test, attributes_of
 from kb.grammar.model import RuleSet
 from kb.grammar.phrases import print_value
 from kb.grammar.words import quote
@@ -58,11 +58,11 @@ def find_gap(
     fix = _LAST_RESORT
     if complete := search.find([*wanted, *ordinary]):
         case = complete | {each.subject: _one_value(complete[each.subject], possible) for each in quantities}
-        hint = complete
+        hint = {subject: each for subject, each in complete.items() if allows_value(each)}
         with suppress(OutOfSteps):
             fix, hole = _name_the_gap(every(*wanted), case, quantities, search)
             if hole:
-                case[hole.subject], hint = _one_value(hole, possible), complete | {hole.subject: hole}
+                case[hole.subject], hint = _one_value(hole, possible), hint | {hole.subject: hole}
         case = case if is_real else hint
     elif blank := [each.words for each in quantities if _is_blank(case.get(each.subject))]:
         fix = _fix_for_blank(blank[0])
@@ -71,16 +71,18 @@ def find_gap(
     row = confirm and confirm(Question(tests, False, case, possible))
     if row is None:
         return Gap(None, _LAST_RESORT)
-    return Gap(print_row(row, wanted, rules, possible), _fix_for_row(row, wanted, rules, search))
+    # A blank is to blame only if it leaves one of the tested columns without a value.
+    lacking = rules.behind(name for name in attributes_of(test for test, _ in tests) if row.get(name) is None)
+    blank = [quote(each.name) for each in rules.attributes if each.name in lacking and row[each.name] is None]
+    fix = _fix_for_blank(blank[0]) if blank else _fix_for_row(row, wanted, search)
+    return Gap(print_row(row, wanted, rules, possible), fix)
 
 
 def _fix_for_blank(words: str) -> str:
     return f"add a rule for `{words} is missing`, or declare it `required`; or {_LAST_RESORT}"
 
 
-def _fix_for_row(row: Row, wanted: list[Formula], rules: RuleSet, search: CaseSearch) -> str:
-    if blank := [each.name for each in rules.attributes if row.get(each.name, "") is None]:
-        return _fix_for_blank(quote(blank[0]))
+def _fix_for_row(row: Row, wanted: list[Formula], search: CaseSearch) -> str:
     quantities = [each for each in search.possible.quantities(wanted) if each.subject in row]
     if blank := [each.words for each in quantities if row[each.subject] is None]:
         return f"add a rule for `{blank[0]} is missing`, or see that it always has a value; or {_LAST_RESORT}"

@@ -191,6 +191,16 @@ def test_mistakes_in_any_decision_are_found(old, new, code, said):
     assert said in found[0].message
 
 
+def test_a_gap_is_not_blamed_on_a_blank_that_plays_no_part():
+    head = "target ok: yes, no\ntarget fee: number\nattribute x: number\n"
+    stages = (
+        "decide ok by first\nif x is missing then no\notherwise yes\ndecide fee by first\nif ok = yes then 1"
+    )
+    (problem,) = check(head + stages)
+    assert problem.message.endswith("x is missing, where ok = no")
+    assert problem.fix.startswith("end with")
+
+
 def test_a_failing_example_fails_the_command(tmp_path):
     (tmp_path / "a.rules").write_text(LOAN.replace("rate = 4", "rate = 5"))
     assert "error[example]" in run("check", tmp_path / "a.rules", code=1).stdout
