@@ -101,3 +101,11 @@ def test_the_store_queries_find_rows():
     run("learn penguins.csv")
     with closing(sqlite3.connect("kb.db")) as connection:
         assert all(connection.execute(query).fetchall() for query in blocks("store.md", "sql"))
+
+
+def test_the_card_examples_run_and_give_the_rules_shown():
+    for line in "".join(blocks("methods/card.md", "sh")).splitlines():
+        run(line.removeprefix("kb "))
+    (shown,) = blocks("methods/card.md", "rules")
+    assert kb.load("loans@1").rules.stages == kb.parse(shown).rules.stages
+    exec("".join(blocks("methods/card.md", "python")), {})

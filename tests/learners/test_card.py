@@ -211,3 +211,10 @@ def test_a_refit_completes_a_hand_written_card():
     rules = refit_rules(written, examples := replace(loans(), weights=np.full(4000, 3.0)))
     assert rules.rules[0].points > 20
     assert chances(rules, examples).mean() == pytest.approx(examples.labels.mean(), abs=0.02)
+
+
+def test_rare_categories_among_many_are_never_named():
+    shops = np.where(np.arange(2000) < 800, np.arange(2000) % 2, 2 + np.arange(2000) % 200)
+    rules = card(labelled({"shop": [f"s{each}" for each in shops]}, 2.0 * (shops == 0) - 1.5))
+    assert "s0" in print_rules(rules) and "s1" in print_rules(rules) and print_rules(rules).count(", s") == 1
+    assert len(set(totals(rules, shop=["s7", "new", None]))) == 1

@@ -17,8 +17,8 @@ from kb.learners.methods.card.blanks import is_for_blanks, lacking_blank_rules, 
 from kb.learners.methods.card.codes import special_codes, with_codes_apart
 from kb.learners.methods.card.logistic import Outcomes
 from kb.learners.methods.card.points import outcomes_of, unit_of, with_whole_points
-from kb.learners.methods.card.selection import SplitSearch
-from kb.learners.methods.card.wording import named_categories, with_round_cuts, worded
+from kb.learners.methods.card.selection import SplitSearch, named_categories
+from kb.learners.methods.card.wording import with_round_cuts, worded
 from kb.learners.search.bins import Binned
 from kb.learners.shared.carrying import points_of
 from kb.learners.shared.costs import row_weights

@@ -11,21 +11,25 @@ from typing import Literal, NamedTuple
 import numpy as np
 
 from kb.engine.jit import kernel
-from kb.engine.table import Array, Floats
+from kb.engine.table import Array, Column, Floats
 from kb.learners.method import Monitor
 from kb.learners.methods.card.logistic import RIDGE, Outcomes, Regression, regress
 from kb.learners.search.bins import BINS, MISSING_BIN, Binned, CategoryBins, NumberBins
 
 # Prices are in units of log loss.
-_RULE_PRICE = 2.0
+_RULE_PRICE = 1.7
+_LEAST_SHARE = 4e-4
+"""A rule must also save this share of an empty card's loss, which keeps the card of a long table short."""
 _TURN_PRICE = 3.0
 """What it costs more for an attribute's points to change direction, or for one number to stand apart."""
 _CATEGORY_PRICE = 0.45
 """For each category past the second. The best split of categories that mean nothing saves about 0.32 each."""
-_FIRST_ATTRIBUTE_PRICE = 3.0
+_FIRST_ATTRIBUTE_PRICE = 3.5
 """With the log of the number of columns, this keeps the luckiest column of noise off an empty card."""
-_ATTRIBUTE_DISCOUNT = 1.5
+_ATTRIBUTE_DISCOUNT = 2.0
 """The price of a card's k-th attribute is lower by this × log k: many real effects make another likelier."""
+_FEW_CATEGORIES, _LEAST_CATEGORY_ROWS = 15, 15
+"""Among more categories than this, one needs so many rows to be named. Rarer ones join groups by luck."""
 _TRIES = 4
 """The search ends when so many of the most promising changes have all failed."""
 _LEAST_GAIN = 0.05
@@ -48,6 +52,17 @@ class Draft:
     cost: float
 
 
+def named_categories(column: Column, view: NumberBins | CategoryBins) -> dict[str, int]:
+    """The bin of each category that a rule may name. The others are too rare, and count as blanks."""
+    if isinstance(view, NumberBins):
+        return {}
+    names = column.attribute.categories
+    is_named = view.bin_of < view.size - view.has_rest
+    if len(names) > _FEW_CATEGORIES and not column.attribute.ordered:
+        is_named &= np.bincount(column.values + 1, minlength=len(names) + 1)[1:] >= _LEAST_CATEGORY_ROWS
+    return {names[code]: int(view.bin_of[code]) for code in np.flatnonzero(is_named)}
+
+
 class SplitSearch:
     """The search on one table.
 
@@ -56,15 +71,17 @@ class SplitSearch:
 
     def __init__(self, binned: Binned, outcomes: Outcomes, directions: Array, penalty: float) -> None:
         self._outcomes, self._directions, self._penalty = outcomes, directions, penalty
-        count = len(directions)
+        self._empty = regress(outcomes, np.ones((1, len(outcomes.hits))))
+        self._rule_price, count = max(_RULE_PRICE, _LEAST_SHARE * self._empty.loss), len(directions)
         self._cells = np.array(binned.by_column[:count], np.uint8)
         self._is_ordered = np.array(
             [not c.is_category or c.attribute.ordered for c in binned.columns[:count]]
         )
         self._is_code = np.zeros((count, BINS), bool)
         for column, view in enumerate(binned.views[:count]):
-            if isinstance(view, CategoryBins) and view.has_rest:
-                self._cells[column, self._cells[column] == view.size - 1] = MISSING_BIN
+            if isinstance(view, CategoryBins):
+                named = list(named_categories(binned.columns[column], view).values())
+                self._cells[column, ~np.isin(self._cells[column], named)] = MISSING_BIN
             if isinstance(view, NumberBins) and not directions[column] and view.size > 2:
                 self._is_code[column, list(view.codes)] = True
         self._sizes = np.array([np.bincount(cells, outcomes.weights, BINS) for cells in self._cells])
@@ -77,7 +94,7 @@ class SplitSearch:
 
     def run(self, limit: int, monitor: Monitor) -> Draft:
         """The best draft that it finds with at most `limit` splits, not counting those of blanks."""
-        draft = self._fitted((), np.ones((1, len(self._outcomes.hits))), np.zeros(1))
+        draft = Draft((), self._empty, self._empty.loss)
         while True:
             monitor.progress("Choosing bands", len(draft.splits))
             trials = (self._changed(draft, *change) for change in self._changes(draft, limit))
@@ -141,7 +158,7 @@ class SplitSearch:
         price = sum(map(self._attribute_price, range(1, len({each.column for each in splits}) + 1)))
         steps = []
         for split, effect in zip(splits, effects.tolist(), strict=True):
-            price += _RULE_PRICE + _TURN_PRICE * (split.kind == "code")
+            price += self._rule_price + _TURN_PRICE * (split.kind == "code")
             if split.kind == "group":
                 price += self._group_prices[split.column]
             elif split.kind == "step":
@@ -195,7 +212,11 @@ class SplitSearch:
         entry = np.array([self._attribute_price(count + 1) for count in is_used.sum(axis=1)])
         columns, is_cut = offers.columns, offers.places < MISSING_BIN
         turns = np.where(slopes > 0, (has_loss & ~has_gain)[:, columns], (has_gain & ~has_loss)[:, columns])
-        own = _RULE_PRICE + is_cut * self._group_prices[columns] + _TURN_PRICE * (offers.places > MISSING_BIN)
+        own = (
+            self._rule_price
+            + is_cut * self._group_prices[columns]
+            + _TURN_PRICE * (offers.places > MISSING_BIN)
+        )
         prices = self._penalty * (
             (entry[:, None] * ~is_used)[:, columns] + own + _TURN_PRICE * (turns & is_cut)
         )

@@ -9,11 +9,11 @@ import numpy as np
 from kb.engine.table import Column, Floats
 from kb.grammar.conditions import Compare, Condition, In
 from kb.learners.methods.card.logistic import Outcomes
-from kb.learners.methods.card.selection import Draft, Split
+from kb.learners.methods.card.selection import Draft, Split, named_categories
 from kb.learners.search.bins import Binned, CategoryBins, NumberBins
 from kb.learners.shared.rounding import instant_between, roundest
 
-_PLAUSIBLE = (0.2, 0.8)
+_PLAUSIBLE = (0.15, 0.85)
 """A cut-off is the roundest number between these quantiles of where the likelihood puts it."""
 
 
@@ -65,14 +65,6 @@ def worded(
         else:
             # Only these two operators mean the same however finely an instant is written.
             yield Compare(column.name, "<" if effect > 0 else ">=", cuts[split]), abs(effect)
-
-
-def named_categories(column: Column, view: NumberBins | CategoryBins) -> dict[str, int]:
-    """The bin of each category that a rule may name. The others are too rare, and count as blanks."""
-    if isinstance(view, NumberBins):
-        return {}
-    pairs = zip(column.attribute.categories, view.bin_of.tolist(), strict=True)
-    return {name: own for name, own in pairs if not (view.has_rest and own == view.size - 1)}
 
 
 def _among(column: Column, names: list[str], at_bottom: bool) -> Condition:
