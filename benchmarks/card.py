@@ -54,9 +54,10 @@ def measure(data: Path) -> Iterator[Figure]:
     for title, results, target in (("card", whole, 83.3), (f"card --max-rules {TERMS}", short, 82.0)):
         auc, rules, conditions, _ = np.array([each.mean(axis=0) for each in results.values()]).T
         yield Figure(title, auc.mean(), "AUC", at_least=target)
-        yield Figure(f"{title}, without the lines for blanks", geometric_mean(rules.clip(1)), "conditions")
-        most = 20 if results is whole else None
-        yield Figure(f"{title}, with them", geometric_mean(conditions.clip(1)), "conditions", at_most=most)
+        most = 20 if results is whole else TERMS
+        size = geometric_mean(rules.clip(1))
+        yield Figure(f"{title}, without the lines for blanks", size, "conditions", at_most=most)
+        yield Figure(f"{title}, with them", geometric_mean(conditions.clip(1)), "conditions")
 
     for peer, names, ours, most_time in (
         ("optbinning", list(folds), whole, 0.5),

@@ -17,16 +17,16 @@ from kb.learners.methods.card.logistic import RIDGE, Outcomes, Regression, regre
 from kb.learners.search.bins import BINS, MISSING_BIN, Binned, CategoryBins, NumberBins
 
 # Prices are in units of log loss.
-_RULE_PRICE = 1.7
-_LEAST_SHARE = 4e-4
+_RULE_PRICE = 1.5
+_LEAST_SHARE = 3e-4
 """A rule must also save this share of an empty card's loss, which keeps the card of a long table short."""
 _TURN_PRICE = 3.0
 """What it costs more for an attribute's points to change direction, or for one number to stand apart."""
 _CATEGORY_PRICE = 0.45
 """For each category past the second. The best split of categories that mean nothing saves about 0.32 each."""
-_FIRST_ATTRIBUTE_PRICE = 3.5
+_FIRST_ATTRIBUTE_PRICE = 3.3
 """With the log of the number of columns, this keeps the luckiest column of noise off an empty card."""
-_ATTRIBUTE_DISCOUNT = 2.0
+_ATTRIBUTE_DISCOUNT = 2.7
 """The price of a card's k-th attribute is lower by this × log k: many real effects make another likelier."""
 _FEW_CATEGORIES, _LEAST_CATEGORY_ROWS = 15, 15
 """Among more categories than this, one needs so many rows to be named. Rarer ones join groups by luck."""
