@@ -131,5 +131,5 @@ def test_the_report_has_the_card_with_the_counts_of_its_data():
     )
     bare, full = (kb.report_page(kb.parse(WRITTEN), data) for data in (None, frame))
     assert "Points card" in bare and "&lt;i&gt;c" in bare and "<i>c" not in bare and "Rate of" not in bare
-    assert "if the total &gt;= 3" in bare and "0.7 points" not in bare
+    assert "if the points are at least 3" in bare and "0.7 points" not in bare
     assert "50.0%" in full.split("from 65, except 99")[1].split("</tr>")[0]
