@@ -20,6 +20,7 @@ _HOMES = {
     "check": "kb.review.check",
     "compare": "kb.comparison",
     "diff": "kb.review.diff",
+    "drift": "kb.stability.drift",
     "learn": "kb.learning.learn",
     "load": "kb.loading",
     "parse": "kb.store.rule_files",
@@ -41,6 +42,7 @@ if TYPE_CHECKING:
     from kb.report.page import report_page as report_page
     from kb.review.check import check as check
     from kb.review.diff import diff as diff
+    from kb.stability.drift import drift as drift
     from kb.store.rule_files import parse as parse
     from kb.store.store import Store as Store
     from kb.tables.options import ReadOptions as ReadOptions

@@ -3,13 +3,13 @@
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import asdict, dataclass, field
 from pathlib import PureWindowsPath
-from typing import Any
+from typing import Any, Literal, NamedTuple
 
 from kb.engine.confusion import Confusion, share
 from kb.engine.curves import ClassCurves
 from kb.engine.metrics import AmountSummary
 from kb.grammar.messages import Phrase
-from kb.grammar.model import Decider, RuleSet
+from kb.grammar.model import Decider, Kind, RuleSet
 
 OTHERWISE_LABEL, REFUSED_LABEL = "otherwise", "refused"
 CLASS_SEPARATOR = "; "
@@ -46,11 +46,58 @@ class RuleStatistics:
         return share(self.right, self.rows) if self.weighted_precision is None else self.weighted_precision
 
 
+class Subject(NamedTuple):
+    """What is counted: an attribute, or one part of a target's result. A chance is that `of` a class."""
+
+    name: str
+    part: Literal["attribute", "decision", "amount", "points", "chance", "confidence"] = "attribute"
+    of: str | None = None
+
+    @property
+    def title(self) -> str:
+        part = self.part if self.of is None else f"{self.part} of {self.of}"
+        return self.name if self.part == "attribute" else f"{self.name} ({part})"
+
+
+@dataclass(frozen=True)
+class Distribution:
+    """How rows spread over the bands or the categories of one subject.
+
+    Each of the `cuts` opens a band, and one that is listed twice has a band for that value alone.
+    `shares` has those of the bands, or of the `categories` and then all others; and last those of the
+    unlisted, missing and refused rows. Where rows had weights, `rows` is how many equal rows would say as much.
+    """
+
+    subject: Subject
+    kind: Kind
+    cuts: tuple[float, ...] = ()
+    categories: tuple[str, ...] = ()
+    shares: tuple[float, ...] = ()
+    rows: int = 0
+
+    @property
+    def values(self) -> tuple[float, ...]:
+        return self.shares[:-3]
+
+    @property
+    def unlisted(self) -> float:
+        return self.shares[-3]
+
+    @property
+    def missing(self) -> float:
+        return self.shares[-2]
+
+    @property
+    def refused(self) -> float:
+        return self.shares[-1]
+
+
 @dataclass(frozen=True)
 class Training:
     """The table that rules were fitted to. `ranges` has the least and greatest of each number and date.
 
     After a refit, `earlier` has the fingerprints of the tables before it, which chose the conditions.
+    `counts` are the reference for drift.
     `target` names the decision that was fitted. Older versions have None, which means the main one.
     """
 
@@ -61,6 +108,7 @@ class Training:
     left_out: Mapping[str, str] = field(default_factory=dict)
     earlier: tuple[str, ...] = ()
     target: str | None = None
+    counts: tuple[Distribution, ...] = field(default=(), repr=False)
 
 
 @dataclass(frozen=True)

@@ -26,6 +26,7 @@ COMMANDS = {
         "show": "Show the rules, the reduct or the attributes.",
         "infer": "Decide new rows, or one case.",
         "eval": "Measure the rules on rows whose class is known.",
+        "drift": "Say whether new rows differ from the training table.",
         "export": "Write the rules as text, JSON or SQL.",
         "serve": "Decide cases over HTTP, and in a browser.",
         "report": "Write one HTML page for a reviewer.",

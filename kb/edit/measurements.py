@@ -24,7 +24,8 @@ def record_after_edit(record: Record, before: RuleSet, after: RuleSet) -> Record
         ranges = {
             name: ends for name, ends in training.ranges.items() if was.reading(name) == now.reading(name)
         }
-        record = replace(record, training=replace(training, ranges=ranges))
+        counts = tuple(each for each in training.counts if was.counts_alike(now, each.subject.name))
+        record = replace(record, training=replace(training, ranges=ranges, counts=counts))
     statistics: dict[str, RuleStatistics] = {}
     if was.setting(old) == now.setting(new):
         if was.behind([old.target.name]) == now.behind([new.target.name]):
@@ -73,6 +74,27 @@ class _Meanings:
             for each in self._rules.behind([name])
             if each in columns
         )
+
+    def counts_alike(self, later: "_Meanings", name: str) -> bool:
+        """Whether the later rules must give the training rows the same values of this column or target."""
+        if self.reading(name) != later.reading(name):
+            return False
+        for each in self._rules.behind([name]):
+            if each in self._deciders:
+                old, new = ((own.setting(own._deciders[each]), own.behind([each])) for own in (self, later))
+                if old != new:
+                    return False
+            elif column := self._rules.attribute_by_name.get(each):
+                listed, now_listed = (
+                    set(column.categories),
+                    set(later._rules.attribute_by_name[each].categories),
+                )
+                # A longer list changes nothing, unless the values that it gains were read as missing.
+                if listed != now_listed and not (
+                    listed and listed < now_listed and column.unlisted != "missing"
+                ):
+                    return False
+        return True
 
     def behind(self, names: Iterable[str]) -> Hashable:
         """These columns, with all the declarations, formulas and decisions that they come from."""

@@ -21,6 +21,7 @@ from kb.learning.linking import whole_file, with_other_statistics
 from kb.learning.request import LearningRequest
 from kb.learning.validating import Shares, read_goal, validated
 from kb.measure.labelled import RowRoles, read_costs
+from kb.measure.population import training_counts
 from kb.measure.statistics import describe_training, training_statistics
 from kb.record import Record
 from kb.store.names import name_from_path
@@ -100,9 +101,11 @@ def learn(
             whole_file(start, rules),
             with_other_statistics(start, examples.target.name, statistics),
         )
+    training = describe_training(data, table.fingerprint, examples, rules, table.left_out)
+    counts = training_counts(whole, examples.target.name, examples.table, examples.weights)
     record = replace(
         record,
-        training=describe_training(data, table.fingerprint, examples, rules, table.left_out),
+        training=replace(training, counts=counts),
         validation=validation if validate else None,
         statistics=statistics,
     )

@@ -15,11 +15,13 @@ from kb.learners.linked import alone, put_back
 from kb.learners.refit import refit_rules
 from kb.learners.validation import predict
 from kb.learning.carrying import require_valid
+from kb.learning.counting import with_spare_columns
 from kb.learning.linking import whole_file, with_other_statistics
 from kb.learning.request import NoteKeeper
 from kb.learning.validating import Shares, read_goal, validated
 from kb.loading import load
 from kb.measure.labelled import RowRoles, choose_decision, read_rows, require_one_outcome
+from kb.measure.population import training_counts
 from kb.measure.scores import score_text
 from kb.measure.statistics import describe_training, training_statistics
 from kb.record import Record, Training
@@ -82,6 +84,10 @@ def refit(
         validation = replace(validation, dealing=dealing)
     kept = {key: each for key, each in old.settings.items() if key not in _OF_ONE_FIT}
     training = describe_training(data, reading.fingerprint, examples, rules, {})
+    whole = whole_file(base, rules)
+    rows = reading.rows[reading.labels >= 0] if given.classes else reading.rows
+    table = with_spare_columns(examples.table, rows, whole, data, options)
+    training = replace(training, counts=training_counts(whole, given.target.name, table, examples.weights))
     record = replace(
         old,
         settings={**kept, "balanced": balanced, **roles.settings(), **(goal.settings() if goal else {})},
@@ -92,7 +98,7 @@ def refit(
             base, given.target.name, with_band_counts(training_statistics(rules, examples), rules, examples)
         ),
     )
-    fitted = KnowledgeBase(whole_file(base, rules), base.name, record=record)
+    fitted = KnowledgeBase(whole, base.name, record=record)
     notes = (
         *reading.notes,
         *monitor.notes,

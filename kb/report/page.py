@@ -42,9 +42,11 @@ from kb.report.rules import glossary, shown_rules, stage_tables
 from kb.review.changes import Change, find_changes
 from kb.review.on_data import check_rows
 from kb.review.on_text import check_text
-from kb.review.targets import as_main, fitted_target, focused, readable_again, targets_in
+from kb.review.targets import as_main, fitted_target, focused, targets_in
 from kb.review.verdict import print_score
+from kb.stability.drift import drift_of_table
 from kb.tables.extras import Weight
+from kb.tables.formats.opening import readable_again
 from kb.tables.options import DEFAULTS, Data, ReadOptions
 from kb.wording import counted, listed, percent
 
@@ -139,6 +141,7 @@ def report_page(
         findings=check_rows(whole, rows.table, {base.target.name: rows.labels}, rows.fingerprint)
         if rows
         else check_text(whole.rules, whole.ranges),
+        drift=drift_of_table(whole, rows.table, rows.weights) if rows and is_new_data else None,
         pictures=pictures,
         has_more_charts=len(charts) > MOST_CHARTS,
         importances=weights,

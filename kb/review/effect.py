@@ -17,10 +17,11 @@ from kb.grammar.messages import KbError, Note, option
 from kb.grammar.model import Attribute, Decider, RuleSet, Target
 from kb.record import OTHERWISE_LABEL, REFUSED_LABEL
 from kb.review.amount_effect import AmountEffect, compare_amounts, differ
-from kb.review.targets import as_main, focused, readable_again, targets_in
+from kb.review.targets import as_main, focused, targets_in
 from kb.review.verdict import Contest, print_score
 from kb.tables.binding import BoundTable, read_table
 from kb.tables.extras import Weight
+from kb.tables.formats.opening import readable_again
 from kb.tables.options import Data, ReadOptions
 from kb.wording import counted, listed, shown
 

@@ -22,9 +22,10 @@ from kb.learners.methods.card.blanks import is_for_blanks
 from kb.measure.statistics import value_ranges
 from kb.review.on_text import check_text
 from kb.review.run import CheckRun
-from kb.review.targets import as_main, focused, readable_again, targets_in
+from kb.review.targets import as_main, focused, targets_in
 from kb.review.wrong_rules import WrongAmounts, WrongRules
 from kb.tables.binding import BoundTable, read_table
+from kb.tables.formats.opening import readable_again
 from kb.tables.options import Data, ReadOptions
 from kb.wording import counted, percent
 

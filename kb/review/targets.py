@@ -1,13 +1,6 @@
 """What the review commands share where a file has several decisions, and a table the outcomes of some."""
 
-import os
-import shutil
-import sys
-import tempfile
-from collections.abc import Iterator
-from contextlib import ExitStack, contextmanager
 from dataclasses import replace
-from pathlib import Path
 
 from kb.base import KnowledgeBase
 from kb.grammar.messages import KbError, option
@@ -51,17 +44,3 @@ def targets_in(data: Data, rules: RuleSet, options: ReadOptions) -> list[str]:
 
     with open_source(data, options, [each.name for each in rules.used_attributes]) as source:
         return [each.target.name for each in rules.deciders if source.lookup.alike(each.target.name)]
-
-
-@contextmanager
-def readable_again(data: Data) -> Iterator[Data]:
-    """The data as it is or, for a pipe, a temporary copy."""
-    if not isinstance(data, str | os.PathLike) or not (data == "-" or Path(data).is_fifo()):
-        yield data
-        return
-    with ExitStack() as stack:
-        copy = Path(stack.enter_context(tempfile.TemporaryDirectory(prefix="kb-")), "piped input")
-        pipe = sys.stdin.buffer if data == "-" else stack.enter_context(Path(data).open("rb"))
-        with copy.open("wb") as file:
-            shutil.copyfileobj(pipe, file)
-        yield copy

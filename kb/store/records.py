@@ -8,7 +8,7 @@ from typing import Any
 from kb.engine.confusion import Confusion
 from kb.engine.curves import CalibrationBand, ClassCurves
 from kb.engine.metrics import AmountSummary
-from kb.record import Record, RuleStatistics, Training, Validation, file_name
+from kb.record import Distribution, Record, RuleStatistics, Subject, Training, Validation, file_name
 
 
 def to_columns(record: Record) -> dict[str, Any]:
@@ -17,7 +17,7 @@ def to_columns(record: Record) -> dict[str, Any]:
         "settings": json.dumps(record.settings),
         "seed": record.seed,
         "hand_edited": record.hand_edited,
-        "training": record.training and json.dumps(vars(record.training)),
+        "training": record.training and json.dumps(vars(record.training), default=vars),
         "validation": record.validation and json.dumps(_validation_fields(record.validation)),
         "statistics": json.dumps({label: vars(each) for label, each in record.statistics.items()}),
     }
@@ -46,10 +46,16 @@ def _statistics(fields: dict[str, Any]) -> RuleStatistics:
 
 
 def _training(fields: dict[str, Any]) -> Training:
+    fields["counts"] = tuple(map(_distribution, fields.get("counts", ())))
     ranges = {name: (low, high) for name, (low, high) in fields.pop("ranges").items()}
     return Training(
         file_name(fields.pop("source")), ranges=ranges, earlier=tuple(fields.pop("earlier")), **fields
     )
+
+
+def _distribution(fields: dict[str, Any]) -> Distribution:
+    cuts, categories, shares = _tuples([fields[key] for key in ("cuts", "categories", "shares")])
+    return Distribution(Subject(*fields["subject"]), fields["kind"], cuts, categories, shares, fields["rows"])
 
 
 def _validation_fields(validation: Validation) -> dict[str, Any]:

@@ -72,6 +72,22 @@ def _open_path(data: Location, options: ReadOptions, expected: Sequence[str]) ->
         yield source
 
 
+def is_pipe(data: Data) -> bool:
+    return isinstance(data, str | os.PathLike) and (data == "-" or Path(data).is_fifo())
+
+
+@contextmanager
+def readable_again(data: Data) -> Iterator[Data]:
+    """The data as it is or, for a pipe, a temporary copy."""
+    if not is_pipe(data):
+        yield data
+        return
+    with ExitStack() as stack:
+        folder = Path(stack.enter_context(tempfile.TemporaryDirectory(prefix="kb-")))
+        pipe = sys.stdin.buffer if data == "-" else stack.enter_context(Path(data).open("rb"))
+        yield _spool(pipe, folder / "piped input")
+
+
 def _plain_file(name: str, scratch: Path) -> Path:
     """A file that can be read more than once and is not compressed."""
     path = Path(name).expanduser()
