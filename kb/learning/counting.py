@@ -1,31 +1,46 @@
-"""Reads the columns that a refit has no use for, so that their stored counts are renewed with the rest."""
+"""Counts the training table for the record, with what reading it for a fit has left out."""
 
 from contextlib import suppress
 
-from kb.engine.table import Array, Table
+from kb.engine.table import Array, Column, Examples, Table
 from kb.grammar.messages import KbError
-from kb.grammar.model import RuleSet
-from kb.measure.population import spare_attributes
+from kb.grammar.model import Attribute, RuleSet
+from kb.measure.population import keeping_unlisted, spare_attributes, training_counts
+from kb.record import Distribution
 from kb.tables.binding import read_table
 from kb.tables.formats.frames import with_column_names
 from kb.tables.formats.opening import is_pipe, open_source
 from kb.tables.options import Data, ReadOptions
 
 
-def with_spare_columns(table: Table, rows: Array, rules: RuleSet, data: Data, options: ReadOptions) -> Table:
-    """The table, which holds these `rows` of the data, with the other declared columns that the data has.
+def count_examples(
+    rules: RuleSet, given: RuleSet, examples: Examples, rows: Array, data: Data, options: ReadOptions
+) -> tuple[Distribution, ...]:
+    """The counts for `rules`. The examples are these `rows` of the data, read as `given` declares them.
 
-    They must never fail a refit, so they are left out if they cannot be read, or not a second time.
+    Declared columns that the fit did not need are read now, as are those whose blanks may be unlisted values.
     """
-    declared = (*rules.used_attributes, *spare_attributes(rules))
-    wanted = [each for each in declared if each.name not in table and not each.formula]
-    if not wanted or is_pipe(data):
-        return table
-    data = with_column_names(data, rules)
+    table = examples.table
+    counted = {each.name for each in (*rules.used_attributes, *spare_attributes(rules))}
+    wanted = [
+        each
+        for each in keeping_unlisted(given.attributes)
+        if each.name in counted
+        if each.name not in table
+        or (given.attribute_by_name[each.name].unlisted == "missing" and not table[each.name].known().all())
+    ]
+    if wanted and not is_pipe(data):
+        again = _read_again(with_column_names(data, given), wanted, rows, options)
+        table = Table(tuple({each.name: each for each in (*table.columns, *again)}.values()), table.row_count)
+    return training_counts(rules, examples.target.name, table, examples.weights)
+
+
+def _read_again(data: Data, wanted: list[Attribute], rows: Array, options: ReadOptions) -> tuple[Column, ...]:
+    """Those of the columns that the data has. A fault in them must not fail a fit, so it gives none."""
+    names = [each.name for each in wanted]
     with suppress(KbError):
-        with open_source(data, options, [each.name for each in rules.attributes]) as source:
-            found = source.lookup.find_each([each.name for each in wanted])
-        present = [each for each, own in zip(wanted, found, strict=True) if own is not None]
-        if present and (spare := read_table(data, present, options=options).table).row_count > rows.max():
-            return Table((*table.columns, *spare.take(rows).columns), table.row_count)
-    return table
+        with open_source(data, options, names) as source:
+            present = [each for each, own in zip(wanted, source.lookup.find_each(names), strict=True) if own]
+        if present and (table := read_table(data, present, options=options).table).row_count > rows.max():
+            return table.take(rows).columns
+    return ()

@@ -17,11 +17,11 @@ from kb.learners.method import Monitor, Options, read_settings
 from kb.learners.pipeline import learn_rules
 from kb.learners.registry import DEFAULT_METHOD, find_method
 from kb.learning.carrying import check_carried, edits_left_behind, options_left_behind, require_valid
+from kb.learning.counting import count_examples
 from kb.learning.linking import whole_file, with_other_statistics
 from kb.learning.request import LearningRequest
 from kb.learning.validating import Shares, read_goal, validated
 from kb.measure.labelled import RowRoles, read_costs
-from kb.measure.population import training_counts
 from kb.measure.statistics import describe_training, training_statistics
 from kb.record import Record
 from kb.store.names import name_from_path
@@ -102,7 +102,7 @@ def learn(
             with_other_statistics(start, examples.target.name, statistics),
         )
     training = describe_training(data, table.fingerprint, examples, rules, table.left_out)
-    counts = training_counts(whole, examples.target.name, examples.table, examples.weights)
+    counts = count_examples(whole, chosen.given, examples, table.rows, data, options)
     record = replace(
         record,
         training=replace(training, counts=counts),

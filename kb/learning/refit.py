@@ -15,13 +15,12 @@ from kb.learners.linked import alone, put_back
 from kb.learners.refit import refit_rules
 from kb.learners.validation import predict
 from kb.learning.carrying import require_valid
-from kb.learning.counting import with_spare_columns
+from kb.learning.counting import count_examples
 from kb.learning.linking import whole_file, with_other_statistics
 from kb.learning.request import NoteKeeper
 from kb.learning.validating import Shares, read_goal, validated
 from kb.loading import load
 from kb.measure.labelled import RowRoles, choose_decision, read_rows, require_one_outcome
-from kb.measure.population import training_counts
 from kb.measure.scores import score_text
 from kb.measure.statistics import describe_training, training_statistics
 from kb.record import Record, Training
@@ -86,8 +85,7 @@ def refit(
     training = describe_training(data, reading.fingerprint, examples, rules, {})
     whole = whole_file(base, rules)
     rows = reading.rows[reading.labels >= 0] if given.classes else reading.rows
-    table = with_spare_columns(examples.table, rows, whole, data, options)
-    training = replace(training, counts=training_counts(whole, given.target.name, table, examples.weights))
+    training = replace(training, counts=count_examples(whole, whole, examples, rows, data, options))
     record = replace(
         old,
         settings={**kept, "balanced": balanced, **roles.settings(), **(goal.settings() if goal else {})},

@@ -7,7 +7,7 @@ import numpy as np
 
 from kb.engine.engine import REFUSED, Decisions, Engine
 from kb.engine.metrics import gives_chances
-from kb.engine.table import Array, Column, Floats, Table
+from kb.engine.table import MISSING, Array, Column, Floats, Table
 from kb.explain.results import spelled_classes
 from kb.grammar.graph.refusals import AMBIGUOUS_PERCENT
 from kb.grammar.model import DECIMALS, Attribute, RuleSet, Target
@@ -48,14 +48,29 @@ def spare_attributes(rules: RuleSet) -> list[Attribute]:
     return spare[:MOST_SPARE_ATTRIBUTES]
 
 
+def keeping_unlisted(attributes: Iterable[Attribute]) -> tuple[Attribute, ...]:
+    """The attributes to read a table by, so that an unlisted category can be told from a blank."""
+    return tuple(
+        replace(each, unlisted="allowed") if each.unlisted == "missing" else each for each in attributes
+    )
+
+
+def _as_rules_read(column: Column, declared: Attribute) -> Column:
+    """Undoes `keeping_unlisted`."""
+    texts, listed = column.attribute.categories, set(declared.categories)
+    if declared.unlisted != "missing" or listed.issuperset(texts):
+        return column
+    codes = [code if text in listed else MISSING for code, text in enumerate(texts)]
+    return replace(column, values=np.array([*codes, MISSING], np.int32)[column.values])
+
+
 def observe(engine: Engine, table: Table, attributes: Iterable[Attribute]) -> Observations:
     """The results of every target, and those of the attributes that the table has or can work out."""
-    rules, extended = engine.rules, engine.extended(table)
-    found = {
-        Subject(each.name): Observed(each, extended[each.name])
-        for each in attributes
-        if each.name in extended
-    }
+    rules, own = engine.rules, {each.name: each for each in table.columns}
+    columns = (_as_rules_read(own[each.name], each) for each in rules.attributes if each.name in own)
+    table = Table(tuple(columns), table.row_count)
+    own = {each.name: each for each in engine.extended(table).columns} | own
+    found = {Subject(each.name): Observed(each, own[each.name]) for each in attributes if each.name in own}
     targets = [each.target for each in rules.deciders]
     with_chances = {each.name for each in targets if each.classes and gives_chances(rules.focused(each.name))}
     main = engine.infer(table, scores=any(len(each.classes) == 2 for each in targets))
@@ -180,7 +195,7 @@ def training_counts(
     if not all(each.name in table for each in rules.used_attributes):
         rules = alone(with_main(rules, target))
     engine, sample_weights = Engine(rules), weights
-    table = sample = table.select(each.name for each in rules.attributes if each.name in table)
+    table = sample = table.select(each.name for each in attributes if not each.formula and each.name in table)
     if table.row_count > SAMPLE_ROWS:
         rows = np.sort(np.random.default_rng(0).choice(table.row_count, SAMPLE_ROWS, replace=False))
         sample, sample_weights = table.take(rows), None if weights is None else weights[rows]

@@ -44,7 +44,8 @@ from kb.review.on_data import check_rows
 from kb.review.on_text import check_text
 from kb.review.targets import as_main, fitted_target, focused, targets_in
 from kb.review.verdict import print_score
-from kb.stability.drift import drift_of_table
+from kb.stability.drift import drift_of_labelled
+from kb.stability.result import Drift
 from kb.tables.extras import Weight
 from kb.tables.formats.opening import readable_again
 from kb.tables.options import DEFAULTS, Data, ReadOptions
@@ -79,7 +80,7 @@ def report_page(
             "bad-option", option("weight") + " weighs the rows of " + option("data") + "; give that too"
         )
     monitor.progress("Measuring", 0)
-    base, rows = _measured(whole, target, data, options, weight)
+    base, rows, drift = _measured(whole, target, data, options, weight)
     rules, is_amount = base.rules, bool(base.rules.target and not base.classes)
     measured = evaluate_rows(base.engine, base.record, rows) if rows else None
     fit, evaluation = (measured, None) if is_amount else (None, measured)
@@ -141,7 +142,7 @@ def report_page(
         findings=check_rows(whole, rows.table, {base.target.name: rows.labels}, rows.fingerprint)
         if rows
         else check_text(whole.rules, whole.ranges),
-        drift=drift_of_table(whole, rows.table, rows.weights) if rows and is_new_data else None,
+        drift=drift,
         pictures=pictures,
         has_more_charts=len(charts) > MOST_CHARTS,
         importances=weights,
@@ -156,16 +157,19 @@ def report_page(
 
 def _measured(
     whole: KnowledgeBase, target: str | None, data: Data | None, options: ReadOptions, weight: Weight
-) -> tuple[KnowledgeBase, Labelled | None]:
-    """The decision that the page measures, and the rows with its true outcomes."""
+) -> tuple[KnowledgeBase, Labelled | None, Drift | None]:
+    """The decision that the page measures, the rows with its true outcomes, and any drift in them."""
     base = focused(whole, target or fitted_target(whole))
     if data is None:
-        return base, None
+        return base, None, None
     with readable_again(data) as source:
         if target is None and whole.rules.others and (names := targets_in(source, whole.rules, options)):
             base = base if base.target.name in names else focused(whole, names[-1])
         rules = as_main(whole.rules, base.target.name)
-        return base, read_rows(rules, source, options, RowRoles(weight))
+        rows, training = read_rows(rules, source, options, RowRoles(weight)), whole.record.training
+        if training and training.fingerprint == rows.fingerprint:
+            return base, rows, None
+        return base, rows, drift_of_labelled(whole, base.target.name, source, options, weight)
 
 
 def _curve_pictures(curves: Sequence[ClassCurves], confusion: Confusion) -> dict[str, Any] | None:

@@ -5,15 +5,17 @@ from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
 from kb.base import KnowledgeBase
-from kb.engine.table import Floats, Table
 from kb.files import Location
 from kb.grammar.messages import KbError, Note, option
+from kb.learners.linked import with_main
 from kb.loading import load
-from kb.measure.population import Census, choose_bins, compared_attributes, count_table
+from kb.measure.labelled import RowRoles, read_rows
+from kb.measure.population import Census, choose_bins, compared_attributes, count_table, keeping_unlisted
 from kb.record import Distribution
 from kb.stability.index import MODERATE
 from kb.stability.result import Drift, Shift, find_shift
 from kb.stability.streaming import Stream
+from kb.tables.extras import Weight
 from kb.tables.formats.opening import readable_again
 from kb.tables.options import DEFAULTS, Data, ReadOptions
 from kb.wording import all_shown, counted
@@ -52,12 +54,16 @@ def drift(
     return replace(found, notes=(*found.notes, *current.notes))
 
 
-def drift_of_table(base: KnowledgeBase, table: Table, weights: Floats | None) -> Drift | None:
-    """As `drift`, for rows that are already read. Gives None if the record has no counts."""
+def drift_of_labelled(
+    base: KnowledgeBase, target: str, data: Data, options: ReadOptions, weight: Weight
+) -> Drift | None:
+    """As `drift`, for the rows that have an outcome of `target`. Gives None if the record has no counts."""
     if not (counts := stored_counts(base)):
         return None
-    census = count_table(base.engine, table, weights, compared_attributes(base.rules), counts)
-    return _against_training(base, counts, census, weights is not None)
+    rules = replace(with_main(base.rules, target), attributes=keeping_unlisted(base.rules.attributes))
+    rows = read_rows(rules, data, options, RowRoles(weight))
+    census = count_table(base.engine, rows.table, rows.weights, compared_attributes(base.rules), counts)
+    return _against_training(base, counts, census, rows.weights is not None)
 
 
 def stored_counts(base: KnowledgeBase) -> tuple[Distribution, ...]:

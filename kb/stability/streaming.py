@@ -14,6 +14,7 @@ from kb.measure.population import (
     Observations,
     Observed,
     compared_attributes,
+    keeping_unlisted,
     observe,
     slices,
 )
@@ -38,7 +39,7 @@ class Stream:
         rules, is_empty = self._engine.rules, True
         attributes, self.notes = compared_attributes(rules), []
         for source in self._sources:
-            batches = read_batches(source, rules.used_attributes, options=self._options)
+            batches = read_batches(source, keeping_unlisted(rules.used_attributes), options=self._options)
             for batch in batches:
                 for _, table in slices(rules, batch.table):
                     is_empty = False

@@ -261,3 +261,15 @@ def test_the_report_shows_drift_for_new_rows_only(base):
     page = kb.report_page(base, loans(1000, 1, income=24_000))
     assert '<section id="drift">' in page and "more rows below" in page
     assert 'id="drift"' not in kb.report_page(base, loans(4000))
+
+
+def test_unseen_values_are_decided_as_blanks_but_counted_apart(base):
+    now = loans(2000, 2)
+    now.loc[:199, "job"] = "gig"
+    assert "more rows with an unseen value: 0% then, 10% now" in kb.report_page(base, now)
+    blanked = now.assign(job=now.job.where(now.job != "gig"))
+    assert (
+        kb.drift(base, now)["outcome (chance of bad)"] == kb.drift(base, blanked)["outcome (chance of bad)"]
+    )
+    for renewed in (kb.refit(base, now), learn(now, start=base)):
+        assert kb.drift(renewed, now)["job"].psi == 0
