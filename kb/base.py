@@ -6,7 +6,7 @@ from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field, fields, replace
 from functools import cached_property
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, Literal, overload
 
 from kb.edit.measurements import record_after_edit
 from kb.export.listing import RULE_COLUMNS, rule_rows
@@ -159,6 +159,20 @@ class KnowledgeBase:
 
         return evaluate(self.engine, self.record, data, costs, options, **keywords)
 
+    @overload
+    def export(self, format: Literal["xlsx"]) -> bytes: ...  # type: ignore[overload-overlap]
+
+    @overload
+    def export(
+        self,
+        format: str = ...,
+        *,
+        dialect: str = ...,
+        table: str = ...,
+        scores: bool = ...,
+        reasons: int = ...,
+    ) -> str: ...
+
     def export(
         self,
         format: str = "rules",
@@ -167,8 +181,8 @@ class KnowledgeBase:
         table: str = "data",
         scores: bool = False,
         reasons: int = 0,
-    ) -> str:
-        """The rules as `rules`, `json`, `sql`, `python`, `javascript` or `pmml`.
+    ) -> str | bytes:
+        """The rules as `rules`, `json`, `sql`, `python`, `javascript` or `pmml` text, or as `xlsx` bytes.
 
         `rules` is the text, with statistics in `#>` notes. The keywords are for `sql`.
         """

@@ -12,7 +12,7 @@ from kb.export.formats import FORMATS, format_of
 from kb.export.sql.dialects import DIALECTS
 from kb.files import whole_file
 from kb.grammar.messages import KbError
-from kb.store.rule_files import names_a_table
+from kb.store.rule_files import names_a_table, names_a_workbook
 
 
 @click.command("export")
@@ -27,13 +27,13 @@ from kb.store.rule_files import names_a_table
 @click.option("--reasons", type=click.IntRange(0), metavar="N", help="For SQL: add a card's N main reasons.")
 @shared.db_option
 def command(reference: str | None, output: Path | None, name: str | None, db: Path, **given: Any) -> None:
-    """Write the rules as editable text, JSON, SQL, Python, JavaScript or PMML."""
+    """Write the rules as editable text, JSON, SQL, Python, JavaScript, PMML or Excel."""
     chosen = {key: value for key, value in given.items() if value is not None}
     suited = [each for each in FORMATS if chosen.keys() <= set(FORMATS[each].options)]
-    if output and names_a_table(output):
+    if output and names_a_table(output) and not (names_a_workbook(output) and name in (None, "xlsx")):
         raise KbError(
             "table-for-text",
-            f"{output} is the name of a table, and `kb export` writes text. "
+            f"{output} is the name of a table, and `kb export` writes text, or a workbook of rules. "
             f"Try -o {output.with_suffix(FORMATS[name or suited[0]].endings[0])}, "
             "or `kb show rules --format csv`.",
         )
@@ -42,15 +42,18 @@ def command(reference: str | None, output: Path | None, name: str | None, db: Pa
         flags = " and ".join(f"--{key}" for key in chosen)
         raise click.UsageError(f"{flags} {'go' if len(chosen) > 1 else 'goes'} with --format {suited[0]}")
     base = kb.load(reference, db)
-    text = base.export(name, **chosen).rstrip("\n") + "\n"
+    exported: str | bytes = base.export(name, **chosen)
+    data = exported if isinstance(exported, bytes) else (exported.rstrip("\n") + "\n").encode()
     if output is None:
-        if sys.stdout.isatty():
-            click.echo(highlight(text) if name == "rules" else safe(text), nl=False)
+        if not sys.stdout.isatty():
+            click.echo(data, nl=False)
+        elif isinstance(exported, bytes):
+            raise KbError("binary-to-terminal", "a workbook is not for a terminal; name a file with -o")
         else:
-            click.echo(text.encode(), nl=False)
+            click.echo(highlight(data.decode()) if name == "rules" else safe(data.decode()), nl=False)
         return
     with whole_file(output, inputs=[path for path in (db, base.path) if path]) as draft:
-        draft.write_bytes(text.encode())
+        draft.write_bytes(data)
     say(f"Wrote {base.reference} to {output}.", err=True)
-    if name == "rules" and base.version:
+    if name in ("rules", "xlsx") and base.version:
         suggest(db, "import", output, "--name", base.name)

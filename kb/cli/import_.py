@@ -14,9 +14,10 @@ from kb.cli.saving import announce, suggest_diff
 @shared.message_option
 @shared.db_option
 def command(file: str, name: str | None, message: str, db: Path) -> None:
-    """Check the rule file FILE, or - for stdin, and save it as a new version."""
+    """Check the rule file or workbook FILE, or - for stdin, and save it as a new version."""
     store = kb.Store(db)
     saved = store.import_file(file, name, message)
+    note(*saved.notes)
     announce(saved)
     if saved.version and saved.version > 1:
         suggest_diff(db, store.load(f"{saved.name}@{saved.version - 1}"), saved)

@@ -24,7 +24,7 @@ if TYPE_CHECKING:
 
 SHOWN_ROWS = 500
 SHOWN_NOTES = 12
-FORMATS = ["table", "csv", "tsv", "json", "jsonl", "parquet"]
+FORMATS = ["table", "csv", "tsv", "json", "jsonl", "parquet", "xlsx"]
 
 
 @click.command("infer")

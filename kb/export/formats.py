@@ -10,15 +10,22 @@ from kb.export.listing import annotated_text
 from kb.export.pmml import to_pmml
 from kb.export.sql import to_sql
 from kb.grammar.messages import KbError, option
+from kb.grammar.model import RuleSet
 
 
 @dataclass(frozen=True)
 class ExportFormat:
-    """`write` takes a `RuleSet` and the keywords named in `options`, and returns the text."""
+    """`write` takes a `RuleSet` and the keywords named in `options`, and returns the text or the bytes."""
 
     endings: tuple[str, ...]
-    write: Callable[..., str]
+    write: Callable[..., str | bytes]
     options: tuple[str, ...] = ()
+
+
+def _to_workbook(rules: RuleSet) -> bytes:
+    from kb.export.excel.writing import to_workbook  # It loads pyarrow, which the other formats are spared.
+
+    return to_workbook(rules)
 
 
 FORMATS = {
@@ -28,6 +35,7 @@ FORMATS = {
     "python": ExportFormat((".py",), to_python, ("labels_of",)),
     "javascript": ExportFormat((".mjs",), to_javascript, ("labels_of",)),
     "pmml": ExportFormat((".pmml",), to_pmml, ("labels_of",)),
+    "xlsx": ExportFormat((".xlsx",), _to_workbook),
 }
 
 

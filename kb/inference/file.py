@@ -16,7 +16,8 @@ from kb.learners.method import Monitor
 from kb.tables.options import Data
 from kb.tables.writing.writer import open_output
 
-_TYPED_FORMATS = ("parquet", "pq", "json", "jsonl", "ndjson")
+_WITH_TYPED_TEXT = ("parquet", "pq", "json", "jsonl", "ndjson")
+_TYPED_FORMATS = (*_WITH_TYPED_TEXT, "xlsx")
 
 
 def infer_file(
@@ -34,12 +35,15 @@ def infer_file(
 
     The output may not be the data, the rules or one of the `spare` files.
     """
-    ending = Path(os.fspath(output or "").lower().removesuffix(".gz")).suffix
-    run = Run(base.engine, data, Request(**request), as_text=(format or ending[1:]) not in _TYPED_FORMATS)
+    run = Run(
+        base.engine, data, Request(**request), as_text=(format or _ending(output or "")) not in _TYPED_FORMATS
+    )
+    source = run.sources[0]
+    untyped = isinstance(source, str | os.PathLike) and _ending(source) not in _WITH_TYPED_TEXT
     row_count = 0
     # Closing the batches at once, however this ends, removes the reader's temporary files.
     with (
-        open_output(output, format, raw, [*run.sources, base.path, *spare]) as written,
+        open_output(output, format, raw, [*run.sources, base.path, *spare], untyped) as written,
         closing(iter(run)) as decided,
         closing(_prefetched(decided) if thread_count() > 1 else decided) as batches,
     ):
@@ -49,6 +53,10 @@ def infer_file(
             monitor.progress(f"Decided {row_count:,} rows", 0)
     run.summary.reading_notes += written.notes
     return run.summary
+
+
+def _ending(path: str | os.PathLike[str]) -> str:
+    return Path(os.fspath(path).lower().removesuffix(".gz")).suffix[1:]
 
 
 def _prefetched(batches: Iterator[pa.RecordBatch]) -> Generator[pa.RecordBatch, None, None]:

@@ -17,16 +17,26 @@ def parse(text: str, source: str = "<text>") -> KnowledgeBase:
 
 
 def load_file(path: Location) -> KnowledgeBase:
-    """Reads a rule file, or standard input if the path is `-`."""
+    """Reads a rule file, a workbook of rules, or standard input if the path is `-`."""
     if path == "-":
         return parse(read_stdin(), "stdin")
     path = Path(path)
+    if names_a_workbook(path):
+        from kb.export.excel.reading import read_workbook
+
+        book = read_workbook(path)
+        record = Record(hand_edited=True)
+        return KnowledgeBase(book.rules, path.stem, None, record, path, book.notes, book.text)
     if names_a_table(path):
         raise KbError(
             "table-for-rules",
             f"{path} is a table, but rules are wanted here: NAME, NAME@VERSION or a .rules file",
         )
     return replace(parse(read_text(path), os.fspath(path)), name=path.stem, path=path)
+
+
+def names_a_workbook(path: Path) -> bool:
+    return path.suffix.lower() == ".xlsx"
 
 
 def names_a_table(path: Path) -> bool:

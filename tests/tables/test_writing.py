@@ -166,7 +166,7 @@ def test_a_replaced_file_keeps_its_mode_and_its_links(tmp_path):
 
 @pytest.mark.parametrize(
     ("name", "message"),
-    [("no/out.csv", "there is no folder"), (".", "is a folder"), ("out.xlsx", "does not write")],
+    [("no/out.csv", "there is no folder"), (".", "is a folder"), ("out.ods", "does not write")],
 )
 def test_an_output_that_cannot_be_written(tmp_path, name, message):
     with pytest.raises(KbError, match=message):

@@ -1,4 +1,4 @@
-"""Writes batches of rows as CSV, TSV, Parquet, JSON or JSON Lines."""
+"""Writes batches of rows as CSV, TSV, Parquet, JSON, JSON Lines or Excel."""
 
 import gzip
 import json
@@ -18,11 +18,12 @@ from kb.grammar.messages import KbError, Note, option
 from kb.tables.cells.spelling import cell_text
 from kb.tables.cells.untyped import from_arrow, is_text, text_array, text_bytes
 from kb.tables.writing.formulas import FORMULA_START, is_formula
+from kb.tables.writing.workbooks import SheetStream
 from kb.wording import counted, safe
 
-FORMATS = ("csv", "tsv", "parquet", "json", "jsonl")
+FORMATS = ("csv", "tsv", "parquet", "json", "jsonl", "xlsx")
 _BY_SUFFIX = {f".{name}": name for name in FORMATS} | {".ndjson": "jsonl", ".pq": "parquet", ".tab": "tsv"}
-_NOT_WRITTEN = (".xlsx", ".xls", ".ods", ".arff", ".feather", ".arrow", ".zip")
+_NOT_WRITTEN = (".xls", ".ods", ".arff", ".feather", ".arrow", ".zip")
 _SLICE_ROWS = 1 << 16
 """Rows are formatted this many at a time, which bounds the memory for their text."""
 _ARROW_BATCH_ROWS = 1 << 13
@@ -57,11 +58,16 @@ class TableWriter:
 
 @contextmanager
 def open_output(
-    path: Location | None, format: str | None = None, raw: bool = False, inputs: Iterable[object] = ()
+    path: Location | None,
+    format: str | None = None,
+    raw: bool = False,
+    inputs: Iterable[object] = (),
+    untyped: bool = False,
 ) -> Iterator[TableWriter]:
     """Opens a writer on a file, or on standard output for None or "-". The file may not be one of `inputs`.
 
     The format is `format`, else the file's ending, else CSV. `raw` turns off the guard against formulas.
+    `untyped` says that text columns come from a file such as a CSV, so a workbook looks for numbers in them.
     """
     name = "" if path is None or path == "-" else os.fspath(path)
     format = _choose_format(name, format)
@@ -77,6 +83,8 @@ def open_output(
         output: TableWriter
         if format == "parquet":
             output = _ParquetWriter(stream, stack)
+        elif format == "xlsx":
+            output = _WorkbookWriter(stream, stack, untyped)
         elif format in ("json", "jsonl"):
             output = _JsonWriter(stream, as_list=format == "json")
         else:
@@ -91,16 +99,18 @@ def _choose_format(name: str, format: str | None) -> str:
     if format is None and suffix in _NOT_WRITTEN:
         raise KbError(
             "unknown-format",
-            f"kb does not write {suffix} files; end the name in .csv, .tsv, .parquet, .json or .jsonl",
+            f"kb does not write {suffix} files; end the name in .csv, .tsv, .parquet, .json, .jsonl or .xlsx",
         )
     format = format or _BY_SUFFIX.get(suffix, "csv")
     if format not in FORMATS:
         raise KbError(
             "unknown-format", f"there is no output format `{format}`; choose from {', '.join(FORMATS)}"
         )
-    if format == "parquet" and not name and sys.stdout.isatty():
+    if format in ("parquet", "xlsx") and not name and sys.stdout.isatty():
         raise KbError(
-            "binary-to-terminal", "Parquet is not for a terminal; name a file with " + option("output")
+            "binary-to-terminal",
+            f"{'Parquet' if format == 'parquet' else 'A workbook'} is not for a terminal; name a file with "
+            + option("output"),
         )
     return format
 
@@ -119,6 +129,18 @@ class _ParquetWriter(TableWriter):
         if self._writer is None:
             self._writer = self._stack.enter_context(ParquetWriter(self._stream, table.schema))
         self._writer.write_table(table.cast(self._writer.schema))
+
+
+class _WorkbookWriter(TableWriter):
+    def __init__(self, stream: IO[bytes], stack: ExitStack, untyped: bool) -> None:
+        super().__init__(stream)
+        self._sheet = SheetStream(stream, stack, untyped)
+
+    def _write(self, names: list[str], columns: list[pa.Array]) -> None:
+        self._sheet.write(names, columns)
+
+    def finish(self) -> None:
+        self._sheet.close()
 
 
 class _DelimitedWriter(TableWriter):

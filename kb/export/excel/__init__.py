@@ -1,0 +1,1 @@
+"""Rules as a workbook of decision tables, and back."""
