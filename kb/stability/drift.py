@@ -12,7 +12,7 @@ from kb.loading import load
 from kb.measure.labelled import RowRoles, read_rows
 from kb.measure.population import Census, choose_bins, compared_attributes, count_table, keeping_unlisted
 from kb.record import Distribution
-from kb.stability.index import MODERATE
+from kb.stability.index import LARGE, MODERATE
 from kb.stability.result import Drift, Shift, find_shift
 from kb.stability.streaming import Stream
 from kb.tables.extras import Weight
@@ -108,7 +108,8 @@ def _compared(
 
 
 def _small_sample_notes(shifts: Sequence[Shift], rows: int, reference_rows: int) -> Iterator[Note]:
-    if (highest := max(each.psi_by_chance for each in shifts)) >= MODERATE:
+    highest = max(each.psi_by_chance for each in shifts)
+    if highest > LARGE or any(each.psi >= MODERATE and each.may_be_chance for each in shifts):
         yield Note(
             "small-sample",
             f"With {counted(rows, 'row')} against {reference_rows:,}, chance alone can give an index of "

@@ -15,6 +15,8 @@ from kb.wording import percent, shown
 _MOST_MOVES = 3
 _CLEAR_ERRORS = 3
 """How many standard errors a share must move by to be worth words."""
+_FEWEST_MOVED = 2
+"""A move of so few rows of the smaller table is never clear, whatever its standard error."""
 _LEAST_TERM = 0.002
 """What a move must add to the index to be worth words, however many rows there are."""
 _INNER_DISCOUNT = 0.75
@@ -31,7 +33,9 @@ class Move(NamedTuple):
     def is_clear(self, rows_then: float, rows_now: float) -> bool:
         pooled = (self.then * rows_then + self.now * rows_now) / (rows_then + rows_now)
         error = math.sqrt(max(pooled * (1 - pooled), 0) * (1 / rows_then + 1 / rows_now))
-        return abs(self.now - self.then) > _CLEAR_ERRORS * error
+        return abs(self.now - self.then) > max(
+            _CLEAR_ERRORS * error, _FEWEST_MOVED / min(rows_then, rows_now)
+        )
 
     def __str__(self) -> str:
         is_fine = abs(self.now - self.then) < 0.02 or any(0 < each < 0.01 for each in (self.then, self.now))
@@ -46,6 +50,16 @@ def what_moved(then: Distribution, now: Distribution, is_beyond_chance: bool) ->
         return float(index_terms(np.array(move.then), np.array(move.now), then.rows, now.rows))
 
     values = _category_moves(then, now) if then.kind == "category" else _band_moves(then, now)
+    # More or fewer blanks change every value's share, which is no move among the values.
+    if not math.isclose(known_then := sum(then.values), known_now := sum(now.values), abs_tol=1e-4):
+        values = [
+            each
+            for each in values
+            if known_then and known_now
+            if Move(each.rows, each.then / known_then, each.now / known_now).is_clear(
+                then.rows * known_then, now.rows * known_now
+            )
+        ]
     moves = sorted([*values, *_gap_moves(then, now)], key=term, reverse=True)
     moves = [each for each in moves if term(each) >= _LEAST_TERM]
     clear = [each for each in moves if each.is_clear(then.rows, now.rows)]
@@ -93,9 +107,7 @@ def _band_moves(then: Distribution, now: Distribution) -> list[Move]:
     move = Move(
         band_words(then, first, last), *(float(each[first : last + 1].sum()) for each in (before, after))
     )
-    # More or fewer blanks change every band's share, which is no move among the values.
-    among_known = Move(move.rows, move.then / before.sum(), move.now / after.sum())
-    return [move] if among_known.is_clear(then.rows * before.sum(), now.rows * after.sum()) else []
+    return [move]
 
 
 def band_words(bins: Distribution, first: int, last: int) -> str:

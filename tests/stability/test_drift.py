@@ -3,6 +3,8 @@
 import json
 import math
 import re
+import shlex
+import shutil
 import sqlite3
 from contextlib import closing
 from dataclasses import replace
@@ -14,7 +16,7 @@ import pytest
 import kb
 from kb.measure import population
 from kb.tables.binding import read_table
-from support.commands import ROOT, run, run_json
+from support.commands import EXAMPLES, ROOT, run, run_json
 
 RULES = """kb 2
 target y: no, yes
@@ -108,7 +110,7 @@ def test_missing_and_unseen_values(base):
     assert (found["income"].missing_then, found["income"].missing_now) == (0, 0.2)
     assert found["income"].moved == ("more rows missing: 0% then, 20% now",)
     assert found["job"].unseen_now == 0.1
-    assert found["job"].moved[0] == "more rows with an unseen value: 0% then, 10% now"
+    assert found["job"].moved == ("more rows with an unseen value: 0% then, 10% now",)
 
 
 def test_refused_and_undecided_rows_are_results():
@@ -273,3 +275,15 @@ def test_unseen_values_are_decided_as_blanks_but_counted_apart(base):
     )
     for renewed in (kb.refit(base, now), learn(now, start=base)):
         assert kb.drift(renewed, now)["job"].psi == 0
+
+
+def test_the_examples_of_the_manual_run(folder, capsys):
+    shutil.copytree(EXAMPLES, folder / "examples")
+    page = (ROOT / "docs/drift.md").read_text(encoding="utf-8")
+    for language, block in re.findall(r"^```(sh|python)\n(.*?)^```", page, re.MULTILINE | re.DOTALL):
+        if language == "python":
+            exec(block, {})
+        else:
+            for line in block.splitlines():
+                run(shlex.join(shlex.split(line, comments=True)[1:]))
+    assert "large ('more rows below" in capsys.readouterr().out
