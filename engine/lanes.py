@@ -2,7 +2,8 @@
 
 Arithmetic works on lanes and on plain numbers. A comparison gives a mask: an int64 with one bit a row, clear
 where either side is NaN. LLVM fits the lanes to the processor's vectors, so a kernel written with them is
-vectorised whatever the optimiser thinks of its loops.
+vectorised whatever the optimiser thinks of its loops. No multiply and add are fused, since the last digit
+would then depend on the processor, and with it the rules that are learned.
 """
 
 import math
@@ -55,19 +56,14 @@ def _call(builder: Any, name: str, *values: Any) -> Any:
     return builder.call(cgutils.get_or_insert_function(builder.module, shape, f"llvm.{name}.v64f64"), values)
 
 
-def _fused(builder: Any, left: Any, right: Any, addend: Any) -> Any:
-    """A multiply-add, rounded once where the processor can. So the last digit depends on the processor."""
-    return _call(builder, "fmuladd", left, right, addend)
-
-
-def _unfused(builder: Any, left: Any, right: Any, addend: Any) -> Any:
+def _multiply_add(builder: Any, left: Any, right: Any, addend: Any) -> Any:
     return builder.fadd(builder.fmul(left, right), addend)
 
 
-def _polynomial(builder: Any, value: Any, coefficients: list[float], step: Callable[..., Any]) -> Any:
+def _polynomial(builder: Any, value: Any, coefficients: list[float]) -> Any:
     result = _constant(builder, coefficients[-1])
     for coefficient in reversed(coefficients[:-1]):
-        result = step(builder, result, value, _constant(builder, coefficient))
+        result = _multiply_add(builder, result, value, _constant(builder, coefficient))
     return result
 
 
@@ -165,21 +161,16 @@ def power(_: Any, base: Any, exponent: Any) -> Any:
     return _LANES(base, exponent), _on_lanes(lambda builder, *values: _call(builder, "pow", *values))
 
 
-@_primitive
-def multiply_add(_: Any, left: Any, right: Any, addend: Any) -> Any:
-    return _LANES(left, right, addend), _on_lanes(_fused)
-
-
-def _exp(builder: Any, exponent: Any, terms: int, step: Callable[..., Any]) -> Any:
+def _exp(builder: Any, exponent: Any, terms: int) -> Any:
     def constant(number: float) -> Any:
         return _constant(builder, number)
 
     exponent = _extreme(">")(builder, exponent, constant(LEAST_EXPONENT))
     # Adding this leaves the biased power of two in the low bits of the double.
     shifter = constant(1.5 * 2.0**52 + 1023)
-    shifted = step(builder, exponent, constant(1 / math.log(2)), shifter)
-    rest = step(builder, builder.fsub(shifted, shifter), constant(-math.log(2)), exponent)
-    series = _polynomial(builder, rest, [1 / math.factorial(power) for power in range(terms)], step)
+    shifted = _multiply_add(builder, exponent, constant(1 / math.log(2)), shifter)
+    rest = _multiply_add(builder, builder.fsub(shifted, shifter), constant(-math.log(2)), exponent)
+    series = _polynomial(builder, rest, [1 / math.factorial(power) for power in range(terms)])
     bits = builder.shl(builder.bitcast(shifted, ir.VectorType(_WORD, LANES)), _broadcast(builder, _WORD(52)))
     return builder.fmul(series, builder.bitcast(bits, _DOUBLES))
 
@@ -187,18 +178,18 @@ def _exp(builder: Any, exponent: Any, terms: int, step: Callable[..., Any]) -> A
 @_primitive
 def exp(_: Any, lanes: Any) -> Any:
     """For exponents up to 700. Those below -200, and NaN, give exp(-200), which keeps denormals away."""
-    return _LANES(lanes), _on_lanes(lambda builder, exponent: _exp(builder, exponent, 13, _fused))
+    return _LANES(lanes), _on_lanes(lambda builder, exponent: _exp(builder, exponent, 13))
 
 
 @_primitive
-def portable_exp(_: Any, lanes: Any) -> Any:
-    """As `exp`, but good to about 1e-8 and the same on every processor, as learning must be."""
-    return _LANES(lanes), _on_lanes(lambda builder, exponent: _exp(builder, exponent, 8, _unfused))
+def rough_exp(_: Any, lanes: Any) -> Any:
+    """As `exp`, but faster, and good to about 1e-8."""
+    return _LANES(lanes), _on_lanes(lambda builder, exponent: _exp(builder, exponent, 8))
 
 
 @_primitive
 def log(_: Any, lanes: Any) -> Any:
-    """For positive, finite numbers; good to about 1e-7, and the same on every processor."""
+    """For positive, finite numbers; good to about 1e-7."""
 
     def emit(builder: Any, value: Any) -> Any:
         def word(number: int) -> Any:
@@ -210,11 +201,9 @@ def log(_: Any, lanes: Any) -> Any:
         mantissa = builder.bitcast(builder.sub(bits, builder.shl(power, word(52))), _DOUBLES)
         one = _constant(builder, 1.0)
         ratio = builder.fmul(builder.fsub(mantissa, one), _reciprocal(builder, builder.fadd(mantissa, one)))
-        series = _polynomial(
-            builder, builder.fmul(ratio, ratio), [2 / odd for odd in range(1, 9, 2)], _unfused
-        )
+        series = _polynomial(builder, builder.fmul(ratio, ratio), [2 / odd for odd in range(1, 9, 2)])
         whole = builder.fmul(builder.sitofp(power, _DOUBLES), _constant(builder, math.log(2)))
-        return _unfused(builder, series, ratio, whole)
+        return _multiply_add(builder, series, ratio, whole)
 
     return _LANES(lanes), _on_lanes(emit)
 

@@ -24,7 +24,6 @@ from kb.engine.lanes import (
     load_codes,
     maximum,
     minimum,
-    multiply_add,
     popcount,
     power,
     prefetch,
@@ -214,7 +213,7 @@ def _add_ramps(step: Any, ramps: Array, words: int, addresses: Array, masks: Arr
                     degree *= where(blanks, own.z, ramp(load(addresses[own.a], row), own.x, own.y))
                 elif blanks:
                     degree *= where(blanks, own.z, 1.0)
-            store(out, row, where(mask[word], multiply_add(degree, points, load(a, row)), load(a, row)))
+            store(out, row, where(mask[word], degree * points + load(a, row), load(a, row)))
 
 
 @inline

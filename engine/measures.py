@@ -11,7 +11,6 @@ from kb.engine.lanes import (
     load,
     maximum,
     minimum,
-    multiply_add,
     nearest_integer,
     where,
 )
@@ -41,7 +40,7 @@ def tidy(values: Lanes, beside: Lanes) -> Lanes:
 @inline
 def ramp(values: Lanes, threshold: float, slope: float) -> Lanes:
     """The degree of a soft test, 0 where missing. The slope is 0.5 / width, negative for `<` and `<=`."""
-    return minimum(maximum(multiply_add(values - threshold, slope, 0.5), 0.0), 1.0)
+    return minimum(maximum((values - threshold) * slope + 0.5, 0.0), 1.0)
 
 
 @inline

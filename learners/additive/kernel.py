@@ -183,7 +183,7 @@ def _set_shape(part: Any, parameters: Floats, shape: Floats) -> None:
 
 @inline
 def _degree(values: Lanes, shape: Floats) -> Lanes:
-    """A ramp's degree, and 0 for a missing value. A fused multiply-add would differ by processor."""
+    """A ramp's degree, and 0 for a missing value."""
     return minimum(maximum((values - shape[_FOOT]) * shape[_SLOPE], 0.0), 1.0)
 
 

@@ -16,7 +16,7 @@ import numpy as np
 
 from kb.engine.buffers import pack_mask, pad_rows
 from kb.engine.jit import inline, kernel
-from kb.engine.lanes import LANES, fill, load, log, minimum, portable_exp, store, total, where
+from kb.engine.lanes import LANES, fill, load, log, minimum, rough_exp, store, total, where
 from kb.engine.table import Array, Examples, Floats
 from kb.learners.additive.kernel import BLOCK, run_pass
 
@@ -159,7 +159,7 @@ class _Softmax:
 @kernel
 def _exponentiate(scores: Floats, odds: Floats) -> None:
     for row in range(0, len(scores), LANES):
-        store(odds, row, portable_exp(minimum(load(scores, row), _LARGEST_SCORE)))
+        store(odds, row, rough_exp(minimum(load(scores, row), _LARGEST_SCORE)))
 
 
 @inline
@@ -174,7 +174,7 @@ def _log_loss_block(
         for label in range(len(values)):
             score = minimum(load(values, label * BLOCK + row), _LARGEST_SCORE)
             own_score = where(truth[label, word], score, own_score)
-            odds = portable_exp(score)
+            odds = rough_exp(score)
             store(values, label * BLOCK + row, odds)
             all_odds += odds
         weight, inverse = load(weights, block + row), 1.0 / all_odds

@@ -6,7 +6,7 @@ import numpy as np
 
 from kb.engine.buffers import pad_rows
 from kb.engine.jit import inline, kernel
-from kb.engine.lanes import LANES, Lanes, absolute, fill, load, multiply_add, store, trailing_zeros, where
+from kb.engine.lanes import LANES, Lanes, absolute, fill, load, store, trailing_zeros, where
 from kb.engine.table import Array, Codes, Floats
 from kb.engine.threads import map_threads
 from kb.learners.method import Monitor
@@ -83,7 +83,7 @@ def _squared_distances(points: Floats, row: int, start: int) -> Lanes:
     for attribute in range(len(points)):
         gaps = _gaps(points, attribute, row, start)
         gaps = where(gaps > APART / 2, 1.0, gaps)
-        total = multiply_add(gaps, gaps, total)
+        total += gaps * gaps
     return total
 
 
