@@ -5,6 +5,8 @@ chance, new rows will repeat them too, and holding all of a kind out would be un
 compared with those that the columns' own values would give.
 """
 
+from dataclasses import replace
+
 import numpy as np
 
 from kb.engine.table import Array, Codes, Column, Examples, Floats
@@ -19,6 +21,10 @@ _EXCESS = 3
 """Copies have this many times the twins that chance gives. One-hot columns alone come to e times."""
 _MIXED_CLASSES = 0.5
 """Twins are no copies if their classes differ at least this share as often as those of any two rows."""
+_MANY_COPIES = 0.15
+"""Copies that make up less than this share of the rows add too little false evidence to matter."""
+_LARGEST_SET = 0.05
+"""A row that makes up more of the table than this, such as a row of blanks, keeps all its evidence."""
 _FEW_NUMBERS = 20
 _ROWS_A_VALUE = 10
 _MOST_PARENTS = 30
@@ -48,6 +54,30 @@ def copy_groups(examples: Examples) -> Codes | None:
     if not is_copied.any() or _classes_differ(kind_of_row[in_copies], examples.labels[in_copies]):
         return None
     return np.where(in_copies, first[kind_of_row], np.arange(rows)).astype(np.int32)
+
+
+def without_copies(examples: Examples) -> Examples:
+    """The examples with one row for each set of copies, which are one piece of evidence.
+
+    Weights keep each class's share as it was, since rows are often copied to set it.
+    """
+    most_kept = (1 - _MANY_COPIES) * examples.row_count
+    if np.count_nonzero(np.diff(np.sort(_row_keys(examples)))) >= most_kept:
+        return examples
+    if (groups := copy_groups(examples)) is None:
+        return examples
+    is_common = np.bincount(groups)[groups] > _LARGEST_SET * examples.row_count
+    groups = np.where(is_common, np.arange(examples.row_count), groups)
+    outcomes = np.unique(examples.labels, return_inverse=True)[1]
+    _, first, kinds, sizes = np.unique(groups * (outcomes.max() + 1) + outcomes, True, True, True)
+    if len(first) > most_kept:
+        return examples
+    given = np.ones(examples.row_count) if examples.weights is None else examples.weights
+    weights = np.bincount(kinds, given) / sizes
+    if examples.target.kind == "class":
+        own = outcomes[first]
+        weights *= (np.bincount(outcomes, given) / np.bincount(own, weights))[own]
+    return replace(examples.take(first), weights=weights / weights.mean())
 
 
 def _row_keys(examples: Examples) -> Array:

@@ -264,3 +264,35 @@ def test_the_text_is_the_same_on_any_processor_and_any_number_of_threads():
 def sample_texts():
     random = np.random.default_rng(0)
     return "".join(print_rules(learned(blanked(mixed(random, rows), 0.1, random))) for rows in (2000, 40000))
+
+
+@pytest.mark.parametrize("slope", [-20, 20])
+def test_each_special_code_gets_its_own_chance(slope):
+    random = np.random.default_rng(0)
+    months = np.append(random.integers(80, size=3000), np.repeat([-9, -8, -7], 400))
+    codes = {-9: 1.0, -8: -3.0, -7: 2.0}
+    log_odds = np.array([codes.get(each, (each - 40) / slope) for each in months])
+    examples = drawn(random, log_odds, months=months, other=random.normal(size=len(months)))
+    rules = learned(examples)
+    found = chances(rules, examples.table)[:, 1]
+    assert sorted(test.value for test in written_tests(rules) if test.fully is None) == [-9, -8, -7]
+    for code in codes:
+        assert found[months == code].mean() == pytest.approx(examples.labels[months == code].mean(), abs=0.04)
+    assert np.abs(found - expit(log_odds))[months >= 0].mean() < 0.03
+
+
+@pytest.mark.parametrize("method", ["scorecard", "list"])
+def test_copied_rows_are_no_further_evidence(method):
+    random = np.random.default_rng(0)
+    noise = drawn(random, np.zeros(200), **{f"x{index}": random.normal(size=200) for index in range(6)})
+    assert learn_rules(noise.take(np.tile(np.arange(200), 6)), method).condition_count == 0
+
+
+def test_copies_of_one_class_still_set_its_share():
+    random = np.random.default_rng(0)
+    x = random.normal(size=1500)
+    rare = drawn(random, x - 2.5, x=x, z=random.normal(size=1500))
+    copied = rare.take(np.repeat(np.arange(1500), 1 + 7 * rare.labels))
+    rules = learned(copied)
+    assert [each.name for each in rules.used_attributes] == ["x"]
+    assert chances(rules, copied.table)[:, 1].mean() == pytest.approx(copied.labels.mean(), abs=0.02)

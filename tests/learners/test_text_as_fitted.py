@@ -38,7 +38,7 @@ def test_fitted_degrees_are_the_engines_on_a_table_with_gaps(method, given, monk
         np.testing.assert_allclose(degrees, by_engine, atol=1e-7)
 
 
-@pytest.mark.parametrize("method", [name for name in METHODS if name not in ("auto", "scorecard")])
+@pytest.mark.parametrize("method", [name for name in METHODS if name != "auto"])
 @pytest.mark.parametrize(
     ("kind", "start", "step", "first_late"),
     [
@@ -57,4 +57,4 @@ def test_a_deadline_is_learned_to_the_second(method, kind, start, step, first_la
     rules = learn_rules(examples, method)
     assert parse_rules(print_rules(rules)) == rules
     wrong = np.count_nonzero(Engine(rules).decide(examples.table) != examples.under(rules.target).labels)
-    assert wrong <= (0 if method in ("list", "hypergraph") else 20 if method != "afs" else 50)
+    assert wrong <= (0 if method in ("list", "hypergraph", "scorecard") else 20 if method != "afs" else 50)

@@ -10,7 +10,7 @@ import numpy as np
 from kb.learners.additive.fitter import Fit, Ramp, ScoreTerm
 from kb.learners.methods.scorecard.proposer import ScorecardProposer
 from kb.learners.search.bins import Conjunction, NumberBins, Test
-from kb.learners.search.conjunctions import without
+from kb.learners.search.conjunctions import ConjunctionSearch, Goal, without
 
 _NARROW = 0.37
 """A ramp that has shrunk to this share of its first width may do better as a crisp test."""
@@ -18,6 +18,7 @@ _CRISP_MARGIN = 1.0
 """A narrow ramp turns crisp only if that lowers the objective by this much."""
 _CENTRING_WIDTH, _CENTRING_MARGIN = 0.4, 3.0
 """Centring uses ramps of this share of the usual width, and may raise the objective by the margin."""
+_STEEPEST = Goal(gradients=True, penalty=0, smoothing=1)
 
 
 def harden(fit: Fit, proposer: ScorecardProposer) -> Fit:
@@ -50,6 +51,25 @@ def centre_thresholds(fit: Fit, proposer: ScorecardProposer) -> Fit:
         trial = fit.change([proposer.rebuilt(old, (*moved, *term.rule[len(moved) :]), ())], [old], (), 4)
         if trial.objective < fit.objective + _CENTRING_MARGIN and proposer.is_supported(trial.terms[-1].rule):
             fit = trial
+    return fit
+
+
+def sharpen_times(fit: Fit, proposer: ScorecardProposer) -> Fit:
+    """Tries each test on a date or time as a deadline at its best second, which bins and ramps cannot see."""
+    binned, rows = proposer.binned, np.arange(fit.problem.row_count)
+    for _ in range(len(fit.terms)):
+        first, fit = fit.terms[0], fit.rotated()
+        for test in first.rule:
+            if binned.is_threshold(test) and binned.columns[test.column].attribute.kind != "number":
+                term = fit.terms[-1]
+                index = term.rule.index(test)
+                pairs = fit.change((), [term], (), 4).derivatives(term.outputs)
+                search = ConjunctionSearch(binned, pairs, rows, _STEEPEST, proposer.spans[term.outputs])
+                tests = (*without(term.rule, index), search.sharpen(term.rule)[index])
+                sharp = proposer.rebuilt(term, tests, without(term.ramps, index))
+                trial = fit.change([sharp], [term], (), 8)
+                if trial.objective < fit.objective - _CRISP_MARGIN and proposer.is_supported(tests):
+                    fit = trial
     return fit
 
 

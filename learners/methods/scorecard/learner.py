@@ -17,10 +17,18 @@ from kb.learners.additive.regularisation import TYPICAL_OVERLAP, Regulariser, cl
 from kb.learners.additive.stage import score_stage
 from kb.learners.method import Monitor, Options
 from kb.learners.methods.scorecard.amounts.learner import amount_stage
-from kb.learners.methods.scorecard.finishing import centre_thresholds, harden, round_ramps, written_tests
+from kb.learners.methods.scorecard.codes import with_every_code
+from kb.learners.methods.scorecard.finishing import (
+    centre_thresholds,
+    harden,
+    round_ramps,
+    sharpen_times,
+    written_tests,
+)
 from kb.learners.methods.scorecard.proposer import ScorecardProposer
 from kb.learners.search.bins import Binned, BinSide
 from kb.learners.shared.carrying import kept_scores
+from kb.learners.shared.copies import without_copies
 from kb.learners.shared.costs import row_weights
 from kb.learners.shared.sampling import weighted_sample
 
@@ -42,7 +50,7 @@ _MOST_SCORES = 20_000_000
 
 
 def learn(examples: Examples, options: Options, monitor: Monitor) -> RuleSet:
-    examples, weights = _training_rows(examples, options, monitor)
+    examples, weights = _training_rows(without_copies(examples), options, monitor)
     binned = Binned(
         examples.table,
         None,
@@ -101,8 +109,10 @@ def _grow(
         fit = fit if fit.terms else repriced(draft, draft)
     fit = growth().run(extended(fit))
     harder = centre_thresholds(fit, proposer) if options.crisp else harden(fit, proposer)
+    harder = sharpen_times(harder, proposer)
     if harder.objective < fit.objective - proposer.prices.first * _MUCH_SHARPER:
         harder = growth().prune(harder)
+    harder = with_every_code(harder, proposer, options.max_rules or _MOST_RULES)
     return regulariser.shrunk(round_ramps(harder, proposer))
 
 

@@ -23,6 +23,8 @@ _ROUNDING = 0.06
 """Rounding may move each end of a ramp by this share of its length."""
 _LONG_SPAN = 60
 """A ramp on dates counts whole days if the column spans this many, and otherwise minutes."""
+_SHORTEST_SPAN = 20 * MINUTE / DAY
+"""Times that span less take no ramps, since minutes are too coarse for them."""
 
 
 class RampColumn:
@@ -50,6 +52,8 @@ class RampColumn:
         """A test's first ramp. Flags, codes and numbers whose slope would overflow get none."""
         tops = self._view.tops
         if self._view.distinct < _FEWEST_VALUES or not self._least <= test.threshold < self._greatest:
+            return None
+        if self._view.timed and self._greatest - self._least < _SHORTEST_SPAN:
             return None
         place = int(np.searchsorted(tops, test.threshold))
         reach = max(_LEAST_SOFT_BINS, _SOFT_SHARE * len(tops))
