@@ -15,12 +15,15 @@ from kb.learners.methods.decision_list.tiers import TierBuilder, Tiers
 from kb.learners.search.bins import Binned, Conjunction
 from kb.learners.search.conjunctions import search_depth
 from kb.learners.shared.confidence import estimated_confidence, risk_reason, rounded_confidence
+from kb.learners.shared.copies import without_copies
 from kb.learners.shared.costs import row_weights
 
 _ENOUGH_SKILL = 0.4
 """A list of decisions that saves this share of the log loss is kept. Past it, tiers lose accuracy."""
 _RARE_SHARE, _ENOUGH_SKILL_IF_RARE = 0.2, 0.7
 """More is asked where one of two classes has under this share, since ranking its risk is then the task."""
+_SHORT_TABLE = 500
+"""Less is asked in proportion of fewer rows, where the price of conditions hides more of a list's skill."""
 _MOST_CLASSES = 8
 """A tier states the chance of one class, which says too little of more classes than this."""
 
@@ -34,7 +37,7 @@ class _Line(NamedTuple):
 
 
 def learn(examples: Examples, options: Options, monitor: Monitor) -> RuleSet:
-    return learn_list(examples, options, monitor, {})
+    return learn_list(without_copies(examples), options, monitor, {})
 
 
 def learn_list(
@@ -59,7 +62,8 @@ def learn_list(
     ranking = TierBuilder(binned, examples, weights, penalty, depth, options.max_rules)
     draft = tuple(each.tests for each in decisions)
     is_rare = len(classes) == 2 and ranking.shares.min() < _RARE_SHARE
-    is_weak = ranking.skill(draft) < (_ENOUGH_SKILL_IF_RARE if is_rare else _ENOUGH_SKILL)
+    enough = _ENOUGH_SKILL_IF_RARE if is_rare else _ENOUGH_SKILL * min(examples.row_count / _SHORT_TABLE, 1)
+    is_weak = ranking.skill(draft) < enough
     tiers = ranking.build(draft, monitor) if is_weak and len(classes) <= _MOST_CLASSES else ()
     if is_weak and not (ranking.beats_luck(tiers) or ranking.beats_luck(draft)):
         return _written_tiers((), ranking, binned, examples, options)
