@@ -44,7 +44,7 @@ if TYPE_CHECKING:
 @shared.row_options()
 @shared.from_option
 @shared.seed_option
-@click.option("--cluster", metavar="local|ADDRESS", help="Run the folds on a Dask cluster.")
+@click.option("--cluster", metavar="local|ADDRESS", help="Run the folds in local processes or on Dask.")
 @click.option(
     "-o", "--output", type=click.Path(dir_okay=False, path_type=Path), help="Write each fold's results here."
 )

@@ -51,7 +51,9 @@ FORMATS = ["table", "csv", "tsv", "json", "jsonl", "parquet", "xlsx"]
 @click.option("--strict", is_flag=True, help="Stop at the first refused row, and exit with 1.")
 @click.option("--raw", is_flag=True, help="In CSV, leave text that a spreadsheet would run as a formula.")
 @click.option(
-    "--cluster", metavar="local|ADDRESS", help="Share the parts among Dask workers. Needs -o FOLDER/."
+    "--cluster",
+    metavar="local|ADDRESS",
+    help="Share the parts among local processes or Dask workers. Needs -o FOLDER/.",
 )
 @shared.db_option
 @read_options

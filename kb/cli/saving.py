@@ -7,7 +7,7 @@ import click
 
 from kb.base import KnowledgeBase
 from kb.cli.output import note, print_labelled, safe, say
-from kb.grammar.checks import check_rules
+from kb.review.on_text import check_text
 from kb.store import DEFAULT_PATH
 
 SHOWN_WARNINGS = 10
@@ -20,7 +20,7 @@ def announce(saved: KnowledgeBase) -> None:
 
 def print_warnings(base: KnowledgeBase) -> None:
     """Prints the checks' warnings without line numbers, as the user may no longer have that text."""
-    problems = check_rules(base.rules, base.ranges)
+    problems = check_text(base.rules, base.ranges)
     for problem in problems[:SHOWN_WARNINGS]:
         fix = f"; {problem.fix}" if problem.fix else ""
         print_labelled(f"{problem.severity}[{problem.code}]:", "yellow", problem.message + fix)
