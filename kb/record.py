@@ -46,6 +46,9 @@ class RuleStatistics:
         return share(self.right, self.rows) if self.weighted_precision is None else self.weighted_precision
 
 
+Statistics = Mapping[str, RuleStatistics]
+
+
 class Subject(NamedTuple):
     """What is counted: an attribute, or one part of a target's result. A chance is that `of` a class."""
 
@@ -192,12 +195,20 @@ class Record:
         return training is not None and fingerprint in (training.fingerprint, *training.earlier)
 
 
-def measured_decider(rules: RuleSet, statistics: Mapping[str, RuleStatistics]) -> Decider | None:
+def measured_decider(rules: RuleSet, statistics: Statistics) -> Decider | None:
     """The decision that the statistics are of, which is the main one unless they name another's rules."""
     for each in reversed(rules.deciders):
         if any(rule.label in statistics for stage in each.stages for rule in stage.rules):
             return each
     return rules.deciders[-1] if rules.deciders else None
+
+
+def statistics_of(decider: Decider, rules: RuleSet, statistics: Statistics) -> Statistics:
+    """The statistics as one decision sees them. Labels are unique in a file, but `otherwise` is not."""
+    measured = measured_decider(rules, statistics)
+    if measured and measured.target.name == decider.target.name:
+        return statistics
+    return {label: each for label, each in statistics.items() if label != OTHERWISE_LABEL}
 
 
 def file_name(path: str) -> str:

@@ -9,12 +9,12 @@ import click
 
 from kb.base import KnowledgeBase
 from kb.cli.output import highlight, safe, say
-from kb.export.listing import Statistics, busiest_labels, declaration_lines, setting_lines, statistics_of
+from kb.export.listing import busiest_labels, declaration_lines, setting_lines
 from kb.grammar import printer
 from kb.grammar.conditions import Compare, IsWord, Named
 from kb.grammar.model import Decider, Rule, RuleSet, Stage, Target
 from kb.grammar.problems import display_width
-from kb.record import OTHERWISE_LABEL, RuleStatistics
+from kb.record import OTHERWISE_LABEL, RuleStatistics, Statistics, statistics_of
 from kb.wording import counted, listed, percent
 
 # Rules that would fill more than a screen or two are summarised.
@@ -35,7 +35,7 @@ _BREAKS = [
 _HANG = " " * 6
 _Figures = tuple[str, str]
 _Line = tuple[str, _Figures]
-"""A statement, with its rows and precision as they are printed."""
+"""A statement, with its rows and its precision or mean outcome, as they are printed."""
 _NO_FIGURES = ("", "")
 
 
@@ -150,21 +150,27 @@ def _declarations(rules: RuleSet, shown: list[Rule]) -> list[str]:
 def _print_lines(lines: list[_Line], most: int | None) -> None:
     figures = [each for _, each in lines]
     digits = max([4, *(len(rows) for rows, _ in figures)])
-    has_rows, has_precision = (any(each[side] for each in figures) for side in (0, 1))
-    heading = f"  {'rows':>{digits}}" * has_rows + "  precision" * has_precision
+    kinds = sorted({"precision" if each.endswith("%") else "mean" for _, each in figures if each})
+    outcome = " or ".join(kinds)
+    places = max([len(outcome), *(len(each) for _, each in figures)])
+    heading = f"  {'rows':>{digits}}" * any(rows for rows, _ in figures) + f"  {outcome:>{places}}" * bool(
+        kinds
+    )
     room = max(30, shutil.get_terminal_size((110, 24)).columns - len(heading))
     wrapped = [_clip(_wrap(safe(text).expandtabs(1), room), most) for text, _ in lines]
     width = max((display_width(first) for first, *_ in wrapped), default=0)
     if heading:
         click.secho(" " * width + heading, bold=True)
     for (first, *rest), (rows, precision) in zip(wrapped, figures, strict=True):
-        beside = f"{' ' * (width - display_width(first))}  {rows:>{digits}}  {precision:>9}"
+        beside = f"{' ' * (width - display_width(first))}  {rows:>{digits}}  {precision:>{places}}"
         click.echo("\n".join([(highlight(first) + beside).rstrip(), *map(highlight, rest)]))
 
 
 def _figures(statistics: RuleStatistics | None, decider: Decider) -> _Figures:
     if statistics is None:
         return _NO_FIGURES
+    if statistics.mean is not None:
+        return f"{statistics.rows:,}", f"{statistics.mean:,.6g}"
     return f"{statistics.rows:,}", percent(statistics.precision if decider.target.classes else None, 0)
 
 

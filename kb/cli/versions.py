@@ -4,8 +4,9 @@ from datetime import datetime
 from typing import Any
 
 from kb.cli.output import print_rows
+from kb.export.listing import headline
+from kb.record import Validation
 from kb.store.store import Version
-from kb.wording import percent
 
 _ORIGIN_COLUMNS = ["name", "version", "parent", "created", "action", "method", "hand_edited"]
 COLUMNS = [*_ORIGIN_COLUMNS, "rules", "conditions", "accuracy", "message"]
@@ -37,6 +38,10 @@ def _for_reading(version: Version) -> dict[str, Any]:
     return row | {
         "saved": f"{datetime.fromisoformat(version.created).astimezone():%Y-%m-%d %H:%M}",
         "method": ", ".join(origin + ["edited" if origin else "by hand"] * record.hand_edited),
-        "accuracy": percent(row["accuracy"]),
+        "accuracy": _accuracy(record.validation),
         "message": version.message or (f"{record.method}{start}" if version.action == "learn" else ""),
     }
+
+
+def _accuracy(validation: Validation | None) -> str:
+    return headline(validation).removeprefix("accuracy ") if validation else ""

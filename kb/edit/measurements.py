@@ -7,38 +7,58 @@ from kb.grammar.conditions import columns_of
 from kb.grammar.expressions import sources
 from kb.grammar.graph.refusals import refusals
 from kb.grammar.model import Attribute, Decider, Otherwise, OtherwiseNearest, Rule, RuleSet
-from kb.record import OTHERWISE_LABEL, Record, RuleStatistics, measured_decider
+from kb.record import OTHERWISE_LABEL, Record, RuleStatistics, Statistics, measured_decider, statistics_of
 
 
 def record_after_edit(record: Record, before: RuleSet, after: RuleSet) -> Record:
     """The record of the edited rules. Validation is kept only if no decision behind it can have changed."""
     if before == after:
         return record
-    old = measured_decider(before, record.statistics)
-    new = next((each for each in after.deciders if old and each.target.name == old.target.name), None)
-    if old is None or new is None:
-        return Record(hand_edited=True)
     was, now = _Meanings(before), _Meanings(after)
-    record = replace(record, hand_edited=True)
+    later = {each.target.name: each for each in after.deciders}
+    pairs = [(each, later[each.target.name]) for each in before.deciders if each.target.name in later]
+    if not pairs:
+        return Record(hand_edited=True)
+    # A record that names no target means the main one, so it must name it once another takes that place.
+    main = before.deciders[-1].target.name
+    former_main = None if after.deciders[-1].target.name == main else main
     if training := record.training:
         ranges = {
             name: ends for name, ends in training.ranges.items() if was.reading(name) == now.reading(name)
         }
         counts = tuple(each for each in training.counts if was.counts_alike(now, each.subject.name))
-        record = replace(record, training=replace(training, ranges=ranges, counts=counts))
+        training = replace(training, ranges=ranges, counts=counts, target=training.target or former_main)
     statistics: dict[str, RuleStatistics] = {}
-    if was.setting(old) == now.setting(new):
-        if was.behind([old.target.name]) == now.behind([new.target.name]):
-            labels = {one.label: other.label for one, other in zip(_rules(old), _rules(new), strict=True)}
-            statistics = {labels.get(label, label): each for label, each in record.statistics.items()}
-            kept = replace(record, statistics=statistics)
-            return kept if measured_decider(after, statistics) == new else replace(kept, validation=None)
-        prefixes: dict[Hashable, int] = {}
-        known = {key: record.statistics.get(label) for label, key in was.statistics_keys(old, prefixes)}
-        for label, key in now.statistics_keys(new, prefixes):
-            if figures := known.get(key):
-                statistics[label] = replace(figures, decided=None)
-    return replace(record, validation=None, statistics=statistics)
+    for old, new in pairs:
+        statistics |= _still_true(statistics_of(old, before, record.statistics), old, new, was, now)
+    if _target_measured(after, statistics) != _target_measured(before, record.statistics):
+        statistics.pop(OTHERWISE_LABEL, None)
+    alike = {old.target.name for old, new in pairs if was.decides_alike(now, old, new)}
+    validation = None
+    if record.validation and (record.validation.target or main) in alike:
+        validation = replace(record.validation, target=record.validation.target or former_main)
+    return replace(record, hand_edited=True, training=training, validation=validation, statistics=statistics)
+
+
+def _target_measured(rules: RuleSet, statistics: Statistics) -> str | None:
+    decider = measured_decider(rules, statistics)
+    return decider.target.name if decider else None
+
+
+def _still_true(
+    statistics: Statistics, old: Decider, new: Decider, was: "_Meanings", now: "_Meanings"
+) -> dict[str, RuleStatistics]:
+    """The figures of one decision's rules that the edit cannot have changed, under their new labels."""
+    if was.decides_alike(now, old, new):
+        labels = {one.label: other.label for one, other in zip(_rules(old), _rules(new), strict=True)}
+        labels[OTHERWISE_LABEL] = OTHERWISE_LABEL
+        return {labels[label]: each for label, each in statistics.items() if label in labels}
+    if was.setting(old) != now.setting(new):
+        return {}
+    prefixes: dict[Hashable, int] = {}
+    known = {key: statistics.get(label) for label, key in was.statistics_keys(old, prefixes)}
+    found = ((label, known.get(key)) for label, key in now.statistics_keys(new, prefixes))
+    return {label: replace(figures, decided=None) for label, figures in found if figures}
 
 
 def _rules(decider: Decider) -> list[Rule]:
@@ -75,14 +95,18 @@ class _Meanings:
             if each in columns
         )
 
+    def decides_alike(self, later: "_Meanings", old: Decider, new: Decider) -> bool:
+        return self.setting(old) == later.setting(new) and (
+            self.behind([old.target.name]) == later.behind([new.target.name])
+        )
+
     def counts_alike(self, later: "_Meanings", name: str) -> bool:
         """Whether the later rules must give the training rows the same values of this column or target."""
         if self.reading(name) != later.reading(name):
             return False
         for each in self._rules.behind([name]):
             if each in self._deciders:
-                old, new = ((own.setting(own._deciders[each]), own.behind([each])) for own in (self, later))
-                if old != new:
+                if not self.decides_alike(later, self._deciders[each], later._deciders[each]):
                     return False
             elif column := self._rules.attribute_by_name.get(each):
                 listed, now_listed = (

@@ -15,7 +15,7 @@ from kb.explain.evidence import Examiner
 from kb.explain.narration import Narration, Said
 from kb.explain.refusals import refusal_causes
 from kb.explain.results import spelled_amount
-from kb.explain.values import Formulas, Values, spell, texts
+from kb.explain.values import CompiledFormulas, Values, spell, texts
 from kb.explain.weighing import Account, Entries
 from kb.grammar.conditions import with_stand_ins
 from kb.grammar.graph.decisions import lower_rules
@@ -46,7 +46,7 @@ class Explainer:
         *others, main = (each.target.name for each in rules.deciders)
         behind = [name for name in in_order(rules.uses) if name in others] if others else []
         self.examiners = [Examiner(engine, name) for name in (main, *reversed(behind))]
-        self.formulas = Formulas(rules)
+        self.formulas = CompiledFormulas(rules)
         self.cards = [is_card(stage, rules) for stage in rules.stages]
         self._rankings: dict[int, tuple[Array, Program]] = {}
         width = sum(each.width for each in self.examiners) + len(self.formulas.expressions)

@@ -35,7 +35,7 @@ def texts(each: list[str]) -> Array:
     return np.array(each, object)
 
 
-class Formulas:
+class CompiledFormulas:
     """All the arithmetic that a rule file's decisions use, compiled once.
 
     `bounds` has the numbers that rules compare each column with, in rising order.
@@ -72,7 +72,7 @@ class Formulas:
 class Values:
     """The values for the rows of one table. `table` adds the `let` values and any targets to `read`."""
 
-    def __init__(self, formulas: Formulas, read: Table, decisions: Decisions) -> None:
+    def __init__(self, formulas: CompiledFormulas, read: Table, decisions: Decisions) -> None:
         self._formulas, self.rules, self.read = formulas, formulas.rules, read
         self._worked = formulas.evaluate(formulas.expressions, read)
         derived = [Column(each, self._worked[Name(each.name)]) for each in formulas.lets]

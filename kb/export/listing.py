@@ -12,10 +12,8 @@ from kb.grammar.meaning import columns_read
 from kb.grammar.model import Attribute, Decider, RuleSet
 from kb.grammar.phrases import print_expression
 from kb.grammar.printer import print_conclusion, print_condition, print_otherwise, print_value, quote
-from kb.record import OTHERWISE_LABEL, RuleStatistics, Validation, measured_decider
+from kb.record import OTHERWISE_LABEL, Statistics, Validation, statistics_of
 from kb.wording import counted, percent
-
-Statistics = Mapping[str, RuleStatistics]
 
 RULE_COLUMNS = ("rule", "stage", "condition", "conclusion", "conditions", "rows", "precision")
 ATTRIBUTE_COLUMNS = ("attribute", "type", "values", "better", "rules", "usually", "clauses")
@@ -37,14 +35,6 @@ def headline(validation: Validation) -> str:
         return f"accuracy {percent(validation.accuracy)}"
     explained = validation.scores.get("r2")
     return f"RMSE {validation.scores['rmse']:,.6g}" if explained is None else f"R² {explained:.3f}"
-
-
-def statistics_of(decider: Decider, rules: RuleSet, statistics: Statistics) -> Statistics:
-    """The statistics as one decision sees them. Labels are unique in a file, but `otherwise` is not."""
-    measured = measured_decider(rules, statistics)
-    if measured and measured.target.name == decider.target.name:
-        return statistics
-    return {label: each for label, each in statistics.items() if label != OTHERWISE_LABEL}
 
 
 def rule_rows(rules: RuleSet, statistics: Statistics) -> list[dict[str, Any]]:
@@ -83,7 +73,8 @@ def annotated_text(rules: RuleSet, statistics: Statistics) -> str:
         if rule.condition and (known := statistics.get(rule.label)):
             claim = f"{rule.bound} {rule.conclusion}" if rule.bound else rule.conclusion
             precision = f", {percent(known.precision, 0)} {claim}" if known.rows and claim else ""
-            notes[rule.label] = counted(known.rows, "row") + precision
+            mean = "" if known.mean is None else f", mean {known.mean:,.6g}"
+            notes[rule.label] = counted(known.rows, "row") + precision + mean
     return printer.print_rules(rules, notes)
 
 

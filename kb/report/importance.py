@@ -7,10 +7,10 @@ import numpy as np
 
 from kb.base import KnowledgeBase
 from kb.engine.metrics import MEASURES, Predictions, judging_measure
-from kb.export.listing import Statistics
 from kb.grammar.meaning import columns_read
 from kb.grammar.model import Otherwise
 from kb.measure.labelled import Labelled
+from kb.record import Statistics
 from kb.report.measuring import MOST_ROWS, MOST_TESTS, predict, usable_rows, with_column
 
 _FEWEST_ROWS = 200

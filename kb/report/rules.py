@@ -3,12 +3,12 @@
 from collections import Counter
 from dataclasses import dataclass
 
-from kb.export.listing import Statistics, busiest_labels
+from kb.export.listing import busiest_labels
 from kb.grammar import printer
 from kb.grammar.conditions import And, Between, Compare, Condition, Near, Or, Rank, Relation
 from kb.grammar.model import Decider, Rule, RuleSet, Stage
 from kb.grammar.phrases import print_part
-from kb.record import RuleStatistics
+from kb.record import RuleStatistics, Statistics
 
 # Beyond these sizes the page lists only the busiest rules, and shortens long clauses.
 WHOLE_UP_TO_RULES = 100

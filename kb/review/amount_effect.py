@@ -20,7 +20,7 @@ _SAME_WITHIN = 1e-12  # Amounts that differ by less, for their size, differ only
 
 
 @dataclass(frozen=True, eq=False)
-class Amounts:
+class AmountResults:
     """One side's results. `predictions` has the rows with a true amount, and is None if there are none."""
 
     decider: Decider
@@ -37,8 +37,8 @@ class Amounts:
 class AmountEffect:
     """As `Effect`. A row is `fixed` if it came closer to its true amount, and `broken` if it moved away."""
 
-    before: Amounts
-    after: Amounts
+    before: AmountResults
+    after: AmountResults
     actual: Floats
     fixed: list[int]
     broken: list[int]
@@ -135,7 +135,7 @@ def differ(old: Decisions, new: Decisions) -> Array:
 
 def compare_amounts(
     sides: list[tuple[Decider, Decisions]], actual: Floats, weights: Floats | None
-) -> tuple[Amounts, Amounts, list[list[int]]]:
+) -> tuple[AmountResults, AmountResults, list[list[int]]]:
     """Both sides, and the fixed, broken, other and unjudged rows."""
     weights = np.ones(len(actual)) if weights is None else weights
     judged, amounts = ~np.isnan(actual) & (weights > 0), np.array([each.amounts for _, each in sides])
@@ -144,7 +144,7 @@ def compare_amounts(
     stand_ins = np.where(abs(amounts[::-1] - actual) > abs(mean - actual), amounts[::-1], mean)
     filled = np.where(np.isnan(amounts), stand_ins, amounts)
     old, new = (
-        Amounts(
+        AmountResults(
             decider,
             decisions,
             own,

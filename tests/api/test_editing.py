@@ -157,3 +157,26 @@ def test_the_store_lists_every_decision_and_one_change_is_one_line(tmp_path):
     assert labels == ["n1", "s1", "s2", "s3", "p1"]
     lines = zip(first.export().splitlines(), second.export().splitlines(), strict=True)
     assert sum(old != new for old, new in lines) == 1
+
+
+def test_an_edit_keeps_the_figures_of_the_decisions_that_it_cannot_change():
+    sizes = list(range(200))
+    table = {
+        "size": sizes,
+        "weight": [size * 7 % 200 for size in sizes],
+        "big": ["yes" if size > 120 else "no" for size in sizes],
+        "heavy": ["yes" if size * 7 % 200 > 60 else "no" for size in sizes],
+    }
+    policy = kb.parse(
+        "target big: no, yes\ntarget heavy: no, yes\nattribute size: number\nattribute weight: number\n"
+        "decide big by first\n  b1: if size > 100 then yes\notherwise no\n"
+        "decide heavy by first\n  h1: if weight > 50 then yes\notherwise no\n"
+    )
+    base = kb.refit(kb.refit(policy, table, target="big"), table, target="heavy")
+    assert {"b1", "h1"} <= set(base.record.statistics)
+
+    assert set(base.edited(base.text.replace("size > 100", "size > 110")).record.statistics) == {
+        "h1",
+        "otherwise",
+    }
+    assert set(base.edited(base.text.replace("weight > 50", "weight > 55")).record.statistics) == {"b1"}

@@ -15,7 +15,7 @@ from kb.learners.method import Monitor, Options
 from kb.learners.methods.card import AUTO, LENDERS_SCALE
 from kb.learners.methods.card.blanks import is_for_blanks, lacking_blank_rules, sole_attribute
 from kb.learners.methods.card.codes import special_codes, with_codes_apart
-from kb.learners.methods.card.logistic import Outcomes
+from kb.learners.methods.card.logistic import TwoClassRows
 from kb.learners.methods.card.points import outcomes_of, unit_of, with_whole_points
 from kb.learners.methods.card.selection import SplitSearch, named_categories
 from kb.learners.methods.card.wording import with_round_cuts, worded
@@ -88,7 +88,12 @@ def _scale_asked_for(examples: Examples, weights: Floats, options: Options) -> t
 
 
 def _card(
-    examples: Examples, outcomes: Outcomes, conclusion: str, fixed: Stage, options: Options, monitor: Monitor
+    examples: Examples,
+    outcomes: TwoClassRows,
+    conclusion: str,
+    fixed: Stage,
+    options: Options,
+    monitor: Monitor,
 ) -> Stage:
     """The `fixed` stage, which has any kept rules and scale, with the learned rules."""
     attributes = tuple(column.attribute for column in examples.table.columns)
@@ -133,7 +138,7 @@ def _card(
 def _tests(
     search: SplitSearch,
     binned: Binned,
-    outcomes: Outcomes,
+    outcomes: TwoClassRows,
     codes: dict[str, list[float]],
     most_rules: int,
     monitor: Monitor,

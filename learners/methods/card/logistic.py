@@ -16,7 +16,7 @@ _CONVERGED, _MOST_STEPS = 0.005, 50
 
 
 @dataclass(frozen=True, eq=False)
-class Outcomes:
+class TwoClassRows:
     """For each row: 1 if it has the class that gets the points, its weight, and its fixed log odds."""
 
     hits: Floats
@@ -48,7 +48,7 @@ class Regression:
     curvature: Floats
 
 
-def regress(outcomes: Outcomes, design: Floats, start: Floats | None = None) -> Regression:
+def regress(outcomes: TwoClassRows, design: Floats, start: Floats | None = None) -> Regression:
     ridges = np.full(len(design), RIDGE)
     ridges[0] = _INTERCEPT_RIDGE
 

@@ -12,7 +12,7 @@ from kb.grammar.lowering import Lowering
 from kb.grammar.model import Odds, Rule, RuleSet, Stage
 from kb.learners.methods.card.blanks import is_for_blanks, sole_attribute
 from kb.learners.methods.card.codes import special_codes
-from kb.learners.methods.card.logistic import Outcomes, regress
+from kb.learners.methods.card.logistic import TwoClassRows, regress
 from kb.learners.methods.card.whole import MOST_POINTS, Bowl, small_points, whole_points
 from kb.learners.shared.directions import leaning
 
@@ -22,7 +22,7 @@ _CLEARLY = 2.5
 """A step turns against the others of its attribute only if it does so by this many standard errors."""
 
 
-def outcomes_of(examples: Examples, weights: Floats, conclusion: str, balanced: bool) -> Outcomes:
+def outcomes_of(examples: Examples, weights: Floats, conclusion: str, balanced: bool) -> TwoClassRows:
     """The rows as a regression sees them. Their weights add up to the equal rows that they are worth.
 
     Balancing the classes only shifts the log odds, so it is an offset, and costs none of the rows' worth.
@@ -31,7 +31,7 @@ def outcomes_of(examples: Examples, weights: Floats, conclusion: str, balanced: 
     share = float(np.clip(np.average(hits, weights=weights), 1e-9, 1 - 1e-9))
     surprises = weights * (hits - share) ** 2
     offsets = np.full(len(hits), math.log(share / (1 - share)) * balanced)
-    return Outcomes(hits, weights * surprises.sum() / (weights @ surprises), offsets)
+    return TwoClassRows(hits, weights * surprises.sum() / (weights @ surprises), offsets)
 
 
 def unit_of(odds: Odds) -> float:
@@ -39,7 +39,7 @@ def unit_of(odds: Odds) -> float:
     return math.log(2) / odds.doubling
 
 
-def with_whole_points(card: RuleSet, conclusion: str, examples: Examples, outcomes: Outcomes) -> Stage:
+def with_whole_points(card: RuleSet, conclusion: str, examples: Examples, outcomes: TwoClassRows) -> Stage:
     """The card's only stage, with new points for all but its `keep` rules.
 
     Without an `odds` line it gets one that suits small points, and then it must have no `keep` rules. With
@@ -125,7 +125,7 @@ def _sign(rule: Rule, card: RuleSet, conclusion: str, standard_errors: float) ->
     return present if is_step and present * standard_errors > -_CLEARLY else 0
 
 
-def _scale(conclusion: str, totals: Floats, unit: float, outcomes: Outcomes) -> Odds:
+def _scale(conclusion: str, totals: Floats, unit: float, outcomes: TwoClassRows) -> Odds:
     """The `odds` line for these totals, which names the total where the two classes are equally likely."""
     doubling = float(f"{math.log(2) / unit:.2g}")
     unit, middle = math.log(2) / doubling, float(totals.mean())

@@ -13,7 +13,7 @@ import numpy as np
 from kb.engine.jit import kernel
 from kb.engine.table import Array, Column, Floats
 from kb.learners.method import Monitor
-from kb.learners.methods.card.logistic import RIDGE, Outcomes, Regression, regress
+from kb.learners.methods.card.logistic import RIDGE, Regression, TwoClassRows, regress
 from kb.learners.search.bins import BINS, MISSING_BIN, Binned, CategoryBins, NumberBins
 
 # Prices are in units of log loss.
@@ -35,7 +35,7 @@ _TRIES = 4
 _LEAST_GAIN = 0.05
 
 
-class Split(NamedTuple):
+class BinTest(NamedTuple):
     """A test on a column, as the bins that pass. Those of a `step` are the lowest ones."""
 
     column: int
@@ -44,10 +44,10 @@ class Split(NamedTuple):
 
 
 @dataclass(frozen=True, eq=False)
-class Draft:
+class CardFit:
     """Splits and their fit. The effect of split i is `fit.effects[i + 1]`. `cost` is loss plus price."""
 
-    splits: tuple[Split, ...]
+    splits: tuple[BinTest, ...]
     fit: Regression
     cost: float
 
@@ -69,7 +69,7 @@ class SplitSearch:
     `directions` has 1 for each column whose higher values must gain points, -1 if they must lose, else 0.
     """
 
-    def __init__(self, binned: Binned, outcomes: Outcomes, directions: Array, penalty: float) -> None:
+    def __init__(self, binned: Binned, outcomes: TwoClassRows, directions: Array, penalty: float) -> None:
         self._outcomes, self._directions, self._penalty = outcomes, directions, penalty
         self._empty = regress(outcomes, np.ones((1, len(outcomes.hits))))
         self._rule_price, count = max(_RULE_PRICE, _LEAST_SHARE * self._empty.loss), len(directions)
@@ -92,9 +92,9 @@ class SplitSearch:
         self._has_blanks = (self._sizes[:, MISSING_BIN] > 0) & (levels > 0)
         self._usable = max(int(((levels > 1) | self._has_blanks).sum()), 1)
 
-    def run(self, limit: int, monitor: Monitor) -> Draft:
+    def run(self, limit: int, monitor: Monitor) -> CardFit:
         """The best draft that it finds with at most `limit` splits, not counting those of blanks."""
-        draft = Draft((), self._empty, self._empty.loss)
+        draft = CardFit((), self._empty, self._empty.loss)
         while True:
             monitor.progress("Choosing bands", len(draft.splits))
             trials = (self._changed(draft, *change) for change in self._changes(draft, limit))
@@ -103,14 +103,14 @@ class SplitSearch:
                 return draft
             draft = better
 
-    def less_one(self, draft: Draft, design: Floats) -> Draft | None:
+    def less_one(self, draft: CardFit, design: Floats) -> CardFit | None:
         """The draft under a changed design, without a split that no longer pays. None if all of them do."""
         draft = self._fitted(draft.splits, design, draft.fit.effects)
         _, without, savings = self._removals(draft)
         place = int(savings.argmax())
         return self._changed(draft, place - 1, None, without[place]) if place else None
 
-    def _removals(self, draft: Draft) -> tuple[Floats, Floats, Floats]:
+    def _removals(self, draft: CardFit) -> tuple[Floats, Floats, Floats]:
         """The curvature's inverse and, for dropping each split, the effects that follow and the cost saved.
 
         Place 0 stands for dropping nothing, since the intercept always stays.
@@ -126,7 +126,7 @@ class SplitSearch:
             savings[place] += price - rest if rest < math.inf else 0
         return inverse, without, savings
 
-    def _changed(self, draft: Draft, dropped: int | None, added: Split | None, start: Floats) -> Draft:
+    def _changed(self, draft: CardFit, dropped: int | None, added: BinTest | None, start: Floats) -> CardFit:
         stay = [index for index in range(len(draft.splits)) if index != dropped]
         splits, lines = [draft.splits[index] for index in stay], [0, *(index + 1 for index in stay)]
         design = [draft.fit.design[line] for line in lines]
@@ -134,11 +134,11 @@ class SplitSearch:
             splits, design, lines = [*splits, added], [*design, self._degrees(added)], [*lines, -1]
         return self._fitted(tuple(splits), np.array(design), start[lines])
 
-    def _fitted(self, splits: tuple[Split, ...], design: Floats, start: Floats) -> Draft:
+    def _fitted(self, splits: tuple[BinTest, ...], design: Floats, start: Floats) -> CardFit:
         fit = regress(self._outcomes, design, start)
-        return Draft(splits, fit, fit.loss + self._price(splits, fit.effects[1:]))
+        return CardFit(splits, fit, fit.loss + self._price(splits, fit.effects[1:]))
 
-    def _degrees(self, split: Split) -> Floats:
+    def _degrees(self, split: BinTest) -> Floats:
         """1 in the rows that pass, and in a blank row the share of the known rows that do."""
         by_bin = np.zeros(BINS)
         by_bin[list(split.bins)] = 1
@@ -151,7 +151,7 @@ class SplitSearch:
         price = _FIRST_ATTRIBUTE_PRICE + math.log(self._usable) - _ATTRIBUTE_DISCOUNT * math.log(place)
         return max(price, 0.0)
 
-    def _price(self, splits: tuple[Split, ...], effects: Floats) -> float:
+    def _price(self, splits: tuple[BinTest, ...], effects: Floats) -> float:
         """What the splits must save together. It is infinite if one repeats, or defies a direction."""
         if len(set(splits)) < len(splits):
             return math.inf
@@ -168,7 +168,7 @@ class SplitSearch:
         turns = sum(one[0] == other[0] and one[2] != other[2] for one, other in pairwise(sorted(steps)))
         return self._penalty * (price + _TURN_PRICE * turns)
 
-    def _changes(self, draft: Draft, limit: int) -> Iterator[tuple[int | None, Split | None, Floats]]:
+    def _changes(self, draft: CardFit, limit: int) -> Iterator[tuple[int | None, BinTest | None, Floats]]:
         """The changes that promise most if the loss is quadratic: what to drop, what to add, and the effects.
 
         Each candidate is judged by what it saves once all the other effects have adjusted to it.
@@ -201,7 +201,7 @@ class SplitSearch:
             start = np.append(without[place] - effect * shifts, effect)
             yield place - 1 if place else None, self._split(offers, offer), start
 
-    def _prices(self, draft: Draft, offers: _Offers, slopes: Floats) -> Floats:
+    def _prices(self, draft: CardFit, offers: _Offers, slopes: Floats) -> Floats:
         """What each offer would cost in the place of each split: (1 + splits, offers)."""
         uses = np.zeros((3, len(draft.splits) + 1, len(self._cells)), int)
         for place, split in enumerate(draft.splits, 1):
@@ -246,12 +246,12 @@ class SplitSearch:
         passing += shares[:, None] * blanks
         return _Offers(columns, places, order, passing[:, 1], own_spreads, passing[:, 2:].T)
 
-    def _split(self, offers: _Offers, offer: int) -> Split:
+    def _split(self, offers: _Offers, offer: int) -> BinTest:
         column, place = int(offers.columns[offer]), int(offers.places[offer])
         if place >= MISSING_BIN:
-            return Split(column, "blank" if place == MISSING_BIN else "code", frozenset([place % BINS]))
+            return BinTest(column, "blank" if place == MISSING_BIN else "code", frozenset([place % BINS]))
         bins = frozenset(offers.order[column, : place + 1].tolist())
-        return Split(column, "step" if self._is_ordered[column] else "group", bins)
+        return BinTest(column, "step" if self._is_ordered[column] else "group", bins)
 
 
 class _Offers(NamedTuple):

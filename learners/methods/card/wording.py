@@ -8,8 +8,8 @@ import numpy as np
 
 from kb.engine.table import Column, Floats
 from kb.grammar.conditions import Compare, Condition, In
-from kb.learners.methods.card.logistic import Outcomes
-from kb.learners.methods.card.selection import Draft, Split, named_categories
+from kb.learners.methods.card.logistic import TwoClassRows
+from kb.learners.methods.card.selection import BinTest, CardFit, named_categories
 from kb.learners.search.bins import Binned, CategoryBins, NumberBins
 from kb.learners.shared.rounding import instant_between, roundest
 
@@ -17,7 +17,9 @@ _PLAUSIBLE = (0.15, 0.85)
 """A cut-off is the roundest number between these quantiles of where the likelihood puts it."""
 
 
-def with_round_cuts(draft: Draft, binned: Binned, outcomes: Outcomes) -> tuple[dict[Split, float], Floats]:
+def with_round_cuts(
+    draft: CardFit, binned: Binned, outcomes: TwoClassRows
+) -> tuple[dict[BinTest, float], Floats]:
     """A cut-off for each step on a number, date or time, and the draft's design under these cut-offs."""
     design, logits = draft.fit.design.copy(), draft.fit.logits
     steps = sorted(
@@ -41,7 +43,7 @@ def with_round_cuts(draft: Draft, binned: Binned, outcomes: Outcomes) -> tuple[d
 
 
 def worded(
-    draft: Draft, cuts: dict[Split, float], binned: Binned, columns: int
+    draft: CardFit, cuts: dict[BinTest, float], binned: Binned, columns: int
 ) -> Iterator[tuple[Condition, float]]:
     """The condition and the log odds of each split of the first so many columns, apart from those of blanks.
 
