@@ -20,7 +20,7 @@ def record_after_edit(record: Record, before: RuleSet, after: RuleSet) -> Record
     if not pairs:
         return Record(hand_edited=True)
     # A record that names no target means the main one, so it must name it once another takes that place.
-    main = before.deciders[-1].target.name
+    main = _target_measured(before, record.statistics)
     former_main = None if after.deciders[-1].target.name == main else main
     if training := record.training:
         ranges = {
@@ -31,7 +31,7 @@ def record_after_edit(record: Record, before: RuleSet, after: RuleSet) -> Record
     statistics: dict[str, RuleStatistics] = {}
     for old, new in pairs:
         statistics |= _still_true(statistics_of(old, before, record.statistics), old, new, was, now)
-    if _target_measured(after, statistics) != _target_measured(before, record.statistics):
+    if _target_measured(after, statistics) != main:
         statistics.pop(OTHERWISE_LABEL, None)
     alike = {old.target.name for old, new in pairs if was.decides_alike(now, old, new)}
     validation = None

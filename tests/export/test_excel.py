@@ -131,7 +131,7 @@ def test_arithmetic_and_linked_decisions_come_back(rules):
 def test_comments_reasons_and_examples_come_back():
     assert_round_trip(LOANS)
     assert_round_trip(LOANS.replace("# the law", "#tight").replace("# Agreed", "#\n  # # =1\n  #   Agreed"))
-    assert_round_trip(LOANS + 'example: code = 007, age = 20.50, used = 45 gives nothing\n')
+    assert_round_trip(LOANS + "example: code = 007, age = 20.50, used = 45 gives nothing\n")
 
 
 def test_a_stage_reads_as_a_decision_table():
