@@ -6,6 +6,8 @@ import kb
 from kb.cli import options as shared
 from kb.cli.output import note
 from kb.cli.saving import announce, suggest_diff
+from kb.grammar.problems import RuleError
+from kb.store.rule_files import names_a_workbook
 
 
 @click.command("import")
@@ -16,7 +18,14 @@ from kb.cli.saving import announce, suggest_diff
 def command(file: str, name: str | None, message: str, db: Path) -> None:
     """Check the rule file or workbook FILE, or - for stdin, and save it as a new version."""
     store = kb.Store(db)
-    saved = store.import_file(file, name, message)
+    try:
+        saved = store.import_file(file, name, message)
+    except RuleError as error:
+        if not names_a_workbook(Path(file)):
+            raise
+        from kb.export.excel.text import WorkbookError, with_rows
+
+        raise error if isinstance(error, WorkbookError) else with_rows(error) from None
     note(*saved.notes)
     announce(saved)
     if saved.version and saved.version > 1:

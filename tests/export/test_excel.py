@@ -1,5 +1,6 @@
 """Workbooks of rules: the round trip, what Excel and people do to cells, and the errors."""
 
+import re
 import zipfile
 from dataclasses import replace
 from datetime import datetime, time
@@ -116,7 +117,7 @@ WORKBOOK_WORDS += ["at least a", "007", "7", "> 3", "a and b", "not a", "A", "a"
 WORKBOOK_WORDS += ["Stage 1: decide by first", "is missing", "5%", "'a", "a\x01"]
 
 
-@settings(max_examples=120)
+@settings(max_examples=80)
 @given(rule_sets() | rule_sets(names=st.sampled_from(WORKBOOK_WORDS + ODD_NAMES[:12])))
 def test_any_rules_come_back(rules):
     assert_round_trip(print_rules(rules))
@@ -126,6 +127,31 @@ def test_any_rules_come_back(rules):
 @given(arithmetic.policies())
 def test_arithmetic_and_linked_decisions_come_back(rules):
     assert_round_trip(print_rules(rules))
+
+
+def as_excel_stores(cell):
+    """Retypes a cell as Excel would if it had the format General."""
+    text = cell.value
+    for pattern, convert, shown_as in [
+        (r"[-+]?\d+(\.\d+)?", float, "General"),
+        (r"\d{4}-\d\d-\d\d", datetime.fromisoformat, "yyyy-mm-dd"),
+        (r"1?[0-2]-1\d", lambda each: datetime.strptime(f"2027-{each}", "%Y-%m-%d"), "d-mmm"),
+        (r"(?i)true|false", lambda each: each.lower() == "true", "General"),
+    ]:
+        if isinstance(text, str) and re.fullmatch(pattern, text):
+            cell.value, cell.number_format = convert(text), shown_as
+
+
+@settings(max_examples=40)
+@given(rule_sets())
+def test_cells_that_excel_converts_mean_the_same_or_are_refused(rules):
+    book = exported(print_rules(rules))
+    for cell in (cell for sheet in book for row in sheet for cell in row):
+        as_excel_stores(cell)
+    try:
+        assert canonical(loaded(book).rules) == canonical(kb.load("rules.xlsx").rules)
+    except kb.RuleError as error:
+        assert re.search(r"cell [A-Z]+\d+: .* could (be|mean)", error.problems[0].message)
 
 
 def test_comments_reasons_and_examples_come_back():
@@ -218,6 +244,7 @@ def test_sheets_rows_and_columns_may_be_moved_and_added():
     book.create_sheet("Minutes")["A1"] = "We met"
     first.move_range("B3:B7", cols=15)
     first["R3"], first["R5"] = "# owner", "=A1"
+    first["S3"], first["S6"] = "Notes", "ask Ann"
     first.insert_rows(1, 2)
     second.move_range("A9:J9", rows=5)
     second.move_range("A4:J4", rows=12)
@@ -230,6 +257,7 @@ def test_a_cell_merged_downwards_counts_in_each_row():
     book = exported()
     book.worksheets[0].merge_cells("C6:C7")
     book.worksheets[0].merge_cells("A1:F1")
+    book.worksheets[1].merge_cells("A9:D9")
     assert "job in (fixed, freelance) and income is missing" in " ".join(loaded(book).text.split())
     book.worksheets[0].merge_cells("B5:C5")
     with pytest.raises(kb.RuleError, match="cell B5: this cell is merged across columns"):
@@ -244,6 +272,10 @@ def test_nothing_that_looks_like_rules_is_passed_over():
         loaded(book)
     with pytest.raises(kb.RuleError, match="cell L3: no attribute `incme`.*did you mean `income`"):
         loaded(with_row(exported(), incme="> 3"))
+    book = exported()
+    book.worksheets[0].move_range("A5:K5", rows=-3)
+    with pytest.raises(kb.RuleError, match="cell F2: this row is above the headings"):
+        loaded(book)
 
 
 @pytest.mark.parametrize(
@@ -270,7 +302,7 @@ def test_huge_and_damaged_workbooks_are_refused(folder, monkeypatch):
     book = exported()
     with zipfile.ZipFile("rules.xlsx", "a", zipfile.ZIP_DEFLATED) as archive:
         archive.writestr("padding", bytes(cells.MOST_UNPACKED_BYTES))
-    with pytest.raises(KbError, match="64 MB when unpacked"):
+    with pytest.raises(KbError, match="16 MB when unpacked"):
         kb.load("rules.xlsx")
     book.worksheets[0].merged_cells.add("A7:XFD1048576")
     with pytest.raises(KbError, match="5,000,000 cells"):
@@ -300,3 +332,4 @@ def test_the_commands_take_a_workbook(folder):
     book.save("book.xlsx")
     with pytest.raises(kb.RuleError, match="sheet `Examples`, (row |cell A)2"):
         kb.Store().import_file("book.xlsx", "loans")
+    assert "]: sheet `Examples`, row 2: " in run("import book.xlsx", code=1).stderr

@@ -16,10 +16,12 @@ from kb.files import reason
 from kb.grammar.messages import KbError
 from kb.wording import shown
 
-MOST_UNPACKED_BYTES = 64 * 2**20
+MOST_UNPACKED_BYTES = 16 * 2**20
 MOST_CELLS = 5_000_000
 """Empty cells count too, up to the last that is used in their row."""
 
+_MERGED_COST = 20
+"""A filled cell of a merged range takes about as long as this many empty ones."""
 _MERGED = re.compile(rb"""<(?:\w+:)?mergeCell\s+ref=["']([A-Z]+\d+:[A-Z]+\d+)""")
 _WINDOWS_LINE_END = re.compile(r"(?:_x000D_|\r)\n?")
 
@@ -118,7 +120,7 @@ class _SheetReader:
                     rows.setdefault(cell.row, {})[cell.column] = cell
         for left, top, right, bottom in _merged_ranges(sheet):
             if first := rows.get(top, {}).get(left):
-                self._spend((right - left + 1) * (bottom - top + 1))
+                self._spend(_MERGED_COST * (right - left + 1) * (bottom - top + 1))
                 for number in range(top, bottom + 1):
                     rows.setdefault(number, {}).update(dict.fromkeys(range(left, right + 1), first))
         return [

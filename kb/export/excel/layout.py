@@ -23,6 +23,8 @@ REFERENCE_ROW, END = "reference row", "end"
 AFTER_NAME = {"target": ":", "attribute": ":", "let": " =", "define": " ="}
 """The declarations that have a name, and the sign that follows it in rule text."""
 ALWAYS, MISSING = "always", "is missing"
+NOTES = ("note", "notes", "remark", "remarks", "comments")
+"""A column with such a heading is passed over, unless an attribute has that name."""
 ANY = ("-", "–", "—", "−")
 
 TITLE = re.compile(r"stage\s+(\d{1,9}(?:\.\d+)?)\s*:\s*(decide\s.*)", re.I | re.S)

@@ -108,8 +108,14 @@ class _Rebuilder:
         rows = []
         for cells in table.body:
             with self._reporting(next(iter(cells.values()))):
-                rows.append(table.row(cells))
+                row = table.row(cells)
+                row.others = [each for each in row.others if not self._is_for_notes(each[0])]
+                rows.append(row)
         return sorted(rows, key=lambda row: _ORDER.get(_word(row, ordered_by), 0))
+
+    def _is_for_notes(self, heading: SheetCell) -> bool:
+        name = folded(heading.text)
+        return name in words.NOTES and name not in map(folded, self._declared.attribute_by_name)
 
     def _add_rows(self, rows: list[SheetRow], statement: Callable[[SheetRow], list[Piece]]) -> None:
         for row in rows:

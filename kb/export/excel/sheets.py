@@ -49,7 +49,8 @@ class FoundTable:
             if cell.fault:
                 raise BadCell(cell, f"this cell has {cell.fault}", "type the value, or paste it as a value")
             if cell.column != column:
-                if heading is None or heading is self.headings.get(cell.column):
+                is_harmless = folded(cell.text) in (*words.ANY, words.OTHERWISE)
+                if is_harmless or heading is None or heading is self.headings.get(cell.column):
                     continue
                 raise BadCell(cell, "this cell is merged across columns", "unmerge it, and fill each column")
             if heading is None:
@@ -65,6 +66,23 @@ class FoundTable:
 
 def find_table(rows: Rows) -> FoundTable | None:
     """The sheet's table, or None if the sheet is not about rules."""
+    table = _table_in(rows)
+    if table:
+        _require_nothing_above(table, rows[: len(rows) - len(table.body) - 1])
+    return table
+
+
+def _require_nothing_above(table: FoundTable, above: Rows) -> None:
+    """Sorting a sheet can move rows above their headings, where they would be lost."""
+    for column, heading in table.headings.items():
+        if folded(heading.text).partition(" ")[0] in (words.RESULT, words.POINTS, words.AS, words.GIVES):
+            for cell in (row[column] for row in above if column in row and row[column].column == column):
+                if cell.row != (table.title.row if table.title else 0):
+                    fix = "move the row below them, or empty this cell"
+                    raise BadCell(cell, "this row is above the headings of its table", fix)
+
+
+def _table_in(rows: Rows) -> FoundTable | None:
     titles = list(_titles(rows))
     for place, row in enumerate(rows[:_FIRST_ROWS]):
         names = {folded(spelled(cell)) for cell in row.values()}
@@ -79,7 +97,7 @@ def find_table(rows: Rows) -> FoundTable | None:
         if {words.DECLARE, words.AS} <= names:
             return FoundTable("declarations", row, body)
         has_results = any(name.partition(" ")[0] == words.GIVES for name in names)
-        if words.EXAMPLE in names and (has_results or words.COMMENT in names):
+        if has_results + (words.EXAMPLE in names) + (words.COMMENT in names) > 1:
             return FoundTable("examples", row, body)
         if words.OTHER in names or (words.RULE in names and names & {words.RESULT, words.POINTS}):
             fix = "above the headings, add a cell such as `Stage 1: decide by first`"

@@ -8,6 +8,7 @@ from dataclasses import replace
 from kb.export.excel.cells import BadCell, SheetCell
 from kb.grammar.messages import KbError
 from kb.grammar.problems import Problem, RuleError, format_problems, visible
+from kb.grammar.syntax.statements import notes_by_statement
 from kb.wording import shown
 
 Piece = tuple[str, SheetCell]
@@ -21,6 +22,16 @@ class WorkbookError(RuleError):
         super().__init__(problems, text, source)
         placeless = [replace(each, line=0) for each in problems]
         KbError.__init__(self, self.code, format_problems(placeless, "", source))
+
+
+def with_rows(error: RuleError) -> WorkbookError:
+    """An error that was found later in a workbook's text, such as a failing example, placed by its notes."""
+    rows = notes_by_statement(error.text)
+    problems = [
+        replace(each, message=f"{rows[each.line]}: {each.message}") if each.line in rows else each
+        for each in error.problems
+    ]
+    return WorkbookError(problems, error.text, error.source)
 
 
 class RebuiltText:

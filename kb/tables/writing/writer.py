@@ -106,6 +106,8 @@ def _choose_format(name: str, format: str | None) -> str:
         raise KbError(
             "unknown-format", f"there is no output format `{format}`; choose from {', '.join(FORMATS)}"
         )
+    if format == "xlsx" and name.lower().endswith(".gz"):
+        raise KbError("unknown-format", "a workbook is compressed already; leave .gz off the name")
     if format in ("parquet", "xlsx") and not name and sys.stdout.isatty():
         raise KbError(
             "binary-to-terminal",
