@@ -1,8 +1,10 @@
+import re
+
 import numba
 import numpy as np
 import pytest
 
-from kb.engine import buffers, lanes
+from kb.engine import buffers, lanes, measures
 
 
 @numba.njit
@@ -26,6 +28,18 @@ def test_lanes_agree_with_numpy():
     np.testing.assert_array_equal(out[2], np.where(values > 1.5, values, np.minimum(values, -2)))
     np.testing.assert_allclose(out[3, :: lanes.LANES], by_word.sum(axis=1), atol=1e-10)
     np.testing.assert_array_equal(out[4, :: lanes.LANES], (by_word <= 0).sum(axis=1))
+
+
+def test_no_multiply_is_fused_with_an_add():
+    """Only some processors could, so the last digit would differ between them."""
+
+    @numba.njit
+    def degrees(values, centre, slope):
+        each = lanes.load(values, 0)
+        return lanes.total(measures.ramp(each, centre, slope) * measures.gaussian(each, centre, slope) + each)
+
+    degrees(np.zeros(lanes.LANES), 1.0, 2.0)
+    assert not re.search(r"\bv?fn?m(add|sub|la|ls)", degrees.inspect_asm(degrees.signatures[0]))
 
 
 @pytest.mark.parametrize("rows", [0, 1, 63, 64, 65, 200])

@@ -62,8 +62,14 @@ def learn_list(
     ranking = TierBuilder(binned, examples, weights, penalty, depth, options.max_rules)
     draft = tuple(each.tests for each in decisions)
     is_rare = len(classes) == 2 and ranking.shares.min() < _RARE_SHARE
-    enough = _ENOUGH_SKILL_IF_RARE if is_rare else _ENOUGH_SKILL * min(examples.row_count / _SHORT_TABLE, 1)
-    is_weak = ranking.skill(draft) < enough
+    skill = ranking.skill(draft)
+    is_weak = skill < (_ENOUGH_SKILL_IF_RARE if is_rare else _ENOUGH_SKILL)
+    if (
+        not is_rare
+        and skill > _ENOUGH_SKILL * examples.row_count / _SHORT_TABLE
+        and ranking.beats_luck(draft)
+    ):
+        is_weak = False
     tiers = ranking.build(draft, monitor) if is_weak and len(classes) <= _MOST_CLASSES else ()
     if is_weak and not (ranking.beats_luck(tiers) or ranking.beats_luck(draft)):
         return _written_tiers((), ranking, binned, examples, options)
