@@ -21,7 +21,7 @@ def thread_count() -> int:
     if not wanted:
         return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
     if not wanted.isdecimal() or int(wanted) < 1:
-        raise KbError("TODO", f"KB_THREADS must be a whole number from 1 up, not `{wanted}`")
+        raise KbError("bad-option", f"KB_THREADS must be a whole number from 1 up, not `{wanted}`")
     return int(wanted)
 
 

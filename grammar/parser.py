@@ -34,7 +34,7 @@ def read_text(path: str | os.PathLike[str]) -> str:
         with open(path, "rb") as file:
             data = file.read(MAX_FILE_BYTES + 1)
     except OSError as error:
-        raise KbError("TODO", f"cannot read {os.fspath(path)}: {error.strerror}") from None
+        raise KbError("cannot-read", f"cannot read {os.fspath(path)}: {error.strerror}") from None
     return _decode(data, os.fspath(path))
 
 
@@ -45,7 +45,7 @@ def read_stdin() -> str:
 def _decode(data: bytes, source: str) -> str:
     if len(data) > MAX_FILE_BYTES:
         raise KbError(
-            "TODO", f"{source} is larger than {MAX_FILE_BYTES // 2**20} MB, the limit for a rule file"
+            "too-large", f"{source} is larger than {MAX_FILE_BYTES // 2**20} MB, the limit for a rule file"
         )
     encoding = "utf-16" if data.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)) else "utf-8"
     try:
