@@ -26,8 +26,8 @@ class Uses:
     """Where one decision first needs each attribute's value, as a rule's index. `is missing` needs none.
 
     `typical` has the first such rule in which typical values stand in, and `failing` the first in a `score`
-    stage that could have some and has none, by attribute and tested column. `amounts` has the rules whose
-    amount needs the attribute.
+    stage that has neither those nor points for a blank, by attribute and tested column. `amounts` has the
+    rules whose amount needs the attribute.
     """
 
     def __init__(self, rules: RuleSet, decider: Decider) -> None:
@@ -37,12 +37,16 @@ class Uses:
         self.failing: dict[tuple[str, str], int] = {}
         self.amounts: dict[str, list[int]] = {}
         self._inputs: dict[str, list[str]] = {}
+        with_own_points: set[str] = set()
         placed = ((stage.traits, rule) for stage in stages for rule in stage.rules)
         for index, (traits, rule) in enumerate(placed):
             self._add_amount(index, rule.amount)
             for test in rules.walk(rule.condition):
                 if not isinstance(test, IsMissing):
                     self._add_test(index, traits, test)
+                elif traits.concludes == "points":
+                    with_own_points.add(test.attribute)
+        self.failing = {key: rule for key, rule in self.failing.items() if key[1] not in with_own_points}
         if isinstance(decider.otherwise, Otherwise):
             self._add_amount(OTHERWISE, decider.otherwise.amount)
         # The last entry serves both `otherwise` and UNDECIDED, whose rows have been through every stage.

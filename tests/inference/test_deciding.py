@@ -123,6 +123,13 @@ def test_blanks_count_only_where_a_row_met_a_rule_that_uses_them():
     assert note.endswith("`banned` in 1. No typical values stood in.")
 
 
+def test_a_blank_with_its_own_points_needs_no_typical_values():
+    card = (
+        "target y: a, b\nattribute x: number\ndecide by score\nif x > 1 then b +2\nif x is missing then b +1"
+    )
+    assert [note.code for note in kb.parse(card).infer({"x": [None, 2]}).notes] == ["values-missing"]
+
+
 def test_points_without_typical_values_say_so(folder):
     counted, failing = kb.parse(POINTS).infer({"vip": ["no"], "pay": [None], "debt": [None]}).notes
     assert counted.endswith("Typical values stood in only for `pay`.")
