@@ -10,6 +10,7 @@ AREAS = (
     "accuracy",
     "field",
     "card",
+    "amounts",
     "fit",
     "predict",
     "arithmetic",

@@ -6,7 +6,7 @@ import warnings
 from collections.abc import Callable
 
 import numpy as np
-from lightgbm import LGBMClassifier
+from lightgbm import LGBMClassifier, LGBMRegressor
 
 from kb.engine.table import Examples, Floats, Table
 
@@ -17,10 +17,9 @@ def matrix(table: Table) -> Floats:
     return np.column_stack([np.where(column.known(), column.values, np.nan) for column in table.columns])
 
 
-def lightgbm_fit(examples: Examples) -> Callable[[], LGBMClassifier]:
+def lightgbm_fit(examples: Examples) -> Callable[[], LGBMClassifier | LGBMRegressor]:
     """The fit alone, ready to be timed."""
     values = matrix(examples.table)
     categories = [index for index, column in enumerate(examples.table.columns) if column.is_category]
-    return lambda: LGBMClassifier(n_jobs=1, verbose=-1).fit(
-        values, examples.labels, categorical_feature=categories
-    )
+    model = LGBMRegressor if examples.target.kind == "amount" else LGBMClassifier
+    return lambda: model(n_jobs=1, verbose=-1).fit(values, examples.labels, categorical_feature=categories)

@@ -41,21 +41,21 @@ class Stepwise:
 
         self._matrix = np.zeros((count + 1, count + 1))
         ridges = np.array([problem.priors.ridge(term) for term in terms])
-        self._ridges = 2 * ridges + _JITTER * (sums[1] + 1)
+        self._ridges = 2 * ridges + _JITTER * sums[1]
         self._matrix[:count, :count] = products + products.T + np.diag(sums[1] + self._ridges)
         self._matrix[count, :count] = self._matrix[:count, count] = sums[0]
-        self._costs = np.array([problem.price([term]) for term in terms]) - ridges * model[2][:count] ** 2
+        self._costs = np.array([problem.price((term,)) for term in terms]) - ridges * model[2][:count] ** 2
         self._signed = np.array([term.signed for term in terms])
         self._states = np.full(count, _OUT)
         _enter(self._matrix, self._states, self._signed, len(present))
 
-    def select(self, most_terms: int, share_of_lead: float = 0.0) -> float:
-        """Makes the best move until none pays, and returns by how much that lowered the objective.
+    def select(self, most_terms: int, share_of_lead: float = 0.0) -> None:
+        """Makes the best move until none pays.
 
         A new term must also save `share_of_lead` of what the best one did. The others wait for rivals.
         """
         state = (self._matrix, self._states, self._signed)
-        return _select(*state, self._costs, self._ridges, most_terms + 1, share_of_lead)
+        _select(*state, self._costs, self._ridges, most_terms + 1, share_of_lead)
 
     def terms(self) -> list[ScoreTerm]:
         """The intercept and the chosen terms, with their points."""
@@ -79,8 +79,8 @@ def _enter(matrix: Floats, states: Array, signed: Array, count: int) -> None:
 @kernel
 def _select(
     matrix: Floats, states: Array, signed: Array, costs: Floats, ridges: Floats, most: int, share: float
-) -> float:
-    last, gained, lead = len(states), 0.0, 0.0
+) -> None:
+    last, lead = len(states), 0.0
     for _ in range(4 * last):
         best, added, dropped, size = _LEAST_GAIN, 0, 0, 0
         for index in range(last):
@@ -109,8 +109,7 @@ def _select(
             if index:
                 _sweep(matrix, states, index)
         _bar_negative(matrix, states, signed)
-        gained, lead = gained + best, max(lead, best)
-    return gained
+        lead = max(lead, best)
 
 
 @kernel

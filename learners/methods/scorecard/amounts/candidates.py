@@ -14,11 +14,11 @@ from kb.learners.methods.scorecard.finishing import snapped
 from kb.learners.search.bins import BinSide, Conjunction, NumberBins
 from kb.learners.search.conjunctions import ConjunctionSearch, Goal, without
 
-_SINGLE_TESTS = 6
-"""The new rules of one test that a round tries, besides the straight lines."""
-_BEAM_DEPTH, _BEAM_WIDTH = 3, 2
+_SINGLE_TESTS, _SINGLE_SHARE = 6, 0.15
+"""The new single tests that a round tries: this many, or this share of the columns if that is more."""
+_BEAM_DEPTH, _BEAM_WIDTH = 2, 2
 """The search for whole new rules. Longer ones grow from present rules, a test at a time."""
-_REVISED = 8
+_REVISED = 10
 """The present rules that are searched around in a round. Each takes a search for each of its tests."""
 _SMOOTHING = 3.0
 """The rows added to a rule's own in the search, so that rules with few rows gain less."""
@@ -60,13 +60,24 @@ class Candidates:
         for column, view in enumerate(terms.binned.views):
             if isinstance(view, NumberBins) and view.size > 1:
                 test = terms.binned.test(column, int(BinSide.ABOVE), (1 << view.size) - (1 << view.size // 2))
-                yield terms.rebuilt(terms.empty, (test,), tuple(terms.shapes(test)[-1:]))
+                yield (line := terms.rebuilt(terms.empty, (test,), tuple(terms.shapes(test)[-1:])))
+                yield from self._lengthened(line)
+
+    def _lengthened(self, term: ScoreTerm) -> Iterator[ScoreTerm]:
+        """The term with each line that stops short of a long tail carried on to its end, as a ramp."""
+        for index, line in enumerate(term.ramps):
+            column = self._terms.ramp_column(term.rule[index].column)
+            if line.fixed and (whole := column.between(-math.inf, math.inf, line.unit > 0)).ends != line.ends:
+                yield self._terms.rebuilt(
+                    term, term.rule, (*term.ramps[:index], whole, *term.ramps[index + 1 :])
+                )
 
     def _new_rules(self, residuals: Floats, weights: Floats, depth: int) -> Iterator[ScoreTerm]:
         terms, everywhere = self._terms, np.ones(len(weights))
+        singles = max(_SINGLE_TESTS, int(_SINGLE_SHARE * len(terms.binned.views)))
         # A test that lowers the amount has an opposite that raises it, unless that may not be written.
         for sign in (1,) if terms.binned.negations and not terms.binned.min_rows else (1, -1):
-            for (test,) in self._search(sign * residuals, weights, everywhere, 1, _SINGLE_TESTS):
+            for (test,) in self._search(sign * residuals, weights, everywhere, 1, singles):
                 yield from terms.joined(terms.empty, test)
         for sign in (1, -1) if depth > 1 else ():
             found = self._search(sign * residuals, weights, everywhere, min(depth, _BEAM_DEPTH), _BEAM_WIDTH)
@@ -81,14 +92,11 @@ class Candidates:
             for (test,) in self._search(residuals, weights, np.abs(degrees), 1, 1):
                 for each in filter(None, (test, terms.opposite(test))):
                     yield from terms.joined(term, each)
+        yield from self._lengthened(term)
         own = term.points * degrees
         unexplained = (residuals + own) * math.copysign(1, own.sum())
         for index, old in enumerate(term.rule):
             rest = terms.rebuilt(term, without(term.rule, index), without(term.ramps, index))
-            if index < len(term.ramps) and (line := term.ramps[index]).fixed:
-                whole = terms.ramp_column(old.column).between(-math.inf, math.inf, line.unit > 0)
-                if whole.ends != line.ends:
-                    yield terms.rebuilt(rest, (old, *rest.rule), (whole, *rest.ramps))
             if rest.rule or not term.ramps:
                 for (test,) in self._search(unexplained, weights, np.abs(fit.problem.degrees(rest)), 1, 0):
                     yield from terms.joined(rest, test) if test != old else ()
@@ -96,7 +104,10 @@ class Candidates:
     def _search(
         self, residuals: Floats, weights: Floats, degrees: Floats, depth: int, width: int
     ) -> list[Conjunction]:
-        """The tests that would best raise the scores, if they were multiplied by these degrees."""
+        """The tests that would best raise the scores, if they were multiplied by these degrees.
+
+        They are the best of each length, and `width` others that look promising.
+        """
         pairs, weighted, prices = np.empty((len(weights), 2)), weights * degrees, self._terms.prices
         np.multiply(weighted, residuals, out=pairs[:, 0])
         np.multiply(weighted, degrees, out=pairs[:, 1])

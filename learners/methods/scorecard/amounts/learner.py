@@ -6,8 +6,10 @@ from collections.abc import Sequence
 from dataclasses import replace
 
 from kb.engine.table import Examples, Floats
+from kb.grammar.limits import MAX_POINTS
+from kb.grammar.messages import KbError
 from kb.grammar.model import Rule, Stage
-from kb.learners.additive.fitter import AdditiveProblem, Fit, ScoreTerm
+from kb.learners.additive.fitter import Fit, ScoreTerm
 from kb.learners.additive.stepwise import Stepwise
 from kb.learners.method import Monitor, Options
 from kb.learners.methods.scorecard.amounts.candidates import Candidates
@@ -18,12 +20,14 @@ from kb.learners.methods.scorecard.amounts.writing import written_rules
 from kb.learners.search.bins import Binned
 from kb.learners.shared.carrying import kept_scores
 
-_MOST_ROUNDS, _MAIN_ROUNDS = 14, 1
+_MOST_ROUNDS, _MAIN_ROUNDS = 12, 2
 """The first rounds offer only single tests, since a greedy conjunction often stands in for two of those."""
 _SHARE_OF_LEAD = 0.1
 """A round adds only terms that gain this share of what its best does. Lower is faster, but greedier."""
-_TUNING, _LAST_TUNING = 10, 20
-"""The passes over the rows in which the ramps are tuned, after each round and at the end."""
+_SETTLED = 1.0
+"""Growth ends with a round that gains less than the price of this many rules."""
+_TUNING = 10
+"""The passes over the rows in which the ramps are tuned after each selection."""
 _MOST_RULES = 300
 
 
@@ -34,37 +38,55 @@ def amount_stage(
     if (kept := kept_scores(options.given, examples)) is not None:
         examples = replace(examples, labels=examples.labels - kept[0])
     if examples.labels.min() == examples.labels.max():
-        return Stage("score", (Rule("", None, "", float(f"{examples.labels[0]:.15g}")),))
-    amounts = Amounts(examples, weights)
-    terms = AmountTerms(binned, options, amounts.spread)
-    return Stage("score", written_rules(_grown(amounts, terms, options, monitor), amounts, terms, monitor))
+        rules = [Rule("", None, "", float(f"{examples.labels[0]:.15g}"))]
+    else:
+        amounts = Amounts(examples, weights)
+        terms = AmountTerms(binned, examples.target, options, amounts.spread)
+        rules = written_rules(_grown(amounts, terms, options, monitor), amounts, terms, monitor)
+    if any(abs(rule.points or 0) > MAX_POINTS for rule in rules):
+        raise KbError(
+            "amounts-too-large",
+            f"`{examples.target.name}` needs points above {MAX_POINTS:g}, which is the most that a rule can "
+            "give. State it in a larger unit, such as millions.",
+        )
+    return Stage("score", tuple(rules))
 
 
 def _grown(amounts: Amounts, terms: AmountTerms, options: Options, monitor: Monitor) -> Fit:
     """The model before rounding. Each round measures the noise again, and sets the prices by it."""
     fit, candidates, depth = amounts.start(), Candidates(terms), 1
     rows, columns = len(amounts.weights), max(len(terms.binned.views), 1)
-
-    def selected(
-        problem: AdditiveProblem, offered: Sequence[ScoreTerm], evaluations: int
-    ) -> tuple[Fit, float]:
-        stepwise = Stepwise(problem, [*fit.intercepts, *map(terms.repriced, fit.terms)], offered)
-        gain = stepwise.select(options.max_rules or _MOST_RULES, _SHARE_OF_LEAD)
-        intercept, *chosen = stepwise.terms()
-        return problem.fit([intercept], chosen, evaluations), gain
-
+    most_rules, penalty = options.max_rules or _MOST_RULES, float(options.settings["penalty"])
     for done in range(1, _MOST_ROUNDS + 1):
         monitor.progress("Finding rules", len(fit.terms))
-        noise, before = amounts.noise(fit), fit.terms
-        variance = noise.variance * rows / max(rows - 1 - sum(len(term.rule) for term in before), 1)
-        terms.prices = prices_after(
-            before, amounts.evidence, columns, variance, float(options.settings["penalty"])
-        )
-        offered = candidates.offer(fit, noise.capped, amounts.weights / variance, depth)
-        fit, gain = selected(amounts.problem(noise.trust() / variance), offered, _TUNING)
-        is_settled = gain < terms.prices.first and bool(before) == bool(fit.terms)
+        noise = amounts.noise(fit)
+        variance = noise.variance * rows / max(rows - 1 - sum(len(term.rule) for term in fit.terms), 1)
+        terms.prices = prices_after(fit.terms, amounts.evidence, columns, variance, penalty)
+        problem = amounts.problem(noise.trust() / variance)
+        before = problem.fit(fit.intercepts, [terms.repriced(term) for term in fit.terms], 0)
+        offered = candidates.offer(before, noise.capped, amounts.weights / variance, depth)
+        fit = _selected(before, before.terms, offered, most_rules)
+        is_first = bool(fit.terms) and not before.terms
+        is_settled = fit.objective > before.objective - _SETTLED * terms.prices.first and not is_first
         if is_settled and depth == terms.depth:
             break
         if is_settled or done >= _MAIN_ROUNDS:
             depth = terms.depth
-    return selected(fit.problem, list(candidates.plainer(fit)), _LAST_TUNING)[0]
+    # Two conjunctions can stand in for two main effects, which only a start from all four would show.
+    plainer = list(candidates.plainer(fit))
+    trials = [
+        _selected(fit, fit.terms, plainer, most_rules),
+        _selected(fit, [*fit.terms, *plainer], [], most_rules),
+    ]
+    best = min(
+        (each for each in trials if len(each.terms) <= most_rules), key=lambda each: round(each.objective, 2)
+    )
+    return best.change(evaluations=_TUNING)
+
+
+def _selected(fit: Fit, present: Sequence[ScoreTerm], offered: Sequence[ScoreTerm], most_rules: int) -> Fit:
+    """The terms that stepwise selection reaches from the present ones, tuned under the loss of `fit`."""
+    stepwise = Stepwise(fit.problem, [*fit.intercepts, *present], offered)
+    stepwise.select(most_rules, _SHARE_OF_LEAD)
+    intercept, *chosen = stepwise.terms()
+    return fit.problem.fit([intercept], chosen, _TUNING)

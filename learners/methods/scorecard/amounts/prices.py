@@ -11,15 +11,18 @@ from kb.learners.additive.regularisation import Prices
 
 _STRICT_MARGIN, _STRICT_SHARE = 3.0, 0.15
 """What the first rule must gain beyond the size of its search, and the most that is asked for each row."""
-_FIRST_MARGIN, _FURTHER_MARGIN = 0.5, 4.0
+_FIRST_MARGIN, _FURTHER_MARGIN = 1.3, 3.0
 """What a rule's first condition, and each further one, costs beyond the size of its search."""
 _LONE_MARGIN = 4.0
-"""What a rule costs on top while only one has proved useful. It falls with their number squared."""
-_CHOICE_PRICE = 0.7
+"""What a rule costs on top while only one has proved useful. It is shared among them all."""
+_CHOICE_PRICE = 0.85
 """The share of the log of a column's tests that is charged. It is below 1 since they overlap."""
-_NOISE_EXPONENT = 0.15
-"""Prices fall with this power of the unexplained share: what is left then is more often shape than noise."""
-_TRIFLE, _TRIFLE_EXPONENT, _LARGEST_TRIFLE = 1.5e-4, 0.5, 0.02
+_NOISE_EXPONENT, _INTRICATE = 0.2, 14
+"""Where a close fit has taken this many conditions, what is left is more often shape than noise. So prices
+fall with this power of the unexplained share."""
+_IDLE_PRICE, _FEW_COLUMNS = 1.5, 40
+"""Past this many columns most are idle, and each condition also costs this × the log of the excess."""
+_TRIFLE, _TRIFLE_EXPONENT, _LARGEST_TRIFLE = 1.1e-4, 0.5, 0.02
 """No price is below this × rows / the unexplained share to this power, up to the largest × rows. Otherwise a
 large or noiseless table would fill pages with true but trifling rules."""
 
@@ -37,12 +40,13 @@ def prices_after(
         return Prices(scale * first, scale * (first + _FURTHER_MARGIN), scale)
     rules, unexplained = len(terms), min(unexplained, 1.0)
     joined = sum(len(term.rule) - 1 for term in terms)
-    first = _FIRST_MARGIN + _LONE_MARGIN / rules**2 + max(math.log(columns / (rules + 1)), 0.0)
-    further = _FURTHER_MARGIN + max(math.log(columns * rules / (joined + 1) ** 2), 0.0)
-    scale = unexplained**_NOISE_EXPONENT
+    scale = unexplained ** (_NOISE_EXPONENT * min((rules + joined) / _INTRICATE, 1.0) ** 2)
+    first = scale * (_FIRST_MARGIN + _LONE_MARGIN / (rules + 1)) + max(math.log(columns / (rules + 1)), 0.0)
+    further = scale * (_FURTHER_MARGIN + max(math.log(columns * rules / (joined + 1) ** 2), 0.0))
+    idle = _IDLE_PRICE * math.log(max(columns / _FEW_COLUMNS, 1.0))
     least = rows * min(_TRIFLE / unexplained**_TRIFLE_EXPONENT, _LARGEST_TRIFLE)
     return Prices(
-        penalty * max(scale * first, least),
-        penalty * max(scale * further, least),
+        penalty * max(first + idle, least),
+        penalty * max(further + idle, least),
         penalty * scale * _CHOICE_PRICE,
     )

@@ -6,22 +6,25 @@ import math
 from collections.abc import Iterator
 from dataclasses import replace
 from functools import cache
+from itertools import zip_longest
 
 import numpy as np
 
 from kb.engine.buffers import pad_rows
+from kb.grammar.model import Target
 from kb.learners.additive.fitter import Ramp, ScoreTerm
 from kb.learners.additive.regularisation import Prices
 from kb.learners.method import Options
 from kb.learners.methods.scorecard.proposer import ScorecardProposer
 from kb.learners.search.bins import Binned, BinSide, Conjunction, NumberBins, Test
+from kb.learners.search.conjunctions import choices_of, cost_of
 
 AMOUNT = range(1)
 """The only output."""
 _OPPOSITES = {BinSide.ABOVE: BinSide.BELOW, BinSide.BELOW: BinSide.ABOVE, BinSide.AMONG: BinSide.AMONG}
 _LONG_TAIL = 0.3
 """A tail is long if the last bin is wider than this share of all the inner ones."""
-_STEP_CHOICES, _MANY_VALUES = 2.0, 12
+_STEP_CHOICES, _MANY_VALUES = 1.5, 12
 """A crisp threshold among many values is charged for this many more `choices`: amounts seldom jump."""
 _RIDGE, _RIDGE_LIMIT = 4.0, 2.0
 """The L2 penalty on small points, and the most that it adds for large ones."""
@@ -36,19 +39,18 @@ class AmountTerms(ScorecardProposer):
     is a straight line across its column. `spread` is that of `Amounts`.
     """
 
-    def __init__(self, binned: Binned, options: Options, spread: float) -> None:
-        self._directions = [
-            {"higher": 1, "lower": -1, None: 0}[column.attribute.better] for column in binned.columns
-        ]
-        sides = binned.sides_towards(True) | binned.sides_towards(False)
+    def __init__(self, binned: Binned, target: Target, options: Options, spread: float) -> None:
+        self._directions = [column.attribute.direction(target) for column in binned.columns]
+        sides = binned.sides_towards(True, target) | binned.sides_towards(False, target)
         super().__init__(binned, {AMOUNT: sides}, Prices(0.0, 0.0), options, thorough=True)
         self.crisp, self._ridge = options.crisp, _RIDGE / spread
         self.empty = ScoreTerm(AMOUNT, binned.mask(()), rule=())
         self.shapes = cache(self._shapes)
-        self._span = cache(self._line_ends)
+        self._span, self._charges = cache(self._line_ends), cache(self._charges_of)
 
     def rebuilt(self, term: ScoreTerm, tests: Conjunction, ramps: tuple[Ramp, ...]) -> ScoreTerm:
-        gate, factors = self._crisp_part(tests[len(ramps) :])
+        crisp = tests[len(ramps) :]
+        gate, factors = self._crisp_part(crisp) if crisp else (self.empty.gate, None)
         leanings = self.leanings(tests)
         if -1 in leanings:
             factors = pad_rows(-np.ones(self.binned.table.row_count) if factors is None else -factors)
@@ -110,15 +112,21 @@ class AmountTerms(ScorecardProposer):
         return (least if least > low - reach else low), (greatest if greatest < high + reach else high)
 
     def _cost(self, tests: Conjunction, ramps: tuple[Ramp, ...]) -> float:
-        """A straight line has no threshold to be lucky with, so it does not pay for the choice of one."""
-        choices = 0.0
-        for test, ramp in zip(tests, ramps, strict=False):
-            choices -= self.binned.layouts["choices"].item(test.column, 1) if ramp.fixed else 0.0
-        for test in tests[len(ramps) :]:
-            view = self.binned.views[test.column]
-            if isinstance(view, NumberBins) and view.distinct > _MANY_VALUES and test.side <= BinSide.BELOW:
-                choices += _STEP_CHOICES
-        return self.cost(AMOUNT, tests) + self.prices.luck * choices
+        conditions = choices = 0.0
+        for test, ramp in zip_longest(tests, ramps):
+            own = self._charges(test, ramp and ramp.fixed)
+            conditions, choices = conditions + own[0], choices + own[1]
+        return self.prices.of(conditions, choices)
+
+    def _charges_of(self, test: Test, is_line: bool | None) -> tuple[float, float]:
+        """A test's conditions and choices. `is_line` is None if it is crisp.
+
+        A straight line has no threshold to be lucky with, so it does not pay for the choice of one.
+        """
+        view, choices = self.binned.views[test.column], 0.0 if is_line else choices_of(self.binned, (test,))
+        if is_line is None and isinstance(view, NumberBins) and test.side <= BinSide.BELOW:
+            choices += _STEP_CHOICES * (view.distinct > _MANY_VALUES)
+        return cost_of(self.binned, (test,)), choices
 
     def _ridge_for(self, tests: Conjunction, ramps: tuple[Ramp, ...], points: float) -> float:
         ridge = self._ridge

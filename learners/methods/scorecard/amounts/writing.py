@@ -15,11 +15,11 @@ from kb.learners.method import Monitor
 from kb.learners.methods.scorecard.amounts.noise import Amounts
 from kb.learners.methods.scorecard.amounts.terms import AmountTerms
 from kb.learners.methods.scorecard.finishing import rounded_term, written_tests
-from kb.learners.search.bins import BinSide, Conjunction
+from kb.learners.search.bins import BinSide
 from kb.learners.shared.rounding import roundest
 
-_SHRINKAGE = 1.0
-"""A rule that barely pays its price loses about half its points at 1, since it was picked partly for luck."""
+_SHRINKAGE = 0.5
+"""A rule that barely pays its price was picked partly for luck. Its curvature is raised by this share."""
 _SHRINKAGE_EXPONENT = 0.25
 """Shrinkage falls with this power of the unexplained share."""
 _END_ERRORS = 3.0
@@ -30,7 +30,7 @@ _MOSTLY = 0.75
 """A lone threshold is written with `>`, unless the mean row would then get this share of its points."""
 
 
-def written_rules(fit: Fit, amounts: Amounts, terms: AmountTerms, monitor: Monitor) -> tuple[Rule, ...]:
+def written_rules(fit: Fit, amounts: Amounts, terms: AmountTerms, monitor: Monitor) -> list[Rule]:
     """The `always` rule, and then the others from the most important down.
 
     The points are fitted again with every row at its full weight, except the wild ones. So a long tail that
@@ -50,7 +50,7 @@ def written_rules(fit: Fit, amounts: Amounts, terms: AmountTerms, monitor: Monit
     for term in fit.terms:
         errors = abs(term.points) * math.sqrt(_sums(problem, term)[1])
         plain = _turned(rounded_term(term, terms, _END_ERRORS / max(errors, 1.0)), problem, terms)
-        ridge = term.ridge + strength * term.cost / max(term.points**2, 1e-12) / 2
+        ridge = term.ridge + strength * term.cost / max(term.points**2, 1e-12)
         distinct.setdefault(frozenset(written_tests(plain)), replace(plain, ridge=ridge))
     stepwise = Stepwise(problem, [*fit.intercepts, *distinct.values()])
     intercept, *fitted = stepwise.terms()
@@ -66,7 +66,7 @@ def written_rules(fit: Fit, amounts: Amounts, terms: AmountTerms, monitor: Monit
         if points:
             sign = min(terms.leanings(term.rule), default=1)
             rules.append(Rule("", terms.binned.condition(written_tests(term)), "", sign * points))
-    return Rule("", None, "", roundest(base, _BASE_ERRORS * amounts.scale / math.sqrt(whole))), *rules
+    return [Rule("", None, "", roundest(base, _BASE_ERRORS * amounts.scale / math.sqrt(whole))), *rules]
 
 
 def _sums(problem: AdditiveProblem, term: ScoreTerm) -> tuple[float, float]:
@@ -86,5 +86,4 @@ def _turned(term: ScoreTerm, problem: AdditiveProblem, terms: AmountTerms) -> Sc
         BinSide(term.rule[0].side)
     ]
     other = terms.rebuilt(term, (opposite,), tuple(ramp._replace(unit=-ramp.unit) for ramp in term.ramps))
-    tests: Conjunction = written_tests(other)
-    return other if round(share, 6) > most and terms.is_supported(tests) else term
+    return other if round(share, 6) > most and terms.is_supported(written_tests(other)) else term
