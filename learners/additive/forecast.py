@@ -27,7 +27,7 @@ class Forecast:
         self._places = {term: place for place, term in enumerate(terms)}
         model = pack(terms, range(len(fit.intercepts)))
         hessian, sums = np.zeros((len(terms), count)), np.zeros((2, len(terms)))
-        space = aligned_empty((len(terms) + 1, kernel.BLOCK)), np.empty((len(model[1]), kernel.SHAPE_SIZE))
+        space = aligned_empty((len(terms) + 2, kernel.BLOCK)), np.empty((len(model[1]), kernel.SHAPE_SIZE))
         kernel.sum_products(*model, pad_rows(fit.derivatives(outputs).T), *space, hessian, sums)
 
         # With two classes, a term for the other class counts against this one.

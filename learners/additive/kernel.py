@@ -130,15 +130,15 @@ def sum_products(
 
     `sums` (2, terms) gains each term's degree × negative gradient, and degree² × curvature. `hessian`
     (terms, present) gains the products of two degrees and the curvature, below its diagonal. `scratch`
-    (terms + 1, BLOCK) and `shapes` (ramps, SHAPE_SIZE) are work space.
+    (terms + 2, BLOCK) and `shapes` (ramps, SHAPE_SIZE) are work space.
     """
     for index in range(len(ramps)):
         _set_shape(ramps[index], parameters, shapes[index])
     length = slopes.shape[1]
-    weighted = scratch[len(terms)]
     for block in range(0, length, BLOCK):
         rows = min(BLOCK, length - block)
         for index in range(len(terms)):
+            weighted = scratch[len(terms) + index % 2]
             gradient, square = fill(0.0), fill(0.0)
             for row in range(0, rows, LANES):
                 degree = _term_degree(terms[index], ramps, shapes, block + row)
@@ -149,11 +149,24 @@ def sum_products(
                 square += degree * product
             sums[0, index] += total(gradient)
             sums[1, index] += total(square)
-            for other in range(min(index, hessian.shape[1])):
-                running = fill(0.0)
-                for row in range(0, rows, LANES):
-                    running += load(weighted, row) * load(scratch, other * BLOCK + row)
-                hessian[index, other] += total(running)
+            if index % 2 or index == len(terms) - 1:
+                _add_products(scratch, rows, index - index % 2, hessian)
+
+
+@inline
+def _add_products(scratch: Floats, rows: int, first: int, hessian: Floats) -> None:
+    """Adds to two rows of the Hessian at once, which halves the reading of the other terms' degrees."""
+    count = len(hessian)
+    for other in range(min(first + 1, hessian.shape[1])):
+        upper, lower = fill(0.0), fill(0.0)
+        for row in range(0, rows, LANES):
+            degree = load(scratch, other * BLOCK + row)
+            upper += load(scratch, count * BLOCK + row) * degree
+            lower += load(scratch, (count + 1) * BLOCK + row) * degree
+        if other < first:
+            hessian[first, other] += total(upper)
+        if first + 1 < count:
+            hessian[first + 1, other] += total(lower)
 
 
 @kernel

@@ -36,7 +36,7 @@ class Stepwise:
         slopes = aligned_empty((2, len(loss.weights)))
         slopes[0], slopes[1] = (loss.truth - loss.offsets)[0] * loss.weights, loss.weights
         model, products, sums = pack(terms, range(1)), np.zeros((count, count)), np.zeros((2, count))
-        space = aligned_empty((count + 1, BLOCK)), np.empty((len(model[1]), SHAPE_SIZE))
+        space = aligned_empty((count + 2, BLOCK)), np.empty((len(model[1]), SHAPE_SIZE))
         sum_products(*model, slopes, *space, products, sums)
 
         self._matrix = np.zeros((count + 1, count + 1))

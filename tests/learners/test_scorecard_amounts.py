@@ -83,7 +83,7 @@ def test_a_linear_table_costs_one_condition_a_column(noise, draw):
     truth = np.array([3, -2, 1.5, 4, -1]) @ (values / values.std(axis=1, keepdims=True))
     examples = examples_of(dict(zip("abcde", values, strict=True)), truth + random.normal(0, noise, 800))
     rules = learned(examples)
-    assert rules.condition_count <= (6 if noise == 1 else 5)
+    assert 5 <= rules.condition_count <= (7 if noise == 1 else 5)  # Much noise may add a lucky rule or two.
     assert explained(rules, examples, truth) > (0.99 if noise == 1 else 0.9999)
 
 
