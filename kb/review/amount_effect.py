@@ -11,8 +11,8 @@ from kb.engine.engine import REFUSED, Decisions
 from kb.engine.metrics import Predictions
 from kb.engine.table import Array, Floats
 from kb.explain.results import rule_labels
-from kb.grammar.messages import Note
 from kb.grammar.model import Decider, Target
+from kb.review.changed_rows import ChangedRows
 from kb.review.verdict import Contest, print_score
 from kb.wording import counted
 
@@ -34,27 +34,16 @@ class AmountResults:
 
 
 @dataclass(frozen=True, eq=False)
-class AmountEffect:
-    """As `Effect`. A row is `fixed` if it came closer to its true amount, and `broken` if it moved away."""
+class AmountEffect(ChangedRows):
+    """A row is `fixed` if it came closer to its true amount, and `broken` if it moved away."""
 
     before: AmountResults
     after: AmountResults
     actual: Floats
-    fixed: list[int]
-    broken: list[int]
-    other: list[int]
-    unjudged: list[int]
-    is_training_data: bool
-    notes: tuple[Note, ...]
-    changed_by_target: Mapping[str, int]
 
     @property
     def target(self) -> Target:
         return self.after.decider.target
-
-    @property
-    def changed_count(self) -> int:
-        return len(self.fixed) + len(self.broken) + len(self.other) + len(self.unjudged)
 
     @cached_property
     def _contest(self) -> Contest | None:
@@ -135,8 +124,7 @@ def differ(old: Decisions, new: Decisions) -> Array:
 
 def compare_amounts(
     sides: list[tuple[Decider, Decisions]], actual: Floats, weights: Floats | None
-) -> tuple[AmountResults, AmountResults, list[list[int]]]:
-    """Both sides, and the fixed, broken, other and unjudged rows."""
+) -> AmountEffect:
     weights = np.ones(len(actual)) if weights is None else weights
     judged, amounts = ~np.isnan(actual) & (weights > 0), np.array([each.amounts for _, each in sides])
     mean = np.average(actual[judged], weights=weights[judged]) if judged.any() else np.nan
@@ -155,4 +143,5 @@ def compare_amounts(
     changed, gains = differ(old.decisions, new.decisions), abs(filled[0] - actual) - abs(filled[1] - actual)
     order = np.argsort(-abs(np.nan_to_num(gains)), kind="stable")
     groups = judged & (gains > 0), judged & (gains < 0), judged & (gains == 0), ~judged
-    return old, new, [(order[(changed & group)[order]] + 1).tolist() for group in groups]
+    fixed, broken, other, unjudged = ((order[(changed & group)[order]] + 1).tolist() for group in groups)
+    return AmountEffect(fixed, broken, other, unjudged, old, new, actual)

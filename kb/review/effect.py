@@ -17,6 +17,7 @@ from kb.grammar.messages import KbError, Note, option
 from kb.grammar.model import Attribute, Decider, RuleSet, Target
 from kb.record import OTHERWISE_LABEL, REFUSED_LABEL
 from kb.review.amount_effect import AmountEffect, compare_amounts, differ
+from kb.review.changed_rows import ChangedRows
 from kb.review.targets import as_main, focused, targets_in
 from kb.review.verdict import Contest, print_score
 from kb.tables.binding import BoundTable, read_table
@@ -68,33 +69,17 @@ class Outcomes:
 
 
 @dataclass(frozen=True, eq=False)
-class Effect:
-    """What a change does to a table.
-
-    `fixed`, `broken` and `other` list the changed rows that have a class, and `unjudged` those that have
-    none. Rows count from 1. `actual` indexes `classes`, with -1 for no class. `changed_by_target` counts the
-    changed rows of every target that both sides have.
-    """
+class Effect(ChangedRows):
+    """What a change does to the classes of a table. `actual` indexes `classes`, with -1 for no class."""
 
     before: Outcomes
     after: Outcomes
     classes: tuple[str, ...]
     actual: Codes
-    fixed: list[int]
-    broken: list[int]
-    other: list[int]
-    unjudged: list[int]
-    is_training_data: bool
-    notes: tuple[Note, ...]
-    changed_by_target: Mapping[str, int]
 
     @property
     def target(self) -> Target:
         return self.after.base.target
-
-    @property
-    def changed_count(self) -> int:
-        return len(self.fixed) + len(self.broken) + len(self.other) + len(self.unjudged)
 
     @cached_property
     def contests(self) -> list[Contest]:
@@ -232,31 +217,17 @@ def measure_effect(
     counts = {each: int(rows.sum()) for each, rows in changed.items()}
     is_training_data = any(base.record.was_trained_on(readings[0].fingerprint) for base in (before, after))
     notes = [note for each in readings for note in each.notes if note.code != "rows-without-target"]
-    unjudged = "so the changes are listed and not judged"
+    effect: Effect | AmountEffect
     if after.target.kind == "amount":
-        reading, sides = readings[1], [old[name], new[name]]
+        reading = readings[1]
         actual = np.full(reading.table.row_count, np.nan) if reading.labels is None else reading.labels
-        was, now, (fixed, broken, other, rest) = compare_amounts(
-            sides, np.asarray(actual, float), reading.weights
-        )
-        notes += [Note("no-classes", f"no row has an amount of {shown(name)}, {unjudged}")] * (
-            not now.predictions
-        )
-        return AmountEffect(
-            was,
-            now,
-            np.asarray(actual, float),
-            fixed,
-            broken,
-            other,
-            rest,
-            is_training_data,
-            tuple(dict.fromkeys(notes)),
-            counts,
-        )
-    effect = _compare_classes((before, after), readings, (old[name][1], new[name][1]), changed[name])
-    cause = f"no row has a class of {shown(name)} that the rules know"
-    notes += [Note("no-classes", f"{cause}, {unjudged}")] * (not (effect.actual >= 0).any())
+        effect = compare_amounts([old[name], new[name]], np.asarray(actual, float), reading.weights)
+        cause = f"no row has an amount of {shown(name)}"
+    else:
+        effect = _compare_classes((before, after), readings, (old[name][1], new[name][1]), changed[name])
+        cause = f"no row has a class of {shown(name)} that the rules know"
+    if effect.after.predictions is None:
+        notes.append(Note("no-classes", f"{cause}, so the changes are listed and not judged"))
     return replace(
         effect, is_training_data=is_training_data, notes=tuple(dict.fromkeys(notes)), changed_by_target=counts
     )
@@ -310,7 +281,7 @@ def _compare_classes(
         ~judged,
     )
     fixed, broken, other, unjudged = ((np.flatnonzero(changed & group) + 1).tolist() for group in groups)
-    return Effect(old, new, target.classes, actual, fixed, broken, other, unjudged, False, (), {})
+    return Effect(fixed, broken, other, unjudged, old, new, target.classes, actual)
 
 
 def _outcomes(
