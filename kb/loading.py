@@ -26,6 +26,6 @@ def load(reference: KnowledgeBase | Location | None = None, db: Location | None 
 
 def names_a_file(reference: Location) -> bool:
     """Whether a reference is the path of a rule file, rather than a name in the store."""
-    if not isinstance(reference, str) or reference.lower().endswith(".rules"):
+    if not isinstance(reference, str) or reference.lower().endswith((".rules", ".xlsx")):
         return True
     return os.path.basename(reference) != reference or ("." in reference and os.path.isfile(reference))

@@ -10,6 +10,7 @@ from kb.cli.output import note, print_rows, say
 from kb.cli.progress import watching
 from kb.cli.reading import read_options
 from kb.grammar.problems import Problem, RuleError, format_problems
+from kb.store.rule_files import names_a_workbook
 from kb.tables.options import ReadOptions
 from kb.wording import counted
 
@@ -37,6 +38,10 @@ def command(
         findings = kb.check(base, data, options=reading)
     if output_format != "text":
         print_rows(COLUMNS, map(asdict, findings), output_format)
+    elif findings and base.path and names_a_workbook(base.path):
+        from kb.export.excel.text import with_rows
+
+        click.echo(with_rows(findings, base.written or base.text, base.reference))
     elif findings:
         click.echo(format_problems(findings, base.written or base.text, base.reference))
     note(*findings.notes)

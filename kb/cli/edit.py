@@ -15,6 +15,7 @@ from kb.grammar.parser import read_text
 from kb.grammar.problems import RuleError
 from kb.loading import names_a_file
 from kb.store.names import as_file_name
+from kb.store.rule_files import read_editable
 
 MOST_ROUNDS = 10  # Ends the loop if the editor is a script that never fixes the errors.
 
@@ -51,7 +52,7 @@ def _edit_version(store: kb.Store, reference: str | None, message: str) -> None:
 
 
 def _edit_file(path: Path, db: Path) -> None:
-    text = read_text(path)
+    text = read_editable(path)
     with _open(path.with_suffix(".draft.rules"), text, str(path)) as draft:
         if not _worth_saving(_until_valid(draft), draft.is_changed()):
             return

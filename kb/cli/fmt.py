@@ -1,13 +1,15 @@
 import sys
+from pathlib import Path
 
 import click
 
 from kb.cli.output import print_error, safe, say
 from kb.files import whole_file
 from kb.grammar.messages import KbError
-from kb.grammar.parser import parse_rules, read_stdin, read_text
+from kb.grammar.parser import parse_rules, read_stdin
 from kb.grammar.printer import print_rules
 from kb.grammar.syntax.statements import without_notes
+from kb.store.rule_files import read_editable
 
 
 @click.command("fmt")
@@ -30,7 +32,7 @@ def command(files: tuple[str, ...], check: bool) -> None:
 
 def _format(file: str, check: bool) -> bool:
     """Formats or checks one file, and returns whether it needed formatting."""
-    source, text = ("stdin", read_stdin()) if file == "-" else (file, read_text(file))
+    source, text = ("stdin", read_stdin()) if file == "-" else (file, read_editable(Path(file)))
     formatted = print_rules(parse_rules(text, source))
     if "#>" in text and without_notes(text) == formatted:
         formatted = text  # An export counts as formatted, and keeps its notes.

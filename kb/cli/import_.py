@@ -25,7 +25,9 @@ def command(file: str, name: str | None, message: str, db: Path) -> None:
             raise
         from kb.export.excel.text import WorkbookError, with_rows
 
-        raise error if isinstance(error, WorkbookError) else with_rows(error) from None
+        if isinstance(error, WorkbookError):
+            raise
+        raise with_rows(error.problems, error.text, error.source) from None
     note(*saved.notes)
     announce(saved)
     if saved.version and saved.version > 1:

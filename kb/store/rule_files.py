@@ -35,6 +35,13 @@ def load_file(path: Location) -> KnowledgeBase:
     return replace(parse(read_text(path), os.fspath(path)), name=path.stem, path=path)
 
 
+def read_editable(path: Path) -> str:
+    """The text of a rule file that is to be written back."""
+    if names_a_workbook(path):
+        raise KbError("workbook-for-text", f"{path} is a workbook: edit it in a spreadsheet, and import it")
+    return read_text(path)
+
+
 def names_a_workbook(path: Path) -> bool:
     return path.suffix.lower() == ".xlsx"
 

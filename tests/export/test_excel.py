@@ -314,6 +314,14 @@ def test_huge_and_damaged_workbooks_are_refused(folder, monkeypatch):
         loaded(openpyxl.Workbook())
 
 
+def test_check_places_its_warnings_by_sheet_and_text_commands_refuse_a_workbook(folder):
+    (folder / "gap.rules").write_text("target y: a, b\nattribute x: number\nif x > 3 then a")
+    run("export gap.rules -o book.xlsx")
+    assert "book.xlsx: warning[undecided]: sheet" in run("check book.xlsx").stdout
+    for command in ("fmt", "edit"):
+        assert "is a workbook" in run(f"{command} book.xlsx", 1).stderr
+
+
 def test_the_commands_take_a_workbook(folder):
     (folder / "loans.rules").write_text(LOANS)
     (folder / "cases.csv").write_text("age,income,job,code\n15,10,fixed,a\n60,200,fixed,a\n")

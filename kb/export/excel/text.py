@@ -24,14 +24,14 @@ class WorkbookError(RuleError):
         KbError.__init__(self, self.code, format_problems(placeless, "", source))
 
 
-def with_rows(error: RuleError) -> WorkbookError:
-    """An error that was found later in a workbook's text, such as a failing example, placed by its notes."""
-    rows = notes_by_statement(error.text)
-    problems = [
+def with_rows(problems: Sequence[Problem], text: str, source: str) -> WorkbookError:
+    """Problems that were found later in a workbook's text, such as a failing example, placed by its notes."""
+    rows = notes_by_statement(text)
+    placed = [
         replace(each, message=f"{rows[each.line]}: {each.message}") if each.line in rows else each
-        for each in error.problems
+        for each in problems
     ]
-    return WorkbookError(problems, error.text, error.source)
+    return WorkbookError(placed, text, source)
 
 
 class RebuiltText:
