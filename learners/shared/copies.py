@@ -59,7 +59,7 @@ def copy_groups(examples: Examples) -> Codes | None:
 def without_copies(examples: Examples) -> Examples:
     """The examples with one row for each set of copies, which are one piece of evidence.
 
-    Weights keep each class's share as it was, since rows are often copied to set it.
+    Weights keep each class's share or the mean amount as it was, since rows are often copied to set it.
     """
     most_kept = (1 - _MANY_COPIES) * examples.row_count
     if np.count_nonzero(np.diff(np.sort(_row_keys(examples)))) >= most_kept:
@@ -73,9 +73,9 @@ def without_copies(examples: Examples) -> Examples:
     if len(first) > most_kept:
         return examples
     given = np.ones(examples.row_count) if examples.weights is None else examples.weights
-    weights = np.bincount(kinds, given) / sizes
+    weights = np.bincount(kinds, given)
     if examples.target.kind == "class":
-        own = outcomes[first]
+        own, weights = outcomes[first], weights / sizes
         weights *= (np.bincount(outcomes, given) / np.bincount(own, weights))[own]
     return replace(examples.take(first), weights=weights / weights.mean())
 

@@ -319,7 +319,7 @@ def test_check_places_its_warnings_by_sheet_and_text_commands_refuse_a_workbook(
     run("export gap.rules -o book.xlsx")
     assert "book.xlsx: warning[undecided]: sheet" in run("check book.xlsx").stdout
     for command in ("fmt", "edit"):
-        assert "is a workbook" in run(f"{command} book.xlsx", 1).stderr
+        assert "is a workbook" in run(f"{command} book.xlsx", code=1).stderr
 
 
 def test_the_commands_take_a_workbook(folder):

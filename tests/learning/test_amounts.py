@@ -172,3 +172,13 @@ def test_an_array_counts_its_columns_from_x0_where_the_rules_do():
 def test_a_refused_category_is_not_also_called_unseen():
     result = kb.parse(PRICES).evaluate({"area": [60, 70], "garden": ["yes", "maybe"], "price": [1, 2]})
     assert [note.code for note in result.notes] == ["rows-refused", "rows-without-amount"]
+
+
+def test_copied_rows_keep_the_mean_amount():
+    rng = np.random.default_rng(0)
+    size = rng.normal(size=600)
+    price = 10 + size + rng.normal(0, 4, 600)
+    rows = np.repeat(np.arange(600), np.where(price > 12, 5, 1))
+    table = {"size": size[rows], "other": rng.normal(size=600)[rows], "price": price[rows]}
+    results = kb.learn(table, validate=False).predict(table)
+    assert results.mean() == pytest.approx(price[rows].mean(), rel=0.03)
