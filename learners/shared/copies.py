@@ -73,7 +73,7 @@ def without_copies(examples: Examples) -> Examples:
     if len(first) > most_kept:
         return examples
     given = np.ones(examples.row_count) if examples.weights is None else examples.weights
-    weights = np.bincount(kinds, given)
+    weights: Floats = np.bincount(kinds, given).astype(float)
     if examples.target.kind == "class":
         own, weights = outcomes[first], weights / sizes
         weights *= (np.bincount(outcomes, given) / np.bincount(own, weights))[own]
