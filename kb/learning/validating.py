@@ -19,6 +19,9 @@ from kb.wording import percent
 
 Shares = Mapping[Any, float] | None
 
+_WELL_USED = 0.8
+"""A budget of which less than this share is spent needs an explanation."""
+
 
 def read_goal(recall: Shares, budget: Shares, target: Target) -> ThresholdGoal | None:
     """The one goal that these options state, checked."""
@@ -102,4 +105,6 @@ def _goal_note(goal: ThresholdGoal, validation: Validation) -> Note:
         f"on the test rows that set it, the threshold flags {percent(confusion.decided_share(name))} of rows "
         f"as {name}, and finds {percent(recall or 0)} of that class"
     )
+    if goal.kind == "budget" and (confusion.decided_share(name) or 0) < _WELL_USED * goal.share:
+        text += ". The next rows share one chance, and are too many for what is left of the budget"
     return Note("threshold-set", text)

@@ -22,7 +22,10 @@ def expected_for(rules, row):
     is_ambiguous = any(each.percent and 0 < (row[each.name] or 0) <= 1 for each in rules.used_attributes)
     if is_ambiguous or result.rule == REFUSED:
         return (None, None, "refused"), True
-    return ([*labels_of(rules.target), None][result.decision], *reference.labelled(rules, row)[1:]), False
+    label = [*labels_of(rules.target), None][result.decision]
+    if label is not None and any(stage.policy == "all" for stage in rules.stages):
+        label = reference.results(rules, row)[rules.target.name]
+    return (label, *reference.labelled(rules, row)[1:]), False
 
 
 @pytest.mark.parametrize("policies", [["first"], ["score"], POLICIES], ids="-".join)

@@ -37,10 +37,16 @@ def test_a_budget_holds_on_new_rows_in_learn_and_in_refit():
     assert np.mean(fitted.predict(table(1, 20_000)) == "bad") == pytest.approx(0.3, abs=0.03)
 
 
+def test_a_budget_that_tied_rows_leave_unspent_is_explained():
+    base = kb.learn(table(0), budget={"bad": 0.01}, crisp=True, max_rules=1)
+    assert "bad" not in base.predict(table(0))
+    assert any("The next rows share one chance" in note for note in base.notes)
+
+
 def test_rows_that_kept_rules_flag_come_out_of_the_budget():
     start = kb.parse("target y: ok, bad\nattribute b: number\nkeep k1: if b > 1.5 then bad")
     data = table(0)
-    assert 0.08 < np.mean(kb.learn(data, start=start, budget={"bad": 0.1}).predict(data) == "bad") <= 0.1
+    assert 0.17 < np.mean(kb.learn(data, start=start, budget={"bad": 0.2}).predict(data) == "bad") <= 0.2
     with pytest.raises(kb.KbError, match="another stage"):
         kb.learn(data, start=start, budget={"bad": 0.02})
 
