@@ -34,6 +34,8 @@ _AMPLE_EVIDENCE, _EVIDENCE_EXPONENT = 600, 0.7
 """Luck is priced in full from this loss of a model without rules. Below it, real effects gain little too."""
 _FURTHER_MARGIN = 4.0
 """What a further condition costs beyond the size of its search: interactions are rarer than main effects."""
+_AMPLE_RELIEF = 0.35
+"""With ample evidence that margin falls by this share, and shrinkage does its work."""
 _LONE_MARGIN = 4.0
 """What a rule costs on top while a single attribute has proved useful. It falls with their number squared."""
 _USUAL_DISCOUNT = 0.85
@@ -46,8 +48,8 @@ _SHIFT_RIDGE, _STRETCH_RIDGE = 1.0, 2.0
 """The further L2 penalties on a ramp's place and width there, since tuning them follows luck too."""
 _STRICT_MARGIN, _STRICT_SHARE = 1.0, 0.2
 """What the first rule must gain beyond the size of its search, and the most of the loss that is asked."""
-_SHRINKAGE = 0.35
-"""A rule that barely pays its price loses about this share of its points, on a table that is all noise."""
+_SHRINKAGE, _SHRINKAGE_IN_DOUBT = 0.35, 1.4
+"""A rule's points bear an L2 penalty of about its price times these, for the noise and for the doubt."""
 _LEAST_POINTS = 0.05
 """Smaller points count as this, which keeps their shrinkage finite."""
 
@@ -133,13 +135,14 @@ class Regulariser:
         noise, doubt, rules = self.noise(fit), self.doubt(fit), len(fit.terms)
         kept, weight = (1 - doubt) * (1 - _USUAL_DISCOUNT * noise * self._evidence), doubt * self._penalty
         least = self._penalty * _LEAST_PRICE_PER_ROW * overlap * self._rows
+        relief = 1 - _AMPLE_RELIEF * self._evidence**2
 
         def blend(price: float, margin: float, found: int) -> float:
             luck = margin + max(math.log(self._candidates / (found + 1)), 0.0)
             return max(kept * price + weight * luck, least)
 
         first = blend(usual.first, _LONE_MARGIN / max(len(set(columns)), 1) ** 2, rules)
-        further = blend(usual.further, _FURTHER_MARGIN, len(columns) - rules)
+        further = blend(usual.further, relief * _FURTHER_MARGIN, len(columns) - rules)
         return Prices(first, further, weight * _CHOICE_PRICE), Priors(
             points=priors.points + _NOISE_RIDGE * noise**3 * 2 / max(len(fit.intercepts), 2),
             shift=priors.shift + _SHIFT_RIDGE * doubt,
@@ -148,7 +151,7 @@ class Regulariser:
 
     def shrunk(self, fit: Fit) -> Fit:
         """The fit with fewer points for the rules that barely paid, which were picked partly for luck."""
-        strength = _SHRINKAGE * self.noise(fit)
+        strength = _SHRINKAGE * self.noise(fit) + _SHRINKAGE_IN_DOUBT * self.doubt(fit)
         terms = [
             replace(term, ridge=strength * term.cost / max(abs(term.points), _LEAST_POINTS) ** 2)
             for term in fit.terms

@@ -31,7 +31,7 @@ def harden(fit: Fit, proposer: ScorecardProposer) -> Fit:
 def round_ramps(fit: Fit, proposer: ScorecardProposer) -> Fit:
     """Tunes the ramps a last time, and fixes them at round ends. The points are left to be fitted again."""
     fit = fit.change(evaluations=15)
-    terms = [rounded_term(term, proposer) for term in fit.terms]
+    terms = [rounded_term(term, proposer) if term.ramps else term for term in fit.terms]
     return fit.problem.fit(fit.intercepts, terms, 0)
 
 
