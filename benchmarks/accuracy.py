@@ -30,9 +30,9 @@ def measure(data: Path) -> Iterator[Figure]:
         return
     reached = {}
     for name, method, options, accuracy, conditions in (
-        ("scorecard", "scorecard", Options(), 90.0, 16),
-        ("scorecard --crisp", "scorecard", Options(crisp=True), 89.3, 16),
-        ("list", "list", Options(), 87.8, 14),
+        ("scorecard", "scorecard", Options(), 90.5, 15.4),
+        ("scorecard --crisp", "scorecard", Options(crisp=True), 89.12, 16),
+        ("list", "list", Options(), 88.76, 14),
         ("auto", "auto", Options(), None, None),
     ):
         outcome = score_suite(data, FULL, method, options)

@@ -121,7 +121,7 @@ class Program:
         return sum(len(each.slots) for each in self.inputs) + 2 * len(self.recodings)
 
     def _bind(self, table: Table) -> tuple[Array, Floats]:
-        """This table's code for each category that the program tests, and the constants with its recodings."""
+        """This table's code for each category that is tested, and the constants with its recodings."""
         codes = np.full(self.slot_count, _UNSEEN, np.int32)
         for each in self.inputs:
             name, kind = each.attribute.name, each.attribute.kind

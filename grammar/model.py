@@ -338,7 +338,7 @@ class RuleSet:
 
     @cached_property
     def attribute_by_name(self) -> dict[str, Attribute]:
-        """Every column that a rule may test: the attributes, the `let` values and, with several, the targets."""
+        """Every column that a rule may test: attributes, `let` values and, with several, the targets."""
         decided = (each.target.as_attribute() for each in (self.deciders if self.others else ()))
         return {each.name: each for each in (*self.attributes, *self.lets, *decided)}
 
