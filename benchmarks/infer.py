@@ -69,7 +69,7 @@ def _whole_file(kind: str, table: pa.Table, text: str, folder: Path) -> Iterator
     megabytes = max(own[1] for own, _ in pairs)
     detail = f"{seconds:.2f} s against {peer:.2f} s"
     yield Figure(
-        f"kb infer, 2M {kind} rows, CSV to CSV", seconds / peer, "× read_csv", at_most=1.3, detail=detail
+        f"kb infer, 2M {kind} rows, CSV to CSV", seconds / peer, "× read_csv", at_most=1.1, detail=detail
     )
     yield Figure(f"kb infer, 2M {kind} rows, peak memory", megabytes, "MB", at_most=500)
     with threads(2):
@@ -116,7 +116,7 @@ def _one_case(rule_count: int) -> Figure:
     other = best_time(lambda: [peer.evaluate(case) for case in cases], 5) / len(cases)
     detail = f"{own * 1e6:.1f} µs against {other * 1e6:.1f} µs"
     return Figure(
-        f"decide, one case, {rule_count} rules", other / own, "× zen-engine", at_least=2, detail=detail
+        f"decide, one case, {rule_count} rules", other / own, "× zen-engine", at_least=10, detail=detail
     )
 
 

@@ -27,8 +27,10 @@ def measure(data: Path) -> Iterator[Figure]:
             assert np.mean(base.predict(columns) == peer()) > 0.9999
             own, other = best_time(partial(base.predict, columns), 5), best_time(peer, 1 if count > 50 else 2)
             detail = f"{1000 * own:.0f} ms against {1000 * other:.0f} ms"
+            # On crisp rules both sides wait on memory, so those have no goal.
+            goal = 10 if kind == "soft score" else None
             yield Figure(
-                f"predict, {count} rules, {kind}", other / own, "× NumPy", at_least=10, detail=detail
+                f"predict, {count} rules, {kind}", other / own, "× NumPy", at_least=goal, detail=detail
             )
     base = kb.parse(rule_text(random_rules(random, 17), "soft score"))
     reading = best_time(lambda: [columns[each.name].max() for each in base.rules.used_attributes], 5)
@@ -38,7 +40,7 @@ def measure(data: Path) -> Iterator[Figure]:
         ("polars", polars.DataFrame(columns)),
     ):
         ratio = best_time(partial(base.predict, frame), 5) / reading
-        yield Figure(f"predict, 51 conditions, {name}", ratio, "× one read", at_most=12)
+        yield Figure(f"predict, 51 conditions, {name}", ratio, "× one read", at_most=8)
     predict = partial(kb.parse(rule_text(random_rules(random, 300), "soft score")).predict, columns)
     one = best_time(predict)
     with threads(2):
