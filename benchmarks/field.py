@@ -39,6 +39,16 @@ def measure(data: Path) -> Iterator[Figure]:
     yield Figure("with 30% of test cells blanked", blanked.mean(), "skill", at_least=17.5)
     yield Figure("change in chances between fits on 90% subsamples", change.mean(), "points", at_most=3.5)
     yield Figure("scorecard fit", geometric_mean(seconds / peer_seconds), "× LightGBM", at_most=1)
+    tables = (split(load(path)) for path in sorted(folder.glob("*.csv")))
+    auc, conditions = np.array([np.mean([list_fold(*fold) for fold in each], axis=0) for each in tables]).T
+    yield Figure("list, field suite", auc.mean(), "AUC", at_least=80)
+    yield Figure("list, field suite", geometric_mean(conditions.clip(1)), "conditions", at_most=20)
+
+
+def list_fold(train: Examples, test: Examples) -> list[float]:
+    """The AUC and the conditions of `list`."""
+    rules = learn_rules(train, "list")
+    return [auc_of(chances(rules, test), test), rules.condition_count]
 
 
 def one_fold(train: Examples, test: Examples) -> list[float]:
@@ -55,9 +65,8 @@ def one_fold(train: Examples, test: Examples) -> list[float]:
     rules = learn_rules(train, "scorecard")
     seconds = time.perf_counter() - start
     own = chances(rules, test)
-    aucs = [roc_auc_score(test.labels == label, own[:, label]) for label in np.unique(test.labels)]
     return [
-        100 * float(np.mean(aucs)),
+        auc_of(own, test),
         skill_of(own, train, test),
         rules.condition_count,
         skill_of(chances(rules, with_blanks(test, random)), train, test),
@@ -72,6 +81,11 @@ def chances(rules: RuleSet, examples: Examples) -> Floats:
     scores = predict(parse_rules(print_rules(rules)), examples).chances
     assert scores is not None
     return scores
+
+
+def auc_of(own: Floats, test: Examples) -> float:
+    aucs = [roc_auc_score(test.labels == label, own[:, label]) for label in np.unique(test.labels)]
+    return 100 * float(np.mean(aucs))
 
 
 def skill_of(own: Floats, train: Examples, test: Examples) -> float:
