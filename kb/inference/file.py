@@ -14,7 +14,7 @@ from kb.decide.batches import Request, Run, Summary
 from kb.engine.threads import thread_count
 from kb.learners.method import Monitor
 from kb.tables.options import Data
-from kb.tables.writing.writer import open_output
+from kb.tables.writing.writer import format_suffix, open_output
 
 _WITH_TYPED_TEXT = ("parquet", "pq", "json", "jsonl", "ndjson")
 _TYPED_FORMATS = (*_WITH_TYPED_TEXT, "xlsx")
@@ -35,11 +35,10 @@ def infer_file(
 
     The output may not be the data, the rules or one of the `spare` files.
     """
-    run = Run(
-        base.engine, data, Request(**request), as_text=(format or _ending(output or "")) not in _TYPED_FORMATS
-    )
+    wanted = format or format_suffix(output or "")[1:]
+    run = Run(base.engine, data, Request(**request), as_text=wanted not in _TYPED_FORMATS)
     source = run.sources[0]
-    untyped = isinstance(source, str | os.PathLike) and _ending(source) not in _WITH_TYPED_TEXT
+    untyped = isinstance(source, str | os.PathLike) and format_suffix(source)[1:] not in _WITH_TYPED_TEXT
     row_count = 0
     # Closing the batches at once, however this ends, removes the reader's temporary files.
     with (
@@ -53,10 +52,6 @@ def infer_file(
             monitor.progress(f"Decided {row_count:,} rows", 0)
     run.summary.reading_notes += written.notes
     return run.summary
-
-
-def _ending(path: str | os.PathLike[str]) -> str:
-    return Path(os.fspath(path).lower().removesuffix(".gz")).suffix[1:]
 
 
 def _prefetched(batches: Iterator[pa.RecordBatch]) -> Generator[pa.RecordBatch, None, None]:

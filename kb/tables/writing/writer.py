@@ -94,8 +94,13 @@ def open_output(
         stream.flush()
 
 
+def format_suffix(path: str | os.PathLike[str]) -> str:
+    """The suffix that names a file's format, in lower case: `.csv` for `Rows.CSV.gz`."""
+    return Path(os.fspath(path).lower().removesuffix(".gz")).suffix
+
+
 def _choose_format(name: str, format: str | None) -> str:
-    suffix = Path(name.lower().removesuffix(".gz")).suffix
+    suffix = format_suffix(name)
     if format is None and suffix in _NOT_WRITTEN:
         raise KbError(
             "unknown-format",
