@@ -279,6 +279,11 @@ class Decider:
     otherwise: Otherwise | OtherwiseNearest | None = None
     costs: tuple[Cost, ...] = ()
 
+    @property
+    def rules(self) -> tuple[Rule, ...]:
+        """The rules of all its stages, in file order."""
+        return tuple(rule for stage in self.stages for rule in stage.rules)
+
 
 @dataclass(frozen=True, slots=True)
 class Example(Statement):
@@ -351,7 +356,7 @@ class RuleSet:
     @property
     def all_rules(self) -> tuple[Rule, ...]:
         """The rules of every decision."""
-        return (*(rule for each in self.others for stage in each.stages for rule in stage.rules), *self.rules)
+        return (*(rule for each in self.others for rule in each.rules), *self.rules)
 
     @cached_property
     def uses(self) -> dict[str, list[str]]:
@@ -364,7 +369,7 @@ class RuleSet:
         return {name: list(dict.fromkeys(own)) for name, own in uses.items()}
 
     def _named_by(self, decider: Decider) -> list[str]:
-        rules = [rule for stage in decider.stages for rule in stage.rules]
+        rules = decider.rules
         amounts = [each.amount for each in (*rules, decider.otherwise) if isinstance(each, Rule | Otherwise)]
         names = [name for rule in rules for part in self.walk(rule.condition) for name in columns_of(part)]
         return names + [source.name for amount in amounts if amount for source in sources(amount)]
@@ -432,7 +437,7 @@ class RuleSet:
         needed = self.behind(tested)
         for each in self.others:
             if each.target.name in needed:
-                self._note_tested((rule.condition for stage in each.stages for rule in stage.rules), tested)
+                self._note_tested((rule.condition for rule in each.rules), tested)
         return tuple(
             replace(each, tested=tuple(map(str, tested.get(each.name, ()))))
             if each.kind == "category" and not each.categories

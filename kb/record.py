@@ -198,7 +198,7 @@ class Record:
 def measured_decider(rules: RuleSet, statistics: Statistics) -> Decider | None:
     """The decision that the statistics are of, which is the main one unless they name another's rules."""
     for each in reversed(rules.deciders):
-        if any(rule.label in statistics for stage in each.stages for rule in stage.rules):
+        if any(rule.label in statistics for rule in each.rules):
             return each
     return rules.deciders[-1] if rules.deciders else None
 

@@ -181,7 +181,7 @@ class _StageLowering:
 
     def otherwise(self, last: Otherwise | OtherwiseNearest) -> StageResult:
         if isinstance(last, OtherwiseNearest):
-            rules = [rule for stage in self.decider.stages for rule in stage.rules]
+            rules = self.decider.rules
             return self.as_stated(self.fallback.results()[1], rules, 0)
         conclusion, confidence = self.class_index[last.conclusion], _or_missing(last.confidence)
         return StageResult(True, conclusion, OTHERWISE, confidence, amount=self.amount(last.amount))

@@ -50,7 +50,7 @@ def _still_true(
 ) -> dict[str, RuleStatistics]:
     """The figures of one decision's rules that the edit cannot have changed, under their new labels."""
     if was.decides_alike(now, old, new):
-        labels = {one.label: other.label for one, other in zip(_rules(old), _rules(new), strict=True)}
+        labels = {one.label: other.label for one, other in zip(old.rules, new.rules, strict=True)}
         labels[OTHERWISE_LABEL] = OTHERWISE_LABEL
         return {labels[label]: each for label, each in statistics.items() if label in labels}
     if was.setting(old) != now.setting(new):
@@ -59,10 +59,6 @@ def _still_true(
     known = {key: statistics.get(label) for label, key in was.statistics_keys(old, prefixes)}
     found = ((label, known.get(key)) for label, key in now.statistics_keys(new, prefixes))
     return {label: replace(figures, decided=None) for label, figures in found if figures}
-
-
-def _rules(decider: Decider) -> list[Rule]:
-    return [rule for stage in decider.stages for rule in stage.rules]
 
 
 class _Meanings:
@@ -166,7 +162,7 @@ class _Meanings:
             return replace(rule, label="", because=None, keep=False)
 
         stages = tuple(replace(stage, rules=tuple(map(bare, stage.rules))) for stage in decider.stages)
-        defined = tuple(part for rule in _rules(decider) for part in self._rules.walk(rule.condition))
+        defined = tuple(part for rule in decider.rules for part in self._rules.walk(rule.condition))
         return replace(decider, stages=stages), defined
 
     def _read(self, column: Attribute) -> Hashable:

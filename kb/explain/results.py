@@ -51,7 +51,7 @@ def spelled_classes(target: Target, decisions: Decisions) -> tuple[Codes, list[s
 
 def rule_labels(decider: Decider) -> dict[int, str]:
     """The label for each value of `Decisions.rule`, apart from NO_RULE."""
-    labels = (rule.label for stage in decider.stages for rule in stage.rules)
+    labels = (rule.label for rule in decider.rules)
     return {**dict(enumerate(labels)), OTHERWISE: OTHERWISE_LABEL, REFUSED: REFUSED_LABEL}
 
 

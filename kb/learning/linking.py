@@ -38,8 +38,7 @@ def with_other_statistics(
         return dict(own)
     old = origin.record.statistics
     labels = {
-        each.target.name: [rule.label for stage in each.stages for rule in stage.rules if rule.label in old]
-        for each in rules.deciders
+        each.target.name: [rule.label for rule in each.rules if rule.label in old] for each in rules.deciders
     }
     last_measured = next((target for target in reversed(labels) if labels[target]), None)
     for target, measured in labels.items():

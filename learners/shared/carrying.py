@@ -172,7 +172,7 @@ def _unused(word: str, taken: set[str | None]) -> str:
 def _with_vocabulary(given: RuleSet, learned: RuleSet) -> RuleSet:
     """Adds the definitions, the terms and the lines that they measure by, so that none changes meaning."""
     carried = [rule.condition for rule in given.rules if rule.keep]
-    carried += [rule.condition for each in given.others for stage in each.stages for rule in stage.rules]
+    carried += [rule.condition for each in given.others for rule in each.rules]
     carried += [each.condition for each in given.definitions]
     parts = [part for condition in carried for part in given.walk(condition)]
     measures = {part.measure for part in parts if isinstance(part, Near)}
