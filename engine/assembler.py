@@ -3,7 +3,7 @@
 import math
 from bisect import bisect_left
 from collections import Counter, defaultdict
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from itertools import chain, filterfalse
 from typing import cast
 
@@ -16,6 +16,7 @@ from kb.grammar.conditions import Order, Value
 from kb.grammar.graph.nodes import TRUTH_OPERATIONS, Graph, Needs, Node, Operand
 from kb.grammar.lowering import Containing
 from kb.grammar.model import Attribute
+from kb.grammar.words import fold, squeeze
 
 _Step = tuple[int, int, int, int, int, float, float, float]
 _OPERAND = int(Op.OPERAND)  # numpy takes a plain int several times faster than an enum.
@@ -86,6 +87,8 @@ class _Assembler:
         self._needs = Needs(graph, self._results)
         self._inputs = [Input(attribute) for attribute in attributes]
         self._input_index = {attribute.name: index for index, attribute in enumerate(attributes)}
+        zones = (node for node in self._needs.uses if isinstance(node, Node) and node.operation == "zone")
+        self._zoned = sorted({self._input_index[cast(Node, node.operands[0]).setting.name] for node in zones})
         self._steps: list[_Step] = []
         self._values, self._masks = _Registers(), _Registers()
         self._register: dict[Node, int] = {}
@@ -132,6 +135,7 @@ class _Assembler:
             np.array(self._steps, INSTRUCTION),
             np.concatenate(self._constants),
             tuple(self._inputs),
+            tuple(self._zoned),
             (Output(np.int32, codes), Output(np.float64, numbers)),
             self._values.count,
             self._masks.count,
@@ -153,7 +157,7 @@ class _Assembler:
 
     def _write(self, result: Operand, place: int) -> None:
         codes, numbers, _ = self._counts
-        column = -1 - len(self._inputs) - place
+        column = -1 - len(self._inputs) - len(self._zoned) - place
         if place >= codes + numbers:
             self._emit(Op.TALLY, place - codes - numbers, mask=self._mask(result))
         elif place >= codes:
@@ -218,7 +222,7 @@ class _Assembler:
             self._emit(Op.PUT, out, other, mask=mask, x=chosen)
 
     def _input_register(self, name: str) -> int:
-        """Columns are registers with negative numbers: the inputs first, and then the outputs."""
+        """Columns are registers with negative numbers: the inputs first, then zones and outputs."""
         return -1 - self._input_index[name]
 
     def _slot(self, name: str, category: str | None) -> int:
@@ -240,6 +244,10 @@ class _Assembler:
     def _column(self, node: Node) -> int:
         return self._input_register(node.setting.name)
 
+    def _zone(self, node: Node) -> int:
+        place = self._input_index[cast(Node, node.operands[0]).setting.name]
+        return -1 - len(self._inputs) - self._zoned.index(place)
+
     def _multiply(self, node: Node) -> int:
         constant, other = sorted(node.operands, key=lambda each: isinstance(each, Node))
         if isinstance(constant, Node):
@@ -253,7 +261,7 @@ class _Assembler:
         op = Op.EXACT_EXP if node.setting == "exp" else Op[node.setting.upper()]
         return self._value_step(op, *map(self._value, node.operands))
 
-    def _recoded(self, column: Operand, test: Containing | None) -> int:
+    def _recoded(self, column: Operand, test: Containing | Callable[[str], str]) -> int:
         """Replaces each category by a number, which is worked out once for each table: see `Recoding`."""
         assert isinstance(column, Node)
         self._recodings.append(Recoding(self._input_index[column.setting.name], self._slot_count, test))
@@ -398,10 +406,11 @@ class _Assembler:
         return self._bounded(ALL_ROWS, [self._recoded(node.operands[0], node.setting)], [(">", 0)])
 
     def _same(self, node: Node) -> int:
-        left, right = (self._recoded(column, None) for column in node.operands)
+        negated, keeps_case = node.setting
+        left, right = (self._recoded(column, squeeze if keeps_case else fold) for column in node.operands)
         self._emit(Op.ADD_SCALED, left, left, right, x=-1)
         self._emit(Op.ABS, left, left)
-        return self._bounded(ALL_ROWS, [left], [(">" if node.setting else "<=", 0)])
+        return self._bounded(ALL_ROWS, [left], [(">" if negated else "<=", 0)])
 
     def _without(self, node: Node) -> int:
         return self._mask_step(Op.AND_NOT, *map(self._mask, node.operands))

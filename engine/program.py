@@ -2,7 +2,7 @@
 
 import math
 import threading
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, field
 from typing import Any, cast
 
@@ -24,6 +24,8 @@ NO_ROWS = 1
 
 _UNSEEN = -2
 """The code of a category that the table does not have."""
+_NO_ZONES = np.full(BLOCK, math.nan)
+"""The zones of a column that has none. Every block of rows reads these same ones."""
 _LEAST_TASK = 4_000_000
 _LARGEST_TASK = 1_000_000_000
 """In rows × instructions: enough work to pay for a thread, and little enough for Ctrl-C to be prompt."""
@@ -41,18 +43,23 @@ class Input:
 class Recoding:
     """A number for each category of an input.
 
-    With a `test`, it is 1 where the category passes and 0 elsewhere. Without, equal texts get equal numbers.
-    The two codes from `slot` on say where the numbers start and stop among the constants.
+    With a `Containing` test, it is 1 where the category passes and 0 elsewhere. With a function, texts for
+    which that gives the same key get equal numbers. The two codes from `slot` on say where the numbers start
+    and stop among the constants.
     """
 
     input: int
     slot: int
-    test: Containing | None
+    test: Containing | Callable[[str], str]
 
     def numbers(self, categories: Iterable[str | None], texts: dict[str, int]) -> list[float]:
         """`texts` numbers the texts met so far, in any column."""
-        number = self.test.accepts if self.test else lambda text: texts.setdefault(text, len(texts))
-        return [math.nan if category is None else number(category) for category in categories]
+        return [math.nan if category is None else self._number(category, texts) for category in categories]
+
+    def _number(self, category: str, texts: dict[str, int]) -> float:
+        if isinstance(self.test, Containing):
+            return self.test.accepts(category)
+        return texts.setdefault(self.test(category), len(texts))
 
 
 @dataclass(frozen=True)
@@ -65,11 +72,16 @@ class Output:
 
 @dataclass(frozen=True, eq=False)
 class Program:
-    """Instructions for the machine, with the columns that they read and write and the registers they need."""
+    """Instructions for the machine, with the columns that they read and write and the registers they need.
+
+    The machine's columns are the `inputs`, then the zones of the inputs at the places `zoned`, and then the
+    `outputs`.
+    """
 
     instructions: Array
     constants: Floats
     inputs: tuple[Input, ...]
+    zoned: tuple[int, ...]
     outputs: tuple[Output, ...]
     value_registers: int
     mask_registers: int
@@ -81,7 +93,9 @@ class Program:
         """Each output as an array of (columns, rows), and the tallies."""
         rows = table.row_count
         codes, constants = self._bind(table)
-        inputs = [table[each.attribute.name].values for each in self.inputs]
+        read = [table[each.attribute.name] for each in self.inputs]
+        zones = (read[place].zones for place in self.zoned)
+        inputs = [each.values for each in read] + [_NO_ZONES if each is None else each for each in zones]
         outputs: list[Array] = [
             np.empty((each.count, padded_length(rows)), each.dtype) for each in self.outputs
         ]
@@ -95,7 +109,7 @@ class Program:
         if whole < rows:
             tails = [np.zeros(LANES, values.dtype) for values in inputs]
             for tail, values in zip(tails, inputs, strict=True):
-                tail[: rows - whole] = values[whole:]
+                tail[: rows - whole] = math.nan if values is _NO_ZONES else values[whole:]
             columns = _locate(tails + [column[whole:] for column in written])
             tallies += self._run_rows(codes, constants, columns, 0, rows - whole)
         return [output[:, :rows] for output in outputs], tallies
@@ -110,6 +124,8 @@ class Program:
                 cell[0] = math.nan if value is None else value
             else:
                 cell[0] = slots.get(value, _UNSEEN)  # type: ignore[arg-type]
+        for cell, place in case.zones:
+            cell[0] = getattr(values[place], "zone", math.nan)
         texts: dict[str, int] = {}
         for place, recoding in enumerate(self.recodings, len(self.constants)):
             (case.constants[place],) = recoding.numbers([cast(str | None, values[recoding.input])], texts)
@@ -154,7 +170,7 @@ class Program:
         if not hasattr(self._local, "registers"):
             scratch = aligned_zeros((self.value_registers, BLOCK))
             scratch[ONE] = 1
-            column_count = len(self.inputs) + sum(each.count for each in self.outputs)
+            column_count = len(self.inputs) + len(self.zoned) + sum(each.count for each in self.outputs)
             addresses = address_of(scratch) + scratch.strides[0] * np.arange(len(scratch) + column_count)
             masks = np.zeros((self.mask_registers, WORDS), np.int64)
             self._local.registers = addresses, scratch, masks, masks.view(np.uint16)
@@ -175,16 +191,21 @@ class _Case:
         self.slots = [each.slots if each.attribute.kind == "category" else None for each in inputs]
         cells = [np.zeros(LANES, np.float64 if slots is None else np.int32) for slots in self.slots]
         self.cells: list[Any] = [each.data for each in cells]  # A memoryview is quicker to write one item to.
+        zones = [np.zeros(LANES) for _ in program.zoned]
+        self.zones: list[tuple[Any, int]] = [
+            (each.data, at) for each, at in zip(zones, program.zoned, strict=True)
+        ]
         self.outputs: list[Array] = [np.zeros((each.count, LANES), each.dtype) for each in program.outputs]
         codes = np.arange(program.slot_count, dtype=np.int32)
         self.constants = np.concatenate([program.constants, np.zeros(len(program.recodings))])
         for place, recoding in enumerate(program.recodings, len(program.constants)):
             codes[recoding.slot : recoding.slot + 2] = place, place + 1  # A table of one serves any code.
-        columns = _locate(cells + [column for output in self.outputs for column in output])
+        columns = _locate(cells + zones + [column for output in self.outputs for column in output])
         fixed = (program.instructions, codes, self.constants, columns)
         self.run = bound_kernel(*fixed, *program._registers(), program._no_tallies())
 
 
 def _locate(columns: list[Array]) -> Array:
-    """Each column's address and item size, as an array of (columns, 2)."""
-    return np.array([(address_of(column), column.itemsize) for column in columns], np.int64).reshape(-1, 2)
+    """Each column's address and the bytes from one row to the next, as an array of (columns, 2)."""
+    places = [(address_of(each), 0 if each is _NO_ZONES else each.itemsize) for each in columns]
+    return np.array(places, np.int64).reshape(-1, 2)

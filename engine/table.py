@@ -11,6 +11,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from kb.grammar.model import Attribute, Target
+from kb.grammar.times import Zoned
 
 Floats = NDArray[np.float64]
 Codes = NDArray[np.int32]
@@ -24,7 +25,8 @@ class Column:
     """One attribute's values, one a row.
 
     Numbers, dates and times are float64, NaN where missing. Dates count days since 1970-01-01, and times
-    days since midnight; both are whole seconds divided by 86,400.
+    days since midnight; both are whole seconds divided by 86,400. A date is its clock as written. If
+    any cell names a zone, `zones` has the seconds by which each clock is ahead of UTC, or NaN.
 
     Categories are int32 indices into `attribute.categories`, which are distinct, or MISSING. The indices
     mean nothing outside this column: rules find a category by its text.
@@ -32,10 +34,13 @@ class Column:
 
     attribute: Attribute
     values: Array
+    zones: Floats | None = None
 
     def __post_init__(self) -> None:
         dtype = np.int32 if self.is_category else np.float64
         object.__setattr__(self, "values", np.ascontiguousarray(self.values, dtype))
+        if self.zones is not None:
+            object.__setattr__(self, "zones", np.ascontiguousarray(self.zones, np.float64))
 
     @property
     def name(self) -> str:
@@ -54,7 +59,13 @@ class Column:
         cell = self.values[row]
         if self.is_category:
             return None if cell == MISSING else self.attribute.categories[int(cell)]
-        return None if np.isnan(cell) else float(cell)
+        if np.isnan(cell):
+            return None
+        zone = np.nan if self.zones is None else self.zones[row]
+        return float(cell) if np.isnan(zone) else Zoned(cell, float(zone))
+
+    def take(self, rows: NDArray[np.integer[Any]] | slice) -> Column:
+        return Column(self.attribute, self.values[rows], None if self.zones is None else self.zones[rows])
 
 
 @dataclass(frozen=True, eq=False)
@@ -66,7 +77,8 @@ class Table:
 
     def __post_init__(self) -> None:
         # Kernels read columns by address, so a short one must never reach them.
-        if any(column.values.shape != (self.row_count,) for column in self.columns):
+        arrays = (each for column in self.columns for each in (column.values, column.zones))
+        if any(each is not None and each.shape != (self.row_count,) for each in arrays):
             raise ValueError(f"every column must have {self.row_count} rows")
 
     @cached_property
@@ -83,7 +95,7 @@ class Table:
         return Table(tuple(self[name] for name in names), self.row_count)
 
     def take(self, rows: NDArray[np.integer[Any]]) -> Table:
-        return Table(tuple(replace(column, values=column.values[rows]) for column in self.columns), len(rows))
+        return Table(tuple(column.take(rows) for column in self.columns), len(rows))
 
 
 @dataclass(frozen=True, eq=False)

@@ -62,7 +62,7 @@ class IsWord:
 
 @dataclass(frozen=True, slots=True)
 class HasText:
-    """`code starts with "E11"`. Letter case counts."""
+    """`code starts with "E11"`."""
 
     attribute: str
     place: TextPlace

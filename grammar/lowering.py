@@ -20,6 +20,7 @@ from kb.grammar.expressions import Constant, Expression, Name, sources
 from kb.grammar.model import Attribute, Concept, RuleSet, Term
 from kb.grammar.phrases import print_expression
 from kb.grammar.times import DAY, MINUTE, end_of, precision_of
+from kb.grammar.words import normalised
 
 AGREEMENT_SLACK = 1e-9
 """Added to a distance's epsilon, so that rounding errors do not part numbers that are just in reach."""
@@ -62,16 +63,24 @@ class Member:
 
 @dataclass(frozen=True, slots=True)
 class Containing:
-    """The category has the text in that place or, negated, is known and does not."""
+    """The category has the text in that place or, negated, is known and does not.
+
+    With `keeps_case`, capitals differ from small letters.
+    """
 
     attribute: str
     place: TextPlace
     text: str
     negated: bool = False
+    keeps_case: bool = False
+
+    def spelled(self, text: str) -> str:
+        """A text in the form in which this test compares it."""
+        return normalised(text) if self.keeps_case else normalised(text).casefold()
 
     def accepts(self, category: str) -> bool:
         tests = {"starts with": str.startswith, "ends with": str.endswith, "contains": str.__contains__}
-        return tests[self.place](category, self.text) != self.negated
+        return tests[self.place](self.spelled(category), self.spelled(self.text)) != self.negated
 
 
 @dataclass(frozen=True, slots=True)
@@ -296,7 +305,7 @@ class Lowering:
             case written.IsWord(name, word):
                 return Fuzzy(self._terms[name, word], negated)
             case written.HasText(name, place, text):
-                return Containing(name, place, text, negated)
+                return Containing(name, place, text, negated, self._rules.keeps_case(name, text))
 
     def _neutral(self, test: Test, name: str) -> Test:
         degree = sum(weight * degree_at(test, value) for value, weight in self._typical.get(name, ()))

@@ -13,6 +13,7 @@ from kb.grammar.conditions import (
     Chain,
     Compare,
     Condition,
+    HasText,
     In,
     Named,
     Near,
@@ -24,7 +25,7 @@ from kb.grammar.conditions import (
 )
 from kb.grammar.expressions import Expression, sources
 from kb.grammar.policies import POLICIES, Traits
-from kb.grammar.words import LabelType
+from kb.grammar.words import LabelType, fold, squeeze
 
 LANGUAGE_VERSION = 2
 DECIMALS = 9
@@ -473,6 +474,31 @@ class RuleSet:
             for name in columns_of(part):
                 tested.setdefault(name, {}).update(dict.fromkeys(values))
 
+    def keeps_case(self, name: str, part: str | None = None) -> bool:
+        """Whether letter case counts in a column, or in a test for this part of its text.
+
+        It counts only where the rules name two of its values, or two such parts, that differ by case alone.
+        """
+        return (name, None) in self._case_twins or (name, part and fold(part)) in self._case_twins
+
+    @cached_property
+    def _case_twins(self) -> set[tuple[str, str | None]]:
+        """Each column with None if two of its values are twins, and with each folded part that has a twin."""
+        tested: dict[str, dict[Value, None]] = {}
+        self._note_tested((rule.condition for rule in self.all_rules), tested)
+        twins: set[tuple[str, str | None]] = set()
+        for name, attribute in self.attribute_by_name.items():
+            values = attribute.categories or [each for each in tested.get(name, ()) if isinstance(each, str)]
+            if len(set(map(fold, values))) < len(set(map(squeeze, values))):
+                twins.add((name, None))
+        first_spelling: dict[tuple[str, str], str] = {}
+        for test in (test for rule in self.all_rules for test in self.walk(rule.condition)):
+            if isinstance(test, HasText):
+                key, spelling = (test.attribute, fold(test.text)), squeeze(test.text)
+                if first_spelling.setdefault(key, spelling) != spelling:
+                    twins.add(key)
+        return twins
+
     def count_tests(self, condition: Condition | None) -> int:
         """The number of single tests. A range counts as 2, `in` as 1, and a prototype as its values."""
         return sum(
@@ -488,6 +514,16 @@ class RuleSet:
                 yield part
                 if isinstance(part, Named):
                     yield from self.walk(self.condition_by_name[part.name])
+
+
+def starts_from_zero(stage: Stage, decision: RuleSet | Decider) -> bool:
+    """Whether the stage also decides the rows for which no rule holds, by their total of 0 points.
+
+    That total means something for an amount or on an `odds` scale, but only if nothing follows the stage.
+    """
+    is_last = stage is decision.stages[-1] and decision.otherwise is None
+    is_amount = decision.target is not None and decision.target.kind == "amount"
+    return is_last and stage.traits.concludes == "points" and (is_amount or stage.odds is not None)
 
 
 def is_fallback(stage: Stage, decision: RuleSet | Decider) -> bool:

@@ -40,6 +40,17 @@ class Moment(float):
     __hash__ = float.__hash__
 
 
+class Zoned(float):
+    """A cell's date and time as its clock shows them. That clock is `zone` seconds ahead of UTC."""
+
+    zone: float
+
+    def __new__(cls, days: float, zone: float = 0.0) -> Self:
+        moment = super().__new__(cls, days)
+        moment.zone = zone
+        return moment
+
+
 def precision_of(days: float, coarsest: int = DAY) -> int:
     """The unit to which a test with this value reads a cell, in seconds. It is 0 between whole seconds."""
     if isinstance(days, Moment):

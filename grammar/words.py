@@ -31,6 +31,32 @@ OTHERS = "..."
 _BARE_WORD = re.compile(BARE_WORD)
 _NUMBER = re.compile(r"[-+−]?(?:\d++\.?\d*+|\.\d++)(?:[eE][-+]?\d++)?")
 _RESERVED = frozenset({"and", "or", "not", "then", OTHERS})
+_INVISIBLE = "\0\u200b\ufeff"
+_NARROW = {wide: wide - 0xFEE0 for wide in range(0xFF01, 0xFF5F)}
+
+
+def trim(text: str) -> str:
+    return text.strip().strip(_INVISIBLE).strip()
+
+
+def narrow(text: str) -> str:
+    """Replaces full-width letters, digits and signs with ASCII ones."""
+    return text if text.isascii() else text.translate(_NARROW)
+
+
+def normalised(text: str) -> str:
+    """The text with one spelling for each accented or full-width character."""
+    return unicodedata.normalize("NFC", narrow(text))
+
+
+def squeeze(text: str) -> str:
+    """A key that is equal for texts that differ only in spaces."""
+    return "".join(normalised(trim(text)).split())
+
+
+def fold(text: str) -> str:
+    """A key that is equal for texts that differ only in case or spaces."""
+    return squeeze(text).casefold()
 
 
 def stray_character(word: str) -> str | None:

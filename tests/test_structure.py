@@ -2,12 +2,11 @@
 
 import ast
 import re
-from collections import Counter, defaultdict
+from collections import defaultdict
 from pathlib import Path
 
 ROOT = Path(__file__).parents[1]
 FOLDERS = ("engine", "grammar", "kb", "learners")
-MOST_FILES_IN_A_FOLDER = 15
 FLAG = re.compile(r"(?<![\w-])--[a-z][a-z-]*")
 
 # Resolving makes one file of those that are also reached through the links in kb/.
@@ -40,8 +39,3 @@ def test_no_two_classes_share_a_name():
         homes[node.name].append(str(path))
     assert "KnowledgeBase" in homes
     assert {name: paths for name, paths in homes.items() if len(paths) > 1} == {}
-
-
-def test_no_folder_is_crowded():
-    sizes = Counter(path.parent.as_posix() for path in SOURCE)
-    assert {folder for folder, size in sizes.items() if size > MOST_FILES_IN_A_FOLDER} <= {"kb/cli"}

@@ -1,7 +1,8 @@
 """What arithmetic means, as nodes of the expression graph."""
 
+import math
 from collections.abc import Callable
-from functools import reduce
+from functools import partial, reduce
 from typing import cast
 
 from kb.grammar import expressions as written
@@ -17,42 +18,84 @@ _WHOLE_FROM = 2.0**52
 _DAYS_FROM_MARCH_OF_YEAR_0 = 719_468
 """To 1970-01-01. Years that start in March have their leap day last, which keeps the calendar simple."""
 
+_WithZone = tuple[Operand, Operand | None]
+"""A value and its zone. The zone is None unless the value is a date that comes from a column."""
+
 
 class ArithmeticNodes:
-    """Adds expressions to a graph. `source` gives the node of a column or a chance."""
+    """Adds expressions to a graph. `source` gives the node of a column or a chance.
 
-    def __init__(self, graph: Graph, source: Callable[[Name | Chance], Operand]) -> None:
-        self._graph, self._source = graph, source
+    A date's value is its clock as written, and `zone` gives the zone of a column of dates. Before two dates
+    are compared, the second is moved to the zone of the first, if both have one.
+    """
+
+    def __init__(
+        self, graph: Graph, source: Callable[[Name | Chance], Operand], zone: Callable[[str], Operand | None]
+    ) -> None:
+        self._graph, self._source, self._zone = graph, source, zone
 
     def value(self, expression: Expression) -> Operand:
         """The expression's value: missing unless it is finite, and free of the errors of binary fractions."""
-        node = self._node(expression)
+        return self.value_and_zone(expression)[0]
+
+    def value_and_zone(self, expression: Expression) -> _WithZone:
+        node, zone = self._with_zone(expression)
         is_exact = isinstance(expression, Constant | Name | Chance) or (
             isinstance(expression, written.Call) and expression.function in (*SPANS, *PARTS)
         )
         is_tidy = isinstance(expression, written.Arithmetic) and "-" in expression.operators
-        return node if is_exact or is_tidy else self._graph.tidy(node)
+        return node if is_exact or is_tidy else self._graph.tidy(node), zone
+
+    def difference(self, left: Expression, right: Expression) -> Operand:
+        first, zone = self.value_and_zone(left)
+        return self._graph.add(first, self._moved(self.value_and_zone(right), zone), -1.0)
+
+    def _with_zone(self, expression: Expression) -> _WithZone:
+        match expression:
+            case Name(name):
+                return self._source(expression), self._zone(name)
+            case written.Arithmetic(operators, operands):
+                first, zone = self._with_zone(operands[0])
+                result = first
+                for operator, operand in zip(operators, operands[1:], strict=True):
+                    result = self._apply(result, operator, self._node(operand))
+                # 1000.1 - 1000 keeps the rounding error of 1000.1, which is large beside 0.1.
+                return self._graph.tidy(result, first) if "-" in operators else result, zone
+            case written.Call("min" | "max" as function, operands):
+                extreme = partial(self._extreme, cast(Function, function))
+                return reduce(extreme, map(self._with_zone, operands))
+        return self._node(expression), None
+
+    def _extreme(self, function: Function, left: _WithZone, right: _WithZone) -> _WithZone:
+        graph = self._graph
+        if left[1] is None and right[1] is None:
+            return graph.function(function, left[0], right[0]), None
+        moved = self._moved(right, left[1])
+        smaller, larger = (moved, left[0]) if function == "min" else (left[0], moved)
+        takes_right = graph.either(graph.compare(smaller, "<", larger), graph.missing(right[0]))
+        zones = (math.nan if zone is None else zone for _, zone in (right, left))
+        return graph.choose(takes_right, right[0], left[0]), graph.choose(takes_right, *zones)
+
+    def _moved(self, date: _WithZone, new_zone: Operand | None) -> Operand:
+        """The same instant on the clock of another zone."""
+        graph, (clock, zone) = self._graph, date
+        if zone is None or new_zone is None:
+            return clock
+        shift = graph.add(new_zone, zone, -1.0)
+        moved = graph.divide(graph.add(self._seconds(clock), shift), DAY)
+        return graph.choose(graph.missing(shift), clock, moved)
 
     def _node(self, expression: Expression) -> Operand:
         graph = self._graph
         match expression:
             case Constant(value):
                 return float(value)
-            case Name() | Chance():
+            case Chance():
                 return self._source(expression)
+            case Name() | written.Arithmetic() | written.Call("min" | "max"):
+                return self._with_zone(expression)[0]
             case written.Negative(operand):
                 return graph.add(0.0, self._node(operand), -1.0)
-            case written.Arithmetic(operators, operands):
-                result = first = self._node(operands[0])
-                for operator, operand in zip(operators, operands[1:], strict=True):
-                    result = self._apply(result, operator, self._node(operand))
-                # 1000.1 - 1000 keeps the rounding error of 1000.1, which is large beside 0.1.
-                return graph.tidy(result, first) if "-" in operators else result
-            case written.Call("min" | "max" as function, operands):
-                return reduce(
-                    lambda left, right: graph.function(cast(Function, function), left, right),
-                    map(self._node, operands),
-                )
             case written.Call("round", (operand, *digits)):
                 places = digits[0].value if digits and isinstance(digits[0], Constant) else 0
                 return self._rounded(self._node(operand), int(places))
@@ -61,7 +104,8 @@ class ArithmeticNodes:
             case written.Call("ceil", (operand,)):
                 return graph.add(0.0, graph.floor(self.value(written.Negative(operand))), -1.0)
             case written.Call(function, (start, end)):
-                return self._span(function, self._node(start), self._node(end))
+                first, zone = self._with_zone(start)
+                return self._span(function, first, self._moved(self._with_zone(end), zone))
             case written.Call(function, operands):
                 node = self._node(operands[0])
                 return (

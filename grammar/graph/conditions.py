@@ -37,12 +37,14 @@ Measurable = Fuzzy | Measured | Ranked | Count
 class Derived:
     """What has been worked out so far, by name. A decision's value is its amount, or its class's index.
 
-    `listed` has the further classes of an `all` stage, each with the rows that get it.
+    `listed` has the further classes of an `all` stage, each with the rows that get it. `zones` has the
+    zone of each `let` that is a date.
     """
 
     values: dict[str, Operand] = field(default_factory=dict)
     scores: dict[str, Sequence[Operand]] = field(default_factory=dict)
     listed: dict[str, Sequence[tuple[int, Operand]]] = field(default_factory=dict)
+    zones: dict[str, Operand | None] = field(default_factory=dict)
 
 
 class ConditionNodes:
@@ -50,7 +52,7 @@ class ConditionNodes:
 
     def __init__(self, rules: RuleSet, graph: Graph, derived: Derived) -> None:
         self.rules, self.graph, self._derived = rules, graph, derived
-        self.arithmetic = ArithmeticNodes(graph, self._source)
+        self.arithmetic = ArithmeticNodes(graph, self._source, self._zone)
         sigmas = rules.similarity.sigmas if rules.similarity else ()
         epsilon, ranges = (rules.distance.epsilon, rules.distance.ranges) if rules.distance else (0, ())
         self._sigmas = {name: sigma or 0 for name, sigma in sigmas}
@@ -161,11 +163,18 @@ class ConditionNodes:
         classes = self.rules.attribute_by_name[source.name].categories
         return self._derived.scores[source.name][classes.index(source.conclusion)]
 
+    def _zone(self, name: str) -> Operand | None:
+        if name in self._derived.values:
+            return self._derived.zones.get(name)
+        is_date = self.rules.attribute_by_name[name].kind == "date"
+        return self.graph.zone(self._input(name)) if is_date else None
+
     def _subject(self, test: Threshold) -> Operand:
         if not test.sides:
             return self._column(test.attribute)
-        first, *second = map(self.arithmetic.value, test.sides)
-        return self.graph.add(first, second[0], -1.0) if second else first
+        if len(test.sides) == 1:
+            return self.arithmetic.value(*test.sides)
+        return self.arithmetic.difference(*test.sides)
 
     def _known(self, name: str) -> Node:
         return self.graph.missing(self._column(name), negated=True)
@@ -184,7 +193,8 @@ class ConditionNodes:
         graph, names = self.graph, (test.left, test.right)
         decided = [name for name in names if name in self._derived.values]
         if test.operator in ("=", "!=") and not decided:
-            return graph.same(self._input(test.left), self._input(test.right), test.operator == "!=")
+            left, right = map(self._input, names)
+            return graph.same(left, right, test.operator == "!=", any(map(self.rules.keeps_case, names)))
         categories = self.rules.attribute_by_name[(decided or names)[0]].categories
         left, right = (self._place(name, categories) for name in names)
         if test.operator in ("=", "!="):

@@ -43,5 +43,5 @@ def lower_rules(rules: RuleSet, only: Iterable[str] | None = None) -> LoweredRul
             derived.values[name] = outcome.decision if outcome.amount is None else outcome.amount
             derived.scores[name], derived.listed[name] = outcome.scores, outcome.listed
         elif name in wanted and (formula := rules.attribute_by_name[name].formula):
-            derived.values[name] = conditions.arithmetic.value(formula)
+            derived.values[name], derived.zones[name] = conditions.arithmetic.value_and_zone(formula)
     return LoweredRules(graph, {name: outcomes[name] for name in deciders if name in outcomes}, conditions)

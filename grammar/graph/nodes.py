@@ -81,6 +81,10 @@ class Graph:
             self.columns[attribute.name] = self.node("column", setting=attribute)
         return self.columns[attribute.name]
 
+    def zone(self, column: Node) -> Node:
+        """How many seconds a date's clock is ahead of UTC. It is missing where the cell names no zone."""
+        return self.node("zone", column)
+
     def add(self, base: Operand, term: Operand, factor: float = 1.0, where: Operand = True) -> Node:
         """`base` + `term` × `factor` in the rows `where`, and `base` in the others."""
         return self.node("add", base, term, where, setting=factor)
@@ -171,9 +175,12 @@ class Graph:
         """The category is known, and passes the test."""
         return self.node("containing", column, setting=test)
 
-    def same(self, left: Node, right: Node, negated: bool = False) -> Node:
-        """Two columns of categories are known, and have the same text or, if negated, do not."""
-        return self.node("same", left, right, setting=negated)
+    def same(self, left: Node, right: Node, negated: bool, keeps_case: bool) -> Node:
+        """Two columns of categories are known, and have the same text or, if negated, do not.
+
+        Texts are compared by `words.fold` or, where case counts, by `words.squeeze`.
+        """
+        return self.node("same", left, right, setting=(negated, keeps_case))
 
     def missing(self, value: Operand, negated: bool = False) -> Node:
         return self.node("missing", value, setting=negated)

@@ -9,8 +9,9 @@ from typing import Any
 
 from kb.grammar.messages import KbError
 from kb.grammar.model import Attribute, RuleSet
+from kb.grammar.words import fold
 from kb.tables.case import read_case
-from kb.tables.cells.spelling import Names, fold
+from kb.tables.cells.spelling import Names
 from kb.tables.options import ReadOptions
 from kb.wording import all_shown, shown
 

@@ -107,6 +107,9 @@ class Simplified:
             self._columns[attribute.name].name = attribute.name
         return self._columns[attribute.name]
 
+    def _zone(self, _: None, column: Node) -> Operand:
+        return math.nan
+
     def _add(self, factor: float, base: Operand, term: Operand, where: Operand = True) -> Operand:
         if not isinstance(term, Node):
             factor, term = factor * term, 1.0
@@ -217,7 +220,8 @@ class Simplified:
         found = self._once(TEXT_TESTS[test.place], column, setting=test.text)
         return self._known_but_not(found, column) if test.negated else found
 
-    def _same(self, negated: bool, left: Node, right: Node) -> Operand:
+    def _same(self, setting: tuple[bool, bool], left: Node, right: Node) -> Operand:
+        negated, _ = setting
         found = self._once("same", left, right)
         return self._known_but_not(found, left, right) if negated else found
 

@@ -101,7 +101,7 @@ def slices(rules: RuleSet, table: Table) -> Iterator[tuple[slice, Table]]:
     size = _CELLS_AT_ONCE // sum(len(each.target.classes) + 1 for each in rules.deciders) + 1
     for start in range(0, table.row_count, size):
         rows = slice(start, start + size)
-        columns = tuple(replace(each, values=each.values[rows]) for each in table.columns)
+        columns = tuple(each.take(rows) for each in table.columns)
         yield rows, Table(columns, min(size, table.row_count - start))
 
 

@@ -79,7 +79,7 @@ def _by_shuffling(base: KnowledgeBase, rows: Labelled, found: list[Importance]) 
 
     def shuffled(each: Importance) -> Importance:
         column = table[each.attribute]
-        after = predict(base, with_column(table, replace(column, values=column.values[order])), labels)
+        after = predict(base, with_column(table, column.take(order)), labels)
         loss = harm(after) - harm(before)
         changed = before.mean(after.predicted != before.predicted)
         return replace(each, weight=loss + 0.0, measure=name, changed=changed)

@@ -8,7 +8,8 @@ from typing import Any
 from kb.grammar.conditions import Compare, In, Value
 from kb.grammar.model import Attribute, Cost, RuleSet
 from kb.grammar.times import read_quantity
-from kb.tables.cells.spelling import ALWAYS_MISSING, Names, trim
+from kb.grammar.words import trim
+from kb.tables.cells.spelling import ALWAYS_MISSING, Names
 
 _LANGUAGE_1 = re.compile(r"\ufeff?(?:\s*#.*+)*+\s*kb[ \t]+1\b", re.IGNORECASE)
 

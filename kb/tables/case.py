@@ -8,9 +8,10 @@ import numpy as np
 
 from kb.grammar.messages import KbError, phrase
 from kb.grammar.model import Attribute
+from kb.grammar.words import trim
 from kb.tables.cells import dates, numbers
 from kb.tables.cells.codes import MissingCodes
-from kb.tables.cells.spelling import BOOLEANS, Categories, Names, cell_text, trim
+from kb.tables.cells.spelling import BOOLEANS, Categories, Names, cell_text
 from kb.tables.options import DEFAULTS, ReadOptions
 from kb.wording import shown
 

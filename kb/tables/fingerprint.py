@@ -8,8 +8,9 @@ import numpy as np
 from kb.engine.table import Array
 from kb.engine.threads import map_threads
 from kb.grammar.model import Attribute
+from kb.grammar.words import fold
 from kb.tables.cells.readers import NumberReader
-from kb.tables.cells.spelling import MISSING_WORDS, fold
+from kb.tables.cells.spelling import MISSING_WORDS
 from kb.tables.cells.untyped import Cells, encode
 from kb.tables.formats.source import Block, Source
 from kb.tables.options import DEFAULTS

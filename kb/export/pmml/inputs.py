@@ -20,9 +20,10 @@ from kb.export.pmml.functions import call
 from kb.grammar.graph.refusals import AMBIGUOUS_PERCENT
 from kb.grammar.model import Attribute
 from kb.grammar.times import DAY
+from kb.grammar.words import fold, squeeze
 from kb.tables.case import read_case
 from kb.tables.cells.codes import MissingCodes
-from kb.tables.cells.spelling import MISSING_WORDS, TRUTHS, Categories, fold, group_by, is_short_code, squeeze
+from kb.tables.cells.spelling import MISSING_WORDS, TRUTHS, Categories, group_by, is_short_code
 from kb.tables.options import DEFAULTS
 
 _SPACE = r"[\s\x{85}\x{a0}\x{1680}\x{2000}-\x{200a}\x{2028}\x{2029}\x{202f}\x{205f}\x{3000}]"

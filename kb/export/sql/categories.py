@@ -12,9 +12,9 @@ from string import ascii_lowercase, ascii_uppercase
 
 from kb.export.sql.query import Query, case
 from kb.grammar.model import Attribute
-from kb.grammar.words import read_number
+from kb.grammar.words import fold, read_number, squeeze, trim
 from kb.tables.case import read_case
-from kb.tables.cells.spelling import MISSING_WORDS, TRUTHS, fold, squeeze, trim
+from kb.tables.cells.spelling import MISSING_WORDS, TRUTHS
 
 _WIDE_SPACES = "\u00a0\u3000"
 _REPLACEMENTS_PER_STEP = 8

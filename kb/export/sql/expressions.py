@@ -287,7 +287,7 @@ class _Printer:
         return f"NOT ({found})" if test.negated else found
 
     def _same(self, node: Node) -> str:
-        return f" {'<>' if node.setting else '='} ".join(map(self.number, node.operands))
+        return f" {'<>' if node.setting[0] else '='} ".join(map(self.number, node.operands))
 
     def _without(self, node: Node) -> str:
         rows, unwanted = map(self.truth, node.operands)

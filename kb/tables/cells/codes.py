@@ -8,8 +8,9 @@ from typing import NamedTuple
 
 from kb.grammar.conditions import Value
 from kb.grammar.model import Attribute, Kind
+from kb.grammar.words import trim
 from kb.tables.cells import dates, numbers
-from kb.tables.cells.spelling import MISSING_NUMBERS, missing_numbers, trim
+from kb.tables.cells.spelling import MISSING_NUMBERS, missing_numbers
 from kb.tables.options import ReadOptions
 
 

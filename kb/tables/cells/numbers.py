@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from kb.grammar.graph.refusals import AMBIGUOUS_PERCENT
 from kb.grammar.messages import KbError, option
 from kb.grammar.model import Attribute
-from kb.tables.cells.spelling import narrow
+from kb.grammar.words import narrow
 
 PLAIN, PERCENT = "", "%"
 """Two of the units that `unit_of` gives. The others are currencies."""

@@ -4,9 +4,10 @@ import re
 
 from kb.grammar.messages import Text, option
 from kb.grammar.model import Kind
+from kb.grammar.words import trim
 from kb.tables.cells.dates import is_date, is_time
 from kb.tables.cells.numbers import COMMA, Marks, is_number, marks_shown
-from kb.tables.cells.spelling import missing_numbers, trim
+from kb.tables.cells.spelling import missing_numbers
 from kb.tables.cells.untyped import Coded
 from kb.tables.options import ReadOptions
 from kb.wording import all_shown, shown

@@ -5,7 +5,6 @@ from __future__ import annotations
 import math
 import re
 import sys
-import unicodedata
 from collections import Counter
 from collections.abc import Callable, Hashable, Iterable, Sequence
 from datetime import datetime, time, timedelta
@@ -14,6 +13,7 @@ from functools import cached_property
 
 from kb.grammar.messages import Note, option
 from kb.grammar.model import Attribute
+from kb.grammar.words import fold, squeeze, trim
 from kb.tables.options import DEFAULTS, ReadOptions
 from kb.wording import all_shown, counted, shown
 
@@ -30,8 +30,6 @@ BOOLEANS = {"true": True, "false": False}
 TRUTH_WORDS = BOOLEANS | {"yes": True, "no": False}
 TRUTHS = TRUTH_WORDS | {"t": True, "y": True, "1": True, "f": False, "n": False, "0": False}
 
-_INVISIBLE = "\0\u200b\ufeff"
-_NARROW = {wide: wide - 0xFEE0 for wide in range(0xFF01, 0xFF5F)}
 _DECIMAL = re.compile(r"[-+]?[0-9]+(?:\.[0-9]+|,(?![0-9]{3}$)[0-9]+)?")
 _WHOLE = re.compile(r"(-?[0-9]+)[.,]0{1,2}|(-?[0-9]+)\.0+")
 _EXACT_INTEGERS = 2**53
@@ -50,24 +48,6 @@ def missing_numbers(options: ReadOptions) -> frozenset[str]:
 def missing_words_note(name: str, words: Counter[str]) -> Note:
     read = f"Read {all_shown(words)} in {shown(name)} as missing, in {counted(words.total(), 'row')}"
     return Note("missing-words", f"{read} (" + option("missing") + " names the words that mean missing).")
-
-
-def trim(text: str) -> str:
-    return text.strip().strip(_INVISIBLE).strip()
-
-
-def narrow(text: str) -> str:
-    """Replaces full-width letters, digits and signs with ASCII ones."""
-    return text if text.isascii() else text.translate(_NARROW)
-
-
-def squeeze(text: str) -> str:
-    return "".join(unicodedata.normalize("NFC", narrow(trim(text))).split())
-
-
-def fold(text: str) -> str:
-    """A key that is equal for texts that differ only in case or spaces."""
-    return squeeze(text).casefold()
 
 
 def is_short_code(text: str) -> bool:

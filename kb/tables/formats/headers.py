@@ -4,9 +4,10 @@ from collections import Counter
 from collections.abc import Sequence
 from typing import NamedTuple
 
+from kb.grammar.words import fold, trim
 from kb.tables.cells.dates import is_date
 from kb.tables.cells.numbers import is_number
-from kb.tables.cells.spelling import DASHES, MISSING_NUMBERS, fold, trim
+from kb.tables.cells.spelling import DASHES, MISSING_NUMBERS
 
 HEAD_ROWS = 200
 """The layout and the delimiter are judged from this many rows at the top."""

@@ -8,8 +8,9 @@ from dataclasses import dataclass
 import pyarrow as pa
 
 from kb.grammar.messages import KbError, Note, Text, option
+from kb.grammar.words import trim
 from kb.tables.cells.numbers import is_number
-from kb.tables.cells.spelling import DASHES, MISSING_NUMBERS, Names, trim
+from kb.tables.cells.spelling import DASHES, MISSING_NUMBERS, Names
 from kb.tables.cells.untyped import Cells, empty_as_null
 from kb.tables.formats.headers import Row, TopRow, count_subheaders, count_titles, join_headers, usual_width
 from kb.tables.formats.source import Source, check_width

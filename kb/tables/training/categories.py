@@ -7,6 +7,7 @@ from typing import Literal
 
 from kb.engine.table import Column
 from kb.grammar.model import Attribute
+from kb.grammar.words import fold, squeeze, trim
 from kb.tables.cells.numbers import is_number
 from kb.tables.cells.spelling import (
     MISSING_WORDS,
@@ -15,12 +16,9 @@ from kb.tables.cells.spelling import (
     Categories,
     Names,
     drop_zero_decimals,
-    fold,
     group_by,
     is_short_code,
     missing_words_note,
-    squeeze,
-    trim,
 )
 from kb.tables.cells.untyped import Cells, Coded, is_categorical
 from kb.tables.formats.source import Source

@@ -8,9 +8,10 @@ import numpy as np
 from kb.engine.table import Array, Column, Examples, Table
 from kb.grammar.messages import KbError, Note, option
 from kb.grammar.model import Attribute, RuleSet, Target
+from kb.grammar.words import trim
 from kb.tables.binding import no_target_note, read_for_counts
 from kb.tables.cells.sample import FEW_VALUES
-from kb.tables.cells.spelling import MISSING_WORDS, SPREADSHEET_ERRORS, group_by, trim
+from kb.tables.cells.spelling import MISSING_WORDS, SPREADSHEET_ERRORS, group_by
 from kb.tables.cells.strays import StrayWords, in_training
 from kb.tables.cells.untyped import Cells, Coded, encode, is_text
 from kb.tables.extras import ExtraColumns, Weight
@@ -236,7 +237,7 @@ def _screen(source: Source, table: Table, rows: Array, declared: set[str], left_
     """Drops the undeclared columns that are empty, constant or row numbers, and adds them to `left_out`."""
     free = [column for column in table.columns if column.name not in declared]
     for column in free:
-        labelled = column if len(rows) == table.row_count else replace(column, values=column.values[rows])
+        labelled = column if len(rows) == table.row_count else column.take(rows)
         if reason := screening.unusable(labelled):
             left_out[column.name] = reason
     for column in free:

@@ -9,11 +9,11 @@ import numpy as np
 from kb.engine.table import MISSING, Array, Codes, Column, Floats
 from kb.grammar.messages import KbError, Phrase, option
 from kb.grammar.model import Attribute, Target
-from kb.grammar.words import LabelType, bare_label_type
+from kb.grammar.words import LabelType, bare_label_type, trim
 from kb.tables.cells.numbers import is_number
 from kb.tables.cells.readers import bin_labels, read_binned
 from kb.tables.cells.sample import FEW_VALUES, CellSample
-from kb.tables.cells.spelling import Names, cell_text, trim
+from kb.tables.cells.spelling import Names, cell_text
 from kb.tables.cells.untyped import Cells, Coded, encode, holds_strings, is_categorical, is_text, is_textual
 from kb.tables.formats.source import Source
 from kb.tables.options import ReadOptions

@@ -57,7 +57,7 @@ def rank_examples(examples: Examples, all_gain: bool, monitor: Monitor) -> tuple
 
     def rank(index: int) -> Column:
         column, attribute = columns[index], columns[index].attribute
-        ranks, size = _ranks(replace(column, values=column.values[rows]))
+        ranks, size = _ranks(column.take(rows))
         if _has_order(attribute) and attribute.better is None:
             rises = all_gain or _covariance(ranks, class_ranks) >= 0
             attribute = replace(attribute, better="higher" if rises else "lower")
