@@ -110,6 +110,9 @@ class _Printer:
     def _column(self, node: Node) -> str:
         return self._columns[node.setting.name]
 
+    def _zone(self, node: Node) -> str:
+        return self.number(math.nan)
+
     def _divide(self, node: Node) -> str:
         left, right = map(self.number, node.operands)
         return f"({left} / {f'nullif({right}, 0)' if isinstance(node.operands[1], Node) else right})"
