@@ -11,6 +11,7 @@ import pytest
 import kb
 from kb.cli import PIPE_CLOSED
 from support.commands import run
+from support.processes import stoppable
 
 KB = [sys.executable, "-m", "kb"]
 
@@ -46,9 +47,7 @@ def test_a_closed_pipe_is_quiet():
 @pytest.mark.parametrize(("stop", "said"), [(signal.SIGINT, "Interrupted.\n"), (signal.SIGTERM, "")])
 def test_the_first_compile_is_announced_and_ctrl_c_saves_nothing(folder, stop, said):
     environment = os.environ | {"NUMBA_CACHE_DIR": str(folder / "empty")}
-    with subprocess.Popen(
-        [*KB, "learn", "penguins.csv"], stderr=subprocess.PIPE, text=True, env=environment
-    ) as process:
+    with stoppable([*KB, "learn", "penguins.csv"], stderr=subprocess.PIPE, env=environment) as process:
         assert "compiling" in process.stderr.readline()
         process.send_signal(stop)
         assert process.stderr.read() == said
