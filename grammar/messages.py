@@ -9,10 +9,11 @@ The error's text says `ignore=`, and its `command_line` says `--ignore`.
 
 from __future__ import annotations
 
-import shlex
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from typing import Any
+
+from kb.grammar.shells import command_text
 
 _FLAGS = {"costs": "cost", "settings": "set", "start": "from", "output": "o"}
 """The options whose flag is not simply their keyword."""
@@ -103,5 +104,5 @@ def _arguments(keyword: str, value: object) -> Iterator[str]:
             value = [
                 f"{key}={each:g}" if type(each) is float else f"{key}={each}" for key, each in value.items()
             ]
-        for each in map(str, value if isinstance(value, list | tuple) else [value]):
-            yield f"{flag} {shlex.quote(each)}"
+        for each in value if isinstance(value, list | tuple) else [value]:
+            yield command_text(flag, each)

@@ -12,6 +12,7 @@ from typing import Any, TypeVar
 from kb.engine.threads import thread_count
 from kb.extras import needs_extra
 from kb.grammar.messages import KbError, option
+from kb.grammar.shells import command_text
 
 Result = TypeVar("Result")
 
@@ -130,7 +131,7 @@ def _await_worker(client: Any, address: str, seconds: float) -> None:
         raise KbError(
             "no-workers",
             f"the Dask scheduler at `{address}` has had no workers for {seconds:g} seconds. "
-            f"Start one with `dask worker {address}`.",
+            f"Start one with `dask worker {command_text(address)}`.",
         ) from None
 
 

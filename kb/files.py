@@ -33,7 +33,10 @@ def whole_file(path: Location, inputs: Iterable[object] = ()) -> Iterator[Path]:
 
 def reason(error: Exception) -> str:
     """An error's cause, without the path that the system adds to it."""
-    return os.strerror(error.errno) if isinstance(error, OSError) and error.errno else str(error)
+    if not isinstance(error, OSError) or not error.errno:
+        return str(error)
+    # Windows has many more errors than the C library has words for.
+    return str(error.strerror) if getattr(error, "winerror", None) else os.strerror(error.errno)
 
 
 def _check_destination(path: Path, inputs: Iterable[object]) -> None:

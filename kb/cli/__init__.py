@@ -32,7 +32,7 @@ COMMANDS = {
         "report": "Write one HTML page for a reviewer.",
     },
     "Edit": {
-        "edit": "Edit the rules in $EDITOR and save a version.",
+        "edit": "Edit the rules in your editor and save a version.",
         "import": "Check a rule file and save it as a version.",
         "check": "Find mistakes in rules.",
         "fmt": "Format rule files.",
@@ -106,6 +106,12 @@ def main() -> None:
     """The entry point of the `kb` program. It owns the process, which `cli` alone leaves as it is."""
     if ORDINARY_PROCESS.isdisjoint(sys.argv[1:2]):
         tune_for_short_run()
+    arguments = sys.argv[1:]
+    if sys.platform == "win32":
+        from kb.cli import windows
+
+        arguments = windows.expanded(arguments)
+        windows.report_closed_pipes()
     if isinstance(sys.stdout, io.TextIOWrapper):
         # A pipe or a file gets UTF-8, as kb's own files do. A terminal gets escapes for what it cannot show.
         sys.stdout.reconfigure(encoding=None if sys.stdout.isatty() else "utf-8", errors="backslashreplace")
@@ -114,7 +120,7 @@ def main() -> None:
         if each.name in ("SIGTERM", "SIGHUP") and signal.getsignal(each) == signal.SIG_DFL:
             signal.signal(each, lambda number, _: sys.exit(BY_SIGNAL + number))
     try:
-        cli(prog_name="kb")
+        cli(arguments, prog_name="kb")
     except SystemExit as stop:
         if isinstance(stop.code, int) and stop.code > BY_SIGNAL:
             # An orderly exit would wait for busy threads, or write to the closed pipe again.

@@ -25,7 +25,7 @@ from kb.serve import DEFAULT_HOST, DEFAULT_PORT, TOKEN_VARIABLE
 @click.option(
     "--token-file",
     type=click.Path(dir_okay=False, path_type=Path),
-    help=f"A file with the token that callers must send. [default: the token in ${TOKEN_VARIABLE}]",
+    help=f"A file with the token that callers must send. [default: the token in {TOKEN_VARIABLE}]",
 )
 @shared.db_option
 def command(host: str, port: int, token_file: Path | None, db: Path) -> None:

@@ -1,6 +1,6 @@
 """Listens on an address and answers requests until it is stopped."""
 
-import os
+import errno
 import socket
 from contextlib import closing
 
@@ -19,6 +19,12 @@ with needs_extra("serve"):
 _SHUTDOWN_SECONDS = 5
 """How long requests under way may take to finish."""
 _BACKLOG = 2048
+_CAUSES: dict[int | None, str] = {
+    errno.EADDRINUSE: "another program is using that port",
+    errno.EADDRNOTAVAIL: "this machine has no such address",
+    getattr(errno, "WSAEACCES", errno.EACCES): "this user may not use that port",
+}
+"""On Windows, `os.strerror` has no words for these."""
 
 
 class Service:
@@ -83,7 +89,7 @@ def _listen(host: str, port: int) -> socket.socket:
     try:
         listener = socket.create_server((host, port), family=family, backlog=_BACKLOG)
     except OSError as error:
-        cause = os.strerror(error.errno) if error.errno and error.errno > 0 else "no such address"
+        cause = _CAUSES.get(error.errno) or str(error.strerror).partition(" (while")[0]
         advice = "Try another " + option("port") + " or " + option("host") + "."
         raise KbError("cannot-listen", f"cannot listen on {host}, port {port}: {cause}. " + advice) from error
     # Connections inherit this. Without it, the body of each reply waits for its headers to be acknowledged.

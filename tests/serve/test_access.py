@@ -12,6 +12,7 @@ import pytest
 import kb
 from kb.serve.server import Service
 from support.commands import run
+from support.processes import stoppable
 from support.serving import EARNER, Client, serving
 
 TOKEN = "a-token-made-for-this-test"
@@ -84,16 +85,15 @@ def test_a_weak_token_is_refused_and_not_shown(no_sockets, store, token):
 
 
 def test_a_port_in_use_is_explained(client, store):
-    assert "--port" in run(f"serve --port {client.port} --db", store, code=1).stderr
+    said = run(f"serve --port {client.port} --db", store, code=1).stderr
+    assert "another program is using that port" in said and "--port" in said
 
 
 @pytest.mark.parametrize("stop", [signal.SIGINT, signal.SIGTERM])
 def test_the_command_serves_until_stopped_and_logs_no_secret(store, stop):
     command = [sys.executable, "-m", "kb", "serve", "--port", "0", "--db", store]
     environment = os.environ | {"KB_TOKEN": TOKEN}
-    with subprocess.Popen(
-        command, stdout=subprocess.PIPE, stderr=subprocess.STDOUT, text=True, env=environment
-    ) as process:
+    with stoppable(command, stdout=subprocess.PIPE, stderr=subprocess.STDOUT, env=environment) as process:
         try:
             opening = process.stdout.readline()
             client = Client(int(re.search(r"http://127\.0\.0\.1:(\d+)", opening)[1]))
