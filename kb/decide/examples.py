@@ -10,16 +10,17 @@ import numpy as np
 
 from kb.engine.engine import REFUSED, Decisions, Engine
 from kb.explain.refusals import refusal_causes
-from kb.explain.results import Case, rule_labels, spelled_amount, spelled_classes, spelled_value, table_of
+from kb.explain.results import Case, rule_labels, spelled_classes, spelled_value, table_of
 from kb.grammar.messages import KbError
 from kb.grammar.model import Decider, Example, Kind, RuleSet
 from kb.grammar.problems import Problem
 from kb.grammar.times import DAY, MINUTE, end_of, precision_of, read_quantity
-from kb.grammar.words import print_string, quote
+from kb.grammar.words import print_number, print_string, quote, read_number
 from kb.record import OTHERWISE_LABEL
 from kb.tables.case import read_case
 
 _FIX = "change the rules or, if they are right, the example"
+_ROUNDING = "; a whole number there is exact, so write some of the decimals or use `round` in the rules"
 
 
 class _Results(NamedTuple):
@@ -39,7 +40,8 @@ def failing_examples(rules: RuleSet) -> list[Problem]:
             title = "this example" if example.title is None else f"the example {print_string(example.title)}"
             message = f"{title} fails: {'; '.join(fault for fault, _ in faults)}"
             place = example.layout.line, example.layout.column
-            problems.append(Problem("error", "example", message, *place, _FIX, faults[0][1]))
+            fix = _FIX + _ROUNDING if trial.is_rounded(row, example) else _FIX
+            problems.append(Problem("error", "example", message, *place, fix, faults[0][1]))
     return problems
 
 
@@ -94,6 +96,15 @@ class _ExampleRun:
                 if not self._matches(name, text, self._of(name).values[row]):
                     yield self._fault(self._expected(name, text), name, row)
 
+    def is_rounded(self, row: int, example: Example) -> bool:
+        """Whether the example has a whole number for a result that is only close to it."""
+        pairs = ((read_number(text or ""), self._of(name).values[row]) for name, text in example.expected)
+        return any(
+            number is not None and number.is_integer() and 0 < abs(value - number) <= 0.5
+            for number, value in pairs
+            if isinstance(value, float)
+        )
+
     def _of(self, name: str) -> _Results:
         return self._decided.get(name) or self._worked_out[name]
 
@@ -107,7 +118,7 @@ class _ExampleRun:
         if text is None or not isinstance(value, float):
             return text == value
         if (kind := self._kind(name)) == "number":
-            return _rounds_to(value, Decimal(text.replace("−", "-")))
+            return _agrees(value, Decimal(text.replace("−", "-")))
         start = read_quantity(text, kind)
         assert start is not None
         precision = precision_of(start, DAY if kind == "date" else MINUTE)
@@ -118,7 +129,7 @@ class _ExampleRun:
         assert not isinstance(label, float)
         if isinstance(value, float):
             kind = self._kind(name)
-            got = spelled_amount(value) if kind == "number" else quote(spelled_value(value, kind))
+            got = print_number(value) if kind == "number" else quote(spelled_value(value, kind))
         else:
             got = "nothing" if value is None else quote(value)
         if label:
@@ -136,8 +147,10 @@ def _results(decider: Decider, decisions: Decisions) -> _Results:
     return _Results([None if code < 0 else names[code] for code in codes.tolist()], labels)
 
 
-def _rounds_to(value: float, written: Decimal) -> bool:
-    """Whether the value is the written number to as many digits as that has. Halves go away from zero."""
-    exact = Decimal(repr(value))
-    gap, half = abs(exact - written), Decimal((0, (5,), int(written.as_tuple().exponent) - 1))
-    return not gap or gap < half or (gap == half and abs(exact) < abs(written))
+def _agrees(value: float, written: Decimal) -> bool:
+    """A whole number must be exact. One with decimals must match to those, and halves go away from zero."""
+    exponent, exact = int(written.as_tuple().exponent), Decimal(repr(value))
+    if exponent >= 0 or value == float(written):
+        return value == float(written)
+    gap, half = abs(exact - written), Decimal((0, (5,), exponent - 1))
+    return gap < half or (gap == half and abs(exact) < abs(written))
