@@ -1,5 +1,6 @@
 """What differs between two rule sets, by meaning."""
 
+import re
 from bisect import bisect_left
 from collections import Counter, defaultdict, deque
 from collections.abc import Callable, Hashable, Iterator, Sequence
@@ -22,6 +23,8 @@ TYPICAL_VALUES = "typical values"
 """The subject of the one change that gathers all attributes whose typical values alone differ."""
 EXAMPLE = "example"
 """How the subject of a change to an example starts."""
+_NUMBERED_LABEL = re.compile(r"r[1-9][0-9]*")
+"""The labels that kb gives. They are known by their form, since saving and formatting write them out."""
 _Numbered = tuple[int, Stage]
 _Lines = dict[str, tuple[str, Hashable]]
 """Each line's text and meaning, by its subject."""
@@ -36,6 +39,11 @@ class Change:
     before: str | None = None
     after: str | None = None
     detail: str = ""
+
+    @property
+    def can_alter_decisions(self) -> bool:
+        """Examples test the rules, and decide nothing."""
+        return self.kind != "reworded" and not self.subject.startswith(EXAMPLE)
 
     @property
     def heading(self) -> str:
@@ -71,6 +79,10 @@ class _Placed:
         return self.rule.points, self.rule.confidence, self.rule.amount
 
     @property
+    def own_label(self) -> str | None:
+        return None if _NUMBERED_LABEL.fullmatch(self.rule.label) else self.rule.label
+
+    @cached_property
     def attributes(self) -> Hashable:
         return frozenset(attributes_of([self.lower(self.rule.condition)]))
 
@@ -80,9 +92,9 @@ class _Placed:
 
 
 def find_changes(before: RuleSet, after: RuleSet) -> list[Change]:
-    """Lists the changes to targets, declarations, each decision's lines, examples and typical values."""
+    """Lists the changes in meaning, then the moves, then the changes to examples, and the rewordings last."""
     decisions = list(_paired_decisions(before, after))
-    return [
+    changes = [
         *(each for old, new, of in decisions for each in _line_changes(_target(old, of), _target(new, of))),
         *_main_change(before, after),
         *_attribute_changes(before, after),
@@ -92,6 +104,10 @@ def find_changes(before: RuleSet, after: RuleSet) -> list[Change]:
         *_example_changes(before, after),
         *_typical_changes(before, after),
     ]
+    return sorted(
+        changes,
+        key=lambda each: (each.kind == "reworded", not each.can_alter_decisions, each.kind == "moved"),
+    )
 
 
 def _paired_decisions(before: RuleSet, after: RuleSet) -> Iterator[tuple[RuleSet, RuleSet, str]]:
@@ -306,11 +322,13 @@ def _rule_changes(before: RuleSet, after: RuleSet, new_stage: dict[int, int]) ->
         return each.stage if each.rules is after else new_stage.get(each.stage)
 
     keys: list[Callable[[_Placed], Hashable]] = [
-        lambda each: (each.meaning, each.outcome, each.weight, stage(each), each.rule.label),
+        lambda each: (each.meaning, each.outcome, each.weight, stage(each), each.own_label),
         lambda each: (each.meaning, each.outcome, each.weight, stage(each)),
         lambda each: (each.meaning, each.outcome),
         lambda each: (each.rule.condition, each.outcome),
         lambda each: each.meaning,
+        lambda each: each.own_label and (each.attributes, each.outcome, each.own_label),
+        lambda each: (each.attributes, each.outcome, each.weight),
         lambda each: (each.attributes, each.outcome, each.rule.label),
         lambda each: (each.attributes, each.outcome),
         lambda each: each.rule.label,
@@ -361,7 +379,7 @@ def _compare_rules(old: _Placed, new: _Placed, place: str) -> Iterator[Change]:
         "confidence": was.confidence != now.confidence,
     }
     reworded = {
-        f"was {quote(was.label)}": was.label != now.label,
+        f"was {quote(was.label)}": old.own_label != new.own_label,
         "same condition in other words": not same_words and not differs,
         "reason": was.because != now.because,
         "now kept" if now.keep else "no longer kept": was.keep != now.keep,

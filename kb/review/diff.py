@@ -9,7 +9,7 @@ from kb.base import KnowledgeBase
 from kb.files import Location
 from kb.grammar.messages import KbError, option
 from kb.loading import load
-from kb.review.changes import EXAMPLE, Change, find_changes
+from kb.review.changes import Change, find_changes
 from kb.tables.options import DEFAULTS, Data, ReadOptions
 
 if TYPE_CHECKING:
@@ -31,8 +31,8 @@ class Difference:
 
     @property
     def same_meaning(self) -> bool:
-        """Whether the two decide every case alike. Examples test the rules, and decide nothing."""
-        return all(change.kind == "reworded" or change.subject.startswith(EXAMPLE) for change in self.changes)
+        """Whether the two decide every case alike."""
+        return not any(change.can_alter_decisions for change in self.changes)
 
     def __str__(self) -> str:
         lines = [change.heading for change in self.changes] or ["No change."]

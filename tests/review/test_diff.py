@@ -33,7 +33,17 @@ def split_at(threshold, head=HEAD):
         ("if c in (a, b) then A", "new: if c in (b, a) then A", ["reworded rule new"]),
         ("if x > 1 then A", "if x > 2 then A", ["changed rule r1"]),
         ("if x > 1 then A", "if x > 1 then B confidence 0.5", ["changed rule r1"]),
-        ("if x > 1 then A", "if z > 1 then B; if x > 1 then A", ["added rule r1", "reworded rule r2"]),
+        ("if x > 1 then A", "if z > 1 then B; if x > 1 then A", ["added rule r1"]),
+        (
+            "if x > 1 then A; if x > 5 then A",
+            "if x > 9 then A; if x > 1 then A; if x > 5 then A",
+            ["added rule r1"],
+        ),
+        (
+            "p: if x > 1 then A; if z > 1 then B",
+            "if x > 1 then A; otherwise B",
+            ["removed rule r1", "added otherwise", "reworded rule r1"],
+        ),
         ("p: if x > 1 then A; q: if z > 1 then B", "q: if z > 1 then B", ["removed rule p"]),
         (
             "p: if x > 1 then A; q: if z > 1 then B",
@@ -229,3 +239,19 @@ def test_the_command_compares_a_version_with_a_file(tmp_path, monkeypatch):
 def test_a_difference_prints_as_a_summary():
     printed = str(kb.diff(split_at(10), split_at(8), ROWS)).splitlines()
     assert printed[0] == "Changed rule r1: condition" and printed[1].endswith("0 fixed, 2 broken")
+
+
+@pytest.mark.parametrize(
+    ("old", "new", "reworded"), [("", "", 0), ("r{}: ", "r{}: ", 0), ("a{}: ", "b{}: ", 80)]
+)
+def test_real_changes_come_first_and_renumbering_is_none(old, new, reworded, tmp_path):
+    def rates(name, label, table):
+        lines = (f"{label.format(n)}if zone = {zone} then {rate}" for n, (zone, rate) in enumerate(table, 1))
+        (tmp_path / name).write_text("target rate: number\nattribute zone: number\n" + "\n".join(lines))
+        return str(tmp_path / name)
+
+    table = {zone: zone for zone in range(1, 82)}
+    files = rates("a.rules", old, table.items()), rates("b.rules", new, ({0: 0} | table | {70: 7000}).items())
+    kinds = [change["kind"] for change in kb.diff(*files).to_dict()["changes"]]
+    assert kinds == ["added", "changed"] + ["reworded"] * reworded
+    assert "if zone = 70 then 7000" in CliRunner().invoke(cli, ["diff", *files]).stdout
