@@ -55,14 +55,29 @@ class WrongRules:
     def _base_rate(self, rule: Rule) -> float:
         return float(self._shares[self._run.rules.classes.index(rule.conclusion)])
 
+    def _rate_without(self, rule: Rule, stage: Stage) -> float:
+        """How often the rule's conclusion is right for the rows that reach it, whatever its tests."""
+        labels, index = self._labels, self._run.rules.classes.index(rule.conclusion)
+        if stage.traits.in_order:
+            deciding = self._run.decisions.rule
+            labels = labels[(deciding < 0) | (deciding >= self._run.rules.rules.index(rule))]
+        labels = labels[labels != NO_TARGET]
+        low, high = 0 if rule.bound == "at most" else index, math.inf if rule.bound == "at least" else index
+        return float(((low <= labels) & (labels <= high)).mean())
+
     def _judge_class(self, rule: Rule, stage: Stage, rows: int, right: int) -> Problem | None:
         # A rule that competes, admits its doubt, or was learned to favour a class need only beat a guess.
         is_modest = not stage.traits.in_order or (rule.confidence or 1) < LOW_CONFIDENCE or self._is_weighted
         enough = min(self._base_rate(rule), 0.5) if is_modest and not rule.bound else 0.5
         if right >= enough * rows:
             return None
+        # A rule for a rare class is useful if it has a clear lift, though most of its rows are of another.
+        usual = self._rate_without(rule, stage)
+        if right - rows * usual > _STANDARD_ERRORS * math.sqrt(rows * usual * (1 - usual)):
+            return None
         verb = "decides" if stage.traits.in_order else "covers"
-        message = f"is mostly wrong: it is right for {right:,} of the {rows:,} rows that it {verb}"
+        shares = f"{percent(right / rows)}, against {percent(usual)} without its tests"
+        message = f"is mostly wrong: it is right for {right:,} of the {rows:,} rows that it {verb} ({shares})"
         fix = f"check its tests, and that {quote(rule.conclusion)} is the class meant"
         return warn("mostly-wrong", rule, message, fix)
 

@@ -126,3 +126,20 @@ def test_the_command(tmp_path):
     result = run(cli, ["check", str(path), "--format", "json"])
     assert result.exit_code == 1
     assert [each["code"] for each in json.loads(result.stdout)] == ["unknown-attribute"]
+
+
+@pytest.mark.parametrize(
+    ("text", "wrong"),
+    [
+        ("if age >= 90 then ill", []),
+        ("if age < 10 then ill", ["r1"]),
+        ("if ward = east then ill", ["r1"]),
+        # The second rule beats only the rows that the first leaves.
+        ("if age >= 90 then ill; if age >= 80 then ill", []),
+    ],
+)
+def test_a_rule_for_a_rare_class_is_judged_by_its_lift(text, wrong):
+    age, turn = np.divmod(np.arange(10_000), 100)
+    is_ill = turn < np.select([age >= 90, age >= 80], [40, 4])
+    table = {"age": age, "ward": ["east", "west"] * 5000, "y": np.where(is_ill, "ill", "well")}
+    assert codes(text, table) == [(label, "mostly-wrong") for label in wrong]
