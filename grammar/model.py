@@ -235,12 +235,16 @@ class Choice(Statement):
 
 @dataclass(frozen=True, slots=True)
 class Odds(Statement):
-    """`odds of good are 50 at 600 points and double every 20 points`. The points are that class's lead."""
+    """`odds of good are 50 at 600 points and double every 20 points`. The points are that class's lead.
+
+    `reasons_for` is the class whose reasons a card gives for every row. Without it, that is the decision.
+    """
 
     conclusion: str
     odds: float
     points: float
     doubling: float
+    reasons_for: str | None = None
 
 
 @dataclass(frozen=True, slots=True)
@@ -517,13 +521,17 @@ class RuleSet:
 
 
 def starts_from_zero(stage: Stage, decision: RuleSet | Decider) -> bool:
-    """Whether the stage also decides the rows for which no rule holds, by their total of 0 points.
+    """Whether the stage also weighs the rows for which no rule holds, by their total of 0 points.
 
-    That total means something for an amount or on an `odds` scale, but only if nothing follows the stage.
+    That total means something for an amount or on an `odds` scale. Still, such rows go on to whatever follows
+    the stage, unless it has `choose` lines to say which totals do.
     """
+    if stage.traits.concludes != "points" or not stage.rules:
+        return False
     is_last = stage is decision.stages[-1] and decision.otherwise is None
-    is_amount = decision.target is not None and decision.target.kind == "amount"
-    return is_last and stage.traits.concludes == "points" and (is_amount or stage.odds is not None)
+    if stage.odds:
+        return is_last or bool(stage.choices)
+    return is_last and decision.target is not None and decision.target.kind == "amount"
 
 
 def is_fallback(stage: Stage, decision: RuleSet | Decider) -> bool:

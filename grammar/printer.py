@@ -96,9 +96,9 @@ def print_choice(choice: model.Choice) -> str:
 
 def print_odds(line: model.Odds) -> str:
     odds, points, doubling = map(print_number, (line.odds, line.points, line.doubling))
-    return (
-        f"odds of {quote(line.conclusion)} are {odds} at {points} points and double every {doubling} points"
-    )
+    scale = f"{odds} at {points} points and double every {doubling} points"
+    reasons = "" if line.reasons_for is None else f"; reasons for {quote(line.reasons_for)}"
+    return f"odds of {quote(line.conclusion)} are {scale}{reasons}"
 
 
 def print_example(example: model.Example) -> str:

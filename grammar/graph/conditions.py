@@ -38,20 +38,28 @@ class Derived:
     """What has been worked out so far, by name. A decision's value is its amount, or its class's index.
 
     `listed` has the further classes of an `all` stage, each with the rows that get it. `zones` has the
-    zone of each `let` that is a date.
+    zone of each `let` that is a date. `empty` has the rows without a result, for each decision and chance
+    that can lack one, and `needs` has those of them that each `let` reads.
     """
 
     values: dict[str, Operand] = field(default_factory=dict)
     scores: dict[str, Sequence[Operand]] = field(default_factory=dict)
     listed: dict[str, Sequence[tuple[int, Operand]]] = field(default_factory=dict)
     zones: dict[str, Operand | None] = field(default_factory=dict)
+    empty: dict[Name | Chance, Operand] = field(default_factory=dict)
+    needs: dict[str, list[Name | Chance]] = field(default_factory=dict)
+
+    def results_behind(self, read: Iterable[Name | Chance]) -> list[Name | Chance]:
+        """The keys of `empty` that these columns and chances are, or are worked out from."""
+        behind = (each for source in read for each in self.needs.get(source.name, [source]))
+        return [each for each in dict.fromkeys(behind) if each in self.empty]
 
 
 class ConditionNodes:
     """Adds the lowered conditions of one rule set to a graph."""
 
     def __init__(self, rules: RuleSet, graph: Graph, derived: Derived) -> None:
-        self.rules, self.graph, self._derived = rules, graph, derived
+        self.rules, self.graph, self.derived = rules, graph, derived
         self.arithmetic = ArithmeticNodes(graph, self._source, self._zone)
         sigmas = rules.similarity.sigmas if rules.similarity else ()
         epsilon, ranges = (rules.distance.epsilon, rules.distance.ranges) if rules.distance else (0, ())
@@ -64,12 +72,12 @@ class ConditionNodes:
         match test:
             case Threshold() | Every():
                 return self._all_hold(test.parts if isinstance(test, Every) else [test])
-            case Member(attribute, values, negated) if attribute in self._derived.values:
+            case Member(attribute, values, negated) if attribute in self.derived.values:
                 rows = self._decided_as(attribute, values)
                 return graph.without(self._known(attribute), rows) if negated else rows
             case Member(attribute, values, negated):
                 return graph.among(self._input(attribute), values, negated)
-            case Containing(attribute) if attribute in self._derived.values:
+            case Containing(attribute) if attribute in self.derived.values:
                 classes = self.rules.attribute_by_name[attribute].categories
                 return self._decided_as(attribute, [name for name in classes if test.accepts(name)])
             case Containing(attribute):
@@ -150,9 +158,9 @@ class ConditionNodes:
         return self.graph.column(self.rules.attribute_by_name[name])
 
     def _column(self, name: str) -> Operand:
-        if name not in self._derived.values:
+        if name not in self.derived.values:
             return self._input(name)
-        value = self._derived.values[name]
+        value = self.derived.values[name]
         if self.rules.attribute_by_name[name].kind == "category":
             return self.graph.choose(self.graph.within([(value, ">=", 0)]), value, math.nan)
         return value
@@ -161,11 +169,11 @@ class ConditionNodes:
         if isinstance(source, Name):
             return self._column(source.name)
         classes = self.rules.attribute_by_name[source.name].categories
-        return self._derived.scores[source.name][classes.index(source.conclusion)]
+        return self.derived.scores[source.name][classes.index(source.conclusion)]
 
     def _zone(self, name: str) -> Operand | None:
-        if name in self._derived.values:
-            return self._derived.zones.get(name)
+        if name in self.derived.values:
+            return self.derived.zones.get(name)
         is_date = self.rules.attribute_by_name[name].kind == "date"
         return self.graph.zone(self._input(name)) if is_date else None
 
@@ -186,12 +194,12 @@ class ConditionNodes:
     def _decided_as(self, target: str, classes: Sequence[str]) -> Operand:
         """The rows whose decision is, or lists, one of these classes."""
         places = {self.rules.attribute_by_name[target].categories.index(name) for name in classes}
-        plain = [self.graph.equals(self._derived.values[target], place) for place in sorted(places)]
-        return self._any([*plain, *(rows for place, rows in self._derived.listed[target] if place in places)])
+        plain = [self.graph.equals(self.derived.values[target], place) for place in sorted(places)]
+        return self._any([*plain, *(rows for place, rows in self.derived.listed[target] if place in places)])
 
     def _paired(self, test: Paired) -> Operand:
         graph, names = self.graph, (test.left, test.right)
-        decided = [name for name in names if name in self._derived.values]
+        decided = [name for name in names if name in self.derived.values]
         if test.operator in ("=", "!=") and not decided:
             left, right = map(self._input, names)
             return graph.same(left, right, test.operator == "!=", any(map(self.rules.keeps_case, names)))
@@ -206,7 +214,7 @@ class ConditionNodes:
         """The index of a column's category among these, which is missing for any other."""
         own, place = self.rules.attribute_by_name[name].categories, self.graph.first(math.nan, name=name)
         for index, category in enumerate(categories):
-            if category in own or name not in self._derived.values:
+            if category in own or name not in self.derived.values:
                 place.offer(self.holds(Member(name, (category,))), index)
         return place.results()[0]
 

@@ -4,12 +4,13 @@ from collections.abc import Iterable
 from dataclasses import dataclass
 from functools import reduce
 
+from kb.grammar.expressions import Chance, Constant, Name, sources
 from kb.grammar.graph.conditions import ConditionNodes, Derived
 from kb.grammar.graph.nodes import Graph, Operand
 from kb.grammar.graph.order import in_order
 from kb.grammar.graph.refusals import refusals
-from kb.grammar.graph.stages import Outcome, lower_stages
-from kb.grammar.model import RuleSet
+from kb.grammar.graph.stages import STOPPED, UNDECIDED, Outcome, lower_stages
+from kb.grammar.model import Decider, Otherwise, Rule, RuleSet
 
 
 @dataclass(frozen=True)
@@ -42,6 +43,28 @@ def lower_rules(rules: RuleSet, only: Iterable[str] | None = None) -> LoweredRul
             outcome = outcomes[name] = lower_stages(deciders[name], own, refused)
             derived.values[name] = outcome.decision if outcome.amount is None else outcome.amount
             derived.scores[name], derived.listed[name] = outcome.scores, outcome.listed
+            if rules.others:
+                derived.empty |= _empty_rows(graph, deciders[name], outcome)
         elif name in wanted and (formula := rules.attribute_by_name[name].formula):
             derived.values[name], derived.zones[name] = conditions.arithmetic.value_and_zone(formula)
+            derived.needs[name] = derived.results_behind(sources(formula))
     return LoweredRules(graph, {name: outcomes[name] for name in deciders if name in outcomes}, conditions)
+
+
+def _empty_rows(graph: Graph, decider: Decider, outcome: Outcome) -> dict[Name | Chance, Operand]:
+    """The rows for which a decision, and each of its chances, gives nothing. It is empty if no row can."""
+    name, last = decider.target.name, decider.otherwise
+    lines = [each for each in (*decider.rules, last) if isinstance(each, Rule | Otherwise)]
+    decides_all = isinstance(last, Otherwise) or any(each.decides is True for each in outcome.stages)
+    has_formula = any(each.amount and not isinstance(each.amount, Constant) for each in lines)
+    if decides_all and outcome.stopped_by is None and not has_formula:
+        return {}
+    if outcome.amount is not None:
+        return {Name(name): graph.missing(outcome.amount)}
+    unscored = graph.missing(outcome.scores[0])
+    empty: dict[Name | Chance, Operand] = {Chance(name, each): unscored for each in decider.target.classes}
+    if not decider.stages or not decider.stages[-1].traits.lists_classes:
+        empty[Name(name)] = graph.equals(outcome.decision, UNDECIDED)
+    elif outcome.stopped_by is not None:  # A list of no classes is a result too.
+        empty[Name(name)] = graph.equals(outcome.stage, STOPPED)
+    return empty

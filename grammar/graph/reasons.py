@@ -1,9 +1,8 @@
 """The reasons that a points card gives, ranked as nodes of the expression graph.
 
 A card is a `score` stage with an `odds` line, each of whose rules tests one column against fixed values.
-A column's loss is how far its points are from those of its best band. That is the band with the most points
-for the class of the `odds` line, except where a risk score decides for that class: there, it is the band with
-the fewest, so that the reasons are the risks found. Any card that is not on a lender's scale is a risk score.
+Its reasons speak for one class: the one that the `odds` line names for them, or else the decision. A column's
+loss is how far its points are from those of the band that does most for the other class.
 """
 
 import math
@@ -31,8 +30,6 @@ from kb.grammar.model import Attribute, Odds, Rule, RuleSet, Stage
 
 NO_REASON = -1
 MAX_REASONS = 100
-_LENDERS_LEAST_POINTS = 100
-"""A lender's scale states odds above 1 at this many points or more."""
 
 
 class Reason(NamedTuple):
@@ -109,9 +106,9 @@ def card_reasons(lowered: LoweredRules, rules: RuleSet, count: int) -> CardReaso
 
 
 def _rows_at_risk(lowered: LoweredRules, rules: RuleSet, odds: Odds) -> Operand:
-    """The rows that a risk score decides for the class of its `odds` line. A lender's card has none."""
-    if odds.odds > 1 and odds.points >= _LENDERS_LEAST_POINTS:
-        return False
+    """The rows whose reasons speak for the class that gets the points, as the risks of a risk score do."""
+    if odds.reasons_for is not None:
+        return odds.reasons_for == odds.conclusion
     return lowered.graph.equals(lowered.main.decision, rules.classes.index(odds.conclusion))
 
 

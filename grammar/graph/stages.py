@@ -12,13 +12,25 @@ from typing import NamedTuple, cast
 
 from kb.grammar.expressions import Expression
 from kb.grammar.graph.conditions import ConditionNodes
+from kb.grammar.graph.links import Links
 from kb.grammar.graph.nodes import Function, Graph, Node, Operand, Selection
 from kb.grammar.lowering import LEAST_DEGREE, Count, Lowering, Test, split_gap
-from kb.grammar.model import DECIMALS, Decider, Odds, Otherwise, OtherwiseNearest, Rule, Stage, is_fallback
+from kb.grammar.model import (
+    DECIMALS,
+    Decider,
+    Odds,
+    Otherwise,
+    OtherwiseNearest,
+    Rule,
+    Stage,
+    is_fallback,
+    starts_from_zero,
+)
 
 UNDECIDED = NO_RULE = -1
 OTHERWISE = -2
 REFUSED = -3
+STOPPED = -4
 
 _NO_GAP = 1e300
 """The gap of a rule that has none: further than any real gap, and finite so that SQL can hold it."""
@@ -42,7 +54,7 @@ class StageResult:
     The other fields are filled by the policies that have them. `scores` and `totals` (points, votes or
     strengths) have one entry a class. `gaps` are by rule number. `limits` are the floor and the ceiling.
     `refers` is true for the rows that have scores, which they keep if they meet no `choose` line. `points`
-    are those of an `odds` line, and `listed` is as in `Outcome`.
+    are those of an `odds` line, and `listed` and `stopped_by` are as in `Outcome`.
     """
 
     decides: Operand
@@ -57,6 +69,7 @@ class StageResult:
     amount: Operand = math.nan
     points: Operand = math.nan
     listed: Sequence[tuple[int, Operand]] = ()
+    stopped_by: Operand = NO_RULE
 
 
 @dataclass
@@ -66,6 +79,9 @@ class Outcome:
     `decision` is a class or UNDECIDED, and `rule` is a rule, OTHERWISE or NO_RULE. `stage` is the index of
     the deciding stage, or the number of stages where the `otherwise` line decides, or UNDECIDED. A refused
     row is UNDECIDED, and its rule and stage are REFUSED.
+
+    A row that reached a rule which needs a result that another decision did not give is UNDECIDED too. Its
+    stage is STOPPED, and `stopped_by` has that rule. That field is None if no row can be stopped.
 
     For a numeric target, `decision` is 0 where there is an `amount`. `points` is None without an `odds` line.
     `listed` has a class for each rule of an `all` stage, with the rows for which that rule lists it.
@@ -80,6 +96,7 @@ class Outcome:
     amount: Operand | None
     points: Node | None
     listed: list[tuple[int, Operand]]
+    stopped_by: Node | None
 
 
 def lower_stages(decider: Decider, conditions: ConditionNodes, refused: Operand) -> Outcome:
@@ -87,13 +104,13 @@ def lower_stages(decider: Decider, conditions: ConditionNodes, refused: Operand)
     graph, target, lowering = conditions.graph, decider.target, _StageLowering(decider, conditions)
     unstated = [math.nan] * len(target.classes)
     deciding = graph.first(
-        UNDECIDED, NO_RULE, UNDECIDED, math.nan, math.nan, math.nan, *unstated, name=target.name
+        UNDECIDED, NO_RULE, UNDECIDED, NO_RULE, math.nan, math.nan, math.nan, *unstated, name=target.name
     )
     referring = graph.first(math.nan, math.nan, *unstated, name="referred")
 
-    def offer(result: StageResult, number: int) -> None:
+    def offer(result: StageResult, number: int, stopped_by: Operand = NO_RULE) -> None:
         figures = result.confidence, result.amount, result.points, *(result.scores or unstated)
-        deciding.offer(result.decides, result.decision, result.rule, number, *figures)
+        deciding.offer(result.decides, result.decision, result.rule, number, stopped_by, *figures)
 
     if refused is not False:
         offer(StageResult(refused, UNDECIDED, REFUSED, math.nan), REFUSED)
@@ -101,12 +118,15 @@ def lower_stages(decider: Decider, conditions: ConditionNodes, refused: Operand)
     for number, stage in enumerate(decider.stages):
         with deciding.while_open():
             results.append(result := lowering.lower(stage))
+            if isinstance(result.stopped_by, Node):
+                stops = graph.within([(result.stopped_by, ">=", 0)])
+                offer(StageResult(stops, UNDECIDED, NO_RULE, math.nan), STOPPED, result.stopped_by)
             offer(result, number)
             if stage.choices:
                 referring.offer(result.refers, number, result.points, *result.scores)
     if decider.otherwise:
         offer(lowering.otherwise(decider.otherwise), len(results))
-    decision, rule, stage_number, confidence, amount, points, *scores = deciding.results()
+    decision, rule, stage_number, stopped_by, confidence, amount, points, *scores = deciding.results()
     if any(stage.choices for stage in decider.stages):
         # A referred row keeps that stage's points and scores, unless the deciding stage gives its own.
         referrer, *kept = referring.results()
@@ -117,6 +137,11 @@ def lower_stages(decider: Decider, conditions: ConditionNodes, refused: Operand)
         points, *scores = [
             graph.node("choose", keeps, *pair) for pair in zip(kept, [points, *scores], strict=True)
         ]
+        if isinstance(last := decider.otherwise, Otherwise) and last.confidence is None:
+            falls = graph.equals(stage_number, len(results), keeps)
+            confidence = graph.node(
+                "choose", falls, scores[target.classes.index(last.conclusion)], confidence
+            )
     for extreme, limit in (("max", target.lowest), ("min", target.highest)):
         amount = amount if limit is None else graph.function(cast(Function, extreme), amount, limit)
     listed = [
@@ -134,6 +159,7 @@ def lower_stages(decider: Decider, conditions: ConditionNodes, refused: Operand)
         amount if target.kind == "amount" else None,
         points if any(stage.odds for stage in decider.stages) else None,
         listed,
+        stopped_by if any(isinstance(each.stopped_by, Node) for each in results) else None,
     )
 
 
@@ -162,6 +188,7 @@ class _StageLowering:
         self.first_rule = 0
         self.gaps: dict[int, Operand] = {}
         self.is_fallback = False
+        self.links = Links(decider, conditions) if conditions.derived.empty else None
 
     def lower(self, stage: Stage) -> StageResult:
         self.is_fallback, self.gaps = is_fallback(stage, self.decider), {}
@@ -173,9 +200,27 @@ class _StageLowering:
         ]
         policy: Callable[[Stage, list[NumberedRule]], StageResult] = getattr(self, f"by_{stage.policy}")
         result = policy(stage, numbered)
-        result.gaps = self.gaps
+        result.gaps, result.stopped_by = self.gaps, self.stopping_rule(stage, numbered, result)
         self.first_rule += len(numbered)
         return result
+
+    def stopping_rule(self, stage: Stage, rules: list[NumberedRule], result: StageResult) -> Operand:
+        """The first rule that could have changed the stage's result, had another decision given one."""
+        graph, links, traits = self.graph, self.links, stage.traits
+        if links is None or (lacking := links.lacking(each.test for each in rules)) is False:
+            return NO_RULE
+        stopping = graph.first(NO_RULE, name="stopped by")
+        stopping.offer(graph.without(True, lacking), NO_RULE)
+        if traits.forbids_overlap:
+            stopping.offer(result.decides, NO_RULE)
+        with stopping.while_open():
+            for numbered in rules:
+                if (rows := links.unsettled(numbered.test, traits.graded)) is not False:
+                    if traits.in_order:
+                        decided_above = graph.within([(result.rule, "<", numbered.number)], result.decides)
+                        rows = graph.without(rows, decided_above)
+                    stopping.offer(rows, numbered.number)
+        return stopping.results()[0]
 
     def otherwise(self, last: Otherwise | OtherwiseNearest) -> StageResult:
         if isinstance(last, OtherwiseNearest):
@@ -348,7 +393,7 @@ class _StageLowering:
         graph, credit = self.graph, _Credit(self.graph, self.is_amount)
         sums: list[Operand] = [0.0] * len(self.class_index)
         sizes = [0.0] * len(sums)
-        active: Operand = False
+        active: Operand = starts_from_zero(stage, self.decider)
         is_whole = True
         for numbered in rules:
             if self.is_fallback:

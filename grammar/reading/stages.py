@@ -224,7 +224,7 @@ class StageReader:
         self._stages[-1].choices.append(choice)
 
     def _odds(self, tree: Tree) -> None:
-        name, odds, points, _, doubling, _ = tree.children
+        name, odds, points, _, doubling, _, reasons_for = tree.children
         scope, heading = self._scope, self._score_heading("odds")
         if heading.odds:
             message = f"this stage has its `odds` on line {heading.odds.layout.line}"
@@ -236,9 +236,9 @@ class StageReader:
             _points(number(points, "points"), points),
             spread(doubling, "the doubling"),
         )
-        self._stages[-1].heading = replace(
-            heading, odds=model.Odds(self._class(name), *scale, layout=scope.layout)
-        )
+        explained = reasons_for and self._class(reasons_for)
+        line = model.Odds(self._class(name), *scale, explained, layout=scope.layout)
+        self._stages[-1].heading = replace(heading, odds=line)
 
     def _otherwise(self, tree: Tree) -> None:
         name, confidence = tree.children

@@ -16,7 +16,7 @@ from kb.engine.table import Table
 from kb.explain.refusals import refusal_causes
 from kb.explain.results import joined, spelled_amount, table_of
 from kb.grammar.messages import KbError
-from kb.grammar.model import Decider, RuleSet
+from kb.grammar.model import Decider, Otherwise, RuleSet
 from kb.record import OTHERWISE_LABEL
 from kb.tables.case import read_case
 from kb.tables.options import DEFAULTS, ReadOptions
@@ -145,10 +145,11 @@ def sureness(rules: RuleSet, stage: int, confidence: float | None) -> str:
     """What follows the class in a headline. A `choose` line or a cost may pick a class that is unlikely."""
     if confidence is None:
         return ""
-    is_chosen = any(
-        each.choices or (rules.costs and each.traits.concludes == "points")
-        for each in rules.stages[stage : stage + 1]
-    )
+    if stage < len(rules.stages):
+        own = rules.stages[stage]
+        is_chosen = bool(own.choices or (rules.costs and own.traits.concludes == "points"))
+    else:
+        is_chosen = isinstance(rules.otherwise, Otherwise) and rules.otherwise.confidence is None
     return f", with {'a chance of' if is_chosen else 'confidence'} {percent(confidence)}"
 
 

@@ -1,39 +1,25 @@
 """Explanations and reasons for many rows: the main decision, then the decisions and values behind it."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass
 from functools import cached_property
 from itertools import pairwise
 from weakref import WeakKeyDictionary
 
 import numpy as np
 
-from kb.engine.assembler import assemble
 from kb.engine.engine import REFUSED, Decisions, Engine
-from kb.engine.program import Program
-from kb.engine.table import Array, Floats, Table
+from kb.engine.table import Array, Table
 from kb.explain.evidence import Examiner
 from kb.explain.narration import Narration, Said
+from kb.explain.reasons import CardEntries, StageReasons, ranked_reasons
 from kb.explain.refusals import refusal_causes
 from kb.explain.results import spelled_amount
 from kb.explain.values import CompiledFormulas, Values, repeated, spell, texts
-from kb.explain.weighing import Account, Entries
 from kb.grammar.graph.blanks import graded_columns
-from kb.grammar.graph.decisions import lower_rules
 from kb.grammar.graph.order import in_order
-from kb.grammar.graph.reasons import NO_REASON, card_reasons, is_card
-from kb.grammar.model import RuleSet
 
 _CELLS_PER_SLICE = 4_000_000
 _MOST_ROWS, _FEWEST_ROWS = 8_192, 64
-
-
-@dataclass(frozen=True)
-class CardEntries(Entries):
-    """A card's reasons. Each has the gap between its attribute's points and those of the best band."""
-
-    reasons: Array
-    gaps: Floats
 
 
 class Explainer:
@@ -48,25 +34,8 @@ class Explainer:
         behind = [name for name in in_order(rules.uses) if name in others] if others else []
         self.examiners = [Examiner(engine, name) for name in (main, *reversed(behind))]
         self.formulas = CompiledFormulas(rules)
-        self.cards = [is_card(stage, rules) for stage in rules.stages]
-        self._rankings: dict[int, tuple[Array, Program]] = {}
         width = sum(each.width for each in self.examiners) + len(self.formulas.expressions)
         self.slice_rows = min(max(_CELLS_PER_SLICE // (width or 1), _FEWEST_ROWS), _MOST_ROWS)
-
-    def ranked(self, table: Table, count: int) -> CardEntries:
-        """Each row's first `count` reasons from the cards."""
-        if count not in self._rankings:
-            lowered = lower_rules(self.rules)
-            reasons, picks, gaps = card_reasons(lowered, self.rules, count)
-            program = assemble(lowered.graph, self.rules.used_attributes, picks, gaps)
-            self._rankings[count] = np.fromiter(reasons, object, len(reasons)), program
-        every, program = self._rankings[count]
-        (codes, numbers), _ = program.run(table)
-        rows, places = np.nonzero(codes.T != NO_REASON)
-        found = codes[places, rows]
-        rules = np.array([each.rule for each in every], np.intp)[found]
-        missed = np.array([each.missed for each in every], bool)[found]
-        return CardEntries(rows, rules, missed, every[found], numbers[places, rows])
 
     @cached_property
     def stood_in(self) -> set[str]:
@@ -101,9 +70,7 @@ class Explanations:
     def others(self) -> list[Narration]:
         """The other decisions, each before those that it uses."""
         decided = self._decisions.others
-        return [
-            Narration(each, self.values, decided[_name(each.rules)]) for each in self._explainer.examiners[1:]
-        ]
+        return [Narration(each, self.values, decided[each.name]) for each in self._explainer.examiners[1:]]
 
     def texts(self, separator: str = " ") -> list[str | None]:
         """Each row's explanation. If the separator ends a line, those of other decisions are indented."""
@@ -130,34 +97,22 @@ class Explanations:
     def reasons(self, count: int) -> list[list[str | None]]:
         """A column for each of the first `count` reasons, with None where a row has no more."""
         reasons = np.full((count, self._table.row_count), None, object)
-        given = np.zeros(self._table.row_count, np.intp)
-        for account, every in self.reason_entries(count) if count else ():
-            places = every.places + given[every.rows]
-            entries = every.take(places < count)
-            reasons[places[places < count], entries.rows] = (
-                texts([each.text for each in entries.reasons])
-                if isinstance(entries, CardEntries)
-                else self.main.lines(account, entries)
-            )
-            given += np.bincount(entries.rows, minlength=len(given))
+        for narration, account, entries, places in self.ranked_reasons(count) if count else ():
+            suffix = "" if narration is self.main else f" for {narration.examiner.name}"
+            if isinstance(entries, CardEntries):
+                reasons[places, entries.rows] = texts([each.text for each in entries.reasons])
+            else:
+                reasons[places, entries.rows] = narration.lines(account, entries, suffix)
         return [column.tolist() for column in reasons]
 
-    def reason_entries(self, count: int) -> Iterator[tuple[Account, Entries]]:
-        """Each stage's reasons, the last stage first. A row that reached a card gets none from before it."""
-        cards = self._explainer.cards
-        ranked = self._explainer.ranked(self._table, count) if any(cards) else None
-        is_open = np.ones(self._table.row_count, bool)
-        for account, is_a_card in zip(reversed(self.main.accounts), reversed(cards), strict=True):
-            if ranked is not None and is_a_card:
-                numbers = ranked.rules - account.first
-                yield account, ranked.take((numbers >= 0) & (numbers < len(account.stage.rules)))
-                is_open &= ~account.reached
-            else:
-                yield account, account.reasons.take(is_open[account.reasons.rows])
+    def ranked_reasons(self, count: int) -> Iterator[StageReasons]:
+        names = self._explainer.rules.behind([self.main.examiner.name])
+        linked = [each for each in reversed(self.others) if each.examiner.name in names]
+        return ranked_reasons({each.examiner.name: each for each in (*linked, self.main)}, count)
 
     def heading(self, narration: Narration) -> Said:
         """What another target got: `Decision band = high`."""
-        name, rows = _name(narration.rules), self._accepted
+        name, rows = narration.examiner.name, self._accepted
         column = self.values.table[name]
         said, known = repeated(f"Decision {name} gives nothing", len(rows)), column.known()[rows]
         results = (
@@ -180,7 +135,3 @@ class Explanations:
             said[lacking] += f", {name}" + " (typical values stand in)" * (name in self._explainer.stood_in)
         rows = np.flatnonzero(said != "")
         return rows, texts([f"Missing: {names[2:]}" for names in said[rows]])
-
-
-def _name(rules: RuleSet) -> str:
-    return rules.deciders[-1].target.name

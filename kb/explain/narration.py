@@ -13,8 +13,10 @@ from kb.explain.findings import TestSentences
 from kb.explain.results import spelled_amount
 from kb.explain.values import Values, concatenated, repeated, spell, texts
 from kb.explain.weighing import Account, Entries, accounts
+from kb.grammar.conditions import columns_of
 from kb.grammar.lowering import LEAST_DEGREE
-from kb.grammar.model import DECIMALS, Choice, Otherwise, OtherwiseNearest
+from kb.grammar.model import DECIMALS, Choice, Otherwise, OtherwiseNearest, Rule
+from kb.grammar.phrases import print_expression
 from kb.grammar.words import print_number
 from kb.wording import percent
 
@@ -32,8 +34,8 @@ class Narration:
     """Words one target's `decisions` for the rows whose `values` these are."""
 
     def __init__(self, examiner: Examiner, values: Values, decisions: Decisions) -> None:
-        self._examiner, self._values, self._decisions = examiner, values, decisions
-        self.rules = examiner.rules
+        self.examiner, self._values, self._decisions = examiner, values, decisions
+        self.rules, self.table = examiner.rules, values.read
         evidence = examiner.examine(values.read)
         self.matches = evidence.matches
         self.accounts = list(accounts(examiner, evidence, decisions))
@@ -49,10 +51,14 @@ class Narration:
 
     def opening(self) -> Said:
         """The rows that no rule decided outright, and what happened to them."""
-        rules, decisions = self._examiner.rules, self._decisions
+        rules, decisions = self.examiner.rules, self._decisions
         said = repeated("", len(decisions.stage))
         for account in self.accounts:
-            said[account.decided & (decisions.rule == OTHERWISE)] = account.traits.by_default
+            by_default = "No rule gives any points" if account.is_amount else account.traits.by_default
+            said[account.decided & (decisions.rule == OTHERWISE)] = by_default
+            for number, _, picks in by_rule(account.stopping):
+                rows = account.stopping.rows[picks]
+                said[rows] = self._why_stopped(rules.rules[number], rows)
         said[decisions.stage == UNDECIDED] = "No rule decides this case"
         last = "the nearest one does" if isinstance(rules.otherwise, OtherwiseNearest) else "`otherwise` does"
         said[decisions.stage == len(rules.stages)] = f"No rule decides this case outright, so {last}"
@@ -61,6 +67,14 @@ class Narration:
             said[rows] += ", and gives " + self._values.worked_out(amount, rows)
         rows = np.flatnonzero(said != "")
         return rows, said[rows]
+
+    def _why_stopped(self, rule: Rule, rows: Array) -> Array:
+        read = [name for part in self.rules.walk(rule.condition) for name in columns_of(part)]
+        needed = self.examiner.decisions_behind(read)
+        first = np.argmin([self._values.table[name].known()[rows] for name in needed], axis=0)
+        causes = texts([f"No decision: {rule.label} needs {name}, which gives nothing" for name in needed])
+        said: Array = causes[first]
+        return said
 
     def limits(self) -> Said:
         """The rows whose amount was kept in the target's range, with what it would have been."""
@@ -101,20 +115,25 @@ class Narration:
         return rows, said + self._costs(account)
 
     def _costs(self, account: Account) -> str:
-        costs = self._examiner.rules.costs
+        costs = self.examiner.rules.costs
         if not costs or account.traits.concludes != "points" or account.stage.choices:
             return ""
         weights = ", ".join(f"{each.conclusion} × {print_number(each.cost)}" for each in costs)
         return f"; the chances are weighed by the cost of a miss ({weights})"
 
-    def lines(self, account: Account, entries: Entries) -> Array:
-        """For each entry, `LABEL: what the rule did, as what its tests found`."""
+    def lines(self, account: Account, entries: Entries, suffix: str = "") -> Array:
+        """For each entry, `LABEL: what the rule did, as what its tests found`. `suffix` follows the label."""
         lines = np.empty(len(entries.rows), object)
-        for number, missed, picks in _by_rule(entries):
-            rule, rows = self._examiner.rules.rules[number], entries.rows[picks]
-            pieces = [repeated(f"{rule.label}: ", len(rows)), self.effects(account, number, rows, missed)]
+        for number, missed, picks in by_rule(entries):
+            rule, rows = self.examiner.rules.rules[number], entries.rows[picks]
+            pieces = [repeated(f"{rule.label}{suffix}: ", len(rows))]
+            pieces.append(self.effects(account, number, rows, missed))
             next_joints = repeated(", but " if missed else ", as ", len(rows))
-            for _, shown, sentences in self.findings(account, number, rows, missed):
+            is_first_aside = np.ones(len(rows), bool)
+            for _, shown, sentences, is_aside in self.findings(account, number, rows, missed):
+                if is_aside:
+                    next_joints[shown[is_first_aside[shown]]] = ", though "
+                    is_first_aside[shown] = False
                 joints, said = repeated("", len(rows)), repeated("", len(rows))
                 joints[shown], said[shown] = next_joints[shown], sentences
                 next_joints[shown] = ", "
@@ -132,12 +151,15 @@ class Narration:
 
     def effects(self, account: Account, number: int, rows: Array, missed: bool) -> Array:
         """What the rule did for each of these rows, such as `gives bad +1.6`."""
-        rule, traits = self._examiner.rules.rules[number], account.traits
+        rule, traits = self.examiner.rules.rules[number], account.traits
         conclusion = f"{rule.bound} {rule.conclusion}" if rule.bound else rule.conclusion
         opening = "always " * (rule.condition is None)
         amounts = self.amounts(account, number, rows, missed)
         effects: Array
-        if rule.amount:
+        if account.is_amount and missed:
+            given = print_expression(rule.amount) if rule.amount else _signed(rule.points or 0)
+            effects = repeated(f"would give {given}", len(rows))
+        elif rule.amount:
             effects = f"{opening}gives " + self._values.worked_out(rule.amount, rows)
         elif account.is_amount:
             effects = f"{opening}gives " + _figures(amounts, True, _decimals(account))
@@ -154,15 +176,32 @@ class Narration:
             effects = repeated(f"{opening}{verb} {conclusion}", len(rows))
         return effects
 
+    def telling_checks(
+        self, account: Account, number: int, rows: Array, missed: bool
+    ) -> Iterator[tuple[Check, Array]]:
+        """Each of the rule's tests, and for each row whether it made the rule hold or miss."""
+        met = self.matches.degrees if account.traits.graded else self.matches.holds
+        is_unmet = account.degrees[number - account.first, rows] <= LEAST_DEGREE
+        for check in self.examiner.by_rule[number].checks:
+            if missed:
+                yield check, met[check.wanted, rows] < 1
+            else:
+                paths = [np.all([met[each, rows] > 0 for each in path], axis=0) for path in check.paths]
+                yield check, np.any(paths, axis=0) | is_unmet
+
     def findings(
         self, account: Account, number: int, rows: Array, missed: bool
-    ) -> Iterator[tuple[Check, Array, Array]]:
-        """Each test, the places in `rows` where it is worth a mention, and its sentence for those."""
-        met = self.matches.degrees if account.traits.graded else self.matches.holds
-        for check in self._examiner.by_rule[number].checks:
-            shown = np.flatnonzero(met[check.wanted, rows] < 1) if missed else np.arange(len(rows))
-            if len(shown):
-                yield check, shown, self._findings.sentences(check, rows[shown], account.traits.graded)
+    ) -> Iterator[tuple[Check, Array, Array, bool]]:
+        """Each test, the places in `rows` where it is mentioned, its sentences, and whether it is an aside.
+
+        The tests of an `or` that did nothing for a rule which holds are asides, and come last.
+        """
+        telling = list(self.telling_checks(account, number, rows, missed))
+        for is_aside in (False,) if missed else (False, True):
+            for check, tells in telling:
+                if len(shown := np.flatnonzero(tells != is_aside)):
+                    sentences = self._findings.sentences(check, rows[shown], account.traits.graded)
+                    yield check, shown, sentences, is_aside
 
 
 def _scale(account: Account, rows: Array) -> Array | str:
@@ -200,7 +239,7 @@ def _decimals(account: Account) -> int:
     return _POINT_DECIMALS + max(-math.floor(math.log10(largest)), 0)
 
 
-def _by_rule(entries: Entries) -> Iterator[tuple[int, bool, Array]]:
+def by_rule(entries: Entries) -> Iterator[tuple[int, bool, Array]]:
     keys = 2 * entries.rules + entries.missed
     order = np.argsort(keys, kind="stable")
     distinct, starts = np.unique(keys[order], return_index=True)

@@ -1,8 +1,10 @@
 """Spells what was decided and worked out: classes, amounts and single cases as tables."""
 
 import math
+import sys
 from collections.abc import Sequence
 from dataclasses import replace
+from datetime import timedelta, timezone
 
 import numpy as np
 
@@ -10,7 +12,7 @@ from kb.engine.engine import OTHERWISE, REFUSED, Decisions
 from kb.engine.table import MISSING, Codes, Column, Table
 from kb.grammar.model import DECIMALS, Attribute, Decider, Kind, Target
 from kb.grammar.phrases import print_value
-from kb.grammar.times import FIRST_DAY, LAST_DAY
+from kb.grammar.times import FIRST_DAY, LAST_DAY, Zoned
 from kb.grammar.words import print_number
 from kb.record import CLASS_SEPARATOR, OTHERWISE_LABEL, REFUSED_LABEL
 
@@ -18,13 +20,16 @@ Case = Sequence[float | str | None]
 
 _SHOWN_DIGITS = 12
 """Significant digits. A double has about 16, of which the last few may be rounding errors."""
+_LEAST_DECIMALS = 4
+"""A large amount gets more digits, so that it keeps its cents."""
 
 
 def spelled_amount(amount: float) -> str:
     """An amount for a person to read, without the errors of binary fractions."""
     if abs(amount) < 10**_SHOWN_DIGITS:
         short = round(amount, DECIMALS)
-        amount = float(f"{short or amount:.{_SHOWN_DIGITS}g}")
+        digits = min(max(len(str(int(abs(amount)))) + _LEAST_DECIMALS, _SHOWN_DIGITS), sys.float_info.dig)
+        amount = float(f"{short or amount:.{digits}g}")
     return print_number(amount)
 
 
@@ -37,6 +42,13 @@ def spelled_value(value: float, kind: Kind) -> str:
     if kind == "date" and not FIRST_DAY <= value < LAST_DAY + 1:
         return f"{print_number(value)} days from 1970"
     return print_value(value, Attribute("", kind)).strip('"')
+
+
+def spelled_zone(seconds: float) -> str:
+    """What follows a date that names its zone, such as ` UTC-05:00`."""
+    if math.isnan(seconds):
+        return ""
+    return f" {timezone(timedelta(seconds=seconds))}"
 
 
 def joined(target: Target, classes: Sequence[int]) -> str:
@@ -63,7 +75,9 @@ def table_of(attributes: Sequence[Attribute], cases: Sequence[Case]) -> Table:
 
 def _column(attribute: Attribute, cells: Case) -> Column:
     if attribute.kind != "category":
-        return Column(attribute, np.array([math.nan if cell is None else cell for cell in cells]))
+        zones = np.array([cell.zone if isinstance(cell, Zoned) else math.nan for cell in cells])
+        values = np.array([math.nan if cell is None else cell for cell in cells])
+        return Column(attribute, values, None if np.isnan(zones).all() else zones)
     found: dict[str, int] = {}
     codes = [MISSING if cell is None else found.setdefault(str(cell), len(found)) for cell in cells]
     return Column(replace(attribute, categories=tuple(found)), np.array(codes))

@@ -11,8 +11,9 @@ import numpy as np
 from kb.engine.engine import Engine
 from kb.engine.table import Array, Table
 from kb.explain.evidence import Check
-from kb.explain.explanations import CardEntries, Explanations, explainer_of
+from kb.explain.explanations import Explanations, explainer_of
 from kb.explain.narration import Narration
+from kb.explain.reasons import CardEntries
 from kb.explain.results import spelled_amount
 from kb.explain.weighing import Account, Entries
 from kb.grammar.conditions import AttributeTest, Chain, Relation
@@ -24,13 +25,17 @@ from kb.grammar.printer import print_condition
 
 @dataclass(frozen=True)
 class Finding:
-    """One test as the rule writes it. `value` is the case's, or what the test measures or works out."""
+    """One test as the rule writes it. `value` is the case's, or what the test measures or works out.
+
+    An aside is a part of an `or` that did nothing for the rule.
+    """
 
     test: str
     value: float | str | None
     holds: bool
     degree: float
     text: str
+    is_aside: bool = False
 
 
 @dataclass(frozen=True)
@@ -38,6 +43,7 @@ class Contribution:
     """What one rule did or, if `missed`, would have done. `points` are None outside a `score` stage.
 
     A card's reason is about an `attribute`, and its `points` are those lost against the best band.
+    `target` names the rule's decision, if that is not the main one.
     """
 
     rule: str
@@ -49,11 +55,15 @@ class Contribution:
     because: str | None
     effect: str
     attribute: str | None = None
+    target: str | None = None
 
     def __str__(self) -> str:
         joint = "" if not self.tests else ", but" if self.missed and not self.attribute else ", as"
-        lines = [f"{self.attribute or self.rule}: {self.effect}{joint}"]
-        lines += (f"    {each.text}" for each in self.tests)
+        suffix = f" for {self.target}" if self.target else ""
+        lines = [f"{self.attribute or self.rule}{suffix}: {self.effect}{joint}"]
+        lines += (f"    {each.text}" for each in self.tests if not each.is_aside)
+        if asides := [each.text for each in self.tests if each.is_aside]:
+            lines.append("    though " + ", ".join(asides))
         if self.because and self.missed and self.attribute:
             lines.append(f'    — missed "{self.because}"')
         return "\n".join(lines + ([f"    — {self.because}"] if self.because and not self.missed else []))
@@ -87,13 +97,17 @@ class Story:
     @cached_property
     def reasons(self) -> tuple[Contribution, ...]:
         explanations = self._explanations
-        found: list[Contribution] = []
-        for account, entries in explanations.reason_entries(len(self._rules.attribute_by_name)):
+        count = max(len(self._rules.all_rules), 1)
+        found: dict[int, Contribution] = {}
+        for narration, account, entries, places in explanations.ranked_reasons(count):
             if isinstance(entries, CardEntries):
-                found += map(partial(self._card_reason, account), entries.reasons, entries.gaps.tolist())
+                card_reason = partial(self._card_reason, narration, account)
+                own: Iterator[Contribution] = map(card_reason, entries.reasons, entries.gaps.tolist())
             else:
-                found += self._contributions(explanations.main, account, entries)
-        return tuple(found)
+                own = self._contributions(narration, account, entries)
+            target = None if narration is explanations.main else narration.examiner.name
+            found.update(zip(places.tolist(), (replace(each, target=target) for each in own), strict=True))
+        return tuple(found[place] for place in sorted(found))
 
     @cached_property
     def text(self) -> str:
@@ -130,18 +144,20 @@ class Story:
             None if rule.points is None else points,
             account.degrees.item(number - account.first, 0),
             missed,
-            tuple(self._finding(narration, check, sentences) for check, _, sentences in findings),
+            tuple(self._finding(narration, check, said, aside) for check, _, said, aside in findings),
             rule.because,
             narration.effects(account, number, row, missed).item(),
         )
 
-    def _card_reason(self, account: Account, reason: Reason, gap: float) -> Contribution:
-        band = self._contribution(self._explanations.main, account, reason.rule, reason.missed)
+    def _card_reason(
+        self, narration: Narration, account: Account, reason: Reason, gap: float
+    ) -> Contribution:
+        band = self._contribution(narration, account, reason.rule, reason.missed)
         side = "above its lowest" if gap > 0 else "below its best"
         effect = f"{spelled_amount(abs(gap))} point{'s' * (abs(gap) != 1)} {side} band"
         return replace(band, points=abs(gap), effect=effect, attribute=reason.column)
 
-    def _finding(self, narration: Narration, check: Check, sentences: Array) -> Finding:
+    def _finding(self, narration: Narration, check: Check, sentences: Array, is_aside: bool) -> Finding:
         test, matches, values = check.test, narration.matches, self._explanations.values
         value: float | str | None = matches.measures.item(check.plain, 0)
         if isinstance(test, AttributeTest):
@@ -154,4 +170,5 @@ class Story:
             matches.holds.item(check.plain, 0),
             matches.degrees.item(check.plain, 0),
             sentences.item(),
+            is_aside,
         )

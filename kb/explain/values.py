@@ -11,7 +11,7 @@ import numpy as np
 
 from kb.engine.engine import Decisions, compile_values
 from kb.engine.table import MISSING, Array, Column, Floats, Table
-from kb.explain.results import spelled_amount, spelled_classes, spelled_value
+from kb.explain.results import spelled_amount, spelled_classes, spelled_value, spelled_zone
 from kb.grammar import conditions as written
 from kb.grammar.expressions import Arithmetic, Call, Constant, Expression, Name, Negative, sources
 from kb.grammar.model import Attribute, Kind, Otherwise, Rule, RuleSet
@@ -143,6 +143,8 @@ class Values:
                 cells = texts([*column.attribute.categories, "missing"])[column.values]
             elif name in self.read:
                 cells = spell_cells(column.values, column.attribute.kind)
+                if column.zones is not None:
+                    cells += spell(column.zones, spelled_zone)
             else:
                 bounds = self._formulas.bounds.get(name, [])
 
@@ -208,6 +210,9 @@ class Values:
     def _spelled_within(self, expression: Expression, rows: Array, limits: Sequence[Floats]) -> Array:
         """Spells the expression's values, so that rounding never moves one across its row's `limits`."""
         values, kind = self.of(expression)[rows], self.kind(expression)
+        if isinstance(expression, Name) and self.table[expression.name].zones is not None:
+            zoned: Array = self.spelled(expression.name)[rows]
+            return zoned
         if self._is_exact(expression):
             return spell_cells(values, kind)
 

@@ -13,7 +13,7 @@ from kb.engine.engine import UNDECIDED, Decisions
 from kb.engine.table import Array, Floats
 from kb.explain.evidence import Evidence, Examiner
 from kb.grammar.lowering import LEAST_DEGREE
-from kb.grammar.model import DECIMALS, Stage
+from kb.grammar.model import DECIMALS, Stage, starts_from_zero
 
 LONG_STAGE = 30
 LISTED_OF_LONG_STAGE = 5
@@ -35,12 +35,6 @@ class Entries:
 
     def take(self, picks: Array) -> Self:
         return type(self)(*(column[picks] for column in vars(self).values()))
-
-    @property
-    def places(self) -> Array:
-        """Each entry's place among those of its row, from 0."""
-        places: Array = np.arange(len(self.rows)) - np.searchsorted(self.rows, self.rows)
-        return places
 
 
 class Account:
@@ -66,7 +60,8 @@ class Account:
         matches = evidence.matches
         self.degrees: Array = matches.degrees[wholes] if self.traits.graded else matches.holds[wholes] * 1.0
         self._fired = self.degrees > LEAST_DEGREE
-        self.weighed: Array = self.reached & self._fired.any(0)
+        self._stopped_by = evidence.stopped_by
+        self.weighed: Array = self.reached & (self._fired.any(0) | starts_from_zero(self.stage, rules))
         """The rows that the stage decided, or weighed and then passed on since no `choose` line was met."""
 
     @cached_property
@@ -87,15 +82,27 @@ class Account:
             listed | self._deciding, self._weights(), self._deciding, np.zeros_like(listed)
         )
         if self.traits.totals and self.traits.concludes == "class" and len(self.stage.rules) > LONG_STAGE:
-            return entries.take(entries.places < LISTED_OF_LONG_STAGE)
+            return entries.take(places_in(entries.rows) < LISTED_OF_LONG_STAGE)
         return entries
+
+    @cached_property
+    def stopping(self) -> Entries:
+        """The rule at which each row stopped, as it needs a decision that gave nothing."""
+        numbers = self._stopped_by - self.first
+        rows = np.flatnonzero((numbers >= 0) & (numbers < len(self.stage.rules)))
+        return Entries(rows, self._stopped_by[rows].astype(np.intp), np.ones(len(rows), bool))
 
     @cached_property
     def reasons(self) -> Entries:
         """What counted against the other outcome. `always` rules say nothing about a row, so none is here.
 
-        An amount or a list of classes has no other outcome, so its reasons are the rules that counted.
+        A sum of points or a list of classes has no other outcome, so its reasons are the rules that counted.
+        A list of amounts gives its deciding rule or, if it has none, the rules that did not hold.
         """
+        if self.is_amount and self.traits.in_order:
+            missed = self.reached & ~self.decided & self._tested
+            listed = (self._deciding & self._tested) | missed
+            return self._ranked(listed, self.degrees, self._deciding, missed)
         if self.is_amount or self.traits.lists_classes:
             return self.counted.take(self._tested[self.counted.rules - self.first, 0])
         if self.traits.concludes == "points":
@@ -145,6 +152,12 @@ def accounts(examiner: Examiner, evidence: Evidence, decisions: Decisions) -> It
     for number, stage in enumerate(examiner.rules.stages):
         yield Account(examiner, number, first, evidence, decisions)
         first += len(stage.rules)
+
+
+def places_in(rows: Array) -> Array:
+    """Each entry's place among those of its row, from 0. The rows must be sorted."""
+    places: Array = np.arange(len(rows)) - np.searchsorted(rows, rows)
+    return places
 
 
 def _column(values: Sequence[object], dtype: type) -> Array:

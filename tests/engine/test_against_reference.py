@@ -118,7 +118,11 @@ BY_HAND = [
     ("decide by score\nalways B +0.1\nalways B +0.2\nalways A +0.3\nalways C -99", {}, ("A", 0.5, "r3")),
     ("decide by score\nalways C -99\nif x > 0 then B -98", {"x": 1.0}, ("A", 1.0, "r2")),
     ("decide by score\nalways A +1\nchoose C if chance >= 0.2", {}, ("C", (1 - SOFTMAX) / 2, "otherwise")),
-    ("decide by score\nalways A +1\nchoose C if chance >= 0.3\notherwise B", {}, ("B", None, "otherwise")),
+    (
+        "decide by score\nalways A +1\nchoose C if chance >= 0.3\notherwise B",
+        {},
+        ("B", (1 - SOFTMAX) / 2, "otherwise"),
+    ),
     (
         "decide by strongest\nif x is high then C confidence 0.5\nalways A confidence 0.3",
         {"x": 8.0},

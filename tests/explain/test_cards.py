@@ -11,7 +11,7 @@ LENDER = """
 decide by first
   if age < 18 then bad
 decide by score
-  odds of good are 50 at 600 points and double every 20 points
+  odds of good are 50 at 600 points and double every 20 points; reasons for bad
   always good +480
   if records = no then good +45 because "no adverse records"
   if age >= 25 then good +10 because "under 40"
@@ -54,7 +54,7 @@ def test_each_attribute_is_named_once_by_the_points_lost_against_its_best_band()
 
 def test_a_reason_shows_a_missed_band_before_the_one_for_blanks():
     card = """decide by score
-      odds of good are 50 at 600 points and double every 20 points
+      odds of good are 50 at 600 points and double every 20 points; reasons for bad
       always good +480
       if age > 30 then good +20
       if age > 50 then good +20
@@ -84,3 +84,38 @@ def test_a_stage_with_a_comparison_of_constants_is_not_a_card():
     base = kb.parse(HEAD + LENDER.replace("job = c", "job = c and 1 + 1 < 3"))
     decision = base.decide({"records": "yes", "age": 30, "job": "c"})
     assert decision.reasons and all(each.attribute is None for each in decision.reasons)
+
+
+@pytest.mark.parametrize("anchor", ["50 at 100", "50 at 99", "1 at 100", "0.5 at 3"])
+@pytest.mark.parametrize(
+    ("clause", "named"),
+    [("", ["records"]), ("; reasons for good", ["records"]), ("; reasons for bad", ["job"])],
+)
+def test_the_text_and_not_the_scale_says_which_class_the_reasons_are_for(anchor, clause, named):
+    base = kb.parse(
+        f"{HEAD}decide by score\nodds of good are {anchor} points and double every 20 points{clause}\n"
+        "always good +100\nif records = no then good +45\nif job = a then good +20"
+    )
+    decision = base.decide({"records": "no", "job": "c"})
+    assert (decision.decision, [each.attribute for each in decision.reasons]) == ("good", named)
+    assert kb.parse(base.text) == base
+
+
+def test_a_total_of_no_points_is_looked_up_like_any_other():
+    card = (
+        HEAD
+        + "decide by score\nodds of bad are 1 at 2 points and double every 1 points\nif job = c then bad +3\n"
+    )
+    for ending in ("", "choose good if points < 3\notherwise bad"):
+        decision = kb.parse(card + ending).decide({"job": "a"})
+        assert (decision.decision, decision.points, decision.confidence) == ("good", 0, 0.8)
+    assert kb.parse(card + "otherwise bad").decide({"job": "a"}).decision == "bad"
+
+
+def test_a_row_below_the_cut_off_keeps_its_own_chance():
+    result = kb.parse(HEAD + LENDER).infer(
+        [{"records": "no", "age": 30, "job": "a"}, {"records": "yes", "age": 30, "job": "a"}], scores=True
+    )
+    assert result.decision.tolist() == ["bad", "bad"]
+    assert result.confidence.tolist() == result["score_bad"].tolist()
+    assert result.confidence[0] < result.confidence[1]

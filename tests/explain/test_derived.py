@@ -61,7 +61,9 @@ def test_a_decision_is_followed_back_through_those_that_fed_it():
 def test_the_reasons_for_an_amount_are_its_largest_parts():
     base = kb.KnowledgeBase(kb.parse(HEAD + LINKED).rules.focused("news"))
     decision = base.decide({"weight": 80, "ship": "NO", "bill": "SE"})
-    assert [(each.rule, each.points) for each in decision.reasons] == [("flag", 4), ("light", -0.5)]
+    own = [(each.rule, each.points) for each in decision.reasons if each.target is None]
+    assert own == [("flag", 4), ("light", -0.5)]
+    assert (decision.reasons[1].target, decision.reasons[1].rule) == ("tags", "odd")
 
 
 @pytest.mark.parametrize(

@@ -56,7 +56,7 @@ def test_any_decision_is_explained_alike_alone_and_in_a_table(data):
         cases = (table := arrow_table(rules.attributes, rows)).to_pylist()
     base = kb.KnowledgeBase(rules)
     results = base.infer(table, explain=True, reasons=2)
-    by_label = {rule.label: rule for rule in rules.rules}
+    by_label = {rule.label: rule for rule in rules.all_rules}
     for index, (row, case, result) in enumerate(zip(rows, cases, results, strict=True)):
         [alone] = base.infer(table.slice(index, 1), explain=True, reasons=2)
         assert alone | {"row": index + 1} == result
@@ -79,7 +79,11 @@ def test_any_decision_is_explained_alike_alone_and_in_a_table(data):
             if is_plain:
                 plain = reference.Interpreter(rules, reference.as_declared(rules, row))
                 assert each.degree in (pytest.approx(plain.degree(condition)), plain.holds(condition) is True)
-        codes = [text.partition(":")[0] for text in (result["reason_1"], result["reason_2"]) if text]
+        codes = [
+            text.partition(":")[0].partition(" for ")[0]
+            for text in (result["reason_1"], result["reason_2"])
+            if text
+        ]
         assert codes == [each.attribute or each.rule for each in decision.reasons[:2]]
 
 
@@ -171,7 +175,7 @@ def test_a_scorecard_case_in_full():
             "decide by vote\nif age > 1 then good\nif at least 1 of (age < 0, debt > 0) then bad\nalways bad",
             {"age": 2, "debt": 1},
             "Votes: bad 2, good 1. r2: votes for bad, as 1 of 2 tests hold (1 needed), "
-            "age is 2 (not below 0), debt is 1 (above 0). r3: always votes for bad. "
+            "debt is 1 (above 0), though age is 2 (not below 0). r3: always votes for bad. "
             "r1: votes for good, as age is 2 (above 1).",
             "r2: votes for bad",
         ),

@@ -9,11 +9,13 @@ from typing import NamedTuple
 
 from kb.grammar import conditions as c
 from kb.grammar import expressions as e
+from kb.grammar.lowering import Lowering, is_crisp
 from kb.grammar.model import Otherwise, OtherwiseNearest
 from kb.grammar.times import precision_of
+from kb.grammar.words import fold, squeeze
 from support.arithmetic import calculate, tidy
 
-UNDECIDED, NO_RULE, OTHERWISE, REFUSED = -1, -1, -2, -3
+UNDECIDED, NO_RULE, OTHERWISE, REFUSED, STOPPED = -1, -1, -2, -3, -4
 OPERATORS = {
     ">": operator.gt,
     ">=": operator.ge,
@@ -130,7 +132,74 @@ class Interpreter:
                     (name, x): score for x, score in zip(own.classes, result.scores or (), strict=False)
                 }
                 value = other.given[0] if other.given else None
-                self.row = self.row | chances | {name: value, (name,): other.given}
+                may_list_none = own.stages and own.stages[-1].policy == "all" and result.stage != STOPPED
+                gave = {name: value, (name,): other.given, (name, None): value is not None or may_list_none}
+                self.row = self.row | chances | gave
+
+    def sources(self, name):
+        """The column or, for a `let`, the columns and chances behind it."""
+        formula = self.rules.attribute_by_name[name].formula
+        return self.read_by(formula) if formula else [e.Name(name)]
+
+    def read_by(self, expression):
+        found = e.sources(expression)
+        return [
+            x for each in found for x in ([each] if isinstance(each, e.Chance) else self.sources(each.name))
+        ]
+
+    def lacks_result(self, test):
+        """Whether a single test needs what another decision did not give, and no rule asks about that."""
+        parts = (part for rule in self.rules.rules for part in self.rules.walk(rule.condition))
+        asked = {
+            x.name for part in parts if isinstance(part, c.IsMissing) for x in self.sources(part.attribute)
+        }
+        sides = c.expressions_of(test) or map(e.Name, c.columns_of(test))
+        return any(
+            (each.name, each.conclusion) not in self.row
+            if isinstance(each, e.Chance)
+            else not self.row.get((each.name, None), True)
+            for side in sides
+            for each in self.read_by(side)
+            if each.name not in asked
+        )
+
+    def could_count(self, condition, graded, negated=False):
+        """Whether the condition would count, if every test that lacks a result went its way."""
+        match condition:
+            case c.Named(name):
+                return self.could_count(self.rules.condition_by_name[name], graded, negated)
+            case c.Not(part):
+                return self.could_count(part, graded, not negated)
+            case c.And(parts) | c.Or(parts):
+                join = all if isinstance(condition, c.And) != negated else any
+                return join(self.could_count(part, graded, negated) for part in parts)
+            case c.AtLeast(needed, parts):
+                met = sum(self.could_count(part, False, negated) for part in parts)
+                return met >= (len(parts) - needed + 1 if negated else needed)
+            case c.Chain(first, (before, after), middle, last) if not c.with_stand_ins(condition):
+                mirrored = before.translate(str.maketrans("<>", "><"))
+                both = c.And((c.Relation(middle, mirrored, first), c.Relation(middle, after, last)))
+                return self.could_count(both, graded, negated)
+        test = c.Not(condition) if negated else condition
+        return self.lacks_result(condition) or bool(
+            rounded(self.degree(test)) if graded else self.holds(test)
+        )
+
+    def stops(self, stage):
+        if not self.rules.others or (stage.policy == "unique" and self.holding(stage)):
+            return False
+        graded = stage.policy in ("score", "strongest")
+        for rule in stage.rules:
+            if stage.policy == "first" and self.holds(rule.condition):
+                return False
+            is_soft = graded and not is_crisp(Lowering(self.rules)(rule.condition))
+            if (
+                any(map(self.lacks_result, self.rules.walk(rule.condition)))
+                and self.could_count(rule.condition, graded)
+                and (is_soft or not self.holds(rule.condition))
+            ):
+                return True
+        return False
 
     def values(self, name):
         """A column's category, or the several that an `all` stage gave it."""
@@ -142,7 +211,10 @@ class Interpreter:
             sides = self.row.get(left.name), self.row.get(right.name)
             if None in sides or (order not in ("=", "!=") and not set(sides) <= set(own.categories)):
                 return None
-            return OPERATORS[order](*(sides if order in ("=", "!=") else map(own.categories.index, sides)))
+            if order not in ("=", "!="):
+                return OPERATORS[order](*map(own.categories.index, sides))
+            keeps_case = self.rules.keeps_case(left.name) or self.rules.keeps_case(right.name)
+            return OPERATORS[order](*map(squeeze if keeps_case else fold, sides))
         if own and isinstance(right, e.Constant):
             return self.holds(c.Compare(own.name, order, right.value))
         sides = calculate(left, self.row), calculate(right, self.row)
@@ -189,7 +261,8 @@ class Interpreter:
                     "ends with": str.endswith,
                     "contains": operator.contains,
                 }[place]
-                return any(test(each, text) for each in self.values(attribute))
+                spell = str if self.rules.keeps_case(attribute, text) else str.casefold
+                return any(test(spell(each), spell(text)) for each in self.values(attribute))
             case c.In(attribute, values, negated) if (attribute,) in self.row:
                 return bool(set(values) & set(self.values(attribute))) != negated
             case c.Compare(attribute, "=" | "!=" as order, bound) if (attribute,) in self.row and isinstance(
@@ -379,6 +452,8 @@ class Interpreter:
         self.referred = None
         self.derive(self.rules.uses[self.rules.target.name])
         for number, stage in enumerate(self.rules.stages):
+            if self.stops(stage):
+                return Result(UNDECIDED, None, NO_RULE, STOPPED, None)
             if verdict := getattr(self, f"by_{stage.policy}")(stage):
                 return self.result(verdict, number)
         if verdict := self.by_otherwise():
@@ -427,7 +502,9 @@ class Interpreter:
 
     def by_otherwise(self):
         match self.rules.otherwise:
-            case Otherwise(_, confidence):
+            case Otherwise(conclusion, confidence):
+                if confidence is None and self.referred:
+                    confidence = self.referred[conclusion]
                 return Verdict(self.stated(self.rules.otherwise), confidence, None)
             case OtherwiseNearest(name):
                 [stage] = [stage for stage in self.rules.stages if stage.name == name]
@@ -483,9 +560,11 @@ class Interpreter:
         return {name: rounded(total) for name, total in sums.items()}
 
     def by_score(self, stage):
+        is_amount = self.rules.target.kind == "amount"
         if not (fired := self.fired(stage)):
-            return None
-        if self.rules.target.kind == "amount":
+            is_last = stage is self.rules.stages[-1] and not self.rules.otherwise
+            return Verdict(0.0, None, None) if is_amount and is_last and stage.rules else None
+        if is_amount:
             total = tidy(sum(rule.points * self.degree(rule.condition) for rule in stage.rules))
             best, _ = max(fired, key=lambda x: (x[0].condition is not None, tidy(abs(x[0].points) * x[1])))
             return Verdict(total, None, best)
