@@ -177,10 +177,10 @@ def _read_labels(
     source: Source, name: str, cells: Cells, target: Target, options: ReadOptions
 ) -> tuple[Array, list[Note]]:
     """Each row's label, and notes on the rows that have no class or one that the rules do not know."""
-    classes = _CategoryReader(Attribute(name, "category", target.classes), options)
+    classes = _CategoryReader(Attribute(name, "category", target.classes), options, are_classes=True)
     labels = read_binned(source, name, cells, target, options)
     if labels is None:
-        coded, codes = classes.read(cells), {text: code for code, text in enumerate(target.classes)}
+        coded, codes = classes.read(encode(cells)), {text: code for code, text in enumerate(target.classes)}
         labels = coded.spread([codes.get(text, UNKNOWN_CLASS) for text in coded.texts], MISSING, np.int32)
     notes, is_empty = [], labels == MISSING
     labels[is_empty] = NO_TARGET
@@ -197,9 +197,9 @@ def _read_labels(
 class _CategoryReader:
     """Spells cells as the rules do, and counts those that the rules do not know."""
 
-    def __init__(self, attribute: Attribute, options: ReadOptions) -> None:
-        self._categories = Categories.of(attribute, options)
-        self._name_of = lru_cache(_CACHED_SPELLINGS)(self._categories.read)
+    def __init__(self, attribute: Attribute, options: ReadOptions, are_classes: bool = False) -> None:
+        self._categories = Categories.of(attribute, options, are_classes)
+        self._name_of = lru_cache(_CACHED_SPELLINGS, typed=True)(self._categories.read)
         self.drops_unseen = attribute.unlisted == "missing"
         self.is_closed = attribute.unlisted == "refused"
         self._declared = frozenset(attribute.categories)
@@ -207,8 +207,8 @@ class _CategoryReader:
         self.unseen: dict[str, None] = {}
         self.missing_words: Counter[str] = Counter()
 
-    def read(self, cells: Cells) -> Coded:
-        coded, known = encode(cells), self._declared
+    def read(self, coded: Coded) -> Coded:
+        known = self._declared
         names = list(map(self._name_of, coded.texts))
         unseen = [code for code, name in enumerate(names) if name is not None and known and name not in known]
         # Counting takes a pass over the rows, and most batches have nothing to count.
@@ -243,16 +243,16 @@ class _Binder:
 
     def bind(self, block: Block) -> Table:
         mapper = map_threads if block.row_count >= _ROWS_FOR_THREADS else map
-        columns = tuple(mapper(lambda pair: self._column(pair[0], block.cells[pair[1]]), self.columns))
+        columns = tuple(mapper(lambda pair: self._column(pair[0], pair[1], block), self.columns))
         self._rows_read += block.row_count
         return Table(columns, block.row_count)
 
-    def _column(self, attribute: Attribute, cells: Cells) -> Column:
-        reader = self._readers[attribute.name]
+    def _column(self, attribute: Attribute, name: str, block: Block) -> Column:
+        reader, cells = self._readers[attribute.name], block.cells[name]
         if not isinstance(reader, _CategoryReader):
             values = reader.read(cells, self._rows_read)
             return Column(reader.attribute_found(), values)
-        coded = reader.read(cells)
+        coded = reader.read(encode(cells, block.are_numbers.get(name)))
         return Column(Attribute(attribute.name, "category", tuple(coded.texts)), coded.codes)
 
     def notes(self) -> Iterator[Note]:

@@ -11,7 +11,7 @@ from kb.grammar.model import Attribute
 from kb.grammar.words import trim
 from kb.tables.cells import dates, numbers
 from kb.tables.cells.codes import MissingCodes
-from kb.tables.cells.spelling import BOOLEANS, Categories, Names, cell_text
+from kb.tables.cells.spelling import BOOLEANS, Categories, Names, category_text
 from kb.tables.options import DEFAULTS, ReadOptions
 from kb.wording import shown
 
@@ -66,7 +66,9 @@ def _refuse_nested(key: str, value: object) -> None:
 
 def _text(attribute: Attribute, value: object) -> str:
     _refuse_nested(attribute.name, value)
-    return cell_text(float(value / np.timedelta64(1, "s")) if isinstance(value, np.timedelta64) else value)
+    return category_text(
+        float(value / np.timedelta64(1, "s")) if isinstance(value, np.timedelta64) else value
+    )
 
 
 def _read_category(attribute: Attribute, value: object, options: ReadOptions) -> str | None:

@@ -9,7 +9,7 @@ from kb.engine.table import MISSING, Column, Examples
 from kb.grammar.expressions import sources
 from kb.grammar.messages import KbError, Note
 from kb.grammar.model import Attribute, Rule, RuleSet
-from kb.grammar.words import quote
+from kb.grammar.words import fold, quote, read_number
 from kb.learners.linked import needed_by_others
 from kb.learners.method import Monitor
 from kb.learners.shared.typical import columns_named, scored_attributes, written_with
@@ -98,8 +98,9 @@ def declare(rules: RuleSet, examples: Examples, given: RuleSet) -> RuleSet:
     declared = own | declared if given.lets or given.others else declared | own | declared
     found = {let.name: declared.pop(let.name, let) for let in given.lets}
     tested = scored_attributes(replace(rules, attributes=tuple(declared.values())))
+    as_text = _written_as_text(rules, declared.values(), given)
     attributes = tuple(
-        _declaration(attribute, given.attribute_by_name.get(name), tested.get(name))
+        _declaration(attribute, given.attribute_by_name.get(name), tested.get(name), name in as_text)
         for name, attribute in declared.items()
         if name != examples.target.name
     )
@@ -111,10 +112,40 @@ def declare(rules: RuleSet, examples: Examples, given: RuleSet) -> RuleSet:
     return replace(rules, attributes=tuple(each for each in attributes if each.name in needed))
 
 
-def _declaration(learned: Attribute, given: Attribute | None, tested: tuple[str, ...] | None) -> Attribute:
+def _written_as_text(rules: RuleSet, learned: Iterable[Attribute], given: RuleSet) -> set[str]:
+    """The columns whose categories are not listed, because they are many or the user declares `text`.
+
+    They are listed after all if a category that the rules name would otherwise stand for another as well.
+    """
+    own, unlisted = given.attribute_by_name, {}
+    for each in learned:
+        is_text = not own[each.name].categories if each.name in own else len(each.categories) > MOST_DECLARED
+        if is_text and each.categories and not each.ordered:
+            unlisted[each.name] = each
+    if not unlisted:
+        return set()
+    probe = replace(rules, attributes=tuple(replace(each, categories=()) for each in unlisted.values()))
+    used = probe.attributes_in(rule.condition for rule in rules.all_rules)
+    return set(unlisted) - {each.name for each in used if _has_twins(each, unlisted[each.name].categories)}
+
+
+def _has_twins(attribute: Attribute, categories: Iterable[str]) -> bool:
+    """Whether a category that the rules do not name is a named one, but for case, spaces or zeros."""
+    named = {*attribute.tested, *map(str, attribute.missing)}
+    keys = set(map(_likeness, named))
+    return any(_likeness(each) in keys for each in categories if each not in named)
+
+
+def _likeness(category: str) -> str | float:
+    number = read_number(category)
+    return number if number is not None and number.is_integer() else fold(category)
+
+
+def _declaration(
+    learned: Attribute, given: Attribute | None, tested: tuple[str, ...] | None, as_text: bool
+) -> Attribute:
     """The attribute as it is written. `tested` has the categories that `score` rules name, if they use it."""
-    as_text = not given.categories if given else len(learned.categories) > MOST_DECLARED
-    attribute = replace(learned, categories=() if as_text and not learned.ordered else learned.categories)
+    attribute = replace(learned, categories=()) if as_text else learned
     if given:
         own = given.usually if given.kind == learned.kind else ()
         direction = given if given.better else learned

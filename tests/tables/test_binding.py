@@ -1,6 +1,7 @@
 """Reading for rules that exist: a table, its batches and a single case agree."""
 
 from datetime import date, datetime
+from decimal import Decimal
 
 import numpy as np
 import pandas as pd
@@ -52,8 +53,15 @@ def listing(*categories):
         (
             Attribute("x", "category", tested=("Oslo", "NA", "Aa", "1")),
             ["OSLO", "NA", "aa", "1.0"],
-            ["Oslo", "NA", "aa", "1"],
+            ["Oslo", "NA", "Aa", "1"],
         ),
+        (Attribute("x", "category", tested=("US",)), ["us", "Us "], ["US", "US"]),
+        (Attribute("x", "category", tested=("Aa", "aa")), ["aa", "Aa", "AA"], None),
+        (Attribute("x", "category", tested=("F",)), ["f", "N", "0"], ["F", "N", "0"]),
+        (listing("250.1", "250"), ["250.10", "250.0", "250.1", "250"], None),
+        (listing("250.0", "V58"), ["250.00", "250"], ["250.00", "250.0"]),
+        (listing("250.10", "7", "1.5"), [250.1, 7.0, Decimal("1.50")], ["250.10", "7", "1.5"]),
+        (listing("250.10", "V58"), [250.1, "250.1", "V58"], ["250.10", "250.1", "V58"]),
         (listing(), ["007", " a ", "?"], ["007", "a", None]),
         (listing('a "b", c', "=1", "and", "北京"), ['a "b", c', "=1", "and", "北京"], None),
     ],

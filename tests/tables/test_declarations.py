@@ -50,7 +50,7 @@ def zone(hours):
         ("date; missing 1970-01-09", ["9 Jan 1970 06:00", "9 Jan 1970 00:00"], [8.25, None]),
         ('time; missing "00:00", never', ["0:00", "never", "06:00"], [None, None, 0.25]),
         ("yes, no; missing unknown, 9", ["TRUE", "Unknown", "9.0", "maybe"], ["yes", None, None, "maybe"]),
-        ("text; missing na", ["na", "Na"], [None, "Na"]),
+        ("text; missing na", ["na", "Na", "nb"], [None, None, "nb"]),
         ("red 60%, blue 40%", ["RED", "green", "blue"], ["red", None, "blue"]),
         ("red 60%, blue 40%; closed", ["green"], ["green"]),
         ("red 60%, ...", ["green"], ["green"]),

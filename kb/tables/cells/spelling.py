@@ -10,6 +10,7 @@ from collections.abc import Callable, Hashable, Iterable, Sequence
 from datetime import datetime, time, timedelta
 from decimal import Decimal
 from functools import cached_property
+from numbers import Real
 
 from kb.grammar.messages import Note, option
 from kb.grammar.model import Attribute
@@ -24,7 +25,9 @@ SPREADSHEET_ERRORS = frozenset(
 )
 MISSING_WORDS = ALWAYS_MISSING | _NULL_WORDS | SPREADSHEET_ERRORS
 DASHES = frozenset({"-", "--", "–", "—"})
-MISSING_NUMBERS = MISSING_WORDS | DASHES | {"None", "none", "NONE", "na", "n.a.", "NaT", "."}
+_NANS = {"NAN", "-nan", "-NaN", "-NAN", "+nan", "nan(ind)", "-nan(ind)"}
+"""How C libraries print NaN, which has a sign."""
+MISSING_NUMBERS = MISSING_WORDS | DASHES | _NANS | {"None", "none", "NONE", "na", "n.a.", "NaT", "."}
 
 BOOLEANS = {"true": True, "false": False}
 TRUTH_WORDS = BOOLEANS | {"yes": True, "no": False}
@@ -79,9 +82,22 @@ def cell_text(value: object) -> str:
     text = str(value)
     if value is None or text in ("<NA>", "NaT"):
         return ""
-    if isinstance(value, datetime) and value.time() == time():
+    if isinstance(value, datetime) and value.time() == time() and value.tzinfo is None:
         return value.date().isoformat()
     return text.lower() if text in ("True", "False") else text
+
+
+class NumberText(str):
+    """The text of a cell that its source holds as a number, and whose own spelling is therefore lost."""
+
+
+def is_typed_number(value: object) -> bool:
+    return isinstance(value, Real | Decimal) and not isinstance(value, bool)
+
+
+def category_text(value: object) -> str:
+    """As `cell_text`, but a number can still be told from text."""
+    return NumberText(cell_text(value)) if is_typed_number(value) else cell_text(value)
 
 
 class Names:
@@ -115,30 +131,37 @@ class Names:
 class Categories(Names):
     """Finds a cell's category as `Names` does, or else by its value.
 
-    So `1.0` finds `1`, `2134` finds `02134`, and `TRUE` finds `yes`.
-    `partial` says that there may be more categories than the known ones, so a short code must match in case.
+    So `1.0` finds `1`, `2134` finds `02134`, and `TRUE` finds `yes`. The text `250.10` finds `250.1` only
+    among classes and missing codes, since in an attribute they may be two codes.
+    `partial` says that there may be more categories than the known ones, so `N` need not be the same as `F`.
     `codes` mean a missing value in this column.
     """
 
     def __init__(
-        self, known: Iterable[str], options: ReadOptions, partial: bool = False, codes: Sequence[str] = ()
+        self,
+        known: Iterable[str],
+        options: ReadOptions,
+        partial: bool = False,
+        codes: Sequence[str] = (),
+        by_value: bool = True,
     ) -> None:
         super().__init__(known)
         self._is_partial, self._has_usual_words = partial, options.missing is None
+        self._by_value = by_value
         self._missing = missing_categories(options).union(codes)
         codes = [*codes, *map(trim, options.missing or ())]
         self._codes = Categories(codes, DEFAULTS) if codes else None
 
     def read(self, text: str) -> str | None:
         """The known category, else None if the cell is missing, else the cell itself."""
-        if text in self.known:
+        if type(text) is str and text in self.known:
             return text
         cell = trim(text)
         if cell in self.known:
             return cell
         if cell in self._missing:
             return None
-        if self.known and (category := self._respelled(cell)):
+        if self.known and (category := self._respelled(cell, isinstance(text, NumberText))):
             return category
         return None if self.code_of(cell) else cell
 
@@ -161,35 +184,42 @@ class Categories(Names):
         cell, codes = trim(cell), self._codes
         if codes is None:
             return None
-        return cell if cell in codes.known else codes._same_code(cell)
-
-    def _same_code(self, cell: str) -> str | None:
-        return (None if is_short_code(cell) else self.find(cell)) or self._same_number(cell)
+        return cell if cell in codes.known else codes.find(cell) or codes._same_number(cell)
 
     @classmethod
-    def of(cls, attribute: Attribute, options: ReadOptions) -> Categories:
-        known, codes = attribute.categories or attribute.tested, list(map(str, attribute.missing))
-        return cls([each for each in known if each not in codes], options, not attribute.categories, codes)
+    def of(cls, attribute: Attribute, options: ReadOptions, are_classes: bool = False) -> Categories:
+        codes = list(map(str, attribute.missing))
+        known = [each for each in attribute.categories or attribute.tested if each not in codes]
+        return cls(known, options, not attribute.categories, codes, by_value=are_classes)
 
-    def _respelled(self, cell: str) -> str | None:
-        if self._is_partial and is_short_code(cell):
-            return self._same_number(cell)
-        return self.find(cell) or self._same_number(cell) or self._same_truth(cell)
+    def _respelled(self, cell: str, is_number: bool) -> str | None:
+        return self.find(cell) or self._same_number(cell, is_number) or self._same_truth(cell)
 
-    def _same_number(self, cell: str) -> str | None:
+    def _same_number(self, cell: str, is_number: bool = False) -> str | None:
         number = _exact_number(cell)
-        # Other programs drop leading zeros, but none adds them.
-        if number is None or re.match(r"0[0-9]", cell):
-            return None
-        # Beside words, `1.10` is more likely a version than the number 1.1.
-        if None in self._by_number and number != int(number):
+        if number is None or not (is_number or self._may_be_respelled(cell, number)):
             return None
         same = self._by_number.get(number, ())
         return same[0] if len(same) == 1 else None
 
+    def _may_be_respelled(self, cell: str, number: Decimal) -> bool:
+        """Whether another program may have made this text from a category with the same value."""
+        if re.match(r"0[0-9]", cell):
+            return False  # Programs drop leading zeros, but none adds them.
+        if self._by_value:
+            # Beside words, `1.10` is more likely a version than the number 1.1.
+            return number == int(number) or None not in self._by_number
+        return number == int(number) and not (_has_fraction(cell) and self._has_fractions)
+
     def _same_truth(self, cell: str) -> str | None:
+        if self._is_partial and is_short_code(cell):
+            return None
         same = self._by_truth.get(TRUTHS.get(drop_zero_decimals(cell).lower()), ())
         return same[0] if len(same) == 1 else None
+
+    @cached_property
+    def _has_fractions(self) -> bool:
+        return any(map(_has_fraction, self.known))
 
     @cached_property
     def _by_number(self) -> dict[Hashable, list[str]]:
@@ -206,6 +236,11 @@ def group_by(texts: Iterable[str], key: Callable[[str], Hashable]) -> dict[Hasha
     for text in texts:
         groups.setdefault(key(text), []).append(text)
     return groups
+
+
+def _has_fraction(text: str) -> bool:
+    """Whether the text is a number that is written with decimals, even if they are zeros."""
+    return _exact_number(text) is not None and ("." in text or "," in text)
 
 
 def _exact_number(text: str) -> Decimal | None:

@@ -13,7 +13,7 @@ import numpy as np
 import pyarrow as pa
 
 from kb.engine.table import MISSING, Array
-from kb.tables.cells.spelling import cell_text
+from kb.tables.cells.spelling import NumberText, category_text
 
 
 @dataclass(frozen=True, eq=False)
@@ -78,10 +78,17 @@ def holds_strings(cells: Cells) -> bool:
     return is_text(cells)
 
 
-def encode(cells: Cells) -> Coded:
-    """Dictionary-encodes any column, with its values spelled as a file would spell them."""
+def encode(cells: Cells, are_numbers: Array | None = None) -> Coded:
+    """Dictionary-encodes any column, with its values spelled as a file would spell them.
+
+    `are_numbers` marks the rows of a text column that were numbers. They get texts of their own.
+    """
     if isinstance(cells, Coded):
         return cells
+    if are_numbers is not None:
+        coded = encode(cells)
+        codes = np.where(are_numbers & (coded.codes != MISSING), coded.codes + len(coded.texts), coded.codes)
+        return Coded([*coded.texts, *map(NumberText, coded.texts)], codes)
     array = to_arrow(cells)
     if pa.types.is_boolean(array.type):
         return Coded(["false", "true"], to_numpy(array.cast(pa.int8()), MISSING, np.int32))
@@ -95,7 +102,7 @@ def encode(cells: Cells) -> Coded:
         values = values.cast(pa.time64("us"), safe=False)
     texts = values.to_pylist()
     if values.null_count or not is_text(values):
-        texts = [cell_text(value) for value in texts]
+        texts = [category_text(value) for value in texts]
     return Coded(texts, codes, array.type.ordered)
 
 

@@ -13,9 +13,9 @@ import pyarrow as pa
 from kb.engine.threads import thread_count
 from kb.grammar.messages import KbError
 from kb.grammar.model import Kind, RuleSet
-from kb.tables.cells.spelling import cell_text
+from kb.tables.cells.spelling import category_text, cell_text
 from kb.tables.cells.untyped import Cells, Coded, from_arrow, text_array
-from kb.tables.formats.source import Block, Source
+from kb.tables.formats.source import Block, Source, marked_numbers
 from kb.wording import counted, shown
 
 _LABEL = "the table"
@@ -33,7 +33,7 @@ class FrameSource(Source):
         self._row_count = row_count
 
     def blocks(self, names: Sequence[str], kinds: Mapping[str, Kind]) -> Iterator[Block]:
-        yield Block({name: _cells(self._column(self._keys[name])) for name in names}, self._row_count)
+        yield _block({name: self._column(self._keys[name]) for name in names}, self._row_count)
 
 
 class _UserFrame(FrameSource):
@@ -59,7 +59,7 @@ class ParquetSource(Source):
         batches = self.file.iter_batches(size, columns=names, use_threads=thread_count() > 1)
         try:
             for batch in batches if self.file.metadata.num_rows else [self.file.schema_arrow.empty_table()]:
-                yield Block({name: _cells(batch.column(name)) for name in names}, batch.num_rows)
+                yield _block({name: batch.column(name) for name in names}, batch.num_rows)
         except (pa.ArrowException, OSError) as error:
             raise KbError("cannot-read", f"cannot read {self.label}: {error}") from error
 
@@ -110,7 +110,15 @@ def _common_length(columns: Mapping[Any, Any]) -> int:
     return next(iter(lengths), 0)
 
 
-def _cells(column: Any) -> Cells:
+def _block(columns: Mapping[str, Any], row_count: int) -> Block:
+    cells = {name: _cells(column) for name, column in columns.items()}
+    mixed = {name: values for name, values in cells.items() if isinstance(values, list)}
+    cells |= {name: text_array([cell_text(value) for value in values]) for name, values in mixed.items()}
+    return Block(cells, row_count, marked_numbers(mixed))
+
+
+def _cells(column: Any) -> "Cells | list[Any]":
+    """The column, or a list of its values if they have no one type."""
     if hasattr(column, "iloc"):
         column = column.to_numpy() if isinstance(column.dtype, np.dtype) else column.array
     elif hasattr(column, "to_arrow") and str(getattr(column, "dtype", "")) == "Object":
@@ -118,7 +126,7 @@ def _cells(column: Any) -> Cells:
     if hasattr(column, "categories"):
         values = column.categories.tolist()
         from_strings = any(isinstance(value, str) for value in values)
-        return Coded([cell_text(value) for value in values], column.codes, column.ordered, from_strings)
+        return Coded([category_text(value) for value in values], column.codes, column.ordered, from_strings)
     if type(column) is np.ndarray and column.dtype.kind in "fiu":
         kept_as_it_is = column.dtype.isnative and (column.dtype.kind != "f" or column.itemsize in (4, 8))
         return column if kept_as_it_is else column.astype(np.float64)
@@ -128,8 +136,7 @@ def _cells(column: Any) -> Cells:
             array = _to_arrow(array)
         if not (pa.types.is_nested(array.type) or isinstance(array.type, pa.BaseExtensionType)):
             return from_arrow(array)
-    values = column.to_pylist() if hasattr(column, "to_pylist") else column
-    return text_array([cell_text(value) for value in values])
+    return list(column.to_pylist() if hasattr(column, "to_pylist") else column)
 
 
 def _to_arrow(values: Any) -> pa.Array | pa.ChunkedArray:

@@ -12,8 +12,8 @@ import pyarrow as pa
 
 from kb.grammar.messages import KbError, Text
 from kb.grammar.model import Kind
-from kb.tables.cells.untyped import Cells, empty_as_null, encode, from_arrow, text_array, to_arrow
-from kb.tables.formats.source import Block, Source
+from kb.tables.cells.untyped import Cells, empty_as_null, encode, from_arrow, is_textual, text_array, to_arrow
+from kb.tables.formats.source import Block, Source, joined_marks
 from kb.wording import all_shown
 
 _NO_VALUE = "__HIVE_DEFAULT_PARTITION__"
@@ -61,7 +61,7 @@ class JoinedSource(Source):
                     for name in names
                 }
                 row_count += block.row_count
-                yield Block(cells, block.row_count)
+                yield Block(cells, block.row_count, block.are_numbers)
             self._starts.append(self._starts[-1] + row_count)
             # Notes outlive the run in a pickle, so they name no folder above the table.
             self.notes += [note.about(os.path.relpath(path, root)) for note in part.notes]
@@ -71,8 +71,14 @@ class JoinedSource(Source):
 
     def whole(self, names: Sequence[str]) -> Block:
         blocks = list(self.blocks(names, {}))
-        cells = {name: _joined([to_arrow(each.cells.pop(name)) for each in blocks]) for name in names}
-        return Block(cells, self._starts[-1])
+        cells = {}
+        for name in names:
+            chunks = [to_arrow(each.cells.pop(name)) for each in blocks]
+            cells[name] = _joined(chunks)
+            for block, chunk in zip(blocks, chunks, strict=True):
+                if is_textual(cells[name]) and pa.types.is_floating(chunk.type):
+                    block.are_numbers[name] = np.ones(len(chunk), np.bool_)
+        return Block(cells, self._starts[-1], joined_marks(blocks))
 
     def kept(self, cells: Cells) -> pa.Array:
         return self._first.kept(cells)

@@ -13,8 +13,8 @@ import pyarrow as pa
 from kb.grammar.messages import KbError
 from kb.grammar.model import Kind
 from kb.tables.cells.spelling import cell_text
-from kb.tables.cells.untyped import empty_as_null, text_array, to_arrow
-from kb.tables.formats.source import Block, Source
+from kb.tables.cells.untyped import empty_as_null, is_text, text_array, to_arrow
+from kb.tables.formats.source import Block, Source, marked_numbers
 from kb.wording import shown
 
 _BLOCK_CELLS = 1 << 18
@@ -56,8 +56,12 @@ class JsonSource(Source):
             self._refuse_nested(name)
         rows = self._rows()
         while batch := list(islice(rows, 1 + _BLOCK_CELLS // len(self.names))):
-            cells = {name: _column([row.get(name) for row in batch], self._types[name]) for name in names}
-            yield Block(cells, len(batch))
+            values = {name: [row.get(name) for row in batch] for name in names}
+            cells = {name: _column(values[name], self._types[name]) for name in names}
+            mixed = {
+                name: values[name] for name in names if len(self._types[name]) > 1 and is_text(cells[name])
+            }
+            yield Block(cells, len(batch), marked_numbers(mixed))
 
     def place(self, row: int) -> str:
         if self._list is not None:

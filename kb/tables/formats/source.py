@@ -2,16 +2,17 @@
 
 from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from difflib import get_close_matches
 
+import numpy as np
 import pyarrow as pa
 
-from kb.engine.table import Floats
+from kb.engine.table import Array, Floats
 from kb.grammar.messages import KbError, Note, Text
 from kb.grammar.model import Kind
 from kb.tables.cells.numbers import POINT, Marks
-from kb.tables.cells.spelling import Names
+from kb.tables.cells.spelling import Names, is_typed_number
 from kb.tables.cells.untyped import Cells, from_arrow, to_arrow
 from kb.wording import all_shown, shown
 
@@ -20,10 +21,34 @@ MAX_COLUMNS = 100_000
 
 @dataclass(frozen=True)
 class Block:
-    """Consecutive rows of some columns, by name."""
+    """Consecutive rows of some columns, by name.
+
+    Where a column of mixed types was made text, `are_numbers` marks the rows that were numbers.
+    """
 
     cells: dict[str, Cells]
     row_count: int
+    are_numbers: dict[str, Array] = field(default_factory=dict)
+
+
+def marked_numbers(columns: Mapping[str, Sequence[object]]) -> dict[str, Array]:
+    """`Block.are_numbers`, from the values that columns of text were made from."""
+    marks = {}
+    for name, values in columns.items():
+        examples = dict(zip(map(type, values), values, strict=True))
+        if numeric := {kind for kind, value in examples.items() if is_typed_number(value)}:
+            marks[name] = np.fromiter(map(numeric.__contains__, map(type, values)), np.bool_, len(values))
+    return marks
+
+
+def joined_marks(blocks: Sequence[Block]) -> dict[str, Array]:
+    """`Block.are_numbers` for the rows of all these blocks."""
+    return {
+        name: np.concatenate(
+            [each.are_numbers.get(name, np.zeros(each.row_count, np.bool_)) for each in blocks]
+        )
+        for name in {name for each in blocks for name in each.are_numbers}
+    }
 
 
 class Source:
@@ -64,7 +89,7 @@ class Source:
         cells = {
             name: from_arrow(pa.chunked_array([each.cells.pop(name) for each in blocks])) for name in names
         }
-        return Block(cells, sum(block.row_count for block in blocks))
+        return Block(cells, sum(block.row_count for block in blocks), joined_marks(blocks))
 
     def kept(self, cells: Cells) -> pa.Array:
         """Converts a column that is to be copied into a result."""

@@ -22,7 +22,7 @@ from kb.tables.cells.spelling import (
 )
 from kb.tables.cells.untyped import Cells, Coded, is_categorical
 from kb.tables.formats.source import Source
-from kb.tables.options import ReadOptions
+from kb.tables.options import DEFAULTS, ReadOptions
 from kb.wording import all_shown, counted, listed, shown
 
 Merging = Literal["spellings", "numbers", "nothing"]
@@ -53,7 +53,8 @@ def settle_categories(
     if coded.ordered and not attribute.categories:
         levels = dict.fromkeys(filter(None, map(trim, coded.texts)))
         attribute = replace(attribute, categories=tuple(levels), ordered=True)
-    declared, is_ordered, known = attribute.categories, attribute.ordered, Categories.of(attribute, options)
+    declared, is_ordered = attribute.categories, attribute.ordered
+    known = Categories.of(attribute, options, are_classes)
     counts = coded.counts().tolist()
     names = [known.read(text) if count else None for text, count in zip(coded.texts, counts, strict=True)]
     if words := known.count_missing_words(coded.texts, names, counts):
@@ -73,7 +74,7 @@ def settle_categories(
         )
         source.note("undeclared-category", text)
         sizes.clear()
-    spelling = _one_spelling_each(source, name, sizes, merging, are_classes)
+    spelling = _one_spelling_each(source, name, sizes, known, merging, are_classes)
     others = [text for text in dict.fromkeys(spelling.values()) if text not in known.known]
     if declared and others and attribute.unlisted == "allowed":
         source.note(
@@ -88,7 +89,7 @@ def settle_categories(
 
 
 def _one_spelling_each(
-    source: Source, name: str, sizes: Counter[str], merging: Merging, are_classes: bool
+    source: Source, name: str, sizes: Counter[str], known: Categories, merging: Merging, are_classes: bool
 ) -> dict[str, str]:
     """Maps each spelling to the commonest spelling of its category. `sizes` counts the rows of each."""
     are_numbers = all(map(is_number, sizes))
@@ -96,20 +97,30 @@ def _one_spelling_each(
     are_kept_apart = are_classes and source.has_typed_strings if are_numbers else merging == "numbers"
     if merging == "nothing" or are_kept_apart:
         return {text: text for text in sizes}
+    wholes = {text: drop_zero_decimals(text) for text in sizes}
+    if not (are_classes or _are_found_again(wholes, known)):
+        wholes = {text: text for text in sizes}
     if are_numbers and not are_classes:
-        return {text: drop_zero_decimals(text) for text in sizes}
-    groups = group_by(sizes, drop_zero_decimals if are_numbers else _merge_key_for(sizes))
-    spelling = {text: text for text in sizes}
+        return wholes
+    key = _merge_key_for(sizes)
+    groups = group_by(sizes, lambda text: wholes[text] if are_numbers else key(wholes[text]))
+    spelling = {text: text if are_classes else wholes[text] for text in sizes}
     merged = []
     for group in groups.values():
         if len(group) > 1:
-            commonest = min(group, key=lambda text: (-sizes[text], text))
+            commonest = spelling[min(group, key=lambda text: (-sizes[text], text))]
             spelling.update(dict.fromkeys(group, commonest))
             merged += [f"{shown(text)} as {shown(commonest)}" for text in group if text != commonest]
     if merged:
         source.note("merged-spellings", f"Merged spellings in {shown(name)}: read {listed(merged, 3)}.")
     _note_similar(source, name, set(spelling.values()))
     return spelling
+
+
+def _are_found_again(spelling: dict[str, str], known: Categories) -> bool:
+    """Whether each cell will find its new spelling when the rules are applied."""
+    categories = Categories([*known.known, *spelling.values()], DEFAULTS, by_value=False)
+    return all(categories.read(text) == new for text, new in spelling.items() if text != new)
 
 
 def _note_similar(source: Source, name: str, categories: set[str]) -> None:
@@ -135,5 +146,5 @@ def _merge_key_for(texts: Counter[str]) -> Callable[[str], Hashable]:
 
 
 def _merge_key(text: str) -> str:
-    squeezed = squeeze(drop_zero_decimals(text))
+    squeezed = squeeze(text)
     return squeezed if is_short_code(squeezed) else squeezed.casefold()

@@ -15,17 +15,13 @@ from kb.tables.cells.sample import CellSample
 from kb.tables.cells.untyped import Cells, Coded, empty_as_null, encode, is_categorical, is_text, to_arrow
 from kb.tables.formats.source import Source
 from kb.tables.options import ReadOptions
-from kb.tables.training.categories import merging_of, settle_categories
 from kb.wording import shown
 
 
 def declared_column(
     source: Source, name: str, cells: Cells, attribute: Attribute, options: ReadOptions
 ) -> Column:
-    """Reads a column as the attribute says, and adds to the attribute what the cells show."""
-    if attribute.kind == "category":
-        merging = merging_of(name, cells, options)
-        return settle_categories(source, name, encode(cells), attribute, options, merging)
+    """Reads numbers, dates or times as the attribute says, and adds to the attribute what the cells show."""
     reader = column_reader(source, name, attribute, options)
     values = reader.read(cells)
     return _with_codes(Column(reader.attribute_found(), _finite(source, name, values)), cells, options)

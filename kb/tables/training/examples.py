@@ -162,9 +162,13 @@ def _read_columns(
     columns, left_out, strays = [], {}, []
     blanks: set[str] = set()
     for name in names:
-        cells = block.cells.pop(name)
+        cells, attribute = block.cells.pop(name), declared.get(name)
         try:
-            column = _read_column(source, name, cells, declared.get(name), options, every_column)
+            if attribute and attribute.kind == "category":
+                coded, merging = encode(cells, block.are_numbers.get(name)), merging_of(name, cells, options)
+                column: Column | str = settle_categories(source, name, coded, attribute, options, merging)
+            else:
+                column = _read_column(source, name, cells, attribute, options, every_column)
         except StrayWords as fault:
             strays.append(fault)
             continue
