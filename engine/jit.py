@@ -1,27 +1,42 @@
-"""How kb compiles its kernels."""
+"""How kb compiles its kernels.
+
+Only this file, kernel_cache.py and `where_stored` use numba's private names. If one is gone, plain `njit`
+gives the same results more slowly. tests/engine/test_jit.py checks both that and their presence.
+"""
 
 from collections.abc import Callable
 from contextlib import suppress
-from typing import Any, NamedTuple, TypeVar, cast
+from typing import Any, TypeVar, cast
 
+import llvmlite.binding as llvm
 import numba
-from numba.core import event
 from numba.extending import intrinsic, register_jitable
 
 from kb.engine.compiling import announce_compiling
-from kb.engine.kernel_cache import KernelCache
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 
-# Only this file and kernel_cache.py use numba's private names. tests/engine/test_jit.py checks them.
+
+def _if_known(**options: bool) -> dict[str, bool]:
+    """Those of these private options that this numba has."""
+    with suppress(ImportError):
+        from numba.core.cpu import CPUTargetOptions
+
+        return {name: value for name, value in options.items() if hasattr(CPUTargetOptions, name)}
+    return {}
+
+
 # Kernels never allocate, so they can do without reference counts, which cost an atomic per array view.
-_OPTIONS = {"error_model": "numpy", "no_cfunc_wrapper": True, "_nrt": False}
+_OPTIONS = {"error_model": "numpy", **_if_known(no_cfunc_wrapper=True, _nrt=False)}
 
 
 def kernel(function: Function) -> Function:
     """Compiled on first use, cached on disk, and run without the GIL. It cannot allocate arrays."""
     compiled = numba.njit(nogil=True, **_OPTIONS)(function)
-    with suppress(RuntimeError):  # No folder is writable: compile in each process instead.
+    # With no writable folder, or without numba's hooks, each process compiles for itself.
+    with suppress(RuntimeError, ImportError, AttributeError, TypeError):
+        from kb.engine.kernel_cache import KernelCache
+
         compiled._cache = KernelCache(function)
     return cast(Function, compiled)
 
@@ -31,32 +46,37 @@ def inline(function: Function) -> Function:
     return cast(Function, register_jitable(forceinline=True, **_OPTIONS)(function))
 
 
-class MachineCode(NamedTuple):
-    """A function, as object code and as loaded in this process. `owner` keeps the loaded code in memory."""
-
-    symbol: str
-    code: bytes
-    address: int
-    owner: object
-
-
-def machine_code(function: Callable[..., Any], *parameters: Any) -> MachineCode:
-    """Compiles a kernel that takes only pointers and numbers, and so can run without numba.
+def object_code(function: Callable[..., Any], *parameters: Any) -> tuple[str, bytes] | None:
+    """The symbol and code of a kernel that takes only numbers, or None if it cannot run without numba.
 
     By numba's convention, two pointers come before its parameters: for its result, and for an exception.
     """
-    compiled = numba.njit(parameters, no_cpython_wrapper=True, **_OPTIONS)(function).overloads[parameters]
-    library, symbol = compiled.library, compiled.fndesc.mangled_name
-    return MachineCode(
-        symbol, library._get_compiled_object(), library.get_pointer_to_function(symbol), library
-    )
+    options = _OPTIONS | _if_known(no_cpython_wrapper=True)
+    if not {"no_cpython_wrapper", "no_cfunc_wrapper", "_nrt"} <= options.keys():
+        return None
+    dispatcher = numba.njit(parameters, **options)(function)
+    with suppress(AttributeError, TypeError):
+        compiled = dispatcher.overloads[parameters]
+        module, symbol = (
+            llvm.parse_assembly(dispatcher.inspect_llvm(parameters)),
+            compiled.fndesc.mangled_name,
+        )
+        if _stands_alone(module) and len(list(module.get_function(symbol).arguments)) == 2 + len(parameters):
+            return symbol, compiled.library._get_compiled_object()
+    return None
+
+
+def _stands_alone(module: Any) -> bool:
+    """Whether code needs nothing of numba's. LLVM would end the process over a symbol that it cannot find."""
+    values = (*module.functions, *module.global_variables)
+    return all(each.name.startswith("llvm.") for each in values if each.is_declaration)
 
 
 @intrinsic  # type: ignore[untyped-decorator]
 def _array_at(_: Any, table: Any, index: Any, kind: Any) -> Any:
     def generate(context: Any, builder: Any, signature: Any, values: Any) -> Any:
         array_type, word = signature.return_type, values[1].type
-        row = builder.gep(values[0], [builder.mul(values[1], word(3))])
+        row = builder.gep(builder.inttoptr(values[0], word.as_pointer()), [builder.mul(values[1], word(3))])
         address, *shape = (builder.load(builder.gep(row, [word(at)])) for at in range(1 + array_type.ndim))
         array = context.make_array(array_type)(context, builder)
         size = word(context.get_abi_sizeof(context.get_data_type(array_type.dtype)))
@@ -65,19 +85,21 @@ def _array_at(_: Any, table: Any, index: Any, kind: Any) -> Any:
         context.populate_array(array, data=data, shape=shape, strides=strides, itemsize=size, meminfo=None)
         return array._getvalue()
 
-    return kind.instance_type(table, numba.int64, kind), generate
+    return kind.instance_type(numba.int64, numba.int64, kind), generate
 
 
-array_at: Callable[[Any, int, Any], Any] = _array_at
-"""In such a kernel, the array of a numba type that one row of a table gives as address, length and width."""
+array_at: Callable[[int, int, Any], Any] = _array_at
+"""In such a kernel, an array of a numba type. A row of the table at an address has its place and shape."""
 
 
-class _CompileListener(event.Listener):  # type: ignore[misc]
-    def on_start(self, _: object) -> None:
-        announce_compiling()
+with suppress(ImportError, AttributeError):
+    from numba.core import event
 
-    def on_end(self, _: object) -> None:
-        pass
+    class _CompileListener(event.Listener):  # type: ignore[misc]
+        def on_start(self, _: object) -> None:
+            announce_compiling()
 
+        def on_end(self, _: object) -> None:
+            pass
 
-event.register("numba:compile", _CompileListener())
+    event.register("numba:compile", _CompileListener())

@@ -1,12 +1,17 @@
 """What is kept on disk between runs: the parser's table and the machine's code."""
 
 import os
+import platform
 import subprocess
 import sys
 
+import llvmlite.binding as llvm
+import numba
 import pytest
 
 from kb.caching import CachedFile
+from kb.engine.jit import object_code
+from kb.engine.machine import loading
 
 DECIDE = """
 import sys, kb
@@ -45,6 +50,22 @@ def test_a_file_that_others_can_write_is_passed_over(saved):
 def test_another_users_file_is_passed_over(saved):
     os.chown(saved, 54321, -1)
     assert read(saved) is None
+
+
+def test_the_machine_is_linked_with_the_memory_manager_that_arm_needs(monkeypatch):
+    managers, create = [], llvm.create_mcjit_compiler
+
+    def spy(module, target, use_lmm):
+        managers.append(use_lmm)
+        return create(module, target, use_lmm)
+
+    symbol, code = object_code(lambda table, start, stop: None, *[numba.int64] * 3)
+    monkeypatch.setattr(llvm, "create_mcjit_compiler", spy)
+    for setting in ("", "0", "1"):
+        monkeypatch.setenv("NUMBA_USE_LLVMLITE_MEMORY_MANAGER", setting)
+        run, _linker = loading._link(symbol, code)
+        assert run(0, 0, 0) <= 0  # numba's codes for a return.
+    assert managers == [platform.machine().lower() in ("arm64", "aarch64"), False, True]
 
 
 def test_deciding_needs_numba_only_to_compile(tmp_path):

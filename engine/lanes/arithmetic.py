@@ -3,6 +3,7 @@
 import math
 import operator
 from collections.abc import Callable
+from contextlib import suppress
 from typing import Any
 
 from llvmlite import ir
@@ -247,6 +248,12 @@ def where(_: Any, mask: Any, chosen: Any, other: Any) -> Any:
     return shape_among(chosen, other)(types.int64, chosen, other), _select_by_bits
 
 
+def _has_avx512(context: Any) -> bool:
+    with suppress(AttributeError):  # The method is private to numba.
+        return "+avx512f" in str(context.codegen().magic_tuple())
+    return False
+
+
 @primitive
 def where_stored(_: Any, mask: Any, chosen: Any, other: Any) -> Any:
     """As `where`, for a mask that was read from memory and does not come straight from a comparison.
@@ -255,7 +262,7 @@ def where_stored(_: Any, mask: Any, chosen: Any, other: Any) -> Any:
     """
 
     def generate(context: Any, builder: Any, signature: Any, values: Any) -> Any:
-        if "+avx512f" in context.codegen().magic_tuple()[2]:
+        if _has_avx512(context):
             return _select_by_bits(context, builder, signature, values)
         sides = [as_lanes(context, builder, values[side], signature.args[side], shape) for side in (2, 1)]
         words = _float_bits(shape.vector)[0]

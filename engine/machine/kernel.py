@@ -4,12 +4,13 @@ A value register holds a double a row, and a mask register a bit a row. Input an
 registers too, whose addresses move on with each block.
 """
 
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
 from numba import from_dtype, types
 
-from kb.engine.jit import MachineCode, array_at, inline, machine_code
+from kb.engine.jit import array_at, inline, kernel, object_code
 from kb.engine.lanes import (
     LANES,
     NARROW_LANES,
@@ -57,11 +58,15 @@ _LINE = 64
 """Bytes in a cache line."""
 
 
-def compile_machine() -> MachineCode:
-    return machine_code(run, types.CPointer(types.int64), types.int64, types.int64)
+def as_object_code() -> tuple[str, bytes] | None:
+    return object_code(run, types.int64, types.int64, types.int64)
 
 
-def run(arrays: Any, start: int, stop: int) -> None:
+def as_numba_kernel() -> Callable[[int, int, int], None]:
+    return kernel(run)
+
+
+def run(arrays: int, start: int, stop: int) -> None:
     """Runs the instructions on the rows from `start` up to `stop`.
 
     `codes` has this table's code for each category that is tested, and `constants` the tables that RANK and

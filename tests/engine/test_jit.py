@@ -1,5 +1,7 @@
 """The private parts of numba that kb leans on, and the cache of compiled kernels."""
 
+import json
+import math
 import os
 import subprocess
 import sys
@@ -8,7 +10,8 @@ import numba
 import numpy as np
 import pytest
 
-from kb.engine.jit import kernel
+from kb.engine.jit import kernel, object_code
+from support import without_hooks
 
 
 def test_a_kernel_has_no_runtime_to_allocate_with():
@@ -74,3 +77,35 @@ def test_a_damaged_or_unwritable_cache_is_compiled_again(package):
     saved.unlink()
     saved.mkdir()
     assert outcome(package)[:2] == ["11", "compiled"]
+
+
+def learn_and_decide_without(hooks, cache):
+    """Checks the results, and gives the kinds of file that were cached."""
+    command = [sys.executable, "-P", without_hooks.__file__, *hooks.split()]
+    found = json.loads(subprocess.check_output(command, env=os.environ | {"NUMBA_CACHE_DIR": str(cache)}))
+    assert found == ["low", "high", pytest.approx(math.exp(2) + math.log(2) + 2**1.5, rel=1e-12)]
+    return {path.name.split(".")[0] for path in cache.rglob("*.nbc")} - {"parser"}
+
+
+# Each run compiles for seconds, so hooks that do not hide one another's loss go together.
+@pytest.mark.parametrize(
+    "hooks",
+    [
+        "_nrt _index_key Listener",
+        "no_cfunc_wrapper magic_tuple dumps",
+        "no_cpython_wrapper FunctionCache",
+        "_get_compiled_object reduce",
+    ],
+)
+def test_a_numba_without_a_hook_still_learns_and_decides(tmp_path, hooks):
+    assert learn_and_decide_without(hooks, tmp_path) == set()
+
+
+def test_a_numba_that_cannot_load_what_it_saved_compiles_again(tmp_path):
+    for hooks in ("CPUTargetOptions", "CPUTargetOptions rebuild"):
+        assert "kernel" in learn_and_decide_without(hooks, tmp_path)
+
+
+def test_code_that_needs_numba_is_not_saved_to_run_without_it():
+    assert object_code(lambda x: x + 1, numba.int64)
+    assert object_code(lambda x: math.gamma(x), numba.float64) is None
