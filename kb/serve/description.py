@@ -36,6 +36,7 @@ _FAILURES = {
     "401": "The token is missing or wrong.",
     "403": "The Host header is wrong, or a page of another site sent the request.",
     "404": "The store has no such name or version.",
+    "408": "The request took too long to arrive.",
     "413": f"The body has more than {MOST_BYTES:,} bytes or {MOST_CASES:,} cases.",
     "415": f"The content type is not {JSON}.",
     "422": "The single case is bad, or the declarations refuse it.",

@@ -14,6 +14,7 @@ with needs_extra("serve"):
 
     from kb.serve.app import Routes, application
     from kb.serve.catalogue import ReadOnlyStore
+    from kb.serve.connections import BoundedServer, TimedConnection
     from kb.serve.guard import NEW_TOKEN, check_token, is_loopback
 
 _SHUTDOWN_SECONDS = 5
@@ -47,25 +48,24 @@ class Service:
         self.notes = _notes(ReadOnlyStore(store), is_local)
         config = uvicorn.Config(
             application(Routes(store, token is not None), token, any_host=not is_local),
-            # httptools is quicker, but puts no limit on the size of headers.
-            http="h11",
+            http=TimedConnection,
             ws="none",
             lifespan="off",
-            log_level="warning",
+            # Its warnings are about callers' mistakes, so any caller could fill the log.
+            log_level="error",
             access_log=False,
             proxy_headers=False,
             server_header=False,
-            backlog=_BACKLOG,
             timeout_graceful_shutdown=_SHUTDOWN_SECONDS,
         )
-        self._server = uvicorn.Server(config)
         self._socket = _listen(DEFAULT_HOST if host.lower() == "localhost" else host, port)
+        self._server = BoundedServer(config, self._socket)
         address, self.port = self._socket.getsockname()[:2]
         self.url = f"http://{f'[{address}]' if ':' in address else address}:{self.port}"
 
     def run(self) -> None:
         with closing(self._socket):
-            self._server.run([self._socket])
+            self._server.run()
 
     def stop(self) -> None:
         """Makes `run` return, from any thread."""
@@ -87,11 +87,8 @@ def _notes(store: ReadOnlyStore, is_local: bool) -> list[Note]:
 def _listen(host: str, port: int) -> socket.socket:
     family = socket.AF_INET6 if ":" in host else socket.AF_INET
     try:
-        listener = socket.create_server((host, port), family=family, backlog=_BACKLOG)
+        return socket.create_server((host, port), family=family, backlog=_BACKLOG)
     except OSError as error:
         cause = _CAUSES.get(error.errno) or str(error.strerror).partition(" (while")[0]
         advice = "Try another " + option("port") + " or " + option("host") + "."
         raise KbError("cannot-listen", f"cannot listen on {host}, port {port}: {cause}. " + advice) from error
-    # Connections inherit this. Without it, the body of each reply waits for its headers to be acknowledged.
-    listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
-    return listener
