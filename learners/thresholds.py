@@ -1,17 +1,20 @@
-"""Sets `choose` lines that find a share of a class, or flag a share of the rows, on rows not learned from."""
+"""Sets `choose` lines that find a share of a class, or flag a share of the rows.
+
+A threshold means nothing to another model, whose chances may come in other steps. So the folds' models only
+rank their test rows, and flag as many of them as the final rules do.
+"""
 
 import math
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Literal
 
 import numpy as np
 
 from kb.engine.engine import Engine
-from kb.engine.metrics.chances import LEAST_CHANCE
 from kb.engine.table import Array, Examples, Floats
 from kb.grammar.messages import KbError, Phrase, option
-from kb.grammar.model import Choice, RuleSet
+from kb.grammar.model import DECIMALS, Choice, RuleSet
 from kb.learners.shared.costs import with_choices
 from kb.learners.validation import Split, Trial, pooled, predict
 
@@ -20,7 +23,9 @@ _ALWAYS, _NEVER = 2.0, -1.0
 _THRESHOLD_SERIES = ((0.5,), (0.4,), (0.3,), (0.5, 0.3), (0.5, 0.35, 0.2), (0.5, 0.4, 0.3, 0.2, 0.1))
 """Thresholds for the other classes' `choose` lines. Longer series pick the likeliest class more often."""
 _CLOSE_ENOUGH = 0.98
-_DIGITS = 3
+_STANDARD_ERRORS = 3
+_FOR_FEWER_DIGITS = 0.005
+"""For the sake of a short threshold, the flagged rows may change by this share, towards the goal."""
 _ROUNDING = 1e-12
 
 
@@ -40,6 +45,34 @@ class ThresholdGoal:
         return {self.kind: {self.conclusion: self.share}}
 
 
+@dataclass(frozen=True, eq=False)
+class _Steps:
+    """Rows, each on one of the `count` different chances that the rules give. Step 0 has the highest."""
+
+    count: int
+    of_row: Array
+    is_own: Array
+    weights: Floats
+
+    def counted(self, goal: ThresholdGoal) -> Floats:
+        """How much each row counts towards the goal."""
+        counted: Floats = self.weights * self.is_own if goal.kind == "recall" else self.weights
+        if not counted.any():
+            raise _unmet(goal, f"no test row is of the class `{goal.conclusion}`")
+        return counted
+
+    def shares(self, counted: Floats) -> Floats:
+        """The share of `counted` that is flagged with no step, with the first, the first two, and so on."""
+        return np.append(0.0, np.bincount(self.of_row, counted, self.count).cumsum() / counted.sum())
+
+    def meeting(self, goal: ThresholdGoal) -> int:
+        """The fewest steps that give the recall, or the most that keep to the budget."""
+        shares = self.shares(self.counted(goal))
+        if goal.kind == "recall":
+            return min(int(shares.searchsorted(goal.share - _ROUNDING)), self.count)
+        return int(shares.searchsorted(goal.share + _ROUNDING, "right")) - 1
+
+
 def require_points(rules: RuleSet, goal: ThresholdGoal) -> None:
     if not any(stage.traits.concludes == "points" for stage in rules.stages):
         fault = option(goal.kind) + " writes `choose` lines, which need a `score` stage, and these rules "
@@ -49,26 +82,34 @@ def require_points(rules: RuleSet, goal: ThresholdGoal) -> None:
 def meet_goal(
     goal: ThresholdGoal, rules: RuleSet, examples: Examples, trials: Sequence[Trial], splits: Sequence[Split]
 ) -> tuple[RuleSet, list[Trial]]:
-    """The rules with `choose` lines that meet the goal, and the trials as they do with those same lines.
+    """The rules with `choose` lines that meet the goal, and the trials with as many rows flagged.
 
-    The goal must hold on the trials' test rows, and also for the final rules on their own rows: where many
-    rows share a chance, a small shift in the points would otherwise carry them all over the threshold.
+    The goal holds for the rules on their own rows, and as far as `_steps_flagged` says on the test rows.
     """
-    tested = [examples.take(split.test) for split in splits]
-    held_out = [_chances(trial.rules, rows, goal) for trial, rows in zip(trials, tested, strict=True)]
-    predictions, own = pooled(trials), examples.target.classes.index(goal.conclusion)
+    own = examples.target.classes.index(goal.conclusion)
     weights = np.ones(examples.row_count) if examples.weights is None else examples.weights
-    threshold = (min if goal.kind == "recall" else max)(
-        _threshold(goal, np.concatenate(held_out), predictions.outcomes == own, predictions.row_weights),
-        _threshold(goal, _chances(rules, examples, goal), examples.labels == own, weights),
-    )
-    left = predictions.filled_chances[predictions.filled_chances[:, own] < threshold]
-    choices = (Choice(goal.conclusion, threshold), *_other_choices(examples, own, left))
-    again = [with_choices(trial.rules, choices) for trial in trials]
-    return with_choices(rules, choices), [
-        Trial(each, predict(each, rows), trial.seconds)
-        for each, rows, trial in zip(again, tested, trials, strict=True)
+    falling, step_of_row = np.unique(-_chances(rules, examples, goal), return_inverse=True)
+    tested = [examples.take(split.test) for split in splits]
+    held_out = [
+        _dealt_by_rank(step_of_row[split.test], _chances(trial.rules, rows, goal), weights[split.test])
+        for trial, rows, split in zip(trials, tested, splits, strict=True)
     ]
+    predictions = pooled(trials)
+    on_table = _Steps(len(falling), step_of_row, examples.labels == own, weights)
+    on_tests = _Steps(
+        len(falling), np.concatenate(held_out), predictions.outcomes == own, predictions.row_weights
+    )
+    threshold = _threshold(goal, -falling, on_table, _steps_flagged(goal, on_table, on_tests))
+    flagged = np.count_nonzero(-falling >= threshold)
+    others = tuple(_other_choices(examples, own, predictions.filled_chances[on_tests.of_row >= flagged]))
+
+    def with_flags(trial: Trial, rows: Examples, steps: Array) -> Trial:
+        unflagged = predict(with_choices(trial.rules, others), rows)
+        predicted = np.where(steps < flagged, own, unflagged.predicted)
+        return replace(trial, predictions=replace(unflagged, predicted=predicted))
+
+    choices = (Choice(goal.conclusion, threshold), *others)
+    return with_choices(rules, choices), list(map(with_flags, trials, tested, held_out))
 
 
 def _chances(rules: RuleSet, examples: Examples, goal: ThresholdGoal) -> Floats:
@@ -83,38 +124,65 @@ def _chances(rules: RuleSet, examples: Examples, goal: ThresholdGoal) -> Floats:
     return np.where(none_flagged.classes == own, _ALWAYS, reachable)
 
 
-def _threshold(goal: ThresholdGoal, chances: Floats, is_own: Array, weights: Floats) -> float:
-    """The highest threshold that gives the recall, or the lowest that keeps to the budget."""
-    counted = weights * is_own if goal.kind == "recall" else weights
-    if not counted.any():
-        raise _unmet(goal, f"no test row is of the class `{goal.conclusion}`")
-    falling, level_of_row = np.unique(-chances, return_inverse=True)
-    reached = np.bincount(level_of_row, counted).cumsum() / counted.sum()
-    if goal.kind == "recall":
-        flagged = int(reached.searchsorted(goal.share - _ROUNDING)) + 1
-    else:
-        flagged = int(reached.searchsorted(goal.share + _ROUNDING, "right"))
-    lowest_in, highest_out = np.concatenate([[_ALWAYS], -falling, [_NEVER]])[flagged : flagged + 2].tolist()
+def _dealt_by_rank(steps: Array, chances: Floats, weights: Floats) -> Array:
+    """The rows' steps, dealt out again in the order of another model's chances. Lots break its ties."""
+    by_step = steps.argsort(kind="stable")
+    by_chance = np.lexsort((np.random.default_rng(0).permutation(len(chances)), -chances))
+    places = weights[by_step].cumsum().searchsorted(weights[by_chance].cumsum() * (1 - _ROUNDING))
+    dealt = np.empty_like(steps)
+    dealt[by_chance] = steps[by_step].take(places, mode="clip")
+    return dealt
+
+
+def _steps_flagged(goal: ThresholdGoal, on_table: _Steps, on_tests: _Steps) -> int:
+    """The number of steps that meets the goal on both sets of rows.
+
+    But a large step is not added or given up merely because the test rows miss the goal by sampling error.
+    """
+    needed, strict = on_table.meeting(goal), on_tests.meeting(goal)
+    direction = 1 if goal.kind == "recall" else -1
+    if direction * strict <= direction * needed:
+        return needed
+    lenient, counted = strict - direction, on_tests.counted(goal)
+    flagged = on_tests.shares(on_tests.weights)
+    is_large = abs(flagged[strict] - flagged[lenient]) > _sampling_error(flagged[lenient], on_tests.weights)
+    is_close = abs(on_tests.shares(counted)[lenient] - goal.share) <= _sampling_error(goal.share, counted)
+    return lenient if is_large and is_close else strict
+
+
+def _sampling_error(share: float, weights: Floats) -> float:
+    """How far chance may move a share of rows with these weights."""
+    parts = weights / weights.sum()
+    return _STANDARD_ERRORS * math.sqrt(abs(share * (1 - share)) * float((parts**2).sum()))
+
+
+def _threshold(goal: ThresholdGoal, chances: Floats, on_table: _Steps, flagged: int) -> float:
+    """A threshold that flags so many of the steps, which have these `chances`."""
+    ends = np.concatenate([[_ALWAYS], chances, [_NEVER]]).tolist()
+    lowest_in, highest_out = ends[flagged : flagged + 2]
     if highest_out < 0 and (lowest_in >= 0 or goal.kind == "budget"):
         return 0.0
     if lowest_in < 0:
         raise _unmet(goal, "other stages, or refusals, keep too many rows of that class from the threshold")
     if highest_out >= 1 and goal.kind == "budget":
         raise _unmet(goal, "more rows than that are certain of the class, or get it from another stage")
-    return _round_between(min(highest_out, 1), min(lowest_in, 1), goal)
+    shares = on_table.shares(on_table.weights)
+    alike = np.flatnonzero(abs(shares - shares[flagged]) <= _FOR_FEWER_DIGITS * shares[flagged])
+    if goal.kind == "recall":
+        highest_out = ends[alike[-1] + 1]
+    else:
+        lowest_in = ends[alike[0]]
+    return _round_between(min(max(highest_out, 0), 1), min(lowest_in, 1))
 
 
 def _unmet(goal: ThresholdGoal, why: str) -> KbError:
     return KbError("goal-unmet", "no threshold meets " + goal.as_option + f": {why}")
 
 
-def _round_between(low: float, high: float, goal: ThresholdGoal) -> float:
-    """A short decimal above `low` and up to `high`. If there is none, it errs towards the goal."""
-    middle = (low + high) / 2
-    most = _DIGITS - 1 - math.floor(math.log10(max(min(middle, 1 - middle), LEAST_CHANCE)))
-    rounded = (round(middle, digits) for digits in range(1, most + 1))
-    safe = math.floor(high * 10**most) if goal.kind == "recall" else math.floor(low * 10**most) + 1
-    return next((each for each in rounded if low < each <= high), safe / 10**most)
+def _round_between(low: float, high: float) -> float:
+    """A short decimal above `low` and up to `high`."""
+    rounded = (round((low + high) / 2, digits) for digits in range(1, DECIMALS + 1))
+    return next((each for each in rounded if low < each <= high), high)
 
 
 def _other_choices(examples: Examples, own: int, chances: Floats) -> Iterator[Choice]:

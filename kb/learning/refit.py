@@ -102,6 +102,7 @@ def refit(
         *reading.notes,
         *monitor.notes,
         *_weights_dropped(base, old, examples),
+        *(() if goal else _goal_dropped(base, old)),
         _improvement_note(alone(given), rules, examples),
     )
     return replace(fitted, notes=notes)
@@ -120,6 +121,13 @@ def _weights_dropped(base: KnowledgeBase, old: Record, examples: Examples) -> It
     if old.settings.get("weight") and examples.weights is None:
         text = f"{base.reference} was fitted with " + option("weight") + ", and these rows all count the same"
         yield Note("options-left-behind", text)
+
+
+def _goal_dropped(base: KnowledgeBase, old: Record) -> Iterator[Note]:
+    for kind in ("recall", "budget"):
+        if shares := old.settings.get(kind):
+            text = f"the threshold of {base.reference} stays as it is. To set it for the new points, give "
+            yield Note("options-left-behind", text + option(kind, shares) + " again")
 
 
 def _after_refit(old: Training | None, new: Training) -> Training:

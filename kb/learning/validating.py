@@ -7,12 +7,13 @@ from typing import Any, Literal
 
 import numpy as np
 
+from kb.engine.confusion import Confusion
 from kb.engine.table import Examples
 from kb.grammar.messages import KbError, Note, option, phrase
 from kb.grammar.model import RuleSet, Target
 from kb.learners.method import Monitor
 from kb.learners.thresholds import ThresholdGoal, meet_goal, require_points
-from kb.learners.validation import Learner, cross_validate, deal_folds, kept_together, pooled
+from kb.learners.validation import Learner, cross_validate, deal_folds, kept_together, pooled, predict
 from kb.measure.labelled import RowRoles, by_class
 from kb.record import Validation
 from kb.wording import percent
@@ -84,7 +85,7 @@ def validated(
         examples.target.name,
     )
     if goal:
-        monitor.note(_goal_note(goal, validation))
+        monitor.note(_goal_note(goal, predict(rules, examples).confusion, validation.confusion))
     return rules, validation
 
 
@@ -98,13 +99,17 @@ def _dealing(roles: RowRoles, examples: Examples, has_copies: bool) -> str | Non
     return ", ".join(text for text, applies in parts.items() if applies) or None
 
 
-def _goal_note(goal: ThresholdGoal, validation: Validation) -> Note:
-    confusion, name = validation.confusion, goal.conclusion
-    recall = confusion.by_class()[confusion.classes.index(name)].recall
-    text = (
-        f"on the test rows that set it, the threshold flags {percent(confusion.decided_share(name))} of rows "
-        f"as {name}, and finds {percent(recall or 0)} of that class"
+def _goal_note(goal: ThresholdGoal, on_table: Confusion, on_tests: Confusion) -> Note:
+    name = goal.conclusion
+    flagged, flagged_in_tests = (each.decided_share(name) or 0 for each in (on_table, on_tests))
+    found, found_in_tests = (
+        each.by_class()[each.classes.index(name)].recall or 0 for each in (on_table, on_tests)
     )
-    if goal.kind == "budget" and (confusion.decided_share(name) or 0) < _WELL_USED * goal.share:
+    text = (
+        f"on this table, the threshold flags {percent(flagged)} of rows as {name}, and finds "
+        f"{percent(found)} of that class. On rows not learned from, flagging {percent(flagged_in_tests)} "
+        f"found {percent(found_in_tests)}"
+    )
+    if goal.kind == "budget" and max(flagged, flagged_in_tests) < _WELL_USED * goal.share:
         text += ". The next rows share one chance, and are too many for what is left of the budget"
     return Note("threshold-set", text)
