@@ -224,7 +224,7 @@ class RuleClassifier(ClassifierMixin, _Learner):  # type: ignore[misc]
     def predict_proba(self, X: Any) -> Floats:
         """The rules' class scores, or `class_prior_` where they give none. A refused row has NaN.
 
-        The predicted class has the highest, unless costs or `choose` lines made the decision.
+        The predicted class has the highest, unless costs, `choose` lines or a `keep` rule made the decision.
         """
         table = self._table(X)
         decisions = self.base_.engine.infer(table, scores=True)
@@ -233,7 +233,9 @@ class RuleClassifier(ClassifierMixin, _Learner):  # type: ignore[misc]
         scores[~(scores.sum(axis=1) > 0)] = self.class_prior_
         if not (self.base_.rules.costs or any(stage.choices for stage in self.base_.rules.stages)):
             decided = self._label_indices(decisions.classes)
-            behind = np.flatnonzero(scores.argmax(axis=1) != decided)
+            kept = [number for number, rule in enumerate(self.base_.rules.rules) if rule.keep]
+            is_stated = np.isin(decisions.rule, kept) & (decisions.confidence < scores.max(axis=1))
+            behind = np.flatnonzero((scores.argmax(axis=1) != decided) & ~is_stated)
             scores[behind, decided[behind]] = scores[behind].max(axis=1) + _TIE_BREAK
         scores /= scores.sum(axis=1, keepdims=True)
         scores[warn_of_refusals(self.base_.engine, table, decisions.classes)] = np.nan

@@ -13,6 +13,7 @@ from kb.learners.registry import METHODS, find_method
 from kb.learners.shared import carrying, costs, declarations, typical
 from kb.learners.shared.classes import ruling_out, without_absent
 from kb.learners.shared.directions import as_ordered, check_directions
+from kb.learners.shared.kept_confidence import with_measured_confidences
 from kb.learners.shared.labels import label_rules
 
 _SHOWN_ATTRIBUTES = 5
@@ -68,7 +69,8 @@ def learn_rules(
     rules = typical.whole_on_cards(rules, monitor)
     _note_new_typical_values(options.given, rules, outdated, monitor)
     typical.note_blanks_that_count(rules, monitor)
-    return linked.alone(label_rules(costs.saying_if_balanced(rules, options.balanced), given, previous))
+    rules = linked.alone(label_rules(costs.saying_if_balanced(rules, options.balanced), given, previous))
+    return with_measured_confidences(rules, examples, options.balanced)
 
 
 def _check_target(method: Method, target: Target) -> None:

@@ -26,6 +26,7 @@ from kb.learners.shared.carrying import points_of, rows_that_count
 from kb.learners.shared.confidence import estimated_confidence, risk_reason
 from kb.learners.shared.costs import require_classes, row_weights, saying_if_balanced
 from kb.learners.shared.directions import check_directions, leaning
+from kb.learners.shared.kept_confidence import with_measured_confidences
 from kb.learners.shared.labels import unused_labels
 from kb.learners.shared.sampling import sampled_if_long
 from kb.learners.shared.typical import note_blanks_that_count, with_neutral_blanks
@@ -62,7 +63,7 @@ def refit_rules(
     rules = with_neutral_blanks(rules, examples)
     note_blanks_that_count(rules, monitor)
     rules = linked.alone(rules)
-    examples = replace(examples, weights=row_weights(examples, balanced))
+    examples = every_row = replace(examples, weights=row_weights(examples, balanced))
     share_of, stages = _class_shares(examples), []
     for stage in rules.stages:
         if examples.row_count:
@@ -77,11 +78,15 @@ def refit_rules(
             examples = examples.take(np.flatnonzero(decided == UNDECIDED))
         stages.append(stage)
     otherwise = rules.otherwise
-    if isinstance(otherwise, Otherwise) and examples.row_count and rules.classes:
+    if isinstance(otherwise, Otherwise) and any(stage.choices for stage in stages):
+        # A row that met no `choose` line has a chance of its own, which one confidence for all would hide.
+        otherwise = replace(otherwise, confidence=None)
+    elif isinstance(otherwise, Otherwise) and examples.row_count and rules.classes:
         right = examples.labels == rules.classes.index(otherwise.conclusion)
         confidence = _confidence(examples, slice(None), right, share_of[otherwise.conclusion])
         otherwise = replace(otherwise, confidence=confidence)
-    return saying_if_balanced(replace(rules, stages=tuple(stages), otherwise=otherwise), balanced)
+    rules = replace(rules, stages=tuple(stages), otherwise=otherwise)
+    return saying_if_balanced(with_measured_confidences(rules, every_row, balanced), balanced)
 
 
 def _as_read(attribute: Attribute, examples: Examples) -> Attribute:

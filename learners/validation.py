@@ -16,6 +16,7 @@ from kb.grammar.messages import KbError, option
 from kb.grammar.model import RuleSet
 from kb.learners.method import Monitor
 from kb.learners.shared.copies import copy_groups
+from kb.learners.shared.kept_confidence import with_base_rates
 from kb.learners.shared.reducts import Rows
 from kb.learners.shared.sampling import shuffled_by_class, strata_of
 
@@ -133,6 +134,7 @@ def run_trial(examples: Examples, learn: Learner, split: Split) -> Trial:
     start = time.perf_counter()
     rules = learn(train)
     seconds = time.perf_counter() - start
+    rules = with_base_rates(rules, train)
     return Trial(rules, predict(rules, examples.take(split.test)), seconds)
 
 

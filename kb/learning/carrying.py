@@ -1,18 +1,20 @@
 """Learning again: checks that the rules to start from fit the table, and notes what is left behind."""
 
 from collections.abc import Iterator
+from dataclasses import replace
 
 from kb.base import KnowledgeBase
 from kb.engine.table import Examples
 from kb.grammar.messages import KbError, Note, Phrase, option
-from kb.grammar.model import Choice, RuleSet
+from kb.grammar.model import Choice, Rule, RuleSet
 from kb.grammar.parser import parse_rules
 from kb.grammar.printer import print_rules
 from kb.grammar.problems import RuleError
 from kb.learners.linked import needed_by_others
 from kb.learners.method import SEARCH_OPTIONS
 from kb.learners.shared.declarations import columns_behind
-from kb.record import Record, as_typed
+from kb.learners.shared.kept_confidence import as_written
+from kb.record import Record, as_typed, file_name
 from kb.wording import listed
 
 
@@ -62,6 +64,8 @@ def options_left_behind(start: KnowledgeBase | None, given: RuleSet, record: Rec
     is_same_decision = start and start.record.is_about(given)
     old, new = start.record.settings if start and is_same_decision else {}, record.settings
     dropped = {key: old.get(key) for key in (*SEARCH_OPTIONS, "weight", "group", "time") if not new.get(key)}
+    if not any(new.get(key) for key in ("recall", "budget", "costs")):
+        dropped |= {key: old.get(key) for key in ("recall", "budget")}
     if start:
         # Before language 2, ignored columns and costs were only in the record. An ignored column that another
         # decision uses still is.
@@ -91,14 +95,15 @@ def edits_left_behind(
             )
     if previous is None or previous.rules == rules or previous == start:
         return
-    where = previous.reference
-    if previous.rules.others and not rules.others:
+    where, decided = previous.reference, {each.target.name for each in rules.deciders}
+    carried = _statements(rules) | _statements(start.rules if start else RuleSet())
+    if previous.rules.others and any(each.target.name not in decided for each in previous.rules.deciders):
         how = "To keep its other decisions, learn again with " + as_typed(
             [option("start", where), option("target", name)]
         )
-    elif any(rule.keep for rule in previous.rules.all_rules):
+    elif _loses_kept_rules(previous, start, carried):
         how = "To carry its `keep` rules on, learn again with " + as_typed([option("start", where)])
-    elif previous.record.hand_edited:
+    elif previous.record.hand_edited and not _statements(previous.rules) <= carried:
         how = (
             "To carry them on, put `keep` before the rules that must stay"
             + Phrase("", f" (`kb edit {where}`)")
@@ -111,6 +116,30 @@ def edits_left_behind(
     yield Note(
         "edits-left-behind", f"{where} holds hand edits, and the new rules do not. " + how + ". " + undo
     )
+
+
+def _loses_kept_rules(previous: KnowledgeBase, start: KnowledgeBase | None, carried: set[object]) -> bool:
+    """Whether `previous` has a `keep` rule that is gone. One that was only revised in its own file is not."""
+    revised: set[str] = set()
+    is_from_file = start and start.path and start.version is None and not previous.record.hand_edited
+    if start and is_from_file and previous.record.settings.get("from") == file_name(start.reference):
+        revised = {rule.label for rule in start.rules.all_rules if rule.keep}
+    kept = (rule for rule in previous.rules.all_rules if rule.keep and rule.label not in revised)
+    return any(_meaning(rule, previous.rules) not in carried for rule in kept)
+
+
+def _statements(rules: RuleSet) -> set[object]:
+    """All that a person may have written in these rules, in a form that compares across versions."""
+    found: set[object] = {_meaning(rule, rules) for rule in rules.all_rules}
+    found.update(rules.attributes, rules.lets, rules.definitions, rules.terms, rules.scales, rules.examples)
+    for each in rules.deciders:
+        found.update([each.target, each.otherwise], each.costs)
+        found.update(line for stage in each.stages for line in (stage.odds, *stage.choices))
+    return found - {None}
+
+
+def _meaning(rule: Rule, rules: RuleSet) -> object:
+    return replace(as_written(rule), label=""), tuple(rules.walk(rule.condition))
 
 
 def _thresholds(rules: RuleSet) -> set[Choice]:

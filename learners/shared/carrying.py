@@ -97,7 +97,10 @@ def carry_over(given: RuleSet, learned: RuleSet, method: str) -> RuleSet:
     stages = (*_named_apart(ahead, middle, behind), *middle, *_named_apart(behind, middle, ahead))
     learned = _with_vocabulary(given, replace(learned, stages=stages))
     assert learned.target
-    refers = any(stage.choices for stage in middle) and isinstance(given.otherwise, Otherwise)
+    otherwise = learned.otherwise
+    if not otherwise and isinstance(given.otherwise, Otherwise) and any(stage.choices for stage in middle):
+        # A row that meets no `choose` line has a chance of its own, so it needs no confidence.
+        otherwise = replace(given.otherwise, confidence=None)
     scaled = {(scale.attribute, scale.word) for scale in learned.scales}
     return replace(
         learned,
@@ -106,7 +109,7 @@ def carry_over(given: RuleSet, learned: RuleSet, method: str) -> RuleSet:
             *(each for each in given.scales if (each.attribute, each.word) not in scaled),
             *learned.scales,
         ),
-        otherwise=learned.otherwise or (given.otherwise if refers else None),
+        otherwise=otherwise,
         lets=given.lets,
         others=given.others,
         opening=given.opening,

@@ -18,8 +18,9 @@ def estimated_confidence(right: float, rows: float, share: float) -> float:
 
 
 def rounded_confidence(chance: float, share: float) -> float:
-    """The chance to two decimals, or more where the other classes are very rare. It is never 0 or 1."""
-    decimals = min(max(math.ceil(-math.log10(max(1 - share, 1e-9))) + 1, 2), _MOST_DECIMALS)
+    """The chance to two decimals, or more where it or the other classes are very rare. It is never 0 or 1."""
+    rarest = max(min(1 - share, chance), 1e-9)
+    decimals = min(max(math.ceil(-math.log10(rarest)) + 1, 2), _MOST_DECIMALS)
     least = 10.0**-decimals
     return round(float(min(max(chance, least), 1 - least)), decimals)
 

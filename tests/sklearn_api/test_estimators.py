@@ -167,3 +167,12 @@ def test_a_refused_row_gets_no_class_and_no_chances():
     with pytest.warns(UserWarning, match="range ends at 30"):
         assert model.predict([[29], [99]]).tolist() == [1, None]
         assert np.isnan(model.predict_proba([[29], [99]])).all(axis=1).tolist() == [False, True]
+
+
+def test_a_kept_rule_scores_its_observed_rate():
+    x = np.arange(1000.0)
+    y = np.where((x % 10 == 0) & (x >= 500), "bad", "ok")
+    start = kb.parse("target y: ok, bad\nattribute x0: number\nkeep if x0 >= 900 then bad")
+    model = RuleClassifier(start=start).fit(x[:, None], y)
+    assert model.predict([[950.0]]).tolist() == ["bad"]
+    assert model.predict_proba([[950.0]])[0] == pytest.approx([0.1, 0.9], abs=0.01)
