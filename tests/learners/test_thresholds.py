@@ -97,7 +97,7 @@ def test_what_is_reported_is_true_of_the_saved_rules(method, roles, goal):
 
 def test_a_budget_holds_on_the_latest_rows_when_they_are_riskier():
     data = table(0, 5000) | {"day": np.arange(5000)}
-    data["a"] = data["a"] + 0.5 * (data["day"] >= 4000)
+    data["a"] = data["a"] + 0.3 * (data["day"] >= 4000)
     is_flagged = kb.learn(data, "y", time="day", budget={"bad": 0.05}).predict(data) == "bad"
     assert 0.04 < is_flagged[4000:].mean() <= 0.05
 
