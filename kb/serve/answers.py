@@ -15,7 +15,8 @@ from kb.grammar.messages import KbError
 from kb.grammar.model import RuleSet
 from kb.record import column_name
 from kb.serve.bodies import AmbiguousObject
-from kb.serve.replies import RequestError, error_fields, to_json
+from kb.serve.faults import faults_of
+from kb.serve.replies import BadValues, RequestError, error_fields, to_json
 from kb.wording import shown
 
 FIELDS = ("decision", "confidence", "rule", "version", "scores", "points", "reasons", "explanation", "error")
@@ -79,7 +80,12 @@ def answer(base: KnowledgeBase, case: object, wanted: Wanted) -> dict[str, objec
         raise KbError("bad-case", "a case is a JSON object, from attribute to value")
     if len(case) > len(base.rules.attributes) + MOST_OTHER_KEYS:
         raise KbError("bad-case", f"the case has over {MOST_OTHER_KEYS:,} keys that are not attributes")
-    decision = base.decide(case)
+    try:
+        decision = base.decide(case)
+    except KbError as error:
+        if wanted.explain:
+            raise BadValues(error, faults_of(base.rules, case)) from error
+        raise
     fields: dict[str, object] = {
         "decision": decision.decision,
         "confidence": decision.confidence,

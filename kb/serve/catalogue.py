@@ -24,7 +24,9 @@ from kb.wording import shown
 MOST_KEPT = 64
 LOCK_WAIT_SECONDS = 2.0
 RECHECK_SECONDS = 1.0
-"""Some file systems keep times too coarsely to show every save, so the store is also asked this often."""
+"""A network's file system may show a save late, so the store is also asked this often."""
+_COARSE_STEP_NS, _COARSEST_STEP_NS = 10**7, 2 * 10**9
+"""The steps in which exFAT and FAT keep a file's times. HFS+ and ext3 lie between them."""
 _RETRY_SECONDS = 0.01
 _LOCKED = "store-locked"
 
@@ -45,7 +47,10 @@ class ReadOnlyStore(Store):
             status = os.stat(self._file)
         except OSError:
             return None
-        return status.st_dev, status.st_ino, status.st_size, status.st_mtime_ns, status.st_ctime_ns
+        written = status.st_mtime_ns
+        if written % _COARSE_STEP_NS == 0 and abs(time.time_ns() - written) < _COARSEST_STEP_NS:
+            return (time.perf_counter_ns(),)  # Another save may get the same time, so nothing matches yet.
+        return status.st_dev, status.st_ino, status.st_size, written, status.st_ctime_ns
 
     def newest_versions(self) -> dict[str, int]:
         rows = self._query("select name, max(version) as newest from versions group by name order by name")

@@ -29,7 +29,7 @@ _OPTIONS = {
         {"type": "integer", "minimum": 0, "maximum": MAX_REASONS, "default": 0},
         "Add up to this many reasons, the weightiest first.",
     ),
-    "explain": ({"type": "boolean", "default": False}, "Add the whole explanation."),
+    "explain": ({"type": "boolean", "default": False}, "Add the whole explanation, or each bad value."),
 }
 _FAILURES = {
     "400": f"The body is not JSON or is nested more than {DEEPEST_NESTING} deep, or an option is wrong.",
@@ -72,7 +72,8 @@ def openapi(bases: Iterable[KnowledgeBase], has_token: bool) -> Schema:
         "200": _body(_object({"status": {"const": "ok"}}), "The store can be read."),
         "503": _body(_ERROR, _FAILURES["503"]),
     }
-    error = _object({"error": _object({"code": _TEXT, "message": _TEXT})}, {"version": _VERSION})
+    faults = {"attributes": {"type": "array", "items": _object({"name": _TEXT, "message": _TEXT})}}
+    error = _object({"error": _object({"code": _TEXT, "message": _TEXT}, faults)}, {"version": _VERSION})
     return {
         "openapi": "3.1.0",
         "info": {"title": "kb", "version": metadata.version("kb-rules")},

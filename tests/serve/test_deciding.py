@@ -80,6 +80,32 @@ def test_a_bad_case_names_its_cause_and_spares_its_neighbours(client, case, code
     assert (together.status, together.json) == (200, [APPROVED, alone.json | {"version": 1}, APPROVED])
 
 
+@pytest.mark.parametrize(
+    ("case", "ending"),
+    [
+        ({"pay": "52,800"}, "`52,800` may be 52800 or 52.8; write the one that you mean"),
+        ({"due": "01/02/2020"}, "its month first; write the year first, as in 2025-03-01"),
+        ({"due": 45000}, "`45000` is not a date, such as 2025-03-01"),
+    ],
+)
+def test_advice_names_nothing_that_a_caller_lacks(store, case, ending):
+    declared = "target y: a, b\nattribute pay: number\nattribute due: date\n"
+    save(store, "bills", declared + "if pay > 1 and due > 2020-01-01 then a\notherwise b")
+    with serving(store) as client:
+        assert client.decide("bills", case).message.endswith(ending)
+
+
+def test_explaining_a_bad_case_lists_every_bad_value(client):
+    case = {"Income": "lots", "job": "pilot"}
+    error = client.decide("loans?explain=true", case).json["error"]
+    assert [(each["name"], each["message"]) for each in error["attributes"]] == [
+        ("age", "`age` is required, but it is missing"),
+        ("income", "`lots` is not a number"),
+        ("job", "`job` is `pilot`, which is none of fixed, freelance"),
+    ]
+    assert client.decide("loans?explain=true", [case]).json[0]["error"] == error
+
+
 def test_a_fault_in_kb_spares_the_neighbours_too(client, monkeypatch):
     answer = answers.answer
     monkeypatch.setattr(answers, "answer", lambda base, case, wanted: answer(base, case or 1 / 0, wanted))

@@ -1,11 +1,14 @@
 """The service follows its store, and never writes it."""
 
 import gc
+import os
 import shutil
 import sqlite3
 import subprocess
 import sys
+import time
 from contextlib import closing
+from types import SimpleNamespace
 from urllib.parse import quote
 
 import pytest
@@ -39,6 +42,18 @@ def test_a_new_version_is_served_at_once(store):
 def test_a_save_that_the_file_times_hide_is_found_too(store, monkeypatch):
     monkeypatch.setattr(catalogue.ReadOnlyStore, "stamp", lambda _: (0,))
     monkeypatch.setattr(catalogue, "RECHECK_SECONDS", -1)
+    with serving(store) as client:
+        assert outcome(client) == ("approve", 1)
+        save(store, "loans", STRICTER)
+        assert outcome(client) == ("decline", 2)
+
+
+def test_a_save_in_the_same_step_of_a_coarse_clock_is_served_at_once(store, monkeypatch):
+    now = 1_700_000_000 * 10**9
+    status = SimpleNamespace(st_dev=1, st_ino=1, st_size=1, st_mtime_ns=now, st_ctime_ns=now)
+    monkeypatch.setattr(catalogue, "os", SimpleNamespace(stat=lambda _: status, fsencode=os.fsencode))
+    monkeypatch.setattr(time, "time_ns", lambda: now + 10**9)
+    monkeypatch.setattr(catalogue, "RECHECK_SECONDS", 1000)
     with serving(store) as client:
         assert outcome(client) == ("approve", 1)
         save(store, "loans", STRICTER)

@@ -90,8 +90,8 @@ class Client:
 
 
 @contextmanager
-def serving(path, **options):
-    service = Service(path, port=0, **options)
+def serving(path, port=0, **options):
+    service = Service(path, port=port, **options)
     thread = Thread(target=service.run)
     thread.start()
     try:
