@@ -153,4 +153,6 @@ def _cell_text(cell: object) -> str:
         return "yes" if cell else "no"
     if isinstance(cell, int):
         return f"{cell:,}"
+    if isinstance(cell, float) and abs(cell) >= 100:
+        return f"{cell:,.2f}".removesuffix(".00")
     return "" if cell is None else f"{cell:.4g}" if isinstance(cell, float) else safe(_worded(cell))

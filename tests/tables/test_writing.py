@@ -2,6 +2,7 @@ import csv
 import gzip
 import io
 import json
+import re
 import stat
 import sys
 from datetime import date
@@ -171,3 +172,10 @@ def test_a_replaced_file_keeps_its_mode_and_its_links(tmp_path):
 def test_an_output_that_cannot_be_written(tmp_path, name, message):
     with pytest.raises(KbError, match=message):
         write(tmp_path / name, BATCH)
+
+
+@pytest.mark.parametrize("format", ["csv", "tsv", "json", "jsonl"])
+def test_amounts_are_written_in_full(tmp_path, format):
+    spelled = ["4.3", "12345678901.23", "-123456789012.34", "20000000000000000", "0.00000025", "1e-300"]
+    write(tmp_path / f"out.{format}", pa.table({"due": [*map(float, spelled), None], "n": [None] * 7}))
+    assert re.findall(r"-?\d[\d.e+-]*", (tmp_path / f"out.{format}").read_text()) == spelled

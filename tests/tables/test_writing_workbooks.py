@@ -58,3 +58,15 @@ def test_infer_writes_a_workbook(tmp_path, monkeypatch):
     assert columns["note"] == ("=A1", "b")
     assert columns["x"] == (1.5, 3)
     assert columns["size"] == (10, 20.5)
+
+
+def test_amounts_are_shown_in_full_and_units_as_they_were(tmp_path):
+    table = pa.table({"due": [4.3, 12345678901.23], "ltv": ["7%", "-0.50%"], "cost": ["$30", "-$2.5"]})
+    with open_output(tmp_path / "out.xlsx", untyped=True) as output:
+        output.write(table)
+    sheet = openpyxl.load_workbook(tmp_path / "out.xlsx").active
+    assert [[(cell.value, cell.number_format) for cell in row] for row in sheet["A2:C3"]] == [
+        [(4.3, "General"), (0.07, "0%"), (30, '"$"0')],
+        [(12345678901.23, "0.00"), (-0.005, "0.00%"), (-2.5, '"$"0.0')],
+    ]
+    assert sheet.column_dimensions["A"].width > len("12345678901.23")

@@ -3,6 +3,7 @@
 import re
 from contextlib import ExitStack
 from datetime import date, datetime, time
+from decimal import Decimal
 from functools import cache
 from math import isfinite
 from tempfile import TemporaryDirectory
@@ -18,6 +19,10 @@ from kb.tables.cells.untyped import is_text
 from kb.wording import shown
 
 MOST_ROWS, MOST_COLUMNS, MOST_CHARACTERS = 1_048_576, 16_384, 32_767
+IN_FULL = (1e-9, 1e21)
+"""Numbers between these sizes are written without an exponent. No amount is smaller or larger."""
+_IN_GENERAL = (1e-4, 1e8)
+"""Excel's usual format has eleven places, so outside these sizes it drops cents or shows an exponent."""
 _EXACT_BELOW = 10**15
 """Excel keeps 15 digits, so a longer whole number, such as a key, is written as text."""
 _FIRST_DAY = (1900, 3)
@@ -25,7 +30,11 @@ _FIRST_DAY = (1900, 3)
 _MOMENT_FORMATS = {date: "yyyy-mm-dd", datetime: "yyyy-mm-dd hh:mm:ss", time: "hh:mm:ss"}
 _NARROWEST, _WIDEST = 12, 60
 _ROWS_FOR_WIDTH = 100
-_PLAIN_NUMBER = re.compile(r"(?!(?:\D*\d){16})-?(?:0|[1-9]\d*)(?:\.(\d+))?", re.ASCII)
+_PLAIN_NUMBER = re.compile(
+    r"(?!(?:\D*\d){16})(?P<sign>-?)(?P<currency>[$€£¥₹₩₽₺]?)"
+    r"(?P<digits>(?:0|[1-9]\d*)(?:\.(?P<decimals>\d+))?)(?P<percent>%?)",
+    re.ASCII,
+)
 _GAPS = ("?", "na", "n/a", "nan", "null")
 _INSTEAD = "write a .csv or .parquet file instead"
 
@@ -62,7 +71,8 @@ class SheetStream:
         self._row_count = 0
         self._untyped = untyped
         self._is_numeric: dict[int, bool] = {}
-        self._with_decimals = cache(lambda count: self._book.add_format({"num_format": "0." + "0" * count}))
+        self._formatted = cache(lambda code: self._book.add_format({"num_format": code}))
+        self._widths: dict[int, int] = {}
 
     def write(self, names: list[str], columns: list[pa.Array]) -> None:
         if len(names) > MOST_COLUMNS:
@@ -93,21 +103,43 @@ class SheetStream:
         bold = self._book.add_format({"bold": True})
         for column, name in enumerate(names):
             width = max(len(cell_text(each)) for each in [name, *values[column][:_ROWS_FOR_WIDTH]])
-            self._sheet.set_column(column, column, min(max(width + 2, _NARROWEST), _WIDEST))
+            self._widen(column, width)
             write_text(self._sheet, 0, column, name, bold)
         self._sheet.freeze_panes(1, 0)
         self._row_count = 1
+
+    def _widen(self, column: int, length: int) -> None:
+        """Makes room for a text of this length, since Excel hides a number that does not fit."""
+        if (width := min(max(length + 2, _NARROWEST), _WIDEST)) > self._widths.get(column, 0):
+            self._widths[column] = width
+            self._sheet.set_column(column, column, width)
+
+    def _write_number(self, column: int, value: float) -> None:
+        style = None
+        if not _IN_GENERAL[0] <= abs(value) < _IN_GENERAL[1] and IN_FULL[0] < abs(value) < IN_FULL[1]:
+            text = f"{Decimal(f'{value:.15g}'):f}"
+            style = self._formatted(_with_decimals(text.partition(".")[2]))
+            self._widen(column, len(text))
+        self._sheet.write_number(self._row_count, column, value, style)
+
+    def _write_spelled(self, column: int, number: re.Match[str]) -> None:
+        """Writes text as a number that shows as the text does."""
+        currency, decimals, percent = number["currency"], number["decimals"] or "", number["percent"]
+        value = float(number["sign"] + number["digits"] + ("e-2" if percent else ""))
+        if not (currency or percent or decimals.endswith("0")):
+            return self._write_number(column, value)
+        code = (f'"{currency}"' if currency else "") + _with_decimals(decimals) + percent
+        self._widen(column, len(number[0]))
+        self._sheet.write_number(self._row_count, column, value, self._formatted(code))
 
     def _write_cell(self, column: int, name: str, value: Any) -> None:
         sheet, row, kind = self._sheet, self._row_count, type(value)
         if kind is bool:
             sheet.write_boolean(row, column, value)
         elif (kind is float and isfinite(value)) or (kind is int and abs(value) < _EXACT_BELOW):
-            sheet.write_number(row, column, value)
+            self._write_number(column, value)
         elif self._is_numeric.get(column) and (number := _PLAIN_NUMBER.fullmatch(value)):
-            decimals = number[1] or ""
-            style = self._with_decimals(len(decimals)) if decimals.endswith("0") else None
-            sheet.write_number(row, column, float(value), style)
+            self._write_spelled(column, number)
         elif kind in self._styles and _is_in_calendar(value):
             sheet.write_datetime(row, column, value, self._styles[kind])
         elif len(text := cell_text(value)) > MOST_CHARACTERS:
@@ -115,6 +147,10 @@ class SheetStream:
             raise _too_large(f"a cell holds {MOST_CHARACTERS:,} characters, and {place}")
         elif text:
             write_text(sheet, row, column, text)
+
+
+def _with_decimals(decimals: str) -> str:
+    return "0." + "0" * len(decimals) if decimals else "0"
 
 
 def _values(column: pa.Array) -> list[Any]:

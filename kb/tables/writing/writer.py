@@ -6,9 +6,11 @@ import os
 import sys
 from collections.abc import Iterable, Iterator
 from contextlib import ExitStack, contextmanager, suppress
+from decimal import Decimal
 from pathlib import Path
 from typing import IO, Any
 
+import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.csv
@@ -16,9 +18,9 @@ import pyarrow.csv
 from kb.files import Location, whole_file
 from kb.grammar.messages import KbError, Note, option
 from kb.tables.cells.spelling import cell_text
-from kb.tables.cells.untyped import from_arrow, is_text, text_array, text_bytes
+from kb.tables.cells.untyped import from_arrow, is_text, text_array, text_bytes, to_arrow, to_numpy
 from kb.tables.writing.formulas import FORMULA_START, is_formula
-from kb.tables.writing.workbooks import SheetStream
+from kb.tables.writing.workbooks import IN_FULL, SheetStream
 from kb.wording import counted, safe
 
 FORMATS = ("csv", "tsv", "parquet", "json", "jsonl", "xlsx")
@@ -28,6 +30,8 @@ _SLICE_ROWS = 1 << 16
 """Rows are formatted this many at a time, which bounds the memory for their text."""
 _ARROW_BATCH_ROWS = 1 << 13
 """Arrow's CSV writer was a fifth faster with this batch size than with its default of 1,024."""
+_PLAIN_IN_ARROW = (1e-6, 1e10)
+"""Arrow writes numbers of these sizes without an exponent."""
 _PLAIN_NUMBER = r"^\s*[-+]([0-9]*\.?[0-9]+([eE][-+]?[0-9]+)?)?\s*$"
 
 
@@ -204,7 +208,7 @@ class _DelimitedWriter(TableWriter):
     def _prepare(self, column: pa.Array) -> pa.Array:
         """Numbers with null for NaN, or else text with its formulas guarded."""
         if pa.types.is_floating(column.type):
-            return _null_unless(pc.invert(pc.is_nan(column)), column)
+            return _in_full(_null_unless(pc.invert(pc.is_nan(column)), column))
         if _is_numeric(column):
             return column
         text, codes = _distinct_text(column)
@@ -257,7 +261,7 @@ class _JsonWriter(TableWriter):
 
 def _json_values(column: pa.Array) -> pa.Array:
     if pa.types.is_floating(column.type):
-        column = _null_unless(pc.is_finite(column), column)
+        return _in_full(_null_unless(pc.is_finite(column), column)).cast(pa.string())
     if _is_numeric(column):
         return column.cast(pa.string())
     if pa.types.is_nested(column.type):
@@ -268,6 +272,18 @@ def _json_values(column: pa.Array) -> pa.Array:
     else:
         quoted = _join([_text('"'), text, _text('"')])
     return quoted if codes is None else quoted.take(codes)
+
+
+def _in_full(numbers: pa.Array) -> pa.Array:
+    """The numbers as they are or, if Arrow would give some an exponent, as text without."""
+    sizes = np.abs(to_numpy(numbers, np.nan, np.float64))
+    is_awkward = (sizes >= _PLAIN_IN_ARROW[1]) | (sizes < _PLAIN_IN_ARROW[0])
+    is_awkward &= (sizes > IN_FULL[0]) & (sizes < IN_FULL[1])
+    if not is_awkward.any():
+        return numbers
+    text, mask = numbers.cast(pa.string()), to_arrow(is_awkward)
+    spelled = [f"{Decimal(each):f}" for each in text.filter(mask).to_pylist()]
+    return pc.replace_with_mask(text, mask, text_array(spelled))
 
 
 def _dump(value: object) -> str:
