@@ -2,7 +2,7 @@
 
 from collections import Counter
 from collections.abc import Container, Iterable, Iterator, Sequence
-from contextlib import suppress
+from contextlib import AbstractContextManager, suppress
 from dataclasses import dataclass, replace
 from functools import lru_cache
 
@@ -11,9 +11,9 @@ import pyarrow as pa
 
 from kb.engine.table import MISSING, Array, Codes, Column, Floats, Table
 from kb.engine.threads import map_threads
-from kb.grammar.messages import KbError, Note
+from kb.grammar.messages import KbError, Note, option
 from kb.grammar.model import Attribute, Target
-from kb.tables.cells.readers import NumberReader, column_reader, read_binned, require_finite
+from kb.tables.cells.readers import NumberReader, column_reader, read_binned, require_finite, require_one_zone
 from kb.tables.cells.spelling import Categories, missing_words_note
 from kb.tables.cells.untyped import Cells, Coded, encode
 from kb.tables.extras import ExtraColumns, Weight
@@ -74,7 +74,7 @@ class Batches:
     notes: tuple[Note, ...] = ()
 
     def __iter__(self) -> Iterator[Batch]:
-        with open_source(self.data, self.options, [each.name for each in self.attributes]) as source:
+        with _open_for(self.data, self.attributes, self.options) as source:
             binder = _Binder(source, self.attributes, self.options)
             kept = source.names if self.keep is None else source.find_all(as_texts(self.keep), "to keep")
             uses = Counter([*binder.names, *kept])
@@ -107,7 +107,7 @@ def read_table(
     to_count: Sequence[Attribute] = (),
 ) -> BoundTable:
     """Reads all rows at once, and with a `target` also their true outcomes, weights, groups and times."""
-    with open_source(data, options, [each.name for each in attributes]) as source:
+    with _open_for(data, attributes, options, target.classes if target else ()) as source:
         binder = _Binder(source, attributes, options)
         if target is None:
             table = binder.bind(source.whole(list(dict.fromkeys(binder.names))))
@@ -124,6 +124,13 @@ def read_table(
         extras, digest = extra.read(block, has_target(labels), options), fingerprint(source, block)
         rest = read_for_counts(source, block, to_count, set(binder.names), options)
         return BoundTable(table, labels, (*source.notes, *binder.notes(), *notes), digest, *extras, rest)
+
+
+def _open_for(
+    data: Data, attributes: Sequence[Attribute], options: ReadOptions, classes: Sequence[str] = ()
+) -> AbstractContextManager[Source]:
+    words = [*classes, *(word for each in attributes for word in each.categories or each.tested)]
+    return open_source(data, options, [each.name for each in attributes], words)
 
 
 def keeping_unlisted(attributes: Iterable[Attribute]) -> tuple[Attribute, ...]:
@@ -177,7 +184,9 @@ def _read_labels(
     source: Source, name: str, cells: Cells, target: Target, options: ReadOptions
 ) -> tuple[Array, list[Note]]:
     """Each row's label, and notes on the rows that have no class or one that the rules do not know."""
-    classes = _CategoryReader(Attribute(name, "category", target.classes), options, are_classes=True)
+    classes = _CategoryReader(
+        source, name, Attribute(name, "category", target.classes), options, are_classes=True
+    )
     labels = read_binned(source, name, cells, target, options)
     if labels is None:
         coded, codes = classes.read(encode(cells)), {text: code for code, text in enumerate(target.classes)}
@@ -197,19 +206,26 @@ def _read_labels(
 class _CategoryReader:
     """Spells cells as the rules do, and counts those that the rules do not know."""
 
-    def __init__(self, attribute: Attribute, options: ReadOptions, are_classes: bool = False) -> None:
+    def __init__(
+        self, source: Source, name: str, attribute: Attribute, options: ReadOptions, are_classes: bool = False
+    ) -> None:
+        self._source, self._name = source, name
         self._categories = Categories.of(attribute, options, are_classes)
         self._name_of = lru_cache(_CACHED_SPELLINGS, typed=True)(self._categories.read)
         self.drops_unseen = attribute.unlisted == "missing"
         self.is_closed = attribute.unlisted == "refused"
         self._declared = frozenset(attribute.categories)
+        self._unmet = {each for each in attribute.tested if not each.isascii()}
+        self._may_be_confirmed = bool(self._unmet)
         self.unseen_rows = 0
         self.unseen: dict[str, None] = {}
         self.missing_words: Counter[str] = Counter()
 
-    def read(self, coded: Coded) -> Coded:
+    def read(self, coded: Coded, first_row: int = 0) -> Coded:
         known = self._declared
         names = list(map(self._name_of, coded.texts))
+        if self._source.guessed_encoding:
+            self._refuse_garbled(coded, names, first_row)
         unseen = [code for code, name in enumerate(names) if name is not None and known and name not in known]
         # Counting takes a pass over the rows, and most batches have nothing to count.
         if unseen or self._categories.count_missing_words(coded.texts, names, [1] * len(names)):
@@ -221,6 +237,24 @@ class _CategoryReader:
         if self.drops_unseen:
             names = [name if name in known else None for name in names]
         return coded.renamed(names)
+
+    def _refuse_garbled(self, coded: Coded, names: Sequence[str | None], first_row: int) -> None:
+        """Refuses a cell that a wrongly guessed encoding may have kept from matching.
+
+        In a `text` column, finding every named value that is not ASCII shows that the guess is right.
+        """
+        self._unmet.difference_update(names)
+        if self._may_be_confirmed and not self._unmet:
+            return
+        known = self._categories.known
+        is_odd = [bool(name and not name.isascii() and name not in known) for name in names]
+        for row in np.flatnonzero(coded.spread(is_odd, False, np.bool_)).tolist():
+            if guess := self._source.encoding_guessed_at(first_row + row):
+                why = f"matches no value of the rules, and the encoding {guess} is a guess. Name it with "
+                cell = coded.texts[coded.codes[row]]
+                raise self._source.cell_error(
+                    "guessed-encoding", first_row + row, self._name, cell, why + option("encoding")
+                )
 
     def examples(self) -> str:
         more = ", …" if len(self.unseen) > _UNSEEN_SHOWN else ""
@@ -234,25 +268,25 @@ class _Binder:
         self.names = source.find_all([each.name for each in attributes], "that the rules need")
         self.columns = list(zip(attributes, self.names, strict=True))
         self._readers = {
-            each.name: _CategoryReader(each, options)
+            each.name: _CategoryReader(source, own, each, options)
             if each.kind == "category"
             else column_reader(source, own, each, options)
             for each, own in self.columns
         }
-        self._rows_read = 0
+        self._source, self._rows_read = source, 0
 
     def bind(self, block: Block) -> Table:
         mapper = map_threads if block.row_count >= _ROWS_FOR_THREADS else map
         columns = tuple(mapper(lambda pair: self._column(pair[0], pair[1], block), self.columns))
+        require_one_zone(self._source, columns, self._rows_read)
         self._rows_read += block.row_count
         return Table(columns, block.row_count)
 
     def _column(self, attribute: Attribute, name: str, block: Block) -> Column:
         reader, cells = self._readers[attribute.name], block.cells[name]
         if not isinstance(reader, _CategoryReader):
-            values = reader.read(cells, self._rows_read)
-            return Column(reader.attribute_found(), values)
-        coded = reader.read(encode(cells, block.are_numbers.get(name)))
+            return reader.column(cells, self._rows_read)
+        coded = reader.read(encode(cells, block.are_numbers.get(name)), self._rows_read)
         return Column(Attribute(attribute.name, "category", tuple(coded.texts)), coded.codes)
 
     def notes(self) -> Iterator[Note]:

@@ -8,6 +8,7 @@ import numpy as np
 
 from kb.grammar.messages import KbError, phrase
 from kb.grammar.model import Attribute
+from kb.grammar.times import Zoned
 from kb.grammar.words import trim
 from kb.tables.cells import dates, numbers
 from kb.tables.cells.codes import MissingCodes
@@ -35,8 +36,19 @@ def read_case(
             value = float(value) if value == value and value not in attribute.missing else None
         else:
             value = _read_quantity(attribute, value, options)
+            if attribute.kind == "time" and isinstance(value, Zoned):
+                _require_one_zone([*values, value], attributes)
         values.append(value)
     return values
+
+
+def _require_one_zone(values: Sequence[float | str | None], attributes: Sequence[Attribute]) -> None:
+    pairs = zip(attributes, values, strict=False)
+    zones = {
+        each.name: value.zone for each, value in pairs if each.kind == "time" and isinstance(value, Zoned)
+    }
+    if len(set(zones.values())) > 1:
+        raise KbError("mixed-zones", f"in the case, {dates.zones_differ(zones)}")
 
 
 def _is_plain_number(value: Any, attribute: Attribute) -> bool:
@@ -84,7 +96,7 @@ def _read_quantity(attribute: Attribute, value: object, options: ReadOptions) ->
         return None
     try:
         if attribute.kind == "date":
-            quantity = dates.read_date(text, options.day_first)
+            quantity = dates.read_date(text, options.day_first, attribute)
         elif attribute.kind == "time":
             quantity = dates.read_time(text)
         elif text.lower() in BOOLEANS:

@@ -6,9 +6,10 @@ from typing import Any, NamedTuple, TypeAlias
 import numpy as np
 from numpy.typing import NDArray
 
-from kb.engine.table import MISSING, Array, Codes, Floats
+from kb.engine.table import MISSING, Array, Codes, Column, Floats
 from kb.grammar.messages import KbError, option, phrase
 from kb.grammar.model import Attribute, Kind
+from kb.grammar.times import DAY
 from kb.tables.cells.readers import column_reader, typed_kind
 from kb.tables.cells.sample import CellSample
 from kb.tables.cells.spelling import Categories, drop_zero_decimals
@@ -60,7 +61,7 @@ class ExtraColumns:
     def _read_weights(self, block: Block, is_used: Array, options: ReadOptions) -> Floats | None:
         source, name = self._source, self.names.get("weight")
         if name is not None:
-            weights = self._read_quantities("weight", "number", block.cells[name], options)
+            weights = self._read_quantities("weight", "number", block.cells[name], options).values
         elif self._weights is not None:
             weights = _as_weights(self._weights, block.row_count)
         elif source.weights is not None:
@@ -89,15 +90,20 @@ class ExtraColumns:
         name = self.names["time"]
         cells = block.cells[name]
         kind = CellSample(encode(cells), options).kind if is_textual(cells) else typed_kind(cells)
-        times = self._read_quantities("time", kind, cells, options)
+        column = self._read_quantities("time", kind, cells, options)
+        times = column.values
+        if column.zones is not None:
+            if (is_bad := is_used & column.known() & np.isnan(column.zones)).any():
+                raise self._error("time", cells, is_bad, "names no zone, as others do, so it has no order")
+            times = (np.rint(times * DAY) - column.zones) / DAY
         if (is_bad := is_used & ~np.isfinite(times)).any():
             raise self._error("time", cells, is_bad, "is no time, and every row needs one to be put in order")
         return times.copy()
 
-    def _read_quantities(self, keyword: str, kind: Kind, cells: Cells, options: ReadOptions) -> Floats:
+    def _read_quantities(self, keyword: str, kind: Kind, cells: Cells, options: ReadOptions) -> Column:
         name = self.names[keyword]
         try:
-            return column_reader(self._source, name, Attribute(name, kind), options).read(cells)
+            return column_reader(self._source, name, Attribute(name, kind), options).column(cells)
         except StrayWords as fault:
             raise KbError(f"bad-{keyword}", phrase(fault.first) + " (" + option(keyword) + ")") from None
 

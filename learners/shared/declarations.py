@@ -6,9 +6,10 @@ from dataclasses import replace
 import numpy as np
 
 from kb.engine.table import MISSING, Column, Examples
+from kb.grammar.conditions import Near
 from kb.grammar.expressions import sources
-from kb.grammar.messages import KbError, Note
-from kb.grammar.model import Attribute, Rule, RuleSet
+from kb.grammar.messages import KbError, Note, option
+from kb.grammar.model import Attribute, Layout, Rule, RuleSet
 from kb.grammar.words import fold, quote, read_number
 from kb.learners.linked import needed_by_others
 from kb.learners.method import Monitor
@@ -16,6 +17,8 @@ from kb.learners.shared.typical import columns_named, scored_attributes, written
 
 MOST_DECLARED = 100
 """Past this many attributes only the used ones are declared, and past this many categories none is listed."""
+HAD_INFINITIES = " infinite values were taken as just beyond the others"
+"""The comment by which a table's reader marks a column in which finite values stand in for infinite ones."""
 
 
 def with_never_used(given: RuleSet, banned: Iterable[Attribute]) -> RuleSet:
@@ -78,7 +81,7 @@ def as_declared(examples: Examples, given: RuleSet) -> Examples:
         if own is None or own.kind != read.kind:
             return column
         missing = tuple(dict.fromkeys(own.missing + read.missing))
-        attribute = replace(own, missing=missing, percent=own.percent or read.percent)
+        attribute = replace(own, missing=missing, percent=own.percent or read.percent, layout=read.layout)
         if own.unlisted == "allowed" or (own.unlisted == "missing" and not own.usually):
             attribute = replace(attribute, categories=read.categories, ordered=read.ordered)
             return replace(column, attribute=attribute)
@@ -92,6 +95,7 @@ def as_declared(examples: Examples, given: RuleSet) -> Examples:
 def declare(rules: RuleSet, examples: Examples, given: RuleSet) -> RuleSet:
     """Declares the given attributes and the table's columns, or only those needed if there are many."""
     declared = {column.name: column.attribute for column in examples.table.columns}
+    _refuse_infinite_distances(rules, declared.values(), given)
     declared |= {each.name: each for each in rules.attributes}
     # A policy with formulas or several decisions keeps its own order.
     own = {each.name: each for each in given.attributes}
@@ -110,6 +114,19 @@ def declare(rules: RuleSet, examples: Examples, given: RuleSet) -> RuleSet:
         return rules
     needed = _mentioned(rules).union(given.attribute_by_name)
     return replace(rules, attributes=tuple(each for each in attributes if each.name in needed))
+
+
+def _refuse_infinite_distances(rules: RuleSet, columns: Iterable[Attribute], given: RuleSet) -> None:
+    """A threshold or a ramp treats infinity as it does the value that stood in, but a distance does not."""
+    if infinite := {each.name for each in columns if each.layout.beside == HAD_INFINITIES}:
+        tests = (test for rule in rules.rules for test in rules.walk(rule.condition))
+        measured = {name for test in tests if isinstance(test, Near) for name, _ in test.centre}
+        measured.update(each.attribute for each in rules.concepts if each.order == "nearest")
+        measured.update(each.attribute for each in rules.terms if each not in given.terms)
+        if names := infinite & measured:
+            fault = f"`{min(names)}` has infinite values, to which this method can measure no distance. Use "
+            ways = option("method", "scorecard") + ", or pass " + option("missing", ["inf", "-inf"])
+            raise KbError("infinite-value", fault + ways)
 
 
 def _written_as_text(rules: RuleSet, learned: Iterable[Attribute], given: RuleSet) -> set[str]:
@@ -155,6 +172,8 @@ def _declaration(
     else:
         # Once each category has its share, one that was never seen can count as a blank.
         attribute = replace(attribute, usually=(), unlisted="missing" if attribute.categories else "allowed")
+        if attribute.layout.beside == HAD_INFINITIES:
+            attribute = replace(attribute, layout=Layout())
     return written_with(attribute, learned.usually, tested)
 
 

@@ -47,7 +47,7 @@ def test_quotes_and_backslashes(tmp_path):
     [
         ("", "2001-04-03T12:12:13", datetime(2001, 4, 3, 12, 12, 13)),
         ("dd/MM/yyyy", "01/02/2024", datetime(2024, 2, 1)),
-        ("MM/dd/yy", "1/2/55", datetime(1955, 1, 2)),
+        ("MM/dd/yyyy", "1/2/1955", datetime(1955, 1, 2)),
         ("yyyyMMddHHmm", "202402011830", datetime(2024, 2, 1, 18, 30)),
         ("\"EEE, d MMM yyyy 'at' h:mm a\"", "'Thu, 1 Feb 2024 at 12:05 AM'", datetime(2024, 2, 1, 0, 5)),
         ("yyyy-DDD", "2024-060", datetime(2024, 2, 29)),

@@ -46,7 +46,8 @@ def test_kept_json_values_keep_their_types(tmp_path):
         ('{"a": 1, "y": 2}\n\n{"a": {"b": 1}, "y": 2}\n', "line 3, column `a`: .* is nested"),
         ('[{"a": 1, "y": 2}, {"a": [1], "y": 2}]', "item 2, column `a`: `.1.` is nested"),
         ('{"a": 1}\n{"a": }\n', "line 2, character 7: bad JSON"),
-        ('{\n"rows": []\n}', "line 1.* a list of objects"),
+        ('{\n"rows": []\n}', "no rows"),
+        ('{"a": [{"x": 1}], "b": [{"x": 2}]}', "lists of objects under `a`, `b`"),
         ("[[1, 2]]", "item 1 is not an object"),
         ('{"a": 1, "a": 2}', "the key `a` twice"),
         ("[]", "no rows"),
@@ -129,9 +130,70 @@ def test_a_cell_of_megabytes(tmp_path, piece, count, at):
         *(("gbk", each) for each in ("是 否", "北京 上海", "高 中 低")),
         *(("cp932", each) for each in ("男 女", "はい いいえ", "東京 大阪")),
         *(("cp1251", each) for each in ("да нет", "м ж")),
+        ("cp1253", "Αθήνα Πάτρα"),
+        ("cp950", "臺北 高雄 臺中"),
     ],
 )
 def test_a_few_special_characters_show_the_code_page(tmp_path, encoding, words):
     cells = (words.split() * 20)[:40]
     path = saved(tmp_path, csv_text({"size": COLUMNS["size"], "y": cells}).encode(encoding))
     assert learned(path)[0]["y"] == cells
+
+
+CITY = 'target y: no, yes\nattribute city: {}\nif city = "{}" then yes\notherwise no\n'
+
+
+@pytest.mark.parametrize(
+    ("encoding", "cities"),
+    [("cp1250", "Łódź Kraków Gdańsk"), ("cp1254", "Muğla İzmir"), ("cp1257", "Rīga Šiauliai")],
+)
+def test_the_rules_own_words_show_the_code_page(tmp_path, encoding, cities):
+    first, *others = cities.split()
+    path = saved(tmp_path, csv_text({"city": [first, *others]}).encode(encoding))
+    assert kb.parse(CITY.format("text", first)).predict(path).tolist() == ["yes"] + ["no"] * len(others)
+
+
+def test_a_degree_sign_is_no_chinese_character(tmp_path):
+    path = saved(tmp_path, csv_text({"Temp °C": COLUMNS["size"], "y": COLUMNS["y"]}).encode("cp1252"))
+    assert list(learned(path)[0]) == ["Temp °C", "y"]
+
+
+@pytest.mark.parametrize("kind", ["text", '"Łódź", Oslo, ...'])
+def test_an_unmatched_cell_in_a_guessed_encoding_is_an_error(tmp_path, kind):
+    base, text = kb.parse(CITY.format(kind, "Łódź")), "city,n\nOslo,1\nŁÓDŹ,2\n"
+    parts = [
+        saved(tmp_path, "city,n\nZürich,1\n", "1.csv"),
+        saved(tmp_path, text.encode("iso8859-2"), "2.csv"),
+    ]
+    for data in (parts, parts[1]):
+        with refused("2.csv, line 3, column `city`: .* --encoding"):
+            base.infer(data)
+    assert base.predict(parts[1], options=kb.ReadOptions(encoding="iso8859-2")).tolist() == ["no", "yes"]
+    assert base.predict(saved(tmp_path, "city\nZürich\n".encode("utf-16"))).tolist() == ["no"]
+
+
+@pytest.mark.parametrize("indent", [None, 1])
+@pytest.mark.parametrize("whole", [{"rows": ROWS}, {"count": 40, "tags": ["a"], "result": {"records": ROWS}}])
+def test_json_rows_may_be_wrapped(tmp_path, whole, indent):
+    columns, notes = learned(saved(tmp_path, json.dumps(whole, indent=indent)))
+    assert columns == COLUMNS and "Read the rows under" in notes
+
+
+def test_the_rules_choose_among_wrapped_lists(tmp_path):
+    size = [Attribute("size", "number")]
+    whole = {"links": [{"next": 2}], "data": [{"size": 1}, {"size": 2}]}
+    assert bound(saved(tmp_path, json.dumps(whole)), size)[0] == {"size": [1, 2]}
+    assert bound(saved(tmp_path, json.dumps(whole | {"size": 9})), size)[0] == {"size": [9]}
+
+
+def test_what_other_programs_leave_in_a_folder_is_no_part(tmp_path):
+    saved(tmp_path, COLUMNS, "jan.csv")
+    for name in ("~$jan.csv", "desktop.ini", "Thumbs.db", ".~lock.jan.csv#", "jan.csv~", "jan.csv.lock"):
+        saved(tmp_path, b"\x00\x05junk", name)
+    for data in (tmp_path, tmp_path / "*", tmp_path / "*.csv", sorted(tmp_path.iterdir())):
+        assert learned(data)[0] == COLUMNS
+
+
+def test_a_signed_nan_is_missing_beside_any_number(tmp_path):
+    path = saved(tmp_path, {"x": ["1,000.5", "-nan", "-nan(ind)", "2"], "y": list("pqpq")})
+    assert learned(path)[0]["x"] == bound(path, [Attribute("x", "number")])[0]["x"] == [1000.5, None, None, 2]

@@ -89,7 +89,7 @@ def test_a_faulty_file(tmp_path, fault, read):
         ({"y": ["a", "b"]}, "only one column"),
         ({"x": range(50), "y": [f"id{n}" for n in range(50)]}, "50 classes.*--target"),
         ({"x": range(4000), "y": [f"c{n % (MAX_CLASSES + 1)}" for n in range(4000)]}, "limit is 1,000"),
-        ({"x": [1.0, float("inf")], "y": ["a", "b"]}, "row 2, column `x`: `inf`"),
+        ({"x": ["a", "b"], "y": [1.0, float("inf")]}, "row 2, column `y`: `inf`"),
         ({"x": [*range(3, 23), 250], "y": ["a", "b"] * 10 + [None]}, "row 21, .* totals row"),
         ({"p": list("abap"), "q": list("abbq"), "y": list("abay")}, "row 4, .* repeats the header"),
         ({"x": [f"24/03/{day:02}" for day in range(1, 9)], "y": [0, 1] * 4}, "may have its year first"),

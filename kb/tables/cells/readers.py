@@ -9,11 +9,11 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from kb.engine.table import MISSING, Array, Codes, Floats
+from kb.engine.table import MISSING, Array, Codes, Column, Floats
 from kb.grammar.graph.refusals import AMBIGUOUS_PERCENT
 from kb.grammar.messages import KbError, Text, option, phrase
 from kb.grammar.model import Attribute, Kind, Target
-from kb.grammar.times import DAY
+from kb.grammar.times import DAY, Zoned
 from kb.grammar.words import trim
 from kb.tables.cells import dates, numbers
 from kb.tables.cells.codes import MissingCodes
@@ -42,11 +42,15 @@ _STYLE_SAMPLE = 2000
 """About this many distinct cells are examined for a column's decimal mark."""
 _TICKS_A_SECOND = {"s": 1, "ms": 10**3, "us": 10**6, "ns": 10**9}
 
+_WithZones = tuple[Floats, Floats | None]
+
 
 class CellSource(Protocol):
     """What a reader needs from an open table: its decimal marks, and errors that name a cell's place."""
 
     marks: numbers.Marks
+
+    def place(self, row: int) -> str: ...
 
     def cell_error(self, code: str, row: int, name: str, text: str, why: Text) -> KbError: ...
 
@@ -63,16 +67,23 @@ class ColumnReader:
 
     def read(self, cells: Cells, first_row: int = 0) -> Floats:
         """The values of a batch, or an error at a bad cell. `first_row` is the batch's place in the table."""
+        return self.column(cells, first_row).values
+
+    def column(self, cells: Cells, first_row: int = 0) -> Column:
+        """As `read`, with the zones, and with what the cells so far have shown about the attribute."""
         values = self.read_in_bulk(cells)
-        return self._read_each(cells, first_row) if values is None else self._check_plain(values, first_row)
+        if values is None:
+            values, zones = self._read_each(cells, first_row)
+        else:
+            values, zones = self._check_plain(values, first_row), typed_zones(cells)
+        return Column(self._attribute_found(), values, zones)
 
     def read_in_bulk(self, cells: Cells) -> Floats | None:
         """The values of a batch, or None if Arrow cannot convert every cell."""
         values = self._convert(cells)
         return None if values is None else self._without_codes(values)
 
-    def attribute_found(self) -> Attribute:
-        """The attribute, with what the cells read so far have shown about it."""
+    def _attribute_found(self) -> Attribute:
         return self._attribute
 
     def _without_codes(self, values: Floats) -> Floats:
@@ -98,17 +109,19 @@ class ColumnReader:
         is_missing = pc.is_in(text, value_set=text_array(list(self._missing.words)).cast(text.type))
         return pc.if_else(is_missing, pa.nulls(1, text.type)[0], text)
 
-    def _read_each(self, cells: Cells, first_row: int) -> Floats:
+    def _read_each(self, cells: Cells, first_row: int) -> _WithZones:
         coded = encode(cells)
         texts = [trim(text) for text in coded.texts]
         used = np.flatnonzero(coded.counts()).tolist()
         present = [code for code in used if texts[code] not in self._missing.words]
         self._learn_style([texts[code] for code in present])
-        values = np.full(len(texts), np.nan)
+        values, zones = np.full((2, len(texts)), np.nan)
         strays: dict[int, Unreadable] = {}
         for code in present:
             try:
-                values[code] = self._read_cell(texts[code])
+                values[code] = value = self._read_cell(texts[code])
+                if isinstance(value, Zoned):
+                    zones[code] = value.zone
             except Unreadable as fault:
                 if fault.code != "bad-cell" and not strays:
                     raise self._error(fault, texts[code], first_row + coded.first_row(code)) from None
@@ -120,7 +133,7 @@ class ColumnReader:
             words = list(dict.fromkeys(texts[each] for each in strays))
             raise StrayWords(phrase(error), {self._name: words}, self._options.missing or ())
         self._check_spelled(Coded(texts, coded.codes), values, first_row)
-        return coded.spread(values, np.nan, np.float64)
+        return coded.spread(values, np.nan, np.float64), _spread_zones(coded, zones)
 
     def _error(self, fault: Unreadable, text: str, row: int) -> KbError:
         return self._source.cell_error(fault.code, row, self._name, text, phrase(fault))
@@ -158,7 +171,7 @@ class NumberReader(ColumnReader):
         """Whether cells such as `45%` were read, although the attribute is not declared `in %`."""
         return PERCENT in self._units.first_cells
 
-    def attribute_found(self) -> Attribute:
+    def _attribute_found(self) -> Attribute:
         return replace(self._attribute, percent=True) if self.found_percent else self._attribute
 
     def _check_plain(self, values: Floats, first_row: int) -> Floats:
@@ -228,24 +241,25 @@ class DateReader(ColumnReader):
         self._day_first = options.day_first
         self._may_start_with_year = False
 
-    def _read_each(self, cells: Cells, first_row: int) -> Floats:
+    def _read_each(self, cells: Cells, first_row: int) -> _WithZones:
         if is_text(cells) and b":" in text_bytes(cells):
             # A bad cell is left for the second try, whose error shows all of it.
             with suppress(KbError):
-                return self._without_codes(self._read_in_parts(self._without_missing(cells), first_row))
-        return self._without_codes(super()._read_each(cells, first_row))
+                return self._read_in_parts(self._without_missing(cells), first_row)
+        values, zones = super()._read_each(cells, first_row)
+        return self._without_codes(values), zones
 
-    def _read_in_parts(self, text: pa.Array, first_row: int) -> Floats:
-        """Reads the days apart from their times, which leaves far fewer distinct cells to read."""
-        pattern = rf"(?is)^(?P<day>.*?)(?:{dates.BEFORE_CLOCK}(?P<clock>{dates.CLOCK}))?$"
-        day, clock = pc.extract_regex(text, pattern).flatten()
-        clocks = encode(pc.replace_substring_regex(clock, r"[.,]\d+", ""))
+    def _read_in_parts(self, text: pa.Array, first_row: int) -> _WithZones:
+        """Reads the days apart from their times and zones, which leaves far fewer distinct cells to read."""
+        after_day = rf"{dates.BEFORE_CLOCK}(?P<clock>{dates.CLOCK}) ?(?P<zone>{dates.ZONE})?"
+        day, clock, zone = pc.extract_regex(text, rf"(?is)^(?P<day>.*?)(?:{after_day})?$").flatten()
+        clocks, zones = encode(pc.replace_substring_regex(clock, r"[.,]\d+", "")), encode(zone)
         times = clocks.spread([dates.read_time(each) if each else 0 for each in clocks.texts], 0, np.float64)
-        days = super()._read_each(day, first_row)
-        if (np.isnan(days) & (times > 0)).any():
-            raise Unreadable("bad-cell", "has a time but no day")
-        seconds: Floats = np.rint(days * DAY) + np.rint(times * DAY)
-        return seconds / DAY
+        days, unsplit_zones = super()._read_each(day, first_row)
+        if (np.isnan(days) & (times > 0)).any() or unsplit_zones is not None:
+            raise Unreadable("bad-cell", "is not a day and a time")
+        values = self._without_codes((np.rint(days * DAY) + np.rint(times * DAY)) / DAY)
+        return values, _spread_zones(zones, [dates.read_zone(each) for each in zones.texts])
 
     def _from_typed(self, cells: Array | pa.Array) -> Floats | None:
         return _in_days(cells) if typed_kind(cells) == "date" else None
@@ -264,7 +278,7 @@ class DateReader(ColumnReader):
                 "ambiguous-cell",
                 "may have its year first; write years in four digits, or pass " + option("day_first", True),
             )
-        return dates.read_date(text, self._day_first)
+        return dates.read_date(text, self._day_first, self._attribute)
 
 
 _READERS: dict[str, type[ColumnReader]] = {"number": NumberReader, "date": DateReader, "time": TimeReader}
@@ -320,6 +334,30 @@ def _in_days(moments: pa.Array) -> Floats:
     ticks = moments.view(pa.int64() if moments.type.bit_width == 64 else pa.int32())
     seconds = to_numpy(ticks, 0, np.int64) // _TICKS_A_SECOND[moments.type.unit]
     return to_numpy(to_arrow(seconds, validity(moments)), np.nan, np.float64) / DAY
+
+
+def typed_zones(cells: Cells) -> Floats | None:
+    """How many seconds each of Arrow's timestamps is ahead of UTC, or None if their type has no zone."""
+    if not (isinstance(cells, pa.Array) and getattr(cells.type, "tz", None)):
+        return None
+    return np.rint((_in_days(cells) - _in_days(cells.view(pa.timestamp(cells.type.unit)))) * DAY)
+
+
+def _spread_zones(coded: Coded, zones: Sequence[float] | Floats) -> Floats | None:
+    return None if np.isnan(zones).all() else coded.spread(zones, np.nan, np.float64)
+
+
+def require_one_zone(source: CellSource, columns: Sequence[Column], first_row: int = 0) -> None:
+    """Refuses a row with times of day in different zones."""
+    times = {
+        each.name: each.zones for each in columns if each.attribute.kind == "time" and each.zones is not None
+    }
+    if len(times) > 1:
+        zones = np.array(list(times.values()))
+        if (differ := np.fmin.reduce(zones) < np.fmax.reduce(zones)).any():
+            row = int(differ.argmax())
+            own = {name: each[row] for name, each in times.items() if not np.isnan(each[row])}
+            raise KbError("mixed-zones", f"{source.place(first_row + row)}: {dates.zones_differ(own)}")
 
 
 def _widen(values: Array) -> Floats:

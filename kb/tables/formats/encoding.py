@@ -3,6 +3,7 @@
 import codecs
 import re
 import shutil
+from collections.abc import Sequence
 from pathlib import Path
 
 from kb.grammar.messages import KbError, Note, option
@@ -11,31 +12,31 @@ from kb.wording import shown
 
 READ_FORMATS = "CSV, TSV, Parquet, xlsx, JSON and ARFF"
 
-_LIKELY = [
-    "utf_8",
-    "utf_16",
-    "utf_16_le",
-    "utf_16_be",
-    "utf_32",
-    "cp1252",
-    "cp1251",
-    "gb18030",
-    "cp932",
+_COMMON = [
+    *("utf_8", "utf_16", "utf_16_le", "utf_16_be", "utf_32", "cp1252", "gb18030", "cp932", "cp1251"),
+    *("cp1250", "cp1254", "cp1253", "cp1255", "cp1256", "cp1257", "cp949", "cp950", "cp874"),
 ]
+"""Unicode and the code pages of Windows, the likeliest first."""
+_MESS_A_PLACE = 0.01
+"""A later encoding must read this much more cleanly for each place, since a few words fit many."""
 _MOST_MESS = 0.5
 """The detector's own limit, 0.2, suits prose. It refuses tables of digits with a few short Russian words."""
+_MOST_WORDS = 20
+"""Each word takes a pass over the file for each candidate."""
 
 
-def as_utf8(label: str, path: Path, encoding: str | None, spare: Path) -> tuple[Survey, list[Note]]:
-    """Surveys the file if it is UTF-8, else a UTF-8 copy at `spare`. A detected encoding gets a note."""
+def as_utf8(
+    label: str, path: Path, encoding: str | None, spare: Path, words: Sequence[str]
+) -> tuple[Survey, str | None]:
+    """Surveys the file if it is UTF-8, else a UTF-8 copy at `spare`. Also gives any encoding it detected."""
     survey = survey_file(path)
     with path.open("rb") as file:
         # UTF-16 without a byte order mark can be valid UTF-8, but it has zero bytes.
         is_utf8 = survey.is_utf8 and b"\0" not in file.read(256)
-    name = encoding or ("utf-8" if is_utf8 else _detect(label, path))
+    name = encoding or ("utf-8" if is_utf8 else _detect(label, path, words))
     try:
         if codecs.lookup(name).name in ("utf-8", "utf-8-sig"):
-            return survey, []
+            return survey, None
         with (
             path.open(encoding=name, newline="") as text,
             spare.open("w", encoding="utf-8", newline="") as copy,
@@ -48,7 +49,7 @@ def as_utf8(label: str, path: Path, encoding: str | None, spare: Path) -> tuple[
         ) from None
     except UnicodeError:
         raise encoding_error(label, path, name) from None
-    return survey_file(spare), [] if encoding else [_detection_note(Path(label).name, spare, name)]
+    return survey_file(spare), None if encoding else name
 
 
 def encoding_error(label: str, path: Path, name: str) -> KbError:
@@ -63,18 +64,31 @@ def encoding_error(label: str, path: Path, name: str) -> KbError:
     )
 
 
-def _detect(label: str, path: Path) -> str:
+def _detect(label: str, path: Path, words: Sequence[str]) -> str:
+    """Of the detector's candidates, the one that spells most of the rules' `words`, or else the cleanest."""
     import charset_normalizer
 
-    match = charset_normalizer.from_path(path, cp_isolation=_LIKELY, threshold=_MOST_MESS).best()
-    if match is None:
+    data, telling = path.read_bytes(), [word for word in words if not word.isascii()][:_MOST_WORDS]
+    ranks = [
+        (
+            -_count_found(telling, match.encoding, data),
+            match.chaos + _MESS_A_PLACE * _COMMON.index(name),
+            name,
+        )
+        for match in charset_normalizer.from_bytes(data, cp_isolation=_COMMON, threshold=_MOST_MESS)
+        for name in match.could_be_from_charset
+    ]
+    if not ranks:
         refusal = f"{label} is not a table that kb reads: {READ_FORMATS}"
         raise KbError("not-a-table", f"{refusal} (see " + option("encoding") + ")")
-    # These encodings all give the same text, so the note names the most familiar.
-    return codecs.lookup(min(match.could_be_from_charset, key=_LIKELY.index)).name
+    return codecs.lookup(min(ranks)[-1]).name
 
 
-def _detection_note(label: str, copy: Path, name: str) -> Note:
+def _count_found(words: Sequence[str], encoding: str, data: bytes) -> int:
+    return sum(word.encode(encoding, "backslashreplace") in data for word in words)
+
+
+def detection_note(label: str, copy: Path, name: str) -> Note:
     """Shows the first cell that is not ASCII, so that a wrong guess is plain to see."""
     with copy.open(encoding="utf-8") as lines:
         line = next((each for each in lines if not each.isascii()), "")

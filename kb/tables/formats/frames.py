@@ -3,6 +3,7 @@
 import re
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import suppress
+from datetime import time
 from itertools import compress
 from pathlib import Path
 from typing import Any
@@ -140,10 +141,14 @@ def _cells(column: Any) -> "Cells | list[Any]":
 
 
 def _to_arrow(values: Any) -> pa.Array | pa.ChunkedArray:
-    """Refuses dates of mixed types or zones, to which Arrow would give the type and zone of the first."""
+    """Refuses dates of mixed types or zones, to which Arrow would give the type and zone of the first.
+
+    It also refuses times of day with a zone, which Arrow would drop.
+    """
     array = pa.array(values, from_pandas=True)
     if pa.types.is_temporal(array.type) and getattr(values, "dtype", "object") == "object":
         present = compress(values, array.is_valid().to_pylist())
-        if len({(type(value), str(getattr(value, "tzinfo", None))) for value in present}) > 1:
+        kinds = {(type(value), str(getattr(value, "tzinfo", None))) for value in present}
+        if len(kinds) > 1 or any(kind is time and zone != "None" for kind, zone in kinds):
             raise TypeError("the values are of several types or zones")
     return array

@@ -45,13 +45,15 @@ class JoinedSource(Source):
     ) -> None:
         super().__init__(label, _names(parts[0], first), first.marks)
         self._parts, self._first, self._opener = parts, first, opener
-        self._starts = [0]
+        self._starts, self._guesses = [0], {parts[0]: first.guessed_encoding}
         self.weights, self.has_typed_strings = first.weights, first.has_typed_strings
 
     def blocks(self, names: Sequence[str], kinds: Mapping[str, Kind]) -> Iterator[Block]:
         self._starts, weights = [0], []
         root = os.path.commonpath([path.absolute().parent for path in self._parts])
         for path, part in self._opened():
+            self._guesses[path] = part.guessed_encoding
+            self.guessed_encoding = self.guessed_encoding or part.guessed_encoding
             own, values, row_count = [name for name in names if name in part.names], partition_of(path), 0
             for block in part.blocks(own, {name: kinds[name] for name in own if name in kinds}):
                 cells = {
@@ -89,6 +91,9 @@ class JoinedSource(Source):
             return self._first.place(row)
         with self._opener(self._parts[at]) as part:
             return part.place(row - self._starts[at])
+
+    def encoding_guessed_at(self, row: int) -> str | None:
+        return self._guesses[self._parts[bisect_right(self._starts, row) - 1]]
 
     def header_advice(self) -> Text:
         return self._first.header_advice()

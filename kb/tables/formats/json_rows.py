@@ -1,4 +1,4 @@
-"""JSON tables: a list of objects, read whole, or JSON Lines, which has an object a line and is streamed."""
+"""JSON tables: a list of objects, bare or inside an object, or JSON Lines, which alone is streamed."""
 
 import json
 from collections import Counter, defaultdict
@@ -12,10 +12,10 @@ import pyarrow as pa
 
 from kb.grammar.messages import KbError
 from kb.grammar.model import Kind
-from kb.tables.cells.spelling import cell_text
+from kb.tables.cells.spelling import Names, cell_text
 from kb.tables.cells.untyped import empty_as_null, is_text, text_array, to_arrow
 from kb.tables.formats.source import Block, Source, marked_numbers
-from kb.wording import shown
+from kb.wording import all_shown, shown
 
 _BLOCK_CELLS = 1 << 18
 _FORMS = "kb reads a list of objects, or one whole object on each line"
@@ -31,12 +31,14 @@ _DTYPES = {
 class JsonSource(Source):
     """A first pass finds every key, and the types of its values. A key that a row lacks is missing there."""
 
-    def __init__(self, label: str, path: Path, is_list: bool) -> None:
+    def __init__(self, label: str, path: Path, is_list: bool, expected: Sequence[str]) -> None:
         self.label, self._path = label, path
         self._decoder = json.JSONDecoder(object_pairs_hook=_object, parse_int=_integer)
-        self._list: list[Any] | None = (
-            self._decode(path.read_text(encoding="utf-8-sig"), 1) if is_list else None
-        )
+        self._list: list[Any] | None = None
+        key = None
+        if is_list or self._is_one_value():
+            whole = self._decode(path.read_text(encoding="utf-8-sig"), 1)
+            key, self._list = (None, whole) if is_list else self._unwrapped(whole, expected)
         seen: dict[tuple[str, type], None] = {}
         for at, row in enumerate(self._rows()):
             if not isinstance(row, dict):
@@ -48,8 +50,34 @@ class JsonSource(Source):
         for name, kind in seen:
             self._types[name] |= {kind} - {type(None)}
         super().__init__(label, list(self._types))
+        if key is not None:
+            self.note("wrapped-rows", f"Read the rows under {shown(key)}.")
         self.has_typed_strings = True
         self._decoder = json.JSONDecoder(parse_int=_integer)
+
+    def _is_one_value(self) -> bool:
+        """Whether the file has a single line, or a first line that is not a whole object."""
+        lines = [line for _, line in islice(self._lines(), 2)]
+        try:
+            json.loads(lines[0], parse_int=str)
+        except (json.JSONDecodeError, RecursionError):
+            return True
+        return len(lines) == 1
+
+    def _unwrapped(self, whole: dict[str, Any], expected: Sequence[str]) -> tuple[str | None, list[Any]]:
+        """The outermost list of objects, and its key. An object with none, or that fits, is one row."""
+        level = {} if _has_names([whole], expected) else whole
+        while level:
+            lists = {key: each for key, each in level.items() if _is_rows(each)}
+            lists = {key: each for key, each in lists.items() if _has_names(each, expected)} or lists
+            if len(lists) > 1:
+                fault = f"{self.label} has lists of objects under {all_shown(lists)}; keep only the table's"
+                raise KbError("not-a-table", fault)
+            if lists:
+                return lists.popitem()
+            inner = ((key, each) for key, each in level.items() if isinstance(each, dict))
+            level = {f"{key}.{name}": value for key, each in inner for name, value in each.items()}
+        return (None, []) if [] in whole.values() and not _has_names([whole], expected) else (None, [whole])
 
     def blocks(self, names: Sequence[str], kinds: Mapping[str, Kind]) -> Iterator[Block]:
         for name in names:
@@ -96,6 +124,15 @@ class JsonSource(Source):
         except KeyError as error:
             fault = f"from line {line}: an object has the key {shown(error.args[0])} twice; rename one"
         raise KbError("cannot-read", f"{self.label}, {fault}")
+
+
+def _is_rows(value: object) -> bool:
+    return isinstance(value, list) and bool(value) and isinstance(value[0], dict)
+
+
+def _has_names(rows: Sequence[Any], expected: Sequence[str]) -> bool:
+    keys = Names(key for row in rows if isinstance(row, dict) for key in row)
+    return bool(expected) and all(map(keys.find, expected))
 
 
 def _object(pairs: list[tuple[str, Any]]) -> dict[str, Any]:

@@ -21,7 +21,7 @@ from kb.grammar.messages import KbError
 from kb.tables.cells.spelling import Names
 from kb.tables.formats.arff.reader import ArffSource
 from kb.tables.formats.delimited import DelimitedSource
-from kb.tables.formats.encoding import READ_FORMATS, as_utf8, encoding_error
+from kb.tables.formats.encoding import READ_FORMATS, as_utf8, detection_note, encoding_error
 from kb.tables.formats.frames import ParquetSource, open_frame
 from kb.tables.formats.joined import JoinedSource, partition_of
 from kb.tables.formats.json_rows import JsonSource
@@ -37,10 +37,13 @@ _MARKUP = re.compile(rb"\s*<(?:\?xml|!doctype|html)", re.IGNORECASE)
 
 
 @contextmanager
-def open_source(data: Data, options: ReadOptions, expected: Sequence[str] = ()) -> Iterator[Source]:
+def open_source(
+    data: Data, options: ReadOptions, expected: Sequence[str] = (), words: Sequence[str] = ()
+) -> Iterator[Source]:
     """Opens a file, a frame, or the files of a folder, pattern or list.
 
-    `expected` names columns that the table should have, which help to find its header.
+    `expected` names columns that the table should have, which help to find its header. They and the
+    `words` that its cells may hold help to find its encoding.
     """
     parts, is_named = find_parts(data), isinstance(data, str | os.PathLike)
     if is_named and not parts and data != "-" and partition_of(Path(data)):
@@ -48,23 +51,27 @@ def open_source(data: Data, options: ReadOptions, expected: Sequence[str] = ()) 
     if parts:
         keys = Names(partition_of(parts[0]))
         inside = [name for name in expected if keys.find(name) is None]
-        opener = partial(_open_path, options=options, expected=inside)
+        opener = partial(_open_path, options=options, expected=inside, words=words)
         with opener(parts[0]) as first:
             yield JoinedSource(os.fspath(data) if is_named else "the files", parts, first, opener)
     elif is_named:
-        with _open_path(data, options, expected) as source:
+        with _open_path(data, options, expected, words) as source:
             yield source
     else:
         yield open_frame(data)
 
 
 @contextmanager
-def _open_path(data: Location, options: ReadOptions, expected: Sequence[str]) -> Iterator[Source]:
+def _open_path(
+    data: Location, options: ReadOptions, expected: Sequence[str], words: Sequence[str]
+) -> Iterator[Source]:
     label = "standard input" if os.fspath(data) == "-" else os.fspath(data)
     with ExitStack() as stack:
         try:
             scratch = Path(stack.enter_context(tempfile.TemporaryDirectory(prefix="kb-")))
-            source = _open_file(label, _plain_file(os.fspath(data), scratch), scratch, expected, options)
+            source = _open_file(
+                label, _plain_file(os.fspath(data), scratch), scratch, expected, words, options
+            )
         except (OSError, EOFError, zlib.error, pa.ArrowException) as error:
             raise KbError("cannot-read", f"cannot read {label}: {reason(error)}") from error
         if isinstance(source, ParquetSource):
@@ -114,14 +121,14 @@ def _start(path: Path) -> bytes:
 
 
 def _open_file(
-    label: str, path: Path, scratch: Path, expected: Sequence[str], options: ReadOptions
+    label: str, path: Path, scratch: Path, expected: Sequence[str], words: Sequence[str], options: ReadOptions
 ) -> Source:
     start = _start(path)
     if start.startswith(_PARQUET) and not start[4:5].decode("latin-1").isprintable():
         return ParquetSource(label, path)
     if start.startswith(_WORKBOOKS):
         return SheetSource(label, path, expected, options)
-    text, notes = as_utf8(label, path, options.encoding, scratch / "utf-8")
+    text, guess = as_utf8(label, path, options.encoding, scratch / "utf-8", [*expected, *words])
     start = _start(text.path).removeprefix(codecs.BOM_UTF8)
     if _MARKUP.match(start):
         raise KbError("not-a-table", f"{label} holds XML or HTML; kb reads {READ_FORMATS}")
@@ -130,10 +137,12 @@ def _open_file(
         if _ARFF.match(start):
             source = ArffSource(label, text.path)
         elif opening := _JSON.match(start):
-            source = JsonSource(label, text.path, is_list=bool(opening["list"]))
+            source = JsonSource(label, text.path, bool(opening["list"]), expected)
         else:
             source = DelimitedSource(label, text, scratch / "plain", expected, options)
     except UnicodeDecodeError:
         raise encoding_error(label, text.path, "UTF-8") from None
-    source.notes[:0] = notes
+    if guess:
+        source.notes.insert(0, detection_note(Path(label).name, text.path, guess))
+        source.guessed_encoding = None if guess.startswith("utf") else guess
     return source

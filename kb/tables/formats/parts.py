@@ -3,10 +3,18 @@
 import glob
 import os
 import re
+from collections.abc import Iterable
 from pathlib import Path
 
 from kb.grammar.messages import KbError
 from kb.tables.options import Data
+
+_NO_PART = re.compile(
+    r"_SUCCESS|~\$.*|\.~lock\..*|.*(?:~|\.lock|\.lck|\.l(?:acc)?db|:Zone\.Identifier)"
+    r"|desktop\.ini|(?:eh)?thumbs\.db|\.DS_Store|Icon\r|\$RECYCLE\.BIN|System Volume Information",
+    re.IGNORECASE,
+)
+"""What Spark, office programs, editors and file managers leave beside a user's files."""
 
 
 def find_parts(data: Data) -> list[Path]:
@@ -14,7 +22,9 @@ def find_parts(data: Data) -> list[Path]:
     if isinstance(data, str | os.PathLike):
         return _expand(data)
     if isinstance(data, list | tuple) and all(isinstance(each, str | os.PathLike) for each in data):
-        return list(dict.fromkeys(path for each in data for path in _expand(each) or [Path(each)]))
+        # A shell may have made the list from a pattern.
+        names = [each for each in data if not _NO_PART.fullmatch(Path(each).name)] or data
+        return list(dict.fromkeys(path for each in names for path in _expand(each) or [Path(each)]))
     return []
 
 
@@ -24,17 +34,21 @@ def _expand(name: str | os.PathLike[str]) -> list[Path]:
         found = _files_under(path)
     elif not path.exists() and re.search(r"[*?[]", str(path)):
         matches = map(Path, glob.iglob(str(path), recursive=True))
-        found = [each for match in matches for each in (_files_under(match) if match.is_dir() else [match])]
+        found = _files_among(matches)
     else:
         return []
     if not found:
         raise KbError("no-files", f"{name} {'holds' if path.is_dir() else 'matches'} no files")
-    return sorted({each for each in found if each.name != "_SUCCESS"}, key=_reading_order)
+    return sorted(set(found), key=_reading_order)
 
 
 def _files_under(folder: Path) -> list[Path]:
     """The files at any depth, but for names that start with `_` or a dot, such as Spark's own records."""
-    entries = [each for each in folder.iterdir() if not each.name.startswith((".", "_"))]
+    return _files_among(each for each in folder.iterdir() if not each.name.startswith((".", "_")))
+
+
+def _files_among(paths: Iterable[Path]) -> list[Path]:
+    entries = [each for each in paths if not _NO_PART.fullmatch(each.name)]
     return [path for each in entries for path in (_files_under(each) if each.is_dir() else [each])]
 
 

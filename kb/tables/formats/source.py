@@ -9,7 +9,7 @@ import numpy as np
 import pyarrow as pa
 
 from kb.engine.table import Array, Floats
-from kb.grammar.messages import KbError, Note, Text
+from kb.grammar.messages import KbError, Note, Text, option
 from kb.grammar.model import Kind
 from kb.tables.cells.numbers import POINT, Marks
 from kb.tables.cells.spelling import Names, is_typed_number
@@ -56,10 +56,12 @@ class Source:
 
     `weights` has one weight for each row where the format itself holds them, as ARFF may.
     `has_typed_strings` is true where the string `1` is not the number 1, as in a frame.
+    `guessed_encoding` names the code page that was detected, which may be wrong.
     """
 
     weights: Floats | None = None
     has_typed_strings = False
+    guessed_encoding: str | None = None
 
     def __init__(
         self, label: str, names: Sequence[str], marks: Marks = POINT, header_place: str = ""
@@ -99,6 +101,9 @@ class Source:
         """Where a user finds the row that has this index."""
         return f"{self.label}, row {row + 1}"
 
+    def encoding_guessed_at(self, row: int) -> str | None:
+        return self.guessed_encoding
+
     def note(self, code: str, text: Text) -> None:
         self.notes.append(Note(code, text))
 
@@ -124,8 +129,13 @@ class Source:
             f"{self.label} has no column {all_shown(lacking, 20)} "
             + purpose
             + f"{guess} Its columns: {all_shown(self.names, 20)}."
-            + self.header_advice(),
+            + self.header_advice()
+            + (self._encoding_advice() if not "".join(lacking).isascii() else ""),
         )
+
+    def _encoding_advice(self) -> Text:
+        guess = self.encoding_guessed_at(0)
+        return f" Its encoding was guessed to be {guess} (see " + option("encoding") + ")." if guess else ""
 
     def header_advice(self) -> Text:
         return ""

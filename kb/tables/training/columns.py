@@ -10,7 +10,7 @@ import pyarrow.compute as pc
 from kb.engine.table import Column, Floats
 from kb.grammar.model import Attribute, Kind
 from kb.tables.cells.codes import codes_in
-from kb.tables.cells.readers import column_reader, require_finite, typed_kind
+from kb.tables.cells.readers import column_reader, require_finite, typed_kind, typed_zones
 from kb.tables.cells.sample import CellSample
 from kb.tables.cells.untyped import Cells, Coded, empty_as_null, encode, is_categorical, is_text, to_arrow
 from kb.tables.formats.source import Source
@@ -19,12 +19,16 @@ from kb.wording import shown
 
 
 def declared_column(
-    source: Source, name: str, cells: Cells, attribute: Attribute, options: ReadOptions
+    source: Source,
+    name: str,
+    cells: Cells,
+    attribute: Attribute,
+    options: ReadOptions,
+    allow_infinite: bool = False,
 ) -> Column:
     """Reads numbers, dates or times as the attribute says, and adds to the attribute what the cells show."""
-    reader = column_reader(source, name, attribute, options)
-    values = reader.read(cells)
-    return _with_codes(Column(reader.attribute_found(), _finite(source, name, values)), cells, options)
+    column = column_reader(source, name, attribute, options).column(cells)
+    return _with_codes(column if allow_infinite else _finite(source, name, column), cells, options)
 
 
 def _with_codes(column: Column, cells: Cells, options: ReadOptions) -> Column:
@@ -47,7 +51,12 @@ def apparent_kind(cells: Cells, options: ReadOptions) -> Kind:
 
 
 def infer_column(
-    source: Source, name: str, cells: Cells, options: ReadOptions, strict: bool = True
+    source: Source,
+    name: str,
+    cells: Cells,
+    options: ReadOptions,
+    strict: bool = True,
+    allow_infinite: bool = False,
 ) -> Column | Coded:
     """Infers a column's type. Returns a column of numbers, dates or times, or else the cells as spelled.
 
@@ -58,7 +67,8 @@ def infer_column(
     kind = typed_kind(cells)
     values = column_reader(source, name, Attribute(name, kind), options).read_in_bulk(cells)
     if values is not None and not (is_text(cells) and _holds_codes(cells, values)):
-        return _with_codes(Column(Attribute(name, kind), _finite(source, name, values)), cells, options)
+        column = Column(Attribute(name, kind), values, typed_zones(cells))
+        return _with_codes(column if allow_infinite else _finite(source, name, column), cells, options)
     coded = encode(cells)
     if values is not None or not is_text(cells):
         return coded
@@ -67,7 +77,7 @@ def infer_column(
         source.note("doubtful-type", f"{shown(name)} " + doubt + ".")
     if (kind := sample.column_kind(allow_strays=strict)) == "category":
         return coded
-    return declared_column(source, name, cells, Attribute(name, kind), options)
+    return declared_column(source, name, cells, Attribute(name, kind), options, allow_infinite)
 
 
 def _is_boolean(cells: Cells) -> bool:
@@ -84,5 +94,6 @@ def _holds_codes(text: pa.Array, values: Floats) -> bool:
     return bool(pc.any(pc.match_substring_regex(text, r"^\s*0[0-9]+\s*$")).as_py())
 
 
-def _finite(source: Source, name: str, values: Floats) -> Floats:
-    return require_finite(source, name, values, "cannot be learned from")
+def _finite(source: Source, name: str, column: Column) -> Column:
+    require_finite(source, name, column.values, "cannot be learned from")
+    return column

@@ -10,6 +10,7 @@ from kb.grammar.messages import KbError, Note, option
 from kb.grammar.model import Attribute, RuleSet, Target
 from kb.grammar.words import trim
 from kb.tables.binding import no_target_note, read_for_counts
+from kb.tables.cells.readers import require_one_zone
 from kb.tables.cells.sample import FEW_VALUES
 from kb.tables.cells.spelling import MISSING_WORDS, SPREADSHEET_ERRORS, group_by
 from kb.tables.cells.strays import StrayWords, in_training
@@ -24,6 +25,7 @@ from kb.tables.training import screening
 from kb.tables.training.categories import merging_of, settle_categories
 from kb.tables.training.columns import apparent_kind, declared_column, infer_column
 from kb.tables.training.declared import declarations, refused_rows, within_closed_lists
+from kb.tables.training.infinities import without_infinities
 from kb.tables.training.targets import has_label, read_target, require_outcomes
 from kb.wording import all_shown, shown
 
@@ -97,6 +99,7 @@ def read_examples(
         columns, left_out = _read_columns(source, block, names, declared, options, every_column)
         left_out |= {name: screening.WORKED_OUT for name in worked_out if name != target_name}
         _refuse_totals(source, columns)
+        require_one_zone(source, columns)
         stated = (
             given.target if given.target and source.lookup.find(given.target.name) == target_name else None
         )
@@ -112,6 +115,7 @@ def read_examples(
         is_used &= ~refused_rows(source, table, list(declared.values()), is_used)
         table, rows = within_closed_lists(table, list(declared.values())), np.flatnonzero(is_used)
         require_outcomes(source, target_name, outcome, labels[rows])
+        table = without_infinities(source, table, given)
         if not every_column:
             table = _screen(source, table, rows, {each.name for each in declared.values()}, left_out)
         examples = Examples(table, outcome, labels, *extra.read(block, is_used, options))
@@ -200,8 +204,8 @@ def _read_column(
 ) -> Column | str:
     """The column, or why it is left out."""
     if declared:
-        return declared_column(source, name, cells, declared, options)
-    typed = infer_column(source, name, cells, options)
+        return declared_column(source, name, cells, declared, options, allow_infinite=True)
+    typed = infer_column(source, name, cells, options, allow_infinite=True)
     if not isinstance(typed, Coded):
         return typed
     reason = None if every_column else screening.unusable_text(typed)

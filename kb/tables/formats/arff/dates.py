@@ -1,9 +1,9 @@
 """Reads dates by a pattern of Java's SimpleDateFormat, which is how ARFF declares them."""
 
 import re
-from datetime import datetime, timedelta
+from datetime import datetime, timedelta, timezone
 
-from kb.tables.cells.dates import full_year
+from kb.tables.cells.dates import full_year, read_zone
 from kb.tables.formats.arff.tokens import Malformed
 from kb.wording import shown
 
@@ -13,7 +13,11 @@ _FIELDS = {
     **{"y": "year", "Y": "year", "M": "month", "L": "month", "d": "day", "D": "day_of_year"},
     **{"H": "hour", "k": "hour", "h": "clock", "K": "clock", "m": "minute", "s": "second"},
 }
-_ZONE = r"(?:[A-Za-z]+)?(?:[-+]\d\d?:?(?:\d\d)?)?"
+_ZONE = r"(?P<zone>[A-Za-z]*)(?P<offset>(?:[-+]\d\d?:?(?:\d\d)?)?)"
+_ZONE_HOURS = {
+    **{"Z": 0, "UT": 0, "UTC": 0, "GMT": 0, "WET": 0, "WEST": 1, "CET": 1, "CEST": 2, "EET": 2, "EEST": 3},
+    **{"EST": -5, "EDT": -4, "CST": -6, "CDT": -5, "MST": -7, "MDT": -6, "PST": -8, "PDT": -7},
+}
 _OTHERS = {
     "a": "(?P<half>[AP]M)",
     "E": "[a-z]+",
@@ -23,11 +27,10 @@ _OTHERS = {
     **dict.fromkeys("zZX", _ZONE),
 }
 _MONTHS = ("jan", "feb", "mar", "apr", "may", "jun", "jul", "aug", "sep", "oct", "nov", "dec")
-_EPOCH = datetime(1970, 1, 1)
 
 
 class DatePattern:
-    """A declared format, or without one ISO 8601. Times are read as written, whatever their zone."""
+    """A declared format, or without one ISO 8601."""
 
     def __init__(self, pattern: str | None) -> None:
         self._pattern = pattern
@@ -40,15 +43,20 @@ class DatePattern:
             {"year", "month", "day", "day_of_year"}
         )
 
-    def seconds(self, text: str) -> float:
-        """Whole seconds since 1970 began."""
+    def spelled(self, text: str) -> str:
+        """The cell as any table might spell it. A two-digit year stays so, since the rules may settle it."""
         try:
-            moment = self._read(text) if self._pattern else datetime.fromisoformat(text).replace(tzinfo=None)
+            moment, has_short_year = (
+                self._read(text) if self._pattern else (datetime.fromisoformat(text), False)
+            )
         except (ValueError, OverflowError):
             raise Malformed(f"is not a date of the form {shown(self._pattern or _ISO_PATTERN)}") from None
-        return (moment - _EPOCH) // timedelta(seconds=1)
+        day, _, clock = moment.isoformat(timespec="seconds").partition("T")
+        if has_short_year:
+            day = f"{moment.day} {_MONTHS[moment.month - 1].title()} {moment.year % 100:02}"
+        return clock if self.is_time_of_day else f"{day} {clock}"
 
-    def _read(self, text: str) -> datetime:
+    def _read(self, text: str) -> tuple[datetime, bool]:
         found = self._regex.fullmatch(text.strip())
         if not found:
             raise ValueError(text)
@@ -61,7 +69,18 @@ class DatePattern:
             hour = clock % 12 + 12 * (fields.get("half", "").upper() == "PM")
         number = int(month) if month.isdecimal() else _MONTHS.index(month[:3].lower()) + 1
         moment = datetime(year, number, int(fields["day"]), 0 if hour == 24 else hour, minute, second)
-        return moment + timedelta(int(fields["day_of_year"]) - 1)
+        zone = _zone(fields.get("zone", ""), fields.get("offset", ""))
+        return moment.replace(tzinfo=zone) + timedelta(int(fields["day_of_year"]) - 1), len(
+            fields["year"]
+        ) == 2
+
+
+def _zone(name: str, offset: str) -> timezone | None:
+    if offset:
+        return timezone(timedelta(seconds=read_zone(offset)))
+    if name and name.upper() not in _ZONE_HOURS:
+        raise Malformed("names a zone that kb does not know; write it as an offset, such as +05:30")
+    return timezone(timedelta(hours=_ZONE_HOURS[name.upper()])) if name else None
 
 
 def _expression(part: re.Match[str], following: re.Match[str] | None) -> str:

@@ -8,6 +8,7 @@ from pathlib import Path
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 
 from kb.engine.table import MISSING, Floats
 from kb.grammar.messages import KbError
@@ -62,17 +63,22 @@ class _StringColumn(_NominalColumn):
         return text_array(list(self._codes)).take(super().cells(values).indices)
 
 
-class _DateColumn(_ArffColumn):
+class _DateColumn(_StringColumn):
     def __init__(self, name: str, pattern: DatePattern) -> None:
-        super().__init__(name)
+        super().__init__(name, ["00:00:00" if pattern.is_time_of_day else "1970-01-01 00:00:00"])
         self._pattern = pattern
 
     def read(self, text: str) -> float:
-        return self._pattern.seconds(text)
+        return super().read(self._pattern.spelled(text))
 
     def cells(self, values: Floats) -> pa.Array:
-        seconds = to_arrow(values).cast(pa.int64()).cast(pa.timestamp("s"))
-        return seconds.cast(pa.time32("s")) if self._pattern.is_time_of_day else seconds
+        """Arrow's own types, or text if cells have zones or two-digit years, which those cannot hold."""
+        text = super().cells(values)
+        with suppress(pa.ArrowInvalid):
+            if self._pattern.is_time_of_day:
+                return pc.strptime(text, "%H:%M:%S", "s").cast(pa.time32("s"))
+            return text.cast(pa.timestamp("s"))
+        return text
 
 
 class ArffSource(FrameSource):
