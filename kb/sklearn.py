@@ -11,13 +11,14 @@ import numpy as np
 from kb.base import KnowledgeBase
 from kb.decide.prediction import warn_of_refusals
 from kb.engine.engine import UNDECIDED
-from kb.engine.table import Array, Floats, Table
+from kb.engine.table import Array, Examples, Floats, Table
 from kb.extras import needs_extra
 from kb.files import Location
 from kb.grammar.messages import KbError, phrase
 from kb.grammar.model import Attribute, RuleSet, Target, TargetKind
 from kb.grammar.words import LabelType
 from kb.learners.registry import DEFAULT_METHOD
+from kb.learning.heavy_rows import heavy_rows
 from kb.learning.learn import learn
 from kb.loading import load
 from kb.reduction.reduce import reduce
@@ -289,7 +290,16 @@ class RuleRegressor(RegressorMixin, _Learner):  # type: ignore[misc]
         target = start.rules.target or Target(_target_name(y, "amount", columns), ())
         self._learn(self._arguments(start, target, columns, amounts, weights))
         self.mean_ = float(np.average(amounts, weights=weights))
+        if sample_weight is not None and weights is None:
+            self._renumber_heavy_rows(X, _checked_amounts(column_or_1d(y)), sample_weight)
         return self
+
+    def _renumber_heavy_rows(self, X: Any, amounts: Floats, counts: Any) -> None:
+        """Learning saw each row as often as its count, so its note must be made again for the rows of X."""
+        base = self.base_
+        notes = [note for note in base.notes if note.code != "heavy-rows"]
+        examples = Examples(self._table(X), base.target, amounts, _weights(counts, len(amounts)))
+        self.base_ = replace(base, notes=(*notes, *heavy_rows(base.rules, examples, np.arange(len(amounts)))))
 
     def predict(self, X: Any) -> Floats:
         table = self._table(X)

@@ -1,7 +1,7 @@
 """Fits the points and confidences of existing rules again. Conditions and `keep` rules stay as they are."""
 
 from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
 import numpy as np
@@ -21,7 +21,7 @@ from kb.learners.additive.stage import always_rules
 from kb.learners.additive.terms import ScoreTerm, singles
 from kb.learners.method import Monitor
 from kb.learners.methods.card.refit import refit_card
-from kb.learners.refit_amounts import fit_amounts
+from kb.learners.refit_amounts import AmountsRefit, fit_amounts
 from kb.learners.shared.carrying import points_of, rows_that_count
 from kb.learners.shared.confidence import estimated_confidence, risk_reason
 from kb.learners.shared.costs import require_classes, row_weights, saying_if_balanced
@@ -70,6 +70,8 @@ def refit_rules(
             alone = replace(rules, stages=(stage,), otherwise=None)
             if stage.odds:
                 stage = refit_card(alone, examples, fresh)
+            elif stage.traits.concludes == "points" and not rules.classes:
+                stage = _refit_amounts(alone, examples, fresh, monitor)
             elif stage.traits.concludes == "points":
                 stage = _refit_points(alone, examples, fresh, monitor)
             elif stage.traits.uses_confidence and rules.classes:
@@ -134,20 +136,10 @@ def _refit_points(alone: RuleSet, examples: Examples, fresh: Iterator[str], moni
     stage = alone.stages[0]
     free = [rule for rule in stage.rules if not rule.keep]
     examples, weights, offsets, terms = _problem(alone, examples, monitor)
-    if alone.classes:
-        fit = _fit_classes(loss_for(examples, weights, offsets), terms)
-        fitted = [term.points for term in fit.terms]
-        decimals = 1 if all(round(rule.points or 0, 1) == rule.points for rule in free) else 2
-        intercepts = {rule.conclusion: rule for rule in always_rules(fit, alone.classes, decimals)}
-    else:
-        unexplained = examples if offsets is None else replace(examples, labels=examples.labels - offsets[0])
-        base, fitted, decimals = fit_amounts(unexplained, weights, terms, monitor)
-        base += sum(each for term, each in zip(terms, fitted, strict=True) if term.rule[0][1] < 0)
-        intercepts = {"": Rule("", None, "", round(base, decimals) + 0.0)}
-    points = dict.fromkeys((rule.label for rule in free), 0.0)
-    for term, each in zip(terms, fitted, strict=True):
-        for label, sign in term.rule:
-            points[label] += sign * each
+    fit = _fit_classes(loss_for(examples, weights, offsets), terms)
+    decimals = 1 if all(round(rule.points or 0, 1) == rule.points for rule in free) else 2
+    intercepts = {rule.conclusion: rule for rule in always_rules(fit, alone.classes, decimals)}
+    points = _by_label(free, terms, [term.points for term in fit.terms])
     for rule in free:
         if rule.condition is None and rule.conclusion in intercepts:
             points[rule.label] = intercepts.pop(rule.conclusion).points or 0.0
@@ -157,6 +149,39 @@ def _refit_points(alone: RuleSet, examples: Examples, fresh: Iterator[str], moni
     )
     added = (replace(rule, label=next(fresh)) for rule in intercepts.values())
     return replace(stage, rules=(*refitted, *added))
+
+
+def _refit_amounts(alone: RuleSet, examples: Examples, fresh: Iterator[str], monitor: Monitor) -> Stage:
+    """As `_refit_points`, for an amount. The first `always` rule that is not kept sets the level."""
+
+    def fit_points(part: RuleSet, rows: Examples) -> dict[str, float]:
+        rows, weights, _, terms = _problem(part, rows, monitor)
+        fitted, decimals = fit_amounts(rows, weights, terms)
+        points = _by_label(part.rules, terms, fitted)
+        return {label: round(each, decimals) + 0.0 for label, each in points.items()}
+
+    rules = alone.rules
+    if all(rule.condition or rule.keep for rule in rules):
+        rules += (Rule(next(fresh), None, ""),)
+    free, kept = (
+        [rule for rule in rules if rule.condition and not rule.keep],
+        [rule for rule in rules if rule.keep],
+    )
+    base, fitted = AmountsRefit(alone, fit_points).fitted(free, kept, examples)
+    points = {rule.label: rule.points for rule in (*kept, *fitted)}
+    points[next(rule.label for rule in rules if rule.label not in points)] = base
+    return replace(
+        alone.stages[0], rules=tuple(replace(rule, points=points.get(rule.label, 0.0)) for rule in rules)
+    )
+
+
+def _by_label(free: Sequence[Rule], terms: list[ScoreTerm], fitted: list[float]) -> dict[str, float]:
+    """Each rule's share of the terms' fitted points."""
+    points = dict.fromkeys((rule.label for rule in free), 0.0)
+    for term, each in zip(terms, fitted, strict=True):
+        for label, sign in term.rule:
+            points[label] += sign * each
+    return points
 
 
 def _problem(

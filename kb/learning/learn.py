@@ -18,6 +18,7 @@ from kb.learners.pipeline import learn_rules
 from kb.learners.registry import DEFAULT_METHOD, find_method
 from kb.learning.carrying import check_carried, edits_left_behind, options_left_behind, require_valid
 from kb.learning.counting import count_examples
+from kb.learning.heavy_rows import heavy_rows
 from kb.learning.linking import merged_rules, with_other_statistics
 from kb.learning.request import LearningRequest
 from kb.learning.validating import Shares, read_goal, validated
@@ -116,6 +117,7 @@ def learn(
         *request.notes,
         *options_left_behind(start, chosen.given, record),
         *edits_left_behind(whole, previous, start, examples.target.name),
+        *heavy_rows(rules, examples, table.rows),
         *_rows_held(rules),
     )
     return KnowledgeBase(whole, name, record=record, notes=notes)

@@ -16,6 +16,7 @@ from kb.learners.refit import refit_rules
 from kb.learners.validation import predict
 from kb.learning.carrying import require_valid
 from kb.learning.counting import count_examples
+from kb.learning.heavy_rows import heavy_rows
 from kb.learning.linking import merged_rules, with_other_statistics
 from kb.learning.request import NoteKeeper
 from kb.learning.validating import Shares, read_goal, validated
@@ -101,6 +102,7 @@ def refit(
     notes = (
         *reading.notes,
         *monitor.notes,
+        *heavy_rows(rules, examples, rows),
         *_weights_dropped(base, old, examples),
         *(() if goal else _goal_dropped(base, old)),
         _improvement_note(alone(given), rules, examples),

@@ -20,6 +20,7 @@ from kb.grammar.messages import KbError, Note
 from kb.grammar.model import Otherwise, Rule, RuleSet, Similarity, Stage, Target
 from kb.learners.linked import alone
 from kb.learners.method import Monitor
+from kb.learners.shared.typical import with_neutral_blanks
 
 Line = TypeVar("Line")
 
@@ -67,8 +68,10 @@ def kept_score_rules(given: RuleSet) -> tuple[Rule, ...]:
 
 def kept_scores(given: RuleSet, examples: Examples) -> Floats | None:
     """The points (outputs × rows) that kept `score` rules give, for a learner to fit around."""
-    kept = kept_score_rules(given)
-    return points_of(given, kept, examples) if kept else None
+    if not (kept := kept_score_rules(given)):
+        return None
+    only_kept = replace(given, stages=_kept(given.stages))
+    return points_of(with_neutral_blanks(only_kept, examples), kept, examples)
 
 
 def points_of(rules: RuleSet, scoring: Sequence[Rule], examples: Examples) -> Floats:

@@ -107,16 +107,18 @@ def test_an_interaction_without_main_effects_is_found():
     assert explained(learned(examples), examples, truth) > 0.99
 
 
-@pytest.mark.parametrize("factor", [10, -1000, 1e12])
-def test_a_few_wild_amounts_are_left_out(factor):
+@pytest.mark.parametrize("slips", [1, 15])
+@pytest.mark.parametrize("factor", [10, -1000, 1e9])
+def test_a_few_slips_count_in_the_total_and_leave_the_rules_alone(factor, slips):
     columns, truth, random = shop()
     amounts = truth + random.normal(0, 30, len(truth))
-    amounts[:15] *= factor
-    examples, notes = examples_of(columns, amounts), Notes()
-    rules = learned(examples, notes)
-    assert explained(rules, examples, truth) > 0.99
+    amounts[:slips] *= factor
+    examples = examples_of({**columns, "first": np.arange(1500) == 0}, amounts)
+    rules = learned(examples)
+    given = results(rules, examples)
+    assert (given - truth).var() < 0.01 * truth.var()
+    assert given.sum() == pytest.approx(amounts.sum(), abs=0.0011 * abs(amounts).sum())
     assert rules.condition_count <= 7
-    assert notes.codes == ["wild-amounts"]
 
 
 @pytest.mark.parametrize("extra", [3000, 1e7])

@@ -122,15 +122,15 @@ def test_refit_finds_the_points_around_those_that_are_kept():
     assert points(kept) == pytest.approx({"base": 92_000, "large": 120_000, "green": 1000}, abs=3000)
 
 
-def test_a_few_wild_amounts_do_not_move_refitted_points():
+def test_a_few_slips_move_only_the_refitted_level():
     table = houses()
     table.loc[[3, 90, 400], "price"] = [9e9, 4e8, 7e8]
     fitted = kb.refit(kb.parse(PRICES), table)
-    assert points(fitted) == pytest.approx({"base": 80_000, "large": 120_000, "green": 25_000}, abs=1500)
-    assert any(note.startswith("Left out 3 of the 600") for note in fitted.notes)
+    assert (points(fitted)["large"], points(fitted)["green"]) == pytest.approx((120_000, 25_000), abs=1500)
+    assert fitted.predict(table).sum() == pytest.approx(table.price.sum(), rel=0.002)
 
 
-def test_a_few_large_amounts_that_a_rule_explains_are_not_wild():
+def test_a_few_large_amounts_that_a_rule_explains_go_to_that_rule():
     table = houses().assign(price=lambda each: each.price + 5e7 * (each.area > 198))
     fitted = points(kb.refit(kb.parse(PRICES + "  estate: if area > 198 then +1"), table))
     assert (fitted["estate"], fitted["green"]) == pytest.approx((5e7, 25_000), rel=0.05)

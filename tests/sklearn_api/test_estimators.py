@@ -176,3 +176,10 @@ def test_a_kept_rule_scores_its_observed_rate():
     model = RuleClassifier(start=start).fit(x[:, None], y)
     assert model.predict([[950.0]]).tolist() == ["bad"]
     assert model.predict_proba([[950.0]])[0] == pytest.approx([0.1, 0.9], abs=0.01)
+
+
+def test_a_heavy_row_is_named_by_its_place_in_x_despite_counts():
+    x = np.arange(200.0) % 50
+    y = np.where(np.arange(200) == 120, 1e7, x + 10)
+    model = RuleRegressor().fit(x[:, None], y, sample_weight=np.where(np.arange(200) < 100, 3, 1))
+    assert any("row 121 " in note for note in model.base_.notes)

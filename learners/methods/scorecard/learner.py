@@ -6,16 +6,16 @@ from dataclasses import replace
 
 import numpy as np
 
-from kb.engine.table import Array, Examples, Floats
+from kb.engine.table import Array, Examples
 from kb.grammar.conditions import AttributeTest, walk
 from kb.grammar.model import Rule, RuleSet, Stage
 from kb.learners.additive.fitter import AdditiveProblem, Fit, Priors
 from kb.learners.additive.growth import Growth
 from kb.learners.additive.losses import loss_for
-from kb.learners.additive.regularisation import TYPICAL_OVERLAP, Regulariser, class_overlap, evidence_weights
+from kb.learners.additive.regularisation import TYPICAL_OVERLAP, Regulariser, class_overlap
 from kb.learners.additive.stage import score_stage
 from kb.learners.method import Monitor, Options
-from kb.learners.methods.scorecard.amounts.learner import amount_stage
+from kb.learners.methods.scorecard.amounts.segments import amount_stage
 from kb.learners.methods.scorecard.codes import with_every_code
 from kb.learners.methods.scorecard.finishing import (
     centre_thresholds,
@@ -25,11 +25,10 @@ from kb.learners.methods.scorecard.finishing import (
     written_tests,
 )
 from kb.learners.methods.scorecard.proposer import ScorecardProposer
+from kb.learners.methods.scorecard.rows import binned_for, training_rows
 from kb.learners.search.bins import Binned, BinSide
 from kb.learners.shared.carrying import kept_scores
 from kb.learners.shared.copies import without_copies
-from kb.learners.shared.costs import row_weights
-from kb.learners.shared.sampling import sampled_if_long
 
 _THOROUGH_ROWS, _THOROUGH_WORK = 5000, 600_000
 """On a larger table the first good rule is reliable, and comparing many would be slow."""
@@ -44,26 +43,16 @@ _VERY_NOISY, _VERY_NOISY_ROWS = 0.45, 20_000
 _MUCH_SHARPER = 5
 """If crisp tests save the price of this many rules, other rules may have become needless."""
 _MOST_RULES = 1000
-_MOST_SCORES = 20_000_000
-"""Rows × classes: the fitter holds a few arrays of this size."""
 
 
 def learn(examples: Examples, options: Options, monitor: Monitor) -> RuleSet:
-    examples, weights = _training_rows(without_copies(examples), options, monitor)
-    binned = Binned(
-        examples.table,
-        None,
-        bool(options.settings["negations"]),
-        int(options.settings["min_rows"]),
-        neutral=True,
-    )
     stage_for = amount_stage if examples.target.kind == "amount" else _class_stage
-    return RuleSet(stages=(_by_attribute(stage_for(examples, weights, binned, options, monitor)),))
+    return RuleSet(stages=(_by_attribute(stage_for(without_copies(examples), options, monitor)),))
 
 
-def _class_stage(
-    examples: Examples, weights: Floats, binned: Binned, options: Options, monitor: Monitor
-) -> Stage:
+def _class_stage(examples: Examples, options: Options, monitor: Monitor) -> Stage:
+    examples, weights = training_rows(examples, options, monitor)
+    binned = binned_for(examples, options)
     penalty = float(options.settings["penalty"])
     loss = loss_for(examples, weights, kept_scores(options.given, examples))
     spans = _allowed_tests(examples, binned)
@@ -124,16 +113,6 @@ def _by_attribute(stage: Stage) -> Stage:
             frozenset(test.attribute for test in tests if isinstance(test, AttributeTest)), []
         ).append(rule)
     return replace(stage, rules=tuple(rule for group in groups.values() for rule in group))
-
-
-def _training_rows(examples: Examples, options: Options, monitor: Monitor) -> tuple[Examples, Floats]:
-    """The rows to learn from, sampled if there are too many, and their weights."""
-    weights = row_weights(examples, options.balanced)
-    most_rows = min(int(options.settings["sample"]), _MOST_SCORES // (examples.class_count or 1))
-    examples, weights = sampled_if_long(examples, weights, most_rows, options.seed, monitor)
-    # With each class together, a rule is idle in most runs of rows, and the fitter skips those.
-    by_class = np.argsort(examples.labels, kind="stable")
-    return examples.take(by_class), evidence_weights(examples, weights)[by_class]
 
 
 def _is_small(examples: Examples) -> bool:

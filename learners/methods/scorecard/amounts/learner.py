@@ -3,12 +3,9 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from dataclasses import replace
 
-from kb.engine.table import Examples, Floats
-from kb.grammar.limits import MAX_POINTS
-from kb.grammar.messages import KbError
-from kb.grammar.model import Rule, Stage
+from kb.engine.table import Examples
+from kb.grammar.model import Rule
 from kb.learners.additive.fitter import Fit
 from kb.learners.additive.stepwise import Stepwise
 from kb.learners.additive.terms import ScoreTerm
@@ -18,8 +15,8 @@ from kb.learners.methods.scorecard.amounts.noise import Amounts
 from kb.learners.methods.scorecard.amounts.prices import prices_after
 from kb.learners.methods.scorecard.amounts.terms import AmountTerms
 from kb.learners.methods.scorecard.amounts.writing import written_rules
-from kb.learners.search.bins import Binned
-from kb.learners.shared.carrying import kept_scores
+from kb.learners.methods.scorecard.rows import binned_for, training_rows
+from kb.learners.shared.outsized import count_varied
 
 _MOST_ROUNDS, _USUAL_ROUNDS, _BRISK = 20, 9, 0.03
 """Past the usual rounds, growth goes on only while a round saves this share of the squared error."""
@@ -31,35 +28,24 @@ _SETTLED = 1.0
 """Growth ends with a round that gains less than the price of this many rules."""
 _TUNING = 10
 """The passes over the rows in which the ramps are tuned after each selection."""
-_MOST_RULES = 300
+MOST_RULES = 300
 
 
-def amount_stage(
-    examples: Examples, weights: Floats, binned: Binned, options: Options, monitor: Monitor
-) -> Stage:
-    """The `score` stage for what the kept rules leave unexplained."""
-    if (kept := kept_scores(options.given, examples)) is not None:
-        examples = replace(examples, labels=examples.labels - kept[0])
-    if examples.labels.min() == examples.labels.max():
-        rules = [Rule("", None, "", float(f"{examples.labels[0]:.15g}"))]
-    else:
-        amounts = Amounts(examples, weights)
-        terms = AmountTerms(binned, examples.target, options, amounts.spread)
-        rules = written_rules(_grown(amounts, terms, options, monitor), amounts, terms, monitor)
-    if any(abs(rule.points or 0) > MAX_POINTS for rule in rules):
-        raise KbError(
-            "amounts-too-large",
-            f"`{examples.target.name}` needs points above {MAX_POINTS:g}, which is the most that a rule can "
-            "give. State it in a larger unit, such as millions.",
-        )
-    return Stage("score", tuple(rules))
+def learned_rules(examples: Examples, options: Options, monitor: Monitor) -> list[Rule]:
+    """The rules for these amounts, without the `always` rule."""
+    examples, weights = training_rows(examples, options, monitor)
+    if count_varied(examples.labels) < 2:
+        return []
+    amounts = Amounts(examples, weights)
+    terms = AmountTerms(binned_for(examples, options), examples.target, options, amounts.spread)
+    return written_rules(_grown(amounts, terms, options, monitor), amounts, terms)
 
 
 def _grown(amounts: Amounts, terms: AmountTerms, options: Options, monitor: Monitor) -> Fit:
     """The model before rounding. Each round measures the noise again, and sets the prices by it."""
     fit, candidates, depth = amounts.start(), Candidates(terms), 1
     rows, columns = len(amounts.weights), max(len(terms.binned.views), 1)
-    most_rules, penalty = options.max_rules or _MOST_RULES, float(options.settings["penalty"])
+    most_rules, penalty = options.max_rules or MOST_RULES, float(options.settings["penalty"])
     for done in range(1, _MOST_ROUNDS + 1):
         monitor.progress("Finding rules", len(fit.terms))
         noise = amounts.noise(fit)

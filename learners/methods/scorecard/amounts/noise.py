@@ -10,13 +10,8 @@ import numpy as np
 from kb.engine.table import Array, Examples, Floats
 from kb.learners.additive.fitter import AdditiveProblem, Fit, Priors
 from kb.learners.additive.losses import SquaredError
+from kb.learners.shared.outsized import CAP, dominant, few_of
 
-_CAP = 4.0
-"""While rules are chosen, no residual counts for more than this many standard deviations."""
-_FEW, _LEAST_ROWS = 0.03, 12
-"""At most this share of the rows is taken for wild, and none among fewer rows than this."""
-_GAP = 3.0
-"""Residuals past the cap are wild from the first that is this many times the next smaller one."""
 _LEAST_VARIANCE = 1e-6
 """The noise is taken for at least this share of the variance, or an exact fit would never be finished."""
 _SHIFT_RIDGE, _STRETCH_RIDGE = 1.0, 1.0
@@ -27,15 +22,14 @@ class Noise:
     """The variance of residuals that count for `cap` at most. The largest `few` cannot raise the cap."""
 
     def __init__(self, residuals: Floats, weights: Floats, few: int, least_variance: float) -> None:
-        self._sizes = np.abs(residuals)
-        self._largest = np.sort(np.partition(self._sizes, -few - 1)[-few - 1 :])
+        self._sizes, self._weights, self._few = np.abs(residuals), weights, few
 
         def variance(limit: float) -> float:
             squares = weights * np.minimum(self._sizes, limit) ** 2
             return max(float(squares.sum() / weights.sum()), least_variance)
 
-        edge = float(self._largest[0])
-        self.cap = max(_CAP * math.sqrt(variance(edge)), edge)
+        edge = float(np.partition(self._sizes, -few - 1)[-few - 1])
+        self.cap = max(CAP * math.sqrt(variance(edge)), edge)
         self.variance = variance(self.cap)
         self.capped: Floats = residuals.clip(-self.cap, self.cap)
 
@@ -43,15 +37,13 @@ class Noise:
         """A factor for each row's weight, under which no row has more squared error than one at the cap."""
         return (self.cap / np.maximum(self._sizes, self.cap)) ** 2
 
-    def wild(self) -> Array:
-        """Which rows lie beyond a wide gap. An honest heavy tail thins out by degrees instead."""
-        below, above = self._largest[:-1], self._largest[1:]
-        beyond = above[(above > _GAP * below) & (above > self.cap)]
-        return self._sizes >= float(beyond.min(initial=math.inf))
+    def influence(self) -> Floats:
+        """As `trust`, but only for rows that would settle the points alone. A long tail counts in full."""
+        return np.where(dominant(self._sizes, self._weights, self._few), self.trust(), 1.0)
 
 
 class Amounts:
-    """Amounts that are not all equal, standardised in a way that a few wild ones cannot upset.
+    """Amounts that are not all equal, standardised in a way that a few large ones cannot upset.
 
     A score stands for `centre + scale × score`. `evidence` is the number of unweighted rows that would tell
     as much. `spread` is the variance of the scores' targets: about 1, and more if some are far out.
@@ -59,9 +51,7 @@ class Amounts:
 
     def __init__(self, examples: Examples, weights: Floats) -> None:
         self.weights, self.evidence = weights, float(weights.sum())
-        # Where most amounts are 0, the others are all that there is to learn from, so fewer may be wild.
-        varied = examples.row_count - int(np.unique(examples.labels, return_counts=True)[1].max())
-        self._few = math.ceil(_FEW * varied) if varied >= _LEAST_ROWS else 0
+        self._few = few_of(examples.labels)
         median = float(np.quantile(examples.labels, 0.5, method="lower"))
         unit = float(np.abs(examples.labels - median).max())  # In this unit no square can overflow.
         offsets = (examples.labels - median) / unit

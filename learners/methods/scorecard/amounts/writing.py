@@ -7,13 +7,11 @@ from dataclasses import replace
 
 import numpy as np
 
-from kb.grammar.messages import Note
 from kb.grammar.model import Rule
 from kb.learners.additive.fitter import AdditiveProblem, Fit
 from kb.learners.additive.products import sum_products
 from kb.learners.additive.stepwise import Stepwise
 from kb.learners.additive.terms import ScoreTerm
-from kb.learners.method import Monitor
 from kb.learners.methods.scorecard.amounts.noise import Amounts
 from kb.learners.methods.scorecard.amounts.terms import AmountTerms
 from kb.learners.methods.scorecard.finishing import rounded_term, written_tests
@@ -26,27 +24,20 @@ _SHRINKAGE_EXPONENT = 0.25
 """Shrinkage falls with this power of the unexplained share."""
 _END_ERRORS = 3.0
 """Rounding may move a ramp's ends by this share of its length, over its points in standard errors."""
-_POINT_ERRORS, _POINT_SHARE, _BASE_ERRORS = 0.7, 0.05, 0.3
-"""Rounding may move points by so many standard errors, up to this share of them; and `always` by so many."""
+_POINT_ERRORS, _POINT_SHARE = 0.7, 0.05
+"""Rounding may move points by so many standard errors, up to this share of them."""
 _MOSTLY = 0.75
 """A lone threshold is written with `>`, unless the mean row would then get this share of its points."""
 
 
-def written_rules(fit: Fit, amounts: Amounts, terms: AmountTerms, monitor: Monitor) -> list[Rule]:
-    """The `always` rule, and then the others from the most important down.
+def written_rules(fit: Fit, amounts: Amounts, terms: AmountTerms) -> list[Rule]:
+    """The rules that have conditions, from the most important down.
 
-    The points are fitted again with every row at its full weight, except the wild ones. So a long tail that
-    counted for little while the rules were chosen does not leave the results too low.
+    The points are fitted again, so that a long tail that counted for little while the rules were chosen gets
+    its share of them.
     """
     noise = amounts.noise(fit)
-    wild = noise.wild()
-    if wild.any():
-        text = (
-            f"Left out {wild.sum():,} of the {len(wild):,} rows, whose amounts lie far beyond all the others "
-            "and follow no rule. Check them for mistakes."
-        )
-        monitor.note(Note("wild-amounts", text))
-    problem = amounts.problem(~wild / noise.variance)
+    problem = amounts.problem(noise.influence() / noise.variance)
     strength = _SHRINKAGE * min(noise.variance, 1.0) ** _SHRINKAGE_EXPONENT
     distinct: dict[frozenset[object], ScoreTerm] = {}
     whole = float(problem.loss.weights.sum(dtype=np.float64))
@@ -56,19 +47,18 @@ def written_rules(fit: Fit, amounts: Amounts, terms: AmountTerms, monitor: Monit
         ridge = term.ridge + strength * term.cost / max(term.points**2, 1e-12)
         distinct.setdefault(frozenset(written_tests(plain)), replace(plain, ridge=ridge))
     stepwise = Stepwise(problem.fit(fit.intercepts, list(distinct.values()), 0))
-    intercept, *fitted = stepwise.terms()
+    _, *fitted = stepwise.terms()
 
     sums = _sums(problem, fitted)
-    base, rules = amounts.centre + amounts.scale * intercept.points, []
+    rules = []
     for place in np.argsort(-stepwise.worths()[1:].astype(np.float32), kind="stable").tolist():
-        term, (total, squares) = fitted[place], sums[place]
+        term, (_, squares) = fitted[place], sums[place]
         exact, error = amounts.scale * term.points, amounts.scale / math.sqrt(max(squares, 1e-12))
         points = roundest(exact, min(_POINT_SHARE * abs(exact), _POINT_ERRORS * error))
-        base += (exact - points) * total / whole
         if points:
             sign = min(terms.leanings(term.rule), default=1)
             rules.append(Rule("", terms.binned.condition(written_tests(term)), "", sign * points))
-    return [Rule("", None, "", roundest(base, _BASE_ERRORS * amounts.scale / math.sqrt(whole))), *rules]
+    return rules
 
 
 def _sums(problem: AdditiveProblem, terms: list[ScoreTerm]) -> list[tuple[float, float]]:
