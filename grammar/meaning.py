@@ -1,11 +1,23 @@
 """What conditions mean whatever their wording: a key to compare them by, and the columns they read."""
 
-from collections import Counter
-from collections.abc import Hashable, Iterator
+from collections import Counter, defaultdict
+from collections.abc import Hashable, Iterable, Iterator
+from dataclasses import replace
 
 from kb.grammar.conditions import columns_of
 from kb.grammar.expressions import sources
-from kb.grammar.lowering import Count, Every, Measured, Member, Neutral, Ranked, Some, Test, is_crisp
+from kb.grammar.lowering import (
+    Containing,
+    Count,
+    Every,
+    Measured,
+    Member,
+    Neutral,
+    Ranked,
+    Some,
+    Test,
+    is_crisp,
+)
 from kb.grammar.model import Otherwise, Rule, RuleSet
 
 
@@ -23,6 +35,8 @@ def meaning(test: Test) -> Hashable:
         return meaning(test.test), test.degree
     if isinstance(test, Member):
         return test.attribute, frozenset(test.values), test.negated
+    if isinstance(test, Containing):
+        return replace(test, text=test.spelled(test.text))
     if isinstance(test, Measured):
         return test.measure, tuple(sorted(test.centre)), test.operator, test.value, test.width
     if isinstance(test, Count):
@@ -57,6 +71,20 @@ def columns_read(line: Rule | Otherwise, rules: RuleSet) -> dict[str, str]:
             behind = [each for each in rules.uses[name] if each not in found]
             found |= dict.fromkeys(behind, found[name])
             waiting += behind
+    return found
+
+
+def resting_on(rules: RuleSet, names: Iterable[str]) -> set[str]:
+    """These columns, and every `let` and target that is worked out from one of them."""
+    users = defaultdict(list)
+    for user, used in rules.uses.items():
+        for name in used:
+            users[name].append(user)
+    found, waiting = set(), list(names)
+    while waiting:
+        if (name := waiting.pop()) not in found:
+            found.add(name)
+            waiting += users[name]
     return found
 
 

@@ -8,13 +8,14 @@ from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Literal, overload
 
+from kb.decide.errors import find_errors
 from kb.edit.measurements import record_after_edit
 from kb.export.listing import RULE_COLUMNS, rule_rows
 from kb.grammar.messages import KbError, Note, Phrase, option
 from kb.grammar.model import Reduct, RuleSet, Target
 from kb.grammar.parser import parse_rules
 from kb.grammar.printer import print_rules
-from kb.grammar.problems import RuleError
+from kb.grammar.problems import Problem, RuleError
 from kb.record import Record
 from kb.tables.options import DEFAULTS, Data, ReadOptions
 from kb.wording import counted
@@ -55,6 +56,7 @@ class KnowledgeBase:
         from kb.engine.engine import Engine
 
         _ = self.target  # Refuses a file of declarations alone.
+        self.require_no_errors()
         return Engine(self.rules)
 
     @property
@@ -134,17 +136,22 @@ class KnowledgeBase:
 
         return decide
 
-    def require_examples(self, source: str | None = None) -> None:
-        """Raises a `RuleError` that lists the `example` lines which fail. `source` names the text in it."""
-        if not self.rules.examples:
-            return
-        from kb.decide.examples import failing_examples
+    def require_no_errors(self, source: str | None = None) -> None:
+        """Raises a `RuleError` if rules of a `unique` stage overlap, or an `example` line fails.
 
-        if problems := failing_examples(self.rules):
-            if self.written is None:  # The lines must be those of the text that the error quotes.
-                problems = failing_examples(parse_rules(self.text)) or problems
+        A stored version is exempt, so that a stricter check never stops rules that are in use. `source` names
+        the text in the error.
+        """
+        if self.version is None and self._errors:
             source = source or (self.reference if self.path or self.name else "<text>")
-            raise RuleError(problems, self.written or self.text, source)
+            raise RuleError(self._errors, self.written or self.text, source)
+
+    @cached_property
+    def _errors(self) -> list[Problem]:
+        errors = find_errors(self.rules)
+        if errors and self.written is None:  # The lines must be those of the text that the error quotes.
+            return find_errors(parse_rules(self.text)) or errors
+        return errors
 
     def evaluate(
         self,
@@ -193,6 +200,7 @@ class KnowledgeBase:
             raise KbError(
                 "unknown-format", f"no export format `{format}`. The formats: {', '.join(FORMATS)}."
             )
+        self.require_no_errors()
         offered: dict[str, object] = {"statistics": self.record.statistics, "labels_of": labels_of}
         offered |= {"dialect": dialect, "table": table, "scores": scores, "reasons": reasons}
         return FORMATS[format].write(self.rules, **{key: offered[key] for key in FORMATS[format].options})

@@ -7,9 +7,9 @@ from kb.grammar.checks.blanks import blank_notes
 from kb.grammar.checks.cases import Possible
 from kb.grammar.checks.directions import against_directions, without_effect
 from kb.grammar.checks.findings import Findings as Findings
+from kb.grammar.checks.overlaps import find_overlaps
 from kb.grammar.checks.reach import Reach
 from kb.grammar.checks.search import Confirm
-from kb.grammar.lowering import Lowering
 from kb.grammar.messages import Note
 from kb.grammar.model import RuleSet
 from kb.grammar.problems import Problem
@@ -29,17 +29,18 @@ def check_rules(
     """
     if rules == RuleSet():
         return Findings([Problem("warning", "empty", "there is no rule or declaration here")])
-    lower = Lowering(rules)
-    tests = {rule.label: lower(rule.condition) for rule in rules.all_rules}
-    possible = Possible(rules, tests)
+    possible = Possible(rules)
     has_arithmetic = rules.lets or rules.others or possible.formulas.computed
-    ordinary = Possible(rules, tests, overflow=False) if has_arithmetic else possible
-    reaches = [Reach(rules, each, tests, possible, ordinary, confirm) for each in rules.deciders]
-    found: list[Problem | Note] = []
-    for decider, reach in zip(rules.deciders, reaches, strict=True):
-        found += reach.problems()
-        found += against_directions(rules.focused(decider.target.name), tests, possible)
-        found += [*declared.against_costs(decider), *reach.notes]
+    ordinary = Possible(rules, possible.tests, overflow=False) if has_arithmetic else possible
+    reach, overlaps = Reach(rules, possible, ordinary, confirm), find_overlaps(rules, confirm, possible)
+    found: list[Problem | Note] = [*reach.problems(), *overlaps, *overlaps.notes, *reach.notes]
+    for decider in rules.deciders:
+        found += (
+            against_directions(rules.focused(decider.target.name), possible.tests, possible)
+            if any(each.better for each in (*rules.attributes, *rules.lets))
+            else ()
+        )
+        found += declared.against_costs(decider)
     whole = (str(subject) for subject, steps in possible.facts.steps.items() if steps == 1)
     found += [
         *without_effect(rules),
@@ -51,9 +52,9 @@ def check_rules(
         *declared.outside_ranges(rules, ranges or {}),
         *slips.two_values(rules, {*coded, *whole}),
         *slips.wildcards(rules),
-        *blank_notes(name for reach in reaches for name in reach.blanks),
+        *blank_notes(reach.blanks),
     ]
-    if any(reach.gave_up for reach in reaches):
+    if reach.gave_up:
         limit = "the search for shadowed rules and undecided cases reached its limit"
         found.append(Note("search-limit", f"{limit}, so some may be unreported"))
     problems = (each for each in found if isinstance(each, Problem))

@@ -20,7 +20,7 @@ from kb.grammar.checks.formulas import (
 from kb.grammar.conditions import Value
 from kb.grammar.expressions import PARTS, SPANS, Arithmetic, Call, Expression, Name, sources
 from kb.grammar.graph.refusals import refusals
-from kb.grammar.lowering import Member, Test, Threshold
+from kb.grammar.lowering import Lowering, Member, Test, Threshold
 from kb.grammar.meaning import single_tests
 from kb.grammar.model import Attribute, RuleSet
 from kb.grammar.phrases import print_expression, print_value
@@ -53,7 +53,11 @@ class Possible:
     `tests` are those of all the rules, by label. `overflow` is as in `Facts`.
     """
 
-    def __init__(self, rules: RuleSet, tests: Mapping[str, Test], overflow: bool = True) -> None:
+    def __init__(
+        self, rules: RuleSet, tests: Mapping[str, Test] | None = None, overflow: bool = True
+    ) -> None:
+        lower = Lowering(rules)
+        self.tests = tests = tests or {rule.label: lower(rule.condition) for rule in rules.all_rules}
         self._attributes = rules.attribute_by_name
         self.domains: dict[Hashable, Domain] = {each.name: _readable(each) for each in rules.attributes}
         self._codes: Mapping[Hashable, frozenset[Value]] = {
@@ -151,7 +155,7 @@ def print_row(row: Row, formulas: Iterable[Formula], rules: RuleSet, possible: P
     given = {each.name: print_cell(each, row[each.name]) for each in rules.attributes if each.name in row}
     derived = (each for each in possible.quantities(formulas) if each.subject not in given)
     results = ", ".join(each.cell(row[each.subject]) for each in derived if each.subject in row)
-    return _such_as(list(given.values())) + f", where {results}" * bool(results)
+    return _such_as(list(given.values())) + (f", where {results}" if results else "")
 
 
 def _such_as(cells: list[str]) -> str:

@@ -58,17 +58,27 @@ class Extent(NamedTuple):
 
 
 class Extents:
-    """Call it with an expression. `columns` has the extent of each numeric attribute, `let` and target."""
+    """Call it with an expression. `columns` has the extent of each numeric attribute, `let` and target.
+
+    `fixed` names the `let` values that are worked out from constants alone, and are never missing.
+    """
 
     def __init__(self, rules: RuleSet) -> None:
         self._rules, self._lower = rules, Lowering(rules)
         self.columns = {each.name: _declared(each) for each in rules.attributes if each.kind != "category"}
+        self.fixed: set[str] = set()
         deciders = {each.target.name: each for each in rules.deciders}
         for name in in_order(rules.uses) if rules.lets or rules.others else ():
             own = rules.attribute_by_name.get(name)
             if own and own.kind != "category":
                 found = self(own.formula) if own.formula else self._decided(deciders[name])
                 self.columns[name] = Extent(*found[:3])
+                if (
+                    own.formula
+                    and self.fixed.issuperset(rules.uses[name])
+                    and not (found.fails or found.overflows)
+                ):
+                    self.fixed.add(name)
 
     def __call__(self, expression: Expression) -> Extent:
         found = self._untidied(expression)

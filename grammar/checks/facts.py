@@ -5,7 +5,9 @@ tie such variables to each other and to the attributes. They leave much out, so 
 may still be impossible.
 """
 
+from collections import deque
 from collections.abc import Hashable, Iterable, Iterator, Mapping, Sequence
+from dataclasses import replace
 from itertools import combinations, permutations
 
 from kb.grammar.checks.extents import Extent, kept_in_range
@@ -21,13 +23,15 @@ from kb.grammar.checks.formulas import (
     opposite,
     side,
 )
-from kb.grammar.conditions import Order
-from kb.grammar.expressions import Arithmetic, Constant, Expression, Name, sources
+from kb.grammar.conditions import IsMissing, Order, columns_of, expressions_of
+from kb.grammar.expressions import Arithmetic, Chance, Constant, Expression, Name, sources
 from kb.grammar.graph.order import in_order
 from kb.grammar.lowering import MIRRORED, Containing, Paired, Test, is_crisp
-from kb.grammar.model import Decider, Otherwise, Rule, RuleSet, Stage, Target
+from kb.grammar.model import Decider, Otherwise, Rule, RuleSet, Stage, Target, starts_from_zero
+from kb.grammar.words import fold
 
 _DEEPEST = 60  # A decision with more rules or stages than this is not described one by one.
+_MOST_CAUSES = 12  # A `let` that more blanks than this can spoil is not traced past its own operands.
 _MOST_COMPARED = 40  # Only this many tests of one kind are compared in pairs.
 _CLEARLY_MORE = 1 + 1e-9
 
@@ -35,7 +39,8 @@ _CLEARLY_MORE = 1 + 1e-9
 class Facts:
     """Adds the derived values to `domains`, which starts with those of the attributes.
 
-    `steps` is as in `Extent`. Without `overflow`, arithmetic is taken to stay within the range of a double.
+    `stoppers` has, for each decision, the others at which it may stop because they gave nothing. `steps`
+    is as in `Extent`. Without `overflow`, arithmetic is taken to stay within the range of a double.
     """
 
     def __init__(
@@ -50,12 +55,18 @@ class Facts:
         self._domains, self._overflow = domains, overflow
         self._facts: dict[Hashable, list[Formula]] = {}
         self.steps: dict[Hashable, int] = {}
-        deciders = {each.target.name: each for each in rules.deciders}
+        self.stoppers: dict[str, list[str]] = {}
+        self._results_behind: dict[str, list[Name | Chance]] = {}
+        self._blank_causes: dict[str, list[str]] = {}
+        deciders = self._deciders = {each.target.name: each for each in rules.deciders}
         for name in in_order(rules.uses) if rules.lets or rules.others else ():
             if name in deciders and rules.others:
                 self._add_decision(deciders[name])
             elif name not in deciders and (formula := rules.attribute_by_name[name].formula):
-                self._add_value(name, formulas.extents(formula), [formula])
+                self._add_value(name, extent := formulas.extents(formula), [formula])
+                if not self._can_fail(extent) and len(causes := self._causes([formula])) <= _MOST_CAUSES:
+                    self._blank_causes[name] = causes
+                self._results_behind[name] = self._results(sources(formula))
         for subject, own in formulas.computed.items():
             extent = formulas.extents.difference(*own) if len(own) == 2 else formulas.extents(*own)
             self._add_value(subject, extent, own)
@@ -70,20 +81,24 @@ class Facts:
     def __contains__(self, subject: Hashable) -> bool:
         return subject in self._facts
 
-    def about(self, formulas: Sequence[Formula]) -> list[Formula]:
-        """The facts that bear on these formulas."""
+    def about(self, formulas: Sequence[Formula], further: int) -> list[Formula]:
+        """The facts of the values that these formulas name, and of so many `further` ones behind those."""
         found: list[Formula] = []
         seen: dict[Hashable, None] = {}
         named: dict[Hashable, set[str]] = {}
-        waiting = list(formulas) if self._facts else []
+        waiting = deque((formula, False) for formula in (formulas if self._facts else ()))
+        followed = 0
         while waiting:
-            for domain in domains_in(waiting.pop()):
+            formula, is_fact = waiting.popleft()
+            for domain in domains_in(formula):
                 if isinstance(domain, Among):
                     named.setdefault(domain.subject, set()).update(domain.values)
-                if domain.subject not in seen:
-                    seen[domain.subject] = None
-                    found += self._facts.get(domain.subject, ())
-                    waiting += self._facts.get(domain.subject, ())
+                own = [] if domain.subject in seen else self._facts.get(domain.subject, [])
+                seen[domain.subject] = None
+                followed += bool(own and is_fact)
+                if followed <= further:
+                    found += own
+                    waiting += ((fact, True) for fact in own)
         return [*found, *self._between_texts(seen, named), *self._between_comparisons(seen)]
 
     def _blank(self, subject: Hashable) -> Domain:
@@ -93,12 +108,22 @@ class Facts:
         names = dict.fromkeys(source.name for each in expressions for source in sources(each))
         return [name for name in names if self._domains[name].missing]
 
+    def _can_fail(self, extent: Extent) -> bool:
+        return extent.fails or (extent.overflows and self._overflow)
+
+    def _causes(self, expressions: Iterable[Expression]) -> list[str]:
+        """The columns whose blanks can leave the expressions without a value, past a chain of `let` lines."""
+        causes = (
+            each for name in self._optional(expressions) for each in self._blank_causes.get(name, [name])
+        )
+        return list(dict.fromkeys(causes))
+
     def _values(self, subject: Hashable, extent: Extent, expressions: Sequence[Expression]) -> Formula:
         """The subject is within the extent or, where there can be a cause for that, is missing."""
         known = Span(subject, extent.low, extent.high)
-        if extent.fails or (extent.overflows and self._overflow):
+        if self._can_fail(extent):
             return known._replace(missing=True)
-        causes = tuple(map(self._blank, self._optional(expressions)))
+        causes = tuple(map(self._blank, self._causes(expressions)))
         return Need(1, (known, every(self._blank(subject), Need(1, causes)))) if causes else known
 
     def _add_value(self, subject: Hashable, extent: Extent, expressions: Sequence[Expression]) -> None:
@@ -118,6 +143,7 @@ class Facts:
             extent = self._formulas.extents.columns[name]
             whole, self.steps[name] = Span(name, extent.low, extent.high, True), extent.steps
         self._domains[name], self._facts[name] = whole, []
+        self.stoppers[name] = self._stoppers(decider)
         # A target that is yet to be learned may come to anything.
         if not (decider.stages or decider.otherwise) or len(decider.stages) > _DEEPEST:
             return
@@ -128,13 +154,42 @@ class Facts:
         is_short = sum(len(stage.rules) for stage in decider.stages if stage.traits.in_order) <= _DEEPEST
         for stage in reversed(decider.stages):
             if not (stage.traits.in_order and is_short):
-                rest = self._after_stage(stage, target, rest)
+                rest = self._after_stage(stage, decider, rest)
                 continue
             for rule in reversed(stage.rules):
                 holds, result = self._formulas(self._tests[rule.label], False), self._result(rule, target)
                 branches = every(holds, result), every(opposite(holds), rest)
                 rest = Need(1, branches) if rule.condition else result
+        if lacking := tuple(map(self._blank, self.stoppers[name])):
+            rest = Need(1, (rest, every(self._blank(name), Need(1, lacking))))
         self._domains[name], self._facts[name] = whole._replace(missing=_may_be_blank(name, rest)), [rest]
+
+    def _results(self, read: Iterable[Name | Chance]) -> list[Name | Chance]:
+        """The results of decisions that these are, or that they are worked out from by `let` lines."""
+        behind = (each for source in read for each in self._results_behind.get(source.name, [source]))
+        return [
+            each for each in dict.fromkeys(behind) if each.name in self._deciders and self._can_lack(each)
+        ]
+
+    def _can_lack(self, result: Name | Chance) -> bool:
+        stages = self._deciders[result.name].stages
+        if isinstance(result, Name) and stages and stages[-1].traits.lists_classes:
+            return bool(self.stoppers[result.name])
+        return self._domains[result.name].missing
+
+    def _stoppers(self, decider: Decider) -> list[str]:
+        """As `graph.links` has it, a decision never stops at one that it asks about with `is missing`."""
+        read: list[Name | Chance] = []
+        asked: list[Name] = []
+        for part in (part for rule in decider.rules for part in self._rules.walk(rule.condition)):
+            if isinstance(part, IsMissing):
+                asked.append(Name(part.attribute))
+            elif sides := expressions_of(part):
+                read += (source for each in sides for source in sources(each))
+            else:
+                read += map(Name, columns_of(part))
+        provided_for = {each.name for each in self._results(asked)}
+        return list(dict.fromkeys(each.name for each in self._results(read) if each.name not in provided_for))
 
     def _result(self, line: Rule | Otherwise, target: Target) -> Formula:
         if line.amount is None:
@@ -142,14 +197,15 @@ class Facts:
         extent = kept_in_range(self._formulas.extents(line.amount), target)
         return self._values(target.name, extent, [line.amount])
 
-    def _after_stage(self, stage: Stage, target: Target, rest: Formula) -> Formula:
+    def _after_stage(self, stage: Stage, decider: Decider, rest: Formula) -> Formula:
         """Either the stage gives one of its results, or it passes the row on and `rest` is true."""
+        target = decider.target
         decided: Formula = Among(target.name, frozenset(target.classes), False)
         if target.kind == "amount":
             extent = kept_in_range(self._formulas.extents.of_stage(stage), target)
             decided = self._values(target.name, extent, [rule.amount for rule in stage.rules if rule.amount])
         sure = stage.rules if always_chooses(stage, target) else ()
-        if stage.traits.always_decides or any(rule.condition is None for rule in sure):
+        if takes_every_row(stage, decider) or any(rule.condition is None for rule in sure):
             return decided
         tests = (self._tests[rule.label] for rule in sure)
         crisp = (test for test in tests if is_crisp(test) or not stage.traits.graded)
@@ -203,10 +259,17 @@ class Facts:
                 )
                 yield _implies(Among(test.attribute, values, False), Span(subject, truth, truth))
         for pair in combinations(list(texts)[:_MOST_COMPARED], 2):
-            short, long = sorted(pair, key=lambda subject: len(texts[subject].text))
+            short, long = sorted(pair, key=lambda subject: len(fold(texts[subject].text)))
             one, other = texts[short], texts[long]
             if one.attribute == other.attribute and one.place in (other.place, "contains"):
                 truth = one.accepts(other.text)
+                # A test that ignores case also holds for spellings on which the other answers differently.
+                if (
+                    one.keeps_case
+                    and not other.keeps_case
+                    and replace(one, keeps_case=False).accepts(other.text)
+                ):
+                    continue
                 if truth or one.place != "contains":
                     yield _implies(Span(long, 1, 1), Span(short, truth, truth))
 
@@ -224,6 +287,12 @@ def always_chooses(stage: Stage, target: Target) -> bool:
         return True
     is_shared_out = len(least) == len(target.classes) and sum(least.values()) <= 1
     return not stage.choices or 0 in least.values() or is_shared_out
+
+
+def takes_every_row(stage: Stage, decider: Decider) -> bool:
+    """Whether the stage decides a row even if none of its rules holds."""
+    weighs_zero = starts_from_zero(stage, decider)
+    return stage.traits.always_decides or (weighs_zero and always_chooses(stage, decider.target))
 
 
 def _may_be_blank(subject: Hashable, formula: Formula) -> bool:

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Hashable, Iterator
+from copy import copy
 from dataclasses import replace
 from functools import cached_property
 from itertools import pairwise
@@ -111,17 +112,16 @@ class Formulas:
     """Translates a test into a formula that is true where it holds or, if `graded`, has a degree above 0.
 
     A measure, a `let`, an expression, a text test and another decision are each a subject of their own, so a
-    formula may look satisfiable when it is not, but never the reverse. With `blank_measures`, measures have
-    the value that a row of missing values gives them.
+    formula may look satisfiable when it is not, but never the reverse.
 
     Subjects that are not columns are recorded as they are met. Each of `computed` is one expression, or the
     difference of two. Each of `flags` is 1 where its test holds and 0 elsewhere, except that for two ordered
     columns it is the difference between the places of their categories.
     """
 
-    def __init__(self, rules: RuleSet, blank_measures: bool = False) -> None:
+    def __init__(self, rules: RuleSet) -> None:
         self._rules, self._attributes = rules, rules.attribute_by_name
-        self._blank_measures = blank_measures
+        self._blank_measures = False
         self._lists_classes = {
             each.target.name: any(stage.traits.lists_classes for stage in each.stages)
             for each in (rules.deciders if rules.others else ())
@@ -133,6 +133,12 @@ class Formulas:
     @cached_property
     def extents(self) -> Extents:
         return Extents(self._rules)
+
+    def with_blank_measures(self) -> Formulas:
+        """A copy in which measures have the value that a row of missing values gives them."""
+        other = copy(self)
+        other._blank_measures, other.measured_attributes = True, set()
+        return other
 
     def __call__(self, test: Test, graded: bool) -> Formula:
         if isinstance(test, lowering.Threshold):
@@ -196,13 +202,10 @@ class Formulas:
         return subject, test
 
     def _fixed(self, expression: Expression) -> float | None:
-        names = self._rules.behind(each.name for each in sources(expression))
-        formulas = [self._attributes[name].formula for name in names]
-        if not all(formulas):
+        if not all(each.name in self.extents.fixed for each in sources(expression)):
             return None
-        extents = [self.extents(each) for each in (expression, *formulas) if each]
-        is_sure = not any(each.fails or each.overflows for each in extents)
-        return extents[0].low if is_sure and extents[0].low == extents[0].high else None
+        low, high, _, fails, overflows = self.extents(expression)
+        return low if low == high and not (fails or overflows) else None
 
     def _flag(self, test: _Flagged, truth: bool) -> Span:
         self.flags[test] = test

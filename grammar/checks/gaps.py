@@ -1,7 +1,7 @@
 """Finds a case that no rule decides, and says which values the rules leave out."""
 
 import math
-from collections.abc import Hashable, Sequence
+from collections.abc import Collection, Hashable, Sequence
 from contextlib import suppress
 from itertools import pairwise
 from typing import NamedTuple
@@ -13,7 +13,6 @@ from kb.grammar.checks.formulas import (
     Among,
     Domain,
     Formula,
-    Formulas,
     Span,
     allows_value,
     domains_in,
@@ -21,9 +20,9 @@ from kb.grammar.checks.formulas import (
     narrowed,
     opposite,
 )
-from kb.grammar.checks.search import CaseSearch, Confirm, OutOfSteps, Question
+from kb.grammar.checks.search import CaseSearch, OutOfSteps
 from kb.grammar.conditions import Value
-from kb.grammar.lowering import Test, attributes_of
+from kb.grammar.lowering import Missing, Test, attributes_of
 from kb.grammar.model import RuleSet
 from kb.grammar.phrases import print_value
 from kb.grammar.words import quote
@@ -40,13 +39,14 @@ class Gap(NamedTuple):
 
 
 def find_gap(
-    rules: RuleSet, tests: Sequence[tuple[Test, bool]], search: CaseSearch, confirm: Confirm | None
+    rules: RuleSet, tests: Sequence[tuple[Test, bool]], search: CaseSearch, stoppers: Collection[str]
 ) -> Gap | None:
     """A case for which none of the tests counts, with known values if there is one.
 
-    Each test comes with whether it is graded. The result is None if there is no such case.
+    Each test comes with whether it is graded, and `stoppers` are the decision's, as in `Facts`. The result is
+    None if there is no such case.
     """
-    formulas, possible = Formulas(rules, blank_measures=True), search.possible
+    formulas, possible = search.possible.formulas.with_blank_measures(), search.possible
     search.spend(_STEPS_TO_TRANSLATE * len(tests))
     wanted = [opposite(formulas(test, graded)) for test, graded in tests]
     wanted += map(formulas.missing, sorted(formulas.measured_attributes))
@@ -68,14 +68,30 @@ def find_gap(
         fix = _fix_for_blank(blank[0])
     if is_real:
         return Gap(print_case(case, rules, possible), fix)
-    row = confirm and confirm(Question(tests, False, case, possible))
+    row = search.confirmed(tests, False, case)
     if row is None:
         return Gap(None, _LAST_RESORT)
     # A blank is to blame only if it leaves one of the tested columns without a value.
     lacking = rules.behind(name for name in attributes_of(test for test, _ in tests) if row.get(name) is None)
     blank = [quote(each.name) for each in rules.attributes if each.name in lacking and row[each.name] is None]
     fix = _fix_for_blank(blank[0]) if blank else _fix_for_row(row, wanted, search)
+    if stopper := next((name for name in stoppers if name in lacking and row.get(name) is None), None):
+        fix = _fix_for_stop(stopper)
     return Gap(print_row(row, wanted, rules, possible), fix)
+
+
+def find_stop(rules: RuleSet, name: str, stopper: str, search: CaseSearch) -> Gap | None:
+    """A case that a decision leaves undecided, and in which one that it needs gives nothing."""
+    possible = search.possible
+    wanted = [possible.formulas.missing(each) for each in (stopper, name)]
+    if (case := search.find(wanted)) is None:
+        return None
+    row = search.confirmed([(Missing(stopper), False), (Missing(name), False)], True, case)
+    return Gap(None if row is None else print_row(row, wanted[:1], rules, possible), _fix_for_stop(stopper))
+
+
+def _fix_for_stop(stopper: str) -> str:
+    return f"add a rule for `{quote(stopper)} is missing`, or see that it always has a value"
 
 
 def _fix_for_blank(words: str) -> str:

@@ -1,29 +1,51 @@
 """Proves that no two rules of a `unique` stage hold for one case, or finds such a case."""
 
 from collections import defaultdict
-from collections.abc import Hashable, Iterator, Mapping
+from collections.abc import Hashable, Iterator
+from contextlib import suppress
 
-from kb.grammar.checks.cases import print_case, print_row
+from kb.grammar.checks.cases import Possible, print_case, print_row
+from kb.grammar.checks.findings import Findings, in_prose
 from kb.grammar.checks.formulas import Domain, Formula, allows_value, narrowed
-from kb.grammar.checks.search import CaseSearch, Confirm, Question
-from kb.grammar.lowering import Test
+from kb.grammar.checks.search import CaseSearch, Confirm, OutOfRows, OutOfSteps
+from kb.grammar.messages import Note
 from kb.grammar.model import Rule, RuleSet, Stage
+from kb.grammar.printer import print_stage_heading
 from kb.grammar.problems import Problem
 from kb.grammar.words import quote
 
-_MOST_TRIED = 20  # The most pairs of rules in one stage for which the engine looks for a row.
 _DOMAINS_FOR_A_STEP = 4
 _FIX = "narrow one of the two or, if the earlier should win, write `first` in place of `unique`"
 
 
-class Overlaps:
+def find_overlaps(rules: RuleSet, confirm: Confirm | None, possible: Possible | None = None) -> Findings:
+    """An error for each rule that overlaps one above it, and notes on the pairs that stay in doubt."""
+    search = CaseSearch(possible or Possible(rules), confirm)
+    overlaps, errors, notes = _Overlaps(rules, search), list[Problem](), []
+    unfinished = []
+    for decider in rules.deciders:
+        search.allow_for(decider)
+        for stage in (each for each in decider.stages if each.traits.forbids_overlap):
+            try:
+                errors.extend(overlaps.problems(stage))
+            except OutOfSteps:
+                heading = print_stage_heading(stage, decider.target.name if rules.others else None)
+                unfinished.append(f"`{heading}`")
+    if unfinished:
+        message = f"cannot tell whether all the rules of {in_prose(unfinished)} are apart"
+        notes.append(Note("overlap-unknown", f"{message}, since the search reached its limit"))
+    if overlaps.doubts:
+        pairs = in_prose([f"{quote(second)} overlaps {quote(first)}" for first, second in overlaps.doubts])
+        advice = "let one test set the rules apart, as `x < 5` and `x >= 5` do"
+        notes.append(search.doubt("overlap-unknown", pairs, advice))
+    return Findings(errors, notes)
+
+
+class _Overlaps:
     """`doubts` has the pairs of labels that could be neither told apart nor shown to overlap."""
 
-    def __init__(
-        self, rules: RuleSet, tests: Mapping[str, Test], search: CaseSearch, confirm: Confirm | None
-    ) -> None:
-        self._rules, self._tests, self._search, self._confirm = rules, tests, search, confirm
-        self._tries_left = _MOST_TRIED
+    def __init__(self, rules: RuleSet, search: CaseSearch) -> None:
+        self._rules, self._tests, self._search = rules, search.possible.tests, search
         self.doubts: list[tuple[str, str]] = []
 
     def problems(self, stage: Stage) -> Iterator[Problem]:
@@ -71,10 +93,9 @@ class Overlaps:
             return None
         if possible.are_attributes(both):
             return print_case(case, self._rules, possible)
-        if self._confirm and self._tries_left:
-            self._tries_left -= 1
-            tests = [(self._tests[rule.label], False) for rule in (first, second)]
-            if row := self._confirm(Question(tests, True, case, possible)):
+        tests = [(self._tests[rule.label], False) for rule in (first, second)]
+        with suppress(OutOfRows):
+            if row := self._search.confirmed(tests, True, case):
                 return print_row(row, both, self._rules, possible)
         self.doubts.append((first.label, second.label))
         return None

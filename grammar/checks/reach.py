@@ -1,29 +1,27 @@
 """Rules and stages that can have no effect, and cases that nothing decides."""
 
 from collections import defaultdict
-from collections.abc import Hashable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Hashable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 
 from kb.grammar.checks.cases import Possible
-from kb.grammar.checks.facts import always_chooses
+from kb.grammar.checks.facts import always_chooses, takes_every_row
 from kb.grammar.checks.findings import in_prose, warn
 from kb.grammar.checks.formulas import Formula, domains_in, opposite, required_subjects
-from kb.grammar.checks.gaps import find_gap
-from kb.grammar.checks.overlaps import Overlaps
+from kb.grammar.checks.gaps import find_gap, find_stop
 from kb.grammar.checks.search import CaseSearch, Confirm, OutOfSteps
 from kb.grammar.graph.blanks import without_typical_values
+from kb.grammar.graph.order import in_order
 from kb.grammar.lowering import Measured, Test, conjuncts
 from kb.grammar.meaning import meaning
-from kb.grammar.messages import Note, Phrase
-from kb.grammar.model import Decider, Rule, RuleSet, Stage, is_fallback
+from kb.grammar.messages import Note
+from kb.grammar.model import Rule, RuleSet, Stage, is_fallback, starts_from_zero
 from kb.grammar.printer import print_stage_heading
 from kb.grammar.problems import Problem
 from kb.grammar.words import quote
 
-# Search budgets, which trade missed warnings against time. Steps, unlike seconds, are reproducible.
-_STEPS_FOR_EACH_SEARCH = 400_000
-_STEPS_FOR_EACH_RULE = 100
+_STEPS_FOR_EACH_RULE = 100  # Whether a rule can hold is worth these, even once the budget is spent.
 
 
 @dataclass(eq=False)
@@ -73,8 +71,8 @@ class _Takers:
 class Reach:
     """Finds rules that can never decide, and cases that nothing decides.
 
-    It looks at one decision. `ordinary` is `possible` without the rows whose arithmetic overflows, since
-    those are not worth a warning when they go undecided.
+    `ordinary` is `possible` without the rows whose arithmetic overflows, since those are not worth a warning
+    when they go undecided.
 
     `gave_up` is set if a search ran out of steps, so that problems may have gone unseen. `blanks` collects
     the attributes whose missing values count as evidence in a stage that adds points. `notes` say what could
@@ -82,31 +80,32 @@ class Reach:
     """
 
     def __init__(
-        self,
-        rules: RuleSet,
-        decider: Decider,
-        tests: Mapping[str, Test],
-        possible: Possible,
-        ordinary: Possible,
-        confirm: Confirm | None,
+        self, rules: RuleSet, possible: Possible, ordinary: Possible, confirm: Confirm | None
     ) -> None:
-        self._rules, self._decider, self._tests, self._confirm = rules, decider, tests, confirm
-        self._formulas = possible.formulas
-        self._takers = _Takers(
+        self._rules, self._tests, self._formulas = rules, possible.tests, possible.formulas
+        self._required = {
             subject
             for subject, each in possible.domains.items()
             if not each.missing or subject in possible.facts
-        )
-        jobs = dict.fromkeys(("rule", "shadow", "stage", "overlap"), possible) | {
-            "gap": ordinary,
-            "blank": ordinary,
         }
-        self._searches = {job: CaseSearch(each, _STEPS_FOR_EACH_SEARCH) for job, each in jobs.items()}
+        self._stoppers = ordinary.facts.stoppers
+        self._searches = {job: CaseSearch(possible) for job in ("rule", "shadow", "stage")}
+        self._searches |= {job: CaseSearch(ordinary, confirm) for job in ("gap", "blank")}
+        self._known_to_lack: set[str] = set()
         self.gave_up = False
         self.blanks: list[str] = []
         self.notes: list[Note] = []
 
     def problems(self) -> Iterator[Problem]:
+        deciders = {each.target.name: each for each in self._rules.deciders}
+        for name in in_order(self._rules.uses) if self._rules.others else deciders:
+            if name in deciders:
+                self._decider, self._takers = deciders[name], _Takers(self._required)
+                for search in self._searches.values():
+                    search.allow_for(self._decider)
+                yield from self._decision_problems()
+
+    def _decision_problems(self) -> Iterator[Problem]:
         decider, closed = self._decider, False
         for stage in decider.stages:
             closed = closed or (bool(stage.rules) and self._is_covered("stage", (), self._takers.all))
@@ -119,11 +118,11 @@ class Reach:
             elif not closed:
                 self.blanks += filter(self._may_be_blank, without_typical_values(stage, self._rules))
                 yield from self._stage_problems(stage)
-            if stage.traits.forbids_overlap:
-                yield from self._overlaps(stage)
-            closed = closed or stage.traits.always_decides
-        if decider.stages and not decider.otherwise and not closed:
-            yield from self._undecided()
+            closed = closed or takes_every_row(stage, decider)
+        try:
+            yield from self._undecided(closed or decider.otherwise is not None)
+        except OutOfSteps:
+            self.gave_up = True
 
     def _heading(self, stage: Stage) -> str:
         return print_stage_heading(stage, self._decider.target.name if self._rules.others else None)
@@ -131,30 +130,6 @@ class Reach:
     def _may_be_blank(self, name: str) -> bool:
         """Whether a row that lacks this attribute gets past the stages so far."""
         return not self._is_covered("blank", [self._formulas.missing(name)], self._takers.all)
-
-    def _doubt(self, code: str, question: str, advice: str) -> None:
-        opening = f"cannot tell whether {question}, since that rests on derived values"
-        looked = (
-            "; no such case was found"
-            if self._confirm
-            else "; " + Phrase("`kb.check`", "`kb check`") + " looks for such a case"
-        )
-        self.notes.append(Note(code, opening + looked + f". To be sure, {advice}"))
-
-    def _overlaps(self, stage: Stage) -> Iterator[Problem]:
-        overlaps = Overlaps(self._rules, self._tests, self._searches["overlap"], self._confirm)
-        try:
-            yield from overlaps.problems(stage)
-        except OutOfSteps:
-            message = f"cannot tell whether all the rules of `{self._heading(stage)}` are apart"
-            self.notes.append(Note("overlap-unknown", f"{message}, since the search reached its limit"))
-        if overlaps.doubts:
-            pairs = in_prose(
-                [f"{quote(second)} overlaps {quote(first)}" for first, second in overlaps.doubts]
-            )
-            self._doubt(
-                "overlap-unknown", pairs, "let one test set the rules apart, as `x < 5` and `x >= 5` do"
-            )
 
     def _stage_problems(self, stage: Stage) -> Iterator[Problem]:
         # Rules that `otherwise nearest` falls back on decide even where they do not hold.
@@ -214,20 +189,32 @@ class Reach:
             takers = others if self._is_covered("shadow", [counts], others) else takers
         return [taker.rule for taker in takers]
 
-    def _undecided(self) -> Iterator[Problem]:
-        # Rows between two `choose` lines are left undecided on purpose, so those lines are not counted.
-        stages, name = self._decider.stages, quote(self._decider.target.name)
-        tests = [(self._tests[rule.label], stage.traits.graded) for stage in stages for rule in stage.rules]
-        try:
-            gap = find_gap(self._rules, tests, self._searches["gap"], self._confirm)
-        except OutOfSteps:
-            self.gave_up = True
-            return
+    def _undecided(self, is_closed: bool) -> Iterator[Problem]:
+        """A gap is told at the decision that has it, and not again at those that stop for it."""
+        decider, search = self._decider, self._searches["gap"]
+        stages, name = decider.stages, decider.target.name
+        stoppers, gap = self._stoppers.get(name, []), None
+        if stages and not is_closed and not any(starts_from_zero(each, decider) for each in stages):
+            tests = [(self._tests[rule.label], each.traits.graded) for each in stages for rule in each.rules]
+            gap = find_gap(self._rules, tests, search, stoppers)
+        # Rows between two `choose` lines are left undecided on purpose.
+        refers = not decider.otherwise and any(not always_chooses(each, decider.target) for each in stages)
+        if not (gap or refers):
+            unknown = (each for each in stoppers if each not in self._known_to_lack)
+            gap = next(filter(None, (find_stop(self._rules, name, each, search) for each in unknown)), None)
+        if gap or refers or not (stages or decider.otherwise) or self._known_to_lack.intersection(stoppers):
+            self._known_to_lack.add(name)
+        elif self._rules.others and self._is_covered("gap", [self._formulas.missing(name)], []):
+            # This spares each decision down a chain the proof for all those before it.
+            search.possible.domains[name] = search.possible.domains[name]._replace(missing=False)
         if gap and gap.example:
-            subject = f"{name} for " * bool(self._rules.others)
+            subject = f"{quote(name)} for " if self._rules.others else ""
             yield warn("undecided", stages[-1], f"no rule decides {subject}{gap.example}", gap.fix)
         elif gap:
-            self._doubt("gap-unknown", f"some case leaves {name} undecided", "end with `otherwise`")
+            advice = gap.fix if is_closed else "end with `otherwise`"
+            self.notes.append(
+                search.doubt("gap-unknown", f"some case leaves {quote(name)} undecided", advice)
+            )
 
 
 def is_prototype(test: Test) -> bool:

@@ -150,7 +150,7 @@ class StagePoints:
     def _cases(self, tests: list[Test]) -> Iterator[_Row]:
         """Random cases, the same on every run. Every other one is made to meet one of the tests."""
         generator, formulas = random.Random(0), self._possible.formulas
-        search = CaseSearch(self._possible, _TESTS_FOR_EACH_ATTRIBUTE)
+        search = CaseSearch(self._possible)
 
         def drawn() -> _Row:
             return {name: generator.choice(each) if each else None for name, each in self._values.items()}

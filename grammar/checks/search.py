@@ -16,8 +16,16 @@ from kb.grammar.checks.formulas import (
     opposite,
 )
 from kb.grammar.lowering import Test
+from kb.grammar.messages import Note, Phrase
+from kb.grammar.model import Decider
 
+# Budgets, which trade missed findings against time. Steps, unlike seconds, are reproducible.
+_STEPS_FOR_A_FILE = 400_000
+_STEPS_FOR_A_LINE = 1_000
+_ROWS_FOR_A_FILE = 40
+_VALUES_FOLLOWED, _VALUES_FOLLOWED_TO_SAVE_STEPS = 24, 2
 _CATEGORIES_FOR_A_STEP = 32  # Set operations on this many categories count as one step.
+_CHECK = Phrase("`kb.check`", "`kb check`")
 
 
 class Question(NamedTuple):
@@ -40,14 +48,36 @@ class OutOfSteps(Exception):
     """The search has used up its budget, so it has proved nothing."""
 
 
+class OutOfRows(OutOfSteps):
+    """The engine has been asked for all the rows that the budget allows."""
+
+
 class CaseSearch:
     """A backtracking satisfiability search among the possible cases.
 
-    All calls share one budget of steps, which bounds the time.
+    All calls share one budget of steps, and one of rows to ask the engine for, which bound the time.
     """
 
-    def __init__(self, possible: Possible, steps: int) -> None:
-        self.possible, self.steps = possible, steps
+    def __init__(self, possible: Possible, confirm: Confirm | None = None) -> None:
+        self.possible, self.steps = possible, _STEPS_FOR_A_FILE
+        self._confirm, self._rows_left = confirm, _ROWS_FOR_A_FILE
+
+    def allow_for(self, decider: Decider) -> None:
+        """Leaves a decision some steps of its own, however many the others have spent."""
+        self.steps = max(self.steps, min(_STEPS_FOR_A_LINE * (len(decider.rules) + 1), _STEPS_FOR_A_FILE))
+
+    def confirmed(self, tests: Sequence[tuple[Test, bool]], counts: bool, hint: Case) -> Row | None:
+        """The engine's answer to a `Question`. May raise `OutOfRows`."""
+        if self._confirm and not self._rows_left:
+            raise OutOfRows
+        self._rows_left -= 1
+        return self._confirm and self._confirm(Question(tests, counts, hint, self.possible))
+
+    def doubt(self, code: str, question: str, advice: str) -> Note:
+        """A note on what was neither proved nor shown by a case."""
+        looked = "no such case was found" if self._confirm else _CHECK + " looks for such a case"
+        opening = f"cannot tell whether {question}, since that rests on derived values; "
+        return Note(code, opening + looked + f". To be sure, {advice}")
 
     def spend(self, steps: int) -> None:
         self.steps -= steps
@@ -58,8 +88,9 @@ class CaseSearch:
         """A case that makes all the formulas true, or None if there is none. May raise `OutOfSteps`."""
         wanted = list(formulas)
         case = self._find(list(wanted))
+        further = _VALUES_FOLLOWED if self.steps > _STEPS_FOR_A_FILE // 2 else _VALUES_FOLLOWED_TO_SAVE_STEPS
         # Most proofs need no facts, and are much shorter without them.
-        if case is not None and (facts := self.possible.facts.about(wanted)):
+        if case is not None and (facts := self.possible.facts.about(wanted, further)):
             return self._find([*facts, *wanted])
         return case
 

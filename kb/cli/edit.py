@@ -87,7 +87,7 @@ def _open(path: Path, text: str, reference: str) -> Iterator[Draft]:
 
 
 def _until_valid(draft: Draft) -> RuleSet:
-    """Reopens the editor until the draft and its examples pass. Raises if a marked draft is left as it is."""
+    """Reopens the editor until the draft has no errors. Raises if a marked draft is left as it is."""
     rounds = 0
     while True:
         before = draft.text()
@@ -95,7 +95,7 @@ def _until_valid(draft: Draft) -> RuleSet:
         rounds += 1
         try:
             rules = draft.rules()
-            kb.KnowledgeBase(rules, written=read_text(draft.path)).require_examples(str(draft.path))
+            kb.KnowledgeBase(rules, written=read_text(draft.path)).require_no_errors(str(draft.path))
             return rules
         except RuleError as error:
             if rounds == MOST_ROUNDS or (rounds > 1 and draft.text() == before):

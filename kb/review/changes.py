@@ -93,14 +93,14 @@ class _Placed:
 
 def find_changes(before: RuleSet, after: RuleSet) -> list[Change]:
     """Lists the changes in meaning, then the moves, then the changes to examples, and the rewordings last."""
-    decisions = list(_paired_decisions(before, after))
+    decisions, lowerings = list(_paired_decisions(before, after)), (_lowering(before), _lowering(after))
     changes = [
         *(each for old, new, of in decisions for each in _line_changes(_target(old, of), _target(new, of))),
         *_main_change(before, after),
         *_attribute_changes(before, after),
         *(each for decision in decisions for each in _cost_changes(*decision)),
-        *_line_changes(_declarations(before), _declarations(after)),
-        *(each for decision in decisions for each in _decision_changes(*decision)),
+        *_line_changes(_declarations(before, lowerings[0]), _declarations(after, lowerings[1])),
+        *(each for decision in decisions for each in _decision_changes(*decision, lowerings)),
         *_example_changes(before, after),
         *_typical_changes(before, after),
     ]
@@ -131,10 +131,13 @@ def _main_change(before: RuleSet, after: RuleSet) -> Iterator[Change]:
         yield Change("changed", "main target", detail=f"from {quote(old)} to {quote(new)}")
 
 
-def _decision_changes(before: RuleSet, after: RuleSet, of: str) -> Iterator[Change]:
+def _decision_changes(
+    before: RuleSet, after: RuleSet, of: str, lowerings: Sequence[Lowering]
+) -> Iterator[Change]:
     stages = _match(list(enumerate(before.stages)), list(enumerate(after.stages)), _STAGE_KEYS)
     yield from _stage_changes(stages, of)
-    for change in _rule_changes(before, after, {old[0]: new[0] for old, new in stages if old and new}):
+    new_stage = {old[0]: new[0] for old, new in stages if old and new}
+    for change in _rule_changes(before, after, new_stage, lowerings):
         yield replace(change, subject=change.subject + of)
     yield from _line_changes(_ending(before, of), _ending(after, of))
 
@@ -260,8 +263,7 @@ def _cost_changes(before: RuleSet, after: RuleSet, of: str) -> Iterator[Change]:
             yield Change(kind, f"cost of missing {quote(name)}{of}", was, now, detail)
 
 
-def _declarations(rules: RuleSet) -> _Lines:
-    lower = _lowering(rules)
+def _declarations(rules: RuleSet, lower: Lowering) -> _Lines:
     lines: _Lines = {}
 
     def add(subject: str, declaration: printer.Declaration | None, means: Hashable = None) -> None:
@@ -317,7 +319,9 @@ def _stage_changes(pairs: list[tuple[_Numbered | None, _Numbered | None]], of: s
             yield Change("moved", subject, heading, heading, f"from place {old[0] + 1} to {index + 1}")
 
 
-def _rule_changes(before: RuleSet, after: RuleSet, new_stage: dict[int, int]) -> Iterator[Change]:
+def _rule_changes(
+    before: RuleSet, after: RuleSet, new_stage: dict[int, int], lowerings: Sequence[Lowering]
+) -> Iterator[Change]:
     def stage(each: _Placed) -> int | None:
         return each.stage if each.rules is after else new_stage.get(each.stage)
 
@@ -333,7 +337,8 @@ def _rule_changes(before: RuleSet, after: RuleSet, new_stage: dict[int, int]) ->
         lambda each: (each.attributes, each.outcome),
         lambda each: each.rule.label,
     ]
-    pairs = _match(_placed(before), _placed(after), keys) if before is not after else []
+    olds, news = map(_placed, (before, after), lowerings)
+    pairs = _match(olds, news, keys) if before is not after else []
     # Order decides rows in a `first` stage, and breaks ties where rules have gaps.
     positions = defaultdict(list)
     for old, new in pairs:
@@ -356,8 +361,7 @@ def _order_matters(stage: Stage, rules: RuleSet) -> bool:
     return traits.in_order or traits.lists_classes or traits.compares_gaps or is_fallback(stage, rules)
 
 
-def _placed(rules: RuleSet) -> list[_Placed]:
-    lower = _lowering(rules)
+def _placed(rules: RuleSet, lower: Lowering) -> list[_Placed]:
     return [
         _Placed(rule, rules, index, position, lower)
         for index, stage in enumerate(rules.stages)

@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from kb.base import KnowledgeBase
-from kb.engine.engine import REFUSED, Decisions
+from kb.engine.engine import REFUSED, Decisions, Engine
 from kb.engine.metrics import Confusion, Predictions, gives_chances, judging_measure
 from kb.engine.table import Array, Codes
 from kb.explain.results import rule_labels, spelled_classes
@@ -223,7 +223,7 @@ def measure_effect(
 
 
 def _by_target(base: KnowledgeBase, reading: BoundTable) -> dict[str, tuple[Decider, Decisions]]:
-    found = base.engine.infer(reading.table, scores=True)
+    found = Engine(base.rules).infer(reading.table, scores=True)
     return {
         each.target.name: (each, found.others.get(each.target.name, found)) for each in base.rules.deciders
     }

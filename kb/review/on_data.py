@@ -6,14 +6,16 @@ from dataclasses import replace
 import numpy as np
 
 from kb.base import KnowledgeBase
-from kb.engine.engine import REFUSED, evaluate
+from kb.engine.engine import REFUSED, Engine, evaluate
 from kb.engine.table import Array, Table
 from kb.explain.refusals import refusal_causes
 from kb.grammar.checks import Findings
 from kb.grammar.checks.findings import in_prose, warn
 from kb.grammar.checks.reach import is_prototype
 from kb.grammar.conditions import IsMissing
+from kb.grammar.graph.stages import STOPPED
 from kb.grammar.lowering import LEAST_DEGREE, attributes_of
+from kb.grammar.meaning import resting_on
 from kb.grammar.messages import KbError, Note, phrase
 from kb.grammar.model import Rule, RuleSet, Stage, is_fallback
 from kb.grammar.problems import Problem
@@ -57,13 +59,14 @@ def check_rows(
     """
     if not table.row_count:
         raise KbError("no-rows", "the data has no rows to check the rules on")
-    is_refused = base.engine.infer(table).rule == REFUSED
+    engine = Engine(base.rules)  # That of `base` would refuse rules with an error.
+    is_refused = engine.infer(table).rule == REFUSED
     notes = [_refused(base.rules, table, np.flatnonzero(is_refused))] if is_refused.any() else []
     if notes:
         kept = np.flatnonzero(~is_refused)
         table, labels = table.take(kept), {name: each[kept] for name, each in labels.items()}
     targets = {each.target.name for each in base.rules.deciders}
-    seen = base.engine.extended(table)
+    seen = engine.extended(table)
     seen = seen.select(each.name for each in seen.columns if each.name not in targets)
     numbers = (each for each in seen.columns if not each.is_category)
     coded = {each.name for each in numbers if _holds_codes(each.values[each.known()])}
@@ -140,7 +143,7 @@ def _often_missing(run: CheckRun, seen: Table) -> dict[str, float]:
     """The share of missing values in each attribute or `let` that has many and no `is missing` test."""
     parts = (part for rule in run.rules.all_rules for part in run.rules.walk(rule.condition))
     tested = {part.attribute for part in parts if isinstance(part, IsMissing)}
-    handled = {each.name for each in seen.columns if not tested.isdisjoint(run.rules.behind([each.name]))}
+    handled = resting_on(run.rules, tested)
     shares = {each.name: 1 - float(each.known().mean()) for each in seen.columns}
     return {name: share for name, share in shares.items() if share >= MANY_MISSING and name not in handled}
 
@@ -159,8 +162,10 @@ def _skipped(run: CheckRun, rule: Rule, stage: Stage, often_missing: dict[str, f
         each.name for each in run.rules.attribute_by_name.values() if each.usually and stage.traits.graded
     }
     names = [name for name in attributes_of(tests) if name in often_missing and name not in stood_in]
-    unknown = int((~evaluate(run.rules, tests, run.table).holds.any(axis=0)).sum()) if names else 0
-    if not unknown:
+    if not names:
+        return None
+    is_unknown = ~evaluate(run.rules, tests, run.table).holds.any(axis=0)
+    if not (unknown := int((is_unknown & (run.decisions.stage != STOPPED)).sum())):
         return None
     gaps = in_prose([f"{quote(name)} is missing in {percent(often_missing[name], 0)}" for name in names])
     message = f"is skipped for {unknown:,} of {counted(run.table.row_count, 'row')}: {gaps} of the table"

@@ -3,24 +3,17 @@
 from collections.abc import Collection
 from functools import partial
 
+from kb.decide.errors import confirm
 from kb.grammar.checks import Findings, check_rules
-from kb.grammar.checks.cases import Row
 from kb.grammar.checks.declared import Ranges
-from kb.grammar.checks.search import Question
 from kb.grammar.model import RuleSet
 
 
 def check_text(rules: RuleSet, ranges: Ranges | None = None, coded: Collection[str] = ()) -> Findings:
     """As `check_rules`, with the engine to confirm cases and to run the examples."""
-    found = check_rules(rules, ranges, coded, partial(_confirm, rules))
+    found = check_rules(rules, ranges, coded, partial(confirm, rules))
     if not rules.examples:
         return found
     from kb.decide.examples import failing_examples
 
     return Findings([*found, *failing_examples(rules)], found.notes)
-
-
-def _confirm(rules: RuleSet, question: Question) -> Row | None:
-    from kb.review.witness import WitnessSearch
-
-    return WitnessSearch(rules, question).run()

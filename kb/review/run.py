@@ -6,7 +6,7 @@ from functools import cached_property
 import numpy as np
 
 from kb.base import KnowledgeBase
-from kb.engine.engine import evaluate
+from kb.engine.engine import Engine, evaluate
 from kb.engine.table import Array, Table
 from kb.grammar.lowering import Lowering
 from kb.grammar.model import Rule
@@ -24,8 +24,9 @@ class CheckRun:
         self.base, self.rules, self.table = base, base.rules, table
         self.is_training_data = is_training_data
         self.lower = Lowering(base.rules)
-        self.decisions = base.engine.infer(table)
-        self.holds = base.engine.coverage(table, np.zeros(table.row_count, np.int32))[0]
+        self.engine = Engine(base.rules)
+        self.decisions = self.engine.infer(table)
+        self.holds = self.engine.coverage(table, np.zeros(table.row_count, np.int32))[0]
         self.decided = tally(self.rules, self.decisions)
 
     def degrees(self, rule: Rule) -> Array:

@@ -31,7 +31,7 @@ class WrongRules:
     def __init__(self, run: CheckRun, labels: Codes) -> None:
         self._run, self._labels = run, labels
         labelled = np.flatnonzero(labels != NO_TARGET)
-        engine, table = run.base.engine, run.table.take(labelled)
+        engine, table = run.engine, run.table.take(labelled)
         self._statistics = rule_statistics(engine, table, labels[labelled], engine.infer(table))
         self._shares = np.bincount(labels[labels >= 0], minlength=len(run.rules.classes)) / len(labelled)
         record = run.base.record

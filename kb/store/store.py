@@ -9,9 +9,11 @@ from pathlib import Path
 from typing import Any
 
 from kb.base import KnowledgeBase
+from kb.decide.errors import find_errors
 from kb.files import Location
-from kb.grammar.messages import KbError, Phrase, option
+from kb.grammar.messages import KbError, Phrase, option, phrase
 from kb.grammar.parser import parse_rules
+from kb.grammar.problems import RuleError
 from kb.record import Record, file_name
 from kb.store import DEFAULT_PATH, PATH_VARIABLE, records
 from kb.store.migration import is_language_1, with_settings
@@ -57,10 +59,10 @@ class Store:
     ) -> KnowledgeBase:
         """Adds a version, whose parent is the newest unless one is given. Returns `base` with its number.
 
-        Rules that fail one of their examples raise a `RuleError`, and are not saved.
+        Rules with an overlap or a failing example raise a `RuleError`, unless they are a stored version.
         """
         name = check_name(name or base.name)
-        base.require_examples(None if base.path else name)
+        self._require_no_errors(base, name, parent)
         rule_rows = base.rule_rows()
         columns = records.to_columns(_without_folders(base.record)) | {
             "action": action,
@@ -80,6 +82,18 @@ class Store:
                 key | {"position": position} | row for position, row in enumerate(rule_rows, 1)
             )
         return replace(base, name=name, version=version, path=self.path, written=None)
+
+    def _require_no_errors(self, base: KnowledgeBase, name: str, parent: int | None) -> None:
+        """Where the parent has errors too, the message says how to get out of that."""
+        try:
+            base.require_no_errors(None if base.path else name)
+        except RuleError as error:
+            if parent is None or not find_errors(self.load(earlier := f"{name}@{parent}").rules):
+                raise
+            how = Phrase("`base.edited(text)`", f"`kb edit {earlier}`")
+            advice = f"\n{earlier} fails today's checks too. It still decides, but correct it with " + how
+            KbError.__init__(error, error.code, phrase(error) + advice + " before you build on it.")
+            raise
 
     def load(self, reference: str | None = None) -> KnowledgeBase:
         """Loads `NAME@VERSION`, the newest version of `NAME`, or by default the newest of the only name."""

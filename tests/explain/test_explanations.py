@@ -54,7 +54,7 @@ def test_any_decision_is_explained_alike_alone_and_in_a_table(data):
     else:
         rules, rows = data.draw(arithmetic.policies()), data.draw(arithmetic.rows)[:4]
         cases = (table := arrow_table(rules.attributes, rows)).to_pylist()
-    base = kb.KnowledgeBase(rules)
+    base = kb.KnowledgeBase(rules, "any", 1)  # Stored rules may overlap.
     results = base.infer(table, explain=True, reasons=2)
     by_label = {rule.label: rule for rule in rules.all_rules}
     for index, (row, case, result) in enumerate(zip(rows, cases, results, strict=True)):
@@ -92,7 +92,7 @@ def test_any_decision_is_explained_alike_alone_and_in_a_table(data):
 def test_points_add_up_and_reasons_are_ranked_by_what_they_cost_the_other_outcome(data):
     rules = data.draw(plain_rule_sets("score"))
     stage = rules.stages[0]
-    base = kb.KnowledgeBase(rules)
+    base = kb.KnowledgeBase(rules, "any", 1)  # Stored rules may overlap.
     rows, _, cases = cases_of(data, rules, 4)
     for row, case in zip(rows, cases, strict=True):
         if reference.infer(rules, row).stage != 0:

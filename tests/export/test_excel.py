@@ -63,7 +63,7 @@ def folder(tmp_path, monkeypatch):
 
 def exported(text=LOANS):
     with open("rules.xlsx", "wb") as file:
-        file.write(kb.parse(text).export("xlsx"))
+        file.write(replace(kb.parse(text), version=1).export("xlsx"))  # Stored rules may overlap.
     return openpyxl.load_workbook("rules.xlsx")
 
 

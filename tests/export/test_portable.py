@@ -49,7 +49,7 @@ def base_of(text):
 
 
 def check_all(javascript, rules, rows):
-    base, cases = KnowledgeBase(rules), as_cases(rules, rows)
+    base, cases = KnowledgeBase(rules, "any", 1), as_cases(rules, rows)  # Stored rules may overlap.
     check_export(run_python, base, cases)
     check_export(javascript, base, cases)
     try:

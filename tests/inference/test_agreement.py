@@ -34,7 +34,8 @@ def expected_for(rules, row):
 def test_text_infer_predict_and_decide_agree_with_the_reference(policies, data):
     rules = data.draw(rule_sets(policies))
     rows = data.draw(rows_for(rules, 10, 10))
-    base, table = kb.parse(print_rules(rules)), arrow_table(rules.attributes, rows)
+    base = kb.KnowledgeBase(kb.parse(print_rules(rules)).rules, "any", 1)  # Stored rules may overlap.
+    table = arrow_table(rules.attributes, rows)
     with warnings.catch_warnings(record=True) as caught:
         warnings.simplefilter("always", UserWarning)
         predicted = base.predict(table).tolist()

@@ -7,13 +7,14 @@ import pytest
 from hypothesis import HealthCheck, given, settings
 
 import kb
+from kb.decide.witness import WitnessSearch
 from kb.engine.engine import Engine, evaluate
 from kb.grammar.checks import check_rules
 from kb.grammar.checks.cases import Possible
 from kb.grammar.checks.formulas import Span
+from kb.grammar.checks.search import CaseSearch
 from kb.grammar.lowering import LEAST_DEGREE, Lowering
 from kb.grammar.model import Rule, Stage, Target
-from kb.review.witness import WitnessSearch
 from support import arithmetic, reference
 from support.commands import run
 from support.loans import LOAN
@@ -259,3 +260,84 @@ def _counts(rules, rule, graded, row):
         rules, others=rules.deciders, target=Target("probe", ("yes", "no")), stages=(stage,), otherwise=None
     )
     return reference.labelled(alone, row)[0] is not None
+
+
+@pytest.mark.parametrize(
+    ("first", "second", "codes"),
+    [
+        ('code starts with "e1"', 'code starts with "E11"', ["overlap"]),
+        ('code ends with "SS"', 'code ends with "aß"', ["overlap"]),
+        ('code = "e11"', 'code contains "E"', ["overlap"]),
+        ('code starts with "e1"', 'code starts with "E1"', []),
+        (
+            'code starts with "e1" or code starts with "E1" and code = z',
+            'code starts with "E11"',
+            ["overlap"],
+        ),
+    ],
+)
+def test_text_tests_ignore_letter_case_as_deciding_does(first, second, codes):
+    found = check(bands(CODES, first, second) + "\notherwise high")
+    assert [each.code for each in found.errors] == codes
+
+
+def test_a_total_of_zero_is_a_result_and_no_gap():
+    points = POINTS.replace("  always +0\n", "")
+    assert check(bands(points, "total <= 2", "total >= 3")) == []
+    (problem,) = check(bands(points, "total between 1 and 2", "total >= 3"))
+    assert (problem.code, problem.message.endswith("where total = 0")) == ("undecided", True)
+
+
+LOOKUP = """target limit: number
+target ok: no, yes
+target fee: number
+attribute size: number
+attribute income: number; required
+let spare = limit - income
+decide limit by first
+{}
+decide ok by first
+if spare < 0 then no
+{}
+otherwise yes
+decide fee by first
+if ok is missing then 0
+otherwise 1
+"""
+
+
+@pytest.mark.parametrize(
+    ("limit", "provision", "found"),
+    [
+        ("if size = 1 then 1600", "", [("undecided", "limit")]),
+        ("always 1600 * size", "", [("undecided", "ok")]),
+        ("always 1600 * size", "if spare is missing then no", [("never", "r4")]),
+        ("if size = 1 then 1600\notherwise 2000", "", [("never", "r3")]),
+    ],
+)
+def test_a_decision_that_stops_at_another_is_told_once_and_can_be_missing(limit, provision, found):
+    problems = check(LOOKUP.format(limit, provision))
+    assert [(each.code, each.rule or each.message.split()[3]) for each in problems] == found
+    assert ("undecided", "ok") not in found or "`limit is missing`" in problems[0].fix
+
+
+@pytest.mark.parametrize(
+    "body", ["if {0} > 0 then {0} + 1\notherwise {0}", "if {0} > 5 then 1\nif {0} <= 5 then {0}"]
+)
+def test_the_work_grows_with_a_chain_of_decisions_and_no_faster(body, monkeypatch):
+    spent, spend = [], CaseSearch.spend
+    monkeypatch.setattr(
+        CaseSearch, "spend", lambda search, steps: (spent.append(steps), spend(search, steps))
+    )
+
+    def steps(count):
+        links = (
+            f"target t{n}: number\ndecide t{n} by unique\n{body.format(f't{n - 1}')}\n"
+            for n in range(1, count)
+        )
+        spent.clear()
+        found = check("attribute t0: number; required\n" + "".join(links))
+        assert (found, found.notes) == ([], ())
+        return sum(spent)
+
+    assert steps(200) < 2.2 * steps(100)
