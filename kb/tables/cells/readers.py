@@ -1,5 +1,6 @@
 """Reads whole columns of numbers, dates and times, a batch at a time."""
 
+import re
 from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import replace
@@ -207,6 +208,26 @@ class NumberReader(ColumnReader):
         if self._marks.comma:
             text = pc.replace_substring(text, ",", ".")
         return to_numpy(empty_as_null(text).cast(pa.float64()), np.nan, np.float64)
+
+    def _read_each(self, cells: Cells, first_row: int) -> _WithZones:
+        if is_text(cells) and self._marks.point and not self._marks.comma:
+            # A bad cell is left for the second try, whose error names the first.
+            with suppress(KbError):
+                return self._read_with_one_unit(self._without_missing(cells), first_row), None
+        return super()._read_each(cells, first_row)
+
+    def _read_with_one_unit(self, text: pa.Array, first_row: int) -> Floats:
+        """Has Arrow read cells like `45%` or `$30`, if all have the unit of the first."""
+        unit = unit_of("".join(text.drop_null()[:1].to_pylist()))
+        digits, sign = r"[0-9]+(\.[0-9]+)?", re.escape(unit)
+        pattern = f"^-?{digits}%$" if unit == PERCENT else f"^-?{sign}{digits}$"
+        if not (unit and pc.all(pc.match_substring_regex(text, pattern)).as_py()):
+            raise Unreadable("bad-cell", "is spelled in another way")
+        values = self._without_codes(self._from_text(pc.replace_substring(text, unit, "")))
+        # If any cell is in the wrong unit, the largest is.
+        row = int(np.nan_to_num(np.abs(values), nan=-1).argmax())
+        super()._read_each(text[row : row + 1], first_row + row)
+        return values
 
     def _learn_style(self, texts: Sequence[str]) -> None:
         self._are_booleans = all(text.lower() in BOOLEANS for text in texts)

@@ -92,7 +92,7 @@ class NumberText(str):
 
 
 def is_typed_number(value: object) -> bool:
-    return isinstance(value, Real | Decimal) and not isinstance(value, bool)
+    return isinstance(value, Real | Decimal | NumberText) and not isinstance(value, bool)
 
 
 def category_text(value: object) -> str:

@@ -26,7 +26,6 @@ from kb.tables.formats.frames import ParquetSource, open_frame
 from kb.tables.formats.joined import JoinedSource, partition_of
 from kb.tables.formats.json_rows import JsonSource
 from kb.tables.formats.parts import find_parts
-from kb.tables.formats.sheets import SheetSource
 from kb.tables.formats.source import Source
 from kb.tables.options import Data, ReadOptions
 
@@ -127,6 +126,8 @@ def _open_file(
     if start.startswith(_PARQUET) and not start[4:5].decode("latin-1").isprintable():
         return ParquetSource(label, path)
     if start.startswith(_WORKBOOKS):
+        from kb.tables.formats.workbooks.sheets import SheetSource
+
         return SheetSource(label, path, expected, options)
     text, guess = as_utf8(label, path, options.encoding, scratch / "utf-8", [*expected, *words])
     start = _start(text.path).removeprefix(codecs.BOM_UTF8)

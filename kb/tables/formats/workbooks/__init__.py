@@ -1,0 +1,1 @@
+"""Workbooks. calamine reads their values, and these modules the number formats that it leaves out."""
