@@ -17,6 +17,7 @@ from kb.engine.curves import ClassCurves
 from kb.grammar.model import Otherwise, RuleSet, Target, TargetKind
 
 if TYPE_CHECKING:
+    from kb.engine.engine import Decisions
     from kb.engine.metrics.chances import RankedRows
     from kb.engine.table import Array, Codes, Floats
 
@@ -48,6 +49,7 @@ class Predictions:
     `outcomes` and `predicted` have shape (rows,). They hold amounts, or indices into `target.classes` with
     -1 for undecided. `chances` has shape (rows, classes), and a row without any counts as if they were even.
     With `ranks_only` they are scores that order the rows, but are not chances: see `gives_chances`.
+    `unscored` marks rows that were decided without chances, which every measure of chances leaves out.
     `costs` are as in `Confusion.cost`. `weights` and `groups` are as in `Examples`.
     """
 
@@ -59,6 +61,7 @@ class Predictions:
     weights: Floats | None = None
     groups: Codes | None = None
     ranks_only: bool = False
+    unscored: Array | None = None
 
     @classmethod
     def of_amounts(
@@ -79,6 +82,17 @@ class Predictions:
     @property
     def has_chances(self) -> bool:
         return self.chances is not None and not self.ranks_only
+
+    @property
+    def scored(self) -> Predictions:
+        """The rows on which chances are measured. If all are `unscored`, they have no chances."""
+        return self if self.unscored is None else self._scored
+
+    @cached_property
+    def _scored(self) -> Predictions:
+        assert self.unscored is not None
+        rows = replace(self, unscored=None)
+        return replace(rows, chances=None) if self.unscored.all() else rows.take(~self.unscored)
 
     @property
     def summary(self) -> Confusion | AmountSummary:
@@ -156,10 +170,13 @@ class Predictions:
 
     @cached_property
     def auc_with_interval(self) -> tuple[float | None, tuple[float, float] | None]:
-        """The area under the ROC curve, as the mean of each class against the rest, and its 95% interval."""
+        """The area under the ROC curve, as the mean of each class against the rest, and its 95% interval.
+
+        There is no interval if a class has only one row or group, since that shows nothing of its spread.
+        """
         import numpy as np
 
-        from kb.engine.metrics.chances import auc_interval, standard_error
+        from kb.engine.metrics.chances import auc_interval, delong_error
 
         count = len(self.ranked_classes)
         if not count:
@@ -168,10 +185,13 @@ class Predictions:
         for ranked in map(self.ranked, self.ranked_classes):
             area += ranked.auc
             influences += ranked.influences()
-        return area / count, auc_interval(area / count, standard_error(influences / count, self.groups))
+        counted = self.row_weights > 0
+        classes, groups = self.outcomes[counted], None if self.groups is None else self.groups[counted]
+        error = delong_error(influences[counted] / count, classes, groups)
+        return area / count, None if error is None else auc_interval(area / count, error)
 
 
-ROW_FIELDS = ("outcomes", "predicted", "chances", "weights", "groups")
+ROW_FIELDS = ("outcomes", "predicted", "chances", "weights", "groups", "unscored")
 """The fields of `Predictions` that have an entry for each row."""
 
 
@@ -195,6 +215,8 @@ class Measure:
     line: str | None = None
 
     def of(self, predictions: Predictions) -> float | None:
+        if self.needs in ("scores", "chances"):
+            predictions = predictions.scored
         given = {
             None: True,
             "scores": predictions.chances is not None,
@@ -336,3 +358,21 @@ def gives_chances(rules: RuleSet) -> bool:
     if isinstance(rules.otherwise, Otherwise):
         stated.append(rules.otherwise.confidence)
     return bool(stated) and None not in stated
+
+
+def decided_without_chances(rules: RuleSet, decisions: Decisions) -> Array:
+    """For rules that give chances, the rows that were decided with none. `decisions` must have scores.
+
+    Votes or strengths decided them, or a rule that states no confidence, whose score of 1 is no chance.
+    """
+    import numpy as np
+
+    assert decisions.scores is not None
+    ranking = [
+        number
+        for number, stage in enumerate(rules.stages)
+        if stage.traits.totals and stage.traits.concludes != "points"
+    ]
+    is_certain = np.isnan(decisions.confidence) & (decisions.scores.max(axis=1) == 1)
+    found: Array = (decisions.classes >= 0) & (is_certain | np.isin(decisions.stage, ranking))
+    return found

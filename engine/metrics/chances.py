@@ -38,7 +38,7 @@ class RankedRows:
         self.auc = float(np.average(self._positives_above, weights=self.negative))
 
     def influences(self) -> Floats:
-        """How far each row moves the AUC. The sum of their squares is DeLong's variance."""
+        """How far each row moves the AUC."""
         positives, negatives = self.positive.sum(), self.negative.sum()
         negatives_below = 1 - self.false_alarm_rate + self.negative / negatives / 2
         as_positive = ((negatives_below - self.auc) / positives)[self._level_of_row]
@@ -120,6 +120,26 @@ def standard_error(influences: Floats, groups: Array | None) -> float:
         influences if groups is None else np.bincount(np.unique(groups, return_inverse=True)[1], influences)
     )
     return math.sqrt(np.square(moves).sum() * len(moves) / max(len(moves) - 1, 1))
+
+
+def delong_error(influences: Floats, classes: Array, groups: Array | None) -> float | None:
+    """The AUC's standard error. A class that is seen m times has its own correction, m / (m − 1).
+
+    With groups it is Obuchowski's form for clusters, and m counts the groups that have the class.
+    It is None if some m is 1.
+    """
+    between_classes = 0.0
+    if groups is not None:
+        width = int(classes.max()) + 1
+        cells, cell_of_row = np.unique(groups.astype(np.intp) * width + classes, return_inverse=True)
+        influences, classes = np.bincount(cell_of_row, influences), cells % width
+        totals = np.bincount(np.unique(cells // width, return_inverse=True)[1], influences)
+        between_classes = (totals @ totals - influences @ influences) * len(totals) / max(len(totals) - 1, 1)
+    sizes = np.bincount(classes)
+    if (sizes == 1).any():
+        return None
+    within_classes = np.bincount(classes, influences**2) @ (sizes / (sizes - 1))
+    return math.sqrt(max(within_classes + between_classes, 0))
 
 
 def auc_interval(auc: float, error: float) -> tuple[float, float] | None:

@@ -2,7 +2,7 @@
 
 import numpy as np
 import pytest
-from scipy import stats
+from scipy import special, stats
 from sklearn import metrics
 from sklearn.linear_model import LogisticRegression
 
@@ -94,3 +94,54 @@ def test_models_are_judged_by_cost_then_log_loss_and_deciding_nothing_is_never_f
 )
 def test_only_points_and_stated_confidences_are_chances(lines, expected):
     assert gives_chances(kb.parse(f"target y: a, b\nattribute x: number\n{lines}").rules) == expected
+
+
+def slow_delong(is_positive, scores, weights, groups):
+    """The AUC and its variance from every pair of rows, by Obuchowski's (1997) form of DeLong's method."""
+    positives, negatives = np.flatnonzero(is_positive), np.flatnonzero(~is_positive)
+    wins = np.array([[(np.sign(scores[p] - scores[n]) + 1) / 2 for n in negatives] for p in positives])
+    up, down = (weights[rows] / weights[rows].sum() for rows in (positives, negatives))
+    auc = up @ wins @ down
+    sides = []
+    for rows, moves in ((positives, up * (wins @ down - auc)), (negatives, down * (up @ wins - auc))):
+        sides.append({group: moves[groups[rows] == group].sum() for group in set(groups[rows])})
+    variance = sum(len(side) / (len(side) - 1) * sum(each**2 for each in side.values()) for side in sides)
+    count = len(set(groups))
+    shared = sum(move * sides[1].get(group, 0) for group, move in sides[0].items())
+    return auc, variance + 2 * count / (count - 1) * shared
+
+
+@pytest.mark.parametrize("grouped", [False, True])
+@pytest.mark.parametrize("weighted", [False, True])
+@pytest.mark.parametrize(("positives", "negatives"), [(3, 4), (5, 200), (10, 90), (60, 6)])
+def test_the_interval_is_delongs(positives, negatives, weighted, grouped):
+    random, count = np.random.default_rng(positives), positives + negatives
+    labels = (np.arange(count) < positives).astype(int)
+    chances = (random.integers(1, 7, count) + labels) / 10
+    weights = random.uniform(0.2, 5, count) if weighted else None
+    groups = np.arange(count) % (count // 2) if grouped else None
+    rows = Predictions(
+        Target("y", ("a", "b")), labels, labels, np.c_[1 - chances, chances], weights=weights, groups=groups
+    )
+    auc, variance = slow_delong(
+        labels == 1, chances, rows.row_weights, groups if grouped else np.arange(count)
+    )
+    reach = stats.norm.ppf(0.975) * variance**0.5 / (auc * (1 - auc))
+    assert rows.auc_with_interval[0] == pytest.approx(auc)
+    assert rows.auc_with_interval[1] == pytest.approx(
+        special.expit(special.logit(auc) + np.array([-reach, reach]))
+    )
+
+
+def test_one_row_or_group_of_a_class_gives_no_interval():
+    target, chances = Target("y", ("a", "b")), np.array([0.5, 0.4, 0.1, 0.6, 0.2, 0.3])
+
+    def interval(labels, groups=None):
+        rows = Predictions(
+            target, np.array(labels), np.array(labels), np.c_[1 - chances, chances], groups=groups
+        )
+        return rows.auc_with_interval[1]
+
+    assert interval([1, 1, 0, 0, 0, 0]) is not None
+    assert interval([1, 0, 0, 0, 0, 0]) is None
+    assert interval([1, 1, 0, 0, 0, 0], np.array([0, 0, 1, 2, 3, 4])) is None
