@@ -2,12 +2,14 @@
 
 from __future__ import annotations
 
+import shutil
 from collections.abc import Sequence
 from typing import TYPE_CHECKING
 
 from kb.cli.figures import SHOWN_MEASURES, against_shares
 from kb.cli.output import print_table, say
 from kb.engine.metrics import MEASURES
+from kb.grammar.problems import display_width
 from kb.measure.scores import amount_text, score_text
 from kb.wording import percent
 
@@ -15,7 +17,8 @@ if TYPE_CHECKING:
     from kb.measure.evaluation import Evaluation
     from kb.measure.subgroups import Subgroup
 
-SHOWN_SUBGROUPS = 20
+_GAP = 2
+"""The spaces between the columns of a table."""
 
 
 def print_chance_lines(result: Evaluation) -> None:
@@ -25,7 +28,9 @@ def print_chance_lines(result: Evaluation) -> None:
         ks = "" if result.ks is None else f"; KS {result.ks:.3f}"
         say(f"AUC {result.auc:.3f}{within} (0.5 is chance, 1 is perfect){ks}")
     if result.log_loss is not None:
-        say(f"Log loss {against_shares(result.log_loss, result.confusion)}; Brier {result.brier:.3f}")
+        say(
+            f"Log loss {against_shares(result.log_loss, result.predictions.scored.confusion)}; Brier {result.brier:.3f}"
+        )
     if result.calibration_slope is not None:
         say(f"Calibration slope {result.calibration_slope:.2f} (1 is right, and less is overconfident)")
 
@@ -63,26 +68,44 @@ def print_chance_tables(result: Evaluation, everything: bool) -> None:
 
 
 def print_subgroups(column: str, subgroups: Sequence[Subgroup], result: Evaluation, everything: bool) -> None:
-    """Prints a line for each subgroup. With two classes, it adds the figures of the one that is ranked."""
+    """Prints a line for each subgroup, in two tables if one would be too wide for the screen."""
+    from kb.measure.subgroups import MOST_LINES
+
     if not subgroups:
         return
-    largest = sorted(subgroups, key=lambda each: -each.rows)[: None if everything else SHOWN_SUBGROUPS]
-    shown = {each.name for each in largest}
-    measures = [name for name in SHOWN_MEASURES if result.scores.get(name) is not None]
-    means = [f"mean {name}" for name in subgroups[0].means]
-    name = result.curves[0].name if len(result.curves) == 1 else None
-    shares = ("actual", "decided", "recall", "precision") if name else ()
+    largest = sorted(subgroups, key=lambda each: -each.rows)[: None if everything else MOST_LINES]
+    names = {each.name for each in largest}
+    shown = [each for each in subgroups if each.name in names]
+    labels = [column, *(each.name for each in shown)]
+    scores = [["rows", *(f"{each.rows:,}" for each in shown)]] + [
+        [MEASURES[own].heading, *(score_text(own, each.scores[own]) for each in shown)]
+        for own in SHOWN_MEASURES
+        if result.scores.get(own) is not None
+    ]
+    details = [[f"mean {own}", *(amount_text(each.means[own]) for each in shown)] for own in shown[0].means]
+    title = whole_title = details_title = f"By {column}"
+    if len(result.curves) == 1:
+        name = result.curves[0].name
+        details = [
+            [own, *(percent(each.classes[name][own]) for each in shown)]
+            for own in ("actual", "decided", "recall", "precision")
+        ]
+        whole_title, details_title = f"{title}; the last four columns are for {name}", f"{title}, for {name}"
+    if details and _width([labels, *scores, *details]) > shutil.get_terminal_size().columns:
+        _print_columns(title, [labels, *scores])
+        _print_columns(details_title, [labels, *details])
+    else:
+        _print_columns(whole_title, [labels, *scores, *details])
+    if len(shown) < len(subgroups):
+        say(f"These are the {len(shown)} largest of {len(subgroups):,}; --all lists them all.")
+
+
+def _width(columns: Sequence[Sequence[str]]) -> int:
+    return sum(max(map(display_width, cells)) + _GAP for cells in columns) - _GAP
+
+
+def _print_columns(title: str, columns: Sequence[Sequence[str]]) -> None:
+    headings, *rows = zip(*columns, strict=True)
     say()
-    say(f"By {column}" + f"; the last four columns are for {name}" * bool(name), bold=True)
-    print_table(
-        [column, "rows", *(MEASURES[each].heading for each in measures), *means, *shares],
-        (
-            [each.name, each.rows, *(score_text(own, each.scores[own]) for own in measures)]
-            + [*map(amount_text, each.means.values())]
-            + [percent(each.classes[str(name)][own]) for own in shares]
-            for each in subgroups
-            if each.name in shown
-        ),
-    )
-    if len(largest) < len(subgroups):
-        say(f"These are the {len(largest)} largest of {len(subgroups):,}; --all lists them all.")
+    say(title, bold=True)
+    print_table(headings, rows)

@@ -10,7 +10,7 @@ import numpy as np
 
 from kb.engine.curves import ClassCurves, CutOff
 from kb.engine.engine import REFUSED, Decisions, Engine
-from kb.engine.metrics import MEASURES, Confusion, Predictions, gives_chances
+from kb.engine.metrics import MEASURES, Confusion, Predictions, decided_without_chances, gives_chances
 from kb.explain.refusals import refusal_causes
 from kb.explain.results import rule_labels
 from kb.grammar.messages import Note
@@ -31,7 +31,7 @@ from kb.record import Record, RuleStatistics
 from kb.tables.binding import UNKNOWN_CLASS
 from kb.tables.extras import Weight
 from kb.tables.options import DEFAULTS, Data, ReadOptions
-from kb.wording import counted
+from kb.wording import all_shown, counted
 
 OTHER_CLASS = "(another class)"
 """Stands for the classes that the rules do not list. Their rows can never be right."""
@@ -82,7 +82,7 @@ class Evaluation:
     @property
     def auc_interval(self) -> tuple[float, float] | None:
         """DeLong's 95% interval. Where rows have groups, each group counts as one observation."""
-        return self.predictions.auc_with_interval[1]
+        return self.predictions.scored.auc_with_interval[1]
 
     @property
     def log_loss(self) -> float | None:
@@ -103,12 +103,12 @@ class Evaluation:
 
     @cached_property
     def curves(self) -> tuple[ClassCurves, ...]:
-        return self.predictions.curves()
+        return self.predictions.scored.curves()
 
     @cached_property
     def cut_offs(self) -> dict[str, list[CutOff]]:
         """For each class of `curves`, what follows from flagging more and more of the rows."""
-        return {each.name: self.predictions.ranked(each.name).cut_offs() for each in self.curves}
+        return {each.name: self.predictions.scored.ranked(each.name).cut_offs() for each in self.curves}
 
     @property
     def refused(self) -> int:
@@ -237,7 +237,8 @@ def evaluate(
     reading = read_rows(engine.rules, data, options, roles, also)
     result = evaluate_rows(engine, record, reading, prices)
     if by is not None:
-        result = replace(result, subgroups=by_value(result.predictions, reading.table[str(by)]))
+        subgroups = by_value(result.predictions, reading.table[str(by)], engine.rules, options)
+        result = replace(result, subgroups=subgroups)
     if reading.times is not None:
         result = replace(
             result, periods=by_period(result.predictions, reading.times, reading.table[str(time)])
@@ -257,7 +258,11 @@ def evaluate_rows(
         predictions.scores(),
         rule_statistics(engine, table, reading.labels, decisions, reading.weights),
         record.was_trained_on(reading.fingerprint),
-        (*reading.notes, *_notes(rules, record, reading, decisions)),
+        (
+            *reading.notes,
+            *_unscored_notes(rules, predictions, decisions),
+            *_notes(rules, record, reading, decisions),
+        ),
         rules,
         reading,
         decisions,
@@ -275,6 +280,7 @@ def _predictions(
     if (labels == UNKNOWN_CLASS).any():
         labels = np.where(labels == UNKNOWN_CLASS, len(target.classes), labels)
         target = replace(target, classes=(*target.classes, OTHER_CLASS))
+    unscored = decided_without_chances(rules, decisions) if gives_chances(rules) else None
     return Predictions(
         target,
         labels,
@@ -283,8 +289,20 @@ def _predictions(
         costs,
         reading.weights,
         reading.groups,
-        ranks_only=not gives_chances(rules),
+        ranks_only=unscored is None,
+        unscored=unscored if unscored is not None and unscored.any() else None,
     )
+
+
+def _unscored_notes(rules: RuleSet, predictions: Predictions, decisions: Decisions) -> Iterator[Note]:
+    if predictions.unscored is not None:
+        labels, deciding = rule_labels(rules.deciders[-1]), decisions.rule[predictions.unscored]
+        yield Note(
+            "rows-without-chances",
+            f"AUC, log loss, calibration and cut-offs leave out {counted(len(deciding), 'row')} decided "
+            f"without a chance, by {all_shown(labels[each] for each in np.unique(deciding))}. "
+            "A rule that decides alone gives a chance if it states a `confidence`.",
+        )
 
 
 def _notes(rules: RuleSet, record: Record, reading: Labelled, decisions: Decisions) -> Iterator[Note]:

@@ -9,11 +9,19 @@ import numpy as np
 
 from kb.engine.metrics import Predictions
 from kb.engine.table import Array, Column, Floats
+from kb.grammar.messages import KbError
+from kb.grammar.model import Attribute, RuleSet
 from kb.grammar.phrases import print_value
+from kb.grammar.times import DAY
+from kb.tables.binding import read_table
+from kb.tables.options import ReadOptions
 
 PERIODS = 5
+MOST_LINES = 60
+"""How many subgroups a reader can take in. Dates are gathered until they make no more."""
 _MOST_NUMBERS = 12
-"""A column with more different numbers than this is cut into `_RANGES` ranges."""
+_MOST_WHOLE_NUMBERS = 40
+_ROWS_FOR_A_CODE = 5
 _RANGES = 4
 _MISSING = "(missing)"
 
@@ -45,8 +53,15 @@ class Subgroup:
         return {**fields.pop("scores"), **means, **fields}
 
 
-def by_value(predictions: Predictions, column: Column) -> tuple[Subgroup, ...]:
-    return tuple(_measured(name, predictions.take(rows)) for name, rows in _values(column))
+def by_value(
+    predictions: Predictions, column: Column, rules: RuleSet, options: ReadOptions
+) -> tuple[Subgroup, ...]:
+    """A subgroup for each value, or for each range of a quantity. An unused column comes as text."""
+    is_used = any(each.name == column.name for each in rules.used_attributes)
+    parts = list(_values(column, _typed(column, options), is_used))
+    if not column.known().all():
+        parts.append((_MISSING, np.flatnonzero(~column.known())))
+    return tuple(_measured(name, predictions.take(rows)) for name, rows in parts)
 
 
 def by_period(predictions: Predictions, times: Floats, column: Column) -> tuple[Subgroup, ...]:
@@ -58,33 +73,70 @@ def _measured(name: str, rows: Predictions) -> Subgroup:
     if rows.target.kind == "amount":
         means = {"actual": rows.mean(rows.outcomes), "predicted": rows.mean(rows.predicted)}
         return Subgroup(name, len(rows.outcomes), rows.scores(), None, {}, means)
-    confusion = rows.confusion
+    confusion, scored = rows.confusion, rows.scored
     classes = {
         each.name: {
             "actual": confusion.class_totals[each.name] / confusion.total,
             "decided": confusion.decided_share(each.name),
-            "chance": rows.mean(rows.filled_chances[:, index]) if rows.has_chances else None,
+            "chance": scored.mean(scored.filled_chances[:, index]) if scored.has_chances else None,
             "recall": each.recall,
             "precision": each.precision,
         }
         for index, each in enumerate(confusion.by_class())
     }
-    return Subgroup(name, confusion.row_count, rows.scores(), rows.auc_with_interval[1], classes)
+    return Subgroup(name, confusion.row_count, rows.scores(), scored.auc_with_interval[1], classes)
 
 
-def _values(column: Column) -> Parts:
-    known, numbers = column.known(), _as_numbers(column)
-    if numbers is not None and len(np.unique(numbers[known])) > _MOST_NUMBERS:
-        yield from _ranges(numbers, _RANGES, column)
+def _values(column: Column, typed: Column, is_used: bool) -> Parts:
+    """The parts of the rows that have a value. `typed` is the same column, from `_typed`."""
+    known, kind = column.known(), typed.attribute.kind
+    values = typed.values[known]
+    may_gather = not (is_used and column.is_category)
+    if may_gather and kind == "number" and _is_quantity(values, is_used):
+        yield from _ranges(typed.values, _RANGES, column)
+    elif may_gather and kind in ("date", "time") and len(np.unique(values)) > MOST_LINES:
+        yield from _by_calendar(typed)
     else:
-        keys = (
-            numbers
-            if numbers is not None
-            else np.argsort(column.attribute.categories).argsort()[column.values]
-        )
-        yield from ((_cell(column, rows[0]), rows) for rows in _runs(keys, known, lambda ordered: ordered))
-    if not known.all():
-        yield _MISSING, np.flatnonzero(~known)
+        # Cells stay apart as they are written, since two codes may be one number, as `07` and `7` are.
+        runs = _runs(column.values, known, lambda ordered: ordered)
+        runs.sort(key=lambda rows: (typed.value(rows[0]), _cell(column, rows[0])))
+        yield from ((_cell(column, rows[0]), rows) for rows in runs)
+
+
+def _typed(column: Column, options: ReadOptions) -> Column:
+    """The column as numbers, dates or times, if it was read as text and every cell is one."""
+    name, texts = column.name, list(column.attribute.categories)
+    for kind in ("number", "date", "time") if texts else ():
+        with suppress(KbError):
+            read = read_table({name: texts}, [Attribute(name, kind)], options=options).table[name]
+            if read.known().all():
+                return Column(read.attribute, np.append(read.values, np.nan)[column.values])
+    return column
+
+
+def _is_quantity(numbers: Floats, is_used: bool) -> bool:
+    """Whether numbers are best cut into ranges. Whole numbers that rows share are codes, such as years."""
+    distinct = np.unique(numbers)
+    if len(distinct) <= _MOST_NUMBERS:
+        return False
+    if (distinct != distinct.round()).any():
+        return True
+    if len(distinct) <= _MOST_WHOLE_NUMBERS:
+        return False
+    return is_used or len(numbers) < _ROWS_FOR_A_CODE * len(distinct)
+
+
+def _by_calendar(column: Column) -> Parts:
+    """Times by the hour, and dates by the finest of day, month and year that makes few enough parts."""
+    known = column.known()
+    moments = (np.where(known, column.values, 0) * DAY).round().astype("datetime64[s]")
+    for unit in "h" if column.attribute.kind == "time" else "DMY":
+        periods = moments.astype(f"datetime64[{unit}]")
+        if len(np.unique(periods[known])) <= MOST_LINES:
+            break
+    for rows in _runs(periods, known, lambda ordered: ordered):
+        period = periods[rows[0]]
+        yield "{0:%H}:00 to {0:%H}:59".format(period.item()) if unit == "h" else str(period), rows
 
 
 def _ranges(values: Floats, count: int, column: Column) -> Parts:
@@ -105,16 +157,6 @@ def _runs(values: Array, known: Array, part_of: Callable[[Array], Array]) -> lis
     rows = rows[values[rows].argsort(kind="stable")]
     parts = part_of(values[rows])
     return np.split(rows, np.flatnonzero(parts[1:] != parts[:-1]) + 1) if len(rows) else []
-
-
-def _as_numbers(column: Column) -> Floats | None:
-    """The column's numbers, also where it was read as text. None if it has words."""
-    if not column.is_category:
-        return column.values
-    with suppress(ValueError):
-        numbers: Floats = np.array([*map(float, column.attribute.categories), np.nan])[column.values]
-        return numbers
-    return None
 
 
 def _cell(column: Column, row: int) -> str:

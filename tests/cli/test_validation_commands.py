@@ -81,3 +81,21 @@ def test_the_examples_of_the_manual_run(folder):
     shutil.copytree(EXAMPLES, folder / "examples")
     assert "choose bad if chance >= 0.167" in printed_by("sh", blocks("validation.md", "sh")[-1])
     exec(*blocks("validation.md", "python"), {})
+
+
+@pytest.mark.parametrize("label", ["2024{:02}", "2024-03-{:02}", "Northern and Western Region {:02}"])
+@pytest.mark.parametrize("options", [(), ("--cost", "ill=5")])
+def test_each_subgroup_has_whole_lines_at_80_columns(label, options, folder, monkeypatch):
+    monkeypatch.setenv("COLUMNS", "80")
+    labels = [label.format(number) for number in range(1, 25)]
+    lines = (f"{labels[row % 24]},{row % 7},{'ill' if row % 5 == 0 else 'well'}\n" for row in range(2400))
+    (folder / "rows.csv").write_text("part,x,y\n" + "".join(lines))
+    (folder / "own.rules").write_text(
+        "target y: well, ill\nattribute x: number\ndecide by score\nif x > 3 then ill +2\nalways well +1\n"
+    )
+    shown = run("eval rows.csv --kb own.rules --by part --format table", *options).stdout
+    tables = [table.splitlines() for table in shown[shown.index("By part") :].split("\n\n")]
+    for _, headings, *rows in tables:
+        assert [row[: len(labels[0])] for row in rows] == labels
+        assert max(map(len, [headings, *rows])) <= 80
+    assert all(heading in "".join(table[1] for table in tables) for heading in ("log loss", "precision"))
