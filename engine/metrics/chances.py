@@ -122,7 +122,7 @@ def standard_error(influences: Floats, groups: Array | None) -> float:
     return math.sqrt(np.square(moves).sum() * len(moves) / max(len(moves) - 1, 1))
 
 
-def delong_error(influences: Floats, classes: Array, groups: Array | None) -> float | None:
+def delong_error(influences: Array, classes: Array, groups: Array | None) -> float | None:
     """The AUC's standard error. A class that is seen m times has its own correction, m / (m − 1).
 
     With groups it is Obuchowski's form for clusters, and m counts the groups that have the class.
@@ -139,7 +139,7 @@ def delong_error(influences: Floats, classes: Array, groups: Array | None) -> fl
     if (sizes == 1).any():
         return None
     within_classes = np.bincount(classes, influences**2) @ (sizes / (sizes - 1))
-    return math.sqrt(max(within_classes + between_classes, 0))
+    return math.sqrt(max(float(within_classes + between_classes), 0))
 
 
 def auc_interval(auc: float, error: float) -> tuple[float, float] | None:

@@ -28,9 +28,8 @@ def print_chance_lines(result: Evaluation) -> None:
         ks = "" if result.ks is None else f"; KS {result.ks:.3f}"
         say(f"AUC {result.auc:.3f}{within} (0.5 is chance, 1 is perfect){ks}")
     if result.log_loss is not None:
-        say(
-            f"Log loss {against_shares(result.log_loss, result.predictions.scored.confusion)}; Brier {result.brier:.3f}"
-        )
+        loss = against_shares(result.log_loss, result.predictions.scored.confusion)
+        say(f"Log loss {loss}; Brier {result.brier:.3f}")
     if result.calibration_slope is not None:
         say(f"Calibration slope {result.calibration_slope:.2f} (1 is right, and less is overconfident)")
 

@@ -62,7 +62,8 @@ def command(
         print_json(found.to_dict())
     elif output_format == "csv":
         rows = (each.to_dict() | {"moved": "; ".join(each.moved)} for each in found.shifts)
-        print_rows(CSV_COLUMNS, rows, "csv")
+        left_out = ({"name": name, "verdict": "not compared"} for name in found.not_compared)
+        print_rows(CSV_COLUMNS, [*rows, *left_out], "csv")
     else:
         against = f"{found.reference_row_count:,} of {found.reference}"
         say(f"{base.reference}: {counted(found.row_count, 'row')} against {against}\n", bold=True)
@@ -86,6 +87,7 @@ def _print_shifts(found: Drift) -> None:
         ]
         for each in found.shifts
     ]
+    rows += ([name, "", "not compared", "", ""] for name in found.not_compared)
     print_table(["", "PSI", "Shift", "Missing", "Unseen"], rows)
     if moved := [each for each in found.shifts if each.moved]:
         say("\nWhat moved", bold=True)

@@ -12,7 +12,7 @@ from kb.explain.results import spelled_classes
 from kb.grammar.graph.refusals import AMBIGUOUS_PERCENT
 from kb.grammar.model import DECIMALS, Attribute, RuleSet, Target
 from kb.learners.linked import alone
-from kb.measure.bands import choose_categories, choose_cuts
+from kb.measure.bands import choose_categories, choose_cuts, tie_margins
 from kb.record import Distribution, Subject
 
 SAMPLE_ROWS = 20_000
@@ -105,16 +105,19 @@ def slices(rules: RuleSet, table: Table) -> Iterator[tuple[slice, Table]]:
         yield rows, Table(columns, min(size, table.row_count - start))
 
 
-def choose_bins(sample: Observations, weights: Floats | None, is_stored: bool) -> list[Distribution]:
-    """A distribution for each subject, with its bands or categories and as yet no rows."""
-    return [
-        Distribution(
-            subject, "category", (), choose_categories(each.column, each.declared, weights, is_stored)
-        )
-        if each.column.is_category
-        else Distribution(subject, each.declared.kind, choose_cuts(each.column, weights))
-        for subject, each in sample.items()
-    ]
+def choose_bins(sample: Observations, weights: Floats | None) -> list[Distribution]:
+    """A distribution for each subject, with its bands or categories and as yet no rows.
+
+    Categories have one cut, which is the greatest share of any value that has no bin of its own.
+    """
+    bins = []
+    for subject, each in sample.items():
+        if each.column.is_category:
+            categories, greatest_pooled = choose_categories(each.column, each.declared, weights)
+            bins.append(Distribution(subject, "category", (greatest_pooled,), categories))
+        else:
+            bins.append(Distribution(subject, each.declared.kind, choose_cuts(each.column, weights)))
+    return bins
 
 
 class Census:
@@ -123,7 +126,9 @@ class Census:
     def __init__(self, bins: Sequence[Distribution]) -> None:
         self.row_count = 0
         self._bins = bins
-        self._totals = [np.zeros(len(each.cuts) + len(each.categories) + 4) for each in bins]
+        self._totals = [
+            np.zeros(len(each.categories if each.kind == "category" else each.cuts) + 4) for each in bins
+        ]
         self._weight = self._squared_weight = 0.0
 
     def add(self, observations: Observations, row_count: int, weights: Floats | None = None) -> None:
@@ -150,8 +155,9 @@ def _band_places(bins: Distribution, observed: Observed) -> Array:
     values, cuts = observed.column.values, bins.cuts
     # For so few cuts, a comparison with each is several times faster than a search.
     places = np.zeros(len(values), np.uint8)
-    for index, cut in enumerate(cuts):
-        places += values > cut if cut in cuts[:index] else values >= cut
+    margins = tie_margins(cuts) if bins.kind == "number" else [0.0] * len(cuts)
+    for index, (cut, margin) in enumerate(zip(cuts, margins, strict=True)):
+        places += values > cut + margin if cut in cuts[:index] else values >= cut - margin
     if observed.declared.percent:
         places[values == AMBIGUOUS_PERCENT] = len(cuts) + 1
     places[np.isnan(values)] = len(cuts) + 2
@@ -169,7 +175,7 @@ def _category_places(bins: Distribution, observed: Observed) -> Array:
     return places
 
 
-def count_table(
+def _count_table(
     engine: Engine,
     table: Table,
     weights: Floats | None,
@@ -177,7 +183,7 @@ def count_table(
     bins: Sequence[Distribution],
 ) -> Census:
     census = Census(bins)
-    weights = _relative(weights)
+    weights = relative_weights(weights)
     for rows, part in slices(engine.rules, table):
         census.add(
             observe(engine, part, attributes), part.row_count, None if weights is None else weights[rows]
@@ -198,14 +204,14 @@ def training_counts(
         rows = np.sort(np.random.default_rng(0).choice(table.row_count, SAMPLE_ROWS, replace=False))
         sample, sample_weights = table.take(rows), None if weights is None else weights[rows]
     observed = observe(engine, sample, attributes)
-    bins = choose_bins(observed, sample_weights, is_stored=True)
+    bins = choose_bins(observed, sample_weights)
     if sample is not table:
-        return count_table(engine, table, weights, attributes, bins).distributions()
+        return _count_table(engine, table, weights, attributes, bins).distributions()
     census = Census(bins)
-    census.add(observed, table.row_count, _relative(weights))
+    census.add(observed, table.row_count, relative_weights(weights))
     return census.distributions()
 
 
-def _relative(weights: Floats | None) -> Floats | None:
+def relative_weights(weights: Floats | None) -> Floats | None:
     """The weights scaled to at most 1, so that their squares cannot overflow."""
     return None if weights is None else weights / weights.max()

@@ -30,7 +30,7 @@ from kb.grammar.words import print_number
 from kb.learners.method import Monitor
 from kb.loading import load
 from kb.measure.evaluation import evaluate_rows
-from kb.measure.labelled import Labelled, RowRoles, read_rows
+from kb.measure.labelled import Labelled
 from kb.measure.mistakes import commonest_mistakes
 from kb.measure.scores import amount_text
 from kb.record import OTHERWISE_LABEL
@@ -42,14 +42,10 @@ from kb.report.importance import importances
 from kb.report.links import lay_out
 from kb.report.privacy import change_without_rows, without_rows
 from kb.report.rules import glossary, shown_rules, stage_tables
+from kb.report.subject import read_measured
 from kb.review.changes import Change, find_changes
 from kb.review.diff import require_data_to_weigh
-from kb.review.on_data import check_rows
-from kb.review.on_text import check_text
-from kb.review.targets import as_main, fitted_target, focused, targets_in
 from kb.review.verdict import print_score
-from kb.stability.drift import drift_of_labelled
-from kb.stability.result import Drift
 from kb.tables.extras import Weight
 from kb.tables.formats.opening import readable_again
 from kb.tables.options import DEFAULTS, Data, ReadOptions
@@ -80,7 +76,8 @@ def report_page(
     require_data_to_weigh(data, weight)
     monitor.progress("Measuring", 0)
     with readable_again(data) as source:
-        base, rows, drift = _measured(whole, target, source, options, weight)
+        subject = read_measured(whole, target, source, options, weight)
+        base, rows = subject.base, subject.rows
         hypergraph = _hypergraph(base, source, options)
     rules, is_amount = base.rules, bool(base.rules.target and not base.classes)
     measured = evaluate_rows(base.engine, base.record, rows) if rows else None
@@ -126,7 +123,8 @@ def report_page(
         hides_rows=on_page != whole.rules,
         costs=base.record.costs_for(rules),
         validation_curves=validation and _curve_pictures(validated, validation.confusion),
-        data_curves=evaluation and _curve_pictures(tested if is_new_data else (), evaluation.confusion),
+        data_curves=evaluation
+        and _curve_pictures(tested if is_new_data else (), evaluation.predictions.scored.confusion),
         title=base.reference if base.version else base.name or "Rules",
         today=date.today().isoformat(),
         kb_version=kb.__version__,
@@ -140,10 +138,9 @@ def report_page(
         glossary=glossary(on_page, shown),
         is_whole=len(shown) == len(on_page.all_rules),
         otherwise=statistics.get(OTHERWISE_LABEL),
-        findings=check_rows(whole, rows.table, {base.target.name: rows.labels}, rows.fingerprint)
-        if rows
-        else check_text(whole.rules, whole.ranges),
-        drift=drift,
+        findings=subject.findings,
+        drift=subject.drift,
+        lacks_counts=subject.lacks_counts,
         pictures=pictures,
         has_more_charts=len(charts) > MOST_CHARTS,
         importances=weights,
@@ -154,22 +151,6 @@ def report_page(
         **_effects(base, names, rows, validated or tested),
         **_history(whole, training_rows),
     )
-
-
-def _measured(
-    whole: KnowledgeBase, target: str | None, data: Data | None, options: ReadOptions, weight: Weight
-) -> tuple[KnowledgeBase, Labelled | None, Drift | None]:
-    """The decision that the page measures, the rows with its true outcomes, and any drift in them."""
-    base = focused(whole, target or fitted_target(whole))
-    if data is None:
-        return base, None, None
-    if target is None and whole.rules.others and (names := targets_in(data, whole.rules, options)):
-        base = base if base.target.name in names else focused(whole, names[-1])
-    rules = as_main(whole.rules, base.target.name)
-    rows, training = read_rows(rules, data, options, RowRoles(weight)), whole.record.training
-    if training and training.fingerprint == rows.fingerprint:
-        return base, rows, None
-    return base, rows, drift_of_labelled(whole, base.target.name, data, options, weight)
 
 
 def _curve_pictures(curves: Sequence[ClassCurves], confusion: Confusion) -> dict[str, Any] | None:

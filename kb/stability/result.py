@@ -1,14 +1,33 @@
 """What `kb.drift` returns, and how each of its lines comes from two distributions."""
 
-from dataclasses import asdict, dataclass, replace
+from collections.abc import Iterator, Mapping
+from dataclasses import asdict, dataclass, field, replace
 from typing import Any
 
 import numpy as np
 
 from kb.grammar.messages import Note
+from kb.measure.bands import FEWEST_ROWS
 from kb.record import Distribution
 from kb.stability.index import LARGE, MODERATE, chance_index, stability_index
-from kb.stability.words import band_words, what_moved
+from kb.stability.words import band_words, is_tie, what_moved
+
+_SECOND_LOOK = 2
+"""How many times its index by chance a tail must show, since each further look adds false alarms."""
+
+
+@dataclass(frozen=True)
+class Pair:
+    """Two distributions over the same bins.
+
+    `limits` has the most that a category can have held, where stored counts do not tell its share. `unseen`
+    is the share of rows with such categories that count as unseen.
+    """
+
+    then: Distribution
+    now: Distribution
+    limits: Mapping[str, float] = field(default_factory=dict)
+    unseen: float = 0.0
 
 
 @dataclass(frozen=True)
@@ -57,13 +76,17 @@ class Shift:
 
 @dataclass(frozen=True)
 class Drift:
-    """How a table differs from the reference. `shifts` has the largest index first."""
+    """How a table differs from the reference. `shifts` has the largest index first.
+
+    `not_compared` names the attributes and targets for which the stored counts have nothing true to say.
+    """
 
     shifts: tuple[Shift, ...]
     row_count: int
     reference: str
     reference_row_count: int
     notes: tuple[Note, ...] = ()
+    not_compared: tuple[str, ...] = ()
 
     def __getitem__(self, title: str) -> Shift:
         """The shift of an attribute or a target by its name, or any other by its title."""
@@ -81,20 +104,40 @@ class Drift:
             "reference": self.reference,
             "reference_rows": self.reference_row_count,
             "shifts": [each.to_dict() for each in self.shifts],
+            "not_compared": list(self.not_compared),
             "notes": list(self.notes),
         }
 
 
-def find_shift(then: Distribution, now: Distribution) -> Shift:
+def find_shifts(pair: Pair) -> Iterator[Shift]:
+    """The shift of the whole and, where one value that most rows share hides it, that of the other rows."""
+    yield (whole := _shift(pair))
+    then, now = pair.then, pair.now
+    top = int(np.argmax(then.values))
+    is_dominated = (
+        then.kind == "number" and is_tie(then, top, top) and 2 * then.values[top] > sum(then.values)
+    )
+    if is_dominated and whole.verdict != "large":
+        then, now = _without_band(then, top), _without_band(now, top)
+        if min(then.rows, now.rows) >= FEWEST_ROWS:
+            tail = _shift(Pair(then, now))
+            if tail.psi > max(LARGE, _SECOND_LOOK * tail.psi_by_chance):
+                yield replace(
+                    tail, part="tail", title=f"{whole.title}, rows not {band_words(then, top, top)}"
+                )
+
+
+def _shift(pair: Pair) -> Shift:
+    then, now = pair.then, pair.now
     psi, by_chance = _indices(then, now)
-    moved, subject = what_moved(then, now, psi > by_chance), then.subject
+    moved, subject = what_moved(then, now, psi > by_chance, pair.limits), then.subject
     unseen = now.unlisted + sum(share for old, share in zip(then.values, now.values, strict=True) if not old)
     if psi > by_chance and _moves_on(then, now):
         last = len(then.cuts)
         later = f"the dates have moved on, which the index leaves out (rows {band_words(then, last, last)}: "
         later += f"{then.values[last]:.0%} then, {now.values[last]:.0%} now)"
         psi, by_chance = _indices(_pooled(then), _pooled(now))
-        moved, unseen = [*what_moved(_pooled(then), _pooled(now), psi > by_chance), later], 0.0
+        moved, unseen = [*what_moved(_pooled(then), _pooled(now), psi > by_chance, {}), later], 0.0
     return Shift(
         subject.name,
         subject.part,
@@ -104,7 +147,7 @@ def find_shift(then: Distribution, now: Distribution) -> Shift:
         then.missing + then.refused,
         now.missing + now.refused,
         then.unlisted,
-        round(unseen, 6),
+        round(unseen + pair.unseen, 6),
         tuple(moved),
         tuple(
             BinShare(*each)
@@ -130,6 +173,14 @@ def _moves_on(then: Distribution, now: Distribution) -> bool:
 def _pooled(counts: Distribution) -> Distribution:
     """The distribution with all its values in one band."""
     return replace(counts, cuts=(), shares=(sum(counts.values), *counts.shares[len(counts.values) :]))
+
+
+def _without_band(counts: Distribution, band: int) -> Distribution:
+    """The distribution of the rows that have a value outside this band."""
+    values = [0.0 if place == band else each for place, each in enumerate(counts.values)]
+    total = sum(values)
+    shares = (each / total if total else 0.0 for each in values)
+    return replace(counts, shares=(*shares, 0.0, 0.0, 0.0), rows=round(counts.rows * total))
 
 
 def _labels(bins: Distribution) -> list[str]:

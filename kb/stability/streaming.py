@@ -6,7 +6,7 @@ from dataclasses import replace
 import numpy as np
 
 from kb.engine.engine import Engine
-from kb.engine.table import MISSING, Array, Column
+from kb.engine.table import MISSING, Array, Column, Floats
 from kb.grammar.messages import KbError, Note
 from kb.measure.population import (
     SAMPLE_ROWS,
@@ -15,9 +15,11 @@ from kb.measure.population import (
     Observed,
     compared_attributes,
     observe,
+    relative_weights,
     slices,
 )
 from kb.record import Distribution, Subject
+from kb.stability.pooled import Pool
 from kb.tables.binding import keeping_unlisted, read_batches
 from kb.tables.formats.frames import with_column_names
 from kb.tables.formats.parts import find_parts
@@ -25,14 +27,20 @@ from kb.tables.options import Data, ReadOptions
 
 
 class Stream:
-    """A table or its parts, as the rules see them. `label` names it in messages."""
+    """A table or its parts, as the rules see them. `label` names it in messages.
 
-    def __init__(self, engine: Engine, data: Data, options: ReadOptions, label: str) -> None:
-        self._engine, self._options = engine, options
+    After `count`, `pools` has the values that each subject's categories leave pooled.
+    """
+
+    def __init__(
+        self, engine: Engine, data: Data, options: ReadOptions, label: str, weights: Floats | None = None
+    ) -> None:
+        self._engine, self._options, self._weights = engine, options, relative_weights(weights)
         self._parts = find_parts(data)
         self._sources = self._parts or [with_column_names(data, engine.rules)]
         self.label = label
         self.notes: list[Note] = []
+        self.pools: dict[Subject, Pool] = {}
 
     def _batches(self) -> Iterator[tuple[Observations, int]]:
         rules, is_empty = self._engine.rules, True
@@ -49,8 +57,12 @@ class Stream:
 
     def count(self, bins: Sequence[Distribution]) -> Census:
         census = Census(bins)
+        self.pools = {each.subject: Pool(each) for each in bins if each.kind == "category"}
         for observations, row_count in self._batches():
-            census.add(observations, row_count)
+            weights = None if self._weights is None else self._weights[census.row_count :][:row_count]
+            census.add(observations, row_count, weights)
+            for subject, pool in self.pools.items():
+                pool.add(observations[subject], weights)
         return census
 
     def sample(self) -> Observations:

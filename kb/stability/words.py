@@ -1,7 +1,7 @@
 """Says in plain words what moved between two distributions."""
 
 import math
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from itertools import combinations
 from typing import NamedTuple
 
@@ -24,11 +24,15 @@ _INNER_DISCOUNT = 0.75
 
 
 class Move(NamedTuple):
-    """The share of rows that `rows` describes, then and now."""
+    """The share of rows that `rows` describes, then and now. If `is_limit`, it was at most `then`."""
 
     rows: str
     then: float
     now: float
+    is_limit: bool = False
+
+    def term(self, rows_then: int, rows_now: int) -> float:
+        return float(index_terms(np.array(self.then), np.array(self.now), rows_then, rows_now))
 
     def is_clear(self, rows_then: float, rows_now: float) -> bool:
         pooled = (self.then * rows_then + self.now * rows_now) / (rows_then + rows_now)
@@ -40,16 +44,22 @@ class Move(NamedTuple):
     def __str__(self) -> str:
         is_fine = abs(self.now - self.then) < 0.02 or any(0 < each < 0.01 for each in (self.then, self.now))
         then, now = (percent(each, int(is_fine)) for each in (self.then, self.now))
+        then = f"at most {then}" if self.is_limit else then
         return f"{'more' if self.now > self.then else 'fewer'} rows {self.rows}: {then} then, {now} now"
 
 
-def what_moved(then: Distribution, now: Distribution, is_beyond_chance: bool) -> list[str]:
-    """The clear moves, largest first. If none is clear but the index is beyond chance, the largest move."""
+def what_moved(
+    then: Distribution, now: Distribution, is_beyond_chance: bool, limits: Mapping[str, float]
+) -> list[str]:
+    """The clear moves, largest first. If none is clear but the index is beyond chance, the largest move.
+
+    `limits` is as in `Pair`.
+    """
 
     def term(move: Move) -> float:
-        return float(index_terms(np.array(move.then), np.array(move.now), then.rows, now.rows))
+        return move.term(then.rows, now.rows)
 
-    values = _category_moves(then, now) if then.kind == "category" else _band_moves(then, now)
+    values = _category_moves(then, now, limits) if then.kind == "category" else _band_moves(then, now)
     # More or fewer blanks change every value's share, which is no move among the values.
     if not math.isclose(known_then := sum(then.values), known_now := sum(now.values), abs_tol=1e-4):
         values = [
@@ -76,11 +86,17 @@ def _gap_moves(then: Distribution, now: Distribution) -> Iterator[Move]:
         yield Move("without a score", then.missing + then.refused, now.missing + now.refused)
 
 
-def _category_moves(then: Distribution, now: Distribution) -> list[Move]:
+def _category_moves(then: Distribution, now: Distribution, limits: Mapping[str, float]) -> list[Move]:
     verb = "decided" if then.subject.part == "decision" else "with"
     rest = "decided otherwise" if verb == "decided" else "with other values"
     names = [*(f"{verb} {shown(each)}" for each in then.categories), rest]
-    moves = [Move(*each) for each in zip(names, then.values, now.values, strict=True) if any(each[1:])]
+    moves = [
+        Move(name, limits[text], after, is_limit=True) if text in limits else Move(name, before, after)
+        for name, text, before, after in zip(
+            names, [*then.categories, ""], then.values, now.values, strict=True
+        )
+        if before or after
+    ]
     # Of two values that have all the rows, one's loss is the other's gain.
     if len(moves) == 2 and math.isclose(sum(then.values), sum(now.values), abs_tol=1e-4):
         return [min(moves, key=lambda move: move.then)]
@@ -102,18 +118,21 @@ def _band_moves(then: Distribution, now: Distribution) -> list[Move]:
 
     start, stop = max(combinations(range(len(filled) + 1), 2), key=merit)
     first, last = filled[start], filled[stop - 1]
-    if first < last:
+    if not is_tie(then, first, last):
         first, last = 0 if start == 0 else first, len(then.cuts) if stop == len(filled) else last
-    move = Move(
-        band_words(then, first, last), *(float(each[first : last + 1].sum()) for each in (before, after))
-    )
-    return [move]
+    earlier, later = (float(each[first : last + 1].sum()) for each in (before, after))
+    return [Move(band_words(then, first, last), earlier, later)]
+
+
+def is_tie(bins: Distribution, first: int, last: int) -> bool:
+    """Whether a run of bands holds just one value."""
+    return first == last and 0 < first < len(bins.cuts) and bins.cuts[first - 1] == bins.cuts[first]
 
 
 def band_words(bins: Distribution, first: int, last: int) -> str:
     """A run of bands, such as `below 20,000` or `at 0`."""
     cuts, is_number = bins.cuts, bins.kind == "number"
-    if first == last and 0 < first < len(cuts) and cuts[first - 1] == cuts[first]:
+    if is_tie(bins, first, last):
         return f"{'on' if bins.kind == 'date' else 'at'} {_spelled(bins, cuts[first])}"
     ends = []
     if first > 0:

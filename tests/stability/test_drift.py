@@ -180,6 +180,11 @@ def test_an_edit_keeps_the_attributes_and_drops_the_results(base):
     found = kb.drift(base.edited(text), loans(4000))
     assert {each.title: each.psi for each in found.shifts} == {"income": 0, "job": 0, "spare": 0}
     assert codes(found) == ["not-compared"] and "`outcome`" in found.notes[0]
+    assert found.to_dict()["not_compared"] == ["outcome"]
+    kb.Store("kb.db").save(base.edited(text), "edited")
+    loans(500).to_csv("new.csv", index=False)
+    assert re.search(r"outcome +not compared", run("drift new.csv --format table").stdout)
+    assert "outcome,,,,not compared" in run("drift new.csv").stdout
     assert kb.drift(base.edited(base.text + "# a remark\n"), loans(4000))["outcome"].psi == 0
 
 
@@ -217,8 +222,12 @@ def test_stored_counts_hold_no_extremes_and_no_rare_text():
     by_name = {each.subject.name: each for each in counts}
     assert by_name["job"].categories == ("fixed", "freelance", "none")
     cuts = by_name["income"].cuts
-    assert len(cuts) == 9 and not set(cuts) & set(frame.income)
-    assert frame.income.min() < cuts[0] and cuts[-1] < frame.income.max()
+    assert len(cuts) == 11 and not set(cuts) & set(frame.income)
+    assert frame.income.min() < cuts[1] and cuts[-2] < frame.income.max()
+    frame.loc[frame.income.nlargest(4).index, "income"] = 1e9
+    frame.loc[frame.income.nsmallest(4).index, "income"] = 1
+    table = read_table(frame, rules.rules.attributes).table
+    assert population.training_counts(rules.rules, "y", table, None)[0].cuts == cuts
 
 
 def test_stored_counts_are_bounded_on_wide_tables(monkeypatch):
@@ -263,6 +272,18 @@ def test_the_report_shows_drift_for_new_rows_only(base):
     page = kb.report_page(base, loans(1000, 1, income=24_000))
     assert '<section id="drift">' in page and "more rows below" in page
     assert 'id="drift"' not in kb.report_page(base, loans(4000))
+    bare = replace(base, record=replace(base.record, training=replace(base.record.training, counts=())))
+    assert "nothing was compared" in kb.report_page(bare, loans(1000, 1))
+
+
+def test_the_report_compares_the_rows_without_an_outcome_too(base):
+    recent = loans(1000, 2, income=20_000).assign(outcome=None)
+    rows = pd.concat([loans(1000, 1), recent], ignore_index=True)
+    page, income = kb.report_page(base, rows), kb.drift(base, rows)["income"]
+    assert income.verdict == "large" and f">{income.psi:.3f}<" in page and "The 2,000 rows" in page
+    weighed = kb.report_page(base, rows.assign(w=[1] * 1000 + [3] * 999 + [None]), weight="w")
+    repeated = rows.loc[rows.index.repeat([1] * 1000 + [3] * 999 + [0])]
+    assert f">{kb.drift(base, repeated)['income'].psi:.3f}<" in weighed
 
 
 def test_unseen_values_are_decided_as_blanks_but_counted_apart(base):
