@@ -8,11 +8,24 @@ from itertools import chain
 import numpy as np
 
 from kb.base import KnowledgeBase
-from kb.engine.engine import evaluate
+from kb.engine.engine import compile_values, evaluate
 from kb.engine.table import Column, Floats, Table
-from kb.grammar.conditions import Between, Compare, Condition, In, IsWord, Near
-from kb.grammar.lowering import ALWAYS, Lowering, Ranked, Test
+from kb.grammar.conditions import (
+    And,
+    Between,
+    Chain,
+    Compare,
+    Condition,
+    In,
+    IsWord,
+    Near,
+    Operator,
+    Relation,
+)
+from kb.grammar.expressions import Constant, Expression, Name
+from kb.grammar.lowering import ALWAYS, MIRRORED, Lowering, Ranked, Test
 from kb.grammar.model import Attribute, Rule, RuleSet
+from kb.grammar.phrases import print_expression
 from kb.grammar.printer import print_condition
 from kb.grammar.times import FIRST_DAY, LAST_DAY
 from kb.measure.labelled import Labelled
@@ -64,30 +77,28 @@ def find_charts(
     A concept's curve traces the reference rows, so it is drawn only with `training_rows`.
     """
     rules = base.rules
+    marks: dict[Expression, list[_Mark]] = defaultdict(list)
     users: dict[Condition, list[str]] = defaultdict(list)
     for rule in rules.all_rules:
-        for part in dict.fromkeys(
-            each for each in rules.walk(rule.condition) if _lies_on_an_axis(each, rules)
-        ):
+        for part in dict.fromkeys(rules.walk(rule.condition)):
             users[part].append(rule.label)
-    marks: dict[str, list[_Mark]] = defaultdict(list)
+    axes: dict[Expression, Attribute] = {
+        Name(name): replace(each, formula=None) for name, each in rules.attribute_by_name.items()
+    }
     for part, labels in users.items():
-        assert isinstance(part, Compare | Between | IsWord)
-        if training_rows or turns_of(part, rules):
-            marks[part.attribute].append(_mark(part, rules, labels))
-    derived = [*(each.name for each in rules.lets), *(each.target.name for each in rules.others)]
-    table = base.engine.extended(rows.table) if rows else None
-    for name in filter(marks.__contains__, [*attributes, *derived]):
+        if isinstance(part, Compare | Between | IsWord) and _lies_on_an_axis(part, rules):
+            if training_rows or turns_of(part, rules):
+                marks[Name(part.attribute)].append(_mark(part, rules, labels))
+        elif isinstance(part, Chain | Relation) and (ends := fixed_ends(part)):
+            subject, kind = _subject(part), _fixed(part)[0][1].kind
+            axis = axes.setdefault(subject, Attribute(ends[0].attribute, kind))
+            marks[subject].append(_range_mark(part, ends, axis, rules, labels))
+    for subject in filter(marks.__contains__, dict.fromkeys([*map(Name, attributes), *axes])):
+        axis = axes[subject]
         # Along its own axis, a derived value is given like any attribute.
-        axis = replace(rules.attribute_by_name[name], formula=None)
-        on_axis = (
-            replace(rules, attributes=(axis,), lets=(), others=(), target=None, stages=())
-            if name in derived
-            else rules
-        )
-        yield from _charts(
-            on_axis, axis, marks[name], table[name].values if table else None, (base.ranges or {}).get(name)
-        )
+        on_axis = replace(rules, attributes=(axis,), lets=(), others=(), target=None, stages=())
+        values = compile_values(rules, [subject])(rows.table)[0] if rows else None
+        yield from _charts(on_axis, axis, marks[subject], values, (base.ranges or {}).get(axis.name))
 
     prototypes = [
         (rule, part) for rule in shown for part in rules.walk(rule.condition) if isinstance(part, Near)
@@ -97,11 +108,41 @@ def find_charts(
         yield from _prototype_chart(rules, rule, part, rows)
 
 
-def _lies_on_an_axis(part: Condition, rules: RuleSet) -> bool:
-    if not isinstance(part, Compare | Between | IsWord):
-        return False
+def _lies_on_an_axis(part: Compare | Between | IsWord, rules: RuleSet) -> bool:
     is_equality = isinstance(part, Compare) and part.operator in ("=", "!=")
     return not is_equality and rules.attribute_by_name[part.attribute].kind != "category"
+
+
+def fixed_ends(part: Chain | Relation) -> list[Compare]:
+    """The thresholds of a range or of arithmetic, as tests of a column named after what is tested."""
+    subject = _subject(part)
+    name = subject.name if isinstance(subject, Name) else print_expression(subject)
+    softness = (part.width, part.fully) if isinstance(part, Relation) else (0.0, None)
+    return [Compare(name, operator, end.value, *softness) for operator, end in _fixed(part)]
+
+
+def _subject(part: Chain | Relation) -> Expression:
+    return part.middle if isinstance(part, Chain) else part.left
+
+
+def _fixed(part: Chain | Relation) -> list[tuple[Operator, Constant]]:
+    sides: list[tuple[Operator, Expression]] = (
+        [(MIRRORED[part.operators[0]], part.first), (part.operators[1], part.last)]
+        if isinstance(part, Chain)
+        else [(part.operator, part.right)]
+    )
+    return [(operator, end) for operator, end in sides if isinstance(end, Constant) and operator in MIRRORED]
+
+
+def _range_mark(
+    part: Chain | Relation, ends: Sequence[Compare], axis: Attribute, rules: RuleSet, labels: list[str]
+) -> _Mark:
+    """Of a range with one end that is not fixed, only the other is drawn."""
+    on_axis = RuleSet(attributes=(axis,))
+    test = Lowering(on_axis)(And(tuple(ends)) if len(ends) > 1 else ends[0])
+    is_half = isinstance(part, Chain) and len(ends) == 1
+    text = print_condition(Relation(_subject(part), *_fixed(part)[0]) if is_half else part, rules)
+    return _Mark(text, test, tuple(turn for end in ends for turn in turns_of(end, on_axis)), labels)
 
 
 def turns_of(part: Compare | Between | In | IsWord, rules: RuleSet) -> tuple[float, ...]:
@@ -157,9 +198,9 @@ def _charts(
     low, high = min(*turns, *ends or turns), max(*turns, *ends or turns)
     margin = (high - low) / (25 if ends else 3) or (30 if axis.kind == "date" else abs(low) / 4 or 1)
     earliest, latest = _EXTENTS.get(axis.kind, (-np.inf, np.inf))
-    grid = np.union1d(
-        np.linspace(max(low - margin, earliest), min(high + margin, latest), _GRID_POINTS), turns
-    )
+    even = np.linspace(max(low - margin, earliest), min(high + margin, latest), _GRID_POINTS)
+    # Its middle shows a range that is narrower than a step of the grid.
+    grid = np.union1d(even, [*turns, *(min(mark.turns) / 2 + max(mark.turns) / 2 for mark in marks)])
     degrees = evaluate(rules, [mark.test for mark in marks], Table((Column(axis, grid),), len(grid))).degrees
     curves = [Curve(mark.text, mark.rules, each) for mark, each in zip(marks, degrees, strict=True)]
     for group in np.array_split(np.arange(len(curves)), -(-len(curves) // CURVES_A_CHART)):

@@ -12,10 +12,10 @@ from kb.base import KnowledgeBase
 from kb.engine.engine import REFUSED
 from kb.engine.metrics import gives_chances
 from kb.engine.table import MISSING, Array, Column, Floats, Table
-from kb.grammar.conditions import Between, Compare, In, IsWord, Value
+from kb.grammar.conditions import Between, Chain, Compare, In, IsWord, Value
 from kb.grammar.model import Attribute, RuleSet
 from kb.measure.labelled import Labelled
-from kb.report.curves import TAIL, turns_of
+from kb.report.curves import TAIL, fixed_ends, turns_of
 from kb.report.measuring import MOST_TESTS, usable_rows, with_column
 
 MOST_EFFECTS = 24
@@ -104,7 +104,8 @@ def _typical_cases(rules: RuleSet, count: int) -> Table | None:
 
 
 def _tests_on(name: str, rules: RuleSet) -> Iterator[Compare | Between | In | IsWord]:
-    parts = (part for rule in rules.all_rules for part in rules.walk(rule.condition))
+    written = (part for rule in rules.all_rules for part in rules.walk(rule.condition))
+    parts = (part for each in written for part in (fixed_ends(each) if isinstance(each, Chain) else [each]))
     return (
         part for part in parts if isinstance(part, Compare | Between | In | IsWord) and part.attribute == name
     )

@@ -4,7 +4,7 @@ import numpy as np
 
 from kb.base import KnowledgeBase
 from kb.engine.engine import REFUSED
-from kb.engine.metrics import Predictions, gives_chances
+from kb.engine.metrics import Predictions, decided_without_chances, gives_chances
 from kb.engine.table import Array, Column, Table
 from kb.measure.labelled import Labelled
 
@@ -38,5 +38,5 @@ def predict(base: KnowledgeBase, table: Table, labels: Array) -> Predictions:
     if base.target.kind == "amount":
         return Predictions.of_amounts(base.target, labels, base.engine.decide(table), None, None)
     decisions, costs = base.engine.infer(table, scores=True), base.record.costs_for(base.rules)
-    ranks_only = not gives_chances(base.rules)
+    ranks_only = not gives_chances(base.rules) or bool(decided_without_chances(base.rules, decisions).any())
     return Predictions(base.target, labels, decisions.classes, decisions.scores, costs, ranks_only=ranks_only)

@@ -1,4 +1,5 @@
 import re
+from dataclasses import replace
 from html.parser import HTMLParser
 from itertools import compress
 
@@ -113,6 +114,52 @@ def test_curves_follow_soft_thresholds_terms_and_dates():
     assert np.interp([8, 11, 12], chart.grid, soft.degrees) == pytest.approx([0, 0.75, 1])
     assert dated.curves[0].degrees[[0, -1]].tolist() == [1, 0]
     assert re.search(r">2024-0[23]-\d\d</text>", kb.report_page(base))
+
+
+@pytest.mark.parametrize(
+    ("test", "places", "degrees"),
+    [
+        ("1 <= a < 2", [0.9, 1, 1.5, 2], [0, 1, 1, 0]),
+        ("2 > a > 1.999", [1.999, 1.9995, 2], [0, 1, 0]),
+        ("a between 1 and 2", [0.9, 1, 2, 2.1], [0, 1, 1, 0]),
+        ("1 <= twice < 2", [0.9, 1, 2], [0, 1, 0]),
+        ("1 <= a / b < 2", [0.9, 1, 2], [0, 1, 0]),
+        ("a / b > 1 fully at 2", [1, 1.5, 2], [0, 0.5, 1]),
+        ("1970-01-11 <= day < 1970-01-21", [9, 10, 19, 20], [0, 1, 1, 0]),
+    ],
+)
+def test_ranges_and_arithmetic_are_among_the_thresholds(test, places, degrees):
+    base = kb.parse(
+        "target y: up, down\nattribute a: number\nattribute b: number\nattribute day: date\n"
+        f"let twice = 2 * a\nif {test} then up\n"
+    )
+    (chart,) = find_charts(base, base.rules.rules, ["a", "day"], None)
+    assert np.interp(places, chart.grid, chart.curves[0].degrees) == pytest.approx(degrees, abs=1e-6)
+    page = Page(kb.report_page(base, generated() | {"day": ["1970-01-15"] * 80}))
+    assert f"{test} r1" in page.sections["thresholds"]
+
+
+def test_of_a_range_with_a_moving_end_the_fixed_one_is_drawn():
+    base = kb.parse("target y: up, down\nattribute a: number\nattribute b: number\nif 1 <= a < b then up\n")
+    assert "a >= 1 r1" in Page(kb.report_page(base)).sections["thresholds"]
+
+
+@pytest.mark.parametrize(
+    ("second", "claim"),
+    [
+        ("a <= 1", "No two rules overlap"),
+        ("a > 2", "Some of these rules overlap"),
+        ("exp(a) < 0.5", "could not prove"),
+    ],
+)
+def test_the_page_claims_only_what_the_checks_proved(second, claim):
+    text = (
+        f"target y: up, down\nattribute a: number\ndecide by first\nif a > 1 then up\nif {second} then down\n"
+    )
+    rules = kb.parse(text).rules
+    stored = kb.KnowledgeBase(replace(rules, stages=(replace(rules.stages[0], policy="unique"),)), "old", 1)
+    shown = Page(kb.report_page(stored)).sections["rules"]
+    assert claim in shown and ("No two rules overlap" in shown) == (second == "a <= 1")
 
 
 @pytest.mark.parametrize(
