@@ -18,7 +18,7 @@ from kb.grammar.expressions import Expression, Name, sources
 from kb.grammar.graph.conditions import Measurable
 from kb.grammar.graph.decisions import LoweredRules, lower_rules
 from kb.grammar.graph.nodes import Operand
-from kb.grammar.graph.stages import NO_RULE, OTHERWISE, REFUSED, UNDECIDED
+from kb.grammar.graph.stages import NO_RULE, OTHERWISE, REFUSED, STOPPED, UNDECIDED
 from kb.grammar.lowering import Lowering, Test, attributes_of
 from kb.grammar.model import Attribute, RuleSet
 
@@ -26,6 +26,7 @@ __all__ = [
     "NO_RULE",
     "OTHERWISE",
     "REFUSED",
+    "STOPPED",
     "UNDECIDED",
     "Decisions",
     "Engine",
@@ -42,7 +43,7 @@ class Decisions:
     `classes` index the target's, or are UNDECIDED. `rule` indexes `RuleSet.rules`, or is NO_RULE or
     OTHERWISE. `stage` indexes `RuleSet.stages`; it is their count where an `otherwise` line decided. An
     empty confidence is NaN, and so are the scores of a row that no stage weighed. A refused row is
-    UNDECIDED, and its rule and stage are REFUSED.
+    UNDECIDED, and its rule and stage are REFUSED. The stage is STOPPED where another decision gave nothing.
 
     A numeric target has `amounts`, and its `classes` are 0 where it is decided. `points` come from an `odds`
     line. `listed` has, for each rule of an `all` stage, its class and the rows that get it from that rule.
@@ -167,6 +168,21 @@ class Engine:
         labelled = (*table.columns, Column(program.inputs[-1].attribute, labels))
         _, tallies = program.run(Table(labelled, table.row_count))
         return tallies[0::2], tallies[1::2]
+
+    def last_stages(self, table: Table, decisions: Decisions) -> Array:
+        """The index of the last stage that weighed each row of these decisions, or a negative number.
+
+        A stage at which a row stopped did not weigh it.
+        """
+        stages = self.rules.stages
+        last = np.where(decisions.stage == UNDECIDED, len(stages), decisions.stage)
+        if len(stopped := np.flatnonzero(last == STOPPED)):
+            stopped_by = self.lowered.main.stopped_by
+            assert stopped_by is not None
+            program = assemble(self.lowered.graph, self.rules.used_attributes, [stopped_by])
+            ((rules,), _), _ = program.run(table.take(stopped))
+            last[stopped] = np.cumsum([len(each.rules) for each in stages]).searchsorted(rules, "right") - 1
+        return last
 
     @cached_property
     def _deciding(self) -> Program:

@@ -7,7 +7,7 @@ from dataclasses import replace
 import numpy as np
 
 from kb.engine.confusion import share
-from kb.engine.engine import REFUSED, Decisions, Engine, compile_tests
+from kb.engine.engine import Decisions, Engine, compile_tests
 from kb.engine.table import Array, Examples, Floats, Table
 from kb.grammar.lowering import Lowering
 from kb.grammar.model import RuleSet
@@ -21,7 +21,10 @@ _MOST_CELLS = 2_000_000
 def rule_statistics(
     engine: Engine, table: Table, labels: Array, decisions: Decisions, weights: Floats | None = None
 ) -> dict[str, RuleStatistics]:
-    """What each rule does on the table, by label and in file order. `decisions` are the engine's on it."""
+    """What each rule does on the rows that reach it, by label and in file order.
+
+    `decisions` are the engine's on the table.
+    """
     rules = engine.rules
     # A row's credit is whether it was decided rightly or, for a numeric target, its amount.
     credit = decisions.classes == labels if rules.classes else labels
@@ -33,8 +36,8 @@ def rule_statistics(
     in_order = np.array([stage.traits.in_order for stage in rules.stages for _ in stage.rules], bool)
     totals = decided
     if not in_order.all():
-        rows = np.flatnonzero(decisions.rule != REFUSED)
-        totals = np.where(in_order, decided, _coverage(engine, table, labels, weights, rows))
+        covered = _coverage(engine, table, labels, weights, engine.last_stages(table, decisions))
+        totals = np.where(in_order, decided, covered)
     statistics = {
         rule.label: summarise(figures, count)
         for rule, figures, count in zip(rules.rules, totals.T.tolist(), decided[0], strict=True)
@@ -58,22 +61,27 @@ def _amount_statistics(figures: list[float], decided: float) -> RuleStatistics:
     return RuleStatistics(max(round(rows), int(rows > 0)), 0, int(decided), mean=mean)
 
 
-def _coverage(engine: Engine, table: Table, labels: Array, weights: Floats | None, rows: Array) -> Array:
-    """For each rule, the `rows` that it covers and those that it is right on, and then the weight of each.
+def _coverage(engine: Engine, table: Table, labels: Array, weights: Floats | None, last: Array) -> Array:
+    """For each rule, the rows that it covers and those that it is right on, and then the weight of each.
 
-    The result has shape (4, rules). A rule that gives points covers each row by its degree. For a numeric
-    target, sums of amounts take the place of the rows that are right.
+    The result has shape (4, rules). A row counts up to its `last` stage. A rule that gives points covers each
+    row by its degree. For a numeric target, sums of amounts take the place of the rows that are right.
     """
     rules = engine.rules
     by_degree = np.array([stage.traits.concludes == "points" for stage in rules.stages for _ in stage.rules])
+    stages = np.array([number for number, stage in enumerate(rules.stages) for _ in stage.rules])
+    totals = np.zeros((4, len(stages)))
     if weights is None and not by_degree.any():
-        return np.array(engine.coverage(table.take(rows), labels[rows]) * 2)
+        for number in np.unique(last[last >= 0]):
+            rows = np.flatnonzero(last == number)
+            totals += np.where(stages <= number, engine.coverage(table.take(rows), labels[rows]) * 2, 0)
+        return totals
     match = compile_tests(rules, list(map(Lowering(rules), (rule.condition for rule in rules.rules))))
     own = np.array([[(rules.classes or ("",)).index(rule.conclusion)] for rule in rules.rules])
     lowest = np.where([[rule.bound == "at most"] for rule in rules.rules], 0, own)
     highest = np.where([[rule.bound == "at least"] for rule in rules.rules], len(rules.classes), own)
     used = table.select(each.name for each in rules.used_attributes)
-    totals = np.zeros((4, len(own)))
+    rows = np.flatnonzero(last >= 0)
     for block in np.array_split(rows, 1 + len(rows) * len(own) // _MOST_CELLS):
         matches = match(used.take(block))
         covered = (
@@ -81,6 +89,8 @@ def _coverage(engine: Engine, table: Table, labels: Array, weights: Floats | Non
             if by_degree.all()
             else np.where(by_degree[:, None], matches.degrees, matches.holds)
         )
+        if len(rules.stages) > 1:
+            covered = np.where(stages[:, None] <= last[block], covered, 0)
         actual = labels[block]
         right = covered * ((lowest <= actual) & (actual <= highest) if rules.classes else actual)
         counts = [covered.sum(axis=1), right.sum(axis=1)]
