@@ -48,6 +48,10 @@ def missing(value: object) -> bool:
     return value is None or value != value
 
 
+def spelled(category: str | None, spell: Callable[[str], str]) -> str | None:
+    return None if category is None else spell(category)
+
+
 def begins(category: str | None, text: str) -> bool:
     return category is not None and category.startswith(text)
 

@@ -1,8 +1,8 @@
 """Rewrites an expression graph in the small operations that any language has, for the exports to print.
 
 Constants are folded, and a value that is worked out twice becomes one node. The operations are the keys of
-OPERATORS, `and`, `or`, `not`, `choose`, `among`, `column`, the graph's selections, and the functions of
-`kb.export.operations`.
+OPERATORS, `and`, `or`, `not`, `choose`, `among`, `column`, `zone`, `spelled`, the graph's selections, and the
+functions of `kb.export.operations`.
 """
 
 import math
@@ -13,6 +13,7 @@ from functools import reduce
 from typing import Any, TypeGuard
 
 from kb.export import operations
+from kb.export.letters import spell_of
 from kb.grammar.graph.nodes import Graph, Node, Operand
 from kb.grammar.model import Concept, Reference
 
@@ -37,9 +38,11 @@ class Simplified:
     """`graph` is the new graph, and `origins` has the old node that each new one was first made for.
 
     The method `_OPERATION` rewrites one old node, given its operands in their new form.
+    Without `has_zones`, no date names a zone.
     """
 
-    def __init__(self, nodes: Iterable[Node]) -> None:
+    def __init__(self, nodes: Iterable[Node], has_zones: bool = True) -> None:
+        self._has_zones = has_zones
         self.graph = Graph()
         self.origins: dict[Node, Node] = {}
         self._new: dict[Node, Operand] = {}
@@ -108,7 +111,7 @@ class Simplified:
         return self._columns[attribute.name]
 
     def _zone(self, _: None, column: Node) -> Operand:
-        return math.nan
+        return self._once("zone", setting=column.setting.name) if self._has_zones else math.nan
 
     def _add(self, factor: float, base: Operand, term: Operand, where: Operand = True) -> Operand:
         if not isinstance(term, Node):
@@ -217,13 +220,20 @@ class Simplified:
         return self._known_but_not(found, column) if negated else found
 
     def _containing(self, test: Any, column: Node) -> Operand:
-        found = self._once(TEXT_TESTS[test.place], column, setting=test.text)
+        text = self._spelled(column, test.keeps_case, is_whole=False)
+        found = self._once(TEXT_TESTS[test.place], text, setting=test.spelled(test.text))
         return self._known_but_not(found, column) if test.negated else found
 
     def _same(self, setting: tuple[bool, bool], left: Node, right: Node) -> Operand:
-        negated, _ = setting
-        found = self._once("same", left, right)
+        negated, keeps_case = setting
+        found = self._once(
+            "same", *(self._spelled(each, keeps_case, is_whole=True) for each in (left, right))
+        )
         return self._known_but_not(found, left, right) if negated else found
+
+    def _spelled(self, column: Node, keeps_case: bool, is_whole: bool) -> Operand:
+        """The category after the function that is this node's setting."""
+        return self._once("spelled", column, setting=spell_of(keeps_case, is_whole))
 
     def _known_but_not(self, truth: Operand, *columns: Node) -> Operand:
         known = (self._missing(True, each) for each in columns)

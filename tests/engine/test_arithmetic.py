@@ -5,14 +5,15 @@ import math
 import numpy as np
 import pytest
 from hypothesis import given, settings
+from hypothesis import strategies as st
 
 from kb.engine.engine import Engine, compile_values
-from kb.engine.table import Table
+from kb.engine.table import Column, Table
 from kb.export.sql import to_sql
 from kb.grammar.parser import parse_rules
 from kb.grammar.printer import print_rules
 from kb.grammar.problems import RuleError
-from kb.grammar.times import FIRST_DAY, LAST_DAY, read_date
+from kb.grammar.times import FIRST_DAY, LAST_DAY, Zoned, read_date
 from support import arithmetic, reference
 from support.databases import RUNNERS, arrow_table
 from support.tables import make_column, table_of_rows
@@ -75,6 +76,25 @@ def test_sql_gives_what_the_engine_gives(rules, rows):
         ]
         named = [dict(zip(names, (row[0], *row[3:]), strict=True)) for row in found]
         assert named == [close(each) for each in results], (dialect, print_rules(rules))
+
+
+@pytest.mark.parametrize("text", arithmetic.ZONED_AMOUNTS)
+@settings(max_examples=10)
+@given(st.lists(st.tuples(arithmetic.zoned_moments, arithmetic.zoned_moments), min_size=12, max_size=12))
+def test_zoned_dates_are_compared_as_instants(text, pairs):
+    def cell(moment):
+        days = moment and float(read_date(str(moment.replace(tzinfo=None))))
+        return Zoned(days, moment.utcoffset().total_seconds()) if moment and moment.tzinfo else days
+
+    rules, rows = arithmetic.zoned_rules(text), [list(map(cell, pair)) for pair in pairs]
+    columns = [
+        Column(attribute, np.array(cells, float), np.array([getattr(x, "zone", math.nan) for x in cells]))
+        for attribute, cells in zip(rules.attributes, zip(*rows, strict=True), strict=True)
+    ]
+    expected = [float(arithmetic.ZONED_AMOUNTS[text](a, b)) if a and b else math.nan for a, b in pairs]
+    engine = Engine(rules)
+    np.testing.assert_equal(engine.infer(Table(tuple(columns), len(rows))).amounts, expected)
+    np.testing.assert_equal([engine.decide_case(row)[0].amount for row in rows], expected)
 
 
 def value_of(formula, **row):

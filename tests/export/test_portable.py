@@ -15,7 +15,7 @@ from kb.export.errors import NotExportable
 from kb.grammar.parser import parse_rules
 from kb.grammar.words import quote
 from support import arithmetic
-from support.exports import as_cases, check_export, run_javascript, run_pmml, run_python  # noqa: F401
+from support.exports import as_cases, check_export, run_javascript, run_pmml, run_pypmml, run_python  # noqa: F401
 from support.strategies import POLICIES, rows_for, rule_sets
 
 CARD = """
@@ -38,9 +38,9 @@ otherwise bad
 """
 
 
-@pytest.fixture(params=["python", "javascript", "pmml"])
+@pytest.fixture(params=["python", "javascript", "jpmml", "pypmml"])
 def run(request):
-    runners = {"python": run_python, "pmml": run_pmml}
+    runners = {"python": run_python, "jpmml": run_pmml, "pypmml": run_pypmml}
     return runners.get(request.param) or request.getfixturevalue("run_javascript")
 
 
@@ -54,6 +54,7 @@ def check_all(javascript, rules, rows):
     check_export(javascript, base, cases)
     try:
         check_export(run_pmml, base, cases)
+        check_export(run_pypmml, base, cases)
     except NotExportable as error:
         assert "`rank(...)`" in str(error) or "`decide by all`" in str(error)
 
@@ -79,7 +80,7 @@ def test_a_card_gives_its_points_and_chances(run):
     assert whole == {"decision": "good", "confidence": 0.8, "rule": "light", "points": 600, **scores}
     assert (blank["decision"], blank["rule"], blank["points"]) == ("bad", "otherwise", 480 + 22.5 + 18)
     cause = ": `age` is `17`, but its range starts at 18"
-    assert refused == "the case is refused" + cause * (run is not run_pmml)
+    assert refused == "the case is refused" + (cause if run not in (run_pmml, run_pypmml) else "")
 
 
 def test_costs_pick_the_class(run):
@@ -99,7 +100,7 @@ def test_labels_keep_their_type(run, classes, label):
 WORDS = [None, "", " ", "NA", "?", "n/a", "None", "-", "#DIV/0!", "other"]
 TRUTHS = [True, False, "TRUE", "Yes", "NO", "y", "n", 1, 0, "1.0", "t", "maybe", "constructor"]
 NAMES = ["part time", "PartTime", "\u00a0part\u3000time\u200b", "ÉVRY", "e\u0301vry", "STRASSE", "ｅｖｒｙ"]
-CODES = [1, 1.0, "1.000", "+1", "01", 2134, "02134", "1.5", "1.50", "-9", -9.0, "aa", "AA", "Aa", "Unknown"]
+CODES = [1, "1.000", "+1", "01", 2134, "02134", "1.5", "1.50", "-9", -9.0, "aa", "AA", "Aa", "Unknown"]
 NUMBERS = [5, 5.5, "5", " 5.5 ", "+5", "1e1", ".5", "5.", -999, "-999.0", "nan", "inf", 0.45, "45%", "0.5 %"]
 DATES = ["2024-03-01", "2024-03-01 14:30", "2024-03-01T14:29:59.9", "1900-02-28", "9999-12-31 23:59:59"]
 
@@ -111,9 +112,14 @@ DATES = ["2024-03-01", "2024-03-01 14:30", "2024-03-01T14:29:59.9", "1900-02-28"
         ("yes, no, ...", ["= yes", "= no"], TRUTHS, []),
         ("yes 50%, no 50%", ["= yes", "= no"], TRUTHS, []),
         ('"part time", Évry, Straße, ...', ['= "part time"', "= Évry", "= Straße"], NAMES[:-1], NAMES[-1:]),
-        ("text", ['= "part time"', "= Aa", "= 1", 'ends with "e"'], NAMES[:3] + CODES, ["ｐart time"]),
-        ("1, 02134, 1.5, ...; missing -9, unknown", ["= 1", "= 02134", "= 1.5"], CODES, []),
-        ("1, 1.5, Aa, aa, ...", ["= 1", "= 1.5", "= Aa", "= aa"], CODES, []),
+        (
+            "text",
+            ['= "part time"', "= Aa", "= 1", 'ends with "e"'],
+            [*NAMES[:3], *CODES, 1.0],
+            ["ｐart time"],
+        ),
+        ("1, 02134, 1.5, ...; missing -9, unknown", ["= 1", "= 02134", "= 1.5"], CODES, [1.0]),
+        ("1, 1.5, Aa, aa, ...", ["= 1", "= 1.5", "= Aa", "= aa"], CODES, [1.0]),
         ("number; missing -999", ["> 5", "= 5", "= 1"], NUMBERS[:-2], ["1,200", "$7", "45%", "5x", True]),
         ("number; in %; missing -999", ["> 5", "= 0.5"], NUMBERS, ["$7", "1,5"]),
         (

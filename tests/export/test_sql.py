@@ -213,7 +213,7 @@ def test_declarations_are_read_as_kb_reads_them(dialect, declaration, test, cell
         ("red, blue, ...", "= red", "ｒｅｄ"),
         ("red, blue, ...", "= red", "red\u2003"),
         ("red, blue, ...", "= red", "\ufeffred"),
-        ("Aa, aa, ...", "= Aa", "A a"),
+        ("Aa, aa, ...", "= Aa", "Ａa"),
     ],
 )
 def test_a_cell_that_sql_might_misread_fails_the_query(dialect, declaration, test, cell):
@@ -234,6 +234,32 @@ def test_more_scores_than_a_sqlite_function_takes():
     classes = ", ".join(f"c{n}" for n in range(150))
     rules = parse_rules(f"target t: {classes}\nattribute x: number\nif x > 0 then c120 confidence 0.5")
     check_sql(rules, numbered(x=[1.0]), "sqlite", scores=True)
+
+
+def test_no_two_columns_of_the_result_have_one_name(dialect):
+    sql = to_sql(parse_rules(HEAD + "if x > 1 then A"), dialect)
+    with pytest.raises(QUERY_ERRORS, match="(?i)ambiguous"):
+        RUNNERS[dialect](sql, numbered(x=[2.0], decision=["B"]))
+    sql = to_sql(parse_rules(HEAD + "attribute rule: text\nif rule = old then A"), dialect)
+    named = f'SELECT "rule", kb_rule FROM ({sql}) AS decided'
+    assert RUNNERS[dialect](named, numbered(rule=["old"])) == [("old", "r1")]
+
+
+def test_a_decimal_column_is_no_text(dialect):
+    cells = pa.array(map(Decimal, ["250.1", "250", "250.2"]), pa.decimal128(18, 6))
+    text = 'attribute x: text\nif x = "250.1" then A\nif x = "250" then B'
+    assert decided(dialect, text, x=cells) == ["A", "B", None]
+
+
+def test_a_column_may_have_a_collation_of_its_own(dialect):
+    text = "target t: A, B\nattribute c: text\nif c = Aa then A\nif c = aa then B"
+    blind = {"sqlite": "NOCASE", "duckdb": "NOCASE", "postgres": "pg_temp.blind"}[dialect]
+    create = f"CREATE COLLATION {blind} (provider = icu, locale = 'tr-u-ks-level1', deterministic = false);"
+    view = f"CREATE TEMP VIEW collated AS SELECT c COLLATE {blind} AS c FROM data;"
+    sql = to_sql(parse_rules(text), dialect, "collated")
+    setup = create + view if dialect == "postgres" else view
+    found = RUNNERS[dialect](sql, numbered(c=["Aa", "aa", "AA"]), setup=setup)
+    assert [row[1] for row in found] == ["A", "B", None]
 
 
 def test_a_missing_column_is_an_error(dialect):

@@ -2,7 +2,7 @@
 
 import math
 import operator
-from datetime import datetime, timedelta
+from datetime import datetime, timedelta, timezone
 from decimal import ROUND_HALF_UP, Context, Decimal
 
 from hypothesis import strategies as st
@@ -188,3 +188,52 @@ def policies(draw):
         (numbers if is_amount else decided).append(name)
     lines = [*draw(st.permutations(targets)), *draw(st.permutations(blocks))]
     return parse_rules(HEAD + "\n".join(lines))
+
+
+_ZONES = [None, *(timezone(timedelta(minutes=n)) for n in (0, -300, 540, 345, -30))]
+_CLOCKS = [
+    "2024-03-01 00:00",
+    "2024-03-01 09:00",
+    "2024-03-01 14:00",
+    "2024-02-29 23:30:15",
+    "2024-04-01 03:15",
+]
+zoned_moments = st.none() | st.builds(
+    lambda clock, zone: datetime.fromisoformat(clock).replace(tzinfo=zone),
+    st.sampled_from(_CLOCKS),
+    st.sampled_from(_ZONES),
+)
+
+
+def _beside(first, second):
+    """Both clocks, with the second moved to the zone of the first if both have one."""
+    moved = second.astimezone(first.tzinfo) if first.tzinfo and second.tzinfo else second
+    return first.replace(tzinfo=None), moved.replace(tzinfo=None)
+
+
+def _minutes(start, end):
+    start, end = _beside(start, end)
+    return int((end - start).total_seconds() / 60)
+
+
+def _later(first, second):
+    return second if operator.lt(*_beside(first, second)) else first
+
+
+ZONED_AMOUNTS = {
+    "always minutes from a to b": _minutes,
+    "always minutes from (a + 1) to b": lambda a, b: _minutes(a + timedelta(1), b),
+    "always minutes from b to last": lambda a, b: _minutes(b, _later(a, b)),
+    "always months from a to b": lambda a, b: months_between(*_beside(a, b)),
+    "always hour of last": lambda a, b: _later(a, b).hour,
+    "always hour of a + hour of b": lambda a, b: a.hour + b.hour,
+    "if a < b then 1\nif a >= b then 0": lambda a, b: operator.lt(*_beside(a, b)),
+    "if a = b then 1\nif a != b then 0": lambda a, b: operator.eq(*_beside(a, b)),
+}
+"""Rules on the dates `a` and `b`, and the amount that they give for two datetimes."""
+
+
+def zoned_rules(text):
+    return parse_rules(
+        f"target t: number\nattribute a: date\nattribute b: date\nlet last = max(a, b)\n{text}"
+    )

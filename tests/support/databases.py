@@ -8,7 +8,6 @@ import tempfile
 from contextlib import closing
 from dataclasses import replace
 from datetime import date, datetime, time, timedelta
-from decimal import Decimal
 from functools import partial
 from pathlib import Path
 from shutil import chown
@@ -38,25 +37,36 @@ def arrow_table(attributes, rows):
     return pa.table({ROW: range(len(rows)), **columns})
 
 
-def run_sqlite(sql, table, name="data"):
+def _without_decimals(table):
+    """SQLite keeps a decimal as a float."""
+    fields = (
+        each.with_type(pa.float64()) if pa.types.is_decimal(each.type) else each for each in table.schema
+    )
+    return table.cast(pa.schema(fields))
+
+
+def run_sqlite(sql, table, name="data", setup=""):
     quote = DIALECTS["sqlite"].name
     with closing(sqlite3.connect(":memory:")) as db:
         db.execute(f"CREATE TABLE {quote(name)} ({', '.join(map(quote, table.column_names))})")
         rows = [
-            [str(x) if isinstance(x, date | time | Decimal) else x for x in row.values()]
-            for row in table.to_pylist()
+            [str(x) if isinstance(x, date | time) else x for x in row.values()]
+            for row in _without_decimals(table).to_pylist()
         ]
         db.executemany(f"INSERT INTO {quote(name)} VALUES ({', '.join('?' * table.num_columns)})", rows)
-        return db.execute(sql).fetchall()
+        return db.executescript(setup).execute(sql).fetchall()
 
 
 _DUCKDB = duckdb.connect(config={"threads": 1, "autoinstall_known_extensions": False})
+_ZONE = "Europe/Berlin"
+"""The sessions' time zone, which has daylight saving."""
+_DUCKDB.execute(f"SET GLOBAL TimeZone = '{_ZONE}'")
 
 
-def run_duckdb(sql, table, name="data"):
+def run_duckdb(sql, table, name="data", setup=""):
     with _DUCKDB.cursor() as db:
         db.register(name, table)
-        return db.execute(sql).fetchall()
+        return list(zip(*(each.to_pylist() for each in db.sql(setup + sql).to_arrow_table()), strict=True))
 
 
 RUNNERS = {"sqlite": run_sqlite, "duckdb": run_duckdb}
@@ -79,12 +89,14 @@ _POSTGRES_TYPES = {
 }
 
 
-def run_postgres(client, sql, table, name="data"):
+def run_postgres(client, sql, table, name="data", setup=""):
     postgres = DIALECTS["postgres"]
 
     def sql_type(arrow):
         if pa.types.is_decimal(arrow):
             return f"numeric({arrow.precision}, {arrow.scale})"
+        if getattr(arrow, "tz", None):
+            return "timestamptz"
         return _POSTGRES_TYPES.get(str(arrow).split("[")[0], "text")
 
     columns = ", ".join(f"{postgres.name(field.name)} {sql_type(field.type)}" for field in table.schema)
@@ -95,7 +107,7 @@ def run_postgres(client, sql, table, name="data"):
     script = (
         f"CREATE TEMP TABLE {postgres.name(name)} ({columns});\n"
         f"INSERT INTO {postgres.name(name)} VALUES {rows};\n"
-        f"SELECT json_agg(kb_found) FROM ({sql}) AS kb_found;"
+        f"{setup}SELECT json_agg(kb_found) FROM ({sql}) AS kb_found;"
     )
     done = subprocess.run(client, input=script.encode(), capture_output=True, check=False)
     if done.returncode:
@@ -116,7 +128,8 @@ def postgres():
         run = partial(subprocess.run, user=user, cwd=folder, check=True, stdout=subprocess.DEVNULL)
         run([programs / "initdb", "-D", "data", "-U", "kb", "-A", "trust", "-E", "UTF8", "--locale=C", "-N"])
         control = [programs / "pg_ctl", "-D", "data", "-l", "log"]
-        run([*control, "-o", f"-h '' -k {folder} -p 5432 -F -c jit=off -c DateStyle=SQL,DMY", "start"])
+        settings = f"-c jit=off -c DateStyle=SQL,DMY -c TimeZone={_ZONE}"
+        run([*control, "-o", f"-h '' -k {folder} -p 5432 -F {settings}", "start"])
         address = f"host={folder} port=5432 user=kb dbname=postgres client_encoding=UTF8"
         try:
             yield partial(run_postgres, [programs / "psql", "-XqAt", "-v", "ON_ERROR_STOP=1", address])
@@ -134,5 +147,5 @@ def check_sql(rules, table, dialect, run=None, scores=False):
     """The first column of `table` counts its rows."""
     sql = to_sql(rules, dialect, scores=scores)
     found = sorted((run or RUNNERS[dialect])(sql, table), key=lambda row: row[0])
-    expected = engine_results(rules, table, scores)
+    expected = engine_results(rules, _without_decimals(table) if dialect == "sqlite" else table, scores)
     assert [row[table.num_columns :] for row in found] == [pytest.approx(each, abs=2e-9) for each in expected]

@@ -1,6 +1,6 @@
 """Runs exported Python, JavaScript and PMML on cases, and says what kb's `decide` makes of the same cases.
 
-An answer is a dict of fields, or the text of the error. Node.js and Java each start once.
+An answer is a dict of fields, or the text of the error. Node.js and each PMML engine start once.
 """
 
 import atexit
@@ -87,13 +87,36 @@ def run_pmml(base, cases):
         except jpmml_evaluator.JavaError as error:
             return str(error)
         assert found[base.target.name] == found[names[0]]
-        fields = dict(zip(["decision", "confidence", "rule", *names[3:]], map(found.get, names), strict=True))
-        if fields["rule"] == "refused" and fields["decision"] is None:
-            return "the case is refused"
-        scores = {name: fields.pop(f"probability({name})") for name in base.classes}
-        return _with_flat_scores(fields | {"scores": {k: v for k, v in scores.items() if v is not None}})
+        return _pmml_answer(base, [(name, found[name]) for name in names])
 
     return list(map(answer, cases))
+
+
+def run_pypmml(base, cases):
+    """As it does for a frame, pypmml gets JSON. Its Java ends with this process."""
+    import pypmml
+    from py4j.protocol import Py4JJavaError
+
+    model = pypmml.Model.fromString(base.export("pmml"))
+    names = model.outputNames
+
+    def answer(case):
+        try:
+            (found,) = json.loads(model.predict(json.dumps([case])))
+        except Py4JJavaError as error:
+            return error.java_exception.getMessage()
+        return _pmml_answer(base, [(name, found[name]) for name in names])
+
+    return list(map(answer, cases))
+
+
+def _pmml_answer(base, outputs):
+    fields = dict(zip(["decision", "confidence", "rule"], dict(outputs[:3]).values(), strict=True))
+    fields |= outputs[3:]
+    if fields["rule"] == "refused" and fields["decision"] is None:
+        return "the case is refused"
+    scores = {name: fields.pop(f"probability({name})") for name in base.classes}
+    return _with_flat_scores(fields | {"scores": {k: v for k, v in scores.items() if v is not None}})
 
 
 def run_kb(base, cases):

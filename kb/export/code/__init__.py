@@ -88,6 +88,11 @@ class _Program:
         values = printer.call("read", language.case, attributes, printer.table("unused", unused, always=True))
         names = wrapped(language, list(map(printer.name_column, self._columns)), depth=1)
         printer.lines.append(language.constant.format(names, values))
+        times = [each.name for each in rules.used_attributes if each.kind == "time"]
+        if len(times) > 1:
+            printer.lines.append(
+                printer.call("onezone", language.case, printer.table("times", times)) + language.end
+            )
 
     def _refuse(self) -> None:
         language, printer = self._language, self._printer

@@ -53,7 +53,7 @@ def misnaming(key: str, value: object, absent: Any, declared: Sequence[str]) -> 
     text = cell_text(value, key)
     if find_name(key, declared) is not None:
         return -1
-    short, long = sorted((fold_text(key), fold_text(absent["name"])), key=len)
+    short, long = sorted((fold(key), fold(absent["name"])), key=len)
     likeness = 2 * sum((Counter(short) & Counter(long)).values()) / max(len(short + long), 1)
     is_alike = likeness >= 0.6 or (len(short) >= 3 and short in long)
     suits = absent["kind"] == "category" and read_category(text, absent) in absent["categories"]
@@ -68,7 +68,7 @@ def read_value(value: object, attribute: Any) -> str | float | None:
     name, kind, codes = attribute["name"], attribute["kind"], attribute.get("missing", ())
     text = cell_text(value, name)
     if kind == "category":
-        category = read_category(text, attribute)
+        category = read_category(text, attribute, not isinstance(value, str | bytes))
         is_dropped = attribute.get("unlisted") == "missing" and category not in attribute["categories"]
         return None if is_dropped else category
     text = trim_text(text)
@@ -76,7 +76,7 @@ def read_value(value: object, attribute: Any) -> str | float | None:
         return math.nan
     is_percent = attribute.get("unit") == "%"
     if kind == "number":
-        number = read_number(text.removesuffix("%").rstrip() if is_percent else text)
+        number = read_number(re.sub(r"(?<=[0-9.]) *%$", "", text) if is_percent else text)
     else:
         number = read_date(text) if kind == "date" else read_time(text, 0)
     if number is None:
@@ -98,7 +98,7 @@ def cell_text(value: object, key: str) -> str:
     text = str(value)
     if value is None or text in ("nan", "<NA>", "NaT"):
         return ""
-    if isinstance(value, datetime) and value.time() == time():
+    if isinstance(value, datetime) and value.time() == time() and value.tzinfo is None:
         return value.date().isoformat()
     return text.lower() if text in ("True", "False") else text
 
@@ -120,28 +120,51 @@ def read_date(text: str) -> float | None:
 
 
 def read_time(text: str, days: int) -> float | None:
-    """The time that the clock showed, to the whole second. A zone is not applied."""
-    clock = r"(\d\d?):([0-5]\d)(?::([0-5]\d)(?:\.\d+)?)? ?(?:Z|UTC|[-+]\d\d(?::?\d\d)?)?"
+    """The time that the clock showed, to the whole second."""
+    clock = r"(\d\d?):([0-5]\d)(?::([0-5]\d)(?:\.\d+)?)? ?(?:Z|UTC|[-+][01]\d(?::?[0-5]\d)?)?"
     if not (parts := re.fullmatch(clock, text, re.ASCII)):
         return None
     seconds = int(parts[1]) * 3600 + int(parts[2]) * 60 + int(parts[3] or 0)
     return (days * DAY + seconds) / DAY if seconds <= DAY else None
 
 
-def read_category(text: str, attribute: Any) -> str | None:
+def utcoffset(case: Mapping[Any, Any], name: str) -> float:
+    """How many seconds the clock of a value that `read` took is ahead of UTC, or NaN if it names no zone."""
+    text = trim_text(cell_text(cell_of(case, name), name))
+    if not (zone := re.search(r":[\d.]+ ?(?:Z|UTC|([-+])(\d\d):?(\d\d)?)$", text)):
+        return math.nan
+    return (int(zone[2] or 0) * 60 + int(zone[3] or 0)) * (-60 if zone[1] == "-" else 60)
+
+
+def onezone(case: Mapping[Any, Any], names: Sequence[str]) -> None:
+    zones = [utcoffset(case, name) for name in names]
+    if len({zone for zone in zones if not math.isnan(zone)}) > 1:
+        raise CaseError("the case has times of day in different zones, which cannot be compared")
+
+
+def cell_of(case: Mapping[Any, Any], name: str) -> Any:
+    cells = {str(key): value for key, value in dict(case).items()}
+    return cells.get(find_name(name, list(cells)) or name)
+
+
+def read_category(text: str, attribute: Any, is_number: bool = False) -> str | None:
     """The category as the rules spell it, or None if it is missing, or else the text itself."""
     known, codes, cell = attribute["categories"], attribute.get("missing", ()), trim_text(text)
     if text in known or cell in known:
         return text if text in known else cell
     if cell in MISSING_WORDS or cell in codes:
         return None
-    # Letter case may matter in a short code, such as `Aa`, unless the rules list every category.
-    is_short = len(cell) <= 2 and cell.lower() != "no"
-    if is_short and attribute.get("unlisted") == "text":
-        category = find_number(cell, known)
-    else:
-        category = find_name(cell, known) or find_number(cell, known) or find_truth(cell, known)
-    is_code = (not is_short and find_name(cell, codes)) or find_number(cell, codes)
+    category = find_name(cell, known)
+    # The text `250.10` may be another code than `250.1`, and beside that one `250.0` another than `250`.
+    has_fraction = "." in (number_key(cell) or "")
+    if is_number or not is_decimal(cell) or not (has_fraction or any(map(is_decimal, known))):
+        category = category or find_number(cell, known)
+    # Unless the rules list every category, `N` need not be the same as `F`.
+    if len(cell) > 2 or cell.lower() == "no" or attribute.get("unlisted") != "text":
+        category = category or find_truth(cell, known)
+    # Beside words, `1.10` is more likely a version than the number 1.1.
+    is_version = has_fraction and any(number_key(each) is None for each in codes)
+    is_code = find_name(cell, codes) or (not is_version and find_number(cell, codes))
     return category or (None if is_code else cell)
 
 
@@ -149,21 +172,20 @@ def find_name(text: str, known: Sequence[str]) -> str | None:
     """The text itself, or else the only known one that differs from it just in letter case and spaces."""
     if text in known:
         return text
-    key = fold_text(text)
-    alike = [each for each in known if fold_text(each) == key]
+    key = fold(text)
+    alike = [each for each in known if fold(each) == key]
     if len(alike) > 1:
-        alike = [each for each in alike if squeeze_text(each) == squeeze_text(text)]
+        alike = [each for each in alike if squeeze(each) == squeeze(text)]
     return alike[0] if len(alike) == 1 else None
 
 
 def find_number(cell: str, known: Sequence[str]) -> str | None:
-    """Finds `1` from `1.0`, and `02134` from `2134`. Beside words, `1.10` is more likely a version."""
+    """Finds `1` from `1.0`, and `02134` from `2134`."""
     number = number_key(cell)
     if number is None or re.match(r"0[0-9]", cell):
         return None
     keys = [number_key(each) for each in known]
-    is_version = "." in number and None in keys
-    return known[keys.index(number)] if keys.count(number) == 1 and not is_version else None
+    return known[keys.index(number)] if keys.count(number) == 1 else None
 
 
 def number_key(text: str) -> str | None:
@@ -173,6 +195,10 @@ def number_key(text: str) -> str | None:
         return None
     digits = f"{parts[2].lstrip('0')}.{parts[3] or ''}".rstrip("0").rstrip(".")
     return "-" + digits if digits and parts[1] == "-" else digits
+
+
+def is_decimal(text: str) -> bool:
+    return ("." in text or "," in text) and number_key(text) is not None
 
 
 def find_truth(cell: str, known: Sequence[str]) -> str | None:
@@ -186,18 +212,25 @@ def trim_text(text: str) -> str:
     return text.strip().strip("\0\u200b\ufeff").strip()
 
 
-def squeeze_text(text: str) -> str:
-    narrow = re.sub("[\uff01-\uff5e]", lambda wide: chr(ord(wide[0]) - 0xFEE0), trim_text(text))
-    return "".join(unicodedata.normalize("NFC", narrow).split())
+def normalised(text: str) -> str:
+    narrow = re.sub("[\uff01-\uff5e]", lambda wide: chr(ord(wide[0]) - 0xFEE0), text)
+    return unicodedata.normalize("NFC", narrow)
 
 
-def fold_text(text: str) -> str:
-    return squeeze_text(text).casefold()
+def caseless(text: str) -> str:
+    return normalised(text).casefold()
+
+
+def squeeze(text: str) -> str:
+    return "".join(normalised(trim_text(text)).split())
+
+
+def fold(text: str) -> str:
+    return squeeze(text).casefold()
 
 
 def refuse(case: Mapping[Any, Any], name: str, fault: str, shows_value: bool = False) -> None:
-    cells = {str(key): value for key, value in dict(case).items()}
-    value = f"is `{cells[find_name(name, list(cells)) or name]}`, " if shows_value else ""
+    value = f"is `{cell_of(case, name)}`, " if shows_value else ""
     raise CaseError(f"the case is refused: `{name}` {value}{fault}")
 
 

@@ -165,6 +165,11 @@ class Printer:
             case "result":
                 start, place = node.setting
                 return _Code(f"{code(start)}.values[{self._needs.places[start].index(place)}]")
+            case "zone":
+                return _Code(self.call("utcoffset", language.case, language.text(node.setting)))
+            case "spelled":
+                self.called.add(spell := node.setting.__name__)
+                return _Code(self.call(operation, code(operands[0]), spell))
             case "lookup":
                 return _Code(self.call(operation, code(operands[0]), self.table("by rule", node.setting)))
             case "rank":

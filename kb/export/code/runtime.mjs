@@ -42,6 +42,9 @@ class Greatest {
 const missing = (value) => value === null || Number.isNaN(value);
 
 
+const spelled = (category, spell) => (category === null ? null : spell(category));
+
+
 const begins = (category, text) => category !== null && category.startsWith(text);
 
 
@@ -198,7 +201,7 @@ function cellsOf(input) {
 function misnaming(key, value, absent, declared) {
   const text = value instanceof Date ? String(value) : cellText(value, key);
   if (findName(key, declared) !== null) return -1;
-  const [short, long] = [foldText(key), foldText(absent.name)].sort((a, b) => a.length - b.length);
+  const [short, long] = [fold(key), fold(absent.name)].sort((a, b) => a.length - b.length);
   const left = [...long].reduce((rest, letter) => rest.replace(letter, ""), short);
   const likeness = (2 * (short.length - left.length)) / Math.max(short.length + long.length, 1);
   const isAlike = likeness >= 0.6 || (short.length >= 3 && long.includes(short));
@@ -215,14 +218,14 @@ function readValue(value, attribute) {
   const { name, kind } = attribute;
   const codes = attribute["missing"] ?? [];
   if (kind === "category") {
-    const category = readCategory(cellText(value, name), attribute);
+    const category = readCategory(cellText(value, name), attribute, typeof value !== "string");
     return attribute.unlisted === "missing" && !attribute.categories.includes(category) ? null : category;
   }
   const text = trimText(cellText(value, name));
   if (MISSING_NUMBERS.includes(text) || codes.includes(text)) return NaN;
   const isPercent = attribute.unit === "%";
   let number;
-  if (kind === "number") number = readNumber(isPercent ? text.replace(/ *%$/, "") : text);
+  if (kind === "number") number = readNumber(isPercent ? text.replace(/([\d.]) *%$/, "$1") : text);
   else number = kind === "date" ? readDate(text) : readTime(text, 0);
   if (number === null) {
     const wanted = { number: "a plain number", date: "a date such as 2024-03-01", time: "a time of day" };
@@ -261,28 +264,52 @@ function readDate(text) {
 }
 
 
-/** The time that the clock showed, to the whole second. A zone is not applied. */
+/** The time that the clock showed, to the whole second. */
 function readTime(text, days) {
-  const parts = /^(\d\d?):([0-5]\d)(?::([0-5]\d)(?:\.\d+)?)? ?(?:Z|UTC|[-+]\d\d(?::?\d\d)?)?$/.exec(text);
+  const parts = /^(\d\d?):([0-5]\d)(?::([0-5]\d)(?:\.\d+)?)? ?(?:Z|UTC|[-+][01]\d(?::?[0-5]\d)?)?$/.exec(text);
   const seconds = parts ? parts[1] * 3600 + parts[2] * 60 + Number(parts[3] ?? 0) : NaN;
   return seconds <= DAY ? (days * DAY + seconds) / DAY : null;
 }
 
 
+/** How many seconds the clock of a value that `read` took is ahead of UTC, or NaN if it names no zone. */
+function utcoffset(input, name) {
+  const zone = /:[\d.]+ ?(?:Z|UTC|([-+])(\d\d):?(\d\d)?)$/.exec(trimText(cellText(cellOf(input, name), name)));
+  return zone ? ((zone[2] ?? 0) * 60 + Number(zone[3] ?? 0)) * (zone[1] === "-" ? -60 : 60) : NaN;
+}
+
+
+function onezone(input, names) {
+  const zones = names.map((name) => utcoffset(input, name)).filter((zone) => !Number.isNaN(zone));
+  if (new Set(zones).size > 1) {
+    throw new CaseError("the case has times of day in different zones, which cannot be compared");
+  }
+}
+
+
+function cellOf(input, name) {
+  const cells = cellsOf(input);
+  return cells.get(findName(name, [...cells.keys()]));
+}
+
+
 /** The category as the rules spell it, or null if it is missing, or else the text itself. */
-function readCategory(text, attribute) {
+function readCategory(text, attribute, isNumber = false) {
   const [known, codes] = [attribute.categories, attribute["missing"] ?? []];
   if (known.includes(text)) return text;
   const cell = trimText(text);
   if (known.includes(cell)) return cell;
   if (MISSING_WORDS.includes(cell) || codes.includes(cell)) return null;
-  // Letter case may matter in a short code, such as `Aa`, unless the rules list every category.
-  const isShort = [...cell].length <= 2 && cell.toLowerCase() !== "no";
-  const category =
-    isShort && attribute.unlisted === "text"
-      ? findNumber(cell, known)
-      : findName(cell, known) || findNumber(cell, known) || findTruth(cell, known);
-  const isCode = (!isShort && findName(cell, codes)) || findNumber(cell, codes);
+  let category = findName(cell, known);
+  // The text `250.10` may be another code than `250.1`, and beside that one `250.0` another than `250`.
+  const isDecimal = (each) => /[.,]/.test(each) && numberKey(each) !== null;
+  const hasFraction = numberKey(cell)?.includes(".");
+  if (isNumber || !isDecimal(cell) || !(hasFraction || known.some(isDecimal))) category ||= findNumber(cell, known);
+  // Unless the rules list every category, `N` need not be the same as `F`.
+  if (cell.length > 2 || /^no$/i.test(cell) || attribute.unlisted !== "text") category ||= findTruth(cell, known);
+  // Beside words, `1.10` is more likely a version than the number 1.1.
+  const isVersion = hasFraction && codes.some((each) => numberKey(each) === null);
+  const isCode = findName(cell, codes) || (!isVersion && findNumber(cell, codes));
   return category || (isCode ? null : cell);
 }
 
@@ -290,20 +317,19 @@ function readCategory(text, attribute) {
 /** The text itself, or else the only known one that differs from it just in letter case and spaces. */
 function findName(text, known) {
   if (known.includes(text)) return text;
-  const key = foldText(text);
-  let alike = known.filter((each) => foldText(each) === key);
-  if (alike.length > 1) alike = alike.filter((each) => squeezeText(each) === squeezeText(text));
+  const key = fold(text);
+  let alike = known.filter((each) => fold(each) === key);
+  if (alike.length > 1) alike = alike.filter((each) => squeeze(each) === squeeze(text));
   return alike.length === 1 ? alike[0] : null;
 }
 
 
-/** Finds `1` from `1.0`, and `02134` from `2134`. Beside words, `1.10` is more likely a version. */
+/** Finds `1` from `1.0`, and `02134` from `2134`. */
 function findNumber(cell, known) {
   const number = numberKey(cell);
   if (number === null || /^0\d/.test(cell)) return null;
   const alike = known.filter((each) => numberKey(each) === number);
-  const isVersion = number.includes(".") && known.some((each) => numberKey(each) === null);
-  return alike.length === 1 && !isVersion ? alike[0] : null;
+  return alike.length === 1 ? alike[0] : null;
 }
 
 
@@ -335,21 +361,31 @@ function trimText(text) {
 }
 
 
-function squeezeText(text) {
-  const narrow = trimText(text).replace(/[\uff01-\uff5e]/g, (wide) => String.fromCharCode(wide.charCodeAt(0) - 0xfee0));
-  return narrow.normalize("NFC").replace(/[\p{White_Space}\x1c-\x1f]/gu, "");
+function normalised(text) {
+  return text.replace(/[\uff01-\uff5e]/g, (wide) => String.fromCharCode(wide.charCodeAt(0) - 0xfee0)).normalize("NFC");
 }
 
 
-/** Going up and down again takes `ß` to `ss`. A dotless i is a letter of its own. */
-function foldText(text) {
-  return squeezeText(text).replace(/[^\u0131]/gu, (letter) => letter.toLowerCase().toUpperCase().toLowerCase());
+/** Going up and down again takes `ß` to `ss`. A dotless i is a letter of its own, and Cherokee folds upwards. */
+function lowered(text) {
+  return text.replace(/[^\u0131]/gu, (letter) => {
+    const capital = letter.toLowerCase().toUpperCase();
+    return /\p{Script=Cherokee}/u.test(letter) ? capital : capital.toLowerCase();
+  });
 }
+
+
+const caseless = (text) => lowered(normalised(text));
+
+
+const squeeze = (text) => normalised(trimText(text)).replace(/[\p{White_Space}\x1c-\x1f]/gu, "");
+
+
+const fold = (text) => lowered(squeeze(text));
 
 
 function refuse(input, name, fault, showsValue = false) {
-  const cells = cellsOf(input);
-  const value = showsValue ? `is \`${cells.get(findName(name, [...cells.keys()]))}\`, ` : "";
+  const value = showsValue ? `is \`${cellOf(input, name)}\`, ` : "";
   throw new CaseError(`the case is refused: \`${name}\` ${value}${fault}`);
 }
 

@@ -5,11 +5,21 @@ The model at the end only turns their result into the target field.
 """
 
 from collections.abc import Callable, Iterator, Sequence
-from xml.etree.ElementTree import Element, indent, tostring
+from xml.etree.ElementTree import Element
 
 from kb.export.errors import NotExportable, require_target
 from kb.export.outline import outline
-from kb.export.pmml.elements import Constant, Fields, element, mapped, spelled, typed
+from kb.export.pmml.elements import (
+    Constant,
+    Fields,
+    apply,
+    document_text,
+    element,
+    mapped,
+    spelled,
+    typed,
+    where_known,
+)
 from kb.export.pmml.expressions import FieldPrinter
 from kb.export.pmml.functions import definitions
 from kb.export.pmml.inputs import data_field
@@ -51,7 +61,7 @@ class _Document:
         self._lowered = lowered = lower_rules(rules)
         columns = [lowered.graph.column(each) for each in rules.used_attributes]
         main, sections = lowered.main, outline(rules, lowered)
-        self._simple = simple = Simplified([*columns, *lowered.graph.nodes])
+        self._simple = simple = Simplified([*columns, *lowered.graph.nodes], has_zones=False)
         self._figures: dict[str, Operand] = {"confidence": main.confidence}
         self._figures |= {
             f"probability({name})": own for name, own in zip(rules.classes, main.scores, strict=True)
@@ -65,9 +75,9 @@ class _Document:
         own = ["decision", "rule", *self._figures]
         self._others = {column_name(each.target.name, own): each.target for each in rules.others}
         self._names = {name: self._fields.claim(name) for name in (*own, *self._others)}
-        needs = Needs(
-            simple.graph, [*map(simple.of, (main.rule, *self._figures.values(), *self._results.values()))]
-        )
+        self._columns = list(map(simple.of, columns))
+        results = map(simple.of, (main.rule, *self._figures.values(), *self._results.values()))
+        needs = Needs(simple.graph, [*self._columns, *results])
         origins = {node: sections[origin] for node, origin in simple.origins.items()}
         self._printer = FieldPrinter(needs, origins, self._fields, rules.used_attributes)
         for node in simple.graph.nodes:
@@ -90,8 +100,7 @@ class _Document:
             **_NAMESPACES,
             version="4.4",
         )
-        indent(document, " ")
-        return f'<?xml version="1.0" encoding="UTF-8"?>\n{tostring(document, "unicode")}\n'
+        return document_text(document)
 
     def _model(self) -> Element:
         target = self._target
@@ -124,14 +133,24 @@ class _Document:
         values = {
             "decision": self._decision(self._target),
             "confidence": figures["confidence"],
-            "rule": (mapped(self._field(self._lowered.main.rule), rules, "string"), "string"),
+            "rule": (
+                self._after_inputs(mapped(self._field(self._lowered.main.rule), rules, "string")),
+                "string",
+            ),
             **{name: self._decision(target) for name, target in self._others.items()},
             **figures,
         }
         for name, (value, kind) in values.items():
+            # PMML4S takes no table inside an output.
+            source = value if value.tag == "FieldRef" else self._fields.define(f"{name} result", value, kind)
             yield element(
-                "OutputField", value, name=self._names[name], **typed(kind), feature="transformedValue"
+                "OutputField", source, name=self._names[name], **typed(kind), feature="transformedValue"
             )
+
+    def _after_inputs(self, value: Element) -> Element:
+        """An engine may skip the fields that a row does not need, but a bad cell in any must fail the row."""
+        inputs = map(self._printer.named, self._columns)
+        return where_known(apply("concat", "inputs:", *inputs), value) if self._columns else value
 
     def _decision(self, target: Target) -> tuple[Element, str]:
         result, (kind, labels) = self._field(self._results[target.name]), self._labels(target)

@@ -1,10 +1,12 @@
 """PMML's expressions as XML elements, and the derived fields that give them names."""
 
 import math
+import re
 from collections import Counter
 from collections.abc import Iterable, Mapping
 from typing import Any
-from xml.etree.ElementTree import Element, SubElement
+from xml.etree.ElementTree import Element, SubElement, indent, tostring
+from xml.sax.saxutils import unescape
 
 from kb.export.errors import NOT_IN_XML, NotExportable
 from kb.wording import shown
@@ -12,6 +14,7 @@ from kb.wording import shown
 Constant = float | str
 Expression = Element | Constant
 _MAY_BE_UNDEFINED = frozenset({"+", "-", "*", "/", "pow"})
+_SPLIT_CONSTANT = re.compile('(<Constant dataType="string">)([^<]*[]&\n\U00010000-\U0010ffff][^<]*)')
 
 
 def element(tag: str, *children: Element, **attributes: str) -> Element:
@@ -44,6 +47,8 @@ def expression(value: Expression) -> Element:
         return value
     if value != value:
         return element("Constant", dataType="double", missing="true")
+    if isinstance(value, str) and "]]>" in value:  # It would end the section that `document_text` makes.
+        return apply("concat", *re.split("(?<=]])(?=>)", value))
     kind = "string" if isinstance(value, str) else "boolean" if isinstance(value, bool) else "double"
     constant = element("Constant", dataType=kind)
     constant.text = spelled(value)
@@ -55,7 +60,7 @@ def spelled(value: Constant) -> str:
         return _checked(value)
     if isinstance(value, int):
         return str(value).lower()
-    return repr(float(value) + 0.0).removesuffix(".0").replace("inf", "INF")
+    return repr(float(value) + 0.0).removesuffix(".0").replace("inf", "1e999")
 
 
 def mapped(source: Element, table: Mapping[Any, Constant], kind: str) -> Element:
@@ -70,8 +75,16 @@ def mapped(source: Element, table: Mapping[Any, Constant], kind: str) -> Element
 
 def typed(kind: str) -> dict[str, str]:
     """The attributes that give a field this type."""
-    is_continuous = kind in ("double", "dateTime", "time")
-    return {"optype": "continuous" if is_continuous else "categorical", "dataType": kind}
+    return {"optype": "continuous" if kind == "double" else "categorical", "dataType": kind}
+
+
+def document_text(document: Element) -> str:
+    """PMML4S keeps only the last piece of a constant that XML's parser splits, and CDATA is never split."""
+    indent(document, " ")
+    body = _SPLIT_CONSTANT.sub(
+        lambda found: f"{found[1]}<![CDATA[{unescape(found[2])}]]>", tostring(document, "unicode")
+    )
+    return f'<?xml version="1.0" encoding="UTF-8"?>\n{body}\n'
 
 
 class Fields:

@@ -5,9 +5,9 @@ lists, since engines work through nested expressions by recursion.
 """
 
 import math
-import re
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
+from typing import Any
 from xml.etree.ElementTree import Element
 
 from kb.export.errors import NotExportable
@@ -15,6 +15,7 @@ from kb.export.outline import Section
 from kb.export.pmml.elements import Expression, Fields, apply, choose, mapped, where_known
 from kb.export.pmml.functions import COMPARISONS, WHERE_MISSING, call
 from kb.export.pmml.inputs import read_input
+from kb.export.pmml.texts import literal, spelled
 from kb.export.simplify import SELECTIONS, TRUTHS
 from kb.grammar.graph.nodes import Needs, Node, Operand
 from kb.grammar.model import Attribute
@@ -100,12 +101,13 @@ class FieldPrinter:
         if operation in _BUILT_IN:
             return apply(_BUILT_IN[operation], *operands)
         if operation in _PATTERNS:
-            literal = re.sub(r"[^A-Za-z0-9]", lambda found: rf"\x{{{ord(found[0]):x}}}", node.setting)
-            matches = apply("matches", *operands, _PATTERNS[operation].format(literal or "()"))
+            matches = apply("matches", *operands, _PATTERNS[operation].format(literal(node.setting)))
             return where_known(operands[0], matches, False)
         match operation:
             case "column":
                 return read_input(self._attributes[node.setting.name], self._fields)
+            case "spelled":
+                return self._spelled(node)
             case "negative":
                 return apply("*", *operands, -1.0)
             case "choose":
@@ -118,12 +120,20 @@ class FieldPrinter:
                 )
             case "lookup":
                 table = {place: value for place, value in enumerate(node.setting) if not math.isnan(value)}
-                return mapped(self.named(node.operands[0]), table, "double")
+                return self._looked_up(self.named(node.operands[0]), table)
             case "result":
                 return self._result(*node.setting)
             case "rank":
                 raise NotExportable("PMML", "the rules use `rank(...)`, and PMML cannot count reference rows")
         return call(operation, *operands)
+
+    def _spelled(self, node: Node) -> Element:
+        (column,) = node.operands
+        assert isinstance(column, Node)
+        tests = (each for each in self._needs.uses if isinstance(each, Node) and each.operation in _PATTERNS)
+        parts = [each.setting for each in tests if each.operands[0] is node]
+        attribute = self._attributes[column.setting.name]
+        return spelled(self.named(column), attribute, node.setting, parts, self._fields)
 
     def _result(self, start: Node, place: int) -> Element:
         if start not in self._positions:
@@ -136,9 +146,13 @@ class FieldPrinter:
             for own, value in offered.items()
             if own not in constants
         ]
-        picks += [mapped(position, constants, "double")] if constants else []
+        picks += [self._looked_up(position, constants)] if constants else []
         picked = _only_known("max", picks) if picks else math.nan
         return choose(apply("isMissing", position), self.of(start.operands[place]), picked)
+
+    def _looked_up(self, index: Element, table: Mapping[Any, float]) -> Element:
+        """JPMML will not compare a table's value until a field makes it a continuous number."""
+        return self._fields.define(f"by {index.attrib['field']}", mapped(index, table, "double"))
 
     def _position(self, start: Node) -> Element:
         """The place of the selected offer, which is missing where none applies."""

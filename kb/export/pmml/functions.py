@@ -1,16 +1,20 @@
-"""The functions of `kb.export.operations`, and the graph's comparisons, as a PMML document defines them.
+"""The functions that a PMML document defines: `kb.export.operations`, comparisons and the readers of cells.
 
 Each first asks whether an operand is missing, since few of PMML's own functions take a missing value.
 """
 
 import math
+import re
 import sys
 from collections.abc import Iterator
 from xml.etree.ElementTree import Element
 
 from kb.export.pmml.elements import Expression, apply, choose, element, field, typed
+from kb.export.syntax import CLOCK, DECIMAL
 from kb.grammar.graph.nodes import LEAST_EXPONENT, TIDY_LIMITS, TIDY_TOLERANCE
 from kb.grammar.model import DECIMALS
+from kb.grammar.times import DAY, HOUR, MINUTE
+from kb.tables.cells.spelling import MISSING_NUMBERS
 
 COMPARISONS = {
     "<": "lessThan",
@@ -21,6 +25,20 @@ COMPARISONS = {
 }
 _PREFIX = "kb."
 _X, _Y, _Z = (field(_PREFIX + name) for name in "xyz")
+_TEXT, _UNSURE, _WANTED = (field(_PREFIX + name) for name in ("text", "unsure", "wanted"))
+_TYPES = {
+    **dict.fromkeys(("text", "wanted", "checked", "written"), "string"),
+    **dict.fromkeys(("unsure", *COMPARISONS.values()), "boolean"),
+}
+"""The parameters and functions that are not doubles."""
+
+_BLANK = rf"\A\s*(?:{'|'.join(map(re.escape, sorted(MISSING_NUMBERS)))})\s*\z"
+_FOURTH = "(0[48]|[2468][048]|[13579][26])"
+_DAY = (
+    r"((?!0000)\d{4}-((0[1-9]|1[0-2])-(0[1-9]|1\d|2[0-8])|(0[13-9]|1[0-2])-(29|30)|(0[13578]|1[02])-31)"
+    rf"|(\d\d{_FOURTH}|{_FOURTH}00)-02-29)"
+)
+_PARTS = r"^(?:(\d+)-(\d+)-(\d+).?)?(\d*):?(\d*):?(\d*).*"
 
 
 def call(name: str, *operands: Expression) -> Element:
@@ -47,6 +65,34 @@ def _drift(part: Expression, rest: Expression) -> Element:
     return apply("/", apply("*", part, part), apply("max", apply("+", rest, part), 1.0))
 
 
+def _written(form: str, text: Element = _TEXT) -> Element:
+    """The text if it has this form, and missing if it means so. Any other text fails the row."""
+    return call("written", text, rf"\A\s*({form})\s*\z")
+
+
+def _part(group: int) -> Element:
+    """A number in an ISO date or time, which is 0 if it is left out."""
+    return call("part", _TEXT, f"0${group}")
+
+
+def _whole(part: Expression, divisor: float) -> Element:
+    return apply("floor", apply("/", part, float(divisor)))
+
+
+# Engines differ in their calendars and time zones, so days are counted here, in years that start in March.
+_YEAR = apply("+", _X, _whole(apply("-", _Y, 3.0), 12))
+_DAYS = apply(
+    "sum",
+    *(_whole(apply("*", _YEAR, 1461.0), 4), apply("*", _whole(_YEAR, 100), -1.0), _whole(_YEAR, 400)),
+    _whole(apply("+", apply("*", apply("modulo", apply("+", _Y, 9.0), 12.0), 153.0), 2.0), 5),
+    *(_Z, -719_469.0),
+)
+_CLOCK = [apply("*", _part(4), float(HOUR)), apply("*", _part(5), float(MINUTE)), _part(6)]
+# PMML has no way to raise an error. JPMML raises one on taking this text for a number, and PMML4S on
+# taking it for a regular expression.
+_MESSAGE = apply("concat", ") kb cannot read the cell ", _TEXT)
+_FAILURE = apply("concat", _MESSAGE, call("finite", _MESSAGE))
+_IS_READ = apply("or", apply("matches", _TEXT, _WANTED), apply("matches", _TEXT, _BLANK))
 _SIZE, _WHOLE = apply("abs", _X), apply("rint", _X)
 _LINE = apply("+", apply("*", apply("-", _X, _Y), _Z), 0.5)
 _DEVIATIONS = apply("*", apply("-", _X, _Y), apply("/", 1.0, _Z))
@@ -58,8 +104,21 @@ _IS_CLOSE = apply(
     "lessOrEqual", apply("abs", apply("-", _SHORT, _X)), apply("*", _LARGER_SIZE, TIDY_TOLERANCE)
 )
 _BODIES = {
-    **{name: apply(name, _X, _Y) for name in COMPARISONS.values()},
     "finite": choose(apply("lessOrEqual", _SIZE, sys.float_info.max), _X),
+    "checked": choose(apply("matches", _TEXT, choose(_UNSURE, _FAILURE, "^")), _TEXT),
+    "written": choose(
+        apply("matches", call("checked", _TEXT, apply("not", _IS_READ)), _WANTED), apply("trimBlanks", _TEXT)
+    ),
+    "part": apply("replace", _TEXT, _PARTS, _WANTED),
+    "days": _DAYS,
+    "dated": apply(
+        "/", apply("sum", apply("*", call("days", *map(_part, (1, 2, 3))), float(DAY)), *_CLOCK), float(DAY)
+    ),
+    "timed": apply("/", apply("sum", *_CLOCK), float(DAY)),
+    "number": _written(f"{DECIMAL}|-?Infinity", apply("replace", _TEXT, r"inf\b", "Infinity")),
+    "date": call("dated", _written(f"{_DAY}([ T]{CLOCK})?")),
+    "time": call("timed", _written(rf"{CLOCK}|\d(:[0-5]\d){{1,2}}")),
+    **{name: apply(name, _X, _Y) for name in COMPARISONS.values()},
     "ramp": apply("min", apply("max", _LINE, 0.0), 1.0),
     "rounded": _to_decimals(DECIMALS),
     "tidy": choose(
@@ -100,10 +159,13 @@ def definitions(fields: list[Element]) -> Iterator[Element]:
     for name, body in _BODIES.items():
         if name in needed:
             read = sorted({each.attrib["field"] for each in body.iter("FieldRef")})
-            parameters = (element("ParameterField", name=each, **typed("double")) for each in read)
+            parameters = (element("ParameterField", name=each, **_typed(each)) for each in read)
             guarded = choose(_all_known(*map(field, read)), body, WHERE_MISSING.get(name, math.nan))
-            kind = typed("boolean" if name in COMPARISONS.values() else "double")
-            yield element("DefineFunction", *parameters, guarded, name=_PREFIX + name, **kind)
+            yield element("DefineFunction", *parameters, guarded, name=_PREFIX + name, **_typed(name))
+
+
+def _typed(name: str) -> dict[str, str]:
+    return typed(_TYPES.get(name.removeprefix(_PREFIX), "double"))
 
 
 def _called(body: Element) -> set[str]:

@@ -1,12 +1,14 @@
-"""Reads the input fields in PMML as kb would. kb's own reader says what each listed spelling means."""
+"""Reads the input fields in PMML as kb would.
+
+Every input comes as text, and is checked here. An engine's own parser would take `5f` for a number, or
+`1,200` for a missing one.
+"""
 
 import math
-import re
-import unicodedata
-from decimal import Decimal
 from xml.etree.ElementTree import Element
 
 from kb.export.pmml.elements import (
+    Expression,
     Fields,
     apply,
     choose,
@@ -17,61 +19,39 @@ from kb.export.pmml.elements import (
     where_known,
 )
 from kb.export.pmml.functions import call
+from kb.export.pmml.texts import is_doubtful, literal, lowered, removed, replaced, unless
+from kb.export.spellings import Meanings, Spellings
 from kb.grammar.graph.refusals import AMBIGUOUS_PERCENT
 from kb.grammar.model import Attribute
-from kb.grammar.times import DAY
-from kb.grammar.words import fold, squeeze
-from kb.tables.case import read_case
 from kb.tables.cells.codes import MissingCodes
-from kb.tables.cells.spelling import MISSING_WORDS, TRUTHS, Categories, group_by, is_short_code
+from kb.tables.cells.spelling import MISSING_NUMBERS
 from kb.tables.options import DEFAULTS
 
-_SPACE = r"[\s\x{85}\x{a0}\x{1680}\x{2000}-\x{200a}\x{2028}\x{2029}\x{202f}\x{205f}\x{3000}]"
-_MARGIN = _SPACE[:-1] + r"\x{200b}\x{feff}]+"
-_NUMBER = re.compile(r"[-+]?[0-9]+(\.[0-9]+)?")
-_WHOLE = (r"^\+?(-?\d+)([.,]00?|\.0+)?$", "$1")
-_FRACTION = (r"^\+?(-?\d+)(?:\.|,(?!\d{3}$))(\d*[1-9])0*$", "$1.$2")
-"""Replacements that give a number's shortest spelling. Beside words, `1.10` is more likely a version."""
-_TO_ISO = {
-    "date": [(r"^(.{10})$", "$1T00:00"), (r"^(.{10}) ", "$1T"), (r"^(.{16})$", "$1:00"), (r"\.\d+$", "")],
-    "time": [(r"^(\d:)", "0$1"), (r"^(.{5})$", "$1:00"), (r"\.\d+$", "")],
-}
-"""Replacements that give the one form that PMML takes."""
-_RARE = r"[\x{300}-\x{36f}\x{1160}-\x{11ff}\x{3099}\x{309a}\x{ff01}-\x{ff5e}]"
-"""Accents that stand apart and full-width characters, behind which a listed category may hide."""
-_WIDE_SHIFT = 0xFEE0
+_SPACE = r"[\s\x{1c}-\x{1f}\x{85}\p{Z}]"
+_MARGIN = rf"{_SPACE}*+[\x{{200b}}\x{{feff}}]*+{_SPACE}*+"
+_DECIMAL = r"^([-+]?\d+)(?:\.|,(?!\d{3}$|0000))(?=\d)(\d*?)0*$"
+_UNLISTED_NUMBER = r"^[-+]0\d|,0000|^-?\d(\.\d+)?E[-+]?\d+$"
+"""The tables have no number such as `-07` or `1,0000`, nor an engine's way to write a large double."""
+_IS_MISSING = -1.0
 
 
 def data_field(attribute: Attribute) -> Element:
-    """A plain number is a double. Any other value comes as text, since it has several spellings."""
-    is_number = attribute.kind == "number" and not attribute.percent
-    words = [] if attribute.kind == "category" else sorted({" ", *MissingCodes.of(attribute, DEFAULTS).words})
-    values = (element("Value", value=word, property="missing") for word in words)
-    return element("DataField", *values, name=attribute.name, **typed("double" if is_number else "string"))
+    return element("DataField", name=attribute.name, **typed("string"))
 
 
 def read_input(attribute: Attribute, fields: Fields) -> Element:
     """A reference to the field that has the attribute's value as the rules take it."""
     if attribute.kind == "category":
         return _category(attribute, fields)
-    name, value = attribute.name, field(attribute.name)
+    name, text, missing = attribute.name, field(attribute.name), MissingCodes.of(attribute, DEFAULTS)
+    if words := "|".join(map(literal, sorted(missing.words - MISSING_NUMBERS))):
+        text = where_known(text, removed(text, rf"^\s*(?:{words})\s*$"))
     if attribute.percent:
-        value = fields.define(f"{name} as a number", _replaced(value, [(r"^\s+|\s*%?\s*$", "")]))
-    elif attribute.kind != "number":
-        text = _replaced(value, _TO_ISO[attribute.kind], "trimBlanks")
-        moment = fields.define(
-            f"{name} in ISO form", text, "dateTime" if attribute.kind == "date" else "time"
-        )
-        seconds = apply("dateSecondsSinceMidnight", moment)
-        if attribute.kind == "date":
-            year = element("Constant", dataType="integer")
-            year.text = "1970"
-            seconds = apply("+", apply("*", apply("dateDaysSinceYear", moment, year), float(DAY)), seconds)
-        value = fields.define(f"{name} in days", where_known(moment, apply("/", seconds, float(DAY))))
-    if codes := MissingCodes.of(attribute, DEFAULTS).values:
-        value = fields.define(
-            f"{name} unless missing", where_known(value, choose(apply("isNotIn", value, *codes), value))
-        )
+        text = where_known(text, removed(text, r"(?<=[\d.]) *%\s*$"))
+    value = fields.define(f"{name} as a number", call(attribute.kind, text))
+    if missing.values:
+        is_kept = apply("isNotIn", value, *missing.values)
+        value = fields.define(f"{name} unless missing", where_known(value, choose(is_kept, value)))
     if attribute.percent:
         is_bare = where_known(field(name), apply("not", apply("matches", field(name), "%")), False)
         is_ambiguous = apply("and", is_bare, call("greaterThan", value, 0.0), call("lessOrEqual", value, 1.0))
@@ -80,61 +60,44 @@ def read_input(attribute: Attribute, fields: Fields) -> Element:
 
 
 def _category(attribute: Attribute, fields: Fields) -> Element:
-    """Looks the cell up as it is, then trimmed, then without spaces, and then in lower case too."""
-    name, known = attribute.name, list(Categories.of(attribute, DEFAULTS).known)
-    named = [*known, *map(str, attribute.missing)]
-    cell = field(name)
-    trimmed = fields.define(f"{name} trimmed", _replaced(cell, [(f"^{_MARGIN}|{_MARGIN}$", "")]), "string")
-    squeezed = fields.define(f"{name} squeezed", _replaced(trimmed, [(_SPACE, "")]), "string")
-    numbers = [each for each in named if _NUMBER.fullmatch(each)]
-    shortening = [_WHOLE, _FRACTION] if set(known) <= set(numbers) else [_WHOLE]
-    lowered = fields.define(f"{name} in lower case", _replaced(squeezed, shortening, "lowercase"), "string")
-    long = [each for each in named if not is_short_code(each) or (attribute.categories and each in known)]
-    alone = [group[0] for group in group_by(long, fold).values() if len(group) == 1]
-    plain = [*TRUTHS, *(f"{Decimal(each).normalize():f}" for each in numbers)]
-    searches = [
-        (cell, {each: each for each in known}),
-        (trimmed, {each: each for each in (*named, *sorted(MISSING_WORDS))}),
-        (squeezed, {squeeze(each): squeeze(each) for each in long if each not in alone}),
-        (
-            lowered,
-            {each: each.upper() for each in plain} | {form: each for each in alone for form in _forms(each)},
-        ),
+    name, cell, spellings = attribute.name, field(attribute.name), Spellings(attribute)
+
+    def form(hint: str, text: Element) -> Element:
+        return fields.define(f"{name} {hint}", where_known(cell, text), "string")
+
+    trimmed = form("trimmed", removed(cell, f"(?:^{_MARGIN}|{_MARGIN}\\z)"))
+    squeezed = form("squeezed", replaced(removed(trimmed, _SPACE), spellings.composing))
+    searches: list[tuple[Element, Meanings]] = [
+        (cell, {each: each for each in spellings.known if each != each.strip()}),
+        (trimmed, spellings.exact),
+        (squeezed, spellings.squeezed),
     ]
-    places = {category: float(place) for place, category in enumerate(known)}
-    found: Element | float = math.nan
-    for source, spellings in reversed(searches):
-        meanings = {key: read_case({name: each}, [attribute])[0] for key, each in spellings.items()}
-        table = {
-            key: places.get(str(meaning), -1.0) if meaning is not None else -1.0
-            for key, meaning in meanings.items()
-            if meaning is None or meaning in places
-        }
-        if table:
-            found = choose(apply("isIn", source, *table), mapped(source, table, "double"), found)
-    place = fields.define(f"{name} listed", where_known(cell, found))
-    # No engine can take the cell for a number, so the row fails and is not decided wrongly.
-    failure = fields.define(f"{name} has a rare character", apply("concat", "unreadable: ", cell))
-    other = math.nan if attribute.unlisted == "missing" else trimmed
-    unlisted = choose(apply("matches", cell, _RARE), apply("concat", failure, failure), other)
-    listed = (
-        mapped(place, {own: category for category, own in places.items()}, "string") if known else math.nan
-    )
-    return fields.define(
-        f"{name} as read", choose(apply("isMissing", place), where_known(cell, unlisted), listed), "string"
-    )
+    doubts = [is_doubtful(squeezed, spellings.respelling)]
+    if spellings.folded:
+        searches.append((form("folded", lowered(squeezed, spellings.respelling)), spellings.folded))
+    if spellings.values:
+        value = form("as a value", apply("replace", apply("lowercase", trimmed), _DECIMAL, r"$1.$2\0"))
+        searches.append((value, spellings.values))
+        doubts.append(apply("matches", trimmed, _UNLISTED_NUMBER))
+    # An engine writes a double as text, and then it cannot be told from a text that means something else.
+    if doubles := [each.removesuffix("0") if each[-2] != "." else each for each in spellings.typed]:
+        doubts.append(apply("isIn", trimmed, *doubles))
 
-
-def _forms(category: str) -> set[str]:
-    """The category without spaces and in lower case, in each way that it is commonly encoded."""
-    keys = {fold(category), squeeze(category).lower(), "".join(category.split()).lower()}
-    wide = {"".join(chr(ord(each) + _WIDE_SHIFT * ("!" <= each <= "~")) for each in key) for key in keys}
-    return {*keys, *wide, *(unicodedata.normalize("NFD", key) for key in keys)}
-
-
-def _replaced(source: Element, replacements: list[tuple[str, str]], first: str = "") -> Element:
-    """A field's text after the function `first`, if one is named, and then each replacement."""
-    text = apply(first, source) if first else source
-    for pattern, replacement in replacements:
-        text = apply("replace", text, pattern, replacement)
-    return where_known(source, text)
+    places = {category: float(place) for place, category in enumerate(spellings.known)}
+    found = [
+        mapped(
+            source, {key: _IS_MISSING if own is None else places[own] for key, own in table.items()}, "double"
+        )
+        for source, table in searches
+        if table
+    ]
+    first: Expression = math.nan
+    for each in reversed(found):
+        looked_up = fields.define(f"{name} place", each)
+        first = where_known(looked_up, looked_up, first)
+    place = fields.define(f"{name} listed", first)
+    listed = mapped(place, dict(enumerate(spellings.known)), "string") if places else math.nan
+    unlisted = math.nan if attribute.unlisted == "missing" else trimmed
+    is_unsure = apply("and", apply("isMissing", place), apply("or", *doubts) if doubts[1:] else doubts[0])
+    value = unless(is_unsure, cell, where_known(place, listed, unlisted))
+    return fields.define(f"{name} as read", value, "string")

@@ -95,4 +95,16 @@ def _result_columns(rules: RuleSet, query: Query, scores: bool, reasons: int) ->
         column_name(each.target.name, [*columns, *figures, *words]): decision(each.target)
         for each in rules.others
     }
-    return columns | others | {name: number(operand) for name, operand in figures.items()} | words
+    results = columns | others | {name: number(operand) for name, operand in figures.items()} | words
+    return _renamed(results, rules)
+
+
+def _renamed(results: dict[str, str], rules: RuleSet) -> dict[str, str]:
+    """A name that is an attribute's or an earlier result's, in any letter case, gets `kb_` before it."""
+    taken, renamed = {each.name.lower() for each in rules.attributes}, {}
+    for name, expression in results.items():
+        while name.lower() in taken:
+            name = f"kb_{name}"
+        taken.add(name.lower())
+        renamed[name] = expression
+    return renamed

@@ -3,50 +3,66 @@
 A cell that SQL cannot be sure to read as kb does makes the query fail.
 """
 
+from typing import NamedTuple
+
 from kb.export.errors import NotExportable
 from kb.export.sql.categories import read_category
 from kb.export.sql.dialects import SOURCE
 from kb.export.sql.query import Query, case, choose
 from kb.grammar.graph.refusals import AMBIGUOUS_PERCENT
 from kb.grammar.model import Attribute, RuleSet
-from kb.grammar.times import DAY
+from kb.grammar.times import DAY, HOUR, MINUTE
 from kb.tables.cells.spelling import MISSING_NUMBERS, group_by
 from kb.wording import all_shown
 
 
-def read_columns(rules: RuleSet, query: Query) -> dict[str, str]:
-    """The query's name for each attribute that the rules use."""
+class Columns(NamedTuple):
+    """The query's name for each attribute that the rules use, and for the zone of each date."""
+
+    values: dict[str, str]
+    zones: dict[str, str]
+
+
+def read_columns(rules: RuleSet, query: Query) -> Columns:
     dialect = query.dialect
     for alike in group_by((each.name for each in rules.used_attributes), str.lower).values():
         if len(alike) > 1 and dialect.ignores_case:
             raise NotExportable("SQL", f"this database cannot tell the columns {all_shown(alike)} apart")
     readers = {"category": read_category, "number": _number, "date": _moment, "time": _moment}
-    return {
-        each.name: readers[each.kind](f"{SOURCE}.{dialect.name(each.name)}", each, query)
-        for each in rules.used_attributes
+    sources = {each.name: f"{SOURCE}.{dialect.name(each.name)}" for each in rules.used_attributes}
+    values = {
+        each.name: readers[each.kind](sources[each.name], each, query) for each in rules.used_attributes
     }
+    times = [each for each in rules.used_attributes if each.kind == "time"]
+    if len(times) > 1:
+        values |= {each.name: _without_zone(sources[each.name], values[each.name], query) for each in times}
+    dates = (each for each in rules.used_attributes if each.kind == "date")
+    return Columns(values, {each.name: _zone(sources[each.name], each, query) for each in dates})
 
 
 def _number(source: str, attribute: Attribute, query: Query) -> str:
     dialect, name = query.dialect, attribute.name
-    bare = dialect.read_number.format(source)
-    text = dialect.trim.format(f"CAST({source} AS {dialect.text_type})")
-    if words := _words(attribute):
-        bare = choose(f"{text} {dialect.among(words)}", "NULL", bare)
-    if not attribute.percent:
-        return _without_codes(query.read(bare, name), attribute, query)
-    digits = dialect.trim_end.format(text, "'%'")
-    is_bare = f"{digits} = {text}"
-    number = query.read(choose(is_bare, bare, dialect.read_number.format(digits)), name)
+    text = dialect.trimmed(f"CAST({source} AS {dialect.text_type})")
+    branches = []
+    if words := _words(attribute):  # One may be spelled like a number, as `inf` is.
+        branches.append((f"{text} {dialect.among(words)}", "NULL"))
+    branches += [dialect.exact_number(source), (f"{text} {dialect.among(MISSING_NUMBERS)}", "NULL")]
+    has_sign = f"{text} LIKE '%!%' ESCAPE '!' AND lower({text}) NOT LIKE '%inf%'"
+    digits = choose(has_sign, f"rtrim(substr({text}, 1, length({text}) - 1))", text)
+    branches.append(dialect.text_number(digits if attribute.percent else text))
+    number = query.read(case(branches, otherwise=dialect.unreadable(text, dialect.double_type)), name)
     number = _without_codes(number, attribute, query)
-    is_ambiguous = f"{query.read(is_bare, f'{name} is bare')} AND {number} > 0 AND {number} <= 1"
+    if not attribute.percent:
+        return number
+    is_bare = query.read(f"NOT ({has_sign})", f"{name} is bare")
+    is_ambiguous = f"{is_bare} AND {number} > 0 AND {number} <= 1"
     return query.follow(choose(is_ambiguous, query.number(AMBIGUOUS_PERCENT), number), name)
 
 
 def _moment(source: str, attribute: Attribute, query: Query) -> str:
     """A date or a time of day, read from its ISO text. Each database has its own guess at other forms."""
     dialect, name = query.dialect, attribute.name
-    cell = text = query.read(dialect.trim.format(dialect.iso_text.format(source)), name)
+    cell = text = query.read(dialect.trimmed(dialect.iso_text.format(source)), name)
     if attribute.kind == "time":
         padded = choose(f"substr({cell}, 2, 1) = ':'", f"'0' || {cell}", cell)
         text = query.follow(f"'1970-01-01 ' || {padded}", name)
@@ -54,10 +70,30 @@ def _moment(source: str, attribute: Attribute, query: Query) -> str:
     seconds = dialect.seconds.format(f"replace({to_the_second}, 'T', ' ')")
     branches = [
         (f"{cell} IS NULL OR {cell} {dialect.among(MISSING_NUMBERS | _words(attribute))}", "NULL"),
-        (dialect.is_iso.format(text), f"CAST({seconds} AS {dialect.double_type}) / {query.number(DAY)}"),
+        (dialect.is_iso(text), f"CAST({seconds} AS {dialect.double_type}) / {query.number(DAY)}"),
     ]
     days = case(branches, otherwise=dialect.unreadable(cell, dialect.double_type))
     return _without_codes(query.follow(days, name), attribute, query)
+
+
+def _without_zone(source: str, time: str, query: Query) -> str:
+    """kb refuses a row whose times of day are in different zones."""
+    dialect = query.dialect
+    cell = query.read(dialect.iso_text.format(source), "time")
+    is_zoned = f"{time} IS NOT NULL AND {dialect.holds(cell, ('Z+-',))}"
+    return query.follow(choose(is_zoned, dialect.unreadable(cell, dialect.double_type), time), "time")
+
+
+def _zone(source: str, attribute: Attribute, query: Query) -> str:
+    """The seconds by which a date's clock is ahead of UTC. `_moment` checks the spelling."""
+    dialect, name = query.dialect, f"{attribute.name} zone"
+    cell = query.read(dialect.trimmed((dialect.zoned_text or dialect.iso_text).format(source)), name)
+    after_clock = dialect.trim_start.format(f"substr({cell}, 17)", "':.0123456789'")
+    text = query.follow(f"replace(replace({after_clock}, 'Z', '+00'), ':', '') || '00'", name)
+    hours, minutes = f"substr({text}, 1, 3)", f"substr({text}, 1, 1) || substr({text}, 4, 2)"
+    parts = ((hours, HOUR), (minutes, MINUTE))
+    seconds = " + ".join(f"CAST({part} AS {dialect.double_type}) * {unit}" for part, unit in parts)
+    return query.follow(case([(f"{dialect.is_iso(cell)} AND {text} <> '00'", seconds)]), name)
 
 
 def _words(attribute: Attribute) -> set[str]:

@@ -4,20 +4,19 @@ import math
 import re
 from collections.abc import Iterable, Mapping
 from fractions import Fraction
+from itertools import groupby
 from string import ascii_lowercase, ascii_uppercase
 
 from kb.export.errors import NotExportable
+from kb.export.letters import Pattern, classes_of, escaped
+from kb.export.syntax import CLOCK, DECIMAL
 from kb.grammar.words import print_string
-from kb.tables.cells.spelling import MISSING_NUMBERS
 
 SOURCE = "kb_source"
 """The alias of the user's table."""
 
 _UNWRITABLE = re.compile("[\0\ud800-\udfff]")
-_ISO = (
-    "'^[0-9]{{4}}-[0-9]{{2}}-[0-9]{{2}}"
-    "([ T][0-9]{{2}}:[0-9]{{2}}(:[0-9]{{2}}([.][0-9]+)?)?(Z|[-+][0-9:]+)?)?$'"
-)
+_ISO = f"^[0-9]{{4}}-[0-9]{{2}}-[0-9]{{2}}([ T]{CLOCK}(Z|[-+][01][0-9](:?[0-5][0-9])?)?)?$"
 _UNREADABLE = "'kb cannot read the cell ' || {0}"
 _RESULTS_PER_ARRAY = 100
 """SQLite limits the arguments of a function."""
@@ -39,19 +38,28 @@ class Dialect:
     double_type, text_type = "DOUBLE", "VARCHAR"
     # Beside 1.5 × 2^52 a double has no bits left for a fraction, so the sum rounds, halves to even.
     nearest_integer = "({} + 6755399441055744e0 - 6755399441055744e0)"
-    trim = r"trim({}, E' \t\r\n')"
-    read_number: str
-    """NULL for NaN. A 32-bit float becomes the decimal that it stands for, as it does in kb's reader."""
-    trim_end = "rtrim({}, {})"
+    trim, spaces = "trim", r"E' \t\r\n'"
+    trim_start, trim_end = "ltrim({}, {})", "rtrim({}, {})"
+    translate = "translate({}, {}, {})"
+    bytewise = ' COLLATE "C"'
+    """Overrides a column's own collation, which may ignore case or accents."""
+    is_float: str
+    is_decimal: str
+    is_exact: str
+    """Whether a cast gives the number that kb reads. A 32-bit float stands for the decimal that it prints."""
+    cast_number = "nullif(CAST({} AS DOUBLE), 'NaN')"
     ascii_lower = f"translate({{}}, '{ascii_uppercase}', '{ascii_lowercase}')"
     iso_text: str
     """A cell as text, in the ISO form if it is a date or a time."""
-    is_iso: str
+    zoned_text = ""
+    """The same with a timestamp's zone, if `iso_text` leaves that out."""
     seconds: str
     """The seconds since 1970 of ISO text without a zone."""
     failure: str
     """Stops the query, with the cell in the message."""
     matches: str
+    escape = "\\x{{{:x}}}"
+    """An invisible character in a regular expression."""
 
     def select(self, table: str, steps: str, last: str, results: Mapping[str, str]) -> str:
         """The whole statement. `results` has the step `last`'s column for each column of the result."""
@@ -61,14 +69,27 @@ class Dialect:
     def among(self, texts: Iterable[str]) -> str:
         return f"IN ({', '.join(map(self.text, sorted(texts)))})"
 
-    def holds_any(self, text: str, characters: str) -> str:
-        """Whether the text has one of these characters, none of which may be ASCII punctuation."""
-        listed = "".join(each if each.isprintable() else self.escape(each) for each in characters)
-        return self.matches.format(text, self.text(f"[{listed}]"))
+    def trimmed(self, text: str, also: str = "") -> str:
+        return f"{self.trim}({text}, {f'{self.spaces} || {self.text(also)}' if also else self.spaces})"
 
-    def escape(self, character: str) -> str:
-        """An invisible character in a regular expression."""
-        return f"\\x{{{ord(character):x}}}"
+    def holds(self, text: str, pattern: Pattern) -> str:
+        return self.matches.format(text, self.text(escaped(classes_of(pattern), self.escape)))
+
+    def beyond_ascii(self, text: str) -> str:
+        return self.matches.format(text, "'[^ -~]'")
+
+    def exact_number(self, cell: str) -> tuple[str, str]:
+        """The branch for a cell that need not be read as text."""
+        return f"{cell} IS NULL OR {self.is_exact.format(cell)}", self.cast_number.format(cell)
+
+    def text_number(self, text: str) -> tuple[str, str]:
+        """The branch for the text of a plain number."""
+        is_number = self.matches.format(text, self.text(f"^({DECIMAL}|-?(inf|Infinity))$"))
+        return is_number, f"CAST({text} AS {self.double_type})"
+
+    def is_iso(self, text: str) -> str:
+        """Whether the text is a date, perhaps with a time and a zone. `seconds` may yet fail on its day."""
+        return f"{self.matches.format(text, self.text(_ISO))} AND {text} NOT LIKE '0000%'"
 
     def unreadable(self, cell: str, sql_type: str) -> str:
         return f"CAST({self.failure.format(cell)} AS {sql_type})"
@@ -94,18 +115,20 @@ class SQLite(Dialect):
     fence = " LIMIT -1 OFFSET 0"
     least, greatest = "min", "max"
     double_type, text_type = "REAL", "TEXT"
-    trim = "trim({}, char(32, 9, 10, 13))"
+    bytewise = " COLLATE BINARY"
+    spaces = "char(32, 9, 10, 13)"
+    translate = (
+        "(WITH RECURSIVE kb_letters(done, rest) AS (SELECT '', {0} UNION ALL\n      "
+        "SELECT done || coalesce(substr({2}, nullif(instr({1}, substr(rest, 1, 1)), 0), 1), "
+        "substr(rest, 1, 1)),\n      substr(rest, 2) FROM kb_letters WHERE rest <> '')\n      "
+        "SELECT done FROM kb_letters WHERE rest = '')"
+    )
+    is_float, is_decimal = "typeof({0}) = 'real'", "1 = 0"
+    is_exact = "CAST({0} AS NUMERIC) = {0}"  # It holds for the text of a number too.
+    cast_number = "CAST({} AS REAL)"
     ascii_lower = "lower({})"
     failure = f"json_extract('[]', {_UNREADABLE})"  # A bad JSON path raises an error.
-    # Any column may hold text, which a cast would turn into 0.
-    read_number = (
-        "CASE WHEN CAST({0} AS NUMERIC) = {0} THEN CAST({0} AS REAL)\n      "
-        "WHEN {0} IS NULL OR trim({0}) IN ("
-        + ", ".join(f"'{word}'" for word in sorted(MISSING_NUMBERS))
-        + f") THEN NULL\n      ELSE {failure} END"
-    )
     iso_text = "CAST({} AS TEXT)"
-    is_iso = "{0} GLOB '????-??-??*' AND substr({0}, 12, 1) <> ' ' AND julianday({0}) > 0"
     seconds = "strftime('%s', {})"
 
     def select(self, table: str, steps: str, last: str, results: Mapping[str, str]) -> str:
@@ -118,10 +141,27 @@ class SQLite(Dialect):
         )
         return self.statement.format(table=table, steps=steps, last=last, packed=packed, unpacked=unpacked)
 
-    def holds_any(self, text: str, characters: str) -> str:
-        visible = "".join(filter(str.isprintable, characters))
-        invisible = ", ".join(str(ord(each)) for each in characters if not each.isprintable())
-        return f"{text} GLOB {self.text(f'*[{visible}')} || char({invisible}) || ']*'"
+    def holds(self, text: str, pattern: Pattern) -> str:
+        pieces = (
+            self.text("".join(run)) if is_visible else f"char({', '.join(str(ord(each)) for each in run)})"
+            for is_visible, run in groupby(f"*{classes_of(pattern)}*", str.isprintable)
+        )
+        return f"{text} GLOB {' || '.join(pieces)}"
+
+    def beyond_ascii(self, text: str) -> str:
+        return f"{text} GLOB '*[^ -~]*'"
+
+    def text_number(self, text: str) -> tuple[str, str]:
+        return self.is_exact.format(text), self.cast_number.format(text)
+
+    def is_iso(self, text: str) -> str:
+        """SQLite's own parser takes February 30, which a sum turns into March, and 24:30."""
+        day = f"substr({text}, 1, 10)"
+        return (
+            f"date({day}, '+0 days') = {day} AND {day} >= '0001' AND julianday({text}) > 0\n      AND ("
+            f"{text} = {day} OR {text} GLOB '??????????[ T][0-2]*' AND substr({text}, 12, 8) <= '24:00:00'"
+            f" AND substr({text}, 12) NOT GLOB '*[^-+.:Z0-9]*')"
+        )
 
     def number(self, number: float) -> str:
         """SQLite may misread a decimal almost midway between two doubles, so that gets more digits."""
@@ -140,17 +180,15 @@ class Postgres(Dialect):
     ignores_case = False
     double_type, text_type = "float8", "text"
     nearest_integer = "round({})"
-    read_number = (
-        "nullif(CASE pg_typeof({0}) WHEN 'real'::regtype THEN {0}::text::float8 ELSE {0}::float8 END, 'NaN')"
-    )
+    is_float = "pg_typeof({0}) IN ('real', 'float8')"
+    is_decimal = "pg_typeof({0}) = 'numeric'::regtype"
+    is_exact = "pg_typeof({0}) IN ('float8', 'int4', 'int8')"
+    cast_number = "nullif({}::float8, 'NaN')"
     iso_text = "to_json({}) #>> '{{}}'"  # A cast would follow the session's DateStyle.
-    is_iso = f"{{}} ~ {_ISO}"
     seconds = "extract(epoch FROM CAST({} AS timestamp))"
     failure = f"CAST({_UNREADABLE} AS integer)"
     matches = "{} ~ {}"
-
-    def escape(self, character: str) -> str:
-        return f"\\u{ord(character):04x}"
+    escape = "\\u{:04x}"
 
     def text(self, text: str) -> str:
         """Only in an E string does a backslash mean the same under every setting."""
@@ -163,11 +201,9 @@ class Postgres(Dialect):
 class DuckDB(Dialect):
     statement = "{steps}\nSELECT kb_row.*, {results}\nFROM {last}"
     row = SOURCE
-    read_number = (
-        "nullif(CASE typeof({0}) WHEN 'FLOAT' THEN {0}::VARCHAR::DOUBLE ELSE {0}::DOUBLE END, 'NaN')"
-    )
+    is_float, is_decimal = "typeof({0}) IN ('FLOAT', 'DOUBLE')", "typeof({0}) LIKE 'DECIMAL%'"
+    is_exact = "typeof({0}) IN ('DOUBLE', 'INTEGER', 'BIGINT', 'BOOLEAN')"
     iso_text = "CAST({} AS VARCHAR)"
-    is_iso = f"regexp_matches({{}}, {_ISO})"
     seconds = "epoch(CAST({} AS TIMESTAMP))"
     failure = f"error({_UNREADABLE})"
     matches = "regexp_matches({}, {})"
@@ -178,11 +214,14 @@ class Spark(Dialect):
     row = f"struct({SOURCE}.*)"
     text_type = "STRING"
     nearest_integer = "rint({})"
-    trim = r"btrim({}, ' \t\r\n')"
-    read_number = "nanvl(CASE typeof({0}) WHEN 'float' THEN double(string({0})) ELSE double({0}) END, NULL)"
-    trim_end = "trim(TRAILING {1} FROM {0})"
+    bytewise = " COLLATE UTF8_BINARY"
+    trim, spaces = "btrim", r"' \t\r\n'"
+    trim_start, trim_end = "trim(LEADING {1} FROM {0})", "trim(TRAILING {1} FROM {0})"
+    is_float, is_decimal = "typeof({0}) IN ('float', 'double')", "typeof({0}) LIKE 'decimal%'"
+    is_exact = "typeof({0}) IN ('double', 'int', 'bigint', 'boolean')"
+    cast_number = "nanvl(double({}), NULL)"
     iso_text = "CAST({} AS STRING)"
-    is_iso = f"{{}} RLIKE {_ISO}"
+    zoned_text = "if(typeof({0}) = 'timestamp', date_format({0}, 'yyyy-MM-dd HH:mm:ssXXX'), string({0}))"
     seconds = "timestampdiff(SECOND, TIMESTAMP_NTZ '1970-01-01 00:00:00', CAST({} AS TIMESTAMP_NTZ))"
     failure = f"raise_error({_UNREADABLE})"
     matches = "{} RLIKE {}"

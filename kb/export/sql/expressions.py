@@ -5,11 +5,13 @@ A missing number is NULL. As a truth value, NULL acts as false.
 
 import math
 from collections import defaultdict
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 
 from kb.export.errors import NotExportable
 from kb.export.simplify import SELECTIONS
+from kb.export.sql.columns import Columns
 from kb.export.sql.query import FALSE, TRUE, Query, case, choose
+from kb.export.sql.texts import spelled
 from kb.grammar.graph.nodes import (
     LEAST_EXPONENT,
     TIDY_LIMITS,
@@ -20,7 +22,7 @@ from kb.grammar.graph.nodes import (
     Node,
     Operand,
 )
-from kb.grammar.model import DECIMALS, Reference
+from kb.grammar.model import DECIMALS, Attribute, Reference
 
 _INFINITY = 1e305
 """Stands for infinity, which not every database can write. NULL cannot: only some skip it in `least`."""
@@ -34,21 +36,31 @@ _REFERENCE_TABLE = "kb_reference"
 _OPERATORS = {"add": "+", "multiply": "*", "both": "AND", "either": "OR"}
 
 
-def print_graph(
-    graph: Graph, results: Sequence[Operand], columns: Mapping[str, str], query: Query
-) -> list[str]:
-    """An expression for each result. `columns` has the query's name for each attribute."""
+def print_graph(graph: Graph, results: Sequence[Operand], columns: Columns, query: Query) -> list[str]:
+    """An expression for each result."""
     printer = _Printer(Needs(graph, results), columns, query)
     for node in graph.nodes:
         printer.visit(node)
     return [(printer.truth if isinstance(each, bool) else printer.number)(each) for each in results]
 
 
+def _attribute(column: Operand) -> Attribute:
+    assert isinstance(column, Node) and isinstance(column.setting, Attribute)
+    return column.setting
+
+
 class _Printer:
     """The method `_OPERATION` gives a node's text. A node that is read again becomes a named column."""
 
-    def __init__(self, needs: Needs, columns: Mapping[str, str], query: Query) -> None:
-        self._needs, self._columns, self._query = needs, columns, query
+    def __init__(self, needs: Needs, columns: Columns, query: Query) -> None:
+        self._needs, self._query = needs, query
+        self._columns, self._zones = columns
+        self._parts: dict[tuple[str, bool], list[str]] = defaultdict(list)
+        for node in needs.uses:
+            if isinstance(node, Node) and node.operation == "containing":
+                test = node.setting
+                self._parts[test.attribute, test.keeps_case].append(test.spelled(test.text))
+        self._spellings: dict[tuple[str, bool, bool], str] = {}
         self._zero, self._one = query.number(0), query.number(1)
         self._texts: dict[Node, str] = {}
         self._chains: dict[Node, list[str]] = {}
@@ -111,7 +123,7 @@ class _Printer:
         return self._columns[node.setting.name]
 
     def _zone(self, node: Node) -> str:
-        return self.number(math.nan)
+        return self._zones[_attribute(node.operands[0]).name]
 
     def _divide(self, node: Node) -> str:
         left, right = map(self.number, node.operands)
@@ -279,8 +291,9 @@ class _Printer:
         return f"{column} {'NOT ' * negated}IN ({', '.join(texts)})"
 
     def _containing(self, node: Node) -> str:
-        test, column = node.setting, self.number(node.operands[0])
-        text, size = self._query.dialect.text(test.text), len(test.text)
+        test = node.setting
+        column, part = self._spelled(node.operands[0], test.keeps_case, False), test.spelled(test.text)
+        text, size = self._query.dialect.text(part), len(part)
         end = f"substr({column}, {self._query.greatest(f'length({column}) - {size - 1}', '1')})"
         found = {
             "starts with": f"substr({column}, 1, {size}) = {text}",
@@ -290,7 +303,16 @@ class _Printer:
         return f"NOT ({found})" if test.negated else found
 
     def _same(self, node: Node) -> str:
-        return f" {'<>' if node.setting[0] else '='} ".join(map(self.number, node.operands))
+        negated, keeps_case = node.setting
+        sides = (self._spelled(each, keeps_case, True) for each in node.operands)
+        return f" {'<>' if negated else '='} ".join(sides)
+
+    def _spelled(self, column: Operand, keeps_case: bool, is_whole: bool) -> str:
+        attribute = _attribute(column)
+        if (key := (attribute.name, keeps_case, is_whole)) not in self._spellings:
+            parts = [] if is_whole else self._parts[attribute.name, keeps_case]
+            self._spellings[key] = spelled(self.number(column), attribute, keeps_case, parts, self._query)
+        return self._spellings[key]
 
     def _without(self, node: Node) -> str:
         rows, unwanted = map(self.truth, node.operands)

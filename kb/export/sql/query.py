@@ -107,7 +107,18 @@ class Query:
             )
         selects = [self._select(number, items, table) for number, items in enumerate(steps)]
         chain = "WITH " + ",\n".join([*self.tables, *selects])
-        return self.dialect.select(table, chain, f"kb_{len(steps)}", results) + "\n"
+        select = self.dialect.select(table, chain, f"kb_{len(steps)}", results)
+        return f"{select}\n{self._name_check(table, results)}\n"
+
+    def _name_check(self, table: str, results: Iterable[str]) -> str:
+        """Of two columns with one name a reader may get either, so the name is made an error instead."""
+        names = list(map(self.dialect.name, results))
+        own = ", ".join(f"1 AS {name}" for name in names)
+        return (
+            "-- A name is ambiguous here if the table has such a column too. Rename it in a view.\n"
+            f"WHERE NOT EXISTS (SELECT {', '.join(names)}\n"
+            f"  FROM {table} AS {SOURCE}, (SELECT {own}) AS kb_names WHERE {FALSE})"
+        )
 
     def _fold(self, terms: Sequence[str], combine: Callable[[Sequence[str]], str]) -> str:
         so_far: list[str] = []
