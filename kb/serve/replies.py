@@ -65,12 +65,12 @@ def error_fields(error: KbError) -> dict[str, object]:
 
 
 def message_of(error: KbError) -> str:
-    """The error's words for a caller, who has neither a file to mend nor options to pass."""
+    """The error's words for a caller, who can neither mend a file, edit the rules nor pass options."""
     message = str(error)
     if error.code == "day-number":
         return _LAST_CLAUSE.sub(", such as 2025-03-01", message)
     if message == error.command_line:
-        return message
+        return message.partition(", or declare ")[0]
     # The two wordings part where the first option is named.
     cause, cuts = _LAST_CLAUSE.subn("", os.path.commonprefix([message, error.command_line]))
     if not cuts:
