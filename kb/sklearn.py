@@ -1,5 +1,6 @@
 """kb's learners and reducers as scikit-learn estimators."""
 
+import warnings
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
@@ -10,10 +11,11 @@ import numpy as np
 
 from kb.base import KnowledgeBase
 from kb.decide.prediction import warn_of_refusals
-from kb.engine.engine import UNDECIDED
+from kb.engine.engine import UNDECIDED, Decisions
 from kb.engine.table import Array, Examples, Floats, Table
 from kb.extras import needs_extra
 from kb.files import Location
+from kb.grammar.graph.stages import STOPPED
 from kb.grammar.messages import KbError, phrase
 from kb.grammar.model import Attribute, RuleSet, Target, TargetKind
 from kb.grammar.words import LabelType
@@ -27,7 +29,7 @@ from kb.tables.binding import read_table
 from kb.tables.cells.spelling import Categories, Names, cell_text
 from kb.tables.cells.untyped import Coded, to_arrow
 from kb.tables.options import DEFAULTS
-from kb.wording import listed
+from kb.wording import counted, listed
 
 with needs_extra("sklearn"):
     from sklearn.base import BaseEstimator, ClassifierMixin, RegressorMixin
@@ -171,12 +173,25 @@ class _Learner(_Supervised):
         check_is_fitted(self, "base_")
         return read_table(self._columns(X), self.base_.rules.used_attributes).table
 
+    def _withheld(self, table: Table, classes: Array) -> Array:
+        """The rows that get no result, with a warning: those refused, or stopped by a linked decision."""
+        engine = self.base_.engine
+        refused = warn_of_refusals(engine, table, classes)
+        if engine.lowered.main.stopped_by is None:
+            return refused
+        undecided = np.flatnonzero(classes == UNDECIDED)
+        stopped = undecided[engine.infer(table.take(undecided)).stage == STOPPED]
+        if len(stopped):
+            text = f"{counted(len(stopped), 'row')} got no result, since a linked decision decided nothing"
+            warnings.warn(f"{text}; the first is row {stopped[0] + 1}", stacklevel=3)
+        return np.concatenate([refused, stopped])
+
 
 class RuleClassifier(ClassifierMixin, _Learner):  # type: ignore[misc]
     """Learns rules, as `kb.learn` does with the same arguments. The keys of `costs` are labels of y.
 
-    After `fit`, `base_` is the KnowledgeBase. A row that its rules leave undecided gets the commonest class,
-    and one that they refuse gets None.
+    After `fit`, `base_` is the KnowledgeBase. A row that its rules leave undecided gets its likeliest class.
+    One that they refuse, or that needs a linked decision which decided nothing, gets None.
     """
 
     def __init__(
@@ -217,21 +232,22 @@ class RuleClassifier(ClassifierMixin, _Learner):  # type: ignore[misc]
         table = self._table(X)
         classes = self.base_.engine.decide(table)
         labels: Array = self.classes_[self._label_indices(classes)]
-        if len(refused := warn_of_refusals(self.base_.engine, table, classes)):
+        if len(undecided := np.flatnonzero(classes == UNDECIDED)):
+            decisions = self.base_.engine.infer(table.take(undecided), scores=True)
+            labels[undecided] = self.classes_[self._scores(decisions).argmax(axis=1)]
+        if len(withheld := self._withheld(table, classes)):
             labels = labels.astype(object)
-            labels[refused] = None
+            labels[withheld] = None
         return labels
 
     def predict_proba(self, X: Any) -> Floats:
-        """The rules' class scores, or `class_prior_` where they give none. A refused row has NaN.
+        """The rules' class scores, or `class_prior_` where they give none. A row predicted as None has NaN.
 
         The predicted class has the highest, unless costs, `choose` lines or a `keep` rule made the decision.
         """
         table = self._table(X)
         decisions = self.base_.engine.infer(table, scores=True)
-        assert decisions.scores is not None
-        scores: Floats = decisions.scores[:, self._rule_classes]
-        scores[~(scores.sum(axis=1) > 0)] = self.class_prior_
+        scores = self._scores(decisions)
         if not (self.base_.rules.costs or any(stage.choices for stage in self.base_.rules.stages)):
             decided = self._label_indices(decisions.classes)
             kept = [number for number, rule in enumerate(self.base_.rules.rules) if rule.keep]
@@ -239,7 +255,7 @@ class RuleClassifier(ClassifierMixin, _Learner):  # type: ignore[misc]
             behind = np.flatnonzero((scores.argmax(axis=1) != decided) & ~is_stated)
             scores[behind, decided[behind]] = scores[behind].max(axis=1) + _TIE_BREAK
         scores /= scores.sum(axis=1, keepdims=True)
-        scores[warn_of_refusals(self.base_.engine, table, decisions.classes)] = np.nan
+        scores[self._withheld(table, decisions.classes)] = np.nan
         return scores
 
     def __sklearn_tags__(self) -> Any:
@@ -248,6 +264,12 @@ class RuleClassifier(ClassifierMixin, _Learner):  # type: ignore[misc]
         tags.classifier_tags.poor_score = self.method in ("afs", "neighborhood")
         tags.classifier_tags.multi_class = self.method != "card"
         return tags
+
+    def _scores(self, decisions: Decisions) -> Floats:
+        assert decisions.scores is not None
+        scores: Floats = decisions.scores[:, self._rule_classes]
+        scores[~(scores.sum(axis=1) > 0)] = self.class_prior_
+        return scores
 
     def _label_indices(self, decisions: Array) -> Array:
         """Decisions as indices into `classes_`. Undecided, or a class that y lacks, is the commonest."""
@@ -260,7 +282,7 @@ class RuleRegressor(RegressorMixin, _Learner):  # type: ignore[misc]
     """Learns rules whose points add up to an amount, as `kb.learn` does with `amount=True`.
 
     After `fit`, `base_` is the KnowledgeBase. A row that its rules leave undecided gets `mean_`, the mean of
-    y, and one that they refuse gets NaN.
+    y. One that they refuse, or that needs a linked decision which decided nothing, gets NaN.
     """
 
     def __init__(
@@ -305,7 +327,7 @@ class RuleRegressor(RegressorMixin, _Learner):  # type: ignore[misc]
         table = self._table(X)
         amounts: Floats = self.base_.engine.decide(table)
         is_lacking = np.isnan(amounts)
-        is_lacking[warn_of_refusals(self.base_.engine, table, np.where(is_lacking, UNDECIDED, 0))] = False
+        is_lacking[self._withheld(table, np.where(is_lacking, UNDECIDED, 0))] = False
         return np.where(is_lacking, self.mean_, amounts)
 
 

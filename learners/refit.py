@@ -10,6 +10,7 @@ from kb.engine.buffers import pack_mask
 from kb.engine.engine import UNDECIDED, Engine, evaluate
 from kb.engine.table import Array, Examples, Floats
 from kb.grammar.conditions import Condition
+from kb.grammar.graph.stages import STOPPED
 from kb.grammar.lowering import Lowering, is_crisp
 from kb.grammar.messages import KbError
 from kb.grammar.model import Attribute, Otherwise, Rule, RuleSet, Stage
@@ -66,8 +67,11 @@ def refit_rules(
     examples = every_row = replace(examples, weights=row_weights(examples, balanced))
     share_of, stages = _class_shares(examples), []
     for stage in rules.stages:
+        alone = replace(rules, stages=(stage,), otherwise=None)
+        if rules.others and examples.row_count:
+            # A row for which a linked decision gave nothing gets no result here, and goes no further.
+            examples = examples.take(np.flatnonzero(Engine(alone).infer(examples.table).stage != STOPPED))
         if examples.row_count:
-            alone = replace(rules, stages=(stage,), otherwise=None)
             if stage.odds:
                 stage = refit_card(alone, examples, fresh)
             elif stage.traits.concludes == "points" and not rules.classes:

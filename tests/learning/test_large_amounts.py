@@ -118,3 +118,14 @@ def test_no_note_names_ordinary_or_explained_rows(kind):
     else:
         data["y"][:50] += 1e6
     assert not any(map(heavy_notes, learned_and_refitted(data)))
+
+
+def test_rows_that_a_linked_decision_stops_are_not_fitted():
+    text = (
+        "target band: low, high\ntarget y: number\nattribute size: number\n"
+        "decide band by first\nif size < 100 then low\nif size < 190 then high\n"
+        "decide y by score\nif band = high then +1"
+    )
+    data, _, _ = policies()
+    results, is_decided = kb.refit(kb.parse(text), data).predict(data), data["size"] < 190
+    assert results[is_decided].sum() == pytest.approx(data["y"][is_decided].sum(), rel=0.002)

@@ -101,11 +101,11 @@ def test_costs_are_keyed_by_label_and_leave_the_chances_honest():
     assert wary.predict_proba(LINE) == pytest.approx(plain.predict_proba(LINE), abs=1e-6)
 
 
-def test_an_undecided_row_gets_the_commonest_class_and_keeps_its_chances():
+def test_an_undecided_row_gets_its_likeliest_class_and_keeps_its_chances():
     start = kb.parse("target y: a, b\ndecide by score\n  choose a if chance >= 1\n")
     model = RuleClassifier(start=start).fit(LINE, ["a"] * 20 + ["b"] * 40)
     assert list(model.base_.predict({"x0": [29.0]})) == [None]
-    assert model.predict([[29.0]]).tolist() == ["b"]
+    assert model.predict([[1.0], [29.0]]).tolist() == ["a", "b"]
     assert model.predict_proba([[29.0]])[0, 1] > 0.9
 
 
@@ -183,3 +183,19 @@ def test_a_heavy_row_is_named_by_its_place_in_x_despite_counts():
     y = np.where(np.arange(200) == 120, 1e7, x + 10)
     model = RuleRegressor().fit(x[:, None], y, sample_weight=np.where(np.arange(200) < 100, 3, 1))
     assert any("row 121 " in note for note in model.base_.notes)
+
+
+@pytest.mark.parametrize(
+    ("estimator", "decision"),
+    [
+        (RuleClassifier, "target y: a, b\ndecide y by first\nkeep if limit > 5 then a"),
+        (RuleRegressor, "target y: number\ndecide y by score\nkeep if limit > 5 then +1"),
+    ],
+)
+def test_a_row_that_a_linked_decision_stops_gets_no_result(estimator, decision):
+    lookup = "target limit: number\nattribute x0: number\ndecide limit by first\nif x0 < 100 then x0\n"
+    x = np.arange(60.0) % 12
+    y = np.where(x < 3, "a", "b") if estimator is RuleClassifier else x
+    model = estimator(start=kb.parse(lookup + decision)).fit(x[:, None], y)
+    with pytest.warns(UserWarning, match="1 row got no result"):
+        assert pd.isna(model.predict([[4.0], [200.0]])).tolist() == [False, True]
