@@ -85,7 +85,7 @@ def test_a_bad_case_names_its_cause_and_spares_its_neighbours(client, case, code
     [
         ({"pay": "52,800"}, "`52,800` may be 52800 or 52.8; write the one that you mean"),
         ({"due": "01/02/2020"}, "its month first; write the year first, as in 2025-03-01"),
-        ({"due": "25/03/65"}, "Write the year in four digits"),
+        ({"due": "25/03/49"}, "Write the year in four digits"),
         ({"due": 45000}, "`45000` is not a date, such as 2025-03-01"),
     ],
 )
