@@ -68,6 +68,14 @@ def test_thresholds_are_the_same_doubles(dialect):
     check_sql(rules, numbered(x=numbers + [math.nextafter(number, math.inf) for number in numbers]), dialect)
 
 
+def test_sqlite_reads_decimal_text_as_the_same_double():
+    draw = random.Random(3)
+    texts = [f"{draw.uniform(-100, 100):.{draw.randint(6, 12)}f}" for _ in range(20_000)]
+    rules = parse_rules(HEAD + "if x = y then A")
+    table = numbered(x=texts, y=list(map(float, texts)))
+    assert {row[-3] for row in run_sqlite(to_sql(rules), table)} == {"A"}
+
+
 def test_sqlite_reads_back_every_literal():
     draw, db = random.Random(2), sqlite3.connect(":memory:")
     for _ in range(20_000):

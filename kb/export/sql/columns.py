@@ -8,7 +8,7 @@ from typing import NamedTuple
 from kb.export.errors import NotExportable
 from kb.export.sql.categories import read_category
 from kb.export.sql.dialects import SOURCE
-from kb.export.sql.query import Query, case, choose
+from kb.export.sql.query import FALSE, Query, case, choose
 from kb.grammar.graph.refusals import AMBIGUOUS_PERCENT
 from kb.grammar.model import Attribute, RuleSet
 from kb.grammar.times import DAY, HOUR, MINUTE
@@ -42,20 +42,24 @@ def read_columns(rules: RuleSet, query: Query) -> Columns:
 
 def _number(source: str, attribute: Attribute, query: Query) -> str:
     dialect, name = query.dialect, attribute.name
-    text = dialect.trimmed(f"CAST({source} AS {dialect.text_type})")
-    branches = []
-    if words := _words(attribute):  # One may be spelled like a number, as `inf` is.
-        branches.append((f"{text} {dialect.among(words)}", "NULL"))
-    branches += [dialect.exact_number(source), (f"{text} {dialect.among(MISSING_NUMBERS)}", "NULL")]
+    cell = dialect.trimmed(f"CAST({source} AS {dialect.text_type})")
+    is_exact, words = dialect.is_exact.format(source), _words(attribute)
+    exact = query.read(case([(is_exact, dialect.cast_number.format(source))]), name)
+    # A word such as `inf` may also be what a number prints as.
+    text = digits = query.read(cell if words else choose(is_exact, "NULL", cell), f"{name} text")
     has_sign = f"{text} LIKE '%!%' ESCAPE '!' AND lower({text}) NOT LIKE '%inf%'"
-    digits = choose(has_sign, f"rtrim(substr({text}, 1, length({text}) - 1))", text)
-    branches.append(dialect.text_number(digits if attribute.percent else text))
-    number = query.read(case(branches, otherwise=dialect.unreadable(text, dialect.double_type)), name)
+    if attribute.percent:
+        digits = query.follow(choose(has_sign, f"rtrim(substr({text}, 1, length({text}) - 1))", text), name)
+    branches = [
+        (f"{text} {dialect.among(MISSING_NUMBERS | words)}", "NULL"),
+        (f"{exact} IS NOT NULL OR {text} IS NULL", exact),
+        *dialect.text_number(digits),
+    ]
+    number = query.follow(case(branches, otherwise=dialect.unreadable(text, dialect.double_type)), name)
     number = _without_codes(number, attribute, query)
     if not attribute.percent:
         return number
-    is_bare = query.read(f"NOT ({has_sign})", f"{name} is bare")
-    is_ambiguous = f"{is_bare} AND {number} > 0 AND {number} <= 1"
+    is_ambiguous = f"NOT coalesce({has_sign}, {FALSE}) AND {number} > 0 AND {number} <= 1"
     return query.follow(choose(is_ambiguous, query.number(AMBIGUOUS_PERCENT), number), name)
 
 

@@ -78,14 +78,10 @@ class Dialect:
     def beyond_ascii(self, text: str) -> str:
         return self.matches.format(text, "'[^ -~]'")
 
-    def exact_number(self, cell: str) -> tuple[str, str]:
-        """The branch for a cell that need not be read as text."""
-        return f"{cell} IS NULL OR {self.is_exact.format(cell)}", self.cast_number.format(cell)
-
-    def text_number(self, text: str) -> tuple[str, str]:
-        """The branch for the text of a plain number."""
+    def text_number(self, text: str) -> list[tuple[str, str]]:
+        """The branches for the text of a plain number."""
         is_number = self.matches.format(text, self.text(f"^({DECIMAL}|-?(inf|Infinity))$"))
-        return is_number, f"CAST({text} AS {self.double_type})"
+        return [(is_number, f"CAST({text} AS {self.double_type})")]
 
     def is_iso(self, text: str) -> str:
         """Whether the text is a date, perhaps with a time and a zone. `seconds` may yet fail on its day."""
@@ -124,7 +120,7 @@ class SQLite(Dialect):
         "SELECT done FROM kb_letters WHERE rest = '')"
     )
     is_float, is_decimal = "typeof({0}) = 'real'", "1 = 0"
-    is_exact = "CAST({0} AS NUMERIC) = {0}"  # It holds for the text of a number too.
+    is_exact = "typeof({0}) IN ('real', 'integer')"
     cast_number = "CAST({} AS REAL)"
     ascii_lower = "lower({})"
     failure = f"json_extract('[]', {_UNREADABLE})"  # A bad JSON path raises an error.
@@ -151,8 +147,15 @@ class SQLite(Dialect):
     def beyond_ascii(self, text: str) -> str:
         return f"{text} GLOB '*[^ -~]*'"
 
-    def text_number(self, text: str) -> tuple[str, str]:
-        return self.is_exact.format(text), self.cast_number.format(text)
+    def text_number(self, text: str) -> list[tuple[str, str]]:
+        """A cast may round a long decimal twice. Up to 15 digits, a division rounds it once."""
+        is_number = f"CAST({text} AS NUMERIC) = {text}"
+        is_short = f"{text} LIKE '%.%' AND {text} NOT LIKE '%e%' AND length({text}) <= 16"
+        scale = f"CAST('1e' || (length({text}) - instr({text}, '.')) AS REAL)"
+        return [
+            (f"{is_number} AND {is_short}", f"replace({text}, '.', '') / {scale}"),
+            (is_number, f"CAST({text} AS REAL)"),
+        ]
 
     def is_iso(self, text: str) -> str:
         """SQLite's own parser takes February 30, which a sum turns into March, and 24:30."""
