@@ -341,3 +341,18 @@ def test_the_commands_take_a_workbook(folder):
     with pytest.raises(kb.RuleError, match="sheet `Examples`, (row |cell A)2"):
         kb.Store().import_file("book.xlsx", "loans")
     assert "]: sheet `Examples`, row 2: " in run("import book.xlsx", code=1).stderr
+
+
+def test_a_struck_out_rule_neither_counts_nor_vanishes():
+    book = with_row(exported(), age="> 90")
+    sheet = book.worksheets[0]
+    sheet.cell(sheet.max_row, 1).font = openpyxl.styles.Font(strike=True)
+    with pytest.raises(KbError, match=f"cell A{sheet.max_row}: this cell is struck out"):
+        loaded(book)
+
+
+def test_a_range_of_codes_is_not_taken_for_one_code():
+    with pytest.raises(KbError, match="whether `00700-00799` is one value or a range"):
+        loaded(with_row(exported(), code="00700-00799"))
+    assert "00700-00799" in loaded(with_row(exported(), code='"00700-00799"')).text
+    assert "02134-1234" in loaded(with_row(exported(), code="02134-1234")).text

@@ -38,6 +38,7 @@ class SheetCell:
     value: Stored = ""
     format: str = ""
     fault: str | None = None
+    is_struck: bool = False
 
     @property
     def address(self) -> str:
@@ -150,4 +151,4 @@ def _cell(sheet: str, stored: Any) -> SheetCell:
     elif isinstance(value, str):
         value = _WINDOWS_LINE_END.sub("\n", value).strip()
     number_format = "" if isinstance(value, str) else stored.number_format
-    return SheetCell(sheet, stored.row, stored.column, value, number_format, fault)
+    return SheetCell(sheet, stored.row, stored.column, value, number_format, fault, bool(stored.font.strike))

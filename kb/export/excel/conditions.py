@@ -18,6 +18,7 @@ _OPENS_TEST = re.compile(
 )
 _COMPARISON = re.compile("[<>=≥≤≠＜＞＝]")
 _NEGATION = re.compile(r"not\s+", re.I)
+_RANGE = re.compile(r"(\d+)\s*(?:[-–]|\.\.|to)\s*(\d+)")
 _COMMA = re.compile("[,，、]")
 _BARE_CLOCK = re.compile(rf"({STRING})|((?:\d{{4}}-\d\d-\d\d[T ])?\d\d?:\d\d(?::\d\d)?)")
 _PERCENT_SIGN = re.compile(rf"({STRING})|(?<=\d)\s*%")
@@ -101,10 +102,19 @@ def _test(text: str, cell: SheetCell, attribute: Attribute, declared: RuleSet, i
     items = [text[start:end].strip() for start, end in zip(starts, [*commas, len(text)], strict=True)]
     if not all(items):
         raise BadCell(cell, f"a value or a test is lacking in {shown(cell.text)}", "add it, or tidy the cell")
+    if is_free_text and (span := next(filter(_is_range, items), None)):
+        fix = "put a value in double quotes; for a range of codes, list them or use `starts with`"
+        raise BadCell(cell, f"it is not clear whether {shown(span)} is one value or a range", fix)
     values = [
         from_cell(item) if is_quoted(item) else listed(item, attribute.categories) or item for item in items
     ]
     return _among(values, attribute, declared, bool(negation))
+
+
+def _is_range(text: str) -> bool:
+    """Whether the text joins two codes of one length, as `00700-00799` does."""
+    ends = _RANGE.fullmatch(text)
+    return ends is not None and len(ends[1]) == len(ends[2]) and ends[1] < ends[2]
 
 
 def _among(values: list[str], attribute: Attribute, declared: RuleSet, negated: bool = False) -> str:

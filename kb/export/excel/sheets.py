@@ -48,6 +48,9 @@ class FoundTable:
                 continue
             if cell.fault:
                 raise BadCell(cell, f"this cell has {cell.fault}", "type the value, or paste it as a value")
+            if cell.is_struck and not (heading and folded(heading.text) in (*words.COMMENTS, *words.NOTES)):
+                fix = "delete it, or take the line off it"
+                raise BadCell(cell, "this cell is struck out, so it is not clear whether it counts", fix)
             if cell.column != column:
                 is_harmless = folded(cell.text) in (*words.ANY, words.OTHERWISE)
                 if is_harmless or heading is None or heading is self.headings.get(cell.column):
