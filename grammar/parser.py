@@ -1,27 +1,34 @@
 """From text, or a file, to a valid rule set."""
 
+from __future__ import annotations
+
 import codecs
 import os
 import sys
-from contextlib import suppress
+from typing import TYPE_CHECKING
 
 from kb.grammar.limits import MAX_FILE_BYTES
 from kb.grammar.messages import KbError
 from kb.grammar.model import RuleSet
 from kb.grammar.problems import LINE_BREAK, Problem, RuleError
 
+if TYPE_CHECKING:
+    from kb.grammar.analysis import Analysis
+
+
+def analyse(text: str, with_places: bool = True) -> Analysis:
+    """Reads as much of the text as it can. It is quicker without the places of names and tests."""
+    from kb.grammar.reading.file import FileReader
+
+    return FileReader(with_places).analyse(text.removeprefix("\ufeff"))
+
 
 def parse_rules(text: str, source: str = "<text>") -> RuleSet:
     """Raises RuleError with all the text's errors. `source` names the text in them."""
-    from kb.grammar.reading.file import FileReader
-    from kb.grammar.syntax.mistakes import Errors, TooManyErrors
-
-    errors = Errors()
-    with suppress(TooManyErrors):
-        rules = FileReader(errors).read(text.removeprefix("\ufeff"))
-    if errors.problems:
-        raise RuleError(sorted(errors.problems, key=lambda each: (each.line, each.column)), text, source)
-    return rules
+    analysis = analyse(text, with_places=False)
+    if analysis.problems:
+        raise RuleError(analysis.problems, text, source)
+    return analysis.rules
 
 
 def read_rules(path: str | os.PathLike[str]) -> RuleSet:

@@ -3,7 +3,7 @@
 import re
 import unicodedata
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Literal
 
 from kb.grammar.messages import KbError
@@ -14,7 +14,10 @@ _SHOWN_AROUND_CARET = 70
 
 @dataclass(frozen=True, slots=True)
 class Problem:
-    """Lines and columns count from 1, and are 0 where there is no place. `rule` is a label."""
+    """Lines and columns count from 1, and are 0 where there is no place. `rule` is a label.
+
+    A problem of an `Analysis` also has an end, which is just after its last character.
+    """
 
     severity: Literal["error", "warning"]
     code: str
@@ -23,6 +26,8 @@ class Problem:
     column: int = 0
     fix: str | None = None
     rule: str | None = None
+    end_line: int = field(default=0, compare=False, repr=False)
+    end_column: int = field(default=0, compare=False, repr=False)
 
 
 class RuleError(KbError):

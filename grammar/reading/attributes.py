@@ -26,13 +26,14 @@ _Item = tuple[Token, Token | None]
 def read_attribute(scope: Scope, tree: Tree) -> Attribute:
     name, head, *rest = tree.children
     clauses = [each for each in rest if isinstance(each, Tree) and each.data in _CLAUSES]
+    categories: list[Token]
     if head.type == "KIND":
         kind: Kind = "category" if head.key == "text" else head.key
-        attribute = Attribute(name.text, kind, layout=scope.layout)
+        attribute, categories = Attribute(name.text, kind, layout=scope.layout), []
     else:
-        attribute = _listed(scope, name, head, *rest[: len(rest) - len(clauses)])
+        attribute, categories = _listed(scope, name, head, *rest[: len(rest) - len(clauses)])
     scope.declare(("column",), name, "the name")
-    scope.names["category", name.text] = dict.fromkeys(attribute.categories, scope.layout)
+    scope.declare_categories(name.text, categories)
     scope.attributes[name.text] = with_clauses(scope, attribute, clauses)
     return scope.attributes[name.text]
 
@@ -60,8 +61,10 @@ def with_clauses(scope: Scope, attribute: Attribute, clauses: Sequence[Tree]) ->
     return attribute
 
 
-def _listed(scope: Scope, name: Token, first: Token, share: Token | None, *followers: Tree) -> Attribute:
-    """`a, b`, `a < b`, either with shares, and either with `...` at its end."""
+def _listed(
+    scope: Scope, name: Token, first: Token, share: Token | None, *followers: Tree
+) -> tuple[Attribute, list[Token]]:
+    """`a, b`, `a < b`, either with shares, and either with `...` at its end. Also gives the categories."""
     if first.key in TYPE_NAMES and not followers and not share:
         fix = f'write `{TYPE_NAMES[first.key]}`, or "{first.text}" if that is the only category'
         raise Mistake("type", first.start, f"there is no type `{first.text}`", fix)
@@ -76,14 +79,14 @@ def _listed(scope: Scope, name: Token, first: Token, share: Token | None, *follo
                 'put it after the categories; for any category, write `text`; for the dots themselves, "..."'
             )
             raise Mistake("syntax", word.start, "`...` must end a list of categories", fix)
-    categories, ordered = read_series(first, followers[: len(followers) - is_open], "the category")
+    words, ordered = read_series(first, followers[: len(followers) - is_open])
+    categories = distinct(words, "the category")
     attribute = Attribute(name.text, "category", categories, ordered, layout=scope.layout)
     if not any(share for _, share in items):
-        return attribute if is_open else replace(attribute, unlisted="refused")
+        return replace(attribute, unlisted="allowed" if is_open else "refused"), words
     values: list[Value | None] = [*categories, *[None] * is_open]
-    return replace(
-        attribute, usually=_with_shares(items, values), unlisted="allowed" if is_open else "missing"
-    )
+    usually = _with_shares(items, values)
+    return replace(attribute, usually=usually, unlisted="allowed" if is_open else "missing"), words
 
 
 def _with_shares(items: Sequence[_Item], values: Sequence[Value | None]) -> tuple[Typical, ...]:

@@ -3,7 +3,7 @@
 import math
 from collections.abc import Callable
 from dataclasses import replace
-from typing import cast
+from typing import Literal, cast
 
 from kb.grammar import conditions as written
 from kb.grammar.conditions import Condition, Operator, Order, Value
@@ -18,7 +18,7 @@ from kb.grammar.reading.tuples import CentreReader
 from kb.grammar.syntax.hints import FORMS
 from kb.grammar.syntax.mistakes import Mistake, shortened, shown
 from kb.grammar.syntax.tokens import Token
-from kb.grammar.syntax.trees import Tree, first_token
+from kb.grammar.syntax.trees import Tree, extent, first_token
 from kb.grammar.words import print_string, quote
 
 
@@ -56,7 +56,7 @@ class ConditionReader:
             fix = "compare it with something, as in `a + b > 10`"
             raise Mistake("type", first_token(tree).start, "this is a value, so it needs a test", fix)
         if tree.data in self._tests:
-            return self._tests[tree.data](*tree.children)
+            return self._single_test(tree)
         if tree.data == "negation":
             return written.Not(self(tree.children[0], depth + 1))
         if tree.data == "rank":
@@ -66,10 +66,17 @@ class ConditionReader:
         parts = self._scope.each(self, tree.children, depth + 1)
         return written.And(parts) if tree.data == "conjunction" else written.Or(parts)
 
+    def _single_test(self, tree: Tree) -> Condition:
+        scope, test = self._scope, self._tests[tree.data](*tree.children)
+        if scope.with_places:
+            scope.tests.append((scope.statement.span(*extent(tree, scope.statement.code)), test))
+        return test
+
     def _named(self, name: Token) -> Condition:
         scope = self._scope
         self.needs_expanding = True
         if name.text in scope.declared("define"):
+            scope.mention(name, "definition")
             return written.Named(name.text)
         scope.skip_if_broken("define", name.text)
         scope.skip_if_broken("attribute", name.text)
@@ -255,11 +262,12 @@ class ConditionReader:
         test = self._word("term", name, word)
         return written.Not(test) if negated else test
 
-    def _word(self, sort: str, name: Token, word: Token) -> written.IsWord:
+    def _word(self, sort: Literal["term", "concept"], name: Token, word: Token) -> written.IsWord:
         scope = self._scope
         attribute = scope.attribute(name)
         known = scope.declared(sort, name.text)
         if word.text in known:
+            scope.mention(word, sort, name.text)
             return written.IsWord(attribute.name, word.text)
         scope.skip_if_broken(sort, name.text)
         left, right = name.quoted, word.quoted

@@ -18,7 +18,8 @@ def read_target(scope: Scope, tree: Tree) -> model.Target:
     name, first, *followers, cuts = tree.children
     if stray := next((each.children[1] for each in followers if each.children[1]), None):
         raise Mistake("syntax", stray.start, "a class takes no share", "remove it, or quote the class's name")
-    classes, ordered = read_series(first, followers, "the class")
+    words, ordered = read_series(first, followers)
+    classes = distinct(words, "the class")
     if "" in classes:
         raise Mistake(
             "syntax", first.start, "a class cannot be empty, which means undecided", "give it a name"
@@ -36,16 +37,16 @@ def read_target(scope: Scope, tree: Tree) -> model.Target:
         message = f"{len(classes)} classes need {len(classes) - 1} cuts, but there are {len(tokens)}"
         raise Mistake("range", tokens[0].start, message, "give one cut between each class and the next")
     values = _rising(tokens, [number(token, "a cut") for token in tokens], "cuts")
-    words = [first, *(each.children[0] for each in followers if each.children[0])]
     labels = bare_label_type(classes) if all(word.key for word in words) else "text"
-    return declare_target(
-        scope, name, model.Target(name.text, classes, ordered, values, labels, layout=scope.layout)
-    )
+    target = model.Target(name.text, classes, ordered, values, labels, layout=scope.layout)
+    return declare_target(scope, name, target, words)
 
 
-def declare_target(scope: Scope, name: Token, target: model.Target) -> model.Target:
+def declare_target(
+    scope: Scope, name: Token, target: model.Target, classes: Sequence[Token] = ()
+) -> model.Target:
     scope.declare(("column",), name, "the name")
-    scope.names["category", name.text] = dict.fromkeys(target.classes, scope.layout)
+    scope.declare_categories(name.text, classes)
     scope.targets[name.text] = target
     return target
 
@@ -62,6 +63,8 @@ def read_cost(scope: Scope, tree: Tree) -> tuple[str, model.Cost]:
         raise Mistake("syntax", first.start, f"several targets have the class {shown(first.text)}", fix)
     name = scope.declare(("cost", target.name), second or first, "the cost of")
     scope.conclusion(second or first, target)
+    if second:
+        scope.mention(first, "column")
     return target.name, model.Cost(name, spread(cost, "a cost"), layout=scope.layout)
 
 
@@ -135,6 +138,8 @@ def read_reduct(scope: Scope, tree: Tree) -> model.Reduct:
             scope.skip_if_broken("scale", name.text)
             fix = f"add a line `scale {name.quoted} {word.quoted}: ...`"
             raise scope.unknown("scale", word, scales, fix, f" of {shown(name.text)}")
+        if word:
+            scope.mention(word, "scale", name.text)
         return name.text, word.text if word else None
 
     method, *kept = tree.children
@@ -152,7 +157,7 @@ def read_reference(scope: Scope, tree: Tree) -> model.Reference:
     return model.Reference(names, (), layout=scope.layout)
 
 
-def read_series(first: Token, followers: Sequence[Tree], what: str) -> tuple[tuple[str, ...], bool]:
+def read_series(first: Token, followers: Sequence[Tree]) -> tuple[list[Token], bool]:
     """The names of `a, b, c` or `a < b < c`, and whether they are ordered. A lone ordered name is `a <`."""
     tokens = [first]
     for follower in followers:
@@ -163,7 +168,7 @@ def read_series(first: Token, followers: Sequence[Tree], what: str) -> tuple[tup
             fix = 'remove the `<`, or put a name that holds it in double quotes, as in "<5"'
             raise Mistake("syntax", tokens[-1].end, "no name follows this `<`", fix)
         tokens += filter(None, follower.children[:1])
-    return distinct(tokens, what), bool(followers) and followers[0].data == "above"
+    return tokens, bool(followers) and followers[0].data == "above"
 
 
 def _rising(tokens: Sequence[Token], values: Sequence[float], what: str) -> tuple[float, ...]:

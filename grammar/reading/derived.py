@@ -65,12 +65,15 @@ def _given(scope: Scope, name: Token, operator: Token, value: Token) -> tuple[st
     # A category is not checked, since an example may show what becomes of an unlisted one.
     if text is not None and attribute.kind != "category" and text not in attribute.missing:
         scope.quantity(value, attribute)
+    elif text is not None and text in attribute.categories:
+        scope.mention(value, "category", attribute.name)
     return name.text, text
 
 
 def _expected(scope: Scope, name: Token, operator: Token, value: Token) -> tuple[str, str | None]:
     target = scope.targets.get(name.text)
     attribute = target.as_attribute() if target else scope.attribute(name, value)
+    scope.mention(name, "column")
     if not target and not attribute.formula:
         fix = "after `gives`, name a target or a `let`"
         raise Mistake(
@@ -79,8 +82,11 @@ def _expected(scope: Scope, name: Token, operator: Token, value: Token) -> tuple
     text = _text(operator, value)
     if text is not None and target and target.kind == "class":
         # An `all` stage gives several classes, joined by semicolons.
+        offset = value.start + (not value.key)
         for each in [text] if text in target.classes else text.split("; "):
-            scope.conclusion(replace(value, text=each), target)
+            part = replace(value, text=each, start=offset, end=offset + len(each))
+            scope.conclusion(value if each == text else part, target)
+            offset += len(f"{each}; ")
     elif text is not None:
         scope.quantity(value, attribute)
     return name.text, text

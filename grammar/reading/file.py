@@ -4,9 +4,11 @@ from collections import defaultdict
 from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import replace
+from operator import itemgetter
 from typing import Any
 
 from kb.grammar import limits, model
+from kb.grammar.analysis import Analysis
 from kb.grammar.graph.order import Cycle, in_order
 from kb.grammar.reading import declarations, migration
 from kb.grammar.reading.attributes import read_amount_target, read_attribute
@@ -16,7 +18,7 @@ from kb.grammar.reading.expansion import check_expansion, check_gaps, check_orde
 from kb.grammar.reading.scope import Scope
 from kb.grammar.reading.stages import StageReader
 from kb.grammar.reading.tuples import read_row
-from kb.grammar.syntax.mistakes import Errors, Mistake, shortened
+from kb.grammar.syntax.mistakes import Errors, Mistake, TooManyErrors, shortened
 from kb.grammar.syntax.statements import SourceStatement, split_statements
 from kb.grammar.syntax.tokens import leading_words
 from kb.grammar.syntax.trees import Tree, parse_statement
@@ -45,21 +47,31 @@ _KEYWORDS = frozenset({*_READING_ORDER, "kb", "define"})
 
 
 class FileReader:
-    """Reads one file. The rule set that `read` returns is valid only if `errors` is then empty."""
+    """Reads one file."""
 
-    def __init__(self, errors: Errors) -> None:
-        self._errors = errors
-        self._scope = Scope(errors)
+    def __init__(self, with_places: bool) -> None:
+        self._errors = Errors()
+        self._statements: list[SourceStatement] = []
+        self._scope = Scope(self._errors, with_places)
         self._conditions = ConditionReader(self._scope)
         self._stages = StageReader(self._scope, self._conditions)
         self._by_keyword: defaultdict[str, list[SourceStatement]] = defaultdict(list)
 
-    def read(self, text: str) -> model.RuleSet:
+    def analyse(self, text: str) -> Analysis:
+        rules, scope = model.RuleSet(), self._scope
+        with suppress(TooManyErrors):
+            rules = self._read(text)
+        mentions, tests = sorted(scope.mentions.values()), sorted(scope.tests, key=itemgetter(0))
+        analysis = Analysis(rules, (), tuple(mentions), tuple(tests), self._statements)
+        return analysis.with_problems(self._errors.problems)
+
+    def _read(self, text: str) -> model.RuleSet:
         if len(text) > limits.MAX_FILE_BYTES or max(map(text.count, "\r\n")) > limits.MAX_LINES:
             size = f"{limits.MAX_LINES:,} lines and {limits.MAX_FILE_BYTES // 2**20} MB"
             self._errors.add("limit", model.Layout(), f"a rule file is limited to {size}", "use fewer rules")
             return model.RuleSet()
         file = split_statements(text)
+        self._statements = file.statements
         for statement in file.statements:
             keyword = "row" if statement.code.lstrip()[0] in "(（" else statement.keyword
             group = keyword if keyword in _KEYWORDS or keyword == "row" else "rule"
@@ -193,7 +205,7 @@ class FileReader:
     def _definition(self, tree: Tree) -> model.Definition:
         name, condition = tree.children
         self._conditions.needs_expanding = True
-        self._scope.declare(("defined",), name, "the definition")
+        self._scope.declare(("definition",), name, "the definition")
         return model.Definition(name.text, self._conditions(condition), layout=self._scope.layout)
 
     def _with_rows(self, reference: model.Reference | None) -> model.Reference | None:

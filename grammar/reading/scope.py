@@ -4,14 +4,15 @@ import re
 from collections.abc import Callable, Collection, Iterable, Sequence
 from dataclasses import dataclass, field
 from itertools import pairwise
-from typing import TypeVar
+from typing import TypeVar, cast
 
-from kb.grammar.conditions import Value
+from kb.grammar.analysis import Mention, Symbol, SymbolKind
+from kb.grammar.conditions import Condition, Value
 from kb.grammar.limits import MIN_SPREAD
 from kb.grammar.model import Attribute, Layout, Target
 from kb.grammar.syntax.hints import comma_in_number
 from kb.grammar.syntax.mistakes import AlreadyReported, Errors, Mistake, guess, shown, some_of
-from kb.grammar.syntax.statements import SourceStatement
+from kb.grammar.syntax.statements import SourceStatement, Span
 from kb.grammar.syntax.tokens import Token
 from kb.grammar.times import read_date, read_quantity
 from kb.grammar.words import read_number
@@ -30,15 +31,19 @@ class Scope:
 
     `broken` holds the (keyword, name) of declarations with errors, whose uses are then not reported too.
     `target` is the one that the current statement decides. With several, `attributes` has them all too.
+    `mentions` and `tests` are filled only `with_places`.
     """
 
     errors: Errors
+    with_places: bool = False
     statement: SourceStatement = field(default_factory=lambda: SourceStatement("", Layout()))
     targets: dict[str, Target] = field(default_factory=dict)
     target: Target | None = None
     attributes: dict[str, Attribute] = field(default_factory=dict)
     names: dict[tuple[str, ...], dict[str, Layout]] = field(default_factory=dict)
     broken: set[tuple[str, str]] = field(default_factory=set)
+    mentions: dict[Span, Mention] = field(default_factory=dict)
+    tests: list[tuple[Span, Condition]] = field(default_factory=list)
 
     @property
     def layout(self) -> Layout:
@@ -71,12 +76,24 @@ class Scope:
             raise AlreadyReported
         return good
 
+    def mention(self, token: Token, kind: SymbolKind, owner: str = "", declares: bool = False) -> None:
+        if self.with_places:
+            span = self.statement.span(token.start, token.end)
+            self.mentions[span] = Mention(span, Symbol(kind, token.text, owner), declares)
+
+    def declare_categories(self, column: str, tokens: Iterable[Token]) -> None:
+        self.names["category", column] = {}
+        for token in tokens:
+            self.names["category", column][token.text] = self.layout
+            self.mention(token, "category", column, declares=True)
+
     def declare(self, sort: tuple[str, ...], token: Token, what: str) -> str:
         names = self.names.setdefault(sort, {})
         if token.text in names:
             message = f"{what} {shown(token.text)} is already on line {names[token.text].line}"
             raise Mistake("duplicate", token.start, message, "rename or remove one of the two")
         names[token.text] = self.statement.layout
+        self.mention(token, cast(SymbolKind, sort[0]), "".join(sort[1:]), declares=True)
         return token.text
 
     def declared(self, *sort: str) -> Collection[str]:
@@ -92,6 +109,7 @@ class Scope:
             message = f"{shown(token.text)} is the target, which rules decide and cannot test"
             raise Mistake("unknown-attribute", token.start, message, "use an attribute")
         if token.text in self.attributes:
+            self.mention(token, "column")
             return self.attributes[token.text]
         for keyword in ("attribute", "let", "target"):
             self.skip_if_broken(keyword, token.text)
@@ -125,6 +143,7 @@ class Scope:
         if attribute.categories and token.text not in self.names["category", attribute.name]:
             fix = f"use one of {some_of(attribute.categories)}, or add it on line {attribute.layout.line}"
             raise self.unknown("category", token, attribute.categories, fix, f" in {shown(attribute.name)}")
+        self.mention(token, "category", attribute.name)
         return token.text
 
     def quantity(self, token: Token, attribute: Attribute) -> float:
@@ -142,6 +161,7 @@ class Scope:
         if token.text not in self.names["category", target.name]:
             fix = f"use one of {some_of(target.classes)}, or add it on line {target.layout.line}"
             raise self.unknown("class", token, target.classes, fix)
+        self.mention(token, "category", target.name)
         return token.text
 
     def owner(self, token: Token) -> Target:

@@ -106,6 +106,8 @@ class StageReader:
             raise scope.unknown("target", target, scope.targets, f"add a line `target {target.quoted}: ...`")
         if scope.targets and not scope.target:
             raise self._unnamed_target()
+        if target:
+            scope.mention(target, "column")
         if name:
             scope.declare(self._stage_names, name, "the stage")
         if policy.key not in POLICIES:
@@ -257,6 +259,7 @@ class StageReader:
                 raise AlreadyReported
             fix = f"name a stage above, as in `decide by vote as {name.quoted}`"
             raise scope.unknown("stage", name, scope.declared(*self._stage_names), fix)
+        scope.mention(name, "stage", self._stage_names[1])
         self._decider.otherwise = model.OtherwiseNearest(name.text, layout=scope.layout)
 
 

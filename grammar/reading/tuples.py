@@ -40,13 +40,13 @@ class CentreReader:
     def _read_pair(self, match: re.Match[str]) -> tuple[str, Value]:
         pair, name, text, _ = match.groups()
         attribute = self._attributes.get(name)
-        if attribute is None:
+        if attribute is None or self._scope.with_places:
             attribute = self._scope.attribute(_word(match, 2), _word(match, 3))
             self._require_listed(_word(match, 2), self._scope.declared(self._measure))
             self._attributes[name] = attribute
         number = read_number(text) if attribute.kind == "number" else None
         result = attribute.name, self._scope.value(_word(match, 3), attribute) if number is None else number
-        if len(self._pairs) < _MOST_REMEMBERED:
+        if len(self._pairs) < _MOST_REMEMBERED and not self._scope.with_places:
             self._pairs[pair] = result
         return result
 

@@ -3,10 +3,11 @@
 import re
 from bisect import bisect_right
 from dataclasses import dataclass, field
+from typing import NamedTuple
 
 from kb.grammar.model import Layout
 from kb.grammar.problems import LINE_BREAK
-from kb.grammar.syntax.tokens import STRING
+from kb.grammar.syntax.tokens import STRING, end_of_token
 from kb.grammar.words import BARE_WORD
 
 _SPECIAL = re.compile('["“„”＂#＃（）：]')
@@ -20,6 +21,18 @@ _CONTINUATION = re.compile(
 _HEADING = re.compile(r"\s*+decide\s++(?:\S++\s++)?by\b", re.I)
 _KEYWORD = re.compile(rf"\s*+([a-z]++)(?![\w.-]|(?:{BARE_WORD})?\s*+[:：])", re.I)
 _UNTITLED_EXAMPLE = re.compile(r"\s*+(example)\s*+[:：](?!\s*+(?:if|always)\b(?!\s*+=))", re.I)
+
+
+class Span(NamedTuple):
+    """A stretch of text. Lines and columns count from 1, and the end is just after its last character."""
+
+    line: int
+    column: int
+    end_line: int
+    end_column: int
+
+    def touches(self, line: int, column: int) -> bool:
+        return (self.line, self.column) <= (line, column) <= (self.end_line, self.end_column)
 
 
 @dataclass(slots=True)
@@ -38,6 +51,20 @@ class SourceStatement:
     def place(self, offset: int) -> Layout:
         line = self.layout.line + self.code.count("\n", 0, offset)
         return Layout(line, offset - self.code.rfind("\n", 0, offset))
+
+    def span(self, start: int, end: int) -> Span:
+        first, last = self.place(start), self.place(end)
+        return Span(first.line, first.column, last.line, last.column)
+
+    @property
+    def whole(self) -> Span:
+        return self.span(self.layout.column - 1, len(self.code))
+
+    def word_at(self, line: int, column: int) -> Span:
+        """The word, string or symbol that starts at this place."""
+        above = self.code.split("\n")[: line - self.layout.line]
+        start = sum(len(each) + 1 for each in above) + column - 1
+        return self.span(start, end_of_token(self.code, start))
 
 
 @dataclass(slots=True)

@@ -98,6 +98,11 @@ def tokenize(code: str) -> list[Token]:
     return tokens
 
 
+def end_of_token(code: str, start: int) -> int:
+    match = _TOKEN.match(code, start)
+    return match.end() if match else start
+
+
 def unquote(atom: str, offset: int) -> str:
     """The text that a bare word or string stands for."""
     if atom[0] not in QUOTES:

@@ -5,6 +5,7 @@ from collections.abc import Container
 from dataclasses import dataclass
 from functools import cache
 from io import BytesIO
+from itertools import accumulate
 from pathlib import Path
 from typing import Any, cast
 
@@ -102,6 +103,20 @@ def first_token(tree: Tree | Token) -> Token:
     while isinstance(tree, Tree):
         tree = next(filter(None, tree.children))
     return tree
+
+
+def extent(tree: Tree, code: str) -> tuple[int, int]:
+    """Where a single test starts and ends in its statement, with the brackets that its tree leaves out."""
+    last: Tree | Token = tree
+    while isinstance(last, Tree):
+        last = next(filter(None, reversed(last.children)))
+    tokens = tokenize(code)
+    start = max(place for place, each in enumerate(tokens) if each.start <= first_token(tree).start)
+    end = min(place for place, each in enumerate(tokens) if each.end >= last.end)
+    depths = list(
+        accumulate(((each.key == "(") - (each.key == ")") for each in tokens[start : end + 1]), initial=0)
+    )
+    return tokens[start + min(depths)].start, tokens[end + depths[-1] - min(depths)].end
 
 
 def parse_statement(code: str, for_amount: bool = False) -> Tree:
