@@ -308,7 +308,7 @@ class Lowering:
                 return Containing(name, place, text, negated, self._rules.keeps_case(name, text))
 
     def _neutral(self, test: Test, name: str) -> Test:
-        degree = sum(weight * degree_at(test, value) for value, weight in self._typical.get(name, ()))
+        degree = math.fsum(weight * degree_at(test, value) for value, weight in self._typical.get(name, ()))
         return Neutral(test, name, min(degree, 1.0)) if degree > 0 else test
 
     def _relation(self, relation: written.Relation, negated: bool) -> Test:
@@ -337,7 +337,7 @@ class Lowering:
         return tuple(
             (
                 name,
-                sum(weight * likeness(name, at, value) for value, weight in self._typical[name])
+                math.fsum(weight * likeness(name, at, value) for value, weight in self._typical[name])
                 / len(centre),
             )
             for name, at in (centre if self._typical else ())
@@ -374,7 +374,7 @@ def degree_at(test: Test, value: Value | None, is_blank: bool = False) -> float:
                 (high - low) * min(max((cast(float, value) - left) / (right - left), 0), 1)
                 for (left, low), (right, high) in pairwise(points)
             )
-            degree = points[0][1] + sum(climbs)
+            degree = points[0][1] + math.fsum(climbs)
             return 1 - degree if negated else degree
         case Missing(_, negated):
             return is_blank != negated

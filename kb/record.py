@@ -25,8 +25,8 @@ def column_name(target: str, taken: Iterable[str]) -> str:
 class RuleStatistics:
     """What one rule did on a table: it held on `rows` rows, and its conclusion was `right` on some.
 
-    In a `first` stage only the rows that reach the rule count. `decided` is how many decisions name the
-    rule, which is unknown once any rule has changed. In a `score` stage a row counts by its degree.
+    Only the rows that reach the rule count. `decided` is how many decisions name the rule, which is unknown
+    once any rule has changed. In a `score` stage a row counts by its degree.
     `weighted_precision` is given where degrees or weights make it differ from `right` over `rows`.
     A rule for an amount is neither right nor wrong, and has the `mean` outcome of its rows instead.
     On a points card, `bands` has the name, the rows and the observed rate of each band of its attribute.
@@ -67,6 +67,7 @@ class Distribution:
     """How rows spread over the bands or the categories of one subject.
 
     Each of the `cuts` opens a band, and one that is listed twice has a band for that value alone.
+    Categories have one cut, which is the greatest share of any value that they do not name.
     `shares` has those of the bands, or of the `categories` and then all others; and last those of the
     unlisted, missing and refused rows. With weights, `rows` is the effective sample size.
     """

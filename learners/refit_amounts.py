@@ -34,7 +34,7 @@ PointsFitter = Callable[[RuleSet, Examples], dict[str, float]]
 """Gives new points by label to the rules that have a condition and are not kept."""
 
 
-class _Segment(NamedTuple):
+class _SegmentRule(NamedTuple):
     """The rows `inside` a segment are those where the rule's degree is not `usual`, which is 0 or 1."""
 
     rule: Rule
@@ -68,7 +68,7 @@ class AmountsRefit:
         return level(examples, sums), rules
 
     def _fitted_apart(
-        self, segment: _Segment, free: Sequence[Rule], fixed: Sequence[Rule], examples: Examples
+        self, segment: _SegmentRule, free: Sequence[Rule], fixed: Sequence[Rule], examples: Examples
     ) -> tuple[float, list[Rule]]:
         """Fits the rules that vary outside the segment to those rows, and the others to the rows inside."""
         outside, inside = (examples.take(np.flatnonzero(each)) for each in (~segment.inside, segment.inside))
@@ -88,7 +88,7 @@ class AmountsRefit:
 
     def _segment(
         self, free: Sequence[Rule], examples: Examples, candidates: Iterable[Outsized]
-    ) -> _Segment | None:
+    ) -> _SegmentRule | None:
         """The rule that best gathers the first set of rows for which one does better than luck."""
         for marked, sign in candidates:
             best, most = None, prices_after((), examples.row_count, max(len(free), 1), 1.0, 1.0).first
@@ -99,13 +99,13 @@ class AmountsRefit:
                 return best
         return None
 
-    def _sides(self, free: Sequence[Rule], examples: Examples, sign: int) -> Iterator[_Segment]:
+    def _sides(self, free: Sequence[Rule], examples: Examples, sign: int) -> Iterator[_SegmentRule]:
         """The rows where each rule holds, and where it fails, if directions let them move by this sign."""
         for rule in free:
             degrees, towards = self._degrees(rule, examples), leaning(rule, self._alone)
             for usual, move in ((0.0, sign), (1.0, -sign)):
                 if move * towards >= 0:
-                    yield _Segment(rule, degrees != usual, usual)
+                    yield _SegmentRule(rule, degrees != usual, usual)
 
     def _degrees(self, rule: Rule, examples: Examples) -> Floats:
         return self._sums([replace(rule, points=1.0)], examples)

@@ -13,6 +13,7 @@ from kb.grammar.messages import KbError
 from kb.grammar.model import RuleSet
 from kb.grammar.parser import read_text
 from kb.grammar.problems import RuleError
+from kb.grammar.shells import command_text
 from kb.loading import names_a_file
 from kb.store.names import as_file_name
 from kb.store.rule_files import read_editable
@@ -79,7 +80,8 @@ def _open(path: Path, text: str, reference: str) -> Iterator[Draft]:
         yield draft
     except BaseException:
         if draft.is_changed():
-            note(f"nothing was saved. Your draft is kept in {path}, and `kb edit {reference}` resumes it.")
+            resume = command_text("kb", "edit", reference)
+            note(f"nothing was saved. Your draft is kept in {path}, and `{resume}` resumes it.")
         else:
             path.unlink(missing_ok=True)
         raise

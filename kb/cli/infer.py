@@ -74,7 +74,7 @@ def command(
     \b
       kb infer new.csv --keep id -o decided.csv
       kb infer --case island=Dream --case bill_length_mm=49
-      kb infer 'parts/*.parquet' -o out/ --cluster local
+      kb infer "parts/*.parquet" -o out/ --cluster local
     """
     output = None if output == "-" else output
     output_format = output_format or ("table" if output is None and sys.stdout.isatty() else None)
@@ -110,7 +110,7 @@ def _check_usage(
     if output is not None and output_format == "table":
         raise click.UsageError("--format table is for the screen; leave it out with -o")
     if cluster is not None and not (data and output and (_names_a_folder(output) or not Path(output).suffix)):
-        raise click.UsageError("--cluster decides named files into a folder: kb infer 'parts/*' -o out/")
+        raise click.UsageError('--cluster decides named files into a folder: kb infer "parts/*" -o out/')
 
 
 def _names_a_folder(output: str) -> bool:

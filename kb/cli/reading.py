@@ -1,6 +1,5 @@
 """The options that settle how a table is read."""
 
-import shlex
 import sys
 from collections.abc import Callable
 from dataclasses import fields
@@ -10,6 +9,7 @@ from typing import Any
 import click
 
 from kb.cli.options import together
+from kb.grammar.shells import command_text
 from kb.tables.cells.strays import StrayWords
 from kb.tables.options import ReadOptions
 
@@ -41,7 +41,7 @@ def read_options(command: Callable[..., None]) -> Callable[..., None]:
             command(*arguments, reading=ReadOptions(**given), **named)
         except StrayWords as fault:
             if fault.settling and click.get_current_context().info_name in sys.argv[1:2]:
-                typed = shlex.join(["kb", *sys.argv[1:]])
+                typed = command_text("kb", *sys.argv[1:])
                 fault.command_line += f":\n  {typed} {fault.settling.command_line}"
             raise
 

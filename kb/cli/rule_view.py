@@ -14,6 +14,7 @@ from kb.grammar import printer
 from kb.grammar.conditions import Compare, IsWord, Named
 from kb.grammar.model import Decider, Rule, RuleSet, Stage, Target
 from kb.grammar.problems import display_width
+from kb.grammar.shells import command_text
 from kb.record import OTHERWISE_LABEL, RuleStatistics, Statistics, statistics_of
 from kb.wording import counted, listed, percent
 
@@ -220,4 +221,4 @@ def _print_summary(base: KnowledgeBase, statistics: Statistics, shown: set[str])
     if decided:
         share = sum(count for label, count in decided.items() if label in shown) / sum(decided.values())
         say(f"Shown are each class's busiest, which decide {percent(share, 0)} of the rows.")
-    say(f"To see every rule in full: kb show rules {base.reference} --all")
+    say(f"To see every rule in full: kb show rules {command_text(base.reference)} --all")

@@ -1,12 +1,12 @@
 """What every command says once it has saved a version."""
 
-import shlex
 from pathlib import Path
 
 import click
 
 from kb.base import KnowledgeBase
 from kb.cli.output import note, print_labelled, safe, say
+from kb.grammar.shells import command_text
 from kb.review.on_text import check_text
 from kb.store import DEFAULT_PATH
 
@@ -25,14 +25,14 @@ def print_warnings(base: KnowledgeBase) -> None:
         fix = f"; {problem.fix}" if problem.fix else ""
         print_labelled(f"{problem.severity}[{problem.code}]:", "yellow", problem.message + fix)
     if len(problems) > SHOWN_WARNINGS:
-        say(f"`kb check {base.reference}` lists all {len(problems):,} warnings.", err=True)
+        say(f"`kb check {command_text(base.reference)}` lists all {len(problems):,} warnings.", err=True)
     note(*problems.notes)
 
 
 def suggest(db: Path, *words: object) -> None:
     """Prints the next command to try, ready to paste."""
     store = [] if db == Path(DEFAULT_PATH) else ["--db", db]
-    click.echo(safe(f"Next: kb {shlex.join(map(str, [*words, *store]))}"), err=True)
+    click.echo(safe(f"Next: kb {command_text(*words, *store)}"), err=True)
 
 
 def suggest_diff(db: Path, before: KnowledgeBase, after: KnowledgeBase) -> None:

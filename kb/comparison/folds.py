@@ -18,6 +18,7 @@ from kb.learners.baselines import BASELINES
 from kb.learners.method import Monitor, Options
 from kb.learners.pipeline import learn_rules
 from kb.learners.shared import declarations
+from kb.learners.shared.kept_confidence import with_base_rates
 from kb.learners.shared.sampling import stratified_sample
 from kb.learners.validation import Split, predict
 from kb.reduction.means import GroupMeans
@@ -133,7 +134,7 @@ def run_fold(task: FoldTask, starting: Callable[[str], None] = lambda label: Non
 
 def _fit(name: str, examples: Examples, options: Options, monitor: Monitor) -> _Model:
     if name not in BASELINES:
-        return _RuleModel(learn_rules(examples, name, options, monitor))
+        return _RuleModel(with_base_rates(learn_rules(examples, name, options, monitor), examples))
     from kb.comparison.baselines.fitted import FittedBaseline
 
     return FittedBaseline(name, _usable(examples, options), options, monitor)

@@ -138,11 +138,12 @@ class _Meanings:
             return prefixes.setdefault((earlier, *line), len(prefixes))
 
         for stage in decider.stages:
+            stages_above = earlier
             earlier = extended(stage.policy, stage.around, stage.choices, stage.choices and stage.odds)
             for rule in stage.rules:
                 parts = tuple(self._rules.walk(rule.condition))
                 meaning = parts, self.behind(name for part in parts for name in columns_of(part))
-                above = earlier if stage.traits.in_order else None
+                above = earlier if stage.traits.in_order else stages_above
                 yield rule.label, (meaning, rule.conclusion, rule.bound, self._amount(rule), above)
                 # With thresholds, points settle which rows go on to the next stage.
                 earlier = extended(

@@ -129,12 +129,14 @@ def with_band_counts(
     except KbError:
         return measured
     assert stage.odds
-    table, labels = Engine(rules).extended(examples.table), examples.labels
+    engine = Engine(rules)
+    table, labels = engine.extended(examples.table), examples.labels
+    reaches = engine.last_stages(examples.table, engine.infer(examples.table)) >= rules.stages.index(stage)
     hits = labels == examples.target.classes.index(stage.odds.conclusion)
     weights = np.ones(table.row_count) if examples.weights is None else examples.weights
     for name, own, bands in bandings:
         places, size = bands.band_of(table[name]), len(bands.labels)
-        counts = (places >= 0) & (labels >= 0)
+        counts = (places >= 0) & (labels >= 0) & reaches
         rows, total, right = (
             np.bincount(places[counts], each[counts], size).tolist()
             for each in (np.ones(len(hits)), weights, weights * hits)

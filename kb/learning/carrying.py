@@ -10,6 +10,7 @@ from kb.grammar.model import Choice, Rule, RuleSet
 from kb.grammar.parser import parse_rules
 from kb.grammar.printer import print_rules
 from kb.grammar.problems import RuleError
+from kb.grammar.shells import command_text
 from kb.learners.linked import needed_by_others
 from kb.learners.method import SEARCH_OPTIONS
 from kb.learners.shared.declarations import columns_behind
@@ -106,13 +107,14 @@ def edits_left_behind(
     elif previous.record.hand_edited and not _statements(previous.rules) <= carried:
         how = (
             "To carry them on, put `keep` before the rules that must stay"
-            + Phrase("", f" (`kb edit {where}`)")
+            + Phrase("", f" (`kb edit {command_text(where)}`)")
             + ", then learn with "
             + as_typed([option("start", previous.name)])
         )
     else:
         return
-    undo = Phrase(f"`store.revert({where!r})`", f"`kb revert {where}`") + " brings them back as they were."
+    revert = Phrase(f"`store.revert({where!r})`", f"`kb revert {command_text(where)}`")
+    undo = revert + " brings them back as they were."
     yield Note(
         "edits-left-behind", f"{where} holds hand edits, and the new rules do not. " + how + ". " + undo
     )

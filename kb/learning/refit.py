@@ -11,6 +11,7 @@ from kb.export.card import with_band_counts
 from kb.files import Location
 from kb.grammar.messages import KbError, Note, Phrase, option
 from kb.grammar.model import RuleSet, Target
+from kb.grammar.shells import command_text
 from kb.learners.linked import alone, put_back
 from kb.learners.refit import refit_rules
 from kb.learners.validation import predict
@@ -57,7 +58,7 @@ def refit(
     base = load(base)
     given = choose_decision(base.rules, target)
     if not (given.target and (given.stages or given.otherwise)):
-        how = Phrase("`kb.learn(data, start=base)`", f"`kb learn DATA --from {base.reference}`")
+        how = Phrase("`kb.learn(data, start=base)`", f"`kb learn DATA --from {command_text(base.reference)}`")
         raise KbError("no-rules", f"{base.reference} has no rules to fit. " + how + " learns some.")
     require_one_outcome(given)
     _require_points(given, given.target)

@@ -23,7 +23,7 @@ from kb.tables.options import Data, ReadOptions
 
 
 @dataclass(frozen=True, eq=False)
-class Measured:
+class MeasuredDecision:
     """One decision and those that it uses, with the rows that have its outcome.
 
     `findings` and `drift` are of the whole file, as far as the table has its columns. `lacks_counts` says
@@ -39,10 +39,10 @@ class Measured:
 
 def read_measured(
     whole: KnowledgeBase, target: str | None, data: Data | None, options: ReadOptions, weight: Weight
-) -> Measured:
+) -> MeasuredDecision:
     base = _decision(whole, target or fitted_target(whole))
     if data is None:
-        return Measured(base, check_text(whole.rules, whole.ranges))
+        return MeasuredDecision(base, check_text(whole.rules, whole.ranges))
     if target is None and whole.rules.others and (names := targets_in(data, whole.rules, options)):
         base = base if base.target.name in names else _decision(whole, names[-1])
     rows = read_rows(base.rules, data, options, RowRoles(weight))
@@ -56,11 +56,11 @@ def read_measured(
         runnable, findings = replace(base, record=whole.record), _check_part(whole, base, rows)
     training = whole.record.training
     if not training or training.fingerprint == rows.fingerprint:
-        return Measured(base, findings, rows)
+        return MeasuredDecision(base, findings, rows)
     if not stored_counts(runnable):
-        return Measured(base, findings, rows, lacks_counts=True)
+        return MeasuredDecision(base, findings, rows, lacks_counts=True)
     drift = against_training(runnable, data, options, _all_weights(data, options, weight))
-    return Measured(base, findings, rows, drift)
+    return MeasuredDecision(base, findings, rows, drift)
 
 
 def _decision(whole: KnowledgeBase, name: str | None) -> KnowledgeBase:

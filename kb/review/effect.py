@@ -10,7 +10,7 @@ import numpy as np
 
 from kb.base import KnowledgeBase
 from kb.engine.engine import REFUSED, Decisions, Engine
-from kb.engine.metrics import Confusion, Predictions, gives_chances, judging_measure
+from kb.engine.metrics import Confusion, Predictions, decided_without_chances, gives_chances, judging_measure
 from kb.engine.table import Array, Codes
 from kb.explain.results import rule_labels, spelled_classes
 from kb.grammar.messages import KbError, Note, option
@@ -284,9 +284,9 @@ def _outcomes(
     decided = _recoded(decisions.classes, base, target)
     scores = np.zeros((len(actual), len(target.classes)))
     scores[:, [target.classes.index(name) for name in base.classes]] = decisions.scores
-    rows = Predictions(
-        target, actual, decided, scores, costs, reading.weights, ranks_only=not gives_chances(base.rules)
-    ).take(np.flatnonzero(actual >= 0))
+    ranks_only = not gives_chances(base.rules) or bool(decided_without_chances(base.rules, decisions).any())
+    rows = Predictions(target, actual, decided, scores, costs, reading.weights, ranks_only=ranks_only)
+    rows = rows.take(np.flatnonzero(actual >= 0))
     return Outcomes(base, decisions, decided, rows if rows.row_weights.any() else None)
 
 

@@ -13,7 +13,7 @@ from kb.measure.population import choose_bins, compared_attributes
 from kb.record import Distribution
 from kb.stability.index import LARGE, MODERATE
 from kb.stability.pooled import against_counts, against_table
-from kb.stability.result import Drift, Pair, Shift, find_shifts
+from kb.stability.result import Drift, ThenAndNow, Shift, find_shifts
 from kb.stability.streaming import Stream
 from kb.tables.formats.opening import readable_again
 from kb.tables.options import DEFAULTS, Data, ReadOptions
@@ -47,7 +47,7 @@ def drift(
     pairs = (
         against_table(then, now, earlier.pools[then.subject], current.pools[then.subject])
         if then.kind == "category"
-        else Pair(then, now)
+        else ThenAndNow(then, now)
         for then, now in zip(counts, after.distributions(), strict=True)
     )
     notes = [*(note.about("In the reference") for note in earlier.notes), *current.notes]
@@ -66,7 +66,7 @@ def against_training(
         raise KbError("no-reference", f"{fault}{cause}. " + _GIVE_REFERENCE)
     after = current.count(counts)
     pairs = (
-        against_counts(then, now, current.pools[then.subject]) if then.kind == "category" else Pair(then, now)
+        against_counts(then, now, current.pools[then.subject]) if then.kind == "category" else ThenAndNow(then, now)
         for then, now in zip(counts, after.distributions(), strict=True)
     )
     notes, covered = [], {each.subject.name for each in counts}
@@ -99,7 +99,7 @@ def _label(data: Data, role: str) -> str:
 
 
 def _compared(
-    pairs: Iterable[Pair], rows: int, reference: str, reference_rows: int, notes: Sequence[Note]
+    pairs: Iterable[ThenAndNow], rows: int, reference: str, reference_rows: int, notes: Sequence[Note]
 ) -> Drift:
     shifts = sorted((each for pair in pairs for each in find_shifts(pair)), key=lambda each: -each.psi)
     sizes = _small_sample_notes([each for each in shifts if each.part != "tail"], rows, reference_rows)

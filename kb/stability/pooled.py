@@ -11,7 +11,7 @@ from kb.measure.bands import COMMON_TEXT, FEWEST_ROWS, MOST_CATEGORIES
 from kb.measure.population import Observed
 from kb.record import Distribution
 from kb.stability.index import MODERATE
-from kb.stability.result import Pair
+from kb.stability.result import ThenAndNow
 from kb.stability.words import Move
 
 _MOST_VALUES = 200_000
@@ -49,7 +49,7 @@ class Pool:
         return sorted(text for text in self.weights if round(self.share(text) * rows) >= FEWEST_ROWS)
 
 
-def against_counts(then: Distribution, now: Distribution, pool: Pool) -> Pair:
+def against_counts(then: Distribution, now: Distribution, pool: Pool) -> ThenAndNow:
     """Gives a bin to each value that is now far commoner than any that stored counts pool.
 
     Its earlier share is not known, so it gets the one that makes the index least.
@@ -62,10 +62,10 @@ def against_counts(then: Distribution, now: Distribution, pool: Pool) -> Pair:
     earlier = {text: min(limit, then.values[-1] * later[text] / now.values[-1]) for text in risen}
     unknown = dict.fromkeys(risen if limit else (), limit)
     unseen = 0 if pool.is_listed else sum(later[text] for text in unknown)
-    return Pair(_with_bins(then, earlier), _with_bins(now, later), unknown, unseen)
+    return ThenAndNow(_with_bins(then, earlier), _with_bins(now, later), unknown, unseen)
 
 
-def against_table(then: Distribution, now: Distribution, earlier: Pool, later: Pool) -> Pair:
+def against_table(then: Distribution, now: Distribution, earlier: Pool, later: Pool) -> ThenAndNow:
     """Gives bins to the commonest values of both tables together, and to those that have risen.
 
     Those that were commonest in one table alone would seem to have shrunk in the other.
@@ -87,7 +87,7 @@ def against_table(then: Distribution, now: Distribution, earlier: Pool, later: P
     unseen = sum(later.weights[text] for text in later.weights.keys() - earlier.weights.keys() - set(chosen))
     if earlier.is_complete and not later.is_listed and _has_risen(expected, unseen / now.rows, then, now):
         then, now = _with_unlisted(then, expected), _with_unlisted(now, unseen / now.rows)
-    return Pair(then, now)
+    return ThenAndNow(then, now)
 
 
 def _has_risen(before: float, after: float, then: Distribution, now: Distribution) -> bool:

@@ -17,7 +17,7 @@ _SECOND_LOOK = 2
 
 
 @dataclass(frozen=True)
-class Pair:
+class ThenAndNow:
     """Two distributions over the same bins.
 
     `limits` has the most that a category can have held, where stored counts do not tell its share. `unseen`
@@ -109,7 +109,7 @@ class Drift:
         }
 
 
-def find_shifts(pair: Pair) -> Iterator[Shift]:
+def find_shifts(pair: ThenAndNow) -> Iterator[Shift]:
     """The shift of the whole and, where one value that most rows share hides it, that of the other rows."""
     yield (whole := _shift(pair))
     then, now = pair.then, pair.now
@@ -120,14 +120,14 @@ def find_shifts(pair: Pair) -> Iterator[Shift]:
     if is_dominated and whole.verdict != "large":
         then, now = _without_band(then, top), _without_band(now, top)
         if min(then.rows, now.rows) >= FEWEST_ROWS:
-            tail = _shift(Pair(then, now))
+            tail = _shift(ThenAndNow(then, now))
             if tail.psi > max(LARGE, _SECOND_LOOK * tail.psi_by_chance):
                 yield replace(
                     tail, part="tail", title=f"{whole.title}, rows not {band_words(then, top, top)}"
                 )
 
 
-def _shift(pair: Pair) -> Shift:
+def _shift(pair: ThenAndNow) -> Shift:
     then, now = pair.then, pair.now
     psi, by_chance = _indices(then, now)
     moved, subject = what_moved(then, now, psi > by_chance, pair.limits), then.subject

@@ -53,7 +53,7 @@ def what_moved(
 ) -> list[str]:
     """The clear moves, largest first. If none is clear but the index is beyond chance, the largest move.
 
-    `limits` is as in `Pair`.
+    `limits` is as in `ThenAndNow`.
     """
 
     def term(move: Move) -> float:

@@ -14,6 +14,7 @@ from kb.files import Location
 from kb.grammar.messages import KbError, Phrase, option, phrase
 from kb.grammar.parser import parse_rules
 from kb.grammar.problems import RuleError
+from kb.grammar.shells import command_text
 from kb.record import Record, file_name
 from kb.store import DEFAULT_PATH, PATH_VARIABLE, records
 from kb.store.migration import is_language_1, with_settings
@@ -132,7 +133,7 @@ class Store:
         """Saves an earlier version again as the newest. Nothing is deleted."""
         if "@" not in reference:
             name, _ = self._find(reference)
-            log = Phrase(f"`store.history({name!r})`", f"`kb log {name}`")
+            log = Phrase(f"`store.history({name!r})`", f"`kb log {command_text(name)}`")
             fault = f"say which version to bring back, as in {name}@1. "
             raise KbError("version-needed", fault + log + " lists them.")
         base = self.load(reference)

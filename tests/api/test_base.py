@@ -5,6 +5,8 @@ import re
 from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
+from dataclasses import replace
+
 import pandas
 import pytest
 
@@ -67,7 +69,8 @@ def test_refit_keeps_conditions_and_pinned_rules():
         {rule.label: rule for rule in each.rules.rules if rule.condition} for each in (guide, fitted)
     )
     assert [rule.condition for rule in after.values()] == [rule.condition for rule in before.values()]
-    assert after["torgersen"] == before["torgersen"] and after["big"].points != before["big"].points
+    assert after["torgersen"] == replace(before["torgersen"], confidence=0.99)
+    assert after["big"].points != before["big"].points
     assert fitted.record.statistics["torgersen"].rows == 52
 
 

@@ -61,8 +61,8 @@ def test_rows_that_fall_to_the_nearest_rule_count_for_otherwise():
 @pytest.mark.parametrize(
     ("old", "new", "still_true"),
     [
-        ("x < 2", "x < 3", {"s1", "s2"}),
-        ("x < 4", "x < 5", {"f1", "s1", "s2"}),
+        ("x < 2", "x < 3", set()),
+        ("x < 4", "x < 5", {"f1"}),
         ("x > 7", "x > 8", {"f1", "f2", "s2"}),
         ("b +2", "a +2", {"f1", "f2", "s1", "otherwise"}),
         ("b +2", "b +3", {"f1", "f2", "s1", "s2", "otherwise"}),

@@ -76,3 +76,12 @@ def test_a_row_that_stops_for_want_of_another_decision_counts_only_in_the_stages
         "beside": 1,
         "late": 0,
     }
+
+
+def test_so_do_the_bands_of_a_card():
+    rows, reaches = staged_rows()
+    rows |= {"y": np.where((rows["a"] > 6) | (rows["b"] % 3 == 0), "bad", "good")}
+    front = FRONT.format("bad").replace("old", "keep old").replace("; from 0 to 9", "")
+    card = "decide by score\n  odds of bad are 1 at 0 points and double every 1 points\n"
+    base = kb.refit(kb.parse(f"target y: good, bad\n{front}{card}  keep new: if b > 3 then bad +2\n"), rows)
+    assert sum(band.rows for band in base.card().attributes["b"]) == reaches.sum()

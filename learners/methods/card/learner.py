@@ -79,7 +79,11 @@ def _scale_asked_for(examples: Examples, weights: Floats, options: Options) -> t
     if not asked:
         return conclusion, None
     scale = LENDERS_SCALE | asked
-    odds = Odds(conclusion, scale["odds"], scale["base"], scale["double"])
+    if given and given.conclusion == conclusion:
+        reasons_for = given.reasons_for
+    else:  # A lender tells every applicant where points were lost, whatever the decision.
+        reasons_for = classes[1 - commoner] if conclusion == classes[commoner] else None
+    odds = Odds(conclusion, scale["odds"], scale["base"], scale["double"], reasons_for)
     return conclusion, given if odds == given else odds
 
 
