@@ -2,10 +2,10 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Container, Iterable, Iterator
 from dataclasses import dataclass, field, replace
 from functools import cached_property
-from typing import Literal
+from typing import Any, Literal
 
 from kb.grammar.conditions import (
     AttributeTest,
@@ -308,15 +308,13 @@ class Example(Statement):
 
 @dataclass(frozen=True)
 class RuleSet:
-    """One rule file.
+    """One rule file. `deciders` has its decisions in declared order, and the last is the main one.
 
-    `target`, `stages`, `otherwise`, `costs` and `rules` are those of the main decision. `others` has any
-    other decisions, and `focused` makes one of them the main one.
-
-    `opening` and `closing` hold the comments at its `kb` line and after its last line.
+    `target`, `stages`, `otherwise`, `costs` and `rules` are those of the main decision. `opening` and
+    `closing` hold the comments at its `kb` line and after its last line.
     """
 
-    target: Target | None = None
+    deciders: tuple[Decider, ...] = ()
     attributes: tuple[Attribute, ...] = ()
     definitions: tuple[Definition, ...] = ()
     terms: tuple[Term, ...] = ()
@@ -325,15 +323,47 @@ class RuleSet:
     distance: Distance | None = None
     scales: tuple[Scale, ...] = ()
     reduct: Reduct | None = None
-    stages: tuple[Stage, ...] = ()
-    otherwise: Otherwise | OtherwiseNearest | None = None
     reference: Reference | None = None
-    costs: tuple[Cost, ...] = ()
     lets: tuple[Attribute, ...] = ()
-    others: tuple[Decider, ...] = ()
     examples: tuple[Example, ...] = ()
     opening: Layout = field(default=Layout(), compare=False, repr=False)
     closing: tuple[str, ...] = field(default=(), compare=False, repr=False)
+
+    @classmethod
+    def of(
+        cls,
+        target: Target,
+        *stages: Stage,
+        otherwise: Otherwise | OtherwiseNearest | None = None,
+        **declarations: Any,
+    ) -> RuleSet:
+        """A file of one decision."""
+        return cls((Decider(target, stages, otherwise),), **declarations)
+
+    @property
+    def main(self) -> Decider:
+        return self.deciders[-1]
+
+    @property
+    def others(self) -> tuple[Decider, ...]:
+        return self.deciders[:-1]
+
+    @cached_property
+    def target(self) -> Target | None:
+        """None in a file of declarations that has no `target` line."""
+        return self.main.target if self.deciders else None
+
+    @property
+    def stages(self) -> tuple[Stage, ...]:
+        return self.main.stages if self.deciders else ()
+
+    @property
+    def otherwise(self) -> Otherwise | OtherwiseNearest | None:
+        return self.main.otherwise if self.deciders else None
+
+    @property
+    def costs(self) -> tuple[Cost, ...]:
+        return self.main.costs if self.deciders else ()
 
     @property
     def classes(self) -> tuple[str, ...]:
@@ -341,13 +371,12 @@ class RuleSet:
 
     @property
     def cost_by_class(self) -> dict[str, float]:
-        """The stated costs. A class without one costs 1."""
-        return {each.conclusion: each.cost for each in self.costs}
+        return self.main.cost_by_class if self.deciders else {}
 
     @cached_property
     def rules(self) -> tuple[Rule, ...]:
         """The main decision's rules in file order. The engine names a rule by its index here."""
-        return tuple(rule for stage in self.stages for rule in stage.rules)
+        return self.main.rules if self.deciders else ()
 
     @cached_property
     def attribute_by_name(self) -> dict[str, Attribute]:
@@ -355,16 +384,10 @@ class RuleSet:
         decided = (each.target.as_attribute() for each in (self.deciders if self.others else ()))
         return {each.name: each for each in (*self.attributes, *self.lets, *decided)}
 
-    @cached_property
-    def deciders(self) -> tuple[Decider, ...]:
-        """Every decision in declared order, so the main one is last."""
-        main = [Decider(self.target, self.stages, self.otherwise, self.costs)] if self.target else []
-        return (*self.others, *main)
-
     @property
     def all_rules(self) -> tuple[Rule, ...]:
         """The rules of every decision."""
-        return (*(rule for each in self.others for rule in each.rules), *self.rules)
+        return tuple(rule for each in self.deciders for rule in each.rules)
 
     @cached_property
     def uses(self) -> dict[str, list[str]]:
@@ -391,38 +414,49 @@ class RuleSet:
                 waiting += self.uses.get(name, ()) if self.lets or self.others else ()
         return found
 
-    def focused(self, name: str) -> RuleSet:
-        """The rules with this target as the main one, and of the others only those that it depends on."""
-        if not self.others:
-            return self
-        (own,), needed = (each for each in self.deciders if each.target.name == name), self.behind([name])
-        others = tuple(each for each in self.deciders if each is not own and each.target.name in needed)
-        known = {each.target.name for each in others}
-        gone = {each.target.name for each in self.deciders} - known
-        lets = tuple(each for each in self.lets if gone.isdisjoint(self.behind([each.name])))
-        return replace(self._with_main(own), others=others, lets=lets, examples=())
+    def decider(self, name: str) -> Decider:
+        return next(each for each in self.deciders if each.target.name == name)
 
     def with_main(self, name: str) -> RuleSet:
         """The whole file, with the decision for this target as the main one."""
         if not self.others:
             return self
-        (own,) = (each for each in self.deciders if each.target.name == name)
-        others = tuple(each for each in self.deciders if each is not own)
-        return replace(self, target=own.target, others=others).with_decider(own)
+        others = (each for each in self.deciders if each.target.name != name)
+        return replace(self, deciders=(*others, self.decider(name)))
+
+    def only(self, name: str | None = None) -> RuleSet:
+        """The main or the named decision, with just the decisions and `let` lines that it can use.
+
+        What only the decisions left out would read is no longer `required`.
+        """
+        if not self.others:
+            return self
+        whole = self.with_main(name or self.main.target.name)
+        needed = self.behind([whole.main.target.name])
+        others = tuple(each for each in whole.others if each.target.name in needed)
+        gone = {each.target.name for each in self.deciders} - {each.target.name for each in others}
+        lets = tuple(each for each in self.lets if gone.isdisjoint(self.behind([each.name])))
+        kept = replace(whole, deciders=(*others, whole.main), lets=lets, examples=())
+        return kept.not_requiring(self.behind(gone) - needed)
+
+    def not_requiring(self, names: Container[str]) -> RuleSet:
+        attributes = (
+            replace(each, required=False) if each.name in names else each for each in self.attributes
+        )
+        return replace(self, attributes=tuple(attributes))
 
     def with_decider(self, decider: Decider) -> RuleSet:
         """The rules with this decision in place of the one for the same target."""
         name = decider.target.name
-        if self.target is None or self.target.name == name:
-            return self._with_main(decider)
         return replace(
-            self, others=tuple(decider if each.target.name == name else each for each in self.others)
+            self, deciders=tuple(decider if each.target.name == name else each for each in self.deciders)
         )
 
-    def _with_main(self, main: Decider) -> RuleSet:
-        return replace(
-            self, target=main.target, stages=main.stages, otherwise=main.otherwise, costs=main.costs
-        )
+    def revised(self, **changes: Any) -> RuleSet:
+        """The rules with these fields of the main decision changed. Without one, a `target` starts it."""
+        if not self.deciders:
+            return replace(self, deciders=(Decider(**changes),)) if changes.get("target") else self
+        return replace(self, deciders=(*self.others, replace(self.main, **changes)))
 
     @cached_property
     def condition_by_name(self) -> dict[str, Condition]:

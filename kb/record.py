@@ -201,7 +201,7 @@ def measured_decider(rules: RuleSet, statistics: Statistics) -> Decider | None:
     for each in reversed(rules.deciders):
         if any(rule.label in statistics for rule in each.rules):
             return each
-    return rules.deciders[-1] if rules.deciders else None
+    return rules.main if rules.deciders else None
 
 
 def statistics_of(decider: Decider, rules: RuleSet, statistics: Statistics) -> Statistics:

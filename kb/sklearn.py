@@ -136,7 +136,7 @@ class _Supervised(BaseEstimator):  # type: ignore[misc]
             "data": columns | {target.name: cells},
             "method": self.method,
             "settings": self.settings,
-            "start": KnowledgeBase(replace(start.rules, target=target), start.reference),
+            "start": KnowledgeBase(start.rules.revised(target=target), start.reference),
             "seed": _seed(self.random_state),
             **({} if weights is None else {"weight": weights}),
         }

@@ -1,7 +1,6 @@
 """Works on one decision of a file that has several, and leaves the others as they are written.
 
-`RuleSet.with_main` makes that decision the main one, `alone` cuts the file down to what it takes to run it,
-and `put_back` returns it to its place.
+`RuleSet.with_main` makes that decision the main one, and `put_back` returns it to its place.
 """
 
 from collections.abc import Container
@@ -14,21 +13,6 @@ from kb.grammar.model import Attribute, RuleSet, Target
 from kb.learners.method import Monitor
 
 
-def alone(rules: RuleSet) -> RuleSet:
-    """The main decision and those that it uses. What only other decisions need is no longer `required`."""
-    if not rules.others:
-        return rules
-    assert rules.target
-    theirs = needed_by_others(rules) - rules.behind([rules.target.name])
-    return not_requiring(rules.focused(rules.target.name), theirs)
-
-
-def not_requiring(rules: RuleSet, names: Container[str]) -> RuleSet:
-    """The rules, able to run without these attributes. `put_back` makes them `required` again."""
-    attributes = (replace(each, required=False) if each.name in names else each for each in rules.attributes)
-    return replace(rules, attributes=tuple(attributes))
-
-
 def put_back(whole: RuleSet, fitted: RuleSet) -> RuleSet:
     """The whole file, with the main decision of `fitted` and the declarations that came with it."""
     required = {each.name for each in whole.attributes if each.required}
@@ -37,13 +21,12 @@ def put_back(whole: RuleSet, fitted: RuleSet) -> RuleSet:
     if not whole.others:
         return file
     lets = tuple(fitted.attribute_by_name.get(each.name, each) for each in whole.lets)
-    file = replace(file, lets=lets, target=whole.target, others=whole.others)
-    return file.with_decider(whole.deciders[-1]).with_decider(fitted.deciders[-1])
+    return replace(file, lets=lets, deciders=whole.deciders).with_decider(fitted.main)
 
 
 def needed_by_others(rules: RuleSet) -> set[str]:
     """The columns that the other decisions need, apart from those that they need through the main one."""
-    without = replace(rules, stages=(), otherwise=None)
+    without = rules.revised(stages=(), otherwise=None)
     return without.behind(each.target.name for each in rules.others)
 
 
@@ -104,8 +87,6 @@ def _values(rules: RuleSet, lets: list[Attribute], table: Table) -> Table:
         rules,
         attributes=tuple(each for each in rules.attributes if each.name in table),
         lets=tuple(each for each in rules.lets if each.name in needed),
-        others=tuple(each for each in rules.others if each.target.name in needed),
-        stages=(),
-        otherwise=None,
+        deciders=tuple(each for each in rules.deciders if each.target.name in needed or each is rules.main),
     )
-    return Engine(probe).extended(table)
+    return Engine(probe.revised(stages=(), otherwise=None)).extended(table)

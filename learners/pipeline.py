@@ -42,9 +42,7 @@ def learn_rules(
     given = declarations.with_never_used(options.given, options.never_used)
     banned = declarations.banned_names(examples, given, options.never_used)
     examples = carrying.rows_that_count(given, declarations.usable(examples, given, banned), monitor)
-    given = linked.not_requiring(
-        given, {each.name for each in given.attributes if each.name not in examples.table}
-    )
+    given = given.not_requiring({each.name for each in given.attributes if each.name not in examples.table})
     outdated = typical.learned_earlier(given)
     given = typical.cleared(given, outdated)
     examples = declarations.as_declared(examples, given)
@@ -69,7 +67,7 @@ def learn_rules(
     rules = typical.whole_on_cards(rules, monitor)
     _note_new_typical_values(options.given, rules, outdated, monitor)
     typical.note_blanks_that_count(rules, monitor)
-    rules = linked.alone(label_rules(costs.saying_if_balanced(rules, options.balanced), given, previous))
+    rules = label_rules(costs.saying_if_balanced(rules, options.balanced), given, previous).only()
     return with_measured_confidences(rules, examples, options.balanced)
 
 
@@ -123,12 +121,12 @@ def _run(method: Method, examples: Examples, options: Options, monitor: Monitor)
         examples = without_absent(examples, named)
     rules: RuleSet = importlib.import_module(method.module).learn(examples, options, monitor)
     stages = tuple(ruling_out(stage, target.classes, examples) for stage in rules.stages)
-    return replace(rules, target=rules.target if method.orders_classes else target, stages=stages)
+    return rules.revised(target=rules.target if method.orders_classes else target, stages=stages)
 
 
 def _with_costs(rules: RuleSet, lines: tuple[Cost, ...], method: Method, options: Options) -> RuleSet:
     """Adds the `cost` lines. Costs that were asked for just now also replace any `choose` lines."""
-    rules = replace(rules, costs=lines)
+    rules = rules.revised(costs=lines)
     if not lines or "costs" in method.obeys:
         return rules
     if not any(stage.traits.concludes == "points" for stage in rules.stages):

@@ -54,7 +54,7 @@ def refit_rules(
     require_classes(examples.target, balanced=balanced)
     examples = examples.under(rules.target) if rules.classes else examples
     rules = replace(rules, attributes=tuple(_as_read(each, examples) for each in rules.attributes))
-    fresh, used = unused_labels({rule.label for rule in rules.all_rules}), linked.alone(rules).used_attributes
+    fresh, used = unused_labels({rule.label for rule in rules.all_rules}), rules.only().used_attributes
     directed = (each for each in used if each.better)
     check_directions(
         [each for each in directed if not linked.directs_another(each, rules, examples.target)],
@@ -63,11 +63,11 @@ def refit_rules(
     examples = rows_that_count(RuleSet(attributes=used), examples, monitor)
     rules = with_neutral_blanks(rules, examples)
     note_blanks_that_count(rules, monitor)
-    rules = linked.alone(rules)
+    rules = rules.only()
     examples = every_row = replace(examples, weights=row_weights(examples, balanced))
     share_of, stages = _class_shares(examples), []
     for stage in rules.stages:
-        alone = replace(rules, stages=(stage,), otherwise=None)
+        alone = rules.revised(stages=(stage,), otherwise=None)
         if rules.others and examples.row_count:
             # A row for which a linked decision gave nothing gets no result here, and goes no further.
             examples = examples.take(np.flatnonzero(Engine(alone).infer(examples.table).stage != STOPPED))
@@ -80,7 +80,7 @@ def refit_rules(
                 stage = _refit_points(alone, examples, fresh, monitor)
             elif stage.traits.uses_confidence and rules.classes:
                 stage = _refit_confidences(alone, examples, share_of)
-            decided = Engine(replace(alone, stages=(stage,))).infer(examples.table).classes
+            decided = Engine(alone.revised(stages=(stage,))).infer(examples.table).classes
             examples = examples.take(np.flatnonzero(decided == UNDECIDED))
         stages.append(stage)
     otherwise = rules.otherwise
@@ -91,7 +91,7 @@ def refit_rules(
         right = examples.labels == rules.classes.index(otherwise.conclusion)
         confidence = _confidence(examples, slice(None), right, share_of[otherwise.conclusion])
         otherwise = replace(otherwise, confidence=confidence)
-    rules = replace(rules, stages=tuple(stages), otherwise=otherwise)
+    rules = rules.revised(stages=tuple(stages), otherwise=otherwise)
     return saying_if_balanced(with_measured_confidences(rules, every_row, balanced), balanced)
 
 

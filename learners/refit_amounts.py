@@ -57,9 +57,7 @@ class AmountsRefit:
         if segment := self._segment(free, examples, outsized_amounts(unexplained)):
             return self._fitted_apart(segment, free, fixed, examples)
         stage = replace(self._alone.stages[0], rules=tuple(free))
-        points = self._fit_points(
-            replace(self._alone, stages=(stage,)), replace(examples, labels=unexplained)
-        )
+        points = self._fit_points(self._alone.revised(stages=(stage,)), replace(examples, labels=unexplained))
         rules = [replace(rule, points=points[rule.label]) for rule in free]
         sums = given + self._sums(rules, examples)
         missed = outsized_errors(examples.labels - sums, unexplained, row_weights(examples, balanced=False))

@@ -36,7 +36,7 @@ def check_rules(
     found: list[Problem | Note] = [*reach.problems(), *overlaps, *overlaps.notes, *reach.notes]
     for decider in rules.deciders:
         found += (
-            against_directions(rules.focused(decider.target.name), possible.tests, possible)
+            against_directions(rules.only(decider.target.name), possible.tests, possible)
             if any(each.better for each in (*rules.attributes, *rules.lets))
             else ()
         )

@@ -109,9 +109,9 @@ class FileReader:
             replace(each, costs=tuple(cost for name, cost in declared["cost"] if name == each.target.name))
             for each in self._stages.finish()
         ]
-        rules = model.RuleSet(
+        return model.RuleSet(
+            tuple(deciders),
             lets=tuple(sorted(declared["let"], key=lambda let: let.layout.line)),
-            others=tuple(deciders[:-1]),
             examples=tuple(declared["example"]),
             attributes=tuple(declared["attribute"]),
             definitions=tuple(definitions),
@@ -120,7 +120,6 @@ class FileReader:
             scales=tuple(declared["scale"]),
             **single,
         )
-        return rules.with_decider(deciders[-1]) if deciders else rules
 
     def _prepare_lets(self) -> None:
         """Lets the targets be used as columns, and puts each `let` after those that it uses."""

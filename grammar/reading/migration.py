@@ -46,7 +46,7 @@ def upgraded(rules: RuleSet) -> RuleSet:
         for name, rule in old.items()
     )
     stages = (replace(stage, rules=kept) if stage is scoring[0] else stage for stage in rules.stages)
-    return replace(rules, costs=tuple(costs), stages=tuple(stages))
+    return rules.revised(costs=tuple(costs), stages=tuple(stages))
 
 
 def _is_cost(rule: Rule) -> bool:

@@ -14,7 +14,7 @@ from kb.store.rule_files import names_a_workbook
 from kb.tables.options import ReadOptions
 from kb.wording import counted
 
-COLUMNS = [field.name for field in fields(Problem)]
+COLUMNS = [field.name for field in fields(Problem) if field.compare]
 
 
 @click.command("check")

@@ -104,7 +104,7 @@ def _print_result(base: KnowledgeBase, guessed_target: bool) -> None:
         say(f"Left as written: {listed([each.target.name for each in rules.others])}")
     if left_out := [*record.training.left_out, *record.settings.get("ignore", [])]:
         say(f"Left out: {listed(left_out)}")
-    size = KnowledgeBase(replace(rules, others=())).size
+    size = KnowledgeBase(replace(rules, deciders=(rules.main,))).size
     say(f"Learned by {record.method} from {counted(record.training.row_count, 'row')}: {size}")
     say()
     print_rule_view(base)

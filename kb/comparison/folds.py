@@ -98,7 +98,9 @@ class _FoldRun:
             train, test = (replace(each, table=means.apply(each.table)) for each in (train, test))
             kept = tuple(column.name for column in train.table.columns)
             # The columns carry their own declarations, and other lines may name attributes that are gone.
-            options = replace(options, given=RuleSet(target=options.given.target, costs=options.given.costs))
+            options = replace(
+                options, given=RuleSet().revised(target=options.given.target, costs=options.given.costs)
+            )
         model = _timed(_fit, entry.classifier, train, options, effort)
         scores = {name: score for name, score in model.predict(test).scores().items() if score is not None}
         place = task.table, entry.label, task.repeat, task.fold, test.row_count

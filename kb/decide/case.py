@@ -42,7 +42,7 @@ class Decision:
             self.decision = self._label(index) if index >= 0 else None
         else:
             result = engine.decide_case(values)[0]
-            self.decision = _value(rules.deciders[-1], result)
+            self.decision = _value(rules.main, result)
             confidence, rule = result.confidence, result.rule
         if rule == REFUSED:
             raise KbError("case-refused", f"the case is refused: {self._refusal()}")

@@ -21,7 +21,7 @@ def record_after_edit(record: Record, before: RuleSet, after: RuleSet) -> Record
         return Record(hand_edited=True)
     # A record that names no target means the main one, so it must name it once another takes that place.
     main = _target_measured(before, record.statistics)
-    former_main = None if after.deciders[-1].target.name == main else main
+    former_main = None if after.main.target.name == main else main
     if training := record.training:
         ranges = {
             name: ends for name, ends in training.ranges.items() if was.reading(name) == now.reading(name)

@@ -76,7 +76,7 @@ class Examiner:
     def __init__(self, engine: Engine, name: str) -> None:
         self._whole = whole = engine.rules
         self.name, outcome = name, engine.lowered.outcomes[name]
-        self.rules = rules = whole.focused(name)
+        self.rules = rules = whole.only(name)
         self._lower = Lowering(whole)
         self._row_of: dict[Test, int] = {}
         self.by_rule = [self._prepare(rule.condition) for rule in rules.rules]

@@ -51,7 +51,7 @@ def banding(rules: RuleSet, name: str, tests: Sequence[Test]) -> Banding:
     plain = replace(attribute, formula=None, required=False, lowest=None, highest=None)
 
     def degrees_in(column: Column) -> list[_Degrees]:
-        alone = RuleSet(rules.target, (plain,))
+        alone = RuleSet(attributes=(plain,))
         return list(
             map(tuple, evaluate(alone, tests, Table((column,), len(column.values))).degrees.T.tolist())
         )

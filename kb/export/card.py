@@ -201,13 +201,8 @@ def _totals(rules: RuleSet, stage: Stage, lowest: int, highest: int) -> list[Tot
     otherwise = (
         rules.otherwise if stage is rules.stages[-1] and isinstance(rules.otherwise, Otherwise) else None
     )
-    probe = RuleSet(
-        rules.target,
-        (column.attribute,),
-        stages=(replace(stage, rules=adding),),
-        otherwise=otherwise,
-        costs=rules.costs,
-    )
+    decider = replace(rules.main, stages=(replace(stage, rules=adding),), otherwise=otherwise)
+    probe = RuleSet((decider,), (column.attribute,))
     decisions = Engine(probe).infer(Table((column,), len(totals)), scores=True)
     assert decisions.scores is not None
     steps = (size * 10**power for power in count() for size in (1, 2, 5))

@@ -8,6 +8,20 @@ from kb.grammar import expressions
 from kb.grammar.model import LANGUAGE_VERSION, Otherwise, OtherwiseNearest, Rule, RuleSet
 from kb.grammar.printer import print_rule
 
+_FILE_FIELDS = (
+    *(
+        "target",
+        "attributes",
+        "definitions",
+        "terms",
+        "concepts",
+        "similarity",
+        "distance",
+        "scales",
+        "reduct",
+    ),
+    *("stages", "otherwise", "reference", "costs", "lets", "others", "examples"),
+)
 _TYPES: dict[type, str] = {
     written.Compare: "compare",
     written.Between: "between",
@@ -43,12 +57,11 @@ def to_json(rules: RuleSet) -> str:
             return [plain(each) for each in part]
         if not is_dataclass(part):
             return part
-        record: dict[str, object] = {"kb": LANGUAGE_VERSION} if part is rules else {}
-        if type(part) in _TYPES:
-            record["type"] = _TYPES[type(part)]
+        record: dict[str, object] = {"type": _TYPES[type(part)]} if type(part) in _TYPES else {}
         record |= {field.name: plain(getattr(part, field.name)) for field in fields(part) if field.compare}
         if isinstance(part, Rule):
             record["text"] = print_rule(part, rules)
         return record
 
-    return json.dumps(plain(rules), indent=2, ensure_ascii=False, allow_nan=False) + "\n"
+    whole = {"kb": LANGUAGE_VERSION} | {name: plain(getattr(rules, name)) for name in _FILE_FIELDS}
+    return json.dumps(whole, indent=2, ensure_ascii=False, allow_nan=False) + "\n"

@@ -5,12 +5,12 @@ from collections.abc import Generator, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
 from pathlib import Path
-from typing import Any
+from typing import Any, Protocol
 
 import pyarrow as pa
 
-from kb.base import KnowledgeBase
 from kb.decide.batches import Request, Run, Summary
+from kb.engine.engine import Engine
 from kb.engine.threads import thread_count
 from kb.learners.method import Monitor
 from kb.tables.options import Data
@@ -20,8 +20,21 @@ _WITH_TYPED_TEXT = ("parquet", "pq", "json", "jsonl", "ndjson")
 _TYPED_FORMATS = (*_WITH_TYPED_TEXT, "xlsx")
 
 
+class Runnable(Protocol):
+    """What deciding a file needs of a `KnowledgeBase`, which is built on this package."""
+
+    @property
+    def engine(self) -> Engine: ...
+
+    @property
+    def text(self) -> str: ...
+
+    @property
+    def path(self) -> Path | None: ...
+
+
 def infer_file(
-    base: KnowledgeBase,
+    base: Runnable,
     data: Data,
     output: str | os.PathLike[str] | None,
     *,

@@ -7,15 +7,15 @@ from contextlib import contextmanager, suppress
 from functools import lru_cache
 from itertools import starmap
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
-from kb.base import KnowledgeBase
 from kb.cluster import run_tasks
 from kb.decide.batches import Request, Summary
+from kb.engine.engine import Engine
 from kb.grammar.messages import KbError, Note
-from kb.inference.file import infer_file
+from kb.grammar.parser import parse_rules
+from kb.inference.file import Runnable, infer_file
 from kb.learners.method import Monitor
-from kb.store.rule_files import parse
 from kb.tables.formats.parts import find_parts
 from kb.tables.options import Data
 from kb.wording import all_shown
@@ -24,7 +24,7 @@ _KEPT_ENDINGS = (".csv", ".tsv", ".parquet", ".pq")
 
 
 def infer_folder(
-    base: KnowledgeBase,
+    base: Runnable,
     data: Data,
     folder: str | os.PathLike[str],
     *,
@@ -38,7 +38,7 @@ def infer_folder(
 
     `cluster` is `local` or a Dask scheduler's address. Its workers must see the same paths.
     """
-    Request(**request)  # Refuses a bad request before any worker starts.
+    _ = Request(**request), base.engine  # A bad request or rules with an error fail before any worker starts.
     parts, folder = _named_files(data), Path(folder).expanduser()
     names = _result_names(parts, folder, format)
     total = Summary()
@@ -63,7 +63,17 @@ def decide_part(text: str, source: Path, draft: Path, options: dict[str, Any]) -
     return infer_file(_parsed(text), source, draft, **options)
 
 
-_parsed = lru_cache(maxsize=1)(parse)
+class _Sent(NamedTuple):
+    """Rules as a worker gets them. Their sender has checked them, or may run them as a stored version."""
+
+    engine: Engine
+    text: str
+    path: None = None
+
+
+@lru_cache(maxsize=1)
+def _parsed(text: str) -> _Sent:
+    return _Sent(Engine(parse_rules(text)), text)
 
 
 def _named_files(data: Data) -> list[Path]:

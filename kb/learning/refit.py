@@ -12,7 +12,7 @@ from kb.files import Location
 from kb.grammar.messages import KbError, Note, Phrase, option
 from kb.grammar.model import RuleSet, Target
 from kb.grammar.shells import command_text
-from kb.learners.linked import alone, put_back
+from kb.learners.linked import put_back
 from kb.learners.refit import refit_rules
 from kb.learners.validation import predict
 from kb.learning.carrying import require_valid
@@ -66,7 +66,7 @@ def refit(
     if balanced is None:
         balanced = bool(old.settings.get("balanced"))
     roles, goal = RowRoles.of(weight, sample_weight, group, time), read_goal(recall, budget, given.target)
-    reading = read_rows(alone(given), data, options, roles, to_count=counted_attributes(base.rules))
+    reading = read_rows(given.only(), data, options, roles, to_count=counted_attributes(base.rules))
     examples = Examples(
         reading.table, given.target, reading.labels, reading.weights, reading.groups, reading.times
     )
@@ -106,7 +106,7 @@ def refit(
         *heavy_rows(rules, examples, rows),
         *_weights_dropped(base, old, examples),
         *(() if goal else _goal_dropped(base, old)),
-        _improvement_note(alone(given), rules, examples),
+        _improvement_note(given.only(), rules, examples),
     )
     return replace(fitted, notes=notes)
 

@@ -15,7 +15,6 @@ from kb.explain.refusals import refusal_causes
 from kb.explain.results import rule_labels
 from kb.grammar.messages import Note
 from kb.grammar.model import RuleSet
-from kb.learners.linked import alone
 from kb.measure.labelled import (
     Labelled,
     RowRoles,
@@ -171,7 +170,7 @@ class Evaluation:
 
     @cached_property
     def _labels(self) -> dict[int, str]:
-        return rule_labels(self._rules.deciders[-1])
+        return rule_labels(self._rules.main)
 
     def to_dict(self) -> dict[str, Any]:
         """Nearly every row of a numeric target has some error, so only the worst are listed."""
@@ -231,7 +230,7 @@ def evaluate(
     assert whole.target
     require_one_outcome(whole)
     prices = read_costs(costs or {}, whole.target)
-    engine = Engine(alone(whole)) if whole.others else engine
+    engine = Engine(whole.only()) if whole.others else engine
     roles = RowRoles.of(weight, sample_weight, group, time)
     also = [str(name) for name in (by, time) if name is not None]
     reading = read_rows(engine.rules, data, options, roles, also)
@@ -296,7 +295,7 @@ def _predictions(
 
 def _unscored_notes(rules: RuleSet, predictions: Predictions, decisions: Decisions) -> Iterator[Note]:
     if predictions.unscored is not None:
-        labels, deciding = rule_labels(rules.deciders[-1]), decisions.rule[predictions.unscored]
+        labels, deciding = rule_labels(rules.main), decisions.rule[predictions.unscored]
         yield Note(
             "rows-without-chances",
             f"AUC, log loss, calibration and cut-offs leave out {counted(len(deciding), 'row')} decided "

@@ -11,7 +11,6 @@ from kb.engine.table import MISSING, Array, Column, Floats, Table
 from kb.explain.results import spelled_classes
 from kb.grammar.graph.refusals import AMBIGUOUS_PERCENT
 from kb.grammar.model import DECIMALS, Attribute, RuleSet, Target
-from kb.learners.linked import alone
 from kb.measure.bands import choose_categories, choose_cuts, tie_margins
 from kb.record import Distribution, Subject
 
@@ -70,7 +69,7 @@ def observe(engine: Engine, table: Table, attributes: Iterable[Attribute]) -> Ob
     own = {each.name: each for each in engine.extended(table).columns} | own
     found = {Subject(each.name): Observed(each, own[each.name]) for each in attributes if each.name in own}
     targets = [each.target for each in rules.deciders]
-    with_chances = {each.name for each in targets if each.classes and gives_chances(rules.focused(each.name))}
+    with_chances = {each.name for each in targets if each.classes and gives_chances(rules.only(each.name))}
     main = engine.infer(table, scores=any(len(each.classes) == 2 for each in targets))
     for target in targets:
         decisions = main.others.get(target.name, main)
@@ -197,7 +196,7 @@ def training_counts(
     """The counts to store with rules whose decision for `target` was fitted to this table."""
     attributes = [*compared_attributes(rules), *spare_attributes(rules)]
     if not all(each.name in table for each in rules.used_attributes):
-        rules = alone(rules.with_main(target))
+        rules = rules.only(target)
     engine, sample_weights = Engine(rules), weights
     table = sample = table.select(each.name for each in attributes if not each.formula and each.name in table)
     if table.row_count > SAMPLE_ROWS:

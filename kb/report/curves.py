@@ -96,7 +96,7 @@ def find_charts(
     for subject in filter(marks.__contains__, dict.fromkeys([*map(Name, attributes), *axes])):
         axis = axes[subject]
         # Along its own axis, a derived value is given like any attribute.
-        on_axis = replace(rules, attributes=(axis,), lets=(), others=(), target=None, stages=())
+        on_axis = replace(rules, attributes=(axis,), lets=(), deciders=())
         values = compile_values(rules, [subject])(rows.table)[0] if rows else None
         yield from _charts(on_axis, axis, marks[subject], values, (base.ranges or {}).get(axis.name))
 

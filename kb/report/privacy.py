@@ -24,8 +24,7 @@ def without_rows(rules: RuleSet) -> RuleSet:
         definitions=tuple(
             replace(each, condition=_without_centres(each.condition)) for each in rules.definitions
         ),
-        stages=hidden(rules.stages),
-        others=tuple(replace(each, stages=hidden(each.stages)) for each in rules.others),
+        deciders=tuple(replace(each, stages=hidden(each.stages)) for each in rules.deciders),
         reference=rules.reference and replace(rules.reference, rows=()),
     )
 

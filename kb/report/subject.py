@@ -9,7 +9,6 @@ from kb.engine.table import Floats
 from kb.grammar.checks import Findings
 from kb.grammar.messages import Note
 from kb.grammar.model import Attribute
-from kb.learners.linked import alone
 from kb.measure.labelled import Labelled, RowRoles, read_rows
 from kb.review.on_data import check_rows
 from kb.review.on_text import check_text
@@ -66,7 +65,7 @@ def read_measured(
 def _decision(whole: KnowledgeBase, name: str | None) -> KnowledgeBase:
     """As `kb eval` runs it, without requiring what only other decisions need."""
     base = focused(whole, name)
-    return replace(base, rules=alone(whole.rules.with_main(base.target.name))) if whole.rules.others else base
+    return replace(base, rules=whole.rules.with_main(base.target.name).only()) if whole.rules.others else base
 
 
 def _has_all_columns(whole: KnowledgeBase, data: Data, options: ReadOptions) -> bool:

@@ -62,7 +62,7 @@ class Outcomes:
 
     @cached_property
     def _labels(self) -> dict[int, str]:
-        return rule_labels(self.base.rules.deciders[-1])
+        return rule_labels(self.base.rules.main)
 
     def rule(self, row: int) -> str | None:
         return self._labels.get(int(self.decisions.rule[row]))

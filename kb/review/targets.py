@@ -23,7 +23,7 @@ def focused(base: KnowledgeBase, name: str | None) -> KnowledgeBase:
         raise KbError("unknown-target", option("target") + fault)
     if not base.rules.others:
         return base
-    rules = base.rules.focused(name or names[-1])
+    rules = base.rules.only(name or names[-1])
     is_measured = (name or names[-1]) == fitted_target(base)
     return replace(base, rules=rules, record=base.record if is_measured else Record())
 

@@ -104,7 +104,7 @@ class WrongRules:
 
     def _chances(self, stage: Stage) -> Array:
         if id(stage) not in self._chances_by_stage:
-            alone = replace(self._run.rules, stages=(replace(stage, choices=()),), otherwise=None)
+            alone = self._run.rules.revised(stages=(replace(stage, choices=()),), otherwise=None)
             scores = Engine(alone).infer(self._run.table, scores=True).scores
             assert scores is not None
             self._chances_by_stage[id(stage)] = scores

@@ -13,7 +13,7 @@ from kb.measure.population import choose_bins, compared_attributes
 from kb.record import Distribution
 from kb.stability.index import LARGE, MODERATE
 from kb.stability.pooled import against_counts, against_table
-from kb.stability.result import Drift, ThenAndNow, Shift, find_shifts
+from kb.stability.result import Drift, Shift, ThenAndNow, find_shifts
 from kb.stability.streaming import Stream
 from kb.tables.formats.opening import readable_again
 from kb.tables.options import DEFAULTS, Data, ReadOptions
@@ -66,7 +66,9 @@ def against_training(
         raise KbError("no-reference", f"{fault}{cause}. " + _GIVE_REFERENCE)
     after = current.count(counts)
     pairs = (
-        against_counts(then, now, current.pools[then.subject]) if then.kind == "category" else ThenAndNow(then, now)
+        against_counts(then, now, current.pools[then.subject])
+        if then.kind == "category"
+        else ThenAndNow(then, now)
         for then, now in zip(counts, after.distributions(), strict=True)
     )
     notes, covered = [], {each.subject.name for each in counts}

@@ -68,6 +68,6 @@ def _with_costs(rules: RuleSet, costs: Mapping[str, float]) -> RuleSet:
     """A `cost` line would change the decisions of a `score` stage that has no `choose` lines."""
     if rules.costs or any(each.traits.concludes == "points" and not each.choices for each in rules.stages):
         return rules
-    return replace(
-        rules, costs=tuple(Cost(name, float(costs[name])) for name in rules.classes if name in costs)
+    return rules.revised(
+        costs=tuple(Cost(name, float(costs[name])) for name in rules.classes if name in costs)
     )

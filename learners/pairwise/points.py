@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import cached_property
 from itertools import compress
 
@@ -12,7 +12,7 @@ from kb.engine.buffers import pad_rows
 from kb.engine.table import Array, Codes, Examples, Floats
 from kb.grammar.conditions import Centre, Value
 from kb.grammar.messages import Note
-from kb.grammar.model import Attribute, Otherwise, OtherwiseNearest, RuleSet
+from kb.grammar.model import Attribute, Otherwise, OtherwiseNearest, RuleSet, Target
 from kb.grammar.words import listed
 from kb.learners.method import Monitor
 
@@ -28,7 +28,7 @@ class Points:
     """
 
     attributes: tuple[Attribute, ...]
-    classes: tuple[str, ...]
+    target: Target
     values: Floats
     labels: Codes
     blanks: Array
@@ -41,7 +41,11 @@ class Points:
         attributes = tuple(column.attribute for column in columns)
         blanks = np.isnan(values)
         blanks[:, examples.row_count :] = False
-        return cls(attributes, examples.target.classes, values, examples.labels.astype(np.int32), blanks)
+        return cls(attributes, examples.target, values, examples.labels.astype(np.int32), blanks)
+
+    @property
+    def classes(self) -> tuple[str, ...]:
+        return self.target.classes
 
     def hiding_rare(self, least: float) -> Points:
         """The points with NaN for each category that has fewer rows than `least`, and no empty attribute."""
@@ -51,9 +55,7 @@ class Points:
             cells[counts[places] < least] = np.nan
         kept = np.asarray(~np.isnan(values).all(axis=1))
         attributes = tuple(compress(self.attributes, kept))
-        return Points(
-            attributes, self.classes, pad_rows(values[kept], np.nan), self.labels, self.blanks[kept]
-        )
+        return Points(attributes, self.target, pad_rows(values[kept], np.nan), self.labels, self.blanks[kept])
 
     @cached_property
     def gapped(self) -> list[int]:
@@ -139,14 +141,14 @@ class Points:
         return not self.attributes or len(self.present_classes) < 2
 
     def majority_rules(self) -> RuleSet:
-        return RuleSet(otherwise=Otherwise(self.classes[self.commonest]))
+        return RuleSet.of(self.target, otherwise=Otherwise(self.classes[self.commonest]))
 
     def with_fallback(self, rules: RuleSet) -> RuleSet:
         """Undecided rows take the nearest rule of the first stage, unless the commonest class has no rule."""
         commonest = self.classes[self.commonest]
         if all(rule.conclusion != commonest for rule in rules.rules):
-            return replace(rules, otherwise=Otherwise(commonest))
-        return replace(rules, otherwise=OtherwiseNearest(str(rules.stages[0].name)))
+            return rules.revised(otherwise=Otherwise(commonest))
+        return rules.revised(otherwise=OtherwiseNearest(str(rules.stages[0].name)))
 
     def value(self, attribute: int, cell: float) -> Value:
         described = self.attributes[attribute]

@@ -85,9 +85,8 @@ def grow_rules(
     def written(term: ScoreTerm) -> Condition:
         return term.rule if isinstance(term.rule, IsMissing) else condition_of(term)
 
-    return RuleSet(
-        attributes=points.attributes, stages=(score_stage(fit, points.classes, written, _DECIMALS),)
-    )
+    stage = score_stage(fit, points.classes, written, _DECIMALS)
+    return RuleSet.of(points.target, stage, attributes=points.attributes)
 
 
 class _WithGaps:

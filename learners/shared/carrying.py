@@ -18,7 +18,6 @@ from kb.grammar.graph.refusals import refusals_of
 from kb.grammar.lowering import Lowering
 from kb.grammar.messages import KbError, Note
 from kb.grammar.model import Otherwise, Rule, RuleSet, Similarity, Stage, Target
-from kb.learners.linked import alone
 from kb.learners.method import Monitor
 from kb.learners.shared.typical import with_neutral_blanks
 
@@ -32,9 +31,8 @@ def rows_that_count(rules: RuleSet, examples: Examples, monitor: Monitor) -> Exa
     if refusals_of(attributes):
         # A declaration is enforced only if a rule reads its attribute.
         reading = (Rule(each.name, IsMissing(each.name), "read") for each in attributes)
-        probe = RuleSet(
-            Target(examples.target.name, ("read",)), attributes, stages=(Stage("first", tuple(reading)),)
-        )
+        target = Target(examples.target.name, ("read",))
+        probe = RuleSet.of(target, Stage("first", tuple(reading)), attributes=attributes)
         refused = Engine(probe).infer(examples.table).rule == REFUSED
         if refused.any():
             text = f"Left out {refused.sum():,} of the {len(refused):,} rows, which the declarations refuse."
@@ -50,7 +48,7 @@ def rows_left(given: RuleSet, examples: Examples, monitor: Monitor) -> Examples:
     front = _kept(_front(given))
     if not front:
         return examples
-    decided = Engine(alone(replace(given, stages=front, otherwise=None))).infer(examples.table).classes
+    decided = Engine(given.revised(stages=front, otherwise=None).only()).infer(examples.table).classes
     left = np.flatnonzero(decided == UNDECIDED)
     if not len(left):
         raise KbError("no-rows", "the `keep` rules decide every row, so there is nothing left to learn")
@@ -70,14 +68,14 @@ def kept_scores(given: RuleSet, examples: Examples) -> Floats | None:
     """The points (outputs × rows) that kept `score` rules give, for a learner to fit around."""
     if not (kept := kept_score_rules(given)):
         return None
-    only_kept = replace(given, stages=_kept(given.stages))
+    only_kept = given.revised(stages=_kept(given.stages))
     return points_of(with_neutral_blanks(only_kept, examples), kept, examples)
 
 
 def points_of(rules: RuleSet, scoring: Sequence[Rule], examples: Examples) -> Floats:
     """The points that the `scoring` rules give, with shape (classes, rows), or (1, rows) for an amount."""
     outputs = examples.target.classes or ("",)
-    rules = alone(replace(rules, stages=(Stage("score", tuple(scoring)),), otherwise=None))
+    rules = rules.revised(stages=(Stage("score", tuple(scoring)),), otherwise=None).only()
     scores = np.zeros((len(outputs), examples.row_count))
     for rule in scoring:
         degrees = evaluate(rules, [Lowering(rules)(rule.condition)], examples.table).degrees[0]
@@ -98,23 +96,22 @@ def carry_over(given: RuleSet, learned: RuleSet, method: str) -> RuleSet:
             _join(stage, middle, method)
     ahead = _kept(front)
     stages = (*_named_apart(ahead, middle, behind), *middle, *_named_apart(behind, middle, ahead))
-    learned = _with_vocabulary(given, replace(learned, stages=stages))
+    learned = _with_vocabulary(given, learned.revised(stages=stages))
     assert learned.target
     otherwise = learned.otherwise
     if not otherwise and isinstance(given.otherwise, Otherwise) and any(stage.choices for stage in middle):
         # A row that meets no `choose` line has a chance of its own, so it needs no confidence.
         otherwise = replace(given.otherwise, confidence=None)
+    target = replace(learned.target, layout=given.target.layout) if given.target else learned.target
     scaled = {(scale.attribute, scale.word) for scale in learned.scales}
     return replace(
         learned,
-        target=replace(learned.target, layout=given.target.layout) if given.target else learned.target,
+        deciders=(*given.others, replace(learned.main, target=target, otherwise=otherwise)),
         scales=(
             *(each for each in given.scales if (each.attribute, each.word) not in scaled),
             *learned.scales,
         ),
-        otherwise=otherwise,
         lets=given.lets,
-        others=given.others,
         opening=given.opening,
         closing=given.closing,
     )
@@ -239,5 +236,6 @@ def _rename_terms(learned: RuleSet, given: RuleSet, used: set[tuple[str, str]]) 
             replace(each, word=_unused(each.word, words)) if each in clashing else each
             for each in learned.terms
         ),
-        stages=tuple(replace(stage, rules=tuple(map(rewritten, stage.rules))) for stage in learned.stages),
+    ).revised(
+        stages=tuple(replace(stage, rules=tuple(map(rewritten, stage.rules))) for stage in learned.stages)
     )

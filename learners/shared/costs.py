@@ -71,7 +71,7 @@ def with_choices(rules: RuleSet, choices: tuple[Choice, ...]) -> RuleSet:
     """The rules with these `choose` lines in their last `score` stage, if they have one."""
     last = next((stage for stage in reversed(rules.stages) if stage.traits.concludes == "points"), None)
     stages = (replace(stage, choices=choices) if stage is last else stage for stage in rules.stages)
-    return replace(rules, stages=tuple(stages))
+    return rules.revised(stages=tuple(stages))
 
 
 def saying_if_balanced(rules: RuleSet, balanced: bool) -> RuleSet:
@@ -79,4 +79,4 @@ def saying_if_balanced(rules: RuleSet, balanced: bool) -> RuleSet:
     assert rules.target
     layout = rules.target.layout
     above = (*(line for line in layout.above if line != _BALANCED), *[_BALANCED] * balanced)
-    return replace(rules, target=replace(rules.target, layout=replace(layout, above=above)))
+    return rules.revised(target=replace(rules.target, layout=replace(layout, above=above)))

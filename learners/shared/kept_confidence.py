@@ -83,7 +83,7 @@ def _changed(rules: RuleSet, change: Callable[[int, Rule], Rule]) -> RuleSet:
         replace(stage, rules=tuple(map(changed, stage.rules))) if _takes_confidence(stage) else stage
         for stage in rules.stages
     )
-    return replace(rules, stages=tuple(stages))
+    return rules.revised(stages=tuple(stages))
 
 
 def _has_any(rules: RuleSet) -> bool:

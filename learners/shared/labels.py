@@ -32,9 +32,8 @@ def label_rules(rules: RuleSet, given: RuleSet, previous: RuleSet | None) -> Rul
     labelled = [
         tuple(rule if rule.label else replace(rule, label=next(fresh)) for rule in own) for own in stages
     ]
-    return replace(
-        rules,
-        stages=tuple(replace(stage, rules=own) for stage, own in zip(rules.stages, labelled, strict=True)),
+    return rules.revised(
+        stages=tuple(replace(stage, rules=own) for stage, own in zip(rules.stages, labelled, strict=True))
     )
 
 

@@ -78,8 +78,8 @@ class Reducer(Protocol):
 def declare_reduct(method: str, examples: Examples, steps: Sequence[Step]) -> RuleSet:
     """The target, attribute, `scale` and `reduct` lines. An empty reduct gets no `reduct` line."""
     members = tuple((step.name, step.scale.word if step.scale else None) for step in steps)
-    return RuleSet(
-        target=examples.target,
+    return RuleSet.of(
+        examples.target,
         attributes=tuple(column.attribute for column in examples.table.columns),
         scales=tuple(step.scale for step in steps if step.scale),
         reduct=Reduct(method, members) if members else None,

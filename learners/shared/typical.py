@@ -10,7 +10,7 @@ from kb.engine.table import Array, Column, Examples, Floats
 from kb.grammar.conditions import Condition, columns_of
 from kb.grammar.messages import Note
 from kb.grammar.model import Attribute, RuleSet, Typical
-from kb.learners.linked import alone, needed_by_others
+from kb.learners.linked import needed_by_others
 from kb.learners.method import Monitor
 
 OWN_VALUES = "fixed typical values"
@@ -40,7 +40,7 @@ def with_neutral_blanks(rules: RuleSet, examples: Examples) -> RuleSet:
     """The rules, where each column of a `score` stage without typical values gets those of these rows."""
     tested = scored_attributes(rules)
     bare = {name for name in tested if not rules.attribute_by_name[name].usually} - settled_by_others(rules)
-    table = Engine(alone(rules)).extended(examples.table) if rules.lets else examples.table
+    table = Engine(rules.only()).extended(examples.table) if rules.lets else examples.table
 
     def neutral(each: Attribute) -> Attribute:
         return written_with(each, _typical(table[each.name], examples.weights).usually, tested[each.name])

@@ -3,10 +3,9 @@ import multiprocessing
 import pickle
 import re
 from concurrent.futures import ThreadPoolExecutor
-
-import numpy as np
 from dataclasses import replace
 
+import numpy as np
 import pandas
 import pytest
 

@@ -96,7 +96,7 @@ def test_figures_that_outlive_dropping_or_moving_a_rule_are_true(rules, data):
         replace(stage, rules=tuple(data.draw(st.permutations(stage.rules)))[: data.draw(st.integers(1, 9))])
         for stage in rules.stages
     )
-    after = replace(rules, stages=stages)
+    after = rules.revised(stages=stages)
     truth = measured(after, table, labels).record.statistics
     for label, carried in measured(rules, table, labels).edited(after).record.statistics.items():
         assert (carried.rows, carried.right) == (truth[label].rows, truth[label].right)
@@ -136,7 +136,7 @@ decide fee by first
 )
 def test_an_edit_reaches_the_measurements_of_all_that_depends_on_it(old, new, still_true, is_validated):
     rules, table = kb.parse(LINKED).rules, make_table({"x": range(10), "z": range(10)})
-    record = measured(rules.focused("y"), table, np.arange(10, dtype=np.int32) % 2).record
+    record = measured(rules.only("y"), table, np.arange(10, dtype=np.int32) % 2).record
     edited = kb.KnowledgeBase(rules, record=record).edited(LINKED.replace(old, new)).record
     assert (list(edited.statistics), bool(edited.validation)) == (still_true.split(), is_validated)
 

@@ -1,7 +1,6 @@
 """The engine gives what the plain interpreter gives, and both give what the language says."""
 
 import math
-from dataclasses import replace
 
 import numpy as np
 import pytest
@@ -171,4 +170,4 @@ def test_a_long_list_skips_no_row():
 def test_rules_without_stages():
     rules = parse_rules(HEAD + "otherwise C confidence 0.8")
     check_engine(rules, [{}])
-    check_engine(replace(rules, otherwise=None), [{}])
+    check_engine(rules.revised(otherwise=None), [{}])

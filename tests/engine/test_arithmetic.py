@@ -59,7 +59,7 @@ def test_the_engine_gives_what_the_reference_gives(rules, rows):
             assert (named if named == named and named != "" else None) == result[target.name]
     for decider in rules.others:
         name = decider.target.name
-        focused = rules.focused(name)
+        focused = rules.only(name)
         if focused.used_attributes == rules.used_attributes:  # Else it may refuse fewer rows.
             assert [row[name] for row in engine_results(focused, rows)[0]] == [row[name] for row in results]
 

@@ -91,7 +91,7 @@ def test_the_loan_policy_prices_the_learned_chance():
     base, loans = kb.load(EXAMPLES / "loan.rules"), pandas.read_csv(EXAMPLES / "loans.csv")
     loans["born"] = [date(1990 + row % 22, 3, 1) for row in loans.index]
     loans = loans.assign(applied=date(2026, 1, 15), amount=15_000)
-    risks = kb.KnowledgeBase(base.rules.focused("outcome")).infer(loans, scores=True)["score_bad"]
+    risks = kb.KnowledgeBase(base.rules.only("outcome")).infer(loans, scores=True)["score_bad"]
     for loan, risk, row in zip(loans.itertuples(), risks, base.infer(loans), strict=True):
         is_eligible = loan.born <= date(2008, 1, 15) and loan.income >= 30_000
         rate = None if not is_eligible or risk >= 0.4 else 5.9 if risk < 0.1 else round(3.9 + 20 * risk, 1)

@@ -59,7 +59,7 @@ def test_a_decision_is_followed_back_through_those_that_fed_it():
 
 
 def test_the_reasons_for_an_amount_are_its_largest_parts():
-    base = kb.KnowledgeBase(kb.parse(HEAD + LINKED).rules.focused("news"))
+    base = kb.KnowledgeBase(kb.parse(HEAD + LINKED).rules.only("news"))
     decision = base.decide({"weight": 80, "ship": "NO", "bill": "SE"})
     own = [(each.rule, each.points) for each in decision.reasons if each.target is None]
     assert own == [("flag", 4), ("light", -0.5)]

@@ -1,7 +1,6 @@
 import math
 import random
 import sqlite3
-from dataclasses import replace
 from datetime import datetime, time
 from decimal import Decimal
 
@@ -298,13 +297,13 @@ def test_what_cannot_be_exact_is_refused_by_name(text, dialect, cause):
 
 def test_bad_requests():
     rules = parse_rules(HEAD + "if x > 1 then A")
-    many = replace(rules, stages=rules.stages * (MAX_RULES + 1))
+    many = rules.revised(stages=rules.stages * (MAX_RULES + 1))
     for arguments, message in (
         ((many,), "limit"),
         ((rules, "oracle"), "postgres"),
         ((rules, "sqlite", "a..b"), "`table=`"),
         ((rules, "sqlite", "a\nb"), "`table=`"),
-        ((replace(rules, target=None),), "target"),
+        ((rules.revised(target=None),), "target"),
     ):
         with pytest.raises(KbError, match=message):
             to_sql(*arguments)

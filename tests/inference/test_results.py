@@ -62,7 +62,7 @@ def test_predict_gives_floats_or_joined_classes():
     base = kb.parse(CLINIC)
     with pytest.warns(UserWarning, match="Refused 1 of 5 rows"):
         amounts = base.predict(ROWS)
-        lists = kb.KnowledgeBase(base.rules.focused("rule")).predict(ROWS)
+        lists = kb.KnowledgeBase(base.rules.only("rule")).predict(ROWS)
     assert amounts.dtype == float and amounts[:2].tolist() == [0.3, 50] and math.isnan(amounts[4])
     assert lists.tolist() == ["heavy; smoker", "smoker", "smoker", None, None]
 

@@ -31,7 +31,7 @@ DEFAULTS = {"targets": 3, "spares": 2, "length": 5}
 
 def rules_of(concepts, examples, formulas, classes):
     rules = concept_rules(concepts, [Description(*each, 0.0) for each in zip(classes, formulas, strict=True)])
-    return replace(rules, target=examples.target, attributes=concepts.points.attributes)
+    return replace(rules, attributes=concepts.points.attributes).revised(target=examples.target)
 
 
 def degrees(rules, table):
@@ -204,7 +204,7 @@ def test_compact_gains_equal_the_formula_on_the_engines_degrees():
     points, options = Points.of(examples), Options(settings={"targets": 12, "knots": 5})
     problem = additive_problem(examples, Priors(), options)
     proposer, fit = ConjunctionProposer(problem, points, options), problem.start()
-    rules = RuleSet(examples.target, points.attributes, terms=tuple(proposer.terms))
+    rules = RuleSet.of(examples.target, attributes=points.attributes, terms=tuple(proposer.terms))
     chance = fit.chance(range(1, 2))
     extensions = proposer.extensions(Slopes.of(fit, 1, 0.1), frozenset({1}))
     assert any(max(conjunction) >= len(proposer.terms) for conjunction, _ in extensions)

@@ -48,7 +48,7 @@ def similarities(points, edges):
 
 
 def declared(rules, examples):
-    return replace(rules, target=examples.target, attributes=Points.of(examples).attributes)
+    return replace(rules, attributes=Points.of(examples).attributes).revised(target=examples.target)
 
 
 def slow_alike(centre, value, sigma):

@@ -146,7 +146,7 @@ def test_epsilon_is_the_one_that_the_engine_finds_best_on_the_folds():
             rules = cover_rules(
                 points, epsilon, *(each._replace(centres=train[each.centres]) for each in covers)
             )
-            rules = replace(rules, target=examples.target, attributes=points.attributes)
+            rules = replace(rules, attributes=points.attributes).revised(target=examples.target)
             found = np.sum(Engine(rules).decide(examples.table.take(test)) == examples.labels[test])
             assert count_right(space, *covers, space_of(points, epsilon, test)) == found
             right[epsilon] += found

@@ -245,7 +245,7 @@ def test_min_rows_holds_for_every_rule():
     examples, _ = noisy_shop()
     rules = learned(examples, settings={"min_rows": 500})
     for rule in rules.rules[1:]:
-        alone = replace(rules, stages=(replace(rules.stages[0], rules=(replace(rule, points=1),)),))
+        alone = rules.revised(stages=(replace(rules.stages[0], rules=(replace(rule, points=1),)),))
         assert np.count_nonzero(results(alone, examples) > 0) >= 500
 
 

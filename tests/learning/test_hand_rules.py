@@ -110,7 +110,7 @@ def test_learning_again_warns_only_of_edits_that_are_lost(tmp_path):
     assert warns(again(kb.parse(KEEP.replace("980", "990"))))
     stage = first.rules.stages[1]
     tuned = replace(stage, rules=(replace(stage.rules[0], points=9.0), *stage.rules[1:]))
-    assert warns(again(path, first.edited(replace(first.rules, stages=(first.rules.stages[0], tuned)))))
+    assert warns(again(path, first.edited(first.rules.revised(stages=(first.rules.stages[0], tuned)))))
     path.write_text(KEEP.replace("980", "990"))
     assert not warns(again(path))
     path.write_text(KEEP.replace("keep big", "big"))

@@ -6,7 +6,6 @@ import pytest
 
 import kb
 from kb.grammar.printer import print_rules
-from kb.learners.linked import alone
 from kb.tables.binding import read_table
 
 POLICY = """\
@@ -105,7 +104,7 @@ def test_other_methods(method):
 
 def test_a_let_that_cannot_be_worked_out_counts_as_typical(base):
     table = loans().assign(sanctioned="no").query("age >= 18")
-    blank = kb.KnowledgeBase(alone(decision(base, "risk"))).engine
+    blank = kb.KnowledgeBase(decision(base, "risk").only()).engine
     scores = blank.infer(
         read_table(table.assign(debt=np.nan), blank.rules.used_attributes).table, True
     ).scores

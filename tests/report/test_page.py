@@ -157,7 +157,7 @@ def test_the_page_claims_only_what_the_checks_proved(second, claim):
         f"target y: up, down\nattribute a: number\ndecide by first\nif a > 1 then up\nif {second} then down\n"
     )
     rules = kb.parse(text).rules
-    stored = kb.KnowledgeBase(replace(rules, stages=(replace(rules.stages[0], policy="unique"),)), "old", 1)
+    stored = kb.KnowledgeBase(rules.revised(stages=(replace(rules.stages[0], policy="unique"),)), "old", 1)
     shown = Page(kb.report_page(stored)).sections["rules"]
     assert claim in shown and ("No two rules overlap" in shown) == (second == "a <= 1")
 

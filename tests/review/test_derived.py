@@ -14,7 +14,7 @@ from kb.grammar.checks.cases import Possible
 from kb.grammar.checks.formulas import Span
 from kb.grammar.checks.search import CaseSearch
 from kb.grammar.lowering import LEAST_DEGREE, Lowering
-from kb.grammar.model import Rule, Stage, Target
+from kb.grammar.model import Decider, Rule, Stage, Target
 from support import arithmetic, reference
 from support.commands import run
 from support.loans import LOAN
@@ -256,9 +256,7 @@ def _counts(rules, rule, graded, row):
     """Whether the rule counts for the row, by the plain interpreter on a decision of that rule alone."""
     probe = Rule("probe", rule.condition, "yes", points=1.0 if graded else None)
     stage = Stage("score" if graded else "first", (probe,))
-    alone = replace(
-        rules, others=rules.deciders, target=Target("probe", ("yes", "no")), stages=(stage,), otherwise=None
-    )
+    alone = replace(rules, deciders=(*rules.deciders, Decider(Target("probe", ("yes", "no")), (stage,))))
     return reference.labelled(alone, row)[0] is not None
 
 

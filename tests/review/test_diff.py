@@ -92,7 +92,7 @@ def test_shuffled_rules_said_to_mean_the_same_decide_alike(data):
     stages = tuple(
         replace(stage, rules=tuple(data.draw(st.permutations(stage.rules)))) for stage in rules.stages
     )
-    shuffled = replace(rules, stages=stages)
+    shuffled = rules.revised(stages=stages)
     difference = kb.diff(kb.KnowledgeBase(rules), kb.KnowledgeBase(shuffled))
     assert {change.kind for change in difference.changes} <= {"moved"}
     for row in data.draw(rows_for(rules)) if difference.same_meaning else ():

@@ -139,7 +139,7 @@ def postgres():
 
 def engine_results(rules, table, scores=False):
     """With classes as text, which is how SQL gives them."""
-    base = KnowledgeBase(replace(rules, target=replace(rules.target, labels="text")), "any", 1)
+    base = KnowledgeBase(rules.revised(target=replace(rules.target, labels="text")), "any", 1)
     return [tuple(row.values())[1:] for row in base.infer(table, scores=scores)]
 
 

@@ -51,7 +51,7 @@ def results(rules, row):
     """What each target gets: its amount, its class, or the classes of an `all` stage joined."""
     is_refused, found = infer(rules, row).rule == REFUSED, {}
     for decider in rules.deciders:
-        own = Interpreter(rules.focused(decider.target.name), row)
+        own = Interpreter(rules.only(decider.target.name), row)
         own.infer()
         given = [None] if is_refused or not own.given else own.given
         found[decider.target.name] = "; ".join(given) if isinstance(given[0], str) else given[0]
@@ -125,7 +125,7 @@ class Interpreter:
                 if formula := self.rules.attribute_by_name[name].formula:
                     self.row = self.row | {name: calculate(formula, self.row)}
                     continue
-                own = self.rules.focused(name)
+                own = self.rules.only(name)
                 other = Interpreter(own, self.row)
                 result = other.infer()
                 chances = {

@@ -125,8 +125,11 @@ class _Builder:
             self.definitions.append(m.Definition(name, self.condition(1)))
         scales = [self.scale(self.pick(self.attributes)) for _ in self.times(0, 1)]
         stages, otherwise = self.stages(chosen)
+        reduct = self.reduct(scales) if self.flip() else None
+        reference = self.reference(ranked) if ranked else None
+        costs = tuple(m.Cost(name, self.draw(spreads)) for name in self.target.classes if self.rarely())
         return m.RuleSet(
-            self.target,
+            (m.Decider(self.target, stages, otherwise, costs),),
             tuple(self.attributes),
             tuple(reversed(self.definitions)),
             tuple(self.terms),
@@ -134,11 +137,8 @@ class _Builder:
             self.similarity,
             self.distance,
             tuple(scales),
-            self.reduct(scales) if self.flip() else None,
-            stages,
-            otherwise,
-            self.reference(ranked) if ranked else None,
-            tuple(m.Cost(name, self.draw(spreads)) for name in self.target.classes if self.rarely()),
+            reduct,
+            reference,
         )
 
     def make_target(self, name, ordered):

@@ -180,8 +180,8 @@ def test_target_and_ignored_columns_are_found_by_name():
 
 def test_declarations_are_obeyed():
     size = Attribute("Size", "category", ("NA", "1", "2", "3"), ordered=True, better="higher")
-    given = RuleSet(
-        Target("y", ("low", "mid", "high"), True, (10, 20)), (size, Attribute("absent", "number"))
+    given = RuleSet.of(
+        Target("y", ("low", "mid", "high"), True, (10, 20)), attributes=(size, Attribute("absent", "number"))
     )
     columns = {"y": [10, 10.5, 21, None], "size": ["2.0", "NA", "1", "1"]}
     examples = read_examples(columns, given=given).examples
@@ -201,7 +201,7 @@ def test_a_text_attribute_is_spelled_as_the_given_rules_spell_it():
 
 
 def test_undeclared_values_join_an_unordered_list():
-    given = RuleSet(Target("y", ("b", "a")), (Attribute("x", "category", ("q", "p")),))
+    given = RuleSet.of(Target("y", ("b", "a")), attributes=(Attribute("x", "category", ("q", "p")),))
     training = read_examples({"x": ["p", "new", "p"], "y": ["a", "a", "c"]}, given=given)
     assert training.examples.target.classes == ("b", "a", "c")
     assert training.examples.table["x"].attribute.categories == ("q", "p", "new")

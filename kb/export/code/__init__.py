@@ -128,7 +128,7 @@ class _Program:
         printer, outcome = self._printer, self._lowered.outcomes[target.name]
         if outcome.amount is not None:
             return printer.call("figure", self._code(outcome.amount))
-        if not any(stage.traits.lists_classes for stage in self._rules.focused(target.name).stages):
+        if not any(stage.traits.lists_classes for stage in self._rules.only(target.name).stages):
             return printer.call("label", self._code(outcome.decision), classes)
         texts = printer.table(f"{target.name} classes", target.classes)
         offers = [f"[{index}, {self._code(rows)}]" for index, rows in outcome.listed]

@@ -16,10 +16,9 @@ from kb.export.excel.text import Piece, RebuiltText, WorkbookError
 from kb.export.excel.values import category, listed, number_in, spelled, value_of, wording
 from kb.grammar.messages import KbError, Note
 from kb.grammar.model import Attribute, RuleSet, Target
-from kb.grammar.parser import parse_rules
+from kb.grammar.parser import analyse, parse_rules
 from kb.grammar.problems import RuleError
-from kb.grammar.reading.file import FileReader
-from kb.grammar.syntax.mistakes import Errors, Mistake, TooManyErrors, guess
+from kb.grammar.syntax.mistakes import Mistake, TooManyErrors, guess
 from kb.grammar.syntax.tokens import leading_words
 from kb.grammar.words import print_string, quote, read_number
 from kb.wording import all_shown, shown
@@ -81,7 +80,7 @@ class _Rebuilder:
         for table in (each for each in tables if each.role == "declarations"):
             self._add_rows(self._rows(table, words.DECLARE), self._declaration)
         # Cells are read by the declarations. Errors in those are reported when the whole text is parsed.
-        self._declared = FileReader(Errors()).read(str(self._text))
+        self._declared = analyse(str(self._text), with_places=False).rules
         numbered: dict[float, FoundTable] = {}
         for table in sorted((each for each in tables if each.title), key=lambda each: each.number):
             assert table.title

@@ -73,9 +73,10 @@ def concept_rules(concepts: SimpleConcepts, descriptions: Sequence[Description])
     )
     used = sorted({concept for each in descriptions for part in each.formula for concept in part})
     graded = tuple(concepts.graded[concept] for concept in used if concepts.is_graded(concept))
-    return RuleSet(
+    return RuleSet.of(
+        points.target,
+        Stage("strongest", rules),
         concepts=graded,
-        stages=(Stage("strongest", rules),),
         otherwise=Otherwise(points.classes[points.commonest]),
         reference=_reference(points, {concept.attribute for concept in graded}) if graded else None,
     )

@@ -122,7 +122,7 @@ def _is_contender(result: Result, default: Result) -> bool:
 def _without_thresholds(options: Options) -> Options:
     """Drops the `choose` lines, since the rows that they leave undecided would count as wrong."""
     stages = tuple(replace(stage, choices=()) for stage in options.given.stages)
-    return replace(options, given=replace(options.given, stages=stages))
+    return replace(options, given=options.given.revised(stages=stages))
 
 
 def _validate(examples: Examples, options: Options, monitor: Monitor, learn: Learn) -> list[Result]:

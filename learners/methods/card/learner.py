@@ -30,7 +30,7 @@ _MOST_RULES = 100
 
 def learn(examples: Examples, options: Options, monitor: Monitor) -> RuleSet:
     if examples.class_count == 1:
-        return RuleSet(stages=(Stage("score", (Rule("", None, examples.target.classes[0], 0.0),)),))
+        return RuleSet.of(examples.target, Stage("score", (Rule("", None, examples.target.classes[0], 0.0),)))
     weights, most_rows = row_weights(examples, balanced=False), int(options.settings["sample"])
     conclusion, odds = _scale_asked_for(examples, weights, options)
     examples, weights = sampled_if_long(examples, weights, most_rows, options.seed, monitor)
@@ -48,7 +48,9 @@ def learn(examples: Examples, options: Options, monitor: Monitor) -> RuleSet:
         # Kept points mean nothing without a scale, so they get the one that suits the table.
         odds = _card(examples, outcomes, conclusion, Stage("score", ()), options, monitor).odds
     stage = _card(examples, outcomes, conclusion, Stage("score", kept, odds=odds), options, monitor)
-    return RuleSet(stages=(replace(stage, rules=tuple(rule for rule in stage.rules if not rule.keep)),))
+    return RuleSet.of(
+        examples.target, replace(stage, rules=tuple(rule for rule in stage.rules if not rule.keep))
+    )
 
 
 def _check_kept(kept: tuple[Rule, ...], given: RuleSet) -> None:
@@ -101,12 +103,9 @@ def _card(
     declared = {each.name: each for each in given.attributes} | columns
     card = replace(
         given,
-        target=examples.target,
         attributes=tuple(replace(each, formula=None) for each in declared.values()),
         lets=tuple(each for each in given.lets if each.name not in columns),
-        stages=(fixed,),
-        otherwise=None,
-    )
+    ).revised(target=examples.target, stages=(fixed,), otherwise=None)
     own, around = examples.target.classes.index(conclusion), outcomes
     if fixed.rules and fixed.odds:
         scores = points_of(card, fixed.rules, examples)
@@ -124,11 +123,11 @@ def _card(
         pinned = {rule.condition for rule in fixed.rules}
         rules += (Rule("", test, conclusion, effect) for test, effect in tests if test not in pinned)
     while True:
-        card = replace(card, stages=(replace(fixed, rules=tuple(rules)),))
+        card = card.revised(stages=(replace(fixed, rules=tuple(rules)),))
         names = used | {sole_attribute(rule, card) for rule in rules}
         blanks = lacking_blank_rules(card, conclusion, {name: seen[name] for name in seen if name in names})
         stage = replace(fixed, rules=(Rule("", None, conclusion, 0.0), *rules, *blanks))
-        stage = with_whole_points(replace(card, stages=(stage,)), conclusion, examples, outcomes)
+        stage = with_whole_points(card.revised(stages=(stage,)), conclusion, examples, outcomes)
         earning = [rule for rule in stage.rules[1 : len(rules) + 1] if rule.points or rule.keep]
         if len(earning) == len(rules):
             return _in_reading_order(stage, card)

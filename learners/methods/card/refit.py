@@ -26,4 +26,4 @@ def refit_card(card: RuleSet, examples: Examples, fresh: Iterator[str]) -> Stage
         added.append(Rule("", None, conclusion, 0.0))
     stage = replace(stage, rules=(*stage.rules, *(replace(rule, label=next(fresh)) for rule in added)))
     outcomes = outcomes_of(examples, row_weights(examples, balanced=False), conclusion, balanced=False)
-    return with_whole_points(replace(card, stages=(stage,)), conclusion, examples, outcomes)
+    return with_whole_points(card.revised(stages=(stage,)), conclusion, examples, outcomes)

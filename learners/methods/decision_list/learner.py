@@ -7,7 +7,7 @@ from typing import NamedTuple
 import numpy as np
 
 from kb.engine.table import Examples
-from kb.grammar.model import Otherwise, Rule, RuleSet, Scale, Stage
+from kb.grammar.model import Otherwise, Rule, RuleSet, Scale, Stage, Target
 from kb.learners.additive.regularisation import price_for_size
 from kb.learners.method import Monitor, Options
 from kb.learners.methods.decision_list.builder import ListBuilder, ListRule
@@ -56,7 +56,7 @@ def learn_list(
     )
     classes = examples.target.classes
     if _makes_no_error(lines, binned, examples) or (examples.is_directed and len(classes) > 2):
-        return _written(lines, binned, classes)
+        return _written(lines, binned, examples.target)
     # Class weights move the point at which two classes part, and leave the order of the risks alone.
     weights = row_weights(examples, balanced=False) if len(classes) == 2 else weights
     ranking = TierBuilder(binned, examples, weights, penalty, depth, options.max_rules)
@@ -75,7 +75,7 @@ def learn_list(
         return _written_tiers((), ranking, binned, examples, options)
     if tiers:
         return _written_tiers(tiers, ranking, binned, examples, options)
-    return _written(lines, binned, classes)
+    return _written(lines, binned, examples.target)
 
 
 def _makes_no_error(lines: list[_Line], binned: Binned, examples: Examples) -> bool:
@@ -117,7 +117,7 @@ def _written_tiers(
     classes, chances, every = examples.target.classes, ranking.chances(tiers), (*tiers, ())
     if len(classes) > 2:
         rules = list(zip(every, chances.argmax(axis=1).tolist(), strict=True))
-        return _written(_stated(rules, binned, examples, options), binned, classes)
+        return _written(_stated(rules, binned, examples, options), binned, examples.target)
     shares = ranking.shares
     if options.balanced:
         chances, shares = chances / shares, np.full(2, 0.5)
@@ -127,15 +127,13 @@ def _written_tiers(
         _Line(tests, own, rounded_confidence(chance[own], shares[own]))
         for tests, own, chance in zip(every, conclusions, chances.tolist(), strict=True)
     ]
-    return _written(lines, binned, classes, common=classes[1 - int(ranking.shares.argmin())])
+    return _written(lines, binned, examples.target, common=classes[1 - int(ranking.shares.argmin())])
 
 
-def _written(
-    lines: list[_Line], binned: Binned, classes: tuple[str, ...], common: str | None = None
-) -> RuleSet:
-    rules = []
+def _written(lines: list[_Line], binned: Binned, target: Target, common: str | None = None) -> RuleSet:
+    rules, classes = [], target.classes
     for tests, conclusion, confidence in lines[:-1]:
         rule = Rule("", binned.condition(tests), classes[conclusion], confidence=confidence)
         rules.append(replace(rule, because=risk_reason(rule, classes)) if rule.conclusion == common else rule)
     otherwise = Otherwise(classes[lines[-1].conclusion], lines[-1].confidence)
-    return RuleSet(stages=(Stage("first", tuple(rules)),) if rules else (), otherwise=otherwise)
+    return RuleSet.of(target, *([Stage("first", tuple(rules))] if rules else []), otherwise=otherwise)

@@ -2,7 +2,6 @@
 
 import math
 from collections.abc import Iterator
-from dataclasses import replace
 from functools import partial
 from typing import Literal
 
@@ -41,7 +40,7 @@ def learn(examples: Examples, options: Options, monitor: Monitor) -> RuleSet:
     if share == "auto":
         share = _validated_share(declared, reduced, options, monitor)
         monitor.note(Note("setting-chosen", f"validation chose counterexamples={share:g}"))
-    return replace(declared, stages=(_Unions(reduced, options, monitor).stage(float(share)),))
+    return declared.revised(stages=(_Unions(reduced, options, monitor).stage(float(share)),))
 
 
 def _validated_share(declared: RuleSet, examples: Examples, options: Options, monitor: Monitor) -> float:
@@ -54,7 +53,7 @@ def _validated_share(declared: RuleSet, examples: Examples, options: Options, mo
 
     def count_right(share: float, fold: tuple[_Unions, Examples]) -> int:
         unions, test = fold
-        engine = Engine(replace(declared, stages=(unions.stage(share),)))
+        engine = Engine(declared.revised(stages=(unions.stage(share),)))
         return int(np.count_nonzero(engine.decide(test.table) == test.labels))
 
     tested = max(sum(len(each.test) for each in splits), 1)

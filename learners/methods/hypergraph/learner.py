@@ -19,7 +19,7 @@ def learn(examples: Examples, options: Options, monitor: Monitor) -> RuleSet:
         replace(stage, rules=tuple(_as_fitted(rule, rules, reduced.table) for rule in stage.rules))
         for stage in rules.stages
     )
-    return replace(declared, stages=tuple(stages), otherwise=rules.otherwise)
+    return declared.revised(stages=tuple(stages), otherwise=rules.otherwise)
 
 
 def _as_fitted(rule: Rule, rules: RuleSet, table: Table) -> Rule:

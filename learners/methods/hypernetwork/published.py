@@ -76,7 +76,9 @@ def network_rules(points: Points, edges: Floats, classes: Codes, threshold: floa
     if not rules:
         return points.majority_rules()
     similarity = Similarity(points.scales(sigmas_of(points)))
-    return points.with_fallback(RuleSet(similarity=similarity, stages=(Stage("vote", rules, "edges"),)))
+    return points.with_fallback(
+        RuleSet.of(points.target, Stage("vote", rules, "edges"), similarity=similarity)
+    )
 
 
 class _Hypernetwork:

@@ -47,8 +47,10 @@ def learn(examples: Examples, options: Options, monitor: Monitor) -> RuleSet:
     without_rule = points.class_sizes.copy()
     without_rule[[ball.label for ball in balls]] = 0
     if without_rule.any() and len(balls) == options.max_rules:
-        return RuleSet(stages=(stage,), otherwise=Otherwise(points.classes[int(without_rule.argmax())]))
-    return points.with_fallback(RuleSet(stages=(stage,)))
+        return RuleSet.of(
+            points.target, stage, otherwise=Otherwise(points.classes[int(without_rule.argmax())])
+        )
+    return points.with_fallback(RuleSet.of(points.target, stage))
 
 
 class _ChecklistSearch:

@@ -50,7 +50,7 @@ def cover_rules(points: Points, epsilon: float, certain: Cover, likely: Cover) -
     covers = {name: cover for name, cover in (("certain", certain), ("likely", likely)) if len(cover.radii)}
     stages = tuple(Stage("nearest", _rules(points, cover), name) for name, cover in covers.items())
     distance = Distance(epsilon, points.scales(points.ranges))
-    return points.with_fallback(RuleSet(distance=distance, stages=stages))
+    return points.with_fallback(RuleSet.of(points.target, *stages, distance=distance))
 
 
 def _choose_epsilon(points: Points, ranked: RankedPoints, settings: Settings, monitor: Monitor) -> float:

@@ -47,7 +47,7 @@ _MOST_RULES = 1000
 
 def learn(examples: Examples, options: Options, monitor: Monitor) -> RuleSet:
     stage_for = amount_stage if examples.target.kind == "amount" else _class_stage
-    return RuleSet(stages=(_by_attribute(stage_for(without_copies(examples), options, monitor)),))
+    return RuleSet.of(examples.target, _by_attribute(stage_for(without_copies(examples), options, monitor)))
 
 
 def _class_stage(examples: Examples, options: Options, monitor: Monitor) -> Stage:

@@ -115,7 +115,7 @@ def _tests_of(condition: Condition | None) -> tuple[Condition, ...]:
 
 def _sums(rules: list[Rule], examples: Examples) -> Floats:
     attributes = tuple(column.attribute for column in examples.table.columns)
-    return sums_of(rules, RuleSet(examples.target, attributes), examples.table)
+    return sums_of(rules, RuleSet.of(examples.target, attributes=attributes), examples.table)
 
 
 def _segment(examples: Examples, candidates: Iterable[Outsized], options: Options) -> _Segment | None:

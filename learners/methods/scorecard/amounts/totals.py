@@ -23,7 +23,7 @@ def sums_of(rules: Sequence[Rule], context: RuleSet, table: Table) -> Floats:
     assert context.target
     stage = Stage("score", (Rule("", None, "", 0.0), *rules))
     unbounded = replace(context.target, lowest=None, highest=None)
-    sums: Floats = Engine(replace(context, target=unbounded, stages=(stage,), otherwise=None)).decide(table)
+    sums: Floats = Engine(context.revised(target=unbounded, stages=(stage,), otherwise=None)).decide(table)
     return sums
 
 
