@@ -351,7 +351,7 @@ class _Assembler:
     _distance = _similarity
 
     def _rank(self, node: Node) -> int:
-        from kb.engine.measures import concept_keys  # It imports numba, which other rules are spared.
+        from kb.engine.degrees import concept_keys  # It imports numba, which other rules are spared.
 
         concepts, reference = node.setting
         if not self._reference:

@@ -19,33 +19,33 @@ _HOMES = {
     "Store": "kb.store.store",
     "check": "kb.review.check",
     "compare": "kb.comparison",
-    "diff": "kb.review.diff",
-    "drift": "kb.stability.drift",
-    "learn": "kb.learning.learn",
+    "diff": "kb.changes.diff",
+    "drift": "kb.monitoring.drift",
+    "learn": "kb.training.learn",
     "load": "kb.loading",
     "parse": "kb.store.rule_files",
     "reduce": "kb.reduction.reduce",
-    "refit": "kb.learning.refit",
+    "refit": "kb.training.refit",
     "report_page": "kb.report.page",
 }
 
 if TYPE_CHECKING:
     from kb.base import KnowledgeBase as KnowledgeBase
+    from kb.changes.diff import diff as diff
     from kb.comparison import compare as compare
     from kb.grammar.messages import KbError as KbError
     from kb.grammar.problems import RuleError as RuleError
     from kb.learners.method import Monitor as Monitor
-    from kb.learning.learn import learn as learn
-    from kb.learning.refit import refit as refit
     from kb.loading import load as load
+    from kb.monitoring.drift import drift as drift
     from kb.reduction.reduce import reduce as reduce
     from kb.report.page import report_page as report_page
     from kb.review.check import check as check
-    from kb.review.diff import diff as diff
-    from kb.stability.drift import drift as drift
     from kb.store.rule_files import parse as parse
     from kb.store.store import Store as Store
     from kb.tables.options import ReadOptions as ReadOptions
+    from kb.training.learn import learn as learn
+    from kb.training.refit import refit as refit
 
     __version__: str
 else:

@@ -9,13 +9,13 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any, Literal, overload
 
 from kb.decide.errors import find_errors
-from kb.edit.measurements import record_after_edit
-from kb.export.listing import RULE_COLUMNS, rule_rows
+from kb.editing import record_after_edit
 from kb.grammar.messages import KbError, Note, Phrase, option
 from kb.grammar.model import Reduct, RuleSet, Target
 from kb.grammar.parser import parse_rules
 from kb.grammar.printer import print_rules
 from kb.grammar.problems import Problem, RuleError
+from kb.listing.records import RULE_COLUMNS, rule_rows
 from kb.record import Record
 from kb.tables.options import DEFAULTS, Data, ReadOptions
 from kb.wording import counted
@@ -23,12 +23,12 @@ from kb.wording import counted
 if TYPE_CHECKING:
     import pandas
 
+    from kb.card import Card
     from kb.decide.case import Decision
     from kb.decide.result import Inference
     from kb.engine.engine import Engine
     from kb.engine.table import Array
-    from kb.export.card import Card
-    from kb.measure.evaluation import Evaluation
+    from kb.evaluation.evaluate import Evaluation
 
 
 @dataclass(frozen=True, repr=False)
@@ -162,7 +162,7 @@ class KnowledgeBase:
         **keywords: Any,
     ) -> Evaluation:
         """Measures the rules on rows whose class is known. Other keywords include `weight` and `by`."""
-        from kb.measure.evaluation import evaluate
+        from kb.evaluation.evaluate import evaluate
 
         return evaluate(self.engine, self.record, data, costs, options, **keywords)
 
@@ -194,7 +194,7 @@ class KnowledgeBase:
         `rules` is the text, with statistics in `#>` notes. The keywords are for `sql`.
         """
         from kb.decide.labels import labels_of
-        from kb.export.formats import FORMATS
+        from kb.exchange.formats import FORMATS
 
         if format not in FORMATS:
             raise KbError(
@@ -216,7 +216,7 @@ class KnowledgeBase:
 
     def card(self) -> Card:
         """The rules as a points card, with its bands and totals. Raises KbError if they are no card."""
-        from kb.export.card import read_card
+        from kb.card import read_card
 
         return read_card(self.rules, self.record.statistics)
 
@@ -227,7 +227,7 @@ class KnowledgeBase:
         return pandas.DataFrame(self.rule_rows(), columns=RULE_COLUMNS)
 
     def _repr_html_(self) -> str:
-        from kb.export.notebook import html_table
+        from kb.listing.notebook import html_table
 
         caption = f"{self.reference}: {self.size}" if self.name else self.size
         return html_table(self.rules, self.record, caption)

@@ -5,9 +5,9 @@ from dataclasses import asdict, dataclass, field
 from pathlib import PureWindowsPath
 from typing import Any, Literal, NamedTuple
 
-from kb.engine.confusion import Confusion, share
-from kb.engine.curves import ClassCurves
-from kb.engine.metrics import AmountSummary
+from kb.engine.outcomes import AmountSummary
+from kb.engine.outcomes.confusion import Confusion, share
+from kb.engine.outcomes.curves import ClassCurves
 from kb.grammar.messages import Phrase
 from kb.grammar.model import Decider, Kind, RuleSet
 

@@ -20,8 +20,6 @@ from kb.grammar.messages import KbError, phrase
 from kb.grammar.model import Attribute, RuleSet, Target, TargetKind
 from kb.grammar.words import LabelType
 from kb.learners.registry import DEFAULT_METHOD
-from kb.learning.heavy_rows import heavy_rows
-from kb.learning.learn import learn
 from kb.loading import load
 from kb.reduction.reduce import reduce
 from kb.reduction.reduced import column_to_arrow
@@ -29,6 +27,8 @@ from kb.tables.binding import read_table
 from kb.tables.cells.spelling import Categories, Names, cell_text
 from kb.tables.cells.untyped import Coded, to_arrow
 from kb.tables.options import DEFAULTS
+from kb.training.heavy_rows import heavy_rows
+from kb.training.learn import learn
 from kb.wording import counted, listed
 
 with needs_extra("sklearn"):

@@ -65,7 +65,7 @@ class Chart:
 
 @dataclass(frozen=True)
 class Section:
-    """Parts that belong together. A terminal puts an empty line between sections. A page links to `anchor`."""
+    """Related parts. A terminal sets them off by an empty line. A page links to `anchor`."""
 
     parts: Sequence[Part]
     title: str | None = None

@@ -10,11 +10,12 @@ from kb.grammar.words import listed
 from kb.learners import linked
 from kb.learners.method import SEARCH_OPTIONS, Method, Monitor, Options, read_settings
 from kb.learners.registry import METHODS, find_method
-from kb.learners.shared import carrying, costs, declarations, typical
-from kb.learners.shared.classes import ruling_out, without_absent
-from kb.learners.shared.directions import as_ordered, check_directions
-from kb.learners.shared.kept_confidence import with_measured_confidences
-from kb.learners.shared.labels import label_rules
+from kb.learners.rows import costs
+from kb.learners.rows.classes import ruling_out, without_absent
+from kb.learners.rows.directions import as_ordered, check_directions
+from kb.learners.writing import carrying, declarations, typical
+from kb.learners.writing.kept_confidence import with_measured_confidences
+from kb.learners.writing.labels import label_rules
 
 _SHOWN_ATTRIBUTES = 5
 

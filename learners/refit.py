@@ -23,14 +23,14 @@ from kb.learners.additive.terms import ScoreTerm, singles
 from kb.learners.method import Monitor
 from kb.learners.methods.card.refit import refit_card
 from kb.learners.refit_amounts import AmountsRefit, fit_amounts
-from kb.learners.shared.carrying import points_of, rows_that_count
-from kb.learners.shared.confidence import estimated_confidence, risk_reason
-from kb.learners.shared.costs import require_classes, row_weights, saying_if_balanced
-from kb.learners.shared.directions import check_directions, leaning
-from kb.learners.shared.kept_confidence import with_measured_confidences
-from kb.learners.shared.labels import unused_labels
-from kb.learners.shared.sampling import sampled_if_long
-from kb.learners.shared.typical import note_blanks_that_count, with_neutral_blanks
+from kb.learners.rows.costs import require_classes, row_weights, saying_if_balanced
+from kb.learners.rows.directions import check_directions, leaning
+from kb.learners.rows.sampling import sampled_if_long
+from kb.learners.writing.carrying import points_of, rows_that_count
+from kb.learners.writing.confidence import estimated_confidence, risk_reason
+from kb.learners.writing.kept_confidence import with_measured_confidences
+from kb.learners.writing.labels import unused_labels
+from kb.learners.writing.typical import note_blanks_that_count, with_neutral_blanks
 
 _EVALUATIONS = 300
 """Far more than a learner spends on a fit, since this is the only one that must converge."""

@@ -14,9 +14,9 @@ from kb.learners.additive.terms import ScoreTerm
 from kb.learners.methods.scorecard.amounts.noise import Amounts
 from kb.learners.methods.scorecard.amounts.prices import prices_after
 from kb.learners.methods.scorecard.amounts.totals import level, sums_of
-from kb.learners.shared.costs import row_weights
-from kb.learners.shared.directions import leaning
-from kb.learners.shared.outsized import (
+from kb.learners.rows.costs import row_weights
+from kb.learners.rows.directions import leaning
+from kb.learners.rows.outsized import (
     Outsized,
     evidence,
     outsized_amounts,

@@ -15,7 +15,7 @@ from kb.engine.engine import Engine
 from kb.engine.table import Array, Examples, Floats
 from kb.grammar.messages import KbError, Phrase, option
 from kb.grammar.model import DECIMALS, Choice, RuleSet
-from kb.learners.shared.costs import with_choices
+from kb.learners.rows.costs import with_choices
 from kb.learners.validation import Split, Trial, pooled, predict
 
 _ALWAYS, _NEVER = 2.0, -1.0

@@ -9,16 +9,16 @@ from typing import Any
 import numpy as np
 
 from kb.engine.engine import UNDECIDED, Engine
-from kb.engine.metrics import ROW_FIELDS, Predictions, gives_chances
+from kb.engine.outcomes import ROW_FIELDS, Predictions, gives_chances
 from kb.engine.table import Array, Codes, Examples, Floats
 from kb.engine.threads import map_threads
 from kb.grammar.messages import KbError, option
 from kb.grammar.model import RuleSet
 from kb.learners.method import Monitor
-from kb.learners.shared.copies import copy_groups
-from kb.learners.shared.kept_confidence import with_base_rates
-from kb.learners.shared.reducts import Rows
-from kb.learners.shared.sampling import shuffled_by_class, strata_of
+from kb.learners.reducts import Rows
+from kb.learners.rows.copies import copy_groups
+from kb.learners.rows.sampling import shuffled_by_class, strata_of
+from kb.learners.writing.kept_confidence import with_base_rates
 
 FOLDS = 5
 HOLDOUT_FROM_ROWS = 10_000

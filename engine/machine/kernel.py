@@ -10,6 +10,7 @@ from typing import Any
 import numpy as np
 from numba import from_dtype, types
 
+from kb.engine.degrees import agrees, connection_distance, count_ranked_below, gaussian, ramp, rounded, tidy
 from kb.engine.jit import array_at, inline, kernel, object_code
 from kb.engine.lanes import (
     LANES,
@@ -47,7 +48,6 @@ from kb.engine.machine.instructions import (
     WORDS,
     Op,
 )
-from kb.engine.measures import agrees, connection_distance, count_ranked_below, gaussian, ramp, rounded, tidy
 from kb.engine.table import Array, Floats
 
 _INSTRUCTIONS, _CODES = types.Array(from_dtype(INSTRUCTION), 1, "C"), types.int32[::1]

@@ -8,14 +8,14 @@ from typing import TYPE_CHECKING
 
 from kb.cli.figures import SHOWN_MEASURES, against_shares
 from kb.cli.output import print_table, say
-from kb.engine.metrics import MEASURES
+from kb.engine.outcomes import MEASURES
+from kb.evaluation.scores import amount_text, score_text
 from kb.grammar.problems import display_width
-from kb.measure.scores import amount_text, score_text
 from kb.wording import percent
 
 if TYPE_CHECKING:
-    from kb.measure.evaluation import Evaluation
-    from kb.measure.subgroups import Subgroup
+    from kb.evaluation.evaluate import Evaluation
+    from kb.evaluation.subgroups import Subgroup
 
 _GAP = 2
 """The spaces between the columns of a table."""
@@ -68,7 +68,7 @@ def print_chance_tables(result: Evaluation, everything: bool) -> None:
 
 def print_subgroups(column: str, subgroups: Sequence[Subgroup], result: Evaluation, everything: bool) -> None:
     """Prints a line for each subgroup, in two tables if one would be too wide for the screen."""
-    from kb.measure.subgroups import MOST_LINES
+    from kb.evaluation.subgroups import MOST_LINES
 
     if not subgroups:
         return

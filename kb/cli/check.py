@@ -39,7 +39,7 @@ def command(
     if output_format != "text":
         print_rows(COLUMNS, map(asdict, findings), output_format)
     elif findings and base.path and names_a_workbook(base.path):
-        from kb.export.excel.text import with_rows
+        from kb.exchange.workbook.text import with_rows
 
         click.echo(with_rows(findings, base.written or base.text, base.reference))
     elif findings:

@@ -11,20 +11,20 @@ import click
 
 import kb
 from kb.base import KnowledgeBase
+from kb.changes.diff import FIGURES, Difference
+from kb.changes.lines import TYPICAL_VALUES, Change
+from kb.changes.verdict import print_score
 from kb.cli import options as shared
 from kb.cli.output import note, print_json, print_rows, print_table, safe, say
 from kb.cli.progress import watching
 from kb.cli.reading import read_options
-from kb.engine.metrics import MEASURES
+from kb.engine.outcomes import MEASURES
 from kb.grammar.messages import KbError
-from kb.review.changes import TYPICAL_VALUES, Change
-from kb.review.diff import FIGURES, Difference
-from kb.review.verdict import print_score
 from kb.tables.options import ReadOptions
 
 if TYPE_CHECKING:
-    from kb.review.amount_effect import AmountEffect
-    from kb.review.effect import Effect
+    from kb.changes.amount_effect import AmountEffect
+    from kb.changes.effect import Effect
 
 SHOWN_CHANGES = 60
 SHOWN_ROWS = 10
@@ -139,7 +139,7 @@ def _print_effect(effect: Effect | AmountEffect, limit: int | None) -> None:
 
 
 def _figures(effect: Effect | AmountEffect) -> Iterator[list[str]]:
-    from kb.review.effect import Effect
+    from kb.changes.effect import Effect
 
     for name in FIGURES[effect.target.kind]:
         scores = [side.scores[name] for side in (effect.before, effect.after)]

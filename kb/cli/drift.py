@@ -15,7 +15,7 @@ from kb.tables.options import ReadOptions
 from kb.wording import all_shown, counted, percent
 
 if TYPE_CHECKING:
-    from kb.stability.result import Drift
+    from kb.monitoring.result import Drift
 
 CSV_COLUMNS = [
     *("name", "part", "psi", "psi_by_chance", "verdict"),

@@ -8,13 +8,13 @@ import kb
 from kb.cli import options as shared
 from kb.cli.output import note, say
 from kb.cli.saving import announce, print_warnings, suggest, suggest_diff
-from kb.edit.drafts import Draft
 from kb.grammar.messages import KbError
 from kb.grammar.model import RuleSet
 from kb.grammar.parser import read_text
 from kb.grammar.problems import RuleError
 from kb.grammar.shells import command_text
 from kb.loading import names_a_file
+from kb.store.drafts import Draft
 from kb.store.names import as_file_name
 from kb.store.rule_files import read_editable
 

@@ -16,15 +16,15 @@ from kb.cli.output import note, print_json, print_rows, print_table, say
 from kb.cli.progress import watching
 from kb.cli.reading import read_options
 from kb.cli.rule_view import print_rule_view
-from kb.engine.metrics import MEASURES, AmountSummary, Confusion
+from kb.engine.outcomes import MEASURES, AmountSummary, Confusion
+from kb.evaluation.mistakes import commonest_mistakes, filled_cells
+from kb.evaluation.scores import amount_text
 from kb.grammar.messages import KbError
-from kb.measure.mistakes import commonest_mistakes, filled_cells
-from kb.measure.scores import amount_text
 from kb.tables.options import ReadOptions
 from kb.wording import counted, percent
 
 if TYPE_CHECKING:
-    from kb.measure.evaluation import Evaluation
+    from kb.evaluation.evaluate import Evaluation
 
 SHOWN_MISTAKES = 5
 CSV_COLUMNS = ["measure", "subject", "value"]

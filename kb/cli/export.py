@@ -8,8 +8,8 @@ import kb
 from kb.cli import options as shared
 from kb.cli.output import highlight, safe, say
 from kb.cli.saving import suggest
-from kb.export.formats import FORMATS, format_of
-from kb.export.sql.dialects import DIALECTS
+from kb.exchange.formats import FORMATS, format_of
+from kb.exchange.sql.dialects import DIALECTS
 from kb.files import whole_file
 from kb.grammar.messages import KbError
 from kb.store.rule_files import names_a_table, names_a_workbook

@@ -4,9 +4,9 @@ import math
 from collections.abc import Iterator, Mapping
 
 from kb.cli.output import print_table, say
-from kb.engine.metrics import MEASURES, AmountSummary, Confusion
+from kb.engine.outcomes import MEASURES, AmountSummary, Confusion
+from kb.evaluation.scores import amount_text, score_text
 from kb.grammar.messages import Note, option
-from kb.measure.scores import amount_text, score_text
 from kb.record import Validation
 from kb.wording import counted, percent
 

@@ -23,7 +23,7 @@ def command(file: str, name: str | None, message: str, db: Path) -> None:
     except RuleError as error:
         if not names_a_workbook(Path(file)):
             raise
-        from kb.export.excel.text import WorkbookError, with_rows
+        from kb.exchange.workbook.text import WorkbookError, with_rows
 
         if isinstance(error, WorkbookError):
             raise

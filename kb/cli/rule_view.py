@@ -9,12 +9,12 @@ import click
 
 from kb.base import KnowledgeBase
 from kb.cli.output import highlight, safe, say
-from kb.export.listing import busiest_labels, declaration_lines, setting_lines
 from kb.grammar import printer
 from kb.grammar.conditions import Compare, IsWord, Named
 from kb.grammar.model import Decider, Rule, RuleSet, Stage, Target
 from kb.grammar.problems import display_width
 from kb.grammar.shells import command_text
+from kb.listing.records import busiest_labels, declaration_lines, setting_lines
 from kb.record import OTHERWISE_LABEL, RuleStatistics, Statistics, statistics_of
 from kb.wording import counted, listed, percent
 

@@ -8,7 +8,7 @@ from kb.base import KnowledgeBase
 from kb.cli import options as shared
 from kb.cli.output import print_json, print_rows, print_table, say
 from kb.cli.rule_view import print_declarations, print_examples, print_rule_view
-from kb.export.listing import (
+from kb.listing.records import (
     ATTRIBUTE_COLUMNS,
     REDUCT_COLUMNS,
     RULE_COLUMNS,
@@ -78,7 +78,7 @@ def _print_origin(base: KnowledgeBase) -> None:
 @shared.db_option
 def card(reference: str | None, output_format: str, db: Path) -> None:
     """A points card: each attribute's bands, and the chance for each total."""
-    from kb.export.card import CARD_COLUMNS
+    from kb.card import CARD_COLUMNS
 
     base = kb.load(reference, db)
     card = base.card()

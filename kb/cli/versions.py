@@ -4,7 +4,7 @@ from datetime import datetime
 from typing import Any
 
 from kb.cli.output import print_rows
-from kb.export.listing import headline
+from kb.listing.records import headline
 from kb.record import Validation
 from kb.store.store import Version
 

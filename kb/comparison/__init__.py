@@ -16,19 +16,19 @@ from kb.cluster import run_tasks
 from kb.comparison.entries import AskedMethods, Contender, read_entries
 from kb.comparison.folds import FoldResults, FoldTask, run_fold
 from kb.comparison.result import Comparison, Fold, Skipped
-from kb.engine.metrics import MEASURES, judging_measure_among
+from kb.engine.outcomes import MEASURES, judging_measure_among
 from kb.engine.table import Examples
+from kb.evaluation.labelled import RowRoles, read_costs
 from kb.files import Location
 from kb.grammar.messages import KbError, Note, Text, option, phrase
 from kb.grammar.model import Target
 from kb.learners.method import Monitor, Options, require_at_least
 from kb.learners.registry import METHODS
 from kb.learners.validation import FOLDS, deal_folds
-from kb.learning.carrying import check_carried
-from kb.learning.request import LearningRequest
-from kb.measure.labelled import RowRoles, read_costs
 from kb.tables.extras import Weight
 from kb.tables.options import DEFAULTS, Data, ReadOptions
+from kb.training.carrying import check_carried
+from kb.training.request import LearningRequest
 from kb.wording import counted, listed
 
 MOST_FOLDS = 10_000

@@ -10,17 +10,17 @@ from typing import Protocol, TypeVar
 from kb.comparison.entries import Configured, Contender
 from kb.comparison.result import Fold, Skipped
 from kb.engine.compiling import on_compile
-from kb.engine.metrics import Predictions
+from kb.engine.outcomes import Predictions
 from kb.engine.table import Examples
 from kb.grammar.messages import KbError, Note, phrase
 from kb.grammar.model import RuleSet
 from kb.learners.baselines import BASELINES
 from kb.learners.method import Monitor, Options
 from kb.learners.pipeline import learn_rules
-from kb.learners.shared import declarations
-from kb.learners.shared.kept_confidence import with_base_rates
-from kb.learners.shared.sampling import stratified_sample
+from kb.learners.rows.sampling import stratified_sample
 from kb.learners.validation import Split, predict
+from kb.learners.writing import declarations
+from kb.learners.writing.kept_confidence import with_base_rates
 from kb.reduction.means import GroupMeans
 from kb.reduction.reduce import find_group_means
 

@@ -15,7 +15,7 @@ import pyarrow as pa
 
 from kb.comparison.outputs import diagram_of, open_outputs
 from kb.comparison.ranks import Ranking, rank_methods
-from kb.engine.metrics import MEASURES
+from kb.engine.outcomes import MEASURES
 from kb.files import Location
 from kb.grammar.messages import Note
 from kb.tables.cells.untyped import text_array, to_arrow

@@ -9,7 +9,7 @@ import numpy as np
 from kb.engine.table import MISSING, Column, Floats, Table
 from kb.grammar.model import RuleSet, Scale
 from kb.grammar.times import DAY
-from kb.learners.shared.instants import LIMITS, finest_unit
+from kb.learners.writing.instants import LIMITS, finest_unit
 
 _DIGITS = 14
 """A mean keeps this many digits, which drops the noise of adding up."""

@@ -16,18 +16,18 @@ from kb.files import Location
 from kb.grammar.messages import KbError, option
 from kb.grammar.model import Attribute, Scale
 from kb.grammar.phrases import print_value
+from kb.learners import reducts
 from kb.learners.method import Monitor, Options, Setting, read_settings
 from kb.learners.methods import dominance, hypergraph
 from kb.learners.methods.dominance.reducer import DominanceReducer
 from kb.learners.methods.hypergraph.graph import to_networkx
 from kb.learners.methods.hypergraph.reducer import HypergraphReducer
-from kb.learners.shared import reducts
-from kb.learners.shared.reducts import Approximation, Reducer, Step
-from kb.learning.request import LearningRequest
+from kb.learners.reducts import Approximation, Reducer, Step
 from kb.reduction.means import GroupMeans
 from kb.reduction.reduced import reduce_batches, reduce_examples
 from kb.tables.options import DEFAULTS, Data, ReadOptions
 from kb.tables.training.examples import TrainingTable, read_examples
+from kb.training.request import LearningRequest
 
 if TYPE_CHECKING:
     import networkx

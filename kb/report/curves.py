@@ -10,6 +10,7 @@ import numpy as np
 from kb.base import KnowledgeBase
 from kb.engine.engine import compile_values, evaluate
 from kb.engine.table import Column, Floats, Table
+from kb.evaluation.labelled import Labelled
 from kb.grammar.conditions import (
     And,
     Between,
@@ -28,7 +29,6 @@ from kb.grammar.model import Attribute, Rule, RuleSet
 from kb.grammar.phrases import print_expression
 from kb.grammar.printer import print_condition
 from kb.grammar.times import FIRST_DAY, LAST_DAY
-from kb.measure.labelled import Labelled
 
 CURVES_A_CHART = 4
 MOST_CHARTS = 60
@@ -46,7 +46,7 @@ class Curve:
 
 
 @dataclass(frozen=True, eq=False)
-class Chart:
+class ThresholdChart:
     """Curves along `grid`, over each row's `values` if there is data. The grid leaves out far outliers."""
 
     axis: Attribute
@@ -71,7 +71,7 @@ def find_charts(
     attributes: Sequence[str],
     rows: Labelled | None,
     training_rows: bool = False,
-) -> Iterator[Chart]:
+) -> Iterator[ThresholdChart]:
     """Yields charts for the `attributes` in order, then for the first few prototypes in the `shown` rules.
 
     A concept's curve traces the reference rows, so it is drawn only with `training_rows`.
@@ -174,7 +174,9 @@ def _mark(part: Compare | Between | IsWord, rules: RuleSet, labels: list[str]) -
     return _Mark(text, Ranked((concept,), ALWAYS), tuple(np.quantile(known, [TAIL, 1 - TAIL])), labels)
 
 
-def _prototype_chart(rules: RuleSet, rule: Rule, part: Near, rows: Labelled | None) -> Iterator[Chart]:
+def _prototype_chart(
+    rules: RuleSet, rule: Rule, part: Near, rows: Labelled | None
+) -> Iterator[ThresholdChart]:
     """Charts a prototype's test, with the similarity or distance itself as the axis."""
     axis = Attribute(part.measure, "number")
     on_axis = RuleSet(attributes=(axis,))
@@ -190,7 +192,7 @@ def _charts(
     marks: list[_Mark],
     values: Floats | None,
     ends: tuple[float, float] | None,
-) -> Iterator[Chart]:
+) -> Iterator[ThresholdChart]:
     marks = sorted(marks, key=lambda mark: sum(mark.turns) / len(mark.turns))
     turns = list(chain.from_iterable(mark.turns for mark in marks))
     if values is not None and np.isfinite(values).any():
@@ -204,4 +206,4 @@ def _charts(
     degrees = evaluate(rules, [mark.test for mark in marks], Table((Column(axis, grid),), len(grid))).degrees
     curves = [Curve(mark.text, mark.rules, each) for mark, each in zip(marks, degrees, strict=True)]
     for group in np.array_split(np.arange(len(curves)), -(-len(curves) // CURVES_A_CHART)):
-        yield Chart(axis, grid, [curves[index] for index in group], values)
+        yield ThresholdChart(axis, grid, [curves[index] for index in group], values)

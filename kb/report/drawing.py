@@ -12,13 +12,13 @@ from typing import Literal, NamedTuple
 
 import numpy as np
 
-from kb.engine.confusion import Confusion
-from kb.engine.curves import ClassCurves
+from kb.engine.outcomes.confusion import Confusion
+from kb.engine.outcomes.curves import ClassCurves
 from kb.engine.table import Codes, Floats
 from kb.extras import needs_extra
 from kb.grammar.problems import display_width, visible
 from kb.grammar.times import DAY, FIRST_DAY, LAST_DAY, MINUTE, print_date, print_time
-from kb.report.curves import TAIL, Chart
+from kb.report.curves import TAIL, ThresholdChart
 from kb.report.effects import EffectCurve
 from kb.report.hypergraph import Incidence
 
@@ -62,7 +62,7 @@ _STYLE = {
 _one_at_a_time = threading.Lock()
 
 
-def draw_chart(chart: Chart, labels: Codes | None) -> Markup:
+def draw_chart(chart: ThresholdChart, labels: Codes | None) -> Markup:
     """The curves, numbered, over a histogram that is stacked by class."""
     with _canvas(4.6, 1.85, (0.085, 0.2, 0.89, 0.73)) as axes:
         if chart.values is not None and labels is not None:

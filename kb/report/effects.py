@@ -10,11 +10,11 @@ import numpy as np
 
 from kb.base import KnowledgeBase
 from kb.engine.engine import REFUSED
-from kb.engine.metrics import gives_chances
+from kb.engine.outcomes import gives_chances
 from kb.engine.table import MISSING, Array, Column, Floats, Table
+from kb.evaluation.labelled import Labelled
 from kb.grammar.conditions import Between, Chain, Compare, In, IsWord, Value
 from kb.grammar.model import Attribute, RuleSet
-from kb.measure.labelled import Labelled
 from kb.report.curves import TAIL, fixed_ends, turns_of
 from kb.report.measuring import MOST_TESTS, usable_rows, with_column
 

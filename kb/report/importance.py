@@ -6,10 +6,10 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from kb.base import KnowledgeBase
-from kb.engine.metrics import MEASURES, Predictions, judging_measure
+from kb.engine.outcomes import MEASURES, Predictions, judging_measure
+from kb.evaluation.labelled import Labelled
 from kb.grammar.meaning import columns_read
 from kb.grammar.model import Otherwise
-from kb.measure.labelled import Labelled
 from kb.record import Statistics
 from kb.report.measuring import MOST_ROWS, MOST_TESTS, predict, usable_rows, with_column
 

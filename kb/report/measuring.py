@@ -4,9 +4,9 @@ import numpy as np
 
 from kb.base import KnowledgeBase
 from kb.engine.engine import REFUSED
-from kb.engine.metrics import Predictions, decided_without_chances, gives_chances
+from kb.engine.outcomes import Predictions, decided_without_chances, gives_chances
 from kb.engine.table import Array, Column, Table
-from kb.measure.labelled import Labelled
+from kb.evaluation.labelled import Labelled
 
 MOST_ROWS = 10_000
 MOST_TESTS = 500_000_000

@@ -15,11 +15,17 @@ import numpy as np
 import kb
 from kb.base import KnowledgeBase
 from kb.caching import CachedFile, source_digest
-from kb.engine.curves import ClassCurves
-from kb.engine.metrics import AmountSummary, Confusion, gives_chances
+from kb.card import card_if_any, with_band_counts
+from kb.changes.diff import require_data_to_weigh
+from kb.changes.lines import Change, find_changes
+from kb.changes.verdict import print_score
+from kb.engine.outcomes import AmountSummary, Confusion, gives_chances
+from kb.engine.outcomes.curves import ClassCurves
 from kb.engine.table import Examples
-from kb.export.card import card_if_any, with_band_counts
-from kb.export.listing import attribute_rows, headline, reduct_rows
+from kb.evaluation.evaluate import evaluate_rows
+from kb.evaluation.labelled import Labelled
+from kb.evaluation.mistakes import commonest_mistakes
+from kb.evaluation.scores import amount_text
 from kb.extras import needs_extra
 from kb.files import Location
 from kb.grammar import printer
@@ -28,11 +34,8 @@ from kb.grammar.phrases import print_expression
 from kb.grammar.problems import visible
 from kb.grammar.words import print_number
 from kb.learners.method import Monitor
+from kb.listing.records import attribute_rows, headline, reduct_rows
 from kb.loading import load
-from kb.measure.evaluation import evaluate_rows
-from kb.measure.labelled import Labelled
-from kb.measure.mistakes import commonest_mistakes
-from kb.measure.scores import amount_text
 from kb.record import OTHERWISE_LABEL
 from kb.report import drawing
 from kb.report.curves import MOST_CHARTS, find_charts
@@ -43,9 +46,6 @@ from kb.report.links import lay_out
 from kb.report.privacy import change_without_rows, without_rows
 from kb.report.rules import glossary, shown_rules, stage_tables
 from kb.report.subject import read_measured
-from kb.review.changes import Change, find_changes
-from kb.review.diff import require_data_to_weigh
-from kb.review.verdict import print_score
 from kb.tables.extras import Weight
 from kb.tables.formats.opening import readable_again
 from kb.tables.options import DEFAULTS, Data, ReadOptions

@@ -2,9 +2,9 @@
 
 from dataclasses import replace
 
+from kb.changes.lines import Change
 from kb.grammar.conditions import Condition, Near, substitute, walk
 from kb.grammar.model import Rule, RuleSet, Stage
-from kb.review.changes import Change
 
 HIDDEN = "…"
 _CENTRE_OPENINGS = ("similarity to (", "distance to (")

@@ -6,19 +6,19 @@ import numpy as np
 
 from kb.base import KnowledgeBase
 from kb.engine.table import Floats
+from kb.evaluation.labelled import Labelled, RowRoles, read_rows
 from kb.grammar.checks import Findings
 from kb.grammar.messages import Note
 from kb.grammar.model import Attribute
-from kb.measure.labelled import Labelled, RowRoles, read_rows
+from kb.monitoring.drift import against_training, stored_counts
+from kb.monitoring.result import Drift
 from kb.review.on_data import check_rows
 from kb.review.on_text import check_text
-from kb.review.targets import fitted_target, focused, targets_in
-from kb.stability.drift import against_training, stored_counts
-from kb.stability.result import Drift
 from kb.tables.binding import read_table
 from kb.tables.extras import Weight
 from kb.tables.formats.opening import open_source
 from kb.tables.options import Data, ReadOptions
+from kb.targets import fitted_target, focused, targets_in
 
 
 @dataclass(frozen=True, eq=False)

@@ -8,6 +8,7 @@ import numpy as np
 from kb.base import KnowledgeBase
 from kb.engine.engine import REFUSED, Engine, evaluate
 from kb.engine.table import Array, Table
+from kb.evaluation.statistics import value_ranges
 from kb.explain.refusals import refusal_causes
 from kb.grammar.checks import Findings
 from kb.grammar.checks.findings import in_prose, warn
@@ -21,14 +22,13 @@ from kb.grammar.model import Rule, RuleSet, Stage, is_fallback
 from kb.grammar.problems import Problem
 from kb.grammar.words import quote
 from kb.learners.methods.card.blanks import is_for_blanks
-from kb.measure.statistics import value_ranges
 from kb.review.on_text import check_text
 from kb.review.run import CheckRun
-from kb.review.targets import as_main, focused, targets_in
 from kb.review.wrong_rules import WrongAmounts, WrongRules
 from kb.tables.binding import BoundTable, read_table
 from kb.tables.formats.opening import readable_again
 from kb.tables.options import Data, ReadOptions
+from kb.targets import as_main, focused, targets_in
 from kb.wording import counted, percent
 
 MOST_PROTOTYPES_TO_JUDGE = 20  # In a larger stage, prototypes are not checked one by one.

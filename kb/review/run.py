@@ -8,10 +8,10 @@ import numpy as np
 from kb.base import KnowledgeBase
 from kb.engine.engine import Engine, evaluate
 from kb.engine.table import Array, Table
+from kb.evaluation.statistics import tally
 from kb.grammar.lowering import Lowering
 from kb.grammar.model import Rule
 from kb.grammar.syntax.statements import notes_by_statement
-from kb.measure.statistics import tally
 from kb.record import RuleStatistics
 
 _NOTED_ROWS = re.compile(r"([0-9][0-9,]{0,20}) row")

@@ -5,17 +5,17 @@ from dataclasses import replace
 
 import numpy as np
 
+from kb.changes.verdict import print_score
 from kb.engine.engine import Engine
 from kb.engine.table import Array, Codes
+from kb.evaluation.statistics import rule_statistics
 from kb.grammar.checks.findings import warn
 from kb.grammar.lowering import LEAST_DEGREE
 from kb.grammar.model import Rule, Stage
 from kb.grammar.printer import print_conclusion
 from kb.grammar.problems import Problem
 from kb.grammar.words import quote
-from kb.measure.statistics import rule_statistics
 from kb.review.run import CheckRun
-from kb.review.verdict import print_score
 from kb.tables.binding import NO_TARGET
 from kb.wording import percent
 

@@ -5,9 +5,9 @@ from collections.abc import Mapping
 from dataclasses import asdict
 from typing import Any
 
-from kb.engine.confusion import Confusion
-from kb.engine.curves import CalibrationBand, ClassCurves
-from kb.engine.metrics import AmountSummary
+from kb.engine.outcomes import AmountSummary
+from kb.engine.outcomes.confusion import Confusion
+from kb.engine.outcomes.curves import CalibrationBand, ClassCurves
 from kb.record import Distribution, Record, RuleStatistics, Subject, Training, Validation
 
 

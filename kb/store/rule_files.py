@@ -22,7 +22,7 @@ def load_file(path: Location) -> KnowledgeBase:
         return parse(read_stdin(), "stdin")
     path = Path(path)
     if names_a_workbook(path):
-        from kb.export.excel.reading import read_workbook
+        from kb.exchange.workbook.reading import read_workbook
 
         book = read_workbook(path)
         record = Record(hand_edited=True)

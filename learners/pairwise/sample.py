@@ -7,7 +7,7 @@ from kb.grammar.messages import Note, option
 from kb.learners.method import Monitor, Options
 from kb.learners.pairwise import AUTO_CELLS, AUTO_ROWS, MAX_ROWS
 from kb.learners.pairwise.points import Points
-from kb.learners.shared.sampling import stratified_sample
+from kb.learners.rows.sampling import stratified_sample
 
 _LEAST_AUTO_ROWS = 500
 """However wide the table is, `max_rows=auto` keeps this many rows."""

@@ -23,8 +23,8 @@ from kb.learners.additive.terms import ScoreTerm
 from kb.learners.method import Monitor, Options
 from kb.learners.pairwise import rule_limit
 from kb.learners.pairwise.points import Points
-from kb.learners.shared.carrying import kept_scores
-from kb.learners.shared.costs import row_weights
+from kb.learners.rows.costs import row_weights
+from kb.learners.writing.carrying import kept_scores
 
 _DECIMALS = 2
 _GAP_PRICE, _GAP_RIDGE = 1.5, 0.3

@@ -19,7 +19,7 @@ from kb.engine.table import Array, Column, Floats, Table
 from kb.engine.threads import map_threads
 from kb.grammar.conditions import Compare, Condition, In, IsMissing, all_of
 from kb.grammar.model import Attribute, Scale, Target
-from kb.learners.shared.rounding import cut_between, instant_between
+from kb.learners.writing.rounding import cut_between, instant_between
 
 BINS = 64
 MISSING_BIN = BINS - 1

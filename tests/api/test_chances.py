@@ -7,7 +7,7 @@ from sklearn import metrics
 from sklearn.linear_model import LogisticRegression
 
 import kb
-from kb.engine.metrics import MEASURES, Predictions, gives_chances, judging_measure
+from kb.engine.outcomes import MEASURES, Predictions, gives_chances, judging_measure
 from kb.grammar.model import Target
 
 

@@ -11,8 +11,8 @@ from hypothesis import strategies as st
 
 import kb
 from kb.engine.engine import Engine
-from kb.engine.metrics import Confusion
-from kb.measure.statistics import rule_statistics
+from kb.engine.outcomes import Confusion
+from kb.evaluation.statistics import rule_statistics
 from kb.record import Record, RuleStatistics, Validation
 from support.strategies import rows_for, rule_sets
 from support.tables import make_table, table_of_rows

@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 from sklearn import metrics
 
-from kb.engine.metrics import MEASURES, Confusion, Predictions
+from kb.engine.outcomes import MEASURES, Confusion, Predictions
 from kb.grammar.model import Target
 from kb.record import Validation
 from kb.wording import percent

@@ -5,7 +5,7 @@ from pathlib import Path
 import pytest
 
 import kb
-from kb.export.formats import FORMATS, ExportFormat
+from kb.exchange.formats import FORMATS, ExportFormat
 from kb.grammar.messages import Note
 from support.commands import run
 

@@ -9,7 +9,7 @@ from hypothesis import strategies as st
 
 from kb.engine.engine import Engine, compile_values
 from kb.engine.table import Column, Table
-from kb.export.sql import to_sql
+from kb.exchange.sql import to_sql
 from kb.grammar.parser import parse_rules
 from kb.grammar.printer import print_rules
 from kb.grammar.problems import RuleError

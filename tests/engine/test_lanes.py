@@ -5,7 +5,8 @@ import numba
 import numpy as np
 import pytest
 
-from kb.engine import buffers, lanes, measures
+from kb.engine import buffers, lanes
+from kb.engine import degrees as measures
 
 
 @numba.njit

@@ -18,7 +18,7 @@ from kb.learners.methods.afs.membership import class_sums, memberships
 from kb.learners.methods.afs.published import concept_rules, prune
 from kb.learners.pairwise.points import Points
 from kb.learners.pairwise.weighted import Slopes, additive_problem
-from kb.learners.shared.typical import with_typical_values
+from kb.learners.writing.typical import with_typical_values
 from support.learning import Listener, decide, learn, mixed_columns, mixed_points
 from support.tables import make_examples, make_table
 

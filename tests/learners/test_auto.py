@@ -3,7 +3,7 @@ import pytest
 from scipy import stats
 
 import kb
-from kb.engine.metrics import Predictions
+from kb.engine.outcomes import Predictions
 from kb.grammar.model import Target
 from kb.learners import pipeline
 from kb.learners.method import Monitor, Options

@@ -8,7 +8,7 @@ from kb.grammar.lowering import Lowering
 from kb.grammar.model import RuleSet
 from kb.learners.search.bins import MISSING_BIN, Binned, BinSide
 from kb.learners.search.conjunctions import ConjunctionSearch, Goal, cost_of
-from kb.learners.shared.rounding import cut_between, roundest
+from kb.learners.writing.rounding import cut_between, roundest
 from support.tables import make_table
 
 

@@ -16,7 +16,7 @@ from kb.learners.methods.hypergraph.closest import closest_by_attribute, closest
 from kb.learners.methods.hypergraph.cover import Edge, Vertices, cover_edges, vertex_weights
 from kb.learners.methods.hypergraph.granules import Granules
 from kb.learners.methods.hypergraph.scales import build_ladder
-from kb.learners.shared.reducts import list_reducts
+from kb.learners.reducts import list_reducts
 from support.reducts import all_reducts, check_against, make_reducer, small_tables
 from support.tables import make_column, make_examples
 

@@ -8,8 +8,8 @@ import numpy as np
 import pytest
 
 import kb
+from kb.evaluation.labelled import read_rows
 from kb.learners.registry import METHODS
-from kb.measure.labelled import read_rows
 from kb.reduction.reduce import stored_hypergraph
 from kb.report.curves import find_charts
 from kb.report.effects import find_effects

@@ -7,7 +7,7 @@ import sys
 import pytest
 
 import kb
-from kb.export.formats import FORMATS
+from kb.exchange.formats import FORMATS
 from support.commands import run
 
 HEAD = "target y: a, b\nattribute x: number\n"

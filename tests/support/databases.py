@@ -17,8 +17,8 @@ import pyarrow as pa
 import pytest
 
 from kb.base import KnowledgeBase
-from kb.export.sql import to_sql
-from kb.export.sql.dialects import DIALECTS
+from kb.exchange.sql import to_sql
+from kb.exchange.sql.dialects import DIALECTS
 
 TYPES = {"number": pa.float64(), "date": pa.timestamp("s"), "time": pa.time32("s"), "category": pa.string()}
 ROW = "row number"

@@ -5,7 +5,7 @@ from itertools import product
 from hypothesis import strategies as st
 
 from kb.learners.method import Monitor, Options, read_settings
-from kb.learners.shared.reducts import find_core, list_reducts
+from kb.learners.reducts import find_core, list_reducts
 from kb.reduction.reduce import REDUCERS
 
 

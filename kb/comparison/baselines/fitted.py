@@ -7,13 +7,13 @@ from contextlib import contextmanager
 import numpy as np
 
 from kb.comparison.baselines.estimators import build_pipeline, softmax
-from kb.engine.metrics import Predictions
+from kb.engine.outcomes import Predictions
 from kb.engine.table import Column, Examples, Floats, Table
 from kb.grammar.messages import KbError, Note, option
 from kb.learners.baselines import BASELINES
 from kb.learners.method import Monitor, Options
-from kb.learners.shared import costs
-from kb.learners.shared.sampling import stratified_sample
+from kb.learners.rows import costs
+from kb.learners.rows.sampling import stratified_sample
 
 
 class FittedBaseline:

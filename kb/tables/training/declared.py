@@ -10,7 +10,7 @@ from kb.engine.table import MISSING, Array, Column, Table
 from kb.grammar.graph.refusals import refusals_of
 from kb.grammar.messages import KbError, option
 from kb.grammar.model import Attribute, RuleSet
-from kb.learners.shared.typical import learned_earlier
+from kb.learners.writing.typical import learned_earlier
 from kb.tables.formats.source import Source
 from kb.tables.options import ReadOptions
 from kb.wording import counted, listed, shown

@@ -9,7 +9,7 @@ import numpy as np
 from kb.engine.table import Column, Table
 from kb.grammar.expressions import sources
 from kb.grammar.model import RuleSet
-from kb.learners.shared.declarations import HAD_INFINITIES
+from kb.learners.writing.declarations import HAD_INFINITIES
 from kb.tables.cells.readers import require_finite
 from kb.tables.formats.source import Source
 from kb.wording import all_shown

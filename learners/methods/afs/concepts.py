@@ -9,7 +9,7 @@ from collections.abc import Iterable
 import numpy as np
 
 from kb.engine.buffers import pad_rows
-from kb.engine.measures import concept_keys
+from kb.engine.degrees import concept_keys
 from kb.engine.table import Array
 from kb.grammar.conditions import Compare, IsWord
 from kb.grammar.model import Concept

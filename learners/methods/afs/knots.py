@@ -2,11 +2,11 @@
 
 import numpy as np
 
-from kb.engine.measures import concept_keys
+from kb.engine.degrees import concept_keys
 from kb.engine.table import Floats
 from kb.grammar.model import Concept, Term
 from kb.grammar.times import DAY
-from kb.learners.shared.instants import LIMITS, finest_unit, readable
+from kb.learners.writing.instants import LIMITS, finest_unit, readable
 
 _ROUNDING = 0.05
 """A point may move by this share of the way to its nearer neighbour, to be easier to read."""

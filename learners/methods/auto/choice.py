@@ -10,14 +10,14 @@ from statistics import fmean
 
 import numpy as np
 
-from kb.engine.metrics import MEASURES, Predictions, judging_measure
-from kb.engine.metrics.chances import standard_error
+from kb.engine.outcomes import MEASURES, Predictions, judging_measure
+from kb.engine.outcomes.chances import standard_error
 from kb.engine.table import Codes, Examples, Floats
 from kb.grammar.messages import KbError, Note
 from kb.grammar.model import RuleSet
 from kb.learners.method import Monitor, Options
-from kb.learners.shared.costs import row_weights
-from kb.learners.shared.sampling import stratified_sample
+from kb.learners.rows.costs import row_weights
+from kb.learners.rows.sampling import stratified_sample
 from kb.learners.validation import FOLDS, Split, cross_validate, deal_folds, kept_together, pooled
 
 MOST_ROWS = 20_000

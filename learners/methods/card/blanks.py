@@ -4,7 +4,7 @@ from collections.abc import Iterator, Mapping, Sequence
 
 from kb.grammar.conditions import Compare, Condition, In, IsMissing, Or
 from kb.grammar.model import Rule, RuleSet
-from kb.learners.shared.typical import columns_named
+from kb.learners.writing.typical import columns_named
 
 
 def sole_attribute(rule: Rule, rules: RuleSet) -> str | None:

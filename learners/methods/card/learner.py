@@ -19,11 +19,11 @@ from kb.learners.methods.card.logistic import TwoClassRows
 from kb.learners.methods.card.points import outcomes_of, unit_of, with_whole_points
 from kb.learners.methods.card.selection import SplitSearch, named_categories
 from kb.learners.methods.card.wording import with_round_cuts, worded
+from kb.learners.rows.costs import row_weights
+from kb.learners.rows.sampling import sampled_if_long
 from kb.learners.search.bins import Binned
-from kb.learners.shared.carrying import kept_score_rules, points_of
-from kb.learners.shared.costs import row_weights
-from kb.learners.shared.sampling import sampled_if_long
-from kb.learners.shared.typical import settled_by_others, without_typical_values
+from kb.learners.writing.carrying import kept_score_rules, points_of
+from kb.learners.writing.typical import settled_by_others, without_typical_values
 
 _MOST_RULES = 100
 

@@ -14,7 +14,7 @@ from kb.learners.methods.card.blanks import is_for_blanks, sole_attribute
 from kb.learners.methods.card.codes import special_codes
 from kb.learners.methods.card.logistic import TwoClassRows, regress
 from kb.learners.methods.card.whole import MOST_POINTS, QuadraticLoss, small_points, whole_points
-from kb.learners.shared.directions import leaning
+from kb.learners.rows.directions import leaning
 
 _ENOUGH_BLANKS = 20
 """With fewer rows than this, a blank or a code gets the attribute's typical points, not fitted ones."""

@@ -7,7 +7,7 @@ from kb.engine.table import Examples
 from kb.grammar.model import Rule, RuleSet, Stage
 from kb.learners.methods.card.blanks import lacking_blank_rules, sole_attribute
 from kb.learners.methods.card.points import outcomes_of, with_whole_points
-from kb.learners.shared.costs import row_weights
+from kb.learners.rows.costs import row_weights
 
 
 def refit_card(card: RuleSet, examples: Examples, fresh: Iterator[str]) -> Stage:

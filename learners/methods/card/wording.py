@@ -11,7 +11,7 @@ from kb.grammar.conditions import Compare, Condition, In
 from kb.learners.methods.card.logistic import TwoClassRows
 from kb.learners.methods.card.selection import BinTest, CardFit, named_categories
 from kb.learners.search.bins import Binned, CategoryBins, NumberBins
-from kb.learners.shared.rounding import instant_between, roundest
+from kb.learners.writing.rounding import instant_between, roundest
 
 _PLAUSIBLE = (0.15, 0.85)
 """A cut-off is the roundest number between these quantiles of where the likelihood puts it."""

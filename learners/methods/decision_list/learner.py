@@ -12,11 +12,11 @@ from kb.learners.additive.regularisation import price_for_size
 from kb.learners.method import Monitor, Options
 from kb.learners.methods.decision_list.builder import ListBuilder, ListRule
 from kb.learners.methods.decision_list.tiers import TierBuilder, Tiers
+from kb.learners.rows.copies import without_copies
+from kb.learners.rows.costs import row_weights
 from kb.learners.search.bins import Binned, Conjunction
 from kb.learners.search.conjunctions import search_depth
-from kb.learners.shared.confidence import estimated_confidence, risk_reason, rounded_confidence
-from kb.learners.shared.copies import without_copies
-from kb.learners.shared.costs import row_weights
+from kb.learners.writing.confidence import estimated_confidence, risk_reason, rounded_confidence
 
 _ENOUGH_SKILL = 0.4
 """A list of decisions that saves this share of the log loss is kept. Past it, tiers lose accuracy."""

@@ -16,11 +16,11 @@ from kb.learners.method import Monitor, Options
 from kb.learners.methods.dominance.criteria import Criteria, rank_examples
 from kb.learners.methods.dominance.pairs import Pairs
 from kb.learners.methods.dominance.reducer import DominanceReducer
+from kb.learners.reducts import search_and_select
 from kb.learners.search.bins import Binned
 from kb.learners.search.covering import Demands, cover
-from kb.learners.shared.reducts import search_and_select
-from kb.learners.shared.rounding import smoothed_confidence
 from kb.learners.validation import deal_folds
+from kb.learners.writing.rounding import smoothed_confidence
 
 SHARES = (0.3, 0.15, 0.08, 0.04, 0.0)
 """The shares of counter-examples that validation tries. Smaller ones give more rules and take longer."""

@@ -14,7 +14,7 @@ from kb.grammar.messages import KbError, option
 from kb.learners.method import Monitor, Options
 from kb.learners.methods.dominance.criteria import rank_examples
 from kb.learners.methods.dominance.pairs import Pairs
-from kb.learners.shared.reducts import Approximation, Flags, FoundReduct, Selection, Step, minimise
+from kb.learners.reducts import Approximation, Flags, FoundReduct, Selection, Step, minimise
 
 MOST_ROWS = 2_000_000
 

@@ -13,7 +13,7 @@ from kb.learners.method import Monitor
 from kb.learners.methods.hypergraph.granules import MixedGroups
 from kb.learners.methods.hypergraph.scales import APART, Ladder
 from kb.learners.pairwise.points import spans
-from kb.learners.shared.reducts import Rows
+from kb.learners.reducts import Rows
 
 MIXED_SAMPLE_ROWS = 512
 """Each step of the completion compares at most this many rows, in time that grows with their square."""

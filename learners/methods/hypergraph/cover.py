@@ -8,7 +8,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from kb.engine.table import Array, Floats
-from kb.learners.shared.reducts import Flags
+from kb.learners.reducts import Flags
 
 
 @dataclass(frozen=True, eq=False)

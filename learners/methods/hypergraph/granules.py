@@ -10,7 +10,7 @@ from kb.engine.table import Array, Codes, Floats
 from kb.engine.threads import map_threads, thread_count
 from kb.learners.methods.hypergraph.scales import Ladder
 from kb.learners.pairwise.points import spans
-from kb.learners.shared.reducts import Flags, Rows, Selection
+from kb.learners.reducts import Flags, Rows, Selection
 
 ROWS_A_TASK = 1 << 16
 _MOST_PARTS = 4

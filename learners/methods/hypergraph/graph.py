@@ -8,7 +8,7 @@ import numpy as np
 
 from kb.grammar.model import Reduct
 from kb.learners.methods.hypergraph.reducer import HypergraphReducer
-from kb.learners.shared.reducts import Rows
+from kb.learners.reducts import Rows
 
 if TYPE_CHECKING:
     import networkx

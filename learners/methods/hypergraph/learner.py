@@ -8,8 +8,8 @@ from kb.grammar.model import Rule, RuleSet
 from kb.learners.method import Monitor, Options
 from kb.learners.methods.decision_list.learner import learn_list
 from kb.learners.methods.hypergraph.reducer import HypergraphReducer
-from kb.learners.shared.instants import LIMITS, finest_unit, written_to
-from kb.learners.shared.reducts import search_and_select
+from kb.learners.reducts import search_and_select
+from kb.learners.writing.instants import LIMITS, finest_unit, written_to
 
 
 def learn(examples: Examples, options: Options, monitor: Monitor) -> RuleSet:

@@ -17,7 +17,7 @@ from kb.learners.methods.hypergraph.cover import Edge, Vertices, cover_edges
 from kb.learners.methods.hypergraph.granules import Granules, count_conflicts
 from kb.learners.methods.hypergraph.scales import build_ladder
 from kb.learners.pairwise.points import spans
-from kb.learners.shared.reducts import Approximation, Flags, FoundReduct, Rows, Selection, Step, minimise
+from kb.learners.reducts import Approximation, Flags, FoundReduct, Rows, Selection, Step, minimise
 
 SAMPLE_ROWS = 5_000
 """The paper's edges compare every pair of rows, so a longer table is sampled down to this many."""

@@ -10,9 +10,9 @@ import numpy as np
 from kb.engine.table import MISSING, Array, Column, Floats, Table
 from kb.grammar.messages import KbError
 from kb.grammar.model import Scale
+from kb.learners.reducts import Flags, Rows
 from kb.learners.search.bins import MISSING_BIN, Binned
-from kb.learners.shared.reducts import Flags, Rows
-from kb.learners.shared.rounding import cut_between
+from kb.learners.writing.rounding import cut_between
 
 FINEST_BANDS = 32
 PAPER_LEVELS = 10

@@ -17,8 +17,8 @@ from kb.learners.methods.hypernetwork.similarity import Similarities, sigmas_of
 from kb.learners.pairwise.points import Points
 from kb.learners.pairwise.sample import affordable, informative
 from kb.learners.pairwise.weighted import Slopes, additive_problem, grow_rules
-from kb.learners.shared.instants import readable
-from kb.learners.shared.rounding import roundest
+from kb.learners.writing.instants import readable
+from kb.learners.writing.rounding import roundest
 
 _PRIORS = Priors(points=0.06)
 _RIDGE = 1.0

@@ -5,9 +5,9 @@ from enum import IntEnum
 import numpy as np
 
 from kb.engine.buffers import aligned_zeros, pack_mask
+from kb.engine.degrees import gaussian
 from kb.engine.jit import inline, kernel
 from kb.engine.lanes import LANES, fill, load, popcount, store, total, trailing_zeros
-from kb.engine.measures import gaussian
 from kb.engine.table import Array, Codes, Floats
 from kb.engine.threads import map_threads
 from kb.grammar.model import DECIMALS

@@ -13,9 +13,9 @@ from numba.core import cgutils
 from numba.extending import intrinsic
 
 from kb.engine.buffers import aligned_empty, pad_rows
+from kb.engine.degrees import gaussian
 from kb.engine.jit import inline, kernel
 from kb.engine.lanes import LANES, fill, load, total, trailing_zeros
-from kb.engine.measures import gaussian
 from kb.engine.table import Array, Codes, Floats
 from kb.engine.threads import map_threads
 from kb.grammar.model import DECIMALS

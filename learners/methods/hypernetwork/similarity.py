@@ -10,9 +10,9 @@ from typing import NamedTuple, TypeVar
 import numpy as np
 
 from kb.engine.buffers import aligned_empty
+from kb.engine.degrees import gaussian, rounded
 from kb.engine.jit import kernel
 from kb.engine.lanes import LANES, fill, load, store, where
-from kb.engine.measures import gaussian, rounded
 from kb.engine.table import Array, Floats
 from kb.engine.threads import map_threads
 from kb.learners.pairwise.points import Points, spans

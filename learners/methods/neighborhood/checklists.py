@@ -4,15 +4,15 @@ from typing import NamedTuple
 
 import numpy as np
 
+from kb.engine.degrees import agreement_reach
 from kb.engine.jit import inline, kernel
 from kb.engine.lanes import LANES, load, popcount
-from kb.engine.measures import agreement_reach
 from kb.engine.table import Array, Floats
 from kb.grammar.conditions import Between, Compare, Condition
 from kb.grammar.times import DAY
 from kb.learners.pairwise.points import Points
-from kb.learners.shared.instants import finest_unit, written_to
-from kb.learners.shared.rounding import cut_between, instant_between
+from kb.learners.writing.instants import finest_unit, written_to
+from kb.learners.writing.rounding import cut_between, instant_between
 
 _EPSILONS = (0.05, 0.1, 0.2, 0.3)
 """The half-widths of a number's windows, as shares of its range. They span the paper's epsilons."""

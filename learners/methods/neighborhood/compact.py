@@ -20,7 +20,7 @@ from kb.learners.methods.neighborhood.checklists import (
 )
 from kb.learners.pairwise import rule_limit
 from kb.learners.pairwise.sample import affordable, informative
-from kb.learners.shared.costs import row_weights
+from kb.learners.rows.costs import row_weights
 
 _MOST_TESTS = 10
 

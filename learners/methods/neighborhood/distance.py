@@ -11,9 +11,9 @@ from typing import NamedTuple
 import numpy as np
 
 from kb.engine.buffers import aligned_empty, pad_rows
+from kb.engine.degrees import agreement_reach, connection_distance
 from kb.engine.jit import inline, kernel
 from kb.engine.lanes import LANES, load, nearest_integer, store, where
-from kb.engine.measures import agreement_reach, connection_distance
 from kb.engine.table import MISSING, Array, Floats
 from kb.grammar.model import DECIMALS
 from kb.learners.pairwise.points import Points, spans

@@ -26,9 +26,9 @@ from kb.learners.methods.scorecard.finishing import (
 )
 from kb.learners.methods.scorecard.proposer import ScorecardProposer
 from kb.learners.methods.scorecard.rows import binned_for, training_rows
+from kb.learners.rows.copies import without_copies
 from kb.learners.search.bins import Binned, BinSide
-from kb.learners.shared.carrying import kept_scores
-from kb.learners.shared.copies import without_copies
+from kb.learners.writing.carrying import kept_scores
 
 _THOROUGH_ROWS, _THOROUGH_WORK = 5000, 600_000
 """On a larger table the first good rule is reliable, and comparing many would be slow."""

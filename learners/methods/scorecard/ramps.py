@@ -9,7 +9,7 @@ from kb.engine.table import Column, Floats
 from kb.grammar.times import DAY, MINUTE
 from kb.learners.additive.terms import NARROWEST, Ramp, RampValues
 from kb.learners.search.bins import BinSide, NumberBins, Test
-from kb.learners.shared.rounding import roundest
+from kb.learners.writing.rounding import roundest
 
 _FEWEST_VALUES = 4
 """A column with fewer different values holds flags or codes, and takes no ramps."""

@@ -7,10 +7,10 @@ import numpy as np
 from kb.engine.table import Examples, Floats
 from kb.learners.additive.regularisation import evidence_weights
 from kb.learners.method import Monitor, Options
+from kb.learners.rows.costs import row_weights
+from kb.learners.rows.outsized import dominant, few_of
+from kb.learners.rows.sampling import sampled_if_long
 from kb.learners.search.bins import Binned
-from kb.learners.shared.costs import row_weights
-from kb.learners.shared.outsized import dominant, few_of
-from kb.learners.shared.sampling import sampled_if_long
 
 _MOST_SCORES = 20_000_000
 """Rows × classes: the fitter holds a few arrays of this size."""

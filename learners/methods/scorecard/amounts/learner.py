@@ -16,7 +16,7 @@ from kb.learners.methods.scorecard.amounts.prices import prices_after
 from kb.learners.methods.scorecard.amounts.terms import AmountTerms
 from kb.learners.methods.scorecard.amounts.writing import written_rules
 from kb.learners.methods.scorecard.rows import binned_for, training_rows
-from kb.learners.shared.outsized import count_varied
+from kb.learners.rows.outsized import count_varied
 
 _MOST_ROUNDS, _USUAL_ROUNDS, _BRISK = 20, 9, 0.03
 """Past the usual rounds, growth goes on only while a round saves this share of the squared error."""

@@ -10,7 +10,7 @@ import numpy as np
 from kb.engine.table import Array, Examples, Floats
 from kb.learners.additive.fitter import AdditiveProblem, Fit, Priors
 from kb.learners.additive.losses import SquaredError
-from kb.learners.shared.outsized import CAP, dominant, few_of
+from kb.learners.rows.outsized import CAP, dominant, few_of
 
 _LEAST_VARIANCE = 1e-6
 """The noise is taken for at least this share of the variance, or an exact fit would never be finished."""

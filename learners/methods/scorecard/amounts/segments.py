@@ -18,17 +18,17 @@ from kb.learners.methods.scorecard.amounts.learner import MOST_RULES, learned_ru
 from kb.learners.methods.scorecard.amounts.prices import prices_after
 from kb.learners.methods.scorecard.amounts.totals import level, sums_of
 from kb.learners.methods.scorecard.rows import binned_for
-from kb.learners.search.bins import MISSING_BIN, Binned, BinSide, Conjunction
-from kb.learners.search.conjunctions import ConjunctionSearch, Goal, charges_of, search_depth
-from kb.learners.shared.carrying import kept_scores
-from kb.learners.shared.costs import row_weights
-from kb.learners.shared.outsized import (
+from kb.learners.rows.costs import row_weights
+from kb.learners.rows.outsized import (
     CAP,
     Outsized,
     evidence,
     outsized_amounts,
     outsized_errors,
 )
+from kb.learners.search.bins import MISSING_BIN, Binned, BinSide, Conjunction
+from kb.learners.search.conjunctions import ConjunctionSearch, Goal, charges_of, search_depth
+from kb.learners.writing.carrying import kept_scores
 
 _DEPTH, _BEAM_WIDTH, _SMOOTHING = 3, 3, 1.0
 """The search for a segment."""

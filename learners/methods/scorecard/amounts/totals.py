@@ -9,7 +9,7 @@ import numpy as np
 from kb.engine.engine import Engine
 from kb.engine.table import Examples, Floats, Table
 from kb.grammar.model import Rule, RuleSet, Stage
-from kb.learners.shared.rounding import roundest
+from kb.learners.writing.rounding import roundest
 
 _TOTAL_SHARE, _STANDARD_ERRORS = 0.001, 0.3
 """Rounding may move the total by this share of it, and the mean by this many standard errors."""

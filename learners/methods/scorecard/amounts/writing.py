@@ -16,7 +16,7 @@ from kb.learners.methods.scorecard.amounts.noise import Amounts
 from kb.learners.methods.scorecard.amounts.terms import AmountTerms
 from kb.learners.methods.scorecard.finishing import rounded_term, written_tests
 from kb.learners.search.bins import BinSide
-from kb.learners.shared.rounding import roundest
+from kb.learners.writing.rounding import roundest
 
 _SHRINKAGE = 0.5
 """A rule that barely pays its price was picked partly for luck. Its curvature is raised by this share."""

@@ -1,1 +1,0 @@
-"""Editing rules by hand."""

@@ -1,0 +1,327 @@
+"""Measures a knowledge base on rows whose outcome is known."""
+
+import math
+from collections.abc import Iterator, Mapping
+from dataclasses import asdict, dataclass, field, replace
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from kb.engine.engine import REFUSED, Decisions, Engine
+from kb.engine.outcomes import MEASURES, Confusion, Predictions, decided_without_chances, gives_chances
+from kb.engine.outcomes.curves import ClassCurves, CutOff
+from kb.evaluation.labelled import (
+    Labelled,
+    RowRoles,
+    choose_decision,
+    read_costs,
+    read_rows,
+    require_one_outcome,
+)
+from kb.evaluation.scores import score_text
+from kb.evaluation.statistics import rule_statistics
+from kb.evaluation.subgroups import Subgroup, by_period, by_value
+from kb.explain.refusals import refusal_causes
+from kb.explain.results import rule_labels
+from kb.grammar.messages import Note
+from kb.grammar.model import RuleSet
+from kb.record import Record, RuleStatistics
+from kb.tables.binding import UNKNOWN_CLASS
+from kb.tables.extras import Weight
+from kb.tables.options import DEFAULTS, Data, ReadOptions
+from kb.wording import all_shown, counted
+
+OTHER_CLASS = "(another class)"
+"""Stands for the classes that the rules do not list. Their rows can never be right."""
+WORST_ROWS = 100
+
+
+@dataclass(frozen=True, eq=False)
+class Evaluation:
+    """How the rules did on a table. `scores` are by name in `MEASURES`, and `statistics` by rule label.
+
+    `subgroups` has the figures for each value of a column, and `periods` those for each span of time.
+    """
+
+    scores: Mapping[str, float | None]
+    statistics: Mapping[str, RuleStatistics]
+    is_training_data: bool
+    notes: tuple[Note, ...]
+    _rules: RuleSet = field(repr=False)
+    _reading: Labelled = field(repr=False)
+    _decisions: Decisions = field(repr=False)
+    predictions: Predictions = field(repr=False)
+    subgroups: tuple[Subgroup, ...] = ()
+    periods: tuple[Subgroup, ...] = ()
+
+    @property
+    def confusion(self) -> Confusion:
+        """Its last column has the undecided and the refused rows."""
+        return self.predictions.confusion
+
+    @property
+    def costs(self) -> Mapping[str, float]:
+        """What missing a row of a class costs, where that is not 1."""
+        return self.predictions.costs
+
+    @property
+    def accuracy(self) -> float:
+        """From 0 to 1. An undecided or refused row is not right."""
+        return self.confusion.accuracy
+
+    @property
+    def cost(self) -> float | None:
+        return self.scores.get("cost")
+
+    @property
+    def auc(self) -> float | None:
+        return self.scores.get("auc")
+
+    @property
+    def auc_interval(self) -> tuple[float, float] | None:
+        """DeLong's 95% interval. Where rows have groups, each group counts as one observation."""
+        return self.predictions.scored.auc_with_interval[1]
+
+    @property
+    def log_loss(self) -> float | None:
+        return self.scores.get("log_loss")
+
+    @property
+    def brier(self) -> float | None:
+        return self.scores.get("brier")
+
+    @property
+    def ks(self) -> float | None:
+        """For two classes. With more, each of `curves` has its own, as it has its own `slope`."""
+        return self.curves[0].ks if len(self.curves) == 1 else None
+
+    @property
+    def calibration_slope(self) -> float | None:
+        return self.curves[0].slope if len(self.curves) == 1 else None
+
+    @cached_property
+    def curves(self) -> tuple[ClassCurves, ...]:
+        return self.predictions.scored.curves()
+
+    @cached_property
+    def cut_offs(self) -> dict[str, list[CutOff]]:
+        """For each class of `curves`, what follows from flagging more and more of the rows."""
+        return {each.name: self.predictions.scored.ranked(each.name).cut_offs() for each in self.curves}
+
+    @property
+    def refused(self) -> int:
+        return int(np.count_nonzero(self._decisions.rule == REFUSED))
+
+    @property
+    def r2(self) -> float | None:
+        return self.scores.get("r2")
+
+    @property
+    def mae(self) -> float | None:
+        return self.scores.get("mae")
+
+    @property
+    def rmse(self) -> float | None:
+        return self.scores.get("rmse")
+
+    @property
+    def undecided(self) -> int:
+        """The rows that got no decision, although they were not refused."""
+        return int(np.count_nonzero(self._decisions.classes < 0)) - self.refused
+
+    def mistakes(self, limit: int | None = None) -> list[dict[str, Any]]:
+        """The rows that were given a wrong class, most confident first. Rows count from 1.
+
+        For a numeric target they are the rows with an amount, largest error first.
+        """
+        if self.predictions.target.kind == "amount":
+            return self._largest_errors(limit)
+        decisions, actual, names = self._decisions, self.predictions.outcomes, self.confusion.classes
+        wrong = np.flatnonzero((decisions.classes >= 0) & (decisions.classes != actual))
+        wrong = wrong[np.argsort(-decisions.confidence[wrong], kind="stable")][:limit]
+        columns = self._reading.rows, actual, decisions.classes, decisions.confidence, decisions.rule
+        return [
+            {
+                "row": row + 1,
+                "actual": names[own],
+                "decided": names[decided],
+                "confidence": None if math.isnan(confidence) else confidence,
+                "rule": self._labels.get(rule),
+            }
+            for row, own, decided, confidence, rule in zip(
+                *(each[wrong].tolist() for each in columns), strict=True
+            )
+        ]
+
+    def _largest_errors(self, limit: int | None) -> list[dict[str, Any]]:
+        actual, predicted = self.predictions.outcomes, self.predictions.predicted
+        wrong = np.flatnonzero((self._decisions.classes >= 0) & (predicted != actual))
+        return [
+            {
+                "row": int(self._reading.rows[row]) + 1,
+                "actual": float(actual[row]),
+                "predicted": float(predicted[row]),
+                "error": float(predicted[row] - actual[row]),
+                "rule": self._labels.get(self._decisions.rule[row]),
+            }
+            for row in wrong[np.argsort(-abs(predicted - actual)[wrong], kind="stable")][:limit]
+        ]
+
+    @cached_property
+    def _labels(self) -> dict[int, str]:
+        return rule_labels(self._rules.main)
+
+    def to_dict(self) -> dict[str, Any]:
+        """Nearly every row of a numeric target has some error, so only the worst are listed."""
+        limit = None if self.predictions.target.kind == "class" else WORST_ROWS
+        return self.figures() | {"mistakes": self.mistakes(limit)}
+
+    def figures(self) -> dict[str, Any]:
+        """All of `to_dict` but the mistakes, which on a long table take longer than the rest."""
+        is_undecided = (self._decisions.classes < 0) & (self._decisions.rule != REFUSED)
+        has_classes = self.predictions.target.kind == "class"
+        ranking = {
+            "auc_interval": self.auc_interval,
+            "ks": self.ks,
+            "calibration_slope": self.calibration_slope,
+        }
+        figure = "precision" if has_classes else "mean"
+        return self.predictions.summary.to_dict(self.costs) | {
+            **self.scores,
+            "undecided": self.undecided,
+            "undecided_share": self.predictions.mean(is_undecided),
+            "refused": self.refused,
+            **(ranking if has_classes else {}),
+            "training_data": self.is_training_data,
+            "rules": [
+                {"rule": label, "rows": each.rows, figure: getattr(each, figure), "decided": each.decided}
+                for label, each in self.statistics.items()
+            ],
+            "curves": [
+                asdict(each) | {"cut_offs": list(map(asdict, self.cut_offs[each.name]))}
+                for each in self.curves
+            ],
+            "subgroups": [each.to_dict() for each in self.subgroups],
+            "periods": [each.to_dict() for each in self.periods],
+        }
+
+
+def evaluate(
+    engine: Engine,
+    record: Record,
+    data: Data,
+    costs: Mapping[Any, float] | None = None,
+    options: ReadOptions = DEFAULTS,
+    *,
+    target: str | None = None,
+    weight: Weight = None,
+    sample_weight: Weight = None,
+    group: str | None = None,
+    time: str | None = None,
+    by: str | None = None,
+) -> Evaluation:
+    """Reads `data` and measures the rules on it. With no `costs`, the rules' own apply.
+
+    `group` widens the intervals, since a subject's rows are not independent. `time` adds the figures of each
+    period, and `by` those of each value of a column. `target` picks one decision of several.
+    """
+    whole = choose_decision(engine.rules, target)
+    assert whole.target
+    require_one_outcome(whole)
+    prices = read_costs(costs or {}, whole.target)
+    engine = Engine(whole.only()) if whole.others else engine
+    roles = RowRoles.of(weight, sample_weight, group, time)
+    also = [str(name) for name in (by, time) if name is not None]
+    reading = read_rows(engine.rules, data, options, roles, also)
+    result = evaluate_rows(engine, record, reading, prices)
+    if by is not None:
+        subgroups = by_value(result.predictions, reading.table[str(by)], engine.rules, options)
+        result = replace(result, subgroups=subgroups)
+    if reading.times is not None:
+        result = replace(
+            result, periods=by_period(result.predictions, reading.times, reading.table[str(time)])
+        )
+    return result
+
+
+def evaluate_rows(
+    engine: Engine, record: Record, reading: Labelled, costs: Mapping[str, float] | None = None
+) -> Evaluation:
+    rules, table = engine.rules, reading.table
+    require_one_outcome(rules)
+    record = record if record.is_about(rules) else Record()
+    decisions = engine.infer(table, scores=True)
+    predictions = _predictions(rules, reading, decisions, costs or record.costs_for(rules))
+    return Evaluation(
+        predictions.scores(),
+        rule_statistics(engine, table, reading.labels, decisions, reading.weights),
+        record.was_trained_on(reading.fingerprint),
+        (
+            *reading.notes,
+            *_unscored_notes(rules, predictions, decisions),
+            *_notes(rules, record, reading, decisions),
+        ),
+        rules,
+        reading,
+        decisions,
+        predictions,
+    )
+
+
+def _predictions(
+    rules: RuleSet, reading: Labelled, decisions: Decisions, costs: Mapping[str, float]
+) -> Predictions:
+    target, labels = rules.target, reading.labels
+    assert target
+    if decisions.amounts is not None:
+        return Predictions.of_amounts(target, labels, decisions.amounts, reading.weights, reading.groups)
+    if (labels == UNKNOWN_CLASS).any():
+        labels = np.where(labels == UNKNOWN_CLASS, len(target.classes), labels)
+        target = replace(target, classes=(*target.classes, OTHER_CLASS))
+    unscored = decided_without_chances(rules, decisions) if gives_chances(rules) else None
+    return Predictions(
+        target,
+        labels,
+        decisions.classes,
+        decisions.scores,
+        costs,
+        reading.weights,
+        reading.groups,
+        ranks_only=unscored is None,
+        unscored=unscored if unscored is not None and unscored.any() else None,
+    )
+
+
+def _unscored_notes(rules: RuleSet, predictions: Predictions, decisions: Decisions) -> Iterator[Note]:
+    if predictions.unscored is not None:
+        labels, deciding = rule_labels(rules.main), decisions.rule[predictions.unscored]
+        yield Note(
+            "rows-without-chances",
+            f"AUC, log loss, calibration and cut-offs leave out {counted(len(deciding), 'row')} decided "
+            f"without a chance, by {all_shown(labels[each] for each in np.unique(deciding))}. "
+            "A rule that decides alone gives a chance if it states a `confidence`.",
+        )
+
+
+def _notes(rules: RuleSet, record: Record, reading: Labelled, decisions: Decisions) -> Iterator[Note]:
+    refused = np.flatnonzero(decisions.rule == REFUSED)
+    if len(refused):
+        (cause,) = refusal_causes(rules, reading.table, refused[:1])
+        first = f"In row {reading.rows[refused[0]] + 1:,}, {cause}."
+        counting = ", of which none is right" * bool(rules.classes)
+        yield Note("rows-refused", f"Refused {counted(len(refused), 'row')}{counting}. {first}")
+    if not rules.classes and (lacking := int(np.count_nonzero(decisions.classes < 0))):
+        text = f"{counted(lacking, 'row')} got no amount. The figures count such rows as if given the mean."
+        yield Note("rows-without-amount", text)
+    if record.was_trained_on(reading.fingerprint):
+        validation = record.validation
+        known = f" On rows not learned from, {_main_figure(validation.scores)}." if validation else ""
+        text = f"this is the training data of these rules, so these figures flatter them.{known}"
+        yield Note("training-data", text)
+
+
+def _main_figure(scores: Mapping[str, float | None]) -> str:
+    """The measure that sums the scores up, as in "accuracy was 91.0%"."""
+    name = next(name for name in ("accuracy", "r2", "rmse") if scores.get(name) is not None)
+    return f"{MEASURES[name].heading} was {score_text(name, scores[name])}"

@@ -1,0 +1,149 @@
+"""Reads rows whose outcome is known, and the options that name classes or describe rows."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from kb.engine.table import Array, Codes, Floats, Table
+from kb.grammar.messages import KbError, Note, option, phrase
+from kb.grammar.model import Attribute, Kind, RuleSet, Target
+from kb.learners.rows.costs import check_costs, require_classes
+from kb.tables.binding import has_target, read_table
+from kb.tables.cells.spelling import Categories, Names, cell_text
+from kb.tables.extras import Weight
+from kb.tables.formats.frames import with_column_names
+from kb.tables.options import DEFAULTS, Data, ReadOptions
+from kb.wording import listed, shown
+
+
+@dataclass(frozen=True, eq=False)
+class RowRoles:
+    """The columns that say how much each row counts, which subject it is of, and when it was recorded."""
+
+    weight: Weight = None
+    group: str | None = None
+    time: str | None = None
+
+    @classmethod
+    def of(cls, weight: Weight, sample_weight: Weight, group: str | None, time: str | None) -> RowRoles:
+        if weight is not None and sample_weight is not None:
+            raise KbError("bad-option", "`weight=` and `sample_weight=` mean the same; give one of them")
+        return cls(sample_weight if weight is None else weight, group, time)
+
+    def declarations(self) -> list[Attribute]:
+        """The named columns, as attributes that are never used."""
+        named: list[tuple[object, Kind]] = [
+            (self.weight, "number"),
+            (self.group, "category"),
+            (self.time, "category"),
+        ]
+        return [Attribute(name, kind, never_used=True) for name, kind in named if isinstance(name, str)]
+
+    def settings(self) -> dict[str, Any]:
+        """Those that are given, for a `Record`. An array of weights is recorded as True."""
+        return {
+            keyword: given if isinstance(given, str) else True
+            for keyword, given in vars(self).items()
+            if given is not None
+        }
+
+
+NO_ROLES = RowRoles()
+
+
+@dataclass(frozen=True, eq=False)
+class Labelled:
+    """The rows that have an outcome and some weight.
+
+    `labels` are amounts, or else index the rules' classes or are UNKNOWN_CLASS.
+    `rows` has each one's place in the table, from 0. `weights`, `groups` and `times` are as in `Examples`.
+    `for_counts` is as in `BoundTable`, with all the rows of the table.
+    """
+
+    table: Table
+    labels: Array
+    fingerprint: str
+    notes: tuple[Note, ...]
+    rows: Array
+    for_counts: Table
+    weights: Floats | None = None
+    groups: Codes | None = None
+    times: Floats | None = None
+
+
+def choose_decision(rules: RuleSet, target: str | None) -> RuleSet:
+    """The whole file, with the decision for `target` as the main one. None leaves the main one as it is."""
+    if target is None:
+        return rules
+    names = [each.target.name for each in rules.deciders]
+    if (name := Names(names).find(str(target))) is None:
+        fault = option("target") + f" names {shown(str(target))}, which these rules do not decide. "
+        raise KbError("unknown-target", fault + f"Their `target` lines declare: {listed(names)}.")
+    return rules.with_main(name)
+
+
+def require_one_outcome(rules: RuleSet) -> None:
+    if rules.target and any(stage.traits.lists_classes for stage in rules.stages):
+        raise KbError(
+            "several-classes",
+            f"`{rules.target.name}` is decided by `all`, which gives a row several classes, so it cannot be "
+            "measured or fitted against one true class. Test it with `example` lines.",
+        )
+
+
+def read_rows(
+    rules: RuleSet,
+    data: Data,
+    options: ReadOptions,
+    roles: RowRoles = NO_ROLES,
+    also: Sequence[str] = (),
+    to_count: Sequence[Attribute] = (),
+) -> Labelled:
+    """Reads the columns that the rules use. Those in `also` come too, as text unless the rules use them."""
+    attributes = {name: Attribute(name, "category") for name in also}
+    attributes |= {each.name: each for each in rules.used_attributes}
+    data = with_column_names(data, rules)
+    reading = read_table(
+        data, list(attributes.values()), rules.target, options, **vars(roles), to_count=to_count
+    )
+    table, labels = reading.table, reading.labels
+    assert labels is not None and reading.fingerprint is not None
+    counts = True if reading.weights is None else reading.weights > 0
+    if not ((labels >= 0 if rules.classes else has_target(labels)) & counts).any():
+        cause = f"has a class of these rules ({listed(rules.classes)})" if rules.classes else "has an amount"
+        cause = cause if len(labels) else "is in the table"
+        notes = (" " + phrase(note) for note in reading.notes)
+        raise KbError("no-rows", sum(notes, phrase(f"no row {cause}.")))
+    rows = np.flatnonzero(has_target(labels) & counts)
+    extras: Iterator[Any] = (
+        None if each is None else each[rows] for each in (reading.weights, reading.groups, reading.times)
+    )
+    table = table if len(rows) == table.row_count else table.take(rows)
+    return Labelled(
+        table, labels[rows], reading.fingerprint, reading.notes, rows, reading.for_counts, *extras
+    )
+
+
+def by_class(keyword: str, figures: Mapping[Any, float], target: Target) -> dict[str, float]:
+    """An option's figures by class name. Keys are read as cells are, so `1.0` names `1`."""
+    require_classes(target, **{keyword: figures})
+    if not isinstance(figures, Mapping):
+        example = option(keyword, {target.classes[-1]: figures})
+        raise KbError("bad-option", option(keyword) + " needs a class with its figure, as in " + example)
+    classes = Categories(target.classes, DEFAULTS)
+    named = {classes.read(cell_text(name)) or str(name): float(each) for name, each in figures.items()}
+    for name in named:
+        if name not in target.classes:
+            fault = f" names `{name}`, which is not a class. The classes: {', '.join(target.classes)}."
+            raise KbError("unknown-class", option(keyword) + fault)
+    return named
+
+
+def read_costs(costs: Mapping[Any, float], target: Target) -> dict[str, float]:
+    prices = by_class("costs", costs, target)
+    check_costs(prices, target)
+    return prices

@@ -1,0 +1,1 @@
+"""Rules in the forms that other programs run, read or write."""

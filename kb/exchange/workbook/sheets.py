@@ -1,0 +1,118 @@
+"""Tells the sheets of a workbook apart by their headings, so that their names and order do not matter."""
+
+import re
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+from typing import Literal
+
+from kb.exchange.workbook import layout as words
+from kb.exchange.workbook.cells import BadCell, Rows, SheetCell
+from kb.exchange.workbook.layout import folded
+from kb.exchange.workbook.values import spelled
+
+Role = Literal["stage", "declarations", "examples"]
+_HEADINGS: dict[Role, tuple[str, ...]] = {
+    "stage": words.STAGE_HEADINGS,
+    "declarations": words.DECLARATION_HEADINGS,
+    "examples": words.EXAMPLE_HEADINGS,
+}
+_FIRST_ROWS = 50
+"""The headings are looked for in this many filled rows."""
+
+
+@dataclass
+class SheetRow:
+    """A row's cells: `own` by the fixed heading above them, and the others each with its heading."""
+
+    first: SheetCell
+    own: dict[str, SheetCell] = field(default_factory=dict)
+    others: list[tuple[SheetCell, SheetCell]] = field(default_factory=list)
+
+
+@dataclass(frozen=True)
+class FoundTable:
+    """For a stage, `title` is the cell with its `number` and its `decide` line."""
+
+    role: Role
+    headings: dict[int, SheetCell]
+    body: Rows
+    title: SheetCell | None = None
+    number: float = 0
+    line: str = ""
+
+    def row(self, cells: dict[int, SheetCell]) -> SheetRow:
+        row = SheetRow(next(iter(cells.values())))
+        for column, cell in cells.items():
+            heading = self.headings.get(column)
+            if heading and heading.text.startswith("#"):
+                continue
+            if cell.fault:
+                raise BadCell(cell, f"this cell has {cell.fault}", "type the value, or paste it as a value")
+            if cell.is_struck and not (heading and folded(heading.text) in (*words.COMMENTS, *words.NOTES)):
+                fix = "delete it, or take the line off it"
+                raise BadCell(cell, "this cell is struck out, so it is not clear whether it counts", fix)
+            if cell.column != column:
+                is_harmless = folded(cell.text) in (*words.ANY, words.OTHERWISE)
+                if is_harmless or heading is None or heading is self.headings.get(cell.column):
+                    continue
+                raise BadCell(cell, "this cell is merged across columns", "unmerge it, and fill each column")
+            if heading is None:
+                fix = "name the column; a heading that starts with `#` marks a column of your own notes"
+                raise BadCell(cell, "this cell's column has no heading", fix)
+            name = folded(heading.text)
+            if name not in _HEADINGS[self.role]:
+                row.others.append((heading, cell))
+            elif row.own.setdefault(name, cell) is not cell:
+                raise BadCell(cell, f"this row fills two columns that are headed `{name}`", "keep one")
+        return row
+
+
+def find_table(rows: Rows) -> FoundTable | None:
+    """The sheet's table, or None if the sheet is not about rules."""
+    table = _table_in(rows)
+    if table:
+        _require_nothing_above(table, rows[: len(rows) - len(table.body) - 1])
+    return table
+
+
+def _require_nothing_above(table: FoundTable, above: Rows) -> None:
+    """Sorting a sheet can move rows above their headings, where they would be lost."""
+    for column, heading in table.headings.items():
+        if folded(heading.text).partition(" ")[0] in (words.RESULT, words.POINTS, words.AS, words.GIVES):
+            for cell in (row[column] for row in above if column in row and row[column].column == column):
+                if cell.row != (table.title.row if table.title else 0):
+                    fix = "move the row below them, or empty this cell"
+                    raise BadCell(cell, "this row is above the headings of its table", fix)
+
+
+def _table_in(rows: Rows) -> FoundTable | None:
+    titles = list(_titles(rows))
+    for place, row in enumerate(rows[:_FIRST_ROWS]):
+        names = {folded(spelled(cell)) for cell in row.values()}
+        body = rows[place + 1 :]
+        if titles and (words.RESULT in names or words.POINTS in names):
+            cell, title = titles[0]
+            if len(titles) > 1:
+                raise BadCell(titles[1][0], "a sheet holds one stage", "move this one to a sheet of its own")
+            return FoundTable("stage", row, body, cell, float(title[1]), title[2])
+        if titles:
+            continue
+        if {words.DECLARE, words.AS} <= names:
+            return FoundTable("declarations", row, body)
+        has_results = any(name.partition(" ")[0] == words.GIVES for name in names)
+        if has_results + (words.EXAMPLE in names) + (words.COMMENT in names) > 1:
+            return FoundTable("examples", row, body)
+        if words.OTHER in names or (words.RULE in names and names & {words.RESULT, words.POINTS}):
+            fix = "above the headings, add a cell such as `Stage 1: decide by first`"
+            raise BadCell(next(iter(row.values())), "this table of rules has no title", fix)
+    if titles:
+        fix = "below the title, add a row of headings with `rule`, the attributes and `result`"
+        raise BadCell(titles[0][0], "this stage has no column headed `result` or `points`", fix)
+    return None
+
+
+def _titles(rows: Rows) -> Iterator[tuple[SheetCell, re.Match[str]]]:
+    for row in rows:
+        cell = next(iter(row.values()))
+        if title := words.TITLE.match(cell.text):
+            yield cell, title

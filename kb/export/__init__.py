@@ -1,1 +1,0 @@
-"""Rules in the forms that other programs run or read."""

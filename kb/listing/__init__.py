@@ -1,0 +1,1 @@
+"""The rules laid out for reading, as records and as a view."""

@@ -1,0 +1,150 @@
+"""Fits a knowledge base's points and confidences again."""
+
+from collections.abc import Iterator
+from dataclasses import replace
+from functools import partial
+
+from kb.base import KnowledgeBase
+from kb.card import with_band_counts
+from kb.engine.outcomes import MEASURES
+from kb.engine.table import Examples
+from kb.evaluation.labelled import RowRoles, choose_decision, read_rows, require_one_outcome
+from kb.evaluation.scores import score_text
+from kb.evaluation.statistics import describe_training, training_statistics
+from kb.files import Location
+from kb.grammar.messages import KbError, Note, Phrase, option
+from kb.grammar.model import RuleSet, Target
+from kb.grammar.shells import command_text
+from kb.learners.linked import put_back
+from kb.learners.refit import refit_rules
+from kb.learners.validation import predict
+from kb.loading import load
+from kb.monitoring.population import counted_attributes
+from kb.record import Record, Training
+from kb.tables.extras import Weight
+from kb.tables.options import DEFAULTS, Data, ReadOptions
+from kb.training.carrying import require_valid
+from kb.training.counting import count_examples
+from kb.training.heavy_rows import heavy_rows
+from kb.training.linking import merged_rules, with_other_statistics
+from kb.training.request import NoteKeeper
+from kb.training.validating import Shares, read_goal, validated
+from kb.wording import counted
+
+_OF_ONE_FIT = ("weight", "group", "time", "recall", "budget")
+"""The settings that a refit does not inherit."""
+
+
+def refit(
+    base: KnowledgeBase | Location,
+    data: Data,
+    *,
+    target: str | None = None,
+    balanced: bool | None = None,
+    recall: Shares = None,
+    budget: Shares = None,
+    weight: Weight = None,
+    sample_weight: Weight = None,
+    group: str | None = None,
+    time: str | None = None,
+    options: ReadOptions = DEFAULTS,
+) -> KnowledgeBase:
+    """Fits points and confidences to `data`. Conditions and `keep` rules stay, and nothing is saved.
+
+    Classes weigh as they did when `base` was learned, unless `balanced` says otherwise. With `group`, `time`,
+    `recall` or `budget`, the fitting is also validated as in `learn`, but with the conditions fixed.
+    `target` picks one decision of several, and the others stay as they are.
+    """
+    base = load(base)
+    given = choose_decision(base.rules, target)
+    if not (given.target and (given.stages or given.otherwise)):
+        how = Phrase("`kb.learn(data, start=base)`", f"`kb learn DATA --from {command_text(base.reference)}`")
+        raise KbError("no-rules", f"{base.reference} has no rules to fit. " + how + " learns some.")
+    require_one_outcome(given)
+    _require_points(given, given.target)
+    old = base.record if base.record.is_about(given) else Record(hand_edited=base.record.hand_edited)
+    if balanced is None:
+        balanced = bool(old.settings.get("balanced"))
+    roles, goal = RowRoles.of(weight, sample_weight, group, time), read_goal(recall, budget, given.target)
+    reading = read_rows(given.only(), data, options, roles, to_count=counted_attributes(base.rules))
+    examples = Examples(
+        reading.table, given.target, reading.labels, reading.weights, reading.groups, reading.times
+    )
+    if given.classes:
+        examples = examples.take((reading.labels >= 0).nonzero()[0])
+    fit = partial(refit_rules, given, balanced=balanced)
+    monitor = NoteKeeper()
+    rules, validation = fit(examples, monitor=monitor), None
+    require_valid(put_back(base.rules, rules), base)
+    if goal or group is not None or time is not None:
+        costs, seed = old.costs_for(rules), old.seed or 0
+        rules, validation = validated(rules, examples, fit, roles, goal, costs, seed, monitor)
+    if validation and old.was_trained_on(reading.fingerprint):
+        dealing = ", ".join(
+            filter(None, [validation.dealing, "flattered by conditions chosen on these rows"])
+        )
+        validation = replace(validation, dealing=dealing)
+    kept = {key: each for key, each in old.settings.items() if key not in _OF_ONE_FIT}
+    training = describe_training(data, reading.fingerprint, examples, rules, {})
+    whole = merged_rules(base, rules)
+    rows = reading.rows[reading.labels >= 0] if given.classes else reading.rows
+    training = replace(training, counts=count_examples(whole, examples, reading.for_counts.take(rows)))
+    record = replace(
+        old,
+        settings={**kept, "balanced": balanced, **roles.settings(), **(goal.settings() if goal else {})},
+        training=_after_refit(old.training, training),
+        # The conditions are the same in every fold, so counting their attributes would say nothing.
+        validation=validation and replace(validation, attribute_folds={}),
+        statistics=with_other_statistics(
+            base, given.target.name, with_band_counts(training_statistics(rules, examples), rules, examples)
+        ),
+    )
+    fitted = KnowledgeBase(whole, base.name, record=record)
+    notes = (
+        *reading.notes,
+        *monitor.notes,
+        *heavy_rows(rules, examples, rows),
+        *_weights_dropped(base, old, examples),
+        *(() if goal else _goal_dropped(base, old)),
+        _improvement_note(given.only(), rules, examples),
+    )
+    return replace(fitted, notes=notes)
+
+
+def _require_points(rules: RuleSet, target: Target) -> None:
+    if target.kind == "amount" and not any(stage.traits.concludes == "points" for stage in rules.stages):
+        raise KbError(
+            "nothing-to-fit",
+            f"`{target.name}` is an amount without a `score` stage, so it has no points to fit. Amounts that "
+            "`first` and `unique` rules give stay as they are written.",
+        )
+
+
+def _weights_dropped(base: KnowledgeBase, old: Record, examples: Examples) -> Iterator[Note]:
+    if old.settings.get("weight") and examples.weights is None:
+        text = f"{base.reference} was fitted with " + option("weight") + ", and these rows all count the same"
+        yield Note("options-left-behind", text)
+
+
+def _goal_dropped(base: KnowledgeBase, old: Record) -> Iterator[Note]:
+    for kind in ("recall", "budget"):
+        if shares := old.settings.get(kind):
+            text = f"the threshold of {base.reference} stays as it is. To set it for the new points, give "
+            yield Note("options-left-behind", text + option(kind, shares) + " again")
+
+
+def _after_refit(old: Training | None, new: Training) -> Training:
+    if old is None:
+        return new
+    earlier = tuple(dict.fromkeys([*old.earlier, old.fingerprint]))
+    return replace(new, ranges={**old.ranges, **new.ranges}, earlier=earlier)
+
+
+def _improvement_note(old: RuleSet, new: RuleSet, examples: Examples) -> Note:
+    name = "accuracy" if new.classes else "rmse"
+    before, after = (score_text(name, MEASURES[name].of(predict(each, examples))) for each in (old, new))
+    return Note(
+        "refitted",
+        f"{MEASURES[name].heading} on these {counted(examples.row_count, 'row')} went from {before} "
+        f"to {after}; the rules were fitted to them, so expect less on new rows",
+    )

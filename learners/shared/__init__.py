@@ -1,1 +1,0 @@
-"""Small parts that several learning methods use."""

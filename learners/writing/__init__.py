@@ -1,0 +1,1 @@
+"""Finishes learned rules as text: declarations, labels, round numbers, and what is carried over."""
