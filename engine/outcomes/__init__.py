@@ -376,3 +376,17 @@ def decided_without_chances(rules: RuleSet, decisions: Decisions) -> Array:
     is_certain = np.isnan(decisions.confidence) & (decisions.scores.max(axis=1) == 1)
     found: Array = (decisions.classes >= 0) & (is_certain | np.isin(decisions.stage, ranking))
     return found
+
+
+@dataclass(frozen=True)
+class OutcomeKind:
+    """What a kind of target means for fitting and measuring. `loss` names an entry of the table of losses."""
+
+    loss: str
+
+
+_KINDS = {"class": OutcomeKind("log_loss"), "amount": OutcomeKind("squared_error")}
+
+
+def kind_of(target: Target) -> OutcomeKind:
+    return _KINDS[target.kind]
