@@ -11,7 +11,14 @@ from typing import Literal
 
 from kb.grammar.messages import Text
 
-Tone = Literal["plain", "strong", "soft", "caution", "footnote"]
+Tone = Literal["plain", "strong", "soft", "caution", "footnote", "remark", "lead", "kicker", "boxed"]
+Style = Literal["strong", "soft", "small", "caution", "name", "term", "tag", "number", "clause", "old", "new"]
+"""A `name` is the user's own, a `term` is a word of kb's, and a `clause` stays on one line if it can."""
+Layout = Literal[
+    "plain", "tiles", "findings", "list", "pair", "columns", "charts", "small charts", "folded", "unfolded"
+]
+Role = Literal["key", "figure", "bar", "word", "text", "prose"]
+"""What a column holds. On a narrow screen `text` and `prose` take a line each, and `prose` has no heading."""
 
 
 @dataclass(frozen=True)
@@ -23,9 +30,26 @@ class Code:
 
 @dataclass(frozen=True)
 class ClassName:
-    """A class, which a page shows in that class's colour."""
+    """A class, which a page shows in that class's colour. Only one decision's classes have colours."""
 
     name: str
+    is_coloured: bool = True
+
+
+@dataclass(frozen=True)
+class Styled:
+    """Words that a page sets apart, and a terminal need not."""
+
+    words: Line
+    style: Style
+
+
+@dataclass(frozen=True)
+class Link:
+    """Words that lead to the section with this `anchor`."""
+
+    text: str
+    anchor: str
 
 
 @dataclass(frozen=True)
@@ -34,24 +58,33 @@ class Bar:
 
     text: str
     share: float
-
-
-Words = Text | Code | ClassName
-Cell = Words | Bar | int | float | None
+    is_merit: bool = False
 
 
 @dataclass(frozen=True)
 class Paragraph:
-    words: Words | Sequence[Words]
+    """The words follow each other with no space added."""
+
+    words: Line
     tone: Tone = "plain"
+
+
+Words = Text | Code | ClassName | Styled | Link
+Line = Words | Sequence["Line"]
+Cell = Line | Bar | int | float | None | Paragraph | Sequence[Paragraph]
 
 
 @dataclass(frozen=True)
 class Grid:
-    """A table. A column that holds only figures is aligned to the right."""
+    """A table. Without `roles`, a column that holds only figures is aligned to the right.
+
+    A row of one cell, in a table of more columns, heads the rows below it. `name` is for a page's styles.
+    """
 
     headings: Sequence[str]
     rows: Sequence[Sequence[Cell]]
+    roles: Sequence[Role] = ()
+    name: str | None = None
 
 
 @dataclass(frozen=True)
@@ -65,11 +98,12 @@ class Chart:
 
 @dataclass(frozen=True)
 class Section:
-    """Related parts. A terminal sets them off by an empty line. A page links to `anchor`."""
+    """Related parts. A terminal sets them off by an empty line. A page links to `anchor`, and has layouts."""
 
     parts: Sequence[Part]
-    title: str | None = None
+    title: Line | None = None
     anchor: str | None = None
+    layout: Layout = "plain"
 
 
 Part = Paragraph | Grid | Chart | Section
