@@ -15,7 +15,6 @@ from kb.grammar.model import Reduct, RuleSet, Target
 from kb.grammar.parser import parse_rules
 from kb.grammar.printer import print_rules
 from kb.grammar.problems import Problem, RuleError
-from kb.listing.records import RULE_COLUMNS, rule_rows
 from kb.record import Record
 from kb.tables.options import DEFAULTS, Data, ReadOptions
 from kb.wording import counted
@@ -212,6 +211,8 @@ class KnowledgeBase:
 
     def rule_rows(self) -> list[dict[str, Any]]:
         """One dict for each rule, with rule, stage, condition, conclusion, conditions, rows and precision."""
+        from kb.listing.records import rule_rows
+
         return rule_rows(self.rules, self.record.statistics)
 
     def card(self) -> Card:
@@ -223,6 +224,8 @@ class KnowledgeBase:
     def to_frame(self) -> pandas.DataFrame:
         """`rule_rows` as a pandas frame."""
         import pandas
+
+        from kb.listing.records import RULE_COLUMNS
 
         return pandas.DataFrame(self.rule_rows(), columns=RULE_COLUMNS)
 

@@ -14,14 +14,11 @@ from kb.grammar.conditions import Compare, IsWord, Named
 from kb.grammar.model import Decider, Rule, RuleSet, Stage, Target
 from kb.grammar.problems import display_width
 from kb.grammar.shells import command_text
-from kb.listing.records import busiest_labels, declaration_lines, setting_lines
-from kb.record import OTHERWISE_LABEL, RuleStatistics, Statistics, statistics_of
+from kb.listing.layout import SCREEN, DecisionListing, Listing, lay_out
+from kb.listing.records import declaration_lines, setting_lines
+from kb.record import OTHERWISE_LABEL, RuleStatistics, Statistics
 from kb.wording import counted, listed, percent
 
-# Rules that would fill more than a screen or two are summarised.
-WHOLE_UP_TO_RULES = 60
-WHOLE_UP_TO_CONDITIONS = 200
-SUMMARY_RULES = 10
 SUMMARY_LINES_A_RULE = 4
 LINES_A_DECLARATION = 8
 
@@ -46,28 +43,24 @@ def print_rule_view(
     """Prints the rules. Of a long set it prints the busiest and a summary, unless `everything` is set."""
     rules = base.rules
     statistics = base.record.statistics if statistics is None else statistics
-    whole = everything or (
-        len(rules.all_rules) <= WHOLE_UP_TO_RULES and rules.condition_count <= WHOLE_UP_TO_CONDITIONS
-    )
-    shown = busiest_labels(
-        rules, statistics, len(rules.all_rules) if whole else SUMMARY_RULES * len(rules.deciders)
-    )
-    lines = list(_lines(rules, shown, statistics))
-    _print_lines(lines, None if whole else SUMMARY_LINES_A_RULE)
+    listing = lay_out(rules, statistics, None if everything else SCREEN)
+    shown = {rule.label for rule in listing.shown} | {OTHERWISE_LABEL}
+    lines = list(_lines(listing))
+    _print_lines(lines, SUMMARY_LINES_A_RULE if listing.is_long else None)
     if any(" ± " in text for text, _ in lines):
         say("`> 10 ± 2` is a soft threshold: it counts not at all at 8, and fully at 12.", dim=True)
     if ramp := _first_ramp(rules, shown):
         say(ramp, dim=True)
     if not rules.rule_count:
         say("No rule has a condition, so every row gets the same answer." if lines else "There are no rules.")
-    if not whole:
+    if listing.is_long:
         _print_summary(base, statistics, shown)
 
 
 def print_declarations(rules: RuleSet, everything: bool = False) -> None:
     """Prints what the declarations say of a row, such as its typical values and what is refused."""
     lines = declaration_lines(rules)
-    shown = lines if everything else lines[:WHOLE_UP_TO_RULES]
+    shown = lines if everything else lines[: SCREEN.rules]
     if shown:
         say()
         _print_lines([(line, _NO_FIGURES) for line in shown], None if everything else LINES_A_DECLARATION)
@@ -78,7 +71,7 @@ def print_declarations(rules: RuleSet, everything: bool = False) -> None:
 
 
 def print_examples(rules: RuleSet, everything: bool = False) -> None:
-    shown = rules.examples if everything else rules.examples[:WHOLE_UP_TO_RULES]
+    shown = rules.examples if everything else rules.examples[: SCREEN.rules]
     if shown:
         say()
         _print_lines([(printer.print_example(each), _NO_FIGURES) for each in shown], None)
@@ -99,37 +92,36 @@ def _first_ramp(rules: RuleSet, shown: Container[str]) -> str | None:
     return None
 
 
-def _lines(rules: RuleSet, shown: Container[str], statistics: Statistics) -> Iterator[_Line]:
-    opening = _declarations(rules, [rule for rule in rules.all_rules if rule.label in shown])
+def _lines(listing: Listing) -> Iterator[_Line]:
+    rules = listing.rules
+    opening = _declarations(rules, listing.shown)
     yield from ((line, _NO_FIGURES) for line in opening)
-    for place, decider in enumerate(rules.deciders):
+    for place, decision in enumerate(listing.decisions):
         if rules.others and (place or opening):
             yield "", _NO_FIGURES
-        own = statistics_of(decider, rules, statistics)
-        for text, label in _decision_lines(decider, rules, shown):
-            yield text, _figures(own.get(label) if label else None, decider)
+        for text, statistics in _decision_lines(decision, rules):
+            yield text, _figures(statistics, decision.decider)
 
 
-def _decision_lines(
-    decider: Decider, rules: RuleSet, shown: Container[str]
-) -> Iterator[tuple[str, str | None]]:
-    """Each statement, with the label of its figures."""
-    for stage in decider.stages:
+def _decision_lines(decision: DecisionListing, rules: RuleSet) -> Iterator[tuple[str, RuleStatistics | None]]:
+    target = decision.decider.target
+    for each in decision.stages:
+        stage = each.stage
         yield from ((f"#{comment}", None) for comment in stage.layout.above)
-        heading = printer.print_stage_heading(stage, decider.target.name if rules.others else None)
-        yield f"{heading}  # {_summary(stage, decider.target)}", None
+        heading = printer.print_stage_heading(stage, target.name if rules.others else None)
+        yield f"{heading}  # {_summary(stage, target)}", None
         if stage.odds:
             yield f"  {printer.print_odds(stage.odds)}", None
-        listed_rules = [rule for rule in stage.rules if rule.label in shown]
-        for rule in listed_rules:
-            yield from ((f"  #{comment}", None) for comment in rule.layout.above)
-            beside = f"  #{rule.layout.beside}" if rule.layout.beside else ""
-            yield f"  {printer.print_rule(rule, rules)}{beside}", rule.label if rule.condition else None
-        if hidden := len(stage.rules) - len(listed_rules):
-            yield f"  # ... {hidden:,} more", None
+        for line in each.lines:
+            layout = line.rule.layout
+            yield from ((f"  #{comment}", None) for comment in layout.above)
+            beside = f"  #{layout.beside}" if layout.beside else ""
+            yield f"  {line.text}{beside}", line.statistics if line.rule.condition else None
+        if each.hidden_count:
+            yield f"  # ... {each.hidden_count:,} more", None
         yield from ((f"  {printer.print_choice(choice)}", None) for choice in stage.choices)
-    if decider.otherwise:
-        yield printer.print_otherwise(decider.otherwise), OTHERWISE_LABEL
+    if decision.otherwise:
+        yield decision.otherwise.text, decision.otherwise.statistics
 
 
 def _summary(stage: Stage, target: Target) -> str:

@@ -5,34 +5,24 @@ from html import escape
 
 from kb.grammar import printer
 from kb.grammar.model import RuleSet
-from kb.listing.records import (
-    RULE_COLUMNS,
-    busiest_labels,
-    declaration_lines,
-    headline,
-    rule_rows,
-    setting_lines,
-)
+from kb.listing.layout import NOTEBOOK, lay_out
+from kb.listing.records import RULE_COLUMNS, declaration_lines, headline, listed_rows, setting_lines
 from kb.record import Record
 from kb.wording import percent
 
-SHOWN_RULES = 60
-
 
 def html_table(rules: RuleSet, record: Record, caption: str) -> str:
-    shown = busiest_labels(rules, record.statistics, SHOWN_RULES)
-    rows = [row | {"precision": percent(row["precision"], 0)} for row in rule_rows(rules, record.statistics)]
+    listing, most = lay_out(rules, record.statistics, NOTEBOOK), NOTEBOOK.rules
     if validation := record.validation:
         caption += f"; {headline(validation)} by {validation.scheme}"
-    if len(rules.all_rules) > SHOWN_RULES:
-        caption += f". These are {SHOWN_RULES} of them; to_frame() has all."
-    body = "".join(
-        _row("td", [row[column] for column in RULE_COLUMNS]) for row in rows if row["rule"] in shown
-    )
+    if listing.is_long:
+        caption += f". These are {most} of them; to_frame() has all."
+    rows = (row | {"precision": percent(row["precision"], 0)} for row in listed_rows(listing))
+    body = "".join(_row("td", list(row.values())) for row in rows)
     lines = [*setting_lines(rules), *_stage_lines(rules), *declaration_lines(rules)]
     lines += map(printer.print_example, rules.examples)
-    if len(lines) > SHOWN_RULES:
-        lines[SHOWN_RULES:] = [f"These are {SHOWN_RULES} of {len(lines):,} other lines; `text` has all."]
+    if len(lines) > most:
+        lines[most:] = [f"These are {most} of {len(lines):,} other lines; `text` has all."]
     cell = f'<td colspan="{len(RULE_COLUMNS)}" style="text-align: left">'
     foot = "".join(f"<tr>{cell}<code>{escape(line)}</code></td></tr>" for line in lines)
     # The class keeps MathJax from reading a pair of dollar signs as a formula.
@@ -45,7 +35,7 @@ def html_table(rules: RuleSet, record: Record, caption: str) -> str:
 def _stage_lines(rules: RuleSet) -> Iterator[str]:
     """The `odds` and `choose` lines, without which points cannot be read."""
     for each in rules.deciders:
-        opening = f"{printer.quote(each.target.name)}: " * bool(rules.others)
+        opening = f"{printer.quote(each.target.name)}: " if rules.others else ""
         for stage in each.stages:
             if stage.odds:
                 yield opening + printer.print_odds(stage.odds)

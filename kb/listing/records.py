@@ -1,18 +1,18 @@
 """Rules and attributes as plain records, for tables, frames and the store."""
 
-from collections import Counter, defaultdict
-from collections.abc import Iterator, Mapping
+from collections import Counter
+from collections.abc import Mapping
 from dataclasses import replace
-from itertools import count
 from typing import Any
 
 from kb.engine.outcomes import AmountSummary
 from kb.grammar import printer
 from kb.grammar.meaning import columns_read
-from kb.grammar.model import Attribute, Decider, RuleSet
+from kb.grammar.model import Attribute, RuleSet, Target
 from kb.grammar.phrases import print_expression
-from kb.grammar.printer import print_conclusion, print_condition, print_otherwise, print_value, quote
-from kb.record import OTHERWISE_LABEL, Statistics, Validation, statistics_of
+from kb.grammar.printer import print_value, quote
+from kb.listing.layout import Listing, lay_out
+from kb.record import OTHERWISE_LABEL, RuleStatistics, Statistics, Validation
 from kb.wording import counted, percent
 
 RULE_COLUMNS = ("rule", "stage", "condition", "conclusion", "conditions", "rows", "precision")
@@ -43,27 +43,30 @@ def rule_rows(rules: RuleSet, statistics: Statistics) -> list[dict[str, Any]]:
     An unnamed stage shows its number. With several decisions, the stage starts with its target, as in
     `risk: 1`. An amount has no precision.
     """
-    return [
-        row
-        for each in rules.deciders
-        for row in _decision_rows(each, rules, statistics_of(each, rules, statistics))
-    ]
+    return listed_rows(lay_out(rules, statistics))
 
 
-def _decision_rows(decider: Decider, rules: RuleSet, statistics: Statistics) -> Iterator[dict[str, Any]]:
-    def row(label: str, stage: str | None, *cells: object) -> dict[str, Any]:
-        known, target = statistics.get(label), decider.target
-        figures = (known.rows, known.precision if target.classes else None) if known else (None, None)
-        place = ": ".join(filter(None, [target.name, stage])) if rules.others else stage
-        return dict(zip(RULE_COLUMNS, (label, place, *cells, *figures), strict=True))
+def listed_rows(listing: Listing) -> list[dict[str, Any]]:
+    """As `rule_rows`, for the rules that a listing shows."""
+    rows: list[tuple[object, ...]] = []
+    for decider, stages, otherwise in listing.decisions:
+        target = decider.target
+        prefix = [target.name] if listing.rules.others else []
+        for stage, number, lines in stages:
+            place = ": ".join([*prefix, stage.name or str(number)])
+            for line in lines:
+                words = line.label, place, line.condition, line.conclusion
+                rows.append((*words, line.test_count, *_figures(line.statistics, target)))
+        if otherwise:
+            ending = OTHERWISE_LABEL, "".join(prefix) or None, "otherwise", otherwise.conclusion
+            rows.append((*ending, 0, *_figures(otherwise.statistics, target)))
+    return [dict(zip(RULE_COLUMNS, row, strict=True)) for row in rows]
 
-    for number, stage in enumerate(decider.stages, 1):
-        for rule in stage.rules:
-            words = print_condition(rule.condition, rules), print_conclusion(rule)
-            yield row(rule.label, stage.name or str(number), *words, rules.count_tests(rule.condition))
-    if decider.otherwise:
-        fallback = print_otherwise(decider.otherwise).removeprefix("otherwise ")
-        yield row(OTHERWISE_LABEL, None, "otherwise", fallback, 0)
+
+def _figures(statistics: RuleStatistics | None, target: Target) -> tuple[int | None, float | None]:
+    if statistics is None:
+        return None, None
+    return statistics.rows, statistics.precision if target.classes else None
 
 
 def annotated_text(rules: RuleSet, statistics: Statistics) -> str:
@@ -76,25 +79,6 @@ def annotated_text(rules: RuleSet, statistics: Statistics) -> str:
             mean = "" if known.mean is None else f", mean {known.mean:,.6g}"
             notes[rule.label] = counted(known.rows, "row") + precision + mean
     return printer.print_rules(rules, notes)
-
-
-def busiest_labels(rules: RuleSet, statistics: Statistics, limit: int) -> set[str]:
-    """The labels of `limit` rules to show: `keep` rules, then the busiest for each result in turn."""
-
-    def weight(label: str) -> int:
-        known = statistics.get(label)
-        return 0 if known is None else known.rows if known.decided is None else known.decided
-
-    turns: defaultdict[tuple[str, str], Iterator[int]] = defaultdict(count)
-    groups = {
-        rule.label: (each.target.name, rule.conclusion)
-        for each in rules.deciders
-        for stage in each.stages
-        for rule in stage.rules
-    }
-    by_weight = sorted(rules.all_rules, key=lambda rule: -weight(rule.label))
-    ranked = sorted(by_weight, key=lambda rule: (not rule.keep, next(turns[groups[rule.label]])))
-    return {rule.label for rule in ranked[:limit]} | {OTHERWISE_LABEL}
 
 
 def attribute_rows(rules: RuleSet, ranges: Mapping[str, tuple[float, float]] | None) -> list[dict[str, Any]]:
@@ -119,7 +103,7 @@ def attribute_rows(rules: RuleSet, ranges: Mapping[str, tuple[float, float]] | N
 
 def clauses_of(attribute: Attribute) -> dict[str, str]:
     """What the declaration says beyond the type, the categories and the typical values, by topic."""
-    found = {"list": "closed" * (attribute.unlisted == "refused")}
+    found = {"list": "closed"} if attribute.unlisted == "refused" else {}
     for topic, names in _CLAUSE_FIELDS.items():
         found[topic] = _printed_clause(attribute, *names)
     return {topic: words for topic, words in found.items() if words}

@@ -7,7 +7,7 @@ from kb.grammar import printer
 from kb.grammar.conditions import And, Between, Compare, Condition, Near, Or, Rank, Relation
 from kb.grammar.model import Decider, Rule, RuleSet, Stage
 from kb.grammar.phrases import print_part
-from kb.listing.records import busiest_labels
+from kb.listing.layout import busiest_labels
 from kb.record import RuleStatistics, Statistics
 
 # Beyond these sizes the page lists only the busiest rules, and shortens long clauses.
