@@ -356,7 +356,7 @@ def degree_at(test: Test, value: Value | None, is_blank: bool = False) -> float:
 
     Unless the cell `is_blank`, None stands for a category that no test names.
     """
-    if is_blank and not isinstance(test, Missing | Neutral | Every | Some):
+    if is_blank and not isinstance(test, Missing | Neutral | Count | Every | Some):
         return 0.0
     match test:
         case Member(_, values, negated):
@@ -378,6 +378,9 @@ def degree_at(test: Test, value: Value | None, is_blank: bool = False) -> float:
             return 1 - degree if negated else degree
         case Missing(_, negated):
             return is_blank != negated
+        case Count(needed, parts):
+            crisp = (part.test if isinstance(part, Neutral) else part for part in parts)
+            return sum(degree_at(part, value, is_blank) == 1 for part in crisp) >= needed
         case Neutral(plain, _, stand_in):
             return stand_in if is_blank else degree_at(plain, value)
     assert isinstance(test, Every | Some)

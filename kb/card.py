@@ -3,20 +3,19 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Mapping
 from dataclasses import asdict, dataclass, replace
 from itertools import count
 from typing import Any
 
 import numpy as np
 
-from kb.bands import Banding, banding, unbandable
 from kb.engine.engine import Engine
-from kb.engine.table import Column, Examples, Table
+from kb.engine.table import Array, Column, Examples, Table
+from kb.grammar.bands import NO_BAND, Band, Bands
+from kb.grammar.card import PointsCard, card_of, require_card
 from kb.grammar.conditions import Compare
-from kb.grammar.lowering import Lowering, attributes_of
-from kb.grammar.messages import KbError, Text, option
-from kb.grammar.model import DECIMALS, Attribute, Otherwise, Rule, RuleSet, Stage
+from kb.grammar.model import Attribute, Otherwise, Rule, RuleSet, Stage
 from kb.grammar.printer import print_odds
 from kb.grammar.words import print_number
 from kb.record import RuleStatistics
@@ -29,7 +28,7 @@ _MOST_TOTALS_TRIED = 100_000
 
 
 @dataclass(frozen=True)
-class Band:
+class CardLine:
     """Values that get the same points. `rate` is the share of their `rows` that have the card's class."""
 
     band: str
@@ -57,7 +56,7 @@ class Card:
     conclusion: str
     scale: str
     start: float
-    attributes: dict[str, list[Band]]
+    attributes: dict[str, list[CardLine]]
     totals: list[Total]
     earlier_rules: int
 
@@ -67,9 +66,10 @@ class Card:
 
     @property
     def instructions(self) -> str:
-        earlier = f"First apply the {counted(self.earlier_rules, 'rule')} in front of the card. "
+        rules = counted(self.earlier_rules, "rule")
+        earlier = f"First apply the {rules} in front of the card. " if self.earlier_rules else ""
         start = f"Start with {print_number(self.start)}, and add" if self.start else "Add"
-        return earlier * bool(self.earlier_rules) + f"{start} the points of one band of each attribute."
+        return f"{earlier}{start} the points of one band of each attribute."
 
     def to_dict(self) -> dict[str, Any]:
         return asdict(self)
@@ -85,37 +85,26 @@ class Card:
 
 def read_card(rules: RuleSet, statistics: Mapping[str, RuleStatistics]) -> Card:
     """The rules as a points card. If they are not one, raises the KbError `not-a-card` with the reason."""
-    stage = _card_stage(rules)
-    assert stage.odds
-    conclusion = stage.odds.conclusion
-
-    def lead(own: Sequence[Rule], degrees: Sequence[float]) -> float:
-        signed = ((each.points or 0) * (1 if each.conclusion == conclusion else -1) for each in own)
-        return _plain(float(np.dot(list(signed), degrees)))
-
-    attributes = {}
-    for name, own, bands in _bandings(rules, stage):
-        measured = (statistics[rule.label].bands for rule in own if rule.label in statistics)
+    card, attributes = require_card(rules), {}
+    for name, column in card.columns.items():
+        measured = (
+            statistics[each.rule.label].bands for each in column.rules if each.rule.label in statistics
+        )
         known = {key: (rows, rate) for each in measured for key, rows, rate in each}
         attributes[name] = [
-            Band(label, lead(own, degrees), *known.get(key, ()))
-            for label, key, degrees in zip(bands.labels, _keys(bands, conclusion), bands.degrees, strict=True)
+            CardLine(band.label, _plain(points), *known.get(_key(band, card), ()))
+            for band, points in zip(column.bands, column.points, strict=True)
         ]
-    always = [rule for rule in stage.rules if rule.condition is None]
-    start = lead(always, [1] * len(always))
     lowest, highest = (
-        start + sum(end(band.points for band in bands) for bands in attributes.values()) for end in (min, max)
+        card.start + sum(end(each.points) for each in card.columns.values()) for end in (min, max)
     )
-    earlier = sum(len(each.rules) for each in rules.stages[: rules.stages.index(stage)])
-    totals = _totals(rules, stage, math.floor(lowest), math.ceil(highest))
-    return Card(conclusion, print_odds(stage.odds), start, attributes, totals, earlier)
+    earlier = sum(len(each.rules) for each in rules.stages[: card.number])
+    totals = _totals(rules, card.stage, math.floor(lowest), math.ceil(highest))
+    return Card(card.odds.conclusion, print_odds(card.odds), _plain(card.start), attributes, totals, earlier)
 
 
 def card_if_any(rules: RuleSet, statistics: Mapping[str, RuleStatistics]) -> Card | None:
-    try:
-        return read_card(rules, statistics)
-    except KbError:
-        return None
+    return read_card(rules, statistics) if card_of(rules) else None
 
 
 def with_band_counts(
@@ -123,67 +112,39 @@ def with_band_counts(
 ) -> dict[str, RuleStatistics]:
     """If the rules are a card, adds the rows and the rate of each band to a copy of the statistics."""
     measured = dict(statistics)
-    try:
-        stage = _card_stage(rules)
-        bandings = list(_bandings(rules, stage))
-    except KbError:
+    if not (card := card_of(rules)):
         return measured
-    assert stage.odds
     engine = Engine(rules)
     table, labels = engine.extended(examples.table), examples.labels
-    reaches = engine.last_stages(examples.table, engine.infer(examples.table)) >= rules.stages.index(stage)
-    hits = labels == examples.target.classes.index(stage.odds.conclusion)
+    reaches = engine.last_stages(examples.table, engine.infer(examples.table)) >= card.number
+    hits = labels == examples.target.classes.index(card.odds.conclusion)
     weights = np.ones(table.row_count) if examples.weights is None else examples.weights
-    for name, own, bands in bandings:
-        places, size = bands.band_of(table[name]), len(bands.labels)
-        counts = (places >= 0) & (labels >= 0) & reaches
+    for name, column in card.columns.items():
+        places = _band_of_each(table[name], column.bands)
+        counts = (places != NO_BAND) & (labels >= 0) & reaches
         rows, total, right = (
-            np.bincount(places[counts], each[counts], size).tolist()
+            np.bincount(places[counts], each[counts], len(column.points)).tolist()
             for each in (np.ones(len(hits)), weights, weights * hits)
         )
         figures = tuple(
-            (key, int(rows[place]), right[place] / total[place] if total[place] else None)
-            for place, key in enumerate(_keys(bands, stage.odds.conclusion))
+            (_key(band, card), int(rows[place]), right[place] / total[place] if total[place] else None)
+            for place, band in enumerate(column.bands)
         )
-        measured |= {rule.label: replace(measured[rule.label], bands=figures) for rule in own}
+        for label in (each.rule.label for each in column.rules):
+            measured[label] = replace(measured[label], bands=figures)
     return measured
 
 
-def _keys(bands: Banding, conclusion: str) -> list[str]:
-    """The key under which each band's figures are stored. An edit that alters a band also alters its key."""
-    return [f"{conclusion}: {each}" for each in bands.meanings]
+def _band_of_each(column: Column, bands: Bands) -> Array:
+    if column.is_category:
+        return np.take([*map(bands.of_category, column.attribute.categories), bands.of_blank], column.values)
+    pieces = np.searchsorted([each.next_value for each in bands.edges], column.values, side="right")
+    return np.where(column.known(), np.take(bands.of_piece, pieces), bands.of_blank)
 
 
-def _refusal(reason: Text) -> KbError:
-    return KbError("not-a-card", "these rules are not a points card: " + reason)
-
-
-def _card_stage(rules: RuleSet) -> Stage:
-    scoring = [stage for stage in rules.stages if stage.traits.concludes == "points"]
-    if len(rules.classes) != 2:
-        raise _refusal(f"a card decides between two classes, and they have {len(rules.classes) or 'none'}")
-    if len(scoring) != 1:
-        raise _refusal(f"they have {counted(len(scoring), '`score` stage')}, and a card has one")
-    if not scoring[0].odds:
-        reason = "no `odds` line turns their points into chances. Add one, or learn a card with "
-        raise _refusal(reason + option("method", "card"))
-    return scoring[0]
-
-
-def _bandings(rules: RuleSet, stage: Stage) -> Iterator[tuple[str, list[Rule], Banding]]:
-    """Each attribute that the stage tests, with its rules and its bands."""
-    lower, by_name = Lowering(rules), dict[str, list[Rule]]()
-    for rule in stage.rules:
-        names = attributes_of([lower(rule.condition)])
-        if len(names) > 1:
-            raise _refusal(f"`{rule.label}` tests {len(names)} attributes, and a card's rules test one each")
-        for name in names:
-            by_name.setdefault(name, []).append(rule)
-    for name, own in by_name.items():
-        for rule in own:
-            if fault := unbandable(lower(rule.condition)):
-                raise _refusal(f"`{rule.label}` {fault}")
-        yield name, own, banding(rules, name, [lower(rule.condition) for rule in own])
+def _key(band: Band, card: PointsCard) -> str:
+    """The key under which a band's figures are stored. An edit that alters a band also alters its key."""
+    return f"{card.odds.conclusion}: {band.meaning}"
 
 
 def _totals(rules: RuleSet, stage: Stage, lowest: int, highest: int) -> list[Total]:
@@ -219,5 +180,4 @@ def _totals(rules: RuleSet, stage: Stage, lowest: int, highest: int) -> list[Tot
 
 
 def _plain(points: float) -> float:
-    points = round(points, DECIMALS)
     return int(points) if points.is_integer() else points

@@ -14,9 +14,10 @@ from kb.engine.engine import NO_RULE, Engine, Matches, compile_tests
 from kb.engine.program import Program
 from kb.engine.table import Array, Floats, Table
 from kb.grammar import conditions as written
+from kb.grammar.card import card_of
 from kb.grammar.conditions import Condition
 from kb.grammar.graph.decisions import lower_rules
-from kb.grammar.graph.reasons import card_reasons, is_card
+from kb.grammar.graph.reasons import card_reasons
 from kb.grammar.lowering import MIRRORED, Lowering, Test
 
 Single = (
@@ -88,7 +89,7 @@ class Examiner:
         self._figure_ends = list(accumulate(map(len, figures)))
         wanted = [*chain(*figures), outcome.stopped_by or NO_RULE]
         self._figures = assemble(engine.lowered.graph, whole.used_attributes, numbers=wanted)
-        self.cards = [is_card(stage, rules) for stage in rules.stages]
+        self.card = card_of(rules)
         self._rankings: dict[int, tuple[Array, Program]] = {}
         self.width = len(self._row_of) + len(rules.classes)
 
@@ -99,10 +100,11 @@ class Examiner:
         return Evidence(self._match(table), stages, numbers[-1])
 
     def card_ranking(self, count: int) -> tuple[Array, Program]:
-        """Every reason that the cards can give, and a program that picks each row's first `count`."""
+        """Every reason that the card can give, and a program that picks each row's first `count`."""
+        assert self.card
         if count not in self._rankings:
             lowered = lower_rules(self.rules)
-            reasons, picks, gaps = card_reasons(lowered, self.rules, count)
+            reasons, picks, gaps = card_reasons(lowered, self.card, count)
             program = assemble(lowered.graph, self._whole.used_attributes, picks, gaps)
             self._rankings[count] = np.fromiter(reasons, object, len(reasons)), program
         return self._rankings[count]

@@ -65,14 +65,12 @@ def ranked_reasons(narrations: Mapping[str, Narration], count: int) -> Iterator[
 
 def _own_reasons(narration: Narration, count: int) -> Iterator[tuple[Account, Entries]]:
     """Each stage's reasons, the last stage first. A row that reached a card gets none from before it."""
-    cards = narration.examiner.cards
-    ranked = _card_reasons(narration, count) if any(cards) else None
+    card = narration.examiner.card
     is_open: Array = np.ones(narration.table.row_count, bool)
-    for account, is_card in zip(reversed(narration.accounts), reversed(cards), strict=True):
+    for account in reversed(narration.accounts):
         yield account, account.stopping
-        if ranked is not None and is_card:
-            numbers = ranked.rules - account.first
-            yield account, ranked.take((numbers >= 0) & (numbers < len(account.stage.rules)))
+        if card and account.stage is card.stage:
+            yield account, _card_reasons(narration, count)
             is_open &= ~account.reached
         else:
             yield account, account.reasons.take(is_open[account.reasons.rows])

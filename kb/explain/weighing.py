@@ -117,9 +117,12 @@ class Account:
 
     def _score_reasons(self) -> Entries:
         """How far each rule fell short of the best that it could have done for the other outcome."""
-        is_winner = np.arange(len(self.classes))[:, None] == self._winner
+        favoured = self._winner
+        if (odds := self.stage.odds) and odds.reasons_for is not None:
+            favoured = np.full_like(favoured, self.classes.index(odds.reasons_for))
+        is_winner = np.arange(len(self.classes))[:, None] == favoured
         other = np.where(is_winner, -np.inf, self.figures.totals).argmax(0)
-        side = (self._conclusions == self._winner) * 1.0 - (self._conclusions == other)
+        side = (self._conclusions == favoured) * 1.0 - (self._conclusions == other)
         missed = side * self.worth < 0
         effect = (np.abs(side * self.worth) * np.where(missed, 1 - self.degrees, self.degrees)).round(
             DECIMALS

@@ -11,6 +11,7 @@ from kb.base import KnowledgeBase
 from kb.engine.engine import compile_values, evaluate
 from kb.engine.table import Column, Floats, Table
 from kb.evaluation.labelled import Labelled
+from kb.grammar.bands import turning_points
 from kb.grammar.conditions import (
     And,
     Between,
@@ -104,7 +105,7 @@ def find_charts(
         (rule, part) for rule in shown for part in rules.walk(rule.condition) if isinstance(part, Near)
     ]
     soft = [(rule, part) for rule, part in prototypes if part.width]
-    for rule, part in soft or prototypes[: _MOST_PROTOTYPES * bool(rows)]:
+    for rule, part in soft or (prototypes[:_MOST_PROTOTYPES] if rows else []):
         yield from _prototype_chart(rules, rule, part, rows)
 
 
@@ -147,18 +148,10 @@ def _range_mark(
 
 def turns_of(part: Compare | Between | In | IsWord, rules: RuleSet) -> tuple[float, ...]:
     """The places along a number, date or time where the test's degree turns. A concept has none."""
-    if isinstance(part, IsWord):
-        terms = (each for each in rules.terms if (each.attribute, each.word) == (part.attribute, part.word))
-        return tuple(value for term in terms for value, _ in term.points)
-    if isinstance(part, In):
-        return tuple(map(float, part.values))
-    if isinstance(part, Between):
-        edges = [(part.low, part.low_width), (part.high, part.high_width)]
-    elif part.fully is None:
-        edges = [(part.value, part.width)]
-    else:
-        return float(part.value), float(part.fully)
-    return tuple(float(value) + side * width for value, width in edges for side in (-1, 1))
+    is_concept = isinstance(part, IsWord) and all(
+        (each.attribute, each.word) != (part.attribute, part.word) for each in rules.terms
+    )
+    return () if is_concept else tuple(turning_points([Lowering(rules)(part)]))
 
 
 def _mark(part: Compare | Between | IsWord, rules: RuleSet, labels: list[str]) -> _Mark:

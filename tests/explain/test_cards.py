@@ -119,3 +119,22 @@ def test_a_row_below_the_cut_off_keeps_its_own_chance():
     assert result.decision.tolist() == ["bad", "bad"]
     assert result.confidence.tolist() == result["score_bad"].tolist()
     assert result.confidence[0] < result.confidence[1]
+
+
+@pytest.mark.parametrize(
+    ("rule", "is_card"),
+    [("age > 30", True), ("age > 150", True), ("age > 30 fully at 60", False), ('job contains "a"', False)],
+)
+def test_the_card_and_its_reasons_have_one_definition(rule, is_card):
+    head = HEAD.replace("age: number", "age: number; from 18 to 99")
+    base = kb.parse(
+        f"{head}decide by score\nodds of good are 1 at 90 points and double every 20 points\n"
+        f"always good +1\nif age > 20 then good +5\nif {rule} then good +40"
+    )
+    reasons = base.decide({"age": 19, "job": "b"}).reasons
+    assert {each.attribute is not None for each in reasons} == {is_card}
+    if is_card:
+        assert reasons[0].points == max(band.points for band in base.card().attributes["age"])
+    else:
+        with pytest.raises(kb.KbError, match="not a points card"):
+            base.card()

@@ -4,10 +4,10 @@ from collections.abc import Iterator
 
 from kb.exchange.errors import NotExportable
 from kb.exchange.sql.query import MAX_STEPS
+from kb.grammar.card import card_of
 from kb.grammar.graph.decisions import LoweredRules
 from kb.grammar.graph.nodes import Operand
-from kb.grammar.graph.reasons import MAX_REASONS, NO_REASON, card_reasons, is_card
-from kb.grammar.graph.stages import UNDECIDED
+from kb.grammar.graph.reasons import MAX_REASONS, NO_REASON, card_reasons, rows_reaching
 from kb.grammar.messages import KbError, option
 from kb.grammar.model import RuleSet
 
@@ -24,16 +24,17 @@ def lower_reasons(lowered: LoweredRules, rules: RuleSet, count: int) -> tuple[li
     if count not in range(MAX_REASONS + 1):
         fault = f" takes a whole number from 0 to {MAX_REASONS}, not `{count}`"
         raise KbError("bad-option", option("reasons") + fault)
-    graph, cards = lowered.graph, [is_card(stage, rules) for stage in rules.stages]
+    graph, card = lowered.graph, card_of(rules)
+    cards = [card is not None and number == card.number for number in range(len(rules.stages))]
     for stage, is_a_card in zip(rules.stages, cards, strict=True):
         if not is_a_card and not (stage.traits.in_order and rules.classes):
             kind = f"`decide by {stage.policy}` here" if rules.classes else "an amount"
-            card = "a `score` stage with an `odds` line and one attribute a rule"
-            why = f"SQL gives the reasons of a card ({card}) and of lists of classes, but not of {kind}"
+            what = "a `score` stage with an `odds` line and one attribute a rule"
+            why = f"SQL gives the reasons of a card ({what}) and of lists of classes, but not of {kind}"
             raise NotExportable("SQL", why)
     lists = (stage for stage, is_a_card in zip(rules.stages, cards, strict=True) if not is_a_card)
     _require_few_enough(sum(rule.condition is not None for stage in lists for rule in stage.rules))
-    reasons, picks, _ = card_reasons(lowered, rules, count)
+    reasons, picks, _ = card_reasons(lowered, card, count) if card else ([], [NO_REASON] * count, [])
     texts = [each.text for each in reasons]
     if all(cards):
         return texts, picks
@@ -41,16 +42,13 @@ def lower_reasons(lowered: LoweredRules, rules: RuleSet, count: int) -> tuple[li
     given: Operand = 0.0
     past_a_card: Operand = False
     for number in reversed(range(len(cards))):
-        stage_reached = lowered.main.stage
-        reached = graph.either(
-            graph.within([(stage_reached, ">=", number)]), graph.equals(stage_reached, UNDECIDED)
-        )
+        reached = rows_reaching(lowered, number)
         offers: list[tuple[Operand, Operand]] = []
         if not cards[number]:
             for rows, text in _listed(lowered, rules, number, graph.without(reached, past_a_card)):
                 offers.append((rows, len(texts)))
                 texts.append(text)
-        elif number == cards.index(True):
+        else:
             offers = [(graph.within([(pick, ">=", 0)]), pick) for pick in picks]
         past_a_card = reached if cards[number] else past_a_card
         for rows, pick in offers:
