@@ -193,16 +193,16 @@ class KnowledgeBase:
         `rules` is the text, with statistics in `#>` notes. The keywords are for `sql`.
         """
         from kb.decide.labels import labels_of
-        from kb.exchange.formats import FORMATS
+        from kb.exchange.formats import FORMATS, writers
 
-        if format not in FORMATS:
+        if format not in writers():
             raise KbError(
-                "unknown-format", f"no export format `{format}`. The formats: {', '.join(FORMATS)}."
+                "unknown-format", f"no export format `{format}`. The formats: {', '.join(writers())}."
             )
         self.require_no_errors()
         offered: dict[str, object] = {"statistics": self.record.statistics, "labels_of": labels_of}
         offered |= {"dialect": dialect, "table": table, "scores": scores, "reasons": reasons}
-        return FORMATS[format].write(self.rules, **{key: offered[key] for key in FORMATS[format].options})
+        return writers()[format](self.rules, **{key: offered[key] for key in FORMATS[format].options})
 
     def edited(self, changed: str | RuleSet, source: str = "<text>") -> KnowledgeBase:
         """The knowledge base after a hand edit. It keeps the measurements that the edit leaves true."""

@@ -3,6 +3,7 @@
 import os
 
 from kb.base import KnowledgeBase
+from kb.exchange.formats import loadable
 from kb.files import Location
 from kb.grammar.messages import KbError
 from kb.store.rule_files import load_file
@@ -26,6 +27,7 @@ def load(reference: KnowledgeBase | Location | None = None, db: Location | None 
 
 def names_a_file(reference: Location) -> bool:
     """Whether a reference is the path of a rule file, rather than a name in the store."""
-    if not isinstance(reference, str) or reference.lower().endswith((".rules", ".xlsx")):
+    endings = tuple(ending for each in loadable().values() for ending in each.endings)
+    if not isinstance(reference, str) or reference.lower().endswith(endings):
         return True
     return os.path.basename(reference) != reference or ("." in reference and os.path.isfile(reference))

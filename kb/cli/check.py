@@ -9,8 +9,8 @@ from kb.cli import options as shared
 from kb.cli.output import note, print_rows, say
 from kb.cli.progress import watching
 from kb.cli.reading import read_options
-from kb.grammar.problems import Problem, RuleError, format_problems
-from kb.store.rule_files import names_a_workbook
+from kb.exchange.formats import placed
+from kb.grammar.problems import Problem, RuleError
 from kb.tables.options import ReadOptions
 from kb.wording import counted
 
@@ -38,12 +38,8 @@ def command(
         findings = kb.check(base, data, options=reading)
     if output_format != "text":
         print_rows(COLUMNS, map(asdict, findings), output_format)
-    elif findings and base.path and names_a_workbook(base.path):
-        from kb.exchange.workbook.text import with_rows
-
-        click.echo(with_rows(findings, base.written or base.text, base.reference))
     elif findings:
-        click.echo(format_problems(findings, base.written or base.text, base.reference))
+        click.echo(placed(RuleError(findings, base.written or base.text, base.reference), base.path))
     note(*findings.notes)
     counts = {"error": len(findings.errors), "warning": len(findings) - len(findings.errors)}
     outcome = " and ".join(counted(count, noun) for noun, count in counts.items() if count)

@@ -8,18 +8,18 @@ import kb
 from kb.cli import options as shared
 from kb.cli.output import highlight, safe, say
 from kb.cli.saving import suggest
-from kb.exchange.formats import FORMATS, format_of
+from kb.exchange.formats import FORMATS, export_endings, format_of, loadable, writers
 from kb.exchange.sql.dialects import DIALECTS
 from kb.files import whole_file
 from kb.grammar.messages import KbError
-from kb.store.rule_files import names_a_table, names_a_workbook
+from kb.store.rule_files import names_a_table
 
 
 @click.command("export")
 @shared.kb_argument
 @shared.output_option
 @click.option(
-    "--format", "name", type=click.Choice(list(FORMATS)), help="[default: by the ending of -o, else rules]"
+    "--format", "name", type=click.Choice(list(writers())), help="[default: by the ending of -o, else rules]"
 )
 @click.option("--dialect", type=click.Choice(list(DIALECTS)), help="For SQL. [default: sqlite]")
 @click.option("--table", metavar="NAME", help="The table that the SQL reads. [default: data]")
@@ -29,8 +29,9 @@ from kb.store.rule_files import names_a_table, names_a_workbook
 def command(reference: str | None, output: Path | None, name: str | None, db: Path, **given: Any) -> None:
     """Write the rules as editable text, JSON, SQL, Python, JavaScript, PMML or Excel."""
     chosen = {key: value for key, value in given.items() if value is not None}
-    suited = [each for each in FORMATS if chosen.keys() <= set(FORMATS[each].options)]
-    if output and names_a_table(output) and not (names_a_workbook(output) and name in (None, "xlsx")):
+    suited = [each for each in writers() if chosen.keys() <= set(FORMATS[each].options)]
+    by_ending = output and export_endings().get(output.suffix.lower())
+    if output and names_a_table(output) and not (by_ending and name in (None, by_ending)):
         raise KbError(
             "table-for-text",
             f"{output} is the name of a table, and `kb export` writes text, or a workbook of rules. "
@@ -55,5 +56,5 @@ def command(reference: str | None, output: Path | None, name: str | None, db: Pa
     with whole_file(output, inputs=[path for path in (db, base.path) if path]) as draft:
         draft.write_bytes(data)
     say(f"Wrote {base.reference} to {output}.", err=True)
-    if name in ("rules", "xlsx") and base.version:
+    if name in loadable() and base.version:
         suggest(db, "import", output, "--name", base.name)

@@ -6,8 +6,8 @@ import kb
 from kb.cli import options as shared
 from kb.cli.output import note
 from kb.cli.saving import announce, suggest_diff
+from kb.exchange.formats import placed
 from kb.grammar.problems import RuleError
-from kb.store.rule_files import names_a_workbook
 
 
 @click.command("import")
@@ -21,13 +21,7 @@ def command(file: str, name: str | None, message: str, db: Path) -> None:
     try:
         saved = store.import_file(file, name, message)
     except RuleError as error:
-        if not names_a_workbook(Path(file)):
-            raise
-        from kb.exchange.workbook.text import WorkbookError, with_rows
-
-        if isinstance(error, WorkbookError):
-            raise
-        raise with_rows(error.problems, error.text, error.source) from None
+        raise placed(error, Path(file)) from None
     note(*saved.notes)
     announce(saved)
     if saved.version and saved.version > 1:

@@ -5,6 +5,7 @@ from dataclasses import replace
 from pathlib import Path
 
 from kb.base import KnowledgeBase
+from kb.exchange.formats import reader_of
 from kb.files import Location
 from kb.grammar.messages import KbError
 from kb.grammar.parser import parse_rules, read_stdin, read_text
@@ -17,16 +18,13 @@ def parse(text: str, source: str = "<text>") -> KnowledgeBase:
 
 
 def load_file(path: Location) -> KnowledgeBase:
-    """Reads a rule file, a workbook of rules, or standard input if the path is `-`."""
+    """Reads a rule file, a file of a format that has a reader, or standard input if the path is `-`."""
     if path == "-":
         return parse(read_stdin(), "stdin")
     path = Path(path)
-    if names_a_workbook(path):
-        from kb.exchange.workbook.reading import read_workbook
-
-        book = read_workbook(path)
-        record = Record(hand_edited=True)
-        return KnowledgeBase(book.rules, path.stem, None, record, path, book.notes, book.text)
+    if reader := reader_of(path):
+        rules, text, notes = reader.read(path)
+        return KnowledgeBase(rules, path.stem, None, Record(hand_edited=True), path, notes, text)
     if names_a_table(path):
         raise KbError(
             "table-for-rules",
@@ -37,13 +35,10 @@ def load_file(path: Location) -> KnowledgeBase:
 
 def read_editable(path: Path) -> str:
     """The text of a rule file that is to be written back."""
-    if names_a_workbook(path):
-        raise KbError("workbook-for-text", f"{path} is a workbook: edit it in a spreadsheet, and import it")
+    if reader := reader_of(path):
+        message = f"{path} is a {reader.noun}: edit it in {reader.editor}, and import it"
+        raise KbError(f"{reader.noun}-for-text", message)
     return read_text(path)
-
-
-def names_a_workbook(path: Path) -> bool:
-    return path.suffix.lower() == ".xlsx"
 
 
 def names_a_table(path: Path) -> bool:

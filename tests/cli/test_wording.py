@@ -5,7 +5,7 @@ from pathlib import Path
 import pytest
 
 import kb
-from kb.exchange.formats import FORMATS, ExportFormat
+from kb.exchange.formats import FORMATS, Format
 from kb.grammar.messages import Note
 from support.commands import run
 
@@ -30,7 +30,7 @@ def test_a_note_is_worded_for_each_interface(command):
 
 
 def test_an_export_is_one_entry(monkeypatch):
-    monkeypatch.setitem(FORMATS, "classes", ExportFormat((".txt",), lambda rules: rules.classes[0]))
+    monkeypatch.setitem(FORMATS, "classes", Format((".txt",), lambda rules: rules.classes[0]))
     base = kb.load("field_guide.rules")
     run("export field_guide.rules -o out.txt")
     assert Path("out.txt").read_text().strip() == base.export("classes") == base.classes[0]

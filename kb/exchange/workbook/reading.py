@@ -3,16 +3,16 @@
 import re
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
-from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
 
+from kb.exchange.formats import Imported, PlacedError
 from kb.exchange.workbook import layout as words
 from kb.exchange.workbook.cells import BadCell, SheetCell, read_sheets
 from kb.exchange.workbook.conditions import as_part, code_in, condition_in
 from kb.exchange.workbook.layout import folded, from_cell, from_comment_line, is_quoted
+from kb.exchange.workbook.places import Piece, RebuiltText
 from kb.exchange.workbook.sheets import FoundTable, SheetRow, find_table
-from kb.exchange.workbook.text import Piece, RebuiltText, WorkbookError
 from kb.exchange.workbook.values import category, listed, number_in, spelled, value_of, wording
 from kb.grammar.messages import KbError, Note
 from kb.grammar.model import Attribute, RuleSet, Target
@@ -29,14 +29,7 @@ _ORDER = {"kb": -2, words.DECIDE: -2, words.ODDS: -1, words.CHOOSE: 1, words.OTH
 _MOST_FAULTS = 100
 
 
-@dataclass(frozen=True)
-class ReadWorkbook:
-    rules: RuleSet
-    text: str
-    notes: tuple[Note, ...]
-
-
-def read_workbook(path: Path) -> ReadWorkbook:
+def read_workbook(path: Path) -> Imported:
     """Raises a `RuleError` that names the sheet and the cell of each error."""
     text, tables, passed = RebuiltText(), [], []
     for name, rows in read_sheets(path).items():
@@ -58,13 +51,13 @@ def read_workbook(path: Path) -> ReadWorkbook:
     try:
         rules = parse_rules(str(text), str(path))
     except RuleError as error:
-        raise WorkbookError([*text.faults, *map(text.placed, error.problems)], str(text), str(path)) from None
+        raise PlacedError([*text.faults, *map(text.placed, error.problems)], str(text), str(path)) from None
     if text.faults:
-        raise WorkbookError(text.faults, str(text), str(path))
+        raise PlacedError(text.faults, str(text), str(path))
     note = Note(
         "sheets-passed", f"{path}: passed over {all_shown(passed)}, where no table of rules was found."
     )
-    return ReadWorkbook(rules, str(text), (note,) if passed else ())
+    return Imported(rules, str(text), (note,) if passed else ())
 
 
 class _Rebuilder:

@@ -6,8 +6,7 @@ from collections.abc import Sequence
 from dataclasses import replace
 
 from kb.exchange.workbook.cells import BadCell, SheetCell
-from kb.grammar.messages import KbError
-from kb.grammar.problems import Problem, RuleError, format_problems, visible
+from kb.grammar.problems import Problem, visible
 from kb.grammar.syntax.statements import notes_by_statement
 from kb.wording import shown
 
@@ -15,23 +14,13 @@ Piece = tuple[str, SheetCell]
 _LINE = re.compile(r"`[^`]*`|\bline (\d+)")
 
 
-class WorkbookError(RuleError):
-    """All the errors of a workbook of rules. Each message starts with its sheet and cell."""
-
-    def __init__(self, problems: Sequence[Problem], text: str, source: str) -> None:
-        super().__init__(problems, text, source)
-        placeless = [replace(each, line=0) for each in problems]
-        KbError.__init__(self, self.code, format_problems(placeless, "", source))
-
-
-def with_rows(problems: Sequence[Problem], text: str, source: str) -> WorkbookError:
+def with_rows(problems: Sequence[Problem], text: str) -> list[Problem]:
     """Problems that were found later in a workbook's text, such as a failing example, placed by its notes."""
     rows = notes_by_statement(text)
-    placed = [
+    return [
         replace(each, message=f"{rows[each.line]}: {each.message}") if each.line in rows else each
         for each in problems
     ]
-    return WorkbookError(placed, text, source)
 
 
 class RebuiltText:
