@@ -392,7 +392,9 @@ class _Assembler:
 
     def _among(self, node: Node) -> int:
         categories, negated = node.setting
-        return self._coded(cast(Node, node.operands[0]), [*categories, *[None] * negated], negated)
+        return self._coded(
+            cast(Node, node.operands[0]), [*categories, None] if negated else categories, negated
+        )
 
     def _coded(self, column: Node, categories: Sequence[str | None], negated: bool) -> int:
         rows, out = NO_ROWS, self._masks.take()

@@ -141,9 +141,8 @@ class Engine:
             listed = tuple(conclusion for conclusion, _ in outcome.listed if next(codes))
             confidence, amount = next(numbers), math.nan if outcome.amount is None else next(numbers)
             points = math.nan if outcome.points is None else next(numbers)
-            results.append(
-                CaseResult(listed or (decision,) * (decision >= 0), amount, confidence, points, rule)
-            )
+            classes = listed or ((decision,) if decision >= 0 else ())
+            results.append(CaseResult(classes, amount, confidence, points, rule))
         return results
 
     def extended(self, table: Table) -> Table:

@@ -88,7 +88,7 @@ def option(keyword: str, value: object = ...) -> Phrase:
     """An option as each interface spells it, by its Python keyword and with a value if one is given."""
     python = f"{keyword}={'' if value is ... else repr(value)}"
     if keyword in _READ_OPTIONS:
-        python = f"ReadOptions({python}{'...' * (value is ...)})"
+        python = f"ReadOptions({python}{'...' if value is ... else ''})"
     return Phrase(f"`{python}`", " ".join(_arguments(keyword, value)))
 
 

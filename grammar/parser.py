@@ -58,7 +58,7 @@ def _decode(data: bytes, source: str) -> str:
     try:
         return data.decode(encoding).removeprefix("\ufeff")
     except UnicodeDecodeError as error:
-        lines = LINE_BREAK.split(data[: error.start].decode(encoding + "-sig" * (encoding == "utf-8")))
+        lines = LINE_BREAK.split(data[: error.start].decode("utf-8-sig" if encoding == "utf-8" else encoding))
         fix = "save the file with the encoding UTF-8"
         problem = Problem("error", "encoding", "this is not UTF-8 text", len(lines), len(lines[-1]) + 1, fix)
         raise RuleError([problem], data[: error.start + 200].decode(encoding, "replace"), source) from None

@@ -116,4 +116,5 @@ def print_time(days: float) -> str:
 
 def _clock(share: float, precision: int) -> str:
     minutes, seconds = divmod(round(share * DAY), 60)
-    return f"{minutes // 60:02}:{minutes % 60:02}" + f":{seconds:02}" * (precision == SECOND)
+    clock = f"{minutes // 60:02}:{minutes % 60:02}"
+    return f"{clock}:{seconds:02}" if precision == SECOND else clock

@@ -59,7 +59,7 @@ def _grounds(attribute: Attribute) -> Iterator[tuple[Condition, str, bool]]:
         yield Compare(name, "=", AMBIGUOUS_PERCENT), cause, False
     if attribute.unlisted == "refused":
         named = ", ".join(map(quote, categories[:_CATEGORIES_NAMED]))
-        more = " and the others listed" * (len(categories) > _CATEGORIES_NAMED)
+        more = " and the others listed" if len(categories) > _CATEGORIES_NAMED else ""
         yield In(name, categories, negated=True), f"which is none of {named}{more}", True
     if attribute.lowest is not None:
         lowest = print_value(attribute.lowest, attribute)

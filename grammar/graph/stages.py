@@ -11,8 +11,7 @@ from itertools import islice
 from typing import NamedTuple, cast
 
 from kb.grammar.expressions import Expression
-from kb.grammar.graph.conditions import ConditionNodes
-from kb.grammar.graph.links import Links
+from kb.grammar.graph.conditions import ConditionNodes, Links
 from kb.grammar.graph.nodes import Function, Graph, Node, Operand, Selection
 from kb.grammar.lowering import LEAST_DEGREE, Count, Lowering, Test, split_gap
 from kb.grammar.model import (

@@ -1,15 +1,21 @@
-"""Declarations, from syntax trees."""
+"""Declarations, `let` lines and examples, from syntax trees."""
 
-from collections.abc import Sequence
-from typing import Literal, cast
+import math
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+from typing import Any, Literal, cast
 
 from kb.grammar import model
+from kb.grammar.conditions import Value
 from kb.grammar.limits import MAX_CLASSES
+from kb.grammar.model import Attribute, Example, Kind, Target, Typical
+from kb.grammar.reading.expressions import read_expression
 from kb.grammar.reading.scope import Scope, distinct, number, share, spread
 from kb.grammar.syntax.mistakes import Mistake, shown
 from kb.grammar.syntax.tokens import Token
 from kb.grammar.syntax.trees import Tree
-from kb.grammar.words import bare_label_type, quote
+from kb.grammar.times import read_quantity
+from kb.grammar.words import OTHERS, TYPE_NAMES, bare_label_type, print_number, quote
 
 _ORDERS = ("lowest", "nearest", "highest")
 
@@ -197,3 +203,256 @@ def _spreads(scope: Scope, tree: Tree, what: str) -> tuple[tuple[str, float | No
     names = distinct((item.children[0] for item in items), "the attribute")
     scope.names[str(tree.data),] = dict.fromkeys(names, scope.layout)
     return scope.each(read_one, items)
+
+
+_SHARE_SLACK = 0.5
+"""How far each share may be off through rounding, in percentage points."""
+
+_Fields = dict[str, Any]
+_Item = tuple[Token, Token | None]
+"""A value and its share."""
+
+
+def read_attribute(scope: Scope, tree: Tree) -> Attribute:
+    name, head, *rest = tree.children
+    clauses = [each for each in rest if isinstance(each, Tree) and each.data in _CLAUSES]
+    categories: list[Token]
+    if head.type == "KIND":
+        kind: Kind = "category" if head.key == "text" else head.key
+        attribute, categories = Attribute(name.text, kind, layout=scope.layout), []
+    else:
+        attribute, categories = _listed(scope, name, head, *rest[: len(rest) - len(clauses)])
+    scope.declare(("column",), name, "the name")
+    scope.declare_categories(name.text, categories)
+    scope.attributes[name.text] = with_clauses(scope, attribute, clauses)
+    return scope.attributes[name.text]
+
+
+def read_amount_target(scope: Scope, tree: Tree) -> Target:
+    name, *clauses = tree.children
+    for clause in clauses:
+        _require(
+            clause.data == "limits", clause.children[0], "a target takes only a range, as in `from 0 to 100`"
+        )
+    limits = with_clauses(scope, Attribute(name.text, "number"), clauses)
+    target = Target(name.text, (), lowest=limits.lowest, highest=limits.highest, layout=scope.layout)
+    return declare_target(scope, name, target)
+
+
+def with_clauses(scope: Scope, attribute: Attribute, clauses: Sequence[Tree]) -> Attribute:
+    given = {"usually"} if attribute.usually else set()
+    for clause in clauses:
+        keyword, *arguments = clause.children
+        if clause.data in given:
+            message = f"{shown(attribute.name)} already has this clause, or shares that say the same"
+            raise Mistake("duplicate", keyword.start, message, "remove one of the two")
+        given.add(clause.data)
+        attribute = replace(attribute, **_CLAUSES[clause.data](scope, attribute, keyword, *arguments))
+    return attribute
+
+
+def _listed(
+    scope: Scope, name: Token, first: Token, share: Token | None, *followers: Tree
+) -> tuple[Attribute, list[Token]]:
+    """`a, b`, `a < b`, either with shares, and either with `...` at its end. Also gives the categories."""
+    if first.key in TYPE_NAMES and not followers and not share:
+        fix = f'write `{TYPE_NAMES[first.key]}`, or "{first.text}" if that is the only category'
+        raise Mistake("type", first.start, f"there is no type `{first.text}`", fix)
+    items = [
+        (first, share),
+        *((each.children[0], each.children[1]) for each in followers if each.children[0]),
+    ]
+    is_open = items[-1][0].key == OTHERS
+    for word, _ in items[: max(len(items) - 1, 1)]:
+        if word.key == OTHERS:
+            fix = (
+                'put it after the categories; for any category, write `text`; for the dots themselves, "..."'
+            )
+            raise Mistake("syntax", word.start, "`...` must end a list of categories", fix)
+    words, ordered = read_series(first, followers[: len(followers) - is_open])
+    categories = distinct(words, "the category")
+    attribute = Attribute(name.text, "category", categories, ordered, layout=scope.layout)
+    if not any(share for _, share in items):
+        return replace(attribute, unlisted="allowed" if is_open else "refused"), words
+    values: list[Value | None] = [*categories, None] if is_open else [*categories]
+    usually = _with_shares(items, values)
+    return replace(attribute, usually=usually, unlisted="allowed" if is_open else "missing"), words
+
+
+def _with_shares(items: Sequence[_Item], values: Sequence[Value | None]) -> tuple[Typical, ...]:
+    """Every value needs a share if one has it, except `...`, which gets the rest."""
+    shares = [number(share, "a share") for _, share in items if share]
+    if not shares:
+        return tuple(Typical(value) for value in values)
+    for word, stated in items:
+        if not stated and word.key != OTHERS:
+            message = f"{shown(word.text)} has no share, but others here have one"
+            raise Mistake("syntax", word.start, message, "give each a share, as in `a 60%, b 40%`, or none")
+    if len(shares) < len(items):
+        shares.append(max(round(100 - math.fsum(shares), 9), 0.0))
+    if abs((total := math.fsum(shares)) - 100) > min(_SHARE_SLACK * len(shares), 50):
+        message = f"these shares add up to {print_number(round(total, 6))}%, not to 100%"
+        raise Mistake(
+            "range", items[0][0].start, message, "correct them, or end with `...` for other categories"
+        )
+    return tuple(map(Typical, values, shares))
+
+
+def _usually(scope: Scope, attribute: Attribute, _: Token, *typicals: Tree) -> _Fields:
+    items: list[_Item] = [(each.children[0], each.children[1]) for each in typicals]
+    is_open = attribute.kind == "category" and items[-1][0].key == OTHERS
+    words = [word for word, _ in items[: len(items) - is_open]]
+    if not any(share for _, share in items):
+        scope.refuse_decimal_commas(words)
+    values: list[Value | None] = [*scope.each(scope.value, words, attribute)]
+    if is_open:
+        values.append(None)
+    return {"usually": _with_shares(items, values)}
+
+
+def _missing(scope: Scope, attribute: Attribute, _: Token, words: Tree) -> _Fields:
+    scope.refuse_decimal_commas(words.children)
+    codes: list[Value] = []
+    for word, text in zip(words.children, distinct(words.children, "the code"), strict=True):
+        if text in attribute.categories:
+            message = f"{shown(text)} is a category of {shown(attribute.name)}, so it cannot mean missing"
+            raise Mistake("duplicate", word.start, message, "remove it from one of the two lists")
+        quantity = read_quantity(text, attribute.kind)
+        codes.append(text if quantity is None else quantity)
+    return {"missing": tuple(codes)}
+
+
+def _limits(scope: Scope, attribute: Attribute, keyword: Token, *ends: Token | None) -> _Fields:
+    _require(attribute.kind != "category", keyword, "a range needs a number, a date or a time")
+    lowest, highest = (scope.quantity(end, attribute) if end else None for end in (None, *ends)[-2:])
+    if lowest is not None and highest is not None and lowest > highest:
+        raise Mistake("range", keyword.start, "this range is empty", "write its lower end first")
+    return {"lowest": lowest, "highest": highest}
+
+
+def _direction(
+    scope: Scope, attribute: Attribute, direction: Token, favoured: Token | None = None
+) -> _Fields:
+    if attribute.kind == "category" and not attribute.ordered:
+        words = f"{direction.key} {'favours' if favoured else 'is better'}"
+        message = f"`{words}` needs a number, a date or ordered categories"
+        raise Mistake("type", direction.start, message, "order the categories, as in `low < mid < high`")
+    if favoured and len(scope.owner(favoured).classes) != 2:
+        fix = f"order the classes, as in `C < B < A`, and write `{direction.key} is better`"
+        raise Mistake("type", favoured.start, "`favours` needs a target with two classes", fix)
+    return {"better": direction.key, "favours": favoured and favoured.text}
+
+
+def _closed(_: Scope, attribute: Attribute, keyword: Token) -> _Fields:
+    is_complete = bool(attribute.categories) and attribute.unlisted != "allowed"
+    _require(is_complete, keyword, "`closed` needs a list of categories that does not end with `...`")
+    return {"unlisted": "refused"}
+
+
+def _percent(_: Scope, attribute: Attribute, keyword: Token) -> _Fields:
+    _require(attribute.kind == "number", keyword, "`in %` needs a number")
+    return {"percent": True}
+
+
+def _require(is_met: bool, keyword: Token, message: str) -> None:
+    if not is_met:
+        raise Mistake("type", keyword.start, message, "remove this clause, or change the attribute's type")
+
+
+_CLAUSES: dict[str, Any] = {
+    "usually": _usually,
+    "missing": _missing,
+    "limits": _limits,
+    "direction": _direction,
+    "closed": _closed,
+    "percent": _percent,
+    "required": lambda *_: {"required": True},
+    "never_used": lambda *_: {"never_used": True},
+}
+
+
+def words_in(tree: Tree | Token | None) -> Iterator[str]:
+    """Every word of a syntax tree. These include all the names that it uses."""
+    waiting = [tree]
+    while waiting:
+        item = waiting.pop()
+        if isinstance(item, Tree):
+            waiting += item.children
+        elif item and item.type == "WORD":
+            yield item.text
+
+
+def read_let(scope: Scope, tree: Tree) -> Attribute:
+    name, formula, *clauses = tree.children
+    scope.declare(("column",), name, "the name")
+    expression, kind, start = read_expression(scope, formula)
+    if kind == "category":
+        fix = "to name a condition, write `define`; to work out a category, give it a `target` and rules"
+        raise Mistake("type", start, "a `let` gives a number, a date or a time", fix)
+    for clause in clauses:
+        if clause.data not in ("usually", "direction", "never_used"):
+            fix = "put it on the attributes that the formula uses"
+            raise Mistake(
+                "syntax", clause.children[0].start, "a `let` is not read, so it cannot have this clause", fix
+            )
+    let = with_clauses(scope, Attribute(name.text, kind, layout=scope.layout), clauses)
+    scope.attributes[name.text] = replace(let, formula=expression)
+    return scope.attributes[name.text]
+
+
+def read_example(scope: Scope, tree: Tree) -> Example:
+    title, given, expected = tree.children
+    pairs = given.children if given else []
+    distinct((pair.children[0] for pair in pairs), "the attribute")
+    case = scope.each(lambda pair: _given(scope, *pair.children), pairs)
+    if not scope.targets:
+        scope.skip_if_broken("target")
+    if isinstance(expected, Token):
+        return Example(title and title.text, case, (), expected.key, layout=scope.layout)  # type: ignore[arg-type]
+    results = scope.each(lambda pair: _expected(scope, *pair.children), expected.children)
+    return Example(title and title.text, case, results, layout=scope.layout)
+
+
+def _given(scope: Scope, name: Token, operator: Token, value: Token) -> tuple[str, str | None]:
+    attribute = None if name.text in scope.targets else scope.attribute(name, value)
+    if attribute is None or attribute.formula:
+        fix = "give the attributes that it comes from, and put it after `gives`"
+        raise Mistake(
+            "type", name.start, f"{shown(name.text)} is worked out, so an example cannot give it", fix
+        )
+    text = _text(operator, value)
+    # A category is not checked, since an example may show what becomes of an unlisted one.
+    if text is not None and attribute.kind != "category" and text not in attribute.missing:
+        scope.quantity(value, attribute)
+    elif text is not None and text in attribute.categories:
+        scope.mention(value, "category", attribute.name)
+    return name.text, text
+
+
+def _expected(scope: Scope, name: Token, operator: Token, value: Token) -> tuple[str, str | None]:
+    target = scope.targets.get(name.text)
+    attribute = target.as_attribute() if target else scope.attribute(name, value)
+    scope.mention(name, "column")
+    if not target and not attribute.formula:
+        fix = "after `gives`, name a target or a `let`"
+        raise Mistake(
+            "type", name.start, f"{shown(name.text)} is an attribute, which the rules do not give", fix
+        )
+    text = _text(operator, value)
+    if text is not None and target and target.kind == "class":
+        # An `all` stage gives several classes, joined by semicolons.
+        offset = value.start + (not value.key)
+        for each in [text] if text in target.classes else text.split("; "):
+            part = replace(value, text=each, start=offset, end=offset + len(each))
+            scope.conclusion(value if each == text else part, target)
+            offset += len(f"{each}; ")
+    elif text is not None:
+        scope.quantity(value, attribute)
+    return name.text, text
+
+
+def _text(operator: Token, value: Token) -> str | None:
+    """The value of `name = value`, or None for `name is missing`."""
+    if operator.key not in ("=", "is"):
+        raise Mistake("syntax", operator.start, "an example gives exact values", "write `=`")
+    return value.text if operator.key == "=" else None

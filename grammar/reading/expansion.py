@@ -52,7 +52,7 @@ def check_order(rules: RuleSet, errors: Errors) -> None:
 
 
 def report_cycle(names: list[str], place: Layout, errors: Errors, what: str = "values") -> None:
-    path = " uses ".join(map(shown, [*names, names[0]][:8])) + " ..." * (len(names) >= 8)
+    path = " uses ".join(map(shown, [*names, names[0]][:8])) + (" ..." if len(names) >= 8 else "")
     errors.add(
         "cycle", place, f"{what} go round in a cycle: {path}", f"write one of these {what} without the others"
     )

@@ -161,7 +161,7 @@ def _call(function: Token, arguments: Sequence[Typed]) -> Typed:
     if name in FUNCTIONS:
         fewest, most = FUNCTIONS[name]
         if not fewest <= len(arguments) <= (most or len(arguments)):
-            wanted = "two or more values" if most is None else "one value" + " and its digits" * (most == 2)
+            wanted = {None: "two or more values", 1: "one value", 2: "one value and its digits"}[most]
             raise Mistake(
                 "syntax", function.start, f"`{name}` takes {wanted}", "put commas between the values"
             )

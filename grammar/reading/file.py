@@ -11,13 +11,17 @@ from kb.grammar import limits, model
 from kb.grammar.analysis import Analysis
 from kb.grammar.graph.order import Cycle, in_order
 from kb.grammar.reading import declarations, migration
-from kb.grammar.reading.attributes import read_amount_target, read_attribute
-from kb.grammar.reading.conditions import ConditionReader
-from kb.grammar.reading.derived import read_example, read_let, words_in
+from kb.grammar.reading.conditions import ConditionReader, read_row
+from kb.grammar.reading.declarations import (
+    read_amount_target,
+    read_attribute,
+    read_example,
+    read_let,
+    words_in,
+)
 from kb.grammar.reading.expansion import check_expansion, check_gaps, check_order, report_cycle
 from kb.grammar.reading.scope import Scope
 from kb.grammar.reading.stages import StageReader
-from kb.grammar.reading.tuples import read_row
 from kb.grammar.syntax.mistakes import Errors, Mistake, TooManyErrors, shortened
 from kb.grammar.syntax.statements import SourceStatement, split_statements
 from kb.grammar.syntax.tokens import leading_words

@@ -336,7 +336,8 @@ def _describe(expected: set[str]) -> str:
         return "a test such as `> 3`, `= a`, `in (a, b)` or `is missing`"
     names = [_CLASSES[name] for name in ("OPERATOR", "TUPLE") if name in expected]
     names += [f"`{key}`" for key in sorted(expected - {*_CLASSES, "$END", "±", "fully", *"+-*/^"})]
-    names += ["the end of the line"] * ("$END" in expected)
+    if "$END" in expected:
+        names.append("the end of the line")
     return " or ".join(filter(None, [", ".join(names[:-1]), names[-1]]))
 
 

@@ -100,9 +100,10 @@ class Run:
         self.word_columns = [f"reason_{place + 1}" for place in range(request.reasons)]
         self.word_columns += ["explanation"] * request.explain
         self.has_points = request.scores and any(stage.odds for stage in engine.rules.stages)
-        self._extra_columns = [*self.score_columns, *["points"] * self.has_points, *self.word_columns]
+        points = ["points"] if self.has_points else []
+        self._extra_columns = [*self.score_columns, *points, *self.word_columns]
         self.targets = {"decision": engine.rules.target}
-        taken = [*_OWN_COLUMNS, *["file"] * bool(self._parts), *self._extra_columns]
+        taken = [*_OWN_COLUMNS, *(["file"] if self._parts else []), *self._extra_columns]
         for each in engine.rules.others:
             name = each.target.name
             while (free := column_name(name, [*taken, *self.targets])) != name:

@@ -78,7 +78,7 @@ class Uses:
         """The column, or the attributes of its formula. Another target has none, as it has its own `Uses`."""
         if column not in self._inputs:
             own = self._rules.attribute_by_name[column]
-            names = [column] * (own in self._rules.attributes)
+            names = [column] if own in self._rules.attributes else []
             if own.formula:
                 names = [name for each in self._rules.uses[column] for name in self._attributes_of(each)]
             self._inputs[column] = list(dict.fromkeys(names))

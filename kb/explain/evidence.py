@@ -85,7 +85,8 @@ class Examiner:
         numbers, figures = count(), []
         for stage, result in zip(rules.stages, outcome.stages, strict=True):
             gaps = [result.gaps.get(next(numbers), 0.0) for _ in stage.rules]
-            figures += [result.totals, result.scores, gaps, result.limits, [result.points] * bool(stage.odds)]
+            points = [result.points] if stage.odds else []
+            figures += [result.totals, result.scores, gaps, result.limits, points]
         self._figure_ends = list(accumulate(map(len, figures)))
         wanted = [*chain(*figures), outcome.stopped_by or NO_RULE]
         self._figures = assemble(engine.lowered.graph, whole.used_attributes, numbers=wanted)

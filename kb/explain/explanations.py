@@ -86,7 +86,7 @@ class Explanations:
         for narration in self.others:
             add(*self.heading(narration))
             for said in narration.sentences():
-                add(*said, "    " * separator.endswith("\n"))
+                add(*said, "    " if separator.endswith("\n") else "")
         for said in (*self.lets(), self.closing()):
             add(*said)
         rows, every = map(np.concatenate, zip(*found, strict=True))
@@ -132,6 +132,8 @@ class Explanations:
         said = repeated("", self._table.row_count)
         for name in (each.name for each in self._explainer.rules.used_attributes):
             lacking = ~self._table[name].known() & (self._decisions.rule != REFUSED)
-            said[lacking] += f", {name}" + " (typical values stand in)" * (name in self._explainer.stood_in)
+            said[lacking] += f", {name}"
+            if name in self._explainer.stood_in:
+                said[lacking] += " (typical values stand in)"
         rows = np.flatnonzero(said != "")
         return rows, texts([f"Missing: {names[2:]}" for names in said[rows]])

@@ -153,7 +153,7 @@ class Narration:
         """What the rule did for each of these rows, such as `gives bad +1.6`."""
         rule, traits = self.examiner.rules.rules[number], account.traits
         conclusion = f"{rule.bound} {rule.conclusion}" if rule.bound else rule.conclusion
-        opening = "always " * (rule.condition is None)
+        opening = "always " if rule.condition is None else ""
         amounts = self.amounts(account, number, rows, missed)
         effects: Array
         if account.is_amount and missed:
@@ -253,4 +253,4 @@ def _figures(amounts: Array, signed: bool, decimals: int = _POINT_DECIMALS) -> A
 
 @lru_cache(_FIGURES_KEPT)
 def _signed(amount: float) -> str:
-    return "+" * (amount > 0) + print_number(amount)
+    return f"+{print_number(amount)}" if amount > 0 else print_number(amount)

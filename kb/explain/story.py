@@ -154,7 +154,7 @@ class Story:
     ) -> Contribution:
         band = self._contribution(narration, account, reason.rule, reason.missed)
         side = "above its lowest" if gap > 0 else "below its best"
-        effect = f"{spelled_amount(abs(gap))} point{'s' * (abs(gap) != 1)} {side} band"
+        effect = f"{spelled_amount(abs(gap))} {'point' if abs(gap) == 1 else 'points'} {side} band"
         return replace(band, points=abs(gap), effect=effect, attribute=reason.column)
 
     def _finding(self, narration: Narration, check: Check, sentences: Array, is_aside: bool) -> Finding:

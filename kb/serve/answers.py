@@ -9,15 +9,40 @@ from typing import NamedTuple
 from urllib.parse import parse_qsl
 
 from kb.base import KnowledgeBase
+from kb.engine.engine import evaluate
+from kb.explain.results import table_of
 from kb.explain.story import Contribution
 from kb.grammar.graph.reasons import MAX_REASONS
+from kb.grammar.graph.refusals import refusals
 from kb.grammar.messages import KbError
 from kb.grammar.model import RuleSet
 from kb.record import column_name
-from kb.serve.bodies import AmbiguousObject
-from kb.serve.faults import faults_of
-from kb.serve.replies import BadValues, RequestError, error_fields, to_json
+from kb.serve.messages import AmbiguousObject, BadValues, RequestError, error_fields, message_of, to_json
+from kb.tables.case import read_case
+from kb.tables.cells.spelling import Names
 from kb.wording import shown
+
+
+def faults_of(rules: RuleSet, case: Mapping[str, object]) -> dict[str, str]:
+    """What is wrong with each attribute's value, in declared order."""
+    attributes, faults = rules.used_attributes, {}
+    names = [each.name for each in attributes]
+    values: dict[str, float | str | None] = dict.fromkeys(names)
+    for attribute, key in zip(attributes, Names(case).find_each(names), strict=True):
+        name = attribute.name
+        try:
+            (values[name],) = read_case({name: None if key is None else case[key]}, [attribute])
+        except KbError as error:
+            faults[name] = message_of(error).removeprefix(f"{shown(name)} in the case: ")
+    if grounds := refusals(rules):
+        table = table_of(attributes, [list(values.values())])
+        for ground, holds in zip(
+            grounds, evaluate(rules, [each.test for each in grounds], table).holds, strict=True
+        ):
+            if holds[0]:
+                faults.setdefault(ground.attribute.name, ground.cause(values[ground.attribute.name]))
+    return {name: faults[name] for name in names if name in faults}
+
 
 FIELDS = ("decision", "confidence", "rule", "version", "scores", "points", "reasons", "explanation", "error")
 MOST_OTHER_KEYS = 1000
@@ -120,7 +145,7 @@ def answer_list(base: KnowledgeBase, cases: list[object], wanted: Wanted) -> Ite
     """A JSON list in slices, each of which takes only a moment. A bad case gets its own error."""
     parts, deadline = ["["], time.monotonic() + _SLICE_SECONDS
     for place, case in enumerate(cases):
-        parts.append("," * (place > 0) + _answer_or_error(base, case, wanted))
+        parts.append(("," if place else "") + _answer_or_error(base, case, wanted))
         if time.monotonic() > deadline:
             yield "".join(parts)
             parts, deadline = [], time.monotonic() + _SLICE_SECONDS

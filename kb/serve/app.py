@@ -1,27 +1,122 @@
-"""The routes of the service."""
+"""The routes of the service, its page with the form, and the guard on each request's origin and token."""
 
 import asyncio
-from collections.abc import AsyncIterator, Callable, Iterator
+import hmac
+import re
+from base64 import b64encode
+from collections.abc import AsyncIterator, Callable, Collection, Iterator
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
+from functools import lru_cache
+from hashlib import sha256
 from http import HTTPStatus
+from importlib.resources import files
+from ipaddress import ip_address
+from string import Template
 from typing import Any, TypeVar
 
 from starlette.applications import Starlette
 from starlette.exceptions import HTTPException
 from starlette.middleware import Middleware
 from starlette.requests import Request
-from starlette.responses import Response, StreamingResponse
+from starlette.responses import HTMLResponse, Response, StreamingResponse
 from starlette.routing import Route
+from starlette.types import ASGIApp, Receive, Scope, Send
 
 from kb.files import Location
 from kb.grammar.messages import KbError
 from kb.serve.answers import answer, answer_list, internal_error, read_query
-from kb.serve.bodies import parse_body, read_body
 from kb.serve.catalogue import Catalogue
 from kb.serve.description import form_of, openapi
-from kb.serve.guard import Guard
-from kb.serve.page import page_reply
-from kb.serve.replies import JSON, AnswerReply, RequestError, error_reply, reply
+from kb.serve.messages import (
+    HEADERS,
+    JSON,
+    AnswerReply,
+    RequestError,
+    error_reply,
+    parse_body,
+    read_body,
+    reply,
+)
+
+SHORTEST_TOKEN = 16
+NEW_TOKEN = 'python -c "import secrets; print(secrets.token_urlsafe())"'
+_HOST_HEADER = re.compile(r"(?:\[(.*)\]|([^:]*))(?::[0-9]{1,5})?")
+
+
+def is_loopback(host: str) -> bool:
+    """Whether the host is `localhost` or a loopback address. Other names can be pointed anywhere."""
+    with suppress(ValueError):
+        return ip_address(host).is_loopback
+    return host.lower() == "localhost"
+
+
+def check_token(token: str) -> str:
+    """The token without the blanks around it. The error never shows it."""
+    token = token.strip()
+    if len(token) < SHORTEST_TOKEN or not re.fullmatch("[!-~]*", token):
+        fault = f"a token is at least {SHORTEST_TOKEN} ASCII letters, digits or signs, with no spaces. "
+        raise KbError("bad-token", fault + f"To make one, run: {NEW_TOKEN}")
+    return token
+
+
+class Guard:
+    """Middleware that checks each request. The paths in `public` need no token."""
+
+    def __init__(self, app: ASGIApp, token: str | None, any_host: bool, public: Collection[str]) -> None:
+        self._app, self._any_host, self._public = app, any_host, public
+        self._token = None if token is None else token.encode()
+
+    async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
+        error = self._objection(scope) if scope["type"] == "http" else None
+        await (error_reply(error) if error else self._app)(scope, receive, send)
+
+    def _objection(self, scope: Scope) -> RequestError | None:
+        headers = dict(scope["headers"])
+        if not (self._any_host or _names_loopback(headers.get(b"host", b""))):
+            fault = "the Host header must be localhost or a loopback address, such as 127.0.0.1"
+            return RequestError(HTTPStatus.FORBIDDEN, "wrong-host", fault)
+        if scope["method"] not in ("GET", "HEAD") and _is_cross_site(headers):
+            fault = "a page of another site may not send requests here; call from that site's server"
+            return RequestError(HTTPStatus.FORBIDDEN, "cross-site", fault)
+        if self._token is not None and scope["path"] not in self._public:
+            scheme, _, given = headers.get(b"authorization", b"").partition(b" ")
+            if scheme.lower() != b"bearer" or not hmac.compare_digest(given.strip(), self._token):
+                fault = "the token is missing or wrong; send the header `Authorization: Bearer TOKEN`"
+                return RequestError(HTTPStatus.UNAUTHORIZED, "token-needed", fault)
+        return None
+
+
+@lru_cache(maxsize=16)
+def _names_loopback(header: bytes) -> bool:
+    found = _HOST_HEADER.fullmatch(header.decode("latin-1"))
+    return found is not None and is_loopback(found[1] or found[2] or "")
+
+
+def _is_cross_site(headers: dict[bytes, bytes]) -> bool:
+    """Browsers say where a request comes from in one of two headers. Other programs send neither."""
+    if site := headers.get(b"sec-fetch-site"):
+        return site not in (b"same-origin", b"none")
+    origin = headers.get(b"origin")
+    return origin is not None and origin.partition(b"://")[2] != headers.get(b"host")
+
+
+def page_reply() -> HTMLResponse:
+    """The page, with a policy that lets only its own style and script run, and no text become markup."""
+    frame, style, script = (
+        files("kb.serve").joinpath(f"page.{ending}").read_text("utf-8") for ending in ("html", "css", "js")
+    )
+    policy = (
+        f"default-src 'none'; style-src {_digest(style)}; script-src {_digest(script)}; connect-src 'self'; "
+        "base-uri 'none'; form-action 'none'; frame-ancestors 'none'; require-trusted-types-for 'script'"
+    )
+    page = Template(frame).substitute(style=style, script=script)
+    return HTMLResponse(page, headers=HEADERS | {"content-security-policy": policy})
+
+
+def _digest(text: str) -> str:
+    return f"'sha256-{b64encode(sha256(text.encode()).digest()).decode()}'"
+
 
 _PUBLIC = ("/", "/health")
 """These show nothing of the rules, so they need no token."""

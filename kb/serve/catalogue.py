@@ -16,7 +16,7 @@ from kb.base import KnowledgeBase
 from kb.files import Location
 from kb.grammar.messages import KbError
 from kb.grammar.problems import RuleError
-from kb.serve.replies import RequestError
+from kb.serve.messages import RequestError
 from kb.store.schema import APPLICATION_ID, FORMAT, sqlite_uri
 from kb.store.store import Store
 from kb.wording import shown

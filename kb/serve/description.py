@@ -12,8 +12,7 @@ from kb.grammar.model import Attribute, Decider
 from kb.grammar.phrases import print_value
 from kb.record import CLASS_SEPARATOR
 from kb.serve.answers import other_keys
-from kb.serve.bodies import DEEPEST_NESTING, MOST_BYTES, MOST_CASES
-from kb.serve.replies import JSON
+from kb.serve.messages import DEEPEST_NESTING, JSON, MOST_BYTES, MOST_CASES
 
 Schema = dict[str, Any]
 
@@ -78,7 +77,7 @@ def openapi(bases: Iterable[KnowledgeBase], has_token: bool) -> Schema:
         "openapi": "3.1.0",
         "info": {"title": "kb", "version": metadata.version("kb-rules")},
         "paths": paths | {"/health": {"get": {"operationId": "health", "security": [], "responses": health}}},
-        "security": [{"token": []}] * has_token,
+        "security": [{"token": []}] if has_token else [],
         "components": {
             "schemas": {"Error": error},
             "securitySchemes": {"token": {"type": "http", "scheme": "bearer"}},
@@ -115,18 +114,18 @@ def _value(attribute: Attribute) -> Schema:
     codes = [each for each in attribute.missing if not attribute.required]
     is_number = attribute.kind == "number"
     types = ["number", *["string"] * attribute.percent] if is_number else ["string"]
-    schema: Schema = {"type": types + ["null"] * (not attribute.required)}
+    schema: Schema = {"type": types if attribute.required else [*types, "null"]}
     if is_number:
         schema |= _range(attribute.lowest, attribute.highest)
     if attribute.unlisted == "refused":
-        schema["enum"] = [*attribute.categories, *[None] * (not attribute.required)]
+        schema["enum"] = [*attribute.categories] if attribute.required else [*attribute.categories, None]
     elif known := attribute.categories or attribute.tested:
         schema["examples"] = list(known)
     if codes and attribute.kind in ("number", "category"):
         schema = {"anyOf": [schema, {"enum": codes}]}
     notes = [
         _hint(attribute),
-        "A value not in the examples counts as missing" * (attribute.unlisted == "missing"),
+        "A value not in the examples counts as missing" if attribute.unlisted == "missing" else "",
     ]
     return schema | ({"description": ". ".join(filter(None, notes))} if any(notes) else {})
 

@@ -42,7 +42,9 @@ class Draft:
             *below.get(0, []),
         ]
         for number, line in enumerate(lines, 1):
-            marked += [line] * (not line.startswith(MARK)) + below.get(number, [])
+            if not line.startswith(MARK):
+                marked.append(line)
+            marked += below.get(number, [])
         _write(self.path, "\n".join(marked))
 
     def copy_to(self, path: Path) -> None:

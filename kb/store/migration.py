@@ -1,4 +1,4 @@
-"""Moves into the rules what a version in language 1 kept only in its settings."""
+"""Moves into the rules what an earlier release kept in its settings, or took for granted."""
 
 import re
 from collections.abc import Mapping, Sequence
@@ -6,16 +6,32 @@ from dataclasses import replace
 from typing import Any
 
 from kb.grammar.conditions import Compare, In, Value
-from kb.grammar.model import Attribute, Cost, RuleSet
+from kb.grammar.model import Attribute, Cost, RuleSet, Stage
 from kb.grammar.times import read_quantity
 from kb.grammar.words import trim
 from kb.tables.cells.spelling import ALWAYS_MISSING, Names
 
+_LENDERS_LEAST_POINTS = 100
 _LANGUAGE_1 = re.compile(r"\ufeff?(?:\s*#.*+)*+\s*kb[ \t]+1\b", re.IGNORECASE)
 
 
 def is_language_1(text: str) -> bool:
     return bool(_LANGUAGE_1.match(text))
+
+
+def with_lenders_reasons(rules: RuleSet) -> RuleSet:
+    """The rules of kb 0.2.0, which gave every row its lost points if the scale looked like a lender's."""
+
+    def stated(stage: Stage, classes: Sequence[str]) -> Stage:
+        if not (odds := stage.odds) or odds.odds <= 1 or odds.points < _LENDERS_LEAST_POINTS:
+            return stage
+        return replace(stage, odds=replace(odds, reasons_for=classes[1 - classes.index(odds.conclusion)]))
+
+    deciders = (
+        replace(each, stages=tuple(stated(stage, each.target.classes) for stage in each.stages))
+        for each in rules.deciders
+    )
+    return replace(rules, deciders=tuple(deciders))
 
 
 def with_settings(rules: RuleSet, settings: Mapping[str, Any]) -> RuleSet:

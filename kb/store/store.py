@@ -17,7 +17,7 @@ from kb.grammar.problems import RuleError
 from kb.grammar.shells import command_text
 from kb.record import Record, file_name
 from kb.store import DEFAULT_PATH, PATH_VARIABLE, records
-from kb.store.migration import is_language_1, with_settings
+from kb.store.migration import is_language_1, with_lenders_reasons, with_settings
 from kb.store.names import check_name, name_from_path
 from kb.store.rule_files import load_file
 from kb.store.schema import WITH_DB, reading, writing
@@ -103,6 +103,8 @@ class Store:
         rules, record = parse_rules(row["text"], f"{name}@{version}"), _read_record(row)
         if is_language_1(row["text"]):
             rules = with_settings(rules, record.settings)
+        elif row["kb_version"] == "0.2.0":
+            rules = with_lenders_reasons(rules)
         return KnowledgeBase(rules, name, version, record, self.path)
 
     def edited(self, stored: KnowledgeBase, changed: KnowledgeBase) -> KnowledgeBase:

@@ -9,7 +9,7 @@ import pytest
 
 import kb
 from kb.serve import answers
-from kb.serve.bodies import MOST_BYTES, MOST_CASES
+from kb.serve.messages import MOST_BYTES, MOST_CASES
 from support.commands import FIELD_GUIDE, PENGUINS
 from support.serving import EARNER, save, serving
 

@@ -12,7 +12,8 @@ from http.client import HTTPResponse
 
 import pytest
 
-from kb.serve import answers, connections
+from kb.serve import answers
+from kb.serve import server as connections
 from support.processes import stoppable
 from support.serving import EARNER, Client, serving
 

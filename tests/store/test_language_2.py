@@ -35,3 +35,17 @@ def test_the_measurements_of_a_card_and_of_an_amount_are_read(store):
     assert amount.record.validation.scores["r2"] > 0.8
     assert all(each.mean > 2700 for each in amount.record.statistics.values())
     assert all(each.record.training.counts for each in (card, amount))
+
+
+def test_a_lenders_card_of_that_release_keeps_its_reasons_for_accepted_rows(store, monkeypatch):
+    text = (
+        "target risk: good, bad\nattribute job: a, b\nattribute owns: yes, no\ndecide by score\n"
+        "odds of good are 50 at 600 points and double every 20 points\n"
+        "always good +600\nif job = a then good +20\nif owns = yes then good +30"
+    )
+    store.save(kb.parse(text), "new")
+    monkeypatch.setattr("importlib.metadata.version", lambda _: "0.2.0")
+    store.save(kb.parse(text), "old")
+    assert "every 20 points; reasons for bad" in store.load("old").text
+    reasons = [store.load(name).decide({"job": "a", "owns": "no"}).reasons for name in ("old", "new")]
+    assert [[each.attribute for each in own] for own in reasons] == [["owns"], ["job"]]
