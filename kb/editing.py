@@ -7,7 +7,7 @@ from kb.grammar.conditions import columns_of
 from kb.grammar.expressions import sources
 from kb.grammar.graph.refusals import refusals
 from kb.grammar.model import Attribute, Decider, Otherwise, OtherwiseNearest, Rule, RuleSet
-from kb.record import OTHERWISE_LABEL, Record, RuleStatistics, Statistics, measured_decider, statistics_of
+from kb.record import OTHERWISE_LABEL, Record, RuleStatistics, Statistics, by_decision, by_label
 
 
 def record_after_edit(record: Record, before: RuleSet, after: RuleSet) -> Record:
@@ -20,7 +20,7 @@ def record_after_edit(record: Record, before: RuleSet, after: RuleSet) -> Record
     if not pairs:
         return Record(hand_edited=True)
     # A record that names no target means the main one, so it must name it once another takes that place.
-    main = _target_measured(before, record.statistics)
+    main = record.fitted_target(before)
     former_main = None if after.main.target.name == main else main
     if training := record.training:
         ranges = {
@@ -28,21 +28,14 @@ def record_after_edit(record: Record, before: RuleSet, after: RuleSet) -> Record
         }
         counts = tuple(each for each in training.counts if was.counts_alike(now, each.subject.name))
         training = replace(training, ranges=ranges, counts=counts, target=training.target or former_main)
-    statistics: dict[str, RuleStatistics] = {}
-    for old, new in pairs:
-        statistics |= _still_true(statistics_of(old, before, record.statistics), old, new, was, now)
-    if _target_measured(after, statistics) != main:
-        statistics.pop(OTHERWISE_LABEL, None)
+    measured = by_decision(before, record.statistics)
+    kept = {old.target.name: _still_true(measured[old.target.name], old, new, was, now) for old, new in pairs}
+    statistics = by_label(after, kept)
     alike = {old.target.name for old, new in pairs if was.decides_alike(now, old, new)}
     validation = None
     if record.validation and (record.validation.target or main) in alike:
         validation = replace(record.validation, target=record.validation.target or former_main)
     return replace(record, hand_edited=True, training=training, validation=validation, statistics=statistics)
-
-
-def _target_measured(rules: RuleSet, statistics: Statistics) -> str | None:
-    decider = measured_decider(rules, statistics)
-    return decider.target.name if decider else None
 
 
 def _still_true(

@@ -5,15 +5,12 @@ from dataclasses import asdict, dataclass, field
 from pathlib import PureWindowsPath
 from typing import Any, Literal, NamedTuple
 
-from kb.engine.outcomes import AmountSummary
-from kb.engine.outcomes.confusion import Confusion, share
-from kb.engine.outcomes.curves import ClassCurves
+from kb.engine.outcomes.classes import CLASS_SEPARATOR as CLASS_SEPARATOR
+from kb.engine.outcomes.summaries import ClassCurves, Confusion, Summary, share
 from kb.grammar.messages import Phrase
-from kb.grammar.model import Decider, Kind, RuleSet
+from kb.grammar.model import Kind, RuleSet
 
 OTHERWISE_LABEL, REFUSED_LABEL = "otherwise", "refused"
-CLASS_SEPARATOR = "; "
-"""What stands between the classes that an `all` stage gives."""
 
 
 def column_name(target: str, taken: Iterable[str]) -> str:
@@ -125,7 +122,7 @@ class Validation:
     """
 
     folds: int
-    summary: Confusion | AmountSummary
+    summary: Summary
     scores: Mapping[str, float | None] = field(default_factory=dict, compare=False)
     auc_interval: tuple[float, float] | None = None
     curves: tuple[ClassCurves, ...] = ()
@@ -166,7 +163,7 @@ class Record:
     """How a set of rules was made, and how well it did.
 
     `settings` holds the options that it was learned with. `statistics` are by rule label, on the training
-    table.
+    table; `by_decision` sorts them. The rest is about one decision, and `about` gives it only for that one.
     """
 
     method: str | None = None
@@ -186,30 +183,55 @@ class Record:
         """The costs that the rules state. Versions from before language 2 have theirs only in the record."""
         return rules.cost_by_class or self.costs
 
-    def is_about(self, rules: RuleSet) -> bool:
-        """Whether the method, settings and validation are those of the main decision of these rules."""
-        fitted = self.training and self.training.target
-        return not fitted or (rules.target is not None and rules.target.name == fitted)
+    def fitted_target(self, rules: RuleSet) -> str | None:
+        """The decision of these rules that was last learned or refitted, or else the main one."""
+        names = [each.target.name for each in rules.deciders]
+        if self.training and self.training.target in names:
+            return self.training.target
+        return _last_measured(rules, self.statistics)
+
+    def about(self, rules: RuleSet, target: str | None = None) -> "Record":
+        """The record of the main or the named decision. It is empty unless that one was fitted."""
+        fitted = (self.training and self.training.target) or self.fitted_target(rules)
+        is_own = fitted == (target or (rules.target and rules.target.name))
+        return self if is_own else Record(hand_edited=self.hand_edited)
 
     def was_trained_on(self, fingerprint: str | None) -> bool:
         training = self.training
         return training is not None and fingerprint in (training.fingerprint, *training.earlier)
 
 
-def measured_decider(rules: RuleSet, statistics: Statistics) -> Decider | None:
-    """The decision that the statistics are of, which is the main one unless they name another's rules."""
+def by_decision(rules: RuleSet, statistics: Statistics) -> dict[str, Statistics]:
+    """Statistics by label, as they are stored, sorted under the target of each decision.
+
+    Labels are unique in a file, but `otherwise` is not. Its one entry is that of the last decision measured.
+    """
+    found: dict[str, Statistics] = {}
+    last = _last_measured(rules, statistics)
+    for each in rules.deciders:
+        labels = [rule.label for rule in each.rules]
+        if each.target.name == last:
+            labels.append(OTHERWISE_LABEL)
+        found[each.target.name] = {label: statistics[label] for label in labels if label in statistics}
+    return found
+
+
+def by_label(rules: RuleSet, decisions: Mapping[str, Statistics]) -> Statistics:
+    """The inverse of `by_decision`."""
+    found = {label: each for own in decisions.values() for label, each in own.items()}
+    found.pop(OTHERWISE_LABEL, None)
+    last = decisions.get(_last_measured(rules, found) or "", {})
+    if OTHERWISE_LABEL in last:
+        found[OTHERWISE_LABEL] = last[OTHERWISE_LABEL]
+    return found
+
+
+def _last_measured(rules: RuleSet, statistics: Statistics) -> str | None:
+    """The last decision whose rules have statistics, or else the main one."""
     for each in reversed(rules.deciders):
         if any(rule.label in statistics for rule in each.rules):
-            return each
-    return rules.main if rules.deciders else None
-
-
-def statistics_of(decider: Decider, rules: RuleSet, statistics: Statistics) -> Statistics:
-    """The statistics as one decision sees them. Labels are unique in a file, but `otherwise` is not."""
-    measured = measured_decider(rules, statistics)
-    if measured and measured.target.name == decider.target.name:
-        return statistics
-    return {label: each for label, each in statistics.items() if label != OTHERWISE_LABEL}
+            return each.target.name
+    return rules.target.name if rules.target else None
 
 
 def file_name(path: str) -> str:

@@ -27,8 +27,8 @@ from kb.tables.binding import read_table
 from kb.tables.cells.spelling import Categories, Names, cell_text
 from kb.tables.cells.untyped import Coded, to_arrow
 from kb.tables.options import DEFAULTS
-from kb.training.heavy_rows import heavy_rows
 from kb.training.learn import learn
+from kb.training.recording import heavy_rows
 from kb.wording import counted, listed
 
 with needs_extra("sklearn"):

@@ -8,8 +8,9 @@ from typing import Any
 
 import numpy as np
 
-from kb.engine.engine import UNDECIDED, Engine
-from kb.engine.outcomes import ROW_FIELDS, Predictions, gives_chances
+from kb.engine.engine import Engine
+from kb.engine.outcomes import Predictions, kind_of
+from kb.engine.outcomes.kind import ROW_FIELDS
 from kb.engine.table import Array, Codes, Examples, Floats
 from kb.engine.threads import map_threads
 from kb.grammar.messages import KbError, option
@@ -139,25 +140,9 @@ def run_trial(examples: Examples, learn: Learner, split: Split) -> Trial:
 
 
 def predict(rules: RuleSet, examples: Examples) -> Predictions:
-    """Runs the rules. The result lists the classes as the examples do, whatever order the rules have."""
-    if examples.target.kind == "amount":
-        amounts = Engine(rules).decide(examples.table)
-        return Predictions.of_amounts(
-            examples.target, examples.labels, amounts, examples.weights, examples.groups
-        )
-    decisions, classes = Engine(rules).infer(examples.table, scores=True), examples.target.classes
-    recoded = np.array([*map(classes.index, rules.classes), UNDECIDED], np.int32)
-    scores = np.zeros((examples.row_count, len(classes)))
-    scores[:, recoded[:-1]] = decisions.scores
-    return Predictions(
-        examples.target,
-        examples.labels,
-        recoded[decisions.classes],
-        scores,
-        rules.cost_by_class,
-        examples.weights,
-        examples.groups,
-        ranks_only=not gives_chances(rules),
+    """Runs the rules. No row is left unscored, so that all the models of a trial are measured on the same."""
+    return replace(
+        kind_of(examples.target).predict(Engine(rules), examples, rules.cost_by_class), unscored=None
     )
 
 

@@ -38,7 +38,7 @@ from benchmarks.papers.claims import (
 )
 from benchmarks.reducers import build
 from benchmarks.references.hypergraph import all_pairs_cover, closest_pair_cover
-from kb.comparison.baselines.fitted import FittedBaseline
+from kb.comparison.baselines import FittedBaseline
 from kb.comparison.entries import read_entries
 from kb.comparison.ranks import rank_methods
 from kb.engine.table import Array, Examples

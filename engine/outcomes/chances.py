@@ -5,7 +5,7 @@ from statistics import NormalDist
 
 import numpy as np
 
-from kb.engine.outcomes.curves import CalibrationBand, CutOff
+from kb.engine.outcomes.summaries import CalibrationBand, CutOff
 from kb.engine.table import Array, Floats
 from kb.grammar.model import DECIMALS
 

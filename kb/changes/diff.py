@@ -13,11 +13,8 @@ from kb.loading import load
 from kb.tables.options import DEFAULTS, Data, ReadOptions
 
 if TYPE_CHECKING:
-    from kb.changes.amount_effect import AmountEffect
     from kb.changes.effect import Effect
     from kb.tables.extras import Weight
-
-FIGURES = {"class": ("accuracy", "log_loss", "auc", "cost"), "amount": ("rmse", "mae", "r2")}
 
 
 @dataclass(frozen=True)
@@ -27,7 +24,7 @@ class Difference:
     before: KnowledgeBase
     after: KnowledgeBase
     changes: list[Change]
-    effect: Effect | AmountEffect | None
+    effect: Effect | None
 
     @property
     def same_meaning(self) -> bool:
@@ -49,7 +46,7 @@ class Difference:
             sides = {"before": effect.before.scores, "after": effect.after.scores}
             result |= {
                 f"{name}_{side}": each.get(name)
-                for name in FIGURES[effect.target.kind]
+                for name in effect.kind.change_measures
                 for side, each in sides.items()
             }
             result |= {

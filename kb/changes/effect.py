@@ -1,183 +1,186 @@
-"""What a change of rules does to the rows of a table."""
+"""What a change of rules does to the rows of a table, and whether that could be chance."""
 
-from collections import Counter
+import math
 from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass, replace
-from functools import cached_property
+from functools import cache, cached_property
 from typing import Any
 
 import numpy as np
 
 from kb.base import KnowledgeBase
-from kb.changes.amount_effect import AmountEffect, compare_amounts, differ
-from kb.changes.changed_rows import ChangedRows
-from kb.changes.verdict import Contest, print_score
 from kb.engine.engine import REFUSED, Decisions, Engine
-from kb.engine.outcomes import Confusion, Predictions, decided_without_chances, gives_chances, judging_measure
-from kb.engine.table import Array, Codes
-from kb.explain.results import rule_labels, spelled_classes
+from kb.engine.outcomes import MEASURES, OutcomeKind, Predictions, kind_of, print_score
+from kb.engine.outcomes.kind import RowComparison, Side, plain_values
+from kb.engine.table import Array, Examples
+from kb.explain.results import rule_labels
 from kb.grammar.messages import KbError, Note, option
-from kb.grammar.model import Attribute, Decider, RuleSet, Target
+from kb.grammar.model import Attribute, RuleSet, Target
 from kb.tables.binding import BoundTable, read_table
 from kb.tables.extras import Weight
 from kb.tables.formats.opening import readable_again
 from kb.tables.options import Data, ReadOptions
-from kb.targets import as_main, focused, targets_in
-from kb.wording import counted, listed, shown
+from kb.targets import focused, targets_in
+from kb.wording import counted, percent, shown
 
-_CLEAR_AUC_GAP = 0.02  # From here a ranking that goes against the verdict is worth a sentence.
-_MOVES_NAMED = 6
+SIGNIFICANCE_LEVEL = 0.05
+_ROUNDING = 1e-7  # A row's score that moves by less has moved only by rounding.
 
 
 @dataclass(frozen=True, eq=False)
-class Outcomes:
-    """One knowledge base's decisions, as indices of the classes that the two have between them.
+class PairedTest:
+    """Two sides, paired row by row under one of the `MEASURES`."""
 
-    `predictions` has the rows whose class is known, and is None if there are none.
-    """
+    measure: str
+    before: Predictions
+    after: Predictions
 
-    base: KnowledgeBase
-    decisions: Decisions
-    classes: Codes
-    predictions: Predictions | None
+    @cached_property
+    def gains(self) -> Array:
+        """How much better the later side does on each row where the two differ, times the row's weight."""
+        measure = MEASURES[self.measure]
+        assert measure.by_row
+        old, new = (measure.by_row(side).astype(float) for side in (self.before, self.after))
+        # An amount's errors are scaled, so that what counts as rounding does not depend on its units.
+        rises = (new - old) / (((new + old).mean() or 1) if measure.has_units else 1)
+        gains = rises * self.after.row_weights * (1 if measure.higher_is_better else -1)
+        differing: Array = gains[(abs(rises) > _ROUNDING) & (gains != 0)]
+        return differing
 
     @property
-    def confusion(self) -> Confusion:
-        if self.predictions is None:
-            raise AttributeError("no row has a class, so there is no confusion matrix")
-        return self.predictions.confusion
+    def gain(self) -> float:
+        total = float(self.gains.sum())
+        return total if abs(total) > _ROUNDING * abs(self.gains).sum() else 0.0
 
-    @cached_property
-    def scores(self) -> Mapping[str, float | None]:
-        return self.predictions.scores() if self.predictions else {}
+    @property
+    def p_value(self) -> float:
+        """How often the gap would be this wide, if each row's gain were as likely to be a loss.
 
-    @cached_property
-    def _spelled(self) -> tuple[Codes, list[str]]:
-        return spelled_classes(self.base.target, self.decisions)
+        Where all gains have one size this is McNemar's exact test. Otherwise their sum is taken as normal.
+        """
+        if not self.gain:
+            return 1.0
+        sizes = abs(self.gains)
+        if sizes.min() == sizes.max():
+            return _sign_test(int((self.gains > 0).sum()), len(sizes))
+        return math.erfc(max(abs(self.gain) - sizes.min(), 0) / math.sqrt(2 * (sizes**2).sum()))
 
-    def decision(self, row: int) -> str | None:
-        """The row's class, or all the classes that an `all` stage gave it."""
-        codes, texts = self._spelled
-        return texts[codes[row]] if codes[row] >= 0 else None
+    def sentence(self, with_chance: bool) -> str:
+        """How the measure moves and, if wanted, whether that could be chance."""
+        heading = MEASURES[self.measure].heading
+        subject = "The cost" if self.measure == "cost" else heading[0].upper() + heading[1:]
+        if not self.gain:
+            return f"{subject} is the same."
+        old, new = (MEASURES[self.measure].of(side) or 0 for side in (self.before, self.after))
+        judgement = "better" if self.gain > 0 else "worse"
+        if self.measure == "cost":
+            change = f"{'falls' if self.gain > 0 else 'rises'} by {print_score('cost', abs(self.gain))}"
+        elif self.measure == "accuracy" and self.after.weights is None:
+            change = f"is {counted(round(abs(self.gain)), 'row')} {judgement}"
+        else:
+            change = (
+                f"is {judgement}, from {print_score(self.measure, old)} to {print_score(self.measure, new)}"
+            )
+        return f"{subject} {change}" + (f", {_chance(self.p_value)}." if with_chance else ".")
 
-    @cached_property
-    def _labels(self) -> dict[int, str]:
-        return rule_labels(self.base.rules.main)
 
-    def rule(self, row: int) -> str | None:
-        return self._labels.get(int(self.decisions.rule[row]))
+def _sign_test(heads: int, count: int) -> float:
+    """How often a fair coin would split this many throws at least this unevenly."""
+    log_all = math.lgamma(count + 1) - count * math.log(2)
+    tail = range(min(heads, count - heads) + 1)
+    logs = (log_all - math.lgamma(each + 1) - math.lgamma(count - each + 1) for each in tail)
+    return min(1.0, 2 * math.fsum(map(math.exp, logs)))
+
+
+def _chance(p_value: float) -> str:
+    judgement = "is unlikely to be chance" if p_value < SIGNIFICANCE_LEVEL else "could well be chance"
+    often = (
+        "under 1%" if p_value < 0.01 else "nearly all" if p_value > 0.99 else f"about {percent(p_value, 0)}"
+    )
+    return f"which {judgement}: between equally good rules, such a gap shows up {often} of the time"
 
 
 @dataclass(frozen=True, eq=False)
-class Effect(ChangedRows):
-    """What a change does to the classes of a table. `actual` indexes `classes`, with -1 for no class."""
+class Effect(RowComparison):
+    """What a change does to one target. Both sides are judged at the same `costs`.
 
-    before: Outcomes
-    after: Outcomes
-    classes: tuple[str, ...]
-    actual: Codes
+    `changed_by_target` counts the changed rows of every target that both sides have.
+    """
+
+    costs: Mapping[str, float]
+    is_training_data: bool
+    notes: tuple[Note, ...]
+    changed_by_target: Mapping[str, int]
 
     @property
     def target(self) -> Target:
-        return self.after.base.target
+        return self.after.examples.target
+
+    @property
+    def kind(self) -> OutcomeKind:
+        return kind_of(self.target)
 
     @cached_property
-    def contests(self) -> list[Contest]:
-        """The measures that both sides have, the judging one first. It is empty if no row has a class."""
+    def tests(self) -> list[PairedTest]:
+        """One for each measure of the verdict, the judging one first. There are none without outcomes."""
         old, new = self.before.predictions, self.after.predictions
         if old is None or new is None:
             return []
-        names = [judging_measure(old, new), *["log_loss"] * (old.has_chances and new.has_chances), "accuracy"]
-        contests = [Contest(name, old, new) for name in dict.fromkeys(names)]
-        if contests[0].measure == "log_loss" and self._is_about_cut_offs(contests[0].gain):
-            contests.reverse()
-        return contests
-
-    def _is_about_cut_offs(self, gain: float) -> bool:
-        """Whether log loss would miss the point, since it sees the chances and not what is done with them."""
-        old, new = (
-            [stage.choices for stage in side.base.rules.stages if stage.choices]
-            for side in (self.before, self.after)
-        )
-        more_undecided = self.after.confusion.undecided - self.before.confusion.undecided
-        return (not gain and bool(self.changed_count)) or (old != new and gain * more_undecided > 0)
+        test = cache(lambda measure: PairedTest(measure, old, new))
+        return list(map(test, self.kind.verdict_measures(self, lambda measure: test(measure).gain)))
 
     @property
-    def _judging(self) -> Contest | None:
-        return self.contests[0] if self.contests else None
+    def measure(self) -> str | None:
+        """The measure that judges: `cost`, `log_loss`, `accuracy` or `rmse`. None if no outcome is known."""
+        return self.tests[0].measure if self.tests else None
 
     @property
-    def costs(self) -> Mapping[str, float]:
-        return _costs(self.before.base, self.after.base)
+    def better(self) -> str | None:
+        """The side that the judging measure favours, `before` or `after`, if either."""
+        if not (self.tests and self.tests[0].gain):
+            return None
+        return "after" if self.tests[0].gain > 0 else "before"
+
+    @property
+    def p_value(self) -> float | None:
+        """How often equally good rules would differ this much in the judging measure."""
+        return self.tests[0].p_value if self.tests else None
 
     @property
     def heading(self) -> str:
-        if not self.contests:
-            return f"On {counted(len(self.actual), 'row')}: {self.changed_count:,} decided otherwise"
-        rows = counted(self.after.confusion.row_count, "row")
-        return f"On {rows}: {len(self.fixed):,} fixed, {len(self.broken):,} broken"
+        words = self.kind.words
+        if not self.tests:
+            return f"On {counted(len(self.actual), 'row')}: {self.changed_count:,} {words.changed}"
+        rows = counted(len(self.tests[0].after.outcomes), "row")
+        return f"On {rows}: {len(self.fixed):,} {words.better}, {len(self.broken):,} {words.counted_worse}"
 
     @property
     def verdict(self) -> str:
         """Whether the change helped, and whether that could be chance, in plain words."""
-        contests = [each for each in self.contests if each.gain or self.changed_count]
-        sentences = [] if self.changed_count else ["No decision changes."]
-        sentences += (each.sentence(with_chance=each is contests[0]) for each in contests)
-        return "\n".join([*sentences, *self._remarks()])
-
-    def _remarks(self) -> Iterator[str]:
-        if referred := self._went_undecided(self.broken):
-            yield f"Of the broken rows, {referred:,} went undecided rather than wrong."
-        if spared := self._went_undecided(self.other):
-            yield f"{counted(spared, 'wrong decision')} went undecided{' too' * bool(referred)}."
-        if self.measure == "cost" and self.before.confusion.undecided != self.after.confusion.undecided:
-            yield "An undecided row costs as much as a wrong one."
-        old, new = (side.scores.get("auc") for side in (self.before, self.after))
-        if self.measure == "accuracy" and old is not None and new is not None:
-            side, name = ("after", "later") if new > old else ("before", "earlier")
-            if abs(new - old) > _CLEAR_AUC_GAP and self.better != side:
-                change = f"AUC goes from {print_score('auc', old)} to {print_score('auc', new)}"
-                yield f"But the {name} rules rank the rows better: {change}."
-                yield "Accuracy says little where a class is rare; a `cost of missing` line lets costs judge."
-        if self.unjudged:
-            opening = (
-                f"Of the rows without a class, {len(self.unjudged):,} changed" if self.contests else "Changes"
-            )
-            yield f"{opening}: {self._moves()}."
-
-    def _went_undecided(self, rows: list[int]) -> int:
-        places = np.array(rows, int) - 1
-        return int(((self.after.classes[places] < 0) & (self.before.classes[places] >= 0)).sum())
-
-    def _moves(self) -> str:
-        def decision(side: Outcomes, row: int) -> str:
-            return side.decision(row - 1) or side.rule(row - 1) or "undecided"
-
-        moves = Counter((decision(self.before, row), decision(self.after, row)) for row in self.unjudged)
-        return listed(
-            [f"{count:,} from {old} to {new}" for (old, new), count in moves.most_common()], _MOVES_NAMED
-        )
+        tests = [each for each in self.tests if each.gain or self.changed_count]
+        sentences = [] if self.changed_count else [f"No {self.kind.words.result} changes."]
+        sentences += (each.sentence(with_chance=each is tests[0]) for each in tests)
+        return "\n".join([*sentences, *self.kind.remarks(self, self.measure, self.better)])
 
     def rows(self) -> Iterator[dict[str, Any]]:
-        """A record for each row whose decision changed: the broken ones, the fixed ones, then the rest."""
-        names = [*self.classes, None]
-        groups = {"broken": self.broken, "fixed": self.fixed, "neither": self.other, "changed": self.unjudged}
+        """A record for each row whose result changed: the broken ones, the fixed ones, then the rest."""
+        words = self.kind.words
+        groups = {
+            words.worse: self.broken,
+            words.better: self.fixed,
+            "neither": self.other,
+            "changed": self.unjudged,
+        }
+        results = {"actual": self.actual, "before": self.before.results, "after": self.after.results}
         for effect, rows in groups.items():
             for row in rows:
                 yield {
                     "row": row,
                     "effect": effect,
-                    "actual": names[self.actual[row - 1]],
-                    "before": self.before.decision(row - 1),
-                    "after": self.after.decision(row - 1),
+                    **plain_values(results, row - 1),
                     "rule_before": self.before.rule(row - 1),
                     "rule_after": self.after.rule(row - 1),
                 }
-
-
-def _costs(before: KnowledgeBase, after: KnowledgeBase) -> Mapping[str, float]:
-    """Both sides are judged at the later side's costs or, if it has none, at the earlier one's."""
-    return after.record.costs_for(after.rules) or before.record.costs_for(before.rules)
 
 
 def measure_effect(
@@ -187,122 +190,53 @@ def measure_effect(
     options: ReadOptions,
     weight: Weight = None,
     target: str | None = None,
-) -> Effect | AmountEffect:
+) -> Effect:
     """Judges one target, which is the later side's main one unless it is named."""
-    wholes = before, after
-    after = focused(after, target)
-    name, earlier = after.target.name, {each.target.name: each.target for each in before.rules.deciders}
-    if name not in earlier or (earlier[name].kind, earlier[name].cuts) != (
-        after.target.kind,
-        after.target.cuts,
-    ):
+    later = focused(after, target)
+    name, kind = later.target.name, kind_of(later.target)
+    targets = (each.target for each in before.rules.deciders)
+    if not any((each.name, each.kind, each.cuts) == (name, kind.name, later.target.cuts) for each in targets):
         fault = f"{before.reference} and {after.reference} have different targets"
         raise KbError("targets-differ", fault + "; leave out " + option("data"))
-    before = focused(before, name)
+    earlier = focused(before, name)
     with readable_again(data) as source:
-        readings = _read_for_both(wholes[0].rules, wholes[1].rules, name, source, options, weight)
-    old, new = (_by_target(base, reading) for base, reading in zip(wholes, readings, strict=True))
+        readings = _read_for_both(
+            before.rules.with_main(name), after.rules.with_main(name), source, options, weight
+        )
+    old, new = _by_target(before.rules, readings[0]), _by_target(after.rules, readings[1])
     changed = {each: _changed_rows(*old[each], *new[each]) for each in new if each in old}
-    counts = {each: int(rows.sum()) for each, rows in changed.items()}
-    is_training_data = any(base.record.was_trained_on(readings[0].fingerprint) for base in (before, after))
+    costs = later.record.costs_for(later.rules) or earlier.record.costs_for(earlier.rules)
+    sides = _side(earlier, old[name][1], readings[0]), _side(later, new[name][1], readings[1])
+    rows = kind.compare(*sides, changed[name], costs)
     notes = [note for each in readings for note in each.notes if note.code != "rows-without-target"]
-    effect: Effect | AmountEffect
-    if after.target.kind == "amount":
-        reading = readings[1]
-        actual = np.full(reading.table.row_count, np.nan) if reading.labels is None else reading.labels
-        effect = compare_amounts([old[name], new[name]], np.asarray(actual, float), reading.weights)
-        cause = f"no row has an amount of {shown(name)}"
-    else:
-        effect = _compare_classes((before, after), readings, (old[name][1], new[name][1]), changed[name])
-        cause = f"no row has a class of {shown(name)} that the rules know"
-    if effect.after.predictions is None:
+    if rows.after.predictions is None:
+        cause = (
+            f"no row has {kind.words.one} of {shown(name)}{' that the rules know' if later.classes else ''}"
+        )
         notes.append(Note("no-classes", f"{cause}, so the changes are listed and not judged"))
-    return replace(
-        effect, is_training_data=is_training_data, notes=tuple(dict.fromkeys(notes)), changed_by_target=counts
+    return Effect(
+        **vars(rows),
+        costs=costs,
+        is_training_data=any(
+            base.record.was_trained_on(readings[0].fingerprint) for base in (earlier, later)
+        ),
+        notes=tuple(dict.fromkeys(notes)),
+        changed_by_target={each: int(mask.sum()) for each, mask in changed.items()},
     )
-
-
-def _by_target(base: KnowledgeBase, reading: BoundTable) -> dict[str, tuple[Decider, Decisions]]:
-    found = Engine(base.rules).infer(reading.table, scores=True)
-    return {
-        each.target.name: (each, found.others.get(each.target.name, found)) for each in base.rules.deciders
-    }
-
-
-def _changed_rows(before: Decider, old: Decisions, after: Decider, new: Decisions) -> Array:
-    if before.target.kind != after.target.kind:
-        return np.ones(len(new.classes), bool)
-    if after.target.kind == "amount":
-        return differ(old, new)
-    (was, old_texts), (now, new_texts) = (
-        spelled_classes(before.target, old),
-        spelled_classes(after.target, new),
-    )
-    place = {text: index for index, text in enumerate([*old_texts, *new_texts])}
-    was, now = (
-        np.array([*map(place.get, texts), -1])[codes] for codes, texts in ((was, old_texts), (now, new_texts))
-    )
-    changed: Array = (was != now) | ((old.rule == REFUSED) != (new.rule == REFUSED))
-    return changed
-
-
-def _compare_classes(
-    bases: tuple[KnowledgeBase, KnowledgeBase],
-    readings: tuple[BoundTable, BoundTable],
-    decisions: tuple[Decisions, Decisions],
-    changed: Array,
-) -> Effect:
-    before, after = bases
-    target = Target(after.target.name, tuple(dict.fromkeys(after.classes + before.classes)))
-    actual = np.full(readings[0].table.row_count, -1, np.int32)
-    for base, reading in zip(bases, readings, strict=True):
-        if reading.labels is not None:
-            actual = np.where(reading.labels >= 0, _recoded(reading.labels, base, target), actual)
-    old, new = (
-        _outcomes(base, reading, own, target, actual, _costs(before, after))
-        for base, reading, own in zip(bases, readings, decisions, strict=True)
-    )
-    judged, was_right, is_right = actual >= 0, old.classes == actual, new.classes == actual
-    groups = (
-        judged & is_right & ~was_right,
-        judged & was_right & ~is_right,
-        judged & (is_right == was_right),
-        ~judged,
-    )
-    fixed, broken, other, unjudged = ((np.flatnonzero(changed & group) + 1).tolist() for group in groups)
-    return Effect(fixed, broken, other, unjudged, old, new, target.classes, actual)
-
-
-def _outcomes(
-    base: KnowledgeBase,
-    reading: BoundTable,
-    decisions: Decisions,
-    target: Target,
-    actual: Codes,
-    costs: Mapping[str, float],
-) -> Outcomes:
-    decided = _recoded(decisions.classes, base, target)
-    scores = np.zeros((len(actual), len(target.classes)))
-    scores[:, [target.classes.index(name) for name in base.classes]] = decisions.scores
-    ranks_only = not gives_chances(base.rules) or bool(decided_without_chances(base.rules, decisions).any())
-    rows = Predictions(target, actual, decided, scores, costs, reading.weights, ranks_only=ranks_only)
-    rows = rows.take(np.flatnonzero(actual >= 0))
-    return Outcomes(base, decisions, decided, rows if rows.row_weights.any() else None)
 
 
 def _read_for_both(
-    old: RuleSet, new: RuleSet, name: str, data: Data, options: ReadOptions, weight: Weight
+    old: RuleSet, new: RuleSet, data: Data, options: ReadOptions, weight: Weight
 ) -> tuple[BoundTable, BoundTable]:
     """Reads the data for each side. One reading serves both, unless they declare a column differently."""
-    old, new = as_main(old, name), as_main(new, name)
     declared = {
         (replace(each, usually=()), each.tested) for each in old.used_attributes + new.used_attributes
     }
     attributes = {each.name: each for each in old.used_attributes + new.used_attributes}
-    has_classes = name in targets_in(data, new, options)
+    has_target = new.main.target.name in targets_in(data, new, options)
 
     def read(rules: RuleSet, wanted: Iterable[Attribute]) -> BoundTable:
-        return read_table(data, list(wanted), rules.target if has_classes else None, options, weight=weight)
+        return read_table(data, list(wanted), rules.target if has_target else None, options, weight=weight)
 
     if old.target == new.target and len(declared) == len(attributes):
         reading = read(new, attributes.values())
@@ -310,7 +244,25 @@ def _read_for_both(
     return read(old, old.used_attributes), read(new, new.used_attributes)
 
 
-def _recoded(codes: Codes, base: KnowledgeBase, target: Target) -> Codes:
-    """Indices of the base's classes as indices of the target's, with -1 for no class."""
-    places = np.array([*map(target.classes.index, base.classes), -1], np.int32)
-    return places[np.maximum(codes, -1)]
+def _by_target(rules: RuleSet, reading: BoundTable) -> dict[str, tuple[Target, Decisions]]:
+    found = Engine(rules).infer(reading.table, scores=True)
+    targets = (each.target for each in rules.deciders)
+    return {each.name: (each, found.others.get(each.name, found)) for each in targets}
+
+
+def _changed_rows(before: Target, old: Decisions, after: Target, new: Decisions) -> Array:
+    """A mask of the rows whose result changes, or that only one side refuses."""
+    if before.kind != after.kind:
+        return np.ones(len(new.classes), bool)
+    kind = kind_of(after)
+    changed = kind.differ(kind.results(before, old), kind.results(after, new))
+    changed |= (old.rule == REFUSED) != (new.rule == REFUSED)
+    return changed
+
+
+def _side(base: KnowledgeBase, decisions: Decisions, reading: BoundTable) -> Side:
+    labels = reading.labels
+    if labels is None:
+        labels = np.full(reading.table.row_count, kind_of(base.target).no_outcome)
+    examples = Examples(reading.table, base.target, labels, reading.weights)
+    return Side(base.rules, decisions, examples, rule_labels(base.rules.main))

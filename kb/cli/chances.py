@@ -8,8 +8,7 @@ from typing import TYPE_CHECKING
 
 from kb.cli.figures import SHOWN_MEASURES, against_shares
 from kb.cli.output import print_table, say
-from kb.engine.outcomes import MEASURES
-from kb.evaluation.scores import amount_text, score_text
+from kb.engine.outcomes import MEASURES, amount_text, score_text
 from kb.grammar.problems import display_width
 from kb.wording import percent
 

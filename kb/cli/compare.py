@@ -14,8 +14,7 @@ from kb.cli.output import note, print_json, print_rows, print_table, say
 from kb.cli.progress import watching
 from kb.cli.reading import read_options
 from kb.cli.tuning import stop_hiding
-from kb.engine.outcomes import MEASURES
-from kb.evaluation.scores import amount_text, score_text
+from kb.engine.outcomes import MEASURES, amount_text, score_text
 from kb.learners.baselines import BASELINES_IN_WORDS
 from kb.tables.options import ReadOptions
 from kb.wording import counted, listed, percent

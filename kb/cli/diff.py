@@ -11,19 +11,17 @@ import click
 
 import kb
 from kb.base import KnowledgeBase
-from kb.changes.diff import FIGURES, Difference
+from kb.changes.diff import Difference
 from kb.changes.lines import TYPICAL_VALUES, Change
-from kb.changes.verdict import print_score
 from kb.cli import options as shared
 from kb.cli.output import note, print_json, print_rows, print_table, safe, say
 from kb.cli.progress import watching
 from kb.cli.reading import read_options
-from kb.engine.outcomes import MEASURES
+from kb.engine.outcomes import MEASURES, print_score
 from kb.grammar.messages import KbError
 from kb.tables.options import ReadOptions
 
 if TYPE_CHECKING:
-    from kb.changes.amount_effect import AmountEffect
     from kb.changes.effect import Effect
 
 SHOWN_CHANGES = 60
@@ -119,7 +117,7 @@ def _print_changes(difference: Difference, limit: int | None) -> None:
         say("\nNo change in meaning: the two decide every case alike.")
 
 
-def _print_effect(effect: Effect | AmountEffect, limit: int | None) -> None:
+def _print_effect(effect: Effect, limit: int | None) -> None:
     say()
     if len(effect.changed_by_target) > 1:
         print_table(["target", "rows that change"], effect.changed_by_target.items())
@@ -138,14 +136,12 @@ def _print_effect(effect: Effect | AmountEffect, limit: int | None) -> None:
     _print_changed_rows(effect, limit)
 
 
-def _figures(effect: Effect | AmountEffect) -> Iterator[list[str]]:
-    from kb.changes.effect import Effect
-
-    for name in FIGURES[effect.target.kind]:
+def _figures(effect: Effect) -> Iterator[list[str]]:
+    for name in effect.kind.change_measures:
         scores = [side.scores[name] for side in (effect.before, effect.after)]
         if None not in scores:
             yield [MEASURES[name].heading, *(print_score(name, score or 0) for score in scores)]
-    if not isinstance(effect, Effect):
+    if not effect.target.classes:
         return
     old, new = effect.before.confusion, effect.after.confusion
     for was, now in zip(old.by_class(), new.by_class(), strict=True):
@@ -155,7 +151,7 @@ def _figures(effect: Effect | AmountEffect) -> Iterator[list[str]]:
         yield ["undecided", f"{old.undecided:,}", f"{new.undecided:,}"]
 
 
-def _print_changed_rows(effect: Effect | AmountEffect, limit: int | None) -> None:
+def _print_changed_rows(effect: Effect, limit: int | None) -> None:
     """Prints at most `limit` rows of each effect."""
 
     def spelled(result: str | float | None) -> str | None:

@@ -16,9 +16,8 @@ from kb.cli.output import note, print_json, print_rows, print_table, say
 from kb.cli.progress import watching
 from kb.cli.reading import read_options
 from kb.cli.rule_view import print_rule_view
-from kb.engine.outcomes import MEASURES, AmountSummary, Confusion
-from kb.evaluation.mistakes import commonest_mistakes, filled_cells
-from kb.evaluation.scores import amount_text
+from kb.engine.outcomes import MEASURES, AmountSummary, Confusion, amount_text
+from kb.engine.outcomes.summaries import commonest_mistakes, filled_cells
 from kb.grammar.messages import KbError
 from kb.tables.options import ReadOptions
 from kb.wording import counted, percent

@@ -4,8 +4,7 @@ import math
 from collections.abc import Iterator, Mapping
 
 from kb.cli.output import print_table, say
-from kb.engine.outcomes import MEASURES, AmountSummary, Confusion
-from kb.evaluation.scores import amount_text, score_text
+from kb.engine.outcomes import MEASURES, AmountSummary, Confusion, amount_text, score_text
 from kb.grammar.messages import Note, option
 from kb.record import Validation
 from kb.wording import counted, percent

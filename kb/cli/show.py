@@ -16,7 +16,6 @@ from kb.listing.records import (
     headline,
     reduct_rows,
 )
-from kb.record import measured_decider
 from kb.wording import counted, listed, percent
 
 
@@ -55,7 +54,8 @@ def rules(reference: str | None, everything: bool, output_format: str, db: Path)
 
 
 def _print_origin(base: KnowledgeBase) -> None:
-    record, measured = base.record, measured_decider(base.rules, base.record.statistics)
+    record, fitted = base.record, base.record.fitted_target(base.rules)
+    measured = base.rules.decider(fitted) if fitted else None
     if record.training:
         since = "and refitted to" if record.training.earlier else "from"
         how = f"Learned by {record.method} {since}" if record.method else "Fitted to"

@@ -16,7 +16,7 @@ from kb.cluster import run_tasks
 from kb.comparison.entries import AskedMethods, Contender, read_entries
 from kb.comparison.folds import FoldResults, FoldTask, run_fold
 from kb.comparison.result import Comparison, Fold, Skipped
-from kb.engine.outcomes import MEASURES, judging_measure_among
+from kb.engine.outcomes import MEASURES, kind_of
 from kb.engine.table import Examples
 from kb.evaluation.labelled import RowRoles, read_costs
 from kb.files import Location
@@ -107,7 +107,7 @@ def _check_baselines(entries: list[Contender], options: Options, monitor: Monito
     """Fails at once if scikit-learn is needed and lacking, and notes the limits that only rules obey."""
     if not (labels := [each.label for each in entries if each.is_baseline]):
         return
-    import_module("kb.comparison.baselines.estimators")
+    import_module("kb.comparison.baselines")
     for limit in ("max_rules", "max_conditions"):
         if getattr(options, limit):
             text = option(limit) + f" limits kb's own methods, and not these baselines: {listed(labels)}"
@@ -121,14 +121,13 @@ def _default_methods(target: Target) -> list[str]:
 
 def _check_kind(name: str, tables: Mapping[str, Examples], metric: str | None) -> None:
     """Refuses a table whose target is of another kind than the first table's, or than the metric is for."""
-    has = {"class": "has classes", "amount": "is an amount"}
-    first, kind = next(iter(tables)), tables[name].target.kind
-    if kind != tables[first].target.kind:
-        text = f"the target of {name} {has[kind]}, unlike that of {first}, so no metric fits both"
+    first, kind = next(iter(tables)), kind_of(tables[name].target)
+    fault = f"the target of {name} {kind.words.described}"
+    if kind is not kind_of(tables[first].target):
+        text = f"{fault}, unlike that of {first}, so no metric fits both"
         raise KbError("mixed-targets", text + "; compare them apart, or pass " + option("bins"))
-    if metric and MEASURES[metric].target != kind:
-        fitting = ", ".join(own for own, each in MEASURES.items() if each.target == kind)
-        raise KbError("metric-undefined", f"the target of {name} {has[kind]}, so the metrics are {fitting}")
+    if metric and metric not in kind.measures:
+        raise KbError("metric-undefined", f"{fault}, so the metrics are {', '.join(kind.measures)}")
 
 
 def _check_plan(folds: int, repeats: int, metric: str | None) -> None:
@@ -208,20 +207,14 @@ def _gather(
         text = f"on {table}, these learned from a stratified sample of the rows: {listed(methods)}"
         monitor.note(Note("sampled", text))
     if metric is None:
-        metric = judging_measure_among(set.intersection(*(set(each.scores) for each in folds)))
+        kind = kind_of(next(iter(tables.values())).target)
+        preferred = "cost", kind.loss, *kind.headline_measures
+        metric = next(name for name in preferred if all(name in each.scores for each in folds))
         # Balanced chances are not meant to match the classes' real shares, which log loss would ask of them.
         metric = "balanced_accuracy" if balanced and metric != "cost" else metric
     folds = _measurable(folds, metric, skipped)
-    baselines = {name: _baseline(each) for name, each in tables.items()}
+    baselines = {name: kind_of(each.target).baseline(each) for name, each in tables.items()}
     return Comparison(metric, folds, list(skipped.values()), baselines)
-
-
-def _baseline(examples: Examples) -> float:
-    if examples.target.kind == "amount":
-        errors = examples.labels - np.average(examples.labels, weights=examples.weights)
-        return float(np.average(errors**2, weights=examples.weights) ** 0.5)
-    totals = np.bincount(examples.labels, examples.weights)
-    return float(totals.max() / totals.sum())
 
 
 def _measurable(folds: list[Fold], metric: str, skipped: dict[tuple[str, str], Skipped]) -> list[Fold]:

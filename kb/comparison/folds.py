@@ -137,7 +137,7 @@ def run_fold(task: FoldTask, starting: Callable[[str], None] = lambda label: Non
 def _fit(name: str, examples: Examples, options: Options, monitor: Monitor) -> _Model:
     if name not in BASELINES:
         return _RuleModel(with_base_rates(learn_rules(examples, name, options, monitor), examples))
-    from kb.comparison.baselines.fitted import FittedBaseline
+    from kb.comparison.baselines import FittedBaseline
 
     return FittedBaseline(name, _usable(examples, options), options, monitor)
 

@@ -1,6 +1,5 @@
 """Measures a knowledge base on rows whose outcome is known."""
 
-import math
 from collections.abc import Iterator, Mapping
 from dataclasses import asdict, dataclass, field, replace
 from functools import cached_property
@@ -9,8 +8,9 @@ from typing import Any
 import numpy as np
 
 from kb.engine.engine import REFUSED, Decisions, Engine
-from kb.engine.outcomes import MEASURES, Confusion, Predictions, decided_without_chances, gives_chances
-from kb.engine.outcomes.curves import ClassCurves, CutOff
+from kb.engine.outcomes import MEASURES, Confusion, Predictions, headline_measure, kind_of, score_text
+from kb.engine.outcomes.kind import plain_values
+from kb.engine.outcomes.summaries import ClassCurves, CutOff
 from kb.evaluation.labelled import (
     Labelled,
     RowRoles,
@@ -19,7 +19,6 @@ from kb.evaluation.labelled import (
     read_rows,
     require_one_outcome,
 )
-from kb.evaluation.scores import score_text
 from kb.evaluation.statistics import rule_statistics
 from kb.evaluation.subgroups import Subgroup, by_period, by_value
 from kb.explain.refusals import refusal_causes
@@ -27,14 +26,9 @@ from kb.explain.results import rule_labels
 from kb.grammar.messages import Note
 from kb.grammar.model import RuleSet
 from kb.record import Record, RuleStatistics
-from kb.tables.binding import UNKNOWN_CLASS
 from kb.tables.extras import Weight
 from kb.tables.options import DEFAULTS, Data, ReadOptions
 from kb.wording import all_shown, counted
-
-OTHER_CLASS = "(another class)"
-"""Stands for the classes that the rules do not list. Their rows can never be right."""
-WORST_ROWS = 100
 
 
 @dataclass(frozen=True, eq=False)
@@ -135,64 +129,32 @@ class Evaluation:
 
         For a numeric target they are the rows with an amount, largest error first.
         """
-        if self.predictions.target.kind == "amount":
-            return self._largest_errors(limit)
-        decisions, actual, names = self._decisions, self.predictions.outcomes, self.confusion.classes
-        wrong = np.flatnonzero((decisions.classes >= 0) & (decisions.classes != actual))
-        wrong = wrong[np.argsort(-decisions.confidence[wrong], kind="stable")][:limit]
-        columns = self._reading.rows, actual, decisions.classes, decisions.confidence, decisions.rule
+        wrong, columns = self.predictions.kind.mistakes(self.predictions, self._decisions)
+        columns = {"row": self._reading.rows + 1, **columns}
+        labels, rules = rule_labels(self._rules.main), self._decisions.rule
         return [
-            {
-                "row": row + 1,
-                "actual": names[own],
-                "decided": names[decided],
-                "confidence": None if math.isnan(confidence) else confidence,
-                "rule": self._labels.get(rule),
-            }
-            for row, own, decided, confidence, rule in zip(
-                *(each[wrong].tolist() for each in columns), strict=True
-            )
+            plain_values(columns, row) | {"rule": labels.get(rules.item(row))}
+            for row in wrong[:limit].tolist()
         ]
-
-    def _largest_errors(self, limit: int | None) -> list[dict[str, Any]]:
-        actual, predicted = self.predictions.outcomes, self.predictions.predicted
-        wrong = np.flatnonzero((self._decisions.classes >= 0) & (predicted != actual))
-        return [
-            {
-                "row": int(self._reading.rows[row]) + 1,
-                "actual": float(actual[row]),
-                "predicted": float(predicted[row]),
-                "error": float(predicted[row] - actual[row]),
-                "rule": self._labels.get(self._decisions.rule[row]),
-            }
-            for row in wrong[np.argsort(-abs(predicted - actual)[wrong], kind="stable")][:limit]
-        ]
-
-    @cached_property
-    def _labels(self) -> dict[int, str]:
-        return rule_labels(self._rules.main)
 
     def to_dict(self) -> dict[str, Any]:
-        """Nearly every row of a numeric target has some error, so only the worst are listed."""
-        limit = None if self.predictions.target.kind == "class" else WORST_ROWS
-        return self.figures() | {"mistakes": self.mistakes(limit)}
+        return self.figures() | {"mistakes": self.mistakes(self.predictions.kind.most_mistakes)}
 
     def figures(self) -> dict[str, Any]:
         """All of `to_dict` but the mistakes, which on a long table take longer than the rest."""
         is_undecided = (self._decisions.classes < 0) & (self._decisions.rule != REFUSED)
-        has_classes = self.predictions.target.kind == "class"
         ranking = {
             "auc_interval": self.auc_interval,
             "ks": self.ks,
             "calibration_slope": self.calibration_slope,
         }
-        figure = "precision" if has_classes else "mean"
+        figure = self.predictions.kind.rule_figure
         return self.predictions.summary.to_dict(self.costs) | {
             **self.scores,
             "undecided": self.undecided,
             "undecided_share": self.predictions.mean(is_undecided),
             "refused": self.refused,
-            **(ranking if has_classes else {}),
+            **(ranking if "auc" in self.scores else {}),
             "training_data": self.is_training_data,
             "rules": [
                 {"rule": label, "rows": each.rows, figure: getattr(each, figure), "decided": each.decided}
@@ -250,9 +212,12 @@ def evaluate_rows(
 ) -> Evaluation:
     rules, table = engine.rules, reading.table
     require_one_outcome(rules)
-    record = record if record.is_about(rules) else Record()
+    record = record.about(rules)
     decisions = engine.infer(table, scores=True)
-    predictions = _predictions(rules, reading, decisions, costs or record.costs_for(rules))
+    examples = reading.examples(rules.main.target)
+    predictions = kind_of(examples.target).predictions(
+        rules, decisions, examples, costs or record.costs_for(rules)
+    )
     return Evaluation(
         predictions.scores(),
         rule_statistics(engine, table, reading.labels, decisions, reading.weights),
@@ -266,30 +231,6 @@ def evaluate_rows(
         reading,
         decisions,
         predictions,
-    )
-
-
-def _predictions(
-    rules: RuleSet, reading: Labelled, decisions: Decisions, costs: Mapping[str, float]
-) -> Predictions:
-    target, labels = rules.target, reading.labels
-    assert target
-    if decisions.amounts is not None:
-        return Predictions.of_amounts(target, labels, decisions.amounts, reading.weights, reading.groups)
-    if (labels == UNKNOWN_CLASS).any():
-        labels = np.where(labels == UNKNOWN_CLASS, len(target.classes), labels)
-        target = replace(target, classes=(*target.classes, OTHER_CLASS))
-    unscored = decided_without_chances(rules, decisions) if gives_chances(rules) else None
-    return Predictions(
-        target,
-        labels,
-        decisions.classes,
-        decisions.scores,
-        costs,
-        reading.weights,
-        reading.groups,
-        ranks_only=unscored is None,
-        unscored=unscored if unscored is not None and unscored.any() else None,
     )
 
 
@@ -309,19 +250,15 @@ def _notes(rules: RuleSet, record: Record, reading: Labelled, decisions: Decisio
     if len(refused):
         (cause,) = refusal_causes(rules, reading.table, refused[:1])
         first = f"In row {reading.rows[refused[0]] + 1:,}, {cause}."
-        counting = ", of which none is right" * bool(rules.classes)
+        counting = ", of which none is right" if rules.classes else ""
         yield Note("rows-refused", f"Refused {counted(len(refused), 'row')}{counting}. {first}")
     if not rules.classes and (lacking := int(np.count_nonzero(decisions.classes < 0))):
         text = f"{counted(lacking, 'row')} got no amount. The figures count such rows as if given the mean."
         yield Note("rows-without-amount", text)
     if record.was_trained_on(reading.fingerprint):
-        validation = record.validation
-        known = f" On rows not learned from, {_main_figure(validation.scores)}." if validation else ""
-        text = f"this is the training data of these rules, so these figures flatter them.{known}"
+        text = "this is the training data of these rules, so these figures flatter them."
+        if record.validation:
+            name = headline_measure(record.validation.scores)
+            score = score_text(name, record.validation.scores[name])
+            text += f" On rows not learned from, {MEASURES[name].heading} was {score}."
         yield Note("training-data", text)
-
-
-def _main_figure(scores: Mapping[str, float | None]) -> str:
-    """The measure that sums the scores up, as in "accuracy was 91.0%"."""
-    name = next(name for name in ("accuracy", "r2", "rmse") if scores.get(name) is not None)
-    return f"{MEASURES[name].heading} was {score_text(name, scores[name])}"

@@ -8,7 +8,8 @@ from typing import Any
 
 import numpy as np
 
-from kb.engine.table import Array, Codes, Floats, Table
+from kb.engine.outcomes import kind_of
+from kb.engine.table import Array, Codes, Examples, Floats, Table
 from kb.grammar.messages import KbError, Note, option, phrase
 from kb.grammar.model import Attribute, Kind, RuleSet, Target
 from kb.learners.rows.costs import check_costs, require_classes
@@ -74,6 +75,9 @@ class Labelled:
     groups: Codes | None = None
     times: Floats | None = None
 
+    def examples(self, target: Target) -> Examples:
+        return Examples(self.table, target, self.labels, self.weights, self.groups, self.times)
+
 
 def choose_decision(rules: RuleSet, target: str | None) -> RuleSet:
     """The whole file, with the decision for `target` as the main one. None leaves the main one as it is."""
@@ -113,7 +117,7 @@ def read_rows(
     table, labels = reading.table, reading.labels
     assert labels is not None and reading.fingerprint is not None
     counts = True if reading.weights is None else reading.weights > 0
-    if not ((labels >= 0 if rules.classes else has_target(labels)) & counts).any():
+    if not (kind_of(rules.main.target).is_known(labels) & counts).any():
         cause = f"has a class of these rules ({listed(rules.classes)})" if rules.classes else "has an amount"
         cause = cause if len(labels) else "is in the table"
         notes = (" " + phrase(note) for note in reading.notes)

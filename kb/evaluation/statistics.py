@@ -1,18 +1,15 @@
-"""Measures what each rule does on rows whose outcome is known, and the table that it was fitted to."""
+"""Measures what each rule does on rows whose outcome is known."""
 
-import os
-from collections.abc import Mapping
 from dataclasses import replace
 
 import numpy as np
 
 from kb.engine.engine import Decisions, Engine, compile_tests
-from kb.engine.outcomes.confusion import share
-from kb.engine.table import Array, Examples, Floats, Table
+from kb.engine.outcomes.summaries import share
+from kb.engine.table import Array, Floats, Table
 from kb.grammar.lowering import Lowering
 from kb.grammar.model import RuleSet
-from kb.record import OTHERWISE_LABEL, RuleStatistics, Training, file_name
-from kb.tables.options import Data
+from kb.record import OTHERWISE_LABEL, RuleStatistics
 
 _MOST_CELLS = 2_000_000
 """Rules × rows whose degrees are in memory at once."""
@@ -104,20 +101,6 @@ def tally(rules: RuleSet, decisions: Decisions, weights: Array | None = None) ->
     return np.bincount(
         decisions.rule[by_rule], None if weights is None else weights[by_rule], len(rules.rules)
     )
-
-
-def training_statistics(rules: RuleSet, examples: Examples) -> dict[str, RuleStatistics]:
-    engine, labels = Engine(rules), (examples.under(rules.target) if rules.classes else examples).labels
-    return rule_statistics(engine, examples.table, labels, engine.infer(examples.table), examples.weights)
-
-
-def describe_training(
-    data: Data, fingerprint: str, examples: Examples, rules: RuleSet, left_out: Mapping[str, str]
-) -> Training:
-    source = file_name(os.fspath(data)) if isinstance(data, str | os.PathLike) else type(data).__name__
-    declared = examples.table.select(name for name in rules.attribute_by_name if name in examples.table)
-    ranges, name = value_ranges(declared), examples.target.name
-    return Training(source, fingerprint, examples.row_count, ranges, dict(left_out), target=name)
 
 
 def value_ranges(table: Table) -> dict[str, tuple[float, float]]:

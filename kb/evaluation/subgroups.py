@@ -42,7 +42,7 @@ class Subgroup:
     rows: int
     scores: dict[str, float | None]
     auc_interval: tuple[float, float] | None
-    classes: dict[str, dict[str, float | None]]
+    classes: dict[str, dict[str, float | None]] = field(default_factory=dict)
     means: dict[str, float] = field(default_factory=dict)
 
     def to_dict(self) -> dict[str, Any]:
@@ -70,21 +70,8 @@ def by_period(predictions: Predictions, times: Floats, column: Column) -> tuple[
 
 
 def _measured(name: str, rows: Predictions) -> Subgroup:
-    if rows.target.kind == "amount":
-        means = {"actual": rows.mean(rows.outcomes), "predicted": rows.mean(rows.predicted)}
-        return Subgroup(name, len(rows.outcomes), rows.scores(), None, {}, means)
-    confusion, scored = rows.confusion, rows.scored
-    classes = {
-        each.name: {
-            "actual": confusion.class_totals[each.name] / confusion.total,
-            "decided": confusion.decided_share(each.name),
-            "chance": scored.mean(scored.filled_chances[:, index]) if scored.has_chances else None,
-            "recall": each.recall,
-            "precision": each.precision,
-        }
-        for index, each in enumerate(confusion.by_class())
-    }
-    return Subgroup(name, confusion.row_count, rows.scores(), scored.auc_with_interval[1], classes)
+    interval = rows.scored.auc_with_interval[1]
+    return Subgroup(name, len(rows.outcomes), rows.scores(), interval, **rows.kind.breakdown(rows))
 
 
 def _values(column: Column, typed: Column, is_used: bool) -> Parts:

@@ -15,7 +15,7 @@ from kb.grammar import printer
 from kb.grammar.conditions import And, Or
 from kb.grammar.model import Decider, Otherwise, OtherwiseNearest, Rule, RuleSet, Stage
 from kb.grammar.phrases import print_part
-from kb.record import OTHERWISE_LABEL, RuleStatistics, Statistics, statistics_of
+from kb.record import OTHERWISE_LABEL, RuleStatistics, Statistics, by_decision
 
 
 class Limits(NamedTuple):
@@ -139,7 +139,7 @@ def lay_out(rules: RuleSet, statistics: Statistics, limits: Limits | None = None
         labels = _busiest_labels(rules, statistics, limits)
     decisions = []
     for decider in rules.deciders:
-        own = statistics_of(decider, rules, statistics)
+        own = by_decision(rules, statistics)[decider.target.name]
         stages = []
         for number, stage in enumerate(decider.stages, 1):
             shown = (rule for rule in stage.rules if labels is None or rule.label in labels)

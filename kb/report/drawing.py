@@ -12,8 +12,7 @@ from typing import Literal, NamedTuple
 
 import numpy as np
 
-from kb.engine.outcomes.confusion import Confusion
-from kb.engine.outcomes.curves import ClassCurves
+from kb.engine.outcomes.summaries import ClassCurves, Confusion
 from kb.engine.table import Codes, Floats
 from kb.extras import needs_extra
 from kb.grammar.problems import display_width, visible

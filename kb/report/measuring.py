@@ -4,8 +4,8 @@ import numpy as np
 
 from kb.base import KnowledgeBase
 from kb.engine.engine import REFUSED
-from kb.engine.outcomes import Predictions, decided_without_chances, gives_chances
-from kb.engine.table import Array, Column, Table
+from kb.engine.outcomes import Predictions, kind_of
+from kb.engine.table import Array, Column, Examples, Table
 from kb.evaluation.labelled import Labelled
 
 MOST_ROWS = 10_000
@@ -34,9 +34,5 @@ def with_column(table: Table, column: Column) -> Table:
 
 
 def predict(base: KnowledgeBase, table: Table, labels: Array) -> Predictions:
-    """A row that gets no amount counts as the mean."""
-    if base.target.kind == "amount":
-        return Predictions.of_amounts(base.target, labels, base.engine.decide(table), None, None)
-    decisions, costs = base.engine.infer(table, scores=True), base.record.costs_for(base.rules)
-    ranks_only = not gives_chances(base.rules) or bool(decided_without_chances(base.rules, decisions).any())
-    return Predictions(base.target, labels, decisions.classes, decisions.scores, costs, ranks_only=ranks_only)
+    examples, costs = Examples(table, base.target, labels), base.record.costs_for(base.rules)
+    return kind_of(base.target).predict(base.engine, examples, costs).with_every_row_scored()

@@ -18,14 +18,11 @@ from kb.caching import CachedFile, source_digest
 from kb.card import card_if_any, with_band_counts
 from kb.changes.diff import require_data_to_weigh
 from kb.changes.lines import Change, find_changes
-from kb.changes.verdict import print_score
-from kb.engine.outcomes import AmountSummary, Confusion, gives_chances
-from kb.engine.outcomes.curves import ClassCurves
+from kb.engine.outcomes import AmountSummary, Confusion, amount_text, gives_chances, print_score
+from kb.engine.outcomes.summaries import ClassCurves, commonest_mistakes
 from kb.engine.table import Examples
 from kb.evaluation.evaluate import evaluate_rows
 from kb.evaluation.labelled import Labelled
-from kb.evaluation.mistakes import commonest_mistakes
-from kb.evaluation.scores import amount_text
 from kb.extras import needs_extra
 from kb.files import Location
 from kb.grammar import printer

@@ -18,7 +18,7 @@ from kb.tables.binding import read_table
 from kb.tables.extras import Weight
 from kb.tables.formats.opening import open_source
 from kb.tables.options import Data, ReadOptions
-from kb.targets import fitted_target, focused, targets_in
+from kb.targets import focused, targets_in
 
 
 @dataclass(frozen=True, eq=False)
@@ -39,7 +39,7 @@ class MeasuredDecision:
 def read_measured(
     whole: KnowledgeBase, target: str | None, data: Data | None, options: ReadOptions, weight: Weight
 ) -> MeasuredDecision:
-    base = _decision(whole, target or fitted_target(whole))
+    base = _decision(whole, target or whole.record.fitted_target(whole.rules))
     if data is None:
         return MeasuredDecision(base, check_text(whole.rules, whole.ranges))
     if target is None and whole.rules.others and (names := targets_in(data, whole.rules, options)):

@@ -28,7 +28,7 @@ from kb.review.wrong_rules import WrongAmounts, WrongRules
 from kb.tables.binding import BoundTable, read_table
 from kb.tables.formats.opening import readable_again
 from kb.tables.options import Data, ReadOptions
-from kb.targets import as_main, focused, targets_in
+from kb.targets import focused, targets_in
 from kb.wording import counted, percent
 
 MOST_PROTOTYPES_TO_JUDGE = 20  # In a larger stage, prototypes are not checked one by one.
@@ -42,7 +42,7 @@ def check_on_data(base: KnowledgeBase, data: Data, options: ReadOptions) -> Find
     rules = base.rules
     with readable_again(data) as source:
         names = (targets_in(source, rules, options) if rules.others else []) or [base.target.name]
-        readings = {name: _read(as_main(rules, name), source, options) for name in names}
+        readings = {name: _read(rules.with_main(name), source, options) for name in names}
     labels = {name: each.labels for name, each in readings.items() if each.labels is not None}
     marks = (each.fingerprint for each in readings.values() if each.fingerprint)
     found = check_rows(base, readings[names[0]].table, labels, next(marks, None))

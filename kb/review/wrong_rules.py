@@ -5,8 +5,8 @@ from dataclasses import replace
 
 import numpy as np
 
-from kb.changes.verdict import print_score
 from kb.engine.engine import Engine
+from kb.engine.outcomes import print_score
 from kb.engine.table import Array, Codes
 from kb.evaluation.statistics import rule_statistics
 from kb.grammar.checks.findings import warn

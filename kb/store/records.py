@@ -2,12 +2,10 @@
 
 import json
 from collections.abc import Mapping
-from dataclasses import asdict
 from typing import Any
 
-from kb.engine.outcomes import AmountSummary
-from kb.engine.outcomes.confusion import Confusion
-from kb.engine.outcomes.curves import CalibrationBand, ClassCurves
+from kb.engine.outcomes.kind import KINDS
+from kb.engine.outcomes.summaries import CalibrationBand, ClassCurves, Confusion
 from kb.record import Distribution, Record, RuleStatistics, Subject, Training, Validation
 
 
@@ -18,7 +16,7 @@ def to_columns(record: Record) -> dict[str, Any]:
         "seed": record.seed,
         "hand_edited": record.hand_edited,
         "training": record.training and json.dumps(vars(record.training), default=vars),
-        "validation": record.validation and json.dumps(_validation_fields(record.validation)),
+        "validation": record.validation and json.dumps(_validation_fields(record.validation), default=vars),
         "statistics": json.dumps({label: vars(each) for label, each in record.statistics.items()}),
     }
 
@@ -52,24 +50,20 @@ def _distribution(fields: dict[str, Any]) -> Distribution:
 
 
 def _validation_fields(validation: Validation) -> dict[str, Any]:
-    fields = asdict(validation)
-    if isinstance(validation.summary, AmountSummary):
-        return fields
-    return {"accuracy": validation.accuracy, **fields.pop("summary"), **fields}
+    fields = {name: each for name, each in vars(validation).items() if name != "summary"}
+    return validation.summary.stored() | fields
 
 
 def _validation(fields: dict[str, Any]) -> Validation:
     """Older versions have only the folds and the counts."""
-    if "summary" in fields:
-        fields.update(summary=AmountSummary(**fields["summary"]), curves=())
-        return Validation(**fields)
-    weights, interval = fields.get("weights"), fields.get("auc_interval")
-    confusion = Confusion(tuple(fields["classes"]), _tuples(fields["counts"]), weights and _tuples(weights))
-    scores = {"accuracy": confusion.accuracy, "balanced_accuracy": confusion.balanced_accuracy}
+    summary = next(filter(None, (kind.read_summary(fields) for kind in KINDS.values())))
+    interval, scores = fields.get("auc_interval"), fields.get("scores", {})
+    if isinstance(summary, Confusion):
+        scores = {"accuracy": summary.accuracy, "balanced_accuracy": summary.balanced_accuracy} | scores
     return Validation(
         fields["folds"],
-        confusion,
-        scores | fields.get("scores", {}),
+        summary,
+        scores,
         interval and tuple(interval),
         tuple(map(_curves, fields.get("curves", ()))),
         fields.get("attribute_folds", {}),

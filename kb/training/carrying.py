@@ -1,9 +1,10 @@
-"""Learning again: checks that the rules to start from fit the table, and notes what is left behind."""
+"""Learning again: checks that old rules go with the table and the new ones, and notes what is left behind."""
 
 from collections.abc import Iterator
 from dataclasses import replace
 
 from kb.base import KnowledgeBase
+from kb.decide.examples import failing_examples
 from kb.engine.table import Examples
 from kb.grammar.messages import KbError, Note, Phrase, option
 from kb.grammar.model import Choice, Rule, RuleSet
@@ -11,12 +12,14 @@ from kb.grammar.parser import parse_rules
 from kb.grammar.printer import print_rules
 from kb.grammar.problems import RuleError
 from kb.grammar.shells import command_text
-from kb.learners.linked import needed_by_others
+from kb.learners.linked import needed_by_others, put_back
 from kb.learners.method import SEARCH_OPTIONS
 from kb.learners.writing.declarations import columns_behind
 from kb.learners.writing.kept_confidence import as_written
 from kb.record import Record, as_typed, file_name
 from kb.wording import listed
+
+_FIX = "nothing was saved; add a `keep` rule that makes sure of this case, or change the example"
 
 
 def check_carried(start: KnowledgeBase, given: RuleSet, examples: Examples) -> None:
@@ -37,7 +40,7 @@ def check_carried(start: KnowledgeBase, given: RuleSet, examples: Examples) -> N
     named += sorted(("choose", choice.conclusion) for choice in _thresholds(given))
     for line, conclusion in named:
         assert given.target
-        decided = f"`{given.target.name}`" + f" = `{conclusion}`" * bool(conclusion)
+        decided = f"`{given.target.name}` = `{conclusion}`" if conclusion else f"`{given.target.name}`"
         if given.target.name != target.name or conclusion not in (target.classes or ("",)):
             advice = "Drop " + option("start") + ", or " + option("target") + " and " + option("bins") + "."
             raise KbError(
@@ -60,23 +63,38 @@ def require_valid(rules: RuleSet, origin: KnowledgeBase) -> None:
         ) from None
 
 
+def merged_rules(origin: KnowledgeBase, fitted: RuleSet) -> RuleSet:
+    """The rules of `origin` with the fitted decision. They must load again, and pass all its examples."""
+    rules = put_back(origin.rules, fitted)
+    require_valid(rules, origin)
+    if problems := failing_examples(rules):
+        reworded = [
+            replace(each, message=f"with the new rules, {each.message}", fix=_FIX) for each in problems
+        ]
+        raise RuleError(reworded, origin.written or origin.text, origin.reference)
+    return rules
+
+
 def options_left_behind(start: KnowledgeBase | None, given: RuleSet, record: Record) -> Iterator[Note]:
     """Names the options of `start` that this run lacks, and that its text does not state."""
-    is_same_decision = start and start.record.is_about(given)
-    old, new = start.record.settings if start and is_same_decision else {}, record.settings
+    if start is None:
+        return
+    old, new = (
+        start.record.about(start.rules, given.target.name if given.target else None).settings,
+        record.settings,
+    )
     dropped = {key: old.get(key) for key in (*SEARCH_OPTIONS, "weight", "group", "time") if not new.get(key)}
     if not any(new.get(key) for key in ("recall", "budget", "costs")):
         dropped |= {key: old.get(key) for key in ("recall", "budget")}
-    if start:
-        # Before language 2, ignored columns and costs were only in the record. An ignored column that another
-        # decision uses still is.
-        is_stated = any(each.never_used for each in (*given.attributes, *given.lets))
-        theirs = needed_by_others(given)
-        ignored = (name for name in old.get("ignore", ()) if name in theirs or not is_stated)
-        dropped["ignore"] = [name for name in ignored if name not in new.get("ignore", ())]
-        if not (start.rules.costs or new.get("costs")):
-            dropped["costs"] = old.get("costs")
-    if start and (options := [option(key, value) for key, value in dropped.items() if value]):
+    # Before language 2, ignored columns and costs were only in the record. An ignored column that another
+    # decision uses still is.
+    is_stated = any(each.never_used for each in (*given.attributes, *given.lets))
+    theirs = needed_by_others(given)
+    ignored = (name for name in old.get("ignore", ()) if name in theirs or not is_stated)
+    dropped["ignore"] = [name for name in ignored if name not in new.get("ignore", ())]
+    if not (start.rules.costs or new.get("costs")):
+        dropped["costs"] = old.get("costs")
+    if options := [option(key, value) for key, value in dropped.items() if value]:
         text = f"{start.reference} was learned with " + as_typed(options)
         yield Note("options-left-behind", text + ", which " + option("start") + " does not carry over")
 

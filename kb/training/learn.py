@@ -7,9 +7,7 @@ from functools import partial
 from typing import Any
 
 from kb.base import KnowledgeBase
-from kb.card import with_band_counts
 from kb.evaluation.labelled import RowRoles, read_costs
-from kb.evaluation.statistics import describe_training, training_statistics
 from kb.files import Location
 from kb.grammar.conditions import Near
 from kb.grammar.messages import KbError, Note, option
@@ -23,10 +21,14 @@ from kb.record import Record
 from kb.store.names import name_from_path
 from kb.tables.extras import Weight
 from kb.tables.options import DEFAULTS, Data, ReadOptions
-from kb.training.carrying import check_carried, edits_left_behind, options_left_behind, require_valid
-from kb.training.counting import count_examples
-from kb.training.heavy_rows import heavy_rows
-from kb.training.linking import merged_rules, with_other_statistics
+from kb.training.carrying import (
+    check_carried,
+    edits_left_behind,
+    merged_rules,
+    options_left_behind,
+    require_valid,
+)
+from kb.training.recording import describe_training, heavy_rows, training_statistics
 from kb.training.request import LearningRequest
 from kb.training.validating import Shares, read_goal, validated
 
@@ -99,17 +101,14 @@ def learn(
         rules, validation = validated(
             rules, examples, learner, roles, goal, class_costs, chosen.seed, request
         )
-    statistics, whole = with_band_counts(training_statistics(rules, examples), rules, examples), rules
-    if start:
-        whole = merged_rules(start, rules)
-        statistics = with_other_statistics(start, examples.target.name, statistics)
-    training = describe_training(data, table.fingerprint, examples, rules, table.left_out)
-    counts = count_examples(whole, examples, table.for_counts.take(table.rows))
+    whole = merged_rules(start, rules) if start else rules
+    for_counts = table.for_counts.take(table.rows)
+    training = describe_training(data, table.fingerprint, examples, for_counts, rules, whole)
     record = replace(
         record,
-        training=replace(training, counts=counts),
+        training=replace(training, left_out=dict(table.left_out)),
         validation=validation if validate else None,
-        statistics=statistics,
+        statistics=training_statistics(rules, examples, start),
     )
     if name is None and isinstance(data, str | os.PathLike):
         name = name_from_path(data)

@@ -5,12 +5,9 @@ from dataclasses import replace
 from functools import partial
 
 from kb.base import KnowledgeBase
-from kb.card import with_band_counts
-from kb.engine.outcomes import MEASURES
+from kb.engine.outcomes import MEASURES, kind_of, score_text
 from kb.engine.table import Examples
 from kb.evaluation.labelled import RowRoles, choose_decision, read_rows, require_one_outcome
-from kb.evaluation.scores import score_text
-from kb.evaluation.statistics import describe_training, training_statistics
 from kb.files import Location
 from kb.grammar.messages import KbError, Note, Phrase, option
 from kb.grammar.model import RuleSet, Target
@@ -23,10 +20,8 @@ from kb.monitoring.population import counted_attributes
 from kb.record import Record, Training
 from kb.tables.extras import Weight
 from kb.tables.options import DEFAULTS, Data, ReadOptions
-from kb.training.carrying import require_valid
-from kb.training.counting import count_examples
-from kb.training.heavy_rows import heavy_rows
-from kb.training.linking import merged_rules, with_other_statistics
+from kb.training.carrying import merged_rules, require_valid
+from kb.training.recording import describe_training, heavy_rows, training_statistics
 from kb.training.request import NoteKeeper
 from kb.training.validating import Shares, read_goal, validated
 from kb.wording import counted
@@ -62,16 +57,13 @@ def refit(
         raise KbError("no-rules", f"{base.reference} has no rules to fit. " + how + " learns some.")
     require_one_outcome(given)
     _require_points(given, given.target)
-    old = base.record if base.record.is_about(given) else Record(hand_edited=base.record.hand_edited)
+    old = base.record.about(base.rules, given.target.name)
     if balanced is None:
         balanced = bool(old.settings.get("balanced"))
     roles, goal = RowRoles.of(weight, sample_weight, group, time), read_goal(recall, budget, given.target)
     reading = read_rows(given.only(), data, options, roles, to_count=counted_attributes(base.rules))
-    examples = Examples(
-        reading.table, given.target, reading.labels, reading.weights, reading.groups, reading.times
-    )
-    if given.classes:
-        examples = examples.take((reading.labels >= 0).nonzero()[0])
+    known = kind_of(given.target).is_known(reading.labels).nonzero()[0]
+    examples = reading.examples(given.target).take(known)
     fit = partial(refit_rules, given, balanced=balanced)
     monitor = NoteKeeper()
     rules, validation = fit(examples, monitor=monitor), None
@@ -85,21 +77,18 @@ def refit(
         )
         validation = replace(validation, dealing=dealing)
     kept = {key: each for key, each in old.settings.items() if key not in _OF_ONE_FIT}
-    training = describe_training(data, reading.fingerprint, examples, rules, {})
-    whole = merged_rules(base, rules)
-    rows = reading.rows[reading.labels >= 0] if given.classes else reading.rows
-    training = replace(training, counts=count_examples(whole, examples, reading.for_counts.take(rows)))
+    whole, rows = merged_rules(base, rules), reading.rows[known]
+    training = describe_training(
+        data, reading.fingerprint, examples, reading.for_counts.take(rows), rules, whole
+    )
     record = replace(
         old,
         settings={**kept, "balanced": balanced, **roles.settings(), **(goal.settings() if goal else {})},
         training=_after_refit(old.training, training),
         # The conditions are the same in every fold, so counting their attributes would say nothing.
         validation=validation and replace(validation, attribute_folds={}),
-        statistics=with_other_statistics(
-            base, given.target.name, with_band_counts(training_statistics(rules, examples), rules, examples)
-        ),
+        statistics=training_statistics(rules, examples, base),
     )
-    fitted = KnowledgeBase(whole, base.name, record=record)
     notes = (
         *reading.notes,
         *monitor.notes,
@@ -108,11 +97,11 @@ def refit(
         *(() if goal else _goal_dropped(base, old)),
         _improvement_note(given.only(), rules, examples),
     )
-    return replace(fitted, notes=notes)
+    return KnowledgeBase(whole, base.name, record=record, notes=notes)
 
 
 def _require_points(rules: RuleSet, target: Target) -> None:
-    if target.kind == "amount" and not any(stage.traits.concludes == "points" for stage in rules.stages):
+    if not target.classes and not any(stage.traits.concludes == "points" for stage in rules.stages):
         raise KbError(
             "nothing-to-fit",
             f"`{target.name}` is an amount without a `score` stage, so it has no points to fit. Amounts that "
@@ -141,7 +130,7 @@ def _after_refit(old: Training | None, new: Training) -> Training:
 
 
 def _improvement_note(old: RuleSet, new: RuleSet, examples: Examples) -> Note:
-    name = "accuracy" if new.classes else "rmse"
+    name = kind_of(examples.target).plain_measure
     before, after = (score_text(name, MEASURES[name].of(predict(each, examples))) for each in (old, new))
     return Note(
         "refitted",

@@ -7,7 +7,7 @@ from typing import Any, Literal
 
 import numpy as np
 
-from kb.engine.outcomes.confusion import Confusion
+from kb.engine.outcomes import Confusion, kind_of
 from kb.engine.table import Examples
 from kb.evaluation.labelled import RowRoles, by_class
 from kb.grammar.messages import KbError, Note, option, phrase
@@ -66,9 +66,8 @@ def validated(
             raise KbError(
                 "goal-unmet", option(goal.kind) + " has no rows to set a threshold on" + cause
             ) from None
-        monitor.note(
-            Note("not-validated", f"{'accuracy' if rules.classes else 'the error'} was not measured" + cause)
-        )
+        measured = kind_of(examples.target).words.measured
+        monitor.note(Note("not-validated", f"{measured} was not measured" + cause))
         return rules, None
     if goal:
         rules, trials = meet_goal(goal, rules, examples, trials, splits)

@@ -16,7 +16,7 @@ from sklearn.svm import SVC
 from sklearn.tree import DecisionTreeClassifier
 
 import kb
-from kb.comparison.baselines.estimators import MOST_CATEGORIES, MixedNaiveBayes, build_pipeline
+from kb.comparison.baselines import MOST_CATEGORIES, MixedNaiveBayes, build_pipeline
 from kb.learners.baselines import BASELINES
 from kb.learners.validation import deal_folds
 from kb.sklearn import ReductSelector

@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 from scipy import stats
 
-from kb.comparison.diagram import draw_ranks
+from kb.comparison.outputs import draw_ranks
 from kb.comparison.ranks import f_tail, rank_methods
 
 # The ranks of table 6 in Demšar (2006), "Statistical comparisons of classifiers over multiple data sets".

@@ -1,15 +1,19 @@
-"""The confusion matrix, and the figures that follow from it."""
+"""What is kept of a test once its rows are gone: a confusion matrix, a summary of amounts, and curves."""
 
 from __future__ import annotations
 
 import math
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
-from statistics import fmean
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
     from kb.engine.table import Codes, Floats
+
+_MOST_MISTAKES = 15
+
+Cell = tuple[str, str, int]
+"""The actual class, the decided class, and how many rows have both."""
 
 
 @dataclass(frozen=True)
@@ -96,7 +100,12 @@ class Confusion:
     @property
     def balanced_accuracy(self) -> float:
         """The mean recall of the classes that have rows."""
-        return fmean(result.recall for result in self.by_class() if result.recall is not None)
+        return self.macro_average(lambda each: each.recall or 0)
+
+    def macro_average(self, of_class: Callable[[ClassResult], float]) -> float:
+        """The plain mean of a figure over the classes that have rows."""
+        figures = [of_class(each) for each in self.by_class() if each.recall is not None]
+        return math.fsum(figures) / len(figures)
 
     @property
     def majority(self) -> str:
@@ -164,6 +173,83 @@ class Confusion:
             },
         }
 
+    def stored(self) -> dict[str, Any]:
+        return {"accuracy": self.accuracy, **vars(self)}
+
 
 def share(part: float, whole: float) -> float | None:
     return part / whole if whole else None
+
+
+def filled_cells(confusion: Confusion) -> Iterator[Cell]:
+    """The cells that have any rows, apart from those of undecided rows."""
+    for actual, row in zip(confusion.classes, confusion.counts, strict=True):
+        for decided, count in zip(confusion.classes, row, strict=False):
+            if count:
+                yield actual, decided, count
+
+
+def commonest_mistakes(confusion: Confusion) -> list[Cell]:
+    mistakes = (cell for cell in filled_cells(confusion) if cell[0] != cell[1])
+    return sorted(mistakes, key=lambda cell: -cell[2])[:_MOST_MISTAKES]
+
+
+@dataclass(frozen=True)
+class AmountSummary:
+    """The true amounts that a model was tested on.
+
+    `deviation` is the RMSE of always answering `mean`, and `absolute_deviation` is its MAE.
+    """
+
+    row_count: int
+    mean: float
+    deviation: float
+    absolute_deviation: float = 0.0
+
+    def to_dict(self, costs: Mapping[str, float]) -> dict[str, Any]:
+        """As `Confusion.to_dict`. No cost applies to an amount."""
+        baselines = {"baseline_mae": self.absolute_deviation, "baseline_rmse": self.deviation}
+        return {"rows": self.row_count, "mean": self.mean, **baselines}
+
+    def stored(self) -> dict[str, Any]:
+        return {"summary": dict(vars(self))}
+
+
+Summary = Confusion | AmountSummary
+
+
+@dataclass(frozen=True)
+class CalibrationBand:
+    """Rows with similar chances of a class: their mean `chance`, and the share `observed` to be of it."""
+
+    rows: int
+    chance: float
+    observed: float
+
+
+@dataclass(frozen=True)
+class CutOff:
+    """What follows from flagging every row whose chance of a class is at least `chance`. All are shares."""
+
+    chance: float
+    flagged: float
+    recall: float
+    precision: float
+    false_alarm_rate: float
+
+
+@dataclass(frozen=True)
+class ClassCurves:
+    """One class against the rest.
+
+    `roc` has points (false alarm rate, recall) from (0, 0) to (1, 1), and `ks` is the greatest gap between
+    the two. `bands` rise in chance. `slope` is the calibration slope: 1 is right, and less is overconfident.
+    Scores that are not chances have no bands and no slope.
+    """
+
+    name: str
+    auc: float
+    ks: float
+    roc: tuple[tuple[float, float], ...]
+    bands: tuple[CalibrationBand, ...] = ()
+    slope: float | None = None

@@ -1,1 +1,0 @@
-"""Fits the scikit-learn baselines that `kb.learners.baselines` lists."""
