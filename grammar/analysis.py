@@ -10,7 +10,7 @@ from typing import Literal, NamedTuple
 from kb.grammar.conditions import Condition
 from kb.grammar.model import RuleSet
 from kb.grammar.problems import Problem
-from kb.grammar.syntax.statements import SourceStatement, Span
+from kb.grammar.syntax.statements import SourceStatement, TextRange
 
 SymbolKind = Literal["column", "category", "definition", "label", "stage", "term", "concept", "scale"]
 
@@ -27,7 +27,7 @@ class Symbol(NamedTuple):
 
 
 class Mention(NamedTuple):
-    span: Span
+    span: TextRange
     symbol: Symbol
     is_declaration: bool
 
@@ -43,7 +43,7 @@ class Analysis:
     rules: RuleSet
     problems: tuple[Problem, ...] = ()
     mentions: tuple[Mention, ...] = ()
-    tests: tuple[tuple[Span, Condition], ...] = ()
+    tests: tuple[tuple[TextRange, Condition], ...] = ()
     statements: Sequence[SourceStatement] = field(default=(), repr=False)
 
     def symbol_at(self, line: int, column: int) -> Symbol | None:

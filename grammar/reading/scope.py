@@ -12,7 +12,7 @@ from kb.grammar.limits import MIN_SPREAD
 from kb.grammar.model import Attribute, Layout, Target
 from kb.grammar.syntax.hints import comma_in_number
 from kb.grammar.syntax.mistakes import AlreadyReported, Errors, Mistake, guess, shown, some_of
-from kb.grammar.syntax.statements import SourceStatement, Span
+from kb.grammar.syntax.statements import SourceStatement, TextRange
 from kb.grammar.syntax.tokens import Token
 from kb.grammar.times import read_date, read_quantity
 from kb.grammar.words import read_number
@@ -42,8 +42,8 @@ class Scope:
     attributes: dict[str, Attribute] = field(default_factory=dict)
     names: dict[tuple[str, ...], dict[str, Layout]] = field(default_factory=dict)
     broken: set[tuple[str, str]] = field(default_factory=set)
-    mentions: dict[Span, Mention] = field(default_factory=dict)
-    tests: list[tuple[Span, Condition]] = field(default_factory=list)
+    mentions: dict[TextRange, Mention] = field(default_factory=dict)
+    tests: list[tuple[TextRange, Condition]] = field(default_factory=list)
 
     @property
     def layout(self) -> Layout:

@@ -23,7 +23,7 @@ _KEYWORD = re.compile(rf"\s*+([a-z]++)(?![\w.-]|(?:{BARE_WORD})?\s*+[:：])", re
 _UNTITLED_EXAMPLE = re.compile(r"\s*+(example)\s*+[:：](?!\s*+(?:if|always)\b(?!\s*+=))", re.I)
 
 
-class Span(NamedTuple):
+class TextRange(NamedTuple):
     """A stretch of text. Lines and columns count from 1, and the end is just after its last character."""
 
     line: int
@@ -52,15 +52,15 @@ class SourceStatement:
         line = self.layout.line + self.code.count("\n", 0, offset)
         return Layout(line, offset - self.code.rfind("\n", 0, offset))
 
-    def span(self, start: int, end: int) -> Span:
+    def span(self, start: int, end: int) -> TextRange:
         first, last = self.place(start), self.place(end)
-        return Span(first.line, first.column, last.line, last.column)
+        return TextRange(first.line, first.column, last.line, last.column)
 
     @property
-    def whole(self) -> Span:
+    def whole(self) -> TextRange:
         return self.span(self.layout.column - 1, len(self.code))
 
-    def word_at(self, line: int, column: int) -> Span:
+    def word_at(self, line: int, column: int) -> TextRange:
         """The word, string or symbol that starts at this place."""
         above = self.code.split("\n")[: line - self.layout.line]
         start = sum(len(each) + 1 for each in above) + column - 1
