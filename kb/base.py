@@ -17,7 +17,7 @@ from kb.grammar.printer import print_rules
 from kb.grammar.problems import Problem, RuleError
 from kb.record import Record
 from kb.tables.options import DEFAULTS, Data, ReadOptions
-from kb.wording import counted
+from kb.wording import all_shown, counted, shown
 
 if TYPE_CHECKING:
     import pandas
@@ -203,6 +203,16 @@ class KnowledgeBase:
         offered: dict[str, object] = {"statistics": self.record.statistics, "labels_of": labels_of}
         offered |= {"dialect": dialect, "table": table, "scores": scores, "reasons": reasons}
         return writers()[format](self.rules, **{key: offered[key] for key in FORMATS[format].options})
+
+    def only(self, target: str | None = None) -> KnowledgeBase:
+        """The main or the named decision and those it uses, with the record if that is about it."""
+        names = [each.target.name for each in self.rules.deciders]
+        if target is not None and target not in names:
+            fault = f" names {shown(target)}, but {self.reference} decides only {all_shown(names)}"
+            raise KbError("unknown-target", option("target") + fault)
+        if not self.rules.others:
+            return self
+        return replace(self, rules=self.rules.only(target), record=self.record.about(self.rules, target))
 
     def edited(self, changed: str | RuleSet, source: str = "<text>") -> KnowledgeBase:
         """The knowledge base after a hand edit. It keeps the measurements that the edit leaves true."""

@@ -1,30 +1,41 @@
 """Fits the points and confidences of existing rules again. Conditions and `keep` rules stay as they are."""
 
+import math
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
+from typing import NamedTuple
 
 import numpy as np
 
 from kb.engine.buffers import pack_mask
 from kb.engine.engine import UNDECIDED, Engine, evaluate
+from kb.engine.outcomes import kind_of
 from kb.engine.table import Array, Examples, Floats
 from kb.grammar.conditions import Condition
 from kb.grammar.graph.stages import STOPPED
 from kb.grammar.lowering import Lowering, is_crisp
 from kb.grammar.messages import KbError
-from kb.grammar.model import Attribute, Otherwise, Rule, RuleSet, Stage
+from kb.grammar.model import DECIMALS, Attribute, Otherwise, Rule, RuleSet, Stage
 from kb.learners import linked
-from kb.learners.additive.fitter import AdditiveProblem, Fit
+from kb.learners.additive.fitter import AdditiveProblem, Fit, Priors
 from kb.learners.additive.losses import Loss, loss_for
 from kb.learners.additive.regularisation import TYPICAL_OVERLAP, class_overlap, regularisation
 from kb.learners.additive.stage import always_rules
 from kb.learners.additive.terms import ScoreTerm, singles
 from kb.learners.method import Monitor
 from kb.learners.methods.card.refit import refit_card
-from kb.learners.refit_amounts import AmountsRefit, fit_amounts
+from kb.learners.methods.scorecard.amounts.noise import Amounts
+from kb.learners.methods.scorecard.amounts.prices import prices_after
+from kb.learners.methods.scorecard.amounts.totals import level, sums_of
 from kb.learners.rows.costs import require_classes, row_weights, saying_if_balanced
 from kb.learners.rows.directions import check_directions, leaning
+from kb.learners.rows.outsized import (
+    Outsized,
+    evidence,
+    outsized_amounts,
+    outsized_errors,
+)
 from kb.learners.rows.sampling import sampled_if_long
 from kb.learners.writing.carrying import points_of, rows_that_count
 from kb.learners.writing.confidence import estimated_confidence, risk_reason
@@ -36,6 +47,11 @@ _EVALUATIONS = 300
 """Far more than a learner spends on a fit, since this is the only one that must converge."""
 _MOST_ROWS, _MOST_CELLS = 200_000, 20_000_000
 """Points are fitted to a sample past so many rows, or rows × (classes + rules with degrees)."""
+_REWEIGHTINGS = 6
+"""How often the rows are weighed again by their residuals. Outliers count for less each time."""
+_EVALUATIONS_PER_REWEIGHTING = 100
+_DIGITS = 3
+"""Points are rounded to this many digits of the amounts' spread."""
 
 _Shares = tuple[tuple[str, int], ...]
 """The labels of the rules that get a term's points, each with a sign."""
@@ -74,10 +90,8 @@ def refit_rules(
         if examples.row_count:
             if stage.odds:
                 stage = refit_card(alone, examples, fresh)
-            elif stage.traits.concludes == "points" and not rules.classes:
-                stage = _refit_amounts(alone, examples, fresh, monitor)
             elif stage.traits.concludes == "points":
-                stage = _refit_points(alone, examples, fresh, monitor)
+                stage = _REFIT_BY_LOSS[kind_of(examples.target).loss](alone, examples, fresh, monitor)
             elif stage.traits.uses_confidence and rules.classes:
                 stage = _refit_confidences(alone, examples, share_of)
             decided = Engine(alone.revised(stages=(stage,))).infer(examples.table).classes
@@ -135,7 +149,7 @@ def _confidence(examples: Examples, rows: Array | slice, right: Array, share: fl
     return estimated_confidence(float(weights[right[rows]].sum()), float(weights.sum()), share)
 
 
-def _refit_points(alone: RuleSet, examples: Examples, fresh: Iterator[str], monitor: Monitor) -> Stage:
+def _refit_class_points(alone: RuleSet, examples: Examples, fresh: Iterator[str], monitor: Monitor) -> Stage:
     """The only stage of `alone`, with new points. New `always` rules take their labels from `fresh`."""
     stage = alone.stages[0]
     free = [rule for rule in stage.rules if not rule.keep]
@@ -153,30 +167,6 @@ def _refit_points(alone: RuleSet, examples: Examples, fresh: Iterator[str], moni
     )
     added = (replace(rule, label=next(fresh)) for rule in intercepts.values())
     return replace(stage, rules=(*refitted, *added))
-
-
-def _refit_amounts(alone: RuleSet, examples: Examples, fresh: Iterator[str], monitor: Monitor) -> Stage:
-    """As `_refit_points`, for an amount. The first `always` rule that is not kept sets the level."""
-
-    def fit_points(part: RuleSet, rows: Examples) -> dict[str, float]:
-        rows, weights, _, terms = _problem(part, rows, monitor)
-        fitted, decimals = fit_amounts(rows, weights, terms)
-        points = _by_label(part.rules, terms, fitted)
-        return {label: round(each, decimals) + 0.0 for label, each in points.items()}
-
-    rules = alone.rules
-    if all(rule.condition or rule.keep for rule in rules):
-        rules += (Rule(next(fresh), None, ""),)
-    free, kept = (
-        [rule for rule in rules if rule.condition and not rule.keep],
-        [rule for rule in rules if rule.keep],
-    )
-    base, fitted = AmountsRefit(alone, fit_points).fitted(free, kept, examples)
-    points = {rule.label: rule.points for rule in (*kept, *fitted)}
-    points[next(rule.label for rule in rules if rule.label not in points)] = base
-    return replace(
-        alone.stages[0], rules=tuple(replace(rule, points=points.get(rule.label, 0.0)) for rule in rules)
-    )
 
 
 def _by_label(free: Sequence[Rule], terms: list[ScoreTerm], fitted: list[float]) -> dict[str, float]:
@@ -244,3 +234,130 @@ def _free_moves(rules: list[Rule], classes: tuple[str, ...], towards: int) -> It
             if all(own in label_of for own in written):
                 yield gaining, tuple((label_of[own], sign) for own in written)
                 break
+
+
+def _refit_amounts(alone: RuleSet, examples: Examples, fresh: Iterator[str], monitor: Monitor) -> Stage:
+    """As `_refit_class_points`, so that the results add up to the table's total.
+
+    The first `always` rule that is not kept sets the level.
+    """
+    rules = alone.rules
+    if all(rule.condition or rule.keep for rule in rules):
+        rules += (Rule(next(fresh), None, ""),)
+    kept = [rule for rule in rules if rule.keep]
+    free = [rule for rule in rules if rule.condition and not rule.keep]
+    base, fitted = _AmountsRefit(alone, monitor).fitted(free, kept, examples)
+    points = {rule.label: rule.points for rule in (*kept, *fitted)}
+    points[next(rule.label for rule in rules if rule.label not in points)] = base
+    return replace(
+        alone.stages[0], rules=tuple(replace(rule, points=points.get(rule.label, 0.0)) for rule in rules)
+    )
+
+
+class _SegmentRule(NamedTuple):
+    """The rows `inside` a segment are those where the rule's degree is not `usual`, which is 0 or 1."""
+
+    rule: Rule
+    inside: Array
+    usual: float
+
+
+class _AmountsRefit:
+    """Refits the only stage of `alone`. A segment of outsized amounts is fitted apart, as in learning."""
+
+    def __init__(self, alone: RuleSet, monitor: Monitor) -> None:
+        self._alone, self._monitor = alone, monitor
+
+    def fitted(
+        self, free: Sequence[Rule], fixed: Sequence[Rule], examples: Examples
+    ) -> tuple[float, list[Rule]]:
+        """The points of an `always` rule, and the `free` rules with new points, around the `fixed` ones."""
+        given = self._sums(fixed, examples)
+        unexplained = examples.labels - given
+        if segment := self._segment(free, examples, outsized_amounts(unexplained)):
+            return self._fitted_apart(segment, free, fixed, examples)
+        rules = self._fitted_together(free, replace(examples, labels=unexplained))
+        sums = given + self._sums(rules, examples)
+        missed = outsized_errors(examples.labels - sums, unexplained, row_weights(examples, balanced=False))
+        if segment := self._segment(free, examples, missed):
+            return self._fitted_apart(segment, free, fixed, examples)
+        return level(examples, sums), rules
+
+    def _fitted_together(self, free: Sequence[Rule], examples: Examples) -> list[Rule]:
+        part = self._alone.revised(stages=(replace(self._alone.stages[0], rules=tuple(free)),))
+        examples, weights, _, terms = _problem(part, examples, self._monitor)
+        fitted, decimals = _fit_amounts(examples, weights, terms)
+        points = _by_label(free, terms, fitted)
+        return [replace(rule, points=round(points[rule.label], decimals) + 0.0) for rule in free]
+
+    def _fitted_apart(
+        self, segment: _SegmentRule, free: Sequence[Rule], fixed: Sequence[Rule], examples: Examples
+    ) -> tuple[float, list[Rule]]:
+        """Fits the rules that vary outside the segment to those rows, and the others to the rows inside."""
+        outside, inside = (examples.take(np.flatnonzero(each)) for each in (~segment.inside, segment.inside))
+        degrees = ((rule, self._degrees(rule, outside)) for rule in free)
+        constant = {rule: float(each[0]) for rule, each in degrees if each.min() == each.max()}
+        base, outer = self.fitted([rule for rule in free if rule not in constant], fixed, outside)
+        _, inner = self.fitted(list(constant), [*fixed, *outer], inside)
+        others = [rule for rule in inner if rule.label != segment.rule.label]
+        usual = {rule.label: degree for rule, degree in constant.items()}
+        base -= sum(usual[rule.label] * (rule.points or 0) for rule in others)
+        sums = base + self._sums([*fixed, *outer, *others], inside)
+        points = level(inside, sums, self._degrees(segment.rule, inside) - segment.usual)
+        if points * leaning(segment.rule, self._alone) < 0:
+            points = 0.0
+        base = float(f"{base - segment.usual * points:.15g}")
+        return base, [*outer, *others, replace(segment.rule, points=points)]
+
+    def _segment(
+        self, free: Sequence[Rule], examples: Examples, candidates: Iterable[Outsized]
+    ) -> _SegmentRule | None:
+        """The rule that best gathers the first set of rows for which one does better than chance."""
+        for marked, sign in candidates:
+            best, most = None, prices_after((), examples.row_count, max(len(free), 1), 1.0, 1.0).first
+            for segment in self._sides(free, examples, sign):
+                if (gain := evidence(marked, segment.inside)) > most:
+                    best, most = segment, gain
+            if best:
+                return best
+        return None
+
+    def _sides(self, free: Sequence[Rule], examples: Examples, sign: int) -> Iterator[_SegmentRule]:
+        """The rows where each rule holds, and where it fails, if directions let them move by this sign."""
+        for rule in free:
+            degrees, towards = self._degrees(rule, examples), leaning(rule, self._alone)
+            for usual, move in ((0.0, sign), (1.0, -sign)):
+                if move * towards >= 0:
+                    yield _SegmentRule(rule, degrees != usual, usual)
+
+    def _degrees(self, rule: Rule, examples: Examples) -> Floats:
+        return self._sums([replace(rule, points=1.0)], examples)
+
+    def _sums(self, rules: Sequence[Rule], examples: Examples) -> Floats:
+        return sums_of(rules, self._alone, examples.table)
+
+
+def _fit_amounts(examples: Examples, weights: Floats, terms: Sequence[ScoreTerm]) -> tuple[list[float], int]:
+    """Each term's points in the target's units, and the decimals to round them to."""
+    if examples.labels.min() == examples.labels.max():
+        return [0.0] * len(terms), DECIMALS
+    amounts = Amounts(examples, weights)
+    terms = [replace(term, ridge=Priors().points / amounts.spread) for term in terms]
+    # All rows count at first, so that a rule for a few large amounts fits them before they seem outliers.
+    fit = amounts.problem(np.full(len(weights), 1 / amounts.spread)).fit(
+        amounts.start().intercepts, terms, _EVALUATIONS_PER_REWEIGHTING
+    )
+    for _ in range(_REWEIGHTINGS):
+        noise = amounts.noise(fit)
+        fit = amounts.problem(noise.trust() / noise.variance).fit(
+            fit.intercepts, fit.terms, _EVALUATIONS_PER_REWEIGHTING
+        )
+    noise = amounts.noise(fit)
+    fit = amounts.problem(noise.influence() / noise.variance).fit(
+        fit.intercepts, fit.terms, _EVALUATIONS_PER_REWEIGHTING
+    )
+    decimals = _DIGITS - 1 - math.floor(math.log10(amounts.scale))
+    return [amounts.scale * term.points for term in fit.terms], decimals
+
+
+_REFIT_BY_LOSS = {"log_loss": _refit_class_points, "squared_error": _refit_amounts}

@@ -91,7 +91,7 @@ def meet_goal(
     falling, step_of_row = np.unique(-_chances(rules, examples, goal), return_inverse=True)
     tested = [examples.take(split.test) for split in splits]
     held_out = [
-        _dealt_by_rank(step_of_row[split.test], _chances(trial.rules, rows, goal), weights[split.test])
+        _matched_by_rank(step_of_row[split.test], _chances(trial.rules, rows, goal), weights[split.test])
         for trial, rows, split in zip(trials, tested, splits, strict=True)
     ]
     predictions = pooled(trials)
@@ -124,14 +124,14 @@ def _chances(rules: RuleSet, examples: Examples, goal: ThresholdGoal) -> Floats:
     return np.where(none_flagged.classes == own, _ALWAYS, reachable)
 
 
-def _dealt_by_rank(steps: Array, chances: Floats, weights: Floats) -> Array:
-    """The rows' steps, dealt out again in the order of another model's chances. Lots break its ties."""
+def _matched_by_rank(steps: Array, chances: Floats, weights: Floats) -> Array:
+    """The rows' steps, reassigned in the order of another model's chances. Ties fall at random."""
     by_step = steps.argsort(kind="stable")
     by_chance = np.lexsort((np.random.default_rng(0).permutation(len(chances)), -chances))
     places = weights[by_step].cumsum().searchsorted(weights[by_chance].cumsum() * (1 - _ROUNDING))
-    dealt = np.empty_like(steps)
-    dealt[by_chance] = steps[by_step].take(places, mode="clip")
-    return dealt
+    matched = np.empty_like(steps)
+    matched[by_chance] = steps[by_step].take(places, mode="clip")
+    return matched
 
 
 def _steps_flagged(goal: ThresholdGoal, on_table: _Steps, on_tests: _Steps) -> int:

@@ -13,6 +13,7 @@ from kb.engine.engine import REFUSED, Decisions, Engine
 from kb.engine.outcomes import MEASURES, OutcomeKind, Predictions, kind_of, print_score
 from kb.engine.outcomes.kind import RowComparison, Side, plain_values
 from kb.engine.table import Array, Examples
+from kb.evaluation.labelled import targets_in
 from kb.explain.results import rule_labels
 from kb.grammar.messages import KbError, Note, option
 from kb.grammar.model import Attribute, RuleSet, Target
@@ -20,7 +21,6 @@ from kb.tables.binding import BoundTable, read_table
 from kb.tables.extras import Weight
 from kb.tables.formats.opening import readable_again
 from kb.tables.options import Data, ReadOptions
-from kb.targets import focused, targets_in
 from kb.wording import counted, percent, shown
 
 SIGNIFICANCE_LEVEL = 0.05
@@ -192,13 +192,13 @@ def measure_effect(
     target: str | None = None,
 ) -> Effect:
     """Judges one target, which is the later side's main one unless it is named."""
-    later = focused(after, target)
+    later = after.only(target)
     name, kind = later.target.name, kind_of(later.target)
     targets = (each.target for each in before.rules.deciders)
     if not any((each.name, each.kind, each.cuts) == (name, kind.name, later.target.cuts) for each in targets):
         fault = f"{before.reference} and {after.reference} have different targets"
         raise KbError("targets-differ", fault + "; leave out " + option("data"))
-    earlier = focused(before, name)
+    earlier = before.only(name)
     with readable_again(data) as source:
         readings = _read_for_both(
             before.rules.with_main(name), after.rules.with_main(name), source, options, weight

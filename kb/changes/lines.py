@@ -27,88 +27,6 @@ _UNLISTED = {
 }
 
 
-def attribute_differences(old: Attribute, new: Attribute) -> list[str]:
-    """What differs in meaning. It is empty where nothing does but the typical values."""
-    found = [f"now {new.kind}, was {old.kind}"] * (old.kind != new.kind)
-    if old.formula != new.formula:
-        found.append(
-            "formula" if old.formula and new.formula else "now worked out" if new.formula else "now read"
-        )
-    for verb, own, other in (("adds", new, old), ("drops", old, new)):
-        others = set(other.categories)
-        if names := [quote(name) for name in own.categories if name not in others]:
-            found.append(f"{verb} {listed(names, _CATEGORIES_NAMED)}")
-    if old.ordered != new.ordered:
-        found.append("now ordered" if new.ordered else "no longer ordered")
-    elif new.ordered and not found and old.categories != new.categories:
-        found.append("in another order")
-    if old.unlisted != new.unlisted:
-        found.append(_UNLISTED[new.unlisted])
-    same_codes = set(old.missing) == set(new.missing)
-    was, now = (
-        clauses_of(replace(each, unlisted="allowed", missing=() if same_codes else each.missing))
-        for each in (old, new)
-    )
-    for topic in was | now:
-        if topic not in now:
-            found.append(f"no longer `{was[topic]}`")
-        elif was.get(topic) != now[topic]:
-            found.append(f"now `{now[topic]}`" + (f" (was `{was[topic]}`)" if topic in was else ""))
-    return found + ["other typical values"] * bool(found and typical_weights(old) != typical_weights(new))
-
-
-def typical_weights(attribute: Attribute) -> dict[Value | None, float]:
-    """The weight of each typical value, however they are ordered or repeated."""
-    weights: dict[Value | None, float] = defaultdict(float)
-    for value, weight in attribute.typical_weights():
-        weights[value] += weight
-    return {value: _rounded(weight) for value, weight in weights.items() if weight}
-
-
-def by_degree(test: Test) -> Test:
-    """The test as a stage that weighs degrees sees it, where `> 5 ± 2` is `> 3 fully at 7`."""
-    if isinstance(test, Every | Some):
-        return replace(test, parts=tuple(map(by_degree, test.parts)))
-    if not isinstance(test, Threshold) or not test.width:
-        return test
-    # The centre is measured in widths, so that rounding does not blur a narrow ramp far from 0.
-    centre = round(test.centre / test.width, _DIGITS)
-    operator: Order = ">" if test.operator[0] == ">" else "<"
-    return replace(test, operator=operator, value=centre, centre=centre, width=_rounded(test.width))
-
-
-def ramp_differences(old: Rule, before: RuleSet, new: Rule, after: RuleSet) -> Iterator[str]:
-    """The ramps that moved, came or went, among the thresholds that both rules have."""
-    was, now = _thresholds(old, before), _thresholds(new, after)
-    for key in (key for key in now if key in was):
-        name, first, second = quote(key[0]), was[key], now[key]
-        if first != second and "ramp" in (first[0], second[0]):
-            yield f"{name} is now a {' '.join(second)}, was a {' '.join(first)}"
-
-
-def _thresholds(rule: Rule, rules: RuleSet) -> dict[tuple[str, str], tuple[str, str]]:
-    """The kind and the place of each order test in words, by its attribute and side."""
-    found = {}
-    for part in rules.walk(rule.condition):
-        if not isinstance(part, Compare) or isinstance(part.value, str) or part.operator[0] not in "<>":
-            continue
-        attribute, side = rules.attribute_by_name[part.attribute], part.operator[0]
-        words = "threshold", f"at {print_value(part.value, attribute)}"
-        reach = part.width if side == ">" else -part.width
-        if part.fully is not None or (reach and attribute.kind == "number"):
-            ends = (_rounded(part.value - reach), _rounded(part.value + reach))
-            start, end = ends if part.fully is None else (part.value, part.fully)
-            words = "ramp", f"from {print_value(start, attribute)} to {print_value(end, attribute)}"
-        elif reach:
-            words = "ramp", f"around {print_value(part.value, attribute)}"
-        found[part.attribute, side] = words
-    return found
-
-
-def _rounded(number: float) -> float:
-    return float(f"{number:.{_DIGITS}g}")
-
-
 Item = TypeVar("Item")
 Kind = Literal["added", "removed", "changed", "moved", "reworded"]
 TYPICAL_VALUES = "typical values"
@@ -160,7 +78,7 @@ class _Placed:
     def meaning(self) -> Hashable:
         test, stage = self.lower(self.rule.condition), self.rules.stages[self.stage]
         is_graded = stage.traits.graded and not is_fallback(stage, self.rules)
-        return meaning(by_degree(test) if is_graded else test)
+        return meaning(_by_degree(test) if is_graded else test)
 
     @property
     def outcome(self) -> Hashable:
@@ -214,7 +132,7 @@ def _paired_decisions(before: RuleSet, after: RuleSet) -> Iterator[tuple[RuleSet
             for rules, each in zip((before, after), pair, strict=True)
         )
         name = next(filter(None, pair[::-1])).target.name
-        yield old, new, f" of {quote(name)}" * bool(before.others or after.others)
+        yield old, new, f" of {quote(name)}" if before.others or after.others else ""
 
 
 def _main_change(before: RuleSet, after: RuleSet) -> Iterator[Change]:
@@ -304,7 +222,7 @@ def _target(rules: RuleSet, of: str) -> _Lines:
     return {subject: (printer.print_declaration(rules.target, rules), rules.target)} if rules.target else {}
 
 
-def _columns(rules: RuleSet) -> dict[str, model.Attribute]:
+def _columns(rules: RuleSet) -> dict[str, Attribute]:
     return {each.name: each for each in (*rules.attributes, *rules.lets)}
 
 
@@ -316,9 +234,9 @@ def _attribute_changes(before: RuleSet, after: RuleSet) -> Iterator[Change]:
         subject = f"{'let' if newest.formula else 'attribute'} {quote(name)}"
         if not (old and new):
             yield Change("added" if new else "removed", subject, was, now)
-        elif was != now and (differences := attribute_differences(old, new)):
+        elif was != now and (differences := _attribute_differences(old, new)):
             yield Change("changed", subject, was, now, ", ".join(differences))
-        elif was != now and typical_weights(old) == typical_weights(new):
+        elif was != now and _typical_weights(old) == _typical_weights(new):
             yield Change("reworded", subject, was, now)
 
 
@@ -328,8 +246,8 @@ def _typical_changes(before: RuleSet, after: RuleSet) -> Iterator[Change]:
         (old, new)
         for new in _columns(after).values()
         if (old := before.attribute_by_name.get(new.name))
-        and typical_weights(old) != typical_weights(new)
-        and not attribute_differences(old, new)
+        and _typical_weights(old) != _typical_weights(new)
+        and not _attribute_differences(old, new)
     ]
     if pairs:
         sides = zip(*pairs, strict=True)
@@ -351,7 +269,7 @@ def _cost_changes(before: RuleSet, after: RuleSet, of: str) -> Iterator[Change]:
             kind: Kind = (
                 "reworded" if start == end else "changed" if was and now else "added" if now else "removed"
             )
-            detail = f"from {print_number(start)} to {print_number(end)}" * (start != end)
+            detail = f"from {print_number(start)} to {print_number(end)}" if start != end else ""
             yield Change(kind, f"cost of missing {quote(name)}{of}", was, now, detail)
 
 
@@ -466,9 +384,10 @@ def _compare_rules(old: _Placed, new: _Placed, place: str) -> Iterator[Change]:
     same_words = was.condition == now.condition
     # The same words can differ between a stage that weighs degrees and one that does not.
     differs = old.meaning != new.meaning and old.exact_meaning != new.exact_meaning
-    ramps = "; ".join(ramp_differences(was, old.rules, now, new.rules)) if differs else ""
+    ramps = "; ".join(_ramp_differences(was, old.rules, now, new.rules)) if differs else ""
+    condition = f"condition ({ramps})" if ramps else "condition"
     changed = {
-        "a declaration that it uses" if same_words else "condition" + f" ({ramps})" * bool(ramps): differs,
+        "a declaration that it uses" if same_words else condition: differs,
         "class": old.outcome != new.outcome,
         "amount": was.amount != now.amount,
         "points": was.points != now.points,
@@ -484,3 +403,89 @@ def _compare_rules(old: _Placed, new: _Placed, place: str) -> Iterator[Change]:
     if details:
         kind: Kind = "changed" if any(changed.values()) else "moved" if place else "reworded"
         yield Change(kind, f"rule {quote(now.label)}", old.text, new.text, ", ".join(details))
+
+
+def _attribute_differences(old: Attribute, new: Attribute) -> list[str]:
+    """What differs in meaning. It is empty where nothing does but the typical values."""
+    found = []
+    if old.kind != new.kind:
+        found.append(f"now {new.kind}, was {old.kind}")
+    if old.formula != new.formula:
+        found.append(
+            "formula" if old.formula and new.formula else "now worked out" if new.formula else "now read"
+        )
+    for verb, own, other in (("adds", new, old), ("drops", old, new)):
+        others = set(other.categories)
+        if names := [quote(name) for name in own.categories if name not in others]:
+            found.append(f"{verb} {listed(names, _CATEGORIES_NAMED)}")
+    if old.ordered != new.ordered:
+        found.append("now ordered" if new.ordered else "no longer ordered")
+    elif new.ordered and not found and old.categories != new.categories:
+        found.append("in another order")
+    if old.unlisted != new.unlisted:
+        found.append(_UNLISTED[new.unlisted])
+    same_codes = set(old.missing) == set(new.missing)
+    was, now = (
+        clauses_of(replace(each, unlisted="allowed", missing=() if same_codes else each.missing))
+        for each in (old, new)
+    )
+    for topic in was | now:
+        if topic not in now:
+            found.append(f"no longer `{was[topic]}`")
+        elif was.get(topic) != now[topic]:
+            found.append(f"now `{now[topic]}`" + (f" (was `{was[topic]}`)" if topic in was else ""))
+    if found and _typical_weights(old) != _typical_weights(new):
+        found.append("other typical values")
+    return found
+
+
+def _typical_weights(attribute: Attribute) -> dict[Value | None, float]:
+    """The weight of each typical value, however they are ordered or repeated."""
+    weights: dict[Value | None, float] = defaultdict(float)
+    for value, weight in attribute.typical_weights():
+        weights[value] += weight
+    return {value: _rounded(weight) for value, weight in weights.items() if weight}
+
+
+def _by_degree(test: Test) -> Test:
+    """The test as a stage that weighs degrees sees it, where `> 5 ± 2` is `> 3 fully at 7`."""
+    if isinstance(test, Every | Some):
+        return replace(test, parts=tuple(map(_by_degree, test.parts)))
+    if not isinstance(test, Threshold) or not test.width:
+        return test
+    # The centre is measured in widths, so that rounding does not blur a narrow ramp far from 0.
+    centre = round(test.centre / test.width, _DIGITS)
+    operator: Order = ">" if test.operator[0] == ">" else "<"
+    return replace(test, operator=operator, value=centre, centre=centre, width=_rounded(test.width))
+
+
+def _ramp_differences(old: Rule, before: RuleSet, new: Rule, after: RuleSet) -> Iterator[str]:
+    """The ramps that moved, came or went, among the thresholds that both rules have."""
+    was, now = _thresholds(old, before), _thresholds(new, after)
+    for key in (key for key in now if key in was):
+        name, first, second = quote(key[0]), was[key], now[key]
+        if first != second and "ramp" in (first[0], second[0]):
+            yield f"{name} is now a {' '.join(second)}, was a {' '.join(first)}"
+
+
+def _thresholds(rule: Rule, rules: RuleSet) -> dict[tuple[str, str], tuple[str, str]]:
+    """The kind and the place of each order test in words, by its attribute and side."""
+    found = {}
+    for part in rules.walk(rule.condition):
+        if not isinstance(part, Compare) or isinstance(part.value, str) or part.operator[0] not in "<>":
+            continue
+        attribute, side = rules.attribute_by_name[part.attribute], part.operator[0]
+        words = "threshold", f"at {print_value(part.value, attribute)}"
+        reach = part.width if side == ">" else -part.width
+        if part.fully is not None or (reach and attribute.kind == "number"):
+            ends = (_rounded(part.value - reach), _rounded(part.value + reach))
+            start, end = ends if part.fully is None else (part.value, part.fully)
+            words = "ramp", f"from {print_value(start, attribute)} to {print_value(end, attribute)}"
+        elif reach:
+            words = "ramp", f"around {print_value(part.value, attribute)}"
+        found[part.attribute, side] = words
+    return found
+
+
+def _rounded(number: float) -> float:
+    return float(f"{number:.{_DIGITS}g}")

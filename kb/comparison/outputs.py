@@ -24,83 +24,6 @@ _RULER_TOP, _AXIS_TOP = 32, 68
 _INK, _ACCENT = "#1d2733", "#1f5fa6"
 
 
-def draw_ranks(ranking: Ranking) -> str:
-    """The mean ranks on an axis, best at the left. A bar joins methods that Nemenyi's test cannot part."""
-    ranks = list(ranking.mean_ranks.values())
-    labels = [f"{safe(name)} ({rank:.2f})" for name, rank in ranking.mean_ranks.items()]
-    count, on_left = len(ranks), math.ceil(len(ranks) / 2)
-    left_room, right_room = (
-        _MARGIN + _OVERHANG + _CHARACTER_WIDTH * max(map(display_width, side))
-        for side in (labels[:on_left], labels[on_left:])
-    )
-    step = max(_SHORTEST_AXIS / (count - 1), _LEAST_STEP)
-
-    def across(rank: float) -> float:
-        return left_room + (rank - 1) * step
-
-    groups = _undivided_groups(ranking)
-    first_row = _AXIS_TOP + _BAR_STEP * len(groups) + _ROW
-    ruler_end = across(1 + ranking.critical_difference)
-    svg = _Canvas(
-        max(across(count) + right_room, ruler_end + _MARGIN), first_row + _ROW * (on_left - 1) + _MARGIN
-    )
-
-    svg.line((across(1), _RULER_TOP), (ruler_end, _RULER_TOP))
-    for end in (across(1), ruler_end):
-        svg.line((end, _RULER_TOP - 4), (end, _RULER_TOP + 4))
-    svg.text(across(1), _RULER_TOP - 10, f"Critical difference {ranking.critical_difference:.2f}", "start")
-
-    svg.line((across(1), _AXIS_TOP), (across(count), _AXIS_TOP))
-    for tick in range(1, count + 1):
-        svg.line((across(tick), _AXIS_TOP - 5), (across(tick), _AXIS_TOP))
-        svg.text(across(tick), _AXIS_TOP - 10, str(tick), "middle")
-
-    for place, (label, rank) in enumerate(zip(labels, ranks, strict=True)):
-        is_left = place < on_left
-        down = first_row + _ROW * (place if is_left else count - 1 - place)
-        side, edge = (-1, across(1)) if is_left else (1, across(count))
-        svg.line((across(rank), _AXIS_TOP), (across(rank), down), (edge + side * (_OVERHANG - 6), down))
-        svg.text(edge + side * _OVERHANG, down + 4, label, "end" if is_left else "start")
-
-    for place, (first, last) in enumerate(groups, 1):
-        down = _AXIS_TOP + _BAR_STEP * place + 3
-        svg.line((across(ranks[first]) - 2, down), (across(ranks[last]) + 2, down), colour=_ACCENT, width=4)
-    return svg.finished()
-
-
-def _undivided_groups(ranking: Ranking) -> list[tuple[int, int]]:
-    """The first and last place of each longest run of methods, two or more, of which no two differ."""
-    names, differing = list(ranking.mean_ranks), {(each.better, each.worse) for each in ranking.differences}
-    first_by_last: dict[int, int] = {}
-    for first, name in enumerate(names):
-        last = first + sum((name, other) not in differing for other in names[first + 1 :])
-        first_by_last.setdefault(last, first)
-    return [(first, last) for last, first in first_by_last.items() if first < last]
-
-
-class _Canvas:
-    def __init__(self, width: float, height: float) -> None:
-        size = {"width": f"{width:.0f}", "height": f"{height:.0f}"}
-        font = {"font-family": "sans-serif", "font-size": str(_FONT_SIZE), "fill": _INK}
-        view = {"xmlns": "http://www.w3.org/2000/svg", "viewBox": "0 0 {width} {height}".format(**size)}
-        self._root = ElementTree.Element("svg", view | size | font)
-        ElementTree.SubElement(self._root, "title").text = "Mean ranks, where 1 is best"
-        ElementTree.SubElement(self._root, "rect", size, fill="white")
-
-    def line(self, *points: tuple[float, float], colour: str = _INK, width: float = 1) -> None:
-        path = " ".join(f"{across:.1f},{down:.1f}" for across, down in points)
-        style = {"fill": "none", "stroke": colour, "stroke-width": str(width)}
-        ElementTree.SubElement(self._root, "polyline", style, points=path)
-
-    def text(self, across: float, down: float, words: str, anchor: str) -> None:
-        place = {"x": f"{across:.1f}", "y": f"{down:.1f}", "text-anchor": anchor}
-        ElementTree.SubElement(self._root, "text", place).text = words
-
-    def finished(self) -> str:
-        ElementTree.indent(self._root)
-        return ElementTree.tostring(self._root, "unicode") + "\n"
-
-
 _OTHER_PICTURES = (".png", ".pdf", ".jpg", ".jpeg", ".eps", ".svgz", ".svg")
 
 
@@ -146,3 +69,80 @@ def diagram_of(ranking: Ranking | None) -> str:
     if ranking is None:
         raise nothing_to_rank()
     return draw_ranks(ranking)
+
+
+def draw_ranks(ranking: Ranking) -> str:
+    """Demšar's critical-difference diagram. A bar joins methods that do not differ by Nemenyi's test."""
+    ranks = list(ranking.mean_ranks.values())
+    labels = [f"{safe(name)} ({rank:.2f})" for name, rank in ranking.mean_ranks.items()]
+    count, on_left = len(ranks), math.ceil(len(ranks) / 2)
+    left_room, right_room = (
+        _MARGIN + _OVERHANG + _CHARACTER_WIDTH * max(map(display_width, side))
+        for side in (labels[:on_left], labels[on_left:])
+    )
+    step = max(_SHORTEST_AXIS / (count - 1), _LEAST_STEP)
+
+    def across(rank: float) -> float:
+        return left_room + (rank - 1) * step
+
+    groups = _cliques(ranking)
+    first_row = _AXIS_TOP + _BAR_STEP * len(groups) + _ROW
+    ruler_end = across(1 + ranking.critical_difference)
+    svg = _Canvas(
+        max(across(count) + right_room, ruler_end + _MARGIN), first_row + _ROW * (on_left - 1) + _MARGIN
+    )
+
+    svg.line((across(1), _RULER_TOP), (ruler_end, _RULER_TOP))
+    for end in (across(1), ruler_end):
+        svg.line((end, _RULER_TOP - 4), (end, _RULER_TOP + 4))
+    svg.text(across(1), _RULER_TOP - 10, f"Critical difference {ranking.critical_difference:.2f}", "start")
+
+    svg.line((across(1), _AXIS_TOP), (across(count), _AXIS_TOP))
+    for tick in range(1, count + 1):
+        svg.line((across(tick), _AXIS_TOP - 5), (across(tick), _AXIS_TOP))
+        svg.text(across(tick), _AXIS_TOP - 10, str(tick), "middle")
+
+    for place, (label, rank) in enumerate(zip(labels, ranks, strict=True)):
+        is_left = place < on_left
+        down = first_row + _ROW * (place if is_left else count - 1 - place)
+        side, edge = (-1, across(1)) if is_left else (1, across(count))
+        svg.line((across(rank), _AXIS_TOP), (across(rank), down), (edge + side * (_OVERHANG - 6), down))
+        svg.text(edge + side * _OVERHANG, down + 4, label, "end" if is_left else "start")
+
+    for place, (first, last) in enumerate(groups, 1):
+        down = _AXIS_TOP + _BAR_STEP * place + 3
+        svg.line((across(ranks[first]) - 2, down), (across(ranks[last]) + 2, down), colour=_ACCENT, width=4)
+    return svg.finished()
+
+
+def _cliques(ranking: Ranking) -> list[tuple[int, int]]:
+    """The first and last place of each longest run of methods, two or more, of which no two differ."""
+    names, differing = list(ranking.mean_ranks), {(each.better, each.worse) for each in ranking.differences}
+    first_by_last: dict[int, int] = {}
+    for first, name in enumerate(names):
+        last = first + sum((name, other) not in differing for other in names[first + 1 :])
+        first_by_last.setdefault(last, first)
+    return [(first, last) for last, first in first_by_last.items() if first < last]
+
+
+class _Canvas:
+    def __init__(self, width: float, height: float) -> None:
+        size = {"width": f"{width:.0f}", "height": f"{height:.0f}"}
+        font = {"font-family": "sans-serif", "font-size": str(_FONT_SIZE), "fill": _INK}
+        view = {"xmlns": "http://www.w3.org/2000/svg", "viewBox": "0 0 {width} {height}".format(**size)}
+        self._root = ElementTree.Element("svg", view | size | font)
+        ElementTree.SubElement(self._root, "title").text = "Mean ranks, where 1 is best"
+        ElementTree.SubElement(self._root, "rect", size, fill="white")
+
+    def line(self, *points: tuple[float, float], colour: str = _INK, width: float = 1) -> None:
+        path = " ".join(f"{across:.1f},{down:.1f}" for across, down in points)
+        style = {"fill": "none", "stroke": colour, "stroke-width": str(width)}
+        ElementTree.SubElement(self._root, "polyline", style, points=path)
+
+    def text(self, across: float, down: float, words: str, anchor: str) -> None:
+        place = {"x": f"{across:.1f}", "y": f"{down:.1f}", "text-anchor": anchor}
+        ElementTree.SubElement(self._root, "text", place).text = words
+
+    def finished(self) -> str:
+        ElementTree.indent(self._root)
+        return ElementTree.tostring(self._root, "unicode") + "\n"

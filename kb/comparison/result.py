@@ -83,8 +83,8 @@ class Comparison:
     @cached_property
     def figures(self) -> list[str]:
         """The names of the sizes and the time. `attributes` is among them if some entry has a reduct."""
-        has_reducts = any(fold.kept is not None for fold in self.folds)
-        return [*["attributes"] * has_reducts, "rules", "conditions", "seconds"]
+        figures = ["rules", "conditions", "seconds"]
+        return ["attributes", *figures] if any(fold.kept is not None for fold in self.folds) else figures
 
     @cached_property
     def results(self) -> list[Row]:
@@ -171,4 +171,6 @@ def _summary(folds: list[Fold], measures: list[str], figures: list[str]) -> Row:
 def _kept(folds: list[Fold]) -> str:
     """The attributes of the folds' reducts, commonest first. One that some fold left out has its count."""
     counts = Counter(name for fold in folds for name in fold.kept or ()).most_common()
-    return ", ".join(name + f" ({count} of {len(folds)})" * (count < len(folds)) for name, count in counts)
+    return ", ".join(
+        f"{name} ({count} of {len(folds)})" if count < len(folds) else name for name, count in counts
+    )

@@ -17,6 +17,7 @@ from kb.tables.binding import has_target, read_table
 from kb.tables.cells.spelling import Categories, Names, cell_text
 from kb.tables.extras import Weight
 from kb.tables.formats.frames import with_column_names
+from kb.tables.formats.opening import open_source
 from kb.tables.options import DEFAULTS, Data, ReadOptions
 from kb.wording import listed, shown
 
@@ -88,6 +89,12 @@ def choose_decision(rules: RuleSet, target: str | None) -> RuleSet:
         fault = option("target") + f" names {shown(str(target))}, which these rules do not decide. "
         raise KbError("unknown-target", fault + f"Their `target` lines declare: {listed(names)}.")
     return rules.with_main(name)
+
+
+def targets_in(data: Data, rules: RuleSet, options: ReadOptions) -> list[str]:
+    """The targets for which the table has a column."""
+    with open_source(data, options, [each.name for each in rules.used_attributes]) as source:
+        return [each.target.name for each in rules.deciders if source.lookup.alike(each.target.name)]
 
 
 def require_one_outcome(rules: RuleSet) -> None:

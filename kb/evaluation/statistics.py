@@ -23,12 +23,12 @@ def rule_statistics(
     `decisions` are the engine's on the table.
     """
     rules = engine.rules
-    # A row's credit is whether it was decided rightly or, for a numeric target, its amount.
-    credit = decisions.classes == labels if rules.classes else labels
+    # What is summed over a rule's rows: whether they were decided rightly or, for a number, their amounts.
+    summed = decisions.classes == labels if rules.classes else labels
     fell_through = decisions.stage == len(rules.stages)
     summarise = _statistics if rules.classes else _amount_statistics
     by_row = np.ones(table.row_count) if weights is None else weights
-    parts = np.ones(table.row_count), credit, by_row, by_row * credit
+    parts = np.ones(table.row_count), summed, by_row, by_row * summed
     decided = np.array([tally(rules, decisions, part) for part in parts])
     in_order = np.array([stage.traits.in_order for stage in rules.stages for _ in stage.rules], bool)
     totals = decided

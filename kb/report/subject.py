@@ -6,7 +6,7 @@ import numpy as np
 
 from kb.base import KnowledgeBase
 from kb.engine.table import Floats
-from kb.evaluation.labelled import Labelled, RowRoles, read_rows
+from kb.evaluation.labelled import Labelled, RowRoles, read_rows, targets_in
 from kb.grammar.checks import Findings
 from kb.grammar.messages import Note
 from kb.grammar.model import Attribute
@@ -18,7 +18,6 @@ from kb.tables.binding import read_table
 from kb.tables.extras import Weight
 from kb.tables.formats.opening import open_source
 from kb.tables.options import Data, ReadOptions
-from kb.targets import focused, targets_in
 
 
 @dataclass(frozen=True, eq=False)
@@ -64,7 +63,7 @@ def read_measured(
 
 def _decision(whole: KnowledgeBase, name: str | None) -> KnowledgeBase:
     """As `kb eval` runs it, without requiring what only other decisions need."""
-    base = focused(whole, name)
+    base = whole.only(name)
     return replace(base, rules=whole.rules.with_main(base.target.name).only()) if whole.rules.others else base
 
 

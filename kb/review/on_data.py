@@ -8,6 +8,7 @@ import numpy as np
 from kb.base import KnowledgeBase
 from kb.engine.engine import REFUSED, Engine, evaluate
 from kb.engine.table import Array, Table
+from kb.evaluation.labelled import targets_in
 from kb.evaluation.statistics import value_ranges
 from kb.explain.refusals import refusal_causes
 from kb.grammar.checks import Findings
@@ -28,7 +29,6 @@ from kb.review.wrong_rules import WrongAmounts, WrongRules
 from kb.tables.binding import BoundTable, read_table
 from kb.tables.formats.opening import readable_again
 from kb.tables.options import Data, ReadOptions
-from kb.targets import focused, targets_in
 from kb.wording import counted, percent
 
 MOST_PROTOTYPES_TO_JUDGE = 20  # In a larger stage, prototypes are not checked one by one.
@@ -74,7 +74,7 @@ def check_rows(
     dead = {problem.rule for problem in found if problem.code in _CODES_OF_DEAD_RULES}
     problems: list[Problem] = []
     for name in (each.target.name for each in base.rules.deciders if table.row_count):
-        own = focused(base, name)
+        own = base.only(name)
         run = CheckRun(own, table, own.record.was_trained_on(fingerprint))
         problems += (
             each for each in _problems(run, labels.get(name), seen) if each and each.rule not in dead

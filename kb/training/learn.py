@@ -28,9 +28,15 @@ from kb.training.carrying import (
     options_left_behind,
     require_valid,
 )
-from kb.training.recording import describe_training, heavy_rows, training_statistics
+from kb.training.recording import (
+    Shares,
+    describe_training,
+    heavy_rows,
+    read_goal,
+    training_statistics,
+    validated,
+)
 from kb.training.request import LearningRequest
-from kb.training.validating import Shares, read_goal, validated
 
 
 def learn(

@@ -21,9 +21,15 @@ from kb.record import Record, Training
 from kb.tables.extras import Weight
 from kb.tables.options import DEFAULTS, Data, ReadOptions
 from kb.training.carrying import merged_rules, require_valid
-from kb.training.recording import describe_training, heavy_rows, training_statistics
+from kb.training.recording import (
+    Shares,
+    describe_training,
+    heavy_rows,
+    read_goal,
+    training_statistics,
+    validated,
+)
 from kb.training.request import NoteKeeper
-from kb.training.validating import Shares, read_goal, validated
 from kb.wording import counted
 
 _OF_ONE_FIT = ("weight", "group", "time", "recall", "budget")
