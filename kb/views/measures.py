@@ -1,0 +1,192 @@
+"""The pieces in which measures are shown: accuracy, classes, confusion, errors, chances and subgroups.
+
+`width` is the number of columns that a screen has. A page needs none.
+"""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Iterator, Mapping, Sequence
+from typing import TYPE_CHECKING
+
+from kb.engine.outcomes import MEASURES, AmountSummary, Confusion
+from kb.engine.outcomes.summaries import commonest_mistakes
+from kb.engine.outcomes import amount_text, score_text
+from kb.grammar.problems import display_width
+from kb.view import Bar, ClassName, Grid, Paragraph, Part, Section
+from kb.wording import counted, percent
+
+if TYPE_CHECKING:
+    from kb.engine.outcomes.summaries import ClassCurves
+    from kb.evaluation.evaluate import Evaluation
+    from kb.evaluation.subgroups import Subgroup
+
+SHOWN_MEASURES = ("accuracy", "cost", "auc", "log_loss", "r2", "mae", "rmse")
+"""The measures that a table has columns for."""
+_COLUMN_GAP = 2
+
+
+def share_bar(share: float | None) -> Bar | None:
+    return None if share is None else Bar(percent(share), share)
+
+
+def errors(summary: AmountSummary, scores: Mapping[str, float | None], where: str) -> Iterator[Paragraph]:
+    """How far amounts were off, beside how far their mean is."""
+    yield Paragraph(f"R² {score_text('r2', scores['r2']) or 'undefined'} {where}", "strong")
+    for name, baseline in (("mae", summary.absolute_deviation), ("rmse", summary.deviation)):
+        error = f"{MEASURES[name].heading} {score_text(name, scores[name])}"
+        yield Paragraph(f"{error}, against {amount_text(baseline)} by always answering the mean")
+    yield Paragraph(f"The mean is {amount_text(summary.mean)}. Its R² is 0, and 1 is perfect.", "soft")
+
+
+def accuracy(confusion: Confusion, costs: Mapping[str, float], where: str, refused: int = 0) -> Iterator[Paragraph]:
+    """Accuracy and cost, beside their baselines. `refused` counts the undecided rows that were refused."""
+    yield Paragraph(f"Accuracy {percent(confusion.accuracy)} {where}", "strong")
+    majority = confusion.majority
+    baseline = f"Baseline {percent(confusion.baseline)}, by always answering {majority}, the majority"
+    if costs:
+        baseline += f", which costs {confusion.cost_of_always(majority, costs):,.10g}"
+    yield Paragraph(baseline)
+    lines = [
+        f"{word} {percent(rows / confusion.row_count)} ({counted(rows, 'row')})"
+        for word, rows in (("Undecided", confusion.undecided - refused), ("Refused", refused))
+        if rows
+    ]
+    if lines and confusion.undecided < confusion.row_count:
+        right = confusion.accuracy / (1 - confusion.undecided_share)
+        lines[-1] += f"; of the rest, {percent(right)} are right"
+    yield from map(Paragraph, lines)
+    if costs:
+        yield from _cost(confusion, costs)
+
+
+def _cost(confusion: Confusion, costs: Mapping[str, float]) -> Iterator[Paragraph]:
+    total, (answer, least) = confusion.cost(costs), confusion.cheapest_answer(costs)
+    yield Paragraph(f"Cost {total:,.10g}, against {least:,.10g} by always answering {answer}", "strong")
+    prices = ", ".join(f"a missed {name} costs {cost:g}" for name, cost in costs.items())
+    undecided = "; a row without a decision counts as missed" if confusion.undecided else ""
+    yield Paragraph(f"  ({prices}; other mistakes 1{undecided})")
+    if confusion.accuracy < confusion.baseline and total < least:
+        yield Paragraph("Accuracy is below the baseline because the rules accept cheap mistakes to avoid dear ones.")
+
+
+def classes(confusion: Confusion, limit: int | None = None) -> Iterator[Part]:
+    """Each class's recall and precision. Past `limit`, only the classes with most rows missed."""
+    results = confusion.by_class()
+    worst = set(sorted(results, key=lambda each: each.found - each.rows)[:limit])
+    rows = [
+        (ClassName(each.name), f"{each.found:,} of {each.rows:,}", share_bar(each.recall))
+        + (each.false_alarms, share_bar(each.precision))
+        for each in results
+        if each in worst
+    ]
+    yield Grid(["class", "found", "recall", "false alarms", "precision"], rows)
+    if len(worst) < len(results):
+        yield Paragraph(f"These are the {len(worst)} of {len(results):,} classes with most rows missed.")
+
+
+def confusion_matrix(confusion: Confusion, undecided: str = "undecided", width: float = math.inf) -> Iterator[Part]:
+    """The matrix where it fits, else the commonest mistakes. `undecided` heads the rows without a decision."""
+    answers = [*confusion.classes, undecided] if confusion.undecided else confusion.classes
+    headings = ["actual \\ decided", *answers]
+    rows: list[list[str | int]] = [
+        [name, *row[: len(answers)]] for name, row in zip(confusion.classes, confusion.counts, strict=True)
+    ]
+    widths = (max(len(str(cell)) for cell in column) for column in zip(headings, *rows, strict=True))
+    if sum(each + 1 + _COLUMN_GAP for each in widths) <= width:  # One more allows for a thousands separator.
+        yield Grid(headings, rows)
+    elif mistakes := commonest_mistakes(confusion):
+        yield Paragraph("The commonest mistakes (--format json has the whole confusion matrix):")
+        yield Grid(["actual", "decided", "rows"], mistakes)
+
+
+def against_shares(log_loss: float | None, confusion: Confusion) -> str:
+    return f"{log_loss:.3f} (the class shares alone give {confusion.baseline_log_loss:.3f})"
+
+
+def chance_figures(result: Evaluation) -> Iterator[Paragraph]:
+    """How well the chances rank the rows, and how well they are calibrated."""
+    if result.auc is not None:
+        interval = result.auc_interval
+        within = f", 95% interval {interval[0]:.3f} to {interval[1]:.3f}" if interval else ""
+        ks = "" if result.ks is None else f"; KS {result.ks:.3f}"
+        yield Paragraph(f"AUC {result.auc:.3f}{within} (0.5 is chance, 1 is perfect){ks}")
+    if result.log_loss is not None:
+        loss = against_shares(result.log_loss, result.predictions.scored.confusion)
+        yield Paragraph(f"Log loss {loss}; Brier {result.brier:.3f}")
+    if (slope := result.calibration_slope) is not None:
+        yield Paragraph(f"Calibration slope {slope:.2f} (1 is right, and less is overconfident)")
+
+
+def chance_tables(result: Evaluation, everything: bool) -> Iterator[Section]:
+    """Calibration and cut-offs. Several classes get a line each, and their tables only with `everything`."""
+    curves = [each for each in result.curves if each.bands or everything]
+    if len(curves) > 1:
+        yield Section([ranking(curves)])
+    if len(curves) > 1 and not everything:
+        return
+    for each in curves:
+        if each.bands:
+            yield Section([calibration(each)], f"Calibration: how many rows are {each.name}, by their chance of it")
+        yield Section([cut_offs(result, each)], f"Cut-offs: flagging rows as {each.name}")
+
+
+def ranking(curves: Sequence[ClassCurves]) -> Grid:
+    rows = [
+        (ClassName(each.name), f"{each.auc:.3f}", f"{each.ks:.3f}", each.slope and f"{each.slope:.2f}")
+        for each in curves
+    ]
+    return Grid(["against the rest", "AUC", "KS", "calibration slope"], rows)
+
+
+def calibration(curves: ClassCurves) -> Grid:
+    rows = [(percent(band.chance), percent(band.observed), band.rows) for band in curves.bands]
+    return Grid(["mean chance", "observed", "rows"], rows)
+
+
+def cut_offs(result: Evaluation, curves: ClassCurves) -> Grid:
+    threshold = "chance >=" if curves.bands else "score >="
+    rows = [
+        [f"{cut.chance:.4g}", *map(percent, (cut.flagged, cut.recall, cut.precision, cut.false_alarm_rate))]
+        for cut in result.cut_offs[curves.name]
+    ]
+    return Grid([threshold, "flagged", "recall", "precision", "false alarm rate"], rows)
+
+
+def subgroups(
+    result: Evaluation, column: str, groups: Sequence[Subgroup], everything: bool, width: float = math.inf
+) -> Iterator[Part]:
+    """A line for each subgroup, in two tables if one would be too wide."""
+    from kb.evaluation.subgroups import MOST_LINES
+
+    largest = sorted(groups, key=lambda each: -each.rows)[: None if everything else MOST_LINES]
+    names = {each.name for each in largest}
+    shown = [each for each in groups if each.name in names]
+    labels = [column, *(each.name for each in shown)]
+    scores = [["rows", *(f"{each.rows:,}" for each in shown)]] + [
+        [MEASURES[own].heading, *(score_text(own, each.scores[own]) for each in shown)]
+        for own in SHOWN_MEASURES
+        if result.scores.get(own) is not None
+    ]
+    details = [[f"mean {own}", *(amount_text(each.means[own]) for each in shown)] for own in shown[0].means]
+    title = whole_title = details_title = f"By {column}"
+    if len(result.curves) == 1:
+        name = result.curves[0].name
+        details = [
+            [own, *(percent(each.classes[name][own]) for each in shown)]
+            for own in ("actual", "decided", "recall", "precision")
+        ]
+        whole_title, details_title = f"{title}; the last four columns are for {name}", f"{title}, for {name}"
+    whole = [labels, *scores, *details]
+    if details and sum(max(map(display_width, cells)) + _COLUMN_GAP for cells in whole) - _COLUMN_GAP > width:
+        yield Section([_from_columns([labels, *scores])], title)
+        yield Section([_from_columns([labels, *details])], details_title)
+    else:
+        yield Section([_from_columns(whole)], whole_title)
+    if len(shown) < len(groups):
+        yield Paragraph(f"These are the {len(shown)} largest of {len(groups):,}; --all lists them all.")
+
+
+def _from_columns(columns: Sequence[Sequence[str]]) -> Grid:
+    headings, *rows = zip(*columns, strict=True)
+    return Grid(headings, rows)
