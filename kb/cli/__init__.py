@@ -1,52 +1,58 @@
-"""The `kb` command. Command NAME is `command` in the module NAME, imported only when it runs."""
+"""The `kb` command. Command NAME is `NAME_command` in its job's module, imported only when it runs."""
 
+import atexit
+import gc
 import io
 import os
 import signal
 import sys
 from difflib import get_close_matches
 from importlib import import_module
-from keyword import iskeyword
+from importlib.machinery import ModuleSpec, PathFinder
 from typing import Any
 
 import click
 
-from kb.cli.tuning import tune_for_short_run
 from kb.grammar.messages import KbError
 
-COMMANDS = {
+COMMANDS: dict[str, dict[str, tuple[str | None, str]]] = {
     "Learn": {
-        "learn": "Learn rules from a table and save them.",
-        "refit": "Keep the conditions; fit points and confidences again.",
-        "reduce": "Find the attributes that suffice.",
-        "compare": "Cross-validate the methods on the same folds.",
-        "methods": "List the learning methods and their settings.",
+        "learn": ("learn", "Learn rules from a table and save them."),
+        "refit": ("learn", "Keep the conditions; fit points and confidences again."),
+        "reduce": ("reduce", "Find the attributes that suffice."),
+        "compare": ("compare", "Cross-validate the methods on the same folds."),
+        "methods": ("compare", "List the learning methods and their settings."),
     },
     "Use": {
-        "show": "Show the rules, the card, the reduct or the attributes.",
-        "infer": "Decide new rows, or one case.",
-        "eval": "Measure the rules on rows whose outcome is known.",
-        "drift": "Say whether new rows differ from the training table.",
-        "export": "Write the rules as text, code, SQL or a workbook.",
-        "serve": "Decide cases over HTTP, and in a browser.",
-        "report": "Write one HTML page for a reviewer.",
+        "show": ("show", "Show the rules, the card, the reduct or the attributes."),
+        "infer": ("infer", "Decide new rows, or one case."),
+        "eval": ("measure", "Measure the rules on rows whose outcome is known."),
+        "drift": ("measure", "Say whether new rows differ from the training table."),
+        "export": ("publish", "Write the rules as text, code, SQL or a workbook."),
+        "serve": ("publish", "Decide cases over HTTP, and in a browser."),
+        "report": ("publish", "Write one HTML page for a reviewer."),
     },
     "Edit": {
-        "edit": "Edit the rules in your editor and save a version.",
-        "import": "Check a rule file and save it as a version.",
-        "check": "Find mistakes in rules.",
-        "fmt": "Format rule files.",
+        "edit": ("edit", "Edit the rules in your editor and save a version."),
+        "import": ("edit", "Check a rule file and save it as a version."),
+        "check": ("edit", "Find mistakes in rules."),
+        "fmt": ("edit", "Format rule files."),
     },
     "History": {
-        "list": "List what the store holds.",
-        "log": "List the versions of one name.",
-        "diff": "Show what changed, and whether it helped.",
-        "revert": "Save an earlier version as the newest.",
+        "list": ("history", "List what the store holds."),
+        "log": ("history", "List the versions of one name."),
+        "diff": ("history", "Show what changed, and whether it helped."),
+        "revert": ("history", "Save an earlier version as the newest."),
     },
-    "Set up": {"completion": "Print the script that completes kb in your shell."},
+    "Set up": {"completion": (None, "Print the script that completes kb in your shell.")},
 }
+"""Under each heading of the help, each command's module and summary. This module is None."""
 ORDINARY_PROCESS = frozenset({"serve"})
 """The commands that `main` does not tune for a short run. A command that stays running belongs here."""
+HIDDEN_PACKAGES = {"pandas", "scipy"}
+"""kb does not use these, but sqlite-utils, pyarrow and numba import them if they can, which is slow."""
+ALLOCATIONS_BETWEEN_COLLECTIONS = 1_000_000
+"""Imports make many lasting objects, so scanning them often wastes time. A higher value would cost memory."""
 
 # Exit codes, as a shell reports them: 128 plus the number of the signal.
 BY_SIGNAL = 128
@@ -66,13 +72,14 @@ class Commands(click.Group):
             if close and not ctx.resilient_parsing:
                 ctx.fail(f"No such command {cmd_name!r}. Did you mean {close[0]!r}?")
             return None
-        command: click.Command = import_module(f"kb.cli.{cmd_name}{'_' * iskeyword(cmd_name)}").command
+        module = next(section[cmd_name][0] for section in COMMANDS.values() if cmd_name in section)
+        command: click.Command = getattr(import_module(f".{module or ''}", __name__), f"{cmd_name}_command")
         return command
 
     def format_commands(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:
         for title, section in COMMANDS.items():
             with formatter.section(title):
-                formatter.write_dl([(name.ljust(10), summary) for name, summary in section.items()])
+                formatter.write_dl([(name.ljust(10), summary) for name, (_, summary) in section.items()])
 
     def invoke(self, ctx: click.Context) -> Any:
         try:
@@ -102,10 +109,43 @@ def cli() -> None:
     """Learn rules from a table, edit them as text, and run them at compiled speed."""
 
 
+@click.command("completion")
+@click.argument("shell", type=click.Choice(["bash", "zsh", "fish"]))
+def completion_command(shell: str) -> None:
+    """Print the script that completes commands, options and stored names.
+
+    \b
+    bash  add to ~/.bashrc:  eval "$(kb completion bash)"
+    zsh   add to ~/.zshrc:   eval "$(kb completion zsh)"
+    fish  run once:          kb completion fish > ~/.config/fish/completions/kb.fish
+    """
+    from click.shell_completion import shell_complete
+
+    shell_complete(cli, {}, "kb", "_KB_COMPLETE", f"{shell}_source")
+
+
+class _HidingFinder(PathFinder):
+    @classmethod
+    def find_spec(cls, fullname: str, path: Any = None, target: Any = None) -> ModuleSpec | None:
+        return None if fullname in HIDDEN_PACKAGES else super().find_spec(fullname, path, target)
+
+
+def stop_hiding(package: str) -> None:
+    """Lets a hidden package be imported, for a command that turns out to need it."""
+    HIDDEN_PACKAGES.discard(package)
+
+
+def _tune_for_short_run() -> None:
+    """Hides packages from imports, and makes garbage collection rare. It affects the whole process."""
+    sys.meta_path[sys.meta_path.index(PathFinder)] = _HidingFinder
+    gc.set_threshold(ALLOCATIONS_BETWEEN_COLLECTIONS)
+    atexit.register(gc.freeze)
+
+
 def main() -> None:
     """The entry point of the `kb` program. It owns the process, which `cli` alone leaves as it is."""
     if ORDINARY_PROCESS.isdisjoint(sys.argv[1:2]):
-        tune_for_short_run()
+        _tune_for_short_run()
     arguments = sys.argv[1:]
     if sys.platform == "win32":
         from kb.cli import windows

@@ -1,31 +1,46 @@
+"""The commands for rules written by hand: `edit`, `import`, `check` and `fmt`."""
+
+from __future__ import annotations
+
+import sys
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, nullcontext
+from dataclasses import asdict, fields
 from pathlib import Path
 
 import click
 
 import kb
 from kb.cli import options as shared
-from kb.cli.output import note, say
+from kb.cli.options import read_options
+from kb.cli.output import note, print_error, print_rows, safe, say
+from kb.cli.progress import watching
 from kb.cli.saving import announce, print_warnings, suggest, suggest_diff
+from kb.exchange.formats import placed
+from kb.files import whole_file
 from kb.grammar.messages import KbError
 from kb.grammar.model import RuleSet
-from kb.grammar.parser import read_text
-from kb.grammar.problems import RuleError
+from kb.grammar.parser import parse_rules, read_stdin, read_text
+from kb.grammar.printer import print_rules
+from kb.grammar.problems import Problem, RuleError
 from kb.grammar.shells import command_text
+from kb.grammar.syntax.statements import without_notes
 from kb.loading import names_a_file
 from kb.store.drafts import Draft
 from kb.store.names import as_file_name
 from kb.store.rule_files import read_editable
+from kb.tables.options import ReadOptions
+from kb.wording import counted
 
 MOST_ROUNDS = 10  # Ends the loop if the editor is a script that never fixes the errors.
+PROBLEM_COLUMNS = [field.name for field in fields(Problem) if field.compare]
 
 
 @click.command("edit")
 @shared.kb_argument
 @shared.message_option
 @shared.db_option
-def command(reference: str | None, message: str, db: Path) -> None:
+def edit_command(reference: str | None, message: str, db: Path) -> None:
     """Edit the rules in $VISUAL or $EDITOR, check them, and save a new version.
 
     A draft with errors or failing examples reopens with them marked. Leave it unchanged to stop: it is
@@ -113,3 +128,92 @@ def _run_editor(path: Path) -> None:
             "editor-failed",
             f"{error.message}. Set EDITOR to your editor, or use `kb export -o FILE` and `kb import FILE`.",
         ) from None
+
+
+@click.command("import")
+@click.argument("file", type=click.Path(allow_dash=True, readable=False))
+@click.option("--name", metavar="NAME", help="The name to save under. [default: the file's stem]")
+@shared.message_option
+@shared.db_option
+def import_command(file: str, name: str | None, message: str, db: Path) -> None:
+    """Check the rule file or workbook FILE, or - for stdin, and save it as a new version."""
+    store = kb.Store(db)
+    try:
+        saved = store.import_file(file, name, message)
+    except RuleError as error:
+        raise placed(error, Path(file)) from None
+    note(*saved.notes)
+    announce(saved)
+    if saved.version and saved.version > 1:
+        suggest_diff(db, store.load(f"{saved.name}@{saved.version - 1}"), saved)
+    elif name is None and len(store.names()) > 1:
+        note(f"`{saved.name}` is a new name. To save a version of an existing one, import with --name.")
+
+
+@click.command("check")
+@shared.kb_argument
+@click.option("--data", type=shared.DATA, metavar="DATA", help="Also try the rules on this table.")
+@click.option("--strict", is_flag=True, help="Exit with 1 on a warning too.")
+@click.option("--format", "output_format", type=click.Choice(["text", "csv", "json"]), default="text")
+@shared.db_option
+@read_options
+def check_command(
+    reference: str | None, data: str | None, strict: bool, output_format: str, db: Path, reading: ReadOptions
+) -> None:
+    """Find errors and likely mistakes in KB, which is NAME, NAME@VERSION or a .rules file."""
+    try:
+        base = kb.load(reference, db)
+    except RuleError as error:
+        if output_format != "text":
+            print_rows(PROBLEM_COLUMNS, map(asdict, error.problems), output_format)
+        raise
+    with watching() if data else nullcontext():
+        findings = kb.check(base, data, options=reading)
+    if output_format != "text":
+        print_rows(PROBLEM_COLUMNS, map(asdict, findings), output_format)
+    elif findings:
+        click.echo(placed(RuleError(findings, base.written or base.text, base.reference), base.path))
+    note(*findings.notes)
+    counts = {"error": len(findings.errors), "warning": len(findings) - len(findings.errors)}
+    outcome = " and ".join(counted(count, noun) for noun, count in counts.items() if count)
+    say(f"{base.reference}: {outcome or 'no problems found'}.", err=True)
+    if findings.errors or (strict and findings):
+        click.get_current_context().exit(1)
+
+
+@click.command("fmt")
+@click.argument(
+    "files", metavar="FILE...", nargs=-1, required=True, type=click.Path(allow_dash=True, readable=False)
+)
+@click.option("--check", is_flag=True, help="Change nothing; exit with 1 if a file is not formatted.")
+def fmt_command(files: tuple[str, ...], check: bool) -> None:
+    """Format rule files in place, keeping their comments. FILE `-` goes from stdin to stdout."""
+    failed = False
+    for file in files:
+        try:
+            failed |= _format(file, check) and check
+        except KbError as error:
+            print_error(error)
+            failed = True
+    if failed:
+        click.get_current_context().exit(1)
+
+
+def _format(file: str, check: bool) -> bool:
+    """Formats or checks one file, and returns whether it needed formatting."""
+    source, text = ("stdin", read_stdin()) if file == "-" else (file, read_editable(Path(file)))
+    formatted = print_rules(parse_rules(text, source))
+    if "#>" in text and without_notes(text) == formatted:
+        formatted = text  # An export counts as formatted, and keeps its notes.
+    differs = formatted != text
+    if file == "-" and not check:
+        click.echo((safe(formatted) if sys.stdout.isatty() else formatted).encode(), nl=False)
+    elif not differs:
+        say(f"{source} is already formatted.", err=True)
+    elif check:
+        say(f"{source} is not formatted; run `kb fmt` on it.", err=True)
+    else:
+        with whole_file(file) as draft:
+            draft.write_bytes(formatted.encode())
+        say(f"Formatted {source}.", err=True)
+    return differs

@@ -1,7 +1,11 @@
+"""The command `infer`, and decisions for a person to read."""
+
 from __future__ import annotations
 
 import os
+import shutil
 import sys
+from collections.abc import Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -10,13 +14,15 @@ import click
 import kb
 from kb.base import KnowledgeBase
 from kb.cli import options as shared
-from kb.cli.decisions import print_case, print_decisions
-from kb.cli.output import note, say
+from kb.cli.options import read_options
+from kb.cli.output import note, print_table, say
 from kb.cli.progress import watching
-from kb.cli.reading import read_options
+from kb.grammar.problems import display_width
+from kb.grammar.words import print_number
+from kb.record import REFUSED_LABEL
 from kb.tables.cells.spelling import Names
 from kb.tables.options import Data, ReadOptions
-from kb.wording import all_shown, counted, shown
+from kb.wording import all_shown, counted, percent, shown
 
 if TYPE_CHECKING:
     from kb.decide.batches import Summary
@@ -25,6 +31,8 @@ if TYPE_CHECKING:
 SHOWN_ROWS = 500
 SHOWN_NOTES = 12
 FORMATS = ["table", "csv", "tsv", "json", "jsonl", "parquet", "xlsx"]
+_FIXED = ("row", "decision", "confidence", "rule")
+_INDENT = "    "
 
 
 @click.command("infer")
@@ -57,7 +65,7 @@ FORMATS = ["table", "csv", "tsv", "json", "jsonl", "parquet", "xlsx"]
 )
 @shared.db_option
 @read_options
-def command(
+def infer_command(
     data: tuple[str, ...],
     reference: str | None,
     output: str | None,
@@ -91,7 +99,7 @@ def command(
         blank = dict.fromkeys(each.name for each in base.rules.used_attributes)
         source = {name: [value] for name, value in (blank | case).items()}
         if output_format == "table":
-            print_case(decision, request["scores"], request["reasons"])
+            _print_case(decision, request["scores"], request["reasons"])
             return _note_case(base, decision, source, reading)
     if output_format == "table":
         summary = _print_rows(base, source, request)
@@ -174,8 +182,9 @@ def _print_rows(base: KnowledgeBase, data: Data, request: dict[str, Any]) -> Sum
     rows = [row for batch in batches for row in batch.to_pylist()][:SHOWN_ROWS]
     sure = [sureness(base.rules, at, row["confidence"]) for at, row in zip(run.stages, rows, strict=False)]
     amounts = [name for name, target in run.targets.items() if target.kind == "amount"]
-    amounts += ["points"] * run.has_points
-    print_decisions(batches[0].schema.names, rows, run.score_columns, amounts, run.word_columns, sure)
+    if run.has_points:
+        amounts.append("points")
+    _print_decisions(batches[0].schema.names, rows, run.score_columns, amounts, run.word_columns, sure)
     if run.summary.row_count > SHOWN_ROWS:
         note(f"These are the first {SHOWN_ROWS} of {run.summary.row_count:,} rows; -o FILE writes them all.")
     return run.summary
@@ -189,3 +198,60 @@ def _print_summary(summary: Summary, output: str | None) -> None:
         note(f"No rule decides {summary.undecided:,} of {counted(summary.row_count, 'row')}.")
     if output is not None:
         say(f"Wrote {counted(summary.row_count, 'row')} to {output}.", err=True)
+
+
+def _print_case(decision: Decision, scores: bool, reasons: int) -> None:
+    say(decision.headline, bold=True)
+    say(f"\n{decision.explanation}")
+    if scores and decision.scores:
+        say("\nScores: " + ", ".join(f"{name} {percent(score)}" for name, score in decision.scores.items()))
+    if scores and decision.points is not None:
+        say(f"Points: {print_number(decision.points)}")
+    if reasons and decision.reasons:
+        say("\nMain reasons", bold=True)
+        say("\n".join(map(str, decision.reasons[:reasons])))
+
+
+def _print_decisions(
+    columns: Sequence[str],
+    rows: Sequence[dict[str, Any]],
+    scores: Sequence[str],
+    amounts: Sequence[str],
+    words: Sequence[str],
+    sureness: Sequence[str],
+) -> None:
+    """Prints result rows: a table where it fits the screen, else a few lines for each row.
+
+    `scores`, `amounts` and `words` name the columns of chances, numbers and prose.
+    `sureness` has the words that follow each row's class in its headline.
+    """
+    spelled = [_spelled(row, ["confidence", *scores], amounts) for row in rows]
+    width = sum(2 + max(map(display_width, [name, *(row[name] for row in spelled)])) for name in columns)
+    if not words and width <= shutil.get_terminal_size().columns:
+        print_table(columns, ([row[name] for name in columns] for row in spelled))
+        return
+    details = [name for name in columns if name not in (*_FIXED, *words)]
+    for row, sure in zip(spelled, sureness, strict=True):
+        _print_row(row, sure, details, words)
+
+
+def _spelled(row: dict[str, Any], shares: Sequence[str], amounts: Sequence[str]) -> dict[str, str]:
+    from kb.explain.results import spelled_amount
+
+    cells = {name: "" if cell is None else str(cell) for name, cell in row.items()}
+    cells |= {name: spelled_amount(row[name]) for name in amounts if row[name] is not None}
+    return (
+        cells
+        | {name: percent(row[name]) for name in shares}
+        | {"decision": cells["decision"] or ("(refused)" if row["rule"] == REFUSED_LABEL else "(undecided)")}
+    )
+
+
+def _print_row(row: dict[str, str], sureness: str, details: Sequence[str], words: Sequence[str]) -> None:
+    by_rule = f", by {row['rule']}" if row["rule"] and row["decision"] != "(refused)" else ""
+    say(f"Row {row['row']}: {row['decision']}{sureness}{by_rule}", bold=True)
+    lines = [", ".join(f"{name}: {row[name]}" for name in details if row[name])]
+    for name in words:
+        title = "" if name == "explanation" else name.replace("_", " ").capitalize() + ": "
+        lines += (row[name] and title + row[name]).split("\n")
+    say("".join(f"{_INDENT}{line}\n" for line in lines if line))

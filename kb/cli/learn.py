@@ -1,4 +1,7 @@
-from dataclasses import replace
+"""The commands that fit rules to a table: `learn` and `refit`."""
+
+from __future__ import annotations
+
 from pathlib import Path
 from typing import Any
 
@@ -7,17 +10,17 @@ import click
 import kb
 from kb.base import KnowledgeBase
 from kb.cli import options as shared
-from kb.cli.figures import BALANCED, advice, print_validation
+from kb.cli.drawing import draw
+from kb.cli.options import read_options
 from kb.cli.output import note, print_json, say
 from kb.cli.progress import watching
-from kb.cli.reading import read_options
 from kb.cli.rule_view import print_rule_view
-from kb.cli.saving import announce, suggest
+from kb.cli.saving import announce, suggest, suggest_diff
 from kb.grammar.model import RuleSet
 from kb.learners.registry import DEFAULT_METHOD, METHODS
-from kb.store.names import name_from_path
+from kb.store.names import check_name, name_from_path
 from kb.tables.options import ReadOptions
-from kb.wording import counted, listed
+from kb.views.evaluation import BALANCED, advice, learning_view, validation_view
 
 
 @click.command("learn")
@@ -46,7 +49,7 @@ from kb.wording import counted, listed
 @click.option("--format", "output_format", type=click.Choice(["table", "json"]), default="table")
 @shared.db_option
 @read_options
-def command(
+def learn_command(
     data: str,
     name: str | None,
     start: str | None,
@@ -91,32 +94,13 @@ def _learned(base: KnowledgeBase) -> RuleSet:
 
 
 def _print_result(base: KnowledgeBase, guessed_target: bool) -> None:
-    record, rules = base.record, _learned(base)
-    target = rules.target
-    assert record.training and target
-    say(f"Target: {target.name}{' (the last column; --target picks another)' * guessed_target}", bold=True)
-    say(
-        f"Classes: {listed(target.classes)}"
-        if target.classes
-        else "An amount" + ", never below 0" * (target.lowest == 0)
-    )
-    if rules.others:
-        say(f"Left as written: {listed([each.target.name for each in rules.others])}")
-    if left_out := [*record.training.left_out, *record.settings.get("ignore", [])]:
-        say(f"Left out: {listed(left_out)}")
-    size = KnowledgeBase(replace(rules, deciders=(rules.main,))).size
-    say(f"Learned by {record.method} from {counted(record.training.row_count, 'row')}: {size}")
+    rules = _learned(base)
+    draw(learning_view(base, rules, guessed_target))
     say()
     print_rule_view(base)
     say()
-    costs, balanced = record.costs_for(rules), bool(record.settings.get("balanced"))
-    if record.validation is None:
-        figure = "Accuracy" if target.classes else "The error"
-        say(f"{figure} on rows not learned from was not measured." + f"\n{BALANCED}" * balanced)
-        return
-    print_validation(record.validation, costs, balanced)
-    if not (costs or balanced or any(stage.choices for stage in rules.stages)):
-        note(*advice(record.validation))
+    draw(validation_view(base, rules))
+    note(*advice(base, rules))
 
 
 def _summary(base: KnowledgeBase) -> dict[str, Any]:
@@ -135,3 +119,45 @@ def _summary(base: KnowledgeBase) -> dict[str, Any]:
         "validation": validation and validation.to_dict(record.costs_for(rules)),
         "rules": base.rule_rows(),
     }
+
+
+@click.command("refit")
+@shared.data_argument
+@shared.kb_option
+@shared.decision_option
+@click.option("--name", metavar="NAME", help="The name to save under. [default: the KB's]")
+@click.option("--balanced/--no-balanced", default=None, help="Weigh classes equally. [default: as learned]")
+@shared.goal_options
+@shared.row_options("Validate, with the rows of each subject in one fold.", "Validate on the latest rows.")
+@shared.message_option
+@shared.db_option
+@read_options
+def refit_command(
+    data: str,
+    reference: str | None,
+    name: str | None,
+    message: str,
+    db: Path,
+    reading: ReadOptions,
+    **choices: Any,
+) -> None:
+    """Fit points and confidences again on DATA, and save a new version.
+
+    Conditions and `keep` rules stay as they are.
+    """
+    base = kb.load(reference, db)
+    name = check_name(name or base.name)
+    with watching():
+        fitted = kb.refit(base, data, options=reading, **choices)
+    parent = base.version if name == base.name else None
+    saved = kb.Store(db).save(fitted, name, message, action="refit", parent=parent)
+    print_rule_view(saved)
+    say()
+    record = saved.record
+    if record.validation:
+        draw(validation_view(saved, saved.rules.with_main(str(record.validation.target))))
+    elif record.settings["balanced"]:
+        say(BALANCED)
+    note(*saved.notes)
+    announce(saved)
+    suggest_diff(db, base, saved)

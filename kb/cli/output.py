@@ -115,12 +115,13 @@ def print_rows(columns: Sequence[str], rows: Iterable[Mapping[str, object]], out
     if output_format == "json":
         print_json([dict(zip(columns, row, strict=True)) for row in cells])
     elif output_format == "csv":
-        _print_csv([columns, *cells])
+        print_csv(columns, cells)
     else:
         print_table(columns, cells)
 
 
-def _print_csv(rows: Sequence[Sequence[object]]) -> None:
+def print_csv(headings: Sequence[str], records: Sequence[Sequence[object]]) -> None:
+    rows = [headings, *records]
     guarded = [[guard_formula(cell) if isinstance(cell, str) else cell for cell in row] for row in rows]
     if guarded != [list(row) for row in rows]:
         note("text that a spreadsheet would run as a formula got a leading apostrophe; JSON is unaltered")

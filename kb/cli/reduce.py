@@ -1,3 +1,5 @@
+"""The command `reduce`, which finds a reduct or applies a stored one."""
+
 from __future__ import annotations
 
 from collections.abc import Iterable
@@ -9,18 +11,18 @@ from click.core import ParameterSource
 
 import kb
 from kb.cli import options as shared
-from kb.cli.output import note, print_json, print_rows, say
+from kb.cli.drawing import draw
+from kb.cli.options import read_options
+from kb.cli.output import note, print_json, say
 from kb.cli.progress import TerminalMonitor, watching
-from kb.cli.reading import read_options
 from kb.files import whole_file
-from kb.grammar.words import print_number, quote
 from kb.tables.options import ReadOptions
-from kb.wording import counted, listed, percent
+from kb.views.model import reduction_extras, reduction_view
+from kb.wording import counted
 
 if TYPE_CHECKING:
     import pyarrow
 
-SHOWN = 30
 _FOR_SEARCHING = (
     *("target", "method", "ignore", "bins", "start", "settings", "seed"),
     *("core", "everything", "limit", "approximations", "save"),
@@ -57,7 +59,7 @@ _FOR_SEARCHING = (
 @shared.format_option
 @shared.db_option
 @read_options
-def command(
+def reduce_command(
     data: str,
     start: str | None,
     core: bool,
@@ -141,69 +143,12 @@ def _print_result(result: dict[str, Any], output_format: str) -> None:
     if output_format == "json":
         print_json(result)
         return
-    as_csv = output_format == "csv"
-    extras = [printer for key, printer in _EXTRAS.items() if key in result]
-    total = counted(len(result["attributes"]) + len(result["dropped"]), "attribute")
-    kept = f"{len(result['attributes']):,} of {total} for {result['target']}"
-    rows = counted(result["rows"], "row")
-    say(f"The {result['method']} reduct keeps {kept}, on {rows}", bold=True, err=as_csv)
-    if not (as_csv and extras):
-        _print_attributes(result, output_format)
-    if result["dropped"]:
-        say(f"Not needed: {_listed(result['dropped'])}", err=as_csv)
-    if "core" in result:
-        say(f"Core, in every reduct: {_listed(result['core']) or 'none'}", err=as_csv)
-    say(f"Stopped because {result['stopped']}", err=as_csv)
-    for place, printer in enumerate(extras):
+    as_csv, extras = output_format == "csv", list(reduction_extras(result))
+    draw(
+        reduction_view(result, with_attributes=not (as_csv and extras), raw_scale=None if as_csv else "raw"),
+        as_csv,
+    )
+    for place, section in enumerate(extras):
         if place or not as_csv:
             say()
-        printer(result, output_format)
-
-
-def _print_attributes(result: dict[str, Any], output_format: str) -> None:
-    core = set(result.get("core", ()))
-    rows = [
-        each | {"attribute": each["name"], "cuts": _cuts(each), "core": each["name"] in core}
-        for each in result["attributes"]
-    ]
-    views = {"hypergraph": ["scale", "cuts"], "dominance": ["better"], "pawlak": []}[result["method"]]
-    columns = ["attribute", "gain", "conflicts", *["core"] * ("core" in result), *views]
-    if output_format == "table":
-        rows = [row | {"scale": row["scale"] or "raw"} for row in rows]
-    print_rows(columns, rows, output_format)
-
-
-def _print_reducts(result: dict[str, Any], output_format: str) -> None:
-    count = counted(len(result["reducts"]), "reduct")
-    ending = "in all" if result["reducts_complete"] else "listed. There may be more: raise --limit"
-    say(f"{count} {ending}", bold=True, err=output_format == "csv")
-    rows = (
-        {"reduct": number, "size": len(reduct), "attributes": ", ".join(map(_member, reduct))}
-        for number, reduct in enumerate(result["reducts"], 1)
-    )
-    print_rows(["reduct", "size", "attributes"], rows, output_format)
-
-
-def _print_approximations(result: dict[str, Any], output_format: str) -> None:
-    as_csv, rows = output_format == "csv", result["inconsistent_rows"]
-    quality = percent(result["quality"])
-    say(f"Quality of approximation: {quality} of rows are consistent", bold=True, err=as_csv)
-    print_rows(["classes", "rows", "lower", "upper"], result["approximations"], output_format)
-    if rows:
-        say(f"Inconsistent rows: {_listed(rows)}", err=as_csv)
-
-
-_EXTRAS = {"reducts": _print_reducts, "approximations": _print_approximations}
-
-
-def _cuts(member: dict[str, Any]) -> str | None:
-    cuts = member["cuts"] or member["groups"] or ()
-    return ", ".join(cut if isinstance(cut, str) else print_number(cut) for cut in cuts) or None
-
-
-def _member(member: dict[str, Any]) -> str:
-    return quote(member["name"]) + (f" at {quote(member['scale'])}" if member["scale"] else "")
-
-
-def _listed(items: list[Any]) -> str:
-    return listed(list(map(str, items)), SHOWN) + " (--format json has all)" * (len(items) > SHOWN)
+        draw([section], as_csv)

@@ -1,4 +1,7 @@
-import re
+"""The command `show`, with a subcommand for each view of a knowledge base."""
+
+from __future__ import annotations
+
 from pathlib import Path
 
 import click
@@ -6,7 +9,7 @@ import click
 import kb
 from kb.base import KnowledgeBase
 from kb.cli import options as shared
-from kb.cli.output import print_json, print_rows, print_table, say
+from kb.cli.output import print_json, print_rows, say
 from kb.cli.rule_view import print_declarations, print_examples, print_rule_view
 from kb.listing.records import (
     ATTRIBUTE_COLUMNS,
@@ -16,7 +19,7 @@ from kb.listing.records import (
     headline,
     reduct_rows,
 )
-from kb.wording import counted, listed, percent
+from kb.wording import counted, listed
 
 
 class Subjects(click.Group):
@@ -28,11 +31,11 @@ class Subjects(click.Group):
 
 
 @click.group("show", cls=Subjects)
-def command() -> None:
+def show_command() -> None:
     """Show the rules, the card, the reduct or the attributes."""
 
 
-@command.command()
+@show_command.command()
 @shared.kb_argument
 @click.option("--all", "everything", is_flag=True, help="List every rule, however many.")
 @shared.format_option
@@ -60,7 +63,7 @@ def _print_origin(base: KnowledgeBase) -> None:
         since = "and refitted to" if record.training.earlier else "from"
         how = f"Learned by {record.method} {since}" if record.method else "Fitted to"
         how = f"{measured.target.name}: {how.lower()}" if measured and base.rules.others else how
-        edited = ", with hand edits" * record.hand_edited
+        edited = ", with hand edits" if record.hand_edited else ""
         say(f"{how} {counted(record.training.row_count, 'row')} of {record.training.source}{edited}")
     if record.validation:
         auc = record.validation.scores.get("auc")
@@ -72,13 +75,15 @@ def _print_origin(base: KnowledgeBase) -> None:
         say("Rules that an edit affected have no figures; `kb eval DATA` measures them")
 
 
-@command.command()
+@show_command.command()
 @shared.kb_argument
 @shared.format_option
 @shared.db_option
 def card(reference: str | None, output_format: str, db: Path) -> None:
     """A points card: each attribute's bands, and the chance for each total."""
     from kb.card import CARD_COLUMNS
+    from kb.cli.drawing import draw
+    from kb.views.model import card_view
 
     base = kb.load(reference, db)
     card = base.card()
@@ -87,59 +92,37 @@ def card(reference: str | None, output_format: str, db: Path) -> None:
     elif output_format == "csv":
         print_rows(CARD_COLUMNS, card.rows(), output_format)
     else:
-        say(f"{base.reference}: points for {base.target.name} = {card.conclusion}", bold=True)
-        say(card.instructions + "\n")
-        figures = ["rows", f"rate of {card.conclusion}"] if card.has_counts else []
-        lines = (
-            [
-                "" if place else name,
-                band.band,
-                f"{band.points:g}",
-                *[band.rows, percent(band.rate)][: len(figures)],
-            ]
-            for name, bands in card.attributes.items()
-            for place, band in enumerate(bands)
-        )
-        print_table(["attribute", "band", "points", *figures], lines)
-        say(f"\nThe {card.scale}.\n")
-        totals = ([each.points, percent(each.chance), each.decision] for each in card.totals)
-        print_table(["total", f"chance of {card.conclusion}", "decision"], totals)
+        draw(card_view(base, card))
 
 
-@command.command()
+@show_command.command()
 @shared.kb_argument
 @shared.format_option
 @shared.db_option
 def reduct(reference: str | None, output_format: str, db: Path) -> None:
     """The attributes that suffice, each with its scale."""
+    from kb.cli.drawing import draw
+    from kb.views.model import reduct_view
+
     base = kb.load(reference, db)
-    method, rows = base.reduct.method, reduct_rows(base.rules)
-    if output_format != "table":
-        print_rows(REDUCT_COLUMNS, rows, output_format)
-        return
-    kept = f"{len(rows):,} of {counted(len(base.rules.attributes), 'attribute')}"
-    say(f"{base.reference}: its {method} reduct keeps {kept}", bold=True)
-    views = (
-        row | {"seen as": f"cuts {row['cuts']}" if row["cuts"] else row["groups"] or "raw values"}
-        for row in rows
-    )
-    print_rows(["attribute", "seen as"], views, "table")
+    parts = list(reduct_view(base))  # In any format, this refuses rules that have no reduct.
+    if output_format == "table":
+        draw(parts)
+    else:
+        print_rows(REDUCT_COLUMNS, reduct_rows(base.rules), output_format)
 
 
-@command.command()
+@show_command.command()
 @shared.kb_argument
 @shared.format_option
 @shared.db_option
 def attributes(reference: str | None, output_format: str, db: Path) -> None:
     """Each attribute's type, values and clauses, and the rules that use it; then the `let` values."""
+    from kb.cli.drawing import draw
+    from kb.views.model import attributes_grid
+
     base = kb.load(reference, db)
-    rows = attribute_rows(base.rules, base.ranges)
-    columns = list(ATTRIBUTE_COLUMNS)
     if output_format == "table":
-        for row in rows:  # Shares that name every category replace the list of them, to save width.
-            if row["type"] == "category" and re.sub(r" [\d.]+%", "", row["usually"] or "") == row["values"]:
-                row["values"], row["usually"] = row["usually"], None
-        empty = {name for name in ("usually", "clauses") if not any(row[name] for row in rows)}
-        # `better` is left out, since the clauses already give the direction.
-        columns = [name for name in columns if name not in {"better", *empty}]
-    print_rows(columns, rows, output_format)
+        draw([attributes_grid(base)])
+    else:
+        print_rows(ATTRIBUTE_COLUMNS, attribute_rows(base.rules, base.ranges), output_format)

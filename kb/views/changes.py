@@ -31,7 +31,9 @@ def diff_view(difference: Difference, everything: bool = False) -> Iterator[Part
     shown = changes if everything else changes[:SHOWN_CHANGES]
     yield from (Section([*_change(change, everything)]) for change in shown)
     if len(shown) < len(changes):
-        yield Paragraph(f"\nThese are the first {len(shown)} of {len(changes):,} changes; --all lists every one.")
+        yield Paragraph(
+            f"\nThese are the first {len(shown)} of {len(changes):,} changes; --all lists every one."
+        )
     if difference.same_meaning:
         yield Paragraph("\nNo change in meaning: the two decide every case alike.")
     if difference.effect:
@@ -60,7 +62,9 @@ def _effect(effect: Effect, everything: bool) -> Iterator[Section]:
         yield Section([Grid(["target", "rows that change"], [*effect.changed_by_target.items()]), choice])
     verdict = [Paragraph(effect.verdict)]
     if effect.is_training_data:
-        warning = "this is the training data, which flatters rules learned from it; judge a change on new rows"
+        warning = (
+            "this is the training data, which flatters rules learned from it; judge a change on new rows"
+        )
         verdict.append(Paragraph(warning, "caution"))
     yield Section(verdict, effect.heading)
     if effect.changed_count and effect.measure:

@@ -7,9 +7,8 @@ from collections.abc import Iterator, Mapping
 from dataclasses import replace
 from typing import TYPE_CHECKING, Any
 
-from kb.engine.outcomes import MEASURES, AmountSummary, kind_of
+from kb.engine.outcomes import MEASURES, AmountSummary, amount_text, kind_of
 from kb.engine.outcomes.summaries import filled_cells
-from kb.engine.outcomes import amount_text
 from kb.grammar.messages import Note, option
 from kb.grammar.model import RuleSet, Target
 from kb.record import Validation
@@ -84,7 +83,9 @@ class ClassViews:
         if confusion.accuracy <= baseline + standard_error and not ranks_well:
             yield Note("near-baseline", "these rules are not clearly more accurate than the baseline")
         rare = [each for each in confusion.by_class() if totals[each.name] <= max(totals.values()) / 2]
-        if missed := [each for each in rare if each.rows >= FEWEST_ROWS and (each.recall or 0) < RARELY_FOUND]:
+        if missed := [
+            each for each in rare if each.rows >= FEWEST_ROWS and (each.recall or 0) < RARELY_FOUND
+        ]:
             name = min(missed, key=lambda each: each.recall or 0).name
             text = f"the rules often miss the rarer class {name}. If that costs more, say how much, as in "
             remedies = option("costs", {name: 5}) + ", or ask for " + option("recall", {name: 0.8})
@@ -107,7 +108,10 @@ class AmountViews:
         assert isinstance(summary, AmountSummary)
         yield from measures.errors(summary, result.scores, where)
         if worst := result.mistakes(None if everything else SHOWN_MISTAKES):
-            rows = [[amount_text(each) if isinstance(each, float) else each for each in row.values()] for row in worst]
+            rows = [
+                [amount_text(each) if isinstance(each, float) else each for each in row.values()]
+                for row in worst
+            ]
             title = "The largest errors" if everything else "The largest errors (--all lists them all)"
             yield Section([Grid(list(worst[0]), rows)], title)
 
@@ -143,20 +147,31 @@ def validation_view(base: KnowledgeBase, rules: RuleSet) -> Iterator[Part]:
         yield Paragraph(f"{unmeasured}\n{BALANCED}" if balanced else unmeasured)
         return
     where = f"on rows not learned from ({record.validation.scheme})"
-    yield from VIEWS_BY_KIND[kind.name].validation(record.validation, where, record.costs_for(rules), balanced)
+    yield from VIEWS_BY_KIND[kind.name].validation(
+        record.validation, where, record.costs_for(rules), balanced
+    )
     yield Section([])
 
 
 def advice(base: KnowledgeBase, rules: RuleSet) -> Iterator[Note]:
     """Notes on the validation, unless the user has already said which mistakes matter."""
     record = base.record
-    has_goal = record.costs_for(rules) or record.settings.get("balanced") or any(each.choices for each in rules.stages)
+    has_goal = (
+        record.costs_for(rules)
+        or record.settings.get("balanced")
+        or any(each.choices for each in rules.stages)
+    )
     if record.validation and not has_goal:
         yield from VIEWS_BY_KIND[rules.main.target.kind].advice(record.validation)
 
 
 def evaluation_view(
-    base: KnowledgeBase, result: Evaluation, by: str | None, time: str | None, everything: bool = False, width: float = math.inf
+    base: KnowledgeBase,
+    result: Evaluation,
+    by: str | None,
+    time: str | None,
+    everything: bool = False,
+    width: float = math.inf,
 ) -> Iterator[Part]:
     """`by` and `time` name the columns of the result's subgroups and periods."""
     target = result.predictions.target

@@ -9,9 +9,8 @@ import math
 from collections.abc import Iterator, Mapping, Sequence
 from typing import TYPE_CHECKING
 
-from kb.engine.outcomes import MEASURES, AmountSummary, Confusion
+from kb.engine.outcomes import MEASURES, AmountSummary, Confusion, amount_text, score_text
 from kb.engine.outcomes.summaries import commonest_mistakes
-from kb.engine.outcomes import amount_text, score_text
 from kb.grammar.problems import display_width
 from kb.view import Bar, ClassName, Grid, Paragraph, Part, Section
 from kb.wording import counted, percent
@@ -39,7 +38,9 @@ def errors(summary: AmountSummary, scores: Mapping[str, float | None], where: st
     yield Paragraph(f"The mean is {amount_text(summary.mean)}. Its R² is 0, and 1 is perfect.", "soft")
 
 
-def accuracy(confusion: Confusion, costs: Mapping[str, float], where: str, refused: int = 0) -> Iterator[Paragraph]:
+def accuracy(
+    confusion: Confusion, costs: Mapping[str, float], where: str, refused: int = 0
+) -> Iterator[Paragraph]:
     """Accuracy and cost, beside their baselines. `refused` counts the undecided rows that were refused."""
     yield Paragraph(f"Accuracy {percent(confusion.accuracy)} {where}", "strong")
     majority = confusion.majority
@@ -67,7 +68,9 @@ def _cost(confusion: Confusion, costs: Mapping[str, float]) -> Iterator[Paragrap
     undecided = "; a row without a decision counts as missed" if confusion.undecided else ""
     yield Paragraph(f"  ({prices}; other mistakes 1{undecided})")
     if confusion.accuracy < confusion.baseline and total < least:
-        yield Paragraph("Accuracy is below the baseline because the rules accept cheap mistakes to avoid dear ones.")
+        yield Paragraph(
+            "Accuracy is below the baseline because the rules accept cheap mistakes to avoid dear ones."
+        )
 
 
 def classes(confusion: Confusion, limit: int | None = None) -> Iterator[Part]:
@@ -85,8 +88,10 @@ def classes(confusion: Confusion, limit: int | None = None) -> Iterator[Part]:
         yield Paragraph(f"These are the {len(worst)} of {len(results):,} classes with most rows missed.")
 
 
-def confusion_matrix(confusion: Confusion, undecided: str = "undecided", width: float = math.inf) -> Iterator[Part]:
-    """The matrix where it fits, else the commonest mistakes. `undecided` heads the rows without a decision."""
+def confusion_matrix(
+    confusion: Confusion, undecided: str = "undecided", width: float = math.inf
+) -> Iterator[Part]:
+    """The matrix where it fits, else the commonest mistakes. `undecided` is the heading for no decision."""
     answers = [*confusion.classes, undecided] if confusion.undecided else confusion.classes
     headings = ["actual \\ decided", *answers]
     rows: list[list[str | int]] = [
@@ -127,7 +132,9 @@ def chance_tables(result: Evaluation, everything: bool) -> Iterator[Section]:
         return
     for each in curves:
         if each.bands:
-            yield Section([calibration(each)], f"Calibration: how many rows are {each.name}, by their chance of it")
+            yield Section(
+                [calibration(each)], f"Calibration: how many rows are {each.name}, by their chance of it"
+            )
         yield Section([cut_offs(result, each)], f"Cut-offs: flagging rows as {each.name}")
 
 

@@ -7,14 +7,14 @@ from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from typing import TYPE_CHECKING, Any, NamedTuple
 
+from kb.engine.outcomes import MEASURES, score_text
 from kb.grammar.messages import option
 from kb.learners.baselines import BASELINES, BASELINES_IN_WORDS
 from kb.learners.method import SEARCH_OPTIONS, Setting
 from kb.learners.registry import DEFAULT_METHOD, METHODS, find_method
-from kb.engine.outcomes import MEASURES, score_text
+from kb.view import Cell, Grid, Paragraph, Part, Section
 from kb.views.evaluation import VIEWS_BY_KIND
 from kb.views.measures import SHOWN_MEASURES
-from kb.view import Cell, Grid, Paragraph, Part, Section
 from kb.wording import counted, listed
 
 if TYPE_CHECKING:
@@ -53,9 +53,13 @@ def _with_default(setting: Setting) -> str:
 def method_rows(name: str | None) -> Iterator[dict[str, object]]:
     """A record of METHOD_COLUMNS for each setting, and for each method that has none."""
     for method in _descriptions(name):
-        settings = [(each.key, each.default, each.accepts, each.help) for each in method.settings]
+        settings: list[tuple[object, ...]] = [
+            (each.key, each.default, each.accepts, each.help) for each in method.settings
+        ]
         for setting in settings or [(None, None, None, None)]:
-            yield dict(zip(METHOD_COLUMNS, (method.name, method.summary, method.flags, *setting), strict=True))
+            yield dict(
+                zip(METHOD_COLUMNS, (method.name, method.summary, method.flags, *setting), strict=True)
+            )
 
 
 def methods_view(name: str | None) -> Iterator[Section]:
@@ -130,7 +134,9 @@ def ranking_view(ranking: Ranking, metric: str) -> Iterator[Paragraph]:
     if math.isinf(ranking.f_statistic):
         statistic = "every table gives the same order"
     yield Paragraph(f"Friedman (Iman and Davenport): {statistic}, p = {ranking.p_value:.2g}. {verdict}")
-    yield Paragraph(f"Nemenyi: the critical difference is {ranking.critical_difference:.2f}, at the 5% level.")
+    yield Paragraph(
+        f"Nemenyi: the critical difference is {ranking.critical_difference:.2f}, at the 5% level."
+    )
     behind = [f"{each.worse} (p = {each.p_value:.2g})" for each in ranking.behind_best]
     found = f"is ahead of {', '.join(behind)}" if behind else "is not clearly ahead of any other"
     yield Paragraph(f"Holm: the best, {next(iter(ranking.mean_ranks))}, {found}.")

@@ -41,7 +41,10 @@ def bands_grid(card: Card) -> Grid:
 
 
 def totals_grid(card: Card) -> Grid:
-    rows = [(each.points, percent(each.chance), each.decision and ClassName(each.decision)) for each in card.totals]
+    rows = [
+        (each.points, percent(each.chance), each.decision and ClassName(each.decision))
+        for each in card.totals
+    ]
     return Grid(["total", f"chance of {card.conclusion}", "decision"], rows)
 
 
@@ -73,7 +76,9 @@ def reduction_view(result: dict[str, Any], with_attributes: bool, raw_scale: str
     """What a search for a reduct found, from `Reduction.to_dict`. `raw_scale` stands for no scale."""
     total = counted(len(result["attributes"]) + len(result["dropped"]), "attribute")
     kept = f"{len(result['attributes']):,} of {total} for {result['target']}"
-    yield Paragraph(f"The {result['method']} reduct keeps {kept}, on {counted(result['rows'], 'row')}", "strong")
+    yield Paragraph(
+        f"The {result['method']} reduct keeps {kept}, on {counted(result['rows'], 'row')}", "strong"
+    )
     if with_attributes:
         core = result.get("core", ())
         rows = [
@@ -97,7 +102,9 @@ def reduction_extras(result: dict[str, Any]) -> Iterator[Section]:
         reducts = result["reducts"]
         ending = "in all" if result["reducts_complete"] else "listed. There may be more: raise --limit"
         rows = [(number, len(each), ", ".join(map(_member, each))) for number, each in enumerate(reducts, 1)]
-        yield Section([Grid(["reduct", "size", "attributes"], rows)], f"{counted(len(reducts), 'reduct')} {ending}")
+        yield Section(
+            [Grid(["reduct", "size", "attributes"], rows)], f"{counted(len(reducts), 'reduct')} {ending}"
+        )
     if "approximations" in result:
         parts: list[Part] = [_grid(["classes", "rows", "lower", "upper"], result["approximations"])]
         if result["inconsistent_rows"]:

@@ -2,7 +2,7 @@ import click
 import pytest
 from click.testing import CliRunner
 
-from kb.cli.reading import read_options
+from kb.cli.options import read_options
 from kb.grammar.messages import KbError
 from kb.tables.options import ReadOptions
 
