@@ -30,6 +30,11 @@ def print_value(value: Value, attribute: Attribute) -> str:
     return _PRINTERS[attribute.kind](value)
 
 
+def print_name(name: str) -> str:
+    """A column's name where a number could stand as well."""
+    return print_string(name) if name[:1] in "0123456789.+-−" else quote(name)
+
+
 def print_word(word: str) -> str:
     """The word of a term or concept."""
     return print_string(word) if word.lower() in ("missing", "known") else quote(word)
@@ -44,16 +49,12 @@ def print_condition(condition: Condition | None, rules: RuleSet) -> str:
             attributes = rules.attribute_by_name
             pairs = ", ".join([f"{quote(name)} = {print_value(at, attributes[name])}" for name, at in centre])
             return f"{measure} to ({pairs}) {operator} {print_number(value)}{_softness(width)}"
-        case written.Relation(left, operator, right, width, fully):
-            kind = right.kind if isinstance(right, Constant) else "number"
-            softness = _softness(width) if fully is None else f" fully at {_PRINTERS[kind](fully)}"
-            return f"{print_expression(left)} {operator} {_right_side(left, right, rules)}{softness}"
+        case written.Relation(left):
+            return f"{print_expression(left)} {print_predicate(condition, rules)}"
         case written.Chain(first, (before, after), middle, last):
             return " ".join(
                 [print_expression(first), before, print_expression(middle), after, print_expression(last)]
             )
-        case written.Compare(name, operator, str(value)) if _names_a_column(value, name, rules):
-            return f"{quote(name)} {operator} {'text ' * (quote(value) != value)}{print_string(value)}"
         case written.And(parts):
             return " and ".join(print_part(part, rules) for part in parts)
         case written.Or(parts):
@@ -64,15 +65,43 @@ def print_condition(condition: Condition | None, rules: RuleSet) -> str:
             return f"rank({print_condition(written.And(parts), rules)})"
         case written.AtLeast(needed, parts):
             return f"at least {needed} of ({', '.join(print_condition(part, rules) for part in parts)})"
-        case written.Not(written.IsWord(attribute, word)):
-            return f"{quote(attribute)} is not {print_word(word)}"
+        case written.Not(written.IsWord(name, _)):
+            return f"{quote(name)} {print_predicate(condition, rules)}"
         case written.Not(written.Named() | written.Rank() as part):
             return f"not {print_condition(part, rules)}"
         case written.Not(part):
             return f"not ({print_condition(part, rules)})"
         case _:
-            attribute_name = condition.attribute
-            return f"{quote(attribute_name)} {_test(condition, rules.attribute_by_name[attribute_name])}"
+            return f"{quote(condition.attribute)} {print_predicate(condition, rules)}"
+
+
+def print_predicate(test: Condition, rules: RuleSet) -> str:
+    """What a single test says after its subject, such as `> 3` or `is not missing`."""
+    if isinstance(test, written.Relation):
+        kind = test.right.kind if isinstance(test.right, Constant) else "number"
+        softness = _softness(test.width) if test.fully is None else f" fully at {_PRINTERS[kind](test.fully)}"
+        return f"{test.operator} {_right_side(test.left, test.right, rules)}{softness}"
+    if isinstance(test, written.Not) and isinstance(test.part, written.IsWord):
+        return f"is not {print_word(test.part.word)}"
+    assert isinstance(test, written.AttributeTest)
+    attribute = rules.attribute_by_name[test.attribute]
+    match test:
+        case written.Compare(name, operator, str(value)) if _names_a_column(value, name, rules):
+            return f"{operator} {'' if quote(value) == value else 'text '}{print_string(value)}"
+        case written.Compare(_, operator, value):
+            return f"{operator} {print_value(value, attribute)}{print_softness(test, attribute)}"
+        case written.Between(_, low, high, low_width, high_width):
+            start = print_value(low, attribute) + _softness(low_width)
+            return f"between {start} and {print_value(high, attribute)}{_softness(high_width)}"
+        case written.In(_, values, negated):
+            listed = ", ".join(print_value(value, attribute) for value in values)
+            return f"not in ({listed})" if negated else f"in ({listed})"
+        case written.IsMissing(_, negated):
+            return "is not missing" if negated else "is missing"
+        case written.IsWord(_, word):
+            return f"is {print_word(word)}"
+        case written.HasText(_, place, text):
+            return f"{place} {print_string(text)}"
 
 
 def _names_a_column(value: str, attribute: str, rules: RuleSet) -> bool:
@@ -102,7 +131,7 @@ def print_expression(expression: Expression, above: int = 0) -> str:
             text = _PRINTERS[kind](value)
             precedence = NEGATION_PRECEDENCE if text[0] == "-" else _ATOM
         case Name(name):
-            text = print_string(name) if name[:1] in "0123456789.+-−" else quote(name)
+            text = print_name(name)
         case Chance(name, conclusion):
             text, precedence = f"chance of {quote(name)} = {quote(conclusion)}", _PHRASE
         case Negative(operand):
@@ -126,23 +155,6 @@ def print_part(part: Condition, rules: RuleSet) -> str:
     """One part of an `and` or `or`."""
     text = print_condition(part, rules)
     return f"({text})" if isinstance(part, written.And | written.Or) else text
-
-
-def _test(test: written.AttributeTest, attribute: Attribute) -> str:
-    match test:
-        case written.Compare(_, operator, value):
-            return f"{operator} {print_value(value, attribute)}{print_softness(test, attribute)}"
-        case written.Between(_, low, high, low_width, high_width):
-            start = print_value(low, attribute) + _softness(low_width)
-            return f"between {start} and {print_value(high, attribute)}{_softness(high_width)}"
-        case written.In(_, values, negated):
-            return f"{'not ' * negated}in ({', '.join(print_value(value, attribute) for value in values)})"
-        case written.IsMissing(_, negated):
-            return f"is {'not ' * negated}missing"
-        case written.IsWord(_, word):
-            return f"is {print_word(word)}"
-        case written.HasText(_, place, text):
-            return f"{place} {print_string(text)}"
 
 
 def print_softness(test: written.Compare, attribute: Attribute) -> str:

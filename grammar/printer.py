@@ -71,7 +71,7 @@ def print_rule(rule: Rule, rules: RuleSet) -> str:
 def print_conclusion(rule: Rule) -> str:
     """The class or amount, with its bound, points or confidence."""
     bound = f"{rule.bound} " if rule.bound else ""
-    points = "" if rule.points is None else f" {'+' * (float(rule.points) >= 0)}{print_number(rule.points)}"
+    points = "" if rule.points is None else f" {'+' if rule.points >= 0 else ''}{print_number(rule.points)}"
     return f"{bound}{_result(rule)}{points}{_confidence(rule.confidence)}".lstrip()
 
 
@@ -90,15 +90,22 @@ def print_stage_heading(stage: Stage, target: str | None = None) -> str:
 
 
 def print_choice(choice: model.Choice) -> str:
+    return f"choose {quote(choice.conclusion)} if {print_choice_test(choice)}"
+
+
+def print_choice_test(choice: model.Choice) -> str:
     measure, bound = ("chance", choice.chance) if choice.points is None else ("points", choice.points)
-    return f"choose {quote(choice.conclusion)} if {measure} {choice.operator} {print_number(bound)}"
+    return f"{measure} {choice.operator} {print_number(bound)}"
 
 
 def print_odds(line: model.Odds) -> str:
+    return f"odds of {quote(line.conclusion)} are {print_odds_scale(line)}"
+
+
+def print_odds_scale(line: model.Odds) -> str:
     odds, points, doubling = map(print_number, (line.odds, line.points, line.doubling))
-    scale = f"{odds} at {points} points and double every {doubling} points"
     reasons = "" if line.reasons_for is None else f"; reasons for {quote(line.reasons_for)}"
-    return f"odds of {quote(line.conclusion)} are {scale}{reasons}"
+    return f"{odds} at {points} points and double every {doubling} points{reasons}"
 
 
 def print_example(example: model.Example) -> str:
@@ -185,7 +192,8 @@ def print_type(attribute: model.Attribute) -> str:
     first, *others = attribute.categories
     reads_as_type = first.lower() in TYPE_KEYWORDS or (first.lower() in TYPE_NAMES and not others)
     words = [print_string(first) if reads_as_type else quote(first), *map(quote, others)]
-    words += [OTHERS] * (attribute.unlisted == "allowed")
+    if attribute.unlisted == "allowed":
+        words.append(OTHERS)
     if _lists_shares(attribute):
         words = [word + _share(each) for word, each in zip(words, attribute.usually, strict=True)]
     listed = len(attribute.categories)
@@ -194,7 +202,7 @@ def print_type(attribute: model.Attribute) -> str:
 
 def _lists_shares(attribute: model.Attribute) -> bool:
     """Whether the typical values can be written as shares in the list of categories."""
-    listed = [*attribute.categories, *[None] * (attribute.unlisted == "allowed")]
+    listed = [*attribute.categories, None] if attribute.unlisted == "allowed" else [*attribute.categories]
     shared = [each.value for each in attribute.usually if each.share is not None]
     return bool(attribute.categories) and shared == listed
 
@@ -211,9 +219,10 @@ def _clauses(attribute: model.Attribute) -> Iterator[str]:
         yield f"; {attribute.better} favours {quote(attribute.favours)}"
     elif attribute.better:
         yield f"{';' if attribute.categories or attribute.formula else ','} {attribute.better} is better"
-    if _lists_shares(attribute):
-        yield "; closed" * (attribute.unlisted == "refused")
-    yield "; in %" * attribute.percent
+    if _lists_shares(attribute) and attribute.unlisted == "refused":
+        yield "; closed"
+    if attribute.percent:
+        yield "; in %"
     if attribute.usually and not _lists_shares(attribute):
         yield f"; usually {', '.join(value(each.value) + _share(each) for each in attribute.usually)}"
     if attribute.missing:
@@ -221,7 +230,10 @@ def _clauses(attribute: model.Attribute) -> Iterator[str]:
     if attribute.lowest is not None or attribute.highest is not None:
         start = "up" if attribute.lowest is None else f"from {value(attribute.lowest)}"
         yield f"; {start}" + ("" if attribute.highest is None else f" to {value(attribute.highest)}")
-    yield "; required" * attribute.required + "; never used" * attribute.never_used
+    if attribute.required:
+        yield "; required"
+    if attribute.never_used:
+        yield "; never used"
 
 
 def _series(words: list[str], ordered: bool) -> str:
@@ -239,7 +251,7 @@ def _confidence(confidence: float | None) -> str:
 
 
 def _label(rule: Rule) -> str:
-    return "keep " * rule.keep + (f"{quote(rule.label)}: " if rule.label else "")
+    return ("keep " if rule.keep else "") + (f"{quote(rule.label)}: " if rule.label else "")
 
 
 def _ending(rule: Rule) -> str:

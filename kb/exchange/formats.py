@@ -68,7 +68,7 @@ FORMATS = {
         _lazy("kb.exchange.workbook.writing", "to_workbook"),
         reader=Reader(
             _lazy("kb.exchange.workbook.reading", "read_workbook"),
-            _lazy("kb.exchange.workbook.places", "with_rows"),
+            _lazy("kb.exchange.workbook.reading", "with_rows"),
             noun="workbook",
             editor="a spreadsheet",
         ),

@@ -1,20 +1,24 @@
-"""Reads the cells of an xlsx file, within limits and without running anything."""
+"""The cells of an xlsx file, read within limits and without running anything, and Excel's conversions."""
 
 import io
 import re
 import warnings
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import closing
 from dataclasses import dataclass, replace
-from datetime import date, time, timedelta
+from datetime import date, datetime, time, timedelta
 from pathlib import Path
 from typing import IO, Any
 from zipfile import ZipFile
 
 from kb.extras import needs_extra
 from kb.files import reason
+from kb.grammar.decision_table.cells import BadCell, Cell
 from kb.grammar.messages import KbError
-from kb.wording import shown
+from kb.grammar.model import Attribute
+from kb.grammar.times import DAY, read_time
+from kb.grammar.words import print_number, read_number
+from kb.wording import all_shown
 
 MOST_UNPACKED_BYTES = 16 * 2**20
 MOST_CELLS = 5_000_000
@@ -24,45 +28,110 @@ _MERGED_COST = 20
 """A filled cell of a merged range takes about as long as this many empty ones."""
 _MERGED = re.compile(rb"""<(?:\w+:)?mergeCell\s+ref=["']([A-Z]+\d+:[A-Z]+\d+)""")
 _WINDOWS_LINE_END = re.compile(r"(?:_x000D_|\r)\n?")
-
-Stored = str | float | bool | date | time | timedelta
+_RETYPE = 'type it again in double quotes, as in "007" or "1-2"'
+_MONTHS = "jan feb mar apr may jun jul aug sep oct nov dec".split()  # noqa: SIM905
 
 
 @dataclass(frozen=True, slots=True)
-class SheetCell:
-    """A cell, with its row and column counted from 1. `fault` says why it has no value to use."""
+class SheetCell(Cell):
+    """`fault` says why the cell has no value to use."""
 
-    sheet: str
-    row: int
-    column: int
-    value: Stored = ""
-    format: str = ""
     fault: str | None = None
     is_struck: bool = False
 
-    @property
-    def address(self) -> str:
-        letters, rest = "", self.column
-        while rest:
-            rest, place = divmod(rest - 1, 26)
-            letters = chr(ord("A") + place) + letters
-        return f"{letters}{self.row}"
+
+@dataclass(frozen=True, slots=True)
+class ConvertedCell(SheetCell):
+    """A cell that Excel made a number, a date, a time or a truth value. It works out what was typed."""
+
+    value: float | bool | date | time | timedelta = 0
+    format: str = ""
 
     @property
-    def place(self) -> str:
-        return f"sheet {shown(self.sheet)}, cell {self.address}"
+    def _is_percentage(self) -> bool:
+        return "%" in re.sub(r'"[^"]*"|\\.', "", self.format)
 
     @property
-    def text(self) -> str:
-        """The text of a text cell. Any other has none."""
-        return self.value if isinstance(self.value, str) else ""
+    def _is_moment(self) -> bool:
+        return isinstance(self.value, date | time | timedelta)
+
+    def spelled(self) -> str:
+        """Numbers have Excel's 15 digits, which drops binary noise."""
+        match self.value:
+            case bool(truth):
+                return str(truth).lower()
+            case datetime() as moment:
+                moment = (moment + timedelta(seconds=0.5)).replace(microsecond=0)
+                return f"{moment.date()} {_clock(moment.time())}".removesuffix(" 00:00")
+            case time() as clock:
+                return _clock(clock)
+            case timedelta() as span:
+                minutes, seconds = divmod(round(span.total_seconds()), 60)
+                return f"{minutes // 60:02}:{minutes % 60:02}" + (f":{seconds:02}" if seconds else "")
+            case date() as day:
+                return day.isoformat()
+            case number:
+                scale, sign = (100, "%") if self._is_percentage else (1, "")
+                return print_number(float(f"{number * scale:.15g}")) + sign
+
+    def wording(self) -> str:
+        if self._is_moment:
+            raise BadCell(self, f"Excel has made this the date or time {self.spelled()}", _RETYPE)
+        return self.spelled()
+
+    def category(self, names: Sequence[str]) -> str:
+        text = self.spelled()
+        meant = [name for name in names if self._could_come_from(name.strip())]
+        if len(meant) > 1:
+            raise BadCell(self, f"Excel has stored {text}, which could be any of {all_shown(meant)}", _RETYPE)
+        if not meant and (not names or self._is_moment):
+            raise BadCell(self, f"Excel has stored {text}, and the text that was typed is lost", _RETYPE)
+        return meant[0] if meant else text
+
+    def quantity(self, attribute: Attribute) -> str:
+        text = self.spelled()
+        if attribute.kind != "number":
+            return text
+        if self._is_moment:
+            fix = "for a range, write `>= 1 and <= 2`; for a number, give the cell the format General"
+            raise BadCell(self, f"Excel has made this the date or time {text}, but a number is needed", fix)
+        number = read_number(text.removesuffix("%")) or 0
+        if self._is_percentage and not attribute.percent:
+            message = f"{text} could mean {number:g} or {number / 100:g}, since the column is not `in %`"
+            raise BadCell(self, message, "give the cell the format Text, and type the number that is meant")
+        if attribute.percent and not self._is_percentage and 0 < number < 1:
+            message = f"{text} could mean {text}% or {number * 100:g}%"
+            raise BadCell(self, message, "type it with its % sign")
+        return text
+
+    def share(self) -> str:
+        return self.spelled() if self._is_percentage else self.quantity(Attribute("", "number"))
+
+    def _could_come_from(self, name: str) -> bool:
+        """Whether Excel could store this name, when it is typed, as the cell's value."""
+        value, text = self.value, self.spelled()
+        if name.lower() == text or isinstance(value, bool):
+            return name.lower() == text
+        if isinstance(value, date):
+            pieces = re.split(r"[-/. ]", name.lower())
+            numbers = [
+                int(each) if each.isdecimal() else _MONTHS.index(each[:3]) + 1 if each[:3] in _MONTHS else -1
+                for each in pieces
+            ]
+            years = (value.year, value.year % 100)
+            forms = [[value.month, value.day], *([value.month, value.day, year] for year in years)]
+            forms += [[value.month, year] for year in years if value.day == 1]
+            return sorted(numbers) in map(sorted, forms)
+        if isinstance(value, time | timedelta):
+            one, other = read_time(name), read_time(text)
+            return ":" in name and one is not None and other is not None and round((one - other) * DAY) == 0
+        number = read_number(name.removesuffix("%").strip())
+        scale = 100 if name.endswith("%") else 1
+        return number is not None and f"{number / scale:.15g}" == f"{value:.15g}"
 
 
-class BadCell(Exception):
-    """A cell that cannot be turned into rule text."""
-
-    def __init__(self, cell: SheetCell, message: str, fix: str) -> None:
-        self.cell, self.message, self.fix = cell, message, fix
+def _clock(clock: time) -> str:
+    return clock.isoformat("seconds" if clock.second else "minutes")
 
 
 Rows = list[dict[int, SheetCell]]
@@ -117,7 +186,7 @@ class _SheetReader:
         for row in sheet.iter_rows():
             self._spend(len(row) or 1)
             for cell in (_cell(sheet.title, each) for each in row if each.value is not None):
-                if cell.value != "":
+                if cell.text or isinstance(cell, ConvertedCell):
                     rows.setdefault(cell.row, {})[cell.column] = cell
         for left, top, right, bottom in _merged_ranges(sheet):
             if first := rows.get(top, {}).get(left):
@@ -144,11 +213,10 @@ def _merged_ranges(sheet: Any) -> Iterator[Any]:
 
 
 def _cell(sheet: str, stored: Any) -> SheetCell:
-    value, fault = stored.value, None
+    place, value, is_struck = (sheet, stored.row, stored.column), stored.value, bool(stored.font.strike)
     if stored.data_type in ("f", "e"):
         fault = "a formula, which kb never runs" if stored.data_type == "f" else f"the error {value}"
-        value = str(value)
-    elif isinstance(value, str):
-        value = _WINDOWS_LINE_END.sub("\n", value).strip()
-    number_format = "" if isinstance(value, str) else stored.number_format
-    return SheetCell(sheet, stored.row, stored.column, value, number_format, fault, bool(stored.font.strike))
+        return SheetCell(*place, str(value), fault, is_struck)
+    if isinstance(value, str):
+        return SheetCell(*place, _WINDOWS_LINE_END.sub("\n", value).strip(), is_struck=is_struck)
+    return ConvertedCell(*place, is_struck=is_struck, value=value, format=stored.number_format)

@@ -1,32 +1,34 @@
-"""Tells the sheets of a workbook apart by their headings, so that their names and order do not matter."""
+"""The sheets of a workbook of rules. Headings tell them apart, so their names and order do not matter."""
 
 import re
 from collections.abc import Iterator
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from typing import Literal
 
-from kb.exchange.workbook import layout as words
-from kb.exchange.workbook.cells import BadCell, Rows, SheetCell
-from kb.exchange.workbook.layout import folded
-from kb.exchange.workbook.values import spelled
+from kb.exchange.workbook.cells import Rows, SheetCell
+from kb.grammar import decision_table as words
+from kb.grammar.decision_table.cells import ANY, BadCell, folded
+from kb.grammar.decision_table.reading import TextRow
+
+TITLE = re.compile(r"stage\s+(\d{1,9}(?:\.\d+)?)\s*:\s*(decide\s.*)", re.I | re.S)
+DECLARE, NAME, AS = "declare", "name", "as"
+EXAMPLE, GIVES, MISSING = "example", "gives", "is missing"
+DECLARATION_HEADINGS = (DECLARE, NAME, AS, *words.COMMENTS)
+EXAMPLE_HEADINGS = (EXAMPLE, GIVES, *words.COMMENTS)
+REFERENCE_ROW, END = "reference row", "end"
+AFTER_NAME = {"target": ":", "attribute": ":", "let": " =", "define": " ="}
+"""The declarations that have a name, and the sign that follows it in rule text."""
+NOTES = ("note", "notes", "remark", "remarks", "comments")
+"""A column with such a heading is passed over, unless an attribute has that name."""
 
 Role = Literal["stage", "declarations", "examples"]
 _HEADINGS: dict[Role, tuple[str, ...]] = {
-    "stage": words.STAGE_HEADINGS,
-    "declarations": words.DECLARATION_HEADINGS,
-    "examples": words.EXAMPLE_HEADINGS,
+    "stage": words.HEADINGS,
+    "declarations": DECLARATION_HEADINGS,
+    "examples": EXAMPLE_HEADINGS,
 }
 _FIRST_ROWS = 50
 """The headings are looked for in this many filled rows."""
-
-
-@dataclass
-class SheetRow:
-    """A row's cells: `own` by the fixed heading above them, and the others each with its heading."""
-
-    first: SheetCell
-    own: dict[str, SheetCell] = field(default_factory=dict)
-    others: list[tuple[SheetCell, SheetCell]] = field(default_factory=list)
 
 
 @dataclass(frozen=True)
@@ -40,19 +42,19 @@ class FoundTable:
     number: float = 0
     line: str = ""
 
-    def row(self, cells: dict[int, SheetCell]) -> SheetRow:
-        row = SheetRow(next(iter(cells.values())))
+    def row(self, cells: dict[int, SheetCell]) -> TextRow:
+        row = TextRow(next(iter(cells.values())))
         for column, cell in cells.items():
             heading = self.headings.get(column)
             if heading and heading.text.startswith("#"):
                 continue
             if cell.fault:
                 raise BadCell(cell, f"this cell has {cell.fault}", "type the value, or paste it as a value")
-            if cell.is_struck and not (heading and folded(heading.text) in (*words.COMMENTS, *words.NOTES)):
+            if cell.is_struck and not (heading and folded(heading.text) in (*words.COMMENTS, *NOTES)):
                 fix = "delete it, or take the line off it"
                 raise BadCell(cell, "this cell is struck out, so it is not clear whether it counts", fix)
             if cell.column != column:
-                is_harmless = folded(cell.text) in (*words.ANY, words.OTHERWISE)
+                is_harmless = folded(cell.text) in (*ANY, words.OTHERWISE)
                 if is_harmless or heading is None or heading is self.headings.get(cell.column):
                     continue
                 raise BadCell(cell, "this cell is merged across columns", "unmerge it, and fill each column")
@@ -61,8 +63,8 @@ class FoundTable:
                 raise BadCell(cell, "this cell's column has no heading", fix)
             name = folded(heading.text)
             if name not in _HEADINGS[self.role]:
-                row.others.append((heading, cell))
-            elif row.own.setdefault(name, cell) is not cell:
+                row.named.append((heading, cell))
+            elif row.fixed.setdefault(name, cell) is not cell:
                 raise BadCell(cell, f"this row fills two columns that are headed `{name}`", "keep one")
         return row
 
@@ -78,7 +80,7 @@ def find_table(rows: Rows) -> FoundTable | None:
 def _require_nothing_above(table: FoundTable, above: Rows) -> None:
     """Sorting a sheet can move rows above their headings, where they would be lost."""
     for column, heading in table.headings.items():
-        if folded(heading.text).partition(" ")[0] in (words.RESULT, words.POINTS, words.AS, words.GIVES):
+        if folded(heading.text).partition(" ")[0] in (words.RESULT, words.POINTS, AS, GIVES):
             for cell in (row[column] for row in above if column in row and row[column].column == column):
                 if cell.row != (table.title.row if table.title else 0):
                     fix = "move the row below them, or empty this cell"
@@ -88,7 +90,7 @@ def _require_nothing_above(table: FoundTable, above: Rows) -> None:
 def _table_in(rows: Rows) -> FoundTable | None:
     titles = list(_titles(rows))
     for place, row in enumerate(rows[:_FIRST_ROWS]):
-        names = {folded(spelled(cell)) for cell in row.values()}
+        names = {folded(cell.spelled()) for cell in row.values()}
         body = rows[place + 1 :]
         if titles and (words.RESULT in names or words.POINTS in names):
             cell, title = titles[0]
@@ -97,10 +99,10 @@ def _table_in(rows: Rows) -> FoundTable | None:
             return FoundTable("stage", row, body, cell, float(title[1]), title[2])
         if titles:
             continue
-        if {words.DECLARE, words.AS} <= names:
+        if {DECLARE, AS} <= names:
             return FoundTable("declarations", row, body)
-        has_results = any(name.partition(" ")[0] == words.GIVES for name in names)
-        if has_results + (words.EXAMPLE in names) + (words.COMMENT in names) > 1:
+        has_results = any(name.partition(" ")[0] == GIVES for name in names)
+        if [has_results, EXAMPLE in names, words.COMMENT in names].count(True) > 1:
             return FoundTable("examples", row, body)
         if words.OTHER in names or (words.RULE in names and names & {words.RESULT, words.POINTS}):
             fix = "above the headings, add a cell such as `Stage 1: decide by first`"
@@ -114,5 +116,5 @@ def _table_in(rows: Rows) -> FoundTable | None:
 def _titles(rows: Rows) -> Iterator[tuple[SheetCell, re.Match[str]]]:
     for row in rows:
         cell = next(iter(row.values()))
-        if title := words.TITLE.match(cell.text):
+        if title := TITLE.match(cell.text):
             yield cell, title

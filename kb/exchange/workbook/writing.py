@@ -1,15 +1,23 @@
-"""Writes rules as a workbook."""
+"""Writes rules as a workbook: a sheet for each stage, one of declarations and one of examples."""
 
 import io
 import re
+from collections.abc import Collection, Iterator
+from dataclasses import dataclass, replace
 from typing import Any
 
 from kb.exchange.errors import NOT_IN_XML, NotExportable
+from kb.exchange.workbook import sheets
 from kb.exchange.workbook.cells import MOST_CELLS, MOST_UNPACKED_BYTES, unpacked_size
-from kb.exchange.workbook.layout import RULE
-from kb.exchange.workbook.tables import SheetTable, grids
-from kb.grammar.model import RuleSet
+from kb.grammar import decision_table as words
+from kb.grammar.decision_table import Tests, table_of
+from kb.grammar.decision_table.spelling import Speller, comment_cells, is_one_value
+from kb.grammar.model import Attribute, Decider, Layout, RuleSet, Stage
+from kb.grammar.printer import print_rules, print_stage_heading
 from kb.grammar.problems import display_width
+from kb.grammar.syntax.statements import split_statements
+from kb.grammar.syntax.tokens import tokenize
+from kb.grammar.words import print_number, print_string, read_number
 from kb.tables.writing.workbooks import MOST_CHARACTERS, MOST_COLUMNS, MOST_ROWS, new_workbook, write_text
 from kb.wording import shown
 
@@ -29,21 +37,39 @@ _STYLES = {
     "heading": {**_HEADING, "bg_color": "#E7E6E6"},
     "tested": {**_HEADING, "bg_color": "#DDEBF7"},
 }
+_CONVERTED = re.compile(r"[-+=@'.(]|\d|(true|false)$", re.I)
+"""The start of a text that Excel could take for a number, a date, a truth value or a formula."""
+_MOST_BLANK_COLUMNS = 50
+"""An empty sheet of examples offers this many attributes."""
+
+_Cells = dict[str, str | float]
+"""A row's cells, by heading."""
+
+
+@dataclass(frozen=True)
+class _Sheet:
+    """A sheet to write. The `title` lines go above the headings, and the `tested` columns are tinted."""
+
+    name: str
+    headings: list[str]
+    rows: list[_Cells]
+    title: tuple[str, ...] = ()
+    tested: tuple[str, ...] = ()
 
 
 def to_workbook(rules: RuleSet) -> bytes:
     """The bytes of an xlsx file. Raises `NotExportable` for what a workbook cannot hold."""
-    sheets = list(grids(rules))
-    for grid in sheets:
-        _require_fit(grid)
-    if sum(len(grid.headings) * (len(grid.rows) + 1) for grid in sheets) > MOST_CELLS:
+    tables = list(_sheets(rules))
+    for sheet in tables:
+        _require_fit(sheet)
+    if sum(len(sheet.headings) * (len(sheet.rows) + 1) for sheet in tables) > MOST_CELLS:
         raise NotExportable("Excel", f"the tables have more than the {MOST_CELLS:,} cells that kb reads back")
     stream = io.BytesIO()
     book = new_workbook(stream, in_memory=True)
     styles = {name: book.add_format(style) for name, style in _STYLES.items()}
-    for grid in sheets:
-        name = _NOT_IN_SHEET_NAMES.sub(" ", grid.name)[:_LONGEST_SHEET_NAME].strip()
-        _fill(book.add_worksheet(name), grid, styles)
+    for sheet in tables:
+        name = _NOT_IN_SHEET_NAMES.sub(" ", sheet.name)[:_LONGEST_SHEET_NAME].strip()
+        _fill(book.add_worksheet(name), sheet, styles)
     book.close()
     if unpacked_size(stream) > MOST_UNPACKED_BYTES:
         size = f"{MOST_UNPACKED_BYTES // 2**20} MB"
@@ -51,23 +77,133 @@ def to_workbook(rules: RuleSet) -> bytes:
     return stream.getvalue()
 
 
-def _require_fit(grid: SheetTable) -> None:
-    sheet = f"the sheet {shown(grid.name)}"
+class _SheetSpeller(Speller):
+    """Also keeps Excel from converting a cell, and a cell from being read as a stage's title."""
+
+    def fits(self, tests: Tests, attribute: Attribute) -> bool:
+        is_formula = not is_one_value(tests) and self.tests(tests, attribute)[0] in "=+@"
+        return not is_formula and super().fits(tests, attribute)
+
+    def sentence(self, text: str, reserved: Collection[str] = ()) -> str:
+        return print_string(text) if sheets.TITLE.match(text) else super().sentence(text, reserved)
+
+    def name(self, text: str, reserved: Collection[str] = ()) -> str:
+        return print_string(text) if _CONVERTED.match(text) else super().name(text, reserved)
+
+    def class_name(self, name: str) -> str:
+        return print_string(name) if name.startswith(("=", "+", "-", "@")) else super().class_name(name)
+
+
+def _sheets(rules: RuleSet) -> Iterator[_Sheet]:
+    speller = _SheetSpeller(rules)
+    stages = [(stage, decider) for decider in rules.deciders for stage in decider.stages]
+    for number, (stage, decider) in enumerate(stages, 1):
+        yield _stage(number, stage, decider, rules, speller)
+    rows = list(_declarations(rules, speller))
+    yield _Sheet("Declarations", [sheets.DECLARE, sheets.NAME, sheets.AS, *_comment_headings(rows)], rows)
+    yield _examples(rules, speller)
+
+
+def _stage(number: int, stage: Stage, decider: Decider, rules: RuleSet, speller: Speller) -> _Sheet:
+    target = decider.target
+    table = table_of(stage, decider, rules, speller.fits, spare=(words.OTHER, words.REASON, words.COMMENT))
+    numeric = [words.POINTS, words.CONFIDENCE]
+    numeric += (speller.heading(each) for each in table.results if not each.classes)
+    rows = [
+        {heading: _number_or_text(text) if heading in numeric else text for heading, text in cells.items()}
+        for cells in map(speller.row, table.rows)
+    ]
+    line = print_stage_heading(stage, target.name if rules.others else None)
+    summary = stage.traits.summary.capitalize()
+    return _Sheet(
+        f"{number} {stage.name or target.name}",
+        [speller.heading(each) for each in table.columns],
+        rows,
+        (f"Stage {number}: {line}", f"{summary}. A rule needs all the tests in its row."),
+        (*map(speller.heading, table.inputs), words.OTHER),
+    )
+
+
+def _number_or_text(text: str) -> str | float:
+    """A number stays text if it has more digits than Excel keeps."""
+    number = read_number(text)
+    if number is None:
+        return text
+    return number if float(f"{number:.15g}") == number else print_string(text)
+
+
+def _declarations(rules: RuleSet, speller: Speller) -> Iterator[_Cells]:
+    """The rows for all that the printer writes, apart from stages and examples."""
+    bare = replace(rules, examples=())
+    for each in rules.deciders:
+        if each.stages:
+            bare = bare.with_decider(replace(each, stages=(), otherwise=None))
+    for statement in split_statements(print_rules(bare)).statements:
+        code = " ".join(line.strip() for line in statement.code.split("\n") if line)
+        keyword, _, rest = code.partition(" ")
+        cells: _Cells = {sheets.DECLARE: keyword, sheets.AS: rest}
+        if code.startswith("("):
+            cells = {sheets.DECLARE: sheets.REFERENCE_ROW, sheets.AS: code}
+        elif keyword in sheets.AFTER_NAME:
+            name, sign = tokenize(rest)[:2]
+            cells |= {sheets.NAME: speller.name(name.text), sheets.AS: rest[sign.end :].strip()}
+        yield cells | comment_cells(statement.layout)
+    if rules.closing:
+        yield {sheets.DECLARE: sheets.END, **comment_cells(Layout(above=rules.closing))}
+
+
+def _examples(rules: RuleSet, speller: Speller) -> _Sheet:
+    def value(text: str | None) -> str:
+        if text is None:
+            return sheets.MISSING
+        number = read_number(text)
+        is_exact = number is not None and print_number(number) == text and _number_or_text(text) == number
+        return text if is_exact else speller.name(text, [sheets.MISSING])
+
+    given: dict[str, None] = {}
+    expected: dict[str, None] = {}
+    rows: list[_Cells] = []
+    for example in rules.examples:
+        case = {
+            speller.input_heading(name, sheets.EXAMPLE_HEADINGS): value(text) for name, text in example.given
+        }
+        results = {f"{sheets.GIVES} {speller.sentence(name)}": value(text) for name, text in example.expected}
+        results |= {sheets.GIVES: example.ending} if example.ending else {}
+        title = {} if example.title is None else {sheets.EXAMPLE: speller.name(example.title)}
+        rows.append({**title, **case, **results, **comment_cells(example.layout)})
+        given |= dict.fromkeys(case)
+        expected |= dict.fromkeys(results)
+    if not rows:
+        blank = rules.used_attributes[:_MOST_BLANK_COLUMNS]
+        given = {speller.input_heading(each.name, sheets.EXAMPLE_HEADINGS): None for each in blank}
+        expected = {f"{sheets.GIVES} {speller.sentence(each.target.name)}": None for each in rules.deciders}
+    headings = [sheets.EXAMPLE, *given, *expected, *_comment_headings(rows)]
+    return _Sheet("Examples", headings, rows, tested=tuple(given))
+
+
+def _comment_headings(rows: list[_Cells]) -> tuple[str, ...]:
+    return words.COMMENTS if any(words.ABOVE in row for row in rows) else (words.COMMENT,)
+
+
+def _require_fit(sheet: _Sheet) -> None:
+    named = f"the sheet {shown(sheet.name)}"
     sizes = {
-        "columns": (len(grid.headings), MOST_COLUMNS),
-        "rows": (len(grid.title) + 1 + len(grid.rows), MOST_ROWS),
+        "columns": (len(sheet.headings), MOST_COLUMNS),
+        "rows": (len(sheet.title) + 1 + len(sheet.rows), MOST_ROWS),
     }
     for what, (count, most) in sizes.items():
         if count > most:
-            raise NotExportable("Excel", f"{sheet} needs {count:,} {what}, and Excel has {most:,}")
-    for text in (*grid.title, *grid.headings):
+            raise NotExportable("Excel", f"{named} needs {count:,} {what}, and Excel has {most:,}")
+    for text in (*sheet.title, *sheet.headings):
         if fault := _fault(text):
-            raise NotExportable("Excel", f"the heading {shown(text)} of {sheet} {fault}")
-    for row in grid.rows:
+            raise NotExportable("Excel", f"the heading {shown(text)} of {named} {fault}")
+    for row in sheet.rows:
         for heading, value in row.items():
             if fault := _fault(str(value)):
-                owner = f" of {shown(str(row[RULE]))}" if RULE in row else f", {shown(str(value))},"
-                raise NotExportable("Excel", f"in {sheet}, the {shown(heading)} cell{owner} {fault}")
+                owner = (
+                    f" of {shown(str(row[words.RULE]))}" if words.RULE in row else f", {shown(str(value))},"
+                )
+                raise NotExportable("Excel", f"in {named}, the {shown(heading)} cell{owner} {fault}")
 
 
 def _fault(text: str) -> str | None:
@@ -79,23 +215,25 @@ def _fault(text: str) -> str | None:
     return control and f"has the control character U+{ord(control[0]):04X}"
 
 
-def _fill(sheet: Any, grid: SheetTable, styles: dict[str, Any]) -> None:
-    top = len(grid.title)
-    for row, line in enumerate(grid.title):
-        write_text(sheet, row, 0, line, styles["subtitle" if row else "title"])
-    places = {heading: column for column, heading in enumerate(grid.headings)}
-    widths = [display_width(heading) for heading in grid.headings]
+def _fill(worksheet: Any, sheet: _Sheet, styles: dict[str, Any]) -> None:
+    top = len(sheet.title)
+    for row, line in enumerate(sheet.title):
+        write_text(worksheet, row, 0, line, styles["subtitle" if row else "title"])
+    places = {heading: column for column, heading in enumerate(sheet.headings)}
+    widths = [display_width(heading) for heading in sheet.headings]
     for heading, column in places.items():
-        write_text(sheet, top, column, heading, styles["tested" if heading in grid.tested else "heading"])
-    for row, cells in enumerate(grid.rows, top + 1):
+        write_text(
+            worksheet, top, column, heading, styles["tested" if heading in sheet.tested else "heading"]
+        )
+    for row, cells in enumerate(sheet.rows, top + 1):
         for heading, value in cells.items():
             column = places[heading]
             if isinstance(value, str):
-                write_text(sheet, row, column, value, styles["text"])
+                write_text(worksheet, row, column, value, styles["text"])
             else:
-                sheet.write_number(row, column, value, styles["number"])
+                worksheet.write_number(row, column, value, styles["number"])
             widths[column] = max(widths[column], *map(display_width, str(value).split("\n")))
     for column, width in enumerate(widths):
-        sheet.set_column(column, column, min(max(width + 3, _NARROWEST), _WIDEST), styles["text"])
-    sheet.freeze_panes(top + 1, 1)
-    sheet.ignore_errors({"number_stored_as_text": f"A1:XFD{MOST_ROWS}"})
+        worksheet.set_column(column, column, min(max(width + 3, _NARROWEST), _WIDEST), styles["text"])
+    worksheet.freeze_panes(top + 1, 1)
+    worksheet.ignore_errors({"number_stored_as_text": f"A1:XFD{MOST_ROWS}"})
