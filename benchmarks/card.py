@@ -19,7 +19,7 @@ from kb.engine.table import Examples
 from kb.grammar.parser import parse_rules
 from kb.grammar.printer import print_rules
 from kb.learners.method import Options
-from kb.learners.methods.card.blanks import is_for_blanks
+from kb.learners.methods.card.points import is_for_blanks
 from kb.learners.pipeline import learn_rules
 
 FASTERRISK_ON = ("attrition", "credit_data", "hmda")

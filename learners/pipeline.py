@@ -1,23 +1,28 @@
 """Turns examples into a finished rule set: the steps that every learning method shares."""
 
 import importlib
+import math
+from collections.abc import Collection
 from dataclasses import replace
+
+import numpy as np
 
 from kb.engine.table import Examples
 from kb.grammar.messages import KbError, Note, option
-from kb.grammar.model import Cost, RuleSet, Target
+from kb.grammar.model import Cost, Rule, RuleSet, Stage, Target
 from kb.grammar.words import listed
 from kb.learners import linked
 from kb.learners.method import SEARCH_OPTIONS, Method, Monitor, Options, read_settings
 from kb.learners.registry import METHODS, find_method
 from kb.learners.rows import costs
-from kb.learners.rows.classes import ruling_out, without_absent
 from kb.learners.rows.directions import as_ordered, check_directions
 from kb.learners.writing import carrying, declarations, typical
-from kb.learners.writing.kept_confidence import with_measured_confidences
-from kb.learners.writing.labels import label_rules
+from kb.learners.writing.confidence import with_measured_confidences
 
 _SHOWN_ATTRIBUTES = 5
+
+_ROWS_OF_ABSENT_CLASS = 0.1
+"""A class without rows gets at most the chance of a class with this many."""
 
 
 def learn_rules(
@@ -68,7 +73,7 @@ def learn_rules(
     rules = typical.whole_on_cards(rules, monitor)
     _note_new_typical_values(options.given, rules, outdated, monitor)
     typical.note_blanks_that_count(rules, monitor)
-    rules = label_rules(costs.saying_if_balanced(rules, options.balanced), given, previous).only()
+    rules = carrying.label_rules(costs.saying_if_balanced(rules, options.balanced), given, previous).only()
     return with_measured_confidences(rules, examples, options.balanced)
 
 
@@ -119,9 +124,9 @@ def _run(method: Method, examples: Examples, options: Options, monitor: Monitor)
     target, examples = examples.target, as_ordered(examples)
     if not method.orders_classes:
         named = {rule.conclusion for rule in carrying.kept_score_rules(options.given)}
-        examples = without_absent(examples, named)
+        examples = _without_absent(examples, named)
     rules: RuleSet = importlib.import_module(method.module).learn(examples, options, monitor)
-    stages = tuple(ruling_out(stage, target.classes, examples) for stage in rules.stages)
+    stages = tuple(_ruling_out(stage, target.classes, examples) for stage in rules.stages)
     return rules.revised(target=rules.target if method.orders_classes else target, stages=stages)
 
 
@@ -153,3 +158,28 @@ def _note_new_typical_values(given: RuleSet, rules: RuleSet, outdated: set[str],
             f"keep an attribute's, put the comment `# {typical.OWN_VALUES}` on its line."
         )
         monitor.note(Note("typical-values-renewed", text))
+
+
+def _without_absent(examples: Examples, named: Collection[str]) -> Examples:
+    """The same rows, under a target that lists only the classes which have rows or are `named`."""
+    target = examples.target
+    if target.kind == "amount":
+        return examples
+    stays = (examples.class_sizes() > 0) | np.array([name in named for name in target.classes])
+    if stays.all():
+        return examples
+    classes = tuple(name for name, kept in zip(target.classes, stays, strict=True) if kept)
+    labels = (np.cumsum(stays) - 1).astype(np.int32)[examples.labels]
+    return replace(examples, target=replace(target, classes=classes, cuts=()), labels=labels)
+
+
+def _ruling_out(stage: Stage, classes: Collection[str], examples: Examples) -> Stage:
+    """Adds to a `score` stage an `always` rule against each of the `classes` that the examples lack."""
+    least = dict.fromkeys(examples.target.classes, 0.0)
+    absent = [name for name in classes if name not in least]
+    if not absent or stage.traits.concludes != "points":
+        return stage
+    for rule in stage.rules:
+        least[rule.conclusion] += min(rule.points or 0, math.inf if rule.condition is None else 0)
+    points = float(math.floor(max(least.values()) + math.log(_ROWS_OF_ABSENT_CLASS / examples.row_count)))
+    return replace(stage, rules=(*stage.rules, *(Rule("", None, name, points) for name in absent)))

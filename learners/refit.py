@@ -18,29 +18,25 @@ from kb.grammar.lowering import Lowering, is_crisp
 from kb.grammar.messages import KbError
 from kb.grammar.model import DECIMALS, Attribute, Otherwise, Rule, RuleSet, Stage
 from kb.learners import linked
-from kb.learners.additive.fitter import AdditiveProblem, Fit, Priors
-from kb.learners.additive.losses import Loss, loss_for
+from kb.learners.additive.fitter import AdditiveProblem, Fit, Priors, loss_for
+from kb.learners.additive.growth import always_rules
+from kb.learners.additive.losses import Loss
 from kb.learners.additive.regularisation import TYPICAL_OVERLAP, class_overlap, regularisation
-from kb.learners.additive.stage import always_rules
-from kb.learners.additive.terms import ScoreTerm, singles
+from kb.learners.additive.terms import ScoreTerm, padded_float32
 from kb.learners.method import Monitor
-from kb.learners.methods.card.refit import refit_card
-from kb.learners.methods.scorecard.amounts.noise import Amounts
-from kb.learners.methods.scorecard.amounts.prices import prices_after
-from kb.learners.methods.scorecard.amounts.totals import level, sums_of
+from kb.learners.methods.card.points import refit_card
+from kb.learners.methods.scorecard.amount_fitting import Amounts, level, prices_after, sums_of
 from kb.learners.rows.costs import require_classes, row_weights, saying_if_balanced
-from kb.learners.rows.directions import check_directions, leaning
-from kb.learners.rows.outsized import (
-    Outsized,
-    evidence,
-    outsized_amounts,
-    outsized_errors,
+from kb.learners.rows.directions import check_directions, monotone_sign
+from kb.learners.rows.outliers import (
+    Outliers,
+    log_likelihood_ratio,
+    outlying_amounts,
+    outlying_errors,
 )
 from kb.learners.rows.sampling import sampled_if_long
-from kb.learners.writing.carrying import points_of, rows_that_count
-from kb.learners.writing.confidence import estimated_confidence, risk_reason
-from kb.learners.writing.kept_confidence import with_measured_confidences
-from kb.learners.writing.labels import unused_labels
+from kb.learners.writing.carrying import points_of, rows_that_count, unused_labels
+from kb.learners.writing.confidence import estimated_confidence, risk_reason, with_measured_confidences
 from kb.learners.writing.typical import note_blanks_that_count, with_neutral_blanks
 
 _EVALUATIONS = 300
@@ -195,14 +191,14 @@ def _problem(
     for condition, rules in sharing.items():
         test = lower(condition)
         degrees = evaluate(alone, [test], examples.table).degrees[0]
-        towards = leaning(rules[0], alone)
+        towards = monotone_sign(rules[0], alone)
         if alone.classes:
             moves = list(_free_moves(rules, alone.classes, towards))
         else:
             # The fitter bounds points only from below, so points that must fall go to the other rows.
             moves = [(range(1), ((rules[0].label, towards or 1),))]
             degrees = 1 - degrees if towards < 0 else degrees
-        gate, factors = pack_mask(degrees > 0), None if is_crisp(test) else singles(degrees)
+        gate, factors = pack_mask(degrees > 0), None if is_crisp(test) else padded_float32(degrees)
         terms += (
             ScoreTerm(outputs, gate, rule=shares, signed=not towards, factors=factors)
             for outputs, shares in moves
@@ -274,11 +270,11 @@ class _AmountsRefit:
         """The points of an `always` rule, and the `free` rules with new points, around the `fixed` ones."""
         given = self._sums(fixed, examples)
         unexplained = examples.labels - given
-        if segment := self._segment(free, examples, outsized_amounts(unexplained)):
+        if segment := self._segment(free, examples, outlying_amounts(unexplained)):
             return self._fitted_apart(segment, free, fixed, examples)
         rules = self._fitted_together(free, replace(examples, labels=unexplained))
         sums = given + self._sums(rules, examples)
-        missed = outsized_errors(examples.labels - sums, unexplained, row_weights(examples, balanced=False))
+        missed = outlying_errors(examples.labels - sums, unexplained, row_weights(examples, balanced=False))
         if segment := self._segment(free, examples, missed):
             return self._fitted_apart(segment, free, fixed, examples)
         return level(examples, sums), rules
@@ -304,19 +300,19 @@ class _AmountsRefit:
         base -= sum(usual[rule.label] * (rule.points or 0) for rule in others)
         sums = base + self._sums([*fixed, *outer, *others], inside)
         points = level(inside, sums, self._degrees(segment.rule, inside) - segment.usual)
-        if points * leaning(segment.rule, self._alone) < 0:
+        if points * monotone_sign(segment.rule, self._alone) < 0:
             points = 0.0
         base = float(f"{base - segment.usual * points:.15g}")
         return base, [*outer, *others, replace(segment.rule, points=points)]
 
     def _segment(
-        self, free: Sequence[Rule], examples: Examples, candidates: Iterable[Outsized]
+        self, free: Sequence[Rule], examples: Examples, candidates: Iterable[Outliers]
     ) -> _SegmentRule | None:
         """The rule that best gathers the first set of rows for which one does better than chance."""
         for marked, sign in candidates:
             best, most = None, prices_after((), examples.row_count, max(len(free), 1), 1.0, 1.0).first
             for segment in self._sides(free, examples, sign):
-                if (gain := evidence(marked, segment.inside)) > most:
+                if (gain := log_likelihood_ratio(marked, segment.inside)) > most:
                     best, most = segment, gain
             if best:
                 return best
@@ -325,7 +321,7 @@ class _AmountsRefit:
     def _sides(self, free: Sequence[Rule], examples: Examples, sign: int) -> Iterator[_SegmentRule]:
         """The rows where each rule holds, and where it fails, if directions let them move by this sign."""
         for rule in free:
-            degrees, towards = self._degrees(rule, examples), leaning(rule, self._alone)
+            degrees, towards = self._degrees(rule, examples), monotone_sign(rule, self._alone)
             for usual, move in ((0.0, sign), (1.0, -sign)):
                 if move * towards >= 0:
                     yield _SegmentRule(rule, degrees != usual, usual)
@@ -349,11 +345,11 @@ def _fit_amounts(examples: Examples, weights: Floats, terms: Sequence[ScoreTerm]
     )
     for _ in range(_REWEIGHTINGS):
         noise = amounts.noise(fit)
-        fit = amounts.problem(noise.trust() / noise.variance).fit(
+        fit = amounts.problem(noise.robust_weights() / noise.variance).fit(
             fit.intercepts, fit.terms, _EVALUATIONS_PER_REWEIGHTING
         )
     noise = amounts.noise(fit)
-    fit = amounts.problem(noise.influence() / noise.variance).fit(
+    fit = amounts.problem(noise.outlier_weights() / noise.variance).fit(
         fit.intercepts, fit.terms, _EVALUATIONS_PER_REWEIGHTING
     )
     decimals = _DIGITS - 1 - math.floor(math.log10(amounts.scale))

@@ -15,21 +15,8 @@ from kb.learners.methods import (
 )
 
 DEFAULT_METHOD = "scorecard"
-METHODS: dict[str, Method] = {
-    method.name: method
-    for family in (
-        scorecard,
-        card,
-        decision_list,
-        hypernetwork,
-        afs,
-        neighborhood,
-        hypergraph,
-        dominance,
-        auto,
-    )
-    for method in family.METHODS
-}
+_FAMILIES = scorecard, card, decision_list, hypernetwork, afs, neighborhood, hypergraph, dominance, auto
+METHODS: dict[str, Method] = {method.name: method for family in _FAMILIES for method in family.METHODS}
 
 
 def find_method(name: str) -> Method:

@@ -17,9 +17,8 @@ from kb.grammar.messages import KbError, option
 from kb.grammar.model import RuleSet
 from kb.learners.method import Monitor
 from kb.learners.reducts import Rows
-from kb.learners.rows.copies import copy_groups
-from kb.learners.rows.sampling import shuffled_by_class, strata_of
-from kb.learners.writing.kept_confidence import with_base_rates
+from kb.learners.rows.sampling import copy_groups, shuffled_by_class, strata_of
+from kb.learners.writing.confidence import with_base_rates
 
 FOLDS = 5
 HOLDOUT_FROM_ROWS = 10_000

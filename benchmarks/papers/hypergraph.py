@@ -43,9 +43,9 @@ from kb.comparison.entries import read_entries
 from kb.comparison.ranks import rank_methods
 from kb.engine.table import Array, Examples
 from kb.learners.method import Monitor, Options
-from kb.learners.methods.hypergraph.reducer import HypergraphReducer
+from kb.learners.methods.hypergraph.learner import HypergraphReducer
 from kb.learners.reducts import Step, declare_reduct
-from kb.reduction.means import GroupMeans
+from kb.reduction.reduced import GroupMeans
 from kb.tables.training.examples import read_examples
 
 PREFIXES = {

@@ -21,8 +21,7 @@ from benchmarks.papers.claims import ALIKE, FOLDS, Claim, Scores, folds_of, lead
 from benchmarks.references.neighborhood import covers, decide, distances, heom
 from kb.engine.table import Array
 from kb.learners.methods.neighborhood.published import EPSILONS
-from kb.learners.pairwise.points import Points
-from kb.learners.pairwise.sample import informative
+from kb.learners.pairwise.points import Points, informative
 
 NEARLY_COMPLETE = ("heart", "dermatology", "breast-w", "credit-a")
 """Under 1% of their values are missing."""

@@ -20,9 +20,9 @@ from kb.learners.pipeline import learn_rules
 from kb.learners.rows.sampling import stratified_sample
 from kb.learners.validation import Split, predict
 from kb.learners.writing import declarations
-from kb.learners.writing.kept_confidence import with_base_rates
-from kb.reduction.means import GroupMeans
+from kb.learners.writing.confidence import with_base_rates
 from kb.reduction.reduce import find_group_means
+from kb.reduction.reduced import GroupMeans
 
 Fitted = TypeVar("Fitted")
 

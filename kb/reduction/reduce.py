@@ -19,12 +19,10 @@ from kb.grammar.phrases import print_value
 from kb.learners import reducts
 from kb.learners.method import Monitor, Options, Setting, read_settings
 from kb.learners.methods import dominance, hypergraph
-from kb.learners.methods.dominance.reducer import DominanceReducer
-from kb.learners.methods.hypergraph.graph import to_networkx
-from kb.learners.methods.hypergraph.reducer import HypergraphReducer
+from kb.learners.methods.dominance.learner import DominanceReducer
+from kb.learners.methods.hypergraph.learner import HypergraphReducer, to_networkx
 from kb.learners.reducts import Approximation, Reducer, Step
-from kb.reduction.means import GroupMeans
-from kb.reduction.reduced import reduce_batches, reduce_examples
+from kb.reduction.reduced import GroupMeans, reduce_batches, reduce_examples
 from kb.tables.options import DEFAULTS, Data, ReadOptions
 from kb.tables.training.examples import TrainingTable, read_examples
 from kb.training.request import LearningRequest

@@ -22,7 +22,7 @@ from kb.grammar.messages import KbError, Note, phrase
 from kb.grammar.model import Rule, RuleSet, Stage, is_fallback
 from kb.grammar.problems import Problem
 from kb.grammar.words import quote
-from kb.learners.methods.card.blanks import is_for_blanks
+from kb.learners.methods.card.points import is_for_blanks
 from kb.review.on_text import check_text
 from kb.review.run import CheckRun
 from kb.review.wrong_rules import WrongAmounts, WrongRules

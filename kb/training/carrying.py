@@ -14,8 +14,8 @@ from kb.grammar.problems import RuleError
 from kb.grammar.shells import command_text
 from kb.learners.linked import needed_by_others, put_back
 from kb.learners.method import SEARCH_OPTIONS
+from kb.learners.writing.confidence import as_written
 from kb.learners.writing.declarations import columns_behind
-from kb.learners.writing.kept_confidence import as_written
 from kb.record import Record, as_typed, file_name
 from kb.wording import listed
 

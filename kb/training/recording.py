@@ -22,7 +22,7 @@ from kb.grammar.messages import KbError, Note, option, phrase
 from kb.grammar.model import RuleSet, Target
 from kb.learners.method import Monitor
 from kb.learners.rows.costs import row_weights
-from kb.learners.rows.outsized import CAP, dominant, few_of
+from kb.learners.rows.outliers import OUTLIER_DEVIATIONS, dominant, most_outliers
 from kb.learners.thresholds import ThresholdGoal, meet_goal, require_points
 from kb.learners.validation import Learner, cross_validate, deal_folds, kept_together, pooled, predict
 from kb.monitoring.population import training_counts
@@ -164,11 +164,11 @@ def heavy_rows(rules: RuleSet, examples: Examples, places: Array) -> Iterator[No
     if examples.target.classes:
         return
     amounts, weights = examples.labels, row_weights(examples, balanced=False)
-    is_heavy = dominant(amounts, weights, few_of(amounts)) & (weights > 0)
+    is_heavy = dominant(amounts, weights, most_outliers(amounts)) & (weights > 0)
     if not is_heavy.any():
         return
     errors = np.abs(amounts - Engine(rules).decide(examples.table))
-    if not (errors[is_heavy] > CAP * amounts[~is_heavy].std()).any():
+    if not (errors[is_heavy] > OUTLIER_DEVIATIONS * amounts[~is_heavy].std()).any():
         return
     sizes = weights * np.abs(amounts)
     rows = np.flatnonzero(is_heavy)

@@ -1,6 +1,7 @@
 """The additive fitter: tunes terms' points, and their ramps' thresholds and widths, under any loss.
 
-It minimises the objective: the loss, plus each term's cost, plus L2 penalties on the parameters.
+It minimises the objective: the loss, plus each term's cost, plus L2 penalties on the parameters. A cost, or
+price, is an L0 penalty: the loss that a term must save to be worth its place.
 """
 
 from __future__ import annotations
@@ -13,13 +14,21 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from kb.engine.buffers import aligned_empty
-from kb.engine.table import Array, Floats
+from kb.engine.outcomes import kind_of
+from kb.engine.table import Array, Examples, Floats
 from kb.engine.threads import map_threads
 from kb.learners.additive import kernel
-from kb.learners.additive.degrees import BLOCK, SHAPE_SIZE, shift_scores
 from kb.learners.additive.lbfgs import DONE, FUNCTION, OBJECTIVE, POINT, advance_from_python, new_search
-from kb.learners.additive.losses import Loss, Scores, as_pairs
-from kb.learners.additive.terms import ScoreTerm, pack, singles, with_parameters
+from kb.learners.additive.losses import LOSSES, Loss, Scores, as_pairs
+from kb.learners.additive.terms import (
+    BLOCK,
+    SHAPE_SIZE,
+    ScoreTerm,
+    pack,
+    padded_float32,
+    shift_scores,
+    with_parameters,
+)
 
 SMALL_TABLE = 500
 """The rows for which tolerances and prices are stated. They are scaled from there."""
@@ -29,6 +38,11 @@ _WORK_PER_OUTPUT = 4
 """In a pass, an output costs as much as this many terms or ramps."""
 _WORK_PER_PIECE, _MOST_PIECES = 600_000, 4
 """A pass is split among threads only in pieces with enough work to repay the hand-over."""
+
+
+def loss_for(examples: Examples, weights: Floats | None = None, offsets: Floats | None = None) -> Loss:
+    """The loss for the kind of target. `weights` is (rows,), and `offsets` (outputs, rows) is in points."""
+    return LOSSES[kind_of(examples.target).loss](examples, weights, offsets)
 
 
 class Priors(NamedTuple):
@@ -74,12 +88,12 @@ class AdditiveProblem:
         outputs, terms = np.arange(count), [*intercepts, *terms]
         loss, price, parameters = self.descend(terms, outputs, raw, self.loss.no_rest, evaluations)
 
-        def settle() -> _FittedModel:
+        def build() -> _FittedModel:
             tuned = with_parameters(terms, parameters)
             shift_scores(raw, outputs, *pack(tuned), 1.0)
             return _FittedModel(tuned[:count], tuned[count:], self.loss.scores(raw))
 
-        return Fit(self, loss, price, settle)
+        return Fit(self, loss, price, build)
 
     def descend(
         self, terms: list[ScoreTerm], outputs: Array, scores: Array, rest: Array, evaluations: int
@@ -118,7 +132,7 @@ class AdditiveProblem:
 
     def term(self, output: int, degrees: Floats, cost: float, rule: Any, blank: float = 0.0) -> ScoreTerm:
         """A term with the given degrees, which are (rows,) and from 0 to 1. `blank` stands in for NaN."""
-        factors = singles(np.where(np.isnan(degrees), blank, degrees))
+        factors = padded_float32(np.where(np.isnan(degrees), blank, degrees))
         return ScoreTerm(range(output, output + 1), None, (), cost, rule, factors=factors)
 
     def degrees(self, term: ScoreTerm) -> Array:
@@ -138,48 +152,48 @@ class Fit:
     """A model and its scores. Changes return a new one, so a trial is undone by forgetting it.
 
     `price` is what the terms add to the objective besides loss. Most trials are judged by their objective
-    alone, so the terms and scores are built by `settle` when they are first asked for.
+    alone, so the terms and scores are built by `build` when they are first asked for.
     """
 
     def __init__(
-        self, problem: AdditiveProblem, loss: float, price: float, settle: Callable[[], _FittedModel]
+        self, problem: AdditiveProblem, loss: float, price: float, build: Callable[[], _FittedModel]
     ) -> None:
         self.problem, self.loss, self.price, self.objective = problem, loss, price, loss + price
-        self._settle: Callable[[], _FittedModel] | None = settle
-        self._slopes: tuple[range, Array] | None = None
+        self._build: Callable[[], _FittedModel] | None = build
+        self._derivatives: tuple[range, Array] | None = None
 
-    def settled(self) -> _FittedModel:
+    def built(self) -> _FittedModel:
         """Builds the terms and scores if need be. Call it before threads share the fit."""
-        if self._settle:
-            self._model, self._settle = self._settle(), None
+        if self._build:
+            self._model, self._build = self._build(), None
         return self._model
 
     @property
     def intercepts(self) -> list[ScoreTerm]:
-        return self.settled().intercepts
+        return self.built().intercepts
 
     @property
     def terms(self) -> list[ScoreTerm]:
-        return self.settled().terms
+        return self.built().terms
 
     @property
     def scores(self) -> Scores:
-        return self.settled().scores
+        return self.built().scores
 
     def chance(self, classes: range) -> Array:
         """Under log loss, each row's chance of being in one of the classes: (rows,)."""
         return self.scores.predict(classes)[: self.problem.row_count]
 
-    def slopes(self, outputs: range) -> Array:
-        """`Loss.slopes` at these scores. The array is shared, and must not be changed."""
-        latest = self._slopes
+    def derivatives(self, outputs: range) -> Array:
+        """`Loss.derivatives` at these scores. The array is shared, and must not be changed."""
+        latest = self._derivatives
         if latest is None or latest[0] != outputs:
-            latest = self._slopes = outputs, self.problem.loss.slopes(self.scores, outputs)
+            latest = self._derivatives = outputs, self.problem.loss.derivatives(self.scores, outputs)
         return latest[1]
 
-    def derivatives(self, outputs: range) -> Floats:
-        """What a search for the next term runs on: the slopes as a new array of (rows, 2)."""
-        return as_pairs(self.slopes(outputs), self.problem.row_count)
+    def derivative_pairs(self, outputs: range) -> Floats:
+        """What a search for the next term runs on: the derivatives as a new array of (rows, 2)."""
+        return as_pairs(self.derivatives(outputs), self.problem.row_count)
 
     def change(
         self,
@@ -192,7 +206,7 @@ class Fit:
 
         By default it fits everything. Added terms come last, and the others keep their order.
         """
-        intercepts, terms, scores = self.settled()
+        intercepts, terms, scores = self.built()
         kept = list(terms)
         for term in drop:
             kept.remove(term)
@@ -207,21 +221,21 @@ class Fit:
             raw[place] = scores.of(output)
         removed, fitted, (rest, other_loss) = [*moving, *drop], [*moving, *add], scores.rest(outputs)
         shift_scores(raw, places, *pack(removed), -1.0)
-        refund = sum([priors.fixed_price(term) + priors.ridge(term) * term.points**2 for term in removed])
+        old_price = sum([priors.fixed_price(term) + priors.ridge(term) * term.points**2 for term in removed])
         loss, price, parameters = problem.descend(fitted, places, raw, rest, evaluations)
 
-        def settle() -> _FittedModel:
+        def build() -> _FittedModel:
             tuned = with_parameters(fitted, parameters)
             shift_scores(raw, places, *pack(tuned), 1.0)
             newer = dict(zip(moving, tuned, strict=False))
             old = [[newer.get(term, term) for term in each] for each in (intercepts, kept)]
             return _FittedModel(old[0], old[1] + tuned[len(moving) :], scores.updated(outputs, raw))
 
-        return Fit(problem, loss + other_loss, self.price - refund + price, settle)
+        return Fit(problem, loss + other_loss, self.price - old_price + price, build)
 
     def rotated(self) -> Fit:
         """The same model with its first term last, which steps a loop over terms that may be replaced."""
-        model = self.settled()._replace(terms=self.terms[1:] + self.terms[:1])
+        model = self.built()._replace(terms=self.terms[1:] + self.terms[:1])
         return Fit(self.problem, self.loss, self.price, lambda: model)
 
 

@@ -11,12 +11,12 @@ from typing import Any
 
 from kb.engine.jit import inline, kernel
 from kb.engine.lanes import (
+    FLOAT32_LANES,
     LANES,
-    SINGLE_LANES,
     Lanes,
     absolute,
-    fill_singles,
-    load_singles,
+    fill_float32,
+    load_float32,
     maximum,
     start_of,
     store,
@@ -24,7 +24,8 @@ from kb.engine.lanes import (
     where,
 )
 from kb.engine.table import Array, Floats
-from kb.learners.additive.degrees import (
+from kb.learners.additive.lbfgs import FLOOR, POINT, RIDGE
+from kb.learners.additive.terms import (
     BLANK,
     BLOCK,
     FOOT,
@@ -32,6 +33,7 @@ from kb.learners.additive.degrees import (
     REACH,
     SLOPE,
     TOP_MOVES,
+    TYPICAL_VALUES,
     add_points,
     copy_rows,
     ones_in,
@@ -39,8 +41,6 @@ from kb.learners.additive.degrees import (
     set_shape,
     write_degrees,
 )
-from kb.learners.additive.lbfgs import FLOOR, POINT, RIDGE
-from kb.learners.additive.terms import TYPICAL_VALUES
 
 _NEGLIGIBLE = 1e-3
 """A ramp's derivatives skip each run of 64 rows in which no row contributes more than this."""
@@ -144,18 +144,18 @@ def _points_derivative(
     """
     factors = by_output[term.first]
     for output in range(term.first + 1, term.first + term.outputs):
-        for row in range(0, rows, SINGLE_LANES):
-            store(products, row, load_singles(factors, row) + load_singles(by_output[output], row))
+        for row in range(0, rows, FLOAT32_LANES):
+            store(products, row, load_float32(factors, row) + load_float32(by_output[output], row))
         factors = products
     if squared:
-        for row in range(0, rows, SINGLE_LANES):
-            store(products, row, load_singles(factors, row) * load_singles(degrees, row))
+        for row in range(0, rows, FLOAT32_LANES):
+            store(products, row, load_float32(factors, row) * load_float32(degrees, row))
         factors = products
-    running, live = fill_singles(0.0), 0
+    running, live = fill_float32(0.0), 0
     for run in range(0, rows, LANES):
-        largest = fill_singles(0.0)
-        for step in range(0, LANES, SINGLE_LANES):
-            product = load_singles(factors, run + step) * load_singles(degrees, run + step)
+        largest = fill_float32(0.0)
+        for step in range(0, LANES, FLOAT32_LANES):
+            product = load_float32(factors, run + step) * load_float32(degrees, run + step)
             store(products, run + step, product)
             running += product
             largest = maximum(absolute(product), largest)
@@ -178,24 +178,24 @@ def _ramp_derivatives(
     """
     shape, block, rows, live = place
     values, foot, slope = ramp.values + 4 * block, shape[FOOT], shape[SLOPE]
-    by_level = by_offset = fill_singles(0.0)
+    by_level = by_offset = fill_float32(0.0)
     for run in range(0, rows, LANES):
         if live >> (run // LANES) & 1:
-            for step in range(0, LANES, SINGLE_LANES):
-                degree, offset, sloping = _on_slope(load_singles(values, run + step), foot, slope)
-                share = load_singles(products, run + step) / degree
+            for step in range(0, LANES, FLOAT32_LANES):
+                degree, offset, sloping = _on_slope(load_float32(values, run + step), foot, slope)
+                share = load_float32(products, run + step) / degree
                 if squared:
                     share, offset = share / degree, offset * offset
                 by_level += where(sloping, share, 0.0)
                 by_offset += where(sloping, share * offset, 0.0)
     if shape[BLANK] > 0 and not squared:
-        blanks = fill_singles(0.0)
-        for row in range(0, rows, SINGLE_LANES):
-            own = load_singles(values, row)
-            blanks += where(own == own, 0.0, load_singles(products, row))
-        for at in range(0, TYPICAL_VALUES, SINGLE_LANES):
-            _, offset, sloping = _on_slope(load_singles(ramp.typical, at), foot, slope)
-            share = load_singles(ramp.typical, TYPICAL_VALUES + at) * (total(blanks) / shape[BLANK])
+        blanks = fill_float32(0.0)
+        for row in range(0, rows, FLOAT32_LANES):
+            own = load_float32(values, row)
+            blanks += where(own == own, 0.0, load_float32(products, row))
+        for at in range(0, TYPICAL_VALUES, FLOAT32_LANES):
+            _, offset, sloping = _on_slope(load_float32(ramp.typical, at), foot, slope)
+            share = load_float32(ramp.typical, TYPICAL_VALUES + at) * (total(blanks) / shape[BLANK])
             by_level += where(sloping, share, 0.0)
             by_offset += where(sloping, share * offset, 0.0)
     level, tilt, reach = total(by_level), total(by_offset), points * slope * abs(ramp.unit) / ramp.scale
@@ -203,8 +203,8 @@ def _ramp_derivatives(
         sums[0] += level * reach * reach
         sums[1] += tilt * points * points
     else:
-        by_foot = (tilt - level / 2) * reach * shape[FOOT_MOVES]
-        by_top = (-tilt - level / 2) * reach * shape[TOP_MOVES]
+        by_foot = (tilt - level / 2) * reach if shape[FOOT_MOVES] else 0.0
+        by_top = (-tilt - level / 2) * reach if shape[TOP_MOVES] else 0.0
         sums[0] += by_foot + by_top
         sums[1] += (by_top - by_foot) * shape[REACH]
 

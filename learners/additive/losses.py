@@ -1,6 +1,7 @@
 """The losses of the additive fitter. A loss owns everything that depends on the kind of target.
 
 A model has one score a row for each output: each class is an output, and an amount is the only one.
+A new loss is a subclass of `Loss` and an entry in `LOSSES`.
 """
 
 from __future__ import annotations
@@ -15,11 +16,11 @@ import numpy as np
 from kb.engine.buffers import aligned_empty, aligned_zeros, pack_mask
 from kb.engine.jit import inline, kernel
 from kb.engine.lanes import (
-    SINGLE_LANES,
+    FLOAT32_LANES,
     exp,
-    fill_singles,
-    load_singles,
-    load_singles_mask,
+    fill_float32,
+    load_float32,
+    load_float32_mask,
     log,
     minimum,
     start_of,
@@ -28,15 +29,14 @@ from kb.engine.lanes import (
     where_stored,
 )
 from kb.engine.table import Array, Examples, Floats
-from kb.learners.additive.degrees import BLOCK
 from kb.learners.additive.kernel import run_pass
 from kb.learners.additive.lbfgs import DONE, advance
-from kb.learners.additive.terms import FARTHEST, singles
+from kb.learners.additive.terms import BLOCK, FARTHEST, padded_float32
 
 _LARGEST_SCORE = 55.0
 """Scores are clipped to this size, so that no chance is too small for single precision."""
 _LEAST_OFFSET = -100.0
-"""A class so far behind has no chance anyway, and a larger offset would swallow the digits of its score."""
+"""A class so far behind has no chance anyway, and a larger offset would cost its score precision."""
 _PSEUDO_COUNT = 0.1
 """Added to each class's weight, so that a class without rows has a finite intercept."""
 
@@ -73,7 +73,7 @@ class Loss(ABC):
 
     def __init__(self, examples: Examples, weights: Floats | None) -> None:
         self.row_count = examples.row_count
-        self.weights = singles(np.ones(self.row_count) if weights is None else weights)
+        self.weights = padded_float32(np.ones(self.row_count) if weights is None else weights)
         self.no_rest = aligned_zeros(self.weights.shape, np.float32)
 
     @abstractmethod
@@ -81,26 +81,21 @@ class Loss(ABC):
         """Wraps an array of (outputs, padded rows)."""
 
     @abstractmethod
-    def slopes(self, scores: Scores, outputs: range) -> Array:
+    def derivatives(self, scores: Scores, outputs: range) -> Array:
         """Each row's negative gradient and curvature as these scores rise together: (2, padded rows)."""
 
 
-def loss_for(examples: Examples, weights: Floats | None = None, offsets: Floats | None = None) -> Loss:
-    """The loss for the kind of target. `weights` is (rows,), and `offsets` (outputs, rows) is in points."""
-    return (LogLoss if examples.target.kind == "class" else SquaredError)(examples, weights, offsets)
-
-
-def as_pairs(slopes: Array, rows: int) -> Floats:
-    """The slopes as the search reads them: float64 (rows, 2)."""
+def as_pairs(derivatives: Array, rows: int) -> Floats:
+    """The derivatives as the search reads them: float64 (rows, 2)."""
     pairs = np.empty((rows, 2))
-    _transpose(slopes, pairs)
+    _transpose(derivatives, pairs)
     return pairs
 
 
 @kernel
-def _transpose(slopes: Array, pairs: Floats) -> None:
+def _transpose(derivatives: Array, pairs: Floats) -> None:
     for row in range(len(pairs)):
-        pairs[row, 0], pairs[row, 1] = slopes[0, row], slopes[1, row]
+        pairs[row, 0], pairs[row, 1] = derivatives[0, row], derivatives[1, row]
 
 
 class LogLoss(Loss):
@@ -111,7 +106,7 @@ class LogLoss(Loss):
         labels, count = examples.labels, examples.class_count
         self.truth = np.array([pack_mask(labels == label) for label in range(count)])
         self.offsets = (
-            0.0 if offsets is None else singles((offsets - offsets.max(axis=0)).clip(_LEAST_OFFSET))
+            0.0 if offsets is None else padded_float32((offsets - offsets.max(axis=0)).clip(_LEAST_OFFSET))
         )
         sizes = np.log(np.bincount(labels, weights, count) + _PSEUDO_COUNT)
         self.intercepts = sizes - sizes.mean()
@@ -120,14 +115,14 @@ class LogLoss(Loss):
     def scores(self, raw: Array) -> Scores:
         return _Softmax(self, [_Logits(self, label, row) for label, row in enumerate(raw)])
 
-    def slopes(self, scores: Scores, outputs: range) -> Array:
+    def derivatives(self, scores: Scores, outputs: range) -> Array:
         assert isinstance(scores, _Softmax)
-        slopes, truth = (
-            aligned_empty((2, len(self.weights)), np.float32),
-            self.truth[outputs.start : outputs.stop],
+        derivatives = aligned_empty((2, len(self.weights)), np.float32)
+        truth = self.truth[outputs.start : outputs.stop]
+        _log_loss_derivatives(
+            scores.odds_of(outputs), scores.rest(outputs)[0], truth, self.weights, derivatives
         )
-        _log_loss_slopes(scores.odds_of(outputs), scores.rest(outputs)[0], truth, self.weights, slopes)
-        return slopes
+        return derivatives
 
 
 class _Logits:
@@ -182,12 +177,12 @@ def _exponentiate(scores: Array, truth: Array, weights: Array, odds: Array) -> t
     """Fills `odds`, and returns the class's `own_total` and the address of the odds."""
     own_total = 0.0
     for block in range(0, len(scores), BLOCK):
-        running = fill_singles(0.0)
-        for row in range(block, min(block + BLOCK, len(scores)), SINGLE_LANES):
-            score = minimum(load_singles(scores, row), _LARGEST_SCORE)
+        running = fill_float32(0.0)
+        for row in range(block, min(block + BLOCK, len(scores)), FLOAT32_LANES):
+            score = minimum(load_float32(scores, row), _LARGEST_SCORE)
             store(odds, row, exp(score))
             running += where_stored(
-                load_singles_mask(start_of(truth), row), score * load_singles(weights, row), 0.0
+                load_float32_mask(start_of(truth), row), score * load_float32(weights, row), 0.0
             )
         own_total += total(running)
     return own_total, start_of(odds)
@@ -195,10 +190,10 @@ def _exponentiate(scores: Array, truth: Array, weights: Array, odds: Array) -> t
 
 @kernel
 def _add_up(addresses: Array, sums: Array) -> None:
-    for row in range(0, len(sums), SINGLE_LANES):
-        running = fill_singles(0.0)
+    for row in range(0, len(sums), FLOAT32_LANES):
+        running = fill_float32(0.0)
         for address in addresses:
-            running += load_singles(address, row)
+            running += load_float32(address, row)
         store(sums, row, running)
 
 
@@ -214,24 +209,24 @@ def _log_loss_block(
     curvatures: Array,
 ) -> float:
     """The loss leaves out the `own_total` of the classes that are not being fitted."""
-    loss = fill_singles(0.0)
-    for row in range(0, rows, SINGLE_LANES):
-        all_odds, own_score = load_singles(rest, block + row), fill_singles(0.0)
+    loss = fill_float32(0.0)
+    for row in range(0, rows, FLOAT32_LANES):
+        all_odds, own_score = load_float32(rest, block + row), fill_float32(0.0)
         for place in range(len(values)):
-            score = minimum(load_singles(values, place * BLOCK + row), _LARGEST_SCORE)
+            score = minimum(load_float32(values, place * BLOCK + row), _LARGEST_SCORE)
             own_score = where_stored(
-                load_singles_mask(start_of(truth[labels[place]]), block + row), score, own_score
+                load_float32_mask(start_of(truth[labels[place]]), block + row), score, own_score
             )
             odds = exp(score)
             store(values, place * BLOCK + row, odds)
             all_odds += odds
-        weight, inverse = load_singles(weights, block + row), 1.0 / all_odds
+        weight, inverse = load_float32(weights, block + row), 1.0 / all_odds
         loss += weight * (log(all_odds) - own_score)
         for place in range(len(values)):
-            chance = load_singles(values, place * BLOCK + row) * inverse
-            is_own = load_singles_mask(start_of(truth[labels[place]]), block + row)
+            chance = load_float32(values, place * BLOCK + row) * inverse
+            is_own = load_float32_mask(start_of(truth[labels[place]]), block + row)
             store(
-                values, place * BLOCK + row, weight * (chance - where_stored(is_own, fill_singles(1.0), 0.0))
+                values, place * BLOCK + row, weight * (chance - where_stored(is_own, fill_float32(1.0), 0.0))
             )
             store(curvatures, place * BLOCK + row, weight * chance * (1.0 - chance))
     return float(total(loss))
@@ -247,16 +242,16 @@ def _log_loss_passes(need: int, is_whole: bool, state: Floats, *piece: Any) -> f
 
 
 @kernel
-def _log_loss_slopes(odds: Array, rest: Array, truth: Array, weights: Array, slopes: Array) -> None:
-    for row in range(0, len(weights), SINGLE_LANES):
+def _log_loss_derivatives(odds: Array, rest: Array, truth: Array, weights: Array, derivatives: Array) -> None:
+    for row in range(0, len(weights), FLOAT32_LANES):
         inside = 0
         for label in range(len(truth)):
-            inside |= load_singles_mask(start_of(truth[label]), row)
-        own, others, weight = load_singles(odds, row), load_singles(rest, row), load_singles(weights, row)
+            inside |= load_float32_mask(start_of(truth[label]), row)
+        own, others, weight = load_float32(odds, row), load_float32(rest, row), load_float32(weights, row)
         inverse = 1.0 / (own + others)
         chance, miss = own * inverse, others * inverse
-        store(slopes[0], row, weight * where_stored(inside, miss, 0.0 - chance))
-        store(slopes[1], row, weight * chance * miss)
+        store(derivatives[0], row, weight * where_stored(inside, miss, 0.0 - chance))
+        store(derivatives[1], row, weight * chance * miss)
 
 
 class SquaredError(Loss):
@@ -271,20 +266,22 @@ class SquaredError(Loss):
         unexplained = examples.labels if offsets is None else examples.labels - offsets[0]
         self.centre = float(np.average(unexplained, weights=weights))
         self.scale = float(np.average((unexplained - self.centre) ** 2, weights=weights) ** 0.5) or 1.0
-        self.truth = singles(((unexplained[None] - self.centre) / self.scale).clip(-FARTHEST, FARTHEST))
+        self.truth = padded_float32(
+            ((unexplained[None] - self.centre) / self.scale).clip(-FARTHEST, FARTHEST)
+        )
         self.offsets, self.intercepts = 0.0, np.zeros(1)
         self.run_passes = _squared_error_passes
 
     def reweighted(self, weights: Floats) -> SquaredError:
         """The loss with other weights for its rows, and the same meaning of a score."""
         loss = copy(self)
-        loss.weights = singles(weights)
+        loss.weights = padded_float32(weights)
         return loss
 
     def scores(self, raw: Array) -> Scores:
         return _Amounts(raw[0])
 
-    def slopes(self, scores: Scores, outputs: range) -> Array:
+    def derivatives(self, scores: Scores, outputs: range) -> Array:
         return np.array([self.weights * (self.truth[0] - scores.of(0)), self.weights])
 
 
@@ -318,10 +315,10 @@ def _squared_error_block(
     values: Array,
     curvatures: Array,
 ) -> float:
-    loss = fill_singles(0.0)
-    for row in range(0, rows, SINGLE_LANES):
-        weight = load_singles(weights, block + row)
-        error = load_singles(values, row) - load_singles(truth, block + row)
+    loss = fill_float32(0.0)
+    for row in range(0, rows, FLOAT32_LANES):
+        weight = load_float32(weights, block + row)
+        error = load_float32(values, row) - load_float32(truth, block + row)
         loss += weight * error * error
         store(values, row, weight * error)
         store(curvatures, row, weight)
@@ -335,3 +332,10 @@ def _squared_error_passes(need: int, is_whole: bool, state: Floats, *piece: Any)
         need = advance(loss, piece[-1], piece[4], state) if is_whole else DONE
         if need == DONE:
             return loss
+
+
+LOSSES: dict[str, Callable[[Examples, Floats | None, Floats | None], Loss]] = {
+    "log_loss": LogLoss,
+    "squared_error": SquaredError,
+}
+"""Each loss, by the name that a kind of outcome gives as its `loss`."""

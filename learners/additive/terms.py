@@ -1,4 +1,7 @@
-"""The terms of an additive model, and the records by which kernels read them."""
+"""The terms of an additive model, the records by which kernels read them, and their degrees.
+
+A term's degree is the share of its points that a row gets. Kernels work it out in float32, a block at a time.
+"""
 
 from __future__ import annotations
 
@@ -11,45 +14,35 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from kb.engine.buffers import pad_rows, writable_address
+from kb.engine.jit import inline, kernel
+from kb.engine.lanes import (
+    FLOAT32_LANES,
+    Lanes,
+    fill_float32,
+    load_float32,
+    load_float32_mask,
+    maximum,
+    minimum,
+    start_of,
+    store,
+    total,
+    where,
+    where_stored,
+)
 from kb.engine.table import Array, Floats
 
 _TERM, _RAMP_VALUES, _RAMP_PLACE = Struct("8q3d"), Struct("2q2d"), Struct("2dq4d")
 TERM = np.dtype(
-    {
-        "names": [
-            "first",
-            "outputs",
-            "gate",
-            "factors",
-            "ramps",
-            "signed",
-            "is_intercept",
-            "first_ramp",
-            "points",
-            "cost",
-            "ridge",
-        ],
-        "formats": [np.int64] * 8 + [np.float64] * 3,
-    }
+    [(name, np.int64) for name in ("first", "outputs", "gate", "factors", "ramps")]
+    + [(name, np.int64) for name in ("signed", "is_intercept", "first_ramp")]
+    + [(name, np.float64) for name in ("points", "cost", "ridge")]
 )
 """A `ScoreTerm`, with addresses (or 0) for arrays and counts for `outputs` and `ramps`."""
 RAMP = np.dtype(
-    {
-        "names": [
-            "values",
-            "typical",
-            "centre",
-            "scale",
-            "anchor",
-            "unit",
-            "fixed",
-            "least",
-            "greatest",
-            "shift",
-            "stretch",
-        ],
-        "formats": [np.int64] * 2 + [np.float64] * 4 + [np.int64] + [np.float64] * 4,
-    }
+    [(name, np.int64) for name in ("values", "typical")]
+    + [(name, np.float64) for name in ("centre", "scale", "anchor", "unit")]
+    + [("fixed", np.int64)]
+    + [(name, np.float64) for name in ("least", "greatest", "shift", "stretch")]
 )
 """A `RampValues`, with addresses for arrays, and then the other fields of a `Ramp`."""
 
@@ -62,10 +55,18 @@ TYPICAL_VALUES = 64
 _SCALE_SAMPLE = 256
 """About this many rows set a column's centre and scale."""
 _FINEST_SHARE = 1e-4
-"""A ramp must be at least this wide for its distance from the centre, or single precision would blur it."""
+"""A ramp's width must be at least this share of its distance from the centre, for float32 to resolve it."""
+
+BLOCK = 512
+"""Rows that are worked on together, few enough for their scratch arrays to stay in the cache."""
+FOOT, SLOPE, BLANK, FOOT_MOVES, TOP_MOVES, REACH, SHAPE_SIZE = range(7)
+"""A ramp's shape during one pass: the standardised value at which its degree is 0, how fast that rises, a
+missing value's degree, whether each end is inside the column's range and so moves with the parameters, and
+its signed width in units.
+"""
 
 
-def singles(values: Array) -> Array:
+def padded_float32(values: Array) -> Array:
     """A float32 copy whose last axis is padded, as the kernels read rows."""
     return pad_rows(values, dtype=np.float32)
 
@@ -84,10 +85,10 @@ class RampValues:
             others = sample[sample != self.centre]
             gaps = np.sort(np.abs((others if len(others) else known[known != self.centre]) - self.centre))
             self.scale = min(float(gaps[len(gaps) // 2]), 1e300) if len(gaps) else 1.0
-            self._values, self._typical = singles(self._standardised(values)), None
+            self._values, self._typical = padded_float32(self._standardised(values)), None
             if typical is not None:
                 places, shares = typical[:, :TYPICAL_VALUES]
-                self._typical = singles(np.array([self._standardised(places), shares]))
+                self._typical = padded_float32(np.array([self._standardised(places), shares]))
         self.record = _RAMP_VALUES.pack(
             _address(self._values), _address(self._typical), self.centre, self.scale
         )
@@ -135,8 +136,8 @@ class ScoreTerm:
 
     `cost` is what it adds to the objective. `rule` is whatever its proposer needs to write it down, and is
     None for an intercept. The points stay at 0 or above unless the term is `signed`. `factors`, from
-    `singles`, multiplies the degree by whatever is neither crisp nor a ramp. `ridge` adds to the L2 penalty
-    on its points. A term is never changed, since many fits share it.
+    `padded_float32`, multiplies the degree by whatever is neither crisp nor a ramp. `ridge` adds to the L2
+    penalty on its points. A term is never changed, since many fits share it.
     """
 
     outputs: range
@@ -187,3 +188,128 @@ def with_parameters(terms: Sequence[ScoreTerm], parameters: Floats) -> list[Scor
 
 def _address(array: Array | None) -> int:
     return 0 if array is None else writable_address(array)
+
+
+@inline
+def set_shapes(terms: Array, ramps: Array, shapes: Floats) -> None:
+    """Fills `shapes` (ramps, SHAPE_SIZE) for the ramps as they stand, and tells the terms where they are."""
+    _place_ramps(terms)
+    for index in range(len(ramps)):
+        set_shape(ramps[index], ramps[index].shift, ramps[index].stretch, shapes[index])
+
+
+@inline
+def place_outputs(terms: Array, outputs: Array) -> None:
+    """Makes each term's `first` a place among the `outputs`, and tells it where its ramps are."""
+    _place_ramps(terms)
+    for term in terms:
+        place = 0
+        while outputs[place] != term.first:
+            place += 1
+        term.first = place
+
+
+@inline
+def _place_ramps(terms: Array) -> None:
+    count = 0
+    for term in terms:
+        term.first_ramp = count
+        count += term.ramps
+
+
+@inline
+def set_shape(ramp: Any, shift: float, stretch: float, shape: Floats) -> None:
+    unit = abs(ramp.unit)
+    centre, width = ramp.anchor + unit * shift, unit * math.exp(stretch)
+    low = max(centre - width, ramp.least)
+    high = max(min(centre + width, ramp.greatest), low + NARROWEST * unit)
+    low = max((low - ramp.centre) / ramp.scale, -FARTHEST)
+    high = min((high - ramp.centre) / ramp.scale, FARTHEST)
+    low_moves, high_moves = centre - width >= ramp.least, centre + width <= ramp.greatest
+    rising = ramp.unit > 0
+    shape[FOOT], shape[SLOPE] = (low, 1 / (high - low)) if rising else (high, 1 / (low - high))
+    shape[FOOT_MOVES], shape[TOP_MOVES] = (low_moves, high_moves) if rising else (high_moves, low_moves)
+    shape[REACH], shape[BLANK] = width / ramp.unit, 0.0
+    for at in range(0, TYPICAL_VALUES if ramp.typical else 0, FLOAT32_LANES):
+        degrees = _degree(load_float32(ramp.typical, at), shape[FOOT], shape[SLOPE])
+        shape[BLANK] += total(degrees * load_float32(ramp.typical, TYPICAL_VALUES + at))
+
+
+@inline
+def write_degrees(
+    term: Any, ramps: Array, shapes: Floats, block: int, rows: int, ones: int, degrees: int
+) -> None:
+    """Writes a term's degrees for the `rows` rows from `block` on.
+
+    `degrees` is the address to write to, and `ones` that of BLOCK ones.
+    """
+    source = term.factors + 4 * block if term.factors else ones
+    if term.gate:
+        gate = term.gate
+        for row in range(0, rows, FLOAT32_LANES):
+            passing = load_float32_mask(gate, block + row)
+            store(degrees, row, where_stored(passing, load_float32(source, row), 0.0))
+        source = degrees
+    for index in range(term.first_ramp, term.first_ramp + term.ramps):
+        values = ramps[index].values + 4 * block
+        foot, slope, blank = shapes[index, FOOT], shapes[index, SLOPE], shapes[index, BLANK]
+        if blank:
+            for row in range(0, rows, FLOAT32_LANES):
+                own = load_float32(values, row)
+                degree = where(own == own, _degree(own, foot, slope), blank)
+                store(degrees, row, load_float32(source, row) * degree)
+        else:
+            for row in range(0, rows, FLOAT32_LANES):
+                degree = _degree(load_float32(values, row), foot, slope)
+                store(degrees, row, load_float32(source, row) * degree)
+        source = degrees
+    if source != degrees:
+        copy_rows(source, degrees, rows)
+
+
+@inline
+def copy_rows(source: int, target: int, rows: int) -> None:
+    for row in range(0, rows, FLOAT32_LANES):
+        store(target, row, load_float32(source, row))
+
+
+@inline
+def ones_in(scratch: Array) -> int:
+    """Fills a block with ones, and gives its address."""
+    for row in range(0, BLOCK, FLOAT32_LANES):
+        store(scratch, row, fill_float32(1.0))
+    address: int = start_of(scratch)
+    return address
+
+
+@inline
+def add_points(points: float, degrees: Array, rows: int, scores: Array) -> None:
+    for row in range(0, rows, FLOAT32_LANES):
+        store(scores, row, load_float32(scores, row) + load_float32(degrees, row) * points)
+
+
+def shift_scores(scores: Array, outputs: Array, terms: Array, ramps: Array, sign: float) -> None:
+    """Adds the packed terms' points × `sign` to `scores`, which has a padded row for each of `outputs`."""
+    space = np.empty((2, BLOCK), np.float32), np.empty((len(ramps), SHAPE_SIZE))
+    _shift_scores(scores, outputs, terms, ramps, sign, *space)
+
+
+@kernel
+def _shift_scores(
+    scores: Array, outputs: Array, terms: Array, ramps: Array, sign: float, scratch: Array, shapes: Floats
+) -> None:
+    place_outputs(terms, outputs)
+    set_shapes(terms, ramps, shapes)
+    degrees, ones = scratch[0], ones_in(scratch[1])
+    for block in range(0, scores.shape[1], BLOCK):
+        rows = min(BLOCK, scores.shape[1] - block)
+        for term in terms:
+            write_degrees(term, ramps, shapes, block, rows, ones, start_of(degrees))
+            for output in range(term.first, term.first + term.outputs):
+                add_points(sign * term.points, degrees, rows, scores[output, block:])
+
+
+@inline
+def _degree(values: Lanes, foot: float, slope: float) -> Lanes:
+    """A ramp's degree, and 0 for a missing value."""
+    return minimum(maximum((values - foot) * slope, 0.0), 1.0)

@@ -1,22 +1,32 @@
-"""The training rows as one matrix of doubles, which is the form that the pairwise kernels read."""
+"""The training rows as the pairwise kernels read them, as one matrix of doubles, and how they are chosen."""
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+import heapq
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
 from functools import cached_property
 from itertools import compress
 
 import numpy as np
 
 from kb.engine.buffers import pad_rows
-from kb.engine.table import Array, Codes, Examples, Floats
+from kb.engine.table import Array, Codes, Column, Examples, Floats
 from kb.grammar.conditions import Centre, Value
-from kb.grammar.messages import Note
+from kb.grammar.messages import Note, option
 from kb.grammar.model import Attribute, Otherwise, OtherwiseNearest, RuleSet, Target
 from kb.grammar.words import listed
-from kb.learners.method import Monitor
+from kb.learners.method import Monitor, Options
+from kb.learners.pairwise import AUTO_CELLS, AUTO_ROWS, MAX_ROWS
+from kb.learners.rows.sampling import stratified_sample
 
 _SHOWN_CLASSES = 5
+
+_LEAST_AUTO_ROWS = 500
+"""However wide the table is, `max_rows=auto` keeps this many rows."""
+_COMMON_FROM_ROWS = 4
+_COMMON_FROM_SHARE = 0.01
+"""A category is rare if it has fewer rows than both this share and `_COMMON_FROM_ROWS`."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -58,10 +68,10 @@ class Points:
         return Points(attributes, self.target, pad_rows(values[kept], np.nan), self.labels, self.blanks[kept])
 
     @cached_property
-    def gapped(self) -> list[int]:
+    def incomplete(self) -> list[int]:
         """The attributes that have blanks."""
-        gapped: list[int] = np.flatnonzero(self.blanks.any(axis=1)).tolist()
-        return gapped
+        incomplete: list[int] = np.flatnonzero(self.blanks.any(axis=1)).tolist()
+        return incomplete
 
     @cached_property
     def values_or_blanks(self) -> Floats:
@@ -179,3 +189,52 @@ def spans(count: int, size: int) -> list[slice]:
     """Cuts `count` items into consecutive slices of at most `size` items, and at least one."""
     size = max(size, 1)
     return [slice(start, min(start + size, count)) for start in range(0, count, size)]
+
+
+def sampled_to_max_rows(examples: Examples, options: Options, monitor: Monitor) -> Examples:
+    """The examples, or a stratified sample of them if they have more than `max_rows` rows."""
+    limit = options.settings[MAX_ROWS.key]
+    if limit == "auto":
+        width = max(sum(map(_varies, examples.table.columns)), 1)
+        limit = min(AUTO_ROWS, max(_LEAST_AUTO_ROWS, AUTO_CELLS // width))
+    if examples.row_count <= int(limit):
+        return examples
+    rows = stratified_sample(examples.labels, int(limit), options.seed)
+    told = f"Learned from a stratified sample of {len(rows):,} of the {examples.row_count:,} rows; "
+    fix = option("settings", {MAX_ROWS.key: examples.row_count})
+    monitor.note(Note("sampled", told + fix + " uses them all."))
+    return examples.take(rows)
+
+
+def informative(examples: Examples, without_rare: bool = False) -> Points:
+    """The columns that vary, as points. `without_rare` treats rare categories as missing values."""
+    table = examples.table.select(column.name for column in examples.table.columns if _varies(column))
+    points = Points.of(replace(examples, table=table))
+    least = min(_COMMON_FROM_ROWS, _COMMON_FROM_SHARE * examples.row_count)
+    return points.hiding_rare(least) if without_rare else points
+
+
+def _varies(column: Column) -> bool:
+    """Whether a column has two different values. For a category, missing counts as a value."""
+    values = column.values if column.is_category else column.values[column.known()]
+    return bool(len(values) and values.min() < values.max())
+
+
+def fewest_errors(
+    values: Sequence[float],
+    folds: int,
+    count_errors: Callable[[float, int], int],
+    monitor: Monitor,
+    task: str,
+) -> float:
+    """The value with the least sum of `count_errors(value, fold)` over the folds, and the smallest on ties.
+
+    Each step runs the next fold of the value with the fewest errors so far, so the first to finish is best.
+    """
+    queue, steps = sorted((0, value, 0) for value in values), folds * len(values)
+    while queue[0][2] < folds:
+        errors, value, fold = queue[0]
+        heapq.heapreplace(queue, (errors + count_errors(value, fold), value, fold + 1))
+        monitor.progress(task, sum(done for *_, done in queue), steps)
+    monitor.progress(task, steps, steps)
+    return queue[0][1]

@@ -14,11 +14,9 @@ from kb.engine.lanes import LANES, fill, load, maximum, total
 from kb.engine.table import Examples, Floats
 from kb.grammar.conditions import Condition, IsMissing
 from kb.grammar.model import RuleSet
-from kb.learners.additive.fitter import AdditiveProblem, Fit, Priors
-from kb.learners.additive.growth import Growth, Proposer
-from kb.learners.additive.losses import loss_for
+from kb.learners.additive.fitter import AdditiveProblem, Fit, Priors, loss_for
+from kb.learners.additive.growth import Growth, Proposer, score_stage
 from kb.learners.additive.regularisation import price_for_size
-from kb.learners.additive.stage import score_stage
 from kb.learners.additive.terms import ScoreTerm
 from kb.learners.method import Monitor, Options
 from kb.learners.pairwise import rule_limit
@@ -27,12 +25,12 @@ from kb.learners.rows.costs import row_weights
 from kb.learners.writing.carrying import kept_scores
 
 _DECIMALS = 2
-_GAP_PRICE, _GAP_RIDGE = 1.5, 0.3
+_MISSING_PRICE, _MISSING_RIDGE = 1.5, 0.3
 """The loss that an `is missing` rule must save on a small table, and what is added to its curvature."""
 
 
 @dataclass(frozen=True, eq=False)
-class Slopes:
+class Derivatives:
     """The loss's negative gradients and curvatures for one class, each (padded rows,), to rank candidates."""
 
     gradients: Floats
@@ -40,8 +38,8 @@ class Slopes:
     ridge: float
 
     @classmethod
-    def of(cls, fit: Fit, label: int, ridge: float) -> Slopes:
-        gradients, curvatures = pad_rows(fit.derivatives(range(label, label + 1)).T)
+    def of(cls, fit: Fit, label: int, ridge: float) -> Derivatives:
+        gradients, curvatures = pad_rows(fit.derivative_pairs(range(label, label + 1)).T)
         return cls(gradients, curvatures, ridge)
 
     def moments(self, tile: Floats, factors: Floats, first_row: int = 0, floor: float = 0.0) -> Floats:
@@ -77,7 +75,7 @@ def grow_rules(
     monitor: Monitor,
 ) -> RuleSet:
     """Grows a `score` stage from the proposer's terms, which `condition_of` turns into conditions."""
-    fit, proposer = problem.start(), _WithGaps(proposer, points)
+    fit, proposer = problem.start(), _WithMissingRules(proposer, points)
     if not points.is_trivial:
         spans = [range(label, label + 1) for label in points.present_classes]
         fit = Growth(proposer, spans, rule_limit(options, len(spans)), monitor).run(fit)
@@ -89,21 +87,21 @@ def grow_rules(
     return RuleSet.of(points.target, stage, attributes=points.attributes)
 
 
-class _WithGaps:
+class _WithMissingRules:
     """Adds `is missing` rules to a method's proposals, since its own tests take a blank as typical."""
 
     def __init__(self, own: Proposer, points: Points) -> None:
         self._own, self._points = own, points
-        self._blanks = pad_rows(points.blanks[points.gapped])
-        self._price = price_for_size(points.count, _GAP_PRICE) + math.log(max(len(points.gapped), 1))
+        self._blanks = pad_rows(points.blanks[points.incomplete])
+        self._price = price_for_size(points.count, _MISSING_PRICE) + math.log(max(len(points.incomplete), 1))
 
     def propose(self, fit: Fit, outputs: range) -> Iterator[ScoreTerm]:
         yield from self._own.propose(fit, outputs)
         if len(self._blanks):
-            slopes = Slopes.of(fit, outputs[0], _GAP_RIDGE)
-            gains = slopes.gains(slopes.moments(self._blanks, np.ones(self._blanks.shape[1])))
+            derivatives = Derivatives.of(fit, outputs[0], _MISSING_RIDGE)
+            gains = derivatives.gains(derivatives.moments(self._blanks, np.ones(self._blanks.shape[1])))
             if gains[best := int(gains.argmax())] > self._price:
-                test = IsMissing(self._points.attributes[self._points.gapped[best]].name)
+                test = IsMissing(self._points.attributes[self._points.incomplete[best]].name)
                 yield fit.problem.term(
                     outputs[0], self._blanks[best, : self._points.count], self._price, test
                 )

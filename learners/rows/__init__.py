@@ -1,1 +1,1 @@
-"""Prepares the rows that a method learns from: their weights, classes, directions, copies and samples."""
+"""Prepares the rows that a method learns from: their weights, directions, samples and outliers."""

@@ -78,5 +78,7 @@ def saying_if_balanced(rules: RuleSet, balanced: bool) -> RuleSet:
     """Adds or removes the comment above the `target` line that says the classes were balanced."""
     assert rules.target
     layout = rules.target.layout
-    above = (*(line for line in layout.above if line != _BALANCED), *[_BALANCED] * balanced)
+    above = tuple(line for line in layout.above if line != _BALANCED)
+    if balanced:
+        above += (_BALANCED,)
     return rules.revised(target=replace(rules.target, layout=replace(layout, above=above)))

@@ -45,11 +45,12 @@ def check_directions(attributes: list[Attribute], target: Target) -> None:
             )
         if not attribute.favours and not target.ordered and len(target.classes) > 1:
             line = print_declaration(replace(target, ordered=True), RuleSet())
-            instead = f"\nOr write `{attribute.better} favours CLASS` in place of the direction."
+            if len(target.classes) == 2:
+                line += f"\nOr write `{attribute.better} favours CLASS` in place of the direction."
             raise KbError(
                 "classes-unordered",
                 f"{declared} is better`, but the classes of `{quote(target.name)}` have no order. Write this "
-                f"line, with the worst class first:\n  {line}" + instead * (len(target.classes) == 2),
+                f"line, with the worst class first:\n  {line}",
             )
 
 
@@ -70,7 +71,7 @@ def as_ordered(examples: Examples) -> Examples:
     return replace(examples, table=table, target=replace(target, ordered=True))
 
 
-def leaning(rule: Rule, rules: RuleSet) -> int:
+def monotone_sign(rule: Rule, rules: RuleSet) -> int:
     """1 if the rule's degree rises as values get better, -1 if it falls, 0 if no direction bears on it.
 
     A rule that does both is refused, since no sign for its points would obey the directions.

@@ -1,4 +1,7 @@
-"""The kernel of the conjunction search: a beam over histograms of two sums a row."""
+"""The kernels of the conjunction search: a beam over histograms of two sums a row.
+
+Wherever a function takes a `goal`, that is a `GOAL` record, and a `layout` is a `bins.COLUMN` record.
+"""
 
 from __future__ import annotations
 
@@ -8,10 +11,9 @@ from typing import Any
 import numpy as np
 
 from kb.engine.jit import inline, kernel
-from kb.engine.lanes import add_pair
+from kb.engine.lanes import add_pair, popcount
 from kb.engine.table import Array, Floats
 from kb.learners.search.bins import BINS, MISSING_BIN, BinSide
-from kb.learners.search.splits import NOTHING, Choice, best_codes, best_cuts, best_sets, better
 
 TILE = 24
 """Columns whose histograms are filled together, which keeps them in the first-level cache."""
@@ -37,7 +39,7 @@ GOAL = np.dtype(
         ("tolerance", np.float64),
         ("penalty", np.float64),
         ("value_cost", np.float64),
-        ("luck", np.float64),
+        ("multiplicity", np.float64),
         ("negations", np.int64),
         ("min_rows", np.int64),
         ("first", np.float64),
@@ -46,9 +48,13 @@ GOAL = np.dtype(
 )
 """What the search looks for, and the two sums over all its rows. See `conjunctions.Goal`."""
 
-_ABOVE, _BELOW, _AMONG, _MISSING, _KNOWN, _EQUAL = (int(side) for side in BinSide)
+_ABOVE, _, _AMONG, _MISSING, _KNOWN, _EQUAL = (int(side) for side in BinSide)
 _PATIENCE = 2
 """The search ends after this many levels in a row that do not beat its best rule."""
+
+Choice = tuple[float, int, float, float, float]
+"""A test's worth or promise, its bins, the cost of its rule, and the two sums of its rows."""
+NOTHING = (-math.inf, 0, 0.0, 0.0, 0.0)
 
 
 @kernel
@@ -81,7 +87,7 @@ def grow(
         column = given[test, 0]
         bins = _with_blanks(given[test, 2], given[test, 1], columns[column], goal)
         counts[0, 1] = _filter(by_row, buffers[0, 1], counts[0, 1], column, bins, buffers[0, 1])
-    best, idle = -math.inf, 0
+    best, stalled = -math.inf, 0
     for level in range(len(steps)):
         here = level % 2
         for step in steps[level]:
@@ -104,9 +110,9 @@ def grow(
                             _count(by_row, left, count, column, supports)
                         sums, place = histogram[column - start], (level, slot, column)
                         _scan(sums, supports, columns[column], sides[column], goal, steps, place, order)
-        idle = 0 if steps[level, 0].worth > best or best <= 0 else idle + 1
+        stalled = 0 if steps[level, 0].worth > best or best <= 0 else stalled + 1
         best = max(best, steps[level, 0].worth)
-        if idle == _PATIENCE:
+        if stalled == _PATIENCE:
             return level + 1
     return len(steps)
 
@@ -128,7 +134,7 @@ def _with_blanks(bins: int, side: int, layout: Any, goal: Any) -> int:
     """
     share = 0.0
     for index in range(layout.size):
-        share += layout.typical[index] * (bins >> index & 1)
+        share += layout.typical[index] if bins >> index & 1 else 0.0
     return bins | -1 << MISSING_BIN if share >= 0.5 and side != _KNOWN and not goal.min_rows else bins
 
 
@@ -191,14 +197,14 @@ def _scan(
     """
     (level, slot, column), size = where, layout.size
     spent = steps[level - 1, slot].cost if level else 0.0
-    has_gaps = sums[MISSING_BIN, 0] != 0 or sums[MISSING_BIN, 1] != 0
+    has_missing = sums[MISSING_BIN, 0] != 0 or sums[MISSING_BIN, 1] != 0
     known_first = known_second = 0.0
     known_rows = 0
     for index in range(size):
         known_first += sums[index, 0]
         known_second += sums[index, 1]
         known_rows += supports[index]
-        if has_gaps:
+        if has_missing:
             sums[index, 0] += layout.typical[index] * sums[MISSING_BIN, 0]
             sums[index, 1] += layout.typical[index] * sums[MISSING_BIN, 1]
     filled = _filled_bins(sums, size - (layout.has_rest and not goal.negations), order)
@@ -209,16 +215,10 @@ def _scan(
         cost = spent if _already_tests(steps, level, slot, column, side) else spent + goal.penalty
         if side in (_MISSING, _KNOWN):
             best = promising = NOTHING
-            if has_gaps and (known_first != 0 or known_second != 0):
-                blanks = (
-                    -1 << MISSING_BIN,
-                    sums[MISSING_BIN, 0],
-                    sums[MISSING_BIN, 1],
-                    supports[MISSING_BIN],
-                )
-                test = (
-                    blanks if side == _MISSING else ((1 << size) - 1, known_first, known_second, known_rows)
-                )
+            if has_missing and (known_first != 0 or known_second != 0):
+                blanks = -1 << MISSING_BIN, sums[MISSING_BIN, 0], sums[MISSING_BIN, 1], supports[MISSING_BIN]
+                known = (1 << size) - 1, known_first, known_second, known_rows
+                test = blanks if side == _MISSING else known
                 best, promising = better(best, promising, test, cost, goal)
         elif side == _EQUAL:
             best, promising = best_codes(sums, supports, layout, goal, order[:filled], cost)
@@ -269,3 +269,154 @@ def _weakest(level: Array, first: float, second: float) -> int:
 def _record(step: Any, parent: int, column: int, side: int, found: Choice) -> None:
     step.parent, step.column, step.side = parent, column, side
     step.worth, step.bins, step.cost, step.first, step.second = found
+
+
+@inline
+def _gain_and_promise(first: float, second: float, goal: Any) -> tuple[float, float]:
+    """What a rule with these sums gains, and how promising it is to extend. Purity counts for promise."""
+    if first <= 0:
+        return -math.inf, -math.inf
+    if goal.gradients:
+        step = first / (second + goal.smoothing)
+        others = goal.first - first
+        other_step = others / (goal.second - second + goal.smoothing)
+        gain = 0.5 * (first * step + others * other_step - goal.first**2 / (goal.second + goal.smoothing))
+        if step <= other_step or gain <= 0:
+            return -math.inf, -math.inf
+        return gain, gain * gain * step
+    prior = goal.first / (goal.first + goal.second)
+    lift = (first + goal.smoothing * prior) / (first + second + goal.smoothing) - prior
+    if lift <= 0:
+        return -math.inf, -math.inf
+    return first - second if second <= goal.tolerance * (first + second) else -math.inf, first * lift * lift
+
+
+@inline
+def better(
+    best: Choice, promising: Choice, test: tuple[int, float, float, int], cost: float, goal: Any
+) -> tuple[Choice, Choice]:
+    """The best and the most promising test so far, given one more's bins, two sums and rows."""
+    bins, first, second, support = test
+    if support >= goal.min_rows:
+        gain, promise = _gain_and_promise(first, second, goal)
+        if gain - cost > best[0]:
+            best = (gain - cost, bins, cost, first, second)
+        if promise > promising[0]:
+            promising = (promise, bins, cost, first, second)
+    return best, promising
+
+
+@inline
+def best_cuts(
+    sums: Floats, supports: Array, layout: Any, goal: Any, filled: Array, cost: float, is_above: bool
+) -> tuple[Choice, Choice]:
+    """Tries a cut between each two `filled` bins. Until the end, a choice holds its place for its bins."""
+    best = promising = NOTHING
+    first, second, support, cost = 0.0, 0.0, 0, cost + goal.multiplicity * layout.log_choices[1]
+    for taken in range(len(filled) - 1):
+        index = np.uint64(filled[np.uint64(len(filled) - 1 - taken if is_above else taken)])
+        first += sums[index, 0]
+        second += sums[index, 1]
+        support += supports[index]
+        best, promising = better(best, promising, (taken, first, second, support), cost, goal)
+    size = layout.size
+    return _with_bins(best, filled, size, is_above), _with_bins(promising, filled, size, is_above)
+
+
+@inline
+def _with_bins(choice: Choice, filled: Array, size: int, is_above: bool) -> Choice:
+    """The cut goes halfway across bins that these rows leave empty."""
+    if choice[0] == -math.inf:
+        return choice
+    lower = len(filled) - 2 - choice[1] if is_above else choice[1]
+    below = (1 << (filled[lower] + filled[lower + 1] + 1) // 2) - 1
+    return choice[0], (1 << size) - 1 - below if is_above else below, choice[2], choice[3], choice[4]
+
+
+@inline
+def best_sets(
+    sums: Floats, supports: Array, layout: Any, goal: Any, filled: Array, cost: float
+) -> tuple[Choice, Choice]:
+    """Tries the sets of the categories with the best ratios, which it sorts `filled` by."""
+    _sort_by_ratio(sums, filled, goal)
+    best = promising = NOTHING
+    first, second, support, bins, size = 0.0, 0.0, 0, 0, layout.size
+    for taken in range(1, len(filled) + (layout.has_rest and not goal.negations)):
+        index = filled[taken - 1]
+        first += sums[index, 0]
+        second += sums[index, 1]
+        support += supports[index]
+        bins |= 1 << index
+        chosen = _widen(bins, filled, taken, size, layout.has_rest) if goal.negations else bins
+        named = named_values(chosen, popcount(chosen), size, layout.has_rest, goal.negations)
+        own = (
+            cost
+            + goal.penalty * goal.value_cost * (named - 1)
+            + goal.multiplicity * layout.log_choices[named]
+        )
+        best, promising = better(best, promising, (chosen, first, second, support), own, goal)
+    return best, promising
+
+
+@inline
+def best_codes(
+    sums: Floats, supports: Array, layout: Any, goal: Any, filled: Array, cost: float
+) -> tuple[Choice, Choice]:
+    """Tries `=` for each code. The first and the last bin are left to the cuts."""
+    best = promising = NOTHING
+    cost += goal.penalty + goal.multiplicity * layout.log_choices[1]
+    for index in filled:
+        if layout.codes >> index & 1 and 0 < index < layout.size - 1:
+            test = (1 << index, sums[index, 0], sums[index, 1], supports[index])
+            best, promising = better(best, promising, test, cost, goal)
+    return best, promising
+
+
+@inline
+def _sort_by_ratio(sums: Floats, order: Array, goal: Any) -> None:
+    for end in range(1, len(order)):
+        moving, place = order[end], end
+        ratio = _ratio(sums[moving, 0], sums[moving, 1], goal)
+        while place and _ratio(sums[order[place - 1], 0], sums[order[place - 1], 1], goal) < ratio:
+            order[place] = order[place - 1]
+            place -= 1
+        order[place] = moving
+
+
+@inline
+def _ratio(first: float, second: float, goal: Any) -> float:
+    ratio: float = first / (second + goal.smoothing + (0.0 if goal.gradients else first))
+    return ratio
+
+
+@inline
+def _widen(bins: int, order: Array, taken: int, size: int, has_rest: bool) -> int:
+    """Lets in the bins that these rows leave empty, where that makes the test shorter to write."""
+    if not (bins >> (size - 1) & 1 if has_rest else 2 * taken > len(order)):
+        return bins
+    widened: int = (1 << size) - 1
+    for index in range(taken, len(order)):
+        widened ^= 1 << order[index]
+    return widened
+
+
+@inline
+def named_values(bins: int, inside: int, size: int, has_rest: bool, negations: bool) -> int:
+    """How many values a test lists that lets `inside` bins through."""
+    if not negations:
+        return inside
+    if has_rest:
+        return size - inside if bins >> (size - 1) & 1 else inside
+    return min(inside, size - inside)
+
+
+@kernel
+def best_raw_cut(values: Floats, sums: Floats, goals: Array) -> int:
+    """The place in sorted values after which to cut, given the running sums; -1 if no cut gains."""
+    best, place = -math.inf, -1
+    for index in range(len(values) - 1):
+        if values[index] != values[index + 1]:
+            gain = _gain_and_promise(sums[index, 0], sums[index, 1], goals[0])[0]
+            if gain > best:
+                best, place = gain, index
+    return place

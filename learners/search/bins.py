@@ -25,7 +25,7 @@ BINS = 64
 MISSING_BIN = BINS - 1
 COLUMN = np.dtype(
     [(name, np.int64) for name in ("size", "has_rest", "codes")]
-    + [(name, np.float64, BINS) for name in ("typical", "choices")]
+    + [(name, np.float64, BINS) for name in ("typical", "log_choices")]
 )
 """What the search knows of a column: its bins, the share of its typical values in each, and the log of the
 number of tests on it that name so many values."""
@@ -38,7 +38,7 @@ _SPIKE_SHARE, _SPIKE_FACTOR = 0.02, 4
 _DISTINCT_CUTS = 10
 """Neighbouring cuts pick nearly the same rows, so a column offers about this many different ones at most."""
 _MOST_PAGES, _LEAST_PAGE_ROWS = 16, 10
-"""A column of many categories is searched as up to this many. The later ones name only values this common."""
+"""A column of many categories is searched as up to this many columns. Later ones name values this common."""
 _MASK_CACHE_WORDS = 1 << 23
 """The cache of tests' masks is emptied when it passes this size, which is 64 MB."""
 
@@ -146,14 +146,14 @@ class Binned:
         self.views = [view for _, view, _ in made]
         self.by_column = [bins for _, _, bins in made]
         self.by_row = np.column_stack(self.by_column) if made else np.empty((table.row_count, 0), np.uint8)
-        self.has_gaps = [bool((bins == MISSING_BIN).any()) for bins in self.by_column]
+        self.has_missing = [bool((bins == MISSING_BIN).any()) for bins in self.by_column]
         self._ordered = [
             not column.is_category or (column.attribute.ordered and column.name not in (scales or {}))
             for column in self.columns
         ]
         self._masks: dict[Test, Array] = {}
         self._tests: dict[tuple[int, int, int], Test] = {}
-        self.known_charges: dict[Conjunction, tuple[float, float]] = {}
+        self.complexities: dict[Conjunction, tuple[float, float]] = {}
 
     @cached_property
     def layouts(self) -> Array:
@@ -166,11 +166,11 @@ class Binned:
             else:
                 layout["has_rest"] = view.has_rest
             if self._ordered[index]:
-                layout["choices"] = math.log(min(max(view.size - 1, 1), _DISTINCT_CUTS))
+                layout["log_choices"] = math.log(min(max(view.size - 1, 1), _DISTINCT_CUTS))
             else:
                 sets = [math.comb(view.size, named) if view.size > 2 else 1 for named in range(view.size + 1)]
-                layout["choices"][: len(sets)] = [math.log(count) for count in sets]
-            if self._neutral and self.has_gaps[index]:
+                layout["log_choices"][: len(sets)] = [math.log(count) for count in sets]
+            if self._neutral and self.has_missing[index]:
                 layout["typical"] = _typical_shares(self.columns[index].attribute, view)
         return layouts
 
@@ -178,7 +178,7 @@ class Binned:
     def any_side(self) -> Array:
         """For each column, every kind of test that it can take, but `=` on a number."""
         sides = np.where(self._ordered, BinSide.ABOVE | BinSide.BELOW, BinSide.AMONG).astype(np.int64)
-        sides[self.has_gaps] |= BinSide.MISSING | BinSide.KNOWN
+        sides[self.has_missing] |= BinSide.MISSING | BinSide.KNOWN
         return sides
 
     @cached_property
@@ -373,8 +373,9 @@ def _even_cuts(column: Column) -> NumberBins:
         elif is_code.any():
             is_code &= counts >= _SPIKE_FACTOR * np.median(counts)
     places = np.flatnonzero(is_code)[:_FEW_VALUES]
-    ends = _even_ends(counts, MISSING_BIN - 2 * len(places) * (len(counts) > MISSING_BIN))
-    if len(places) and len(counts) > MISSING_BIN:
+    for_codes = 2 * len(places) if len(counts) > MISSING_BIN else 0
+    ends = _even_ends(counts, MISSING_BIN - for_codes)
+    if for_codes:
         ends = np.union1d(ends, np.clip([*places, *(places - 1)], 0, len(counts) - 2))
     codes = dict(zip(np.searchsorted(ends, places).tolist(), distinct[places].tolist(), strict=True))
     timed = column.attribute.kind == "time" or not (is_number or is_whole.all())
@@ -396,14 +397,18 @@ def _even_ends(counts: Array, bins: int = MISSING_BIN) -> Array:
     return ends[ends < len(counts) - 1]
 
 
+def group_numbers(categories: Sequence[str], scale: Scale) -> list[int]:
+    """Each category's group at a scale. One that the scale does not name is a group of its own."""
+    named = {name: group for group, (_, names) in enumerate(scale.groups) for name in names}
+    return [named.get(name, len(scale.groups) + code) for code, name in enumerate(categories)]
+
+
 def _group_categories(column: Column, scale: Scale | None) -> list[CategoryBins]:
     categories = column.attribute.categories
     counts = np.bincount(column.values + 1, minlength=len(categories) + 1)[1:]
     group_of = np.arange(len(categories))
     if scale:
-        named = {name: group for group, (_, names) in enumerate(scale.groups) for name in names}
-        groups = [named.get(name, len(scale.groups) + code) for code, name in enumerate(categories)]
-        group_of = np.unique(groups, return_inverse=True)[1]
+        group_of = np.unique(group_numbers(categories, scale), return_inverse=True)[1]
     elif column.attribute.ordered:
         return [CategoryBins(np.searchsorted(_even_ends(counts + 1), group_of))]
     sizes = np.bincount(group_of, counts)

@@ -1,15 +1,16 @@
-"""The one search for conjunctions. Its users differ in their goal and in the tests that they allow."""
+"""The one search for conjunctions, and sequential covering by it. Users differ in goal and allowed tests."""
 
 from __future__ import annotations
 
 import math
+from dataclasses import dataclass
 from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
 
 from kb.engine.buffers import aligned_empty
 from kb.engine.table import Array, Floats
-from kb.learners.search import beam, splits
+from kb.learners.search import beam
 from kb.learners.search.bins import BINS, Binned, BinSide, Conjunction, NumberBins, Test
 
 VALUE_COST = 0.25
@@ -19,6 +20,11 @@ _NO_TESTS = np.empty((0, 3), np.int64)
 
 Item = TypeVar("Item")
 
+BEAM_WIDTH = 5
+"""The rules of each length that a covering search extends. Its time grows in proportion."""
+SMOOTHING = 2.0
+"""The m of the m-estimate of a rule's precision, which keeps tiny pure rules from filling the beam."""
+
 
 class Goal(NamedTuple):
     """What a search maximises: a rule's gain, less `penalty` for each condition.
@@ -26,14 +32,15 @@ class Goal(NamedTuple):
     With `gradients`, a row's pair is its negative gradient and curvature, and the gain is that of a Newton
     step. Without, the pair is what covering the row wins and loses, and the gain is the difference, so long
     as the losses are at most `tolerance` of both together. `smoothing` counts against rules with few rows.
-    A test also costs `luck` × the log of the number of tests like it that its column offers.
+    A test also costs `multiplicity` × the log of the number of tests like it that its column offers, which
+    corrects for multiple comparisons.
     """
 
     gradients: bool
     penalty: float
     smoothing: float
     tolerance: float = 1.0
-    luck: float = 0.0
+    multiplicity: float = 0.0
 
 
 class Found(NamedTuple):
@@ -52,29 +59,29 @@ def without(items: tuple[Item, ...], index: int) -> tuple[Item, ...]:
     return items[:index] + items[index + 1 :]
 
 
-def cost_of(binned: Binned, tests: Conjunction) -> float:
+def condition_count(binned: Binned, tests: Conjunction) -> float:
     """The number of conditions, where a long list of values counts as more than one, and a code as two."""
-    return charges_of(binned, tests)[0]
+    return complexity_of(binned, tests)[0]
 
 
-def charges_of(binned: Binned, tests: Conjunction) -> tuple[float, float]:
-    """The `cost_of` the tests, and their choices: the log of the number like them on the same columns."""
-    if not (charges := binned.known_charges.get(tests)):
-        conditions = choices = 0.0
+def complexity_of(binned: Binned, tests: Conjunction) -> tuple[float, float]:
+    """The tests' `condition_count`, and the log of the number of tests like them on the same columns."""
+    if not (complexity := binned.complexities.get(tests)):
+        conditions = log_choices = 0.0
         for test in tests:
             named = _named_values(binned, test)
-            conditions += 1 + VALUE_COST * max(named - 1, 0) + (test.side == BinSide.EQUAL)
+            conditions += 2 if test.side == BinSide.EQUAL else 1 + VALUE_COST * max(named - 1, 0)
             if test.side not in (BinSide.MISSING, BinSide.KNOWN):
-                choices += binned.layouts["choices"].item(test.column, named)
-        charges = binned.known_charges[tests] = conditions, choices
-    return charges
+                log_choices += binned.layouts["log_choices"].item(test.column, named)
+        complexity = binned.complexities[tests] = conditions, log_choices
+    return complexity
 
 
 def _named_values(binned: Binned, test: Test) -> int:
     view = binned.views[test.column]
     if isinstance(view, NumberBins) or test.side != BinSide.AMONG:
         return 1
-    return splits.named_values(test.bins, test.bins.bit_count(), view.size, view.has_rest, binned.negations)
+    return beam.named_values(test.bins, test.bins.bit_count(), view.size, view.has_rest, binned.negations)
 
 
 class ConjunctionSearch:
@@ -90,7 +97,7 @@ class ConjunctionSearch:
         self._rows = rows.astype(np.uint32, copy=False)
         self._goal = goal
         self._sides = sides
-        stated = (goal.gradients, goal.smoothing, goal.tolerance, goal.penalty, VALUE_COST, goal.luck)
+        stated = (goal.gradients, goal.smoothing, goal.tolerance, goal.penalty, VALUE_COST, goal.multiplicity)
         sums = beam.sum_pairs(pairs, self._rows)
         self._goals = np.array([(*stated, binned.negations, binned.min_rows, *sums)], beam.GOAL)
         self._space = aligned_empty((beam.TILE, BINS, 2)), np.zeros(BINS, np.int64), np.empty(BINS, np.int64)
@@ -98,8 +105,8 @@ class ConjunctionSearch:
     def best(self, depth: int, width: int, given: Conjunction = ()) -> list[Found]:
         """The best rule of each length that adds up to `depth` tests to `given`, best first."""
         steps = self._grow(depth, width, given)
-        conditions, choices = charges_of(self._binned, given)
-        spent = self._goal.penalty * conditions + self._goal.luck * choices
+        conditions, log_choices = complexity_of(self._binned, given)
+        spent = self._goal.penalty * conditions + self._goal.multiplicity * log_choices
         found: dict[Conjunction, float] = {}
         for level, slots in enumerate(steps):
             if slots[0][-1] > -math.inf:
@@ -151,7 +158,7 @@ class ConjunctionSearch:
         sign = -1.0 if test.side == BinSide.ABOVE else 1.0
         order = np.argsort(sign * values)[: np.count_nonzero(~np.isnan(values))]
         values, sums = values[order], self._pairs.take(rows[order], axis=0).cumsum(axis=0)
-        place = splits.best_raw_cut(values, sums, self._goals)
+        place = beam.best_raw_cut(values, sums, self._goals)
         if place < 0:
             return test
         threshold = view.between(*sorted(values[place : place + 2].tolist()))
@@ -161,10 +168,8 @@ class ConjunctionSearch:
         binned = self._binned
         if not len(self._rows) or not binned.views:
             return []
-        steps, buffers = (
-            np.empty((depth, width + 1), beam.STEP),
-            np.empty((2, width + 1, len(self._rows)), np.uint32),
-        )
+        steps = np.empty((depth, width + 1), beam.STEP)
+        buffers = np.empty((2, width + 1, len(self._rows)), np.uint32)
         tests = np.array([test[:3] for test in given], np.int64) if given else _NO_TESTS
         table = binned.by_row, binned.layouts, self._sides, self._pairs, self._rows
         levels = beam.grow(
@@ -186,3 +191,66 @@ class ConjunctionSearch:
             earlier = tests.get((column, side))
             tests[column, side] = self._binned.test(column, side, bins & earlier.bins if earlier else bins)
         return self._binned.merged(tuple(tests.values()))
+
+
+@dataclass(frozen=True)
+class RuleLimits:
+    """What a rule must meet.
+
+    Of the unwanted and newly covered rows that it takes, at most the share `tolerance` may be unwanted. The
+    newly covered rows must outnumber the unwanted ones by more than `penalty` for each condition.
+    """
+
+    tolerance: float = 0.0
+    penalty: float = 0.01
+    max_conditions: int = 8
+    max_rules: int = 10_000
+
+
+def cover(
+    binned: Binned, wanted: Array, unwanted: Array, sides: Array, limits: RuleLimits
+) -> list[Conjunction]:
+    """Rules for the `wanted` rows that avoid the `unwanted` ones (flags or weights), none of them redundant.
+
+    `sides` says which tests each column may take: `binned.any_side` or `binned.sides_towards(...)`.
+    """
+    goal = Goal(False, limits.penalty, SMOOTHING, limits.tolerance)
+    pairs = np.column_stack([wanted, unwanted]).astype(np.float64)
+    rules: list[Conjunction] = []
+    left = wanted.astype(np.float64)
+    while left.any() and len(rules) < limits.max_rules:
+        search = ConjunctionSearch(binned, pairs, np.flatnonzero(left + unwanted), goal, sides)
+        found = search.best(limits.max_conditions, BEAM_WIDTH)
+        if not found or found[0].worth <= 0:
+            break
+        rules.append(_shortened(binned, search.refine(found[0]).tests, left, unwanted, limits))
+        left[binned.holds(rules[-1])] = 0
+    return _without_redundant(binned, rules, wanted > 0)
+
+
+def _shortened(
+    binned: Binned, tests: Conjunction, wanted: Array, unwanted: Array, limits: RuleLimits
+) -> Conjunction:
+    def worth(rule: Conjunction) -> float:
+        holds = binned.holds(rule)
+        won, lost = wanted[holds].sum(), unwanted[holds].sum()
+        allowed = lost <= limits.tolerance * (won + lost)
+        return float(won - lost - limits.penalty * condition_count(binned, rule)) if allowed else -np.inf
+
+    for test in tests:
+        others = tuple(other for other in tests if other != test)
+        if others and worth(others) >= worth(tests):
+            tests = others
+    return tests
+
+
+def _without_redundant(binned: Binned, rules: list[Conjunction], wanted: Array) -> list[Conjunction]:
+    times_covered = sum((binned.holds(tests) for tests in rules), np.zeros(len(wanted), np.int64))
+    needed = []
+    for tests in reversed(rules):
+        rows = binned.holds(tests) & wanted
+        if (times_covered[rows] > 1).all():
+            times_covered -= rows
+        else:
+            needed.append(tests)
+    return needed[::-1]

@@ -1,24 +1,26 @@
-"""Learning again without losing edits: what is carried over from the given rules to the learned ones.
+"""Learning again without losing edits: the rules, lines and labels that carry over to the learned rules.
 
 Kept rules of a `first` or `nearest` stage stay a stage of their own, before or after the learned ones as they
 stood. Kept rules of any other policy join the learned stage of that policy.
 """
 
-from collections.abc import Sequence
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
-from itertools import takewhile
+from itertools import count, takewhile
 from typing import TypeVar
 
 import numpy as np
 
 from kb.engine.engine import REFUSED, UNDECIDED, Engine, evaluate
 from kb.engine.table import Examples, Floats
-from kb.grammar.conditions import Condition, IsMissing, IsWord, Near, Rank, substitute
+from kb.grammar.conditions import And, Condition, IsMissing, IsWord, Near, Rank, substitute
 from kb.grammar.graph.refusals import refusals_of
 from kb.grammar.lowering import Lowering
 from kb.grammar.messages import KbError, Note
 from kb.grammar.model import Otherwise, Rule, RuleSet, Similarity, Stage, Target
 from kb.learners.method import Monitor
+from kb.learners.writing.confidence import risk_reason
 from kb.learners.writing.typical import with_neutral_blanks
 
 Line = TypeVar("Line")
@@ -239,3 +241,39 @@ def _rename_terms(learned: RuleSet, given: RuleSet, used: set[tuple[str, str]]) 
     ).revised(
         stages=tuple(replace(stage, rules=tuple(map(rewritten, stage.rules))) for stage in learned.stages)
     )
+
+
+def label_rules(rules: RuleSet, given: RuleSet, previous: RuleSet | None) -> RuleSet:
+    """Labels every rule. One that repeats an earlier rule takes its label and, from `given`, its comments."""
+    taken = {rule.label for rule in rules.all_rules}
+    earlier: dict[object, list[Rule]] = defaultdict(list)
+    for old in given.rules:
+        states_old_risk = old.because == risk_reason(old, given.classes)
+        earlier[_content(old)].append(replace(old, because=None) if states_old_risk else old)
+    for old in previous.rules if previous else ():
+        earlier[_content(old)].append(Rule(old.label, old.condition, old.conclusion))
+
+    def inherit(rule: Rule) -> Rule:
+        for old in earlier.get(_content(rule), ()) if earlier and not rule.label else ():
+            if old.label not in taken:
+                taken.add(old.label)
+                return replace(rule, label=old.label, because=old.because or rule.because, layout=old.layout)
+        return rule
+
+    stages = [[inherit(rule) for rule in stage.rules] for stage in rules.stages]
+    fresh = unused_labels(taken)
+    labelled = [
+        tuple(rule if rule.label else replace(rule, label=next(fresh)) for rule in own) for own in stages
+    ]
+    return rules.revised(
+        stages=tuple(replace(stage, rules=own) for stage, own in zip(rules.stages, labelled, strict=True))
+    )
+
+
+def unused_labels(taken: set[str]) -> Iterator[str]:
+    return (f"r{number}" for number in count(1) if f"r{number}" not in taken)
+
+
+def _content(rule: Rule) -> object:
+    tests = frozenset(rule.condition.parts) if isinstance(rule.condition, And) else rule.condition
+    return tests, rule.conclusion, rule.bound

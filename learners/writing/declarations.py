@@ -143,17 +143,19 @@ def _written_as_text(rules: RuleSet, learned: Iterable[Attribute], given: RuleSe
         return set()
     probe = replace(rules, attributes=tuple(replace(each, categories=()) for each in unlisted.values()))
     used = probe.attributes_in(rule.condition for rule in rules.all_rules)
-    return set(unlisted) - {each.name for each in used if _has_twins(each, unlisted[each.name].categories)}
+    return set(unlisted) - {
+        each.name for each in used if _has_other_spellings(each, unlisted[each.name].categories)
+    }
 
 
-def _has_twins(attribute: Attribute, categories: Iterable[str]) -> bool:
+def _has_other_spellings(attribute: Attribute, categories: Iterable[str]) -> bool:
     """Whether a category that the rules do not name is a named one, but for case, spaces or zeros."""
     named = {*attribute.tested, *map(str, attribute.missing)}
-    keys = set(map(_likeness, named))
-    return any(_likeness(each) in keys for each in categories if each not in named)
+    keys = set(map(_normalised, named))
+    return any(_normalised(each) in keys for each in categories if each not in named)
 
 
-def _likeness(category: str) -> str | float:
+def _normalised(category: str) -> str | float:
     number = read_number(category)
     return number if number is not None and number.is_integer() else fold(category)
 

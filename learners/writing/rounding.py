@@ -1,8 +1,18 @@
-"""Numbers that are easy to read."""
+"""Numbers, dates and times that are easy to read.
+
+A test on a date or time reads a cell only as finely as its own value is written.
+"""
 
 import math
 
-from kb.grammar.times import DAY, MINUTE
+import numpy as np
+
+from kb.engine.table import Floats
+from kb.grammar.times import DAY, FIRST_DAY, LAST_DAY, MINUTE, SECOND, Moment, precision_of
+
+LIMITS = {"date": (FIRST_DAY, LAST_DAY), "time": (0, 1)}
+"""The least and the greatest value that can be written for each kind of instant."""
+_COARSEST = {"date": DAY, "time": MINUTE}
 
 
 def roundest(centre: float, reach: float) -> float:
@@ -42,6 +52,21 @@ def instant_between(below: float, above: float) -> float:
     return above
 
 
-def smoothed_confidence(right: int, rows: int) -> float:
-    """A rule's confidence by Laplace's estimate, to two decimals and never 0 or 1."""
-    return min(max(round((right + 1) / (rows + 2), 2), 0.01), 0.99)
+def finest_unit(values: Floats, kind: str) -> int:
+    """The precision, in seconds, that it takes to write all of these dates or times."""
+    seconds = np.rint(values[~np.isnan(values)] * DAY)
+    return next(unit for unit in (_COARSEST[kind], MINUTE, SECOND) if not (seconds % unit).any())
+
+
+def written_to(instant: float, unit: int, kind: str) -> float:
+    """The instant, marked so that a test with it reads cells at least as finely as this unit."""
+    return Moment(instant, unit) if precision_of(instant, _COARSEST[kind]) > unit else instant
+
+
+def readable(value: float, reach: float, kind: str) -> float:
+    """The roundest number, date or time within `reach` of the value."""
+    if kind not in LIMITS or not 0 < reach < np.inf:
+        return roundest(value, reach)
+    least, greatest = LIMITS[kind]
+    reach = max(reach, 0.5 / DAY)
+    return float(min(max(instant_between(value - reach, value + reach), least), greatest))

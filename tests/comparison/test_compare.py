@@ -185,5 +185,5 @@ def test_the_command_never_writes_over_its_table(tables):
 
 
 def test_a_note_names_the_methods_that_learned_from_a_sample(tables, monkeypatch):
-    monkeypatch.setattr("kb.learners.pairwise.sample.AUTO_ROWS", 20)
+    monkeypatch.setattr("kb.learners.pairwise.points.AUTO_ROWS", 20)
     assert "sample of the rows: afs\n" in run("compare --methods list,afs --folds 2", tables[0]).stderr

@@ -33,29 +33,29 @@ def test_lanes_agree_with_numpy():
 
 
 @numba.njit
-def apply_to_singles(values, mask, out):
-    for row in range(0, len(values), lanes.SINGLE_LANES):
-        each = lanes.load_singles(lanes.start_of(values), row)
+def apply_to_float32(values, mask, out):
+    for row in range(0, len(values), lanes.FLOAT32_LANES):
+        each = lanes.load_float32(lanes.start_of(values), row)
         lanes.store(out[0], row, lanes.exp(each))
         lanes.store(out[1], row, lanes.log(lanes.exp(each)))
         lanes.store(out[2], row, lanes.where(each > 1.5, lanes.square_root(each), lanes.minimum(each, -2.0)))
-        lanes.store(out[3], row, lanes.fill_singles(lanes.total(each)))
+        lanes.store(out[3], row, lanes.fill_float32(lanes.total(each)))
         lanes.store(
-            out[4], row, lanes.where_stored(lanes.load_singles_mask(lanes.start_of(mask), row), each, 0.0)
+            out[4], row, lanes.where_stored(lanes.load_float32_mask(lanes.start_of(mask), row), each, 0.0)
         )
 
 
-def test_singles_agree_with_numpy():
+def test_float32_lanes_agree_with_numpy():
     values = np.random.default_rng(0).uniform(-30, 55, 6400).astype(np.float32)
     out, chosen = np.empty((5, len(values)), np.float32), values.astype(int) % 3 == 0
-    apply_to_singles(values, buffers.pack_mask(chosen), out)
+    apply_to_float32(values, buffers.pack_mask(chosen), out)
     np.testing.assert_allclose(out[0], np.exp(values), rtol=1e-5)
     np.testing.assert_allclose(out[1], values, atol=1e-5)
     np.testing.assert_array_equal(
         out[2], np.where(values > 1.5, np.sqrt(abs(values)), np.minimum(values, -2))
     )
-    sums = values.reshape(-1, lanes.SINGLE_LANES).sum(axis=1)
-    np.testing.assert_allclose(out[3, :: lanes.SINGLE_LANES], sums, atol=1e-3)
+    sums = values.reshape(-1, lanes.FLOAT32_LANES).sum(axis=1)
+    np.testing.assert_allclose(out[3, :: lanes.FLOAT32_LANES], sums, atol=1e-3)
     np.testing.assert_array_equal(out[4], values * chosen)
 
 

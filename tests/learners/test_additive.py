@@ -10,13 +10,12 @@ from kb.engine.buffers import pack_mask, unpack_mask
 from kb.engine.table import Examples
 from kb.grammar.model import Target
 from kb.learners.additive import lbfgs
-from kb.learners.additive.fitter import AdditiveProblem, Priors
+from kb.learners.additive.fitter import AdditiveProblem, Priors, loss_for
 from kb.learners.additive.growth import Growth
-from kb.learners.additive.losses import loss_for
-from kb.learners.additive.products import sum_products
-from kb.learners.additive.terms import Ramp, RampValues, ScoreTerm, singles
+from kb.learners.additive.quadratic import sum_products
+from kb.learners.additive.terms import Ramp, RampValues, ScoreTerm, padded_float32
 from kb.learners.method import Monitor
-from kb.learners.methods.scorecard.gradients import gradient_samples
+from kb.learners.methods.scorecard.proposer import gradient_samples
 from support.tables import make_examples, make_table
 
 PRIORS = Priors()
@@ -181,7 +180,7 @@ def test_the_search_gets_the_derivatives_of_the_slow_loss(kind):
         step = 1e-3 * np.isin(np.arange(len(scores)), term.outputs)[:, None]
         below, at, above = (slow_losses(scores + sign * step) for sign in (-1, 0, 1))
         slow = np.column_stack([(below - above) / 2e-3, (below - 2 * at + above) / 1e-6])
-        assert fit.derivatives(term.outputs) == pytest.approx(slow, abs=1e-5)
+        assert fit.derivative_pairs(term.outputs) == pytest.approx(slow, abs=1e-5)
 
 
 @pytest.mark.parametrize(("precise", "error"), [(False, 1e-6), (True, 1e-7)])
@@ -189,11 +188,11 @@ def test_the_search_gets_the_derivatives_of_the_slow_loss(kind):
 def test_products_agree_with_numpy(present, precise, error):
     random = np.random.default_rng(0)
     problem, *_ = make_problem()
-    degrees, slopes = random.random((11, ROWS)), random.random((2, ROWS))
+    degrees, derivatives = random.random((11, ROWS)), random.random((2, ROWS))
     terms = [problem.term(0, each, 1, "a") for each in degrees]
-    products = sum_products(terms, present, singles(slopes), precise)
-    hessian = degrees * slopes[1] @ degrees.T
-    assert products.gradients == pytest.approx(degrees @ slopes[0])
+    products = sum_products(terms, present, padded_float32(derivatives), precise)
+    hessian = degrees * derivatives[1] @ degrees.T
+    assert products.gradients == pytest.approx(degrees @ derivatives[0])
     assert products.curvatures == pytest.approx(hessian.diagonal())
     assert products.columns == pytest.approx(np.tril(hessian)[:, :present], rel=error)
 
@@ -213,7 +212,7 @@ class FlagProposer:
         self.flags = flags
 
     def propose(self, fit, outputs):
-        best = int(np.abs(self.flags @ fit.derivatives(outputs)[:, 0]).argmax())
+        best = int(np.abs(self.flags @ fit.derivative_pairs(outputs)[:, 0]).argmax())
         return [ScoreTerm(outputs, pack_mask(self.flags[best]), cost=2, rule=best, signed=True)]
 
     def simplify(self, term):

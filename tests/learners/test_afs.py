@@ -9,15 +9,11 @@ from kb.grammar.lowering import Lowering
 from kb.grammar.model import Concept, RuleSet
 from kb.learners.additive.fitter import Priors
 from kb.learners.method import Monitor, Options
-from kb.learners.methods.afs import aggregation, membership
-from kb.learners.methods.afs.aggregation import Description, aggregate, selection
-from kb.learners.methods.afs.compact import ConjunctionProposer
-from kb.learners.methods.afs.concepts import SimpleConcepts, either, simple, size
-from kb.learners.methods.afs.knots import degrees_of, knots_of, term_of
-from kb.learners.methods.afs.membership import class_sums, memberships
-from kb.learners.methods.afs.published import concept_rules, prune
+from kb.learners.methods.afs.compact import ConjunctionProposer, degrees_of, knots_of, term_of
+from kb.learners.methods.afs.concepts import SimpleConcepts, class_sums, either, memberships, simple, size
+from kb.learners.methods.afs.published import Description, aggregate, concept_rules, prune, selection
 from kb.learners.pairwise.points import Points
-from kb.learners.pairwise.weighted import Slopes, additive_problem
+from kb.learners.pairwise.weighted import Derivatives, additive_problem
 from kb.learners.writing.typical import with_typical_values
 from support.learning import Listener, decide, learn, mixed_columns, mixed_points
 from support.tables import make_examples, make_table
@@ -118,7 +114,7 @@ def test_two_categories_of_one_attribute_are_never_joined():
 
 
 def test_memberships_equal_the_reference_and_the_engine(monkeypatch):
-    monkeypatch.setattr(membership, "_FORMULAS_AT_ONCE", 7)
+    monkeypatch.setattr("kb.learners.methods.afs.concepts._FORMULAS_AT_ONCE", 7)
     examples = make_examples(mixed_columns(90, gaps=0.1), "grade")
     concepts = SimpleConcepts(Points.of(examples))
     formulas, classes = random_formulas(concepts, 24), np.arange(24, dtype=np.int32) // 8
@@ -156,7 +152,7 @@ def test_each_round_takes_the_best_new_combinations():
 def test_searching_classes_apart_changes_nothing(monkeypatch):
     concepts = SimpleConcepts(mixed_points(80))
     together = aggregate(concepts, DEFAULTS, Monitor())
-    monkeypatch.setattr(aggregation, "_CONCEPTS_AT_ONCE", 1)
+    monkeypatch.setattr("kb.learners.methods.afs.published._CONCEPTS_AT_ONCE", 1)
     assert aggregate(concepts, DEFAULTS, Monitor()) == together
 
 
@@ -206,7 +202,7 @@ def test_compact_gains_equal_the_formula_on_the_engines_degrees():
     proposer, fit = ConjunctionProposer(problem, points, options), problem.start()
     rules = RuleSet.of(examples.target, attributes=points.attributes, terms=tuple(proposer.terms))
     chance = fit.chance(range(1, 2))
-    extensions = proposer.extensions(Slopes.of(fit, 1, 0.1), frozenset({1}))
+    extensions = proposer.extensions(Derivatives.of(fit, 1, 0.1), frozenset({1}))
     assert any(max(conjunction) >= len(proposer.terms) for conjunction, _ in extensions)
     for conjunction, gain in extensions:
         test = Lowering(rules)(proposer.condition(problem.term(1, chance, 0, conjunction)))

@@ -65,7 +65,7 @@ def test_a_smaller_model_wins_only_if_its_shortfall_could_be_chance():
 
 def test_the_default_gives_way_only_to_a_clear_lead_or_to_a_smaller_twin():
     default = result("default", range(100), 30)
-    assert picked(default, result("lucky", range(500, 590), 5)) == "default"
+    assert picked(default, result("by_chance", range(500, 590), 5)) == "default"
     assert picked(default, result("better", range(500, 560), 50)) == "better"
     assert picked(default, result("twin", range(100), 5)) == "twin"
 

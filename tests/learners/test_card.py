@@ -13,9 +13,7 @@ from kb.grammar.model import Odds
 from kb.grammar.parser import parse_rules
 from kb.grammar.printer import print_rules
 from kb.learners.method import Options
-from kb.learners.methods.card.blanks import is_for_blanks
-from kb.learners.methods.card.codes import special_codes
-from kb.learners.methods.card.whole import QuadraticLoss, whole_points
+from kb.learners.methods.card.points import QuadraticLoss, is_for_blanks, special_codes, whole_points
 from kb.learners.pipeline import learn_rules
 from kb.learners.refit import refit_rules
 from support.learning import Listener, mixed_columns

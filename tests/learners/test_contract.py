@@ -12,7 +12,7 @@ from kb.grammar.messages import KbError
 from kb.grammar.parser import parse_rules
 from kb.grammar.printer import print_rules
 from kb.learners.method import Options
-from kb.learners.methods.card.blanks import is_for_blanks
+from kb.learners.methods.card.points import is_for_blanks
 from kb.learners.pipeline import learn_rules
 from kb.learners.registry import METHODS
 from support.learning import decide, mixed_columns, share_equal

@@ -11,12 +11,10 @@ from kb.grammar.messages import KbError
 from kb.grammar.parser import parse_rules
 from kb.learners.additive.fitter import Priors
 from kb.learners.method import Options
-from kb.learners.methods.hypernetwork import published, screening, similarity
-from kb.learners.methods.hypernetwork.breeding import Breeder
+from kb.learners.methods.hypernetwork import published, similarity, voting
 from kb.learners.methods.hypernetwork.compact import EdgeProposer
-from kb.learners.methods.hypernetwork.published import network_rules
-from kb.learners.methods.hypernetwork.regions import Neighbourhoods, Region
-from kb.learners.methods.hypernetwork.similarity import Similarities, sigmas_of
+from kb.learners.methods.hypernetwork.published import Breeder, network_rules
+from kb.learners.methods.hypernetwork.similarity import Neighbourhoods, Region, Similarities, sigmas_of
 from kb.learners.methods.hypernetwork.voting import Ballot, right_by_threshold
 from kb.learners.pairwise.points import Points
 from kb.learners.pairwise.weighted import additive_problem
@@ -179,7 +177,7 @@ def test_a_ballot_judges_as_the_reference_and_decides_as_the_engine():
 @pytest.mark.parametrize("threshold", [0, 0.6, 0.8, 0.97, 1])
 @pytest.mark.parametrize(("gaps", "copies"), [(0, 1), (0.2, 1), (0.1, 20)])
 def test_screened_votes_equal_the_full_ballots(threshold, gaps, copies, monkeypatch):
-    monkeypatch.setattr(screening, "_PAIRS_A_TASK", 1)
+    monkeypatch.setattr(voting, "_PAIRS_A_TASK", 1)
     columns = mixed_columns(130, gaps=gaps)
     grades = {"grade": columns.pop("grade")}
     wide = {
@@ -190,7 +188,7 @@ def test_screened_votes_equal_the_full_ballots(threshold, gaps, copies, monkeypa
     points = Points.of(make_examples(wide | grades, "grade"))
     parents, sigmas = np.argsort(points.labels)[::2], sigmas_of(points)
     full, screened = Ballot.empty(points, threshold), Ballot.empty(points, threshold)
-    screen, classes = screening.Screen(points, sigmas), points.labels[parents]
+    screen, classes = voting.Screen(points, sigmas), points.labels[parents]
     for edges in (random_edges(points, parents), points.rows[parents]):
         edges[0] = np.nan
         expected = full.add(Similarities(points, sigmas, edges), classes)

@@ -10,12 +10,18 @@ from kb.engine.engine import Engine, evaluate
 from kb.grammar.conditions import AtLeast
 from kb.grammar.lowering import Lowering
 from kb.grammar.model import Otherwise, RuleSet
-from kb.learners.methods.neighborhood import cover
-from kb.learners.methods.neighborhood.checklists import CoverObjective, grow, window_condition, windows_round
-from kb.learners.methods.neighborhood.cover import count_right, reduce_balls
-from kb.learners.methods.neighborhood.distance import SCALE, RankedPoints, fill_distances
-from kb.learners.methods.neighborhood.published import EPSILONS, cover_rules
-from kb.learners.methods.neighborhood.radii import lower_and_upper
+from kb.learners.methods.neighborhood import published
+from kb.learners.methods.neighborhood.compact import CoverObjective, grow, window_condition, windows_round
+from kb.learners.methods.neighborhood.published import (
+    EPSILONS,
+    SCALE,
+    RankedPoints,
+    count_right,
+    cover_rules,
+    fill_distances,
+    lower_and_upper,
+    reduce_balls,
+)
 from kb.learners.pairwise.points import Points
 from support.learning import Listener, decide, learn, mixed_columns
 from support.tables import make_examples, make_table
@@ -108,7 +114,7 @@ def test_worked_decisions():
 
 @pytest.mark.parametrize(("gaps", "impurity"), [(0, 0.05), (0.15, 0.05), (0.15, 0.25)])
 def test_distances_radii_and_reduction_equal_the_reference(gaps, impurity, monkeypatch):
-    monkeypatch.setattr(cover, "_BALLS_AT_ONCE", 50)
+    monkeypatch.setattr(published, "_BALLS_AT_ONCE", 50)
     columns = mixed_columns(140, gaps=gaps) | {"count": [row % 11 for row in range(140)]}
     points = Points.of(make_examples(columns | {"grade": ["alone", *columns["grade"][1:]]}, "grade"))
     rows, ranges, space = points.rows.tolist(), points.ranges.tolist(), space_of(points, 0.1)

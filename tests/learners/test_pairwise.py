@@ -8,8 +8,7 @@ import pytest
 from kb.grammar.checks import check_rules
 from kb.grammar.parser import parse_rules
 from kb.learners.method import Options
-from kb.learners.pairwise import sample
-from kb.learners.pairwise.sample import affordable
+from kb.learners.pairwise.points import sampled_to_max_rows
 from kb.learners.pipeline import learn_rules
 from kb.learners.registry import METHODS
 from support.learning import Listener, decide, learn, mixed_columns
@@ -30,15 +29,15 @@ def test_says_when_it_learns_from_a_sample(method):
 
 def test_a_sample_keeps_the_shares_and_every_class():
     examples = make_examples({"x": list(range(1001)), "y": ["a"] * 700 + ["b"] * 300 + ["c"]}, "y")
-    sampled = affordable(examples, Options(settings={"max_rows": 101}), Listener())
+    sampled = sampled_to_max_rows(examples, Options(settings={"max_rows": 101}), Listener())
     assert sampled.class_sizes() == pytest.approx([70, 30, 1], abs=1)
     assert sampled.class_sizes().all()
 
 
 def test_a_wide_table_gets_a_smaller_sample(monkeypatch):
-    monkeypatch.setattr(sample, "AUTO_CELLS", 2400)
+    monkeypatch.setattr("kb.learners.pairwise.points.AUTO_CELLS", 2400)
     examples = make_examples(mixed_columns(1000), "grade")
-    assert affordable(examples, Options(settings={"max_rows": "auto"}), Listener()).row_count == 600
+    assert sampled_to_max_rows(examples, Options(settings={"max_rows": "auto"}), Listener()).row_count == 600
 
 
 @pytest.mark.parametrize("method", PUBLISHED)

@@ -16,7 +16,7 @@ from kb.grammar.conditions import AttributeTest, Compare, In, IsMissing, walk
 from kb.grammar.model import Attribute, Target
 from kb.grammar.parser import parse_rules
 from kb.grammar.printer import print_rules
-from kb.learners.additive.stage import score_stage
+from kb.learners.additive.growth import score_stage
 from kb.learners.method import Options
 from kb.learners.pipeline import learn_rules
 from support.tables import make_examples
@@ -136,7 +136,7 @@ def test_noise_gives_no_rules(classes, rows):
 
 
 @pytest.mark.parametrize("rows", [2000, 7000, 30000])
-def test_lucky_categories_are_not_used(rows):
+def test_spurious_categories_are_not_used(rows):
     random = np.random.default_rng(0)
     numbers = {f"x{index}": random.normal(size=rows) for index in range(8)}
     shops = {

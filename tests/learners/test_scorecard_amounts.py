@@ -13,9 +13,9 @@ from kb.grammar.parser import parse_rules
 from kb.grammar.printer import print_rules
 from kb.learners.additive.fitter import AdditiveProblem, Priors
 from kb.learners.additive.losses import SquaredError
-from kb.learners.additive.stepwise import Stepwise
+from kb.learners.additive.quadratic import Stepwise
 from kb.learners.method import Monitor, Options
-from kb.learners.methods.scorecard.amounts import writing
+from kb.learners.methods.scorecard import amount_learner
 from kb.learners.pipeline import learn_rules
 from kb.tables.training.examples import read_examples
 from support.commands import EXAMPLES, ROOT
@@ -84,7 +84,9 @@ def test_a_linear_table_costs_one_condition_a_column(noise, draw):
     truth = np.array([3, -2, 1.5, 4, -1]) @ (values / values.std(axis=1, keepdims=True))
     examples = examples_of(dict(zip("abcde", values, strict=True)), truth + random.normal(0, noise, 800))
     rules = learned(examples)
-    assert 5 <= rules.condition_count <= (7 if noise == 1 else 5)  # Much noise may add a lucky rule or two.
+    assert (
+        5 <= rules.condition_count <= (7 if noise == 1 else 5)
+    )  # Much noise may add a spurious rule or two.
     assert explained(rules, examples, truth) > (0.99 if noise == 1 else 0.9999)
 
 
@@ -107,12 +109,12 @@ def test_an_interaction_without_main_effects_is_found():
     assert explained(learned(examples), examples, truth) > 0.99
 
 
-@pytest.mark.parametrize("slips", [1, 15])
+@pytest.mark.parametrize("outliers", [1, 15])
 @pytest.mark.parametrize("factor", [10, -1000, 1e9])
-def test_a_few_slips_count_in_the_total_and_leave_the_rules_alone(factor, slips):
+def test_a_few_outliers_count_in_the_total_and_leave_the_rules_alone(factor, outliers):
     columns, truth, random = shop()
     amounts = truth + random.normal(0, 30, len(truth))
-    amounts[:slips] *= factor
+    amounts[:outliers] *= factor
     examples = examples_of({**columns, "first": np.arange(1500) == 0}, amounts)
     rules = learned(examples)
     given = results(rules, examples)
@@ -199,8 +201,8 @@ def test_the_text_gives_what_was_fitted_with_blanks(monkeypatch, crisp):
             intercept, *terms = self.terms()
             fitted.append(fit.problem.fit([intercept], terms, 0).scores.of(0)[:1500])
 
-    monkeypatch.setattr(writing, "Stepwise", Recording)
-    monkeypatch.setattr(writing, "roundest", lambda centre, reach: centre)
+    monkeypatch.setattr(amount_learner, "Stepwise", Recording)
+    monkeypatch.setattr(amount_learner, "roundest", lambda centre, reach: centre)
     examples = examples.take(np.argsort(examples.labels))  # The order in which the learner holds the rows.
     given = results(learned(examples, crisp=crisp), examples)
     assert np.polyval(np.polyfit(fitted[0], given, 1), fitted[0]) == pytest.approx(given, abs=1e-3)

@@ -7,7 +7,7 @@ from kb.engine.engine import evaluate
 from kb.grammar.lowering import Lowering
 from kb.grammar.model import RuleSet
 from kb.learners.search.bins import MISSING_BIN, Binned, BinSide
-from kb.learners.search.conjunctions import ConjunctionSearch, Goal, cost_of
+from kb.learners.search.conjunctions import ConjunctionSearch, Goal, condition_count
 from kb.learners.writing.rounding import cut_between, roundest
 from support.tables import make_table
 
@@ -49,7 +49,7 @@ def slow_worth(binned, pairs, goal, tests):
         gain = gain if steps[0] > max(steps[1], 0) else -np.inf
     else:
         gain = inside[0] - inside[1]
-    return gain - goal.penalty * cost_of(binned, tests)
+    return gain - goal.penalty * condition_count(binned, tests)
 
 
 @pytest.mark.parametrize("gradients", [True, False])

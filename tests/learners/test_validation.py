@@ -16,7 +16,7 @@ def deal(labels, **options):
     return validation.deal_folds(examples, **options)
 
 
-def affordable(labels):
+def sampled_to_max_rows(labels):
     return deal(labels, holdout_if_large=True)
 
 
@@ -38,10 +38,10 @@ def test_the_seed_settles_the_folds():
 
 
 def test_a_large_table_gets_one_holdout_and_a_tiny_one_no_empty_fold():
-    (holdout,) = affordable(np.arange(validation.HOLDOUT_FROM_ROWS) % 2)
+    (holdout,) = sampled_to_max_rows(np.arange(validation.HOLDOUT_FROM_ROWS) % 2)
     assert len(holdout.test) == validation.HOLDOUT_FROM_ROWS / 5
-    assert len(affordable(np.repeat([0, 1], [validation.HOLDOUT_FROM_ROWS, 200]))) == 5
-    assert [len(split.test) for split in affordable(np.array([0, 1, 1]))] == [1, 1, 1]
+    assert len(sampled_to_max_rows(np.repeat([0, 1], [validation.HOLDOUT_FROM_ROWS, 200]))) == 5
+    assert [len(split.test) for split in sampled_to_max_rows(np.array([0, 1, 1]))] == [1, 1, 1]
 
 
 def cross_validate(examples, learn):

@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 
 from kb.learners.search.bins import Binned, BinSide
-from kb.learners.search.covering import Demands, cover
+from kb.learners.search.conjunctions import RuleLimits, cover
 from support.tables import make_table
 
 
@@ -15,7 +15,7 @@ def grid():
 def test_a_union_of_two_boxes_takes_two_rules(grid):
     (a, b, c), binned = grid
     wanted = (a > 2) & (b > 1) | (c < 1)
-    rules = cover(binned, wanted, ~wanted, binned.any_side, Demands())
+    rules = cover(binned, wanted, ~wanted, binned.any_side, RuleLimits())
     assert sorted(map(len, rules)) == [1, 2]
     assert (np.any([binned.holds(tests) for tests in rules], axis=0) == wanted).all()
 
@@ -25,7 +25,7 @@ def test_rules_keep_to_the_demands_and_none_is_redundant(grid, tolerance):
     values, binned = grid
     wanted = values.sum(axis=0) + np.random.default_rng(1).normal(size=600) > 8
     rules = cover(
-        binned, wanted, ~wanted, binned.any_side & BinSide.ABOVE, Demands(tolerance, max_conditions=2)
+        binned, wanted, ~wanted, binned.any_side & BinSide.ABOVE, RuleLimits(tolerance, max_conditions=2)
     )
     holds = np.array([binned.holds(tests) for tests in rules])
     assert len(rules) > 1 and all(len(tests) <= 2 for tests in rules)

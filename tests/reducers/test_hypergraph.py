@@ -12,10 +12,15 @@ from kb.grammar.conditions import Compare
 from kb.grammar.model import Scale
 from kb.grammar.parser import parse_rules
 from kb.learners.method import Monitor
-from kb.learners.methods.hypergraph.closest import closest_by_attribute, closest_in_groups
-from kb.learners.methods.hypergraph.cover import Edge, Vertices, cover_edges, vertex_weights
-from kb.learners.methods.hypergraph.granules import Granules
-from kb.learners.methods.hypergraph.scales import build_ladder
+from kb.learners.methods.hypergraph.edges import (
+    Edge,
+    Vertices,
+    closest_by_attribute,
+    closest_in_groups,
+    cover_edges,
+    vertex_weights,
+)
+from kb.learners.methods.hypergraph.scales import Granules, build_ladder
 from kb.learners.reducts import list_reducts
 from support.reducts import all_reducts, check_against, make_reducer, small_tables
 from support.tables import make_column, make_examples
@@ -193,7 +198,7 @@ def test_rows_are_grouped_as_by_their_values_however_the_work_is_shared(threads,
     examples, _ = mixed_table
     steps = make_reducer("hypergraph", examples).search().steps
     monkeypatch.setenv("KB_THREADS", threads)
-    monkeypatch.setattr("kb.learners.methods.hypergraph.granules.ROWS_A_TASK", 16)
+    monkeypatch.setattr("kb.learners.methods.hypergraph.scales.ROWS_A_TASK", 16)
     reducer, labels = make_reducer("hypergraph", examples), examples.labels
     granules = Granules(reducer.ladders, labels)
     for selection in ([1, 0, 0, 1], [2, 1, 0, 1], reducer.finest, reducer.finest, [0, 2, 1, 0], [0, 0, 0, 0]):

@@ -5,19 +5,20 @@ from dataclasses import replace
 
 import numpy as np
 
+from kb.engine.degrees import concept_keys
 from kb.engine.jit import kernel
 from kb.engine.table import Array, Examples, Floats
 from kb.grammar.conditions import Condition, all_of
-from kb.grammar.model import RuleSet
+from kb.grammar.model import Concept, RuleSet, Term
+from kb.grammar.times import DAY
 from kb.learners.additive.fitter import AdditiveProblem, Fit, Priors
 from kb.learners.additive.regularisation import price_for_size
 from kb.learners.additive.terms import ScoreTerm
 from kb.learners.method import Monitor, Options
 from kb.learners.methods.afs.concepts import Conjunction, SimpleConcepts
-from kb.learners.methods.afs.knots import degrees_of, term_of
-from kb.learners.pairwise.points import Points
-from kb.learners.pairwise.sample import affordable, informative
-from kb.learners.pairwise.weighted import Slopes, additive_problem, grow_rules
+from kb.learners.pairwise.points import Points, informative, sampled_to_max_rows
+from kb.learners.pairwise.weighted import Derivatives, additive_problem, grow_rules
+from kb.learners.writing.rounding import LIMITS, finest_unit, readable
 
 _PRIORS = Priors(points=0.08)
 _RIDGE = 0.1
@@ -26,9 +27,12 @@ _PRICE = 0.7
 """The loss that each test must save on a small table. More gives fewer and shorter rules."""
 _MAX_CONDITIONS = 3
 
+_ROUNDING = 0.05
+"""A point may move by this share of the way to its nearer neighbour, to be easier to read."""
+
 
 def learn(examples: Examples, options: Options, monitor: Monitor) -> RuleSet:
-    examples = affordable(examples, options, monitor)
+    examples = sampled_to_max_rows(examples, options, monitor)
     points = informative(examples, without_rare=True)
     problem = additive_problem(examples, _PRIORS, options)
     proposer = ConjunctionProposer(problem, points, options)
@@ -65,11 +69,11 @@ class ConjunctionProposer:
     def propose(self, fit: Fit, classes: range) -> list[ScoreTerm]:
         """The best conjunction that a beam finds at any length."""
         label = classes[0]
-        slopes = Slopes.of(fit, label, _RIDGE)
+        derivatives = Derivatives.of(fit, label, _RIDGE)
         gains: dict[Conjunction, float] = {}
         targets: list[Conjunction] = [frozenset()]
         for _ in range(self._longest):
-            longer = dict(pair for target in targets for pair in self.extensions(slopes, target))
+            longer = dict(pair for target in targets for pair in self.extensions(derivatives, target))
             targets = sorted(longer, key=longer.__getitem__, reverse=True)[: self._targets]
             gains.update((target, longer[target]) for target in targets)
         best = sorted(gains, key=lambda each: gains[each] - self._price * len(each), reverse=True)
@@ -82,15 +86,17 @@ class ConjunctionProposer:
     def condition(self, term: ScoreTerm) -> Condition:
         return all_of(*map(self._concepts.test, sorted(term.rule)))
 
-    def extensions(self, slopes: Slopes, target: Conjunction) -> list[tuple[Conjunction, float]]:
+    def extensions(self, derivatives: Derivatives, target: Conjunction) -> list[tuple[Conjunction, float]]:
         """The best few conjunctions of the target and one more concept, with their gains."""
         degrees = self._degrees(target)
         gate_moments = np.zeros((3, len(self._concepts.gates)))
-        _sum_gate_moments(self._gates_of_rows, degrees, slopes.gradients, slopes.curvatures, gate_moments)
-        if self._points.gapped:
-            of_blanks = slopes.moments(self._blanks, degrees)[:, self._gate_attributes]
+        _sum_gate_moments(
+            self._gates_of_rows, degrees, derivatives.gradients, derivatives.curvatures, gate_moments
+        )
+        if self._points.incomplete:
+            of_blanks = derivatives.moments(self._blanks, degrees)[:, self._gate_attributes]
             gate_moments += of_blanks * self._gate_shares ** np.array([[1], [1], [2]])
-        gains = slopes.gains(np.hstack([slopes.moments(self._graded, degrees), gate_moments]))
+        gains = derivatives.gains(np.hstack([derivatives.moments(self._graded, degrees), gate_moments]))
         gains[list(target)] = 0
         best = np.argsort(-gains, kind="stable")[: self._targets].tolist()
         return [(target | {concept}, float(gains[concept])) for concept in best if gains[concept] > 0]
@@ -122,7 +128,7 @@ def _share(typical: Floats, weights: Floats, code: int) -> float:
 def _sum_gate_moments(
     gates: Array, degrees: Floats, gradients: Floats, curvatures: Floats, sums: Floats
 ) -> None:
-    """As `Slopes.moments`, for every gate at once: a row adds only to the gates that it passes."""
+    """As `Derivatives.moments`, for every gate at once: a row adds only to the gates that it passes."""
     for row in range(len(gates)):
         degree = degrees[row]
         for gate in gates[row]:
@@ -130,3 +136,45 @@ def _sum_gate_moments(
                 sums[0, gate] += degree * gradients[row]
                 sums[1, gate] += degree * curvatures[row]
                 sums[2, gate] += degree * curvatures[row] * degree
+
+
+def knots_of(concept: Concept, values: Floats, knots: int) -> tuple[Floats, Floats]:
+    """A concept's knots: rising values at evenly spaced quantiles of its order, and their degrees.
+
+    A value's degree is the share of the known `values` that have no more of the concept than it does.
+    """
+    keys = np.sort(concept_keys(concept, values[~np.isnan(values)]))
+    # Rounding error must not split values that lie equally far on either side of the centre.
+    slack = 1e-6 * (keys[-1] - keys[0]) if concept.order == "nearest" else 0.0
+    chosen = keys[np.rint(np.linspace(0, len(keys) - 1, knots)).astype(np.intp)]
+    counts, firsts = np.unique(np.searchsorted(keys, chosen + slack, side="right"), return_index=True)
+    places, degrees = chosen[firsts], counts / len(keys)
+    if concept.order == "lowest":
+        places = -places
+    elif concept.order == "nearest":
+        reaches = np.where(places >= -slack, 0.0, places)
+        places, degrees = concept.centre + np.append(reaches, -reaches), np.tile(degrees, 2)
+    places, firsts = np.unique(places, return_index=True)
+    return places, degrees[firsts]
+
+
+def term_of(concept: Concept, values: Floats, knots: int, kind: str = "number") -> Term:
+    """The concept as a fuzzy term, with knots that are round values of an attribute of this kind."""
+    places, degrees = knots_of(concept, values, knots)
+    if kind in LIMITS:
+        unit = finest_unit(values, kind)
+        writable = np.unique(np.rint(places.clip(*LIMITS[kind]) * DAY / unit) * unit / DAY)
+        places, degrees = writable, np.interp(writable, places, degrees)
+    points = dict(zip(_readable(places, kind), degrees.round(2).tolist(), strict=True))
+    return Term(concept.attribute, concept.word, tuple(points.items()))
+
+
+def degrees_of(term: Term, values: Floats) -> Floats:
+    places, degrees = zip(*term.points, strict=True)
+    return np.where(np.isnan(values), 0.0, np.interp(values, places, degrees))
+
+
+def _readable(places: Floats, kind: str) -> list[float]:
+    gaps = np.diff(places, prepend=-np.inf, append=np.inf)
+    reaches = _ROUNDING * np.minimum(gaps[:-1], gaps[1:])
+    return [readable(*pair, kind) + 0.0 for pair in zip(places.tolist(), reaches.tolist(), strict=True)]

@@ -93,7 +93,7 @@ def pick(results: Sequence[Result]) -> tuple[Result, Result]:
     """Returns the chosen result and the best one. `results[0]` must be the default's.
 
     Only the default and those that clearly beat it, or never differ from it, are contenders. Among many
-    candidates one nearly always leads by luck, and following it costs accuracy.
+    candidates one nearly always leads by chance, and following it costs accuracy.
     """
     contenders = [each for each in results if _is_contender(each, results[0])]
     measure = judging_measure(*(each.predictions for each in contenders))

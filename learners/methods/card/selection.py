@@ -13,23 +13,23 @@ import numpy as np
 from kb.engine.jit import kernel
 from kb.engine.table import Array, Column, Floats
 from kb.learners.method import Monitor
-from kb.learners.methods.card.logistic import RIDGE, Regression, TwoClassRows, regress
+from kb.learners.methods.card.points import RIDGE, Regression, TwoClassRows, regress
 from kb.learners.search.bins import BINS, MISSING_BIN, Binned, CategoryBins, NumberBins
 
 # Prices are in units of log loss.
 _RULE_PRICE = 1.5
 _LEAST_SHARE = 3e-4
 """A rule must also save this share of an empty card's loss, which keeps the card of a long table short."""
-_TURN_PRICE = 3.0
+_REVERSAL_PRICE = 3.0
 """The extra price when an attribute's points change direction, or when one number gets its own rule."""
 _CATEGORY_PRICE = 0.45
 """The price of each category past the second. On pure noise, the best split saves about 0.32 a category."""
 _FIRST_ATTRIBUTE_PRICE = 3.3
-"""With the log of the number of columns, this keeps the luckiest column of noise off an empty card."""
+"""With the log of the number of columns, this keeps even the best column of noise off an empty card."""
 _ATTRIBUTE_DISCOUNT = 2.7
 """The price of a card's k-th attribute is lower by this × log k: many real effects make another likelier."""
 _FEW_CATEGORIES, _LEAST_CATEGORY_ROWS = 15, 15
-"""Among more categories than this, one needs so many rows to be named. Rarer ones join groups by luck."""
+"""Among more categories than this, one needs so many rows to be named. Rarer ones would overfit."""
 _TRIES = 4
 """The search ends when so many of the most promising changes have all failed."""
 _LEAST_GAIN = 0.05
@@ -158,15 +158,15 @@ class SplitSearch:
         price = sum(map(self._attribute_price, range(1, len({each.column for each in splits}) + 1)))
         steps = []
         for split, effect in zip(splits, effects.tolist(), strict=True):
-            price += self._rule_price + _TURN_PRICE * (split.kind == "code")
+            price += self._rule_price + (_REVERSAL_PRICE if split.kind == "code" else 0)
             if split.kind == "group":
                 price += self._group_prices[split.column]
             elif split.kind == "step":
                 if effect * self._directions[split.column] > 0:
                     return math.inf
                 steps.append((split.column, len(split.bins), effect > 0))
-        turns = sum(one[0] == other[0] and one[2] != other[2] for one, other in pairwise(sorted(steps)))
-        return self._penalty * (price + _TURN_PRICE * turns)
+        reversals = sum(one[0] == other[0] and one[2] != other[2] for one, other in pairwise(sorted(steps)))
+        return self._penalty * (price + _REVERSAL_PRICE * reversals)
 
     def _changes(self, draft: CardFit, limit: int) -> Iterator[tuple[int | None, BinTest | None, Floats]]:
         """The changes that promise most if the loss is quadratic: what to drop, what to add, and the effects.
@@ -180,11 +180,11 @@ class SplitSearch:
 
         offers = self._offers(draft.fit)
         overlaps = inverse @ offers.crossed
-        slopes = offers.slopes + overlaps * (effects / variances)[:, None]
+        gradients = offers.gradients + overlaps * (effects / variances)[:, None]
         curvatures = offers.curvatures + RIDGE - (overlaps * offers.crossed).sum(axis=0)
-        slopes[0] = offers.slopes
+        gradients[0] = offers.gradients
         curvatures = np.vstack([curvatures, curvatures + overlaps[1:] ** 2 / variances[1:, None]])
-        gains = 0.5 * slopes**2 / curvatures + savings[:, None] - self._prices(draft, offers, slopes)
+        gains = 0.5 * gradients**2 / curvatures + savings[:, None] - self._prices(draft, offers, gradients)
         counts = np.array([False, *(split.kind != "blank" for split in draft.splits)])
         if counts.sum() >= limit:
             gains[np.ix_(~counts, offers.places != MISSING_BIN)] = -np.inf
@@ -193,13 +193,13 @@ class SplitSearch:
             if gains[place, offer] <= _LEAST_GAIN:
                 return
             gains[place, offers.columns == offers.columns[offer]] = -np.inf
-            effect, shifts = slopes[place, offer] / curvatures[place, offer], overlaps[:, offer]
+            effect, shifts = gradients[place, offer] / curvatures[place, offer], overlaps[:, offer]
             if place:
                 shifts = shifts - inverse[place] * shifts[place] / variances[place]
             start = np.append(without[place] - effect * shifts, effect)
             yield place - 1 if place else None, self._split(offers, offer), start
 
-    def _prices(self, draft: CardFit, offers: _Offers, slopes: Floats) -> Floats:
+    def _prices(self, draft: CardFit, offers: _Offers, gradients: Floats) -> Floats:
         """What each offer would cost in the place of each split: (1 + splits, offers)."""
         uses = np.zeros((3, len(draft.splits) + 1, len(self._cells)), int)
         for place, split in enumerate(draft.splits, 1):
@@ -209,16 +209,14 @@ class SplitSearch:
         is_used, has_loss, has_gain = uses > 0
         entry = np.array([self._attribute_price(count + 1) for count in is_used.sum(axis=1)])
         columns, is_cut = offers.columns, offers.places < MISSING_BIN
-        turns = np.where(slopes > 0, (has_loss & ~has_gain)[:, columns], (has_gain & ~has_loss)[:, columns])
-        own = (
-            self._rule_price
-            + is_cut * self._group_prices[columns]
-            + _TURN_PRICE * (offers.places > MISSING_BIN)
+        reversals = np.where(
+            gradients > 0, (has_loss & ~has_gain)[:, columns], (has_gain & ~has_loss)[:, columns]
         )
-        prices = self._penalty * (
-            (entry[:, None] * ~is_used)[:, columns] + own + _TURN_PRICE * (turns & is_cut)
-        )
-        return np.where(slopes * (is_cut * self._directions[columns]) > 0, np.inf, prices)
+        own = self._rule_price + np.where(is_cut, self._group_prices[columns], 0)
+        own[offers.places > MISSING_BIN] += _REVERSAL_PRICE
+        prices = np.where(is_used, 0, entry[:, None])[:, columns] + own
+        prices[reversals & is_cut] += _REVERSAL_PRICE
+        return np.where(is_cut & (gradients * self._directions[columns] > 0), np.inf, self._penalty * prices)
 
     def _offers(self, fit: Regression) -> _Offers:
         residuals, hessians = self._outcomes.derivatives(fit.logits)
@@ -239,7 +237,7 @@ class SplitSearch:
         passing = sums[columns, places % BINS]
         passing[places < MISSING_BIN] = known.cumsum(axis=1)[is_cut]
         blanks = sums[columns, MISSING_BIN]
-        shares = (places != MISSING_BIN) * passing[:, 0] / self._known[columns]
+        shares = np.where(places == MISSING_BIN, 0, passing[:, 0] / self._known[columns])
         own_curvatures = passing[:, 2] + shares**2 * blanks[:, 2]
         passing += shares[:, None] * blanks
         return _Offers(columns, places, order, passing[:, 1], own_curvatures, passing[:, 2:].T)
@@ -255,7 +253,7 @@ class SplitSearch:
 class _Offers(NamedTuple):
     """Every split that could be added, with the derivatives of the loss along it.
 
-    `slopes` has the negative gradient, `curvatures` the second derivative, and `crossed` the mixed second
+    `gradients` has the negative gradient, `curvatures` the second derivative, and `crossed` the mixed second
     derivatives with the present effects, with shape (effects, offers).
     A place below `MISSING_BIN` stands for the bins up to it in the column's `order`. That place itself stands
     for the blanks, and `BINS` + b for the code in bin b.
@@ -264,7 +262,7 @@ class _Offers(NamedTuple):
     columns: Array
     places: Array
     order: Array
-    slopes: Floats
+    gradients: Floats
     curvatures: Floats
     crossed: Floats
 

@@ -13,7 +13,7 @@ from kb.engine.lanes import LANES, trailing_zeros
 from kb.engine.table import Array, Examples, Floats
 from kb.learners.method import Monitor
 from kb.learners.search.bins import Binned, Conjunction
-from kb.learners.search.conjunctions import ConjunctionSearch, Goal, charges_of, without
+from kb.learners.search.conjunctions import ConjunctionSearch, Goal, complexity_of, without
 
 _DEPTH, _BEAM_WIDTH = 3, 3
 """Longer rules make tiers too small for their chances to hold on new rows."""
@@ -23,10 +23,10 @@ _PRIOR_ROWS = 2.0
 """Each tier's chances are drawn towards the class shares, as if by this many more rows."""
 _PRICE, _LEAST_PRICE_SHARE = 1.5, 0.002
 """The log loss that a condition must save, and the least share of the whole loss that this may be."""
-_LUCK = 0.5
+_MULTIPLICITY = 0.5
 """A condition must also save this × the log of the number of tests that it was picked from."""
-_EVIDENCE = 2.5
-"""The log of the odds against luck at which a table counts as more than noise."""
+_SIGNIFICANCE = 2.5
+"""The log likelihood ratio, after correction for multiple comparisons, at which rules are significant."""
 _ERROR_COST = 0.3
 """What a row of another class adds to a tier's loss, so that decisions count as well as chances."""
 _POOL = 40
@@ -69,9 +69,9 @@ class TierBuilder:
         self._risk = int(totals.argmin()) if self._class_count == 2 else None
         self._sides = binned.sides_towards(self._risk == 1) if examples.is_directed else binned.any_side
         self._loss_without_rules = float(self._losses(self._tally_of(())).sum())
-        self._luck, self._columns = penalty * _LUCK, np.log(max(len(binned.views), 1))
+        self._multiplicity, self._log_columns = penalty * _MULTIPLICITY, np.log(max(len(binned.views), 1))
         price = penalty * max(_PRICE, _LEAST_PRICE_SHARE * self._loss_without_rules)
-        self._price = float(price + self._luck * self._columns)
+        self._price = float(price + self._multiplicity * self._log_columns)
         self._pool: dict[Conjunction, None] = {}
         self._suggested: dict[Conjunction, None] = {}
         self._found: dict[tuple[int, int], list[Conjunction]] = {}
@@ -81,15 +81,12 @@ class TierBuilder:
         spent = float(self._losses(self._tally_of(tiers)).sum()) + sum(map(self._cost, tiers))
         return 1 - spent / max(self._loss_without_rules, _LEAST_GAIN)
 
-    def beats_luck(self, tiers: Tiers) -> bool:
+    def is_significant(self, tiers: Tiers) -> bool:
         """Whether the first few rules save more log loss than the best of all such rules would in noise."""
-        needed, start = _EVIDENCE, self._losses(self._tally_of(()), 0).sum()
+        needed, start = _SIGNIFICANCE, self._losses(self._tally_of(()), 0).sum()
         for count, tests in enumerate(tiers, 1):
-            needed += (
-                self._columns * len(tests)
-                + charges_of(self._binned, tests)[1]
-                + np.log(self._class_count - 1)
-            )
+            _, log_choices = complexity_of(self._binned, tests)
+            needed += self._log_columns * len(tests) + log_choices + np.log(self._class_count - 1)
             if start - self._losses(self._tally_of(tiers[:count]), 0).sum() > needed:
                 return True
         return False
@@ -133,11 +130,11 @@ class TierBuilder:
         new, lessened = _sums_from(taken), tally - taken
         own = self._losses(tally)
         losses = own.cumsum() - own + self._losses(new) + _sums_from(self._losses(lessened))
-        faults = self._misfits(tally[:-1], tally[1:])
-        losses[:, 2:] += faults.cumsum()[:-1]
-        losses[:, 1:] += self._misfits(tally[:-1], new[:, 1:])
-        losses += self._misfits(new, lessened)
-        losses[:, :-1] += _sums_from(self._misfits(lessened[:, :-1], lessened[:, 1:]))
+        violations = self._violations(tally[:-1], tally[1:])
+        losses[:, 2:] += violations.cumsum()[:-1]
+        losses[:, 1:] += self._violations(tally[:-1], new[:, 1:])
+        losses += self._violations(new, lessened)
+        losses[:, :-1] += _sums_from(self._violations(lessened[:, :-1], lessened[:, 1:]))
         losses += np.array([[self._cost(tests)] for tests in pool]) + sum(map(self._cost, tiers))
         ranked = np.argsort(losses.min(axis=1), kind="stable")[:_POOL].tolist()
         self._pool = dict.fromkeys(pool[index] for index in ranked)
@@ -156,7 +153,7 @@ class TierBuilder:
             yield from self._found[key]
 
     def _splits(self, tests: Conjunction, rows: Array, totals: Floats) -> Iterator[Conjunction]:
-        goal = Goal(True, self._price, _SMOOTHING, luck=self._luck)
+        goal = Goal(True, self._price, _SMOOTHING, multiplicity=self._multiplicity)
         for label in range(self._class_count) if self._risk is None else [self._risk]:
             if 0 < totals[label] < totals.sum():
                 pairs = np.empty((len(self._labels), 2))
@@ -168,12 +165,12 @@ class TierBuilder:
 
     def _trial(self, tiers: Tiers) -> _Trial:
         tally = self._tally_of(tiers)
-        loss = self._losses(tally).sum() + self._misfits(tally[:-1], tally[1:]).sum()
+        loss = self._losses(tally).sum() + self._violations(tally[:-1], tally[1:]).sum()
         return _Trial(float(loss) + sum(map(self._cost, tiers)), tiers)
 
     def _cost(self, tests: Conjunction) -> float:
-        conditions, choices = charges_of(self._binned, tests)
-        return self._price * conditions + self._luck * choices
+        conditions, log_choices = complexity_of(self._binned, tests)
+        return self._price * conditions + self._multiplicity * log_choices
 
     def _tier_of(self, tiers: Tiers) -> Array:
         tier_of = np.empty(len(self._labels), np.int32)
@@ -206,7 +203,7 @@ class TierBuilder:
         losses: Floats = of_others + right * (logs[top] - np.log(chance))
         return losses
 
-    def _misfits(self, upper: Floats, lower: Floats) -> Floats:
+    def _violations(self, upper: Floats, lower: Floats) -> Floats:
         """Infinite where a tier has too few rows, or no more risk than the one below it, and else 0."""
         fits = np.broadcast_to(upper[..., -1] >= max(self._binned.min_rows, 1), lower.shape[:-1])
         if self._risk is not None:

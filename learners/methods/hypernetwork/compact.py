@@ -14,11 +14,9 @@ from kb.learners.additive.regularisation import price_for_size
 from kb.learners.additive.terms import ScoreTerm
 from kb.learners.method import Monitor, Options
 from kb.learners.methods.hypernetwork.similarity import Similarities, sigmas_of
-from kb.learners.pairwise.points import Points
-from kb.learners.pairwise.sample import affordable, informative
-from kb.learners.pairwise.weighted import Slopes, additive_problem, grow_rules
-from kb.learners.writing.instants import readable
-from kb.learners.writing.rounding import roundest
+from kb.learners.pairwise.points import Points, informative, sampled_to_max_rows
+from kb.learners.pairwise.weighted import Derivatives, additive_problem, grow_rules
+from kb.learners.writing.rounding import readable, roundest
 
 _PRIORS = Priors(points=0.06)
 _RIDGE = 1.0
@@ -33,7 +31,7 @@ _ROUNDING = 0.02
 
 
 def learn(examples: Examples, options: Options, monitor: Monitor) -> RuleSet:
-    examples = affordable(examples, options, monitor)
+    examples = sampled_to_max_rows(examples, options, monitor)
     points = informative(examples, without_rare=True)
     problem = additive_problem(examples, _PRIORS, options)
     sigmas = _readable_sigmas(points, options.given)
@@ -77,10 +75,10 @@ class EdgeProposer:
         # Each class has its own random stream, since classes are searched on different threads.
         self._searches[label] += 1
         random = np.random.default_rng([self._seed, label, self._searches[label]])
-        slopes = Slopes.of(fit, label, _RIDGE)
-        need = slopes.gradients[rows] + 1e-12
+        derivatives = Derivatives.of(fit, label, _RIDGE)
+        need = derivatives.gradients[rows] + 1e-12
         parents = random.choice(rows, self._draws, p=need / need.sum())
-        edge = self._improve(slopes, parents, random)
+        edge = self._improve(derivatives, parents, random)
         for attribute in np.flatnonzero(~np.isnan(edge)):
             kind = self._points.attributes[attribute].kind
             edge[attribute] = readable(edge[attribute], _ROUNDING * self._sigmas[attribute], kind)
@@ -101,13 +99,13 @@ class EdgeProposer:
     def _term(self, label: int, edge: Floats) -> ScoreTerm:
         return self._problem.term(label, self.degrees(edge), self._price * float(_lengths(edge)), edge)
 
-    def _improve(self, slopes: Slopes, parents: Array, random: np.random.Generator) -> Floats:
+    def _improve(self, derivatives: Derivatives, parents: Array, random: np.random.Generator) -> Floats:
         """The best of the drawn edges, after every single move that raises its gain."""
         values = self._points.rows[parents]
         chances = np.where(np.isnan(values), 2.0, random.random(values.shape))
         lengths = random.integers(self._longest, size=(len(values), 1))
         edges = np.where(chances <= np.take_along_axis(np.sort(chances), lengths, axis=1), values, np.nan)
-        gains = self._gains(slopes, edges)
+        gains = self._gains(derivatives, edges)
         parent, edge, gain = values[gains.argmax()], edges[gains.argmax()], gains.max()
         donors = self._points.rows[np.unique(parents)]
         while True:
@@ -117,18 +115,20 @@ class EdgeProposer:
             longer = np.tile(edge, (len(additions), 1))
             longer[np.arange(len(additions)), additions] = parent[additions]
             edges = np.concatenate([moved, _without_one(edge), longer])
-            gains = self._gains(slopes, edges)
+            gains = self._gains(derivatives, edges)
             best = int(gains.argmax())
             if gains[best] <= gain:
                 return np.array(edge)
             parent, edge, gain = donors[best] if best < len(donors) else parent, edges[best], gains[best]
 
-    def _gains(self, slopes: Slopes, edges: Floats) -> Floats:
+    def _gains(self, derivatives: Derivatives, edges: Floats) -> Floats:
         moments = self._similarities(edges).map_tiles(
-            lambda first_row, tile: slopes.moments(tile, self._stretch, first_row, self._threshold)
+            lambda first_row, tile: derivatives.moments(tile, self._stretch, first_row, self._threshold)
         )
         lengths = _lengths(edges)
-        return np.where(lengths > 0, slopes.gains(np.sum(moments, axis=0)) - self._price * lengths, -np.inf)
+        return np.where(
+            lengths > 0, derivatives.gains(np.sum(moments, axis=0)) - self._price * lengths, -np.inf
+        )
 
 
 def _lengths(edges: Floats) -> Array:

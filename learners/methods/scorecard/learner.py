@@ -9,24 +9,21 @@ import numpy as np
 from kb.engine.table import Array, Examples
 from kb.grammar.conditions import AttributeTest, walk
 from kb.grammar.model import Rule, RuleSet, Stage
-from kb.learners.additive.fitter import AdditiveProblem, Fit, Priors
-from kb.learners.additive.growth import Growth
-from kb.learners.additive.losses import loss_for
+from kb.learners.additive.fitter import AdditiveProblem, Fit, Priors, loss_for
+from kb.learners.additive.growth import Growth, score_stage
 from kb.learners.additive.regularisation import TYPICAL_OVERLAP, Regulariser, class_overlap
-from kb.learners.additive.stage import score_stage
 from kb.learners.method import Monitor, Options
-from kb.learners.methods.scorecard.amounts.segments import amount_stage
-from kb.learners.methods.scorecard.codes import with_every_code
+from kb.learners.methods.scorecard.amount_learner import amount_stage
 from kb.learners.methods.scorecard.finishing import (
     centre_thresholds,
     harden,
     round_ramps,
     sharpen_times,
+    with_every_code,
     written_tests,
 )
-from kb.learners.methods.scorecard.proposer import ScorecardProposer
-from kb.learners.methods.scorecard.rows import binned_for, training_rows
-from kb.learners.rows.copies import without_copies
+from kb.learners.methods.scorecard.proposer import ScorecardProposer, binned_for, training_rows
+from kb.learners.rows.sampling import without_copies
 from kb.learners.search.bins import Binned, BinSide
 from kb.learners.writing.carrying import kept_scores
 
@@ -37,9 +34,9 @@ _COLUMNS_PER_CLASS = 10
 _DRAFT_SHARE = 0.05
 """The draft ends when no rule saves this share of a class's part of the loss."""
 _NOISY, _FEW_CLASSES = 0.25, 3
-"""Main effects come first if the draft's `Regulariser.doubt` is above this, with at most so many classes."""
+"""Main effects come first if the draft's uncertainty is above this, with at most so many classes."""
 _VERY_NOISY, _VERY_NOISY_ROWS = 0.45, 20_000
-"""With this much doubt the first good rule is not reliable, so up to these rows the search is thorough."""
+"""With this much uncertainty the first good rule is unreliable, so the search is thorough to these rows."""
 _MUCH_SHARPER = 5
 """If crisp tests save the price of this many rules, other rules may have become needless."""
 _MOST_RULES = 1000
@@ -84,12 +81,12 @@ def _grow(
         return repriced(fit, fit)
 
     fit = growth().extend(start, least_share=1)
-    if not fit.terms:  # Even the best rule could be luck.
+    if not fit.terms:  # Even the best rule is not significant.
         return fit
     fit = draft = extended(repriced(fit, fit, TYPICAL_OVERLAP), _DRAFT_SHARE)
-    doubt = regulariser.doubt(draft)
-    proposer.thorough |= doubt > _VERY_NOISY and start.problem.row_count <= _VERY_NOISY_ROWS
-    if proposer.thorough and doubt > _NOISY and len(proposer.spans) <= _FEW_CLASSES:
+    uncertainty = regulariser.uncertainty(draft)
+    proposer.thorough |= uncertainty > _VERY_NOISY and start.problem.row_count <= _VERY_NOISY_ROWS
+    if proposer.thorough and uncertainty > _NOISY and len(proposer.spans) <= _FEW_CLASSES:
         # A greedy conjunction often stands in for two main effects, which are steadier on their own.
         depth, proposer.depth = proposer.depth, 1
         fit = extended(extended(repriced(start, draft)))

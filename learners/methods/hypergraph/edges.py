@@ -1,6 +1,13 @@
-"""Finds close pairs of rows of different classes. A pair's two rows are a column of a 2 × pairs array."""
+"""The hypergraph's vertices and edges, and the paper's greedy cover of the edges.
+
+A vertex is an attribute at a scale. An edge comes from a close pair of rows of different classes, and such a
+pair is a column of a 2 × pairs array.
+"""
+
+from __future__ import annotations
 
 from collections.abc import Sequence
+from dataclasses import dataclass
 
 import numpy as np
 
@@ -10,16 +17,73 @@ from kb.engine.lanes import LANES, Lanes, absolute, fill, load, store, trailing_
 from kb.engine.table import Array, Codes, Floats
 from kb.engine.threads import map_threads
 from kb.learners.method import Monitor
-from kb.learners.methods.hypergraph.granules import MixedGroups
-from kb.learners.methods.hypergraph.scales import APART, Ladder
+from kb.learners.methods.hypergraph.scales import APART, Ladder, MixedGroups
 from kb.learners.pairwise.points import spans
-from kb.learners.reducts import Rows
+from kb.learners.reducts import Flags, Rows
 
 MIXED_SAMPLE_ROWS = 512
 """Each step of the completion compares at most this many rows, in time that grows with their square."""
 # One task for a thread compares about this many values, but takes at least this many rows.
 _VALUES_PER_CALL = 1 << 26
 _FEWEST_ROWS_PER_CALL = 32
+
+
+@dataclass(frozen=True, eq=False)
+class Vertices:
+    """Each vertex's attribute, its level, and its `bits`, which are log2 of its number of groups."""
+
+    attributes: Array
+    levels: Array
+    bits: Floats
+
+    @classmethod
+    def of(cls, sizes: Sequence[Sequence[int]]) -> Vertices:
+        """The vertices, given each attribute's number of groups at each level, coarsest first."""
+        listed = [(each, level, size) for each, own in enumerate(sizes) for level, size in enumerate(own, 1)]
+        attributes, levels, counts = np.array(listed, np.int64).reshape(-1, 3).T
+        return cls(attributes, levels, np.log2(counts.clip(2)))
+
+    def heaviest(self, weights: Floats) -> list[int]:
+        """The vertices that tie for the greatest weight, coarsest first. Each attribute gives only one."""
+        tied = np.flatnonzero(weights == weights.max())
+        tied = tied[np.argsort(self.bits[tied], kind="stable")]
+        firsts = np.unique(self.attributes[tied], return_index=True)[1]
+        heaviest: list[int] = tied[np.sort(firsts)].tolist()
+        return heaviest
+
+
+@dataclass(frozen=True, eq=False)
+class Edge:
+    """A hyperedge, which flags the `vertices` that tell two `rows` apart.
+
+    The paper makes one for each attribute. Here one stands for all the `attributes` that chose the same pair.
+    """
+
+    rows: tuple[int, int]
+    vertices: Flags
+    attributes: tuple[int, ...] = ()
+
+
+def vertex_weights(edges: Sequence[Edge]) -> Floats:
+    """The share of the paper's edges that each vertex is in."""
+    copies = [len(edge.attributes) for edge in edges]
+    weights: Floats = np.average([edge.vertices for edge in edges], axis=0, weights=copies)
+    return weights
+
+
+def cover_edges(vertices: Vertices, edges: Sequence[Edge], priority: Floats | float = 1.0) -> list[int]:
+    """The paper's greedy cover: the core, then all the heaviest vertices in turn, at one scale an attribute.
+
+    Weights are multiplied by `priority`. An edge stays uncovered if its attributes are taken at other scales.
+    """
+    core = sorted(int(edge.vertices.argmax()) for edge in edges if edge.vertices.sum() == 1)
+    cover = list({vertices.attributes[vertex]: vertex for vertex in core}.values())
+    while True:
+        free = ~np.isin(vertices.attributes, vertices.attributes[cover])
+        edges = [edge for edge in edges if edge.vertices[free].any() and not edge.vertices[cover].any()]
+        if not edges:
+            return cover
+        cover += vertices.heaviest(vertex_weights(edges) * free * priority)
 
 
 def closest_by_attribute(
@@ -88,13 +152,13 @@ def _squared_distances(points: Floats, row: int, start: int) -> Lanes:
 
 @kernel
 def _closest_by_attribute(
-    points: Floats, later: Array, rows: Rows, beta: float, least: Floats, pairs: Rows, spill: Floats
+    points: Floats, later: Array, rows: Rows, beta: float, least: Floats, pairs: Rows, scratch: Floats
 ) -> None:
     """Updates each attribute's closest pair, comparing each row with those from `later[row]` on."""
     for row in rows:
         for start in range(later[row] // LANES * LANES, points.shape[1], LANES):
             distances = _squared_distances(points, row, start)
-            store(spill, 0, distances)
+            store(scratch, 0, distances)
             wanted = -1 << max(later[row] - start, 0)
             none_below = -1.0
             for attribute in range(len(points)):
@@ -108,20 +172,20 @@ def _closest_by_attribute(
                 closer &= (gaps >= beta) & (gaps > 0.0)
                 while closer:
                     lane = trailing_zeros(closer)
-                    if spill[lane] < least[attribute]:
-                        least[attribute] = spill[lane]
+                    if scratch[lane] < least[attribute]:
+                        least[attribute] = scratch[lane]
                         pairs[attribute, 0], pairs[attribute, 1] = row, start + lane
                     closer &= closer - 1
 
 
 @kernel
 def _closest_rivals(
-    points: Floats, labels: Codes, firsts: Array, stops: Array, least: Floats, rivals: Rows, spill: Floats
+    points: Floats, labels: Codes, firsts: Array, stops: Array, least: Floats, rivals: Rows, scratch: Floats
 ) -> None:
     """Compares each row with those of other classes from `firsts[row]` up to `stops[row]`."""
     for row in range(len(labels)):
         for start in range(firsts[row] // LANES * LANES, stops[row], LANES):
-            store(spill, 0, _squared_distances(points, row, start))
+            store(scratch, 0, _squared_distances(points, row, start))
             for other in range(max(start, firsts[row]), min(start + LANES, stops[row])):
-                if spill[other - start] < least[row] and labels[other] != labels[row]:
-                    least[row], rivals[row] = spill[other - start], other
+                if scratch[other - start] < least[row] and labels[other] != labels[row]:
+                    least[row], rivals[row] = scratch[other - start], other

@@ -1,7 +1,7 @@
-"""Finds the rows whose amounts are on another scale than the rest, and weighs the evidence for a cause.
+"""Finds outliers: rows whose amounts, or errors, are on another scale than the rest.
 
 No such row is dropped. If a condition gathers them, its rows are a segment, which is fitted apart so that its
-large errors do not drown the rules of the others. If none does, they may be slips, and all rows share them.
+large errors do not hide the effects in the others. If none does, they only move the intercept.
 """
 
 import math
@@ -12,15 +12,15 @@ import numpy as np
 
 from kb.engine.table import Array, Floats
 
-CAP = 4.0
-"""An error of more than this many standard deviations is far out."""
-_FEW = 0.03
-"""At most this share of the rows is far out."""
+OUTLIER_DEVIATIONS = 4.0
+"""An error of more than this many standard deviations is an outlier."""
+_OUTLIER_SHARE = 0.03
+"""At most this share of the rows can be outliers."""
 _LEAST_ROWS = 12
 """It takes this many ordinary amounts to show their scale."""
 
 
-class Outsized(NamedTuple):
+class Outliers(NamedTuple):
     """Marks rows that lie far above the others if `sign` is 1, or far below them if it is -1."""
 
     marked: Array
@@ -32,15 +32,15 @@ def count_varied(amounts: Floats) -> int:
     return len(amounts) - int(np.unique(amounts, return_counts=True)[1].max())
 
 
-def few_of(amounts: Floats) -> int:
-    """How many rows may be far out. Where most amounts are 0, the others are all there is to learn from."""
-    return math.ceil(_FEW * count_varied(amounts))
+def most_outliers(amounts: Floats) -> int:
+    """How many rows may be outliers. Rows with the commonest amount, which is often 0, do not count."""
+    return math.ceil(_OUTLIER_SHARE * count_varied(amounts))
 
 
 def dominant(errors: Floats, weights: Floats, few: int, share: float = 1.0) -> Array:
     """Marks the largest errors, up to `few`, if their squares outweigh a `share` of all the others.
 
-    They must do so even when each counts as the least of them. A tail that has a mean thins out too slowly.
+    They must do so even when each counts as the least of them, so an ordinary long tail is not marked.
     """
     sizes = np.abs(errors)
     if not few or not sizes.any():
@@ -50,13 +50,15 @@ def dominant(errors: Floats, weights: Floats, few: int, share: float = 1.0) -> A
     top, others = order[:few][np.argsort(-sizes[order[:few]], kind="stable")], order[few:]
     squares, counts = sizes[top] ** 2, weights[top].cumsum()
     rest = _sums_after(weights[top] * squares) + (weights[others] * sizes[others] ** 2).sum()
-    outweighs = (counts * squares > share * rest) & (squares * (weights.sum() - counts) > CAP**2 * rest)
+    outweighs = (counts * squares > share * rest) & (
+        squares * (weights.sum() - counts) > OUTLIER_DEVIATIONS**2 * rest
+    )
     marked: Array = sizes >= sizes[top][outweighs].min(initial=math.inf)
     return marked
 
 
-def outsized_amounts(amounts: Floats) -> Iterator[Outsized]:
-    """Marks sets of rows of one sign, each of which outweighs a table of the smaller amounts, zeros aside."""
+def outlying_amounts(amounts: Floats) -> Iterator[Outliers]:
+    """Marks sets of rows of one sign, whose squares each exceed the row count × the smaller ones' mean."""
     sizes = np.sort(np.abs(amounts[amounts != 0]))[::-1]
     if len(sizes) > _LEAST_ROWS:
         squares = (sizes / sizes[0]) ** 2
@@ -66,18 +68,18 @@ def outsized_amounts(amounts: Floats) -> Iterator[Outsized]:
             yield from _by_sign(amounts, np.abs(amounts) >= least)
 
 
-def outsized_errors(
+def outlying_errors(
     errors: Floats, amounts: Floats, weights: Floats, share: float = 1.0
-) -> Iterator[Outsized]:
+) -> Iterator[Outliers]:
     """Marks the `dominant` errors of the rows that a fit leaves too low, and then of those left too high."""
     errors = errors - np.median(errors)
-    marked = dominant(errors, weights, few_of(amounts), share)
+    marked = dominant(errors, weights, most_outliers(amounts), share)
     if marked.any():
         # Errors within the spread of the other amounts are on no other scale, however close the fit is.
-        yield from _by_sign(errors, marked & (np.abs(errors) > CAP * amounts[~marked].std()))
+        yield from _by_sign(errors, marked & (np.abs(errors) > OUTLIER_DEVIATIONS * amounts[~marked].std()))
 
 
-def evidence(marked: Array, inside: Array) -> float:
+def log_likelihood_ratio(marked: Array, inside: Array) -> float:
     """The log likelihood that is gained by saying that rows `inside` are marked more often than the others.
 
     A single marked row is no evidence, since some condition always singles it out.
@@ -90,10 +92,10 @@ def evidence(marked: Array, inside: Array) -> float:
     return float((counts[seen] * np.log(counts[seen] / expected[seen])).sum())
 
 
-def _by_sign(values: Floats, marked: Array) -> Iterator[Outsized]:
+def _by_sign(values: Floats, marked: Array) -> Iterator[Outliers]:
     for sign in (1, -1):
         if np.count_nonzero(own := marked & (sign * values > 0)) > 1:
-            yield Outsized(own, sign)
+            yield Outliers(own, sign)
 
 
 def _sums_after(values: Floats) -> Floats:
