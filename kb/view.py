@@ -5,7 +5,7 @@ The terminal, the report and a notebook only draw these. Every string in them is
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from typing import Literal
 
@@ -71,7 +71,7 @@ class Paragraph:
 
 Words = Text | Code | ClassName | Styled | Link
 Line = Words | Sequence["Line"]
-Cell = Line | Bar | int | float | None | Paragraph | Sequence[Paragraph]
+Cell = Line | Bar | int | float | None | Paragraph | Sequence[Line | Paragraph]
 
 
 @dataclass(frozen=True)
@@ -107,3 +107,28 @@ class Section:
 
 
 Part = Paragraph | Grid | Chart | Section
+
+
+def plain(*words: Line) -> Paragraph:
+    return Paragraph(words)
+
+
+def soft(*words: Line) -> Paragraph:
+    return Paragraph(words, "soft")
+
+
+def caution(*words: Line) -> Paragraph:
+    return Paragraph(words, "caution")
+
+
+def footnote(*words: Line) -> Paragraph:
+    return Paragraph(words, "footnote")
+
+
+def strong(words: Line) -> Styled:
+    return Styled(words, "strong")
+
+
+def joined(lines: Iterable[Line], separator: str = " ") -> list[Line]:
+    """The lines that are not empty, with the separator between them."""
+    return [each for line in lines if line for each in (separator, line)][1:]

@@ -1,4 +1,4 @@
-"""Draws the page's pictures as inline SVG."""
+"""The data of each kind of chart, and its drawing as SVG. The type of the data picks the drawing."""
 
 from __future__ import annotations
 
@@ -8,6 +8,7 @@ import threading
 import warnings
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
+from functools import singledispatch
 from typing import Literal, NamedTuple
 
 import numpy as np
@@ -15,15 +16,14 @@ import numpy as np
 from kb.engine.outcomes.summaries import ClassCurves, Confusion
 from kb.engine.table import Codes, Floats
 from kb.extras import needs_extra
-from kb.grammar.problems import display_width, visible
+from kb.grammar.problems import display_width
 from kb.grammar.times import DAY, FIRST_DAY, LAST_DAY, MINUTE, print_date, print_time
 from kb.report.curves import TAIL, ThresholdChart
+from kb.report.diagrams import Incidence, shortened
 from kb.report.effects import EffectCurve
-from kb.report.hypergraph import Incidence
 
 with needs_extra("report"):
     import matplotlib.style
-    from markupsafe import Markup
     from matplotlib.axes import Axes
     from matplotlib.backends.backend_svg import FigureCanvasSVG
     from matplotlib.figure import Figure
@@ -61,8 +61,78 @@ _STYLE = {
 _one_at_a_time = threading.Lock()
 
 
-def draw_chart(chart: ThresholdChart, labels: Codes | None) -> Markup:
-    """The curves, numbered, over a histogram that is stacked by class."""
+class Thresholds(NamedTuple):
+    """A chart's curves, numbered, over a histogram of its rows that is stacked by their `labels`."""
+
+    chart: ThresholdChart
+    labels: Codes | None
+
+
+class ValueScale(NamedTuple):
+    """The ends of an axis of shares or of amounts."""
+
+    low: float
+    top: float
+    is_share: bool = True
+
+
+class Effect(NamedTuple):
+    """The shares of these `classes`, or the amounts. A blank is a hollow diamond set apart."""
+
+    curve: EffectCurve
+    classes: Sequence[int]
+    scale: ValueScale
+
+
+class Fit(NamedTuple):
+    """Predicted against actual amounts. Rows are counted in cells, so that none can be read off."""
+
+    actual: Floats
+    predicted: Floats
+
+
+class Roc(NamedTuple):
+    """Each class's curve, with a dot where its decisions lie."""
+
+    curves: Sequence[ClassCurves]
+    confusion: Confusion
+
+
+class Calibration(NamedTuple):
+    curves: Sequence[ClassCurves]
+    classes: Sequence[str]
+
+
+class Svg(NamedTuple):
+    """`content` is markup, in which Matplotlib has escaped the text."""
+
+    view_box: str
+    content: str
+    description: str
+
+
+def class_colours(classes: Sequence[str]) -> dict[str, str]:
+    return dict(zip(classes, CLASS_COLOURS, strict=False))
+
+
+def shared_scale(curves: Sequence[EffectCurve], classes: Sequence[int], is_share: bool) -> ValueScale:
+    """One scale that fits all the effects on these classes."""
+    values = [part[..., classes] for each in curves for part in (each.shares, each.blank) if part is not None]
+    least, greatest = min(map(np.nanmin, values)), max(map(np.nanmax, values))
+    if is_share:
+        return ValueScale(0, _scale_top(greatest))
+    margin = (greatest - least) / 12 or abs(least) / 4 or 1
+    return ValueScale(least - margin, greatest + margin, is_share=False)
+
+
+@singledispatch
+def draw(figure: object) -> Svg:
+    raise TypeError(f"there is no drawing for a {type(figure).__name__}")
+
+
+@draw.register
+def _draw_thresholds(figure: Thresholds) -> Svg:
+    chart, labels = figure
     with _canvas(4.6, 1.85, (0.085, 0.2, 0.89, 0.73)) as axes:
         if chart.values is not None and labels is not None:
             _draw_histogram(axes, chart.grid, chart.values, labels)
@@ -92,22 +162,9 @@ def _label_values(axes: Axes, kind: str, grid: Floats, most: int = 6) -> None:
         axes.set_xticks(ticks, [spell(tick).strip('"') for tick in ticks.tolist()])
 
 
-class ValueScale(NamedTuple):
-    """The ends of an axis of shares or of amounts."""
-
-    low: float
-    top: float
-    is_share: bool = True
-
-
-def draw_effect(effect: EffectCurve, classes: Sequence[int], scale: ValueScale) -> Markup:
-    """The shares of these classes, or the amounts. A blank is a hollow diamond set apart."""
-    draw = _draw_category_effect if effect.categories else _draw_number_effect
-    return draw(effect, {index: CLASS_COLOURS[index] for index in classes}, scale)
-
-
-def draw_fit(actual: Floats, predicted: Floats) -> Markup:
-    """Predicted against actual amounts. Rows are counted in cells, so that none can be read off."""
+@draw.register
+def _draw_fit(figure: Fit) -> Svg:
+    actual, predicted = figure
     low, high = np.quantile([actual, predicted], [TAIL / 2, 1 - TAIL / 2])
     margin = (high - low) / 25 or abs(low) / 4 or 1
     ends = low - margin, high + margin
@@ -123,22 +180,20 @@ def draw_fit(actual: Floats, predicted: Floats) -> Markup:
         return _as_svg(axes, "Predicted against actual")
 
 
-def _draw_number_effect(effect: EffectCurve, colours: Mapping[int, str], scale: ValueScale) -> Markup:
+@draw.register
+def _draw_effect(figure: Effect) -> Svg:
+    along = _draw_category_effect if figure.curve.categories else _draw_number_effect
+    return along(figure.curve, {index: CLASS_COLOURS[index] for index in figure.classes}, figure.scale)
+
+
+def _draw_number_effect(effect: EffectCurve, colours: Mapping[int, str], scale: ValueScale) -> Svg:
     grid = effect.grid
     span = grid[-1] - grid[0] or abs(grid[0]) or 1
     aside = grid[-1] + span / 7
     with _canvas(3.3, 1.75, (0.125, 0.14, 0.855, 0.81)) as axes:
         for index, colour in colours.items():
             marker = "o" if len(grid) <= _FEW_VALUES else ""
-            axes.plot(
-                grid,
-                effect.shares[:, index],
-                color=colour,
-                linewidth=2,
-                marker=marker,
-                markersize=4,
-                clip_on=False,
-            )
+            axes.plot(grid, effect.shares[:, index], c=colour, lw=2, marker=marker, ms=4, clip_on=False)
             if effect.blank is not None:
                 _draw_blank(axes, aside, effect.blank[index], colour)
         axes.set(xlim=(grid[0] - span / 50, grid[-1] + span / 50), ylim=scale[:2])
@@ -154,13 +209,12 @@ def _draw_number_effect(effect: EffectCurve, colours: Mapping[int, str], scale: 
         return _as_svg(axes, f"The effect of {effect.axis.name}")
 
 
-def _draw_category_effect(effect: EffectCurve, colours: Mapping[int, str], scale: ValueScale) -> Markup:
-    names = [shortened(visible(name), _LONGEST_CATEGORY) for name in effect.categories]
-    names += ["blank"] * (effect.blank is not None)
-    margin, height = (
-        min(0.05 + 0.022 * max(map(display_width, names)), 0.55),
-        max(1.75, 0.17 * len(names) + 0.3),
-    )
+def _draw_category_effect(effect: EffectCurve, colours: Mapping[int, str], scale: ValueScale) -> Svg:
+    names = [shortened(name, _LONGEST_CATEGORY) for name in effect.categories]
+    if effect.blank is not None:
+        names.append("blank")
+    margin = min(0.05 + 0.022 * max(map(display_width, names)), 0.55)
+    height = max(1.75, 0.17 * len(names) + 0.3)
     with _canvas(3.3, height, (margin, 0.245 / height, 0.94 - margin, 1 - 0.33 / height)) as axes:
         axes.hlines(range(len(names)), scale.low, scale.top, color=_GRID, linewidth=1)
         for index, colour in colours.items():
@@ -175,16 +229,7 @@ def _draw_category_effect(effect: EffectCurve, colours: Mapping[int, str], scale
 
 
 def _draw_blank(axes: Axes, across: float, up: float, colour: str) -> None:
-    axes.plot(
-        across,
-        up,
-        "D",
-        color=colour,
-        markerfacecolor="white",
-        markeredgewidth=1.5,
-        markersize=5.5,
-        clip_on=False,
-    )
+    axes.plot(across, up, "D", c=colour, markerfacecolor="white", markeredgewidth=1.5, ms=5.5, clip_on=False)
 
 
 def _label_scale(axes: Axes, side: Literal["x", "y"], is_share: bool = True) -> None:
@@ -201,8 +246,10 @@ def _short_amount(amount: float, _: float) -> str:
     return f"{amount / size:.6g}{letter}"
 
 
-def draw_roc(curves: Sequence[ClassCurves], confusion: Confusion, colours: Mapping[str, str]) -> Markup:
-    """Each class's curve, with a dot where its decisions lie."""
+@draw.register
+def _draw_roc(figure: Roc) -> Svg:
+    curves, confusion = figure
+    colours = class_colours(confusion.classes)
     recalls = {each.name: each.recall or 0 for each in confusion.by_class()}
     with _square(1, "Others flagged (false alarms)", "Class found (recall)") as axes:
         for each in curves:
@@ -216,9 +263,11 @@ def draw_roc(curves: Sequence[ClassCurves], confusion: Confusion, colours: Mappi
         return _as_svg(axes, "ROC curves")
 
 
-def draw_calibration(curves: Sequence[ClassCurves], colours: Mapping[str, str]) -> Markup:
+@draw.register
+def _draw_calibration(figure: Calibration) -> Svg:
+    curves, colours = figure.curves, class_colours(figure.classes)
     greatest = max(max(band.chance, band.observed) for each in curves for band in each.bands)
-    with _square(scale_top(greatest), "Chance that the rules gave", "Share that were of the class") as axes:
+    with _square(_scale_top(greatest), "Chance that the rules gave", "Share that were of the class") as axes:
         for each in curves:
             points = zip(*((band.chance, band.observed) for band in each.bands), strict=True)
             colour = colours.get(each.name, OTHER_COLOUR)
@@ -226,7 +275,7 @@ def draw_calibration(curves: Sequence[ClassCurves], colours: Mapping[str, str]) 
         return _as_svg(axes, "Calibration")
 
 
-def scale_top(greatest: float) -> float:
+def _scale_top(greatest: float) -> float:
     """A round end for a scale of shares, so that a rare class does not lie flat along the axis."""
     return next((top for top in (0.004, 0.01, 0.02, 0.04, 0.1, 0.2, 0.4, 0.6, 0.8) if greatest <= top), 1.0)
 
@@ -280,9 +329,10 @@ def _crossing(grid: Floats, degrees: Floats, level: float) -> tuple[float, float
     return grid[closest], degrees[closest]
 
 
-def draw_hypergraph(graph: Incidence) -> Markup:
+@draw.register
+def _draw_hypergraph(graph: Incidence) -> Svg:
     """A row for each vertex, and for each edge an upright line with a dot on each of its vertices."""
-    names = [shortened(visible(name)) for name in graph.names]
+    names = [shortened(name, _LONGEST_NAME) for name in graph.names]
     margin = min(0.03 + 0.0095 * max(map(display_width, names)), 0.5)
     with _canvas(9.4, 0.22 * len(names) + 0.1, (margin, 0, 0.995 - margin, 1)) as axes:
         rows, edges = np.nonzero(graph.members)
@@ -305,11 +355,6 @@ def draw_hypergraph(graph: Incidence) -> Markup:
         return _as_svg(axes, "The hypergraph of the reduct")
 
 
-def shortened(name: str, longest: int = _LONGEST_NAME) -> str:
-    half = longest // 2
-    return name if len(name) <= longest else f"{name[:half]}…{name[-half:]}"
-
-
 @contextmanager
 def _canvas(width: float, height: float, box: tuple[float, float, float, float]) -> Iterator[Axes]:
     """Gives axes in kb's own style, apart from the user's global Matplotlib settings. Sizes are inches."""
@@ -319,14 +364,13 @@ def _canvas(width: float, height: float, box: tuple[float, float, float, float])
         yield Figure((width, height), frameon=False).add_axes(box, facecolor="none")
 
 
-def _as_svg(axes: Axes, description: str) -> Markup:
+def _as_svg(axes: Axes, description: str) -> Svg:
     """The figure as inline SVG, without the file header and the group ids, which would repeat."""
     for axis in (axes.xaxis, axes.yaxis):
         if not axis.get_label_text():
             axis.set_label_coords(0, 0)  # Else Matplotlib measures every tick to place the empty label.
     file = io.StringIO()
     FigureCanvasSVG(axes.get_figure(root=True)).print_svg(file, metadata=dict.fromkeys(_METADATA))  # type: ignore[no-untyped-call]
-    found = re.search(r'<svg [^>]*viewBox="([^"]*)"[^>]*>(.*)', file.getvalue(), re.DOTALL)
+    found = re.search(r'<svg [^>]*viewBox="([^"]*)"[^>]*>(.*)</svg>', file.getvalue(), re.DOTALL)
     assert found
-    opening = Markup('<svg viewBox="{}" role="img" aria-label="{}">').format(found[1], visible(description))
-    return opening + Markup(re.sub(r'<g id="[^"]*"', "<g", found[2]))
+    return Svg(found[1], re.sub(r'<g id="[^"]*"', "<g", found[2]), description)

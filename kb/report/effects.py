@@ -1,8 +1,9 @@
-"""Each attribute's total effect: how the mean chance moves when only that attribute is changed.
+"""How much each attribute matters (permutation importance), and what it does (partial dependence).
 
-This is partial dependence. It runs the whole rule set, so every rule that tests the attribute counts.
+Both run the whole rule set on rows with one column changed, so every rule that tests the attribute counts.
 """
 
+from collections import Counter
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 
@@ -10,19 +11,100 @@ import numpy as np
 
 from kb.base import KnowledgeBase
 from kb.engine.engine import REFUSED
-from kb.engine.outcomes import gives_chances
-from kb.engine.table import MISSING, Array, Column, Floats, Table
+from kb.engine.outcomes import (
+    MEASURES,
+    Predictions,
+    gives_chances,
+    judging_measure,
+    kind_of,
+)
+from kb.engine.table import MISSING, Array, Column, Examples, Floats, Table
 from kb.evaluation.labelled import Labelled
 from kb.grammar.conditions import Between, Chain, Compare, In, IsWord, Value
-from kb.grammar.model import Attribute, RuleSet
+from kb.grammar.meaning import columns_read
+from kb.grammar.model import Attribute, Otherwise, RuleSet
+from kb.record import Statistics
 from kb.report.curves import TAIL, fixed_ends, turns_of
-from kb.report.measuring import MOST_TESTS, usable_rows, with_column
 
-MOST_EFFECTS = 24
+_MOST_ROWS, _FEWEST_ROWS = 10_000, 200
+_MOST_TESTS = 500_000_000
+"""Rows × conditions: what all the runs for one section of the page may cost together."""
+_MOST_EFFECTS = 24
 _MOST_CATEGORIES = 12
 _GRID_POINTS = 40
 _MOST_CASES, _FEWEST_CASES = 1000, 20
 _UNLISTED = "(another value)"
+
+
+@dataclass(frozen=True)
+class Importance:
+    """How much one attribute matters.
+
+    With data, `weight` is how much worse the `measure` gets for each row when the attribute is shuffled, and
+    `changed` is the share of decisions that then change. A squared error is given as a share of the amounts'
+    variance. Without data, `weight` is a share of the rules' weight.
+    """
+
+    attribute: str
+    rule_count: int
+    weight: float
+    measure: str | None = None
+    changed: float | None = None
+
+
+def importances(base: KnowledgeBase, statistics: Statistics, rows: Labelled | None) -> list[Importance]:
+    """Ranks the attributes that the rules test: with rows, by the harm that shuffling each one does."""
+    found = _from_rules(base, statistics)
+    if rows and found:
+        found = _by_shuffling(base, rows, found)
+    return sorted(found, key=lambda each: -each.weight)
+
+
+def _from_rules(base: KnowledgeBase, statistics: Statistics) -> list[Importance]:
+    """Importance without data: each rule's rows times its points, shared among its attributes."""
+    rules = base.rules
+    uses: Counter[str] = Counter()
+    weights = dict.fromkeys((attribute.name for attribute in rules.used_attributes), 0.0)
+    is_counted = all(rule.label in statistics for rule in rules.all_rules if rule.condition)
+    endings = (each.otherwise for each in rules.deciders if isinstance(each.otherwise, Otherwise))
+    for line in endings:
+        uses.update(name for name in columns_read(line, rules) if name in weights)
+    for rule in rules.all_rules:
+        names = [name for name in columns_read(rule, rules) if name in weights]
+        uses.update(names)
+        for name in names:
+            reach = statistics[rule.label].rows if is_counted and rule.condition else 1
+            weights[name] += reach * abs(1 if rule.points is None else rule.points) / len(names)
+    total = sum(weights.values()) or 1
+    return [Importance(name, uses[name], weight / total) for name, weight in weights.items() if uses[name]]
+
+
+def _by_shuffling(base: KnowledgeBase, rows: Labelled, found: list[Importance]) -> list[Importance]:
+    """Permutation importance. A small table's rows are repeated, to even out the noise of one shuffle."""
+    usable = _usable_rows(base, rows)
+    if not len(usable):
+        return found
+    count = int(np.clip(_MOST_TESTS // max(base.condition_count * len(found), 1), _FEWEST_ROWS, _MOST_ROWS))
+    chosen, order = np.resize(usable, count), np.random.default_rng(1).permutation(count)
+    table, labels = rows.table.take(chosen), rows.labels[chosen]
+    before = _predict(base, table, labels)
+    name = "squared_error" if base.target.kind == "amount" else judging_measure(before)
+
+    def harm(found: Predictions) -> float:
+        if name == "squared_error":
+            return found.mean((found.predicted - labels) ** 2) / (labels.var() or 1)
+        measure = MEASURES[name]
+        assert measure.by_row
+        return found.mean(measure.by_row(found)) * (-1 if measure.higher_is_better else 1)
+
+    def shuffled(each: Importance) -> Importance:
+        column = table[each.attribute]
+        after = _predict(base, _with_column(table, column.take(order)), labels)
+        loss = harm(after) - harm(before)
+        changed = before.mean(after.predicted != before.predicted)
+        return replace(each, weight=loss + 0.0, measure=name, changed=changed)
+
+    return list(map(shuffled, found))
 
 
 @dataclass(frozen=True, eq=False)
@@ -45,10 +127,10 @@ def find_effects(base: KnowledgeBase, names: Sequence[str], rows: Labelled | Non
     The shares are mean chances or, for rules that give none, shares of the decisions, or else mean amounts.
     They are taken over a sample of the rows or, without rows, over cases drawn from the typical values.
     """
-    names = names[:MOST_EFFECTS]
+    names = names[:_MOST_EFFECTS]
     work = max(base.condition_count * len(names) * _GRID_POINTS, 1)
-    count = int(np.clip(MOST_TESTS // work, _FEWEST_CASES, _MOST_CASES))
-    cases = rows.table.take(usable_rows(base, rows)[:count]) if rows else _typical_cases(base.rules, count)
+    count = int(np.clip(_MOST_TESTS // work, _FEWEST_CASES, _MOST_CASES))
+    cases = rows.table.take(_usable_rows(base, rows)[:count]) if rows else _typical_cases(base.rules, count)
     if cases is None or not cases.row_count:
         return
     used = {each.name: each for each in base.rules.used_attributes}
@@ -70,7 +152,7 @@ def _shares(base: KnowledgeBase, cases: Table, attribute: Attribute, values: Flo
     """For each value, the mean over the cases. It is NaN where no case gets a result."""
     table = cases.take(np.tile(np.arange(cases.row_count), len(values)))
     found = base.engine.infer(
-        with_column(table, Column(attribute, values.repeat(cases.row_count))), scores=True
+        _with_column(table, Column(attribute, values.repeat(cases.row_count))), scores=True
     )
     assert found.scores is not None
     by_row = found.scores
@@ -146,3 +228,26 @@ def _grid(attribute: Attribute, base: KnowledgeBase, seen: Array | None) -> Floa
     step = (high - low) / _GRID_POINTS**2
     grid = np.concatenate([np.linspace(low, high, _GRID_POINTS), turns - step, turns, turns + step])
     return np.unique(grid[(low <= grid) & (grid <= high)])
+
+
+def _usable_rows(base: KnowledgeBase, rows: Labelled) -> Array:
+    """The rows of a known outcome that the rules do not refuse, in a shuffled order that is always the same.
+
+    Rows with weights are drawn by those, so that the plain mean over any stretch of the result is a fair one.
+    """
+    is_usable = kind_of(base.target).is_known(rows.labels) & (base.engine.infer(rows.table).rule != REFUSED)
+    random, usable = np.random.default_rng(0), np.flatnonzero(is_usable)
+    if rows.weights is None or not len(usable):
+        return random.permutation(usable)
+    return random.choice(usable, _MOST_ROWS, p=rows.weights[usable] / rows.weights[usable].sum())
+
+
+def _with_column(table: Table, column: Column) -> Table:
+    """The table with this column in place of the one of its name."""
+    columns = (column if each.name == column.name else each for each in table.columns)
+    return Table(tuple(columns), table.row_count)
+
+
+def _predict(base: KnowledgeBase, table: Table, labels: Array) -> Predictions:
+    examples, costs = Examples(table, base.target, labels), base.record.costs_for(base.rules)
+    return kind_of(base.target).predict(base.engine, examples, costs).with_every_row_scored()

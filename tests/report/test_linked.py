@@ -6,7 +6,7 @@ import pandas as pd
 import pytest
 
 import kb
-from kb.report.links import lay_out
+from kb.report.diagrams import lay_out
 from support.commands import EXAMPLES
 from support.loans import HOUSES, LOAN, applicants, houses
 

@@ -12,9 +12,8 @@ from kb.evaluation.labelled import read_rows
 from kb.learners.registry import METHODS
 from kb.reduction.reduce import stored_hypergraph
 from kb.report.curves import find_charts
-from kb.report.effects import find_effects
-from kb.report.hypergraph import incidence
-from kb.report.importance import importances
+from kb.report.diagrams import incidence
+from kb.report.effects import find_effects, importances
 from kb.tables.options import DEFAULTS
 from support.commands import FIELD_GUIDE, PENGUINS, run
 

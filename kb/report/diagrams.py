@@ -1,21 +1,26 @@
-"""Lays out the graph of attributes, `let` values and decisions, in columns from left to right."""
+"""Lays out two graphs: which values and decisions rest on which, and a reduct's hypergraph."""
+
+from __future__ import annotations
 
 from collections.abc import Hashable
 from dataclasses import dataclass
 from itertools import pairwise
 from statistics import fmean
+from typing import Any
 
 import networkx
+import numpy as np
+from numpy.typing import NDArray
 
 from kb.grammar.model import RuleSet
 from kb.grammar.problems import display_width, visible
-from kb.report.drawing import shortened
 
 _MOST_NODES = 80
+_MOST_VERTICES, _MOST_EDGES = 30, 48
 _SWEEPS = 4
 _LONGEST_NAME = 24
 # Sizes in pixels.
-_BOX_HEIGHT, _BOX_GAP, _LINE_GAP, _COLUMN_GAP, _LETTER, _PADDING = 26, 10, 9, 56, 7.6, 22
+BOX_HEIGHT, _BOX_GAP, _LINE_GAP, _COLUMN_GAP, _LETTER, _PADDING = 26, 10, 9, 56, 7.6, 22
 
 
 @dataclass(frozen=True)
@@ -41,7 +46,7 @@ class Diagram:
 
 
 def lay_out(rules: RuleSet) -> Diagram | None:
-    """None if the file derives nothing, or too much to draw."""
+    """Columns from left to right. None if the file derives nothing, or too much to draw."""
     edges = [(used, name) for name, own in rules.uses.items() for used in own]
     has_attributes = len({*rules.uses, *(used for used, _ in edges)}) <= _MOST_NODES
     if not (rules.lets or rules.others) or len(rules.uses) > _MOST_NODES:
@@ -56,7 +61,7 @@ def lay_out(rules: RuleSet) -> Diagram | None:
     kinds = dict.fromkeys(rules.uses, "decision") | {each.name: "let" for each in rules.lets}
     boxes, sides, left = [], dict[Hashable, tuple[float, float]](), 0.0
     for column in columns:
-        texts = {name: shortened(visible(name), _LONGEST_NAME) for name in column if isinstance(name, str)}
+        texts = {name: shortened(name, _LONGEST_NAME) for name in column if isinstance(name, str)}
         width = _PADDING + _LETTER * max(map(display_width, texts.values()), default=0)
         boxes += [
             Box(text, kinds.get(name, "attribute"), left, middles[name], width)
@@ -68,12 +73,8 @@ def lay_out(rules: RuleSet) -> Diagram | None:
     def path(route: list[Hashable]) -> str:
         steps = [f"M{sides[route[0]][1]:.0f},{middles[route[0]]:.0f}"]
         for start, end in pairwise(route):
-            x, bend, first, last = (
-                sides[end][0],
-                sides[end][0] - _COLUMN_GAP / 2,
-                middles[start],
-                middles[end],
-            )
+            x, first, last = sides[end][0], middles[start], middles[end]
+            bend = x - _COLUMN_GAP / 2
             curve = f"C{bend:.0f},{first:.0f} {bend:.0f},{last:.0f} {x - 6:.0f},{last:.0f}"
             steps.append(f"H{x - _COLUMN_GAP:.0f}{curve}H{x:.0f}")
         return "".join(steps)
@@ -81,7 +82,7 @@ def lay_out(rules: RuleSet) -> Diagram | None:
     return Diagram(boxes, list(map(path, routes)), left - _COLUMN_GAP, height, has_attributes)
 
 
-def _columns(graph: "networkx.DiGraph[Hashable]") -> tuple[list[list[Hashable]], list[list[Hashable]]]:
+def _columns(graph: networkx.DiGraph[Hashable]) -> tuple[list[list[Hashable]], list[list[Hashable]]]:
     """The nodes by column, and the route of each edge. An edge has a place in each column that it crosses."""
     columns = [list(each) for each in networkx.topological_generations(graph.reverse())][::-1]
     place = {node: index for index, column in enumerate(columns) for node in column}
@@ -89,18 +90,19 @@ def _columns(graph: "networkx.DiGraph[Hashable]") -> tuple[list[list[Hashable]],
     for start, end in graph.edges:
         crossed = [(start, index) for index in range(place[start] + 1, place[end])]
         for each in crossed:  # The edges from one node share their way for as long as they can.
-            columns[each[1]] += [each] * (each not in columns[each[1]])
+            if each not in columns[each[1]]:
+                columns[each[1]].append(each)
         routes.append([start, *crossed, end])
     return columns, routes
 
 
 def _heights(
-    columns: list[list[Hashable]], links: "networkx.Graph[Hashable]"
+    columns: list[list[Hashable]], links: networkx.Graph[Hashable]
 ) -> tuple[dict[Hashable, float], float]:
     """Each node's middle, and the whole height. Sorting by the neighbours' mean height undoes crossings."""
 
     def room(node: Hashable) -> int:
-        return _BOX_HEIGHT + _BOX_GAP if isinstance(node, str) else _LINE_GAP
+        return BOX_HEIGHT + _BOX_GAP if isinstance(node, str) else _LINE_GAP
 
     height = max(sum(map(room, column)) for column in columns)
     middles: dict[Hashable, float] = {}
@@ -115,3 +117,44 @@ def _heights(
             top = min(max(top, wanted[node] - room(node) / 2), height - needed)
             middles[node], top, needed = top + room(node) / 2, top + room(node), needed - room(node)
     return middles, height
+
+
+@dataclass(frozen=True, eq=False)
+class Incidence:
+    """An incidence matrix `members`, of shape (vertices, edges), with the reduct's `chosen` vertices first.
+
+    The totals also count what is not shown.
+    """
+
+    names: list[str]
+    chosen: int
+    members: NDArray[np.bool_]
+    attribute_total: int
+    edge_total: int
+
+
+def incidence(graph: networkx.Graph[Any]) -> Incidence:
+    """Keeps one vertex an attribute (the reduct's, else its finest). The least covered edges come first."""
+    vertices = [node for node in graph if graph.nodes[node]["kind"] == "vertex"]
+    vertices.sort(key=lambda node: (graph.nodes[node]["chosen"], graph.nodes[node]["groups"]))
+    one_each = {attribute: (attribute, scale) for attribute, scale in vertices}.values()
+    shown = sorted(one_each, key=lambda node: (not graph.nodes[node]["chosen"], -graph.degree(node)))
+    chosen = sum(graph.nodes[node]["chosen"] for node in shown)
+
+    edges = [node for node in graph if graph.nodes[node]["kind"] == "edge"]
+    patterns = sorted(
+        {tuple(graph.has_edge(edge, vertex) for vertex in shown) for edge in edges},
+        key=lambda each: (sum(each[:chosen]) or len(each) + 1, [not member for member in each]),
+    )
+    spread = np.linspace(0, len(patterns) - 1, min(len(patterns), _MOST_EDGES)).round().astype(int)
+    members = np.array(patterns, bool).reshape(len(patterns), len(shown))[spread].T
+    names = [attribute if scale is None else f"{attribute} at {scale}" for attribute, scale in shown]
+    return Incidence(
+        names[:_MOST_VERTICES], min(chosen, _MOST_VERTICES), members[:_MOST_VERTICES], len(shown), len(edges)
+    )
+
+
+def shortened(name: str, longest: int) -> str:
+    """A name as a picture shows it: on one line, and without its middle if it is long."""
+    name, half = visible(name), longest // 2
+    return name if len(name) <= longest else f"{name[:half]}…{name[-half:]}"
