@@ -58,7 +58,6 @@ class Bar:
 
     text: str
     share: float
-    is_merit: bool = False
 
 
 @dataclass(frozen=True)

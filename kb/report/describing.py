@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -35,6 +36,7 @@ from kb.view import (
     soft,
     strong,
 )
+from kb.views.model import totals_grid
 from kb.wording import counted, percent
 
 MOST_LINES = 100
@@ -43,12 +45,25 @@ THE_OTHERS: Line = [Link("The full text", "text"), " has the others."]
 _MOST_FINDINGS, _MOST_CHANGES = 25, 30
 _MOST_TOTALS_IN_A_COLUMN = 12
 _MOST_UNFOLDED_LINES = 200
+_LONGEST_HEADING = 24
 _LEEWAY = 5
+"""How far past its limit a text may run before it is cut."""
 
 
 def truncated(text: str, length: int) -> str:
     """The text up to the end of a word, if it is well over the length."""
     return text if len(text) <= length + _LEEWAY else text[: length - 3].rsplit(" ", 1)[0] + "..."
+
+
+def for_page(grid: Grid, roles: Sequence[Role], name: str) -> Grid:
+    """A table that the terminal shows too, laid out for the page."""
+    return Grid(list(map(_heading, grid.headings)), grid.rows, roles, name)
+
+
+def _heading(text: str) -> str:
+    """With a capital, and cut short where a class's name makes it long."""
+    text = text if len(text) <= _LONGEST_HEADING + _LEEWAY else text[: _LONGEST_HEADING - 1] + "…"
+    return text[:1].upper() + text[1:]
 
 
 def _and_more(rest: Sequence[object], command: str) -> Iterator[Paragraph]:
@@ -78,17 +93,16 @@ def links(subject: Subject) -> Section | None:
 def card(subject: Subject) -> Section | None:
     if not (found := card_if_any(subject.base.rules, subject.statistics)):
         return None
-    name = found.conclusion if len(found.conclusion) <= 16 + _LEEWAY else found.conclusion[:15] + "…"
     opening = plain("The points are for ", ClassName(found.conclusion), f". {found.instructions}")
-    parts: list[Part] = [opening, _bands(found, name)]
+    parts: list[Part] = [opening, _bands(found)]
     if found.has_counts:
         caveat = "A rate looks at one attribute alone, while points allow for the others."
         parts.append(footnote(f"Rows and rates are those of {subject.counted_on}. {caveat}"))
-    parts.append(Section([soft(f"The {found.scale}."), _totals(found, name)], "From total to chance"))
+    parts.append(Section([soft(f"The {found.scale}."), _totals(found)], "From total to chance"))
     return Section(parts, "Points card", "card")
 
 
-def _bands(card: Card, name: str) -> Grid:
+def _bands(card: Card) -> Grid:
     width = 4 if card.has_counts else 2
     rows: list[Sequence[Cell]] = []
     for attribute, bands in card.attributes.items():
@@ -98,27 +112,16 @@ def _bands(card: Card, name: str) -> Grid:
             rows.append(
                 (Styled(each.band, "name"), strong(print_number(each.points)), each.rows, rate)[:width]
             )
-    headings = ["Attribute and band", "Points", "Rows", f"Rate of {name}"]
+    headings = ["Attribute and band", "Points", "Rows", _heading(f"rate of {card.conclusion}")]
     roles: list[Role] = ["word", "figure", "figure", "bar"]
     return Grid(headings[:width], rows, roles[:width], "bands")
 
 
-def _totals(card: Card, name: str) -> Section:
-    rows: list[list[Cell]] = [
-        [
-            strong(str(each.points)),
-            percent(each.chance),
-            ClassName(each.decision) if each.decision else "none here",
-        ]
-        for each in card.totals
-    ]
-    headings = ["Total", f"Chance of {name}", "Decision"]
+def _totals(card: Card) -> Section:
+    grid = for_page(totals_grid(card), ["figure", "figure", "word"], "totals")
+    rows = [(total, chance, decision or "none here") for total, chance, decision in grid.rows]
     columns = np.array_split(range(len(rows)), 3 if len(rows) > _MOST_TOTALS_IN_A_COLUMN else 1)
-    grids = [
-        Grid(headings, [rows[row] for row in each], ["figure", "figure", "word"], "totals")
-        for each in columns
-    ]
-    return Section(grids, layout="columns")
+    return Section([replace(grid, rows=[rows[row] for row in each]) for each in columns], layout="columns")
 
 
 def examples(subject: Subject) -> Section | None:

@@ -159,7 +159,7 @@ class _Decision:
             return [*cells, None, None]
         cells.append(Bar(f"{known.rows:,}", known.rows / self._row_count))
         if self._classes and known.rows:
-            return [*cells, Bar(percent(known.precision, 0), known.precision or 0, is_merit=True)]
+            return [*cells, Bar(percent(known.precision, 0), known.precision or 0)]
         return [*cells, None if known.mean is None else f"{known.mean:,.6g}"]
 
     def _conclusion(self, rule: Rule) -> Line:

@@ -110,8 +110,7 @@ class Drawer:
                 return tag("span", self._words(cell.words), css=cell.style)
             case Bar():
                 filling = tag("div", tag("i", style=f"width:{100 * cell.share:.1f}%"))
-                css = "bar merit" if cell.is_merit else "bar"
-                return tag("div", tag("span", cell.text), " ", filling, css=css)
+                return tag("div", tag("span", cell.text), " ", filling, css="bar")
             case Paragraph():
                 return tag("p", self._words(cell.words), css=None if cell.tone == "plain" else cell.tone)
         return _joined(map(self._words, cell))
@@ -139,6 +138,8 @@ class Drawer:
             return tag(
                 "th", self._words(Styled(cell, "name") if isinstance(cell, str) else cell), scope="row"
             )
+        if role == "figure" and isinstance(cell, Bar):
+            cell = cell.text
         label = None if role == "prose" else heading
         return tag("td", self._words(cell), css=_ROLE_CLASSES[role], data_label=label)
 

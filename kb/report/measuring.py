@@ -15,7 +15,7 @@ from kb.listing.layout import PAGE, lay_out
 from kb.record import Validation
 from kb.report import drawing
 from kb.report.curves import MOST_CHARTS, ThresholdChart, find_charts
-from kb.report.describing import truncated
+from kb.report.describing import for_page, truncated
 from kb.report.effects import EffectCurve, Importance, find_effects
 from kb.report.subject import Subject
 from kb.view import (
@@ -38,6 +38,8 @@ from kb.view import (
     soft,
     strong,
 )
+from kb.views import measures
+from kb.views.changes import then_and_now
 from kb.wording import counted, listed, percent
 
 Scores = Mapping[str, float | None]
@@ -141,7 +143,9 @@ def _decisions(confusion: Confusion, costs: Mapping[str, float]) -> Iterator[Par
         opening = f"The mistakes cost {own}, against {fixed} for always answering "
         sentences.append([opening, ClassName(answer), ", the cheapest fixed answer."])
     yield plain(joined(sentences))
-    yield Section([_mistakes(confusion), _by_class(confusion)], layout="pair")
+    (grid,) = (each for each in measures.classes(confusion) if isinstance(each, Grid))
+    by_class = for_page(grid, ["prose", "figure", "bar", "figure", "figure"], "classes")
+    yield Section([_mistakes(confusion), by_class], layout="pair")
 
 
 def _mistakes(confusion: Confusion) -> Part:
@@ -149,21 +153,6 @@ def _mistakes(confusion: Confusion) -> Part:
         return Chart("", confusion)
     rows = [(ClassName(own), ClassName(given), count) for own, given, count in commonest_mistakes(confusion)]
     return Grid(["Commonest mistakes", "Decided as", "Rows"], rows, ["word", "word", "figure"])
-
-
-def _by_class(confusion: Confusion) -> Grid:
-    rows = [
-        (
-            ClassName(each.name),
-            f"{each.found:,} of {each.rows:,}",
-            Bar(percent(each.recall), each.recall or 0, is_merit=True) if each.rows else None,
-            each.false_alarms,
-            percent(each.precision),
-        )
-        for each in confusion.by_class()
-    ]
-    headings = ["Class", "Found", "Recall", "False alarms", "Precision"]
-    return Grid(headings, rows, ["prose", "figure", "bar", "figure", "figure"])
 
 
 def _chance_figures(scores: Scores, scored: Confusion, interval: tuple[float, float] | None) -> Paragraph:
@@ -215,8 +204,8 @@ def drift(subject: Subject) -> Section | None:
             each.title,
             Bar(f"{each.psi:.3f}", min(each.psi / _FULL_BAR_INDEX, 1)),
             Styled(each.verdict, "caution" if each.verdict in ("moderate", "large") else "soft"),
-            _change(each.missing_then, each.missing_now),
-            _change(each.unseen_then, each.unseen_now),
+            then_and_now(each.missing_then, each.missing_now),
+            then_and_now(each.unseen_then, each.unseen_now),
             list(map(plain, each.moved)),
         ]
         for each in found.shifts[:_MOST_ATTRIBUTES]
@@ -235,10 +224,6 @@ def drift(subject: Subject) -> Section | None:
     )
     grid = Grid(headings, rows, ["key", "bar", "word", "figure", "figure", "prose"], "drift")
     return Section([compared, *map(caution, found.notes), grid, footnote(legend)], title, "drift")
-
-
-def _change(then: float, now: float) -> str:
-    return f"{percent(then)} → {percent(now)}" if then or now else ""
 
 
 def importance(subject: Subject) -> Section | None:
