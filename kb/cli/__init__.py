@@ -15,7 +15,7 @@ import click
 
 from kb.grammar.messages import KbError
 
-COMMANDS: dict[str, dict[str, tuple[str | None, str]]] = {
+COMMANDS = {
     "Learn": {
         "learn": ("learn", "Learn rules from a table and save them."),
         "refit": ("learn", "Keep the conditions; fit points and confidences again."),
@@ -44,9 +44,9 @@ COMMANDS: dict[str, dict[str, tuple[str | None, str]]] = {
         "diff": ("history", "Show what changed, and whether it helped."),
         "revert": ("history", "Save an earlier version as the newest."),
     },
-    "Set up": {"completion": (None, "Print the script that completes kb in your shell.")},
+    "Set up": {"completion": ("", "Print the script that completes kb in your shell.")},
 }
-"""Under each heading of the help, each command's module and summary. This module is None."""
+"""Under each heading of the help, each command's module and summary. An empty name is this module."""
 ORDINARY_PROCESS = frozenset({"serve"})
 """The commands that `main` does not tune for a short run. A command that stays running belongs here."""
 HIDDEN_PACKAGES = {"pandas", "scipy"}
@@ -73,7 +73,7 @@ class Commands(click.Group):
                 ctx.fail(f"No such command {cmd_name!r}. Did you mean {close[0]!r}?")
             return None
         module = next(section[cmd_name][0] for section in COMMANDS.values() if cmd_name in section)
-        command: click.Command = getattr(import_module(f".{module or ''}", __name__), f"{cmd_name}_command")
+        command: click.Command = getattr(import_module(f".{module}", __name__), f"{cmd_name}_command")
         return command
 
     def format_commands(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:

@@ -12,7 +12,6 @@ import kb
 from kb.cli import options as shared
 from kb.cli import stop_hiding
 from kb.cli.drawing import draw
-from kb.cli.options import read_options
 from kb.cli.output import note, print_json, print_rows, say
 from kb.cli.progress import watching
 from kb.engine.outcomes import MEASURES
@@ -82,7 +81,7 @@ def _starting(start: str) -> list[str]:
 )
 @shared.format_option
 @shared.db_option
-@read_options
+@shared.read_options
 def compare_command(
     data: tuple[str, ...],
     start: str | None,

@@ -1,7 +1,5 @@
 """The commands for rules written by hand: `edit`, `import`, `check` and `fmt`."""
 
-from __future__ import annotations
-
 import sys
 from collections.abc import Iterator
 from contextlib import contextmanager, nullcontext
@@ -12,10 +10,18 @@ import click
 
 import kb
 from kb.cli import options as shared
-from kb.cli.options import read_options
-from kb.cli.output import note, print_error, print_rows, safe, say
+from kb.cli.output import (
+    announce,
+    note,
+    print_error,
+    print_rows,
+    print_warnings,
+    safe,
+    say,
+    suggest,
+    suggest_diff,
+)
 from kb.cli.progress import watching
-from kb.cli.saving import announce, print_warnings, suggest, suggest_diff
 from kb.exchange.formats import placed
 from kb.files import whole_file
 from kb.grammar.messages import KbError
@@ -156,7 +162,7 @@ def import_command(file: str, name: str | None, message: str, db: Path) -> None:
 @click.option("--strict", is_flag=True, help="Exit with 1 on a warning too.")
 @click.option("--format", "output_format", type=click.Choice(["text", "csv", "json"]), default="text")
 @shared.db_option
-@read_options
+@shared.read_options
 def check_command(
     reference: str | None, data: str | None, strict: bool, output_format: str, db: Path, reading: ReadOptions
 ) -> None:

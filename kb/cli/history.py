@@ -13,10 +13,8 @@ import kb
 from kb.base import KnowledgeBase
 from kb.cli import options as shared
 from kb.cli.drawing import draw
-from kb.cli.options import read_options
-from kb.cli.output import note, print_json, print_rows
+from kb.cli.output import announce, note, print_json, print_rows
 from kb.cli.progress import watching
-from kb.cli.saving import announce
 from kb.grammar.messages import KbError
 from kb.tables.options import ReadOptions
 from kb.views.changes import diff_view, versions_grid
@@ -59,11 +57,8 @@ def _print_versions(versions: list[Version], table_columns: list[str], output_fo
     if output_format == "table":
         draw([versions_grid(versions, table_columns)])
     else:
-        print_rows(
-            JSON_VERSION_COLUMNS if output_format == "json" else VERSION_COLUMNS,
-            map(_as_row, versions),
-            output_format,
-        )
+        columns = JSON_VERSION_COLUMNS if output_format == "json" else VERSION_COLUMNS
+        print_rows(columns, map(_as_row, versions), output_format)
 
 
 def _as_row(version: Version) -> dict[str, Any]:
@@ -99,7 +94,7 @@ def _as_row(version: Version) -> dict[str, Any]:
     help="CSV has the changes or, with --data, the rows.",
 )
 @shared.db_option
-@read_options
+@shared.read_options
 def diff_command(
     first: str | None,
     second: str | None,

@@ -14,7 +14,6 @@ import click
 import kb
 from kb.base import KnowledgeBase
 from kb.cli import options as shared
-from kb.cli.options import read_options
 from kb.cli.output import note, print_table, say
 from kb.cli.progress import watching
 from kb.grammar.problems import display_width
@@ -64,7 +63,7 @@ _INDENT = "    "
     help="Share the parts among local processes or Dask workers. Needs -o FOLDER/.",
 )
 @shared.db_option
-@read_options
+@shared.read_options
 def infer_command(
     data: tuple[str, ...],
     reference: str | None,
@@ -155,9 +154,9 @@ def _read_case(base: KnowledgeBase, pairs: tuple[str, ...]) -> dict[str, str]:
         if known in case:
             raise click.BadParameter(f"{known!r} is given twice", param_hint="--case")
         case[known] = pair.strip().removeprefix(name).lstrip()[1:].strip()
-    if strays := [name for name in case if name not in declared.known]:
+    if undeclared := [name for name in case if name not in declared.known]:
         used = [attribute.name for attribute in base.rules.used_attributes]
-        note(f"The rules do not declare {all_shown(strays)}. They use {all_shown(used, 20)}.")
+        note(f"The rules do not declare {all_shown(undeclared)}. They use {all_shown(used, 20)}.")
     return case
 
 

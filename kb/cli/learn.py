@@ -1,7 +1,5 @@
 """The commands that fit rules to a table: `learn` and `refit`."""
 
-from __future__ import annotations
-
 from pathlib import Path
 from typing import Any
 
@@ -11,11 +9,9 @@ import kb
 from kb.base import KnowledgeBase
 from kb.cli import options as shared
 from kb.cli.drawing import draw
-from kb.cli.options import read_options
-from kb.cli.output import note, print_json, say
+from kb.cli.output import announce, note, print_json, say, suggest, suggest_diff
 from kb.cli.progress import watching
 from kb.cli.rule_view import print_rule_view
-from kb.cli.saving import announce, suggest, suggest_diff
 from kb.grammar.model import RuleSet
 from kb.learners.registry import DEFAULT_METHOD, METHODS
 from kb.store.names import check_name, name_from_path
@@ -48,7 +44,7 @@ from kb.views.evaluation import BALANCED, advice, learning_view, validation_view
 @shared.message_option
 @click.option("--format", "output_format", type=click.Choice(["table", "json"]), default="table")
 @shared.db_option
-@read_options
+@shared.read_options
 def learn_command(
     data: str,
     name: str | None,
@@ -131,7 +127,7 @@ def _summary(base: KnowledgeBase) -> dict[str, Any]:
 @shared.row_options("Validate, with the rows of each subject in one fold.", "Validate on the latest rows.")
 @shared.message_option
 @shared.db_option
-@read_options
+@shared.read_options
 def refit_command(
     data: str,
     reference: str | None,

@@ -12,7 +12,6 @@ import click
 import kb
 from kb.cli import options as shared
 from kb.cli.drawing import draw
-from kb.cli.options import read_options
 from kb.cli.output import note, print_json, print_rows, say
 from kb.cli.progress import watching
 from kb.cli.rule_view import print_rule_view
@@ -47,7 +46,7 @@ DRIFT_COLUMNS = [
 @click.option("--all", "everything", is_flag=True, help="List every rule, table and wrong row.")
 @shared.format_option
 @shared.db_option
-@read_options
+@shared.read_options
 def eval_command(
     data: str,
     reference: str | None,
@@ -99,7 +98,7 @@ def eval_command(
 )
 @shared.format_option
 @shared.db_option
-@read_options
+@shared.read_options
 def drift_command(
     data: str,
     reference: str | None,

@@ -9,6 +9,7 @@ import shutil
 import sys
 import textwrap
 from collections.abc import Iterable, Mapping, Sequence
+from pathlib import Path
 from typing import TYPE_CHECKING
 
 import click
@@ -16,12 +17,17 @@ import click
 from kb.grammar.expressions import FUNCTIONS, PARTS, SPANS
 from kb.grammar.messages import KbError, Note, Phrase, Text, phrase
 from kb.grammar.problems import RuleError
+from kb.grammar.shells import command_text
+from kb.store import DEFAULT_PATH
 from kb.tables.writing.formulas import guard_formula
 from kb.wording import safe as safe
 
 if TYPE_CHECKING:
     from rich.console import Console
 
+    from kb.base import KnowledgeBase
+
+SHOWN_WARNINGS = 10
 _FIGURE = re.compile(r"[-+]?[\d,.]+%?( of [\d,]+)?|")
 _RULE_STYLES = re.compile(
     r'(?P<text>"(?:[^"\\\n]|\\.)*")|(?P<comment>#.*)|(?P<label>^(?!example:)\s*(?:keep )?[^\s:"#]+(?=: ))'
@@ -157,3 +163,34 @@ def _cell_text(cell: object) -> str:
     if isinstance(cell, float) and abs(cell) >= 100:
         return f"{cell:,.2f}".removesuffix(".00")
     return "" if cell is None else f"{cell:.4g}" if isinstance(cell, float) else safe(_worded(cell))
+
+
+def announce(saved: KnowledgeBase) -> None:
+    """What every command says once it has saved a version."""
+    print_warnings(saved)
+    say(f"Saved {saved.reference} in {saved.path}: {saved.size}.", err=True)
+
+
+def print_warnings(base: KnowledgeBase) -> None:
+    """Prints the checks' warnings without line numbers, as the user may no longer have that text."""
+    from kb.review.on_text import check_text
+
+    problems = check_text(base.rules, base.ranges)
+    for problem in problems[:SHOWN_WARNINGS]:
+        fix = f"; {problem.fix}" if problem.fix else ""
+        print_labelled(f"{problem.severity}[{problem.code}]:", "yellow", problem.message + fix)
+    if len(problems) > SHOWN_WARNINGS:
+        say(f"`kb check {command_text(base.reference)}` lists all {len(problems):,} warnings.", err=True)
+    note(*problems.notes)
+
+
+def suggest(db: Path, *words: object) -> None:
+    """Prints the next command to try, ready to paste."""
+    store = [] if db == Path(DEFAULT_PATH) else ["--db", db]
+    click.echo(safe(f"Next: kb {command_text(*words, *store)}"), err=True)
+
+
+def suggest_diff(db: Path, before: KnowledgeBase, after: KnowledgeBase) -> None:
+    training = after.record.training
+    data = ["--data", training.source] if training and Path(training.source).is_file() else []
+    suggest(db, "diff", before.reference, after.reference, *data)

@@ -1,7 +1,5 @@
 """The commands that put rules to use elsewhere: `export`, `report` and `serve`."""
 
-from __future__ import annotations
-
 import os
 import sys
 from pathlib import Path
@@ -11,10 +9,8 @@ import click
 
 import kb
 from kb.cli import options as shared
-from kb.cli.options import read_options
-from kb.cli.output import highlight, note, safe, say
+from kb.cli.output import highlight, note, safe, say, suggest
 from kb.cli.progress import watching
-from kb.cli.saving import suggest
 from kb.exchange.formats import FORMATS, export_endings, format_of, loadable, writers
 from kb.exchange.sql.dialects import DIALECTS
 from kb.files import whole_file
@@ -86,7 +82,7 @@ def export_command(
     "--training-rows", is_flag=True, help="Include the training rows that prototype rules are made of."
 )
 @shared.db_option
-@read_options
+@shared.read_options
 def report_command(
     reference: str | None,
     data: str | None,

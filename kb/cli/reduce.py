@@ -12,7 +12,6 @@ from click.core import ParameterSource
 import kb
 from kb.cli import options as shared
 from kb.cli.drawing import draw
-from kb.cli.options import read_options
 from kb.cli.output import note, print_json, say
 from kb.cli.progress import TerminalMonitor, watching
 from kb.files import whole_file
@@ -58,7 +57,7 @@ _FOR_SEARCHING = (
 @click.option("--kb", "reference", metavar="KB", help="Apply this KB's reduct to DATA, and search for none.")
 @shared.format_option
 @shared.db_option
-@read_options
+@shared.read_options
 def reduce_command(
     data: str,
     start: str | None,

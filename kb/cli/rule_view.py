@@ -3,7 +3,7 @@
 import re
 import shutil
 from collections import Counter
-from collections.abc import Container, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 
 import click
 
@@ -44,17 +44,16 @@ def print_rule_view(
     rules = base.rules
     statistics = base.record.statistics if statistics is None else statistics
     listing = lay_out(rules, statistics, None if everything else SCREEN)
-    shown = {rule.label for rule in listing.shown} | {OTHERWISE_LABEL}
     lines = list(_lines(listing))
     _print_lines(lines, SUMMARY_LINES_A_RULE if listing.is_long else None)
     if any(" ± " in text for text, _ in lines):
         say("`> 10 ± 2` is a soft threshold: it counts not at all at 8, and fully at 12.", dim=True)
-    if ramp := _first_ramp(rules, shown):
+    if ramp := _first_ramp(listing):
         say(ramp, dim=True)
     if not rules.rule_count:
         say("No rule has a condition, so every row gets the same answer." if lines else "There are no rules.")
     if listing.is_long:
-        _print_summary(base, statistics, shown)
+        _print_summary(base, statistics, listing)
 
 
 def print_declarations(rules: RuleSet, everything: bool = False) -> None:
@@ -79,11 +78,10 @@ def print_examples(rules: RuleSet, everything: bool = False) -> None:
         say(f"--all lists these and {len(rules.examples) - len(shown):,} more examples.")
 
 
-def _first_ramp(rules: RuleSet, shown: Container[str]) -> str | None:
+def _first_ramp(listing: Listing) -> str | None:
     """Explains `fully at` by the first test that has it."""
-    for part in (
-        part for rule in rules.all_rules if rule.label in shown for part in rules.walk(rule.condition)
-    ):
+    rules = listing.rules
+    for part in (part for rule in listing.shown for part in rules.walk(rule.condition)):
         if isinstance(part, Compare) and part.fully is not None:
             attribute = rules.attribute_by_name[part.attribute]
             start, end = (printer.print_value(each, attribute) for each in (part.value, part.fully))
@@ -125,7 +123,7 @@ def _decision_lines(decision: DecisionListing, rules: RuleSet) -> Iterator[tuple
 
 
 def _summary(stage: Stage, target: Target) -> str:
-    if stage.traits.concludes == "points" and target.kind == "amount":
+    if stage.traits.concludes == "points" and not target.classes:
         return "the result is the sum of the points"
     return "the total of the points gives the chance" if stage.odds else stage.traits.summary
 
@@ -141,14 +139,15 @@ def _declarations(rules: RuleSet, shown: list[Rule]) -> list[str]:
 
 
 def _print_lines(lines: list[_Line], most: int | None) -> None:
+    """Prints each statement on at most `most` lines, with its figures in columns beside the first."""
     figures = [each for _, each in lines]
     digits = max([4, *(len(rows) for rows, _ in figures)])
     kinds = sorted({"precision" if each.endswith("%") else "mean" for _, each in figures if each})
     outcome = " or ".join(kinds)
     places = max([len(outcome), *(len(each) for _, each in figures)])
-    heading = f"  {'rows':>{digits}}" * any(rows for rows, _ in figures) + f"  {outcome:>{places}}" * bool(
-        kinds
-    )
+    heading = f"  {'rows':>{digits}}" if any(rows for rows, _ in figures) else ""
+    if outcome:
+        heading += f"  {outcome:>{places}}"
     room = max(30, shutil.get_terminal_size((110, 24)).columns - len(heading))
     wrapped = [_clip(_wrap(safe(text).expandtabs(1), room), most) for text, _ in lines]
     width = max((display_width(first) for first, *_ in wrapped), default=0)
@@ -170,11 +169,11 @@ def _figures(statistics: RuleStatistics | None, decider: Decider) -> _Figures:
 def _wrap(text: str, width: int) -> list[str]:
     hang = text[: text.index("#") + 1] + " " if text.lstrip().startswith("#") else _HANG
     first, *rest = _fill(text, width - len(hang) - 2, len(hang) + 2, _BREAKS)
-    inside_clause = [hang == _HANG and not _BREAKS[0].match(f" {line}") for line in rest]
-    return [
-        first,
-        *(hang + "  " * deep + line.lstrip() for line, deep in zip(rest, inside_clause, strict=True)),
-    ]
+    lines = [first]
+    for line in rest:
+        is_inside_clause = hang == _HANG and not _BREAKS[0].match(f" {line}")
+        lines.append((f"{hang}  " if is_inside_clause else hang) + line.lstrip())
+    return lines
 
 
 def _fill(text: str, width: int, head_start: int, breaks: Sequence[re.Pattern[str]]) -> list[str]:
@@ -186,7 +185,8 @@ def _fill(text: str, width: int, head_start: int, breaks: Sequence[re.Pattern[st
         return [text]
     lines: list[str] = []
     for piece in breaks[0].split(text):
-        if lines and display_width(f"{lines[-1]} {piece}") <= width + head_start * (len(lines) == 1):
+        room = width + head_start if len(lines) == 1 else width
+        if lines and display_width(f"{lines[-1]} {piece}") <= room:
             lines[-1] += f" {piece}"
         else:
             lines += _fill(piece, width, 0 if lines else head_start, breaks[1:])
@@ -197,18 +197,17 @@ def _clip(lines: list[str], most: int | None) -> list[str]:
     return lines if most is None or len(lines) <= most else [*lines[: most - 2], f"{_HANG}  ...", lines[-1]]
 
 
-def _print_summary(base: KnowledgeBase, statistics: Statistics, shown: set[str]) -> None:
-    by_class = Counter(
+def _print_summary(base: KnowledgeBase, statistics: Statistics, listing: Listing) -> None:
+    by_result = Counter(
         each.target.name if base.rules.others else rule.conclusion or each.target.name
         for each in base.rules.deciders
-        for stage in each.stages
-        for rule in stage.rules
+        for rule in each.rules
         if rule.condition
-    ).most_common()
-    say()
-    say(
-        f"{counted(base.rule_count, 'rule')} in all: {listed([f'{n:,} for {name}' for name, n in by_class])}."
     )
+    counts = listed([f"{count:,} for {name}" for name, count in by_result.most_common()])
+    say()
+    say(f"{counted(base.rule_count, 'rule')} in all: {counts}.")
+    shown = {rule.label for rule in listing.shown} | {OTHERWISE_LABEL}
     decided = {label: each.decided for label, each in statistics.items() if each.decided}
     if decided:
         share = sum(count for label, count in decided.items() if label in shown) / sum(decided.values())

@@ -1,7 +1,5 @@
 """The command `show`, with a subcommand for each view of a knowledge base."""
 
-from __future__ import annotations
-
 from pathlib import Path
 
 import click

@@ -137,9 +137,9 @@ def lay_out(rules: RuleSet, statistics: Statistics, limits: Limits | None = None
     labels = None
     if limits and (len(rules.all_rules) > limits.rules or rules.condition_count > limits.conditions):
         labels = _busiest_labels(rules, statistics, limits)
-    decisions = []
+    decisions, by_target = [], by_decision(rules, statistics)
     for decider in rules.deciders:
-        own = by_decision(rules, statistics)[decider.target.name]
+        own = by_target[decider.target.name]
         stages = []
         for number, stage in enumerate(decider.stages, 1):
             shown = (rule for rule in stage.rules if labels is None or rule.label in labels)

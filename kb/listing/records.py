@@ -5,7 +5,6 @@ from collections.abc import Mapping
 from dataclasses import replace
 from typing import Any
 
-from kb.engine.outcomes import AmountSummary
 from kb.grammar import printer
 from kb.grammar.meaning import columns_read
 from kb.grammar.model import Attribute, RuleSet, Target
@@ -31,7 +30,7 @@ _CLAUSE_FIELDS = {
 
 def headline(validation: Validation) -> str:
     """The one figure that sums up a validation: its accuracy or, for an amount, its R²."""
-    if not isinstance(validation.summary, AmountSummary):
+    if validation.accuracy is not None:
         return f"accuracy {percent(validation.accuracy)}"
     explained = validation.scores.get("r2")
     return f"RMSE {validation.scores['rmse']:,.6g}" if explained is None else f"R² {explained:.3f}"
