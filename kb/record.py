@@ -3,7 +3,7 @@
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import asdict, dataclass, field
 from pathlib import PureWindowsPath
-from typing import Any, Literal, NamedTuple
+from typing import Any, Literal, NamedTuple, Self
 
 from kb.engine.outcomes.classes import CLASS_SEPARATOR as CLASS_SEPARATOR
 from kb.engine.outcomes.summaries import ClassCurves, Confusion, Summary, share
@@ -64,7 +64,6 @@ class Distribution:
     """How rows spread over the bands or the categories of one subject.
 
     Each of the `cuts` opens a band, and one that is listed twice has a band for that value alone.
-    Categories have one cut, which is the greatest share of any value that they do not name.
     `shares` has those of the bands, or of the `categories` and then all others; and last those of the
     unlisted, missing and refused rows. With weights, `rows` is the effective sample size.
     """
@@ -75,6 +74,15 @@ class Distribution:
     categories: tuple[str, ...] = ()
     shares: tuple[float, ...] = ()
     rows: int = 0
+
+    @classmethod
+    def of_categories(cls, subject: Subject, categories: tuple[str, ...], greatest_pooled: float) -> Self:
+        return cls(subject, "category", (greatest_pooled,), categories)
+
+    @property
+    def greatest_pooled(self) -> float | None:
+        """The greatest share of any value that the categories do not name. It is stored as their one cut."""
+        return self.cuts[0] if self.cuts else None
 
     @property
     def values(self) -> tuple[float, ...]:

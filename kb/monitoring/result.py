@@ -1,42 +1,73 @@
-"""What `kb.drift` returns, and how each of its lines comes from two distributions."""
+"""What `kb.drift` returns: for two distributions, the population stability index and what moved."""
 
+from __future__ import annotations
+
+import math
 from collections.abc import Iterator, Mapping
 from dataclasses import asdict, dataclass, field, replace
-from typing import Any
+from itertools import combinations
+from typing import Any, NamedTuple
 
 import numpy as np
 
+from kb.engine.table import Floats
 from kb.grammar.messages import Note
-from kb.monitoring.bins import FEWEST_ROWS
-from kb.monitoring.index import LARGE, MODERATE, chance_index, stability_index
-from kb.monitoring.words import band_words, is_tie, what_moved
+from kb.grammar.model import DECIMALS
+from kb.grammar.times import print_date, print_time
+from kb.monitoring.population import FEWEST_ROWS
 from kb.record import Distribution
+from kb.wording import percent, shown
 
-_SECOND_LOOK = 2
-"""How many times its index by chance a tail must show, since each further look adds false alarms."""
+MODERATE, LARGE = 0.1, 0.25
+"""The customary limits of the index."""
+_DRAWS = 2000
+_CHANCE_QUANTILE = 0.99
+_MOST_MOVES = 3
+_STANDARD_ERRORS = 3
+"""How many standard errors a share must move by to be worth words."""
+_FEWEST_MOVED = 2
+"""A move of so few rows of the smaller table is never clear, whatever its standard error."""
+_LEAST_TERM = 0.002
+"""What a move must add to the index to be worth words, however many rows there are."""
+_INNER_DISCOUNT = 0.75
+"""A range with two ends is harder to read than one with one, so its gain counts for less."""
+_TAIL_MARGIN = 2
+"""How many times its index by chance a tail must show, to correct for multiple comparisons."""
 
 
 @dataclass(frozen=True)
-class ThenAndNow:
-    """Two distributions over the same bins.
+class Drift:
+    """How a table differs from the reference. `shifts` has the largest index first.
 
-    `limits` has the most that a category can have held, where stored counts do not tell its share. `unseen`
-    is the share of rows with such categories that count as unseen.
+    `not_compared` names the attributes and targets for which the stored counts have nothing true to say.
     """
 
-    then: Distribution
-    now: Distribution
-    limits: Mapping[str, float] = field(default_factory=dict)
-    unseen: float = 0.0
+    shifts: tuple[Shift, ...]
+    row_count: int
+    reference: str
+    reference_row_count: int
+    notes: tuple[Note, ...] = ()
+    not_compared: tuple[str, ...] = ()
 
+    def __getitem__(self, title: str) -> Shift:
+        """The shift of an attribute or a target by its name, or any other by its title."""
+        return {each.title: each for each in self.shifts}.get(title) or {
+            each.name: each for each in self.shifts if each.part in ("decision", "amount")
+        }[title]
 
-@dataclass(frozen=True)
-class BinShare:
-    """A band or a category, with its share of the rows in the reference and in the data."""
+    def above(self, limit: float) -> list[Shift]:
+        """The shifts whose index passes the limit."""
+        return [each for each in self.shifts if each.psi > limit]
 
-    label: str
-    then: float
-    now: float
+    def to_dict(self) -> dict[str, Any]:
+        return {
+            "rows": self.row_count,
+            "reference": self.reference,
+            "reference_rows": self.reference_row_count,
+            "shifts": [each.to_dict() for each in self.shifts],
+            "not_compared": list(self.not_compared),
+            "notes": list(self.notes),
+        }
 
 
 @dataclass(frozen=True)
@@ -75,38 +106,26 @@ class Shift:
 
 
 @dataclass(frozen=True)
-class Drift:
-    """How a table differs from the reference. `shifts` has the largest index first.
+class BinShare:
+    """A band or a category, with its share of the rows in the reference and in the data."""
 
-    `not_compared` names the attributes and targets for which the stored counts have nothing true to say.
+    label: str
+    then: float
+    now: float
+
+
+@dataclass(frozen=True)
+class ThenAndNow:
+    """Two distributions over the same bins.
+
+    `limits` has the most that a category can have held, where stored counts do not tell its share. `unseen`
+    is the share of rows with such categories that count as unseen.
     """
 
-    shifts: tuple[Shift, ...]
-    row_count: int
-    reference: str
-    reference_row_count: int
-    notes: tuple[Note, ...] = ()
-    not_compared: tuple[str, ...] = ()
-
-    def __getitem__(self, title: str) -> Shift:
-        """The shift of an attribute or a target by its name, or any other by its title."""
-        return {each.title: each for each in self.shifts}.get(title) or {
-            each.name: each for each in self.shifts if each.part in ("decision", "amount")
-        }[title]
-
-    def above(self, limit: float) -> list[Shift]:
-        """The shifts whose index passes the limit."""
-        return [each for each in self.shifts if each.psi > limit]
-
-    def to_dict(self) -> dict[str, Any]:
-        return {
-            "rows": self.row_count,
-            "reference": self.reference,
-            "reference_rows": self.reference_row_count,
-            "shifts": [each.to_dict() for each in self.shifts],
-            "not_compared": list(self.not_compared),
-            "notes": list(self.notes),
-        }
+    then: Distribution
+    now: Distribution
+    limits: Mapping[str, float] = field(default_factory=dict)
+    unseen: float = 0.0
 
 
 def find_shifts(pair: ThenAndNow) -> Iterator[Shift]:
@@ -115,29 +134,29 @@ def find_shifts(pair: ThenAndNow) -> Iterator[Shift]:
     then, now = pair.then, pair.now
     top = int(np.argmax(then.values))
     is_dominated = (
-        then.kind == "number" and is_tie(then, top, top) and 2 * then.values[top] > sum(then.values)
+        then.kind == "number" and _is_tie(then, top, top) and 2 * then.values[top] > sum(then.values)
     )
     if is_dominated and whole.verdict != "large":
         then, now = _without_band(then, top), _without_band(now, top)
         if min(then.rows, now.rows) >= FEWEST_ROWS:
             tail = _shift(ThenAndNow(then, now))
-            if tail.psi > max(LARGE, _SECOND_LOOK * tail.psi_by_chance):
+            if tail.psi > max(LARGE, _TAIL_MARGIN * tail.psi_by_chance):
                 yield replace(
-                    tail, part="tail", title=f"{whole.title}, rows not {band_words(then, top, top)}"
+                    tail, part="tail", title=f"{whole.title}, rows not {_band_words(then, top, top)}"
                 )
 
 
 def _shift(pair: ThenAndNow) -> Shift:
     then, now = pair.then, pair.now
     psi, by_chance = _indices(then, now)
-    moved, subject = what_moved(then, now, psi > by_chance, pair.limits), then.subject
+    moved, subject = _what_moved(then, now, psi > by_chance, pair.limits), then.subject
     unseen = now.unlisted + sum(share for old, share in zip(then.values, now.values, strict=True) if not old)
-    if psi > by_chance and _moves_on(then, now):
+    if psi > by_chance and _has_later_dates(then, now):
         last = len(then.cuts)
-        later = f"the dates have moved on, which the index leaves out (rows {band_words(then, last, last)}: "
+        later = f"the dates have moved on, which the index leaves out (rows {_band_words(then, last, last)}: "
         later += f"{then.values[last]:.0%} then, {now.values[last]:.0%} now)"
-        psi, by_chance = _indices(_pooled(then), _pooled(now))
-        moved, unseen = [*what_moved(_pooled(then), _pooled(now), psi > by_chance, {}), later], 0.0
+        psi, by_chance = _indices(_in_one_band(then), _in_one_band(now))
+        moved, unseen = [*_what_moved(_in_one_band(then), _in_one_band(now), psi > by_chance, {}), later], 0.0
     return Shift(
         subject.name,
         subject.part,
@@ -157,12 +176,7 @@ def _shift(pair: ThenAndNow) -> Shift:
     )
 
 
-def _indices(then: Distribution, now: Distribution) -> tuple[float, float]:
-    given = np.array(then.shares), np.array(now.shares), then.rows, now.rows
-    return stability_index(*given), chance_index(*given)
-
-
-def _moves_on(then: Distribution, now: Distribution) -> bool:
+def _has_later_dates(then: Distribution, now: Distribution) -> bool:
     """Whether these are dates that have become later on the whole, with more of them in the last band."""
     if then.kind != "date" or not (any(then.values) and any(now.values)):
         return False
@@ -170,8 +184,7 @@ def _moves_on(then: Distribution, now: Distribution) -> bool:
     return bool(after[-1] > before[-1] and (after - before) @ np.arange(len(before)) > 0)
 
 
-def _pooled(counts: Distribution) -> Distribution:
-    """The distribution with all its values in one band."""
+def _in_one_band(counts: Distribution) -> Distribution:
     return replace(counts, cuts=(), shares=(sum(counts.values), *counts.shares[len(counts.values) :]))
 
 
@@ -187,10 +200,168 @@ def _labels(bins: Distribution) -> list[str]:
     if bins.kind == "category":
         values = [*bins.categories, "(other)"]
     else:
-        values = [band_words(bins, place, place) for place in range(len(bins.values))]
+        values = [_band_words(bins, place, place) for place in range(len(bins.values))]
     return [
         *values,
         "(unseen)",
         "(missing)" if bins.subject.part == "attribute" else "(undecided)",
         "(refused)",
     ]
+
+
+def _index_terms(then: Floats, now: Floats, rows_then: int, rows_now: int) -> Floats:
+    """What each bin adds to the index, given its two shares.
+
+    An empty bin counts as holding half a row, but never a greater share than it has on the other side.
+    """
+    before = np.where(then > 0, then, np.minimum(0.5 / rows_then, now))
+    after = np.where(now > 0, now, np.minimum(0.5 / rows_now, then))
+    ratio = np.divide(after, before, out=np.ones_like(after), where=before > 0)
+    terms: Floats = (after - before) * np.log(ratio)
+    return terms
+
+
+def _indices(then: Distribution, now: Distribution) -> tuple[float, float]:
+    """The index, and the one that two such samples of one population pass once in a hundred times.
+
+    The second is simulated, since the usual chi-square formula fails where bins have few rows.
+    """
+    before, after, sizes = np.array(then.shares), np.array(now.shares), (then.rows, now.rows)
+    pooled, random = before * then.rows + after * now.rows, np.random.default_rng(0)
+    one, other = (random.multinomial(size, pooled / pooled.sum(), _DRAWS) / size for size in sizes)
+    by_chance = np.quantile(_index_terms(one, other, *sizes).sum(axis=1), _CHANCE_QUANTILE, method="higher")
+    return round(float(_index_terms(before, after, *sizes).sum()), DECIMALS), round(
+        float(by_chance), DECIMALS
+    )
+
+
+class Move(NamedTuple):
+    """The share of rows that `rows` describes, then and now. If `is_limit`, it was at most `then`."""
+
+    rows: str
+    then: float
+    now: float
+    is_limit: bool = False
+
+    def term(self, rows_then: int, rows_now: int) -> float:
+        return float(_index_terms(np.array(self.then), np.array(self.now), rows_then, rows_now))
+
+    def is_clear(self, rows_then: float, rows_now: float) -> bool:
+        pooled = (self.then * rows_then + self.now * rows_now) / (rows_then + rows_now)
+        error = math.sqrt(max(pooled * (1 - pooled), 0) * (1 / rows_then + 1 / rows_now))
+        return abs(self.now - self.then) > max(
+            _STANDARD_ERRORS * error, _FEWEST_MOVED / min(rows_then, rows_now)
+        )
+
+    def __str__(self) -> str:
+        is_fine = abs(self.now - self.then) < 0.02 or any(0 < each < 0.01 for each in (self.then, self.now))
+        then, now = (percent(each, 1 if is_fine else 0) for each in (self.then, self.now))
+        then = f"at most {then}" if self.is_limit else then
+        return f"{'more' if self.now > self.then else 'fewer'} rows {self.rows}: {then} then, {now} now"
+
+
+def _what_moved(
+    then: Distribution, now: Distribution, is_beyond_chance: bool, limits: Mapping[str, float]
+) -> list[str]:
+    """The clear moves, largest first. If none is clear but the index is beyond chance, the largest move.
+
+    `limits` is as in `ThenAndNow`.
+    """
+
+    def term(move: Move) -> float:
+        return move.term(then.rows, now.rows)
+
+    values = _category_moves(then, now, limits) if then.kind == "category" else _band_moves(then, now)
+    # More or fewer blanks change every value's share, which is no move among the values.
+    if not math.isclose(known_then := sum(then.values), known_now := sum(now.values), abs_tol=1e-4):
+        values = [
+            each
+            for each in values
+            if known_then and known_now
+            if Move(each.rows, each.then / known_then, each.now / known_now).is_clear(
+                then.rows * known_then, now.rows * known_now
+            )
+        ]
+    moves = sorted([*values, *_moves_without_value(then, now)], key=term, reverse=True)
+    moves = [each for each in moves if term(each) >= _LEAST_TERM]
+    clear = [each for each in moves if each.is_clear(then.rows, now.rows)]
+    if is_beyond_chance and not clear:
+        clear = moves[:1]
+    return list(map(str, clear[:_MOST_MOVES]))
+
+
+def _moves_without_value(then: Distribution, now: Distribution) -> Iterator[Move]:
+    part = then.subject.part
+    if part in ("attribute", "decision", "amount"):
+        yield Move("missing" if part == "attribute" else "undecided", then.missing, now.missing)
+        yield Move("refused", then.refused, now.refused)
+        yield Move("with an unseen value", then.unlisted, now.unlisted)
+    else:
+        yield Move("without a score", then.missing + then.refused, now.missing + now.refused)
+
+
+def _category_moves(then: Distribution, now: Distribution, limits: Mapping[str, float]) -> list[Move]:
+    verb = "decided" if then.subject.part == "decision" else "with"
+    rest = "decided otherwise" if verb == "decided" else "with other values"
+    names = [*(f"{verb} {shown(each)}" for each in then.categories), rest]
+    moves = [
+        Move(name, limits[text], after, is_limit=True) if text in limits else Move(name, before, after)
+        for name, text, before, after in zip(
+            names, [*then.categories, ""], then.values, now.values, strict=True
+        )
+        if before or after
+    ]
+    # Of two values that have all the rows, one's loss is the other's gain.
+    if len(moves) == 2 and math.isclose(sum(then.values), sum(now.values), abs_tol=1e-4):
+        return [min(moves, key=lambda move: move.then)]
+    return moves
+
+
+def _band_moves(then: Distribution, now: Distribution) -> list[Move]:
+    """The run of bands that gained most among the rows with a value."""
+    before, after = np.array(then.values), np.array(now.values)
+    filled = np.flatnonzero(before + after).tolist()
+    if len(filled) < 2 or not (before.any() and after.any()):
+        return []
+    gains = np.cumsum([0, *(after / after.sum() - before / before.sum())[filled]])
+
+    def merit(run: tuple[int, int]) -> float:
+        start, stop = run
+        is_inner = start > 0 and stop < len(filled)
+        return float(gains[stop] - gains[start]) * (_INNER_DISCOUNT if is_inner else 1)
+
+    start, stop = max(combinations(range(len(filled) + 1), 2), key=merit)
+    first, last = filled[start], filled[stop - 1]
+    if not _is_tie(then, first, last):
+        first, last = 0 if start == 0 else first, len(then.cuts) if stop == len(filled) else last
+    earlier, later = (float(each[first : last + 1].sum()) for each in (before, after))
+    return [Move(_band_words(then, first, last), earlier, later)]
+
+
+def _is_tie(bins: Distribution, first: int, last: int) -> bool:
+    """Whether a run of bands holds just one value."""
+    return first == last and 0 < first < len(bins.cuts) and bins.cuts[first - 1] == bins.cuts[first]
+
+
+def _band_words(bins: Distribution, first: int, last: int) -> str:
+    """A run of bands, such as `below 20,000` or `at 0`."""
+    cuts, is_number = bins.cuts, bins.kind == "number"
+    if _is_tie(bins, first, last):
+        return f"{'on' if bins.kind == 'date' else 'at'} {_spelled(bins, cuts[first])}"
+    ends = []
+    if first > 0:
+        is_open = cuts[first - 1] in cuts[: first - 1]
+        word = ("above" if is_number else "after") if is_open else "at or above" if is_number else "from"
+        ends.append(f"{word} {_spelled(bins, cuts[first - 1])}")
+    if last < len(cuts):
+        word = "up to" if cuts[last] in cuts[:last] else "below" if is_number else "before"
+        ends.append(f"{word} {_spelled(bins, cuts[last])}")
+    return " and ".join(ends) or "with a value"
+
+
+def _spelled(bins: Distribution, value: float) -> str:
+    if bins.kind != "number":
+        return (print_date if bins.kind == "date" else print_time)(value).strip('"')
+    if bins.subject.part in ("chance", "confidence"):
+        return f"{100 * value:.6g}%" if value > 0.999 else f"{100 * value:.3g}%"
+    return f"{value:,.12g}" if abs(value) >= 10_000 else f"{value:.12g}"

@@ -12,6 +12,7 @@ from kb.grammar.problems import visible
 from kb.report import drawing
 from kb.report.diagrams import BOX_HEIGHT, Diagram, Incidence
 from kb.view import (
+    FIGURE,
     Bar,
     Cell,
     Chart,
@@ -25,6 +26,7 @@ from kb.view import (
     Role,
     Section,
     Styled,
+    number_text,
 )
 
 _STYLE_TAGS = {"strong": "strong", "small": "small", "name": "bdi", "term": "b", "old": "del", "new": "ins"}
@@ -95,7 +97,7 @@ class Drawer:
             case str() | Phrase():
                 return _joined([cell])
             case int() | float():
-                return Html(f"{cell:,}")
+                return Html(number_text(cell))
             case Code():
                 return tag("code", cell.text)
             case Link():
@@ -183,7 +185,8 @@ def _role(grid: Grid, place: int) -> Role:
     cells = [row[place] for row in grid.rows if place < len(row)]
     if any(isinstance(each, Bar) for each in cells):
         return "bar"
-    return "figure" if all(isinstance(each, int | float | None) for each in cells) else "text"
+    others = (each for each in cells if not isinstance(each, int | float | None))
+    return "figure" if all(isinstance(each, str) and FIGURE.fullmatch(each) for each in others) else "text"
 
 
 def _matrix_cell(count: int, total: int, is_right: bool) -> Html:

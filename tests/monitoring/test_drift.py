@@ -231,7 +231,7 @@ def test_stored_counts_hold_no_extremes_and_no_rare_text():
 
 
 def test_stored_counts_are_bounded_on_wide_tables(monkeypatch):
-    monkeypatch.setattr(population, "MOST_SPARE_ATTRIBUTES", 3)
+    monkeypatch.setattr(population, "MOST_UNUSED_ATTRIBUTES", 3)
     frame = loans(300).assign(**{f"n{k}": np.random.default_rng(k).normal(size=300) for k in range(20)})
     learned = learn(frame)
     attributes = [each for each in learned.record.training.counts if each.subject.part == "attribute"]

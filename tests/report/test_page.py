@@ -9,12 +9,16 @@ import pytest
 
 import kb
 from kb.evaluation.labelled import read_rows
+from kb.grammar.messages import option
 from kb.learners.registry import METHODS
 from kb.reduction.reduce import stored_hypergraph
 from kb.report.curves import find_charts
 from kb.report.diagrams import incidence
+from kb.report.drawing import CLASS_COLOURS
 from kb.report.effects import find_effects, importances
+from kb.report.markup import Drawer
 from kb.tables.options import DEFAULTS
+from kb.view import ClassName, Code, Grid, Paragraph, Section
 from support.commands import FIELD_GUIDE, PENGUINS, run
 
 
@@ -317,3 +321,12 @@ def test_the_command_writes_a_file_or_a_pipe_and_spares_its_inputs(tmp_path):
     rules = tmp_path / "guide.rules"
     rules.write_bytes(FIELD_GUIDE.read_bytes())
     assert "is an input" in run("report -o", rules, rules, code=1).stderr
+
+
+def test_any_part_is_drawn_on_its_own():
+    grid = Grid(["<a>", "share", "mean"], [[ClassName("<b>"), "12.5%", 1234.5], [Code("<i>"), None, 0.12345]])
+    html = Drawer(["<b>"]).draw(Section([Paragraph(["<img>", option("data")]), grid], "<script>"))
+    page = Page(html)
+    page.assert_self_contained()
+    assert page.sections["head"].strip() == "<script><img>--data <a> share mean <b> 12.5% 1,234.50 <i> 0.1235"
+    assert html.count('<td class="figure"') == 4 and CLASS_COLOURS[0] in html
