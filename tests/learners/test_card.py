@@ -64,7 +64,7 @@ def test_points_are_small_whole_and_for_the_rarer_class():
 
 def test_a_lenders_scale_gives_the_same_chances():
     small, lenders = card(loans()), card(loans(), settings=LENDER)
-    assert lenders.stages[0].odds == Odds("good", 50, 600, 20)
+    assert lenders.stages[0].odds == Odds("good", 50, 600, 20, reasons_for="bad")
     assert card(loans(), settings={"base": 600}) == lenders
     assert all(rule.points.is_integer() for rule in lenders.rules)
     assert np.abs(chances(small, loans()) - chances(lenders, loans())).mean() < 0.02

@@ -69,7 +69,7 @@ def test_unchanged_rules_keep_their_labels(examples):
     stage = first.stages[0]
     renamed = tuple(replace(rule, label=f"mine{index}") for index, rule in enumerate(stage.rules))
     again = learn_rules(
-        examples, "scorecard", previous=replace(first, stages=(replace(stage, rules=renamed),))
+        examples, "scorecard", previous=first.revised(stages=(replace(stage, rules=renamed),))
     )
     assert again.rules == renamed
 

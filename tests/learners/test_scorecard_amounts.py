@@ -196,10 +196,11 @@ def test_the_text_gives_what_was_fitted_with_blanks(monkeypatch, crisp):
     examples, fitted = examples_of(columns, truth + random.normal(0, 30, 1500)), []
 
     class Recording(Stepwise):
-        def __init__(self, fit):
-            super().__init__(fit)
-            intercept, *terms = self.terms()
-            fitted.append(fit.problem.fit([intercept], terms, 0).scores.of(0)[:1500])
+        def __init__(self, fit, *offered):
+            super().__init__(fit, *offered)
+            if not offered:  # Only the last fit has nothing to select from.
+                intercept, *terms = self.terms()
+                fitted.append(fit.problem.fit([intercept], terms, 0).scores.of(0)[:1500])
 
     monkeypatch.setattr(amount_learner, "Stepwise", Recording)
     monkeypatch.setattr(amount_learner, "roundest", lambda centre, reach: centre)

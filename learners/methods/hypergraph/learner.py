@@ -17,7 +17,6 @@ from kb.grammar.conditions import Compare, Condition, substitute
 from kb.grammar.messages import Note, option
 from kb.grammar.model import Reduct, Rule, RuleSet, Scale
 from kb.learners.method import Monitor, Options
-from kb.learners.methods.decision_list.learner import learn_list
 from kb.learners.methods.hypergraph.edges import (
     Edge,
     Vertices,
@@ -50,6 +49,8 @@ _PREFIXES_AT_ONCE = 4
 
 
 def learn(examples: Examples, options: Options, monitor: Monitor) -> RuleSet:
+    from kb.learners.methods.decision_list.learner import learn_list  # `kb reduce` starts faster without it.
+
     declared, reduced = search_and_select("hypergraph", HypergraphReducer(examples, options, monitor))
     rules = learn_list(reduced, options, monitor, {scale.attribute: scale for scale in declared.scales})
     stages = (
