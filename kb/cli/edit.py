@@ -1,5 +1,7 @@
 """The commands for rules written by hand: `edit`, `import`, `check` and `fmt`."""
 
+from __future__ import annotations
+
 import sys
 from collections.abc import Iterator
 from contextlib import contextmanager, nullcontext

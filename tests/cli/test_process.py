@@ -21,6 +21,7 @@ KB = [sys.executable, "-m", "kb"]
     [
         ("--help", {"numpy", "rich", "lark", "sqlite_utils"}),
         ("learn --help", {"numpy", "rich", "lark", "sqlite_utils"}),
+        ("fmt field_guide.rules", {"numpy", "rich", "sqlite_utils"}),
         ("show rules", {"numba", "pyarrow", "networkx", "pandas.core"}),
         ("infer penguins.csv --explain", {"pandas.core", "scipy._lib"}),
         ("learn penguins.csv", {"pandas.core", "scipy._lib"}),
