@@ -5,7 +5,6 @@ from dataclasses import asdict, dataclass, field
 from pathlib import PureWindowsPath
 from typing import Any, Literal, NamedTuple, Self
 
-from kb.engine.outcomes.classes import CLASS_SEPARATOR as CLASS_SEPARATOR
 from kb.engine.outcomes.summaries import ClassCurves, Confusion, Summary, share
 from kb.grammar.messages import Phrase
 from kb.grammar.model import Kind, RuleSet

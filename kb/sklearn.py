@@ -3,7 +3,7 @@
 import warnings
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
-from dataclasses import dataclass, replace
+from dataclasses import KW_ONLY, dataclass, replace
 from numbers import Integral, Real
 from typing import Any, Self
 
@@ -187,6 +187,7 @@ class _Learner(_Supervised):
         return np.concatenate([refused, stopped])
 
 
+@dataclass(eq=False, repr=False)
 class RuleClassifier(ClassifierMixin, _Learner):  # type: ignore[misc]
     """Learns rules, as `kb.learn` does with the same arguments. The keys of `costs` are labels of y.
 
@@ -194,28 +195,16 @@ class RuleClassifier(ClassifierMixin, _Learner):  # type: ignore[misc]
     One that they refuse, or that needs a linked decision which decided nothing, gets None.
     """
 
-    def __init__(
-        self,
-        method: str = DEFAULT_METHOD,
-        *,
-        max_rules: int | None = None,
-        max_conditions: int | None = None,
-        crisp: bool = False,
-        balanced: bool = False,
-        costs: Mapping[Any, float] | None = None,
-        settings: Mapping[str, object] | None = None,
-        start: KnowledgeBase | Location | None = None,
-        random_state: Any = 0,
-    ) -> None:
-        self.method = method
-        self.max_rules = max_rules
-        self.max_conditions = max_conditions
-        self.crisp = crisp
-        self.balanced = balanced
-        self.costs = costs
-        self.settings = settings
-        self.start = start
-        self.random_state = random_state
+    method: str = DEFAULT_METHOD
+    _: KW_ONLY
+    max_rules: int | None = None
+    max_conditions: int | None = None
+    crisp: bool = False
+    balanced: bool = False
+    costs: Mapping[Any, float] | None = None
+    settings: Mapping[str, object] | None = None
+    start: KnowledgeBase | Location | None = None
+    random_state: Any = 0
 
     @_as_value_error()
     def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
@@ -278,6 +267,7 @@ class RuleClassifier(ClassifierMixin, _Learner):  # type: ignore[misc]
         return indices.take(decisions, mode="wrap")
 
 
+@dataclass(eq=False, repr=False)
 class RuleRegressor(RegressorMixin, _Learner):  # type: ignore[misc]
     """Learns rules whose points add up to an amount, as `kb.learn` does with `amount=True`.
 
@@ -285,24 +275,14 @@ class RuleRegressor(RegressorMixin, _Learner):  # type: ignore[misc]
     y. One that they refuse, or that needs a linked decision which decided nothing, gets NaN.
     """
 
-    def __init__(
-        self,
-        method: str = DEFAULT_METHOD,
-        *,
-        max_rules: int | None = None,
-        max_conditions: int | None = None,
-        crisp: bool = False,
-        settings: Mapping[str, object] | None = None,
-        start: KnowledgeBase | Location | None = None,
-        random_state: Any = 0,
-    ) -> None:
-        self.method = method
-        self.max_rules = max_rules
-        self.max_conditions = max_conditions
-        self.crisp = crisp
-        self.settings = settings
-        self.start = start
-        self.random_state = random_state
+    method: str = DEFAULT_METHOD
+    _: KW_ONLY
+    max_rules: int | None = None
+    max_conditions: int | None = None
+    crisp: bool = False
+    settings: Mapping[str, object] | None = None
+    start: KnowledgeBase | Location | None = None
+    random_state: Any = 0
 
     @_as_value_error()
     def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
@@ -331,6 +311,7 @@ class RuleRegressor(RegressorMixin, _Learner):  # type: ignore[misc]
         return np.where(is_lacking, self.mean_, amounts)
 
 
+@dataclass(eq=False, repr=False)
 class ReductSelector(SelectorMixin, _Supervised):  # type: ignore[misc]
     """Keeps the columns of a reduct, as `kb.reduce` finds it. Their values stay as they are.
 
@@ -338,20 +319,12 @@ class ReductSelector(SelectorMixin, _Supervised):  # type: ignore[misc]
     After `fit`, `base_` has the reduct and its scales, and `attributes_` the names in search order.
     """
 
-    def __init__(
-        self,
-        method: str = "hypergraph",
-        *,
-        scaled: bool = False,
-        settings: Mapping[str, object] | None = None,
-        start: KnowledgeBase | Location | None = None,
-        random_state: Any = 0,
-    ) -> None:
-        self.method = method
-        self.scaled = scaled
-        self.settings = settings
-        self.start = start
-        self.random_state = random_state
+    method: str = "hypergraph"
+    _: KW_ONLY
+    scaled: bool = False
+    settings: Mapping[str, object] | None = None
+    start: KnowledgeBase | Location | None = None
+    random_state: Any = 0
 
     @_as_value_error()
     def fit(self, X: Any, y: Any) -> Self:

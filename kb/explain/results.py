@@ -9,12 +9,13 @@ from datetime import timedelta, timezone
 import numpy as np
 
 from kb.engine.engine import OTHERWISE, REFUSED, Decisions
+from kb.engine.outcomes.classes import CLASS_SEPARATOR
 from kb.engine.table import MISSING, Codes, Column, Table
 from kb.grammar.model import DECIMALS, Attribute, Decider, Kind, Target
 from kb.grammar.phrases import print_value
 from kb.grammar.times import FIRST_DAY, LAST_DAY, Zoned
 from kb.grammar.words import print_number
-from kb.record import CLASS_SEPARATOR, OTHERWISE_LABEL, REFUSED_LABEL
+from kb.record import OTHERWISE_LABEL, REFUSED_LABEL
 
 Case = Sequence[float | str | None]
 

@@ -12,9 +12,9 @@ from collections.abc import Collection, Mapping, Sequence
 from datetime import date, datetime, time
 from typing import Any
 
+from kb.engine.outcomes.classes import CLASS_SEPARATOR
 from kb.grammar.graph.refusals import AMBIGUOUS_PERCENT
 from kb.grammar.times import DAY
-from kb.record import CLASS_SEPARATOR
 from kb.tables.cells.spelling import MISSING_NUMBERS, MISSING_WORDS, TRUTHS
 
 

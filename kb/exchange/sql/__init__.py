@@ -2,6 +2,7 @@
 
 import csv
 
+from kb.engine.outcomes.classes import CLASS_SEPARATOR
 from kb.exchange.errors import NotExportable, require_target
 from kb.exchange.outline import decision_operands
 from kb.exchange.sql.columns import read_columns
@@ -14,7 +15,7 @@ from kb.grammar.graph.nodes import Operand
 from kb.grammar.graph.stages import OTHERWISE, REFUSED
 from kb.grammar.messages import KbError, option
 from kb.grammar.model import RuleSet, Target
-from kb.record import CLASS_SEPARATOR, OTHERWISE_LABEL, REFUSED_LABEL, column_name
+from kb.record import OTHERWISE_LABEL, REFUSED_LABEL, column_name
 
 MAX_RULES = 5_000
 
