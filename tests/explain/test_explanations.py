@@ -95,6 +95,7 @@ def test_points_add_up_and_reasons_are_ranked_by_what_they_cost_the_other_outcom
     base = kb.KnowledgeBase(rules, "any", 1)  # Stored rules may overlap.
     rows, _, cases = cases_of(data, rules, 4)
     for row, case in zip(rows, cases, strict=True):
+        row = reference.as_declared(rules, row)
         if reference.infer(rules, row).stage != 0:
             continue
         decision, plain = base.decide(case), reference.Interpreter(rules, row)
