@@ -5,7 +5,7 @@ from collections.abc import Collection
 from kb.grammar.checks import declared, slips
 from kb.grammar.checks.blanks import blank_notes
 from kb.grammar.checks.cases import Possible
-from kb.grammar.checks.directions import against_directions, without_effect
+from kb.grammar.checks.directions import Directions, Seek, without_effect
 from kb.grammar.checks.findings import Findings as Findings
 from kb.grammar.checks.overlaps import find_overlaps
 from kb.grammar.checks.reach import Reach
@@ -20,12 +20,13 @@ def check_rules(
     ranges: declared.Ranges | None = None,
     coded: Collection[str] = (),
     confirm: Confirm | None = None,
+    seek: Seek | None = None,
 ) -> Findings:
     """Runs every check that needs no table.
 
     `ranges` has the least and greatest of each number and date. `coded` names the numbers that are known to
     be counts or codes. A gap or an overlap that rests on derived values is reported only with a row from
-    `confirm`, and is otherwise left open in a note.
+    `confirm`, and a breached direction only with two rows from `seek`. Otherwise a note leaves them open.
     """
     if rules == RuleSet():
         return Findings([Problem("warning", "empty", "there is no rule or declaration here")])
@@ -34,13 +35,8 @@ def check_rules(
     ordinary = Possible(rules, possible.tests, overflow=False) if has_arithmetic else possible
     reach, overlaps = Reach(rules, possible, ordinary, confirm), find_overlaps(rules, confirm, possible)
     found: list[Problem | Note] = [*reach.problems(), *overlaps, *overlaps.notes, *reach.notes]
-    for decider in rules.deciders:
-        found += (
-            against_directions(rules.only(decider.target.name), possible.tests, possible)
-            if any(each.better for each in (*rules.attributes, *rules.lets))
-            else ()
-        )
-        found += declared.against_costs(decider)
+    found += Directions(rules, ordinary, seek).findings()
+    found += (problem for decider in rules.deciders for problem in declared.against_costs(decider))
     whole = (str(subject) for subject, steps in possible.facts.steps.items() if steps == 1)
     found += [
         *without_effect(rules),

@@ -42,9 +42,9 @@ class Quantity(NamedTuple):
 
     def cell(self, value: Value | None) -> str:
         """`age = 40`, or `age is missing`."""
-        return f"{self.words} " + (
-            "is missing" if value is None else f"= {print_value(value, self.attribute)}"
-        )
+        if value is None:
+            return f"{self.words} is missing"
+        return f"{self.words} = {print_quantity(value, self.attribute)}"
 
 
 class Possible:
@@ -79,6 +79,14 @@ class Possible:
     def are_attributes(self, formulas: Iterable[Formula]) -> bool:
         """Whether the formulas speak of attributes alone, so that any case which the search finds is real."""
         return all(domain.subject in self._inputs for each in formulas for domain in domains_in(each))
+
+    def subjects(self, test: Test) -> list[Hashable]:
+        """Those on which the test's truth or its degree depends."""
+        formulas = (self.formulas(test, graded) for graded in (False, True))
+        return list(dict.fromkeys(domain.subject for each in formulas for domain in domains_in(each)))
+
+    def categories(self, subject: Hashable) -> tuple[str, ...]:
+        return self._attributes[subject].categories if isinstance(subject, str) else ()
 
     def expression(self, subject: Hashable) -> Expression | None:
         """How the engine can work out a subject that is a `let`, a target or arithmetic."""
@@ -132,6 +140,12 @@ class Possible:
             return edge
         near = (value for value in _round_values(edge, attribute.kind) if value not in attribute.missing)
         return next((value for value in near if domain.low <= value <= domain.high), edge)
+
+
+def print_quantity(value: Value, attribute: Attribute) -> str:
+    """A value as a case may give it. A small percentage is refused without its sign."""
+    needs_sign = attribute.percent and not isinstance(value, str) and 0 < value <= 1
+    return print_value(value, attribute) + ("%" if needs_sign else "")
 
 
 def print_cell(attribute: Attribute, value: Value | None) -> str:

@@ -2,8 +2,9 @@
 
 import math
 import operator
-from collections import defaultdict
-from collections.abc import Callable, Iterable, Iterator
+from collections import ChainMap, defaultdict
+from collections.abc import Callable, Iterable, Iterator, MutableMapping
+from copy import copy
 from fractions import Fraction
 from functools import reduce
 from itertools import product
@@ -65,7 +66,9 @@ class Extents:
 
     def __init__(self, rules: RuleSet) -> None:
         self._rules, self._lower = rules, Lowering(rules)
-        self.columns = {each.name: _declared(each) for each in rules.attributes if each.kind != "category"}
+        self.columns: MutableMapping[str, Extent] = {
+            each.name: _declared(each) for each in rules.attributes if each.kind != "category"
+        }
         self.fixed: set[str] = set()
         deciders = {each.target.name: each for each in rules.deciders}
         for name in in_order(rules.uses) if rules.lets or rules.others else ():
@@ -84,6 +87,12 @@ class Extents:
         found = self._untidied(expression)
         is_exact = isinstance(expression, Constant | Name | Chance)
         return found if is_exact else _tidied(found)
+
+    def within(self, columns: dict[str, Extent]) -> "Extents":
+        """A copy in which these columns have narrower extents."""
+        other = copy(self)
+        other.columns = ChainMap(columns, self.columns)
+        return other
 
     def difference(self, left: Expression, right: Expression) -> Extent:
         return _applied(self(left), "-", self(right))

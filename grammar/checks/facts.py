@@ -57,6 +57,7 @@ class Facts:
         self.steps: dict[Hashable, int] = {}
         self.stoppers: dict[str, list[str]] = {}
         self._results_behind: dict[str, list[Name | Chance]] = {}
+        self._first_operands: dict[Hashable, list[str]] = {}
         self._blank_causes: dict[str, list[str]] = {}
         deciders = self._deciders = {each.target.name: each for each in rules.deciders}
         for name in in_order(rules.uses) if rules.lets or rules.others else ():
@@ -132,7 +133,11 @@ class Facts:
         self.steps[subject] = extent.steps
         # A chance is no operand here, since a referred row has one though it has no decision.
         operands = [each for own in expressions for each in sources(own) if isinstance(each, Name)]
-        known = [opposite(self._blank(name)) for name in self._optional(operands)]
+        names = self._optional(operands)
+        first = list(dict.fromkeys(each for name in names for each in self._first_operands.get(name, [name])))
+        if len(first) <= _MOST_CAUSES:
+            self._first_operands[subject] = first
+        known = [opposite(self._blank(name)) for name in dict.fromkeys([*names, *first])]
         self._facts[subject] = [values] * isinstance(values, Need)
         self._facts[subject] += [Need(1, (self._blank(subject), every(*known)))] * bool(known)
 

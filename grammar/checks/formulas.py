@@ -12,7 +12,7 @@ from typing import NamedTuple, cast
 
 from kb.grammar import lowering
 from kb.grammar.checks.extents import Extents
-from kb.grammar.conditions import Order
+from kb.grammar.conditions import Order, Value
 from kb.grammar.expressions import Expression, Name, sources
 from kb.grammar.lowering import MIRRORED, Test, attributes_of
 from kb.grammar.model import DECIMALS, RuleSet, Term
@@ -56,6 +56,12 @@ TRUE, FALSE = Need(0, ()), Need(1, ())
 
 def every(*parts: Formula) -> Need:
     return Need(len(parts), parts)
+
+
+def exactly(subject: Hashable, value: Value) -> Domain:
+    if isinstance(value, str):
+        return Among(subject, frozenset([value]), False)
+    return Span(subject, value, value)
 
 
 def allows_value(domain: Domain) -> bool:
@@ -129,6 +135,7 @@ class Formulas:
         self.measured_attributes: set[str] = set()
         self.computed: dict[Hashable, tuple[Expression, ...]] = {}
         self.flags: dict[Hashable, _Flagged] = {}
+        self._with_subjects: dict[lowering.Threshold, tuple[Hashable, lowering.Threshold]] = {}
 
     @cached_property
     def extents(self) -> Extents:
@@ -188,6 +195,11 @@ class Formulas:
 
     def with_subject(self, test: lowering.Threshold) -> tuple[Hashable, lowering.Threshold]:
         """Gives `a > b` and `b < a` one subject, and takes a side that never varies as a plain number."""
+        if test not in self._with_subjects:
+            self._with_subjects[test] = self._find_subject(test)
+        return self._with_subjects[test]
+
+    def _find_subject(self, test: lowering.Threshold) -> tuple[Hashable, lowering.Threshold]:
         own = tuple(
             sorted(test.sides, key=lambda each: (self._fixed(each) is not None, print_expression(each)))
         )

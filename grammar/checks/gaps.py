@@ -1,7 +1,7 @@
 """Finds a case that no rule decides, and says which values the rules leave out."""
 
 import math
-from collections.abc import Collection, Hashable, Sequence
+from collections.abc import Collection, Sequence
 from contextlib import suppress
 from itertools import pairwise
 from typing import NamedTuple
@@ -17,11 +17,11 @@ from kb.grammar.checks.formulas import (
     allows_value,
     domains_in,
     every,
+    exactly,
     narrowed,
     opposite,
 )
 from kb.grammar.checks.search import CaseSearch, OutOfSteps
-from kb.grammar.conditions import Value
 from kb.grammar.lowering import Missing, Test, attributes_of
 from kb.grammar.model import RuleSet
 from kb.grammar.phrases import print_value
@@ -102,7 +102,7 @@ def _fix_for_row(row: Row, wanted: list[Formula], search: CaseSearch) -> str:
     quantities = [each for each in search.possible.quantities(wanted) if each.subject in row]
     if blank := [each.words for each in quantities if row[each.subject] is None]:
         return f"add a rule for `{blank[0]} is missing`, or see that it always has a value; or {_LAST_RESORT}"
-    case = {subject: _exactly(subject, value) for subject, value in row.items() if value is not None}
+    case = {subject: exactly(subject, value) for subject, value in row.items() if value is not None}
     with suppress(OutOfSteps):
         return _name_the_gap(every(*wanted), case, quantities, search, is_fixed=True)[0]
     return _LAST_RESORT
@@ -184,15 +184,9 @@ def _ordinary(quantity: Quantity) -> Domain:
     return Among(subject, frozenset(attribute.categories), not attribute.categories)
 
 
-def _exactly(subject: Hashable, value: Value) -> Domain:
-    return (
-        Among(subject, frozenset([value]), False) if isinstance(value, str) else Span(subject, value, value)
-    )
-
-
 def _one_value(domain: Domain, possible: Possible) -> Domain:
     value = possible.pick(domain)
-    return domain if value is None else _exactly(domain.subject, value)
+    return domain if value is None else exactly(domain.subject, value)
 
 
 def _is_blank(domain: Domain | None) -> bool:

@@ -9,11 +9,12 @@ from itertools import pairwise
 import numpy as np
 
 from kb.engine.engine import compile_values
-from kb.engine.table import MISSING, Column, Floats, Table
+from kb.engine.table import MISSING, Array, Column, Floats, Table
 from kb.grammar.checks.cases import Case, Possible, Row
-from kb.grammar.checks.formulas import Among, Domain, Span, allows_value, domains_in
+from kb.grammar.checks.formulas import Among, Domain, Span, allows_value, domains_in, exactly, ramp_ends
 from kb.grammar.expressions import sources
-from kb.grammar.lowering import Containing, Test, attributes_of
+from kb.grammar.lowering import Containing, Fuzzy, Measured, Test, Threshold, attributes_of
+from kb.grammar.meaning import single_tests
 from kb.grammar.model import Attribute, RuleSet
 from kb.grammar.times import DAY
 
@@ -28,19 +29,21 @@ _PLAIN = {
     "date": [0, 3652, 10_957, 14_610, 18_262, *range(20_089, 20_096), *range(20_120, 20_454, 30), 21_915],
     "time": [hour / 24 for hour in range(24)],
 }
-_FAR = [sign * 10.0**power for power in range(-3, 10) for sign in (1, -1)]
+FAR = [sign * 10.0**power for power in range(-3, 10) for sign in (1, -1)]
 
 
 class TrialRows:
     """Rows are arrays of shape (inputs, rows), with NaN for a missing value and an index for a category.
 
-    `inputs` are the attributes behind the tests, and `pools` has each one's values. `derived` has the other
-    values that the tests, or the decisions behind them, speak of.
+    `inputs` are the attributes behind the tests and `names`, and `pools` has each one's values. `derived`
+    has the other values that the tests, or the decisions behind them, speak of.
     """
 
-    def __init__(self, rules: RuleSet, possible: Possible, tests: Iterable[Test]) -> None:
+    def __init__(
+        self, rules: RuleSet, possible: Possible, tests: Iterable[Test], names: Iterable[str] = ()
+    ) -> None:
         self.possible, self.random, self.tests = possible, np.random.default_rng(0), list(tests)
-        needed = rules.behind(attributes_of(self.tests))
+        needed = rules.behind([*attributes_of(self.tests), *names])
         self.inputs = [each for each in rules.attributes if each.name in needed]
         # The other attributes can have any allowed value, so their grounds for refusal are dropped.
         bare = (
@@ -54,10 +57,20 @@ class TrialRows:
         for formula in (possible.formulas(test, graded) for test in self.tests for graded in (False, True)):
             for domain in domains_in(formula):
                 self._tested[domain.subject].add(domain)
+        for part in (part for test in self.tests for part in single_tests(test)):
+            if isinstance(part, Threshold) and part.width:
+                subject, ramp = possible.formulas.with_subject(part) if part.sides else (part.attribute, part)
+                self._tested[subject].add(Span(subject, *ramp_ends(ramp)))
+            elif isinstance(part, Fuzzy):
+                name = part.term.attribute
+                self._tested[name].update(Span(name, value, value) for value, _ in part.term.points)
+            elif isinstance(part, Measured):
+                for name, value in part.centre:
+                    self._tested[name].add(exactly(name, value))
         expressions = {subject: possible.expression(subject) for subject in self._tested}
         self.derived = {subject: each for subject, each in expressions.items() if each}
         self._values = compile_values(rules, list(self.derived.values())) if self.derived else None
-        self._categories = {each.name: self._texts(each) for each in self.inputs if each.kind == "category"}
+        self.categories = {each.name: self._texts(each) for each in self.inputs if each.kind == "category"}
         self.pools = list(map(self._pool, self.inputs))
 
     def edges(self, subject: Hashable) -> list[float]:
@@ -89,7 +102,7 @@ class TrialRows:
     def _pool(self, attribute: Attribute) -> Floats:
         """The values that rows are drawn from."""
         if attribute.kind == "category":
-            return np.arange(len(self._categories[attribute.name]), dtype=float)
+            return np.arange(len(self.categories[attribute.name]), dtype=float)
         whole, edges = self.possible.domains[attribute.name], self.edges(attribute.name)
         assert isinstance(whole, Span)
         unit = 1 / 24 / 60 if attribute.kind == "time" else 1
@@ -103,6 +116,23 @@ class TrialRows:
         pool = self.readable(np.array(values, float), attribute)
         inside = np.unique(pool[(whole.low <= pool) & (pool <= whole.high)])
         return inside if len(inside) else pool
+
+    def cells(self, index: int) -> Floats:
+        """A plain value of an input for each way in which the tests on it can come out, and a blank."""
+        attribute, pool = self.inputs[index], self.pools[index]
+        if attribute.kind == "category":
+            domains, names = self._tested.get(attribute.name, ()), self.categories[attribute.name]
+            sides = [distance_from(pool, domain, names) for domain in domains]
+        else:
+            pool = np.array(sorted(pool.tolist(), key=lambda value: (value < 0, len(repr(value)))))
+            sides = [self.side(attribute.name, pool)]
+        firsts = np.unique(np.array([np.zeros(len(pool)), *sides]), return_index=True, axis=1)[1]
+        return np.append(pool[firsts], [np.nan] if self.possible.domains[attribute.name].missing else [])
+
+    def side(self, subject: Hashable, values: Floats) -> Array:
+        """A number for each value, which changes wherever a threshold on the subject is met or passed."""
+        edges = self.edges(subject)
+        return np.searchsorted(edges, values, "left") + np.searchsorted(edges, values, "right")
 
     def readable(self, values: Floats, attribute: Attribute) -> Floats:
         """The values as a reader could give them: times are whole seconds, and a code is missing."""
@@ -123,7 +153,7 @@ class TrialRows:
             if self.possible.domains[attribute.name].missing:
                 own[self.random.random(count) < _BLANK_SHARE / math.sqrt(len(rows))] = np.nan
             if domain := hint.get(attribute.name):
-                value, names = self.possible.pick(domain), self._categories.get(attribute.name, ())
+                value, names = self.possible.pick(domain), self.categories.get(attribute.name, ())
                 hinted = own[::2]
                 stray = distance_from(hinted, domain, names) > 0
                 if isinstance(value, float):
@@ -168,7 +198,7 @@ class TrialRows:
             return np.where(np.isnan(found), np.nan, found >= aims)
 
         pool = self.pools[index][~np.isnan(self.pools[index])]
-        scan = np.clip([*self.random.permutation(pool)[:_POINTS_SCANNED], *_FAR], whole.low, whole.high)
+        scan = np.clip([*self.random.permutation(pool)[:_POINTS_SCANNED], *FAR], whole.low, whole.high)
         scan = np.unique(scan)
         if len(scan) < 2:
             return starts
@@ -185,7 +215,7 @@ class TrialRows:
 
     def table(self, rows: Floats) -> Table:
         columns = (
-            Column(replace(each, categories=self._categories[each.name]), np.nan_to_num(values, nan=MISSING))
+            Column(replace(each, categories=self.categories[each.name]), np.nan_to_num(values, nan=MISSING))
             if each.kind == "category"
             else Column(each, values)
             for each, values in zip(self.inputs, rows, strict=True)
@@ -194,9 +224,6 @@ class TrialRows:
 
     def derive(self, rows: Floats) -> Floats:
         return self._values(self.table(rows)) if self._values else rows[:0]
-
-    def classes(self, subject: Hashable) -> tuple[str, ...]:
-        return self.rules.attribute_by_name[subject].categories if isinstance(subject, str) else ()
 
     def oddness(self, row: Floats) -> tuple[int, int, float]:
         """A sort key that prefers rows with fewer blanks, fewer negative numbers and shorter values."""
@@ -219,7 +246,7 @@ class TrialRows:
             if stage.traits.lists_classes
         }
         for subject, value in zip(self.derived, self.derive(row[:, None])[:, 0].tolist(), strict=True):
-            classes = self.classes(subject)
+            classes = self.possible.categories(subject)
             if math.isnan(value):
                 found[subject] = None
             elif subject not in lists:

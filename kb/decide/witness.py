@@ -76,7 +76,7 @@ class WitnessSearch(TrialRows):
         distance = np.zeros(rows.shape[1])
         for subject, values in zip(self.derived, self.derive(rows), strict=True):
             if domain := question.hint.get(subject):
-                distance += distance_from(values, domain, self.classes(subject))
+                distance += distance_from(values, domain, self.possible.categories(subject))
         return unmet, distance
 
     def _simplified(self, row: Floats) -> Floats:

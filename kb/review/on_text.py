@@ -2,18 +2,26 @@
 
 from collections.abc import Collection
 from functools import partial
+from typing import Literal
 
 from kb.decide.errors import confirm
 from kb.grammar.checks import Findings, check_rules
 from kb.grammar.checks.declared import Ranges
+from kb.grammar.checks.directions import Breach, Suspicion
 from kb.grammar.model import RuleSet
 
 
 def check_text(rules: RuleSet, ranges: Ranges | None = None, coded: Collection[str] = ()) -> Findings:
-    """As `check_rules`, with the engine to confirm cases and to run the examples."""
-    found = check_rules(rules, ranges, coded, partial(confirm, rules))
+    """As `check_rules`, with the engine to find cases and to run the examples."""
+    found = check_rules(rules, ranges, coded, partial(confirm, rules), partial(_seek, rules))
     if not rules.examples:
         return found
     from kb.decide.examples import failing_examples
 
     return Findings([*found, *failing_examples(rules)], found.notes)
+
+
+def _seek(rules: RuleSet, suspicion: Suspicion) -> Breach | Literal["sound", "unknown"]:
+    from kb.review.breaches import BreachSearch
+
+    return BreachSearch(rules, suspicion).run()

@@ -7,6 +7,7 @@ from hypothesis import strategies as st
 
 from kb.grammar.checks import check_rules
 from kb.grammar.parser import parse_rules
+from kb.review.on_text import check_text
 from support import reference
 from support.strategies import rows_for, rule_sets
 
@@ -23,7 +24,7 @@ END = "\notherwise bad"
 
 
 def check(text, ranges=None):
-    return check_rules(parse_rules(HEAD + text.replace("; ", "\n")), ranges)
+    return check_text(parse_rules(HEAD + text.replace("; ", "\n")), ranges)
 
 
 @pytest.mark.parametrize(
@@ -65,7 +66,7 @@ def check(text, ranges=None):
         ("if x is missing then bad; if x is known then bad; decide by vote; always bad", "unreached", "vote"),
         ("if income < 3 then good", "direction", "income"),
         ("decide by score; if debt = high then bad -1", "direction", "debt"),
-        ("decide by bounds around fair; if debt = mid then at least fair", "direction", "debt"),
+        ("decide by bounds around fair; if debt = mid then at least good", "direction", "debt"),
         ("decide by score; if income > 3 then good +1; if income > 5 then fair +3", "direction", "income"),
         ("decide by score; if income < 3 and c = b and x = 7 then good +1", "direction", "x = 7"),
         ("if x in (1, 5) then good", "two-values", "x in (1, 5)"),
@@ -96,6 +97,8 @@ def test_each_mistake_gives_one_warning(text, code, said):
         "decide by bounds around fair; if income >= 3 and debt <= mid then at least good",
         "if x > 1 then good; if x <= 1 or x is missing then bad",
         "define p = x > 1",
+        "decide by bounds around fair; if debt = mid then at least fair",
+        "decide by score; if income >= 5 then good -1" + END,
         "decide by score; if income > 3 fully at 9 then good +2; if income > 5 fully at 9 then good -1" + END,
         "if x in (1, 2) then good; if z in (1, 5, 9) then good; if z in (2, 7) then fair" + END,
         'attribute rate: text; if rate in ("5%", "*") then good' + END,
@@ -123,7 +126,7 @@ def test_an_undecided_case_comes_with_an_example(text, example):
 
 
 def declared(declaration, text, ranges=None):
-    return check_rules(parse_rules(f"target y: good, bad\nattribute x: {declaration}\n{text}"), ranges)
+    return check_text(parse_rules(f"target y: good, bad\nattribute x: {declaration}\n{text}"), ranges)
 
 
 @pytest.mark.parametrize(
@@ -287,7 +290,7 @@ def test_findings_equal_those_of_trying_every_row(seed):
 @pytest.mark.parametrize("points", [1, 2])
 def test_directions_read_a_fixed_expression_as_its_value(test, points):
     def reversals(test):
-        rules = f"if income >= 5 then good +1; if {test} then good -{points}"
+        rules = f"always good +0.5; if income >= 5 then good +1; if {test} then good -{points}"
         found = check(f"let cap = 5; decide by score; {rules}")
         return [each.message for each in found if each.code == "direction"]
 
@@ -296,5 +299,5 @@ def test_directions_read_a_fixed_expression_as_its_value(test, points):
 
 
 def test_a_reversal_is_shown_with_values_near_the_cut_off():
-    [problem] = check("decide by score; if income >= 5 then good -1" + END)
+    [problem] = check("decide by score; always good +0.5; if income >= 5 then good -1")
     assert "as income goes from 4 to 5" in problem.message
