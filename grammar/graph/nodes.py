@@ -1,7 +1,8 @@
 """The expression graph. Each node gives one number, or one truth value, for every row of a table.
 
 A number is a double, and NaN where it is missing. A truth value is never missing: a comparison with NaN is
-false. The methods of `Graph` define the operations, and a back end needs nothing else to run any rule file.
+false. The methods of `Graph` are the operations, and nothing else is needed to run any rule file. The engine
+has an instruction for each. For the exports, `simplify` and `composites` define them in a few primitive ones.
 """
 
 from __future__ import annotations
@@ -251,15 +252,21 @@ class Needs:
             if node.operation == "offer":
                 if node.setting in places:
                     uses[node] = 1
-                    operands = [node.operands[0], *(node.operands[1 + at] for at in places[node.setting])]
+                    operands = self.operands(node)
             elif node not in uses:
                 continue
             elif node.operation == "result":
                 start, place = node.setting
                 uses[start] = 1
-                has_key = start.operation != "first"
-                places[start] = sorted({*places[start], place, *([0] if has_key else [])})
+                key = [] if start.operation == "first" else [0]
+                places[start] = sorted({*places[start], place, *key})
             else:
                 operands = node.operands
             for operand in operands:
                 uses[operand] = uses.get(operand, 0) + 1
+
+    def operands(self, node: Node) -> Sequence[Operand]:
+        """The node's operands, without the values of an offer or a selection that nothing reads."""
+        if node.operation == "offer":
+            return [node.operands[0], *(node.operands[1 + at] for at in self.places[node.setting])]
+        return [node.operands[at] for at in self.places[node]] if node in self.places else node.operands

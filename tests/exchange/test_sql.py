@@ -229,6 +229,17 @@ def test_a_cell_that_sql_might_misread_fails_the_query(dialect, declaration, tes
         RUNNERS[dialect](to_sql(rules, dialect), numbered(x=[cell]))
 
 
+@pytest.mark.parametrize(
+    ("test", "cell"),
+    [("x > 1", "1,200"), ("similarity to (x = 1) >= 0.5", "1,200"), ('c contains "fi"', "ﬁ")],
+)
+def test_a_cell_is_checked_even_for_a_rule_that_no_row_reaches(dialect, test, cell):
+    rules = parse_rules(f"{HEAD}attribute c: text\nalways A\nif {test} then B")
+    check_sql(rules, numbered(x=["2", None], c=["fir", None]), dialect)
+    with pytest.raises(QUERY_ERRORS, match="kb cannot read the cell"):
+        RUNNERS[dialect](to_sql(rules, dialect), numbered(x=[cell], c=[cell]))
+
+
 def test_a_referred_row_keeps_its_scores(dialect):
     rules = parse_rules(
         "target t: A, B\nattribute x: number\ndecide by score\nif x > 0 then B +1\nchoose B if chance >= 0.9"
@@ -370,6 +381,6 @@ def test_reasons_of_a_long_list_are_refused_early_only_if_they_cannot_fit(monkey
     assert "reason_1" in to_sql(first_rules(180), reasons=1)
     with pytest.raises(NotExportable, match="the reasons of 201 rules in lists need at least 402 steps"):
         to_sql(first_rules(201), reasons=1)
-    monkeypatch.setattr("kb.exchange.sql.reasons.MAX_STEPS", math.inf)
+    monkeypatch.setattr("kb.exchange.sql.MAX_STEPS", math.inf)
     with pytest.raises(NotExportable, match="these rules need 4.. steps"):
         to_sql(first_rules(201), reasons=1)

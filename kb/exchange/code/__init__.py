@@ -3,15 +3,13 @@
 from collections.abc import Callable, Iterator, Sequence
 
 from kb.exchange.code.languages import JAVASCRIPT, PYTHON, Language
-from kb.exchange.code.layout import wrapped
-from kb.exchange.code.library import library
-from kb.exchange.code.printer import Printer
+from kb.exchange.code.printer import Printer, library
 from kb.exchange.errors import require_target
-from kb.exchange.outline import Passage, decision_operands, outline
-from kb.exchange.simplify import Simplified
+from kb.exchange.printing import Passage, decision_operands, outline
 from kb.grammar.graph.decisions import LoweredRules, lower_rules
 from kb.grammar.graph.nodes import Needs, Operand
 from kb.grammar.graph.refusals import refusals
+from kb.grammar.graph.simplify import Simplified
 from kb.grammar.graph.stages import OTHERWISE
 from kb.grammar.model import Attribute, RuleSet, Target
 from kb.record import OTHERWISE_LABEL, column_name
@@ -38,7 +36,7 @@ class _Program:
         self._rules, self._language, self._target = rules, language, require_target(rules, "a program")
         self._labels_of = labels_of
         self._lowered = lowered = lower_rules(rules)
-        sections, deciding = outline(rules, lowered), list(lowered.graph.nodes)
+        passages, deciding = outline(rules, lowered), list(lowered.graph.nodes)
         columns = [lowered.graph.column(each) for each in rules.used_attributes]
         grounds = [lowered.conditions.holds(each.test) for each in refusals(rules)]
         self._simple = simple = Simplified([*columns, *lowered.graph.nodes[len(deciding) :]])
@@ -49,7 +47,7 @@ class _Program:
         results = [*self._grounds, *map(simple.of, _results(lowered))]
         checking = Passage("check")
         own = {
-            node: checking if place < self._checks else sections[simple.origins[node]]
+            node: checking if place < self._checks else passages[simple.origins[node]]
             for place, node in enumerate(simple.graph.nodes)
         }
         self._printer = Printer(language, Needs(simple.graph, results), own)
@@ -86,7 +84,7 @@ class _Program:
         ]
         attributes = printer.table("attributes", declarations, always=True)
         values = printer.call("read", language.case, attributes, printer.table("unused", unused, always=True))
-        names = wrapped(language, list(map(printer.name_column, self._columns)), depth=1)
+        names = language.wrapped(list(map(printer.name_column, self._columns)), depth=1)
         printer.lines.append(language.constant.format(names, values))
         times = [each.name for each in rules.used_attributes if each.kind == "time"]
         if len(times) > 1:
@@ -97,7 +95,7 @@ class _Program:
     def _refuse(self) -> None:
         language, printer = self._language, self._printer
         for ground, truth in zip(refusals(self._rules), self._grounds, strict=True):
-            words = [ground.attribute.name, ground.fault, *[True] * ground.shows_value]
+            words = [ground.attribute.name, ground.fault, ground.shows_value]
             raising = printer.call("refuse", language.case, *map(language.literal, words))
             printer.lines.append(language.when.format(printer.code(truth), raising))
 
@@ -113,7 +111,7 @@ class _Program:
             "confidence": printer.call("figure", self._code(main.confidence)),
             "rule": language.choose.format(is_otherwise, language.text(OTHERWISE_LABEL), rule),
         }
-        scores = wrapped(language, list(map(self._code, main.scores)), depth=2)
+        scores = language.wrapped(list(map(self._code, main.scores)), depth=2)
         figures = {"scores": printer.call("scored", classes, scores)}
         if main.points:
             figures["points"] = printer.call("figure", self._code(main.points))
@@ -133,7 +131,7 @@ class _Program:
         texts = printer.table(f"{target.name} classes", target.classes)
         offers = [f"[{index}, {self._code(rows)}]" for index, rows in outcome.listed]
         single = printer.call("label", self._code(outcome.decision), texts)
-        return printer.call("joined", texts, wrapped(self._language, offers, depth=2), single)
+        return printer.call("joined", texts, self._language.wrapped(offers, depth=2), single)
 
     def _code(self, operand: Operand) -> str:
         return self._printer.code(self._simple.of(operand))
@@ -155,5 +153,5 @@ def _declaration(attribute: Attribute, feeds: Sequence[str]) -> dict[str, object
     else:
         words, values = MissingCodes.of(attribute, DEFAULTS)
         codes = [*values, *sorted(words - MISSING_NUMBERS)]
-    clauses = {"missing": codes, "unit": "%" * attribute.percent, "feeds": feeds}
+    clauses = {"missing": codes, "unit": "%" if attribute.percent else "", "feeds": feeds}
     return entry | {key: value for key, value in clauses.items() if value}

@@ -28,7 +28,7 @@ def read(case: Mapping[Any, Any], attributes: Sequence[Any], unused: Sequence[st
         raise CaseError(f"a case is a dict from attribute to value, not a `{type(case).__name__}`")
     cells = {str(key): value for key, value in dict(case).items()}
     names = [attribute["name"] for attribute in attributes]
-    values, doubts = [], []
+    values, misnamed = [], []
     for attribute in attributes:
         name = attribute["name"]
         key = name if name in cells else find_name(name, list(cells))
@@ -36,10 +36,12 @@ def read(case: Mapping[Any, Any], attributes: Sequence[Any], unused: Sequence[st
             for derived in attribute.get("feeds", ()):
                 if find_name(derived, list(cells)) is not None:
                     raise CaseError(f"`{derived}` is worked out by the rules, so give `{name}` in its place")
-            doubts += [(misnaming(own, cells[own], attribute, [*names, *unused]), own, name) for own in cells]
+            misnamed += [
+                (misnaming(own, cells[own], attribute, [*names, *unused]), own, name) for own in cells
+            ]
             key = None
         values.append(read_value(None if key is None else cells[key], attribute))
-    likeness, key, name = max(doubts, default=(-1, "", ""))
+    likeness, key, name = max(misnamed, default=(-1, "", ""))
     if likeness >= 0:
         raise CaseError(
             f"the rules have no attribute `{key}`; did you mean `{name}`? "
@@ -229,7 +231,7 @@ def fold(text: str) -> str:
     return squeeze(text).casefold()
 
 
-def refuse(case: Mapping[Any, Any], name: str, fault: str, shows_value: bool = False) -> None:
+def refuse(case: Mapping[Any, Any], name: str, fault: str, shows_value: bool) -> None:
     value = f"is `{cell_of(case, name)}`, " if shows_value else ""
     raise CaseError(f"the case is refused: `{name}` {value}{fault}")
 

@@ -3,22 +3,24 @@
 import builtins
 import keyword
 import math
-from collections.abc import Mapping
+import textwrap
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
 from kb.grammar.words import print_string
 
 _LARGEST_EXACT = 2**53
+_WIDTH = 110
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class Language:
-    """`sources` are the files in `kb.exchange` that hold the definitions which a program may need.
+    """`sources` are the packages and files that hold the definitions which a program may need.
 
     `opening` is all that stands before the body of `decide`, and `closing` takes its result's two parts.
     """
 
-    sources: tuple[str, ...]
+    sources: tuple[tuple[str, str], ...]
     reserved: frozenset[str]
     words: Mapping[str, str]
     opening: str
@@ -34,6 +36,8 @@ class Language:
     choose: str
     among: str
     when: str
+    function: str
+    summary: str
 
     def text(self, text: str) -> str:
         raise NotImplementedError
@@ -60,8 +64,34 @@ class Language:
             return self.integer(value)
         assert isinstance(value, float)
         if not math.isfinite(value):
-            return "-" * (value < 0) + self.words[repr(abs(value))]
+            return f"-{self.words['inf']}" if value < 0 else self.words[repr(abs(value))]
         return repr(float(value) + 0.0).removesuffix(".0")
+
+    def wrapped(self, items: Sequence[str], depth: int = 0, brackets: str = "[]") -> str:
+        """The items between brackets, on one line if they are short and otherwise on as few as hold them."""
+        if sum(len(item) + 2 for item in items) <= _WIDTH - 30:
+            return brackets[0] + ", ".join(items) + brackets[1]
+        margin, lines = self.indent * (depth + 1), [""]
+        for item in items:
+            if lines[-1] and (item[0] == "{" or len(f"{margin}{lines[-1]}{item},") > _WIDTH):
+                lines.append("")
+            lines[-1] += f"{item}, "
+        body = "".join(f"{margin}{line.rstrip(' ')}\n" for line in lines)
+        return f"{brackets[0]}\n{body}{self.indent * depth}{brackets[1]}"
+
+    def table(self, name: str, value: object) -> str:
+        """The statement that defines a constant of the whole file."""
+        if isinstance(value, Mapping):
+            pairs = [f"{self.key(key)}: {self.literal(own)}" for key, own in value.items()]
+            return self.constant.format(name, self.wrapped(pairs, brackets="{}"))
+        if isinstance(value, list | tuple):
+            return self.constant.format(name, self.wrapped(list(map(self.literal, value))))
+        return self.constant.format(name, self.literal(value))
+
+    def commented(self, text: str) -> list[str]:
+        """Rule text escapes every character that is not printable, so none of it can end the comment."""
+        lines = textwrap.wrap(text, _WIDTH - 8, subsequent_indent="    ", break_on_hyphens=False)
+        return [self.comment + line for line in lines]
 
 
 class _Python(Language):
@@ -83,13 +113,14 @@ class _JavaScript(Language):
 
 
 PYTHON = _Python(
-    sources=("operations.py", "code/cases.py"),
+    sources=(("kb.grammar.graph", "primitives.py"), ("kb.exchange.code", "cases.py")),
     reserved=frozenset(
         [*keyword.kwlist, *dir(builtins), "math", "re", "unicodedata", "date", "datetime", "time"]
     ),
     words={
         **{word: word for word in ("None", "True", "False", "and", "or", "==")},
         **{"not": "not ", "nan": "math.nan", "inf": "math.inf"},
+        **{"sqrt": "math.sqrt", "ln": "math.log", "exp": "math.exp"},
     },
     opening='''"""Rules exported by kb. `decide(case)` runs them, and needs only the standard library.
 
@@ -126,6 +157,8 @@ def decide(case, scores=False):
     choose="{1} if {0} else {2}",
     among="{0} in {1}",
     when="if {}:\n        {}",
+    function="def {name}({parameters}):\n{summary}{body}",
+    summary='    """{}"""\n',
 )
 
 _JAVASCRIPT_WORDS = """\
@@ -134,11 +167,14 @@ enum eval export extends false finally for function if implements import in inst
 null package private protected public return static super switch this throw true try typeof undefined var
 void while with yield"""
 JAVASCRIPT = _JavaScript(
-    sources=("code/runtime.mjs",),
+    sources=(("kb.exchange.code", "runtime.mjs"),),
     reserved=frozenset(_JAVASCRIPT_WORDS.split()),
     words={
         **{"None": "null", "True": "true", "False": "false", "and": "&&", "or": "||", "==": "==="},
         **{"not": "!", "nan": "NaN", "inf": "Infinity"},
+        **{name: f"Math.{name}" for name in ("abs", "floor", "sqrt", "exp")},
+        **{"ln": "Math.log", "minimum": "Math.min", "maximum": "Math.max"},
+        **{"at_least": "atLeast", "real_power": "realPower"},
     },
     opening="""\
 // Rules exported by kb. `decide(case)` runs them in a browser or in Node.js, and needs nothing else.
@@ -168,4 +204,6 @@ export function decide(input, { scores = false } = {}) {""",
     choose="{0} ? {1} : {2}",
     among="{1}.includes({0})",
     when="if ({}) {};",
+    function="{summary}function {name}({parameters}) {{\n{body}\n}}",
+    summary="/** {} */\n",
 )

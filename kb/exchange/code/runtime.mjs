@@ -1,5 +1,5 @@
-// What ../operations.py and cases.py define, in JavaScript. An exported file gets a copy of the definitions
-// that it uses, so each stands alone between two blank lines. The export supplies the constants in capitals.
+// What grammar/graph/primitives.py and cases.py define, in JavaScript. An exported file gets a copy of those that
+// it uses, so each stands alone between two blank lines. The export supplies the constants in capitals.
 
 
 /** Keeps the values of the first offer that applies, or else the defaults. */
@@ -57,90 +57,18 @@ const contains = (category, text) => category !== null && category.includes(text
 const same = (left, right) => left !== null && left === right;
 
 
-/** How far a soft test holds: a half at its centre, kept from 0 to 1, and 0 for a missing value. */
-function ramp(value, centre, slope) {
-  const degree = (value - centre) * slope + 0.5;
-  return degree > 0 ? Math.min(degree, 1) : 0;
+/** The nearest whole number. Halves go to even. */
+function rint(value) {
+  const whole = Math.round(value);
+  return whole - value === 0.5 && whole % 2 ? whole - 1 : whole;
 }
 
 
-/** Sums are rounded before they are compared, so that 0.1 + 0.2 ties with 0.3. Halves go to even. */
-function rounded(value, decimals = DECIMALS) {
-  const scale = Number(`1e${decimals}`);
-  const whole = Math.round(value * scale);
-  return (whole - value * scale === 0.5 && whole % 2 ? whole - 1 : whole) / scale;
-}
+/** The value, or the bound if the value is lower or missing. */
+const atLeast = (value, bound) => (value > bound ? value : bound);
 
 
-/** The short decimal that the value is but for rounding errors. What is not finite is missing. */
-function tidy(value, beside = 0) {
-  const size = Math.max(Math.abs(value), Math.abs(beside));
-  const short = size < TIDY_LIMITS[0] ? rounded(value) : rounded(value, 3);
-  if (size < TIDY_LIMITS[1] && Math.abs(short - value) <= size * TIDY_TOLERANCE) return short;
-  return Number.isFinite(value) ? value : NaN;
-}
-
-
-const floor = Math.floor;
-
-
-const divide = (left, right) => (right ? left / right : NaN);
-
-
-const minimum = Math.min;
-
-
-const maximum = Math.max;
-
-
-const odds = (logit) => Math.exp(logit > LEAST_EXPONENT ? logit : LEAST_EXPONENT);
-
-
-/** The result, which is missing unless it and its operands are all finite. */
-const finite = (result, ...operands) => ([result, ...operands].every(Number.isFinite) ? result : NaN);
-
-
-const quotient = (left, right) => finite(left / right, left, right);
-
-
-const power = (base, exponent) => finite(base ** exponent, base, exponent);
-
-
-const smaller = (left, right) => finite(Math.min(left, right), left, right);
-
-
-const larger = (left, right) => finite(Math.max(left, right), left, right);
-
-
-const absolute = (value) => finite(Math.abs(value));
-
-
-const sqrt = (value) => finite(Math.sqrt(value));
-
-
-const ln = (value) => finite(Math.log(value));
-
-
-const exp = (value) => finite(Math.exp(value), value);
-
-
-const apart = (value, centre) => Math.abs(value - centre);
-
-
-/** How like the centre a value is, from 1 down. A missing value gives what rounds to 0. */
-function gaussian(value, centre, sigma) {
-  const deviations = (value - centre) * (1 / sigma);
-  return odds(deviations * deviations * -0.5);
-}
-
-
-/** The connection distance, from how many of `count` attributes agree and how many are known. */
-function distance(agreeing, known, count) {
-  const [unknown, opposed] = [count - known, known - agreeing];
-  const drift =
-    (unknown * unknown) / Math.max(agreeing + unknown, 1) + (opposed * opposed) / Math.max(unknown + opposed, 1);
-  return rounded((2 * (unknown + opposed) + drift) / count);
-}
+const realPower = (base, exponent) => (Number.isNaN(base) ? NaN : base ** exponent);
 
 
 /** How many reference rows are above this case in none of the columns. */
@@ -162,7 +90,7 @@ export class CaseError extends Error {
 function read(input, attributes, unused) {
   const cells = cellsOf(input);
   const names = attributes.map((attribute) => attribute.name);
-  let doubt = { likeness: -1 };
+  let likeliest = { likeness: -1 };
   const values = attributes.map((attribute) => {
     const { name } = attribute;
     const found = cells.has(name) ? name : findName(name, [...cells.keys()]);
@@ -174,14 +102,14 @@ function read(input, attributes, unused) {
     }
     for (const [key, value] of cells) {
       const likeness = misnaming(key, value, attribute, [...names, ...unused]);
-      if (likeness > doubt.likeness) doubt = { likeness, key, name };
+      if (likeness > likeliest.likeness) likeliest = { likeness, key, name };
     }
     return readValue(null, attribute);
   });
-  if (doubt.likeness >= 0) {
+  if (likeliest.likeness >= 0) {
     throw new CaseError(
-      `the rules have no attribute \`${doubt.key}\`; did you mean \`${doubt.name}\`? ` +
-        `If \`${doubt.name}\` is really missing, give it an empty value.`,
+      `the rules have no attribute \`${likeliest.key}\`; did you mean \`${likeliest.name}\`? ` +
+        `If \`${likeliest.name}\` is really missing, give it an empty value.`,
     );
   }
   return values;
@@ -384,7 +312,7 @@ const squeeze = (text) => normalised(trimText(text)).replace(/[\p{White_Space}\x
 const fold = (text) => lowered(squeeze(text));
 
 
-function refuse(input, name, fault, showsValue = false) {
+function refuse(input, name, fault, showsValue) {
   const value = showsValue ? `is \`${cellOf(input, name)}\`, ` : "";
   throw new CaseError(`the case is refused: \`${name}\` ${value}${fault}`);
 }

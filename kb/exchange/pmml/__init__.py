@@ -8,7 +8,6 @@ from collections.abc import Callable, Iterator, Sequence
 from xml.etree.ElementTree import Element
 
 from kb.exchange.errors import NotExportable, require_target
-from kb.exchange.outline import outline
 from kb.exchange.pmml.elements import (
     Constant,
     Fields,
@@ -20,12 +19,12 @@ from kb.exchange.pmml.elements import (
     typed,
     where_known,
 )
-from kb.exchange.pmml.expressions import FieldPrinter
-from kb.exchange.pmml.functions import definitions
+from kb.exchange.pmml.expressions import FieldPrinter, definitions
 from kb.exchange.pmml.inputs import data_field
-from kb.exchange.simplify import Simplified
+from kb.exchange.printing import outline
 from kb.grammar.graph.decisions import lower_rules
 from kb.grammar.graph.nodes import Needs, Operand
+from kb.grammar.graph.simplify import Simplified
 from kb.grammar.graph.stages import OTHERWISE, REFUSED
 from kb.grammar.model import RuleSet, Target
 from kb.record import OTHERWISE_LABEL, REFUSED_LABEL, column_name
@@ -60,7 +59,7 @@ class _Document:
         self._rules, self._target, self._labels_of = rules, rules.target, labels_of
         self._lowered = lowered = lower_rules(rules)
         columns = [lowered.graph.column(each) for each in rules.used_attributes]
-        main, sections = lowered.main, outline(rules, lowered)
+        main, passages = lowered.main, outline(rules, lowered)
         self._simple = simple = Simplified([*columns, *lowered.graph.nodes], has_zones=False)
         self._figures: dict[str, Operand] = {"confidence": main.confidence}
         self._figures |= {
@@ -78,7 +77,7 @@ class _Document:
         self._columns = list(map(simple.of, columns))
         results = map(simple.of, (main.rule, *self._figures.values(), *self._results.values()))
         needs = Needs(simple.graph, [*self._columns, *results])
-        origins = {node: sections[origin] for node, origin in simple.origins.items()}
+        origins = {node: passages[origin] for node, origin in simple.origins.items()}
         self._printer = FieldPrinter(needs, origins, self._fields, rules.used_attributes)
         for node in simple.graph.nodes:
             self._printer.visit(node)

@@ -13,6 +13,8 @@ from kb.wording import shown
 
 Constant = float | str
 Expression = Element | Constant
+PREFIX = "kb."
+"""It starts the name of each function that the document defines, and of each parameter."""
 _MAY_BE_UNDEFINED = frozenset({"+", "-", "*", "/", "pow"})
 _SPLIT_CONSTANT = re.compile('(<Constant dataType="string">)([^<]*[]&\n\U00010000-\U0010ffff][^<]*)')
 
@@ -27,6 +29,10 @@ def apply(function: str, *operands: Expression) -> Element:
     """Arithmetic passes on a missing operand, and `min`, `max` and `sum` skip it. Most others raise."""
     undefined = {"invalidValueTreatment": "asMissing"} if function in _MAY_BE_UNDEFINED else {}
     return element("Apply", *map(expression, operands), function=function, **undefined)
+
+
+def call(name: str, *operands: Expression) -> Element:
+    return apply(PREFIX + name, *operands)
 
 
 def choose(where: Expression, chosen: Expression, other: Expression = math.nan) -> Element:

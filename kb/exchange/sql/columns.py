@@ -3,17 +3,23 @@
 A cell that SQL cannot be sure to read as kb does makes the query fail.
 """
 
+from collections.abc import Mapping, Sequence
+from string import digits
 from typing import NamedTuple
 
 from kb.exchange.errors import NotExportable
-from kb.exchange.sql.categories import read_category
+from kb.exchange.spellings import SPACES, Meanings, Respelling, Spellings, for_parts, spell_of
 from kb.exchange.sql.dialects import SOURCE
 from kb.exchange.sql.query import FALSE, Query, case, choose
 from kb.grammar.graph.refusals import AMBIGUOUS_PERCENT
 from kb.grammar.model import Attribute, RuleSet
 from kb.grammar.times import DAY, HOUR, MINUTE
+from kb.grammar.words import trim
 from kb.tables.cells.spelling import MISSING_NUMBERS, group_by
 from kb.wording import all_shown
+
+_REPLACEMENTS_PER_STEP = 8
+"""SQLite's parser allows few nested calls."""
 
 
 class Columns(NamedTuple):
@@ -28,7 +34,7 @@ def read_columns(rules: RuleSet, query: Query) -> Columns:
     for alike in group_by((each.name for each in rules.used_attributes), str.lower).values():
         if len(alike) > 1 and dialect.ignores_case:
             raise NotExportable("SQL", f"this database cannot tell the columns {all_shown(alike)} apart")
-    readers = {"category": read_category, "number": _number, "date": _moment, "time": _moment}
+    readers = {"category": _category, "number": _number, "date": _moment, "time": _moment}
     sources = {each.name: f"{SOURCE}.{dialect.name(each.name)}" for each in rules.used_attributes}
     values = {
         each.name: readers[each.kind](sources[each.name], each, query) for each in rules.used_attributes
@@ -110,3 +116,111 @@ def _without_codes(column: str, attribute: Attribute, query: Query) -> str:
     if not codes:
         return column
     return query.follow(choose(f"{column} IN ({codes})", "NULL", column), attribute.name)
+
+
+# Categories. Nothing is left to the database's idea of case or spaces, which depends on its locale.
+
+
+def _category(source: str, attribute: Attribute, query: Query) -> str:
+    """The query's name for the cell as the rules spell its category."""
+    dialect, name, spellings = query.dialect, attribute.name, Spellings(attribute)
+
+    def looked_up(key: str, meanings: Meanings, otherwise: str) -> str:
+        found = {each: "NULL" if own is None else dialect.text(own) for each, own in meanings.items()}
+        return case([(dialect.text(each), own) for each, own in found.items()], key, otherwise)
+
+    cell = _text(source, name, query)
+    trimmed = query.follow(dialect.trimmed(cell, also=SPACES.strip(" ")), name)
+    squeezed = query.follow(_replaced(_without_spaces(trimmed, query), spellings.composing, query), name)
+    unsure = [_has_rare_character(squeezed, spellings.respelling, query)]
+    if spellings.values:  # The tables have no number such as `-07` or `1,0000`.
+        unsure.append(dialect.holds(f"substr({trimmed}, 1, 3)", ("+-", "0", digits)))
+        unsure.append(f"{trimmed} LIKE '%,0000%'")
+    unlisted = "NULL" if attribute.unlisted == "missing" else trimmed
+    found = choose(" OR ".join(unsure), dialect.unreadable(cell, dialect.text_type), unlisted)
+    value = _value(trimmed, name, query)
+    found = looked_up(value, spellings.values, found)
+    if spellings.typed:
+        is_typed = query.read(
+            f"{dialect.is_float} OR {dialect.is_decimal}".format(source), f"{name} is typed"
+        )
+        found = looked_up(case([(is_typed, value)]), spellings.typed, query.short(found))
+    key = _respelled(dialect.ascii_lower.format(squeezed), spellings.respelling, query)
+    found = looked_up(squeezed, spellings.squeezed, looked_up(key, spellings.folded, found))
+
+    branches = []
+    if padded := [each for each in spellings.known if each != trim(each)]:
+        branches.append((f"{cell} {dialect.among(padded)}", cell))
+    if spellings.known:
+        branches.append((f"{trimmed} {dialect.among(spellings.known)}", trimmed))
+    if missing := [each for each, own in spellings.exact.items() if own is None]:
+        branches.append((f"{trimmed} {dialect.among(missing)}", "NULL"))
+    return query.follow(case(branches, otherwise=found), name)
+
+
+def _text(source: str, name: str, query: Query) -> str:
+    """The cell as a file would spell it. Databases write the float 7 as `7.0`, and each has its exponents."""
+    dialect = query.dialect
+    text = f"CAST({source} AS {dialect.text_type}){dialect.bytewise}"
+    cell, is_float = query.read(text, name), query.read(dialect.is_float.format(source), f"{name} is float")
+    branches = [
+        (f"NOT {is_float}", cell),
+        (f"lower({cell}) LIKE '%e%'", dialect.unreadable(cell, dialect.text_type)),
+    ]
+    return query.follow(case(branches, otherwise=f"replace({cell} || ' ', '.0 ', '')"), name)
+
+
+def _value(cell: str, name: str, query: Query) -> str:
+    """The cell as `Spellings.values` takes it. A `numeric(18,6)` column gives `1.000000` for `1`."""
+    dialect = query.dialect
+    has_comma = f"{cell} LIKE '%,_%' AND {cell} NOT LIKE '%,___' AND {cell} NOT LIKE '%,0000%'"
+    is_decimal = f"{cell} LIKE '%._%' OR ({has_comma})"
+    shortest = dialect.trim_end.format(f"replace({cell}, ',', '.')", "'0'")
+    return query.follow(choose(is_decimal, f"{shortest} || '0'", dialect.ascii_lower.format(cell)), name)
+
+
+def spelled(column: str, attribute: Attribute, keeps_case: bool, parts: Sequence[str], query: Query) -> str:
+    """The category as kb spells it to look for these parts or, without any, to compare it with another."""
+    dialect, spell = query.dialect, spell_of(keeps_case, is_whole=not parts)
+    respelling = for_parts(spell, parts, narrows=True)
+    text = column if parts else _without_spaces(column, query)
+    text = _respelled(text if keeps_case else dialect.ascii_lower.format(text), respelling, query)
+    known = respelling.exceptions(attribute, spell).items()
+    branches = [(f"{column} = {dialect.text(each)}", dialect.text(own)) for each, own in known]
+    branches.append(
+        (_has_rare_character(column, respelling, query), dialect.unreadable(column, dialect.text_type))
+    )
+    return query.follow(case(branches, otherwise=text), f"{attribute.name} spelled")
+
+
+def _without_spaces(text: str, query: Query) -> str:
+    return _replaced(text, dict.fromkeys(SPACES, ""), query)
+
+
+def _respelled(text: str, respelling: Respelling, query: Query) -> str:
+    dialect = query.dialect
+    single = {old: new for old, new in respelling.replacements.items() if len(new) == 1}
+    if len(single) <= _REPLACEMENTS_PER_STEP:
+        single = {}
+    text = _replaced(
+        text, {old: new for old, new in respelling.replacements.items() if old not in single}, query
+    )
+    if not single:
+        return text
+    text = query.follow(text, "text")
+    tables = (dialect.text("".join(side)) for side in (single, single.values()))
+    return query.follow(
+        choose(dialect.beyond_ascii(text), dialect.translate.format(text, *tables), text), "text"
+    )
+
+
+def _replaced(text: str, replacements: Mapping[str, str], query: Query) -> str:
+    for count, (old, new) in enumerate(replacements.items()):
+        if count % _REPLACEMENTS_PER_STEP == 0 and "replace(" in text:
+            text = query.follow(text, "text")
+        text = f"replace({text}, {query.dialect.text(old)}, {query.dialect.text(new)})"
+    return text
+
+
+def _has_rare_character(text: str, respelling: Respelling, query: Query) -> str:
+    return " OR ".join(query.dialect.holds(text, pattern) for pattern in respelling.rare)

@@ -8,8 +8,7 @@ from itertools import groupby
 from string import ascii_lowercase, ascii_uppercase
 
 from kb.exchange.errors import NotExportable
-from kb.exchange.letters import Pattern, classes_of, escaped
-from kb.exchange.syntax import CLOCK, DECIMAL
+from kb.exchange.spellings import CLOCK, DECIMAL, Pattern, classes_of, escaped
 from kb.grammar.words import print_string
 
 SOURCE = "kb_source"

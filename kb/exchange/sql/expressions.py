@@ -1,69 +1,48 @@
-"""Prints an expression graph as SQL, with the engine's arithmetic in the engine's order.
+"""Prints a simplified graph as SQL, with the engine's arithmetic in the engine's order.
 
-A missing number is NULL. As a truth value, NULL acts as false.
+A missing number is NULL. As a truth value, NULL acts as false. A query cannot define functions, so a
+composite's definition is written out wherever it is used.
 """
 
 import math
 from collections import defaultdict
-from collections.abc import Sequence
 
-from kb.exchange.errors import NotExportable
-from kb.exchange.simplify import SELECTIONS
-from kb.exchange.sql.columns import Columns
+from kb.exchange.printing import ATOM, CHOICE, COMPARISON, INFIX, NOT, PRODUCT, SUM, Code
+from kb.exchange.sql.columns import Columns, spelled
 from kb.exchange.sql.query import FALSE, TRUE, Query, case, choose
-from kb.exchange.sql.texts import spelled
-from kb.grammar.graph.nodes import (
-    LEAST_EXPONENT,
-    TIDY_LIMITS,
-    TIDY_TOLERANCE,
-    TRUTH_OPERATIONS,
-    Graph,
-    Needs,
-    Node,
-    Operand,
-)
-from kb.grammar.model import DECIMALS, Attribute, Reference
+from kb.grammar.graph.composites import COMPARISONS, definition
+from kb.grammar.graph.nodes import Needs, Node, Operand
+from kb.grammar.graph.simplify import SELECTIONS, TEXT_TESTS, TRUTHS, Simplified, concept_key
 
 _INFINITY = 1e305
 """Stands for infinity, which not every database can write. NULL cannot: only some skip it in `least`."""
-_FURTHEST_DEVIATION = math.sqrt(-2 * LEAST_EXPONENT)
 _LARGEST_EXPONENT = 709
 """The greatest whole x for which exp(x) is finite."""
 _LARGEST_DOUBLE = 1.797e308
 _LONGEST_REPEATED = 100
 """A truth value this short is written out at each use, which saves a column."""
+_REPEATED_STEPS = frozenset({"+", "-", "abs", "maximum"})
+"""So are these steps of a definition."""
 _REFERENCE_TABLE = "kb_reference"
-_OPERATORS = {"add": "+", "multiply": "*", "both": "AND", "either": "OR"}
+_CHAINS = {"+": "+", "-": "+", "*": "*", "and": "AND", "or": "OR", "minimum": "least", "maximum": "greatest"}
+"""The operations that take a list of terms. Those with the same entry can share one."""
 
 
-def print_graph(graph: Graph, results: Sequence[Operand], columns: Columns, query: Query) -> list[str]:
-    """An expression for each result."""
-    printer = _Printer(Needs(graph, results), columns, query)
-    for node in graph.nodes:
-        printer.visit(node)
-    return [(printer.truth if isinstance(each, bool) else printer.number)(each) for each in results]
+class SqlPrinter:
+    """A node that is read again becomes a named column, and so does a whole operation whose text is long."""
 
-
-def _attribute(column: Operand) -> Attribute:
-    assert isinstance(column, Node) and isinstance(column.setting, Attribute)
-    return column.setting
-
-
-class _Printer:
-    """The method `_OPERATION` gives a node's text. A node that is read again becomes a named column."""
-
-    def __init__(self, needs: Needs, columns: Columns, query: Query) -> None:
-        self._needs, self._query = needs, query
+    def __init__(self, simple: Simplified, needs: Needs, columns: Columns, query: Query) -> None:
+        self._simple, self._needs, self._query = simple, needs, query
         self._columns, self._zones = columns
-        self._parts: dict[tuple[str, bool], list[str]] = defaultdict(list)
+        self._parts: dict[tuple[Operand, object], list[str]] = defaultdict(list)
         for node in needs.uses:
-            if isinstance(node, Node) and node.operation == "containing":
-                test = node.setting
-                self._parts[test.attribute, test.keeps_case].append(test.spelled(test.text))
-        self._spellings: dict[tuple[str, bool, bool], str] = {}
-        self._zero, self._one = query.number(0), query.number(1)
-        self._texts: dict[Node, str] = {}
-        self._chains: dict[Node, list[str]] = {}
+            if isinstance(node, Node) and node.operation in TEXT_TESTS.values():
+                (text,) = node.operands
+                assert isinstance(text, Node)
+                self._parts[text.operands[0], text.setting].append(node.setting)
+        self._spellings: dict[tuple[Operand, object], str] = {}
+        self._codes: dict[Operand, Code] = {}
+        self._chains: dict[Operand, list[str]] = {}
         self._offers: dict[Node, list[list[str]]] = defaultdict(list)
         self._selected: dict[Node, dict[int, str]] = {}
 
@@ -72,272 +51,214 @@ class _Printer:
             return
         if node.operation == "offer":
             self._offer(node)
-        elif node.operation in (*_OPERATORS, "minimum", "maximum"):
-            self._extend_chain(node)
+        elif node.operation in _CHAINS and not _negated_among(node):
+            # `a + b + c` is gathered as one list, so that the query can lay out a long one in pieces.
+            left = node.operands[0]
+            is_running = isinstance(left, Node) and _CHAINS.get(left.operation) == _CHAINS[node.operation]
+            earlier = self._chains.pop(left, []) if is_running and self._needs.uses[left] == 1 else []
+            self._chains[node] = self._terms(node, earlier)
         else:
-            self._keep(node, getattr(self, f"_{node.operation}")(node))
+            self._keep(node, self._expression(node))
 
-    def number(self, operand: Operand) -> str:
+    def text(self, operand: Operand, binding: int = CHOICE) -> str:
+        """The operand's text, in brackets unless it binds at least this tightly."""
         if isinstance(operand, Node):
-            return self._text(operand)
+            if operand in self._chains:
+                self._keep(operand, self._chain(operand, self._chains.pop(operand)))
+            return self._codes[operand].within(binding)
+        if isinstance(operand, bool):
+            return TRUE if operand else FALSE
         if math.isnan(operand):
             return f"CAST(NULL AS {self._query.dialect.double_type})"
         return self._query.number(math.copysign(_INFINITY, operand) if math.isinf(operand) else operand)
 
-    def truth(self, operand: Operand) -> str:
-        return self._text(operand) if isinstance(operand, Node) else TRUE if operand else FALSE
+    def _keep(self, node: Node, code: Code) -> None:
+        is_short_truth = node.operation in TRUTHS and len(code.text) <= _LONGEST_REPEATED
+        text = code.text
+        if self._needs.uses[node] > 1 and not is_short_truth:
+            text = self._query.let(text, node.name)
+        elif self._simple.is_whole(node):
+            text = self._query.short(text)
+        self._codes[node] = code if text == code.text else Code(text)
 
-    def _keep(self, node: Node, text: str) -> None:
-        is_short_truth = node.operation in TRUTH_OPERATIONS and len(text) <= _LONGEST_REPEATED
-        is_shared = self._needs.uses[node] > 1 and not is_short_truth
-        self._texts[node] = self._query.let(text, node.name) if is_shared else self._query.short(text)
-
-    def _text(self, node: Node) -> str:
-        if node in self._chains:
-            terms, query = self._chains.pop(node), self._query
-            if node.operation in _OPERATORS:
-                self._keep(node, query.chain(_OPERATORS[node.operation], terms))
-            else:
-                self._keep(node, (query.least if node.operation == "minimum" else query.greatest)(*terms))
-        return self._texts[node]
-
-    def _extend_chain(self, node: Node) -> None:
-        """Gathers `a + b + c` as one list, so that the query can lay out a long one in pieces."""
-        left, right = node.operands[:2]
-        read = self.truth if node.operation in TRUTH_OPERATIONS else self.number
-        if left in self._chains and left.operation == node.operation and self._needs.uses[left] == 1:
-            terms = self._chains.pop(left)
-        else:
-            terms = [] if node.operation == "add" and left == 0 else [read(left)]
-        term = read(right)
-        if node.operation == "add":
-            factor = self.number(node.setting)
-            term = factor if right == 1 else term if node.setting == 1 else f"{term} * {factor}"
-            term = choose(self.truth(node.operands[2]), term, self._zero)
+    def _terms(self, node: Node, earlier: list[str]) -> list[str]:
+        """Sums and products keep their brackets, since the order changes how they round."""
+        (left, right), binding = node.operands, INFIX.get(node.operation, CHOICE)
+        terms = earlier or [self.text(left, binding)]
+        term = self.text(right, binding + 1)
+        if node.operation == "-":
+            term = term[1:] if term[0] == "-" else f"-{term}"
         terms.append(term)
-        self._chains[node] = terms
+        return terms
 
-    # Numbers
+    def _chain(self, node: Node, terms: list[str]) -> Code:
+        if node.operation in INFIX:
+            return Code(self._query.chain(_CHAINS[node.operation], terms), INFIX[node.operation])
+        return Code(self._query.call(getattr(self._query.dialect, _CHAINS[node.operation]), terms))
 
-    def _column(self, node: Node) -> str:
-        return self._columns[node.setting.name]
+    def _expression(self, node: Node) -> Code:
+        """The operations that are written with an operator."""
+        operation, text, first = node.operation, self.text, node.operands[0] if node.operands else math.nan
+        if operation in _CHAINS:
+            among = _negated_among(node)
+            return self._among(among, "<>", "NOT IN") if among else self._chain(node, self._terms(node, []))
+        if operation in COMPARISONS or operation == "same":
+            sign = " = " if operation in ("==", "same") else f" {operation} "
+            return Code(sign.join(text(each, SUM) for each in node.operands), COMPARISON)
+        match operation:
+            case "/":
+                return Code(f"{text(first, PRODUCT)} / {text(node.operands[1], ATOM)}", PRODUCT)
+            case "divide":
+                return Code(f"{text(first, PRODUCT)} / nullif({text(node.operands[1])}, 0)", PRODUCT)
+            case "among":
+                return self._among(node, "=", "IN")
+            case "begins" | "ends" | "contains":
+                return Code(self._has_text(operation, text(first), node.setting), COMPARISON)
+            case "missing":
+                return Code(f"{text(first, SUM)} IS NULL", COMPARISON)
+            case "not" if isinstance(first, Node) and first.operation == "missing":
+                return Code(f"{text(first.operands[0], SUM)} IS NOT NULL", COMPARISON)
+            case "not":
+                return Code(f"NOT coalesce({text(first)}, {FALSE})", NOT)
+        return Code(atom) if (atom := self._atom(node, first)) else self._composite(node)
 
-    def _zone(self, node: Node) -> str:
-        return self._zones[_attribute(node.operands[0]).name]
+    def _atom(self, node: Node, first: Operand) -> str | None:
+        """The other primitives, and the composites that SQL has a shorter or a safer way to write."""
+        query, text = self._query, self.text
+        match node.operation:
+            case "column":
+                return self._columns[node.setting.name]
+            case "zone":
+                return self._zones[node.setting]
+            case "negative":
+                return f"(-{text(first, ATOM)})"
+            case "abs" | "floor" | "sqrt" | "ln" | "exp":
+                return f"{node.operation}({text(first)})"
+            case "rint":
+                return query.dialect.nearest_integer.format(text(first, SUM))
+            case "at_least":
+                bound = text(node.operands[1])
+                return f"{query.dialect.greatest}(coalesce({text(first)}, {bound}), {bound})"
+            case "choose":
+                return choose(*map(text, node.operands))
+            case "lookup":
+                entries = [(index, text(value)) for index, value in enumerate(node.setting) if value == value]
+                return case(entries, of=text(first))
+            case "square":
+                return f"power({text(first)}, 2)"
+            case "finite":
+                if not isinstance(first, Node):
+                    return text(first if math.isfinite(first) else math.nan)
+                name = query.follow(text(first), "part")
+                return f"CASE WHEN abs({name}) <= {text(_LARGEST_DOUBLE)} THEN {name} END"
+            case "exponential":  # Some databases raise an error on underflow.
+                value = query.follow(text(self._made("finite", first)), "operand")
+                power = f"exp({case([(f'abs({value}) < {_LARGEST_EXPONENT}', value)])})"
+                return choose(f"{value} <= -{_LARGEST_EXPONENT}", text(0.0), power)
+            case "real_power":
+                return self._real_power(*(query.follow(text(each), "operand") for each in node.operands))
+            case "spelled":
+                return self._spelled(node)
+            case "rank":
+                return self._rank(node)
+            case "result":
+                return self._result(node)
+        return None
 
-    def _divide(self, node: Node) -> str:
-        left, right = map(self.number, node.operands)
-        return f"({left} / {f'nullif({right}, 0)' if isinstance(node.operands[1], Node) else right})"
+    def _composite(self, node: Node) -> Code:
+        """Writes out the definition. What it reads twice gets a column."""
+        (parameters, graph, uses, _), query = definition(node.operation), self._query
+        actual: dict[Operand, Operand] = dict(zip(parameters, node.operands, strict=True))
+        # A distance's counts read only the table, so unless they wait, every rule's would be in one step.
+        place = query.let if node.operation == "distance" else query.follow
+        for parameter in parameters:
+            if uses[parameter] > 1 and isinstance(operand := actual[parameter], Node):
+                self._codes[operand] = Code(place(self.text(operand), node.name or parameter.name))
+        named = [step for step in graph.nodes if uses[step] > 1 and step.operation not in _REPEATED_STEPS]
+        for step in graph.nodes:
+            operands = (actual.get(each, each) for each in step.operands)
+            actual[step] = made = self._made(step.operation, *operands)
+            # A column for the result spares later steps from passing on those that it was made from.
+            if step in named or (named and step is graph.nodes[-1]):
+                self._codes[made] = Code(query.follow(self.text(made), step.name or node.name))
+        return [self._codes.pop(actual[step]) for step in graph.nodes][-1]
 
-    def _exp(self, node: Node) -> str:
-        return f"exp({self._query.greatest(self.number(node.operands[0]), self.number(LEAST_EXPONENT))})"
+    def _made(self, operation: str, *operands: Operand) -> Node:
+        """A node that is no part of the graph, with its text."""
+        node = Node(operation, operands)
+        self._codes[node] = self._expression(node)
+        return node
 
-    def _rounded(self, node: Node) -> str:
-        if node.setting > TIDY_LIMITS[0]:
-            limit = f"SQL rounds exactly only up to {TIDY_LIMITS[0]:,.0f}"
-            raise NotExportable("SQL", f"the {node.name} can reach {node.setting:g}, and {limit}")
-        return self._query.rounded(self.number(node.operands[0]))
-
-    def _choose(self, node: Node) -> str:
-        return choose(self.truth(node.operands[0]), *map(self.number, node.operands[1:]))
-
-    def _function(self, node: Node) -> str:
-        """Databases raise an error outside a function's domain, so there its argument is made NULL."""
-        query, number = self._query, self.number
-        a, *rest = (query.follow(self._finite(operand), "operand") for operand in node.operands)
-        b = rest[0] if rest else ""
-        match node.setting:
-            case "quotient":
-                return f"({a} / nullif({b}, 0))"
-            case "min" | "max":
-                extreme = query.least if node.setting == "min" else query.greatest
-                return case([(f"{a} IS NOT NULL AND {b} IS NOT NULL", extreme(a, b))])
-            case "power":
-                size = query.follow(f"{b} * ln(nullif(abs({a}), 0))", "log of power")
-                is_real = f"({a} > 0 OR {b} = floor({b})) AND abs({size}) < {_LARGEST_EXPONENT}"
-                base = case([(f"({is_real}) OR ({a} = 0 AND {b} >= 0)", a)])
-                underflows = f"{size} <= -{_LARGEST_EXPONENT} AND ({a} > 0 OR {b} = floor({b}))"
-                return choose(underflows, self._zero, f"power({base}, {b})")
-            case "exp":
-                power = f"exp({case([(f'abs({a}) < {_LARGEST_EXPONENT}', a)])})"
-                return choose(f"{a} <= {number(-_LARGEST_EXPONENT)}", self._zero, power)
-            case "abs":
-                return f"abs({a})"
-        return f"{node.setting}({case([(f'{a} > 0' if node.setting == 'ln' else f'{a} >= 0', a)])})"
-
-    def _finite(self, operand: Operand) -> str:
-        text = self.number(operand)
-        if not isinstance(operand, Node) or operand.operation == "tidy":
-            return text
-        name = self._query.follow(text, "part")
-        return case([(f"abs({name}) <= {self.number(_LARGEST_DOUBLE)}", name)])
-
-    def _tidy(self, node: Node) -> str:
-        query = self._query
-        value = query.follow(self._finite(node.operands[0]), node.name)
-        size = query.greatest(f"abs({value})", *(f"abs({self.number(each)})" for each in node.operands[1:]))
-        scales = zip(TIDY_LIMITS, (DECIMALS, 3), strict=True)
-        rounded = [
-            (f"{size} < {self.number(limit)}", query.rounded(value, places)) for limit, places in scales
-        ]
-        short = query.follow(case(rounded), "short")
-        return choose(f"abs({short} - {value}) / {self.number(TIDY_TOLERANCE)} <= {size}", short, value)
-
-    def _floor(self, node: Node) -> str:
-        return f"floor({self.number(node.operands[0])})"
-
-    def _ramps(self, node: Node) -> str:
-        query, degrees = self._query, []
-        for values, centre, slope, blanks, stand_in in node.setting:
-            degree = self._one
-            if slope:
-                line = (
-                    f"{self._minus(self.number(values), centre)} * {self.number(slope)} + {self.number(0.5)}"
-                )
-                degree = query.least(query.greatest(f"coalesce({line}, {self._zero})", self._zero), self._one)
-            degrees.append(choose(self.truth(blanks), self.number(stand_in), degree) if blanks else degree)
-        return query.chain("*", degrees)
-
-    def _lookup(self, node: Node) -> str:
-        first, table = node.setting
-        entries = [(index, self.number(value)) for index, value in enumerate(table, first) if value == value]
-        return case(entries, of=self.number(node.operands[0])) if entries else self.number(math.nan)
-
-    def _similarity(self, node: Node) -> str:
-        (centre, sigmas), query = node.setting, self._query
-        terms, furthest = [], self.number(_FURTHEST_DEVIATION)
-        for name, value in centre:
-            if isinstance(value, str):
-                terms.append(self._count([self._agrees(name, value, 0)]))
-            else:
-                scaled = f"abs{self._minus(self._columns[name], value)} * {self.number(1 / sigmas[name])}"
-                deviation = query.least(f"coalesce({scaled}, {furthest})", furthest)
-                terms.append(f"exp(power({deviation}, 2) * {self.number(-0.5)})")
-        return query.rounded(f"{query.chain('+', terms)} / {self.number(len(centre))}")
-
-    def _distance(self, node: Node) -> str:
-        (centre, reaches), query = node.setting, self._query
-        size = self.number(len(reaches))
-        agreeing = query.let(
-            self._count([self._agrees(name, at, reaches[name]) for name, at in centre]), "agreeing"
-        )
-        known = query.let(self._count([f"{self._columns[name]} IS NOT NULL" for name, _ in centre]), "known")
-        missing, opposed = f"({size} - {known})", f"({known} - {agreeing})"
-        drift = (
-            f"{missing} * {missing} / {query.greatest(f'{agreeing} + {missing}', self._one)} + "
-            f"{opposed} * {opposed} / {query.greatest(f'{missing} + {opposed}', self._one)}"
-        )
-        return query.rounded(f"(2 * ({missing} + {opposed}) + ({drift})) / {size}")
+    def _real_power(self, base: str, exponent: str) -> str:
+        """Databases raise an error outside the function's domain, so there its base is made NULL."""
+        size = self._query.follow(f"{exponent} * ln(nullif(abs({base}), 0))", "log of power")
+        is_real = f"({base} > 0 OR {exponent} = floor({exponent}))"
+        is_finite = f"({is_real} AND abs({size}) < {_LARGEST_EXPONENT}) OR ({base} = 0 AND {exponent} >= 0)"
+        power = f"power({case([(is_finite, base)])}, {exponent})"
+        return choose(f"{size} <= -{_LARGEST_EXPONENT} AND {is_real}", self.text(0.0), power)
 
     def _rank(self, node: Node) -> str:
-        concepts, reference = node.setting
-        if not reference.rows:
-            return self._zero
-        self._list_reference_rows(reference)
-        below = []
-        for concept in concepts:
-            own, other = self._columns[concept.attribute], f"c{reference.attributes.index(concept.attribute)}"
-            if concept.order == "nearest":
-                order = f"abs{self._minus(other, concept.centre)} >= abs{self._minus(own, concept.centre)}"
-            else:
-                order = f"{other} {'<=' if concept.order == 'highest' else '>='} {own}"
-            below.append(f"coalesce({order}, {own} IS NOT NULL)")
-        return self._query.let(
-            f"(SELECT count(*) FROM {_REFERENCE_TABLE} WHERE {' AND '.join(below)})", "below"
-        )
-
-    def _list_reference_rows(self, reference: Reference) -> None:
+        reference, below = node.setting.reference, []
         if not self._query.tables:
             rows = ",\n  ".join(
-                f"({', '.join(self.number(math.nan if value is None else value) for value in row.values)})"
+                f"({', '.join(self.text(math.nan if value is None else value) for value in row.values)})"
                 for row in reference.rows
             )
             names = ", ".join(f"c{index}" for index in range(len(reference.attributes)))
             self._query.tables.append(f"{_REFERENCE_TABLE}({names}) AS (VALUES\n  {rows}\n)")
+        for concept, own in zip(node.setting.concepts, node.operands, strict=True):
+            self._codes[cell := Node("column", ())] = Code(
+                f"c{reference.attributes.index(concept.attribute)}"
+            )
+            other = concept_key(concept, cell, self._made)
+            sides = other, own
+            if isinstance(own, Node) and isinstance(other, Node) and own.operation == "negative":
+                sides = own.operands[0], other.operands[0]  # This saves work for every reference row.
+            order = self.text(self._made("<=", *sides))
+            below.append(f"coalesce({order}, {self._columns[concept.attribute]} IS NOT NULL)")
+        count = f"(SELECT count(*) FROM {_REFERENCE_TABLE} WHERE {' AND '.join(below)})"
+        return self._query.let(f"CAST({count} AS {self._query.dialect.double_type})", "below")
 
-    def _minus(self, expression: str, number: float) -> str:
-        return f"({expression} {'-' if number >= 0 else '+'} {self.number(abs(number))})"
+    # Texts
 
-    def _count(self, conditions: Sequence[str]) -> str:
-        return self._query.chain(
-            "+", [choose(each, self._one, self._zero) for each in conditions] or [self._zero]
-        )
+    def _among(self, node: Node, is_one: str, is_any: str) -> Code:
+        texts = ", ".join(map(self._query.dialect.text, node.setting))
+        test = f"{is_one} {texts}" if len(node.setting) == 1 else f"{is_any} ({texts})"
+        return Code(f"{self.text(node.operands[0])} {test}", COMPARISON)
 
-    def _agrees(self, name: str, value: float | str, reach: float) -> str:
-        if isinstance(value, str):
-            return f"{self._columns[name]} = {self._query.dialect.text(value)}"
-        return f"abs{self._minus(self._columns[name], value)} <= {self.number(reach)}"
-
-    # Truth values
-
-    def _within(self, node: Node) -> str:
-        where, *values = node.operands
-        tests = [
-            f"{self.number(value)} {operator} {self.number(bound)}"
-            for value, (operator, bound) in zip(values, node.setting, strict=True)
-        ]
-        return self._query.chain("AND", tests if where is True else [self.truth(where), *tests])
-
-    def _compare(self, node: Node) -> str:
-        return f" {node.setting} ".join(map(self.number, node.operands))
-
-    def _among(self, node: Node) -> str:
-        (categories, negated), column = node.setting, self.number(node.operands[0])
-        texts = [self._query.dialect.text(category) for category in categories]
-        if not texts:
-            return f"{column} IS NOT NULL" if negated else FALSE
-        if len(texts) == 1:
-            return f"{column} {'<>' if negated else '='} {texts[0]}"
-        return f"{column} {'NOT ' * negated}IN ({', '.join(texts)})"
-
-    def _containing(self, node: Node) -> str:
-        test = node.setting
-        column, part = self._spelled(node.operands[0], test.keeps_case, False), test.spelled(test.text)
+    def _has_text(self, operation: str, column: str, part: str) -> str:
         text, size = self._query.dialect.text(part), len(part)
-        end = f"substr({column}, {self._query.greatest(f'length({column}) - {size - 1}', '1')})"
-        found = {
-            "starts with": f"substr({column}, 1, {size}) = {text}",
-            "ends with": f"{end} = {text}",
-            "contains": f"replace({column}, {text}, '') <> {column}" if size else f"{column} = {column}",
-        }[test.place]
-        return f"NOT ({found})" if test.negated else found
+        if operation == "begins":
+            return f"substr({column}, 1, {size}) = {text}"
+        if operation == "ends":
+            return (
+                f"substr({column}, {self._query.dialect.greatest}(length({column}) - {size - 1}, 1)) = {text}"
+            )
+        return f"replace({column}, {text}, '') <> {column}" if size else f"{column} = {column}"
 
-    def _same(self, node: Node) -> str:
-        negated, keeps_case = node.setting
-        sides = (self._spelled(each, keeps_case, True) for each in node.operands)
-        return f" {'<>' if negated else '='} ".join(sides)
-
-    def _spelled(self, column: Operand, keeps_case: bool, is_whole: bool) -> str:
-        attribute = _attribute(column)
-        if (key := (attribute.name, keeps_case, is_whole)) not in self._spellings:
-            parts = [] if is_whole else self._parts[attribute.name, keeps_case]
-            self._spellings[key] = spelled(self.number(column), attribute, keeps_case, parts, self._query)
+    def _spelled(self, node: Node) -> str:
+        (column,), (keeps_case, _) = node.operands, node.setting
+        assert isinstance(column, Node)
+        if (key := (column, node.setting)) not in self._spellings:
+            text = self.text(column)
+            self._spellings[key] = spelled(text, column.setting, keeps_case, self._parts[key], self._query)
         return self._spellings[key]
-
-    def _without(self, node: Node) -> str:
-        rows, unwanted = map(self.truth, node.operands)
-        return f"({rows} AND NOT coalesce({unwanted}, {FALSE}))"
-
-    def _missing(self, node: Node) -> str:
-        return f"({self.number(node.operands[0])}) IS {'NOT ' * node.setting}NULL"
 
     # Selections
 
     def _offer(self, node: Node) -> None:
         """Notes the offer's test and its wanted values. With a key, the test is the key where it applies."""
-        start, (where, *values) = node.setting, node.operands
-        test, texts = self.truth(where), [self.number(values[place]) for place in self._needs.places[start]]
+        start, (test, *texts) = node.setting, map(self.text, self._needs.operands(node))
         if start.operation != "first":
             test = self._query.let(
-                choose(test, texts.pop(0), self.number(start.operands[0])), f"{start.name} key"
+                choose(test, texts.pop(0), self.text(start.operands[0])), f"{start.name} key"
             )
         self._offers[start].append([test, *texts])
 
     def _result(self, node: Node) -> str:
         start, place = node.setting
         if start not in self._selected:
-            places = self._needs.places[start]
-            defaults = [self.number(start.operands[own]) for own in places]
+            places, defaults = self._needs.places[start], list(map(self.text, self._needs.operands(start)))
             select = self._first if start.operation == "first" else self._best
             self._selected[start] = dict(zip(places, select(start, defaults), strict=True))
         return self._selected[start][place]
@@ -359,12 +280,20 @@ class _Printer:
     def _best(self, start: Node, best: list[str]) -> list[str]:
         """Each piece of the offers competes with the best before it, which is listed first to win a tie."""
         query, offers = self._query, self._offers.pop(start, [])
-        extreme = query.least if start.operation == "least" else query.greatest
+        extreme = getattr(query.dialect, start.operation)
         for piece in query.pieces([offer[0] for offer in offers]):
             keys, *payloads = zip(best, *offers[piece], strict=True)
-            key = query.follow(extreme(*keys), f"{start.name} key")
+            key = query.follow(query.call(extreme, keys), f"{start.name} key")
             best = [
                 key,
                 *(query.follow(case(zip(keys, own, strict=True), key), start.name) for own in payloads),
             ]
         return best
+
+
+def _negated_among(node: Node) -> Node | None:
+    """The `among`, if the node says that a category is known and none of those. That is one test in SQL."""
+    match node.operation, *node.operands:
+        case "and", Node("not", (Node("missing", known),)), Node("not", (Node("among", tested) as among,)):
+            return among if known == tested else None
+    return None

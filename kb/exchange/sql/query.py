@@ -10,7 +10,6 @@ from dataclasses import dataclass
 
 from kb.exchange.errors import NotExportable
 from kb.exchange.sql.dialects import SOURCE, Dialect
-from kb.grammar.model import DECIMALS
 
 MAX_COLUMNS = 1_600
 MAX_STEPS = 400
@@ -66,22 +65,12 @@ class Query:
         """The expression, or a name for it if it is long."""
         return self.let(expression, "part") if len(expression) > _LONGEST_INLINE else expression
 
-    def rounded(self, expression: str, decimals: int = DECIMALS) -> str:
-        scale = f"1e{decimals}"
-        return self.dialect.nearest_integer.format(f"({expression}) * {scale}") + f" / {scale}"
-
-    def least(self, *terms: str) -> str:
-        return self.call(self.dialect.least, terms)
-
-    def greatest(self, *terms: str) -> str:
-        return self.call(self.dialect.greatest, terms)
-
     def call(self, function: str, terms: Sequence[str]) -> str:
         return self._fold(terms, lambda piece: f"{function}({', '.join(piece)})")
 
     def chain(self, operator: str, terms: Sequence[str]) -> str:
         """Left to right, as the engine adds and multiplies."""
-        return self._fold(terms, lambda piece: f"({f' {operator} '.join(piece)})")
+        return self._fold(terms, _sum if operator == "+" else f" {operator} ".join)
 
     def pieces(self, terms: Sequence[str]) -> Iterator[slice]:
         """Runs of terms that are few enough for one expression, and are ready at about the same step."""
@@ -97,7 +86,11 @@ class Query:
 
     def render(self, table: str, results: Mapping[str, str]) -> str:
         """The table's columns, and then a column for each of the named expressions."""
-        results = {hint: self.follow(expression, hint) for hint, expression in results.items()}
+        # A constant waits for the last step, so that the others need not pass it on.
+        results = {
+            hint: self._place(expression, hint, 1 if self._reads(expression) else self._deepest)
+            for hint, expression in results.items()
+        }
         steps = list(self._steps(set(results.values())))[::-1]
         if len(steps) > MAX_STEPS or max(map(len, steps)) > MAX_COLUMNS:
             raise NotExportable(
@@ -167,6 +160,10 @@ class Query:
         lines += [f"{expression} AS {name}" for name, expression in items if expression is not None]
         columns = ",\n    ".join(lines)
         return f"kb_{number + 1} AS (\n  SELECT {columns}{source}{self.dialect.fence}\n)"
+
+
+def _sum(terms: Sequence[str]) -> str:
+    return " ".join([terms[0], *(f"- {term[1:]}" if term[0] == "-" else f"+ {term}" for term in terms[1:])])
 
 
 def choose(condition: str, chosen: str, other: str) -> str:

@@ -1,9 +1,11 @@
-"""Finds which part of the rule text each node of the graph comes from, so that an export can label it."""
+"""What the exports that print the graph share: brackets, and the rule text that each node comes from."""
 
 from collections.abc import Iterator
 from dataclasses import dataclass
+from typing import NamedTuple
 
 from kb.grammar.expressions import Name
+from kb.grammar.graph.composites import COMPARISONS
 from kb.grammar.graph.decisions import LoweredRules
 from kb.grammar.graph.nodes import Node, Operand
 from kb.grammar.graph.stages import Outcome
@@ -11,8 +13,23 @@ from kb.grammar.model import Decider, RuleSet
 from kb.grammar.printer import print_declaration, print_otherwise, print_rule, print_stage_heading
 from kb.grammar.words import quote
 
+CHOICE, OR, AND, NOT, COMPARISON, SUM, PRODUCT, SIGN, ATOM = range(9)
+"""How tightly each kind of expression binds. Python, JavaScript and SQL agree on this."""
+INFIX = {
+    **dict.fromkeys(COMPARISONS, COMPARISON),
+    **{"or": OR, "and": AND, "+": SUM, "-": SUM, "*": PRODUCT, "/": PRODUCT},
+}
 _FULLER_NAMES = {"first": "first match", "helper": "most helpful rule", "harmer": "most harmful rule"}
 """Fuller names for some of the graph's selections."""
+
+
+class Code(NamedTuple):
+    text: str
+    binding: int = ATOM
+
+    def within(self, binding: int) -> str:
+        """The text, in brackets unless it binds at least this tightly."""
+        return self.text if self.binding >= binding else f"({self.text})"
 
 
 @dataclass(frozen=True, eq=False)
@@ -24,7 +41,7 @@ class Passage:
 
 
 def outline(rules: RuleSet, lowered: LoweredRules) -> dict[Node, Passage]:
-    """Each node's section. It also names the nodes that hold a `let` value or a result."""
+    """Each node's passage. It also names the nodes that hold a `let` value or a result."""
     nodes = lowered.graph.nodes
     places = {node: place for place, node in enumerate(nodes)}
     offers: dict[Node, list[Node]] = {}
@@ -43,9 +60,9 @@ def outline(rules: RuleSet, lowered: LoweredRules) -> dict[Node, Passage]:
     for decider in rules.deciders:
         outcome = lowered.outcomes[decider.target.name]
         _name_results(decider, outcome, is_main=decider.target is rules.target)
-        sections = list(_rule_sections(decider, rules))
+        passages = list(_rule_passages(decider, rules))
         for offer, number in _rule_offers(outcome.rule, offers):
-            ends[places[offer]] = sections[number]
+            ends[places[offer]] = passages[number]
         # A stage is weighed between its last rule and its offer to the decision.
         deciding, name = outcome.rule.setting[0], quote(decider.target.name)
         stages = offers.get(deciding, [])
@@ -61,10 +78,10 @@ def outline(rules: RuleSet, lowered: LoweredRules) -> dict[Node, Passage]:
         starts[places[deciding]] = Passage(
             decider.target.name, (f"The first stage that decides {name} wins",)
         )
-    found, section = {}, Passage("value")
+    found, passage = {}, Passage("value")
     for place in reversed(range(len(nodes))):
-        section = ends.get(place, section)
-        found[nodes[place]] = section = starts.get(place, section)
+        passage = ends.get(place, passage)
+        found[nodes[place]] = passage = starts.get(place, passage)
     return found
 
 
@@ -75,7 +92,7 @@ def decision_operands(lowered: LoweredRules) -> Iterator[Operand]:
         yield from (rows for _, rows in each.listed)
 
 
-def _rule_sections(decider: Decider, rules: RuleSet) -> Iterator[Passage]:
+def _rule_passages(decider: Decider, rules: RuleSet) -> Iterator[Passage]:
     for stage in decider.stages:
         heading = [print_stage_heading(stage, decider.target.name if rules.others else None)]
         for rule in stage.rules:

@@ -1,55 +1,67 @@
-"""Rewrites an expression graph in the small operations that any language has, for the exports to print.
+"""Rewrites an expression graph in the one form that every export prints.
 
-Constants are folded, and a value that is worked out twice becomes one node. The operations are the keys of
-OPERATORS, `and`, `or`, `not`, `choose`, `among`, `column`, `zone`, `spelled`, the graph's selections, and the
-functions of `kb.exchange.operations`.
+Constants are folded, and a value that is worked out twice becomes one node. What is left are the operations
+of `composites`, the graph's selections, and the primitives that each export spells in its own way: OPERATORS,
+`and`, `or`, `not`, `choose`, `among`, `column`, `zone`, `abs`, `sqrt`, `ln`, `exp` and those of `primitives`.
 """
 
 import math
-import operator
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Sequence
+from dataclasses import dataclass, field
 from functools import reduce
 from typing import Any, TypeGuard
 
-from kb.exchange import operations
-from kb.exchange.letters import spell_of
+from kb.grammar.graph.composites import COMPARISONS, OPERATORS, evaluate
 from kb.grammar.graph.nodes import Graph, Node, Operand
 from kb.grammar.model import Concept, Reference
 
-COMPARISONS = {"<": operator.lt, "<=": operator.le, ">": operator.gt, ">=": operator.ge, "==": operator.eq}
-OPERATORS: dict[str, Callable[..., Any]] = {
-    **COMPARISONS,
-    **{"+": operator.add, "-": operator.sub, "*": operator.mul, "/": operator.truediv},
-    "negative": operator.neg,
-}
 SELECTIONS = ("first", "least", "greatest")
 TEXT_TESTS = {"starts with": "begins", "ends with": "ends", "contains": "contains"}
 TRUTHS = frozenset({*COMPARISONS, *TEXT_TESTS.values(), "and", "or", "not", "among", "same", "missing"})
-_FUNCTIONS = {"min": "smaller", "max": "larger", "abs": "absolute"}
-_KEPT = {
-    "exp": "odds",
-    **{name: name for name in ("minimum", "maximum", "rounded", "floor", "tidy")},
+_FUNCTIONS = {
+    "min": "smaller",
+    "max": "larger",
+    "abs": "absolute",
+    "sqrt": "square_root",
+    "ln": "logarithm",
+    "exp": "exponential",
 }
-"""The graph's operations that are one function each."""
+
+
+@dataclass(frozen=True)
+class Ranking:
+    """The setting of a `rank` node. For each concept, `keys` has the key of every reference row."""
+
+    concepts: tuple[Concept, ...]
+    reference: Reference = field(compare=False)
+    keys: list[list[float]] = field(compare=False)
+
+
+def concept_key(concept: Concept, value: Operand, apply: Callable[..., Operand]) -> Operand:
+    """The greater the key, the more a row has the concept. `apply` carries out one operation."""
+    if concept.order == "nearest":
+        value = apply("apart", value, float(concept.centre))
+    return value if concept.order == "highest" else apply("negative", value)
 
 
 class Simplified:
     """`graph` is the new graph, and `origins` has the old node that each new one was first made for.
 
-    The method `_OPERATION` rewrites one old node, given its operands in their new form.
-    Without `has_zones`, no date names a zone.
+    The method `_OPERATION` rewrites one old node, given its operands in their new form. An operation without
+    a method is a composite or a primitive already. Without `has_zones`, no date names a zone, and without
+    `merges`, equal values stay separate nodes.
     """
 
-    def __init__(self, nodes: Iterable[Node], has_zones: bool = True) -> None:
-        self._has_zones = has_zones
+    def __init__(self, nodes: Iterable[Node], has_zones: bool = True, merges: bool = True) -> None:
+        self._has_zones, self._merges = has_zones, merges
         self.graph = Graph()
         self.origins: dict[Node, Node] = {}
         self._new: dict[Node, Operand] = {}
         self._made: dict[object, Operand] = {}
         self._offers: dict[Node, list[tuple[Operand, ...]]] = defaultdict(list)
         self._columns: dict[str, Node] = {}
-        self._ranked: dict[Concept, tuple[float, ...]] = {}
+        self._ranked: dict[Concept, list[Any]] = {}
         self.extend(nodes)
 
     def extend(self, nodes: Iterable[Node]) -> None:
@@ -57,12 +69,12 @@ class Simplified:
         for node in nodes:
             if node not in self._new:
                 self._origin, operands = node, map(self.of, node.operands)
-                if node.operation in _KEPT:
-                    new = self._apply(_KEPT[node.operation], *operands)
-                elif node.operation in SELECTIONS:
-                    new = self._node(node.operation, *operands)
+                if node.operation in SELECTIONS:
+                    new: Operand = self._node(node.operation, *operands)
+                elif rewrite := getattr(self, f"_{node.operation}", None):
+                    new = rewrite(node.setting, *operands)
                 else:
-                    new = getattr(self, f"_{node.operation}")(node.setting, *operands)
+                    new = self._apply(node.operation, *operands)
                 if isinstance(new, Node):
                     new.name = new.name or node.name
                 self._new[node] = new
@@ -71,6 +83,10 @@ class Simplified:
         if isinstance(operand, Node):
             return self._new[operand]
         return operand if isinstance(operand, bool) else float(operand)
+
+    def is_whole(self, node: Node) -> bool:
+        """Whether a new node stands for an old one, and not just for a part of one."""
+        return node in self.origins and self._new[self.origins[node]] is node
 
     def rule_out(self, truths: Iterable[Operand]) -> None:
         """In the nodes that follow, these old truth values count as false."""
@@ -83,6 +99,8 @@ class Simplified:
         return node
 
     def _once(self, operation: str, *operands: Operand, setting: Any = None) -> Operand:
+        if not self._merges:
+            return self._node(operation, *operands, setting=setting)
         key = operation, setting, *map(_identity, operands)
         if key not in self._made:
             self._made[key] = self._node(operation, *operands, setting=setting)
@@ -92,8 +110,7 @@ class Simplified:
         """An operator or a function, worked out now if its operands allow."""
         nodes = [each for each in operands if isinstance(each, Node)]
         if not nodes:
-            result = (OPERATORS.get(operation) or getattr(operations, operation))(*operands)
-            return self.of(result)
+            return self.of(evaluate(operation, *operands))
         if operation in OPERATORS and any(each != each for each in operands):
             return False if operation in COMPARISONS else math.nan
         if len(nodes) == 1 and _is_choice_of_constants(nodes[0]):
@@ -134,6 +151,12 @@ class Simplified:
     def _function(self, name: str, *operands: Operand) -> Operand:
         return self._apply(_FUNCTIONS.get(name, name), *operands)
 
+    def _exp(self, _: None, logit: Operand) -> Operand:
+        return self._apply("odds", logit)
+
+    def _tidy(self, _: None, value: Operand, *beside: Operand) -> Operand:
+        return self._apply("tidy_difference" if beside else "tidy", value, *beside)
+
     def _choose(self, _: None, where: Operand, chosen: Operand, other: Operand) -> Operand:
         if not isinstance(where, Node) or _identity(chosen) == _identity(other):
             return chosen if where else other
@@ -155,7 +178,7 @@ class Simplified:
             return math.nan
         index = self._add(-1.0, index, float(first))
         if not isinstance(index, Node):
-            return operations.lookup(index, table)
+            return self.of(evaluate("lookup", index, table))
         if _is_choice_of_constants(index):
             where, *sides = index.operands
             return self._choose(None, where, *(self._lookup((0, table), side) for side in sides))
@@ -168,7 +191,7 @@ class Simplified:
             if isinstance(value, str):
                 total = self._add(1.0, total, 1.0, self._agrees(name, value, 0))
             else:
-                likeness = self._apply("gaussian", self._columns[name], float(value), float(sigmas[name]))
+                likeness = self._apply("gaussian", self._columns[name], float(value), -1 / sigmas[name])
                 total = self._add(1.0, total, likeness)
         return self._apply("rounded", self._divide(None, total, float(max(len(centre), 1))))
 
@@ -189,19 +212,17 @@ class Simplified:
 
     def _rank(self, setting: tuple[Sequence[Concept], Reference]) -> Operand:
         concepts, reference = setting
+        if not reference.rows:
+            return 0.0
         for concept in concepts:
             if concept not in self._ranked:
                 cells = (row.values[reference.attributes.index(concept.attribute)] for row in reference.rows)
-                keys: Any = (-math.inf if cell is None else self._key(concept, cell) for cell in cells)
-                self._ranked[concept] = tuple(keys)
-        own = (self._key(each, self._columns[each.attribute]) for each in concepts)
-        return self._once("rank", *own, setting=tuple(self._ranked[each] for each in concepts))
-
-    def _key(self, concept: Concept, value: Operand) -> Operand:
-        """The greater the key, the more a row has the concept."""
-        if concept.order == "nearest":
-            value = self._apply("apart", value, float(concept.centre))
-        return value if concept.order == "highest" else self._apply("negative", value)
+                self._ranked[concept] = [
+                    -math.inf if cell is None else concept_key(concept, cell, evaluate) for cell in cells
+                ]
+        own = (concept_key(each, self._columns[each.attribute], self._apply) for each in concepts)
+        keys = [self._ranked[each] for each in concepts]
+        return self._once("rank", *own, setting=Ranking(tuple(concepts), reference, keys))
 
     # Truth values
 
@@ -232,8 +253,8 @@ class Simplified:
         return self._known_but_not(found, left, right) if negated else found
 
     def _spelled(self, column: Node, keeps_case: bool, is_whole: bool) -> Operand:
-        """The category after the function that is this node's setting."""
-        return self._once("spelled", column, setting=spell_of(keeps_case, is_whole))
+        """The category in the form in which kb compares whole texts, or looks for a part of one."""
+        return self._once("spelled", column, setting=(keeps_case, is_whole))
 
     def _known_but_not(self, truth: Operand, *columns: Node) -> Operand:
         known = (self._missing(True, each) for each in columns)
