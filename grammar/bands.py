@@ -11,7 +11,7 @@ from typing import NamedTuple
 from kb.grammar.conditions import Value
 from kb.grammar.lowering import Fuzzy, Member, Missing, Test, Threshold, degree_at
 from kb.grammar.meaning import single_tests
-from kb.grammar.model import Attribute
+from kb.grammar.model import DECIMALS, Attribute
 from kb.grammar.phrases import print_value
 from kb.grammar.times import end_of, precision_of
 
@@ -19,20 +19,35 @@ NO_BAND = -1
 _BLANK = "missing"
 
 
+def ramp_ends(test: Threshold) -> tuple[float, float]:
+    """The lower and upper end of a soft test's ramp, free of the rounding errors in its centre and width."""
+    decimals = DECIMALS - math.floor(math.log10(test.width))
+    low, high = (
+        test.value if abs(end - test.value) < 10.0**-DECIMALS * test.width else round(end, decimals)
+        for end in (test.centre - test.width, test.centre + test.width)
+    )
+    return low, high
+
+
 def turning_points(tests: Iterable[Test]) -> list[float]:
     """The rising values at which a degree jumps, or starts or stops sloping. The tests read one column."""
     points: set[float] = set()
     for part in (part for test in tests for part in single_tests(test)):
         if isinstance(part, Threshold):
-            points.update(
-                [part.centre - part.width, part.centre + part.width] if part.width else [part.value]
-            )
+            points.update(ramp_ends(part) if part.width else [part.value])
         elif isinstance(part, Fuzzy):
             points.update(value for value, _ in part.term.points)
     return sorted(points)
 
 
-class Edge(NamedTuple):
+def pieces_between(low: float, high: float, starts: Iterable[float]) -> list[tuple[float, float]]:
+    """The least and the greatest value of each piece of a range, which is cut just before these values."""
+    inside = sorted({each for each in starts if low < each <= high and math.isfinite(each)})
+    ends = [math.nextafter(each, -math.inf) for each in inside]
+    return list(zip([low, *inside], [*ends, high], strict=True))
+
+
+class Cut(NamedTuple):
     """A place between numbers: just after `value`, or just before it."""
 
     value: float
@@ -60,13 +75,13 @@ class Band:
 class Bands:
     """The bands of a column under crisp tests. Values that its declaration refuses have NO_BAND.
 
-    For numbers, dates and times, the `edges` part the values into pieces, and `of_piece` has each one's band.
+    For numbers, dates and times, the `cuts` part the values into pieces, and `of_piece` has each one's band.
     """
 
     def __init__(self, attribute: Attribute, tests: Sequence[Test]) -> None:
         self.attribute, self._tests = attribute, tests
         self.bands: list[Band] = []
-        self.edges: list[Edge] = []
+        self.cuts: list[Cut] = []
         self.of_piece: list[int] = []
         self._of_category: dict[str, int] = {}
         self._of_other = self.of_blank = NO_BAND
@@ -78,7 +93,7 @@ class Bands:
             blank = self._group_categories(attribute.categories or tuple(dict.fromkeys(named)), blank)
         else:
             thresholds = (part for part in parts if isinstance(part, Threshold))
-            self.edges = sorted({Edge(each.value, each.operator in (">", "<=")) for each in thresholds})
+            self.cuts = sorted({Cut(each.value, each.operator in (">", "<=")) for each in thresholds})
             self._group_pieces()
         if not attribute.required:
             self.of_blank = self._add(blank)
@@ -118,8 +133,8 @@ class Bands:
 
     def _group_pieces(self) -> None:
         """Neighbouring pieces that get the same share a band. A code is listed before the band around it."""
-        attribute, edges = self.attribute, self.edges
-        starts = [each.next_value for each in edges]
+        attribute, cuts = self.attribute, self.cuts
+        starts = [each.next_value for each in cuts]
         ends = [*(math.nextafter(each, -math.inf) for each in starts), math.inf]
         degrees = [self._degrees(value) for value in (min(ends[0], 0.0), *starts)]
         lowest = -math.inf if attribute.lowest is None else attribute.lowest
@@ -133,17 +148,17 @@ class Bands:
         ]
         self.of_piece = [NO_BAND] * len(degrees)
         codes = {
-            piece: print_value(edges[piece].value, attribute)
+            piece: print_value(cuts[piece].value, attribute)
             for piece in allowed
-            if 0 < piece < len(edges)
-            and edges[piece - 1].value == edges[piece].value
+            if 0 < piece < len(cuts)
+            and cuts[piece - 1].value == cuts[piece].value
             and degrees[piece - 1] == degrees[piece + 1] != degrees[piece]
         }
         for piece, label in codes.items():
             self.of_piece[piece] = self._add(Band(label, label, degrees[piece]))
         for shared, run in groupby((piece for piece in allowed if piece not in codes), degrees.__getitem__):
             pieces = list(run)
-            low, high = [None, *edges][pieces[0]], [*edges, None][pieces[-1]]
+            low, high = [None, *cuts][pieces[0]], [*cuts, None][pieces[-1]]
             label = self._span(low, high)
             if inside := [code for piece, code in codes.items() if pieces[0] < piece < pieces[-1]]:
                 label += f", except {', '.join(inside)}"
@@ -151,8 +166,8 @@ class Bands:
             for piece in pieces:
                 self.of_piece[piece] = band
 
-    def _span(self, low: Edge | None, high: Edge | None) -> str:
-        """The values between two edges, such as `over 30, up to 45`."""
+    def _span(self, low: Cut | None, high: Cut | None) -> str:
+        """The values between two cuts, such as `over 30, up to 45`."""
         attribute, ends = self.attribute, []
         if low and high and low.value == high.value:
             return print_value(low.value, attribute)
@@ -164,7 +179,7 @@ class Bands:
         return ", ".join(ends) or "any value"
 
 
-def _has_only_fractions(low: Edge | None, high: Edge | None) -> bool:
+def _has_only_fractions(low: Cut | None, high: Cut | None) -> bool:
     if low is None or high is None or not low.value.is_integer():
         return False
-    return low.is_after and high == Edge(low.value + 1, False)
+    return low.is_after and high == Cut(low.value + 1, False)

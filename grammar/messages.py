@@ -9,11 +9,37 @@ The error's text says `ignore=`, and its `command_line` says `--ignore`.
 
 from __future__ import annotations
 
+import os
+import re
+import shlex
+import sys
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from typing import Any
 
-from kb.grammar.shells import command_text
+_BARE_ON_WINDOWS = re.compile(r"--?[\w-]*|(?![@-])[\w@+=:./-]+")
+"""PowerShell gives a leading `@` a meaning, and splits `-a.b` in two."""
+_READ_BY_POWERSHELL = re.compile(r'[$`"“”„]')
+"""What PowerShell reads even within double quotes."""
+
+
+def command_text(*words: object) -> str:
+    """The words of a command, each in quotes if it needs them."""
+    return " ".join(map(_for_windows if sys.platform == "win32" else shlex.quote, map(str, words)))
+
+
+def _for_windows(word: str) -> str:
+    """Double quotes serve both cmd and PowerShell, but for the few words that no one spelling suits."""
+    if _BARE_ON_WINDOWS.fullmatch(word):
+        return word
+    is_in_cmd = "PROMPT" in os.environ
+    if not is_in_cmd and _READ_BY_POWERSHELL.search(word):
+        return "'" + re.sub("['‘’‚‛]", r"\g<0>\g<0>", word) + "'"
+    quoted = re.sub(r'(\\+)(?="|\Z)', r"\1\1", word).replace('"', '""')
+    if is_in_cmd:
+        quoted = re.sub(r"(?<=%)(\w+)%", r'\1"%"', quoted)  # cmd expands %NAME% even within quotes.
+    return f'"{quoted}"'
+
 
 _FLAGS = {"costs": "cost", "settings": "set", "start": "from", "output": "o"}
 """The options whose flag is not simply their keyword."""
@@ -82,6 +108,11 @@ def phrase(text: Text | KbError) -> Phrase:
     if isinstance(text, Phrase):
         return text
     return Phrase(str(text), text.command_line if isinstance(text, Note | KbError) else text)
+
+
+def command_hint(text: str) -> Phrase:
+    """Words about a flag, which only the command line shows."""
+    return Phrase("", text)
 
 
 def option(keyword: str, value: object = ...) -> Phrase:

@@ -4,7 +4,8 @@ from __future__ import annotations
 
 from collections.abc import Container, Iterable, Iterator
 from dataclasses import dataclass, field, replace
-from functools import cached_property
+from decimal import Decimal
+from functools import cached_property, lru_cache
 from typing import Any, Literal
 
 from kb.grammar.conditions import (
@@ -571,3 +572,18 @@ def starts_from_zero(stage: Stage, decision: RuleSet | Decider) -> bool:
 def is_fallback(stage: Stage, decision: RuleSet | Decider) -> bool:
     """Whether the decision ends with `otherwise nearest` in this stage."""
     return isinstance(decision.otherwise, OtherwiseNearest) and decision.otherwise.stage == stage.name
+
+
+Label = str | int | float | bool
+
+
+@lru_cache(maxsize=64)
+def labels_of(target: Target) -> tuple[Label, ...]:
+    """A value for each class. Numbers are integers if every class is written as one."""
+    if target.labels == "text":
+        return target.classes
+    if target.labels == "boolean":
+        return tuple(name.lower() == "true" for name in target.classes)
+    numbers = [Decimal(name.replace("−", "-")) for name in target.classes]
+    are_integers = all(number.as_tuple().exponent == 0 for number in numbers)
+    return tuple(map(int, numbers)) if are_integers else tuple(map(float, numbers))

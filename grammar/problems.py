@@ -1,12 +1,15 @@
-"""Problems as data, and their one presentation as text."""
+"""Errors and warnings as data, and their one presentation as text."""
 
 import re
 import unicodedata
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
+from functools import partial
 from typing import Literal
 
-from kb.grammar.messages import KbError
+from kb.grammar.messages import KbError, Note
+from kb.grammar.model import Rule, Statement
+from kb.grammar.words import listed, quote
 
 LINE_BREAK = re.compile(r"\r\n?|\n")
 _SHOWN_AROUND_CARET = 70
@@ -74,3 +77,26 @@ def _excerpt(line: str, offset: int) -> tuple[str, str]:
     before = visible(("..." if start else "") + line[start:offset]).lstrip()
     after = visible(line[offset:end]) + ("..." if len(line) > end else "")
     return f"    {before}{after}".rstrip(), f"    {' ' * display_width(before)}^"
+
+
+in_prose = partial(listed, limit=6, last=" and ")
+
+
+class Findings(list[Problem]):
+    """Warnings and errors in file order. `notes` say what could not be checked."""
+
+    def __init__(self, problems: Iterable[Problem] = (), notes: Iterable[Note] = ()) -> None:
+        super().__init__(sorted(problems, key=lambda problem: problem.line))
+        self.notes = tuple(notes)
+
+    @property
+    def errors(self) -> list[Problem]:
+        """The broken promises: overlaps under `unique`, and examples that fail."""
+        return [problem for problem in self if problem.severity == "error"]
+
+
+def warn(code: str, statement: Statement, message: str, fix: str) -> Problem:
+    """A warning at a statement's place. For a rule, the message is opened by its label."""
+    label = statement.label if isinstance(statement, Rule) else None
+    text = message if label is None else f"rule {quote(label)} {message}"
+    return Problem("warning", code, text, statement.layout.line, statement.layout.column, fix, label)

@@ -17,7 +17,7 @@ _HOMES = {
     "ReadOptions": "kb.tables.options",
     "RuleError": "kb.grammar.problems",
     "Store": "kb.store.store",
-    "check": "kb.review.check",
+    "check": "kb.checking",
     "compare": "kb.comparison",
     "diff": "kb.changes.diff",
     "drift": "kb.monitoring.drift",
@@ -32,6 +32,7 @@ _HOMES = {
 if TYPE_CHECKING:
     from kb.base import KnowledgeBase as KnowledgeBase
     from kb.changes.diff import diff as diff
+    from kb.checking import check as check
     from kb.comparison import compare as compare
     from kb.grammar.messages import KbError as KbError
     from kb.grammar.problems import RuleError as RuleError
@@ -40,7 +41,6 @@ if TYPE_CHECKING:
     from kb.monitoring.drift import drift as drift
     from kb.reduction.reduce import reduce as reduce
     from kb.report.page import report_page as report_page
-    from kb.review.check import check as check
     from kb.store.rule_files import parse as parse
     from kb.store.store import Store as Store
     from kb.tables.options import ReadOptions as ReadOptions

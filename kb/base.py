@@ -8,13 +8,13 @@ from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Literal, overload
 
-from kb.decide.errors import find_errors
 from kb.editing import record_after_edit
 from kb.grammar.messages import KbError, Note, Phrase, option
 from kb.grammar.model import Reduct, RuleSet, Target
 from kb.grammar.parser import parse_rules
 from kb.grammar.printer import print_rules
 from kb.grammar.problems import Problem, RuleError
+from kb.inference.errors import find_errors
 from kb.record import Record
 from kb.tables.options import DEFAULTS, Data, ReadOptions
 from kb.wording import all_shown, counted, shown
@@ -23,11 +23,11 @@ if TYPE_CHECKING:
     import pandas
 
     from kb.card import Card
-    from kb.decide.case import Decision
-    from kb.decide.result import Inference
     from kb.engine.engine import Engine
     from kb.engine.table import Array
     from kb.evaluation.evaluate import Evaluation
+    from kb.inference.batches import Inference
+    from kb.inference.case import Decision
 
 
 @dataclass(frozen=True, repr=False)
@@ -110,7 +110,7 @@ class KnowledgeBase:
 
         A refused row gets no decision either, and causes a warning.
         """
-        from kb.decide.prediction import predict
+        from kb.inference.prediction import predict
 
         return predict(self.engine, data, options)
 
@@ -120,7 +120,7 @@ class KnowledgeBase:
         The options are keep, keep_all, scores, explain, reasons, strict and options. `data` may also be a
         pattern, a folder or a list of paths, and the result then has a `file` column.
         """
-        from kb.decide.batches import Request, infer
+        from kb.inference.batches import Request, infer
 
         return infer(self.engine, data, Request(**options))
 
@@ -131,7 +131,7 @@ class KnowledgeBase:
     @cached_property
     def _decide(self) -> Callable[[Engine, Mapping[str, object]], Decision]:
         # An import statement would take a good share of the time that one case needs.
-        from kb.decide.case import decide
+        from kb.inference.case import decide
 
         return decide
 
@@ -192,8 +192,8 @@ class KnowledgeBase:
 
         `rules` is the text, with statistics in `#>` notes. The keywords are for `sql`.
         """
-        from kb.decide.labels import labels_of
         from kb.exchange.formats import FORMATS, writers
+        from kb.grammar.model import labels_of
 
         if format not in writers():
             raise KbError(

@@ -138,7 +138,7 @@ def with_band_counts(
 def _band_of_each(column: Column, bands: Bands) -> Array:
     if column.is_category:
         return np.take([*map(bands.of_category, column.attribute.categories), bands.of_blank], column.values)
-    pieces = np.searchsorted([each.next_value for each in bands.edges], column.values, side="right")
+    pieces = np.searchsorted([each.next_value for each in bands.cuts], column.values, side="right")
     return np.where(column.known(), np.take(bands.of_piece, pieces), bands.of_blank)
 
 

@@ -11,8 +11,7 @@ from typing import Any, TypeVar
 
 from kb.engine.threads import thread_count
 from kb.extras import needs_extra
-from kb.grammar.messages import KbError, option
-from kb.grammar.shells import command_text
+from kb.grammar.messages import KbError, command_text, option
 
 Result = TypeVar("Result")
 

@@ -5,7 +5,7 @@ from dataclasses import replace
 
 from kb.grammar.conditions import columns_of
 from kb.grammar.expressions import sources
-from kb.grammar.graph.refusals import refusals
+from kb.grammar.graph.declared import refusals
 from kb.grammar.model import Attribute, Decider, Otherwise, OtherwiseNearest, Rule, RuleSet
 from kb.record import OTHERWISE_LABEL, Record, RuleStatistics, Statistics, by_decision, by_label
 

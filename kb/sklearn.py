@@ -10,7 +10,6 @@ from typing import Any, Self
 import numpy as np
 
 from kb.base import KnowledgeBase
-from kb.decide.prediction import warn_of_refusals
 from kb.engine.engine import UNDECIDED, Decisions
 from kb.engine.table import Array, Examples, Floats, Table
 from kb.extras import needs_extra
@@ -19,6 +18,7 @@ from kb.grammar.graph.stages import STOPPED
 from kb.grammar.messages import KbError, phrase
 from kb.grammar.model import Attribute, RuleSet, Target, TargetKind
 from kb.grammar.words import LabelType
+from kb.inference.prediction import warn_of_refusals
 from kb.learners.registry import DEFAULT_METHOD
 from kb.loading import load
 from kb.reduction.reduce import reduce

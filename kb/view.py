@@ -5,15 +5,11 @@ The terminal, the report and a notebook only draw these. Every string in them is
 
 from __future__ import annotations
 
-import re
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from typing import Literal
 
 from kb.grammar.messages import Text
-
-FIGURE = re.compile(r"[-+]?[\d,.]+%?( of [\d,]+)?|")
-"""The text of a cell that holds a figure, or nothing."""
 
 Tone = Literal["plain", "strong", "soft", "caution", "footnote", "remark", "lead", "kicker", "boxed"]
 Style = Literal["strong", "soft", "small", "caution", "name", "term", "tag", "number", "clause", "old", "new"]
@@ -110,15 +106,6 @@ class Section:
 
 
 Part = Paragraph | Grid | Chart | Section
-
-
-def number_text(number: float) -> str:
-    """A cell that is a number, or a truth value."""
-    if isinstance(number, bool):
-        return "yes" if number else "no"
-    if isinstance(number, int):
-        return f"{number:,}"
-    return f"{number:,.2f}".removesuffix(".00") if abs(number) >= 100 else f"{number:.4g}"
 
 
 def plain(*words: Line) -> Paragraph:

@@ -5,8 +5,19 @@ from collections.abc import Iterable
 
 from kb.grammar.words import listed as listed
 
+FIGURE = re.compile(r"[-+]?[\d,.]+%?( of [\d,]+)?|")
+"""The text of a cell that holds a figure, or nothing."""
 _CONTROLS = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069\ud800-\udfff]")
 _LONGEST_SHOWN = 60
+
+
+def number_text(number: float) -> str:
+    """A cell that is a number, or a truth value."""
+    if isinstance(number, bool):
+        return "yes" if number else "no"
+    if isinstance(number, int):
+        return f"{number:,}"
+    return f"{number:,.2f}".removesuffix(".00") if abs(number) >= 100 else f"{number:.4g}"
 
 
 def counted(count: int, noun: str) -> str:

@@ -259,7 +259,7 @@ class _SegmentRule(NamedTuple):
 
 
 class _AmountsRefit:
-    """Refits the only stage of `alone`. A segment of outsized amounts is fitted apart, as in learning."""
+    """Refits the only stage of `alone`. A segment of outliers is fitted apart, as in learning."""
 
     def __init__(self, alone: RuleSet, monitor: Monitor) -> None:
         self._alone, self._monitor = alone, monitor

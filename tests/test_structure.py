@@ -7,7 +7,7 @@ from pathlib import Path
 
 ROOT = Path(__file__).parents[1]
 FOLDERS = ("engine", "grammar", "kb", "learners")
-FLAG = re.compile(r"(?<![\w-])--[a-z][a-z-]*")
+FLAG = re.compile(r"(?<![\w-])--[a-z][a-z-]*+(?!:)")  # A name before a colon is a variable of CSS.
 
 # Resolving makes one file of those that are also reached through the links in kb/.
 PATHS = sorted({path.resolve() for folder in FOLDERS for path in (ROOT / folder).rglob("*.py")})
@@ -21,8 +21,10 @@ def nodes(kind):
 
 
 def test_only_the_command_line_spells_a_flag():
-    calls = (node for _, node in nodes(ast.Call) if getattr(node.func, "id", None) == "Phrase")
-    for_command_line = {part for call in calls for part in ast.walk(call.args[1])}
+    calls = (
+        node for _, node in nodes(ast.Call) if getattr(node.func, "id", None) in ("Phrase", "command_hint")
+    )
+    for_command_line = {part for call in calls for part in ast.walk(call.args[-1])}
     spelled = [
         f"{path}:{node.lineno}: {flag}"
         for path, node in nodes(ast.Constant)

@@ -2,16 +2,16 @@
 
 from collections.abc import Collection
 
-from kb.grammar.checks import declared, slips
-from kb.grammar.checks.blanks import blank_notes
-from kb.grammar.checks.cases import Possible
+from kb.grammar.checks import declared
+from kb.grammar.checks import declared as slips
+from kb.grammar.checks.cases import Confirm, Possible
+from kb.grammar.checks.declared import blank_notes
 from kb.grammar.checks.directions import Directions, Seek, without_effect
-from kb.grammar.checks.findings import Findings as Findings
 from kb.grammar.checks.overlaps import find_overlaps
 from kb.grammar.checks.reach import Reach
-from kb.grammar.checks.search import Confirm
 from kb.grammar.messages import Note
 from kb.grammar.model import RuleSet
+from kb.grammar.problems import Findings as Findings
 from kb.grammar.problems import Problem
 
 

@@ -9,12 +9,10 @@ from collections.abc import Callable, Hashable, Iterator, Sequence
 from itertools import islice
 from typing import Literal, NamedTuple
 
-from kb.grammar.checks.cases import Case, Possible, Row, print_cell, print_quantity
-from kb.grammar.checks.findings import in_prose, warn
+from kb.grammar.checks.cases import Case, CaseSearch, Possible, Row, print_cell, print_quantity
 from kb.grammar.checks.formulas import Among, Span, narrowed
 from kb.grammar.checks.monotony import Monotony, chance_trend
 from kb.grammar.checks.moves import ANYTHING, Movement, Trend
-from kb.grammar.checks.search import CaseSearch
 from kb.grammar.conditions import Value
 from kb.grammar.expressions import Chance
 from kb.grammar.graph.order import in_order
@@ -22,10 +20,10 @@ from kb.grammar.lowering import Missing, attributes_of
 from kb.grammar.meaning import single_tests
 from kb.grammar.messages import Note
 from kb.grammar.model import Attribute, Decider, Rule, RuleSet, Statement, Target, starts_from_zero
-from kb.grammar.problems import Problem
+from kb.grammar.problems import Problem, in_prose, warn
 from kb.grammar.words import quote
 
-_DOUBTS_TRIED = 8
+_SUSPECTS_TRIED = 8
 _MOST_SEARCHES = 40
 _STEPS_FOR_EACH_PROOF = 2_000  # A proof gets these, even once the file's budget is spent.
 
@@ -71,7 +69,7 @@ class Directions:
         self._unknown: list[str] = []
 
     def findings(self) -> Iterator[Problem | Note]:
-        """A warning for each direction that a decision breaches, and a note on those that stay in doubt."""
+        """A warning for each direction that a decision breaches, and a note on those that stay unproved."""
         rules = self._rules
         directed = [
             column
@@ -125,9 +123,9 @@ class Directions:
         found = Trend.STAYS
         for trend in (each for each in (Trend.RISES, Trend.FALLS) if is_used or each == wrong):
             self._search.steps = max(self._search.steps, _STEPS_FOR_EACH_PROOF)
-            doubts = list(islice(proofs.doubts(move, trend), _DOUBTS_TRIED if trend == wrong else 1))
-            if doubts and trend == wrong:
-                hints = [case for each in doubts for case in (each.before, each.after)]
+            suspects = list(islice(proofs.suspects(move, trend), _SUSPECTS_TRIED if trend == wrong else 1))
+            if suspects and trend == wrong:
+                hints = [case for each in suspects for case in (each.before, each.after)]
                 answer = self._sought(Suspicion(column, decider, hints, possible))
                 if answer == "sound":
                     continue
@@ -135,7 +133,7 @@ class Directions:
                     yield _breached(answer, column, self._rules)
                 else:
                     self._unknown.append(f"{quote(target.name)} obeys the direction of {quote(column.name)}")
-            found |= trend if doubts else Trend.STAYS
+            found |= trend if suspects else Trend.STAYS
         if is_used:
             trends.update(_trends_of_results(decider, found, possible))
 

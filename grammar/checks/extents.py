@@ -10,6 +10,7 @@ from functools import reduce
 from itertools import product
 from typing import Any, NamedTuple
 
+from kb.grammar.bands import Bands
 from kb.grammar.expressions import Arithmetic, Call, Chance, Constant, Expression, Name, Negative
 from kb.grammar.graph.arithmetic import MOST_MULTIPLIED
 from kb.grammar.graph.nodes import TIDY_LIMITS, TIDY_TOLERANCE
@@ -23,10 +24,8 @@ from kb.grammar.lowering import (
     Test,
     Threshold,
     attributes_of,
-    degree_at,
     is_crisp,
 )
-from kb.grammar.meaning import single_tests
 from kb.grammar.model import DECIMALS, Attribute, Decider, Otherwise, RuleSet, Stage, Target
 from kb.grammar.times import FIRST_DAY, LAST_DAY
 
@@ -105,7 +104,7 @@ class Extents:
         for place, rule in enumerate(stage.rules):
             test = self._lower(rule.condition)
             groups[_only_column(test, self._rules) or place].append((test, rule.points or 0))
-        parts = [each for group in groups.values() for each in _points(group)]
+        parts = [each for group in groups.values() for each in _points(group, self._rules)]
         return _tidied(reduce(lambda total, each: _applied(total, "+", each), parts, _constant(0.0)))
 
     def _decided(self, decider: Decider) -> Extent:
@@ -164,7 +163,7 @@ def _only_column(test: Test, rules: RuleSet) -> str | None:
     return names[0] if len(names) == 1 and is_plain(test) else None
 
 
-def _points(group: list[tuple[Test, float]]) -> Iterator[Extent]:
+def _points(group: list[tuple[Test, float]], rules: RuleSet) -> Iterator[Extent]:
     """Extents that add up to the points of these rules. If there are several, they all test one column."""
     own = [_constant(points) for _, points in group]
     if len(group) == 1 or len(group) > _MOST_RULES_COMBINED or not all(map(_adds_exactly, own)):
@@ -172,13 +171,11 @@ def _points(group: list[tuple[Test, float]]) -> Iterator[Extent]:
             either = points if test == ALWAYS else _union([points, _constant(0.0)])
             yield either if is_crisp(test) else either._replace(steps=0)
         return
-    values: set[Any] = set()
-    for part in (part for test, _ in group for part in single_tests(test)):
-        if isinstance(part, Member):
-            values.update((*part.values, None))
-        elif isinstance(part, Threshold):
-            values.update(math.nextafter(part.value, side) for side in (-math.inf, part.value, math.inf))
-    totals = (sum(degree_at(test, value) * points for test, points in group) for value in values)
+    bands = Bands(rules.attribute_by_name[attributes_of([group[0][0]])[0]], [test for test, _ in group])
+    totals = (
+        sum(degree * points for degree, (_, points) in zip(band.degrees, group, strict=True))
+        for band in bands
+    )
     yield _union(map(_constant, [0.0, *totals]))
 
 

@@ -138,8 +138,9 @@ class Facts:
         if len(first) <= _MOST_CAUSES:
             self._first_operands[subject] = first
         known = [opposite(self._blank(name)) for name in dict.fromkeys([*names, *first])]
-        self._facts[subject] = [values] * isinstance(values, Need)
-        self._facts[subject] += [Need(1, (self._blank(subject), every(*known)))] * bool(known)
+        self._facts[subject] = [values] if isinstance(values, Need) else []
+        if known:
+            self._facts[subject].append(Need(1, (self._blank(subject), every(*known))))
 
     def _add_decision(self, decider: Decider) -> None:
         target, name = decider.target, decider.target.name

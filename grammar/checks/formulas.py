@@ -11,6 +11,7 @@ from itertools import pairwise
 from typing import NamedTuple, cast
 
 from kb.grammar import lowering
+from kb.grammar.bands import ramp_ends
 from kb.grammar.checks.extents import Extents
 from kb.grammar.conditions import Order, Value
 from kb.grammar.expressions import Expression, Name, sources
@@ -91,7 +92,9 @@ def opposite(formula: Formula) -> Formula:
     subject, low, high, missing = formula
     if low > high:
         return Span(subject, -math.inf, math.inf, not missing)
-    sides = [side(subject, "<", low)] * (low > -math.inf) + [side(subject, ">", high)] * (high < math.inf)
+    sides = [side(subject, "<", low)] if low > -math.inf else []
+    if high < math.inf:
+        sides.append(side(subject, ">", high))
     spans = [each._replace(missing=not missing) for each in sides]
     return (
         Need(1, tuple(spans)) if len(spans) > 1 else spans[0] if spans else _no_number(subject, not missing)
@@ -193,6 +196,12 @@ class Formulas:
         """Whether the column's declared categories are all that it can have."""
         return name in self._lists_classes or self._attributes[name].unlisted != "allowed"
 
+    def on_its_subject(self, test: lowering.Fuzzy | lowering.Threshold) -> tuple[Hashable, lowering.Test]:
+        """What a test on one number is about, and the test in terms of that."""
+        if isinstance(test, lowering.Fuzzy):
+            return test.term.attribute, test
+        return self.with_subject(test) if test.sides else (test.attribute, test)
+
     def with_subject(self, test: lowering.Threshold) -> tuple[Hashable, lowering.Threshold]:
         """Gives `a > b` and `b < a` one subject, and takes a side that never varies as a plain number."""
         if test not in self._with_subjects:
@@ -278,16 +287,6 @@ def _beyond_foot(subject: Hashable, operator: Order, foot: float, centre: float)
     if operator[0] == ">":
         return side(subject, ">" if foot < centre else ">=", foot)
     return side(subject, "<" if foot > centre else "<=", foot)
-
-
-def ramp_ends(test: lowering.Threshold) -> tuple[float, float]:
-    """The lower and upper end of a soft test's ramp, free of the rounding errors in its centre and width."""
-    decimals = DECIMALS - math.floor(math.log10(test.width))
-    low, high = (
-        test.value if abs(end - test.value) < 10.0**-DECIMALS * test.width else round(end, decimals)
-        for end in (test.centre - test.width, test.centre + test.width)
-    )
-    return low, high
 
 
 def _ramp(subject: Hashable, test: lowering.Threshold) -> Span:

@@ -3,11 +3,19 @@
 import math
 from collections.abc import Collection, Sequence
 from contextlib import suppress
-from itertools import pairwise
 from typing import NamedTuple
 
-from kb.grammar.checks.cases import Case, Possible, Quantity, Row, print_case, print_row
-from kb.grammar.checks.findings import in_prose
+from kb.grammar.bands import pieces_between
+from kb.grammar.checks.cases import (
+    Case,
+    CaseSearch,
+    OutOfSteps,
+    Possible,
+    Quantity,
+    Row,
+    print_case,
+    print_row,
+)
 from kb.grammar.checks.formulas import (
     TRUE,
     Among,
@@ -21,10 +29,10 @@ from kb.grammar.checks.formulas import (
     narrowed,
     opposite,
 )
-from kb.grammar.checks.search import CaseSearch, OutOfSteps
 from kb.grammar.lowering import Missing, Test, attributes_of
 from kb.grammar.model import RuleSet
 from kb.grammar.phrases import print_value
+from kb.grammar.problems import in_prose
 from kb.grammar.words import quote
 
 _STEPS_TO_TRANSLATE = 20  # The search steps that are charged for turning one test into a formula.
@@ -124,7 +132,7 @@ def _name_the_gap(
         if is_fixed and not any(allows_value(narrowed(own, span)) for span in between):
             between = []
         words = in_prose([_print_span(span, whole, quantity) for span in between or spans])
-        where = " in such a case" * (len(quantities) > 1)
+        where = " in such a case" if len(quantities) > 1 else ""
         if between:
             advice = "make the bands meet, with `>=` at one end of each and `<` at the other"
             fix = f"the bands of {name} leave out {words}{where}: {advice}; only then {_LAST_RESORT}"
@@ -143,12 +151,9 @@ def _true_spans(formula: Formula, case: Case, whole: Span, search: CaseSearch) -
     rest = search.simplified(formula, {name: each for name, each in case.items() if name != subject})
     own = [each for each in domains_in(rest) if isinstance(each, Span) and each.subject == subject]
     starts = {edge for each in own for edge in (each.low, math.nextafter(each.high, math.inf))}
-    edges = sorted(edge for edge in starts if whole.low < edge <= whole.high and math.isfinite(edge))
     spans: list[Span] = []
     joins = False
-    for low, after in pairwise([whole.low, *edges, None]):
-        assert low is not None
-        high = whole.high if after is None else math.nextafter(after, -math.inf)
+    for low, high in pieces_between(whole.low, whole.high, starts):
         piece = search.possible.tightened(Span(subject, low, high))
         if not (isinstance(piece, Span) and allows_value(piece)):
             continue
@@ -166,9 +171,9 @@ def _print_span(span: Span, whole: Span, quantity: Quantity) -> str:
         beyond = math.nextafter(end, outward)
         is_open = sign == "<" if attribute.kind != "number" else len(repr(beyond)) < len(repr(end))
         is_open = is_open or beyond == 0
-        return (
-            f"{name} {sign}{'=' * (not is_open)} {print_value(beyond + 0.0 if is_open else end, attribute)}"
-        )
+        if is_open:
+            return f"{name} {sign} {print_value(beyond + 0.0, attribute)}"
+        return f"{name} {sign}= {print_value(end, attribute)}"
 
     if span.low == span.high:
         return f"`{quantity.cell(span.low)}`"

@@ -11,10 +11,10 @@ from collections.abc import Iterator, Sequence
 from itertools import chain, pairwise
 from typing import NamedTuple, cast
 
-from kb.grammar.checks.cases import Possible
-from kb.grammar.checks.formulas import Among, Domain, Formula, Need, Span, domains_in, exactly, ramp_ends
+from kb.grammar.bands import turning_points
+from kb.grammar.checks.cases import CaseSearch, OutOfSteps, Possible
+from kb.grammar.checks.formulas import Among, Domain, Formula, Need, Span, domains_in, exactly
 from kb.grammar.checks.moves import Degrees, Interval, Movement, Trend, hull, scaled, total, trend_of_sum
-from kb.grammar.checks.search import CaseSearch, OutOfSteps
 from kb.grammar.expressions import Constant, Expression
 from kb.grammar.lowering import Fuzzy, Test, Threshold, split_gap
 from kb.grammar.meaning import single_tests
@@ -48,7 +48,7 @@ class Monotony:
             for stage in decider.stages
         )
 
-    def doubts(self, start: Movement, trend: Trend) -> Iterator[Movement]:
+    def suspects(self, start: Movement, trend: Trend) -> Iterator[Movement]:
         """Sets of pairs in which the result may have this trend. If there are none, it never has."""
         waiting = [start]
         while waiting:
@@ -56,7 +56,7 @@ class Monotony:
             try:
                 if move is not start:
                     self._search.spend(self._steps)
-                if (tests := self._doubtful(move, trend)) is None:
+                if (tests := self._unproved_tests(move, trend)) is None:
                     continue
                 if cut := next((each for test in tests for each in _open_parts(test, move)), None):
                     waiting += move.split(*cut)
@@ -66,7 +66,7 @@ class Monotony:
                 yield move
                 return
 
-    def _doubtful(self, move: Movement, trend: Trend) -> Iterator[Test] | None:
+    def _unproved_tests(self, move: Movement, trend: Trend) -> Iterator[Test] | None:
         """The tests on which it depends whether the result has the trend, or None if it cannot have."""
         above: list[Test] = []
         gained: dict[_Result, _Exit] = {}
@@ -290,10 +290,8 @@ def _bends(spread: Domain, tests: list[Test], possible: Possible) -> list[Domain
             if isinstance(span, Span) and span.subject == subject:
                 values.update((span.low, math.nextafter(span.low, -math.inf)))
                 values.update((span.high, math.nextafter(span.high, math.inf)))
-        if isinstance(part, Fuzzy):
-            values.update(value for value, _ in part.term.points)
-        elif isinstance(part, Threshold) and part.width:
-            values.update(ramp_ends(possible.formulas.with_subject(part)[1] if part.sides else part))
+        if isinstance(part, Fuzzy) or (isinstance(part, Threshold) and part.width):
+            values.update(turning_points([possible.formulas.on_its_subject(part)[1]]))
     # A value that cannot occur, as between two whole totals, gives way to the nearest ones that can.
     above = (possible.tightened(Span(subject, value, math.inf))[1] for value in values)
     below = (possible.tightened(Span(subject, -math.inf, value))[2] for value in values)

@@ -4,14 +4,20 @@ from collections import defaultdict
 from collections.abc import Hashable, Iterator
 from contextlib import suppress
 
-from kb.grammar.checks.cases import Possible, print_case, print_row
-from kb.grammar.checks.findings import Findings, in_prose
+from kb.grammar.checks.cases import (
+    CaseSearch,
+    Confirm,
+    OutOfRows,
+    OutOfSteps,
+    Possible,
+    print_case,
+    print_row,
+)
 from kb.grammar.checks.formulas import Domain, Formula, allows_value, narrowed
-from kb.grammar.checks.search import CaseSearch, Confirm, OutOfRows, OutOfSteps
 from kb.grammar.messages import Note
 from kb.grammar.model import Rule, RuleSet, Stage
 from kb.grammar.printer import print_stage_heading
-from kb.grammar.problems import Problem
+from kb.grammar.problems import Findings, Problem, in_prose
 from kb.grammar.words import quote
 
 _DOMAINS_FOR_A_STEP = 4
@@ -19,7 +25,7 @@ _FIX = "narrow one of the two or, if the earlier should win, write `first` in pl
 
 
 def find_overlaps(rules: RuleSet, confirm: Confirm | None, possible: Possible | None = None) -> Findings:
-    """An error for each rule that overlaps one above it, and notes on the pairs that stay in doubt."""
+    """An error for each rule that overlaps one above it, and notes on the pairs that stay unproved."""
     search = CaseSearch(possible or Possible(rules), confirm)
     overlaps, errors, notes = _Overlaps(rules, search), list[Problem](), []
     unfinished = []
@@ -34,19 +40,19 @@ def find_overlaps(rules: RuleSet, confirm: Confirm | None, possible: Possible | 
     if unfinished:
         message = f"cannot tell whether all the rules of {in_prose(unfinished)} are apart"
         notes.append(Note("overlap-unknown", f"{message}, since the search reached its limit"))
-    if overlaps.doubts:
-        pairs = in_prose([f"{quote(second)} overlaps {quote(first)}" for first, second in overlaps.doubts])
+    if overlaps.unproved:
+        pairs = in_prose([f"{quote(second)} overlaps {quote(first)}" for first, second in overlaps.unproved])
         advice = "let one test set the rules apart, as `x < 5` and `x >= 5` do"
-        notes.append(search.doubt("overlap-unknown", pairs, advice))
+        notes.append(search.unproved_note("overlap-unknown", pairs, advice))
     return Findings(errors, notes)
 
 
 class _Overlaps:
-    """`doubts` has the pairs of labels that could be neither told apart nor shown to overlap."""
+    """`unproved` has the pairs of labels that could be neither told apart nor shown to overlap."""
 
     def __init__(self, rules: RuleSet, search: CaseSearch) -> None:
         self._rules, self._tests, self._search = rules, search.possible.tests, search
-        self.doubts: list[tuple[str, str]] = []
+        self.unproved: list[tuple[str, str]] = []
 
     def problems(self, stage: Stage) -> Iterator[Problem]:
         """An error for each rule that overlaps one above it. It may raise `OutOfSteps`."""
@@ -97,5 +103,5 @@ class _Overlaps:
         with suppress(OutOfRows):
             if row := self._search.confirmed(tests, True, case):
                 return print_row(row, both, self._rules, possible)
-        self.doubts.append((first.label, second.label))
+        self.unproved.append((first.label, second.label))
         return None

@@ -5,20 +5,18 @@ from collections.abc import Hashable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 
-from kb.grammar.checks.cases import Possible
+from kb.grammar.checks.cases import CaseSearch, Confirm, OutOfSteps, Possible
 from kb.grammar.checks.facts import always_chooses, takes_every_row
-from kb.grammar.checks.findings import in_prose, warn
 from kb.grammar.checks.formulas import Formula, domains_in, opposite, required_subjects
 from kb.grammar.checks.gaps import find_gap, find_stop
-from kb.grammar.checks.search import CaseSearch, Confirm, OutOfSteps
-from kb.grammar.graph.blanks import without_typical_values
+from kb.grammar.graph.declared import without_typical_values
 from kb.grammar.graph.order import in_order
 from kb.grammar.lowering import Measured, Test, conjuncts
 from kb.grammar.meaning import meaning
 from kb.grammar.messages import Note
 from kb.grammar.model import Rule, RuleSet, Stage, is_fallback, starts_from_zero
 from kb.grammar.printer import print_stage_heading
-from kb.grammar.problems import Problem
+from kb.grammar.problems import Problem, in_prose, warn
 from kb.grammar.words import quote
 
 _STEPS_FOR_EACH_RULE = 100  # Whether a rule can hold is worth these, even once the budget is spent.
@@ -213,7 +211,7 @@ class Reach:
         elif gap:
             advice = gap.fix if is_closed else "end with `otherwise`"
             self.notes.append(
-                search.doubt("gap-unknown", f"some case leaves {quote(name)} undecided", advice)
+                search.unproved_note("gap-unknown", f"some case leaves {quote(name)} undecided", advice)
             )
 
 

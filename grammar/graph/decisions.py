@@ -6,9 +6,9 @@ from functools import reduce
 
 from kb.grammar.expressions import Chance, Constant, Name, sources
 from kb.grammar.graph.conditions import ConditionNodes, Derived
+from kb.grammar.graph.declared import refusals
 from kb.grammar.graph.nodes import Graph, Operand
 from kb.grammar.graph.order import in_order
-from kb.grammar.graph.refusals import refusals
 from kb.grammar.graph.stages import STOPPED, UNDECIDED, Outcome, lower_stages
 from kb.grammar.model import Decider, Otherwise, Rule, RuleSet
 

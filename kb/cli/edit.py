@@ -26,16 +26,15 @@ from kb.cli.output import (
 from kb.cli.progress import watching
 from kb.exchange.formats import placed
 from kb.files import whole_file
-from kb.grammar.messages import KbError
+from kb.grammar.messages import KbError, command_text
 from kb.grammar.model import RuleSet
 from kb.grammar.parser import parse_rules, read_stdin, read_text
 from kb.grammar.printer import print_rules
 from kb.grammar.problems import Problem, RuleError
-from kb.grammar.shells import command_text
 from kb.grammar.syntax.statements import without_notes
 from kb.loading import names_a_file
+from kb.store import as_file_name
 from kb.store.drafts import Draft
-from kb.store.names import as_file_name
 from kb.store.rule_files import read_editable
 from kb.tables.options import ReadOptions
 from kb.wording import counted

@@ -24,8 +24,8 @@ from kb.tables.options import Data, ReadOptions
 from kb.wording import all_shown, counted, percent, shown
 
 if TYPE_CHECKING:
-    from kb.decide.batches import Summary
-    from kb.decide.case import Decision
+    from kb.inference.batches import Summary
+    from kb.inference.case import Decision
 
 SHOWN_ROWS = 500
 SHOWN_NOTES = 12
@@ -90,7 +90,7 @@ def infer_command(
     request["options"] = reading
     source: Data = list(data) if len(data) > 1 else data[0] if data else "-"
     if pairs:
-        from kb.decide.case import decide
+        from kb.inference.case import decide
 
         case = _read_case(base, pairs)
         with watching(bar=False):
@@ -162,7 +162,7 @@ def _read_case(base: KnowledgeBase, pairs: tuple[str, ...]) -> dict[str, str]:
 
 def _note_case(base: KnowledgeBase, decision: Decision, row: Data, reading: ReadOptions) -> None:
     if None in decision.values.values():
-        from kb.grammar.graph.blanks import NO_TYPICAL_VALUES
+        from kb.grammar.graph.declared import NO_TYPICAL_VALUES
 
         note(*(each for each in base.infer(row, options=reading).notes if each.code == NO_TYPICAL_VALUES))
     for name, value in decision.values.items():
@@ -172,8 +172,8 @@ def _note_case(base: KnowledgeBase, decision: Decision, row: Data, reading: Read
 
 
 def _print_rows(base: KnowledgeBase, data: Data, request: dict[str, Any]) -> Summary:
-    from kb.decide.batches import Request, Run
-    from kb.decide.case import sureness
+    from kb.inference.batches import Request, Run
+    from kb.inference.case import sureness
 
     run = Run(base.engine, data, Request(**request), SHOWN_ROWS, separator="\n", as_text=True)
     with watching():

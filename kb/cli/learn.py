@@ -14,7 +14,7 @@ from kb.cli.progress import watching
 from kb.cli.rule_view import print_rule_view
 from kb.grammar.model import RuleSet
 from kb.learners.registry import DEFAULT_METHOD, METHODS
-from kb.store.names import check_name, name_from_path
+from kb.store import check_name, name_from_path
 from kb.tables.options import ReadOptions
 from kb.views.evaluation import BALANCED, advice, learning_view, validation_view
 

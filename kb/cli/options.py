@@ -10,8 +10,7 @@ from typing import Any
 
 import click
 
-from kb.grammar.messages import KbError
-from kb.grammar.shells import command_text
+from kb.grammar.messages import KbError, command_text
 from kb.store import DEFAULT_PATH, PATH_VARIABLE
 from kb.tables.options import ReadOptions
 

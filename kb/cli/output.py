@@ -15,11 +15,11 @@ from typing import TYPE_CHECKING
 import click
 
 from kb.grammar.expressions import FUNCTIONS, PARTS, SPANS
-from kb.grammar.messages import KbError, Note, Phrase, Text, phrase
+from kb.grammar.messages import KbError, Note, Phrase, Text, command_text, phrase
 from kb.grammar.problems import RuleError
-from kb.grammar.shells import command_text
 from kb.store import DEFAULT_PATH
 from kb.tables.writing.formulas import guard_formula
+from kb.wording import FIGURE, number_text
 from kb.wording import safe as safe
 
 if TYPE_CHECKING:
@@ -28,7 +28,6 @@ if TYPE_CHECKING:
     from kb.base import KnowledgeBase
 
 SHOWN_WARNINGS = 10
-_FIGURE = re.compile(r"[-+]?[\d,.]+%?( of [\d,]+)?|")
 _RULE_STYLES = re.compile(
     r'(?P<text>"(?:[^"\\\n]|\\.)*")|(?P<comment>#.*)|(?P<label>^(?!example:)\s*(?:keep )?[^\s:"#]+(?=: ))'
     r"|(?<![\w.-])(?:(?P<number>[-+]?\d[\d.e-]*)"
@@ -143,7 +142,7 @@ def print_table(headings: Sequence[str], rows: Iterable[Sequence[object]]) -> No
     cells = [[_cell_text(cell) for cell in row] for row in rows]
     table = Table(box=None, pad_edge=False, header_style="bold")
     for index, heading in enumerate(headings):
-        figures = index > 0 and all(_FIGURE.fullmatch(row[index]) for row in cells)
+        figures = index > 0 and all(FIGURE.fullmatch(row[index]) for row in cells)
         table.add_column(
             safe(heading), justify="right" if figures else "left", no_wrap=figures, overflow="fold"
         )
@@ -158,11 +157,9 @@ def print_table(headings: Sequence[str], rows: Iterable[Sequence[object]]) -> No
 def _cell_text(cell: object) -> str:
     if isinstance(cell, bool):
         return "yes" if cell else "no"
-    if isinstance(cell, int):
-        return f"{cell:,}"
-    if isinstance(cell, float) and abs(cell) >= 100:
-        return f"{cell:,.2f}".removesuffix(".00")
-    return "" if cell is None else f"{cell:.4g}" if isinstance(cell, float) else safe(_worded(cell))
+    if isinstance(cell, int | float):
+        return number_text(cell)
+    return "" if cell is None else safe(_worded(cell))
 
 
 def announce(saved: KnowledgeBase) -> None:
@@ -173,7 +170,7 @@ def announce(saved: KnowledgeBase) -> None:
 
 def print_warnings(base: KnowledgeBase) -> None:
     """Prints the checks' warnings without line numbers, as the user may no longer have that text."""
-    from kb.review.on_text import check_text
+    from kb.checking.on_text import check_text
 
     problems = check_text(base.rules, base.ranges)
     for problem in problems[:SHOWN_WARNINGS]:

@@ -11,9 +11,9 @@ from kb.base import KnowledgeBase
 from kb.cli.output import highlight, safe, say
 from kb.grammar import printer
 from kb.grammar.conditions import Compare, IsWord, Named
+from kb.grammar.messages import command_text
 from kb.grammar.model import Decider, Rule, RuleSet, Stage, Target
 from kb.grammar.problems import display_width
-from kb.grammar.shells import command_text
 from kb.listing.layout import SCREEN, DecisionListing, Listing, lay_out
 from kb.listing.records import declaration_lines, setting_lines
 from kb.record import OTHERWISE_LABEL, RuleStatistics, Statistics

@@ -21,8 +21,7 @@ from kb.evaluation.labelled import (
 )
 from kb.evaluation.statistics import rule_statistics
 from kb.evaluation.subgroups import Subgroup, by_period, by_value
-from kb.explain.refusals import refusal_causes
-from kb.explain.results import rule_labels
+from kb.explain.results import refusal_causes, rule_labels
 from kb.grammar.messages import Note
 from kb.grammar.model import RuleSet
 from kb.record import Record, RuleStatistics

@@ -12,10 +12,9 @@ from kb.engine.table import Array, Table
 from kb.explain.evidence import Examiner
 from kb.explain.narration import Narration, Said
 from kb.explain.reasons import CardEntries, StageReasons, ranked_reasons
-from kb.explain.refusals import refusal_causes
-from kb.explain.results import spelled_amount
+from kb.explain.results import refusal_causes, spelled_amount
 from kb.explain.values import CompiledFormulas, Values, repeated, spell, texts
-from kb.grammar.graph.blanks import graded_columns
+from kb.grammar.graph.declared import graded_columns
 from kb.grammar.graph.order import in_order
 
 _CELLS_PER_SLICE = 4_000_000

@@ -1,4 +1,4 @@
-"""Spells what was decided and worked out: classes, amounts and single cases as tables."""
+"""Spells what was decided and worked out: classes, amounts, causes of refusal, and cases as tables."""
 
 import math
 import sys
@@ -8,10 +8,11 @@ from datetime import timedelta, timezone
 
 import numpy as np
 
-from kb.engine.engine import OTHERWISE, REFUSED, Decisions
+from kb.engine.engine import OTHERWISE, REFUSED, Decisions, evaluate
 from kb.engine.outcomes.classes import CLASS_SEPARATOR
-from kb.engine.table import MISSING, Codes, Column, Table
-from kb.grammar.model import DECIMALS, Attribute, Decider, Kind, Target
+from kb.engine.table import MISSING, Array, Codes, Column, Table
+from kb.grammar.graph.declared import refusals
+from kb.grammar.model import DECIMALS, Attribute, Decider, Kind, RuleSet, Target
 from kb.grammar.phrases import print_value
 from kb.grammar.times import FIRST_DAY, LAST_DAY, Zoned
 from kb.grammar.words import print_number
@@ -82,3 +83,13 @@ def _column(attribute: Attribute, cells: Case) -> Column:
     found: dict[str, int] = {}
     codes = [MISSING if cell is None else found.setdefault(str(cell), len(found)) for cell in cells]
     return Column(replace(attribute, categories=tuple(found)), np.array(codes))
+
+
+def refusal_causes(rules: RuleSet, table: Table, rows: Array) -> list[str]:
+    """For each of these refused rows, its first cause, such as "`spo2` is 5, but its range starts at 50"."""
+    if not len(rows):
+        return []
+    grounds, refused = refusals(rules), table.take(rows)
+    first = np.argmax(evaluate(rules, [each.test for each in grounds], refused).holds, axis=0)
+    met = (grounds[index] for index in first.tolist())
+    return [each.cause(refused[each.attribute.name].value(row)) for row, each in enumerate(met)]

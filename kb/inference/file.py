@@ -9,9 +9,9 @@ from typing import Any, Protocol
 
 import pyarrow as pa
 
-from kb.decide.batches import Request, Run, Summary
 from kb.engine.engine import Engine
 from kb.engine.threads import thread_count
+from kb.inference.batches import Request, Run, Summary
 from kb.learners.method import Monitor
 from kb.tables.options import Data
 from kb.tables.writing.writer import format_suffix, open_output

@@ -10,10 +10,10 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from kb.cluster import run_tasks
-from kb.decide.batches import Request, Summary
 from kb.engine.engine import Engine
 from kb.grammar.messages import KbError, Note
 from kb.grammar.parser import parse_rules
+from kb.inference.batches import Request, Summary
 from kb.inference.file import Runnable, infer_file
 from kb.learners.method import Monitor
 from kb.tables.formats.parts import find_parts

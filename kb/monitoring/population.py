@@ -16,7 +16,7 @@ from kb.engine.engine import REFUSED, Decisions, Engine
 from kb.engine.outcomes import gives_chances
 from kb.engine.table import MISSING, Array, Column, Floats, Table
 from kb.explain.results import spelled_classes
-from kb.grammar.graph.refusals import AMBIGUOUS_PERCENT
+from kb.grammar.graph.declared import AMBIGUOUS_PERCENT
 from kb.grammar.model import DECIMALS, Attribute, Kind, RuleSet, Target
 from kb.grammar.times import DAY
 from kb.record import Distribution, Subject

@@ -16,7 +16,7 @@ from kb.grammar.printer import print_rules
 from kb.grammar.words import print_number
 from kb.listing.records import headline, reduct_rows
 from kb.report.diagrams import incidence, lay_out
-from kb.report.subject import Subject, change_without_rows
+from kb.report.subject import Reported, change_without_rows
 from kb.view import (
     Bar,
     Cell,
@@ -71,7 +71,7 @@ def _and_more(rest: Sequence[object], command: str) -> Iterator[Paragraph]:
         yield plain(f"And {len(rest):,} more, which ", Code(command), " lists.")
 
 
-def warnings(subject: Subject) -> Section | None:
+def warnings(subject: Reported) -> Section | None:
     findings, items = subject.findings, []
     for problem in findings[:_MOST_FINDINGS]:
         severity: Line = [Styled("Error:", "term"), " "] if problem.severity == "error" else ""
@@ -81,7 +81,7 @@ def warnings(subject: Subject) -> Section | None:
     return Section(items, "Warnings", "warnings", "findings") if items else None
 
 
-def links(subject: Subject) -> Section | None:
+def links(subject: Reported) -> Section | None:
     if not (diagram := lay_out(subject.whole.rules)):
         return None
     attributes = "attributes are grey" if diagram.has_attributes else "the attributes are too many to draw"
@@ -90,7 +90,7 @@ def links(subject: Subject) -> Section | None:
     return Section([legend, Chart("", diagram)], "What rests on what", "links")
 
 
-def card(subject: Subject) -> Section | None:
+def card(subject: Reported) -> Section | None:
     if not (found := card_if_any(subject.base.rules, subject.statistics)):
         return None
     opening = plain("The points are for ", ClassName(found.conclusion), f". {found.instructions}")
@@ -124,7 +124,7 @@ def _totals(card: Card) -> Section:
     return Section([replace(grid, rows=[rows[row] for row in each]) for each in columns], layout="columns")
 
 
-def examples(subject: Subject) -> Section | None:
+def examples(subject: Reported) -> Section | None:
     if not (cases := subject.shown.examples):
         return None
     failed = {each.line for each in subject.findings if each.code == "example"}
@@ -149,7 +149,7 @@ def _pairs(pairs: Sequence[tuple[str, str | None]]) -> str:
     return ", ".join(f"{name} is missing" if text is None else f"{name} = {text}" for name, text in pairs)
 
 
-def declarations(subject: Subject) -> Section | None:
+def declarations(subject: Reported) -> Section | None:
     if not (declared := [row for row in subject.attributes.values() if row["usually"] or row["clauses"]]):
         return None
     words: list[Line] = [
@@ -177,7 +177,7 @@ def declarations(subject: Subject) -> Section | None:
     return Section(parts, "Blanks and limits", "declarations")
 
 
-def reduct(subject: Subject) -> Section | None:
+def reduct(subject: Reported) -> Section | None:
     rules = subject.base.rules
     if not rules.reduct:
         return None
@@ -203,7 +203,7 @@ def _seen_as(row: dict[str, Any]) -> Line:
     return [Styled(row["scale"], "tag"), " ", truncated(bands, 400)]
 
 
-def _hypergraph(subject: Subject) -> Part:
+def _hypergraph(subject: Reported) -> Part:
     if subject.data is None:
         return footnote("The hypergraph is drawn from a table; give one with ", option("data"), ".")
     from kb.reduction.reduce import stored_hypergraph
@@ -226,7 +226,7 @@ def _hypergraph(subject: Subject) -> Part:
     return Section([legend, Chart("", graph, [caption]) if graph.names else caption], "Hypergraph")
 
 
-def history(subject: Subject) -> Section | None:
+def history(subject: Reported) -> Section | None:
     """The versions up to this one and, if it is an edit, what changed."""
     base = subject.whole
     if base.version is None or not (base.path and base.path.exists()):
@@ -271,7 +271,7 @@ def _change(change: Change) -> Paragraph:
     return plain(words)
 
 
-def full_text(subject: Subject) -> Section:
+def full_text(subject: Reported) -> Section:
     text = print_rules(subject.shown)
     line_count = text.count("\n")
     is_short = line_count <= _MOST_UNFOLDED_LINES and subject.lists_every_rule

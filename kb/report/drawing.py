@@ -76,7 +76,7 @@ class ValueScale(NamedTuple):
     is_share: bool = True
 
 
-class Effect(NamedTuple):
+class EffectChart(NamedTuple):
     """The shares of these `classes`, or the amounts. A blank is a hollow diamond set apart."""
 
     curve: EffectCurve
@@ -84,7 +84,7 @@ class Effect(NamedTuple):
     scale: ValueScale
 
 
-class Fit(NamedTuple):
+class FitChart(NamedTuple):
     """Predicted against actual amounts. Rows are counted in cells, so that none can be read off."""
 
     actual: Floats
@@ -163,7 +163,7 @@ def _label_values(axes: Axes, kind: str, grid: Floats, most: int = 6) -> None:
 
 
 @draw.register
-def _draw_fit(figure: Fit) -> Svg:
+def _draw_fit(figure: FitChart) -> Svg:
     actual, predicted = figure
     low, high = np.quantile([actual, predicted], [TAIL / 2, 1 - TAIL / 2])
     margin = (high - low) / 25 or abs(low) / 4 or 1
@@ -181,7 +181,7 @@ def _draw_fit(figure: Fit) -> Svg:
 
 
 @draw.register
-def _draw_effect(figure: Effect) -> Svg:
+def _draw_effect(figure: EffectChart) -> Svg:
     along = _draw_category_effect if figure.curve.categories else _draw_number_effect
     return along(figure.curve, {index: CLASS_COLOURS[index] for index in figure.classes}, figure.scale)
 

@@ -14,7 +14,7 @@ from kb.grammar.printer import Declaration, print_declaration, print_odds
 from kb.grammar.words import print_number
 from kb.listing.layout import DecisionListing, OtherwiseLine, RuleLine, StageListing
 from kb.report.describing import MOST_LINES, THE_OTHERS
-from kb.report.subject import Subject
+from kb.report.subject import Reported
 from kb.view import (
     Bar,
     Cell,
@@ -49,7 +49,7 @@ _GLOSSARY = {
 }
 
 
-def rules(subject: Subject) -> Section:
+def rules(subject: Reported) -> Section:
     shown, parts = subject.shown, list[Part]()
     if not subject.lists_every_rule:
         chosen = "rules that decide most rows" if subject.row_count else "first rules"
@@ -71,7 +71,7 @@ def rules(subject: Subject) -> Section:
     return Section(parts, "Rules", "rules")
 
 
-def _declared(subject: Subject, lines: Sequence[Declaration], title: str) -> Iterator[Section]:
+def _declared(subject: Reported, lines: Sequence[Declaration], title: str) -> Iterator[Section]:
     parts = [plain(Code(print_declaration(each, subject.shown))) for each in lines[:MOST_LINES]]
     if lines[MOST_LINES:]:
         parts.append(soft(THE_OTHERS))
@@ -82,7 +82,7 @@ def _declared(subject: Subject, lines: Sequence[Declaration], title: str) -> Ite
 class _Decision:
     """Lists one decision. Only the measured one has figures, and colours for its classes."""
 
-    def __init__(self, subject: Subject, listing: DecisionListing) -> None:
+    def __init__(self, subject: Reported, listing: DecisionListing) -> None:
         self._subject, self._listing, self._decider = subject, listing, listing.decider
         self._classes = listing.decider.target.classes
         self._is_measured = listing.decider.target == subject.base.rules.target
@@ -257,7 +257,7 @@ def _clipped(clause: str) -> str:
     return f"{clause[:cut]}, …{clause[close:]}" if cut > 0 and close > _CLIPPED_LENGTH else clause
 
 
-def _glossary(subject: Subject) -> Iterator[Paragraph]:
+def _glossary(subject: Reported) -> Iterator[Paragraph]:
     """The signs and words in the listed rules that a newcomer would not know."""
     parts = (part for rule in subject.listing.shown for part in subject.shown.walk(rule.condition))
     used = {word for part in parts for word in _special_words(part)}
@@ -286,7 +286,7 @@ def _special_words(part: Condition) -> Iterator[str]:
         yield "±"
 
 
-def _about_figures(subject: Subject) -> Paragraph:
+def _about_figures(subject: Reported) -> Paragraph:
     rows = f"{counted(subject.row_count, 'row')} of {subject.counted_on}"
     words: list[Line] = [
         Styled("Coverage", "term"),

@@ -12,7 +12,6 @@ from kb.grammar.problems import visible
 from kb.report import drawing
 from kb.report.diagrams import BOX_HEIGHT, Diagram, Incidence
 from kb.view import (
-    FIGURE,
     Bar,
     Cell,
     Chart,
@@ -26,8 +25,8 @@ from kb.view import (
     Role,
     Section,
     Styled,
-    number_text,
 )
+from kb.wording import FIGURE, number_text
 
 _STYLE_TAGS = {"strong": "strong", "small": "small", "name": "bdi", "term": "b", "old": "del", "new": "ins"}
 _ROLE_CLASSES = {"figure": "figure", "bar": "measure", "word": "tight", "text": "wide", "prose": "wide"}

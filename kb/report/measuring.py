@@ -17,7 +17,7 @@ from kb.report import drawing
 from kb.report.curves import MOST_CHARTS, ThresholdChart, find_charts
 from kb.report.describing import for_page, truncated
 from kb.report.effects import EffectCurve, Importance, find_effects
-from kb.report.subject import Subject
+from kb.report.subject import Reported
 from kb.view import (
     Bar,
     Cell,
@@ -57,7 +57,7 @@ _IMPORTANCE_HEADINGS = {
 }
 
 
-def accuracy(subject: Subject) -> Section:
+def accuracy(subject: Reported) -> Section:
     base, evaluation, validation = subject.base, subject.evaluation, subject.base.record.validation
     title: Line = kind_of(base.target).words.quality if base.rules.target else "How often it is right"
     parts: list[Part] = []
@@ -103,7 +103,7 @@ def _evaluated(evaluation: Evaluation) -> Iterator[Part]:
             "A larger dot is more rows. On the dashed line the amount is right; above it the rules say too "
             "little. The edges take in the outliers."
         )
-        fit = drawing.Fit(predictions.outcomes, predictions.predicted)
+        fit = drawing.FitChart(predictions.outcomes, predictions.predicted)
         yield Section([Chart("Predicted against actual", fit, [legend])], layout="charts")
         return
     yield from _decisions(summary, evaluation.costs)
@@ -190,12 +190,14 @@ def _ranking(curves: Sequence[ClassCurves], confusion: Confusion) -> Iterator[Se
     yield Section(charts, layout="charts")
 
 
-def drift(subject: Subject) -> Section | None:
+def drift(subject: Reported) -> Section | None:
     title, found = "Has the population moved?", subject.drift
     if subject.lacks_counts:
         fault = "This version has no stored counts that are still true, so nothing was compared. "
         return Section(
-            [caution(fault, Code("kb drift --reference"), " compares two tables.")], title, "drift"
+            [caution(fault, Code("kb drift " + option("reference").command_line), " compares two tables.")],
+            title,
+            "drift",
         )
     if not found:
         return None
@@ -226,7 +228,7 @@ def drift(subject: Subject) -> Section | None:
     return Section([compared, *map(caution, found.notes), grid, footnote(legend)], title, "drift")
 
 
-def importance(subject: Subject) -> Section | None:
+def importance(subject: Reported) -> Section | None:
     if not (ranked := subject.importances):
         return None
     record, names = subject.base.record, [each.attribute for each in ranked]
@@ -248,7 +250,7 @@ def importance(subject: Subject) -> Section | None:
     return Section(parts, "Attribute importance", "importance")
 
 
-def _ranked_attributes(subject: Subject, folded: Validation | None) -> Iterator[Part]:
+def _ranked_attributes(subject: Reported, folded: Validation | None) -> Iterator[Part]:
     ranked, measure = subject.importances, subject.importances[0].measure
     columns: dict[str, Role] = {"Attribute": "key", "Values": "prose", "Rules": "figure"}
     columns[_IMPORTANCE_HEADINGS[measure]] = "bar"
@@ -302,7 +304,7 @@ def _chosen_in_folds(folds: Mapping[str, int], used: Sequence[str]) -> Paragraph
     return footnote(words)
 
 
-def effects(subject: Subject) -> Section | None:
+def effects(subject: Reported) -> Section | None:
     base, names = subject.base, [each.attribute for each in subject.importances]
     if not (names and (curves := list(find_effects(base, names, subject.rows)))):
         return None
@@ -321,7 +323,9 @@ def effects(subject: Subject) -> Section | None:
     scale = drawing.shared_scale(curves, drawn, is_share=not subject.is_amount)
     charts = [
         Chart(
-            each.axis.name, drawing.Effect(each, drawn, scale), [_effect_caption(each, drawn, scale.is_share)]
+            each.axis.name,
+            drawing.EffectChart(each, drawn, scale),
+            [_effect_caption(each, drawn, scale.is_share)],
         )
         for each in curves
     ]
@@ -332,7 +336,7 @@ def effects(subject: Subject) -> Section | None:
     return Section(parts, "What each attribute does", "effects")
 
 
-def _drawn_classes(subject: Subject) -> list[int]:
+def _drawn_classes(subject: Reported) -> list[int]:
     """The columns of an effect that are drawn. Two classes mirror each other, so one is enough."""
     classes = subject.base.classes
     if len(classes) == 2:
@@ -356,7 +360,7 @@ def _effect_caption(effect: EffectCurve, drawn: Sequence[int], is_share: bool) -
     return soft(joined(sentences))
 
 
-def thresholds(subject: Subject) -> Section | None:
+def thresholds(subject: Reported) -> Section | None:
     base, rows, names = subject.base, subject.rows, [each.attribute for each in subject.importances]
     shown = lay_out(base.rules, subject.statistics, PAGE).shown
     found = find_charts(base, shown, names, rows, subject.training_rows)

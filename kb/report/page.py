@@ -18,7 +18,7 @@ from kb.learners.method import Monitor
 from kb.loading import load
 from kb.report import describing, listing, measuring
 from kb.report.markup import Drawer, Html, tag
-from kb.report.subject import Subject, read_subject
+from kb.report.subject import Reported, read_subject
 from kb.tables.extras import Weight
 from kb.tables.formats.opening import readable_again
 from kb.tables.options import DEFAULTS, Data, ReadOptions
@@ -41,7 +41,7 @@ SECTIONS = (
     describing.history,
     describing.full_text,
 )
-"""Each gives a `Section` about a `Subject`, or None if it has nothing to say."""
+"""Each gives a `Section` about a `Reported`, or None if it has nothing to say."""
 
 _MOST_DECISIONS, _MOST_CLASSES = 12, 30
 _FLATTERS = "the training data, so it flatters"
@@ -94,7 +94,7 @@ def _name_of(data: Data | None) -> str:
     return PurePath(data).name if isinstance(data, str | PurePath) and data != "-" else "the given table"
 
 
-def overview(subject: Subject) -> Section:
+def overview(subject: Reported) -> Section:
     """What the rules decide, how they were made, and their main figures."""
     targets = (each.target for each in subject.shown.deciders[-_MOST_DECISIONS:])
     leads = [_decides(each, each == subject.base.rules.target) for each in targets]
@@ -114,7 +114,7 @@ def _decides(target: Target, is_measured: bool) -> Paragraph:
     return Paragraph(["Decides ", strong(target.name), f"{order}: ", joined(results)], "lead")
 
 
-def _origin(subject: Subject) -> str:
+def _origin(subject: Reported) -> str:
     record = subject.base.record
     if not record.method:
         return (
@@ -130,7 +130,7 @@ def _origin(subject: Subject) -> str:
     return f"{subject.base.target.name}: {text}." if subject.shown.others else f"{text}."
 
 
-def _score_tiles(subject: Subject) -> Iterator[Paragraph]:
+def _score_tiles(subject: Reported) -> Iterator[Paragraph]:
     """The figures on the training rows give way to those of a validation."""
     validation, evaluation = subject.base.record.validation, subject.evaluation
     if validation and isinstance(validation.summary, AmountSummary):
@@ -155,7 +155,7 @@ def _always_the_mean(summary: AmountSummary) -> str:
     return f"{amount_text(summary.deviation)} if always the mean"
 
 
-def _validated_tiles(subject: Subject, confusion: Confusion, auc: float | None) -> Iterator[Paragraph]:
+def _validated_tiles(subject: Reported, confusion: Confusion, auc: float | None) -> Iterator[Paragraph]:
     baseline: Line = [f"{percent(confusion.baseline)} if always ", Styled(confusion.majority, "name")]
     yield _tile(percent(confusion.accuracy), "right on rows not learned from", baseline)
     if auc is not None:
@@ -166,7 +166,7 @@ def _validated_tiles(subject: Subject, confusion: Confusion, auc: float | None) 
         yield _tile(print_score("cost", confusion.cost(costs)), "cost of the mistakes", baseline)
 
 
-def _count_tiles(subject: Subject) -> Iterator[Paragraph]:
+def _count_tiles(subject: Reported) -> Iterator[Paragraph]:
     whole, findings = subject.whole, subject.findings
     used = len(whole.rules.used_attributes if whole.rules.others else subject.importances)
     size = f"{counted(whole.condition_count, 'condition')} on {counted(used, 'attribute')}"

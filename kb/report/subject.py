@@ -10,6 +10,8 @@ import numpy as np
 from kb.base import KnowledgeBase
 from kb.card import with_band_counts
 from kb.changes.lines import Change
+from kb.checking.on_data import check_rows
+from kb.checking.on_text import check_text
 from kb.engine.table import Examples, Floats
 from kb.evaluation.evaluate import Evaluation, evaluate_rows
 from kb.evaluation.labelled import Labelled, RowRoles, read_rows, targets_in
@@ -23,8 +25,6 @@ from kb.monitoring.drift import against_training, stored_counts
 from kb.monitoring.result import Drift
 from kb.record import Statistics
 from kb.report.effects import Importance, importances
-from kb.review.on_data import check_rows
-from kb.review.on_text import check_text
 from kb.tables.binding import read_table
 from kb.tables.extras import Weight
 from kb.tables.formats.opening import open_source
@@ -35,7 +35,7 @@ _CENTRE_OPENINGS = ("similarity to (", "distance to (")
 
 
 @dataclass(frozen=True, eq=False)
-class Subject:
+class Reported:
     """`base` is the decision of the `whole` file that is measured, and `rows` are those with its outcome.
 
     `findings` and `drift` are of the whole file, as far as the table has its columns. `lacks_counts` says
@@ -127,11 +127,11 @@ def read_subject(
     options: ReadOptions,
     weight: Weight,
     training_rows: bool,
-) -> Subject:
+) -> Reported:
     """Picks the decision to measure, and reads and checks the table for it as the commands do."""
     base = _decision(whole, target or whole.record.fitted_target(whole.rules))
     if data is None:
-        return Subject(whole, base, check_text(whole.rules, whole.ranges), training_rows)
+        return Reported(whole, base, check_text(whole.rules, whole.ranges), training_rows)
     if target is None and whole.rules.others and (names := targets_in(data, whole.rules, options)):
         base = base if base.target.name in names else _decision(whole, names[-1])
     rows = read_rows(base.rules, data, options, RowRoles(weight))
@@ -143,7 +143,7 @@ def read_subject(
         runnable, findings = whole, check_rows(whole, table, labels, rows.fingerprint)
     else:
         runnable, findings = replace(base, record=whole.record), _check_part(whole, base, rows)
-    subject = Subject(whole, base, findings, training_rows, data, data_name, options, rows)
+    subject = Reported(whole, base, findings, training_rows, data, data_name, options, rows)
     training = whole.record.training
     if not training or training.fingerprint == rows.fingerprint:
         return subject

@@ -12,8 +12,8 @@ from kb.base import KnowledgeBase
 from kb.engine.engine import evaluate
 from kb.explain.results import table_of
 from kb.explain.story import Contribution
+from kb.grammar.graph.declared import refusals
 from kb.grammar.graph.reasons import MAX_REASONS
-from kb.grammar.graph.refusals import refusals
 from kb.grammar.messages import KbError
 from kb.grammar.model import RuleSet
 from kb.record import column_name

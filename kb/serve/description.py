@@ -6,10 +6,9 @@ from typing import Any
 from urllib.parse import quote
 
 from kb.base import KnowledgeBase
-from kb.decide.labels import labels_of
 from kb.engine.outcomes.classes import CLASS_SEPARATOR
 from kb.grammar.graph.reasons import MAX_REASONS
-from kb.grammar.model import Attribute, Decider
+from kb.grammar.model import Attribute, Decider, labels_of
 from kb.grammar.phrases import print_value
 from kb.serve.answers import other_keys
 from kb.serve.messages import DEEPEST_NESTING, JSON, MOST_BYTES, MOST_CASES

@@ -4,14 +4,13 @@ from collections.abc import Iterator
 from dataclasses import replace
 
 from kb.base import KnowledgeBase
-from kb.decide.examples import failing_examples
 from kb.engine.table import Examples
-from kb.grammar.messages import KbError, Note, Phrase, option
+from kb.grammar.messages import KbError, Note, Phrase, command_text, option
 from kb.grammar.model import Choice, Rule, RuleSet
 from kb.grammar.parser import parse_rules
 from kb.grammar.printer import print_rules
 from kb.grammar.problems import RuleError
-from kb.grammar.shells import command_text
+from kb.inference.examples import failing_examples
 from kb.learners.linked import needed_by_others, put_back
 from kb.learners.method import SEARCH_OPTIONS
 from kb.learners.writing.confidence import as_written

@@ -18,7 +18,7 @@ from kb.learners.pipeline import learn_rules
 from kb.learners.registry import DEFAULT_METHOD, find_method
 from kb.monitoring.population import counted_attributes
 from kb.record import Record
-from kb.store.names import name_from_path
+from kb.store import name_from_path
 from kb.tables.extras import Weight
 from kb.tables.options import DEFAULTS, Data, ReadOptions
 from kb.training.carrying import (

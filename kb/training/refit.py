@@ -9,9 +9,8 @@ from kb.engine.outcomes import MEASURES, kind_of, score_text
 from kb.engine.table import Examples
 from kb.evaluation.labelled import RowRoles, choose_decision, read_rows, require_one_outcome
 from kb.files import Location
-from kb.grammar.messages import KbError, Note, Phrase, option
+from kb.grammar.messages import KbError, Note, Phrase, command_text, option
 from kb.grammar.model import RuleSet, Target
-from kb.grammar.shells import command_text
 from kb.learners.linked import put_back
 from kb.learners.refit import refit_rules
 from kb.learners.validation import predict

@@ -8,6 +8,7 @@ from itertools import groupby, islice
 from typing import TYPE_CHECKING, Any
 
 from kb.engine.outcomes import MEASURES, print_score
+from kb.grammar.messages import command_hint
 from kb.listing.records import headline
 from kb.view import Code, Grid, Paragraph, Part, Section, Styled
 from kb.wording import counted, percent
@@ -32,7 +33,9 @@ def diff_view(difference: Difference, everything: bool = False) -> Iterator[Part
     yield from (Section([*_change(change, everything)]) for change in shown)
     if len(shown) < len(changes):
         yield Paragraph(
-            f"\nThese are the first {len(shown)} of {len(changes):,} changes; --all lists every one."
+            f"\nThese are the first {len(shown)} of {len(changes):,} changes"
+            + command_hint("; --all lists every one")
+            + "."
         )
     if difference.same_meaning:
         yield Paragraph("\nNo change in meaning: the two decide every case alike.")
@@ -46,7 +49,7 @@ def _change(change: Change, everything: bool) -> Iterator[Paragraph]:
     yield Paragraph(change.heading)
     is_bulky = change.subject == TYPICAL_VALUES and str(change.after).count("\n") >= SHOWN_TYPICAL_LINES
     if is_bulky and not everything:
-        yield Paragraph("  --all lists them.", "soft")
+        yield Paragraph(command_hint("  --all lists them."), "soft")
     elif change.after and change.before == change.after:
         yield Paragraph(Code(change.after))
     else:
@@ -58,7 +61,8 @@ def _change(change: Change, everything: bool) -> Iterator[Paragraph]:
 
 def _effect(effect: Effect, everything: bool) -> Iterator[Section]:
     if len(effect.changed_by_target) > 1:
-        choice = Paragraph(f"What follows is about {effect.target.name}; --target picks another.", "soft")
+        about = f"What follows is about {effect.target.name}" + command_hint("; --target picks another")
+        choice = Paragraph(about + ".", "soft")
         yield Section([Grid(["target", "rows that change"], [*effect.changed_by_target.items()]), choice])
     verdict = [Paragraph(effect.verdict)]
     if effect.is_training_data:
@@ -107,7 +111,8 @@ def _changed_rows(effect: Effect, limit: int | None) -> Iterator[Part]:
     ]
     yield Grid(["row", *judged, "before", "after"], rows)
     if len(rows) < (total := effect.changed_count):
-        yield Paragraph(f"These are {len(rows)} of the {total:,} rows that changed; --all lists every one.")
+        count = f"These are {len(rows)} of the {total:,} rows that changed"
+        yield Paragraph(count + command_hint("; --all lists every one") + ".")
 
 
 def versions_grid(versions: Sequence[Version], columns: Sequence[str]) -> Grid:

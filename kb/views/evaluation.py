@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any
 
 from kb.engine.outcomes import MEASURES, AmountSummary, amount_text, kind_of
 from kb.engine.outcomes.summaries import filled_cells
-from kb.grammar.messages import Note, option
+from kb.grammar.messages import Note, Text, command_hint, option
 from kb.grammar.model import RuleSet, Target
 from kb.record import Validation
 from kb.view import Grid, Paragraph, Part, Section
@@ -68,9 +68,9 @@ class ClassViews:
         yield from measures.chance_tables(result, everything)
         if mistakes := result.mistakes(None if everything else SHOWN_MISTAKES):
             count = confusion.row_count - confusion.right - confusion.undecided
-            title = f"Wrong on {counted(count, 'row')}"
+            title: Text = f"Wrong on {counted(count, 'row')}"
             if len(mistakes) < count:
-                title += "; the most confident (--all lists them all)"
+                title += "; the most confident" + command_hint(" (--all lists them all)")
             rows = [[*(each | {"confidence": percent(each["confidence"])}).values()] for each in mistakes]
             yield Section([Grid(list(mistakes[0]), rows)], title)
 
@@ -112,7 +112,7 @@ class AmountViews:
                 [amount_text(each) if isinstance(each, float) else each for each in row.values()]
                 for row in worst
             ]
-            title = "The largest errors" if everything else "The largest errors (--all lists them all)"
+            title = "The largest errors" + command_hint("" if everything else " (--all lists them all)")
             yield Section([Grid(list(worst[0]), rows)], title)
 
     def advice(self, found: Validation) -> Iterator[Note]:
@@ -127,8 +127,8 @@ def learning_view(base: KnowledgeBase, rules: RuleSet, guessed_target: bool) -> 
     """What was learned, and from what. `rules` has the learned decision as its main one."""
     record, target = base.record, rules.main.target
     assert record.training
-    guess = " (the last column; --target picks another)" if guessed_target else ""
-    yield Paragraph(f"Target: {target.name}{guess}", "strong")
+    guess = " (the last column" + command_hint("; --target picks another") + ")" if guessed_target else ""
+    yield Paragraph(f"Target: {target.name}" + guess, "strong")
     yield Paragraph(VIEWS_BY_KIND[target.kind].target(target))
     if rules.others:
         yield Paragraph(f"Left as written: {listed([each.target.name for each in rules.others])}")

@@ -11,6 +11,7 @@ from typing import TYPE_CHECKING
 
 from kb.engine.outcomes import MEASURES, AmountSummary, Confusion, amount_text, score_text
 from kb.engine.outcomes.summaries import commonest_mistakes
+from kb.grammar.messages import command_hint
 from kb.grammar.problems import display_width
 from kb.view import Bar, ClassName, Grid, Paragraph, Part, Section
 from kb.wording import counted, percent
@@ -101,7 +102,9 @@ def confusion_matrix(
     if sum(each + 1 + _COLUMN_GAP for each in widths) <= width:  # One more allows for a thousands separator.
         yield Grid(headings, rows)
     elif mistakes := commonest_mistakes(confusion):
-        yield Paragraph("The commonest mistakes (--format json has the whole confusion matrix):")
+        yield Paragraph(
+            "The commonest mistakes" + command_hint(" (--format json has the whole confusion matrix)") + ":"
+        )
         yield Grid(["actual", "decided", "rows"], mistakes)
 
 
@@ -191,7 +194,8 @@ def subgroups(
     else:
         yield Section([_from_columns(whole)], whole_title)
     if len(shown) < len(groups):
-        yield Paragraph(f"These are the {len(shown)} largest of {len(groups):,}; --all lists them all.")
+        count = f"These are the {len(shown)} largest of {len(groups):,}"
+        yield Paragraph(count + command_hint("; --all lists them all") + ".")
 
 
 def _from_columns(columns: Sequence[Sequence[str]]) -> Grid:

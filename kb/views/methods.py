@@ -25,6 +25,8 @@ METHOD_COLUMNS = ("method", "summary", "options", "setting", "default", "accepts
 _MACRO_MEANS = ("precision", "recall", "f1")
 """When one of these is the metric, the table shows all three."""
 
+_METHODS_FLAG = option("methods").command_line
+
 
 class _Description(NamedTuple):
     name: str
@@ -37,7 +39,7 @@ def _descriptions(name: str | None) -> Iterator[_Description]:
     """The method or baseline of this name, or else every method."""
     if name in BASELINES:
         settings = BASELINES[name].settings
-        example = f"kb compare DATA --methods {name}:{_with_default(settings[0])}"
+        example = f"kb compare DATA {_METHODS_FLAG} {name}:{_with_default(settings[0])}"
         summary = f"A scikit-learn baseline, which gives no rules. Use it as in `{example}`."
         yield _Description(name, summary, "", settings)
         return
@@ -68,11 +70,13 @@ def methods_view(name: str | None) -> Iterator[Section]:
         if method.flags:
             parts.append(Paragraph(f"Obeys {method.flags}"))
         if rows := [[_with_default(each), f"{each.help} ({each.accepts})"] for each in method.settings]:
-            parts.append(Grid(["setting" if name in BASELINES else "--set", "meaning"], rows))
+            parts.append(
+                Grid(["setting" if name in BASELINES else option("settings").command_line, "meaning"], rows)
+            )
         yield Section(parts, f"{method.name} (the default)" if method.name == DEFAULT_METHOD else method.name)
     if not name:
         baselines = (
-            f"`kb compare --methods` also takes the scikit-learn baselines {BASELINES_IN_WORDS}, "
+            f"`kb compare {_METHODS_FLAG}` also takes the scikit-learn baselines {BASELINES_IN_WORDS}, "
             "which give no rules. Name one to see its settings, as in `kb methods knn`."
         )
         yield Section([Paragraph(baselines)])

@@ -6,6 +6,7 @@ import re
 from collections.abc import Iterator, Mapping, Sequence
 from typing import TYPE_CHECKING, Any
 
+from kb.grammar.messages import option
 from kb.grammar.words import print_number, quote
 from kb.listing.records import ATTRIBUTE_COLUMNS, attribute_rows, reduct_rows
 from kb.view import Cell, ClassName, Grid, Paragraph, Part, Section
@@ -100,7 +101,11 @@ def reduction_extras(result: dict[str, Any]) -> Iterator[Section]:
     """Every reduct, and the approximations, if they were asked for."""
     if "reducts" in result:
         reducts = result["reducts"]
-        ending = "in all" if result["reducts_complete"] else "listed. There may be more: raise --limit"
+        ending = (
+            "in all"
+            if result["reducts_complete"]
+            else "listed. There may be more: raise " + option("limit").command_line
+        )
         rows = [(number, len(each), ", ".join(map(_member, each))) for number, each in enumerate(reducts, 1)]
         yield Section(
             [Grid(["reduct", "size", "attributes"], rows)], f"{counted(len(reducts), 'reduct')} {ending}"
@@ -127,4 +132,4 @@ def _member(member: dict[str, Any]) -> str:
 
 def _listed(items: list[Any]) -> str:
     text = listed(list(map(str, items)), SHOWN_NAMES)
-    return f"{text} (--format json has all)" if len(items) > SHOWN_NAMES else text
+    return f"{text} ({option('format', 'json').command_line} has all)" if len(items) > SHOWN_NAMES else text

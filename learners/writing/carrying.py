@@ -15,7 +15,7 @@ import numpy as np
 from kb.engine.engine import REFUSED, UNDECIDED, Engine, evaluate
 from kb.engine.table import Examples, Floats
 from kb.grammar.conditions import And, Condition, IsMissing, IsWord, Near, Rank, substitute
-from kb.grammar.graph.refusals import refusals_of
+from kb.grammar.graph.declared import refusals_of
 from kb.grammar.lowering import Lowering
 from kb.grammar.messages import KbError, Note
 from kb.grammar.model import Otherwise, Rule, RuleSet, Similarity, Stage, Target

@@ -39,8 +39,9 @@ def test_export_edit_import_and_revert():
     assert "kb diff penguins@1 penguins@2 --data penguins.csv" in run("import penguins.rules -m mine").stderr
     assert "# Seen." in run("export").stdout
     first, *others = run_json("show rules")
+    # The new stage takes rows from the old one, whose figures are then no longer true.
     assert first["rows"] is None and others == [
-        row | {"stage": "2"} for row in run_json("show rules penguins@1")
+        row | {"stage": "2", "rows": None, "precision": None} for row in run_json("show rules penguins@1")
     ]
     run("revert penguins@1")
     assert run("export").stdout == run("export penguins@1").stdout

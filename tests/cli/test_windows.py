@@ -10,7 +10,7 @@ import pytest
 
 from kb.cli import PIPE_CLOSED, windows
 from kb.files import reason
-from kb.grammar import shells
+from kb.grammar import messages as shells
 from kb.grammar.messages import option
 
 

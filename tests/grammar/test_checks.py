@@ -5,9 +5,9 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+from kb.checking.on_text import check_text
 from kb.grammar.checks import check_rules
 from kb.grammar.parser import parse_rules
-from kb.review.on_text import check_text
 from support import reference
 from support.strategies import rows_for, rule_sets
 

@@ -7,8 +7,8 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import kb
-from kb.decide.labels import labels_of
 from kb.engine.engine import REFUSED
+from kb.grammar.model import labels_of
 from kb.grammar.printer import print_rules
 from support import reference
 from support.databases import ROW, arrow_table

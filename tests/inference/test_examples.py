@@ -3,8 +3,8 @@
 import pytest
 
 import kb
-from kb.decide.examples import failing_examples
 from kb.grammar.problems import RuleError
+from kb.inference.examples import failing_examples
 
 RULES = """attribute kg: number; from 0 to 100; missing -1
 attribute zone: home, abroad

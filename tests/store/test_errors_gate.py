@@ -86,6 +86,6 @@ def test_building_on_such_a_version_says_how_to_go_on(code, store, file):
 def test_plain_rules_do_not_load_the_checks():
     script = (
         f"import sys, kb; kb.parse({HEAD + 'otherwise a'!r}).engine;"
-        "assert not {'kb.grammar.checks', 'kb.decide.examples'} & set(sys.modules)"
+        "assert not {'kb.grammar.checks', 'kb.inference.examples'} & set(sys.modules)"
     )
     assert subprocess.run([sys.executable, "-c", script]).returncode == 0

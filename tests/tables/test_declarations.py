@@ -11,7 +11,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from kb.grammar.graph.refusals import AMBIGUOUS_PERCENT
+from kb.grammar.graph.declared import AMBIGUOUS_PERCENT
 from kb.grammar.messages import KbError
 from kb.grammar.parser import parse_rules
 from kb.tables.binding import read_batches, read_table

@@ -7,8 +7,8 @@ from kb.exchange.code.printer import Printer, library
 from kb.exchange.errors import require_target
 from kb.exchange.printing import Passage, decision_operands, outline
 from kb.grammar.graph.decisions import LoweredRules, lower_rules
+from kb.grammar.graph.declared import refusals
 from kb.grammar.graph.nodes import Needs, Operand
-from kb.grammar.graph.refusals import refusals
 from kb.grammar.graph.simplify import Simplified
 from kb.grammar.graph.stages import OTHERWISE
 from kb.grammar.model import Attribute, RuleSet, Target

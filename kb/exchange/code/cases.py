@@ -13,7 +13,7 @@ from datetime import date, datetime, time
 from typing import Any
 
 from kb.engine.outcomes.classes import CLASS_SEPARATOR
-from kb.grammar.graph.refusals import AMBIGUOUS_PERCENT
+from kb.grammar.graph.declared import AMBIGUOUS_PERCENT
 from kb.grammar.times import DAY
 from kb.tables.cells.spelling import MISSING_NUMBERS, MISSING_WORDS, TRUTHS
 

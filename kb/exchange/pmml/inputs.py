@@ -34,7 +34,7 @@ from kb.exchange.spellings import (
     escaped,
     for_parts,
 )
-from kb.grammar.graph.refusals import AMBIGUOUS_PERCENT
+from kb.grammar.graph.declared import AMBIGUOUS_PERCENT
 from kb.grammar.model import Attribute
 from kb.grammar.times import DAY, HOUR, MINUTE
 from kb.tables.cells.codes import MissingCodes

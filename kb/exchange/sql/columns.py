@@ -11,7 +11,7 @@ from kb.exchange.errors import NotExportable
 from kb.exchange.spellings import SPACES, Meanings, Respelling, Spellings, for_parts, spell_of
 from kb.exchange.sql.dialects import SOURCE
 from kb.exchange.sql.query import FALSE, Query, case, choose
-from kb.grammar.graph.refusals import AMBIGUOUS_PERCENT
+from kb.grammar.graph.declared import AMBIGUOUS_PERCENT
 from kb.grammar.model import Attribute, RuleSet
 from kb.grammar.times import DAY, HOUR, MINUTE
 from kb.grammar.words import trim

@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterable
 from dataclasses import dataclass
 
-from kb.grammar.graph.refusals import AMBIGUOUS_PERCENT
+from kb.grammar.graph.declared import AMBIGUOUS_PERCENT
 from kb.grammar.messages import KbError, option
 from kb.grammar.model import Attribute
 from kb.grammar.words import narrow

@@ -11,7 +11,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from kb.engine.table import MISSING, Array, Codes, Column, Floats
-from kb.grammar.graph.refusals import AMBIGUOUS_PERCENT
+from kb.grammar.graph.declared import AMBIGUOUS_PERCENT
 from kb.grammar.messages import KbError, Text, option, phrase
 from kb.grammar.model import Attribute, Kind, Target
 from kb.grammar.times import DAY, Zoned

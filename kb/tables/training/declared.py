@@ -7,7 +7,7 @@ import numpy as np
 
 from kb.engine.engine import evaluate
 from kb.engine.table import MISSING, Array, Column, Table
-from kb.grammar.graph.refusals import refusals_of
+from kb.grammar.graph.declared import refusals_of
 from kb.grammar.messages import KbError, option
 from kb.grammar.model import Attribute, RuleSet
 from kb.learners.writing.typical import learned_earlier

@@ -5,6 +5,7 @@ import pytest
 from click.testing import CliRunner
 
 import kb
+from kb.checking.on_text import analyse
 from kb.cli import cli
 from kb.learners.registry import METHODS
 
@@ -143,3 +144,10 @@ def test_a_rule_for_a_rare_class_is_judged_by_its_lift(text, wrong):
     is_ill = turn < np.select([age >= 90, age >= 80], [40, 4])
     table = {"age": age, "ward": ["east", "west"] * 5000, "y": np.where(is_ill, "ill", "well")}
     assert codes(text, table) == [(label, "mostly-wrong") for label in wrong]
+
+
+def test_an_analysis_has_the_warnings_of_check_with_their_ranges():
+    text = "target y: a, b\nattribute x: number\nif x > 2\n  and x < 1 then a  # never\notherwise b"
+    [problem] = analyse(text).problems
+    assert [problem] == kb.check(kb.parse(text))
+    assert (problem.line, problem.column, problem.end_line, problem.end_column) == (3, 1, 4, 19)

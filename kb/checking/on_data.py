@@ -6,13 +6,14 @@ from dataclasses import replace
 import numpy as np
 
 from kb.base import KnowledgeBase
+from kb.checking.on_text import check_text
+from kb.checking.wrong_rules import CheckRun, WrongAmounts, WrongRules
 from kb.engine.engine import REFUSED, Engine, evaluate
 from kb.engine.table import Array, Table
 from kb.evaluation.labelled import targets_in
 from kb.evaluation.statistics import value_ranges
-from kb.explain.refusals import refusal_causes
+from kb.explain.results import refusal_causes
 from kb.grammar.checks import Findings
-from kb.grammar.checks.findings import in_prose, warn
 from kb.grammar.checks.reach import is_prototype
 from kb.grammar.conditions import IsMissing
 from kb.grammar.graph.stages import STOPPED
@@ -20,12 +21,9 @@ from kb.grammar.lowering import LEAST_DEGREE, attributes_of
 from kb.grammar.meaning import resting_on
 from kb.grammar.messages import KbError, Note, phrase
 from kb.grammar.model import Rule, RuleSet, Stage, is_fallback
-from kb.grammar.problems import Problem
+from kb.grammar.problems import Problem, in_prose, warn
 from kb.grammar.words import quote
 from kb.learners.methods.card.points import is_for_blanks
-from kb.review.on_text import check_text
-from kb.review.run import CheckRun
-from kb.review.wrong_rules import WrongAmounts, WrongRules
 from kb.tables.binding import BoundTable, read_table
 from kb.tables.formats.opening import readable_again
 from kb.tables.options import Data, ReadOptions
@@ -151,9 +149,10 @@ def _often_missing(run: CheckRun, seen: Table) -> dict[str, float]:
 def _fires_as_learned(run: CheckRun, index: int, rule: Rule, stage: Stage) -> bool:
     """Whether the rule holds about as often as in training, where the learner saw the missing values."""
     learned, training = run.as_learned(rule), run.base.record.training
+    holds = evaluate(run.rules, [run.lower(rule.condition)], run.table).holds[0] & run.reaching(stage)
     if learned is None or training is None:
-        return bool(run.noted_rows(rule) == (run.decided if stage.traits.in_order else run.holds)[index])
-    return bool(2 * run.holds[index] / run.table.row_count >= learned.rows / training.row_count)
+        return bool(run.noted_rows(rule) == (run.decided[index] if stage.traits.in_order else holds.sum()))
+    return bool(2 * holds.sum() / run.table.row_count >= learned.rows / training.row_count)
 
 
 def _skipped(run: CheckRun, rule: Rule, stage: Stage, often_missing: dict[str, float]) -> Problem | None:

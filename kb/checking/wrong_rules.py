@@ -1,23 +1,69 @@
-"""Finds rules that the true classes or amounts speak against."""
+"""Runs the rules on a table, and finds those that the true classes or amounts speak against."""
 
 import math
+import re
 from dataclasses import replace
+from functools import cached_property
 
 import numpy as np
 
-from kb.engine.engine import Engine
+from kb.base import KnowledgeBase
+from kb.engine.engine import Engine, evaluate
 from kb.engine.outcomes import print_score
-from kb.engine.table import Array, Codes
-from kb.evaluation.statistics import rule_statistics
-from kb.grammar.checks.findings import warn
-from kb.grammar.lowering import LEAST_DEGREE
+from kb.engine.table import Array, Codes, Table
+from kb.evaluation.statistics import rule_statistics, tally
+from kb.grammar.lowering import LEAST_DEGREE, Lowering
 from kb.grammar.model import Rule, Stage
 from kb.grammar.printer import print_conclusion
-from kb.grammar.problems import Problem
+from kb.grammar.problems import Problem, warn
+from kb.grammar.syntax.statements import notes_by_statement
 from kb.grammar.words import quote
-from kb.review.run import CheckRun
+from kb.record import RuleStatistics
 from kb.tables.binding import NO_TARGET
 from kb.wording import percent
+
+_NOTED_ROWS = re.compile(r"([0-9][0-9,]{0,20}) row")
+
+
+class CheckRun:
+    """The rules applied to a table. `holds` and `decided` count the rows of each rule, by its index."""
+
+    def __init__(self, base: KnowledgeBase, table: Table, is_training_data: bool) -> None:
+        self.base, self.rules, self.table = base, base.rules, table
+        self.is_training_data = is_training_data
+        self.lower = Lowering(base.rules)
+        self.engine = Engine(base.rules)
+        self.decisions = self.engine.infer(table)
+        self.holds = self.engine.coverage(table, np.zeros(table.row_count, np.int32))[0]
+        self.decided = tally(self.rules, self.decisions)
+
+    def reaching(self, stage: Stage) -> Array:
+        """Whether each row reaches the stage."""
+        reaches: Array = self._last_stages >= self.rules.stages.index(stage)
+        return reaches
+
+    @cached_property
+    def _last_stages(self) -> Array:
+        return self.engine.last_stages(self.table, self.decisions)
+
+    def degrees(self, rule: Rule) -> Array:
+        degrees: Array = evaluate(self.rules, [self.lower(rule.condition)], self.table).degrees[0]
+        return degrees
+
+    def as_learned(self, rule: Rule) -> RuleStatistics | None:
+        """The rule's statistics in training, or None if a person has changed it or marked it `keep`."""
+        record = self.base.record
+        return None if rule.keep or not record.method else record.statistics.get(rule.label)
+
+    def noted_rows(self, rule: Rule) -> int | None:
+        """The rows in the rule's `#>` note, which is all the history that an exported file has."""
+        note = None if rule.keep else _NOTED_ROWS.match(self._notes.get(rule.layout.line, ""))
+        return int(note[1].replace(",", "")) if note else None
+
+    @cached_property
+    def _notes(self) -> dict[int, str]:
+        return notes_by_statement(self.base.written or "")
+
 
 FEWEST_ROWS = 3  # Fewer rows say too little about a rule.
 LOW_CONFIDENCE = 0.6  # A rule that states less need only beat a guess.
@@ -52,23 +98,21 @@ class WrongRules:
         judge = self._judge_points if stage.traits.concludes == "points" else self._judge_class
         return judge(rule, stage, rows, right)
 
-    def _base_rate(self, rule: Rule) -> float:
-        return float(self._shares[self._run.rules.classes.index(rule.conclusion)])
-
     def _rate_without(self, rule: Rule, stage: Stage) -> float:
         """How often the rule's conclusion is right for the rows that reach it, whatever its tests."""
         labels, index = self._labels, self._run.rules.classes.index(rule.conclusion)
+        reaches = self._run.reaching(stage)
         if stage.traits.in_order:
             deciding = self._run.decisions.rule
-            labels = labels[(deciding < 0) | (deciding >= self._run.rules.rules.index(rule))]
-        labels = labels[labels != NO_TARGET]
+            reaches &= (deciding < 0) | (deciding >= self._run.rules.rules.index(rule))
+        labels = labels[reaches & (labels != NO_TARGET)]
         low, high = 0 if rule.bound == "at most" else index, math.inf if rule.bound == "at least" else index
         return float(((low <= labels) & (labels <= high)).mean())
 
     def _judge_class(self, rule: Rule, stage: Stage, rows: int, right: int) -> Problem | None:
-        # A rule that competes, admits its doubt, or was learned to favour a class need only beat a guess.
+        # A rule that competes, has a low confidence, or favours a class by design need only beat a guess.
         is_modest = not stage.traits.in_order or (rule.confidence or 1) < LOW_CONFIDENCE or self._is_weighted
-        enough = min(self._base_rate(rule), 0.5) if is_modest and not rule.bound else 0.5
+        enough = min(self._rate_without(rule, stage), 0.5) if is_modest and not rule.bound else 0.5
         if right >= enough * rows:
             return None
         # A rule for a rare class is useful if it has a clear lift, though most of its rows are of another.
@@ -82,7 +126,7 @@ class WrongRules:
         return warn("mostly-wrong", rule, message, fix)
 
     def _judge_points(self, rule: Rule, stage: Stage, rows: int, right: int) -> Problem | None:
-        usual, name, sign = self._base_rate(rule), quote(rule.conclusion), np.sign(rule.points or 0)
+        usual, name, sign = self._rate_without(rule, stage), quote(rule.conclusion), np.sign(rule.points or 0)
         noise = _STANDARD_ERRORS * math.sqrt(rows * usual * (1 - usual))
         if sign * (right - rows * usual) >= -noise or not self._hurts(rule, stage):
             return None

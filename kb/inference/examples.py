@@ -9,8 +9,7 @@ from typing import NamedTuple
 import numpy as np
 
 from kb.engine.engine import REFUSED, Decisions, Engine
-from kb.explain.refusals import refusal_causes
-from kb.explain.results import Case, rule_labels, spelled_classes, spelled_value, table_of
+from kb.explain.results import Case, refusal_causes, rule_labels, spelled_classes, spelled_value, table_of
 from kb.grammar.messages import KbError
 from kb.grammar.model import Decider, Example, Kind, RuleSet
 from kb.grammar.problems import Problem

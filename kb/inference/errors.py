@@ -9,8 +9,7 @@ from kb.grammar.model import RuleSet
 from kb.grammar.problems import Problem
 
 if TYPE_CHECKING:
-    from kb.grammar.checks.cases import Row
-    from kb.grammar.checks.search import Question
+    from kb.grammar.checks.cases import Question, Row
 
 
 def find_errors(rules: RuleSet) -> list[Problem]:
@@ -21,13 +20,13 @@ def find_errors(rules: RuleSet) -> list[Problem]:
 
         errors += find_overlaps(rules, partial(confirm, rules))
     if rules.examples:
-        from kb.decide.examples import failing_examples
+        from kb.inference.examples import failing_examples
 
         errors += failing_examples(rules)
     return sorted(errors, key=lambda error: error.line)
 
 
 def confirm(rules: RuleSet, question: Question) -> Row | None:
-    from kb.decide.witness import WitnessSearch
+    from kb.inference.trial_rows import WitnessSearch
 
     return WitnessSearch(rules, question).run()

@@ -89,7 +89,7 @@ def test_what_is_neither_proved_nor_shown_is_a_note():
 
 
 def test_a_large_model_that_obeys_is_proved_without_running_it(monkeypatch):
-    monkeypatch.delattr("kb.review.breaches.BreachSearch.run")
+    monkeypatch.delattr("kb.checking.breaches.BreachSearch.run")
     head = "target y: bad < good\n" + "".join(
         f"attribute a{n}: number; higher is better\n" for n in range(30)
     )

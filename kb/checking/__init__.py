@@ -1,10 +1,10 @@
 """Finds likely mistakes in a knowledge base, with or without data."""
 
 from kb.base import KnowledgeBase
+from kb.checking.on_text import check_text
 from kb.files import Location
-from kb.grammar.checks import Findings
+from kb.grammar.problems import Findings
 from kb.loading import load
-from kb.review.on_text import check_text
 from kb.tables.options import DEFAULTS, Data, ReadOptions
 
 
@@ -15,6 +15,6 @@ def check(
     base = load(base)
     if data is None or not base.rules.all_rules:
         return check_text(base.rules, base.ranges)
-    from kb.review.on_data import check_on_data
+    from kb.checking.on_data import check_on_data
 
     return check_on_data(base, data, options)

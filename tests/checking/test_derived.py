@@ -7,14 +7,13 @@ import pytest
 from hypothesis import HealthCheck, given, settings
 
 import kb
-from kb.decide.witness import WitnessSearch
 from kb.engine.engine import Engine, evaluate
 from kb.grammar.checks import check_rules
-from kb.grammar.checks.cases import Possible
+from kb.grammar.checks.cases import CaseSearch, Possible
 from kb.grammar.checks.formulas import Span
-from kb.grammar.checks.search import CaseSearch
 from kb.grammar.lowering import LEAST_DEGREE, Lowering
 from kb.grammar.model import Decider, Rule, Stage, Target
+from kb.inference.trial_rows import WitnessSearch
 from support import arithmetic, reference
 from support.commands import run
 from support.loans import LOAN

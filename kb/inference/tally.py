@@ -15,7 +15,7 @@ from kb.engine.engine import OTHERWISE, REFUSED, UNDECIDED, Decisions, Engine
 from kb.engine.table import Array, Column, Table
 from kb.grammar.conditions import IsMissing, columns_of
 from kb.grammar.expressions import Expression, sources
-from kb.grammar.graph.blanks import NO_TYPICAL_VALUES, REFIT, graded_columns, without_typical_values
+from kb.grammar.graph.declared import NO_TYPICAL_VALUES, REFIT, graded_columns, without_typical_values
 from kb.grammar.messages import Note
 from kb.grammar.model import Decider, Otherwise, RuleSet, Stage
 from kb.wording import all_shown, counted, listed, shown
@@ -160,7 +160,7 @@ class Tally:
     def count_refused(self, rules: RuleSet, table: Table, rows: Array, first_row: int = 1) -> None:
         self.refused += len(rows)
         if len(rows) and not self.first_refusal:
-            from kb.explain.refusals import refusal_causes
+            from kb.explain.results import refusal_causes
 
             (cause,) = refusal_causes(rules, table, rows[:1])
             self.first_refusal = f"row {first_row + rows[0]:,}: {cause}"

@@ -5,12 +5,12 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from kb.decide.labels import Label, labels_of
-from kb.decide.tally import Tally
 from kb.engine.engine import REFUSED, UNDECIDED, Engine
 from kb.engine.table import Array, Codes, Table
 from kb.explain.results import spelled_classes
-from kb.grammar.graph.refusals import refusals
+from kb.grammar.graph.declared import refusals
+from kb.grammar.model import Label, labels_of
+from kb.inference.tally import Tally
 from kb.tables.binding import read_table
 from kb.tables.formats.frames import with_column_names
 from kb.tables.options import Data, ReadOptions

@@ -1,1 +1,0 @@
-"""Deciding one case, or the rows of a table."""

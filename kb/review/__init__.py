@@ -1,1 +1,0 @@
-"""Reviewing rules: their likely mistakes, and what an edit changed."""
