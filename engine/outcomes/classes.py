@@ -40,6 +40,14 @@ def gives_chances(rules: RuleSet) -> bool:
     return bool(stated) and None not in stated
 
 
+def _unscored_alike(old: Predictions, new: Predictions) -> bool:
+    """Whether the rows without chances are the same, and get the same, so that the others can be compared."""
+    if old.unscored is None or new.unscored is None or old.unscored.all():
+        return False
+    is_same = (old.unscored == new.unscored) & (~old.unscored | (old.predicted == new.predicted))
+    return bool(is_same.all())
+
+
 def _decided_without_chances(rules: RuleSet, decisions: Decisions) -> Array:
     """For rules that give chances, the rows that were decided with none. `decisions` must have scores.
 
@@ -244,9 +252,14 @@ class ClassKind(OutcomeKind):
             *(_recoded(side.examples.labels, side.rules.classes, target) for side in (old, new))
         )
         judged, sides, is_right = self.is_known(actual), [], []
-        for side in (old, new):
-            examples = replace(side.examples, target=target, labels=actual.clip(0))
-            rows = self.predictions(side.rules, side.decisions, examples, costs).with_every_row_scored()
+        examples = [replace(side.examples, target=target, labels=actual.clip(0)) for side in (old, new)]
+        both = [
+            self.predictions(side.rules, side.decisions, own, costs)
+            for side, own in zip((old, new), examples, strict=True)
+        ]
+        if not _unscored_alike(*both):
+            both = [each.with_every_row_scored() for each in both]
+        for side, rows in zip((old, new), both, strict=True):
             is_right.append((rows.predicted == rows.outcomes) & judged)
             rows = rows.take(judged)
             sides.append(replace(side, predictions=rows) if rows.row_weights.any() else side)
