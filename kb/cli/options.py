@@ -200,7 +200,7 @@ def read_options(command: Callable[..., None]) -> Callable[..., None]:
 
     @wraps(command)
     def with_reading(*arguments: Any, **named: Any) -> None:
-        from kb.tables.cells.strays import StrayWords
+        from kb.tables.cells.spelling import StrayWords
 
         given = {field.name: named.pop(field.name) for field in fields(ReadOptions)}
         given["missing"] = given["missing"] or None

@@ -18,7 +18,7 @@ from kb.grammar.expressions import FUNCTIONS, PARTS, SPANS
 from kb.grammar.messages import KbError, Note, Phrase, Text, command_text, phrase
 from kb.grammar.problems import RuleError
 from kb.store import DEFAULT_PATH
-from kb.tables.writing.formulas import guard_formula
+from kb.tables.cells.numbers import guard_formula
 from kb.wording import FIGURE, number_text
 from kb.wording import safe as safe
 

@@ -125,7 +125,7 @@ def _apply(
 def _write(
     tables: Iterable[pyarrow.Table], output: str | None, file_format: str | None, raw: bool, inputs: list[Any]
 ) -> None:
-    from kb.tables.writing.writer import open_output
+    from kb.tables.writer import open_output
 
     rows = 0
     with open_output(output, file_format, raw, inputs) as writer:

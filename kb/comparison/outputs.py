@@ -13,7 +13,7 @@ from kb.comparison.ranks import Ranking
 from kb.files import Location, whole_file
 from kb.grammar.messages import KbError, Note
 from kb.grammar.problems import display_width
-from kb.tables.writing.writer import format_suffix, open_output
+from kb.tables.writer import format_suffix, open_output
 from kb.wording import safe
 
 _FONT_SIZE, _CHARACTER_WIDTH = 13, 8

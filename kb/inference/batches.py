@@ -21,7 +21,7 @@ from kb.record import OTHERWISE_LABEL, REFUSED_LABEL, column_name
 from kb.tables.binding import Batch, read_batches
 from kb.tables.cells.untyped import is_text, text_array, to_arrow
 from kb.tables.formats.frames import with_column_names
-from kb.tables.formats.parts import find_parts
+from kb.tables.formats.opening import find_parts
 from kb.tables.options import DEFAULTS, Data, ReadOptions
 from kb.wording import counted, shown
 

@@ -14,7 +14,7 @@ from kb.engine.threads import thread_count
 from kb.inference.batches import Request, Run, Summary
 from kb.learners.method import Monitor
 from kb.tables.options import Data
-from kb.tables.writing.writer import format_suffix, open_output
+from kb.tables.writer import format_suffix, open_output
 
 _WITH_TYPED_TEXT = ("parquet", "pq", "json", "jsonl", "ndjson")
 _TYPED_FORMATS = (*_WITH_TYPED_TEXT, "xlsx")

@@ -16,7 +16,7 @@ from kb.grammar.parser import parse_rules
 from kb.inference.batches import Request, Summary
 from kb.inference.file import Runnable, infer_file
 from kb.learners.method import Monitor
-from kb.tables.formats.parts import find_parts
+from kb.tables.formats.opening import find_parts
 from kb.tables.options import Data
 from kb.wording import all_shown
 

@@ -34,8 +34,7 @@ from kb.monitoring.result import LARGE, MODERATE, Drift, Move, Shift, ThenAndNow
 from kb.record import Distribution, Subject
 from kb.tables.binding import keeping_unlisted, read_batches
 from kb.tables.formats.frames import with_column_names
-from kb.tables.formats.opening import readable_again
-from kb.tables.formats.parts import find_parts
+from kb.tables.formats.opening import find_parts, readable_again
 from kb.tables.options import DEFAULTS, Data, ReadOptions
 from kb.wording import all_shown, counted
 

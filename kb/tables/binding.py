@@ -1,5 +1,7 @@
 """Reads a table for rules that exist: types come from the rules, and columns are found by name."""
 
+import hashlib
+import zlib
 from collections import Counter
 from collections.abc import Container, Iterable, Iterator, Sequence
 from contextlib import AbstractContextManager, suppress
@@ -13,11 +15,11 @@ from kb.engine.table import MISSING, Array, Codes, Column, Floats, Table
 from kb.engine.threads import map_threads
 from kb.grammar.messages import KbError, Note, option
 from kb.grammar.model import Attribute, Target
+from kb.grammar.words import fold
 from kb.tables.cells.readers import NumberReader, column_reader, read_binned, require_finite, require_one_zone
-from kb.tables.cells.spelling import Categories, missing_words_note
+from kb.tables.cells.spelling import MISSING_WORDS, Categories, missing_words_note
 from kb.tables.cells.untyped import Cells, Coded, encode
 from kb.tables.extras import ExtraColumns, Weight
-from kb.tables.fingerprint import fingerprint
 from kb.tables.formats.opening import open_source
 from kb.tables.formats.source import Block, Source
 from kb.tables.options import DEFAULTS, Data, ReadOptions, as_texts
@@ -124,6 +126,33 @@ def read_table(
         extras, digest = extra.read(block, has_target(labels), options), fingerprint(source, block)
         rest = read_for_counts(source, block, to_count, set(binder.names), options)
         return BoundTable(table, labels, (*source.notes, *binder.notes(), *notes), digest, *extras, rest)
+
+
+def fingerprint(source: Source, block: Block) -> str:
+    """Sixteen hexadecimal digits that recognise the same cells, whatever their format and column order."""
+
+    def column_digest(name: str) -> bytes:
+        values = _canonical(
+            NumberReader(source, name, Attribute(name, "number"), DEFAULTS), block.cells[name]
+        )
+        return hashlib.sha256(values.data).digest()
+
+    digests = map_threads(column_digest, sorted(block.cells, key=fold))
+    return hashlib.sha256(b"".join(digests)).hexdigest()[:16]
+
+
+def _canonical(reader: NumberReader, cells: Cells) -> Array:
+    """Four bytes for each row, the same in every format: a float32, or the checksum of a text."""
+    values = reader.read_in_bulk(cells)
+    if values is not None:
+        # Single precision, because other programs' parsers differ in a double's last place.
+        with np.errstate(over="ignore"):
+            short = values.astype(np.float32)
+        short[np.isnan(short)] = np.nan
+        return short
+    coded = encode(cells)
+    texts = ("" if text in MISSING_WORDS else text.strip().casefold() for text in coded.texts)
+    return coded.spread([zlib.crc32(text.encode(errors="replace")) for text in texts], 0, np.uint32)
 
 
 def _open_for(
@@ -295,7 +324,9 @@ class _Binder:
                 if reader.unseen_rows and not reader.is_closed:  # A refusal says so already.
                     rows = counted(reader.unseen_rows, "row")
                     text = f"{shown(name)} has an unseen category in {rows}: {reader.examples()}."
-                    yield Note("unseen-category", text + " It counts as missing." * reader.drops_unseen)
+                    if reader.drops_unseen:
+                        text += " It counts as missing."
+                    yield Note("unseen-category", text)
                 if reader.missing_words:
                     yield missing_words_note(name, reader.missing_words)
             elif isinstance(reader, NumberReader) and reader.found_percent:

@@ -11,8 +11,7 @@ from kb.grammar.model import Attribute
 from kb.grammar.times import Zoned
 from kb.grammar.words import trim
 from kb.tables.cells import dates, numbers
-from kb.tables.cells.codes import MissingCodes
-from kb.tables.cells.spelling import BOOLEANS, Categories, Names, category_text
+from kb.tables.cells.spelling import BOOLEANS, Categories, MissingCodes, Names, category_text
 from kb.tables.options import DEFAULTS, ReadOptions
 from kb.wording import shown
 

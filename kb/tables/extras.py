@@ -11,10 +11,8 @@ from kb.grammar.messages import KbError, option, phrase
 from kb.grammar.model import Attribute, Kind
 from kb.grammar.times import DAY
 from kb.tables.cells.readers import column_reader, typed_kind
-from kb.tables.cells.sample import CellSample
-from kb.tables.cells.spelling import Categories, drop_zero_decimals
-from kb.tables.cells.strays import StrayWords
-from kb.tables.cells.untyped import Cells, encode, is_textual
+from kb.tables.cells.spelling import Categories, StrayWords, drop_zero_decimals
+from kb.tables.cells.untyped import Cells, CellSample, encode, is_textual
 from kb.tables.formats.source import Block, Source
 from kb.tables.options import ReadOptions
 from kb.wording import counted

@@ -133,7 +133,7 @@ def test_times_of_day_in_different_zones_are_refused(east):
 
 
 def set_today(monkeypatch, year):
-    monkeypatch.setattr("kb.tables.cells.centuries.time.time", lambda: days(year, 1, 1) * 86_400)
+    monkeypatch.setattr("kb.tables.cells.dates.time.time", lambda: days(year, 1, 1) * 86_400)
 
 
 @pytest.mark.parametrize("today", [2026, 2048])

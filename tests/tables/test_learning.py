@@ -233,7 +233,7 @@ def test_reading_and_writing_a_file_does_not_import_pandas(tmp_path):
     script = """
 import sys, pyarrow
 from kb.tables.training import examples as learning
-from kb.tables.writing import writer as writing
+from kb.tables import writer as writing
 from kb.tables import binding
 examples = learning.read_examples("table.csv").examples
 attributes = [column.attribute for column in examples.table.columns]

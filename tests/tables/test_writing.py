@@ -16,8 +16,8 @@ from hypothesis import strategies as st
 
 from kb.files import whole_file
 from kb.grammar.messages import KbError
-from kb.tables.writing.formulas import guard_formula
-from kb.tables.writing.writer import open_output
+from kb.tables.cells.numbers import guard_formula
+from kb.tables.writer import open_output
 
 BATCH = pa.record_batch(
     {

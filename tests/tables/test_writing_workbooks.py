@@ -7,7 +7,7 @@ import pyarrow as pa
 import pytest
 
 from kb.grammar.messages import KbError
-from kb.tables.writing.writer import open_output
+from kb.tables.writer import open_output
 from support.commands import run
 
 
@@ -38,7 +38,7 @@ def test_each_value_keeps_its_type_and_none_is_a_formula(tmp_path):
 
 @pytest.mark.parametrize(("values", "cause"), [(["a"] * 4, "3 rows"), (["a" * 40_000], "40,000 in row 1")])
 def test_a_result_that_does_not_fit_leaves_no_file(tmp_path, monkeypatch, values, cause):
-    monkeypatch.setattr("kb.tables.writing.workbooks.MOST_ROWS", 4)
+    monkeypatch.setattr("kb.tables.xlsx_writer.MOST_ROWS", 4)
     monkeypatch.setattr("tempfile.tempdir", str(tmp_path))
     with pytest.raises(KbError, match=cause), open_output(tmp_path / "out.xlsx") as output:
         for value in values:

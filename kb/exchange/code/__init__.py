@@ -13,8 +13,7 @@ from kb.grammar.graph.simplify import Simplified
 from kb.grammar.graph.stages import OTHERWISE
 from kb.grammar.model import Attribute, RuleSet, Target
 from kb.record import OTHERWISE_LABEL, column_name
-from kb.tables.cells.codes import MissingCodes
-from kb.tables.cells.spelling import MISSING_NUMBERS, Categories
+from kb.tables.cells.spelling import MISSING_NUMBERS, Categories, MissingCodes
 from kb.tables.options import DEFAULTS
 
 Labels = Callable[[Target], Sequence[object]]

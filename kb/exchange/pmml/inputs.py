@@ -37,8 +37,7 @@ from kb.exchange.spellings import (
 from kb.grammar.graph.declared import AMBIGUOUS_PERCENT
 from kb.grammar.model import Attribute
 from kb.grammar.times import DAY, HOUR, MINUTE
-from kb.tables.cells.codes import MissingCodes
-from kb.tables.cells.spelling import MISSING_NUMBERS
+from kb.tables.cells.spelling import MISSING_NUMBERS, MissingCodes
 from kb.tables.options import DEFAULTS
 
 _SPACE = r"[\s\x{1c}-\x{1f}\x{85}\p{Z}]"

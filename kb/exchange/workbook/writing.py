@@ -18,7 +18,7 @@ from kb.grammar.problems import display_width
 from kb.grammar.syntax.statements import split_statements
 from kb.grammar.syntax.tokens import tokenize
 from kb.grammar.words import print_number, print_string, read_number
-from kb.tables.writing.workbooks import MOST_CHARACTERS, MOST_COLUMNS, MOST_ROWS, new_workbook, write_text
+from kb.tables.xlsx_writer import MOST_CHARACTERS, MOST_COLUMNS, MOST_ROWS, new_workbook, write_text
 from kb.wording import shown
 
 _LOST = "x005F_"

@@ -2,15 +2,18 @@
 
 import math
 import re
+import time
 from collections.abc import Iterable, Mapping
 from datetime import date
 
 from kb.grammar.messages import option
 from kb.grammar.model import Attribute
-from kb.grammar.times import DAY, HOUR, MINUTE, Zoned
-from kb.tables.cells.centuries import choose_century
+from kb.grammar.times import DAY, HOUR, MINUTE, Zoned, print_date
 from kb.tables.cells.numbers import Unreadable
 from kb.wording import shown
+
+_CLEARLY_NEARER = 3
+"""Typical values settle the century if one reading is this many times nearer to them than the other."""
 
 _EPOCH = date(1970, 1, 1).toordinal()
 _FIRST_SHORT_YEAR = 1950
@@ -127,7 +130,7 @@ def read_date(text: str, day_first: bool | None, attribute: Attribute = _UNDECLA
         if len(parts["year"]) == 2:
             early, late = (_readings(parts, century)[0 if day_first else 1] for century in (1900, 2000))
             if early is not None and late is not None:
-                days = choose_century(days, late if days == early else early, attribute)
+                days = _choose_century(days, late if days == early else early, attribute)
         return _in_zone(days, parts["zone"])
     if _SPREADSHEET_DAY.fullmatch(text):
         why = "is not a date. If it is a spreadsheet's day number, format the column as dates and save again"
@@ -137,6 +140,37 @@ def read_date(text: str, day_first: bool | None, attribute: Attribute = _UNDECLA
     raise Unreadable(
         "bad-cell", f"is not a date with the {'day' if day_first else 'month'} first, like the others"
     )
+
+
+def _choose_century(usual: float, other: float, attribute: Attribute) -> float:
+    """One of a cell's two readings, in days since 1970. The `usual` one lies from 1950 to 2049.
+
+    Only the cell and its declaration give it a meaning. Today's date can refuse a cell, but never change it.
+    """
+    allowed = [each for each in (usual, other) if _is_in_range(each, attribute)]
+    if usual in attribute.missing or not allowed:
+        return usual
+    if len(allowed) == 1:
+        return allowed[0]
+    if typical := [each.value for each in attribute.usually if isinstance(each.value, float)]:
+        first, last = min(typical), max(typical)
+        (near, nearer), (far, _) = sorted((max(first - each, each - last, 0), each) for each in allowed)
+        if _CLEARLY_NEARER * near < far:
+            return nearer
+    # It is already tomorrow in some zones.
+    if math.floor(usual) > time.time() / DAY + 1:
+        early, late = (print_date(math.floor(each))[:4] for each in sorted(allowed))
+        raise Unreadable(
+            "ambiguous-cell",
+            f"could be in {early}, or in {late}, which is in the future. Write the year in four digits, "
+            "or declare a range that holds only one of them, as in `date; from 1920-01-01 to 2019-12-31`",
+        )
+    return usual
+
+
+def _is_in_range(days: float, attribute: Attribute) -> bool:
+    is_early = attribute.lowest is not None and math.floor(days) < math.floor(attribute.lowest)
+    return not is_early and (attribute.highest is None or math.floor(days) <= attribute.highest)
 
 
 def order_shown(texts: Iterable[str]) -> bool | None:
@@ -168,7 +202,7 @@ def _seconds(clock: str) -> int | None:
     if minute >= 60 or second >= 60 or (half and hour > 12):
         return None
     if half:
-        hour = hour % 12 + 12 * (half == "p")
+        hour = hour % 12 + (12 if half == "p" else 0)
     seconds = (hour * 60 + minute) * 60 + second
     return seconds if seconds <= DAY else None
 

@@ -1,4 +1,4 @@
-"""Numbers as people write them: `1,200.5`, `1.200,5`, `45%`, `($30)`, `$1.2M`."""
+"""Numbers as people write them, such as `1.200,5`, `45%` or `($30)`, and formulas that start like one."""
 
 import re
 from collections.abc import Iterable
@@ -35,6 +35,8 @@ _BARE = re.compile(r"[-+]?(?:inf(?:inity)?|\d+(?:\.\d*)?)", re.IGNORECASE | re.A
 _LONGEST_NUMBER = 400
 """Longer cells are numbers only if they are bare digits. Any double written out in full is shorter."""
 
+FORMULA_START = r"^\s*[-=+@]"
+
 
 class Unreadable(KbError):
     """A cell that cannot be read. The message is a predicate for the cell, such as "is not a number"."""
@@ -49,9 +51,13 @@ class Marks:
 
 
 POINT = Marks(point=True, comma=False)
+
 COMMA = Marks(point=False, comma=True)
+
 UNSURE = Marks(point=None, comma=None)
+
 UNSURE_OF_COMMA = Marks(point=True, comma=None)
+
 BY_DECIMAL: dict[str | None, Marks] = {".": POINT, ",": COMMA}
 
 
@@ -145,3 +151,12 @@ def marks_of_whole_numbers(texts: Iterable[str]) -> Marks | None:
         hundreds += len(text) == 3 and text.isdigit()
         marks.update(re.findall("[.,]", text))
     return None if hundreds < 2 or len(marks) != 1 else POINT if "," in marks else COMMA
+
+
+def is_formula(text: str) -> bool:
+    """Whether a cell starts with `=`, `+`, `-` or `@`, and is neither a number nor a lone sign."""
+    return bool(re.match(FORMULA_START, text)) and len(text.strip()) > 1 and not is_number(text.strip())
+
+
+def guard_formula(text: str) -> str:
+    return "'" + text if is_formula(text) else text

@@ -17,10 +17,8 @@ from kb.grammar.model import Attribute, Kind, Target
 from kb.grammar.times import DAY, Zoned
 from kb.grammar.words import trim
 from kb.tables.cells import dates, numbers
-from kb.tables.cells.codes import MissingCodes
 from kb.tables.cells.numbers import PERCENT, PLAIN, Unreadable, unit_of
-from kb.tables.cells.spelling import BOOLEANS, Categories, cell_text
-from kb.tables.cells.strays import StrayWords
+from kb.tables.cells.spelling import BOOLEANS, Categories, MissingCodes, StrayWords, cell_text
 from kb.tables.cells.untyped import (
     Cells,
     Coded,

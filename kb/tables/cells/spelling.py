@@ -6,15 +6,19 @@ import math
 import re
 import sys
 from collections import Counter
-from collections.abc import Callable, Hashable, Iterable, Sequence
+from collections.abc import Callable, Hashable, Iterable, Iterator, Mapping, Sequence
+from contextlib import suppress
 from datetime import datetime, time, timedelta
 from decimal import Decimal
-from functools import cached_property
+from functools import cached_property, lru_cache
 from numbers import Real
+from typing import NamedTuple
 
-from kb.grammar.messages import Note, option
-from kb.grammar.model import Attribute
+from kb.grammar.conditions import Value
+from kb.grammar.messages import KbError, Note, Phrase, Text, option, phrase
+from kb.grammar.model import Attribute, Kind
 from kb.grammar.words import fold, squeeze, trim
+from kb.tables.cells import dates, numbers
 from kb.tables.options import DEFAULTS, ReadOptions
 from kb.wording import all_shown, counted, shown
 
@@ -36,6 +40,9 @@ TRUTHS = TRUTH_WORDS | {"t": True, "y": True, "1": True, "f": False, "n": False,
 _DECIMAL = re.compile(r"[-+]?[0-9]+(?:\.[0-9]+|,(?![0-9]{3}$)[0-9]+)?")
 _WHOLE = re.compile(r"(-?[0-9]+)[.,]0{1,2}|(-?[0-9]+)\.0+")
 _EXACT_INTEGERS = 2**53
+
+_MOST_WORDS = 20
+"""With more different words than this, a column is not one of numbers with a few gaps."""
 
 
 def missing_categories(options: ReadOptions) -> frozenset[str]:
@@ -245,3 +252,70 @@ def _has_fraction(text: str) -> bool:
 
 def _exact_number(text: str) -> Decimal | None:
     return Decimal(text.replace(",", ".")) if len(text) < 100 and _DECIMAL.fullmatch(text) else None
+
+
+class StrayWords(KbError):
+    """The error for words among numbers, dates or times. It lists them all, so that one try settles them.
+
+    `first` places the first stray cell, and `words` has every column's stray words.
+
+    `missing` has the words that already mean missing and that a new `missing` option must repeat.
+    `settling` is that option, or None if there are too many words to name.
+    """
+
+    def __init__(
+        self, first: Text, words: Mapping[str, Sequence[str]], missing: Iterable[str], advice: Text = ""
+    ) -> None:
+        self.first, self.words = first, words
+        strays = dict.fromkeys(word for own in words.values() for word in own)
+        is_few = all(len(own) <= _MOST_WORDS for own in words.values())
+        self.settling: Phrase | None = option("missing", [*missing, *strays]) if is_few else None
+        text = phrase(first) + "."
+        if len(strays) > 1 or len(words) > 1:
+            each = (f"{all_shown(own, _MOST_WORDS)} in {shown(name)}" for name, own in words.items())
+            text += f" The stray cells are {'; '.join(each)}."
+        text += " Correct such cells" + phrase(advice) + "."
+        if self.settling:
+            text += " If they mean missing, pass " + self.settling
+        super().__init__("bad-cell", text)
+
+
+class MissingCodes(NamedTuple):
+    """What means missing in one column of numbers, dates or times.
+
+    `words` are found by their spelling, and `values` however they are written: `-999` or `-999.0`.
+    """
+
+    words: frozenset[str]
+    values: tuple[float, ...]
+
+    @staticmethod
+    def of(attribute: Attribute, options: ReadOptions) -> MissingCodes:
+        """The usual words, the attribute's own codes, and those that the options add."""
+        return _gather(attribute.kind, attribute.missing, options)
+
+
+def read_code(text: str, kind: Kind, options: ReadOptions) -> Value:
+    """A code as a value of this kind, or else as the word that it is."""
+    text = trim(text)
+    with suppress(numbers.Unreadable):
+        if kind == "number":
+            return numbers.read_number(text, numbers.BY_DECIMAL.get(options.decimal, numbers.POINT))
+        return dates.read_date(text, options.day_first) if kind == "date" else dates.read_time(text)
+    return text
+
+
+def codes_in(blanks: Iterable[str], kind: Kind, options: ReadOptions) -> Iterator[Value]:
+    """The options' codes that occur among a column's missing cells, apart from the usual words."""
+    found = {read_code(text, kind, options) for text in blanks}
+    for text in map(trim, options.missing or ()):
+        if text not in MISSING_NUMBERS and (code := read_code(text, kind, options)) in found:
+            yield code if isinstance(code, str) or math.isfinite(code) else text
+
+
+@lru_cache(maxsize=1024)
+def _gather(kind: Kind, declared: tuple[Value, ...], options: ReadOptions) -> MissingCodes:
+    codes = [*declared, *(options.missing or ())]
+    words = missing_numbers(options).union(each for each in codes if isinstance(each, str))
+    read = (read_code(each, kind, options) if isinstance(each, str) else each for each in codes)
+    return MissingCodes(words, tuple(float(each) for each in read if not isinstance(each, str)))

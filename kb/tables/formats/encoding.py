@@ -1,14 +1,23 @@
-"""Turns a text file into UTF-8."""
+"""Turns a text file into UTF-8, and surveys it for what Arrow does not report: lines, blank rows, quotes."""
 
 import codecs
 import re
 import shutil
 from collections.abc import Sequence
+from dataclasses import dataclass
 from pathlib import Path
 
+import numpy as np
+
 from kb.grammar.messages import KbError, Note, option
-from kb.tables.formats.survey import Survey, survey_file
 from kb.wording import shown
+
+_CHUNK, _LONGEST_LINE = 1 << 18, 1 << 24
+"""The file is read in chunks that fit the processor's cache, each extended to the end of its last line."""
+_PADDING = b',;|\t "\x1a\r'
+_BLANK_LINE = re.compile(b"\n([" + re.escape(_PADDING) + b"]*)(?=\n)")
+_LINE_END = ord("\n")
+_IS_BLANK = np.isin(np.arange(256), [*_PADDING, _LINE_END])
 
 READ_FORMATS = "CSV, TSV, Parquet, xlsx, JSON and ARFF"
 
@@ -17,12 +26,25 @@ _COMMON = [
     *("cp1250", "cp1254", "cp1253", "cp1255", "cp1256", "cp1257", "cp949", "cp950", "cp874"),
 ]
 """Unicode and the code pages of Windows, the likeliest first."""
-_MESS_A_PLACE = 0.01
-"""A later encoding must read this much more cleanly for each place, since a few words fit many."""
-_MOST_MESS = 0.5
+_CHAOS_PER_RANK = 0.01
+"""A later encoding must read this much more cleanly for each rank, since a few words fit many."""
+_MOST_CHAOS = 0.5
 """The detector's own limit, 0.2, suits prose. It refuses tables of digits with a few short Russian words."""
 _MOST_WORDS = 20
 """Each word takes a pass over the file for each candidate."""
+
+
+@dataclass
+class Survey:
+    """Facts about a text file. A padded line holds only delimiters, quotes and spaces."""
+
+    path: Path
+    lines: int = 0
+    longest_chunk: int = 0
+    empty_lines: int = 0
+    has_padded_lines: bool = False
+    has_quotes: bool = False
+    is_utf8: bool = True
 
 
 def as_utf8(
@@ -52,6 +74,36 @@ def as_utf8(
     return survey_file(spare), None if encoding else name
 
 
+def survey_file(path: Path) -> Survey:
+    survey = Survey(path)
+    with path.open("rb") as file:
+        while chunk := file.read(_CHUNK) + file.readline(_LONGEST_LINE):
+            while b"\x80" <= file.peek(1)[:1] < b"\xc0" and len(chunk) < _CHUNK + _LONGEST_LINE + 3:
+                chunk += file.read(1)  # A very long line is not cut inside a character.
+            _add_chunk(survey, chunk if chunk.endswith(b"\n") else chunk + b"\n")
+    return survey
+
+
+def _add_chunk(survey: Survey, chunk: bytes) -> None:
+    data = np.frombuffer(chunk, np.uint8)
+    starts = np.append(0, np.flatnonzero(data == _LINE_END)[:-1] + 1)
+    survey.lines += len(starts)
+    survey.longest_chunk = max(survey.longest_chunk, len(chunk))
+    survey.has_quotes |= b'"' in chunk
+    if data.max() > 127:
+        try:
+            chunk.decode()
+        except UnicodeDecodeError:
+            survey.is_utf8 = False
+    # The search is slow, so it runs only if some line starts as a blank one does.
+    first, second = data[starts], data.take(starts + 1, mode="clip")
+    if ((first == _LINE_END) | _IS_BLANK[first] & _IS_BLANK[second]).any():
+        blanks = _BLANK_LINE.findall(b"\n" + chunk)
+        empty = blanks.count(b"") + blanks.count(b"\r")
+        survey.empty_lines += empty
+        survey.has_padded_lines |= empty < len(blanks)
+
+
 def encoding_error(label: str, path: Path, name: str) -> KbError:
     with path.open(encoding=name, errors="replace") as text:
         try:
@@ -68,14 +120,14 @@ def _detect(label: str, path: Path, words: Sequence[str]) -> str:
     """Of the detector's candidates, the one that spells most of the rules' `words`, or else the cleanest."""
     import charset_normalizer
 
-    data, telling = path.read_bytes(), [word for word in words if not word.isascii()][:_MOST_WORDS]
+    data, non_ascii = path.read_bytes(), [word for word in words if not word.isascii()][:_MOST_WORDS]
     ranks = [
         (
-            -_count_found(telling, match.encoding, data),
-            match.chaos + _MESS_A_PLACE * _COMMON.index(name),
+            -_count_found(non_ascii, match.encoding, data),
+            match.chaos + _CHAOS_PER_RANK * _COMMON.index(name),
             name,
         )
-        for match in charset_normalizer.from_bytes(data, cp_isolation=_COMMON, threshold=_MOST_MESS)
+        for match in charset_normalizer.from_bytes(data, cp_isolation=_COMMON, threshold=_MOST_CHAOS)
         for name in match.could_be_from_charset
     ]
     if not ranks:

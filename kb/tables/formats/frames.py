@@ -16,7 +16,7 @@ from kb.grammar.messages import KbError
 from kb.grammar.model import Kind, RuleSet
 from kb.tables.cells.spelling import category_text, cell_text
 from kb.tables.cells.untyped import Cells, Coded, from_arrow, text_array
-from kb.tables.formats.source import Block, Source, marked_numbers
+from kb.tables.formats.source import Block, Source, number_masks
 from kb.wording import counted, shown
 
 _LABEL = "the table"
@@ -115,7 +115,7 @@ def _block(columns: Mapping[str, Any], row_count: int) -> Block:
     cells = {name: _cells(column) for name, column in columns.items()}
     mixed = {name: values for name, values in cells.items() if isinstance(values, list)}
     cells |= {name: text_array([cell_text(value) for value in values]) for name, values in mixed.items()}
-    return Block(cells, row_count, marked_numbers(mixed))
+    return Block(cells, row_count, number_masks(mixed))
 
 
 def _cells(column: Any) -> "Cells | list[Any]":

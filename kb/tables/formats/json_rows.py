@@ -14,7 +14,7 @@ from kb.grammar.messages import KbError
 from kb.grammar.model import Kind
 from kb.tables.cells.spelling import Names, cell_text
 from kb.tables.cells.untyped import empty_as_null, is_text, text_array, to_arrow
-from kb.tables.formats.source import Block, Source, marked_numbers
+from kb.tables.formats.source import Block, Source, number_masks
 from kb.wording import all_shown, shown
 
 _BLOCK_CELLS = 1 << 18
@@ -89,7 +89,7 @@ class JsonSource(Source):
             mixed = {
                 name: values[name] for name in names if len(self._types[name]) > 1 and is_text(cells[name])
             }
-            yield Block(cells, len(batch), marked_numbers(mixed))
+            yield Block(cells, len(batch), number_masks(mixed))
 
     def place(self, row: int) -> str:
         if self._list is not None:

@@ -31,17 +31,17 @@ class Block:
     are_numbers: dict[str, Array] = field(default_factory=dict)
 
 
-def marked_numbers(columns: Mapping[str, Sequence[object]]) -> dict[str, Array]:
+def number_masks(columns: Mapping[str, Sequence[object]]) -> dict[str, Array]:
     """`Block.are_numbers`, from the values that columns of text were made from."""
-    marks = {}
+    masks = {}
     for name, values in columns.items():
         examples = dict(zip(map(type, values), values, strict=True))
         if numeric := {kind for kind, value in examples.items() if is_typed_number(value)}:
-            marks[name] = np.fromiter(map(numeric.__contains__, map(type, values)), np.bool_, len(values))
-    return marks
+            masks[name] = np.fromiter(map(numeric.__contains__, map(type, values)), np.bool_, len(values))
+    return masks
 
 
-def joined_marks(blocks: Sequence[Block]) -> dict[str, Array]:
+def joined_number_masks(blocks: Sequence[Block]) -> dict[str, Array]:
     """`Block.are_numbers` for the rows of all these blocks."""
     return {
         name: np.concatenate(
@@ -91,7 +91,7 @@ class Source:
         cells = {
             name: from_arrow(pa.chunked_array([each.cells.pop(name) for each in blocks])) for name in names
         }
-        return Block(cells, sum(block.row_count for block in blocks), joined_marks(blocks))
+        return Block(cells, sum(block.row_count for block in blocks), joined_number_masks(blocks))
 
     def kept(self, cells: Cells) -> pa.Array:
         """Converts a column that is to be copied into a result."""

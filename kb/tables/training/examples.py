@@ -1,33 +1,41 @@
 """Reads a table to learn from: types come from the cells, unless they are declared."""
 
-from collections.abc import Mapping, Sequence
+import math
+import sys
+from collections import Counter
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
 
-from kb.engine.table import Array, Column, Examples, Table
-from kb.grammar.messages import KbError, Note, option
+from kb.engine.engine import evaluate
+from kb.engine.table import MISSING, Array, Column, Examples, Table
+from kb.grammar.expressions import sources
+from kb.grammar.graph.declared import refusals_of
+from kb.grammar.messages import KbError, Note, option, phrase
 from kb.grammar.model import Attribute, RuleSet, Target
 from kb.grammar.words import trim
-from kb.tables.binding import no_target_note, read_for_counts
-from kb.tables.cells.readers import require_one_zone
-from kb.tables.cells.sample import FEW_VALUES
-from kb.tables.cells.spelling import MISSING_WORDS, SPREADSHEET_ERRORS, group_by
-from kb.tables.cells.strays import StrayWords, in_training
-from kb.tables.cells.untyped import Cells, Coded, encode, is_text
+from kb.learners.writing.declarations import HAD_INFINITIES
+from kb.learners.writing.typical import learned_earlier
+from kb.tables.binding import fingerprint, no_target_note, read_for_counts
+from kb.tables.cells.readers import require_finite, require_one_zone
+from kb.tables.cells.spelling import MISSING_WORDS, SPREADSHEET_ERRORS, StrayWords, group_by
+from kb.tables.cells.untyped import FEW_VALUES, Cells, Coded, encode, is_text
 from kb.tables.extras import ExtraColumns, Weight
-from kb.tables.fingerprint import fingerprint
 from kb.tables.formats.frames import with_column_names
 from kb.tables.formats.opening import open_source
 from kb.tables.formats.source import Block, Source
 from kb.tables.options import DEFAULTS, Data, ReadOptions, as_texts
 from kb.tables.training import screening
-from kb.tables.training.categories import merging_of, settle_categories
-from kb.tables.training.columns import apparent_kind, declared_column, infer_column
-from kb.tables.training.declared import declarations, refused_rows, within_closed_lists
-from kb.tables.training.infinities import without_infinities
+from kb.tables.training.columns import (
+    apparent_kind,
+    declared_column,
+    infer_column,
+    merging_of,
+    settle_categories,
+)
 from kb.tables.training.targets import has_label, read_target, require_outcomes
-from kb.wording import all_shown, shown
+from kb.wording import all_shown, counted, listed, shown
 
 _LARGEST_SHARE_OF_TOTAL = 0.45
 """A last cell is no total if one cell above makes up this much of it, as in a series that doubles."""
@@ -76,7 +84,7 @@ def read_examples(
     target = str(target) if target is not None else given.target.name if given.target else None
     with open_source(with_column_names(data, given), options, [target] if target else []) as source:
         ignored = source.find_all(as_texts(ignore), "to ignore")
-        declared, extra = declarations(source, given, options), ExtraColumns(source, weight, group, time)
+        declared, extra = _declarations(source, given, options), ExtraColumns(source, weight, group, time)
         unused = {*ignored, *extra.names.values(), *(name for name in declared if declared[name].never_used)}
         derived = [each.name for each in given.lets] + [each.target.name for each in given.others]
         worked_out = [
@@ -112,12 +120,14 @@ def read_examples(
         _refuse_repeated_header(source, table, outcome, labels)
         if not is_used.all():
             source.notes.append(no_target_note(block.row_count - int(is_used.sum())))
-        is_used &= ~refused_rows(source, table, list(declared.values()), is_used)
-        table, rows = within_closed_lists(table, list(declared.values())), np.flatnonzero(is_used)
+        is_used &= ~_refused_rows(source, table, list(declared.values()), is_used)
+        table, rows = _within_closed_lists(table, list(declared.values())), np.flatnonzero(is_used)
         require_outcomes(source, target_name, outcome, labels[rows])
-        table = without_infinities(source, table, given)
+        table = _without_infinities(source, table, given)
         if not every_column:
-            table = _screen(source, table, rows, {each.name for each in declared.values()}, left_out)
+            table = _without_unusable(
+                source, table, rows, {each.name for each in declared.values()}, left_out
+            )
         examples = Examples(table, outcome, labels, *extra.read(block, is_used, options))
         if len(rows) < block.row_count:
             examples = examples.take(rows)
@@ -142,6 +152,91 @@ def _find_target(source: Source, target: str | None, ignored: list[str], unused:
             "target-ignored", f"{shown(name)} is the target, so " + option("ignore") + " cannot leave it out"
         )
     return name
+
+
+def _without_infinities(source: Source, table: Table, given: RuleSet) -> Table:
+    """Gives learners a finite value for `inf`, just beyond the column's largest, and likewise for `-inf`."""
+    infinite = [each for each in table.columns if not each.is_category and np.isinf(each.values).any()]
+    if not infinite:
+        return table
+    in_formulas = {each.name for let in given.lets if let.formula for each in sources(let.formula)}
+    for column in infinite:
+        if column.name in in_formulas:
+            require_finite(source, column.name, column.values, "cannot be learned from through a `let`")
+    names = all_shown(each.name for each in infinite)
+    source.note("infinite-values", f"Took the infinite values of {names} as just beyond the other values.")
+    return Table(
+        tuple(_clipped(each) if each in infinite else each for each in table.columns), table.row_count
+    )
+
+
+def _clipped(column: Column) -> Column:
+    """The step beyond is the mean gap between the column's values, so that it weighs as any other does."""
+    distinct = np.unique(column.values[np.isfinite(column.values)]).tolist() or [0.0]
+    least, greatest = distinct[0], distinct[-1]
+    step = (greatest - least) / (len(distinct) - 1) if len(distinct) > 1 else max(abs(greatest), 1)
+    marked = replace(column.attribute, layout=replace(column.attribute.layout, beside=HAD_INFINITIES))
+    return Column(marked, column.values.clip(_beyond(least, -step), _beyond(greatest, step)))
+
+
+def _beyond(end: float, step: float) -> float:
+    """A finite number that is not whole, since learners may take a whole one for a code and test `=`."""
+    value = min(max(end + step, -sys.float_info.max), sys.float_info.max)
+    return value - math.copysign(min(abs(step), 1) / 2, step) if value.is_integer() else value
+
+
+def _declarations(source: Source, given: RuleSet, options: ReadOptions) -> dict[str, Attribute]:
+    """The attributes whose types are declared, keyed by the table's own column names."""
+    attributes = {each.name: each for each in (*given.attributes, *given.used_attributes)}
+    for name in learned_earlier(given).intersection(attributes):
+        # A learner's own shares are learned again, so new categories may join them.
+        unlisted = attributes[name].unlisted
+        attributes[name] = replace(
+            attributes[name], usually=(), unlisted="allowed" if unlisted == "missing" else unlisted
+        )
+    pairs = zip(source.lookup.find_each(list(attributes)), attributes.values(), strict=True)
+    declared = {own: attribute for own, attribute in pairs if own is not None}
+    for name in source.find_all(options.as_category, "for " + option("as_category")):
+        if name not in declared or not (declared[name].kind == "category" or declared[name].never_used):
+            declared[name] = Attribute(name, "category")
+    return declared
+
+
+def _refused_rows(source: Source, table: Table, declared: list[Attribute], is_used: Array) -> Array:
+    """Whether the declarations refuse each row where `is_used` is true. A note says how many, and why."""
+    attributes = tuple(each for each in declared if each.name in table)
+    grounds = refusals_of(attributes)
+    if not grounds:
+        return np.zeros(table.row_count, np.bool_)
+    holds = evaluate(RuleSet(attributes=attributes), [each.test for each in grounds], table).holds & is_used
+    refused = np.asarray(holds.any(axis=0))
+    if refused.any():
+        row = int(refused.argmax())
+        ground = grounds[int(holds[:, row].argmax())]
+        first = f"{source.place(row)}: {ground.cause(table[ground.attribute.name].value(row))}"
+        if (refused == is_used).all():
+            raise KbError("no-rows", f"the declarations refuse every row. The first is {first}")
+        sizes = Counter(grounds[ground].attribute.name for ground in holds[:, refused].argmax(axis=0))
+        by_column = listed([f"{size:,} for {shown(name)}" for name, size in sizes.most_common()])
+        rows = counted(int(refused.sum()), "row")
+        source.note(
+            "rows-refused",
+            f"Left out {rows} that the declarations refuse ({by_column}). The first is {first}.",
+        )
+    return refused
+
+
+def _within_closed_lists(table: Table, declared: list[Attribute]) -> Table:
+    """The table without the categories that closed lists lack."""
+    closed = {each.name: each.categories for each in declared if each.unlisted == "refused"}
+
+    def narrowed(column: Column) -> Column:
+        categories = closed[column.name]
+        codes = np.where(column.values < len(categories), column.values, MISSING)
+        return Column(replace(column.attribute, categories=categories), codes)
+
+    columns = (narrowed(column) if column.name in closed else column for column in table.columns)
+    return Table(tuple(columns), table.row_count)
 
 
 def _writable(column: Column) -> Column:
@@ -186,8 +281,17 @@ def _read_columns(
         blanks = blanks.union(*(_missing_words_in(cells) for cells in block.cells.values() if is_text(cells)))
         # Naming any missing word replaces the usual ones, so those that the table has must be named too.
         missing = sorted(blanks - {""}) if options.missing is None else options.missing
-        raise in_training(strays, missing, [name for name in names if name not in declared])
+        raise _one_error(strays, missing, [name for name in names if name not in declared])
     return columns, left_out
+
+
+def _one_error(faults: Sequence[StrayWords], missing: Collection[str], inferred: Sequence[str]) -> StrayWords:
+    """One error for all the columns of a table to learn from. The `inferred` ones have no declared type."""
+    words = {name: own for fault in faults for name, own in fault.words.items()}
+    advice = phrase(", or delete their rows if those hold units or totals")
+    if free := [name for name in words if name in inferred]:
+        advice += ". If they are values, pass " + option("as_category", free)
+    return StrayWords(faults[0].first, words, missing, advice)
 
 
 def _missing_words_in(cells: Cells) -> frozenset[str]:
@@ -241,7 +345,9 @@ def _refuse_repeated_header(source: Source, table: Table, target: Target, labels
             )
 
 
-def _screen(source: Source, table: Table, rows: Array, declared: set[str], left_out: dict[str, str]) -> Table:
+def _without_unusable(
+    source: Source, table: Table, rows: Array, declared: set[str], left_out: dict[str, str]
+) -> Table:
     """Drops the undeclared columns that are empty, constant or row numbers, and adds them to `left_out`."""
     free = [column for column in table.columns if column.name not in declared]
     for column in free:
@@ -262,19 +368,19 @@ def _screen(source: Source, table: Table, rows: Array, declared: set[str], left_
 def _note_screening(source: Source, examples: Examples, left_out: dict[str, str]) -> None:
     for reason, names in group_by(left_out, left_out.__getitem__).items():
         to_keep = " (declare it in a " + option("start") + " file to keep it)"
-        way_back = to_keep if reason == screening.IDENTIFIER else ""
+        how_to_keep = to_keep if reason == screening.IDENTIFIER else ""
         if reason == screening.SUBJECT:
-            way_back = to_keep
+            how_to_keep = to_keep
             if examples.groups is None:
-                way_back += ". To validate on unseen subjects, pass " + option("group", names[0])
-        source.note("columns-left-out", f"Left out {all_shown(names, 10)}: {reason}" + way_back + ".")
+                how_to_keep += ". To validate on unseen subjects, pass " + option("group", names[0])
+        source.note("columns-left-out", f"Left out {all_shown(names, 10)}: {reason}" + how_to_keep + ".")
     if days := [column.name for column in examples.table.columns if screening.may_be_day_numbers(column)]:
         read = f"Read {all_shown(days)} as numbers, which look like a spreadsheet's day numbers. "
         source.note("doubtful-type", read + "If they are dates, format them as dates and save again.")
     is_leak = screening.is_leak if examples.target.classes else screening.restates_amount
     leaks = [column.name for column in examples.table.columns if is_leak(column, examples.labels)]
     if leaks:
-        subject = "Each of " * (len(leaks) > 1) + all_shown(leaks)
+        subject = f"Each of {all_shown(leaks)}" if len(leaks) > 1 else shown(leaks[0])
         fault = f"{subject} alone gives away {shown(examples.target.name)}, so it may be a leak. "
         advice = "If it is known only afterwards, leave it out with " + option("ignore") + "."
         source.note("possible-leak", fault + advice)

@@ -12,13 +12,21 @@ from kb.grammar.model import Attribute, Target
 from kb.grammar.words import LabelType, bare_label_type, trim
 from kb.tables.cells.numbers import is_number
 from kb.tables.cells.readers import bin_labels, read_binned
-from kb.tables.cells.sample import FEW_VALUES, CellSample
 from kb.tables.cells.spelling import Names, cell_text
-from kb.tables.cells.untyped import Cells, Coded, encode, holds_strings, is_categorical, is_text, is_textual
+from kb.tables.cells.untyped import (
+    FEW_VALUES,
+    Cells,
+    CellSample,
+    Coded,
+    encode,
+    holds_strings,
+    is_categorical,
+    is_text,
+    is_textual,
+)
 from kb.tables.formats.source import Source
 from kb.tables.options import ReadOptions
-from kb.tables.training.categories import merging_of, settle_categories
-from kb.tables.training.columns import declared_column, infer_column
+from kb.tables.training.columns import declared_column, infer_column, merging_of, settle_categories
 from kb.tables.training.screening import NEARLY_ALL
 from kb.wording import shown
 
@@ -27,7 +35,7 @@ _MOST_NUMBERED_CLASSES = 20
 """A target with more different whole numbers than this is taken for an amount, unless they count up."""
 _THIN_END = 0.05
 """Numbers that count up are an amount too if their lowest or highest quarter has under this share of rows."""
-_DOUBTFUL_CLASSES = 6
+_MANY_NUMBERED_CLASSES = 6
 """From this many numbered classes, a note says how to take them as an amount."""
 _BINS = Phrase("`bins=N`", "--bins N")
 _CHOOSE_ANOTHER = "Choose another column with " + option("target")
@@ -119,7 +127,12 @@ def _read_classes(
     labels = _label_type(source, cells, coded.texts, declared)
     if declared:
         return replace(declared, classes=tuple(coded.texts), labels=labels), coded.codes.astype(np.int32)
-    if is_inferred and labels == "number" and not is_categorical(cells) and len(sizes) >= _DOUBTFUL_CLASSES:
+    if (
+        is_inferred
+        and labels == "number"
+        and not is_categorical(cells)
+        and len(sizes) >= _MANY_NUMBERED_CLASSES
+    ):
         taken = f"Took the numbers of {shown(name)} as {len(sizes):,} classes. To learn an amount, pass "
         source.note("target-is-classes", taken + option("amount", True) + ".")
     if not coded.ordered:

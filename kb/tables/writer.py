@@ -17,10 +17,10 @@ import pyarrow.csv
 
 from kb.files import Location, whole_file
 from kb.grammar.messages import KbError, Note, option
+from kb.tables.cells.numbers import FORMULA_START, is_formula
 from kb.tables.cells.spelling import cell_text
 from kb.tables.cells.untyped import from_arrow, is_text, text_array, text_bytes, to_arrow, to_numpy
-from kb.tables.writing.formulas import FORMULA_START, is_formula
-from kb.tables.writing.workbooks import IN_FULL, SheetStream
+from kb.tables.xlsx_writer import IN_FULL, SheetStream
 from kb.wording import counted, safe
 
 FORMATS = ("csv", "tsv", "parquet", "json", "jsonl", "xlsx")
@@ -195,7 +195,7 @@ class _DelimitedWriter(TableWriter):
 
     def _quoted_lines(self, columns: list[pa.Array]) -> bytes:
         # A row of one empty cell would be an empty line, which readers skip.
-        needs_quotes = f'[{self._delimiter}"\r\n]' + "|^$" * (len(columns) == 1)
+        needs_quotes = f'[{self._delimiter}"\r\n]' + ("|^$" if len(columns) == 1 else "")
         parts = []
         for column in columns:
             text, codes = _distinct_text(column)

@@ -49,7 +49,7 @@ def new_workbook(stream: IO[bytes], **options: object) -> Any:
 def write_text(sheet: Any, row: int, column: int, text: str, style: Any = None) -> None:
     if text.startswith("<r>") and text.endswith("</r>"):
         # XlsxWriter would copy this into the file as markup. In two runs it is escaped.
-        sheet.write_rich_string(row, column, text[0], text[1], text[2:], *[style] * bool(style))
+        sheet.write_rich_string(row, column, text[0], text[1], text[2:], *([style] if style else []))
     else:
         sheet.write_string(row, column, text, style)
 

@@ -13,11 +13,9 @@ from kb.grammar.model import Kind
 from kb.tables.cells.numbers import MAYBE_THOUSANDS, UNSURE, UNSURE_OF_COMMA, is_number
 from kb.tables.cells.spelling import Names, NumberText, cell_text, is_typed_number
 from kb.tables.cells.untyped import text_array
-from kb.tables.formats.headers import HEAD_ROWS, Row, is_empty
-from kb.tables.formats.layout import LaidOutSource
-from kb.tables.formats.source import Block, marked_numbers
-from kb.tables.formats.workbooks import ods, xls, xlsx
-from kb.tables.formats.workbooks.number_formats import FormattedCell
+from kb.tables.formats.layout import HEAD_ROWS, LaidOutSource, Row, is_empty
+from kb.tables.formats.number_formats import FormattedCell, Merge, ods_layout, xls_formats, xlsx_formats
+from kb.tables.formats.source import Block, number_masks
 from kb.tables.options import ReadOptions
 from kb.wording import all_shown, shown
 
@@ -51,7 +49,7 @@ class SheetSource(LaidOutSource):
         columns = {name: [row[self.positions[name]] for row in rows] for name in names}
         cells = {name: text_array(self._texts(values)) for name, values in columns.items()}
         free = {name: values for name, values in columns.items() if kinds.get(name, "category") == "category"}
-        yield Block(cells, len(rows), marked_numbers(free))
+        yield Block(cells, len(rows), number_masks(free))
 
     def _texts(self, values: Sequence[object]) -> list[str]:
         """A column as text. Where text like `1.234` may mean 1234, a true number gets a fourth decimal."""
@@ -120,16 +118,16 @@ def _is_archive(path: Path) -> bool:
         return file.read(2) == b"PK"
 
 
-def _apply_formats(path: Path, sheet: Any, place: int, rows: list[list[Any]]) -> Sequence[ods.Merge]:
+def _apply_formats(path: Path, sheet: Any, place: int, rows: list[list[Any]]) -> Sequence[Merge]:
     """Spells the numbers that have a format. Returns the merged ranges, which calamine lacks for ods."""
     formatted: Iterable[FormattedCell]
-    merges: Sequence[ods.Merge]
+    merges: Sequence[Merge]
     if not _is_archive(path):
-        formatted, merges = xls.formatted_cells(path.read_bytes(), place), sheet.merged_cell_ranges
+        formatted, merges = xls_formats(path.read_bytes(), place), sheet.merged_cell_ranges
     elif _is_ods(path):
-        formatted, merges = ods.read_layout(path, place, rows)
+        formatted, merges = ods_layout(path, place, rows)
     else:
-        formatted, merges = xlsx.formatted_cells(path, sheet.name), sheet.merged_cell_ranges
+        formatted, merges = xlsx_formats(path, sheet.name), sheet.merged_cell_ranges
     height, width = len(rows), len(rows[0]) if rows else 0
     for row, column, spell in formatted:
         if row < height and column < width and type(value := rows[row][column]) in (float, int):
