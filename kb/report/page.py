@@ -69,6 +69,7 @@ def report_page(
     Where the rules are made of training rows, the page leaves those out unless `training_rows` is set.
     """
     whole = load(base)
+    whole.require_no_errors()
     require_data_to_weigh(data, weight)
     monitor.progress("Measuring", 0)
     with readable_again(data) as source:

@@ -12,7 +12,10 @@ from support.loans import HOUSES, LOAN, applicants, houses
 
 
 def test_every_decision_is_listed_and_the_one_in_the_data_is_measured():
-    page = kb.report_page(kb.parse(LOAN.replace("rate = 4", "rate = 5")), applicants())
+    failing = kb.parse(LOAN.replace("rate = 4", "rate = 5"))
+    with pytest.raises(kb.RuleError, match="this example fails"):
+        kb.report_page(failing)
+    page = kb.report_page(kb.KnowledgeBase(failing.rules, "stored", 1), applicants())
     listed = page[: page.index('id="text"')]
     for words in (
         "stretched",
