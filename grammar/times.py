@@ -65,6 +65,11 @@ def end_of(days: float, precision: int) -> float:
     return (round(days * DAY) + precision) / DAY
 
 
+def without_zone(text: str) -> str:
+    """A date's text without the `Z` or `+01:00` after its time of day. Only a case's dates can have one."""
+    return re.sub(r"(?<=:\d\d)(?:Z|[-+]\d\d:\d\d)$", "", text)
+
+
 def read_quantity(text: str, kind: str) -> float | None:
     """The text as a value of an attribute of this kind, or None if it is not one. Categories give None."""
     read = {"number": read_number, "date": read_date, "time": read_time}.get(kind)

@@ -14,7 +14,7 @@ from kb.grammar.reading.scope import Scope, distinct, number, share, spread
 from kb.grammar.syntax.mistakes import Mistake, shown
 from kb.grammar.syntax.tokens import Token
 from kb.grammar.syntax.trees import Tree
-from kb.grammar.times import read_quantity
+from kb.grammar.times import read_quantity, without_zone
 from kb.grammar.words import OTHERS, TYPE_NAMES, bare_label_type, print_number, quote
 
 _ORDERS = ("lowest", "nearest", "highest")
@@ -423,7 +423,7 @@ def _given(scope: Scope, name: Token, operator: Token, value: Token) -> tuple[st
     text = _text(operator, value)
     # A category is not checked, since an example may show what becomes of an unlisted one.
     if text is not None and attribute.kind != "category" and text not in attribute.missing:
-        scope.quantity(value, attribute)
+        scope.quantity(replace(value, text=without_zone(text)), attribute)
     elif text is not None and text in attribute.categories:
         scope.mention(value, "category", attribute.name)
     return name.text, text

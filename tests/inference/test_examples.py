@@ -88,3 +88,15 @@ def test_nothing_that_fails_an_example_is_saved(tmp_path):
         store.save(saved.edited(path.read_text()))
     assert caught.value.problems[0].rule == "light"
     assert len(store.history("fees")) == 1
+
+
+def test_an_example_may_give_dates_with_their_zones():
+    text = (
+        "target sla: met, late\nattribute sent: date\nattribute done: date\n"
+        "if hours from sent to done > 4 then late\notherwise met\n"
+        'example: sent = "2024-03-01 09:00-05:00", done = "2024-03-01T15:00:00Z" gives sla = '
+    )
+    assert [[each.code for each in kb.check(kb.parse(text + sla))] for sla in ("met", "late")] == [
+        [],
+        ["example"],
+    ]

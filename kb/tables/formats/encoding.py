@@ -24,8 +24,9 @@ READ_FORMATS = "CSV, TSV, Parquet, xlsx, JSON and ARFF"
 _COMMON = [
     *("utf_8", "utf_16", "utf_16_le", "utf_16_be", "utf_32", "cp1252", "gb18030", "cp932", "cp1251"),
     *("cp1250", "cp1254", "cp1253", "cp1255", "cp1256", "cp1257", "cp949", "cp950", "cp874"),
+    *("mac_roman", "iso8859_2", "cp850", "koi8_r", "euc_jp", "cp1258"),
 ]
-"""Unicode and the code pages of Windows, the likeliest first."""
+"""Unicode, the code pages of Windows, and then those of older systems, the likeliest first."""
 _CHAOS_PER_RANK = 0.01
 """A later encoding must read this much more cleanly for each rank, since a few words fit many."""
 _MOST_CHAOS = 0.5
