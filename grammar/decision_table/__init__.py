@@ -41,7 +41,7 @@ Column = Attribute | Target | str
 
 
 @dataclass(frozen=True, slots=True)
-class Row:
+class TableRow:
     """A rule, or one of the `LINES`. `tests` and `results` go by the names of their columns.
 
     `other` has the tests that belong to no input, or the `odds` or `choose` line itself.
@@ -75,7 +75,7 @@ class Row:
 @dataclass(frozen=True)
 class DecisionTable:
     columns: tuple[Column, ...]
-    rows: tuple[Row, ...]
+    rows: tuple[TableRow, ...]
 
     @property
     def inputs(self) -> list[Attribute]:
@@ -111,16 +111,16 @@ def table_of(
     return DecisionTable((fixed[0], *inputs, *fixed[1:]), rows)
 
 
-def _rows(stage: model.Stage, decider: model.Decider, rules: RuleSet, fits: Fits) -> Iterator[Row]:
+def _rows(stage: model.Stage, decider: model.Decider, rules: RuleSet, fits: Fits) -> Iterator[TableRow]:
     target = decider.target.name
     if stage.layout.above or stage.layout.beside is not None:
-        yield Row(DECIDE, layout=stage.layout)
+        yield TableRow(DECIDE, layout=stage.layout)
     if odds := stage.odds:
-        yield Row(ODDS, other=odds, results={target: Conclusion(odds.conclusion)}, layout=odds.layout)
+        yield TableRow(ODDS, other=odds, results={target: Conclusion(odds.conclusion)}, layout=odds.layout)
     for rule in stage.rules:
         tests, other = _by_input(rule.condition, rules, fits)
         result = rule.amount or Conclusion(rule.conclusion, rule.bound)
-        yield Row(
+        yield TableRow(
             label=rule.label,
             tests=tests,
             other=other,
@@ -132,13 +132,15 @@ def _rows(stage: model.Stage, decider: model.Decider, rules: RuleSet, fits: Fits
             layout=rule.layout,
         )
     for choice in stage.choices:
-        yield Row(CHOOSE, other=choice, results={target: Conclusion(choice.conclusion)}, layout=choice.layout)
+        yield TableRow(
+            CHOOSE, other=choice, results={target: Conclusion(choice.conclusion)}, layout=choice.layout
+        )
     last = decider.otherwise if stage is decider.stages[-1] else None
     if isinstance(last, model.OtherwiseNearest):
-        yield Row(OTHERWISE, results={target: Conclusion(last.stage, "nearest in")}, layout=last.layout)
+        yield TableRow(OTHERWISE, results={target: Conclusion(last.stage, "nearest in")}, layout=last.layout)
     elif last:
         result = last.amount or Conclusion(last.conclusion)
-        yield Row(OTHERWISE, results={target: result}, confidence=last.confidence, layout=last.layout)
+        yield TableRow(OTHERWISE, results={target: result}, confidence=last.confidence, layout=last.layout)
 
 
 def _by_input(condition: Condition | None, rules: RuleSet, fits: Fits) -> tuple[dict[str, Tests], Tests]:

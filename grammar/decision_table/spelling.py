@@ -4,7 +4,7 @@ from collections.abc import Collection
 
 from kb.grammar import conditions as written
 from kb.grammar import decision_table as words
-from kb.grammar.decision_table import Column, Conclusion, Result, Row, Tests
+from kb.grammar.decision_table import Column, Conclusion, Result, TableRow, Tests
 from kb.grammar.decision_table.cells import ALWAYS, ANY, folded, is_range, to_comment_line
 from kb.grammar.model import Attribute, Choice, Layout, Odds, RuleSet, Target
 from kb.grammar.phrases import print_condition, print_expression, print_part, print_predicate, print_value
@@ -31,7 +31,7 @@ class Speller:
         is_special = name.startswith("#") or folded(name).startswith("gives ")
         return print_string(name) if is_special else self.name(name, reserved)
 
-    def row(self, row: Row) -> dict[str, str]:
+    def row(self, row: TableRow) -> dict[str, str]:
         """The filled cells of a row, by heading."""
         rules = self._rules
         cells = {words.RULE: self.name(row.label, words.LINES) if row.line == words.RULE else row.line}

@@ -38,7 +38,7 @@ _BUILT_IN: dict[str, Callable[..., Any]] = {
     "choose": lambda where, chosen, other: chosen if where else other,
 }
 """The primitives that Python has already. The others are the functions of `primitives`."""
-COMPOSITES: dict[str, Callable[..., Term]] = {}
+COMPOSITES: dict[str, Callable[..., Step]] = {}
 """Each comes after those that it uses."""
 
 _FURTHEST_DEVIATION = math.sqrt(-2 * LEAST_EXPONENT)
@@ -46,33 +46,33 @@ _TIDY_SCALE = 2.0**43
 """Scaling by a power of two is exact. It keeps a tiny tolerance from underflow, which fails in SQL."""
 
 
-class Term(Node):
+class Step(Node):
     """A node of a definition, which Python's operators combine. The divisor of `/` must not be 0."""
 
-    def __add__(self, other: Operand) -> Term:
+    def __add__(self, other: Operand) -> Step:
         return _term("+", self, other)
 
-    def __sub__(self, other: Operand) -> Term:
+    def __sub__(self, other: Operand) -> Step:
         return _term("-", self, other)
 
-    def __mul__(self, other: Operand) -> Term:
+    def __mul__(self, other: Operand) -> Step:
         return _term("*", self, other)
 
-    def __truediv__(self, other: Operand) -> Term:
+    def __truediv__(self, other: Operand) -> Step:
         return _term("/", self, other)
 
-    def __lt__(self, other: Operand) -> Term:
+    def __lt__(self, other: Operand) -> Step:
         return _term("<", self, other)
 
-    def __le__(self, other: Operand) -> Term:
+    def __le__(self, other: Operand) -> Step:
         return _term("<=", self, other)
 
-    def named(self, name: str) -> Term:
+    def named(self, name: str) -> Step:
         self.name = name
         return self
 
 
-class Definition(NamedTuple):
+class Composite(NamedTuple):
     """`graph` has each step after its operands, and the result last. `uses` counts the reads of each."""
 
     parameters: list[Node]
@@ -82,9 +82,9 @@ class Definition(NamedTuple):
 
 
 @cache
-def definition(name: str) -> Definition:
+def definition(name: str) -> Composite:
     formula, graph, uses = COMPOSITES[name], Graph(), Counter[Operand]()
-    parameters: list[Node] = [Term("column", (), name=each) for each in inspect.signature(formula).parameters]
+    parameters: list[Node] = [Step("column", (), name=each) for each in inspect.signature(formula).parameters]
 
     def add(node: Operand) -> None:
         uses[node] += 1
@@ -94,7 +94,7 @@ def definition(name: str) -> Definition:
             graph.nodes.append(node)
 
     add(formula(*parameters))
-    return Definition(parameters, graph, uses, formula.__doc__ or "")
+    return Composite(parameters, graph, uses, formula.__doc__ or "")
 
 
 def evaluate(operation: str, *operands: Any) -> Any:
@@ -108,11 +108,11 @@ def evaluate(operation: str, *operands: Any) -> Any:
     return values[graph.nodes[-1]]
 
 
-def _term(operation: str, *operands: Operand) -> Term:
-    return Term(operation, tuple(each if isinstance(each, Node) else float(each) for each in operands))
+def _term(operation: str, *operands: Operand) -> Step:
+    return Step(operation, tuple(each if isinstance(each, Node) else float(each) for each in operands))
 
 
-def _composite(formula: Callable[..., Term]) -> Callable[..., Term]:
+def _composite(formula: Callable[..., Step]) -> Callable[..., Step]:
     COMPOSITES[formula.__name__] = formula
     return partial(_term, formula.__name__)
 
@@ -120,49 +120,49 @@ def _composite(formula: Callable[..., Term]) -> Callable[..., Term]:
 _abs, _at_least, _maximum = partial(_term, "abs"), partial(_term, "at_least"), partial(_term, "maximum")
 
 
-def _choose(where: Term, chosen: Operand, other: Operand = math.nan) -> Term:
+def _choose(where: Step, chosen: Operand, other: Operand = math.nan) -> Step:
     return _term("choose", where, chosen, other)
 
 
-def _to_decimals(value: Term, decimals: int) -> Term:
+def _to_decimals(value: Step, decimals: int) -> Step:
     return _term("rint", value * 10.0**decimals) / 10.0**decimals
 
 
 @_composite
-def finite(value: Term) -> Term:
+def finite(value: Step) -> Step:
     """The value, which is missing unless it is finite."""
     return _choose(_abs(value) <= sys.float_info.max, value)
 
 
 @_composite
-def divide(left: Term, right: Term) -> Term:
+def divide(left: Step, right: Step) -> Step:
     return left / _choose(_term("==", right, 0), math.nan, right)
 
 
 @_composite
-def square(value: Term) -> Term:
+def square(value: Step) -> Step:
     return value * value
 
 
 @_composite
-def rounded(value: Term) -> Term:
+def rounded(value: Step) -> Step:
     """Sums are rounded before they are compared, so that 0.1 + 0.2 ties with 0.3."""
     return _to_decimals(value, DECIMALS)
 
 
 @_composite
-def tidy(value: Term) -> Term:
+def tidy(value: Step) -> Step:
     """The short decimal that the value is but for rounding errors. What is not finite is missing."""
     return _shortened(value, _abs(value))
 
 
 @_composite
-def tidy_difference(value: Term, beside: Term) -> Term:
+def tidy_difference(value: Step, beside: Step) -> Step:
     """The short decimal that a difference is but for the rounding errors of the number beside it."""
     return _shortened(value, _maximum(_abs(value), _abs(beside)))
 
 
-def _shortened(value: Term, size: Term) -> Term:
+def _shortened(value: Step, size: Step) -> Step:
     size = size.named("size")
     coarse = _choose(size < TIDY_LIMITS[1], _to_decimals(value, 3), value).named("coarse")
     short = _choose(size < TIDY_LIMITS[0], _to_decimals(value, DECIMALS), coarse).named("short")
@@ -171,30 +171,30 @@ def _shortened(value: Term, size: Term) -> Term:
 
 
 @_composite
-def ramp(value: Term, centre: Term, slope: Term) -> Term:
+def ramp(value: Step, centre: Step, slope: Step) -> Step:
     """How far a soft test holds: a half at its centre, kept from 0 to 1, and 0 for a missing value."""
     return _term("minimum", _at_least((value - centre) * slope + 0.5, 0), 1)
 
 
 @_composite
-def odds(logit: Term) -> Term:
+def odds(logit: Step) -> Step:
     return _term("exp", _at_least(logit, LEAST_EXPONENT))
 
 
 @_composite
-def apart(value: Term, centre: Term) -> Term:
+def apart(value: Step, centre: Step) -> Step:
     return _abs(value - centre)
 
 
 @_composite
-def gaussian(value: Term, centre: Term, slope: Term) -> Term:
+def gaussian(value: Step, centre: Step, slope: Step) -> Step:
     """How like the centre a value is, from 1 down to almost 0 if it is missing. The slope is -1 / sigma."""
     deviations = _at_least(_abs(value - centre) * slope, -_FURTHEST_DEVIATION)
     return _term("exp", square(deviations) * -0.5)
 
 
 @_composite
-def distance(agreeing: Term, known: Term, count: Term) -> Term:
+def distance(agreeing: Step, known: Step, count: Step) -> Step:
     """The connection distance, from how many of `count` attributes agree and how many are known."""
     unknown, opposed = (count - known).named("unknown"), (known - agreeing).named("opposed")
     differing = (unknown + opposed).named("differing")
@@ -206,45 +206,45 @@ def distance(agreeing: Term, known: Term, count: Term) -> Term:
 
 
 @_composite
-def quotient(left: Term, right: Term) -> Term:
+def quotient(left: Step, right: Step) -> Step:
     return finite(divide(finite(left), finite(right)))
 
 
 @_composite
-def power(base: Term, exponent: Term) -> Term:
+def power(base: Step, exponent: Step) -> Step:
     return finite(_term("real_power", finite(base), finite(exponent)))
 
 
 @_composite
-def smaller(left: Term, right: Term) -> Term:
+def smaller(left: Step, right: Step) -> Step:
     return _extreme("minimum", finite(left).named("first"), finite(right).named("second"))
 
 
 @_composite
-def larger(left: Term, right: Term) -> Term:
+def larger(left: Step, right: Step) -> Step:
     return _extreme("maximum", finite(left).named("first"), finite(right).named("second"))
 
 
-def _extreme(operation: str, left: Term, right: Term) -> Term:
+def _extreme(operation: str, left: Step, right: Step) -> Step:
     is_missing = _term("or", _term("missing", left), _term("missing", right))
     return _choose(is_missing, math.nan, _term(operation, left, right))
 
 
 @_composite
-def absolute(value: Term) -> Term:
+def absolute(value: Step) -> Step:
     return finite(_abs(value))
 
 
 @_composite
-def square_root(value: Term) -> Term:
+def square_root(value: Step) -> Step:
     return _term("sqrt", _choose(value < 0, math.nan, finite(value)))
 
 
 @_composite
-def logarithm(value: Term) -> Term:
+def logarithm(value: Step) -> Step:
     return _term("ln", _choose(value <= 0, math.nan, finite(value)))
 
 
 @_composite
-def exponential(value: Term) -> Term:
+def exponential(value: Step) -> Step:
     return _term("exp", _choose(value <= math.log(sys.float_info.max), finite(value)))

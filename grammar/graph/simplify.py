@@ -30,7 +30,7 @@ _FUNCTIONS = {
 
 
 @dataclass(frozen=True)
-class Ranking:
+class RankKeys:
     """The setting of a `rank` node. For each concept, `keys` has the key of every reference row."""
 
     concepts: tuple[Concept, ...]
@@ -222,7 +222,7 @@ class Simplified:
                 ]
         own = (concept_key(each, self._columns[each.attribute], self._apply) for each in concepts)
         keys = [self._ranked[each] for each in concepts]
-        return self._once("rank", *own, setting=Ranking(tuple(concepts), reference, keys))
+        return self._once("rank", *own, setting=RankKeys(tuple(concepts), reference, keys))
 
     # Truth values
 

@@ -23,7 +23,7 @@ _FULLER_NAMES = {"first": "first match", "helper": "most helpful rule", "harmer"
 """Fuller names for some of the graph's selections."""
 
 
-class Code(NamedTuple):
+class Printed(NamedTuple):
     text: str
     binding: int = ATOM
 

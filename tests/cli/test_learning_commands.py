@@ -213,7 +213,7 @@ def test_slips_in_naming_get_the_right_form():
 
 
 def test_a_save_says_when_its_check_was_cut_short(monkeypatch):
-    monkeypatch.setattr("kb.checking.check.check_text", lambda *_: Findings(notes=["cut short"]))
+    monkeypatch.setattr("kb.checking.on_text.check_text", lambda *_: Findings(notes=["cut short"]))
     assert "note: cut short" in run("import field_guide.rules").stderr
 
 

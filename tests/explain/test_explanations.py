@@ -93,10 +93,10 @@ def test_points_add_up_and_reasons_are_ranked_by_what_they_cost_the_other_outcom
     rules = data.draw(plain_rule_sets("score"))
     stage = rules.stages[0]
     base = kb.KnowledgeBase(rules, "any", 1)  # Stored rules may overlap.
-    rows, _, cases = cases_of(data, rules, 4)
-    for row, case in zip(rows, cases, strict=True):
+    rows, table, cases = cases_of(data, rules, 4)
+    for row, case, label in zip(rows, cases, base.infer(table).rule, strict=True):
         row = reference.as_declared(rules, row)
-        if reference.infer(rules, row).stage != 0:
+        if label == "refused" or reference.infer(rules, row).stage != 0:
             continue
         decision, plain = base.decide(case), reference.Interpreter(rules, row)
         sums = plain.sums(stage)

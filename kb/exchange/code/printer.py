@@ -12,7 +12,7 @@ from importlib.resources import files
 
 from kb.exchange.code import cases
 from kb.exchange.code.languages import Language
-from kb.exchange.printing import ATOM, CHOICE, COMPARISON, INFIX, NOT, OR, SIGN, Code, Passage
+from kb.exchange.printing import ATOM, CHOICE, COMPARISON, INFIX, NOT, OR, SIGN, Passage, Printed
 from kb.exchange.spellings import spell_of
 from kb.grammar.graph.composites import COMPARISONS, COMPOSITES, definition
 from kb.grammar.graph.nodes import Needs, Node, Operand
@@ -52,7 +52,7 @@ class Printer:
         }
         self._taken |= {"decide", "scores", "result"}
         self._repeats: Counter[str] = Counter()
-        self._codes: dict[Node, Code] = {}
+        self._codes: dict[Node, Printed] = {}
         self._variables: set[Node] = set()
         self._table_names: dict[object, str] = {}
         self._passage: Passage | None = None
@@ -82,7 +82,7 @@ class Printer:
                     self._continued[left] = node
 
     def name_column(self, node: Node) -> str:
-        self._codes[node] = Code(self._name(node.name))
+        self._codes[node] = Printed(self._name(node.name))
         return self._codes[node].text
 
     def visit(self, node: Node) -> None:
@@ -138,42 +138,42 @@ class Printer:
     def _arguments(self, node: Node) -> str:
         return ", ".join(map(self.code, self._needs.operands(node)))
 
-    def expression(self, node: Node) -> Code:
+    def expression(self, node: Node) -> Printed:
         language, operation, operands, code = self._language, node.operation, node.operands, self.code
         if operation in INFIX:
             binding, (left, right) = INFIX[operation], operands
             # Sums and products keep their brackets, since the order changes how they round.
             after = binding if operation in ("and", "or") else binding + 1
             sign = language.words.get(operation, operation)
-            return Code(f"{code(left, binding)} {sign} {code(right, after)}", binding)
+            return Printed(f"{code(left, binding)} {sign} {code(right, after)}", binding)
         match operation:
             case "not":
-                return Code(language.words["not"] + code(operands[0], ATOM), NOT)
+                return Printed(language.words["not"] + code(operands[0], ATOM), NOT)
             case "negative":
-                return Code("-" + code(operands[0], ATOM), SIGN)
+                return Printed("-" + code(operands[0], ATOM), SIGN)
             case "choose":
-                return Code(language.choose.format(*(code(each, OR) for each in operands)), CHOICE)
+                return Printed(language.choose.format(*(code(each, OR) for each in operands)), CHOICE)
             case "among" if len(node.setting) == 1:
                 category = language.text(node.setting[0])
-                return Code(f"{code(operands[0])} {language.words['==']} {category}", COMPARISON)
+                return Printed(f"{code(operands[0])} {language.words['==']} {category}", COMPARISON)
             case "among":
                 categories = self.table(f"{code(operands[0])} group", node.setting)
-                return Code(language.among.format(code(operands[0]), categories), COMPARISON)
+                return Printed(language.among.format(code(operands[0]), categories), COMPARISON)
             case "result":
                 start, place = node.setting
-                return Code(f"{code(start)}.values[{self._needs.places[start].index(place)}]")
+                return Printed(f"{code(start)}.values[{self._needs.places[start].index(place)}]")
             case "zone":
-                return Code(self.call("utcoffset", language.case, language.text(node.setting)))
+                return Printed(self.call("utcoffset", language.case, language.text(node.setting)))
             case "spelled":
                 self.called.add(spell := spell_of(*node.setting).__name__)
-                return Code(self.call(operation, code(operands[0]), spell))
+                return Printed(self.call(operation, code(operands[0]), spell))
             case "lookup":
-                return Code(self.call(operation, code(operands[0]), self.table("by rule", node.setting)))
+                return Printed(self.call(operation, code(operands[0]), self.table("by rule", node.setting)))
             case "rank":
                 columns = ", ".join(self.table("reference", column) for column in node.setting.keys)
-                return Code(self.call(operation, f"[{self._arguments(node)}]", f"[{columns}]"))
+                return Printed(self.call(operation, f"[{self._arguments(node)}]", f"[{columns}]"))
         texts = [] if node.setting is None else [language.text(node.setting)]
-        return Code(self.call(language.words.get(operation, operation), self._arguments(node), *texts))
+        return Printed(self.call(language.words.get(operation, operation), self._arguments(node), *texts))
 
     def _assign(self, node: Node, text: str) -> None:
         language, passage = self._language, self._passages[node]
@@ -203,7 +203,7 @@ class Printer:
             self.lines.append(f"{name} = {text}{language.end}")
             self._variable_count += 1
         self._variables.add(node)
-        self._codes[node] = Code(name)
+        self._codes[node] = Printed(name)
 
     def _enter(self, passage: Passage) -> None:
         if passage is not self._passage:

@@ -7,7 +7,7 @@ composite's definition is written out wherever it is used.
 import math
 from collections import defaultdict
 
-from kb.exchange.printing import ATOM, CHOICE, COMPARISON, INFIX, NOT, PRODUCT, SUM, Code
+from kb.exchange.printing import ATOM, CHOICE, COMPARISON, INFIX, NOT, PRODUCT, SUM, Printed
 from kb.exchange.sql.columns import Columns, spelled
 from kb.exchange.sql.query import FALSE, TRUE, Query, case, choose
 from kb.grammar.graph.composites import COMPARISONS, definition
@@ -41,7 +41,7 @@ class SqlPrinter:
                 assert isinstance(text, Node)
                 self._parts[text.operands[0], text.setting].append(node.setting)
         self._spellings: dict[tuple[Operand, object], str] = {}
-        self._codes: dict[Operand, Code] = {}
+        self._codes: dict[Operand, Printed] = {}
         self._chains: dict[Operand, list[str]] = {}
         self._offers: dict[Node, list[list[str]]] = defaultdict(list)
         self._selected: dict[Node, dict[int, str]] = {}
@@ -72,14 +72,14 @@ class SqlPrinter:
             return f"CAST(NULL AS {self._query.dialect.double_type})"
         return self._query.number(math.copysign(_INFINITY, operand) if math.isinf(operand) else operand)
 
-    def _keep(self, node: Node, code: Code) -> None:
+    def _keep(self, node: Node, code: Printed) -> None:
         is_short_truth = node.operation in TRUTHS and len(code.text) <= _LONGEST_REPEATED
         text = code.text
         if self._needs.uses[node] > 1 and not is_short_truth:
             text = self._query.let(text, node.name)
         elif self._simple.is_whole(node):
             text = self._query.short(text)
-        self._codes[node] = code if text == code.text else Code(text)
+        self._codes[node] = code if text == code.text else Printed(text)
 
     def _terms(self, node: Node, earlier: list[str]) -> list[str]:
         """Sums and products keep their brackets, since the order changes how they round."""
@@ -91,12 +91,12 @@ class SqlPrinter:
         terms.append(term)
         return terms
 
-    def _chain(self, node: Node, terms: list[str]) -> Code:
+    def _chain(self, node: Node, terms: list[str]) -> Printed:
         if node.operation in INFIX:
-            return Code(self._query.chain(_CHAINS[node.operation], terms), INFIX[node.operation])
-        return Code(self._query.call(getattr(self._query.dialect, _CHAINS[node.operation]), terms))
+            return Printed(self._query.chain(_CHAINS[node.operation], terms), INFIX[node.operation])
+        return Printed(self._query.call(getattr(self._query.dialect, _CHAINS[node.operation]), terms))
 
-    def _expression(self, node: Node) -> Code:
+    def _expression(self, node: Node) -> Printed:
         """The operations that are written with an operator."""
         operation, text, first = node.operation, self.text, node.operands[0] if node.operands else math.nan
         if operation in _CHAINS:
@@ -104,23 +104,23 @@ class SqlPrinter:
             return self._among(among, "<>", "NOT IN") if among else self._chain(node, self._terms(node, []))
         if operation in COMPARISONS or operation == "same":
             sign = " = " if operation in ("==", "same") else f" {operation} "
-            return Code(sign.join(text(each, SUM) for each in node.operands), COMPARISON)
+            return Printed(sign.join(text(each, SUM) for each in node.operands), COMPARISON)
         match operation:
             case "/":
-                return Code(f"{text(first, PRODUCT)} / {text(node.operands[1], ATOM)}", PRODUCT)
+                return Printed(f"{text(first, PRODUCT)} / {text(node.operands[1], ATOM)}", PRODUCT)
             case "divide":
-                return Code(f"{text(first, PRODUCT)} / nullif({text(node.operands[1])}, 0)", PRODUCT)
+                return Printed(f"{text(first, PRODUCT)} / nullif({text(node.operands[1])}, 0)", PRODUCT)
             case "among":
                 return self._among(node, "=", "IN")
             case "begins" | "ends" | "contains":
-                return Code(self._has_text(operation, text(first), node.setting), COMPARISON)
+                return Printed(self._has_text(operation, text(first), node.setting), COMPARISON)
             case "missing":
-                return Code(f"{text(first, SUM)} IS NULL", COMPARISON)
+                return Printed(f"{text(first, SUM)} IS NULL", COMPARISON)
             case "not" if isinstance(first, Node) and first.operation == "missing":
-                return Code(f"{text(first.operands[0], SUM)} IS NOT NULL", COMPARISON)
+                return Printed(f"{text(first.operands[0], SUM)} IS NOT NULL", COMPARISON)
             case "not":
-                return Code(f"NOT coalesce({text(first)}, {FALSE})", NOT)
-        return Code(atom) if (atom := self._atom(node, first)) else self._composite(node)
+                return Printed(f"NOT coalesce({text(first)}, {FALSE})", NOT)
+        return Printed(atom) if (atom := self._atom(node, first)) else self._composite(node)
 
     def _atom(self, node: Node, first: Operand) -> str | None:
         """The other primitives, and the composites that SQL has a shorter or a safer way to write."""
@@ -165,7 +165,7 @@ class SqlPrinter:
                 return self._result(node)
         return None
 
-    def _composite(self, node: Node) -> Code:
+    def _composite(self, node: Node) -> Printed:
         """Writes out the definition. What it reads twice gets a column."""
         (parameters, graph, uses, _), query = definition(node.operation), self._query
         actual: dict[Operand, Operand] = dict(zip(parameters, node.operands, strict=True))
@@ -173,14 +173,14 @@ class SqlPrinter:
         place = query.let if node.operation == "distance" else query.follow
         for parameter in parameters:
             if uses[parameter] > 1 and isinstance(operand := actual[parameter], Node):
-                self._codes[operand] = Code(place(self.text(operand), node.name or parameter.name))
+                self._codes[operand] = Printed(place(self.text(operand), node.name or parameter.name))
         named = [step for step in graph.nodes if uses[step] > 1 and step.operation not in _REPEATED_STEPS]
         for step in graph.nodes:
             operands = (actual.get(each, each) for each in step.operands)
             actual[step] = made = self._made(step.operation, *operands)
             # A column for the result spares later steps from passing on those that it was made from.
             if step in named or (named and step is graph.nodes[-1]):
-                self._codes[made] = Code(query.follow(self.text(made), step.name or node.name))
+                self._codes[made] = Printed(query.follow(self.text(made), step.name or node.name))
         return [self._codes.pop(actual[step]) for step in graph.nodes][-1]
 
     def _made(self, operation: str, *operands: Operand) -> Node:
@@ -207,7 +207,7 @@ class SqlPrinter:
             names = ", ".join(f"c{index}" for index in range(len(reference.attributes)))
             self._query.tables.append(f"{_REFERENCE_TABLE}({names}) AS (VALUES\n  {rows}\n)")
         for concept, own in zip(node.setting.concepts, node.operands, strict=True):
-            self._codes[cell := Node("column", ())] = Code(
+            self._codes[cell := Node("column", ())] = Printed(
                 f"c{reference.attributes.index(concept.attribute)}"
             )
             other = concept_key(concept, cell, self._made)
@@ -221,10 +221,10 @@ class SqlPrinter:
 
     # Texts
 
-    def _among(self, node: Node, is_one: str, is_any: str) -> Code:
+    def _among(self, node: Node, is_one: str, is_any: str) -> Printed:
         texts = ", ".join(map(self._query.dialect.text, node.setting))
         test = f"{is_one} {texts}" if len(node.setting) == 1 else f"{is_any} ({texts})"
-        return Code(f"{self.text(node.operands[0])} {test}", COMPARISON)
+        return Printed(f"{self.text(node.operands[0])} {test}", COMPARISON)
 
     def _has_text(self, operation: str, column: str, part: str) -> str:
         text, size = self._query.dialect.text(part), len(part)
