@@ -42,6 +42,7 @@ COMMANDS = {
         "list": ("history", "List what the store holds."),
         "log": ("history", "List the versions of one name."),
         "diff": ("history", "Show what changed, and whether it helped."),
+        "approve": ("history", "Approve a version, so that `kb serve` uses it."),
         "revert": ("history", "Save an earlier version as the newest."),
     },
     "Set up": {"completion": ("", "Print the script that completes kb in your shell.")},

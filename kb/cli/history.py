@@ -1,4 +1,4 @@
-"""The commands about stored versions: `list`, `log`, `diff` and `revert`."""
+"""The commands about stored versions: `list`, `log`, `diff`, `approve` and `revert`."""
 
 from __future__ import annotations
 
@@ -13,18 +13,27 @@ import kb
 from kb.base import KnowledgeBase
 from kb.cli import options as shared
 from kb.cli.drawing import draw
-from kb.cli.output import announce, note, print_json, print_rows
+from kb.cli.output import announce, note, print_json, print_rows, say
 from kb.cli.progress import watching
 from kb.grammar.messages import KbError
+from kb.store import AUTHOR_VARIABLE
 from kb.tables.options import ReadOptions
-from kb.views.changes import diff_view, versions_grid
+from kb.views.changes import approvals_view, diff_view, versions_grid
 
 if TYPE_CHECKING:
     from kb.store.store import Version
 
 _ORIGIN_COLUMNS = ["name", "version", "parent", "created", "action", "method", "hand_edited"]
-VERSION_COLUMNS = [*_ORIGIN_COLUMNS, "rules", "conditions", "accuracy", "message"]
-JSON_VERSION_COLUMNS = [*VERSION_COLUMNS, "settings", "seed", "data", "fingerprint", "kb_version"]
+VERSION_COLUMNS = [*_ORIGIN_COLUMNS, "rules", "conditions", "accuracy", "message", "author", "approved"]
+JSON_VERSION_COLUMNS = [
+    *VERSION_COLUMNS,
+    "approvals",
+    "settings",
+    "seed",
+    "data",
+    "fingerprint",
+    "kb_version",
+]
 CHANGED_ROW_COLUMNS = ["row", "effect", "actual", "before", "after", "rule_before", "rule_after"]
 
 
@@ -33,9 +42,13 @@ CHANGED_ROW_COLUMNS = ["row", "effect", "actual", "before", "after", "rule_befor
 @shared.db_option
 def list_command(output_format: str, db: Path) -> None:
     """List each name in the store, with its newest version."""
-    versions = kb.Store(db).latest()
+    store = kb.Store(db)
+    versions = store.latest()
     if versions or output_format != "table":
         _print_versions(versions, ["name", "version", "method", "rules", "accuracy", "saved"], output_format)
+    for name, approved in store.approved().items():
+        if not any(each.is_approved for each in versions if each.name == name):
+            note(f"the approved version of `{name}` is {approved}, which is not its newest")
     if not versions:
         note(f"there are no rules in {db} yet. Start with `kb learn DATA` or `kb import FILE`.")
 
@@ -45,12 +58,17 @@ def list_command(output_format: str, db: Path) -> None:
 @shared.format_option
 @shared.db_option
 def log_command(name: str | None, output_format: str, db: Path) -> None:
-    """List the versions of NAME, newest first.
+    """List the versions of NAME, newest first, and their approvals.
 
     Accuracy is on rows not learned from, so only a version that decides as learned has one.
     """
-    columns = ["version", "saved", "action", "rules", "accuracy", "message"]
-    _print_versions(kb.Store(db).history(name), columns, output_format)
+    versions = kb.Store(db).history(name)
+    _print_versions(
+        versions, ["version", "saved", "action", "rules", "accuracy", "message", "author"], output_format
+    )
+    if output_format == "table" and any(each.approvals for each in versions):
+        say()
+        draw(approvals_view(versions))
 
 
 def _print_versions(versions: list[Version], table_columns: list[str], output_format: str) -> None:
@@ -66,6 +84,8 @@ def _as_row(version: Version) -> dict[str, Any]:
     return {
         **vars(version),
         **vars(record),
+        "approved": version.is_approved,
+        "approvals": list(map(asdict, version.approvals)),
         "rules": version.rule_count,
         "conditions": version.condition_count,
         "accuracy": record.validation and record.validation.accuracy,
@@ -135,6 +155,23 @@ def _previous(base: KnowledgeBase, db: Path) -> KnowledgeBase:
             "no-earlier-version", f"{base.reference} has no earlier version; name two to compare: kb diff A B"
         )
     return kb.load(f"{base.name}@{base.version - 1}", db)
+
+
+@click.command("approve")
+@click.argument("reference", metavar="NAME@VERSION", shell_complete=shared.complete_reference)
+@shared.message_option
+@click.option(
+    "--by", metavar="PERSON", help=f"Who approves. [default: ${AUTHOR_VARIABLE}, else your login name]"
+)
+@shared.db_option
+def approve_command(reference: str, message: str, by: str | None, db: Path) -> None:
+    """Record that a version is approved. NAME@approved then means it, and `kb serve` decides with it.
+
+    Nothing erases an approval. To go back, approve an earlier version. kb records the name that it is
+    given, which is no proof of identity.
+    """
+    approval = kb.Store(db, by).approve(reference, message)
+    say(f"Approved {approval.name}@{approval.version} as {approval.approver}.", err=True)
 
 
 @click.command("revert")

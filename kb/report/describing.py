@@ -36,6 +36,7 @@ from kb.view import (
     soft,
     strong,
 )
+from kb.views.changes import approvals_view
 from kb.views.model import totals_grid
 from kb.wording import counted, percent
 
@@ -241,19 +242,23 @@ def history(subject: Reported) -> Section | None:
             [each.action, [" ", Styled(each.record.method or "", "soft")] if each.action == "learn" else ""],
             each.rule_count,
             headline(each.record.validation).removeprefix("accuracy ") if each.record.validation else None,
+            each.author,
             each.message,
         ]
         for each in versions[:MOST_LINES]
     ]
-    headings = ["Version", "Saved (UTC)", "How", "Rules", "Accuracy", "Message"]
+    headings = ["Version", "Saved (UTC)", "How", "Rules", "Accuracy", "By", "Message"]
     older: Line = [" ", Code("kb log"), " lists the older versions."] if versions[MOST_LINES:] else ""
     parts: list[Part] = [
-        Grid(headings, rows, ["key", "word", "word", "figure", "figure", "prose"]),
+        Grid(headings, rows, ["key", "word", "word", "figure", "figure", "word", "prose"]),
         footnote(
             "Accuracy is on rows not learned from, so only a version that decides as it was learned has one.",
             older,
         ),
     ]
+    if any(each.approvals for each in versions):
+        caveat = footnote("These names are as they were given. They are no proof of identity.")
+        parts.append(Section([*approvals_view(versions), caveat], "Approvals"))
     if base.record.hand_edited and (parent := versions[0].parent):
         changes = find_changes(store.load(f"{base.name}@{parent}").rules, base.rules)
         shown = changes if subject.training_rows else list(map(change_without_rows, changes))

@@ -156,7 +156,11 @@ class Routes:
 
     async def names(self, _: Request) -> Response:
         newest = await self._catalogue.newest_versions()
-        return reply([{"name": name, "version": version} for name, version in newest.items()])
+        entries = {name: {"name": name, "version": version} for name, version in newest.items()}
+        for name, version in (await self._catalogue.approved_versions()).items():
+            if name in entries:
+                entries[name]["approved"] = version
+        return reply(list(entries.values()))
 
     async def form(self, request: Request) -> Response:
         return reply(form_of(await self._catalogue.find(request.path_params["reference"])))

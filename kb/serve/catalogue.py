@@ -17,7 +17,8 @@ from kb.files import Location
 from kb.grammar.messages import KbError
 from kb.grammar.problems import RuleError
 from kb.serve.messages import RequestError
-from kb.store.schema import APPLICATION_ID, FORMAT, sqlite_uri
+from kb.store import APPROVED, NEWEST
+from kb.store.schema import APPLICATION_ID, FORMAT, read_as_current, sqlite_uri
 from kb.store.store import Store
 from kb.wording import shown
 
@@ -29,6 +30,10 @@ _COARSE_STEP_NS, _COARSEST_STEP_NS = 10**7, 2 * 10**9
 """The steps in which exFAT and FAT keep a file's times. HFS+ and ext3 lie between them."""
 _RETRY_SECONDS = 0.01
 _LOCKED = "store-locked"
+_NEWEST_AND_APPROVED = f"""
+select (select max(version) from versions where name = ?) as {NEWEST},
+       (select version from approvals where name = ? order by id desc limit 1) as {APPROVED}
+"""
 
 Stamp = tuple[int, ...] | None
 """What changes when the store's file is written or replaced. It is None if there is no file."""
@@ -57,15 +62,21 @@ class ReadOnlyStore(Store):
         return {row["name"]: row["newest"] for row in rows}
 
     def contents(self, reference: str) -> dict[str, Any]:
-        """All that the decisions of `NAME` or `NAME@VERSION` depend on."""
-        name, at, number = reference.partition("@")
-        query = "select name, version, text, settings from versions where name = ? "
-        newest = self._query(query + "order by version desc limit 1", name)
-        if not newest:
+        """All that the decisions of a reference depend on. A bare name means its approved version, if any."""
+        name, at, wanted = reference.partition("@")
+        (known,) = self._query(_NEWEST_AND_APPROVED, name, name) or [{NEWEST: None}]
+        if not known[NEWEST]:
             raise RequestError(HTTPStatus.NOT_FOUND, "unknown-name", f"the store has no {shown(name)}")
-        rows = self._query(query + "and cast(version as text) = ?", name, number) if at else newest
-        if not rows:
-            fault = f"{shown(name)} has no version {shown(number)}; its newest is {newest[0]['version']}"
+        number = known.get(wanted, wanted) if at else known[APPROVED] or known[NEWEST]
+        if number is None:
+            raise RequestError(
+                HTTPStatus.NOT_FOUND, "not-approved", f"no version of {shown(name)} is approved"
+            )
+        query = (
+            "select name, version, text, settings from versions where name = ? and cast(version as text) = ?"
+        )
+        if not (rows := self._query(query, name, str(number))):
+            fault = f"{shown(name)} has no version {shown(wanted)}; its newest is {known[NEWEST]}"
             raise RequestError(HTTPStatus.NOT_FOUND, "unknown-version", fault)
         return rows[0]
 
@@ -84,6 +95,7 @@ class ReadOnlyStore(Store):
                     raise _unavailable("not-a-store", "the store's file is not a kb store")
                 if found_format > FORMAT:
                     raise _unavailable("newer-store", "a newer kb wrote the store; upgrade the server's kb")
+                read_as_current(connection, found_format)
                 return list(map(dict, connection.execute(sql, values)))
         except sqlite3.Error as error:
             raise _explain(error) from error
@@ -108,6 +120,9 @@ class Catalogue:
 
     async def newest_versions(self) -> dict[str, int]:
         return await _on(self._reader, self._store.newest_versions)
+
+    async def approved_versions(self) -> dict[str, int]:
+        return await _on(self._reader, self._store.approved)
 
     async def find(self, reference: str) -> KnowledgeBase:
         """The version that `NAME` or `NAME@VERSION` means now. It is never taken for a path."""

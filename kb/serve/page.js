@@ -90,9 +90,10 @@ async function describe() {
   if (!bases.length) throw new Error("The store holds no rules yet. Save some, then reload this page.");
   offer(byId("name"), bases.map(({ name }) => new Option(name, name)));
   const name = byId("name").value;
-  const newest = bases.find((each) => each.name === name)?.version ?? 0;
+  const { version: newest = 0, approved } = bases.find((each) => each.name === name) ?? {};
   const numbers = Array.from({ length: newest }, (_, place) => String(newest - place));
-  offer(byId("version"), [new Option("Newest", ""), ...numbers.map((each) => new Option(each, each))]);
+  const served = new Option(approved ? "Approved" : "Newest", "");
+  offer(byId("version"), [served, ...numbers.map((each) => new Option(each, each))]);
   byId("case").hidden = false;
   const version = byId("version").value;
   return call(`knowledge-bases/${encodeURIComponent(name)}${version && `@${version}`}`);

@@ -57,6 +57,7 @@ class Service:
         config = uvicorn.Config(
             application(Routes(store, token is not None), token, any_host=not is_local),
             http=TimedConnection,
+            loop="asyncio",
             ws="none",
             lifespan="off",
             # Its warnings are about callers' mistakes, so any caller could fill the log.

@@ -12,7 +12,7 @@ from sqlite_utils import Database, Migrations
 from kb.grammar.messages import KbError, Phrase, Text, option
 
 APPLICATION_ID = int.from_bytes(b"kbrs")
-FORMAT = 1
+FORMAT = 2
 WAIT_SECONDS = 60  # How long to wait for another program's lock.
 _WAIT_STEP = 0.5  # The longest that Ctrl-C goes unheard during that wait.
 WITH_DB = Phrase("", " with " + option("db").command_line)
@@ -61,13 +61,36 @@ def format_1(db: Database) -> None:
         },
         pk=("name", "version", "position"),
     )
-    for change in ("update", "delete"):
-        db.execute(
-            f"create trigger versions_refuse_{change} before {change} on versions"
-            " begin select raise(abort, 'versions are append-only'); end"
-        )
+    _make_append_only(db, "versions")
     db.execute(f"pragma application_id = {APPLICATION_ID}")
     db.execute("pragma user_version = 1")
+
+
+@migrations()
+def format_2(db: Database) -> None:
+    db.execute("alter table versions add column author text")
+    columns = {"id": int, "name": str, "version": int, "approver": str, "created": str, "message": str}
+    db.table("approvals").create(columns, pk="id", not_null=set(columns))
+    _make_append_only(db, "approvals")
+    db.execute("pragma user_version = 2")
+
+
+def _make_append_only(db: Database, table: str) -> None:
+    for change in ("update", "delete"):
+        db.execute(
+            f"create trigger {table}_refuse_{change} before {change} on {table}"
+            f" begin select raise(abort, '{table} are append-only'); end"
+        )
+
+
+def read_as_current(connection: sqlite3.Connection, found_format: int) -> None:
+    """Lets today's queries read an older store. Temporary views leave its file as it is."""
+    if found_format < 2:
+        connection.execute("create temp view versions as select *, null as author from main.versions")
+        connection.execute(
+            "create temp view approvals (id, name, version, approver, created, message)"
+            " as select null, null, null, null, null, null where false"
+        )
 
 
 @contextmanager
@@ -81,14 +104,16 @@ def reading(path: Path) -> Iterator[Database | None]:
         return
     # Not `ro`: the first to open a store after a writer was killed must roll that write back.
     with _transaction(path, "rw", "begin") as db:
-        yield db if _holds_store(db, path) else None
+        if found := _format_of(db, path):
+            read_as_current(db.conn, found)
+        yield db if found else None
 
 
 @contextmanager
 def writing(path: Path) -> Iterator[Database]:
     """Opens a write transaction. It locks at once, so that two writers never pick one version number."""
     with _transaction(path, "rwc", "begin immediate") as db:
-        _holds_store(db, path)
+        _format_of(db, path)
         migrations.apply(db)
         yield db
 
@@ -114,17 +139,17 @@ def sqlite_uri(path: PurePath) -> str:
     return f"file://{name}" if name.startswith("/") else f"file:///{name}"
 
 
-def _holds_store(db: Database, path: Path) -> bool:
-    """True for a store and False for an empty file. Raises for a newer store or any other file."""
+def _format_of(db: Database, path: Path) -> int:
+    """The store's format, or 0 for an empty file. Raises for a newer store or any other file."""
     if db.execute("pragma application_id").fetchone()[0] != APPLICATION_ID:
         if path.stat().st_size:
             raise _foreign(path)
-        return False
-    found = db.execute("pragma user_version").fetchone()[0]
+        return 0
+    found: int = db.execute("pragma user_version").fetchone()[0]
     if found > FORMAT:
         fault = f"{path} was written by a newer kb (store format {found}; this kb reads {FORMAT}). "
         raise KbError("newer-store", fault + "Upgrade kb, or name another store" + WITH_DB + ".")
-    return True
+    return found
 
 
 def _foreign(path: Path) -> KbError:

@@ -1,7 +1,8 @@
-"""Saves, loads and lists versions. Loading puts into the rules what an earlier release kept outside them."""
+"""Saves, approves, loads and lists versions. Loading adds what an earlier release kept outside the text."""
 
 import os
 import re
+from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, fields, replace
 from datetime import UTC, datetime
@@ -20,7 +21,16 @@ from kb.grammar.times import read_quantity
 from kb.grammar.words import trim
 from kb.inference.errors import find_errors
 from kb.record import Record, file_name
-from kb.store import DEFAULT_PATH, PATH_VARIABLE, check_name, name_from_path, records
+from kb.store import (
+    APPROVED,
+    DEFAULT_PATH,
+    NEWEST,
+    PATH_VARIABLE,
+    check_name,
+    default_author,
+    name_from_path,
+    records,
+)
 from kb.store.rule_files import load_file
 from kb.store.schema import WITH_DB, reading, writing
 from kb.tables.cells.spelling import ALWAYS_MISSING, Names
@@ -104,8 +114,24 @@ def _with_costs(rules: RuleSet, costs: Mapping[str, float]) -> RuleSet:
 
 
 @dataclass(frozen=True)
+class Approval:
+    """Who approved a version, when (in UTC) and why. `id` counts the store's approvals in order."""
+
+    id: int
+    name: str
+    version: int
+    approver: str
+    created: str
+    message: str
+
+
+@dataclass(frozen=True)
 class Version:
-    """One saved version. `parent` is the version that it was made from, by the command in `action`."""
+    """One saved version. `parent` is the version that it was made from, by the command in `action`.
+
+    `author` is None where an earlier release saved it. `approvals` has every one that it ever got, oldest
+    first, and `is_approved` says that `NAME@approved` means this version now.
+    """
 
     name: str
     version: int
@@ -117,6 +143,9 @@ class Version:
     rule_count: int
     condition_count: int
     record: Record
+    author: str | None = None
+    approvals: tuple[Approval, ...] = ()
+    is_approved: bool = False
 
     @property
     def reference(self) -> str:
@@ -124,10 +153,14 @@ class Version:
 
 
 class Store:
-    """Append-only versions in one SQLite file, which the first save creates. Threads may share it."""
+    """Append-only versions in one SQLite file, which the first save creates. Threads may share it.
 
-    def __init__(self, path: Location | None = None) -> None:
+    `author` is the name that it records with each version and approval.
+    """
+
+    def __init__(self, path: Location | None = None, author: str | None = None) -> None:
         self.path = Path(path or os.environ.get(PATH_VARIABLE) or DEFAULT_PATH)
+        self.author = _storable((author or "").strip() or default_author())
 
     def save(
         self,
@@ -137,17 +170,20 @@ class Store:
         *,
         action: str = "save",
         parent: int | None = None,
+        after: int | None = None,
     ) -> KnowledgeBase:
         """Adds a version, whose parent is the newest unless one is given. Returns `base` with its number.
 
         Rules with an overlap or a failing example raise a `RuleError`, unless they are a stored version.
+        With `after`, nothing is saved unless that version is still the newest. 0 means that the name is new.
         """
         name = check_name(name or base.name)
         self._require_no_errors(base, name, parent)
         rule_rows = base.rule_rows()
         columns = records.to_columns(_without_folders(base.record)) | {
             "action": action,
-            "message": message.encode(errors="replace").decode(),
+            "message": _storable(message),
+            "author": self.author,
             "kb_version": metadata.version("kb-rules"),
             "rule_count": base.rule_count,
             "condition_count": base.condition_count,
@@ -155,10 +191,11 @@ class Store:
         }
         with writing(self.path) as db:
             (newest,) = db.execute("select max(version) from versions where name = ?", [name]).fetchone()
+            if after is not None and after != (newest or 0):
+                raise KbError("newer-version", f"{name}@{newest} was saved meanwhile, so this was not saved.")
             version = (newest or 0) + 1
             key = {"name": name, "version": version}
-            created = datetime.now(UTC).isoformat(timespec="seconds")
-            db.table("versions").insert(key | columns | {"parent": parent or newest, "created": created})
+            db.table("versions").insert(key | columns | {"parent": parent or newest, "created": _now()})
             db.table("rules").insert_all(
                 key | {"position": position} | row for position, row in enumerate(rule_rows, 1)
             )
@@ -177,7 +214,7 @@ class Store:
             raise
 
     def load(self, reference: str | None = None) -> KnowledgeBase:
-        """Loads `NAME@VERSION`, the newest version of `NAME`, or by default the newest of the only name."""
+        """Loads `NAME@VERSION`, `NAME@approved`, or the newest version of `NAME` or of the only name."""
         name, version = self._find(reference)
         (row,) = self._query("select * from versions where name = ? and version = ?", name, version)
         rules, record = parse_rules(row["text"], f"{name}@{version}"), _read_record(row)
@@ -213,14 +250,40 @@ class Store:
 
     def revert(self, reference: str, message: str = "") -> KnowledgeBase:
         """Saves an earlier version again as the newest. Nothing is deleted."""
-        if "@" not in reference:
-            name, _ = self._find(reference)
-            log = Phrase(f"`store.history({name!r})`", f"`kb log {command_text(name)}`")
-            fault = f"say which version to bring back, as in {name}@1. "
-            raise KbError("version-needed", fault + log + " lists them.")
+        self._require_version(reference, "bring back")
         base = self.load(reference)
         message = message or f"back to {base.reference}"
         return self.save(base, message=message, action="revert", parent=base.version)
+
+    def approve(self, reference: str, message: str = "") -> Approval:
+        """Records an approval of `NAME@VERSION`, which `NAME@approved` means from now on.
+
+        Nothing withdraws an approval. To go back, approve an earlier version.
+        """
+        self._require_version(reference, "approve")
+        base = self.load(reference)
+        _ = base.target  # Refuses a version that cannot decide anything.
+        assert base.name and base.version
+        with writing(self.path) as db:
+            (number,) = db.execute("select coalesce(max(id), 0) + 1 from approvals").fetchone()
+            approval = Approval(number, base.name, base.version, self.author, _now(), _storable(message))
+            db.table("approvals").insert(vars(approval))
+        return approval
+
+    def _require_version(self, reference: str, purpose: str) -> None:
+        if "@" not in reference:
+            name, _ = self._find(reference)
+            log = Phrase(f"`store.history({name!r})`", f"`kb log {command_text(name)}`")
+            fault = f"say which version to {purpose}, as in {name}@1. "
+            raise KbError("version-needed", fault + log + " lists them.")
+
+    def approvals(self) -> list[Approval]:
+        """Every approval in the store, oldest first."""
+        return [Approval(**row) for row in self._query("select * from approvals order by id")]
+
+    def approved(self) -> dict[str, int]:
+        """The version that was approved last, for each name that has one."""
+        return {each.name: each.version for each in self.approvals()}
 
     def names(self) -> list[str]:
         return [row["name"] for row in self._query("select distinct name from versions order by name")]
@@ -234,12 +297,27 @@ class Store:
         return self._versions("name = ? and version <= ?", *self._find(reference))
 
     def _versions(self, where: str, *values: object) -> list[Version]:
-        plain = [field.name for field in fields(Version) if field.name != "record"]
+        plain = [
+            each.name for each in fields(Version) if each.name not in ("record", "approvals", "is_approved")
+        ]
         columns = ", ".join([*plain, *records.to_columns(Record())])
         rows = self._query(
             f"select {columns} from versions where {where} order by name, version desc", *values
         )
-        return [Version(**{key: row[key] for key in plain}, record=_read_record(row)) for row in rows]
+        approvals: dict[tuple[str, int], tuple[Approval, ...]] = defaultdict(tuple)
+        approved = {}
+        for each in self.approvals():
+            approvals[each.name, each.version] += (each,)
+            approved[each.name] = each.version
+        return [
+            Version(
+                **{key: row[key] for key in plain},
+                record=_read_record(row),
+                approvals=approvals[row["name"], row["version"]],
+                is_approved=approved.get(row["name"]) == row["version"],
+            )
+            for row in rows
+        ]
 
     def _find(self, reference: str | None) -> tuple[str, int]:
         """Resolves a reference to a name and version that exist, or raises."""
@@ -261,11 +339,24 @@ class Store:
             raise KbError(
                 "unknown-name", f"{self.path} has no `{name}`. It holds: {', '.join(newest)}.{hint}"
             )
-        if at and not (re.fullmatch("[0-9]{1,9}", number) and 1 <= int(number) <= newest[name]):
+        if not at or number == NEWEST:
+            return name, newest[name]
+        if number == APPROVED:
+            return name, self._approved_version(name, newest[name])
+        if not (re.fullmatch("[0-9]{1,9}", number) and 1 <= int(number) <= newest[name]):
             raise KbError(
                 "unknown-version", f"`{name}` has no version `{number}`; its newest is {name}@{newest[name]}."
             )
-        return name, int(number) if at else newest[name]
+        return name, int(number)
+
+    def _approved_version(self, name: str, newest: int) -> int:
+        if version := self.approved().get(name):
+            return version
+        latest = f"{name}@{newest}"
+        how = Phrase(f"`store.approve({latest!r})`", f"`kb approve {command_text(latest)}`")
+        raise KbError(
+            "not-approved", f"no version of `{name}` is approved yet. " + how + " approves the newest."
+        )
 
     def _query(self, sql: str, *values: object) -> list[dict[str, Any]]:
         with reading(self.path) as db:
@@ -273,6 +364,15 @@ class Store:
 
     def __repr__(self) -> str:
         return f"Store({str(self.path)!r})"
+
+
+def _now() -> str:
+    return datetime.now(UTC).isoformat(timespec="seconds")
+
+
+def _storable(text: str) -> str:
+    """An argument or a variable may hold bytes that are not UTF-8."""
+    return text.encode(errors="replace").decode()
 
 
 def _read_record(row: dict[str, Any]) -> Record:

@@ -116,8 +116,24 @@ def _changed_rows(effect: Effect, limit: int | None) -> Iterator[Part]:
 
 
 def versions_grid(versions: Sequence[Version], columns: Sequence[str]) -> Grid:
-    """`columns` are among name, version, saved, action, method, rules, accuracy and message."""
+    """`columns` are among name, version, saved, action, method, rules, accuracy, message and author."""
     return Grid(columns, [[cells[name] for name in columns] for cells in map(_version_cells, versions)])
+
+
+def approvals_view(versions: Sequence[Version]) -> Iterator[Part]:
+    """Every approval of these versions, the latest first."""
+    approvals = sorted(
+        (each for version in versions for each in version.approvals), key=lambda each: -each.id
+    )
+    rows = [[str(each.version), local_time(each.created), each.approver, each.message] for each in approvals]
+    yield Grid(["version", "approved", "by", "why"], rows, ["key", "word", "word", "prose"])
+    for version in versions:
+        if version.is_approved:
+            yield Paragraph(f"{version.name}@approved is now version {version.version}.", "footnote")
+
+
+def local_time(stored: str) -> str:
+    return f"{datetime.fromisoformat(stored).astimezone():%Y-%m-%d %H:%M}"
 
 
 def _version_cells(version: Version) -> dict[str, Any]:
@@ -127,7 +143,7 @@ def _version_cells(version: Version) -> dict[str, Any]:
         origin.append("edited" if record.method else "by hand")
     start = f" from {record.settings['from']}" if "from" in record.settings else ""
     return vars(version) | {
-        "saved": f"{datetime.fromisoformat(version.created).astimezone():%Y-%m-%d %H:%M}",
+        "saved": local_time(version.created),
         "method": ", ".join(origin),
         "rules": version.rule_count,
         "accuracy": headline(record.validation).removeprefix("accuracy ") if record.validation else "",
