@@ -26,6 +26,7 @@ if TYPE_CHECKING:
     from kb.engine.engine import Engine
     from kb.engine.table import Array
     from kb.evaluation.evaluate import Evaluation
+    from kb.evaluation.worth import Worth
     from kb.inference.batches import Inference
     from kb.inference.case import Decision
 
@@ -164,6 +165,12 @@ class KnowledgeBase:
         from kb.evaluation.evaluate import evaluate
 
         return evaluate(self.engine, self.record, data, costs, options, **keywords)
+
+    def worth(self, data: Data, **keywords: Any) -> Worth:
+        """What each rule does on a table. The keywords are costs, options, target, weight, time and value."""
+        from kb.evaluation.worth import worth
+
+        return worth(self.engine.rules, self.record, data, **keywords)
 
     @overload
     def export(self, format: Literal["xlsx"]) -> bytes: ...  # type: ignore[overload-overlap]

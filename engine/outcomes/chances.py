@@ -5,7 +5,7 @@ from statistics import NormalDist
 
 import numpy as np
 
-from kb.engine.outcomes.summaries import CalibrationBand, CutOff
+from kb.engine.outcomes.summaries import CalibrationBand
 from kb.engine.table import Array, Floats
 from kb.grammar.model import DECIMALS
 
@@ -14,10 +14,9 @@ LEAST_CHANCE = 10.0**-DECIMALS
 _ROC_POINTS = 60
 _MOST_BANDS = 10
 _FEWEST_ROWS_PER_BAND = 20
-_FLAGGED_SHARES = (0.01, 0.02, 0.05, 0.1, 0.2, 0.3, 0.5, 0.75)
 _NEWTON_STEPS = 50
 _ROUNDING = 1e-9
-_Z_95 = NormalDist().inv_cdf(0.975)
+Z_95 = NormalDist().inv_cdf(0.975)
 
 
 class RankedRows:
@@ -33,7 +32,6 @@ class RankedRows:
         self.positive = np.bincount(self._level_of_row, weights * is_positive)
         self.negative = np.bincount(self._level_of_row, weights * ~is_positive)
         self.recall, self.false_alarm_rate = _running_share(self.positive), _running_share(self.negative)
-        self.flagged = _running_share(self.positive + self.negative)
         self._positives_above = self.recall - self.positive / self.positive.sum() / 2
         self.auc = float(np.average(self._positives_above, weights=self.negative))
 
@@ -48,17 +46,6 @@ class RankedRows:
 
     def ks(self) -> float:
         return float(np.abs(self.recall - self.false_alarm_rate).max())
-
-    def cut_off(self, level: int) -> CutOff:
-        found, wrong = self.positive[: level + 1].sum(), self.negative[: level + 1].sum()
-        figures = self.levels[level], self.flagged[level], self.recall[level], found / (found + wrong)
-        chance, flagged, recall, precision = map(float, figures)
-        return CutOff(chance, flagged, recall, precision, float(self.false_alarm_rate[level]))
-
-    def cut_offs(self) -> list[CutOff]:
-        """The cut-offs that flag round shares of the rows, as nearly as tied scores allow."""
-        levels = np.unique(self.flagged.searchsorted(np.array(_FLAGGED_SHARES) - _ROUNDING))
-        return [self.cut_off(level) for level in levels]
 
     def roc(self) -> tuple[tuple[float, float], ...]:
         """Points spread evenly along the curve."""
@@ -146,5 +133,5 @@ def auc_interval(auc: float, error: float) -> tuple[float, float] | None:
     """A 95% interval, taken on the log odds so that it stays between 0 and 1."""
     if not _ROUNDING < auc < 1 - _ROUNDING or error < _ROUNDING:
         return None
-    odds, reach = auc / (1 - auc), math.exp(_Z_95 * error / (auc * (1 - auc)))
+    odds, reach = auc / (1 - auc), math.exp(Z_95 * error / (auc * (1 - auc)))
     return odds / (odds + reach), odds * reach / (1 + odds * reach)

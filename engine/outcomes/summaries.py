@@ -181,6 +181,11 @@ def share(part: float, whole: float) -> float | None:
     return part / whole if whole else None
 
 
+def class_of_interest(totals: Mapping[str, float], costs: Mapping[str, float]) -> str:
+    """Of the classes that have rows, the dearest to miss, or else the rarest."""
+    return max(reversed(list(totals)), key=lambda name: (totals[name] > 0, costs.get(name, 1), -totals[name]))
+
+
 def filled_cells(confusion: Confusion) -> Iterator[Cell]:
     """The cells that have any rows, apart from those of undecided rows."""
     for actual, row in zip(confusion.classes, confusion.counts, strict=True):
@@ -225,17 +230,6 @@ class CalibrationBand:
     rows: int
     chance: float
     observed: float
-
-
-@dataclass(frozen=True)
-class CutOff:
-    """What follows from flagging every row whose chance of a class is at least `chance`. All are shares."""
-
-    chance: float
-    flagged: float
-    recall: float
-    precision: float
-    false_alarm_rate: float
 
 
 @dataclass(frozen=True)

@@ -19,10 +19,11 @@ from kb.grammar.messages import KbError
 from kb.tables.options import ReadOptions
 from kb.views.changes import drift_view
 from kb.views.evaluation import FIGURE_COLUMNS, evaluation_view, figure_rows
+from kb.views.worth import worth_rows, worth_view
 from kb.wording import all_shown
 
 if TYPE_CHECKING:
-    pass
+    from kb.evaluation.worth import Worth
 
 DRIFT_COLUMNS = [
     *("name", "part", "psi", "psi_by_chance", "verdict"),
@@ -42,7 +43,11 @@ DRIFT_COLUMNS = [
 )
 @shared.cost_option
 @shared.row_options("Count each subject once in the intervals.", "Add the figures of five periods.")
-@click.option("--by", metavar="COL", help="Add the figures of each value of a column.")
+@click.option("--by", metavar="COL", help="Add the figures of each value of a column, and their fairness.")
+@click.option(
+    "--rules", "by_rule", is_flag=True, help="Say what each rule is worth, and which can be retired."
+)
+@click.option("--value", metavar="COL", help="Give cut-offs and --rules in the money of this column too.")
 @click.option("--all", "everything", is_flag=True, help="List every rule, table and wrong row.")
 @shared.format_option
 @shared.db_option
@@ -51,6 +56,7 @@ def eval_command(
     data: str,
     reference: str | None,
     min_accuracy: float | None,
+    by_rule: bool,
     everything: bool,
     output_format: str,
     db: Path,
@@ -59,6 +65,16 @@ def eval_command(
 ) -> None:
     """Measure the rules on DATA, a table that has the target column."""
     base = kb.load(reference, db)
+    if by_rule:
+        others = {"--by": choices.pop("by"), "--group": choices.pop("group"), "--min-accuracy": min_accuracy}
+        if given := [flag for flag, each in others.items() if each is not None]:
+            raise click.UsageError(
+                f"{given[0]} is about the rules as a whole, so it does not go with --rules"
+            )
+        with watching():
+            worth = base.worth(data, options=reading, **choices)
+        _print_worth(worth, output_format, everything)
+        return
     with watching():
         result = base.evaluate(data, options=reading, **choices)
     if min_accuracy is not None and "accuracy" not in result.scores:
@@ -77,6 +93,17 @@ def eval_command(
         raise KbError(
             "below-min-accuracy", f"accuracy {result.accuracy:.6g} is below --min-accuracy {min_accuracy:g}"
         )
+
+
+def _print_worth(worth: Worth, output_format: str, everything: bool) -> None:
+    if output_format == "json":
+        print_json(worth.to_dict())
+    elif output_format == "csv":
+        rows = worth_rows(worth)
+        print_rows(list(rows[0]) if rows else ["rule"], rows, "csv")
+    else:
+        draw(worth_view(worth, everything))
+    note(*worth.notes)
 
 
 @click.command("drift")

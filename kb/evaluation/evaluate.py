@@ -10,7 +10,10 @@ import numpy as np
 from kb.engine.engine import REFUSED, Decisions, Engine
 from kb.engine.outcomes import MEASURES, Confusion, Predictions, headline_measure, kind_of, score_text
 from kb.engine.outcomes.kind import plain_values
-from kb.engine.outcomes.summaries import ClassCurves, CutOff
+from kb.engine.outcomes.summaries import ClassCurves
+from kb.engine.table import Column
+from kb.evaluation.cutoffs import CutOff, CutOffs, find_cut_offs
+from kb.evaluation.fairness import Fairness, measure_fairness
 from kb.evaluation.labelled import (
     Labelled,
     RowRoles,
@@ -20,9 +23,9 @@ from kb.evaluation.labelled import (
     require_one_outcome,
 )
 from kb.evaluation.statistics import rule_statistics
-from kb.evaluation.subgroups import Subgroup, by_period, by_value
+from kb.evaluation.subgroups import Subgroup, groups_of, measure_parts, periods_of
 from kb.explain.results import refusal_causes, rule_labels
-from kb.grammar.messages import Note
+from kb.grammar.messages import Note, option
 from kb.grammar.model import RuleSet
 from kb.record import Record, RuleStatistics
 from kb.tables.extras import Weight
@@ -35,6 +38,7 @@ class Evaluation:
     """How the rules did on a table. `scores` are by name in `MEASURES`, and `statistics` by rule label.
 
     `subgroups` has the figures for each value of a column, and `periods` those for each span of time.
+    `fairness` compares the decisions that the subgroups get.
     """
 
     scores: Mapping[str, float | None]
@@ -47,6 +51,7 @@ class Evaluation:
     predictions: Predictions = field(repr=False)
     subgroups: tuple[Subgroup, ...] = ()
     periods: tuple[Subgroup, ...] = ()
+    fairness: Fairness | None = None
 
     @property
     def confusion(self) -> Confusion:
@@ -100,7 +105,18 @@ class Evaluation:
     @cached_property
     def cut_offs(self) -> dict[str, list[CutOff]]:
         """For each class of `curves`, what follows from flagging more and more of the rows."""
-        return {each.name: self.predictions.scored.ranked(each.name).cut_offs() for each in self.curves}
+        return {name: each.table for name, each in self.all_cut_offs.items()}
+
+    @cached_property
+    def all_cut_offs(self) -> dict[str, CutOffs]:
+        """As `cut_offs`, at any chance."""
+        rows, points = self._reading, self._decisions.points
+        return {
+            each.name: find_cut_offs(
+                self.predictions, each.name, rows.money, rows.value.name if rows.value else None, points
+            )
+            for each in self.curves
+        }
 
     @property
     def refused(self) -> int:
@@ -165,6 +181,7 @@ class Evaluation:
             ],
             "subgroups": [each.to_dict() for each in self.subgroups],
             "periods": [each.to_dict() for each in self.periods],
+            "fairness": self.fairness.to_dict() if self.fairness else None,
         }
 
 
@@ -181,11 +198,13 @@ def evaluate(
     group: str | None = None,
     time: str | None = None,
     by: str | None = None,
+    value: str | None = None,
 ) -> Evaluation:
     """Reads `data` and measures the rules on it. With no `costs`, the rules' own apply.
 
     `group` widens the intervals, since a subject's rows are not independent. `time` adds the figures of each
-    period, and `by` those of each value of a column. `target` picks one decision of several.
+    period, and `by` those of each value of a column. `value` names a column of money for the cut-offs.
+    `target` picks one decision of several.
     """
     whole = choose_decision(engine.rules, target)
     assert whole.target
@@ -194,16 +213,24 @@ def evaluate(
     engine = Engine(whole.only()) if whole.others else engine
     roles = RowRoles.of(weight, sample_weight, group, time)
     also = [str(name) for name in (by, time) if name is not None]
-    reading = read_rows(engine.rules, data, options, roles, also)
+    reading = read_rows(engine.rules, data, options, roles, also, value=value)
     result = evaluate_rows(engine, record, reading, prices)
     if by is not None:
-        subgroups = by_value(result.predictions, reading.table[str(by)], engine.rules, options)
-        result = replace(result, subgroups=subgroups)
+        result = with_subgroups(result, reading.table[str(by)], options)
     if reading.times is not None:
-        result = replace(
-            result, periods=by_period(result.predictions, reading.times, reading.table[str(time)])
-        )
+        periods = periods_of(reading.times, reading.table[str(time)])
+        result = replace(result, periods=measure_parts(result.predictions, periods))
+    if value is not None and not result.curves:
+        text = option("value") + " prices the cut-offs between classes, and there are none here"
+        result = replace(result, notes=(*result.notes, Note("value-unused", text)))
     return result
+
+
+def with_subgroups(result: Evaluation, column: Column, options: ReadOptions = DEFAULTS) -> Evaluation:
+    """The result with the figures of each value of a column of its rows, and for classes their fairness."""
+    rows, parts = result.predictions, list(groups_of(column, result._rules, options))
+    fairness = measure_fairness(rows, column.name, parts) if rows.target.classes else None
+    return replace(result, subgroups=measure_parts(rows, parts), fairness=fairness)
 
 
 def evaluate_rows(

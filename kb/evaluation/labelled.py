@@ -3,14 +3,14 @@
 from __future__ import annotations
 
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
 
 from kb.engine.outcomes import kind_of
-from kb.engine.table import Array, Codes, Examples, Floats, Table
-from kb.grammar.messages import KbError, Note, option, phrase
+from kb.engine.table import Array, Codes, Column, Examples, Floats, Table
+from kb.grammar.messages import KbError, Note, Phrase, option, phrase
 from kb.grammar.model import Attribute, Kind, RuleSet, Target
 from kb.learners.rows.costs import check_costs, require_classes
 from kb.tables.binding import has_target, read_table
@@ -19,7 +19,7 @@ from kb.tables.extras import Weight
 from kb.tables.formats.frames import with_column_names
 from kb.tables.formats.opening import open_source
 from kb.tables.options import DEFAULTS, Data, ReadOptions
-from kb.wording import listed, shown
+from kb.wording import counted, listed, shown
 
 
 @dataclass(frozen=True, eq=False)
@@ -63,7 +63,7 @@ class Labelled:
 
     `labels` are amounts, or else index the rules' classes or are UNKNOWN_CLASS.
     `rows` has each one's place in the table, from 0. `weights`, `groups` and `times` are as in `Examples`.
-    `for_counts` is as in `BoundTable`, with all the rows of the table.
+    `for_counts` is as in `BoundTable`, with all the rows of the table. `value` is a column of money.
     """
 
     table: Table
@@ -75,6 +75,15 @@ class Labelled:
     weights: Floats | None = None
     groups: Codes | None = None
     times: Floats | None = None
+    value: Column | None = None
+
+    @property
+    def money(self) -> Floats | None:
+        """Each row's value times its weight, or 0 if it has none."""
+        if self.value is None:
+            return None
+        values = np.where(np.isfinite(self.value.values), self.value.values, 0.0)
+        return values if self.weights is None else values * self.weights
 
     def examples(self, target: Target) -> Examples:
         return Examples(self.table, target, self.labels, self.weights, self.groups, self.times)
@@ -102,7 +111,9 @@ def require_one_outcome(rules: RuleSet) -> None:
         raise KbError(
             "several-classes",
             f"`{rules.target.name}` is decided by `all`, which gives a row several classes, so it cannot be "
-            "measured or fitted against one true class. Test it with `example` lines.",
+            "measured or fitted against one true class. "
+            + Phrase("`worth`", "`kb eval --rules`")
+            + " says what each of its rules does, and `example` lines test it.",
         )
 
 
@@ -113,15 +124,25 @@ def read_rows(
     roles: RowRoles = NO_ROLES,
     also: Sequence[str] = (),
     to_count: Sequence[Attribute] = (),
+    *,
+    value: str | None = None,
+    has_outcomes: bool = True,
 ) -> Labelled:
-    """Reads the columns that the rules use. Those in `also` come too, as text unless the rules use them."""
+    """Reads the columns that the rules use. Those in `also` come too, as text unless the rules use them.
+
+    `value` names a column of money. Unless the table `has_outcomes`, every row is read, and has none.
+    """
     attributes = {name: Attribute(name, "category") for name in also}
+    if value is not None:
+        attributes[value] = _money_attribute(rules, value)
     attributes |= {each.name: each for each in rules.used_attributes}
-    data = with_column_names(data, rules)
-    reading = read_table(
-        data, list(attributes.values()), rules.target, options, **vars(roles), to_count=to_count
-    )
+    data, target = with_column_names(data, rules), rules.target if has_outcomes else None
+    reading = read_table(data, list(attributes.values()), target, options, **vars(roles), to_count=to_count)
     table, labels = reading.table, reading.labels
+    if not has_outcomes:
+        labels = np.full(table.row_count, kind_of(rules.main.target).no_outcome)
+        unjudged = Labelled(table, labels, "", reading.notes, np.arange(table.row_count), reading.for_counts)
+        return with_value(unjudged, value)
     assert labels is not None and reading.fingerprint is not None
     counts = True if reading.weights is None else reading.weights > 0
     if not (kind_of(rules.main.target).is_known(labels) & counts).any():
@@ -134,9 +155,29 @@ def read_rows(
         None if each is None else each[rows] for each in (reading.weights, reading.groups, reading.times)
     )
     table = table if len(rows) == table.row_count else table.take(rows)
-    return Labelled(
+    known = Labelled(
         table, labels[rows], reading.fingerprint, reading.notes, rows, reading.for_counts, *extras
     )
+    return with_value(known, value)
+
+
+def _money_attribute(rules: RuleSet, name: str) -> Attribute:
+    declared = next((each for each in rules.attributes if each.name == name), Attribute(name, "number"))
+    if declared.kind != "number":
+        fault = f" needs a column of numbers, and the rules declare {shown(name)} a {declared.kind}"
+        raise KbError("bad-option", option("value") + fault)
+    return declared
+
+
+def with_value(rows: Labelled, name: str | None) -> Labelled:
+    """The rows, with this column of their table as their money."""
+    if name is None:
+        return rows
+    column, notes = rows.table[name], rows.notes
+    if lacking := int(np.count_nonzero(~np.isfinite(column.values))):
+        text = f"{shown(name)} has no value in {counted(lacking, 'row')}, where it counts as 0."
+        notes += (Note("rows-without-value", text),)
+    return replace(rows, value=column, notes=notes)
 
 
 def by_class(keyword: str, figures: Mapping[Any, float], target: Target) -> dict[str, float]:

@@ -1,6 +1,6 @@
 """Splits rows into subgroups, by a column's values or by period, and measures each."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import suppress
 from dataclasses import dataclass, field
 from typing import Any
@@ -53,20 +53,21 @@ class Subgroup:
         return {**fields.pop("scores"), **means, **fields}
 
 
-def by_value(
-    predictions: Predictions, column: Column, rules: RuleSet, options: ReadOptions
-) -> tuple[Subgroup, ...]:
-    """A subgroup for each value, or for each range of a quantity. An unused column comes as text."""
+def groups_of(column: Column, rules: RuleSet, options: ReadOptions) -> Parts:
+    """A part for each value, or for each range of a quantity. An unused column comes as text."""
     is_used = any(each.name == column.name for each in rules.used_attributes)
-    parts = list(_values(column, _typed(column, options), is_used))
+    yield from _values(column, _typed(column, options), is_used)
     if not column.known().all():
-        parts.append((_MISSING, np.flatnonzero(~column.known())))
-    return tuple(_measured(name, predictions.take(rows)) for name, rows in parts)
+        yield _MISSING, np.flatnonzero(~column.known())
 
 
-def by_period(predictions: Predictions, times: Floats, column: Column) -> tuple[Subgroup, ...]:
+def periods_of(times: Floats, column: Column) -> Parts:
     """Periods with about equal numbers of rows, earliest first, and named by the cells of `column`."""
-    return tuple(_measured(name, predictions.take(rows)) for name, rows in _ranges(times, PERIODS, column))
+    return _ranges(times, PERIODS, column)
+
+
+def measure_parts(predictions: Predictions, parts: Iterable[tuple[str, Array]]) -> tuple[Subgroup, ...]:
+    return tuple(_measured(name, predictions.take(rows)) for name, rows in parts)
 
 
 def _measured(name: str, rows: Predictions) -> Subgroup:

@@ -181,6 +181,8 @@ def evaluation_view(
     for column, groups in ((by, result.subgroups), (time, result.periods)):
         if column and groups:
             yield from measures.subgroups(result, column, groups, everything, width)
+    if result.fairness:
+        yield from measures.fairness(result.fairness, everything)
 
 
 def figure_rows(result: Evaluation, everything: bool) -> list[dict[str, object]]:
@@ -192,6 +194,7 @@ def _figures(result: Evaluation, everything: bool) -> Iterator[_Figure]:
     figures = result.figures()
     nested = ("classes", "rules", "curves", "subgroups", "periods", "confusion")
     classes, rules, curves, subgroups, periods, confusion = (figures.pop(key, ()) for key in nested)
+    fairness = figures.pop("fairness")
     yield from (each for each in _flat("", None, figures) if each[2] is not None)
     for kind, key, records in (("class", "name", classes), ("rule", "rule", rules)):
         for record in records:
@@ -211,6 +214,8 @@ def _figures(result: Evaluation, everything: bool) -> Iterator[_Figure]:
             yield from _flat(f"{kind}_", name, record)
             for own, shares in by_class.items():
                 yield from _flat(f"{kind}_class_", f"{name}: {own}", shares)
+    for record in fairness["rates"] if fairness else ():
+        yield from _flat("fairness_", f"{record.pop('group')}: {record.pop('decision')}", record)
     for record in result.mistakes() if everything else ():
         yield from _flat("mistake_", str(record.pop("row")), record)
 

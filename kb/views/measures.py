@@ -1,4 +1,4 @@
-"""The pieces in which measures are shown: accuracy, classes, confusion, errors, chances and subgroups.
+"""The pieces in which measures are shown: accuracy, classes, confusion, errors, cut-offs and subgroups.
 
 `width` is the number of columns that a screen has. A page needs none.
 """
@@ -7,18 +7,21 @@ from __future__ import annotations
 
 import math
 from collections.abc import Iterator, Mapping, Sequence
+from itertools import groupby
 from typing import TYPE_CHECKING
 
 from kb.engine.outcomes import MEASURES, AmountSummary, Confusion, amount_text, score_text
 from kb.engine.outcomes.summaries import commonest_mistakes
 from kb.grammar.messages import command_hint
 from kb.grammar.problems import display_width
-from kb.view import Bar, ClassName, Grid, Paragraph, Part, Section
-from kb.wording import counted, percent
+from kb.view import Bar, Cell, ClassName, Grid, Paragraph, Part, Section, soft
+from kb.wording import counted, listed, percent
 
 if TYPE_CHECKING:
     from kb.engine.outcomes.summaries import ClassCurves
+    from kb.evaluation.cutoffs import CutOff, CutOffs
     from kb.evaluation.evaluate import Evaluation
+    from kb.evaluation.fairness import Fairness, GroupRate
     from kb.evaluation.subgroups import Subgroup
 
 SHOWN_MEASURES = ("accuracy", "cost", "auc", "log_loss", "r2", "mae", "rmse")
@@ -138,7 +141,7 @@ def chance_tables(result: Evaluation, everything: bool) -> Iterator[Section]:
             yield Section(
                 [calibration(each)], f"Calibration: how many rows are {each.name}, by their chance of it"
             )
-        yield Section([cut_offs(result, each)], f"Cut-offs: flagging rows as {each.name}")
+        yield from cut_offs(result.all_cut_offs[each.name])
 
 
 def ranking(curves: Sequence[ClassCurves]) -> Grid:
@@ -154,13 +157,50 @@ def calibration(curves: ClassCurves) -> Grid:
     return Grid(["mean chance", "observed", "rows"], rows)
 
 
-def cut_offs(result: Evaluation, curves: ClassCurves) -> Grid:
-    threshold = "chance >=" if curves.bands else "score >="
-    rows = [
-        [f"{cut.chance:.4g}", *map(percent, (cut.flagged, cut.recall, cut.precision, cut.false_alarm_rate))]
-        for cut in result.cut_offs[curves.name]
-    ]
-    return Grid([threshold, "flagged", "recall", "precision", "false alarm rate"], rows)
+def cut_offs(found: CutOffs, cuts: Sequence[CutOff] = ()) -> Iterator[Section]:
+    """The rows on each side of these cut-offs, or else of the usual ones."""
+    cuts, name, measure = cuts or found.table, found.name, "chance" if found.are_chances else "score"
+    chances = [f"{cut.chance:.4g}" for cut in cuts]
+
+    def shares(*fields: str) -> list[list[str]]:
+        return [[own.replace("_", " "), *(percent(getattr(cut, own)) for cut in cuts)] for own in fields]
+
+    flagging = [[f"{measure} >=", *chances], *shares("flagged", "recall", "precision", "false_alarm_rate")]
+    if any(cut.points is not None for cut in cuts):
+        flagging.insert(1, ["at points", *("" if cut.points is None else f"{cut.points:g}" for cut in cuts)])
+    yield Section([_from_columns(flagging)], f"Cut-offs: flagging rows as {name}")
+    accepting = [[f"{measure} <", *chances], *shares("accepted")]
+    accepting.append([f"rate of {name}", *(percent(cut.bad_rate) for cut in cuts)])
+    if found.value:
+        accepting.append([found.value, *(amount_text(cut.value or 0) for cut in cuts)])
+        accepting.append([f"of which {name}", *(amount_text(cut.bad_value or 0) for cut in cuts)])
+    yield Section([_from_columns(accepting)], "Cut-offs: accepting the other rows")
+
+
+def fairness(found: Fairness, everything: bool = False) -> Iterator[Section]:
+    """A table for each decision. kb cannot know which is the favourable one, so the reader judges."""
+    from kb.evaluation.fairness import FOUR_FIFTHS
+    from kb.evaluation.subgroups import MOST_LINES
+
+    for decision, own in groupby(found.rates, key=lambda each: each.decision):
+        rates = list(own)
+        largest = set(sorted(rates, key=lambda each: -each.rows)[: None if everything else MOST_LINES])
+        rows = [_fairness_row(each) for each in rates if each in largest]
+        headings = [found.column, "rows", "rate", "ratio", "95% interval"]
+        parts: list[Part] = [Grid(headings, rows, ["key", "figure", "figure", "figure", "figure"])]
+        if low := [each.group for each in rates if each.interval and each.interval[1] < FOUR_FIFTHS]:
+            parts.append(
+                soft(f"Clearly under four fifths, which matters if {decision} is favourable: {listed(low)}")
+            )
+        yield Section(
+            parts, f"Fairness: the rate of {decision}, and its ratio to that of {rates[0].reference}"
+        )
+
+
+def _fairness_row(own: GroupRate) -> list[Cell]:
+    ratio = None if own.ratio is None else f"{own.ratio:.2f}"
+    interval = "{:.2f} to {:.2f}".format(*own.interval) if own.interval else None
+    return [own.group, own.rows, percent(own.rate), ratio, interval]
 
 
 def subgroups(

@@ -8,6 +8,7 @@ from sklearn.linear_model import LogisticRegression
 
 import kb
 from kb.engine.outcomes import MEASURES, Predictions, gives_chances, judging_measure
+from kb.evaluation.cutoffs import find_cut_offs
 from kb.grammar.model import Target
 
 
@@ -58,7 +59,7 @@ def test_ks_the_roc_curve_and_calibration_equal_the_references():
     assert curves.slope == pytest.approx(fit.coef_.item(), rel=1e-4)
     assert sum(band.rows * band.observed for band in curves.bands) == pytest.approx(true.sum())
     assert sum(band.rows * band.chance for band in curves.bands) == pytest.approx(chances.sum())
-    for cut in rows.ranked("b").cut_offs():
+    for cut in find_cut_offs(rows, "b").table:
         flagged = chances >= cut.chance
         expected = flagged.mean(), metrics.recall_score(true, flagged), metrics.precision_score(true, flagged)
         assert (cut.flagged, cut.recall, cut.precision) == pytest.approx(expected)
