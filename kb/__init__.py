@@ -18,6 +18,7 @@ _HOMES = {
     "RuleError": "kb.grammar.problems",
     "Store": "kb.store.store",
     "check": "kb.checking",
+    "columns": "kb.training.profile",
     "compare": "kb.comparison",
     "diff": "kb.changes.diff",
     "drift": "kb.monitoring.drift",
@@ -45,6 +46,7 @@ if TYPE_CHECKING:
     from kb.store.store import Store as Store
     from kb.tables.options import ReadOptions as ReadOptions
     from kb.training.learn import learn as learn
+    from kb.training.profile import columns as columns
     from kb.training.refit import refit as refit
 
     __version__: str

@@ -17,6 +17,7 @@ from kb.grammar.messages import KbError
 
 COMMANDS = {
     "Learn": {
+        "columns": ("measure", "Say how each column is read, and what it tells."),
         "learn": ("learn", "Learn rules from a table and save them."),
         "refit": ("learn", "Keep the conditions; fit points and confidences again."),
         "reduce": ("reduce", "Find the attributes that suffice."),

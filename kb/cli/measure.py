@@ -1,4 +1,4 @@
-"""The commands that measure rules on a table: `eval` and `drift`."""
+"""The commands that measure rules on a table: `eval` and `drift`; and `columns`, which needs no rules."""
 
 from __future__ import annotations
 
@@ -19,7 +19,7 @@ from kb.grammar.messages import KbError
 from kb.tables.options import ReadOptions
 from kb.views.changes import drift_view
 from kb.views.evaluation import FIGURE_COLUMNS, evaluation_view, figure_rows
-from kb.views.worth import worth_rows, worth_view
+from kb.views.worth import column_rows, columns_view, worth_rows, worth_view
 from kb.wording import all_shown
 
 if TYPE_CHECKING:
@@ -155,3 +155,44 @@ def drift_command(
         if uncertain := [each.title for each in passed if each.may_be_chance]:
             note(f"With so few rows, that may be chance for {all_shown(uncertain)}. Compare more rows.")
         click.get_current_context().exit(1)
+
+
+@click.command("columns")
+@shared.data_argument
+@click.option("--target", metavar="COL", help="The column to predict. [default: the KB's, else the last]")
+@click.option(
+    "--kb",
+    "reference",
+    metavar="KB",
+    shell_complete=shared.complete_reference,
+    help="Read the table as this KB declares, and say why it does without a strong column.",
+)
+@shared.ignore_option
+@shared.bins_option
+@shared.amount_option
+@click.option("--weight", metavar="COL", help="How much each row counts.")
+@click.option("--all", "everything", is_flag=True, help="List the bands of every column.")
+@shared.format_option
+@shared.db_option
+@shared.read_options
+def columns_command(
+    data: str,
+    reference: str | None,
+    everything: bool,
+    output_format: str,
+    db: Path,
+    reading: ReadOptions,
+    **choices: Any,
+) -> None:
+    """Say how each column of DATA is read, and what it tells of the target."""
+    base = kb.load(reference, db) if reference else None
+    with watching():
+        profile = kb.columns(data, base=base, options=reading, **choices)
+    if output_format == "json":
+        print_json(profile.to_dict())
+    elif output_format == "csv":
+        rows = column_rows(profile)
+        print_rows(list(max(rows, key=len, default=["name"])), rows, "csv")
+    else:
+        draw(columns_view(profile, everything))
+    note(*profile.notes)

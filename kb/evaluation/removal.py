@@ -89,13 +89,15 @@ class Removal:
         (codes, numbers), _ = self._surveying.run(table)
         results, *by_stage = np.split(numbers, self._ends)
         rule, stage, stopped_by = codes[:3]
-        return Surveyed(table, results, rule, stage, stopped_by, codes[3:] != 0, by_stage[::2], by_stage[1::2])
+        return Surveyed(
+            table, results, rule, stage, stopped_by, codes[3:] != 0, by_stage[::2], by_stage[1::2]
+        )
 
     def differ(self, old: Floats, new: Floats) -> Array:
         return np.asarray(self._kind.differ(old, new).any(axis=0))
 
     def removals(self, survey: Surveyed) -> Iterator[Removals]:
-        """Every pair of a rule and a row whose result it may change, each once."""
+        """Each pair of a rule and a row whose result it may change, once."""
         row_count, named = survey.table.row_count, np.where(survey.rule >= 0, survey.rule, survey.stopped_by)
         for number, (stage, span) in enumerate(zip(self.rules.stages, self._spans, strict=True)):
             # The rule that decided or stopped a row always counts, even where it does not hold.

@@ -21,6 +21,7 @@ from kb.record import Record
 from kb.store import name_from_path
 from kb.tables.extras import Weight
 from kb.tables.options import DEFAULTS, Data, ReadOptions
+from kb.training.association import proxy_notes
 from kb.training.carrying import (
     check_carried,
     edits_left_behind,
@@ -123,6 +124,7 @@ def learn(
         *options_left_behind(start, chosen.given, record),
         *edits_left_behind(whole, previous, start, examples.target.name),
         *heavy_rows(rules, examples, table.rows),
+        *proxy_notes(rules, examples.table, table.banned),
         *_rows_held(rules),
     )
     return KnowledgeBase(whole, name, record=record, notes=notes)

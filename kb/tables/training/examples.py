@@ -47,7 +47,8 @@ class TrainingTable:
 
     `rows` has each example's place in the table, from 0. Refused rows and those without a target are
     not examples. `never_used` declares the columns that the user ignored. `for_counts` is from
-    `read_for_counts`.
+    `read_for_counts`. `banned` has the examples' values of the columns that are never used, apart from
+    identifiers, free text and any that cannot be read.
     """
 
     examples: Examples
@@ -57,6 +58,7 @@ class TrainingTable:
     rows: Array
     for_counts: Table
     never_used: tuple[Attribute, ...] = ()
+    banned: Table = Table((), 0)
 
 
 def read_examples(
@@ -102,6 +104,9 @@ def read_examples(
             for name in source.names
             if name in ignored
         )
+        never = {name: each for name, each in declared.items() if each.never_used and name != target_name}
+        never |= zip([name for name in source.names if name in ignored], never_used, strict=True)
+        banned = _read_banned(source, block, never, extra.names.values(), options)
         names = [name for name in source.names if name != target_name and name not in unused]
         for_counts = read_for_counts(source, block, to_count, set(names), options)
         columns, left_out = _read_columns(source, block, names, declared, options, every_column)
@@ -132,7 +137,10 @@ def read_examples(
         if len(rows) < block.row_count:
             examples = examples.take(rows)
         _note_screening(source, examples, left_out)
-        return TrainingTable(examples, tuple(source.notes), left_out, digest, rows, for_counts, never_used)
+        notes = tuple(source.notes)
+        return TrainingTable(
+            examples, notes, left_out, digest, rows, for_counts, never_used, banned.take(rows)
+        )
 
 
 def _find_target(source: Source, target: str | None, ignored: list[str], unused: set[str]) -> str:
@@ -247,6 +255,19 @@ def _writable(column: Column) -> Column:
 def _never_used(name: str, cells: Cells, declared: Attribute | None, options: ReadOptions) -> Attribute:
     """An ignored column's declaration. It lists no values, since those may be the reason to ignore it."""
     return replace(declared or Attribute(name, apparent_kind(cells, options)), never_used=True)
+
+
+def _read_banned(
+    source: Source, block: Block, never: Mapping[str, Attribute], roles: Collection[str], options: ReadOptions
+) -> Table:
+    """Reads the columns that are never used, but for those that only describe the rows."""
+    attributes = [
+        attribute
+        for name, attribute in never.items()
+        if name not in roles
+        and not (attribute.kind == "category" and screening.unusable_text(encode(block.cells[name])))
+    ]
+    return read_for_counts(source, block, attributes, (), options)
 
 
 def _read_columns(
