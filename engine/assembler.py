@@ -14,7 +14,7 @@ from kb.engine.program import NO_ROWS, ONE, ZERO, Input, Output, Program, Recodi
 from kb.engine.table import Floats
 from kb.grammar.conditions import Order, Value
 from kb.grammar.graph.nodes import TRUTH_OPERATIONS, Graph, Needs, Node, Operand
-from kb.grammar.lowering import Containing
+from kb.grammar.lowering import TextTest
 from kb.grammar.model import Attribute
 from kb.grammar.words import fold, squeeze
 
@@ -261,7 +261,7 @@ class _Assembler:
         op = Op.EXACT_EXP if node.setting == "exp" else Op[node.setting.upper()]
         return self._value_step(op, *map(self._value, node.operands))
 
-    def _recoded(self, column: Operand, test: Containing | Callable[[str], str]) -> int:
+    def _recoded(self, column: Operand, test: TextTest | Callable[[str], str]) -> int:
         """Replaces each category by a number, which is worked out once for each table: see `Recoding`."""
         assert isinstance(column, Node)
         self._recodings.append(Recoding(self._input_index[column.setting.name], self._slot_count, test))

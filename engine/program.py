@@ -13,7 +13,7 @@ from kb.engine.machine.instructions import BLOCK, WORDS
 from kb.engine.machine.loading import bound_kernel
 from kb.engine.table import MISSING, Array, Floats, Table
 from kb.engine.threads import map_threads, thread_count
-from kb.grammar.lowering import Containing
+from kb.grammar.lowering import TextTest
 from kb.grammar.messages import KbError
 from kb.grammar.model import Attribute
 
@@ -43,21 +43,21 @@ class Input:
 class Recoding:
     """A number for each category of an input.
 
-    With a `Containing` test, it is 1 where the category passes and 0 elsewhere. With a function, texts for
+    With a `TextTest` test, it is 1 where the category passes and 0 elsewhere. With a function, texts for
     which that gives the same key get equal numbers. The two codes from `slot` on say where the numbers start
     and stop among the constants.
     """
 
     input: int
     slot: int
-    test: Containing | Callable[[str], str]
+    test: TextTest | Callable[[str], str]
 
     def numbers(self, categories: Iterable[str | None], texts: dict[str, int]) -> list[float]:
         """`texts` numbers the texts met so far, in any column."""
         return [math.nan if category is None else self._number(category, texts) for category in categories]
 
     def _number(self, category: str, texts: dict[str, int]) -> float:
-        if isinstance(self.test, Containing):
+        if isinstance(self.test, TextTest):
             return self.test.accepts(category)
         return texts.setdefault(self.test(category), len(texts))
 

@@ -7,7 +7,7 @@ from functools import cached_property
 from typing import NamedTuple
 
 from kb.grammar.bands import Bands
-from kb.grammar.lowering import Containing, Lowering, Member, Missing, Test, Threshold, attributes_of
+from kb.grammar.lowering import Lowering, Member, Missing, Test, TextTest, Threshold, attributes_of
 from kb.grammar.meaning import single_tests
 from kb.grammar.messages import KbError, Text, option
 from kb.grammar.model import DECIMALS, Attribute, Odds, Rule, RuleSet, Stage
@@ -108,7 +108,7 @@ def _fault(test: Test) -> str | None:
     for part in single_tests(test):
         if isinstance(part, Threshold) and part.sides:
             return "has arithmetic in its test; name that with `let`"
-        if isinstance(part, Containing):
+        if isinstance(part, TextTest):
             return "tests a part of a text, and a card lists whole values"
         if not isinstance(part, Member | Missing) and not (isinstance(part, Threshold) and not part.width):
             return "is soft, and a card's cut-offs are crisp"

@@ -169,6 +169,20 @@ def columns_of(test: Condition) -> list[str]:
     return [source.name for expression in expressions_of(test) for source in sources(expression)]
 
 
+def values_named(test: Condition) -> tuple[Value, ...]:
+    """The values that a test asks a column to equal, or not to equal."""
+    if isinstance(test, Compare) and test.operator in ("=", "!="):
+        return (test.value,)
+    return test.values if isinstance(test, In) else ()
+
+
+def bounds_named(test: Condition) -> tuple[Value, ...]:
+    """The values that a test compares a column with by their order."""
+    if isinstance(test, Compare) and test.operator not in ("=", "!="):
+        return (test.value,)
+    return (test.low, test.high) if isinstance(test, Between) else ()
+
+
 def with_stand_ins(test: Condition) -> list[str]:
     """The columns whose typical values can stand in for a blank in this test. In arithmetic, none can."""
     if isinstance(test, Chain):

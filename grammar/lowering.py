@@ -11,8 +11,8 @@ import math
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass, replace
 from itertools import pairwise
-from operator import ge, gt, le, lt
-from typing import cast
+from operator import contains, ge, gt, le, lt
+from typing import Any, cast
 
 from kb.grammar import conditions as written
 from kb.grammar.conditions import Centre, Condition, Operator, Order, TextPlace, Value
@@ -20,7 +20,7 @@ from kb.grammar.expressions import Constant, Expression, Name, sources
 from kb.grammar.model import Attribute, Concept, RuleSet, Term
 from kb.grammar.phrases import print_expression
 from kb.grammar.times import DAY, MINUTE, end_of, precision_of
-from kb.grammar.words import normalised
+from kb.grammar.words import fold, normalised
 
 AGREEMENT_SLACK = 1e-9
 """Added to a distance's epsilon, so that rounding errors do not part numbers that are just in reach."""
@@ -29,7 +29,8 @@ LEAST_DEGREE = 0.5e-9
 OPPOSITE: dict[Order, Order] = {">": "<=", ">=": "<", "<": ">=", "<=": ">"}
 MIRRORED: dict[str, Order] = {">": "<", ">=": "<=", "<": ">", "<=": ">="}
 """Each order, with its sides swapped."""
-_COMPARISONS: dict[Order, Callable[[float, float], bool]] = {">": gt, ">=": ge, "<": lt, "<=": le}
+_COMPARISONS: dict[str, Callable[[Any, Any], bool]] = {">": gt, ">=": ge, "<": lt, "<=": le}
+_TEXT_TESTS = {**_COMPARISONS, "starts with": str.startswith, "ends with": str.endswith, "contains": contains}
 _ValueTest = written.Compare | written.Between | written.In | written.IsWord | written.HasText
 
 
@@ -62,25 +63,30 @@ class Member:
 
 
 @dataclass(frozen=True, slots=True)
-class Containing:
-    """The category has the text in that place or, negated, is known and does not.
+class TextTest:
+    """The category has the text in that place, or is in that order to it. Negated, it is known and is not.
 
     With `keeps_case`, capitals differ from small letters.
     """
 
     attribute: str
-    place: TextPlace
+    place: TextPlace | Order
     text: str
     negated: bool = False
     keeps_case: bool = False
 
     def spelled(self, text: str) -> str:
         """A text in the form in which this test compares it."""
+        if self.is_order:
+            return fold(text)
         return normalised(text) if self.keeps_case else normalised(text).casefold()
 
+    @property
+    def is_order(self) -> bool:
+        return self.place in _COMPARISONS
+
     def accepts(self, category: str) -> bool:
-        tests = {"starts with": str.startswith, "ends with": str.endswith, "contains": str.__contains__}
-        return tests[self.place](self.spelled(category), self.spelled(self.text)) != self.negated
+        return _TEXT_TESTS[self.place](self.spelled(category), self.spelled(self.text)) != self.negated
 
 
 @dataclass(frozen=True, slots=True)
@@ -167,7 +173,7 @@ class Neutral:
 Test = (
     Threshold
     | Member
-    | Containing
+    | TextTest
     | Paired
     | Missing
     | Fuzzy
@@ -204,7 +210,7 @@ def attributes_of(tests: Iterable[Test]) -> list[str]:
                 names += (source.name for side in sides for source in sources(side))
             case Paired(left, _, right):
                 names += (left, right)
-            case Threshold() | Member() | Containing() | Missing() | Neutral():
+            case Threshold() | Member() | TextTest() | Missing() | Neutral():
                 names.append(test.attribute)
             case Fuzzy(term):
                 names.append(term.attribute)
@@ -305,7 +311,7 @@ class Lowering:
             case written.IsWord(name, word):
                 return Fuzzy(self._terms[name, word], negated)
             case written.HasText(name, place, text):
-                return Containing(name, place, text, negated, self._rules.keeps_case(name, text))
+                return TextTest(name, place, text, negated, self._rules.keeps_case(name, text))
 
     def _neutral(self, test: Test, name: str) -> Test:
         degree = math.fsum(weight * degree_at(test, value) for value, weight in self._typical.get(name, ()))
@@ -361,7 +367,7 @@ def degree_at(test: Test, value: Value | None, is_blank: bool = False) -> float:
     match test:
         case Member(_, values, negated):
             return (value in values) != negated
-        case Containing():
+        case TextTest():
             return test.negated if value is None else test.accepts(str(value))
         case Threshold(_, operator, bound, width, centre, precision):
             number = cast(float, value)
@@ -407,7 +413,8 @@ def _order(
     attribute: Attribute, operator: Order, value: Value, width: float = 0.0, fully: float | None = None
 ) -> Test:
     if isinstance(value, str):
-        categories = attribute.categories
+        if not (categories := attribute.categories):
+            return TextTest(attribute.name, operator, value)
         boundary = categories.index(value) + (operator in (">", "<="))
         return Member(attribute.name, categories[boundary:] if operator[0] == ">" else categories[:boundary])
     centre, width = (value, width) if fully is None else (value / 2 + fully / 2, abs(fully - value) / 2)

@@ -7,7 +7,6 @@ from dataclasses import replace
 from kb.grammar.conditions import columns_of
 from kb.grammar.expressions import sources
 from kb.grammar.lowering import (
-    Containing,
     Count,
     Every,
     Measured,
@@ -16,6 +15,7 @@ from kb.grammar.lowering import (
     Ranked,
     Some,
     Test,
+    TextTest,
     is_crisp,
 )
 from kb.grammar.model import Otherwise, Rule, RuleSet
@@ -35,7 +35,7 @@ def meaning(test: Test) -> Hashable:
         return meaning(test.test), test.degree
     if isinstance(test, Member):
         return test.attribute, frozenset(test.values), test.negated
-    if isinstance(test, Containing):
+    if isinstance(test, TextTest):
         return replace(test, text=test.spelled(test.text))
     if isinstance(test, Measured):
         return test.measure, tuple(sorted(test.centre)), test.operator, test.value, test.width

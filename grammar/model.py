@@ -6,29 +6,30 @@ from collections.abc import Container, Iterable, Iterator
 from dataclasses import dataclass, field, replace
 from decimal import Decimal
 from functools import cached_property, lru_cache
+from itertools import count
 from typing import Any, Literal
 
 from kb.grammar.conditions import (
     AttributeTest,
     Between,
     Chain,
-    Compare,
     Condition,
     HasText,
-    In,
     Named,
     Near,
     Order,
     Relation,
     Value,
     columns_of,
+    expressions_of,
+    values_named,
     walk,
 )
-from kb.grammar.expressions import Expression, sources
+from kb.grammar.expressions import Conditional, Expression, conditionals, sources
 from kb.grammar.policies import POLICIES, Traits
 from kb.grammar.words import LabelType, fold, squeeze
 
-LANGUAGE_VERSION = 2
+LANGUAGE_VERSION = 3
 DECIMALS = 9
 """Sums, measures and gaps are rounded to this many decimals before they are compared."""
 
@@ -59,7 +60,8 @@ class Target(Statement):
 
     With `cuts`, a number belongs to the class of the first cut that it does not exceed, else the last.
     `labels` says what the classes are in Python: the text shows it by quoting those that only look like
-    numbers or booleans. An amount is kept from `lowest` to `highest`.
+    numbers or booleans. An amount is kept from `lowest` to `highest`, and counts days if it `is_date`. An
+    `internal` target is a step on the way, which results leave out.
     """
 
     name: str
@@ -69,6 +71,10 @@ class Target(Statement):
     labels: LabelType = "text"
     lowest: float | None = None
     highest: float | None = None
+    is_date: bool = False
+    internal: bool = False
+    label: str | None = None
+    unit: str | None = None
 
     @property
     def kind(self) -> TargetKind:
@@ -76,8 +82,10 @@ class Target(Statement):
 
     def as_attribute(self) -> Attribute:
         """The target as other decisions see it."""
-        kind: Kind = "category" if self.classes else "number"
-        return Attribute(self.name, kind, self.classes, self.ordered, layout=self.layout)
+        kind: Kind = "category" if self.classes else "date" if self.is_date else "number"
+        return Attribute(
+            self.name, kind, self.classes, self.ordered, label=self.label, unit=self.unit, layout=self.layout
+        )
 
 
 @dataclass(frozen=True, slots=True)
@@ -94,7 +102,7 @@ class Attribute(Statement):
 
     `better` points towards the better classes or, with `favours`, towards that class. `unlisted` says what
     becomes of a value that `categories` lacks. `missing` has the codes that mean a missing value. A `let` is
-    an attribute with a `formula`.
+    an attribute with a `formula`. A `whole` number refuses fractions. `label` and `unit` are for people.
 
     A category attribute that lists no categories is written `text`. For those, `RuleSet.attributes_in`
     fills `tested` with the values that conditions name, so that a reader can bind cells to them.
@@ -116,6 +124,9 @@ class Attribute(Statement):
     never_used: bool = False
     formula: Expression | None = None
     tested: tuple[str, ...] = field(default=(), compare=False, repr=False)
+    whole: bool = False
+    label: str | None = None
+    unit: str | None = None
 
     def direction(self, target: Target) -> int:
         """1 if higher values must favour later classes or higher amounts, -1 if the reverse, else 0."""
@@ -210,7 +221,8 @@ class Reference(Statement):
 class Rule(Statement):
     """A rule with no condition is an `always` rule. `points` are for `score` stages, `bound` for `bounds`.
 
-    For an amount the `conclusion` is empty, and the rule gives `points` or else an `amount`.
+    For an amount the `conclusion` is empty, and the rule gives `points` or else an `amount`. Points that are
+    a formula are an `amount` that `is_added`.
     """
 
     label: str
@@ -222,6 +234,7 @@ class Rule(Statement):
     because: str | None = None
     keep: bool = False
     amount: Expression | None = None
+    is_added: bool = field(default=False, compare=False, repr=False)
 
 
 @dataclass(frozen=True, slots=True)
@@ -250,12 +263,20 @@ class Odds(Statement):
 
 @dataclass(frozen=True, slots=True)
 class Stage(Statement):
+    """A stage with several results is held once for each of its `targets`, with the same labels and tests.
+
+    A stage that is laid out as a table has `headings`, and the comments at their line in `headings_layout`.
+    """
+
     policy: Policy
     rules: tuple[Rule, ...]
     name: str | None = None
     around: str | None = None
     choices: tuple[Choice, ...] = ()
     odds: Odds | None = None
+    targets: tuple[str, ...] = ()
+    headings: tuple[str, ...] = field(default=(), compare=False, repr=False)
+    headings_layout: Layout = field(default=Layout(), compare=False, repr=False)
 
     @property
     def traits(self) -> Traits:
@@ -294,6 +315,10 @@ class Decider:
         return {each.conclusion: each.cost for each in self.costs}
 
 
+SharedStage = tuple[tuple[Decider, Stage], ...]
+"""A stage as it is written: each decision that it serves, with that decision's copy of it."""
+
+
 @dataclass(frozen=True, slots=True)
 class Example(Statement):
     """A case and what it must give. Values are kept as written, with None for a missing one.
@@ -309,7 +334,7 @@ class Example(Statement):
 
 @dataclass(frozen=True)
 class RuleSet:
-    """One rule file. `deciders` has its decisions in declared order, and the last is the main one.
+    """One rule file. `deciders` has its decisions in declared order, but with the main one last.
 
     `target`, `stages`, `otherwise`, `costs` and `rules` are those of the main decision. `opening` and
     `closing` hold the comments at its `kb` line and after its last line.
@@ -349,6 +374,11 @@ class RuleSet:
     def others(self) -> tuple[Decider, ...]:
         return self.deciders[:-1]
 
+    @property
+    def other_results(self) -> tuple[Decider, ...]:
+        """The decisions that results show beside the main one."""
+        return tuple(each for each in self.others if not each.target.internal)
+
     @cached_property
     def target(self) -> Target | None:
         """None in a file of declarations that has no `target` line."""
@@ -385,10 +415,64 @@ class RuleSet:
         decided = (each.target.as_attribute() for each in (self.deciders if self.others else ()))
         return {each.name: each for each in (*self.attributes, *self.lets, *decided)}
 
-    @property
+    @cached_property
     def all_rules(self) -> tuple[Rule, ...]:
-        """The rules of every decision."""
+        """The rules of every decision. A rule with several results is here once for each."""
         return tuple(rule for each in self.deciders for rule in each.rules)
+
+    @cached_property
+    def written_stages(self) -> tuple[SharedStage, ...]:
+        """Each stage once, in the order of the text, which keeps every decision's stages in their order."""
+        by_name = {each.target.name: each for each in self.deciders}
+        left = {name: list(reversed(each.stages)) for name, each in by_name.items()}
+        found: list[SharedStage] = []
+
+        def take(name: str) -> None:
+            targets = left[name][-1].targets
+            names = [each for each in targets if any(own.targets == targets for own in left.get(each, ()))]
+            for other in names:
+                while left[other][-1].targets != targets:
+                    take(other)
+            found.append(tuple((by_name[each], left[each].pop()) for each in names or [name]))
+
+        for name, stages in left.items():
+            while stages:
+                take(name)
+        return tuple(found)
+
+    def shared(self, stage: Stage) -> SharedStage:
+        return next(each for each in self.written_stages if any(own is stage for _, own in each))
+
+    @cached_property
+    def written_rules(self) -> tuple[Rule, ...]:
+        """Each rule once. One with several results has the first of them here."""
+        return tuple(rule for (_, stage), *_ in self.written_stages for rule in stage.rules)
+
+    @cached_property
+    def written_tests(self) -> tuple[Condition, ...]:
+        """Every part of every rule's condition, and of the conditions of `if … then … else`."""
+        conditions = [*(rule.condition for rule in self.written_rules), *self.inner_conditions]
+        return tuple(part for condition in conditions for part in self.walk(condition))
+
+    @cached_property
+    def inner_conditions(self) -> tuple[Condition, ...]:
+        """The conditions of the file's `if … then … else` expressions."""
+        lines = (*self.all_rules, *(each.otherwise for each in self.deciders))
+        formulas = [each.amount for each in lines if isinstance(each, Rule | Otherwise)]
+        formulas += (each.formula for each in self.lets)
+        statements: tuple[Rule | Definition, ...] = (*self.written_rules, *self.definitions)
+        waiting, found = [each.condition for each in statements if each.condition], list[Condition]()
+        while waiting or formulas:
+            formulas += (side for each in waiting for part in walk(each) for side in expressions_of(part))
+            inner: Iterable[Conditional] = (each for own in formulas if own for each in conditionals(own))
+            waiting, formulas = [each.condition for each in inner], []
+            found += waiting
+        return tuple(found)
+
+    @cached_property
+    def memo(self) -> dict[object, Any]:
+        """A place for other modules to keep what they have worked out from these rules."""
+        return {}
 
     @cached_property
     def uses(self) -> dict[str, list[str]]:
@@ -437,7 +521,8 @@ class RuleSet:
         others = tuple(each for each in whole.others if each.target.name in needed)
         gone = {each.target.name for each in self.deciders} - {each.target.name for each in others}
         lets = tuple(each for each in self.lets if gone.isdisjoint(self.behind([each.name])))
-        kept = replace(whole, deciders=(*others, whole.main), lets=lets, examples=())
+        deciders = tuple(_sharing_only_with(needed, each) for each in (*others, whole.main))
+        kept = replace(whole, deciders=deciders, lets=lets, examples=())
         return kept.not_requiring(self.behind(gone) - needed)
 
     def not_requiring(self, names: Container[str]) -> RuleSet:
@@ -465,11 +550,11 @@ class RuleSet:
 
     @property
     def rule_count(self) -> int:
-        return sum(rule.condition is not None for rule in self.all_rules)
+        return sum(rule.condition is not None for rule in self.written_rules)
 
     @property
     def condition_count(self) -> int:
-        return sum(self.count_tests(rule.condition) for rule in self.all_rules)
+        return sum(self.count_tests(rule.condition) for rule in self.written_rules)
 
     @cached_property
     def used_attributes(self) -> tuple[Attribute, ...]:
@@ -477,7 +562,7 @@ class RuleSet:
         names = [each.name for each in self.attributes if each.required]
         if self.others or (self.target and self.target.kind == "amount"):
             names += (name for each in self.deciders for name in self.uses[each.target.name])
-        return self.attributes_in((rule.condition for rule in self.all_rules), names)
+        return self.attributes_in((rule.condition for rule in self.written_rules), names)
 
     def attributes_in(
         self, conditions: Iterable[Condition | None], names: Iterable[str] = ()
@@ -486,6 +571,7 @@ class RuleSet:
         tested: dict[str, dict[Value, None]] = {name: {} for name in names}
         self._note_tested(conditions, tested)
         needed = self.behind(tested)
+        self._note_tested(self.inner_conditions, tested)
         for each in self.others:
             if each.target.name in needed:
                 self._note_tested((rule.condition for rule in each.rules), tested)
@@ -507,11 +593,8 @@ class RuleSet:
                     if isinstance(value, str) or name not in tested:
                         tested.setdefault(name, {})[value] = None
                 continue
-            values = (
-                part.values if isinstance(part, In) else [part.value] if isinstance(part, Compare) else []
-            )
             for name in columns_of(part):
-                tested.setdefault(name, {}).update(dict.fromkeys(values))
+                tested.setdefault(name, {}).update(dict.fromkeys(values_named(part)))
 
     def keeps_case(self, name: str, part: str | None = None) -> bool:
         """Whether letter case counts in a column, or in a test for this part of its text.
@@ -524,14 +607,14 @@ class RuleSet:
     def _case_twins(self) -> set[tuple[str, str | None]]:
         """Each column with None if two of its values are twins, and with each folded part that has a twin."""
         tested: dict[str, dict[Value, None]] = {}
-        self._note_tested((rule.condition for rule in self.all_rules), tested)
+        self._note_tested((*(rule.condition for rule in self.written_rules), *self.inner_conditions), tested)
         twins: set[tuple[str, str | None]] = set()
         for name, attribute in self.attribute_by_name.items():
             values = attribute.categories or [each for each in tested.get(name, ()) if isinstance(each, str)]
             if len(set(map(fold, values))) < len(set(map(squeeze, values))):
                 twins.add((name, None))
         first_spelling: dict[tuple[str, str], str] = {}
-        for test in (test for rule in self.all_rules for test in self.walk(rule.condition)):
+        for test in self.written_tests:
             if isinstance(test, HasText):
                 key, spelling = (test.attribute, fold(test.text)), squeeze(test.text)
                 if first_spelling.setdefault(key, spelling) != spelling:
@@ -553,6 +636,31 @@ class RuleSet:
                 yield part
                 if isinstance(part, Named):
                     yield from self.walk(self.condition_by_name[part.name])
+
+
+def endings_of(shared: SharedStage) -> list[Otherwise | OtherwiseNearest]:
+    """Each target's part of the `otherwise` line that follows this stage, if one does."""
+    endings = [each.otherwise for each, stage in shared if each.otherwise and stage is each.stages[-1]]
+    return endings if len(endings) == len(shared) else []
+
+
+def confidence_of(copies: Iterable[Rule | Otherwise | OtherwiseNearest]) -> float | None:
+    """The confidence of a line with several results, which only those that are classes carry."""
+    stated = (each.confidence for each in copies if not isinstance(each, OtherwiseNearest))
+    return next((each for each in stated if each is not None), None)
+
+
+def free_labels(taken: Container[str]) -> Iterator[str]:
+    """The labels that rules without one get."""
+    return (label for number in count(1) if (label := f"r{number}") not in taken)
+
+
+def _sharing_only_with(names: Container[str], decider: Decider) -> Decider:
+    stages = []
+    for stage in decider.stages:
+        targets = tuple(name for name in stage.targets if name in names)
+        stages.append(replace(stage, targets=targets if len(targets) > 1 else ()) if targets else stage)
+    return replace(decider, stages=tuple(stages))
 
 
 def starts_from_zero(stage: Stage, decision: RuleSet | Decider) -> bool:

@@ -6,22 +6,25 @@ from kb.grammar.expressions import (
     FUNCTIONS,
     NEGATION_PRECEDENCE,
     PRECEDENCE,
+    SHIFTS,
     SPANS,
     Arithmetic,
     Call,
     Chance,
+    Conditional,
     Constant,
     Expression,
     Name,
     Negative,
+    sources,
 )
-from kb.grammar.model import Attribute, RuleSet
+from kb.grammar.model import Attribute, Choice, Odds, RuleSet
 from kb.grammar.times import print_date, print_time
 from kb.grammar.words import print_number, print_string, quote
 
 _PRINTERS = {"number": print_number, "date": print_date, "time": print_time}
-_PHRASE, _ATOM = 5, 6
-"""The precedence of `year of T` and its kin, and of a name or a call. Both are above any operator's."""
+CONDITIONAL, _PHRASE, _ATOM = 0, 5, 6
+"""The precedences beyond the operators': of `if`, of `year of T` and its kin, and of a name or a call."""
 
 
 def print_value(value: Value, attribute: Attribute) -> str:
@@ -50,11 +53,10 @@ def print_condition(condition: Condition | None, rules: RuleSet) -> str:
             pairs = ", ".join([f"{quote(name)} = {print_value(at, attributes[name])}" for name, at in centre])
             return f"{measure} to ({pairs}) {operator} {print_number(value)}{_softness(width)}"
         case written.Relation(left):
-            return f"{print_expression(left)} {print_predicate(condition, rules)}"
+            return f"{print_expression(left, CONDITIONAL)} {print_predicate(condition, rules)}"
         case written.Chain(first, (before, after), middle, last):
-            return " ".join(
-                [print_expression(first), before, print_expression(middle), after, print_expression(last)]
-            )
+            low, own, high = (print_expression(each, CONDITIONAL) for each in (first, middle, last))
+            return f"{low} {before} {own} {after} {high}"
         case written.And(parts):
             return " and ".join(print_part(part, rules) for part in parts)
         case written.Or(parts):
@@ -86,8 +88,12 @@ def print_predicate(test: Condition, rules: RuleSet) -> str:
     assert isinstance(test, written.AttributeTest)
     attribute = rules.attribute_by_name[test.attribute]
     match test:
+        case written.Between(_, str(low), str(high)) if not attribute.categories:
+            return f"between {print_string(low)} and {print_string(high)}"
         case written.Compare(name, operator, str(value)) if _names_a_column(value, name, rules):
             return f"{operator} {'' if quote(value) == value else 'text '}{print_string(value)}"
+        case written.Compare(_, "<" | "<=" | ">" | ">=" as order, str(value)) if not attribute.categories:
+            return f"{order} {print_string(value)}"
         case written.Compare(_, operator, value):
             return f"{operator} {print_value(value, attribute)}{print_softness(test, attribute)}"
         case written.Between(_, low, high, low_width, high_width):
@@ -113,7 +119,7 @@ def _names_a_column(value: str, attribute: str, rules: RuleSet) -> bool:
 
 def _right_side(left: Expression, right: Expression, rules: RuleSet) -> str:
     """A declared category wins over a column of the same name, unless that is in brackets."""
-    text = print_expression(right)
+    text = print_expression(right, CONDITIONAL)
     if isinstance(left, Name) and isinstance(right, Name):
         own = rules.attribute_by_name[left.name]
         if own.kind == "category":
@@ -123,7 +129,7 @@ def _right_side(left: Expression, right: Expression, rules: RuleSet) -> str:
     return text
 
 
-def print_expression(expression: Expression, above: int = 0) -> str:
+def print_expression(expression: Expression, above: int = -1) -> str:
     """The expression, in brackets unless it binds more tightly than the precedence `above`."""
     precedence = _ATOM
     match expression:
@@ -142,13 +148,52 @@ def print_expression(expression: Expression, above: int = 0) -> str:
                 f" {sign} {print_expression(each, precedence)}"
                 for sign, each in zip(operators, others, strict=True)
             )
-            text = print_expression(first, precedence) + "".join(pieces)
+            is_shifted = isinstance(first, Call) and first.function in SHIFTS
+            text = print_expression(first, CONDITIONAL if is_shifted else precedence) + "".join(pieces)
+        case Conditional(_, chosen, other, wording):
+            text = f"if {wording} then {print_expression(chosen, CONDITIONAL)} else {print_expression(other)}"
+            precedence = CONDITIONAL
+        case Call(function, (date, count)) if function in SHIFTS:
+            (sign, unit), precedence = function.split(), PRECEDENCE["+"]
+            duration = f"{print_expression(count, precedence)} {unit}{'' if count == Constant(1) else 's'}"
+            text = f"{print_expression(date, CONDITIONAL)} {sign} {duration}"
         case Call(function, operands) if function in FUNCTIONS:
             text = f"{function}({', '.join(map(print_expression, operands))})"
         case Call(function, operands):
             ends = " to ".join(print_expression(each, _PHRASE) for each in operands)
             text, precedence = f"{function} {'from' if function in SPANS else 'of'} {ends}", _PHRASE
     return text if precedence > above else f"({text})"
+
+
+def print_points(formula: Expression) -> str:
+    """Points that are a formula, with their sign."""
+    text = print_expression(formula, CONDITIONAL)
+    return text if text.startswith("-") else f"+{text}"
+
+
+def conditional(condition: Condition, chosen: Expression, other: Expression, rules: RuleSet) -> Conditional:
+    """An `if … then … else`. `rules` declares the columns and the definitions that its condition uses."""
+    reads: dict[Name | Chance, None] = {}
+    waiting, entered = [condition], set[str]()
+    while waiting:
+        for part in written.walk(waiting.pop()):
+            if isinstance(part, written.Named) and part.name in rules.condition_by_name.keys() - entered:
+                entered.add(part.name)
+                waiting.append(rules.condition_by_name[part.name])
+            sides = written.expressions_of(part) or map(Name, written.columns_of(part))
+            reads.update((source, None) for side in sides for source in sources(side))
+    return Conditional(condition, chosen, other, print_condition(condition, rules), tuple(reads))
+
+
+def print_choice_test(choice: Choice) -> str:
+    measure, bound = ("chance", choice.chance) if choice.points is None else ("points", choice.points)
+    return f"{measure} {choice.operator} {print_number(bound)}"
+
+
+def print_odds_scale(line: Odds) -> str:
+    odds, points, doubling = map(print_number, (line.odds, line.points, line.doubling))
+    reasons = "" if line.reasons_for is None else f"; reasons for {quote(line.reasons_for)}"
+    return f"{odds} at {points} points and double every {doubling} points{reasons}"
 
 
 def print_part(part: Condition, rules: RuleSet) -> str:

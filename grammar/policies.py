@@ -32,6 +32,8 @@ class Traits:
     always_decides: bool = False
     gives_amounts: bool = False
     """Whether it can decide a numeric target."""
+    gives_several: bool = False
+    """Whether it can decide several targets at once, since each result comes from one rule."""
     forbids_overlap: bool = False
     """Whether it promises that no two rules hold for one row."""
     lists_classes: bool = False
@@ -52,6 +54,7 @@ POLICIES = {
         in_order=True,
         one_rule_decides=True,
         gives_amounts=True,
+        gives_several=True,
     ),
     "unique": Traits(
         "Only match",
@@ -60,6 +63,7 @@ POLICIES = {
         in_order=True,
         one_rule_decides=True,
         gives_amounts=True,
+        gives_several=True,
         forbids_overlap=True,
     ),
     "all": Traits(
@@ -67,6 +71,7 @@ POLICIES = {
         "every rule that holds gives its class",
         "The decision lists the classes of all the rules that hold, in their order.",
         uses_confidence=False,
+        gives_several=True,
         lists_classes=True,
     ),
     "score": Traits(

@@ -1,12 +1,24 @@
 """Rule sets as text. Reading the text back gives an equal rule set with the same comments."""
 
 from collections.abc import Iterable, Iterator, Mapping
+from dataclasses import replace
 from types import MappingProxyType
 
 from kb.grammar import model
 from kb.grammar.conditions import And, Condition, Or, Value
+from kb.grammar.decision_table import RULE
+from kb.grammar.decision_table.layout import print_table
 from kb.grammar.model import Layout, Rule, RuleSet, Stage
-from kb.grammar.phrases import print_condition, print_expression, print_part, print_value, print_word
+from kb.grammar.phrases import (
+    print_choice_test,
+    print_condition,
+    print_expression,
+    print_odds_scale,
+    print_part,
+    print_points,
+    print_value,
+    print_word,
+)
 from kb.grammar.problems import display_width, visible
 from kb.grammar.words import (
     OTHERS,
@@ -50,6 +62,7 @@ Declaration = (
     | model.Scale
     | model.Reduct
 )
+_Ending = model.Otherwise | model.OtherwiseNearest
 _Entry = tuple[Layout, list[str], str | None]
 """A statement's comments, its lines and its note."""
 
@@ -61,51 +74,45 @@ def print_rules(rules: RuleSet, notes: Mapping[str, str] = MappingProxyType({}))
     return "\n\n".join([*blocks, *closing]) + "\n"
 
 
-def print_rule(rule: Rule, rules: RuleSet) -> str:
-    """One rule on one line, without its comments."""
+def print_rule(rule: Rule, rules: RuleSet, *others: Rule) -> str:
+    """One rule on one line, without its comments. `others` are its copies for the stage's further targets."""
     if rule.condition is None:
-        return f"{_label(rule)}always {_ending(rule)}"
-    return f"{_label(rule)}if {print_condition(rule.condition, rules)} then {_ending(rule)}"
+        return f"{_label(rule)}always {_ending(rule, *others)}"
+    return f"{_label(rule)}if {print_condition(rule.condition, rules)} then {_ending(rule, *others)}"
 
 
-def print_conclusion(rule: Rule) -> str:
+def print_conclusion(rule: Rule, *others: Rule) -> str:
     """The class or amount, with its bound, points or confidence."""
+    if rule.amount and rule.is_added:
+        return print_points(rule.amount)
     bound = f"{rule.bound} " if rule.bound else ""
     points = "" if rule.points is None else f" {'+' if rule.points >= 0 else ''}{print_number(rule.points)}"
-    return f"{bound}{_result(rule)}{points}{_confidence(rule.confidence)}".lstrip()
+    return f"{bound}{_results(rule, *others)}{points}{_confidence(rule, *others)}".lstrip()
 
 
-def _result(line: Rule | model.Otherwise) -> str:
-    """The class or the amount. A rule that gives points to an amount has neither."""
-    return print_expression(line.amount) if line.amount else line.conclusion and quote(line.conclusion)
+def _results(*copies: Rule | model.Otherwise) -> str:
+    """The classes and amounts. A rule that gives points to an amount has neither."""
+    return ", ".join(
+        print_expression(line.amount) if line.amount else line.conclusion and quote(line.conclusion)
+        for line in copies
+    )
 
 
 def print_stage_heading(stage: Stage, target: str | None = None) -> str:
-    """The `decide` line, which names its target in a file that has several."""
-    named = "" if target is None else f"{print_string(target) if target.lower() == 'by' else quote(target)} "
+    """The `decide` line, which names its targets in a file that has several."""
+    names = stage.targets or ([] if target is None else [target])
+    named = ", ".join(print_string(name) if name.lower() == "by" else quote(name) for name in names)
     around = "" if stage.around is None else f" around {quote(stage.around)}"
-    return f"decide {named}by {stage.policy}{around}" + (
-        "" if stage.name is None else f" as {quote(stage.name)}"
-    )
+    ending = "" if stage.name is None else f" as {quote(stage.name)}"
+    return f"decide {named}{' ' if named else ''}by {stage.policy}{around}{ending}"
 
 
 def print_choice(choice: model.Choice) -> str:
     return f"choose {quote(choice.conclusion)} if {print_choice_test(choice)}"
 
 
-def print_choice_test(choice: model.Choice) -> str:
-    measure, bound = ("chance", choice.chance) if choice.points is None else ("points", choice.points)
-    return f"{measure} {choice.operator} {print_number(bound)}"
-
-
 def print_odds(line: model.Odds) -> str:
     return f"odds of {quote(line.conclusion)} are {print_odds_scale(line)}"
-
-
-def print_odds_scale(line: model.Odds) -> str:
-    odds, points, doubling = map(print_number, (line.odds, line.points, line.doubling))
-    reasons = "" if line.reasons_for is None else f"; reasons for {quote(line.reasons_for)}"
-    return f"{odds} at {points} points and double every {doubling} points{reasons}"
 
 
 def print_example(example: model.Example) -> str:
@@ -130,10 +137,12 @@ def _example_lines(example: model.Example) -> list[str]:
     return [line] if display_width(line) <= LINE_WIDTH else [case, _INDENT * 3 + result]
 
 
-def print_otherwise(otherwise: model.Otherwise | model.OtherwiseNearest) -> str:
+def print_otherwise(otherwise: _Ending, *others: _Ending) -> str:
+    """`others` are the line's parts for the further targets of its stage."""
     if isinstance(otherwise, model.OtherwiseNearest):
         return f"otherwise nearest in {quote(otherwise.stage)}"
-    return f"otherwise {_result(otherwise)}{_confidence(otherwise.confidence)}"
+    parts = [each for each in (otherwise, *others) if isinstance(each, model.Otherwise)]
+    return f"otherwise {_results(*parts)}{_confidence(*parts)}"
 
 
 def print_declaration(declaration: Declaration, rules: RuleSet) -> str:
@@ -144,16 +153,16 @@ def print_declaration(declaration: Declaration, rules: RuleSet) -> str:
 
     match declaration:
         case model.Target(name, ()):
-            limits = model.Attribute(name, "number", lowest=declaration.lowest, highest=declaration.highest)
-            return f"target {quote(name)}: number{''.join(_clauses(limits))}"
+            return f"target {quote(name)}: {declaration.as_attribute().kind}{_target_clauses(declaration)}"
         case model.Attribute(name, formula=formula) if formula:
             return f"let {quote(name)} = {print_expression(formula)}{''.join(_clauses(declaration))}"
         case model.Target(name, classes, ordered, cuts):
             ending = f", cuts {', '.join(map(print_number, cuts))}" if cuts else ""
-            reads_as_amount = [*map(str.lower, classes)] == ["number"]
+            reads_as_amount = [*map(str.lower, classes)] in (["number"], ["date"])
             is_plain = declaration.labels == bare_label_type(classes) and not reads_as_amount
             spell = quote if is_plain else print_string
-            return f"target {quote(name)}: {_series([spell(each) for each in classes], ordered)}{ending}"
+            listed = _series([spell(each) for each in classes], ordered)
+            return f"target {quote(name)}: {listed}{ending}{_target_clauses(declaration)}"
         case model.Attribute():
             clauses = "".join(_clauses(declaration))
             return f"attribute {quote(declaration.name)}: {print_type(declaration)}{clauses}"
@@ -186,7 +195,7 @@ def print_declaration(declaration: Declaration, rules: RuleSet) -> str:
 def print_type(attribute: model.Attribute) -> str:
     """The kind, or the list of categories with any shares."""
     if attribute.kind != "category":
-        return attribute.kind
+        return "whole number" if attribute.whole else attribute.kind
     if not attribute.categories:
         return "text"
     first, *others = attribute.categories
@@ -234,6 +243,14 @@ def _clauses(attribute: model.Attribute) -> Iterator[str]:
         yield "; required"
     if attribute.never_used:
         yield "; never used"
+    for word, text in (("unit", attribute.unit), ("label", attribute.label)):
+        if text is not None:
+            yield f"; {word} {print_string(text)}"
+
+
+def _target_clauses(target: model.Target) -> str:
+    limited = replace(target.as_attribute(), lowest=target.lowest, highest=target.highest)
+    return "".join(_clauses(limited)) + ("; internal" if target.internal else "")
 
 
 def _series(words: list[str], ordered: bool) -> str:
@@ -246,7 +263,8 @@ def _spreads(spreads: Iterable[tuple[str, float | None]]) -> str:
     return ", ".join(quote(name) + ("" if by is None else f" {print_number(by)}") for name, by in spreads)
 
 
-def _confidence(confidence: float | None) -> str:
+def _confidence(*copies: Rule | model.Otherwise) -> str:
+    confidence = model.confidence_of(copies)
     return "" if confidence is None else f" confidence {print_number(confidence)}"
 
 
@@ -254,8 +272,9 @@ def _label(rule: Rule) -> str:
     return ("keep " if rule.keep else "") + (f"{quote(rule.label)}: " if rule.label else "")
 
 
-def _ending(rule: Rule) -> str:
-    return print_conclusion(rule) + ("" if rule.because is None else f" because {print_string(rule.because)}")
+def _ending(rule: Rule, *others: Rule) -> str:
+    because = "" if rule.because is None else f" because {print_string(rule.because)}"
+    return print_conclusion(rule, *others) + because
 
 
 def _blocks(rules: RuleSet, notes: Mapping[str, str]) -> Iterator[list[_Entry]]:
@@ -274,29 +293,49 @@ def _blocks(rules: RuleSet, notes: Mapping[str, str]) -> Iterator[list[_Entry]]:
         (each.layout, _wrap(f"define {quote(each.name)} = ", each.condition, [], rules), None)
         for each in rules.definitions
     ]
-    for each in rules.deciders:
-        named = each.target.name if rules.others else None
-        blocks = [list(_stage(stage, named, rules, notes)) for stage in each.stages] or [[]]
-        if each.otherwise:
-            blocks[-1].append((each.otherwise.layout, [print_otherwise(each.otherwise)], None))
-        yield from blocks
+    with_labels = _tables_need_labels(rules)
+    yield from (list(_stage(shared, rules, notes, with_labels)) for shared in rules.written_stages)
+    for last in (each.otherwise for each in rules.deciders if not each.stages and each.otherwise):
+        yield [(last.layout, [print_otherwise(last)], None)]
     yield [(each.layout, _example_lines(each), None) for each in rules.examples]
     if rules.reference:
         yield list(_reference(rules.reference, rules))
 
 
-def _stage(stage: Stage, target: str | None, rules: RuleSet, notes: Mapping[str, str]) -> Iterator[_Entry]:
-    yield stage.layout, [print_stage_heading(stage, target)], None
+def _stage(
+    shared: model.SharedStage, rules: RuleSet, notes: Mapping[str, str], with_labels: bool
+) -> Iterator[_Entry]:
+    decider, stage = shared[0]
+    yield stage.layout, [print_stage_heading(stage, decider.target.name if rules.others else None)], None
     if stage.odds:
         yield stage.odds.layout, [_INDENT + print_odds(stage.odds)], None
-    for rule in stage.rules:
-        if rule.condition is None:
-            lines = [_INDENT + print_rule(rule, rules)]
-        else:
-            lines = _wrap(f"{_INDENT}{_label(rule)}if ", rule.condition, [f"then {_ending(rule)}"], rules)
-        yield rule.layout, lines, notes.get(rule.label)
+    if stage.headings and (table := print_table(stage, decider, rules, with_labels)):
+        yield stage.headings_layout, [_INDENT + table[0]], None
+        for rule, row in zip(stage.rules, table[1:], strict=True):
+            yield rule.layout, [_INDENT + row], notes.get(rule.label)
+    else:
+        for copies in zip(*(own.rules for _, own in shared), strict=True):
+            yield copies[0].layout, _rule_lines(rules, *copies), notes.get(copies[0].label)
     for choice in stage.choices:
         yield choice.layout, [_INDENT + print_choice(choice)], None
+    if endings := model.endings_of(shared):
+        yield endings[0].layout, [print_otherwise(*endings)], None
+
+
+def _rule_lines(rules: RuleSet, rule: Rule, *others: Rule) -> list[str]:
+    if rule.condition is None:
+        return [_INDENT + print_rule(rule, rules, *others)]
+    return _wrap(f"{_INDENT}{_label(rule)}if ", rule.condition, [f"then {_ending(rule, *others)}"], rules)
+
+
+def _tables_need_labels(rules: RuleSet) -> bool:
+    """Whether the rows of tables without a `rule` column would get other labels if they were read back."""
+    places = {each.target.name: place for place, each in enumerate(rules.deciders)}
+    by_target = sorted(rules.written_stages, key=lambda own: min(places[each.target.name] for each, _ in own))
+    stages = [own[0][1] for own in by_target if own[0][1].headings and RULE not in own[0][1].headings]
+    labels = [rule.label for stage in stages for rule in stage.rules]
+    free = model.free_labels({rule.label for rule in rules.written_rules}.difference(labels))
+    return any(label and label != given for label, given in zip(labels, free, strict=False))
 
 
 def _reference(reference: model.Reference, rules: RuleSet) -> Iterator[_Entry]:

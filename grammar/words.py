@@ -59,6 +59,19 @@ def fold(text: str) -> str:
     return squeeze(text).casefold()
 
 
+def text_between(low: str | None, high: str | None) -> str | None:
+    """A likely text strictly between two folded ones, if there is any. None stands for no limit.
+
+    After a code such as `00799` comes `00800`, unless that is too far.
+    """
+    start = low or ""
+    digits = start[len(start.rstrip("0123456789")) :][-9:]
+    counted = [f"{start.removesuffix(digits)}{int(digits) + 1:0{len(digits)}}"] if digits else []
+    lowest = ["0" * len(high)] if high and not low else []
+    choices = (*counted, *lowest, f"{start}0", f"{start}!")
+    return next((each for each in choices if start < each and (high is None or each < high)), None)
+
+
 def stray_character(word: str) -> str | None:
     """The first character that no bare word may hold."""
     strays = (c for c in word if not c.isascii() and c != "−" and unicodedata.category(c)[0] not in "LMN")

@@ -53,5 +53,6 @@ def check_rules(
     if reach.gave_up:
         limit = "the search for shadowed rules and undecided cases reached its limit"
         found.append(Note("search-limit", f"{limit}, so some may be unreported"))
-    problems = (each for each in found if isinstance(each, Problem))
+    # The copies of a rule with several results have the same faults.
+    problems = dict.fromkeys(each for each in found if isinstance(each, Problem))
     return Findings(problems, (each for each in found if isinstance(each, Note)))

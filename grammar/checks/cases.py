@@ -17,6 +17,7 @@ from kb.grammar.checks.formulas import (
     Span,
     allows_value,
     domains_in,
+    is_text_order,
     narrowed,
     opposite,
 )
@@ -69,8 +70,14 @@ class Possible:
         }
         self.formulas = formulas = Formulas(rules)
         for refusal in refusals(rules):
-            if not isinstance(allowed := opposite(formulas(refusal.test, False)), Need):
+            # That a number is whole is a fact of its steps.
+            is_fraction = isinstance(refusal.test, Threshold) and refusal.test.sides
+            if not is_fraction and not isinstance(allowed := opposite(formulas(refusal.test, False)), Need):
                 self.domains[allowed.subject] = narrowed(self.domains[allowed.subject], allowed)
+        for name in {
+            each.attribute for test in tests.values() for each in single_tests(test) if is_text_order(each)
+        }:
+            self.domains[name] = narrowed(self.domains[name], Among(name, formulas.texts(name), False, True))
         self._inputs = set(self.domains)
         for part in (part for test in tests.values() for part in single_tests(test)):
             if rules.others or not (
@@ -134,7 +141,7 @@ class Possible:
         attribute = self._attributes.get(str(domain.subject), Attribute("", "number"))
         domain = self.tightened(narrowed(self.domains[domain.subject], domain))
         if isinstance(domain, Among):
-            choices = attribute.categories or sorted(domain.values)
+            choices = attribute.categories or sorted(domain.values, key=lambda each: (not each, each))
             return next((each for each in choices if (each in domain.values) != domain.outside), None)
         least, greatest = KIND_LIMITS[attribute.kind]
         edge = domain.low if domain.low > least else domain.high if domain.high < greatest else 0.0

@@ -22,8 +22,7 @@ Ranges = Mapping[str, tuple[float, float]]
 def unused_definitions(rules: RuleSet) -> Iterator[Problem]:
     """Warns of definitions that no rule uses, unless the file is only declarations for a learner."""
     if rules.definitions and rules.all_rules:
-        parts = (part for rule in rules.all_rules for part in rules.walk(rule.condition))
-        used = {part.name for part in parts if isinstance(part, written.Named)}
+        used = {part.name for part in rules.written_tests if isinstance(part, written.Named)}
         for definition in rules.definitions:
             if definition.name not in used:
                 message = f"no rule uses the definition {quote(definition.name)}"
@@ -98,7 +97,7 @@ def against_costs(decider: Decider) -> Iterator[Problem]:
 def outside_ranges(rules: RuleSet, ranges: Ranges) -> Iterator[Problem]:
     """Warns of tests whose values lie outside the range seen in the data."""
     terms = {(term.attribute, term.word): term for term in rules.terms}
-    for rule in rules.all_rules if ranges else ():
+    for rule in rules.written_rules if ranges else ():
         reported = set()
         for test in rules.walk(rule.condition):
             part = _as_between(test)
@@ -199,7 +198,7 @@ def wildcards(rules: RuleSet) -> Iterator[Problem]:
 
 def _equalities(rules: RuleSet) -> Iterator[tuple[Rule, Compare | In, tuple[Value, ...]]]:
     """Each test for named values, with its rule and those values."""
-    for rule in rules.all_rules:
+    for rule in rules.written_rules:
         for part in rules.walk(rule.condition):
             if isinstance(part, In):
                 yield rule, part, part.values

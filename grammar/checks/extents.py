@@ -11,7 +11,17 @@ from itertools import product
 from typing import Any, NamedTuple
 
 from kb.grammar.bands import Bands
-from kb.grammar.expressions import Arithmetic, Call, Chance, Constant, Expression, Name, Negative
+from kb.grammar.expressions import (
+    SHIFTS,
+    Arithmetic,
+    Call,
+    Chance,
+    Conditional,
+    Constant,
+    Expression,
+    Name,
+    Negative,
+)
 from kb.grammar.graph.arithmetic import MOST_MULTIPLIED
 from kb.grammar.graph.nodes import TIDY_LIMITS, TIDY_TOLERANCE
 from kb.grammar.graph.order import in_order
@@ -39,7 +49,14 @@ EXACT_UP_TO = 1e9
 _FINEST_STEPS = 10_000
 _SLACK = 1e-11  # The relative error that is allowed for in a root, a logarithm or a power.
 _MOST_RULES_COMBINED = 50
-_PART_LIMITS = {"month": (1, 12), "day": (1, 31), "weekday": (1, 7), "hour": (0, 23), "minute": (0, 59)}
+_PART_LIMITS = {
+    "month": (1, 12),
+    "day": (1, 31),
+    "weekday": (1, 7),
+    "hour": (0, 23),
+    "minute": (0, 59),
+    "day of year": (1, 366),
+}
 _OPERATORS = {"+": operator.add, "-": operator.sub, "*": operator.mul, "/": operator.truediv}
 
 
@@ -101,10 +118,11 @@ class Extents:
         if stage.traits.concludes != "points":
             return _union(self(rule.amount) for rule in stage.rules if rule.amount)
         groups: dict[str | int, list[tuple[Test, float]]] = defaultdict(list)
+        formulas = [_applied(self(rule.amount), "*", Extent(0.0, 1.0)) for rule in stage.rules if rule.amount]
         for place, rule in enumerate(stage.rules):
             test = self._lower(rule.condition)
             groups[_only_column(test, self._rules) or place].append((test, rule.points or 0))
-        parts = [each for group in groups.values() for each in _points(group, self._rules)]
+        parts = [each for group in groups.values() for each in _points(group, self._rules)] + formulas
         return _tidied(reduce(lambda total, each: _applied(total, "+", each), parts, _constant(0.0)))
 
     def _decided(self, decider: Decider) -> Extent:
@@ -129,6 +147,8 @@ class Extents:
                 for sign, other in zip(signs, others, strict=True):
                     result = _applied(result, sign, other)
                 return result
+            case Conditional(_, chosen, other):
+                return _union([self(chosen), self(other)])
             case Call(function, operands):
                 return _called(function, list(map(self._untidied, operands)))
 
@@ -146,6 +166,7 @@ def _declared(attribute: Attribute) -> Extent:
     return Extent(
         low if attribute.lowest is None else attribute.lowest,
         high if attribute.highest is None else attribute.highest,
+        1 if attribute.whole else 0,
     )
 
 
@@ -272,6 +293,14 @@ def _called(function: str, operands: list[Extent]) -> Extent:
             return _from(operands, max(low, -high, 0.0), max(high, -low), steps)
         case "floor" | "ceil" | "round":
             return _rounded(operands, int(operands[1].low) if operands[1:] else 0)
+        case "mod":
+            divisor = operands[1]
+            steps = 1 if steps == divisor.steps == 1 else 0
+            low, high = min(divisor.low + steps, 0.0), max(divisor.high - steps, 0.0)
+            return _from(operands, low, high, steps, fails=divisor.low <= 0 <= divisor.high)
+        case _ if function in SHIFTS:
+            is_partial = function.endswith(("year", "month")) and operands[1].steps != 1
+            return _from(operands, -(EXACT_UP_TO**2), EXACT_UP_TO**2, fails=is_partial)
         case "sqrt":
             return _from(operands, *_loosened(*(max(end, 0) ** 0.5 for end in (low, high))), fails=low < 0)
         case "exp":

@@ -24,9 +24,9 @@ from kb.grammar.checks.formulas import (
     side,
 )
 from kb.grammar.conditions import IsMissing, Order, columns_of, expressions_of
-from kb.grammar.expressions import Arithmetic, Chance, Constant, Expression, Name, sources
+from kb.grammar.expressions import Arithmetic, Chance, Constant, Expression, Name, sources, sure_sources
 from kb.grammar.graph.order import in_order
-from kb.grammar.lowering import MIRRORED, Containing, Paired, Test, is_crisp
+from kb.grammar.lowering import MIRRORED, Paired, Test, TextTest, is_crisp
 from kb.grammar.model import Decider, Otherwise, Rule, RuleSet, Stage, Target, starts_from_zero
 from kb.grammar.words import fold
 
@@ -54,7 +54,7 @@ class Facts:
         self._rules, self._tests, self._formulas = rules, tests, formulas
         self._domains, self._overflow = domains, overflow
         self._facts: dict[Hashable, list[Formula]] = {}
-        self.steps: dict[Hashable, int] = {}
+        self.steps: dict[Hashable, int] = {each.name: 1 for each in rules.attributes if each.whole}
         self.stoppers: dict[str, list[str]] = {}
         self._results_behind: dict[str, list[Name | Chance]] = {}
         self._first_operands: dict[Hashable, list[str]] = {}
@@ -132,7 +132,7 @@ class Facts:
         self._domains[subject] = Span(subject, extent.low, extent.high, _may_be_blank(subject, values))
         self.steps[subject] = extent.steps
         # A chance is no operand here, since a referred row has one though it has no decision.
-        operands = [each for own in expressions for each in sources(own) if isinstance(each, Name)]
+        operands = [each for own in expressions for each in sure_sources(own) if isinstance(each, Name)]
         names = self._optional(operands)
         first = list(dict.fromkeys(each for name in names for each in self._first_operands.get(name, [name])))
         if len(first) <= _MOST_CAUSES:
@@ -257,12 +257,11 @@ class Facts:
     ) -> Iterator[Formula]:
         """Ties each text test to the values that are named, and to the other text tests on its attribute."""
         flags = ((subject, self._formulas.flags.get(subject)) for subject in subjects)
-        texts = {subject: test for subject, test in flags if isinstance(test, Containing)}
+        texts = {subject: test for subject, test in flags if isinstance(test, TextTest)}
         for subject, test in texts.items():
+            exact = named.get(test.attribute, set()) - self._formulas.stand_ins(test.attribute)
             for truth in (False, True):
-                values = frozenset(
-                    each for each in named.get(test.attribute, ()) if test.accepts(each) == truth
-                )
+                values = frozenset(each for each in exact if test.accepts(each) == truth)
                 yield _implies(Among(test.attribute, values, False), Span(subject, truth, truth))
         for pair in combinations(list(texts)[:_MOST_COMPARED], 2):
             short, long = sorted(pair, key=lambda subject: len(fold(texts[subject].text)))

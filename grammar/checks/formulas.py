@@ -8,17 +8,18 @@ from copy import copy
 from dataclasses import replace
 from functools import cached_property
 from itertools import pairwise
-from typing import NamedTuple, cast
+from typing import NamedTuple, TypeGuard, cast
 
 from kb.grammar import lowering
 from kb.grammar.bands import ramp_ends
 from kb.grammar.checks.extents import Extents
-from kb.grammar.conditions import Order, Value
+from kb.grammar.conditions import Order, Value, bounds_named, values_named
 from kb.grammar.expressions import Expression, Name, sources
 from kb.grammar.lowering import MIRRORED, Test, attributes_of
 from kb.grammar.model import DECIMALS, RuleSet, Term
 from kb.grammar.phrases import print_expression
 from kb.grammar.times import DAY
+from kb.grammar.words import fold, text_between
 
 # Each measure's least and greatest value, and its value when all its attributes are missing.
 _MEASURES = {"similarity": (0.0, 1.0, 0.0), "distance": (0.0, 3.0, 3.0), "rank": (0.0, 1.0, 0.0)}
@@ -51,8 +52,12 @@ class Need(NamedTuple):
 
 Domain = Span | Among
 Formula = Span | Among | Need
-_Flagged = lowering.Containing | lowering.Paired | lowering.Member
+_Flagged = lowering.TextTest | lowering.Paired | lowering.Member
 TRUE, FALSE = Need(0, ()), Need(1, ())
+
+
+def is_text_order(test: Test) -> TypeGuard[lowering.TextTest]:
+    return isinstance(test, lowering.TextTest) and test.is_order
 
 
 def every(*parts: Formula) -> Need:
@@ -135,6 +140,7 @@ class Formulas:
             each.target.name: any(stage.traits.lists_classes for stage in each.stages)
             for each in (rules.deciders if rules.others else ())
         }
+        self._texts: dict[str, frozenset[str]] = {}
         self.measured_attributes: set[str] = set()
         self.computed: dict[Hashable, tuple[Expression, ...]] = {}
         self.flags: dict[Hashable, _Flagged] = {}
@@ -163,7 +169,7 @@ class Formulas:
             if self._lists_classes.get(test.attribute):
                 return self._listed(test)
             return Among(test.attribute, frozenset(test.values), test.negated)
-        if isinstance(test, lowering.Containing):
+        if isinstance(test, lowering.TextTest):
             return self._containing(test)
         if isinstance(test, lowering.Paired):
             return self._paired(test)
@@ -191,6 +197,23 @@ class Formulas:
         attribute = self._attributes.get(subject) if isinstance(subject, str) else None
         is_category = attribute and attribute.kind == "category"
         return Among(subject, frozenset(), False, True) if is_category else _no_number(subject, True)
+
+    def texts(self, name: str) -> frozenset[str]:
+        """For text that is compared by its order: the values that the rules name, and one from each gap."""
+        if name not in self._texts:
+            named = self.named_texts(name)
+            keys = sorted(set(map(fold, named)))
+            between = map(text_between, [None, *keys], [*keys, None])
+            self._texts[name] = named.union(filter(None, between))
+        return self._texts[name]
+
+    def named_texts(self, name: str) -> frozenset[str]:
+        own = (each for each in self._rules.written_tests if getattr(each, "attribute", None) == name)
+        return frozenset(str(value) for each in own for value in (*values_named(each), *bounds_named(each)))
+
+    def stand_ins(self, name: str) -> frozenset[str]:
+        """Those of the `texts` that each stand for many."""
+        return self._texts[name] - self.named_texts(name) if name in self._texts else frozenset()
 
     def is_closed(self, name: str) -> bool:
         """Whether the column's declared categories are all that it can have."""
@@ -239,7 +262,9 @@ class Formulas:
         ]
         return every(opposite(self.missing(test.attribute)), *each) if test.negated else Need(1, tuple(each))
 
-    def _containing(self, test: lowering.Containing) -> Formula:
+    def _containing(self, test: lowering.TextTest) -> Formula:
+        if test.is_order:
+            return Among(test.attribute, frozenset(filter(test.accepts, self.texts(test.attribute))), False)
         if not self.is_closed(test.attribute):
             return self._flag(replace(test, negated=False), not test.negated)
         accepted = filter(test.accepts, self._attributes[test.attribute].categories)

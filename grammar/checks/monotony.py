@@ -176,7 +176,20 @@ class Monotony:
             _SURELY if traits.always_decides else self._any_counts(stage, move), before, after, own, tests
         )
 
+    def _by_formulas(self, stage: Stage, move: Movement) -> _Exit:
+        """A sum of points of which some are formulas moves one way if each of its terms does."""
+        own, tests = Trend.STAYS, [self._tests[rule.label] for rule in stage.rules]
+        for rule, test in zip(stage.rules, tests, strict=True):
+            points, degree = rule.amount or Constant(rule.points or 0), move.degree(test)
+            own |= Trend.of(degree.change).times(move.extents(points).both)
+            own |= move.trend(points) if degree.both[1] else Trend.STAYS
+        extent = self._possible.formulas.extents.of_stage(stage)[:2]
+        return _Exit(self._any_counts(stage, move), extent, extent, own, tests)
+
     def _by_points(self, stage: Stage, move: Movement) -> Iterator[_Exit]:
+        if any(rule.amount for rule in stage.rules):
+            yield self._by_formulas(stage, move)
+            return
         points: dict[Test, list[float]] = defaultdict(lambda: [0.0] * len(self._places))
         for rule in stage.rules:
             points[self._tests[rule.label]][self._places[rule.conclusion]] += rule.points or 0

@@ -26,14 +26,17 @@ from kb.grammar.checks.formulas import (
 )
 from kb.grammar.expressions import (
     PARTS,
+    SHIFTS,
     SPANS,
     Arithmetic,
     Call,
     Chance,
+    Conditional,
     Constant,
     Expression,
     Name,
     Negative,
+    conditionals,
     sources,
 )
 from kb.grammar.lowering import Every, Fuzzy, Neutral, Some, Test, Threshold, degree_at, is_crisp
@@ -242,6 +245,10 @@ class Movement:
 
     def _failures(self, expression: Expression) -> Trend:
         """How the expression's own operations, such as a division by 0, can fail in just one row."""
+        if any(self._source_trend(source) for each in conditionals(expression) for source in sources(each)):
+            return (
+                Trend.FLICKERS if any(extents(expression).fails for extents in self._extents) else Trend.STAYS
+            )
         if not isinstance(expression, Arithmetic | Call | Negative) or not any(
             extents(expression).fails for extents in self._extents
         ):
@@ -255,7 +262,7 @@ class Movement:
                     found |= _leaving_zero(trend)
                 case Arithmetic(signs) if place and signs[place - 1] == "/" and low <= 0 <= high:
                     found |= _leaving_zero(trend.times((low, high)))
-                case Arithmetic(("^", *_)) if trend:
+                case Arithmetic(("^", *_)) | Call("mod") if trend:
                     found |= Trend.FLICKERS
         return found
 
@@ -298,6 +305,10 @@ class Movement:
     def _term_trend(self, term: Expression) -> Trend:
         if isinstance(term, Name | Chance):
             return self._source_trend(term)
+        if isinstance(term, Conditional):
+            switches = any(map(self._source_trend, term.reads))
+            branches = (self.between(each, each) for each in (term.chosen, term.other))
+            return Trend.EITHER if switches else reduce(Trend.__or__, branches)
         if not isinstance(term, Arithmetic | Call) or not any(map(self._source_trend, sources(term))):
             return Trend.STAYS
         trends = [self.between(each, each) for each in term.operands]
@@ -323,6 +334,10 @@ def _leaving_zero(distance: Trend) -> Trend:
 def _trend_of_call(function: str, trends: list[Trend], size: Interval) -> Trend:
     if function in SPANS:
         return trends[0].times((-1, -1)) | trends[1]
+    if function in SHIFTS:
+        return trends[0] | (trends[1] if function[0] == "+" else trends[1].times((-1, -1)))
+    if function == "mod":
+        return (trends[0] | trends[1]).times((-1, 1))
     if function in PARTS and function != "year":
         return trends[0].times((-1, 1))
     return trends[0].times(size) if function == "abs" else reduce(Trend.__or__, trends)

@@ -1,6 +1,7 @@
 """A stage as a decision table: typed columns, and rows of tests and results.
 
-`spelling` gives the text of its cells, and `reading` turns such text back into statements.
+`spelling` gives the text of its cells, and `reading` turns such text back into statements. `layout` prints it
+in rule text.
 """
 
 from collections import defaultdict
@@ -19,6 +20,9 @@ POINTS, CONFIDENCE, REASON = "points", "confidence", "reason"
 COMMENT, ABOVE = COMMENTS = ("comment", "comment above")
 HEADINGS = (RULE, OTHER, RESULT, POINTS, CONFIDENCE, REASON, KEEP, *COMMENTS)
 """The fixed headings, in the order of their columns. The inputs go after the first."""
+BECAUSE = "because"
+TEXT_HEADINGS = {**{each: each for each in HEADINGS}, BECAUSE: REASON}
+"""The fixed heading that each word stands for."""
 
 DECIDE, ODDS, CHOOSE, OTHERWISE = LINES = ("decide", "odds", "choose", "otherwise")
 """What the `rule` column says in a row that is not a rule. A `decide` row has the stage's own comments."""
@@ -52,7 +56,7 @@ class TableRow:
     tests: Mapping[str, Tests] = field(default_factory=dict)
     other: Tests | model.Odds | model.Choice = ()
     results: Mapping[str, Result] = field(default_factory=dict)
-    points: float | None = None
+    points: float | Expression | None = None
     confidence: float | None = None
     because: str | None = None
     keep: bool = False
@@ -101,32 +105,37 @@ def table_of(
 
     Tests that `fits` refuses go under `other conditions`. The `spare` headings get a column even if empty.
     """
-    rows, target = tuple(_rows(stage, decider, rules, fits)), decider.target
+    shared = rules.shared(stage) if stage.targets else ((decider, stage),)
+    rows, targets = tuple(_rows(shared, rules, fits)), [each.target for each, _ in shared]
     headings = {RULE, *spare, *(heading for row in rows for heading in row.filled_headings())}
     headings.add(POINTS if stage.traits.concludes == "points" else RESULT)
-    if target.classes:
+    if decider.target.classes:
         headings.add(RESULT)
     inputs = [rules.attribute_by_name[name] for name in dict.fromkeys(n for row in rows for n in row.tests)]
-    fixed: list[Column] = [target if each == RESULT else each for each in HEADINGS if each in headings]
+    fixed: list[Column] = []
+    for heading in filter(headings.__contains__, HEADINGS):
+        fixed += targets if heading == RESULT else [heading]
     return DecisionTable((fixed[0], *inputs, *fixed[1:]), rows)
 
 
-def _rows(stage: model.Stage, decider: model.Decider, rules: RuleSet, fits: Fits) -> Iterator[TableRow]:
-    target = decider.target.name
+def _rows(shared: model.SharedStage, rules: RuleSet, fits: Fits) -> Iterator[TableRow]:
+    stage, names = shared[0][1], [each.target.name for each, _ in shared]
+    target = names[0]
     if stage.layout.above or stage.layout.beside is not None:
         yield TableRow(DECIDE, layout=stage.layout)
     if odds := stage.odds:
         yield TableRow(ODDS, other=odds, results={target: Conclusion(odds.conclusion)}, layout=odds.layout)
-    for rule in stage.rules:
+    for copies in zip(*(own.rules for _, own in shared), strict=True):
+        rule = copies[0]
         tests, other = _by_input(rule.condition, rules, fits)
-        result = rule.amount or Conclusion(rule.conclusion, rule.bound)
+        has_result = rule.conclusion or (rule.amount and not rule.is_added)
         yield TableRow(
             label=rule.label,
             tests=tests,
             other=other,
-            results={target: result} if rule.amount or decider.target.classes else {},
-            points=rule.points,
-            confidence=rule.confidence,
+            results=dict(zip(names, map(_result, copies), strict=True)) if has_result else {},
+            points=rule.amount if rule.is_added else rule.points,
+            confidence=model.confidence_of(copies),
             because=rule.because,
             keep=rule.keep,
             layout=rule.layout,
@@ -135,12 +144,17 @@ def _rows(stage: model.Stage, decider: model.Decider, rules: RuleSet, fits: Fits
         yield TableRow(
             CHOOSE, other=choice, results={target: Conclusion(choice.conclusion)}, layout=choice.layout
         )
-    last = decider.otherwise if stage is decider.stages[-1] else None
-    if isinstance(last, model.OtherwiseNearest):
-        yield TableRow(OTHERWISE, results={target: Conclusion(last.stage, "nearest in")}, layout=last.layout)
-    elif last:
-        result = last.amount or Conclusion(last.conclusion)
-        yield TableRow(OTHERWISE, results={target: result}, confidence=last.confidence, layout=last.layout)
+    if endings := model.endings_of(shared):
+        results = dict(zip(names, map(_result, endings), strict=True))
+        yield TableRow(
+            OTHERWISE, results=results, confidence=model.confidence_of(endings), layout=endings[0].layout
+        )
+
+
+def _result(line: model.Rule | model.Otherwise | model.OtherwiseNearest) -> Result:
+    if isinstance(line, model.OtherwiseNearest):
+        return Conclusion(line.stage, "nearest in")
+    return line.amount or Conclusion(line.conclusion, line.bound if isinstance(line, model.Rule) else None)
 
 
 def _by_input(condition: Condition | None, rules: RuleSet, fits: Fits) -> tuple[dict[str, Tests], Tests]:

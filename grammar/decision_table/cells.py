@@ -4,11 +4,14 @@ import re
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
+from typing import cast
 
+from kb.grammar.conditions import Between, Compare, Condition, Operator, Value
 from kb.grammar.model import Attribute, RuleSet
 from kb.grammar.phrases import print_name
 from kb.grammar.syntax.mistakes import Mistake
 from kb.grammar.syntax.tokens import STRING, tokenize, unquote
+from kb.grammar.times import read_quantity
 from kb.grammar.words import print_string, quote, read_number
 
 ALWAYS = "always"
@@ -16,6 +19,7 @@ ANY = ("-", "–", "—", "−")
 """A cell with a dash is as good as empty."""
 
 _PLAIN_SIGNS = str.maketrans("‘’–—−“”", "''---\"\"")
+_KEYWORDS = ("and", "or", "not", "then", "between")
 _DEPTHS = {"(": 1, ")": -1}
 _STRING = re.compile(STRING)
 _JOINT = re.compile(r"(?<![^\s)])(between(?=\s+[^,\s])|and|or)(?![^\s(<>=!≥≤≠])", re.I)
@@ -28,6 +32,8 @@ _RANGE = re.compile(r"(\d+)\s*(?:[-–]|\.\.|to)\s*(\d+)")
 _COMMA = re.compile("[,，、]")
 _BARE_CLOCK = re.compile(rf"({STRING})|((?:\d{{4}}-\d\d-\d\d[T ])?\d\d?:\d\d(?::\d\d)?)")
 _PERCENT_SIGN = re.compile(rf"({STRING})|(?<=\d)\s*%")
+_VALUE = r'(-?[\w.]++(?:-\d\d-\d\d)?|"[^"\\]++")'
+_PLAIN = re.compile(rf"([<>]=? ?)?{_VALUE}(?: and ([<>]=? ?){_VALUE})?|between {_VALUE} and {_VALUE}", re.A)
 
 
 @dataclass(frozen=True, slots=True)
@@ -190,6 +196,36 @@ def read_tests(cell: Cell, attribute: Attribute, declared: RuleSet) -> str:
     return as_part(code_in(cell, " ".join(pieces)))
 
 
+def plain_tests(text: str, attribute: Attribute, declared: RuleSet) -> tuple[Condition, ...]:
+    """The tests of a cell that is just a value or a range, in a column that lists no categories.
+
+    They are what the parser makes of `read_tests`, found many times faster. Any other cell gives none.
+    """
+    if not (match := _PLAIN.fullmatch(text)):
+        return ()
+    sign, first, second_sign, second, low, high = match.groups()
+    values: list[Value] = []
+    for word in (low, high) if low else (first, second) if second else (first,):
+        value = _plain_value(word, attribute, declared)
+        if value is None:
+            return ()
+        values.append(value)
+    if low:
+        return (Between(attribute.name, *values[:2]),)  # type: ignore[arg-type]
+    test = Compare(attribute.name, cast(Operator, sign.strip()) if sign else "=", values[0])
+    if not second:
+        return (test,)
+    return (test, Compare(attribute.name, cast(Operator, second_sign.strip()), values[1])) if sign else ()
+
+
+def _plain_value(word: str, attribute: Attribute, declared: RuleSet) -> Value | None:
+    if attribute.kind != "category":
+        return read_quantity(word, attribute.kind)
+    value = word.strip('"')
+    is_word = word.isalnum() and word.lower() not in _KEYWORDS and not is_range(word)
+    return value if (is_word or word[0] == '"') and value not in declared.attribute_by_name else None
+
+
 def _without_strings(text: str) -> str:
     """The text with its strings blanked out, so that each character stays in its place."""
     return _STRING.sub(lambda found: "_" * len(found[0]), text)
@@ -228,7 +264,7 @@ def _test(text: str, cell: Cell, attribute: Attribute, declared: RuleSet, has_an
     if not all(items):
         raise BadCell(cell, "a value or a test is lacking in {}", "add it, or tidy the cell", cell.text)
     if is_free_text and (span := next(filter(is_range, items), None)):
-        fix = "put a value in double quotes; for a range of codes, list them or use `starts with`"
+        fix = f"write `{as_between(span)}` for the range, or put the one value in double quotes"
         raise BadCell(cell, "it is not clear whether {} is one value or a range", fix, span)
     values = [
         unquoted(item) if is_quoted(item) else listed(item, attribute.categories) or item for item in items
@@ -240,6 +276,13 @@ def is_range(text: str) -> bool:
     """Whether the text joins two codes of one length, as `00700-00799` does."""
     ends = _RANGE.fullmatch(text)
     return ends is not None and len(ends[1]) == len(ends[2]) and ends[1] < ends[2]
+
+
+def as_between(span: str) -> str:
+    """The test that a range of codes such as `00700-00799` may mean."""
+    ends = _RANGE.fullmatch(span)
+    assert ends
+    return f'between "{ends[1]}" and "{ends[2]}"'
 
 
 def _among(values: list[str], attribute: Attribute, declared: RuleSet, negated: bool = False) -> str:

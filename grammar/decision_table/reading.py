@@ -1,7 +1,7 @@
 """Turns the rows of a decision table into statements, each piece of which remembers its cell."""
 
 import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 
 from kb.grammar import decision_table as words
@@ -24,6 +24,7 @@ from kb.grammar.decision_table.cells import (
 )
 from kb.grammar.model import Attribute, RuleSet, Target
 from kb.grammar.syntax.mistakes import guess
+from kb.grammar.times import read_date
 from kb.grammar.words import print_string, quote, read_number
 
 Piece = tuple[str, Cell]
@@ -34,11 +35,15 @@ _PHRASE = re.compile(r"(at\s+least|at\s+most|nearest\s+in)\s+(.+)", re.I | re.S)
 
 @dataclass
 class TextRow:
-    """A row's filled cells: those under a `fixed` heading, and the `named` ones, each after its heading."""
+    """A row's filled cells: those under a `fixed` heading, and the `named` ones, each after its heading.
+
+    `RowReader` moves those that are headed by a target to `results`.
+    """
 
     first: Cell
     fixed: dict[str, Cell] = field(default_factory=dict)
     named: list[tuple[Cell, Cell]] = field(default_factory=list)
+    results: dict[str, Cell] = field(default_factory=dict)
 
     def filled(self, heading: str) -> Cell | None:
         cell = self.fixed.get(heading)
@@ -77,29 +82,39 @@ class RowReader:
         self._declared = declared
         self._attributes: dict[Cell, Attribute] = {}
 
-    def statement(self, target: Target, row: TextRow) -> list[Piece]:
-        """A rule, or an `odds`, `choose` or `otherwise` line. Raises `BadCell`."""
-        kind = row.word(words.RULE)
+    def statement(self, targets: Sequence[Target], row: TextRow) -> list[Piece]:
+        """A rule, or an `odds`, `choose` or `otherwise` line, for these targets. Raises `BadCell`."""
+        kind, row = row.word(words.RULE), self._with_results(row, targets)
         if kind == words.OTHERWISE:
             row.allow(words.RULE, words.RESULT, words.CONFIDENCE, words.POINTS)
-            return [(kind, row.fixed[words.RULE]), *_conclusion(row, target)]
+            return [(kind, row.fixed[words.RULE]), *conclusion_of(row, targets)]
         if kind in (words.CHOOSE, words.ODDS):
             row.allow(words.RULE, words.RESULT, words.OTHER)
             opening, joint = ("choose", "if") if kind == words.CHOOSE else ("odds of", "are")
             test = row.needed(words.OTHER)
             with mistakes_in(test):
                 ending = (f"{joint} {code_in(test)}", test)
-            return [(opening, row.fixed[words.RULE]), *_conclusion(row, target), ending]
-        return self._rule(target, row)
+            return [(opening, row.fixed[words.RULE]), *conclusion_of(row, targets), ending]
+        return self._rule(targets, row)
 
-    def _rule(self, target: Target, row: TextRow) -> list[Piece]:
+    def _with_results(self, row: TextRow, targets: Sequence[Target]) -> TextRow:
+        """Sets apart the cells whose headings name one of the targets."""
+        names, sorted_row = {each.name for each in targets}, TextRow(row.first, row.fixed)
+        for heading, cell in row.named:
+            if (name := self.attribute(heading, cell).name) in names:
+                sorted_row.results[name] = cell
+            else:
+                sorted_row.named.append((heading, cell))
+        return sorted_row
+
+    def _rule(self, targets: Sequence[Target], row: TextRow) -> list[Piece]:
         pieces = []
-        if _is_kept(row):
+        if is_kept(row):
             pieces.append(("keep", row.fixed[words.KEEP]))
         if label := row.filled(words.RULE):
             with mistakes_in(label):
                 pieces.append((f"{quote(label.wording())}:", label))
-        tests, conclusion = list(self._tests(row)), _conclusion(row, target)
+        tests, conclusion = list(self._tests(row)), conclusion_of(row, targets)
         pieces += [(f"{'and' if place else 'if'} {test}", cell) for place, (test, cell) in enumerate(tests)]
         pieces += [("then" if tests else "always", conclusion[0][1]), *conclusion]
         if reason := row.filled(words.REASON):
@@ -133,16 +148,31 @@ class RowReader:
         return self._attributes[heading]
 
 
-def _conclusion(row: TextRow, target: Target) -> list[Piece]:
-    pieces = []
-    if target.classes or not row.filled(words.POINTS):
-        result = row.needed(words.RESULT)
+def conclusion_of(row: TextRow, targets: Sequence[Target]) -> list[Piece]:
+    """A row's results, with its points and its confidence."""
+    pieces: list[Piece] = []
+    points = row.filled(words.POINTS)
+    if len(targets) > 1 and (extra := row.filled(words.RESULT)):
+        raise BadCell(extra, "this stage has several results", "head each column with the name of its target")
+    for target in targets:
+        result = row.results.get(target.name) or row.fixed.get(words.RESULT)
+        if points and not target.classes:
+            if result and result.text not in ANY:
+                raise BadCell(
+                    result, "this row has both a result and points", "for a numeric target, keep one"
+                )
+            continue
+        if result is None or (result.text in ANY and result.text not in target.classes):
+            heading = target.name if len(targets) > 1 else words.RESULT
+            raise BadCell(
+                result or row.first, "this row has nothing under {}", "fill it in, or delete the row", heading
+            )
         with mistakes_in(result):
-            pieces.append((_class(result, target) if target.classes else _amount(result), result))
-    elif extra := row.filled(words.RESULT):
-        raise BadCell(extra, "this row has both a result and points", "for a numeric target, keep one")
-    if points := row.filled(words.POINTS):
-        pieces.append((number_in(points), points))
+            text = _class(result, target) if target.classes else _amount(result, target)
+        pieces.append((f", {text}" if pieces else text, result))
+    if points:
+        with mistakes_in(points):
+            pieces.append((number_in(points) if targets[0].classes else _amount(points, targets[0]), points))
     if confidence := row.filled(words.CONFIDENCE):
         pieces.append((f"confidence {share_in(confidence)}", confidence))
     return pieces
@@ -155,7 +185,10 @@ def _class(cell: Cell, target: Target) -> str:
     return print_string(cell.category(target.classes))
 
 
-def _amount(cell: Cell) -> str:
+def _amount(cell: Cell, target: Target) -> str:
+    if target.is_date:
+        date = cell.quantity(target.as_attribute())
+        return code_in(cell) if read_date(date) is None else quote(date)
     is_number = not cell.text or (is_quoted(cell.text) and read_number(unquoted(cell.text)) is not None)
     return number_in(cell) if is_number else code_in(cell)
 
@@ -167,7 +200,7 @@ def is_any(cell: Cell, attribute: Attribute) -> bool:
     return cell.text in ANY
 
 
-def _is_kept(row: TextRow) -> bool:
+def is_kept(row: TextRow) -> bool:
     cell = row.filled(words.KEEP)
     answer = folded(cell.spelled()) if cell else "no"
     if cell and answer not in ("yes", "true", "x", "no", "false"):

@@ -1,14 +1,23 @@
 """The text of a decision table's cells."""
 
 from collections.abc import Collection
+from functools import cache
 
 from kb.grammar import conditions as written
 from kb.grammar import decision_table as words
 from kb.grammar.decision_table import Column, Conclusion, Result, TableRow, Tests
 from kb.grammar.decision_table.cells import ALWAYS, ANY, folded, is_range, to_comment_line
 from kb.grammar.model import Attribute, Choice, Layout, Odds, RuleSet, Target
-from kb.grammar.phrases import print_condition, print_expression, print_part, print_predicate, print_value
-from kb.grammar.printer import print_choice_test, print_odds_scale
+from kb.grammar.phrases import (
+    print_choice_test,
+    print_condition,
+    print_expression,
+    print_odds_scale,
+    print_part,
+    print_points,
+    print_predicate,
+    print_value,
+)
 from kb.grammar.syntax.tokens import QUOTES
 from kb.grammar.words import print_number, print_string, quote
 
@@ -19,13 +28,23 @@ class Speller:
     A format that would itself change some text, as a spreadsheet does `007`, overrides the last four methods.
     """
 
+    always = ALWAYS
+    """What stands under `other conditions` for a rule without tests."""
+
     def __init__(self, rules: RuleSet) -> None:
         self._rules = rules
+        self._targets = {each.target.name: each.target for each in rules.deciders}
+        shared = {name for each in rules.deciders for stage in each.stages for name in stage.targets}
+        self._result_headings = {
+            name: self.input_heading(name) if name in shared else words.RESULT for name in self._targets
+        }
+        self._input_heading = cache(self.input_heading)
 
     def heading(self, column: Column) -> str:
-        if isinstance(column, str):
-            return column
-        return words.RESULT if isinstance(column, Target) else self.input_heading(column.name)
+        """A target is headed `result`, unless it is decided together with others."""
+        if isinstance(column, Target):
+            return self._result_headings[column.name]
+        return column if isinstance(column, str) else self.input_heading(column.name)
 
     def input_heading(self, name: str, reserved: Collection[str] = words.HEADINGS) -> str:
         is_special = name.startswith("#") or folded(name).startswith("gives ")
@@ -36,15 +55,16 @@ class Speller:
         rules = self._rules
         cells = {words.RULE: self.name(row.label, words.LINES) if row.line == words.RULE else row.line}
         for name, tests in row.tests.items():
-            cells[self.input_heading(name)] = self.tests(tests, rules.attribute_by_name[name])
-        if words.OTHER in row.filled_headings():
+            cells[self._input_heading(name)] = self.tests(tests, rules.attribute_by_name[name])
+        if row.other or (row.line == words.RULE and not row.tests):
             cells[words.OTHER] = self._other(row.other)
         for name, result in row.results.items():
-            target = rules.decider(name).target
-            cells[self.heading(target)] = self._result(result, target)
+            cells[self._result_headings[name]] = self._result(result, self._targets[name])
         for heading, number in ((words.POINTS, row.points), (words.CONFIDENCE, row.confidence)):
             if number is not None:
-                cells[heading] = print_number(number)
+                cells[heading] = (
+                    print_number(number) if isinstance(number, float | int) else print_points(number)
+                )
         if row.because is not None:
             cells[words.REASON] = self.sentence(row.because) if " " in row.because else self.name(row.because)
         if row.keep:
@@ -78,7 +98,7 @@ class Speller:
         if isinstance(other, Choice):
             return print_choice_test(other)
         if not other:
-            return ALWAYS
+            return self.always
         spell = print_condition if len(other) == 1 and not isinstance(other[0], written.And) else print_part
         text = " and ".join(spell(part, self._rules) for part in other)
         return f"({text})" if text.lower() == ALWAYS else text

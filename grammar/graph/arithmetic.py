@@ -1,16 +1,19 @@
 """What arithmetic means, as nodes of the expression graph."""
 
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from functools import partial, reduce
 from typing import cast
 
 from kb.grammar import expressions as written
-from kb.grammar.expressions import PARTS, SPANS, Chance, Constant, Expression, Name
+from kb.grammar.conditions import Condition, Not
+from kb.grammar.expressions import PARTS, SHIFTS, SPANS, Chance, Constant, Expression, Name
 from kb.grammar.graph.nodes import Function, Graph, Operand
 from kb.grammar.times import DAY, HOUR, MINUTE
 
 _SECONDS = {"days": DAY, "hours": HOUR, "minutes": MINUTE}
+_UNITS = {"year": 12.0, "month": 1.0, "week": 7.0, "day": 1.0}
+"""In months or in days."""
 MOST_MULTIPLIED = 4
 """A whole power up to this is a product, which is many times faster."""
 _WHOLE_FROM = 2.0**52
@@ -23,16 +26,21 @@ _WithZone = tuple[Operand, Operand | None]
 
 
 class ArithmeticNodes:
-    """Adds expressions to a graph. `source` gives the node of a column or a chance.
+    """Adds expressions to a graph. `source` gives the node of a column or a chance, and `holds` the
+    rows for which a condition holds.
 
     A date's value is its clock as written, and `zone` gives the zone of a column of dates. Before two dates
     are compared, the second is moved to the zone of the first, if both have one.
     """
 
     def __init__(
-        self, graph: Graph, source: Callable[[Name | Chance], Operand], zone: Callable[[str], Operand | None]
+        self,
+        graph: Graph,
+        source: Callable[[Name | Chance], Operand],
+        zone: Callable[[str], Operand | None],
+        holds: Callable[[Condition], Operand],
     ) -> None:
-        self._graph, self._source, self._zone = graph, source, zone
+        self._graph, self._source, self._zone, self._holds = graph, source, zone, holds
 
     def value(self, expression: Expression) -> Operand:
         """The expression's value: missing unless it is finite, and free of the errors of binary fractions."""
@@ -40,8 +48,8 @@ class ArithmeticNodes:
 
     def value_and_zone(self, expression: Expression) -> _WithZone:
         node, zone = self._with_zone(expression)
-        is_exact = isinstance(expression, Constant | Name | Chance) or (
-            isinstance(expression, written.Call) and expression.function in (*SPANS, *PARTS)
+        is_exact = isinstance(expression, Constant | Name | Chance | written.Conditional) or (
+            isinstance(expression, written.Call) and expression.function in (*SPANS, *PARTS, *SHIFTS, "mod")
         )
         is_tidy = isinstance(expression, written.Arithmetic) and "-" in expression.operators
         return node if is_exact or is_tidy else self._graph.tidy(node), zone
@@ -64,7 +72,43 @@ class ArithmeticNodes:
             case written.Call("min" | "max" as function, operands):
                 extreme = partial(self._extreme, cast(Function, function))
                 return reduce(extreme, map(self._with_zone, operands))
+            case written.Call(function, (date, count)) if function in SHIFTS:
+                moment, zone = self._with_zone(date)
+                return self._shifted(moment, function, self.value(count)), zone
+            case written.Conditional(condition, chosen, other):
+                rows = self._holds(condition), self._holds(Not(condition))
+                values, zones = zip(*map(self.value_and_zone, (chosen, other)), strict=True)
+                has_zone = any(each is not None for each in zones)
+                return self._one_of(rows, values), self._one_of(rows, zones) if has_zone else None
         return self._node(expression), None
+
+    def _one_of(self, rows: Sequence[Operand], values: Sequence[Operand | None]) -> Operand:
+        chosen, other = (math.nan if each is None else each for each in values)
+        return self._graph.choose(rows[0], chosen, self._graph.choose(rows[1], other, math.nan))
+
+    def _shifted(self, moment: Operand, shift: str, count: Operand) -> Operand:
+        """A later or an earlier date, at the same time of day. A fraction of a month leaves it missing."""
+        graph, (sign, unit) = self._graph, shift.split()
+        count = graph.add(0.0, count, _UNITS[unit] * (1 if sign == "+" else -1))
+        if unit in ("year", "month"):
+            months, day = self._months_and_day(moment)
+            is_whole = graph.compare(count, "<=", graph.floor(count))
+            start, end = (self._first_day(graph.add(graph.add(months, count), later)) for later in (0.0, 1.0))
+            last = graph.function("min", graph.add(start, day), end)
+            days = graph.add(graph.add(last, -1.0), graph.floor(moment), -1.0)
+            count = graph.choose(is_whole, days, math.nan)
+        seconds = graph.add(self._seconds(moment), self._seconds(count))
+        return graph.function("quotient", seconds, float(DAY))
+
+    def _first_day(self, months: Operand) -> Operand:
+        """The date on which a month starts, given the whole months since January of the year 0."""
+        graph, quotient = self._graph, self._quotient
+        from_march = graph.add(months, -2.0)
+        year, month = quotient(from_march, 12), self._remainder(from_march, 12)
+        days = graph.add(-_DAYS_FROM_MARCH_OF_YEAR_0, quotient(graph.add(2.0, month, 153.0), 5))
+        for years, added in ((1, 365.0), (4, 1.0), (100, -1.0), (400, 1.0)):
+            days = graph.add(days, quotient(year, years), added)
+        return days
 
     def _extreme(self, function: Function, left: _WithZone, right: _WithZone) -> _WithZone:
         graph = self._graph
@@ -92,8 +136,14 @@ class ArithmeticNodes:
                 return float(value)
             case Chance():
                 return self._source(expression)
-            case Name() | written.Arithmetic() | written.Call("min" | "max"):
+            case Name() | written.Arithmetic() | written.Call("min" | "max") | written.Conditional():
                 return self._with_zone(expression)[0]
+            case written.Call(function) if function in SHIFTS:
+                return self._with_zone(expression)[0]
+            case written.Call("mod", operands):
+                whole, divisor = map(self.value, operands)
+                times = graph.floor(graph.tidy(graph.function("quotient", whole, divisor)))
+                return graph.tidy(graph.add(whole, graph.multiply(times, divisor), -1.0), whole)
             case written.Negative(operand):
                 return graph.add(0.0, self._node(operand), -1.0)
             case written.Call("round", (operand, *digits)):
@@ -158,6 +208,9 @@ class ArithmeticNodes:
         months, day = self._months_and_day(moment)
         if part == "day":
             return day
+        if part == "day of year":
+            january = self._first_day(graph.add(0.0, self._quotient(months, 12), 12.0))
+            return graph.add(graph.add(graph.floor(moment), january, -1.0), 1.0)
         return self._quotient(months, 12) if part == "year" else graph.add(self._remainder(months, 12), 1.0)
 
     def _calendar_number(self, moment: Operand) -> Operand:

@@ -1,7 +1,7 @@
 """Where a condition holds, to what degree, and where it lacks the result of another decision, as nodes."""
 
 import math
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import reduce
 from itertools import pairwise
@@ -12,10 +12,10 @@ from kb.grammar.graph.arithmetic import ArithmeticNodes
 from kb.grammar.graph.nodes import Factor, Graph, Node, Operand
 from kb.grammar.lowering import (
     LEAST_DEGREE,
-    Containing,
     Count,
     Every,
     Fuzzy,
+    Lowering,
     Measured,
     Member,
     Missing,
@@ -24,6 +24,7 @@ from kb.grammar.lowering import (
     Ranked,
     Some,
     Test,
+    TextTest,
     Threshold,
     agreement_reach,
     attributes_of,
@@ -64,12 +65,22 @@ class ConditionNodes:
 
     def __init__(self, rules: RuleSet, graph: Graph, derived: Derived) -> None:
         self.rules, self.graph, self.derived = rules, graph, derived
-        self.arithmetic = ArithmeticNodes(graph, self._source, self._zone)
+        self.lower = Lowering(rules)
+        self.arithmetic = self.arithmetic_with({})
         sigmas = rules.similarity.sigmas if rules.similarity else ()
         epsilon, ranges = (rules.distance.epsilon, rules.distance.ranges) if rules.distance else (0, ())
         self._sigmas = {name: sigma or 0 for name, sigma in sigmas}
         self._reaches = {name: agreement_reach(epsilon, width or 0) for name, width in ranges}
         self._blank_rows: dict[str, Node] = {}
+
+    def arithmetic_with(self, given: Mapping[Name | Chance, Operand]) -> ArithmeticNodes:
+        """Arithmetic in which some further names have these values."""
+        return ArithmeticNodes(
+            self.graph,
+            lambda source: given[source] if source in given else self._source(source),
+            lambda name: None if Name(name) in given else self._zone(name),
+            lambda condition: self.holds(self.lower(condition)),
+        )
 
     def holds(self, test: Test) -> Operand:
         graph = self.graph
@@ -81,10 +92,10 @@ class ConditionNodes:
                 return graph.without(self._known(attribute), rows) if negated else rows
             case Member(attribute, values, negated):
                 return graph.among(self._input(attribute), values, negated)
-            case Containing(attribute) if attribute in self.derived.values:
+            case TextTest(attribute) if attribute in self.derived.values:
                 classes = self.rules.attribute_by_name[attribute].categories
                 return self._decided_as(attribute, [name for name in classes if test.accepts(name)])
-            case Containing(attribute):
+            case TextTest(attribute):
                 return graph.containing(self._input(attribute), test)
             case Paired():
                 return self._paired(test)
@@ -181,7 +192,7 @@ class ConditionNodes:
         is_date = self.rules.attribute_by_name[name].kind == "date"
         return self.graph.zone(self._input(name)) if is_date else None
 
-    def _subject(self, test: Threshold) -> Operand:
+    def subject(self, test: Threshold) -> Operand:
         if not test.sides:
             return self._column(test.attribute)
         if len(test.sides) == 1:
@@ -229,7 +240,7 @@ class ConditionNodes:
 
     def _read(self, test: Threshold) -> Operand:
         """The test's column, with times rounded down as finely as the test is written."""
-        graph, column = self.graph, self._subject(test)
+        graph, column = self.graph, self.subject(test)
         if test.precision <= SECOND:
             return column
         # Half a second keeps an exact minute from falling just short of a whole number.
@@ -242,7 +253,7 @@ class ConditionNodes:
         for test in tests:
             test = test.test if isinstance(test, Neutral) else test
             if isinstance(test, Threshold):
-                bounds.append((self._subject(test), test.operator, test.value))
+                bounds.append((self.subject(test), test.operator, test.value))
             else:
                 rows = self.graph.both(rows, self.holds(test))
         return self.graph.within(bounds, rows)
@@ -353,4 +364,8 @@ class Links:
             counts = graph.within([(self._conditions.degree(test), ">", LEAST_DEGREE)])
         else:
             counts = self._conditions.holds(test)
-        return graph.either(self.lacking([test]), counts)
+        lacking, plain = self.lacking([test]), test.test if isinstance(test, Neutral) else test
+        if self._conditions.rules.inner_conditions and lacking is not False and isinstance(plain, Threshold):
+            # An `if … then … else` may give a value without the result that is lacking.
+            lacking = graph.both(lacking, graph.missing(self._conditions.subject(plain)))
+        return graph.either(lacking, counts)

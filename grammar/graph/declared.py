@@ -15,9 +15,11 @@ from kb.grammar.conditions import (
     Not,
     Or,
     Rank,
+    Relation,
     Value,
     with_stand_ins,
 )
+from kb.grammar.expressions import Call, Name
 from kb.grammar.lowering import Lowering, Test
 from kb.grammar.messages import Phrase
 from kb.grammar.model import Attribute, RuleSet, Stage
@@ -42,7 +44,7 @@ def without_typical_values(stage: Stage, rules: RuleSet) -> dict[str, int]:
     settled.update(each.target.name for each in rules.deciders)
     found: dict[str, int] = {}
     for place, rule in enumerate(stage.rules):
-        for name in graded_columns(rule.condition, rules) if rule.points else ():
+        for name in graded_columns(rule.condition, rules) if rule.points or rule.amount else ():
             if name not in settled:
                 found.setdefault(name, place)
     return found
@@ -111,6 +113,8 @@ def _grounds(attribute: Attribute) -> Iterator[tuple[Condition, str, bool]]:
     if attribute.percent:
         cause = "is in %, so a bare number between 0 and 1 is ambiguous; write it with its % sign"
         yield Compare(name, "=", AMBIGUOUS_PERCENT), cause, False
+    if attribute.whole:
+        yield Relation(Name(name), ">", Call("floor", (Name(name),))), "but it must be a whole number", True
     if attribute.unlisted == "refused":
         named = ", ".join(map(quote, categories[:_CATEGORIES_NAMED]))
         more = " and the others listed" if len(categories) > _CATEGORIES_NAMED else ""

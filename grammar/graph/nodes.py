@@ -15,7 +15,7 @@ from dataclasses import dataclass
 from typing import Any, Literal, NamedTuple
 
 from kb.grammar.conditions import Centre, Order
-from kb.grammar.lowering import Containing
+from kb.grammar.lowering import TextTest
 from kb.grammar.model import Attribute, Concept, Reference
 
 TRUTH_OPERATIONS = frozenset(
@@ -172,7 +172,7 @@ class Graph:
         """The category is one of these or, if negated, is known and none of them."""
         return self.node("among", column, setting=(categories, negated))
 
-    def containing(self, column: Node, test: Containing) -> Node:
+    def containing(self, column: Node, test: TextTest) -> Node:
         """The category is known, and passes the test."""
         return self.node("containing", column, setting=test)
 

@@ -61,6 +61,22 @@ def contains(category: str | None, text: str) -> bool:
     return category is not None and text in category
 
 
+def precedes(category: str | None, text: str) -> bool:
+    return category is not None and category < text
+
+
+def precedes_or_is(category: str | None, text: str) -> bool:
+    return category is not None and category <= text
+
+
+def follows(category: str | None, text: str) -> bool:
+    return category is not None and category > text
+
+
+def follows_or_is(category: str | None, text: str) -> bool:
+    return category is not None and category >= text
+
+
 def same(left: str | None, right: str | None) -> bool:
     return left is not None and left == right
 

@@ -18,6 +18,7 @@ from kb.grammar.model import Concept, Reference
 
 SELECTIONS = ("first", "least", "greatest")
 TEXT_TESTS = {"starts with": "begins", "ends with": "ends", "contains": "contains"}
+TEXT_TESTS |= {"<": "precedes", "<=": "precedes_or_is", ">": "follows", ">=": "follows_or_is"}
 TRUTHS = frozenset({*COMPARISONS, *TEXT_TESTS.values(), "and", "or", "not", "among", "same", "missing"})
 _FUNCTIONS = {
     "min": "smaller",
@@ -241,7 +242,7 @@ class Simplified:
         return self._known_but_not(found, column) if negated else found
 
     def _containing(self, test: Any, column: Node) -> Operand:
-        text = self._spelled(column, test.keeps_case, is_whole=False)
+        text = self._spelled(column, test.keeps_case, is_whole=test.is_order)
         found = self._once(TEXT_TESTS[test.place], text, setting=test.spelled(test.text))
         return self._known_but_not(found, column) if test.negated else found
 

@@ -13,7 +13,7 @@ from typing import NamedTuple, cast
 from kb.grammar.expressions import Expression
 from kb.grammar.graph.conditions import ConditionNodes, Links
 from kb.grammar.graph.nodes import Function, Graph, Node, Operand, Selection
-from kb.grammar.lowering import LEAST_DEGREE, Count, Lowering, Test, split_gap
+from kb.grammar.lowering import LEAST_DEGREE, Count, Test, split_gap
 from kb.grammar.model import (
     DECIMALS,
     Decider,
@@ -180,7 +180,6 @@ class _StageLowering:
 
     def __init__(self, decider: Decider, conditions: ConditionNodes) -> None:
         self.decider, self.conditions, self.graph = decider, conditions, conditions.graph
-        self.lower_condition = Lowering(conditions.rules)
         self.is_amount = decider.target.kind == "amount"
         self.class_index = {name: index for index, name in enumerate(decider.target.classes or [""])}
         self.fallback = self.graph.least(NO_RULE, name="nearest")
@@ -193,7 +192,7 @@ class _StageLowering:
         self.is_fallback, self.gaps = is_fallback(stage, self.decider), {}
         numbered = [
             NumberedRule(
-                number, self.class_index[rule.conclusion], rule, self.lower_condition(rule.condition)
+                number, self.class_index[rule.conclusion], rule, self.conditions.lower(rule.condition)
             )
             for number, rule in enumerate(stage.rules, self.first_rule)
         ]
@@ -295,7 +294,7 @@ class _StageLowering:
     by_unique = by_first
 
     def by_all(self, stage: Stage, rules: list[NumberedRule]) -> StageResult:
-        """The first rule that holds is the one named, and each class is listed once."""
+        """The first rule that holds is the one named. A class is listed once, unless results are paired."""
         graph, listed = self.graph, []
         first = graph.first(NO_RULE, name="all")
         given: dict[int, Operand] = {}
@@ -303,7 +302,8 @@ class _StageLowering:
             holds, earlier = self.holds(numbered)[0], given.get(numbered.conclusion, False)
             first.offer(holds, numbered.number)
             listed.append((numbered.conclusion, graph.without(holds, earlier)))
-            given[numbered.conclusion] = graph.either(earlier, holds)
+            if not stage.targets:
+                given[numbered.conclusion] = graph.either(earlier, holds)
         result = self.as_stated(first.results()[0], stage.rules, self.first_rule)
         return replace(result, confidence=math.nan, listed=listed)
 
@@ -399,9 +399,14 @@ class _StageLowering:
                 self.holds(numbered)
             degree, gate, fired = self.degree(numbered)
             own, points = numbered.conclusion, numbered.rule.points or 0
+            active = graph.either(active, fired)
+            if formula := numbered.rule.amount:
+                effect = graph.multiply(degree, self.amount(formula))
+                sums[own], is_whole = graph.add(sums[own], effect, 1.0, fired), False
+                credit.record_formula(numbered, effect, fired)
+                continue
             sums[own], sizes[own] = graph.add(sums[own], degree, points, gate), sizes[own] + abs(points)
             is_whole &= degree == 1 and float(points).is_integer()
-            active = graph.either(active, fired)
             credit.record(numbered, degree, fired)
         if self.is_amount:
             total = sums[0] if is_whole else graph.tidy(sums[0])
@@ -476,9 +481,17 @@ class _Credit:
             effect = round(abs(points), DECIMALS)
         else:
             effect = (graph.tidy if self._is_amount else graph.rounded)(graph.add(0.0, degree, abs(points)))
-        records, name = (self._helpers, "helper") if points > 0 else (self._harmers, "harmer")
+        self._offer(numbered, effect, fired, points > 0)
+
+    def record_formula(self, numbered: NumberedRule, effect: Operand, fired: Operand) -> None:
+        """Points that are a formula vary with the row, so even an `always` rule competes by its effect."""
+        size = self._graph.tidy(self._graph.function("abs", effect))
+        self._offer(numbered, self._graph.choose(self._graph.missing(size), _NO_GAP, size), fired, True)
+
+    def _offer(self, numbered: NumberedRule, effect: Operand, fired: Operand, helps: bool) -> None:
+        records, name = (self._helpers, "helper") if helps else (self._harmers, "harmer")
         if numbered.conclusion not in records:
-            records[numbered.conclusion] = graph.greatest(NO_RULE, name=name)
+            records[numbered.conclusion] = self._graph.greatest(NO_RULE, name=name)
         records[numbered.conclusion].offer(fired, effect, numbered.number)
 
     def deciding_rule(self, winner: Operand, sums: Sequence[Operand]) -> Node:

@@ -128,7 +128,7 @@ class ConditionReader:
             while isinstance(tree, Tree) and tree.data == "bracket":
                 tree = tree.children[0]
             return self(tree, depth)
-        if tree.data in ("arithmetic", "call", "chance", "text"):
+        if tree.data in ("arithmetic", "call", "chance", "text", "conditional"):
             fix = "compare it with something, as in `a + b > 10`"
             raise Mistake("type", first_token(tree).start, "this is a value, so it needs a test", fix)
         if tree.data in self._tests:
@@ -144,9 +144,17 @@ class ConditionReader:
 
     def _single_test(self, tree: Tree) -> Condition:
         scope, test = self._scope, self._tests[tree.data](*tree.children)
-        if scope.with_places:
-            scope.tests.append((scope.statement.span(*extent(tree, scope.statement.code)), test))
+        if scope.with_places and (span := scope.statement.written_at(*extent(tree, scope.statement.code))):
+            scope.tests.append((span, test))
         return test
+
+    def in_definition(self, tree: Tree | Token, depth: int) -> Condition:
+        """The condition of an `if` inside a definition, when the other definitions are not yet known."""
+        condition = self(tree, depth)
+        if any(isinstance(part, written.Named) for part in written.walk(condition)):
+            message, fix = "inside a definition, an `if` cannot use a definition", "name its value with `let`"
+            raise Mistake("syntax", first_token(tree).start, message, fix)
+        return condition
 
     def _named(self, name: Token) -> Condition:
         scope = self._scope
@@ -441,6 +449,6 @@ def _width(token: Token | None) -> float:
 
 
 def _require_order(attribute: Attribute, at: Token) -> None:
-    if attribute.kind == "category" and not attribute.ordered:
-        fix = f"use `=` or `in`, or make it `number` or `low < high` on line {attribute.layout.line}"
+    if attribute.categories and not attribute.ordered:
+        fix = f"use `=` or `in`, or make it `number`, `text` or `low < high` on line {attribute.layout.line}"
         raise Mistake("type", at.start, f"the categories of {shown(attribute.name)} have no order", fix)

@@ -21,7 +21,8 @@ _ORDERS = ("lowest", "nearest", "highest")
 
 
 def read_target(scope: Scope, tree: Tree) -> model.Target:
-    name, first, *followers, cuts = tree.children
+    clauses = [each for each in tree.children if isinstance(each, Tree) and each.data in _CLAUSES]
+    name, first, *followers, cuts = tree.children[: len(tree.children) - len(clauses)]
     if stray := next((each.children[1] for each in followers if each.children[1]), None):
         raise Mistake("syntax", stray.start, "a class takes no share", "remove it, or quote the class's name")
     words, ordered = read_series(first, followers)
@@ -45,7 +46,7 @@ def read_target(scope: Scope, tree: Tree) -> model.Target:
     values = _rising(tokens, [number(token, "a cut") for token in tokens], "cuts")
     labels = bare_label_type(classes) if all(word.key for word in words) else "text"
     target = model.Target(name.text, classes, ordered, values, labels, layout=scope.layout)
-    return declare_target(scope, name, target, words)
+    return declare_target(scope, name, _with_target_clauses(scope, target, clauses), words)
 
 
 def declare_target(
@@ -220,6 +221,8 @@ def read_attribute(scope: Scope, tree: Tree) -> Attribute:
     if head.type == "KIND":
         kind: Kind = "category" if head.key == "text" else head.key
         attribute, categories = Attribute(name.text, kind, layout=scope.layout), []
+    elif head.type == "WHOLE":
+        attribute, categories = Attribute(name.text, "number", whole=True, layout=scope.layout), []
     else:
         attribute, categories = _listed(scope, name, head, *rest[: len(rest) - len(clauses)])
     scope.declare(("column",), name, "the name")
@@ -229,14 +232,19 @@ def read_attribute(scope: Scope, tree: Tree) -> Attribute:
 
 
 def read_amount_target(scope: Scope, tree: Tree) -> Target:
-    name, *clauses = tree.children
+    name, kind, *clauses = tree.children
+    target = Target(name.text, (), is_date=kind.key == "date", layout=scope.layout)
+    return declare_target(scope, name, _with_target_clauses(scope, target, clauses))
+
+
+def _with_target_clauses(scope: Scope, target: Target, clauses: Sequence[Tree]) -> Target:
     for clause in clauses:
-        _require(
-            clause.data == "limits", clause.children[0], "a target takes only a range, as in `from 0 to 100`"
-        )
-    limits = with_clauses(scope, Attribute(name.text, "number"), clauses)
-    target = Target(name.text, (), lowest=limits.lowest, highest=limits.highest, layout=scope.layout)
-    return declare_target(scope, name, target)
+        message = "a target takes only a range, a `label`, a `unit` and `internal`"
+        _require(clause.data in ("limits", "label", "unit", "internal"), clause.children[0], message)
+    others = [each for each in clauses if each.data != "internal"]
+    said = with_clauses(scope, target.as_attribute(), others)
+    target = replace(target, lowest=said.lowest, highest=said.highest, label=said.label, unit=said.unit)
+    return replace(target, internal=len(others) < len(clauses))
 
 
 def with_clauses(scope: Scope, attribute: Attribute, clauses: Sequence[Tree]) -> Attribute:
@@ -354,6 +362,17 @@ def _percent(_: Scope, attribute: Attribute, keyword: Token) -> _Fields:
     return {"percent": True}
 
 
+def _unit(_: Scope, attribute: Attribute, keyword: Token, unit: Token) -> _Fields:
+    _require(attribute.kind == "number", keyword, "a `unit` needs a number")
+    if unit.text.strip() in ("", "%"):
+        raise Mistake("type", unit.start, "this is no unit", 'write one such as "kg", or the clause `in %`')
+    return {"unit": unit.text}
+
+
+def _internal(_: Scope, attribute: Attribute, keyword: Token) -> _Fields:
+    raise Mistake("type", keyword.start, "only a target can be `internal`", "remove this clause")
+
+
 def _require(is_met: bool, keyword: Token, message: str) -> None:
     if not is_met:
         raise Mistake("type", keyword.start, message, "remove this clause, or change the attribute's type")
@@ -366,18 +385,21 @@ _CLAUSES: dict[str, Any] = {
     "direction": _direction,
     "closed": _closed,
     "percent": _percent,
+    "unit": _unit,
+    "internal": _internal,
+    "label": lambda _scope, _attribute, _keyword, text: {"label": text.text},
     "required": lambda *_: {"required": True},
     "never_used": lambda *_: {"never_used": True},
 }
 
 
 def words_in(tree: Tree | Token | None) -> Iterator[str]:
-    """Every word of a syntax tree. These include all the names that it uses."""
+    """Every word of a formula, apart from the conditions of its `if` expressions, which are read later."""
     waiting = [tree]
     while waiting:
         item = waiting.pop()
         if isinstance(item, Tree):
-            waiting += item.children
+            waiting += item.children[2:] if item.data == "conditional" else item.children
         elif item and item.type == "WORD":
             yield item.text
 
@@ -390,7 +412,7 @@ def read_let(scope: Scope, tree: Tree) -> Attribute:
         fix = "to name a condition, write `define`; to work out a category, give it a `target` and rules"
         raise Mistake("type", start, "a `let` gives a number, a date or a time", fix)
     for clause in clauses:
-        if clause.data not in ("usually", "direction", "never_used"):
+        if clause.data not in ("usually", "direction", "never_used", "label", "unit", "internal"):
             fix = "put it on the attributes that the formula uses"
             raise Mistake(
                 "syntax", clause.children[0].start, "a `let` is not read, so it cannot have this clause", fix

@@ -29,7 +29,8 @@ class _Extent:
 def check_expansion(rules: RuleSet, errors: Errors) -> None:
     extents: dict[str, _Extent] = {}
     borrowed = 0
-    statements: list[Definition | Rule] = [*_in_dependency_order(rules, errors), *rules.all_rules]
+    statements: list[Definition | Rule] = [*_in_dependency_order(rules, errors), *rules.written_rules]
+    statements += (Rule("", each, "") for each in rules.inner_conditions)
     for statement in statements:
         extent = _measure(statement.condition, extents) if statement.condition else _Extent()
         if _is_sound(statement, extent, errors):
@@ -43,12 +44,13 @@ def check_expansion(rules: RuleSet, errors: Errors) -> None:
 
 
 def check_order(rules: RuleSet, errors: Errors) -> None:
-    """Reports decisions that depend on each other in a cycle."""
+    """Reports decisions, or the conditions of `let` lines, that depend on each other in a cycle."""
     try:
-        in_order(rules.uses if rules.others else {})
+        in_order(rules.uses if rules.others or rules.lets else {})
     except Cycle as cycle:
         layouts = {each.target.name: each.target.layout for each in rules.deciders}
-        report_cycle(cycle.names, next(layouts[name] for name in cycle.names if name in layouts), errors)
+        place = next((layouts[name] for name in cycle.names if name in layouts), None)
+        report_cycle(cycle.names, place or rules.attribute_by_name[cycle.names[0]].layout, errors)
 
 
 def report_cycle(names: list[str], place: Layout, errors: Errors, what: str = "values") -> None:

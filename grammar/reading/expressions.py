@@ -5,9 +5,11 @@ from dataclasses import replace
 from typing import NamedTuple
 
 from kb.grammar import expressions as written
+from kb.grammar.conditions import And
 from kb.grammar.expressions import FUNCTIONS, NEGATION_PRECEDENCE, PRECEDENCE, SPANS, Constant, Expression
 from kb.grammar.limits import MAX_EXPRESSION_PARTS, MAX_NESTING
 from kb.grammar.model import Kind
+from kb.grammar.phrases import conditional
 from kb.grammar.reading.scope import Scope
 from kb.grammar.syntax.mistakes import Mistake, shortened, shown
 from kb.grammar.syntax.tokens import Token
@@ -16,7 +18,8 @@ from kb.grammar.times import read_quantity
 from kb.grammar.words import read_number
 
 _MOST_DIGITS = 15
-_NEED_A_DATE = ("years", "months", "days", "year", "month", "day", "weekday")
+_NEED_A_DATE = ("years", "months", "days", "year", "month", "day", "weekday", "day of year")
+_ARGUMENTS = {(2, None): "two or more values", (1, 1): "one value", (1, 2): "one value and its digits"}
 
 
 class Typed(NamedTuple):
@@ -32,9 +35,9 @@ def read_expression(scope: Scope, tree: Tree | Token) -> Typed:
     return _ExpressionReader(scope).read(tree, 0)
 
 
-def read_amount(scope: Scope, tree: Tree | Token, use: str) -> Expression:
-    """An expression that must give a number."""
-    return _of_kind(read_expression(scope, tree), use, "number").expression
+def read_amount(scope: Scope, tree: Tree | Token, use: str, kind: Kind = "number") -> Expression:
+    """An expression that must give a value of this kind."""
+    return _of_kind(read_expression(scope, tree), use, kind).expression
 
 
 def read_constant(token: Token) -> Constant | None:
@@ -60,9 +63,15 @@ class _ExpressionReader:
                 return self._operators(_with_signs_apart(items)[::-1], 1, depth)
             case "chance", [_, name, operator, conclusion]:
                 return self._chance(name, operator, conclusion)
+            case "conditional", [_, condition, chosen, other]:
+                return self._conditional(condition, chosen, other, depth + 1)._replace(
+                    start=first_token(tree).start
+                )
+            case "call", [Token(key="day") as day, Tree("call", [Token(key="year"), date])]:
+                return _call(replace(day, key="day of year"), [self.read(date, depth + 1)])
             case "call", [function, *arguments]:
                 return _call(function, [self.read(each, depth + 1) for each in arguments])
-        fix = "to count something only in some cases, give each case a rule of its own"
+        fix = "to count something only in some cases, write `(if x > 1 then 1 else 0)`"
         raise Mistake("type", first_token(tree).start, "this is a condition, but a number is wanted", fix)
 
     def _count(self, depth: int, parts: int = 1) -> None:
@@ -85,6 +94,28 @@ class _ExpressionReader:
         attribute = scope.attribute(token)
         return Typed(written.Name(attribute.name), attribute.kind, token.start)
 
+    def _conditional(
+        self, condition: Tree | Token, chosen: Tree | Token, other: Tree | Token, depth: int
+    ) -> Typed:
+        scope = self._scope
+        first, second = (self._branch(each, depth) for each in (chosen, other))
+        _of_kind(second, "this `else`", first.kind)
+        # A `let` is first read for its type alone, since its condition may use what is declared later.
+        test = scope.read_condition(condition, depth) if scope.read_condition else And(())
+        return first._replace(expression=conditional(test, first.expression, second.expression, scope.rules))
+
+    def _branch(self, tree: Tree | Token, depth: int) -> Typed:
+        scope = self._scope
+        is_word = isinstance(tree, Token) and tree.text not in scope.attributes and not read_constant(tree)
+        if (is_word and scope.is_value(first_token(tree))) or (
+            typed := self.read(tree, depth)
+        ).kind == "category":
+            fix = "to choose a category, give each case a rule of its own"
+            raise Mistake(
+                "type", first_token(tree).start, "`if … then … else` gives a number, a date or a time", fix
+            )
+        return typed
+
     def _chance(self, name: Token, operator: Token, conclusion: Token) -> Typed:
         scope = self._scope
         scope.attribute(name)
@@ -98,16 +129,23 @@ class _ExpressionReader:
         """Takes operands and operators of at least this precedence from the end of `waiting`."""
         if level == NEGATION_PRECEDENCE:
             return self._signed(waiting, depth)
-        result = first = self._operators(waiting, level + 1, depth)
-        operators, operands = [], [first.expression]
+        result = self._operators(waiting, level + 1, depth)
+        operators, operands = list[str](), [result.expression]
         while waiting and PRECEDENCE.get(_key(waiting[-1])) == level:
             operators.append(_key(waiting.pop()))
             following = self._operators(waiting, level + 1, depth)
+            if level == PRECEDENCE["+"] and waiting and _is_duration(waiting[-1]):
+                self._count(depth := depth + 1, 0)
+                date = result._replace(expression=_joined(operators[:-1], operands))
+                result = _shifted(date, operators[-1], following, _key(waiting.pop()))
+                operators, operands = [], [result.expression]
+                continue
             result = result._replace(kind=_kind_after(result, operators[-1], following))
             operands.append(following.expression)
-        if not operators:
-            return first
-        return result._replace(expression=written.Arithmetic(tuple(operators), tuple(operands)))
+        if level == PRECEDENCE["+"] and waiting:
+            fix = "add it to a date, as in `filed + 3 months`"
+            raise Mistake("type", first_token(waiting[-1]).start, "a length of time stands alone here", fix)
+        return result._replace(expression=_joined(operators, operands))
 
     def _signed(self, waiting: list[Tree | Token], depth: int) -> Typed:
         """A power, with any signs before it. `-2 ^ 2` is -4, and `2 ^ 3 ^ 2` is 2 ^ 9."""
@@ -127,6 +165,23 @@ class _ExpressionReader:
         exponent = self._signed(waiting, depth + 1)
         power = written.Arithmetic(("^",), (base.expression, exponent.expression))
         return Typed(power, _kind_after(base, "^", exponent), base.start)
+
+
+def _joined(operators: Sequence[str], operands: Sequence[Expression]) -> Expression:
+    return written.Arithmetic(tuple(operators), tuple(operands)) if operators else operands[0]
+
+
+def _is_duration(item: Tree | Token) -> bool:
+    return isinstance(item, Token) and item.type == "DURATION"
+
+
+def _shifted(date: Typed, sign: str, count: Typed, word: str) -> Typed:
+    unit = word.removesuffix("s")
+    _of_kind(date, f"`{sign} … {word}`", "date")
+    number = _of_kind(count, f"`{word}`", "number").expression
+    if unit in ("year", "month") and isinstance(number, Constant) and not number.value.is_integer():
+        raise Mistake("range", count.start, f"a count of {unit}s must be whole", "use a shorter unit")
+    return date._replace(expression=written.Call(f"{sign} {unit}", (date.expression, number)))
 
 
 def _key(item: Tree | Token) -> str:
@@ -161,7 +216,7 @@ def _call(function: Token, arguments: Sequence[Typed]) -> Typed:
     if name in FUNCTIONS:
         fewest, most = FUNCTIONS[name]
         if not fewest <= len(arguments) <= (most or len(arguments)):
-            wanted = {None: "two or more values", 1: "one value", 2: "one value and its digits"}[most]
+            wanted = _ARGUMENTS.get((fewest, most), "two values")
             raise Mistake(
                 "syntax", function.start, f"`{name}` takes {wanted}", "put commas between the values"
             )

@@ -9,6 +9,7 @@ from typing import Any
 
 from kb.grammar import limits, model
 from kb.grammar.analysis import Analysis
+from kb.grammar.expressions import conditionals
 from kb.grammar.graph.order import Cycle, in_order
 from kb.grammar.reading import declarations, migration
 from kb.grammar.reading.conditions import ConditionReader, read_row
@@ -20,10 +21,12 @@ from kb.grammar.reading.declarations import (
     words_in,
 )
 from kb.grammar.reading.expansion import check_expansion, check_gaps, check_order, report_cycle
+from kb.grammar.reading.expressions import read_expression
 from kb.grammar.reading.scope import Scope
 from kb.grammar.reading.stages import StageReader
+from kb.grammar.reading.tables import TableReader
 from kb.grammar.syntax.mistakes import Errors, Mistake, TooManyErrors, shortened
-from kb.grammar.syntax.statements import SourceStatement, split_statements
+from kb.grammar.syntax.statements import SourceStatement, is_table_row, split_statements
 from kb.grammar.syntax.tokens import leading_words
 from kb.grammar.syntax.trees import Tree, parse_statement
 from kb.grammar.words import quote
@@ -84,8 +87,8 @@ class FileReader:
         if any(problem.code == "version" for problem in self._errors.problems) or not self._within_limits():
             return model.RuleSet()
         is_old, opening = versions == [1], file.statements[0].layout if versions else model.Layout()
-        for statement in self._by_keyword["attribute"] + self._by_keyword["target"] if is_old else ():
-            migration.quote_new_keywords(statement)
+        for statement in self._by_keyword["attribute"] + self._by_keyword["target"] if versions else ():
+            migration.quote_new_keywords(statement, versions[0])
         rules = self._read_statements()
         rules = replace(
             rules, opening=replace(opening, above=file.heading + opening.above), closing=file.closing
@@ -106,8 +109,22 @@ class FileReader:
             single["reference"] = self._with_rows(single.get("reference"))
         names = (leading_words(statement.code)[1:] for statement in self._by_keyword["define"])
         self._scope.names["define",] = {name[0]: model.Layout() for name in names if name}
+        scope = self._scope
+        if shown := [name for name, each in scope.targets.items() if not each.internal]:
+            scope.targets[shown[-1]] = scope.targets.pop(shown[-1])  # The main target goes last.
+        scope.rules = model.RuleSet(
+            tuple(map(model.Decider, scope.targets.values())),
+            attributes=tuple(declared["attribute"]),
+            lets=tuple(declared["let"]),
+        )
+        scope.read_condition = self._conditions.in_definition
         definitions = self._read_all("define", self._definition)
-        self._read_all("rule", self._stages.read)
+        scope.rules, scope.read_condition = (
+            replace(scope.rules, definitions=tuple(definitions)),
+            self._conditions,
+        )
+        lets = list(map(self._with_conditions, declared["let"]))
+        self._read_stages()
         self._require_target()
         deciders = [
             replace(each, costs=tuple(cost for name, cost in declared["cost"] if name == each.target.name))
@@ -115,7 +132,7 @@ class FileReader:
         ]
         return model.RuleSet(
             tuple(deciders),
-            lets=tuple(sorted(declared["let"], key=lambda let: let.layout.line)),
+            lets=tuple(sorted(lets, key=lambda let: let.layout.line)),
             examples=tuple(declared["example"]),
             attributes=tuple(declared["attribute"]),
             definitions=tuple(definitions),
@@ -146,15 +163,29 @@ class FileReader:
             report_cycle(cycle.names, first.layout, self._errors)
             scope.broken.update(("let", name) for name in uses)
 
+    def _with_conditions(self, let: model.Attribute) -> model.Attribute:
+        """Reads a `let` again if it has an `if`, now that all that a condition may use is known."""
+        scope = self._scope
+        if not let.formula or not any(conditionals(let.formula)):
+            return let
+        scope.statement = next(each for each in self._by_keyword["let"] if each.layout is let.layout)
+        typed = scope.attempt(read_expression, scope, parse_statement(scope.statement.code).children[1])
+        return replace(let, formula=typed.expression) if typed else let
+
+    def _read_stages(self) -> None:
+        scope, tables = self._scope, TableReader(self._scope, self._conditions, self._stages)
+        for scope.statement in self._by_keyword["rule"]:
+            if is_table_row(scope.statement.code):
+                scope.attempt(tables.read_row)
+                continue
+            if scope.statement.keyword == "decide":
+                self._stages.open_stage()
+            scope.attempt(self._stages.read)
+
     def _read_all(self, keyword: str, read: Callable[[Tree], Any]) -> list[Any]:
         scope, results = self._scope, []
         for scope.statement in self._by_keyword[keyword]:
-            if keyword == "rule" and scope.statement.keyword == "decide":
-                self._stages.open_stage()
-            for_amount = keyword == "rule" and scope.target is not None and scope.target.kind == "amount"
-            result = scope.attempt(
-                lambda amount: read(parse_statement(scope.statement.code, amount)), for_amount
-            )
+            result = scope.attempt(lambda: read(parse_statement(scope.statement.code)))
             if result is not None:
                 results.append(result)
             elif keyword in _KEYWORDS:
@@ -169,8 +200,8 @@ class FileReader:
                 f"this file was written by a newer kb, in version {shortened(version.text)} of the language"
             )
             raise Mistake("version", version.start, message, "upgrade kb")
-        if version.text not in ("1", "2"):
-            raise Mistake("syntax", version.start, "this is no version of the language", "write `kb 2`")
+        if version.text not in ("1", "2", "3"):
+            raise Mistake("syntax", version.start, "this is no version of the language", "write `kb 3`")
         if self._scope.statement is not first:
             raise Mistake(
                 "order", version.start, f"`kb {version.text}` must come first", "move it up, or remove it"

@@ -1,4 +1,4 @@
-"""Brings a file in language 1 up to language 2. No other code knows of language 1."""
+"""Brings a file in an earlier language up to today's. No other code knows of those."""
 
 import math
 from contextlib import suppress
@@ -10,24 +10,26 @@ from kb.grammar.syntax.statements import SourceStatement
 from kb.grammar.syntax.tokens import tokenize
 from kb.grammar.words import OTHERS
 
-_NEW_TYPES = {"attribute": "time", "target": "number"}
+_NEW_TYPES = {("attribute", "time"): 2, ("target", "number"): 2, ("target", "date"): 3}
+"""The language in which each word became a type."""
 _COST_REASON = "missing this class costs"
 _LARGEST_LOG_COST = 700
 """Points stood for the logarithm of a cost, and `exp` overflows a little above this."""
 
 
-def quote_new_keywords(statement: SourceStatement) -> None:
-    """Quotes the classes or categories of a line that language 2 would read as a type or as `...`."""
+def quote_new_keywords(statement: SourceStatement, version: int) -> None:
+    """Quotes the classes or categories of a line that a later language would read as a type or as `...`."""
     with suppress(Mistake):  # Parsing will report it.
         for place, token in reversed(list(enumerate(tokenize(statement.code)))):
             # The token at place 3 is the first after `attribute NAME:` or `target NAME:`.
-            if token.key == OTHERS or (place == 3 and token.key == _NEW_TYPES[statement.keyword]):
+            is_type = place == 3 and version < _NEW_TYPES.get((statement.keyword, token.key), 0)
+            if is_type or (token.key == OTHERS and version == 1):
                 code = statement.code
                 statement.code = f'{code[: token.start]}"{token.text}"{code[token.end :]}'
 
 
 def upgraded(rules: RuleSet) -> RuleSet:
-    """Opens every list of categories, and turns the points that stood for costs into `cost` lines."""
+    """For language 1: opens each list of categories, and turns points that stood for costs into costs."""
     attributes = tuple(
         replace(each, unlisted="allowed") if each.unlisted == "refused" and not each.usually else each
         for each in rules.attributes

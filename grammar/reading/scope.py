@@ -4,12 +4,12 @@ import re
 from collections.abc import Callable, Collection, Iterable, Sequence
 from dataclasses import dataclass, field
 from itertools import pairwise
-from typing import TypeVar, cast
+from typing import Any, TypeVar, cast
 
 from kb.grammar.analysis import Mention, Symbol, SymbolKind
 from kb.grammar.conditions import Condition, Value
 from kb.grammar.limits import MIN_SPREAD
-from kb.grammar.model import Attribute, Layout, Target
+from kb.grammar.model import Attribute, Layout, RuleSet, Target
 from kb.grammar.syntax.hints import comma_in_number
 from kb.grammar.syntax.mistakes import AlreadyReported, Errors, Mistake, guess, shown, some_of
 from kb.grammar.syntax.statements import SourceStatement, TextRange
@@ -31,7 +31,8 @@ class Scope:
 
     `broken` holds the (keyword, name) of declarations with errors, whose uses are then not reported too.
     `target` is the one that the current statement decides. With several, `attributes` has them all too.
-    `mentions` and `tests` are filled only `with_places`.
+    `mentions` and `tests` are filled only `with_places`. Once the declarations are read, `rules` has them,
+    and `read_condition` is set.
     """
 
     errors: Errors
@@ -44,6 +45,8 @@ class Scope:
     broken: set[tuple[str, str]] = field(default_factory=set)
     mentions: dict[TextRange, Mention] = field(default_factory=dict)
     tests: list[tuple[TextRange, Condition]] = field(default_factory=list)
+    rules: RuleSet = field(default_factory=RuleSet)
+    read_condition: Callable[[Any, int], Condition] | None = None
 
     @property
     def layout(self) -> Layout:
@@ -77,8 +80,7 @@ class Scope:
         return good
 
     def mention(self, token: Token, kind: SymbolKind, owner: str = "", declares: bool = False) -> None:
-        if self.with_places:
-            span = self.statement.span(token.start, token.end)
+        if self.with_places and (span := self.statement.written_at(token.start, token.end)):
             self.mentions[span] = Mention(span, Symbol(kind, token.text, owner), declares)
 
     def declare_categories(self, column: str, tokens: Iterable[Token]) -> None:

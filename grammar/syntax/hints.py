@@ -5,13 +5,13 @@ import unicodedata
 from collections.abc import Callable
 from dataclasses import dataclass
 
-from kb.grammar.expressions import FUNCTIONS, PARTS
+from kb.grammar.expressions import DURATIONS, FUNCTIONS, PARTS
 from kb.grammar.syntax.mistakes import Mistake, closest, shortened
 from kb.grammar.syntax.tokens import QUOTES, Token
 from kb.grammar.words import TYPE_KEYWORDS, print_string, read_number, stray_character
 
 FORMS = {
-    "kb": "kb 2",
+    "kb": "kb 3",
     "target": "target NAME: A, B, C",
     "attribute": "attribute NAME: number` or `attribute NAME: a, b, c",
     "cost": "cost of missing CLASS: 5",
@@ -40,7 +40,7 @@ _BORROWED = {
     "to": "and",
 }
 _OTHER_FUNCTIONS = {
-    "if": "give each case a rule of its own, under `decide NAME by first`",
+    "if": "write `if x > 1 then 2 else 3`",
     "sum": "write `a + b + c`",
     "log": "write `ln(x)`, or `ln(x) / ln(10)` for base 10",
     **dict.fromkeys(("pow", "power"), "write `x ^ 2`"),
@@ -49,7 +49,9 @@ _OTHER_FUNCTIONS = {
         ("datedif", "yearfrac", "days", "years"), "write `years from A to B` or `days from A to B`"
     ),
     **{part: f"write `{part} of T`" for part in PARTS},
+    "edate": "write `T + 3 months`",
 }
+_UNITS = {unit + ending for unit in DURATIONS for ending in ("", "s")}
 _CLASSES = {"WORD": "a name or value", "OPERATOR": "a comparison", "TUPLE": "`(...)`"}
 _NUMBER_WITH_COMMAS = re.compile(r"[-+−]?\d[\d.]*+(?:[,，]\d[\d.]*+)++")
 _UNQUOTED_RUN = re.compile(r"[^\s,()]*")
@@ -264,11 +266,22 @@ def _misplaced_comparison(failure: Failure) -> Mistake | None:
     return None
 
 
+def _inner_if(failure: Failure) -> Mistake | None:
+    before = failure.tokens[: failure.index]
+    if failure.previous.key == "if" and failure.previous.type == "WORD":
+        fix = "write it as in `2 * (if x > 1 then 2 else 3)`"
+        return failure.mistake("here an `if … then … else` needs brackets", fix, failure.previous)
+    if "else" in failure.expected and failure.token.key in ("", ")", ",", ";", "because", "otherwise"):
+        opening = next(each for each in reversed(before) if each.type == "IF_VALUE")
+        return failure.mistake("this `if` has no `else`", "write it as `if x > 1 then 2 else 3`", opening)
+    return None
+
+
 def _inline_else(failure: Failure) -> Mistake | None:
     token = next(
         (each for each in (failure.previous, failure.token) if each.key in ("else", "otherwise")), None
     )
-    if token is None or token is failure.tokens[0]:
+    if token is None or token is failure.tokens[0] or token.type == "ELSE":
         return None
     return failure.mistake(
         f"a rule has no `{token.text}`", "write `otherwise CLASS` on a line of its own", token
@@ -335,7 +348,7 @@ def _describe(expected: set[str]) -> str:
     if "between" in expected:
         return "a test such as `> 3`, `= a`, `in (a, b)` or `is missing`"
     names = [_CLASSES[name] for name in ("OPERATOR", "TUPLE") if name in expected]
-    names += [f"`{key}`" for key in sorted(expected - {*_CLASSES, "$END", "±", "fully", *"+-*/^"})]
+    names += [f"`{key}`" for key in sorted(expected - {*_CLASSES, "$END", "±", "fully", *"+-*/^", *_UNITS})]
     if "$END" in expected:
         names.append("the end of the line")
     return " or ".join(filter(None, [", ".join(names[:-1]), names[-1]]))
@@ -348,6 +361,7 @@ _HINTS: tuple[Callable[[Failure], Mistake | None], ...] = (
     _unbalanced,
     _unknown_statement,
     _unknown_function,
+    _inner_if,
     _missing_before_connective,
     _type_as_category,
     _misplaced_comparison,

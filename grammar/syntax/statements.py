@@ -18,7 +18,9 @@ _COMMENT_AFTER_NOTE = re.compile(r"[ \t]#(?!>)(.*)")
 _CONTINUATION = re.compile(
     r'\s*+(?:(?:and|or|then|gives)(?![^\s("“（])|[-+*/^×÷](?=\s)|because\s*+["“„])(?!\s*+[:：])', re.I
 )
-_HEADING = re.compile(r"\s*+decide\s++(?:\S++\s++)?by\b", re.I)
+_ELSE = re.compile(r'\s*+else(?![^\s("“（])(?!\s*+[:：])', re.I)
+_OPEN_IF = re.compile(r"(?:[=,(]|\b(?:then|else|always|otherwise))\s*+if\b", re.I)
+_HEADING = re.compile(r"\s*+decide\s++(?:[^\s,]++\s*+,\s*+)*(?:\S++\s++)?by\b", re.I)
 _KEYWORD = re.compile(rf"\s*+([a-z]++)(?![\w.-]|(?:{BARE_WORD})?\s*+[:：])", re.I)
 _UNTITLED_EXAMPLE = re.compile(r"\s*+(example)\s*+[:：](?!\s*+(?:if|always)\b(?!\s*+=))", re.I)
 
@@ -55,6 +57,10 @@ class SourceStatement:
     def span(self, start: int, end: int) -> TextRange:
         first, last = self.place(start), self.place(end)
         return TextRange(first.line, first.column, last.line, last.column)
+
+    def written_at(self, start: int, end: int) -> TextRange | None:
+        """Where this stretch of the code stands in the file, if it does."""
+        return self.span(start, end)
 
     @property
     def whole(self) -> TextRange:
@@ -129,7 +135,15 @@ def split_statements(text: str) -> SplitFile:
     return file
 
 
+def is_table_row(code: str) -> bool:
+    return code.lstrip().startswith("|")
+
+
 def _continues(draft: _OpenStatement, code: str, outline: str) -> bool:
+    if is_table_row(code) or is_table_row(draft.lines[0]):
+        return False
+    if _ELSE.match(code) and _OPEN_IF.search(" ".join(draft.lines)):
+        return True
     # No colon or stage belongs inside parentheses, so one left open does not swallow the rest of the file.
     inside = draft.depth > 0 and ":" not in outline and not _HEADING.match(code)
     return inside or bool(_CONTINUATION.match(code))

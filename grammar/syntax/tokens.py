@@ -126,3 +126,17 @@ def leading_words(code: str) -> list[str]:
         return [token.text for token in tokenize(code)[:2] if token.type == "WORD"]
     except Mistake:
         return []
+
+
+def listed_words(code: str) -> list[str]:
+    """The names that follow a statement's keyword, with commas between them, as far as they can be read."""
+    try:
+        tokens = tokenize(code)[1:]
+    except Mistake:
+        return []
+    names = []
+    for name, following in zip(tokens[::2], tokens[1::2], strict=False):
+        names.append(name.text)
+        if following.key != ",":
+            break
+    return names

@@ -12,7 +12,7 @@ from typing import Any, cast
 import lark
 
 from kb.caching import CachedFile
-from kb.grammar.expressions import FUNCTIONS, PARTS, SPANS
+from kb.grammar.expressions import DURATIONS, FUNCTIONS, PARTS, SPANS
 from kb.grammar.syntax.hints import explain_unexpected
 from kb.grammar.syntax.tokens import OPERATORS, Token, tokenize
 from kb.grammar.words import TYPE_KEYWORDS
@@ -37,7 +37,10 @@ _KEPT_KEYWORDS = {
     "PRESENCE": ("missing", "known"),
     "RANK": ("rank",),
     "MISSING_CODES": ("missing",),
-    "UNIT": ("in",),
+    "IN_PERCENT": ("in",),
+    "AMOUNT_KIND": ("number", "date"),
+    "IF_VALUE": ("if",),
+    "DURATION": (*DURATIONS, *(f"{unit}s" for unit in DURATIONS)),
     "LOWER_END": ("from",),
     "IS_BLANK": ("is",),
     "EDGE": ("starts", "ends"),
@@ -47,10 +50,8 @@ _KEPT_KEYWORDS = {
     "PART": PARTS,
     "SIGN": ("+", "-"),
     "PRODUCT": ("*", "/", "^"),
-    **{
-        word.upper(): (word,)
-        for word in ("chance", "closed", "contains", "never", "points", "required", "up", "usually")
-    },
+    **{word.upper(): (word,) for word in ("chance", "closed", "contains", "internal", "label", "never")},
+    **{word.upper(): (word,) for word in ("points", "required", "unit", "up", "usually", "whole")},
 }
 # Where a name could stand too, these are keywords only before one of the words given.
 _ONLY_BEFORE = {
@@ -63,6 +64,7 @@ _ONLY_BEFORE = {
     "SPAN": ("from",),
     "PART": ("of",),
     "CHANCE": ("of",),
+    "WHOLE": ("number",),
 }
 
 
@@ -119,8 +121,8 @@ def extent(tree: Tree, code: str) -> tuple[int, int]:
     return tokens[start + min(depths)].start, tokens[end + depths[-1] - min(depths)].end
 
 
-def parse_statement(code: str, for_amount: bool = False) -> Tree:
-    """The statement's syntax tree. With `for_amount`, a conclusion is arithmetic and not a class."""
+def parse_statement(code: str, has_results: bool = False) -> Tree:
+    """The statement's syntax tree. With `has_results`, a conclusion is a list of values and not a class."""
     parser, terminals = _grammar()
     tokens = tokenize(code)
     state: Any = parser.parse_interactive()
@@ -138,12 +140,12 @@ def parse_statement(code: str, for_amount: bool = False) -> Tree:
                 if terminal in accepted and _is_keyword(terminal, tokens, index, accepted):
                     token.type = terminal
                     break
-            if for_amount and token.type in ("THEN", "ALWAYS", "OTHERWISE"):
-                tokens.insert(index + 1, Token("_AMOUNT", "", "", token.end, token.end))
         try:
             tree = state.feed_token(token)
         except lark.UnexpectedToken:
             raise explain_unexpected(code, tokens, index, _expected_after(tokens[:index])) from None
+        if has_results and token.type in ("THEN", "ALWAYS", "OTHERWISE") and "_RESULTS" in state.choices():
+            tokens.insert(index + 1, Token("_RESULTS", "", "", token.end, token.end))
     return cast(Tree, tree)
 
 
@@ -166,7 +168,10 @@ def _is_keyword(terminal: str, tokens: list[Token], index: int, accepted: Contai
         return following.key in _ONLY_BEFORE[terminal]
     if terminal == "TEXT":
         return following.type == "WORD" and not following.key
-    if terminal in ("NUMBER", "ENDING"):
+    if terminal == "IF_VALUE":
+        is_followed = following.type == "WORD" or following.key in ("(", "-")
+        return is_followed and any(each.key == "then" for each in tokens[index:])
+    if terminal in ("AMOUNT_KIND", "ENDING"):
         return following.type == "$END" or following.key == ";"
     if terminal == "EXAMPLE":
         return (

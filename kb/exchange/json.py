@@ -44,6 +44,7 @@ _TYPES: dict[type, str] = {
     expressions.Negative: "negative",
     expressions.Arithmetic: "arithmetic",
     expressions.Call: "call",
+    expressions.Conditional: "conditional",
     Otherwise: "class",
     OtherwiseNearest: "nearest",
 }

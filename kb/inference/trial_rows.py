@@ -15,7 +15,7 @@ from kb.grammar.checks.cases import Case, Possible, Question, Row
 from kb.grammar.checks.formulas import Among, Domain, Span, allows_value, domains_in, exactly
 from kb.grammar.expressions import sources
 from kb.grammar.graph.declared import refusals
-from kb.grammar.lowering import LEAST_DEGREE, Containing, Fuzzy, Measured, Test, Threshold, attributes_of
+from kb.grammar.lowering import LEAST_DEGREE, Fuzzy, Measured, Test, TextTest, Threshold, attributes_of
 from kb.grammar.meaning import single_tests
 from kb.grammar.model import Attribute, RuleSet
 from kb.grammar.times import DAY
@@ -86,7 +86,7 @@ class TrialRows:
         domains = (each for own in self._tested.values() for each in own if isinstance(each, Among))
         named = sorted({value for each in domains for value in each.values})
         tests = [
-            each for each in self._tested if isinstance(each, Containing) and each.attribute == attribute.name
+            each for each in self._tested if isinstance(each, TextTest) and each.attribute == attribute.name
         ]
         parts = [each.text for each in tests]
         few = parts[:_MOST_TEXTS_JOINED]

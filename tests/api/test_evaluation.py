@@ -8,7 +8,7 @@ from sklearn import metrics
 
 import kb
 
-RULES = """kb 2
+RULES = """kb 3
 target y: good, bad
 attribute x: number; from 0 to 100
 decide by score

@@ -4,7 +4,7 @@ from kb.cli import cli
 
 MESSY = "TARGET y:A,B\r\nattribute x:number\r\n# why\r\nIF x>=1.50+-1 THEN A # sure\r\n"
 TIDY = (
-    "kb 2\n\ntarget y: A, B\nattribute x: number\n\n"
+    "kb 3\n\ntarget y: A, B\nattribute x: number\n\n"
     "decide by first\n  # why\n  r1: if x >= 1.5 ± 1 then A  # sure\n  r2: always B\n"
 )
 

@@ -21,7 +21,7 @@ from support.strategies import ODD_NAMES, rule_sets
 
 LOANS = """\
 # Lending policy
-kb 2
+kb 3
 
 target risk: good, bad
 attribute age: number  # in years

@@ -173,7 +173,7 @@ def test_sqlite_reads_imported_text_and_refuses_what_is_not_a_number():
 
 def decided(dialect, text, **columns):
     """Each row's decision or else its rule, once SQL and the engine are seen to agree."""
-    rules, table = parse_rules("kb 2\ntarget t: A, B\n" + text), numbered(**columns)
+    rules, table = parse_rules("kb 3\ntarget t: A, B\n" + text), numbered(**columns)
     check_sql(rules, table, dialect)
     return [row[-3] or row[-1] for row in sorted(RUNNERS[dialect](to_sql(rules, dialect), table))]
 
@@ -224,7 +224,7 @@ def test_declarations_are_read_as_kb_reads_them(dialect, declaration, test, cell
     ],
 )
 def test_a_cell_that_sql_might_misread_fails_the_query(dialect, declaration, test, cell):
-    rules = parse_rules(f"kb 2\ntarget t: A, B\nattribute x: {declaration}\nif x {test} then A")
+    rules = parse_rules(f"kb 3\ntarget t: A, B\nattribute x: {declaration}\nif x {test} then A")
     with pytest.raises(QUERY_ERRORS, match="kb cannot read the cell"):
         RUNNERS[dialect](to_sql(rules, dialect), numbered(x=[cell]))
 

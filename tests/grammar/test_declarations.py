@@ -130,7 +130,7 @@ def test_language_1_has_open_lists_and_no_new_keywords():
 def test_the_points_that_stood_for_a_cost_in_language_1_become_one():
     stage = "attribute x: number\ndecide by score\nif x > 0 ± 9 then a +4\n"
     old = f'kb 1\ntarget t: a, b, c\n{stage}always b +1.61 because "missing this class costs 5"'
-    migrated, literal = parse_rules(old), parse_rules(old.replace("kb 1", "kb 2"))
+    migrated, literal = parse_rules(old), parse_rules(old.replace("kb 1", "kb 3"))
     assert migrated.cost_by_class == {"b": pytest.approx(5, abs=0.01)}
     table = table_of_rows(migrated.attributes, [{"x": x / 7} for x in range(-70, 70)])
     assert Engine(migrated).decide(table).tolist() == Engine(literal).decide(table).tolist()

@@ -84,7 +84,7 @@ def test_comments_survive_and_notes_do_not():
     text = f"# top\n\n{HEAD}#> old\n# above\n"
     text += "if x > 1 # one\n# two\nand t = a # three\nthen A #> 3 rows # mine\n#last"
     printed = print_rules(parse_rules(text))
-    assert printed.startswith("# top\nkb 2\n")
+    assert printed.startswith("# top\nkb 3\n")
     assert printed.endswith(
         "  # above\n  # one\n  # two\n  # three\n  r1: if x > 1 and t = a then A  # mine\n\n#last\n"
     )

@@ -13,7 +13,7 @@ from kb.inference import infer_file
 from kb.inference.folder import infer_folder
 from support.commands import run
 
-VISAS = """kb 2
+VISAS = """kb 3
 target visa: deny, grant
 attribute years: number; from 0 to 120
 attribute banned: yes, no
@@ -21,7 +21,7 @@ if years < 16 then deny
 if banned = yes then deny
 otherwise grant
 """
-POINTS = """kb 2
+POINTS = """kb 3
 target loan: good, bad
 attribute vip: yes, no
 attribute pay: number; usually 10, 30
@@ -162,7 +162,7 @@ def test_an_unlikely_class_has_a_chance_and_no_confidence(folder, line):
     ],
 )
 def test_labels_have_the_type_that_the_text_shows(folder, low, high, labels):
-    text = f"kb 2\ntarget t: {low}, {high}\nattribute x: number\nif x < 0 then {low}\nif x > 0 then {high}"
+    text = f"kb 3\ntarget t: {low}, {high}\nattribute x: number\nif x < 0 then {low}\nif x > 0 then {high}"
     base, rows = kb.parse(kb.parse(text).text), {"x": [-1, 1, 0]}
     for name in ("out.json", "out.parquet", "out.csv"):
         infer_file(base, rows, name)

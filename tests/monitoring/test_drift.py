@@ -18,7 +18,7 @@ from kb.tables.binding import read_table
 from support.commands import EXAMPLES, ROOT, run, run_json
 from support.manual import blocks, printed_by
 
-RULES = """kb 2
+RULES = """kb 3
 target y: no, yes
 attribute x: number
 decide by first
@@ -148,7 +148,7 @@ def test_small_samples_are_seldom_called_drift(base):
 
 def test_amounts_lets_and_every_target_are_compared():
     rules = kb.parse(
-        "kb 2\ntarget fee: number\ntarget y: no, yes\nattribute x: number\nlet twice = 2 * x\n"
+        "kb 3\ntarget fee: number\ntarget y: no, yes\nattribute x: number\nlet twice = 2 * x\n"
         "decide fee by first\n  f1: always twice + 1\n"
         "decide y by first\n  r1: if fee > 100 then yes\notherwise no\n"
     )

@@ -140,7 +140,7 @@ def test_a_bad_request(client, reference, body, fault):
 
 def test_a_long_whole_number_keeps_its_digits(store):
     code = 123456789012345678901234567890
-    declared = "kb 2\ntarget y: a, b\nattribute code: text\n"
+    declared = "kb 3\ntarget y: a, b\nattribute code: text\n"
     save(store, "codes", declared + f'decide by first\n if code = "{code}" then a\notherwise b')
     with serving(store) as client:
         decided = client.decide("codes", [{"code": code}, {"code": code + 1}]).json

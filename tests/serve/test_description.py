@@ -11,7 +11,7 @@ import kb
 from support.commands import FIELD_GUIDE, ROOT
 from support.serving import EARNER, save, serving
 
-KINDS = """kb 2
+KINDS = """kb 3
 target late: 0, 1
 attribute due: date
 attribute opens: time
@@ -34,7 +34,7 @@ def schema_of(document, name, *steps):
 
 def test_it_is_valid_for_every_kind_of_attribute_and_name(store):
     save(store, "a {b}", KINDS)
-    save(store, "declarations", "kb 2\nattribute age: number\n")
+    save(store, "declarations", "kb 3\nattribute age: number\n")
     with serving(store, token="x" * 16) as client:
         headers = {"Authorization": "Bearer " + "x" * 16}
         document = client.get("/openapi.json", headers).json

@@ -9,7 +9,7 @@ from support.serving import CARD, LOANS, save, serving
 
 TOKEN = "a-token-made-for-this-test"
 MARKUP = "<img src=x onerror=alert(1)>"
-MARKED_UP = f"""kb 2
+MARKED_UP = f"""kb 3
 target y: "{MARKUP}", plain
 attribute "<b>size</b>": number
 attribute __proto__: "<i>a</i>", b, ...
@@ -19,7 +19,7 @@ otherwise plain
 """
 
 
-PAY = """kb 2
+PAY = """kb 3
 target offer: yes, no
 attribute income: number
 attribute start: date

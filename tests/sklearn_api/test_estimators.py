@@ -162,7 +162,7 @@ def test_sample_weights_move_the_decision(unit, table):
 
 
 def test_a_refused_row_gets_no_class_and_no_chances():
-    start = kb.parse("kb 2\nattribute x0: number; from 0 to 30")
+    start = kb.parse("kb 3\nattribute x0: number; from 0 to 30")
     model = RuleClassifier(start=start).fit(LINE, np.repeat([0, 1], 30))
     with pytest.warns(UserWarning, match="range ends at 30"):
         assert model.predict([[29], [99]]).tolist() == [1, None]

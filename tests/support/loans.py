@@ -2,7 +2,7 @@
 
 import numpy as np
 
-LOAN = """kb 2
+LOAN = """kb 3
 target eligible: yes, no
 target risk: good, bad
 target rate: number; from 3 to 12

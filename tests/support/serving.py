@@ -9,7 +9,7 @@ from threading import Thread
 import kb
 from kb.serve.server import Service
 
-LOANS = """kb 2
+LOANS = """kb 3
 target outcome: approve, decline
 attribute age: number; required; from 0 to 120
 attribute income: number; missing -999
@@ -21,7 +21,7 @@ otherwise decline
 """
 EARNER = {"age": 40, "income": 50, "job": "fixed"}
 
-CARD = """kb 2
+CARD = """kb 3
 target rule: low, high
 target fee: number
 target flags: big, old

@@ -20,7 +20,7 @@ from support.files import bound, lists_of, refused, saved
 
 
 def declared(clauses):
-    return parse_rules(f"kb 2\ntarget y: a, b\nattribute x: {clauses}\notherwise a").attributes
+    return parse_rules(f"kb 3\ntarget y: a, b\nattribute x: {clauses}\notherwise a").attributes
 
 
 def at(hour, minute=0, second=0, day=0):

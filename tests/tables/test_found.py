@@ -20,7 +20,7 @@ Y = ["a", "b", "a", "b"]
 
 
 def start(*lines):
-    return parse_rules("\n".join(["kb 2", "target y: a, b", *lines, "otherwise a"]))
+    return parse_rules("\n".join(["kb 3", "target y: a, b", *lines, "otherwise a"]))
 
 
 def attributes(training):

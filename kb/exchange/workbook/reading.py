@@ -21,7 +21,7 @@ from kb.grammar.parser import analyse, parse_rules
 from kb.grammar.problems import Problem, RuleError, visible
 from kb.grammar.syntax.mistakes import TooManyErrors
 from kb.grammar.syntax.statements import notes_by_statement
-from kb.grammar.syntax.tokens import leading_words
+from kb.grammar.syntax.tokens import listed_words
 from kb.grammar.words import print_string, quote, read_number
 from kb.wording import all_shown, shown
 
@@ -207,9 +207,9 @@ class _Rebuilder:
         own.allow(words.RULE)
         self._add([(line, title)], own)
         targets = {each.target.name: each.target for each in self._declared.deciders}
-        target = targets.get("".join(leading_words(line)[1:]), self._declared.target)
-        if target:
-            self._add_rows(rows, partial(reader.statement, target))
+        named = [targets[name] for name in listed_words(line) if name in targets]
+        if self._declared.target:
+            self._add_rows(rows, partial(reader.statement, named or [self._declared.target]))
         elif rows:
             raise BadCell(title, "no target is declared", "add a `target` row to the declarations")
 

@@ -96,8 +96,7 @@ class _SheetSpeller(Speller):
 
 def _sheets(rules: RuleSet) -> Iterator[_Sheet]:
     speller = _SheetSpeller(rules)
-    stages = [(stage, decider) for decider in rules.deciders for stage in decider.stages]
-    for number, (stage, decider) in enumerate(stages, 1):
+    for number, ((decider, stage), *_) in enumerate(rules.written_stages, 1):
         yield _stage(number, stage, decider, rules, speller)
     rows = list(_declarations(rules, speller))
     yield _Sheet("Declarations", [sheets.DECLARE, sheets.NAME, sheets.AS, *_comment_headings(rows)], rows)
