@@ -38,7 +38,7 @@ _BUILT_IN: dict[str, Callable[..., Any]] = {
     "choose": lambda where, chosen, other: chosen if where else other,
 }
 """The primitives that Python has already. The others are the functions of `primitives`."""
-COMPOSITES: dict[str, Callable[..., Step]] = {}
+COMPOSITES: dict[str, Callable[..., CompositeNode]] = {}
 """Each comes after those that it uses."""
 
 _FURTHEST_DEVIATION = math.sqrt(-2 * LEAST_EXPONENT)
@@ -46,28 +46,28 @@ _TIDY_SCALE = 2.0**43
 """Scaling by a power of two is exact. It keeps a tiny tolerance from underflow, which fails in SQL."""
 
 
-class Step(Node):
+class CompositeNode(Node):
     """A node of a definition, which Python's operators combine. The divisor of `/` must not be 0."""
 
-    def __add__(self, other: Operand) -> Step:
+    def __add__(self, other: Operand) -> CompositeNode:
         return _term("+", self, other)
 
-    def __sub__(self, other: Operand) -> Step:
+    def __sub__(self, other: Operand) -> CompositeNode:
         return _term("-", self, other)
 
-    def __mul__(self, other: Operand) -> Step:
+    def __mul__(self, other: Operand) -> CompositeNode:
         return _term("*", self, other)
 
-    def __truediv__(self, other: Operand) -> Step:
+    def __truediv__(self, other: Operand) -> CompositeNode:
         return _term("/", self, other)
 
-    def __lt__(self, other: Operand) -> Step:
+    def __lt__(self, other: Operand) -> CompositeNode:
         return _term("<", self, other)
 
-    def __le__(self, other: Operand) -> Step:
+    def __le__(self, other: Operand) -> CompositeNode:
         return _term("<=", self, other)
 
-    def named(self, name: str) -> Step:
+    def named(self, name: str) -> CompositeNode:
         self.name = name
         return self
 
@@ -84,7 +84,9 @@ class Composite(NamedTuple):
 @cache
 def definition(name: str) -> Composite:
     formula, graph, uses = COMPOSITES[name], Graph(), Counter[Operand]()
-    parameters: list[Node] = [Step("column", (), name=each) for each in inspect.signature(formula).parameters]
+    parameters: list[Node] = [
+        CompositeNode("column", (), name=each) for each in inspect.signature(formula).parameters
+    ]
 
     def add(node: Operand) -> None:
         uses[node] += 1
@@ -108,11 +110,13 @@ def evaluate(operation: str, *operands: Any) -> Any:
     return values[graph.nodes[-1]]
 
 
-def _term(operation: str, *operands: Operand) -> Step:
-    return Step(operation, tuple(each if isinstance(each, Node) else float(each) for each in operands))
+def _term(operation: str, *operands: Operand) -> CompositeNode:
+    return CompositeNode(
+        operation, tuple(each if isinstance(each, Node) else float(each) for each in operands)
+    )
 
 
-def _composite(formula: Callable[..., Step]) -> Callable[..., Step]:
+def _composite(formula: Callable[..., CompositeNode]) -> Callable[..., CompositeNode]:
     COMPOSITES[formula.__name__] = formula
     return partial(_term, formula.__name__)
 
@@ -120,49 +124,49 @@ def _composite(formula: Callable[..., Step]) -> Callable[..., Step]:
 _abs, _at_least, _maximum = partial(_term, "abs"), partial(_term, "at_least"), partial(_term, "maximum")
 
 
-def _choose(where: Step, chosen: Operand, other: Operand = math.nan) -> Step:
+def _choose(where: CompositeNode, chosen: Operand, other: Operand = math.nan) -> CompositeNode:
     return _term("choose", where, chosen, other)
 
 
-def _to_decimals(value: Step, decimals: int) -> Step:
+def _to_decimals(value: CompositeNode, decimals: int) -> CompositeNode:
     return _term("rint", value * 10.0**decimals) / 10.0**decimals
 
 
 @_composite
-def finite(value: Step) -> Step:
+def finite(value: CompositeNode) -> CompositeNode:
     """The value, which is missing unless it is finite."""
     return _choose(_abs(value) <= sys.float_info.max, value)
 
 
 @_composite
-def divide(left: Step, right: Step) -> Step:
+def divide(left: CompositeNode, right: CompositeNode) -> CompositeNode:
     return left / _choose(_term("==", right, 0), math.nan, right)
 
 
 @_composite
-def square(value: Step) -> Step:
+def square(value: CompositeNode) -> CompositeNode:
     return value * value
 
 
 @_composite
-def rounded(value: Step) -> Step:
+def rounded(value: CompositeNode) -> CompositeNode:
     """Sums are rounded before they are compared, so that 0.1 + 0.2 ties with 0.3."""
     return _to_decimals(value, DECIMALS)
 
 
 @_composite
-def tidy(value: Step) -> Step:
+def tidy(value: CompositeNode) -> CompositeNode:
     """The short decimal that the value is but for rounding errors. What is not finite is missing."""
     return _shortened(value, _abs(value))
 
 
 @_composite
-def tidy_difference(value: Step, beside: Step) -> Step:
+def tidy_difference(value: CompositeNode, beside: CompositeNode) -> CompositeNode:
     """The short decimal that a difference is but for the rounding errors of the number beside it."""
     return _shortened(value, _maximum(_abs(value), _abs(beside)))
 
 
-def _shortened(value: Step, size: Step) -> Step:
+def _shortened(value: CompositeNode, size: CompositeNode) -> CompositeNode:
     size = size.named("size")
     coarse = _choose(size < TIDY_LIMITS[1], _to_decimals(value, 3), value).named("coarse")
     short = _choose(size < TIDY_LIMITS[0], _to_decimals(value, DECIMALS), coarse).named("short")
@@ -171,30 +175,30 @@ def _shortened(value: Step, size: Step) -> Step:
 
 
 @_composite
-def ramp(value: Step, centre: Step, slope: Step) -> Step:
+def ramp(value: CompositeNode, centre: CompositeNode, slope: CompositeNode) -> CompositeNode:
     """How far a soft test holds: a half at its centre, kept from 0 to 1, and 0 for a missing value."""
     return _term("minimum", _at_least((value - centre) * slope + 0.5, 0), 1)
 
 
 @_composite
-def odds(logit: Step) -> Step:
+def odds(logit: CompositeNode) -> CompositeNode:
     return _term("exp", _at_least(logit, LEAST_EXPONENT))
 
 
 @_composite
-def apart(value: Step, centre: Step) -> Step:
+def apart(value: CompositeNode, centre: CompositeNode) -> CompositeNode:
     return _abs(value - centre)
 
 
 @_composite
-def gaussian(value: Step, centre: Step, slope: Step) -> Step:
+def gaussian(value: CompositeNode, centre: CompositeNode, slope: CompositeNode) -> CompositeNode:
     """How like the centre a value is, from 1 down to almost 0 if it is missing. The slope is -1 / sigma."""
     deviations = _at_least(_abs(value - centre) * slope, -_FURTHEST_DEVIATION)
     return _term("exp", square(deviations) * -0.5)
 
 
 @_composite
-def distance(agreeing: Step, known: Step, count: Step) -> Step:
+def distance(agreeing: CompositeNode, known: CompositeNode, count: CompositeNode) -> CompositeNode:
     """The connection distance, from how many of `count` attributes agree and how many are known."""
     unknown, opposed = (count - known).named("unknown"), (known - agreeing).named("opposed")
     differing = (unknown + opposed).named("differing")
@@ -206,45 +210,45 @@ def distance(agreeing: Step, known: Step, count: Step) -> Step:
 
 
 @_composite
-def quotient(left: Step, right: Step) -> Step:
+def quotient(left: CompositeNode, right: CompositeNode) -> CompositeNode:
     return finite(divide(finite(left), finite(right)))
 
 
 @_composite
-def power(base: Step, exponent: Step) -> Step:
+def power(base: CompositeNode, exponent: CompositeNode) -> CompositeNode:
     return finite(_term("real_power", finite(base), finite(exponent)))
 
 
 @_composite
-def smaller(left: Step, right: Step) -> Step:
+def smaller(left: CompositeNode, right: CompositeNode) -> CompositeNode:
     return _extreme("minimum", finite(left).named("first"), finite(right).named("second"))
 
 
 @_composite
-def larger(left: Step, right: Step) -> Step:
+def larger(left: CompositeNode, right: CompositeNode) -> CompositeNode:
     return _extreme("maximum", finite(left).named("first"), finite(right).named("second"))
 
 
-def _extreme(operation: str, left: Step, right: Step) -> Step:
+def _extreme(operation: str, left: CompositeNode, right: CompositeNode) -> CompositeNode:
     is_missing = _term("or", _term("missing", left), _term("missing", right))
     return _choose(is_missing, math.nan, _term(operation, left, right))
 
 
 @_composite
-def absolute(value: Step) -> Step:
+def absolute(value: CompositeNode) -> CompositeNode:
     return finite(_abs(value))
 
 
 @_composite
-def square_root(value: Step) -> Step:
+def square_root(value: CompositeNode) -> CompositeNode:
     return _term("sqrt", _choose(value < 0, math.nan, finite(value)))
 
 
 @_composite
-def logarithm(value: Step) -> Step:
+def logarithm(value: CompositeNode) -> CompositeNode:
     return _term("ln", _choose(value <= 0, math.nan, finite(value)))
 
 
 @_composite
-def exponential(value: Step) -> Step:
+def exponential(value: CompositeNode) -> CompositeNode:
     return _term("exp", _choose(value <= math.log(sys.float_info.max), finite(value)))

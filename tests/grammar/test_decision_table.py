@@ -61,7 +61,7 @@ def lines_from_cells(stage, rules):
         fixed = {heading: cell for heading, cell in cells.items() if heading in words.HEADINGS}
         named = [(Cell("", 1, 1, heading), cell) for heading, cell in cells.items() if heading not in fixed]
         if row.line != words.DECIDE:
-            pieces = reader.statement(rules.target, TextRow(cells[words.RULE], fixed, named))
+            pieces = reader.statement([rules.target], TextRow(cells[words.RULE], fixed, named))
             yield " ".join(text for text, _ in pieces)
 
 

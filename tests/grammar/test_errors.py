@@ -147,7 +147,7 @@ def test_a_missing_target_shows_the_line_to_add():
 
 
 def test_a_newer_file_gets_only_that_error():
-    (problem,) = problems("kb 3\nsomething new")
+    (problem,) = problems("kb 4\nsomething new")
     assert "written by a newer kb" in problem.message
 
 
