@@ -293,7 +293,7 @@ def _blocks(rules: RuleSet, notes: Mapping[str, str]) -> Iterator[list[_Entry]]:
         (each.layout, _wrap(f"define {quote(each.name)} = ", each.condition, [], rules), None)
         for each in rules.definitions
     ]
-    with_labels = _tables_need_labels(rules)
+    with_labels = tables_need_labels(rules)
     yield from (list(_stage(shared, rules, notes, with_labels)) for shared in rules.written_stages)
     for last in (each.otherwise for each in rules.deciders if not each.stages and each.otherwise):
         yield [(last.layout, [print_otherwise(last)], None)]
@@ -328,7 +328,7 @@ def _rule_lines(rules: RuleSet, rule: Rule, *others: Rule) -> list[str]:
     return _wrap(f"{_INDENT}{_label(rule)}if ", rule.condition, [f"then {_ending(rule, *others)}"], rules)
 
 
-def _tables_need_labels(rules: RuleSet) -> bool:
+def tables_need_labels(rules: RuleSet) -> bool:
     """Whether the rows of tables without a `rule` column would get other labels if they were read back."""
     places = {each.target.name: place for place, each in enumerate(rules.deciders)}
     by_target = sorted(rules.written_stages, key=lambda own: min(places[each.target.name] for each, _ in own))

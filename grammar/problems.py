@@ -19,7 +19,8 @@ _SHOWN_AROUND_CARET = 70
 class Problem:
     """Lines and columns count from 1, and are 0 where there is no place. `rule` is a label.
 
-    A problem of an `Analysis` also has an end, which is just after its last character.
+    A problem of an `Analysis` also has an end, which is just after its last character. A gap or
+    an overlap has a `case` that shows it, with the values as a person would type them.
     """
 
     severity: Literal["error", "warning"]
@@ -31,6 +32,7 @@ class Problem:
     rule: str | None = None
     end_line: int = field(default=0, compare=False, repr=False)
     end_column: int = field(default=0, compare=False, repr=False)
+    case: tuple[tuple[str, str], ...] | None = field(default=None, compare=False, repr=False)
 
 
 class RuleError(KbError):

@@ -32,6 +32,8 @@ from kb.grammar.phrases import print_expression, print_value
 from kb.grammar.times import DAY, HOUR, MINUTE, SECOND
 from kb.grammar.words import quote
 
+_UNNAMED = "another value"
+
 Case = dict[Hashable, Domain]
 """A set of rows: each subject listed has a value in its domain, and the others have any possible value."""
 Row = dict[Hashable, Value | None]
@@ -163,24 +165,49 @@ def print_cell(attribute: Attribute, value: Value | None) -> str:
     return Quantity(attribute.name, quote(attribute.name), attribute).cell(value)
 
 
-def print_case(case: Case, rules: RuleSet, possible: Possible) -> str:
+class ShownCase(NamedTuple):
+    """A case in `words`, and its `values` as in `Problem.case`."""
+
+    words: str
+    values: tuple[tuple[str, str], ...]
+
+
+def show_case(case: Case, rules: RuleSet, possible: Possible) -> ShownCase:
     """A case that speaks of attributes alone, with a plain value for each."""
-
-    def cell(attribute: Attribute) -> str:
-        value = possible.pick(domain := case[attribute.name])
+    row: Row = {}
+    cells = []
+    for attribute in (each for each in rules.attributes if each.name in case):
+        row[attribute.name] = value = possible.pick(domain := case[attribute.name])
         if value is None and not domain.missing:
-            return f"{quote(attribute.name)} has a value that no rule names"
-        return print_cell(attribute, value)
+            row[attribute.name] = _UNNAMED
+            cells.append(f"{quote(attribute.name)} has a value that no rule names")
+        else:
+            cells.append(print_cell(attribute, value))
+    return ShownCase(_such_as(cells), _typed_values(row, rules, possible))
 
-    return _such_as([cell(each) for each in rules.attributes if each.name in case])
 
-
-def print_row(row: Row, formulas: Iterable[Formula], rules: RuleSet, possible: Possible) -> str:
+def show_row(row: Row, formulas: Iterable[Formula], rules: RuleSet, possible: Possible) -> ShownCase:
     """A row's attributes, and then the derived values that the formulas speak of."""
     given = {each.name: print_cell(each, row[each.name]) for each in rules.attributes if each.name in row}
     derived = (each for each in possible.quantities(formulas) if each.subject not in given)
     results = ", ".join(each.cell(row[each.subject]) for each in derived if each.subject in row)
-    return _such_as(list(given.values())) + (f", where {results}" if results else "")
+    words = _such_as(list(given.values())) + (f", where {results}" if results else "")
+    return ShownCase(words, _typed_values(row, rules, possible))
+
+
+def _typed_values(row: Row, rules: RuleSet, possible: Possible) -> tuple[tuple[str, str], ...]:
+    """A required attribute that plays no part gets any value, so that the case is not refused."""
+    values = []
+    for attribute in rules.attributes:
+        value = row.get(name := attribute.name)
+        if value is None and attribute.required:
+            value = possible.pick(possible.domains[name])
+            value = _UNNAMED if value is None else value
+        if value is not None:
+            values.append(
+                (name, value if isinstance(value, str) else print_quantity(value, attribute).strip('"'))
+            )
+    return tuple(values)
 
 
 def _such_as(cells: list[str]) -> str:

@@ -13,8 +13,9 @@ from kb.grammar.checks.cases import (
     Possible,
     Quantity,
     Row,
-    print_case,
-    print_row,
+    ShownCase,
+    show_case,
+    show_row,
 )
 from kb.grammar.checks.formulas import (
     TRUE,
@@ -40,9 +41,9 @@ _LAST_RESORT = "end with `otherwise`, unless such cases should go to a person"
 
 
 class Gap(NamedTuple):
-    """An undecided case in words, and what to do about it. There is no example if none was confirmed."""
+    """An undecided case, and what to do about it. There is no example if none was confirmed."""
 
-    example: str | None
+    example: ShownCase | None
     fix: str
 
 
@@ -75,7 +76,7 @@ def find_gap(
     elif blank := [each.words for each in quantities if _is_blank(case.get(each.subject))]:
         fix = _fix_for_blank(blank[0])
     if is_real:
-        return Gap(print_case(case, rules, possible), fix)
+        return Gap(show_case(case, rules, possible), fix)
     row = search.confirmed(tests, False, case)
     if row is None:
         return Gap(None, _LAST_RESORT)
@@ -85,7 +86,7 @@ def find_gap(
     fix = _fix_for_blank(blank[0]) if blank else _fix_for_row(row, wanted, search)
     if stopper := next((name for name in stoppers if name in lacking and row.get(name) is None), None):
         fix = _fix_for_stop(stopper)
-    return Gap(print_row(row, wanted, rules, possible), fix)
+    return Gap(show_row(row, wanted, rules, possible), fix)
 
 
 def find_stop(rules: RuleSet, name: str, stopper: str, search: CaseSearch) -> Gap | None:
@@ -95,7 +96,7 @@ def find_stop(rules: RuleSet, name: str, stopper: str, search: CaseSearch) -> Ga
     if (case := search.find(wanted)) is None:
         return None
     row = search.confirmed([(Missing(stopper), False), (Missing(name), False)], True, case)
-    return Gap(None if row is None else print_row(row, wanted[:1], rules, possible), _fix_for_stop(stopper))
+    return Gap(None if row is None else show_row(row, wanted[:1], rules, possible), _fix_for_stop(stopper))
 
 
 def _fix_for_stop(stopper: str) -> str:

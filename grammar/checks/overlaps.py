@@ -10,8 +10,9 @@ from kb.grammar.checks.cases import (
     OutOfRows,
     OutOfSteps,
     Possible,
-    print_case,
-    print_row,
+    ShownCase,
+    show_case,
+    show_row,
 )
 from kb.grammar.checks.formulas import Domain, Formula, allows_value, narrowed
 from kb.grammar.messages import Note
@@ -67,7 +68,13 @@ class _Overlaps:
                     message = "rule {} overlaps {}, though the stage is `unique`: ".format(*names)
                     where = rule.layout.line, rule.layout.column
                     yield Problem(
-                        "error", "overlap", f"{message}both hold for {example}", *where, _FIX, rule.label
+                        "error",
+                        "overlap",
+                        f"{message}both hold for {example.words}",
+                        *where,
+                        _FIX,
+                        rule.label,
+                        case=example.values,
                     )
                     break
 
@@ -92,16 +99,16 @@ class _Overlaps:
             rivals.append(bits)
         return rivals
 
-    def _example(self, first: Rule, second: Rule, both: list[Formula]) -> str | None:
+    def _example(self, first: Rule, second: Rule, both: list[Formula]) -> ShownCase | None:
         possible = self._search.possible
         case = self._search.find(both)
         if case is None:
             return None
         if possible.are_attributes(both):
-            return print_case(case, self._rules, possible)
+            return show_case(case, self._rules, possible)
         tests = [(self._tests[rule.label], False) for rule in (first, second)]
         with suppress(OutOfRows):
             if row := self._search.confirmed(tests, True, case):
-                return print_row(row, both, self._rules, possible)
+                return show_row(row, both, self._rules, possible)
         self.unproved.append((first.label, second.label))
         return None

@@ -2,7 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Hashable, Iterable, Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 from kb.grammar.checks.cases import CaseSearch, Confirm, OutOfSteps, Possible
@@ -207,7 +207,8 @@ class Reach:
             search.possible.domains[name] = search.possible.domains[name]._replace(missing=False)
         if gap and gap.example:
             subject = f"{quote(name)} for " if self._rules.others else ""
-            yield warn("undecided", stages[-1], f"no rule decides {subject}{gap.example}", gap.fix)
+            problem = warn("undecided", stages[-1], f"no rule decides {subject}{gap.example.words}", gap.fix)
+            yield replace(problem, case=gap.example.values)
         elif gap:
             advice = gap.fix if is_closed else "end with `otherwise`"
             self.notes.append(

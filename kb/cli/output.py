@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import csv
 import json
-import re
 import shutil
 import sys
 import textwrap
@@ -14,7 +13,7 @@ from typing import TYPE_CHECKING
 
 import click
 
-from kb.grammar.expressions import FUNCTIONS, PARTS, SPANS
+from kb.grammar.highlighting import RULE_STYLES
 from kb.grammar.messages import KbError, Note, Phrase, Text, command_text, phrase
 from kb.grammar.problems import RuleError
 from kb.store import DEFAULT_PATH
@@ -28,16 +27,6 @@ if TYPE_CHECKING:
     from kb.base import KnowledgeBase
 
 SHOWN_WARNINGS = 10
-_RULE_STYLES = re.compile(
-    r'(?P<text>"(?:[^"\\\n]|\\.)*")|(?P<comment>#.*)|(?P<label>^(?!example:)\s*(?:keep )?[^\s:"#]+(?=: ))'
-    r"|(?<![\w.-])(?:(?P<number>[-+]?\d[\d.e-]*)"
-    r"|(?P<keyword>if|then|and|or|not|in|is|between|always|otherwise|choose|because|confidence|at least"
-    r"|at most|define|fully at|gives(?: nothing| refused)?|starts with|ends with|contains|chance of"
-    r"|cost of missing|odds of|double every|^(?:let|example|target|attribute|term)"
-    r"|^decide(?: by)?|by(?= \w+(?: a[sr]|  #|$))"
-    rf"|(?:{'|'.join(FUNCTIONS)})(?=\()|(?:{'|'.join(SPANS)}) from|(?:{'|'.join(PARTS)}) of))(?![\w.-])",
-    re.MULTILINE,
-)
 _COLOURS = {
     "text": "green",
     "comment": "bright_black",
@@ -89,7 +78,7 @@ def _wrap(text: str, err: bool, indent: int = 0) -> str:
 
 def highlight(rule_text: str) -> str:
     """The rule text in colour, with control characters escaped. `click.echo` drops the colour in a pipe."""
-    return _RULE_STYLES.sub(
+    return RULE_STYLES.sub(
         lambda found: click.style(found[0], _COLOURS[str(found.lastgroup)]), safe(rule_text)
     )
 

@@ -53,6 +53,14 @@ def spelled_zone(seconds: float) -> str:
     return f" {timezone(timedelta(seconds=seconds))}"
 
 
+def spelled_cell(value: float | str | None, attribute: Attribute) -> str | None:
+    """A value as a person would type it in a case."""
+    if value is None or isinstance(value, str):
+        return value
+    zone = spelled_zone(value.zone).removeprefix(" UTC") if isinstance(value, Zoned) else ""
+    return spelled_value(value, attribute.kind) + ("%" if attribute.percent else zone)
+
+
 def joined(target: Target, classes: Sequence[int]) -> str:
     return CLASS_SEPARATOR.join(target.classes[index] for index in classes)
 

@@ -1,7 +1,7 @@
 """Runs the `example` lines of a rule file, which are its tests."""
 
 import math
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from decimal import Decimal
 from functools import cached_property
 from typing import NamedTuple
@@ -9,9 +9,17 @@ from typing import NamedTuple
 import numpy as np
 
 from kb.engine.engine import REFUSED, Decisions, Engine
-from kb.explain.results import Case, refusal_causes, rule_labels, spelled_classes, spelled_value, table_of
+from kb.explain.results import (
+    Case,
+    refusal_causes,
+    rule_labels,
+    spelled_amount,
+    spelled_classes,
+    spelled_value,
+    table_of,
+)
 from kb.grammar.messages import KbError
-from kb.grammar.model import Decider, Example, Kind, RuleSet
+from kb.grammar.model import Decider, Example, Kind, RuleSet, Target, labels_of
 from kb.grammar.problems import Problem
 from kb.grammar.times import DAY, MINUTE, end_of, precision_of, read_quantity
 from kb.grammar.words import print_number, print_string, quote, read_number
@@ -27,6 +35,24 @@ class _Results(NamedTuple):
 
     values: list[float | str | None]
     rules: list[str | None]
+
+
+def example_of(rules: RuleSet, case: Mapping[str, str | None], results: Mapping[str, object]) -> Example:
+    """An example that states what a case gives. `results` are those of its `Decision`."""
+
+    def spelled(result: object) -> str | None:
+        return (
+            spelled_amount(result) if isinstance(result, float) else None if result is None else str(result)
+        )
+
+    def named(target: Target, result: object) -> object:
+        """A class that is a number or a truth value in Python gets its own spelling back."""
+        return dict(zip(labels_of(target), target.classes, strict=True)).get(result, result)  # type: ignore[call-overload]
+
+    targets = [each.target for each in rules.deciders if each.target.name in results]
+    expected = tuple((each.name, spelled(named(each, results[each.name]))) for each in targets)
+    given = tuple((name, text) for name, text in case.items() if text is not None)
+    return Example(None, given or tuple(case.items())[:1], expected)
 
 
 def failing_examples(rules: RuleSet) -> list[Problem]:

@@ -77,11 +77,15 @@ class ValueScale(NamedTuple):
 
 
 class EffectChart(NamedTuple):
-    """The shares of these `classes`, or the amounts. A blank is a hollow diamond set apart."""
+    """The shares of these `classes`, or the amounts. A blank is a hollow diamond set apart.
+
+    An `earlier` curve is drawn behind, in grey.
+    """
 
     curve: EffectCurve
     classes: Sequence[int]
     scale: ValueScale
+    earlier: EffectCurve | None = None
 
 
 class FitChart(NamedTuple):
@@ -183,14 +187,20 @@ def _draw_fit(figure: FitChart) -> Svg:
 @draw.register
 def _draw_effect(figure: EffectChart) -> Svg:
     along = _draw_category_effect if figure.curve.categories else _draw_number_effect
-    return along(figure.curve, {index: CLASS_COLOURS[index] for index in figure.classes}, figure.scale)
+    return along(
+        figure.curve, {index: CLASS_COLOURS[index] for index in figure.classes}, figure.scale, figure.earlier
+    )
 
 
-def _draw_number_effect(effect: EffectCurve, colours: Mapping[int, str], scale: ValueScale) -> Svg:
+def _draw_number_effect(
+    effect: EffectCurve, colours: Mapping[int, str], scale: ValueScale, earlier: EffectCurve | None
+) -> Svg:
     grid = effect.grid
     span = grid[-1] - grid[0] or abs(grid[0]) or 1
     aside = grid[-1] + span / 7
     with _canvas(3.3, 1.75, (0.125, 0.14, 0.855, 0.81)) as axes:
+        if earlier and not earlier.categories:
+            axes.plot(earlier.grid, earlier.shares[:, list(colours)], "--", c=OTHER_COLOUR, lw=1.5)
         for index, colour in colours.items():
             marker = "o" if len(grid) <= _FEW_VALUES else ""
             axes.plot(grid, effect.shares[:, index], c=colour, lw=2, marker=marker, ms=4, clip_on=False)
@@ -209,7 +219,9 @@ def _draw_number_effect(effect: EffectCurve, colours: Mapping[int, str], scale: 
         return _as_svg(axes, f"The effect of {effect.axis.name}")
 
 
-def _draw_category_effect(effect: EffectCurve, colours: Mapping[int, str], scale: ValueScale) -> Svg:
+def _draw_category_effect(
+    effect: EffectCurve, colours: Mapping[int, str], scale: ValueScale, earlier: EffectCurve | None
+) -> Svg:
     names = [shortened(name, _LONGEST_CATEGORY) for name in effect.categories]
     if effect.blank is not None:
         names.append("blank")
@@ -217,6 +229,8 @@ def _draw_category_effect(effect: EffectCurve, colours: Mapping[int, str], scale
     height = max(1.75, 0.17 * len(names) + 0.3)
     with _canvas(3.3, height, (margin, 0.245 / height, 0.94 - margin, 1 - 0.33 / height)) as axes:
         axes.hlines(range(len(names)), scale.low, scale.top, color=_GRID, linewidth=1)
+        if earlier and earlier.categories == effect.categories:
+            axes.plot(earlier.shares[:, list(colours)], earlier.grid, "o", color=_FAINT, markersize=6.5)
         for index, colour in colours.items():
             axes.plot(effect.shares[:, index], effect.grid, "o", color=colour, markersize=6.5, clip_on=False)
             if effect.blank is not None:

@@ -5,6 +5,7 @@ Both run the whole rule set on rows with one column changed, so every rule that 
 
 from collections import Counter
 from collections.abc import Iterator, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -19,12 +20,14 @@ from kb.engine.outcomes import (
     kind_of,
 )
 from kb.engine.table import MISSING, Array, Column, Examples, Floats, Table
-from kb.evaluation.labelled import Labelled
+from kb.evaluation.labelled import Labelled, read_rows, targets_in
 from kb.grammar.conditions import Between, Chain, Compare, In, IsWord, Value
 from kb.grammar.meaning import columns_read
+from kb.grammar.messages import KbError
 from kb.grammar.model import Attribute, Otherwise, RuleSet
 from kb.record import Statistics
 from kb.report.curves import TAIL, fixed_ends, turns_of
+from kb.tables.options import Data, ReadOptions
 
 _MOST_ROWS, _FEWEST_ROWS = 10_000, 200
 _MOST_TESTS = 500_000_000
@@ -148,6 +151,32 @@ def find_effects(base: KnowledgeBase, names: Sequence[str], rows: Labelled | Non
                 yield EffectCurve(attribute, grid, categories, shares[:-1], for_blank)
 
 
+def curves_before_and_after(
+    before: KnowledgeBase | None, after: KnowledgeBase, data: Data | None, options: ReadOptions, most: int
+) -> list[tuple[EffectCurve | None, EffectCurve]]:
+    """The curves of one decision, each with the earlier one if that differs. Edited attributes come first."""
+    names = [each.attribute for each in importances(after, {}, None)]
+    old: dict[str, EffectCurve] = {}
+
+    def curves(base: KnowledgeBase) -> Iterator[EffectCurve]:
+        has_outcomes = data is not None and base.target.name in targets_in(data, base.rules, options)
+        rows = None if data is None else read_rows(base.rules, data, options, has_outcomes=has_outcomes)
+        used = {each.name for each in base.rules.used_attributes}
+        return find_effects(base, [name for name in names[:most] if name in used], rows)
+
+    with suppress(KbError):  # The earlier rules may decide something else, or need other columns.
+        if before and (before := before.only(after.target.name)) != after and before.classes == after.classes:
+            edited = {
+                name
+                for one, other in ((before.rules, after.rules), (after.rules, before.rules))
+                for rule in set(one.all_rules).difference(other.all_rules)
+                for name in columns_read(rule, one)
+            }
+            names.sort(key=lambda name: name not in edited)
+            old = {each.axis.name: each for each in curves(before)}
+    return [(old.get(each.axis.name), each) for each in curves(after)]
+
+
 def _shares(base: KnowledgeBase, cases: Table, attribute: Attribute, values: Floats) -> Floats:
     """For each value, the mean over the cases. It is NaN where no case gets a result."""
     table = cases.take(np.tile(np.arange(cases.row_count), len(values)))
@@ -233,9 +262,11 @@ def _grid(attribute: Attribute, base: KnowledgeBase, seen: Array | None) -> Floa
 def _usable_rows(base: KnowledgeBase, rows: Labelled) -> Array:
     """The rows of a known outcome that the rules do not refuse, in a shuffled order that is always the same.
 
+    If no outcome is known, every row will do.
     Rows with weights are drawn by those, so that the plain mean over any stretch of the result is a fair one.
     """
-    is_usable = kind_of(base.target).is_known(rows.labels) & (base.engine.infer(rows.table).rule != REFUSED)
+    is_known = kind_of(base.target).is_known(rows.labels)
+    is_usable = (is_known if is_known.any() else True) & (base.engine.infer(rows.table).rule != REFUSED)
     random, usable = np.random.default_rng(0), np.flatnonzero(is_usable)
     if rows.weights is None or not len(usable):
         return random.permutation(usable)

@@ -56,7 +56,7 @@ def form_of(base: KnowledgeBase) -> dict[str, Any]:
                 "required": each.required,
                 "categories": each.categories or each.tested,
                 "closed": each.unlisted != "allowed",
-                "hint": _hint(each),
+                "hint": value_hint(each),
             }
             for each in base.rules.used_attributes
         ],
@@ -123,13 +123,13 @@ def _value(attribute: Attribute) -> Schema:
     if codes and attribute.kind in ("number", "category"):
         schema = {"anyOf": [schema, {"enum": codes}]}
     notes = [
-        _hint(attribute),
+        value_hint(attribute),
         "A value not in the examples counts as missing" if attribute.unlisted == "missing" else "",
     ]
     return schema | ({"description": ". ".join(filter(None, notes))} if any(notes) else {})
 
 
-def _hint(attribute: Attribute) -> str:
+def value_hint(attribute: Attribute) -> str:
     """What the declaration says of a value, in words."""
     bounds = (("at least", attribute.lowest), ("at most", attribute.highest))
     codes = ", ".join(print_value(each, attribute) for each in attribute.missing)

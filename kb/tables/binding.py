@@ -109,7 +109,8 @@ def read_table(
     to_count: Sequence[Attribute] = (),
 ) -> BoundTable:
     """Reads all rows at once, and with a `target` also their true outcomes, weights, groups and times."""
-    with _open_for(data, attributes, options, target.classes if target else ()) as source:
+
+    def read(source: Source) -> BoundTable:
         binder = _Binder(source, attributes, options)
         if target is None:
             table = binder.bind(source.whole(list(dict.fromkeys(binder.names))))
@@ -121,11 +122,19 @@ def read_table(
         extra.refuse_target(name)
         block = source.whole(source.names)
         table = binder.bind(block)
-        read = _read_labels if target.classes else _read_amounts
-        labels, notes = read(source, name, block.cells[name], target, options)
+        read_outcomes = _read_labels if target.classes else _read_amounts
+        labels, notes = read_outcomes(source, name, block.cells[name], target, options)
         extras, digest = extra.read(block, has_target(labels), options), fingerprint(source, block)
         rest = read_for_counts(source, block, to_count, set(binder.names), options)
         return BoundTable(table, labels, (*source.notes, *binder.notes(), *notes), digest, *extras, rest)
+
+    with _open_for(data, attributes, options, target.classes if target else ()) as source:
+        if not isinstance(weight, str | None):
+            return read(source)
+        columns = tuple((each, each.tested) for each in (*attributes, *to_count))
+        return source.remembered(
+            (columns, len(attributes), target, options, weight, group, time), lambda: read(source)
+        )
 
 
 def fingerprint(source: Source, block: Block) -> str:
@@ -137,7 +146,8 @@ def fingerprint(source: Source, block: Block) -> str:
         )
         return hashlib.sha256(values.data).digest()
 
-    digests = map_threads(column_digest, sorted(block.cells, key=fold))
+    names = tuple(sorted(block.cells, key=fold))
+    digests = source.remembered(names, lambda: list(map_threads(column_digest, names)))
     return hashlib.sha256(b"".join(digests)).hexdigest()[:16]
 
 

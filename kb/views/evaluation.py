@@ -42,7 +42,7 @@ class ClassViews:
 
     def validation(self, found: Validation, where: str, costs: _Costs, balanced: bool) -> Iterator[Part]:
         confusion, scores, figures = found.confusion, found.scores, []
-        yield from measures.decisions(confusion, costs, scores.get("auc"), where)
+        yield from measures.accuracy(confusion, costs, where)
         if scores.get("auc") is not None:
             figures.append(f"AUC {scores['auc']:.3f} (0.5 is chance)")
         if scores.get("log_loss") is not None:
@@ -55,7 +55,7 @@ class ClassViews:
 
     def evaluation(self, result: Evaluation, where: str, everything: bool, width: float) -> Iterator[Part]:
         confusion = result.confusion
-        yield from measures.decisions(confusion, result.costs, result.auc, where, result.refused)
+        yield from measures.accuracy(confusion, result.costs, where, result.refused)
         if confusion.undecided == result.refused:
             yield Paragraph("Undecided rows: none")
         for name, score in result.scores.items():
@@ -160,7 +160,6 @@ def advice(base: KnowledgeBase, rules: RuleSet) -> Iterator[Note]:
         record.costs_for(rules)
         or record.settings.get("balanced")
         or any(each.choices for each in rules.stages)
-        or any(kind in record.settings for kind in ("recall", "budget", "precision"))
     )
     if record.validation and not has_goal:
         yield from VIEWS_BY_KIND[rules.main.target.kind].advice(record.validation)

@@ -31,6 +31,7 @@ from kb.tables.cells.untyped import Cells, empty_as_null, encode, from_arrow, is
 from kb.tables.formats.delimited import DelimitedSource
 from kb.tables.formats.encoding import READ_FORMATS, as_utf8, detection_note, encoding_error
 from kb.tables.formats.frames import ParquetSource, open_frame
+from kb.tables.formats.held import HeldTable
 from kb.tables.formats.json_rows import JsonSource
 from kb.tables.formats.source import Block, Source, joined_number_masks
 from kb.tables.options import Data, ReadOptions
@@ -60,6 +61,9 @@ def open_source(
     `expected` names columns that the table should have, which help to find its header. They and the
     `words` that its cells may hold help to find its encoding.
     """
+    if isinstance(data, HeldTable):
+        yield data.open()
+        return
     parts, is_named = find_parts(data), isinstance(data, str | os.PathLike)
     if is_named and not parts and data != "-" and _partition_of(Path(data)):
         parts = [Path(data)]

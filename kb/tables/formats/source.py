@@ -1,9 +1,10 @@
 """What every kind of table offers once it is open: names, and untyped cells a batch at a time."""
 
 from collections import Counter
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Hashable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from difflib import get_close_matches
+from typing import TypeVar
 
 import numpy as np
 import pyarrow as pa
@@ -17,6 +18,8 @@ from kb.tables.cells.untyped import Cells, from_arrow, to_arrow
 from kb.wording import all_shown, shown
 
 MAX_COLUMNS = 100_000
+
+Reading = TypeVar("Reading")
 
 
 @dataclass(frozen=True)
@@ -92,6 +95,10 @@ class Source:
             name: from_arrow(pa.chunked_array([each.cells.pop(name) for each in blocks])) for name in names
         }
         return Block(cells, sum(block.row_count for block in blocks), joined_number_masks(blocks))
+
+    def remembered(self, key: Hashable, read: Callable[[], Reading]) -> Reading:
+        """The result of `read`. A table that is held in memory keeps it under this key."""
+        return read()
 
     def kept(self, cells: Cells) -> pa.Array:
         """Converts a column that is to be copied into a result."""
