@@ -4,13 +4,16 @@ import math
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
 from difflib import get_close_matches
+from typing import Literal, get_args
 
-from kb.grammar.messages import KbError, Note, option
+from kb.grammar.messages import KbError, Note, Phrase, option
 from kb.grammar.model import Attribute, RuleSet
 
 SettingValue = bool | int | float | str
 SEARCH_OPTIONS = ("max_rules", "max_conditions", "crisp", "balanced")
 """The fields of `Options` that only some methods obey."""
+GoalKind = Literal["recall", "budget", "precision"]
+GOAL_KINDS = get_args(GoalKind)
 _BOOLEANS = {"true": True, "yes": True, "on": True, "false": False, "no": False, "off": False}
 
 
@@ -82,7 +85,8 @@ class Method:
 
     The module has `learn(examples, options, monitor) -> RuleSet`. If the method `delegates`, it has
     `choose(examples, options, monitor, learn)` instead, which returns another method's name and options.
-    `obeys` names the `SEARCH_OPTIONS` that the method takes, and "costs" if it weighs them itself.
+    `obeys` names the `SEARCH_OPTIONS` that the method takes, "costs" if it weighs them itself, and "goal"
+    if its rules meet a `ThresholdGoal` without a threshold.
     `refuses` has "directions" if it cannot obey declared directions, "weights" if it cannot weigh rows, and
     "many classes" if it takes two at most.
     A method that `orders_classes` writes its own `target` line, with the classes in order. One that
@@ -102,6 +106,25 @@ class Method:
 
 
 @dataclass(frozen=True)
+class ThresholdGoal:
+    """A `recall` finds at least `share` of a class. A `budget` gives it to at most `share` of all rows.
+
+    Under a `precision`, at least `share` of the rows that are given the class are of it.
+    """
+
+    kind: GoalKind
+    conclusion: str
+    share: float
+
+    @property
+    def as_option(self) -> Phrase:
+        return option(self.kind, {self.conclusion: self.share})
+
+    def settings(self) -> dict[str, dict[str, float]]:
+        return {self.kind: {self.conclusion: self.share}}
+
+
+@dataclass(frozen=True)
 class Options:
     """What a learner is asked for. `max_conditions` limits each rule. `given` are the rules to start from.
 
@@ -117,6 +140,7 @@ class Options:
     settings: Mapping[str, SettingValue] = field(default_factory=dict)
     given: RuleSet = field(default_factory=RuleSet)
     never_used: tuple[Attribute, ...] = ()
+    goal: ThresholdGoal | None = None
 
     def check(self) -> None:
         require_at_least(1, max_rules=self.max_rules, max_conditions=self.max_conditions)

@@ -67,7 +67,8 @@ def learn_rules(
     cost_lines = costs.cost_lines(given, options.costs, examples.target)
     asked = replace(options, given=given, costs={each.conclusion: each.cost for each in cost_lines})
 
-    rules = _run(method, carrying.rows_left(given, examples, monitor), asked, monitor)
+    left, goal = carrying.left_to_learn(given, examples, options.goal, monitor)
+    rules = _run(method, left, replace(asked, goal=goal), monitor)
     rules = _with_costs(carrying.carry_over(given, rules, method.name), cost_lines, method, options)
     rules = typical.marked_as_own(declarations.declare(rules, examples, given), given)
     rules = typical.whole_on_cards(rules, monitor)

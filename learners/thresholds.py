@@ -1,4 +1,4 @@
-"""Sets `choose` lines that find a share of a class, or flag a share of the rows.
+"""Sets `choose` lines that find a share of a class, flag a share of the rows, or are right so often.
 
 A threshold means nothing to another model, whose chances may come in other steps. So the folds' models only
 rank their test rows, and flag as many of them as the final rules do.
@@ -7,14 +7,14 @@ rank their test rows, and flag as many of them as the final rules do.
 import math
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
-from typing import Literal
 
 import numpy as np
 
 from kb.engine.engine import Engine
 from kb.engine.table import Array, Examples, Floats
-from kb.grammar.messages import KbError, Phrase, option
+from kb.grammar.messages import KbError, option
 from kb.grammar.model import DECIMALS, Choice, RuleSet
+from kb.learners.method import ThresholdGoal
 from kb.learners.rows.costs import with_choices
 from kb.learners.validation import Split, Trial, pooled, predict
 
@@ -27,22 +27,6 @@ _STANDARD_ERRORS = 3
 _FOR_FEWER_DIGITS = 0.005
 """For the sake of a short threshold, the flagged rows may change by this share, towards the goal."""
 _ROUNDING = 1e-12
-
-
-@dataclass(frozen=True)
-class ThresholdGoal:
-    """A `recall` finds at least `share` of a class. A `budget` gives it to at most `share` of all rows."""
-
-    kind: Literal["recall", "budget"]
-    conclusion: str
-    share: float
-
-    @property
-    def as_option(self) -> Phrase:
-        return option(self.kind, {self.conclusion: self.share})
-
-    def settings(self) -> dict[str, dict[str, float]]:
-        return {self.kind: {self.conclusion: self.share}}
 
 
 @dataclass(frozen=True, eq=False)
@@ -65,8 +49,18 @@ class _Steps:
         """The share of `counted` that is flagged with no step, with the first, the first two, and so on."""
         return np.append(0.0, np.bincount(self.of_row, counted, self.count).cumsum() / counted.sum())
 
+    def precisions(self) -> Floats:
+        """As `shares`, the share of the flagged rows that are of the class. It is 1 with no flags."""
+        right, flagged = (
+            np.bincount(self.of_row, each, self.count).cumsum()
+            for each in (self.weights * self.is_own, self.weights)
+        )
+        return np.append(1.0, np.divide(right, flagged, np.ones(self.count), where=flagged > 0))
+
     def meeting(self, goal: ThresholdGoal) -> int:
-        """The fewest steps that give the recall, or the most that keep to the budget."""
+        """The fewest steps that give the recall, or the most that keep to the budget or the precision."""
+        if goal.kind == "precision":
+            return int(np.flatnonzero(self.precisions() >= goal.share - _ROUNDING)[-1])
         shares = self.shares(self.counted(goal))
         if goal.kind == "recall":
             return min(int(shares.searchsorted(goal.share - _ROUNDING)), self.count)
@@ -76,7 +70,10 @@ class _Steps:
 def require_points(rules: RuleSet, goal: ThresholdGoal) -> None:
     if not any(stage.traits.concludes == "points" for stage in rules.stages):
         fault = option(goal.kind) + " writes `choose` lines, which need a `score` stage, and these rules "
-        raise KbError("option-not-taken", fault + "have none; the method `scorecard` learns one")
+        raise KbError(
+            "option-not-taken",
+            fault + "have none; the method `scorecard` learns one, and `list` learns rules for the goal",
+        )
 
 
 def meet_goal(
@@ -140,6 +137,11 @@ def _steps_flagged(goal: ThresholdGoal, on_table: _Steps, on_tests: _Steps) -> i
     But a large step is not added or given up merely because the test rows miss the goal by sampling error.
     """
     needed, strict = on_table.meeting(goal), on_tests.meeting(goal)
+    if goal.kind == "precision":
+        most = int(np.flatnonzero(on_table.precisions()[: strict + 1] >= goal.share - _ROUNDING)[-1])
+        if not most:
+            raise _unmet(goal, "even the likeliest rows are of that class less often")
+        return most
     direction = 1 if goal.kind == "recall" else -1
     if direction * strict <= direction * needed:
         return needed
@@ -160,17 +162,17 @@ def _threshold(goal: ThresholdGoal, chances: Floats, on_table: _Steps, flagged: 
     """A threshold that flags so many of the steps, which have these `chances`."""
     ends = np.concatenate([[_ALWAYS], chances, [_NEVER]]).tolist()
     lowest_in, highest_out = ends[flagged : flagged + 2]
-    if highest_out < 0 and (lowest_in >= 0 or goal.kind == "budget"):
+    if highest_out < 0 and (lowest_in >= 0 or goal.kind != "recall"):
         return 0.0
     if lowest_in < 0:
         raise _unmet(goal, "other stages, or refusals, keep too many rows of that class from the threshold")
-    if highest_out >= 1 and goal.kind == "budget":
+    if highest_out >= 1 and goal.kind != "recall":
         raise _unmet(goal, "more rows than that are certain of the class, or get it from another stage")
     shares = on_table.shares(on_table.weights)
     alike = np.flatnonzero(abs(shares - shares[flagged]) <= _FOR_FEWER_DIGITS * shares[flagged])
     if goal.kind == "recall":
         highest_out = ends[alike[-1] + 1]
-    else:
+    elif goal.kind == "budget":
         lowest_in = ends[alike[0]]
     return _round_between(min(max(highest_out, 0), 1), min(lowest_in, 1))
 

@@ -156,13 +156,14 @@ search_options = together(
     click.option("--balanced", is_flag=True, help="Weigh every class equally, however rare."),
 )
 
-# recall and budget: dict[str, float].
+# recall, budget and precision: dict[str, float].
 goal_options = together(
     *(
         click.option(flag, metavar="CLASS=SHARE", multiple=True, callback=_read_shares, help=text)
         for flag, text in (
-            ("--recall", "Set the threshold to find this share of CLASS."),
-            ("--budget", "Set the threshold to give CLASS to at most this share of rows."),
+            ("--recall", "Find at least this share of CLASS."),
+            ("--budget", "Give CLASS to at most this share of rows."),
+            ("--precision", "Be right on at least this share of the rows that are given CLASS."),
         )
     )
 )

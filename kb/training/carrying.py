@@ -12,7 +12,7 @@ from kb.grammar.printer import print_rules
 from kb.grammar.problems import RuleError
 from kb.inference.examples import failing_examples
 from kb.learners.linked import needed_by_others, put_back
-from kb.learners.method import SEARCH_OPTIONS
+from kb.learners.method import GOAL_KINDS, SEARCH_OPTIONS
 from kb.learners.writing.confidence import as_written
 from kb.learners.writing.declarations import columns_behind
 from kb.record import Record, as_typed, file_name
@@ -83,8 +83,8 @@ def options_left_behind(start: KnowledgeBase | None, given: RuleSet, record: Rec
         record.settings,
     )
     dropped = {key: old.get(key) for key in (*SEARCH_OPTIONS, "weight", "group", "time") if not new.get(key)}
-    if not any(new.get(key) for key in ("recall", "budget", "costs")):
-        dropped |= {key: old.get(key) for key in ("recall", "budget")}
+    if not any(new.get(key) for key in (*GOAL_KINDS, "costs")):
+        dropped |= {key: old.get(key) for key in GOAL_KINDS}
     # Before language 2, ignored columns and costs were only in the record. An ignored column that another
     # decision uses still is.
     is_stated = any(each.never_used for each in (*given.attributes, *given.lets))

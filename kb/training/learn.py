@@ -31,9 +31,11 @@ from kb.training.carrying import (
 )
 from kb.training.recording import (
     Shares,
+    alerts_note,
     describe_training,
     heavy_rows,
     read_goal,
+    require_alerts_meet,
     training_statistics,
     validated,
 )
@@ -56,6 +58,7 @@ def learn(
     costs: Mapping[Any, float] | None = None,
     recall: Shares = None,
     budget: Shares = None,
+    precision: Shares = None,
     weight: Weight = None,
     sample_weight: Weight = None,
     group: str | None = None,
@@ -73,7 +76,8 @@ def learn(
     The declarations, definitions, thresholds and `keep` rules of `start` carry over. Rules that are also in
     `previous` or `start` keep their labels. `validate` learns again on parts of the table to measure
     accuracy on the rest. `weight`, `group` and `time` name columns that describe the rows, and are not
-    learned from; `weight` may be an array. `recall` or `budget` gives a class and a share, for a threshold.
+    learned from; `weight` may be an array. `recall`, `budget` or `precision` gives a class and a share, for
+    a threshold or, with the method `list`, for rules that flag that class.
 
     A target with many different numbers is an amount, as is any with `amount`; `bins` cuts it into classes.
     If `start` has several decisions, `target` picks the one to learn, and the others stay as they are.
@@ -87,7 +91,7 @@ def learn(
     examples, start = table.examples, request.start
     class_costs: Mapping[str, float] = read_costs(costs or {}, examples.target)
     request.options = chosen = replace(request.options, costs=class_costs, never_used=table.never_used)
-    goal = read_goal(recall, budget, examples.target)
+    goal = read_goal(recall, budget, precision, examples.target)
     if goal and class_costs:
         raise KbError(
             "bad-option",
@@ -95,19 +99,26 @@ def learn(
         )
     if start:
         check_carried(start, chosen.given, examples)
+    # Most methods meet a goal by a threshold, which is set once the rules are learned.
+    alerts, threshold = (goal, None) if "goal" in find_method(method).obeys else (None, goal)
+    chosen = replace(chosen, goal=alerts)
     request.progress("Learning", 0)
     rules = learn_rules(examples, method, chosen, request, _earlier_rules(previous, examples.target.name))
     if start:
         require_valid(put_back(start.rules, rules), start)
+    if alerts:
+        require_alerts_meet(alerts, rules, examples)
     asked_for = request.settings() | _carried_costs(chosen, start) | (goal.settings() if goal else {})
     record = Record(method, asked_for, chosen.seed)
     validation = None
-    if validate or goal:
+    if validate or threshold:
         learner = partial(learn_rules, method_name=method, options=chosen)
         class_costs = record.costs_for(rules)
         rules, validation = validated(
-            rules, examples, learner, roles, goal, class_costs, chosen.seed, request
+            rules, examples, learner, roles, threshold, class_costs, chosen.seed, request
         )
+    if alerts:
+        request.note(alerts_note(alerts, rules, examples, validation))
     whole = merged_rules(start, rules) if start else rules
     for_counts = table.for_counts.take(table.rows)
     training = describe_training(data, table.fingerprint, examples, for_counts, rules, whole)

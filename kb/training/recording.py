@@ -1,13 +1,13 @@
 """What `learn` and `refit` record of a fit: its table, its rules' figures and its validation.
 
-A threshold for a recall or a budget is set here too, since it needs the same folds.
+A threshold for a recall, a budget or a precision is set here too, since it needs the same folds.
 """
 
 import os
 from collections import Counter
 from collections.abc import Iterator, Mapping
 from dataclasses import replace
-from typing import Any, Literal
+from typing import Any
 
 import numpy as np
 
@@ -20,10 +20,10 @@ from kb.evaluation.labelled import RowRoles, by_class
 from kb.evaluation.statistics import rule_statistics, value_ranges
 from kb.grammar.messages import KbError, Note, option, phrase
 from kb.grammar.model import RuleSet, Target
-from kb.learners.method import Monitor
+from kb.learners.method import GoalKind, Monitor, ThresholdGoal
 from kb.learners.rows.costs import row_weights
 from kb.learners.rows.outliers import OUTLIER_DEVIATIONS, dominant, most_outliers
-from kb.learners.thresholds import ThresholdGoal, meet_goal, require_points
+from kb.learners.thresholds import meet_goal, require_points
 from kb.learners.validation import Learner, cross_validate, deal_folds, kept_together, pooled, predict
 from kb.monitoring.population import training_counts
 from kb.record import Statistics, Training, Validation, by_decision, by_label, file_name
@@ -35,6 +35,7 @@ Shares = Mapping[Any, float] | None
 _WELL_USED = 0.8
 """A budget of which less than this share is spent needs an explanation."""
 _NAMED = 5
+_ROUNDING = 1e-9
 
 
 def describe_training(
@@ -66,9 +67,9 @@ def training_statistics(rules: RuleSet, examples: Examples, origin: KnowledgeBas
     return by_label(origin.rules.with_decider(rules.main), decisions | {name: own})
 
 
-def read_goal(recall: Shares, budget: Shares, target: Target) -> ThresholdGoal | None:
+def read_goal(recall: Shares, budget: Shares, precision: Shares, target: Target) -> ThresholdGoal | None:
     """The one goal that these options state, checked."""
-    asked: dict[Literal["recall", "budget"], Shares] = {"recall": recall, "budget": budget}
+    asked: dict[GoalKind, Shares] = {"recall": recall, "budget": budget, "precision": precision}
     goals = [
         ThresholdGoal(kind, name, share)
         for kind, shares in asked.items()
@@ -140,6 +141,38 @@ def _dealing(roles: RowRoles, examples: Examples, has_copies: bool) -> str | Non
     return ", ".join(text for text, applies in parts.items() if applies) or None
 
 
+def require_alerts_meet(goal: ThresholdGoal, rules: RuleSet, examples: Examples) -> None:
+    """Refuses alert rules that miss their goal. A precision is asked of the learned rules, not the kept."""
+    confusion, name = predict(rules, examples).confusion, goal.conclusion
+    flagged, found = confusion.decided_share(name), confusion.by_class()[confusion.classes.index(name)].recall
+    if goal.kind == "budget" and flagged > goal.share + _ROUNDING:
+        why = f"the kept rules alone flag {percent(flagged)} of the rows"
+    elif goal.kind == "recall" and (found or 0) < goal.share - _ROUNDING:
+        why = "the options or the kept rules leave too many rows of that class out of reach"
+    elif goal.kind == "precision" and all(rule.keep for rule in rules.rules):
+        why = "none that was found is right so often"
+    else:
+        return
+    raise KbError("goal-unmet", "no rules meet " + goal.as_option + f": {why}")
+
+
+def alerts_note(
+    goal: ThresholdGoal, rules: RuleSet, examples: Examples, validation: Validation | None
+) -> Note:
+    def figures(confusion: Confusion) -> str:
+        own = confusion.by_class()[confusion.classes.index(goal.conclusion)]
+        precision = "" if own.precision is None else f", with a precision of {percent(own.precision)}"
+        flagged = percent(confusion.decided_share(own.name))
+        return f"flag {flagged} of rows and find {percent(own.recall or 0)}{precision}"
+
+    text = f"on this table, the rules for {goal.conclusion} {figures(predict(rules, examples).confusion)}"
+    if validation:
+        text += f". On rows not learned from, such rules {figures(validation.confusion)}"
+    if all(rule.keep for rule in rules.rules):
+        text += ". No new rule was found that is worth its place within the goal"
+    return Note("alerts-set", text)
+
+
 def _goal_note(goal: ThresholdGoal, on_table: Confusion, on_tests: Confusion) -> Note:
     name = goal.conclusion
     flagged, flagged_in_tests = (each.decided_share(name) or 0 for each in (on_table, on_tests))
@@ -151,6 +184,9 @@ def _goal_note(goal: ThresholdGoal, on_table: Confusion, on_tests: Confusion) ->
         f"{percent(found)} of that class. On rows not learned from, flagging {percent(flagged_in_tests)} "
         f"found {percent(found_in_tests)}"
     )
+    if goal.kind == "precision":
+        precisions = (each.by_class()[each.classes.index(name)].precision for each in (on_table, on_tests))
+        text += ". The precision is {} and {}".format(*map(percent, precisions))
     if goal.kind == "budget" and max(flagged, flagged_in_tests) < _WELL_USED * goal.share:
         text += ". The next rows share one chance, and are too many for what is left of the budget"
     return Note("threshold-set", text)

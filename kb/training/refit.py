@@ -12,6 +12,7 @@ from kb.files import Location
 from kb.grammar.messages import KbError, Note, Phrase, command_text, option
 from kb.grammar.model import RuleSet, Target
 from kb.learners.linked import put_back
+from kb.learners.method import GOAL_KINDS
 from kb.learners.refit import refit_rules
 from kb.learners.validation import predict
 from kb.loading import load
@@ -31,7 +32,7 @@ from kb.training.recording import (
 from kb.training.request import NoteKeeper
 from kb.wording import counted
 
-_OF_ONE_FIT = ("weight", "group", "time", "recall", "budget")
+_OF_ONE_FIT = ("weight", "group", "time", *GOAL_KINDS)
 """The settings that a refit does not inherit."""
 
 
@@ -43,6 +44,7 @@ def refit(
     balanced: bool | None = None,
     recall: Shares = None,
     budget: Shares = None,
+    precision: Shares = None,
     weight: Weight = None,
     sample_weight: Weight = None,
     group: str | None = None,
@@ -52,7 +54,7 @@ def refit(
     """Fits points and confidences to `data`. Conditions and `keep` rules stay, and nothing is saved.
 
     Classes weigh as they did when `base` was learned, unless `balanced` says otherwise. With `group`, `time`,
-    `recall` or `budget`, the fitting is also validated as in `learn`, but with the conditions fixed.
+    or a goal such as `budget`, the fitting is also validated as in `learn`, but with the conditions fixed.
     `target` picks one decision of several, and the others stay as they are.
     """
     base = load(base)
@@ -65,7 +67,8 @@ def refit(
     old = base.record.about(base.rules, given.target.name)
     if balanced is None:
         balanced = bool(old.settings.get("balanced"))
-    roles, goal = RowRoles.of(weight, sample_weight, group, time), read_goal(recall, budget, given.target)
+    roles = RowRoles.of(weight, sample_weight, group, time)
+    goal = read_goal(recall, budget, precision, given.target)
     reading = read_rows(given.only(), data, options, roles, to_count=counted_attributes(base.rules))
     known = kind_of(given.target).is_known(reading.labels).nonzero()[0]
     examples = reading.examples(given.target).take(known)
@@ -121,7 +124,8 @@ def _weights_dropped(base: KnowledgeBase, old: Record, examples: Examples) -> It
 
 
 def _goal_dropped(base: KnowledgeBase, old: Record) -> Iterator[Note]:
-    for kind in ("recall", "budget"):
+    has_threshold = any(stage.choices for each in base.rules.deciders for stage in each.stages)
+    for kind in GOAL_KINDS if has_threshold else ():
         if shares := old.settings.get(kind):
             text = f"the threshold of {base.reference} stays as it is. To set it for the new points, give "
             yield Note("options-left-behind", text + option(kind, shares) + " again")

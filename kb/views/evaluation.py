@@ -11,6 +11,7 @@ from kb.engine.outcomes import MEASURES, AmountSummary, amount_text, kind_of
 from kb.engine.outcomes.summaries import filled_cells
 from kb.grammar.messages import Note, Text, command_hint, option
 from kb.grammar.model import RuleSet, Target
+from kb.learners.method import GOAL_KINDS
 from kb.record import Validation
 from kb.view import Grid, Paragraph, Part, Section
 from kb.views import measures
@@ -160,6 +161,7 @@ def advice(base: KnowledgeBase, rules: RuleSet) -> Iterator[Note]:
         record.costs_for(rules)
         or record.settings.get("balanced")
         or any(each.choices for each in rules.stages)
+        or any(kind in record.settings for kind in GOAL_KINDS)
     )
     if record.validation and not has_goal:
         yield from VIEWS_BY_KIND[rules.main.target.kind].advice(record.validation)

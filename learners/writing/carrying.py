@@ -19,7 +19,8 @@ from kb.grammar.graph.declared import refusals_of
 from kb.grammar.lowering import Lowering
 from kb.grammar.messages import KbError, Note
 from kb.grammar.model import Otherwise, Rule, RuleSet, Similarity, Stage, Target
-from kb.learners.method import Monitor
+from kb.learners.method import Monitor, ThresholdGoal
+from kb.learners.rows.costs import row_weights
 from kb.learners.writing.confidence import risk_reason
 from kb.learners.writing.typical import with_neutral_blanks
 
@@ -45,11 +46,13 @@ def rows_that_count(rules: RuleSet, examples: Examples, monitor: Monitor) -> Exa
     return examples if is_used.all() else examples.take(np.flatnonzero(is_used))
 
 
-def rows_left(given: RuleSet, examples: Examples, monitor: Monitor) -> Examples:
-    """The rows to learn from: those that the kept stages in front leave undecided."""
+def left_to_learn(
+    given: RuleSet, examples: Examples, goal: ThresholdGoal | None, monitor: Monitor
+) -> tuple[Examples, ThresholdGoal | None]:
+    """The rows that the kept stages in front leave undecided, and what is left of the goal for those."""
     front = _kept(_front(given))
     if not front:
-        return examples
+        return examples, goal
     decided = Engine(given.revised(stages=front, otherwise=None).only()).infer(examples.table).classes
     left = np.flatnonzero(decided == UNDECIDED)
     if not len(left):
@@ -58,7 +61,16 @@ def rows_left(given: RuleSet, examples: Examples, monitor: Monitor) -> Examples:
         f"Kept rules decide {examples.row_count - len(left):,} rows; learning from the other {len(left):,}."
     )
     monitor.note(Note("kept-rules-decide", text))
-    return examples.take(left)
+    if goal and goal.kind != "precision":
+        counted = row_weights(examples, balanced=False)
+        if goal.kind == "recall":
+            counted = np.where(examples.labels == examples.target.classes.index(goal.conclusion), counted, 0)
+        is_flagged = np.isin(
+            decided, [at for at, name in enumerate(given.classes) if name == goal.conclusion]
+        )
+        rest, room = goal.share * counted.sum() - counted[is_flagged].sum(), counted[left].sum()
+        goal = replace(goal, share=float(min(rest / room, 1)) if room else 0.0)
+    return examples.take(left), goal
 
 
 def kept_score_rules(given: RuleSet) -> tuple[Rule, ...]:

@@ -9,6 +9,6 @@ METHODS = (
         "Plain if / else rules, read from the top; no arithmetic.",
         "kb.learners.methods.decision_list.learner",
         (PENALTY, NEGATIONS, MIN_ROWS),
-        frozenset({"max_rules", "max_conditions", "crisp", "balanced", "costs"}),
+        frozenset({"max_rules", "max_conditions", "crisp", "balanced", "costs", "goal"}),
     ),
 )

@@ -16,7 +16,8 @@ from kb.engine.lanes import LANES, fill, load, total, where_stored
 from kb.engine.table import Array, Examples, Floats
 from kb.grammar.model import Otherwise, Rule, RuleSet, Scale, Stage, Target
 from kb.learners.additive.regularisation import price_for_size
-from kb.learners.method import Monitor, Options
+from kb.learners.method import Monitor, Options, ThresholdGoal
+from kb.learners.methods.decision_list.alerts import find_alerts
 from kb.learners.methods.decision_list.tiers import TierBuilder, Tiers
 from kb.learners.rows.costs import row_weights
 from kb.learners.rows.sampling import without_copies
@@ -64,7 +65,22 @@ class _Line(NamedTuple):
 
 
 def learn(examples: Examples, options: Options, monitor: Monitor) -> RuleSet:
+    if options.goal:
+        return _learn_alerts(examples, options.goal, options, monitor)
     return learn_list(without_copies(examples), options, monitor, {})
+
+
+def _learn_alerts(examples: Examples, goal: ThresholdGoal, options: Options, monitor: Monitor) -> RuleSet:
+    """Every rule concludes the goal's class. The other rows get the commonest of the other classes."""
+    settings, classes = options.settings, examples.target.classes
+    binned = Binned(examples.table, None, bool(settings["negations"]), int(settings["min_rows"]))
+    sizes, lines = np.bincount(examples.labels, examples.weights), []
+    if goal.conclusion in classes:  # The kept rules may have left none of its rows.
+        own, alerts = classes.index(goal.conclusion), find_alerts(binned, examples, goal, options, monitor)
+        lines, sizes[own] = [_Line(tests, own, confidence) for tests, confidence in alerts], 0
+    rules = [*((each.tests, each.conclusion) for each in lines), ((), int(sizes.argmax()))]
+    otherwise = _stated(rules, binned, examples, replace(options, balanced=False))[-1]
+    return _written([*lines, otherwise], binned, examples.target)
 
 
 def learn_list(
