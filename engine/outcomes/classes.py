@@ -2,15 +2,16 @@
 
 from __future__ import annotations
 
+import math
 from collections import Counter
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import replace
 from typing import TYPE_CHECKING, Any
 
 from kb.engine.outcomes.kind import KindWording, Measure, OutcomeKind, Predictions, RowComparison, Side
-from kb.engine.outcomes.summaries import ClassResult, Confusion
+from kb.engine.outcomes.summaries import ClassResult, Confusion, class_of_interest
 from kb.grammar.model import Otherwise, RuleSet, Target
-from kb.wording import counted, listed
+from kb.wording import counted, listed, percent
 
 if TYPE_CHECKING:
     from kb.engine.engine import Decisions
@@ -272,7 +273,9 @@ class ClassKind(OutcomeKind):
         names = ["accuracy"]
         if old.has_chances and new.has_chances:
             names = ["log_loss", "accuracy"]
-            if not new.costs and _is_about_cut_offs(rows, gain_in("log_loss")):
+            if rows.changed_count and not gain_in("log_loss"):  # Only a threshold moved.
+                names = ["accuracy"]
+            elif not new.costs and _hides_referrals(rows, gain_in("log_loss")):
                 names.reverse()
         return ["cost", *names] if new.costs else names
 
@@ -288,6 +291,8 @@ class ClassKind(OutcomeKind):
             yield f"{counted(other, 'wrong decision')} went undecided{' too' if broken else ''}."
         if measure == "cost" and before.confusion.undecided != after.confusion.undecided:
             yield "An undecided row costs as much as a wrong one."
+        if rows.changed_count and before.predictions and after.predictions:
+            yield from _trade(before.predictions, after.predictions)
         old, new = before.scores.get("auc"), after.scores.get("auc")
         if measure == "accuracy" and old is not None and new is not None:
             side, name = ("after", "later") if new > old else ("before", "earlier")
@@ -300,13 +305,34 @@ class ClassKind(OutcomeKind):
             yield f"{opening}: {_unjudged_moves(rows)}."
 
 
-def _is_about_cut_offs(rows: RowComparison, gain: float) -> bool:
-    """Whether log loss would miss the point, since it sees the chances and not what is done with them."""
+def _hides_referrals(rows: RowComparison, gain: float) -> bool:
+    """Whether log loss favours the side whose new `choose` lines leave more rows undecided."""
     old, new = (
         [stage.choices for stage in side.rules.stages if stage.choices] for side in (rows.before, rows.after)
     )
     more_undecided = rows.after.confusion.undecided - rows.before.confusion.undecided
-    return (not gain and bool(rows.changed_count)) or (old != new and gain * more_undecided > 0)
+    return old != new and gain * more_undecided > 0
+
+
+def _trade(old: Predictions, new: Predictions) -> Iterator[str]:
+    """What a moved threshold between two classes gains and gives up."""
+    losses = [_MEASURES["log_loss"].of(side) for side in (old, new)]
+    if len(new.target.classes) != 2 or None in losses or not math.isclose(losses[0] or 0, losses[1] or 0):
+        return
+    name = class_of_interest(new.confusion.class_totals, new.costs)
+    was, now = (side.confusion.by_class()[new.target.classes.index(name)] for side in (old, new))
+    flagged, flags = (percent(side.confusion.decided_share(name)) for side in (old, new))
+    yield (
+        f"The chances are the same. The rows flagged as {name} go from {flagged} to {flags}, those found "
+        f"from {was.found:,} to {now.found:,} of {now.rows:,}, and false alarms from {was.false_alarms:,} to "
+        f"{now.false_alarms:,}."
+    )
+    gains = new.row_weights * ((new.predicted == new.outcomes).astype(int) - (old.predicted == old.outcomes))
+    is_own = new.outcomes == new.target.classes.index(name)
+    found, others = float(gains[is_own].sum()), float(gains[~is_own].sum())
+    if found * others < 0 and not new.costs:
+        bound = f"{'more' if found > 0 else 'less'} than {-others / found:,.3g}"
+        yield f"That pays if a missed {name} costs {bound} times as much as a false alarm."
 
 
 def _unjudged_moves(rows: RowComparison) -> str:

@@ -11,6 +11,8 @@ if TYPE_CHECKING:
     from kb.engine.table import Codes, Floats
 
 _MOST_MISTAKES = 15
+_DOMINANT = 0.8
+"""Where one class has more than this share of the rows, accuracy says little of the others."""
 
 Cell = tuple[str, str, int]
 """The actual class, the decided class, and how many rows have both."""
@@ -121,6 +123,13 @@ class Confusion:
         """The log loss of giving every row the classes' shares as its chances."""
         total = self.total
         return sum(part / total * math.log(total / part) for part in self.class_totals.values() if part)
+
+    @property
+    def rare_class(self) -> ClassResult | None:
+        """The results of the rarest class, if one class dominates the rows."""
+        if not _DOMINANT < self.baseline < 1:
+            return None
+        return self.by_class()[self.classes.index(class_of_interest(self.class_totals, {}))]
 
     def by_class(self) -> list[ClassResult]:
         cells = self._cells

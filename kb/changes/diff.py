@@ -59,6 +59,8 @@ class Difference:
                 "broken": len(effect.broken),
                 "p_value": effect.p_value,
                 "verdict": effect.verdict,
+                "swap_set": effect.swap_set and effect.swap_set.to_dict(),
+                "total_change": effect.totals and effect.totals[1] - effect.totals[0],
                 "training_data": effect.is_training_data,
                 "rows": list(effect.rows()),
             }

@@ -10,9 +10,19 @@ import numpy as np
 
 from kb.base import KnowledgeBase
 from kb.engine.engine import REFUSED, Decisions, Engine
-from kb.engine.outcomes import MEASURES, OutcomeKind, Predictions, kind_of, print_score
+from kb.engine.outcomes import (
+    MEASURES,
+    OutcomeKind,
+    Predictions,
+    amount_text,
+    gives_chances,
+    kind_of,
+    print_score,
+)
 from kb.engine.outcomes.kind import RowComparison, Side, plain_values
+from kb.engine.outcomes.summaries import class_of_interest
 from kb.engine.table import Array, Examples
+from kb.evaluation.cutoffs import SwapSet, find_swap_set
 from kb.evaluation.labelled import targets_in
 from kb.explain.results import rule_labels
 from kb.grammar.messages import KbError, Note, option
@@ -146,6 +156,28 @@ class Effect(RowComparison):
         """How often equally good rules would differ this much in the judging measure."""
         return self.tests[0].p_value if self.tests else None
 
+    @cached_property
+    def swap_set(self) -> SwapSet | None:
+        """Who changes sides at an equal rate. It needs two classes, outcomes, and chances afterwards."""
+        old, new = self.before.predictions, self.after.predictions
+        if not (old and new and len(new.target.classes) == 2 and gives_chances(self.after.rules)):
+            return None
+        name = class_of_interest(new.confusion.class_totals, self.costs)
+        if not (gives_chances(self.before.rules) or 0 < old.confusion.decided_share(name) < 1):
+            return None
+        return find_swap_set(old, new, name, np.flatnonzero(np.not_equal(self.actual, np.array(None))))
+
+    @cached_property
+    def totals(self) -> tuple[float, float] | None:
+        """The weighted sum of each side's amounts, where a row without one adds nothing."""
+        if self.target.classes or self.target.is_date:
+            return None
+        weights = self.after.examples.weights
+        old, new = (
+            side.results if weights is None else side.results * weights for side in (self.before, self.after)
+        )
+        return float(np.nansum(old)), float(np.nansum(new))
+
     @property
     def heading(self) -> str:
         words = self.kind.words
@@ -160,7 +192,10 @@ class Effect(RowComparison):
         tests = [each for each in self.tests if each.gain or self.changed_count]
         sentences = [] if self.changed_count else [f"No {self.kind.words.result} changes."]
         sentences += (each.sentence(with_chance=each is tests[0]) for each in tests)
-        return "\n".join([*sentences, *self.kind.remarks(self, self.measure, self.better)])
+        sentences += self.kind.remarks(self, self.measure, self.better)
+        if self.totals and self.changed_count:
+            sentences.append(_total_change(*self.totals))
+        return "\n".join(sentences)
 
     def rows(self) -> Iterator[dict[str, Any]]:
         """A record for each row whose result changed: the broken ones, the fixed ones, then the rest."""
@@ -183,6 +218,14 @@ class Effect(RowComparison):
                 }
 
 
+def _total_change(old: float, new: float) -> str:
+    if math.isclose(old, new):
+        return f"The total stays at {amount_text(new)}."
+    change = f"{'rises' if new > old else 'falls'} by {amount_text(abs(new - old))}"
+    share = f" ({percent(abs(new - old) / old)})" if old > 0 else ""
+    return f"The total {change}{share}, from {amount_text(old)} to {amount_text(new)}."
+
+
 def measure_effect(
     before: KnowledgeBase,
     after: KnowledgeBase,
@@ -192,17 +235,32 @@ def measure_effect(
     target: str | None = None,
 ) -> Effect:
     """Judges one target, which is the later side's main one unless it is named."""
-    later = after.only(target)
-    name, kind = later.target.name, kind_of(later.target)
-    targets = (each.target for each in before.rules.deciders)
-    if not any((each.name, each.kind, each.cuts) == (name, kind.name, later.target.cuts) for each in targets):
-        fault = f"{before.reference} and {after.reference} have different targets"
-        raise KbError("targets-differ", fault + "; leave out " + option("data"))
-    earlier = before.only(name)
+    name = _shared_target(before, after, target)
     with readable_again(data) as source:
         readings = _read_for_both(
             before.rules.with_main(name), after.rules.with_main(name), source, options, weight
         )
+    return effect_on_rows(before, after, readings, target)
+
+
+def _shared_target(before: KnowledgeBase, after: KnowledgeBase, target: str | None) -> str:
+    own, earlier = after.only(target).target, (each.target for each in before.rules.deciders)
+    if not any((each.name, each.kind, each.cuts) == (own.name, own.kind, own.cuts) for each in earlier):
+        fault = f"{before.reference} and {after.reference} have different targets"
+        raise KbError("targets-differ", fault + "; leave out " + option("data"))
+    return own.name
+
+
+def effect_on_rows(
+    before: KnowledgeBase,
+    after: KnowledgeBase,
+    readings: tuple[BoundTable, BoundTable],
+    target: str | None = None,
+) -> Effect:
+    """As `measure_effect`, for a table that is already read for each side. One reading may serve both."""
+    name = _shared_target(before, after, target)
+    earlier, later = before.only(name), after.only(target)
+    kind = kind_of(later.target)
     old, new = _by_target(before.rules, readings[0]), _by_target(after.rules, readings[1])
     changed = {each: _changed_rows(*old[each], *new[each]) for each in new if each in old}
     costs = later.record.costs_for(later.rules) or earlier.record.costs_for(earlier.rules)

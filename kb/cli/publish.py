@@ -71,6 +71,10 @@ def export_command(
 @shared.kb_argument
 @click.option("--data", type=shared.DATA, metavar="DATA", help="Measure and draw the rules on this table.")
 @click.option("--weight", metavar="COL", help="Count each row of --data by this column.")
+@click.option("--by", metavar="COL", help="Compare the groups of this column of --data, and their fairness.")
+@click.option(
+    "--value", metavar="COL", help="Give cut-offs and each rule's worth in this column's money too."
+)
 @click.option("--target", metavar="NAME", help="Measure this decision, where there are several.")
 @click.option(
     "-o",
@@ -87,6 +91,8 @@ def report_command(
     reference: str | None,
     data: str | None,
     weight: str | None,
+    by: str | None,
+    value: str | None,
     target: str | None,
     output: Path | None,
     training_rows: bool,
@@ -101,6 +107,8 @@ def report_command(
             data,
             weight=weight,
             target=target,
+            by=by,
+            value=value,
             training_rows=training_rows,
             options=reading,
             monitor=monitor,

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import replace
 from itertools import islice
 
 import numpy as np
@@ -10,6 +11,7 @@ import numpy as np
 from kb.engine.outcomes import AmountSummary, Confusion, amount_text, gives_chances, kind_of, print_score
 from kb.engine.outcomes.summaries import ClassCurves, commonest_mistakes
 from kb.evaluation.evaluate import Evaluation
+from kb.evaluation.worth import worth_of_rows
 from kb.grammar.messages import option
 from kb.listing.layout import PAGE, lay_out
 from kb.record import Validation
@@ -40,6 +42,7 @@ from kb.view import (
 )
 from kb.views import measures
 from kb.views.changes import then_and_now
+from kb.views.worth import worth_view
 from kb.wording import counted, listed, percent
 
 Scores = Mapping[str, float | None]
@@ -94,8 +97,7 @@ def _validated(validation: Validation, costs: Mapping[str, float]) -> Iterator[P
 def _evaluated(evaluation: Evaluation) -> Iterator[Part]:
     predictions, summary = evaluation.predictions, evaluation.predictions.summary
     notes = [footnote(each) for each in evaluation.notes if each.code != "training-data"]
-    if evaluation.is_training_data:
-        yield caution("The rules were learned from these very rows, so expect less on new ones.")
+    yield from _flattery(evaluation)
     if isinstance(summary, AmountSummary):
         yield _errors(evaluation.scores, summary)
         yield from notes
@@ -137,11 +139,19 @@ def _decisions(confusion: Confusion, costs: Mapping[str, float]) -> Iterator[Par
         sentences.append(f"{counted(confusion.undecided, 'row')} got no decision, which counts as not right.")
     if confusion.weights:
         sentences.append("Shares and costs weigh the rows; counts do not.")
+    if rare := confusion.rare_class:
+        found: Line = [
+            "The rules find ",
+            strong(percent(rare.recall)),
+            " of the rare class ",
+            ClassName(rare.name),
+        ]
+        sentences.insert(0, [found, f", with {counted(rare.false_alarms, 'false alarm')}."])
     if costs:
         answer, fixed_cost = confusion.cheapest_answer(costs)
         own, fixed = (print_score("cost", each) for each in (confusion.cost(costs), fixed_cost))
         opening = f"The mistakes cost {own}, against {fixed} for always answering "
-        sentences.append([opening, ClassName(answer), ", the cheapest fixed answer."])
+        sentences.insert(0, [opening, ClassName(answer), ", the cheapest fixed answer."])
     yield plain(joined(sentences))
     (grid,) = (each for each in measures.classes(confusion) if isinstance(each, Grid))
     by_class = for_page(grid, ["prose", "figure", "bar", "figure", "figure"], "classes")
@@ -188,6 +198,53 @@ def _ranking(curves: Sequence[ClassCurves], confusion: Confusion) -> Iterator[Se
         calibration = drawing.Calibration(banded, confusion.classes)
         charts.append(Chart("Whether its chances come true (calibration)", calibration, [*slopes, legend]))
     yield Section(charts, layout="charts")
+
+
+def cut_offs(subject: Reported) -> Section | None:
+    """For two classes. Rules that only flag or pass a row have no cut-off to choose."""
+    evaluation = subject.evaluation
+    if not evaluation or len(evaluation.curves) != 1:
+        return None
+    (found,) = evaluation.all_cut_offs.values()
+    if len(found.levels) <= 2:
+        return None
+    basis = soft(f"What each cut-off would do on {subject.data_name}.")
+    return Section(
+        [basis, *_flattery(evaluation), *map(_on_page, measures.cut_offs(found))], "Cut-offs", "cut-offs"
+    )
+
+
+def fairness(subject: Reported) -> Section | None:
+    if not (evaluation := subject.evaluation) or subject.by is None:
+        return None
+    parts: list[Part] = [*measures.fairness(evaluation.fairness)] if evaluation.fairness else []
+    parts += measures.subgroups(evaluation, subject.by, evaluation.subgroups, everything=False)
+    return Section(list(map(_on_page, parts)), "Groups and fairness", "fairness")
+
+
+def worth(subject: Reported) -> Section | None:
+    base, rows = subject.base, subject.rows
+    if not (rows and subject.evaluation and len(base.rules.rules) > 0 and subject.lists_every_rule):
+        return None
+    _, *parts = worth_view(worth_of_rows(base.rules, base.record, rows), everything=True)
+    return Section(
+        [*_flattery(subject.evaluation), *map(_on_page, parts)], "What each rule is worth", "worth"
+    )
+
+
+def _flattery(evaluation: Evaluation) -> Iterator[Paragraph]:
+    if evaluation.is_training_data:
+        yield caution("The rules were learned from these very rows, so expect less on new ones.")
+
+
+def _on_page(part: Part) -> Part:
+    """A part that the terminal shows too. Each of its tables has names first, and then figures or words."""
+    if isinstance(part, Section):
+        return replace(part, parts=list(map(_on_page, part.parts)))
+    if not isinstance(part, Grid):
+        return part
+    roles: list[Role] = ["figure" if place else "text" for place in range(len(part.headings))]
+    return for_page(part, roles, "figures")
 
 
 def drift(subject: Reported) -> Section | None:

@@ -12,6 +12,7 @@ from kb.base import KnowledgeBase
 from kb.changes.diff import require_data_to_weigh
 from kb.engine.outcomes import AmountSummary, Confusion, amount_text, print_score
 from kb.files import Location
+from kb.grammar.messages import KbError, option
 from kb.grammar.model import Target
 from kb.grammar.words import print_number
 from kb.learners.method import Monitor
@@ -32,6 +33,9 @@ SECTIONS = (
     listing.rules,
     describing.examples,
     measuring.accuracy,
+    measuring.cut_offs,
+    measuring.fairness,
+    measuring.worth,
     measuring.drift,
     measuring.importance,
     measuring.effects,
@@ -43,7 +47,7 @@ SECTIONS = (
 )
 """Each gives a `Section` about a `Reported`, or None if it has nothing to say."""
 
-_MOST_DECISIONS, _MOST_CLASSES = 12, 30
+_MOST_DECISIONS, _MOST_CLASSES, _MOST_TILES = 12, 30, 3
 _FLATTERS = "the training data, so it flatters"
 _HEAD = Html("""
 <meta charset="utf-8">
@@ -58,6 +62,8 @@ def report_page(
     *,
     weight: Weight = None,
     target: str | None = None,
+    by: str | None = None,
+    value: str | None = None,
     training_rows: bool = False,
     options: ReadOptions = DEFAULTS,
     monitor: Monitor = Monitor(),
@@ -66,14 +72,22 @@ def report_page(
 
     `weight` names a column that weighs its rows, or gives their weights. Of several decisions the page lists
     all and measures one: `target`, or else the learned or the last one among those that the data has.
+    `by` names a column whose groups are compared, and `value` one of money, as in `evaluate`.
     Where the rules are made of training rows, the page leaves those out unless `training_rows` is set.
     """
     whole = load(base)
     whole.require_no_errors()
     require_data_to_weigh(data, weight)
+    for keyword, name in {"by": by, "value": value}.items():
+        if data is None and name is not None:
+            raise KbError(
+                "bad-option", option(keyword) + " names a column of " + option("data") + "; give that too"
+            )
     monitor.progress("Measuring", 0)
     with readable_again(data) as source:
-        subject = read_subject(whole, target, source, _name_of(data), options, weight, training_rows)
+        subject = read_subject(
+            whole, target, source, _name_of(data), options, weight, training_rows, by, value
+        )
         for text in subject.rows.notes if subject.rows else ():
             monitor.note(text)
         sections = [section for build in SECTIONS if (section := build(subject))]
@@ -138,33 +152,48 @@ def _score_tiles(subject: Reported) -> Iterator[Paragraph]:
         rmse, baseline = validation.scores["rmse"] or 0, _always_the_mean(validation.summary)
         yield _tile(amount_text(rmse), "RMSE on rows not learned from", baseline)
     elif validation:
-        yield from _validated_tiles(subject, validation.confusion, validation.scores.get("auc"))
+        where = "on rows not learned from"
+        yield from _class_tiles(subject, validation.confusion, validation.scores.get("auc"), where)
     if not evaluation or (validation and evaluation.is_training_data):
         return
-    summary = evaluation.predictions.summary
+    summary, where = evaluation.predictions.summary, f"on {subject.data_name}"
     if isinstance(summary, AmountSummary):
         figure, label, baseline = amount_text(evaluation.rmse or 0), "RMSE", _always_the_mean(summary)
     else:
-        figure, baseline = percent(summary.accuracy), f"baseline {percent(summary.baseline)}"
-        label = f"{subject.base.target.name} right" if subject.shown.others else "right"
-    yield _tile(
-        figure, f"{label} on {subject.data_name}", _FLATTERS if evaluation.is_training_data else baseline
-    )
+        (figure, label, baseline), *_ = _class_figures(subject, summary, evaluation.auc)
+        label = f"{subject.base.target.name} {label}" if subject.shown.others else label
+    yield _tile(figure, f"{label} {where}", _FLATTERS if evaluation.is_training_data else baseline)
 
 
-def _always_the_mean(summary: AmountSummary) -> str:
+def _always_the_mean(summary: AmountSummary) -> Line:
     return f"{amount_text(summary.deviation)} if always the mean"
 
 
-def _validated_tiles(subject: Reported, confusion: Confusion, auc: float | None) -> Iterator[Paragraph]:
-    baseline: Line = [f"{percent(confusion.baseline)} if always ", Styled(confusion.majority, "name")]
-    yield _tile(percent(confusion.accuracy), "right on rows not learned from", baseline)
-    if auc is not None:
-        yield _tile(print_score("auc", auc), "AUC on those rows", "0.5 is guessing; 1 is perfect")
+def _class_tiles(
+    subject: Reported, confusion: Confusion, auc: float | None, where: str
+) -> Iterator[Paragraph]:
+    for place, (figure, label, baseline) in enumerate(_class_figures(subject, confusion, auc)[:_MOST_TILES]):
+        yield _tile(figure, f"{label} {'on those rows' if place else where}", baseline)
+
+
+def _class_figures(subject: Reported, confusion: Confusion, auc: float | None) -> list[tuple[str, str, Line]]:
+    """Each figure with its label and what to compare it with. The one that matters most comes first."""
+    leads: list[tuple[str, str, Line]] = []
     if costs := subject.costs:
         answer, cost = confusion.cheapest_answer(costs)
-        baseline = [f"{print_score('cost', cost)} if always ", Styled(answer, "name")]
-        yield _tile(print_score("cost", confusion.cost(costs)), "cost of the mistakes", baseline)
+        always: Line = [f"{print_score('cost', cost)} if always ", Styled(answer, "name")]
+        leads.append((print_score("cost", confusion.cost(costs)), "cost of the mistakes", always))
+    if (rare := confusion.rare_class) and (rare.precision is not None or auc is None):
+        flags = (
+            f"{percent(rare.precision)} of its flags are right"
+            if rare.precision is not None
+            else "no row is flagged"
+        )
+        leads.append((percent(rare.recall), f"of {rare.name} found", flags))
+    always = [f"{percent(confusion.baseline)} if always ", Styled(confusion.majority, "name")]
+    accuracy = (percent(confusion.accuracy), "right", always)
+    ranking = [] if auc is None else [(print_score("auc", auc), "AUC", "0.5 is guessing; 1 is perfect")]
+    return [*leads, *ranking, accuracy] if costs or rare else [accuracy, *ranking]
 
 
 def _count_tiles(subject: Reported) -> Iterator[Paragraph]:

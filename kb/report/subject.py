@@ -13,7 +13,7 @@ from kb.changes.lines import Change
 from kb.checking.on_data import check_rows
 from kb.checking.on_text import check_text
 from kb.engine.table import Examples, Floats
-from kb.evaluation.evaluate import Evaluation, evaluate_rows
+from kb.evaluation.evaluate import Evaluation, evaluate_rows, with_subgroups
 from kb.evaluation.labelled import Labelled, RowRoles, read_rows, targets_in
 from kb.grammar.checks import Findings
 from kb.grammar.conditions import Condition, Near, substitute, walk
@@ -40,6 +40,7 @@ class Reported:
 
     `findings` and `drift` are of the whole file, as far as the table has its columns. `lacks_counts` says
     that drift was wanted, for new rows and learned rules, but that there was nothing to compare with.
+    `by` names a column of the rows, whose groups are compared.
     """
 
     whole: KnowledgeBase
@@ -52,6 +53,7 @@ class Reported:
     rows: Labelled | None = None
     drift: Drift | None = None
     lacks_counts: bool = False
+    by: str | None = None
 
     @cached_property
     def shown(self) -> RuleSet:
@@ -84,7 +86,10 @@ class Reported:
 
     @cached_property
     def evaluation(self) -> Evaluation | None:
-        return evaluate_rows(self.base.engine, self.base.record, self.rows) if self.rows else None
+        if not self.rows:
+            return None
+        result = evaluate_rows(self.base.engine, self.base.record, self.rows)
+        return result if self.by is None else with_subgroups(result, self.rows.table[self.by], self.options)
 
     @cached_property
     def statistics(self) -> Statistics:
@@ -127,6 +132,8 @@ def read_subject(
     options: ReadOptions,
     weight: Weight,
     training_rows: bool,
+    by: str | None = None,
+    value: str | None = None,
 ) -> Reported:
     """Picks the decision to measure, and reads and checks the table for it as the commands do."""
     base = _decision(whole, target or whole.record.fitted_target(whole.rules))
@@ -134,7 +141,7 @@ def read_subject(
         return Reported(whole, base, check_text(whole.rules, whole.ranges), training_rows)
     if target is None and whole.rules.others and (names := targets_in(data, whole.rules, options)):
         base = base if base.target.name in names else _decision(whole, names[-1])
-    rows = read_rows(base.rules, data, options, RowRoles(weight))
+    rows = read_rows(base.rules, data, options, RowRoles(weight), [] if by is None else [by], value=value)
     labels = {base.target.name: rows.labels}
     if not whole.rules.others:
         runnable, findings = whole, check_rows(whole, rows.table, labels, rows.fingerprint)
@@ -143,7 +150,7 @@ def read_subject(
         runnable, findings = whole, check_rows(whole, table, labels, rows.fingerprint)
     else:
         runnable, findings = replace(base, record=whole.record), _check_part(whole, base, rows)
-    subject = Reported(whole, base, findings, training_rows, data, data_name, options, rows)
+    subject = Reported(whole, base, findings, training_rows, data, data_name, options, rows, by=by)
     training = whole.record.training
     if not training or training.fingerprint == rows.fingerprint:
         return subject

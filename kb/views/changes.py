@@ -10,13 +10,14 @@ from typing import TYPE_CHECKING, Any
 from kb.engine.outcomes import MEASURES, print_score
 from kb.grammar.messages import command_hint
 from kb.listing.records import headline
-from kb.view import Code, Grid, Paragraph, Part, Section, Styled
-from kb.wording import counted, percent
+from kb.view import Cell, Code, Grid, Paragraph, Part, Section, Styled
+from kb.wording import counted, listed, percent
 
 if TYPE_CHECKING:
     from kb.changes.diff import Difference
     from kb.changes.effect import Effect
     from kb.changes.lines import Change
+    from kb.evaluation.cutoffs import SwapSet
     from kb.monitoring.result import Drift
     from kb.store.store import Version
 
@@ -73,8 +74,25 @@ def _effect(effect: Effect, everything: bool) -> Iterator[Section]:
     yield Section(verdict, effect.heading)
     if effect.changed_count and effect.measure:
         yield Section([Grid(["", "before", "after"], [*_figures(effect)])])
+    if (swaps := effect.swap_set) and (swaps.swapped_in or swaps.swapped_out):
+        yield swap_set_view(swaps, None if everything else SHOWN_ROWS)
     if effect.changed_count:
         yield Section([*_changed_rows(effect, None if everything else SHOWN_ROWS)])
+
+
+def swap_set_view(swaps: SwapSet, limit: int | None = SHOWN_ROWS) -> Section:
+    sides = {
+        "swapped in (now accepted)": (swaps.swapped_in, swaps.rate_in),
+        "swapped out (now flagged)": (swaps.swapped_out, swaps.rate_out),
+    }
+    rows: list[list[Cell]] = [
+        [side, len(own), percent(rate), listed(list(map(str, own)), limit or len(own))]
+        for side, (own, rate) in sides.items()
+    ]
+    before, after = percent(swaps.bad_rate_before), percent(swaps.bad_rate_after)
+    accepted = Paragraph(f"Among the accepted rows, the rate of {swaps.name} goes from {before} to {after}.")
+    grid = Grid(["", "rows", f"rate of {swaps.name}", "which"], rows)
+    return Section([grid, accepted], f"If both flagged {percent(swaps.flagged)} of the rows as {swaps.name}")
 
 
 def _figures(effect: Effect) -> Iterator[list[str]]:

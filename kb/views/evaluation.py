@@ -43,7 +43,7 @@ class ClassViews:
 
     def validation(self, found: Validation, where: str, costs: _Costs, balanced: bool) -> Iterator[Part]:
         confusion, scores, figures = found.confusion, found.scores, []
-        yield from measures.accuracy(confusion, costs, where)
+        yield from measures.decisions(confusion, costs, scores.get("auc"), where)
         if scores.get("auc") is not None:
             figures.append(f"AUC {scores['auc']:.3f} (0.5 is chance)")
         if scores.get("log_loss") is not None:
@@ -56,7 +56,7 @@ class ClassViews:
 
     def evaluation(self, result: Evaluation, where: str, everything: bool, width: float) -> Iterator[Part]:
         confusion = result.confusion
-        yield from measures.accuracy(confusion, result.costs, where, result.refused)
+        yield from measures.decisions(confusion, result.costs, result.auc, where, result.refused)
         if confusion.undecided == result.refused:
             yield Paragraph("Undecided rows: none")
         for name, score in result.scores.items():

@@ -7,6 +7,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Iterator, Mapping, Sequence
+from decimal import ROUND_FLOOR, Context
 from itertools import groupby
 from typing import TYPE_CHECKING
 
@@ -27,6 +28,7 @@ if TYPE_CHECKING:
 SHOWN_MEASURES = ("accuracy", "cost", "auc", "log_loss", "r2", "mae", "rmse")
 """The measures that a table has columns for."""
 _COLUMN_GAP = 2
+_ROUNDED_DOWN = Context(4, ROUND_FLOOR)
 
 
 def share_bar(share: float | None) -> Bar | None:
@@ -42,11 +44,14 @@ def errors(summary: AmountSummary, scores: Mapping[str, float | None], where: st
     yield Paragraph(f"The mean is {amount_text(summary.mean)}. Its R² is 0, and 1 is perfect.", "soft")
 
 
-def accuracy(
-    confusion: Confusion, costs: Mapping[str, float], where: str, refused: int = 0
+def decisions(
+    confusion: Confusion, costs: Mapping[str, float], auc: float | None, where: str, refused: int = 0
 ) -> Iterator[Paragraph]:
-    """Accuracy and cost, beside their baselines. `refused` counts the undecided rows that were refused."""
-    yield Paragraph(f"Accuracy {percent(confusion.accuracy)} {where}", "strong")
+    """The measure that matters, and then accuracy. `refused` counts the undecided rows that were refused."""
+    leads = [*_cost(confusion, costs, where)] if costs else [*_rare_class(confusion, auc, where)]
+    yield from leads
+    accuracy = f"Accuracy {percent(confusion.accuracy)}"
+    yield Paragraph(accuracy) if leads else Paragraph(f"{accuracy} {where}", "strong")
     majority = confusion.majority
     baseline = f"Baseline {percent(confusion.baseline)}, by always answering {majority}, the majority"
     if costs:
@@ -61,20 +66,37 @@ def accuracy(
         right = confusion.accuracy / (1 - confusion.undecided_share)
         lines[-1] += f"; of the rest, {percent(right)} are right"
     yield from map(Paragraph, lines)
-    if costs:
-        yield from _cost(confusion, costs)
-
-
-def _cost(confusion: Confusion, costs: Mapping[str, float]) -> Iterator[Paragraph]:
-    total, (answer, least) = confusion.cost(costs), confusion.cheapest_answer(costs)
-    yield Paragraph(f"Cost {total:,.10g}, against {least:,.10g} by always answering {answer}", "strong")
-    prices = ", ".join(f"a missed {name} costs {cost:g}" for name, cost in costs.items())
-    undecided = "; a row without a decision counts as missed" if confusion.undecided else ""
-    yield Paragraph(f"  ({prices}; other mistakes 1{undecided})")
-    if confusion.accuracy < confusion.baseline and total < least:
+    if (
+        costs
+        and confusion.accuracy < confusion.baseline
+        and confusion.cost(costs) < confusion.cheapest_answer(costs)[1]
+    ):
         yield Paragraph(
             "Accuracy is below the baseline because the rules accept cheap mistakes to avoid dear ones."
         )
+
+
+def _cost(confusion: Confusion, costs: Mapping[str, float], where: str) -> Iterator[Paragraph]:
+    total, (answer, least) = confusion.cost(costs), confusion.cheapest_answer(costs)
+    yield Paragraph(
+        f"Cost {total:,.10g}, against {least:,.10g} by always answering {answer}, {where}", "strong"
+    )
+    prices = ", ".join(f"a missed {name} costs {cost:g}" for name, cost in costs.items())
+    undecided = "; a row without a decision counts as missed" if confusion.undecided else ""
+    yield Paragraph(f"  ({prices}; other mistakes 1{undecided})")
+
+
+def _rare_class(confusion: Confusion, auc: float | None, where: str) -> Iterator[Paragraph]:
+    """How much of a rare class is found or, if no row is flagged, how well its rows are ranked."""
+    if not (rare := confusion.rare_class):
+        return
+    if rare.precision is not None:
+        lead = f"Recall {percent(rare.recall)} and precision {percent(rare.precision)} for {rare.name},"
+    else:
+        lead = f"Recall {percent(0)} for {rare.name}," if auc is None else f"AUC {auc:.3f}"
+    yield Paragraph(f"{lead} {where}", "strong")
+    actual, flagged = confusion.class_totals[rare.name] / confusion.total, confusion.decided_share(rare.name)
+    yield Paragraph(f"  ({percent(actual)} of rows are {rare.name}, and the rules flag {percent(flagged)})")
 
 
 def classes(confusion: Confusion, limit: int | None = None) -> Iterator[Part]:
@@ -160,7 +182,8 @@ def calibration(curves: ClassCurves) -> Grid:
 def cut_offs(found: CutOffs, cuts: Sequence[CutOff] = ()) -> Iterator[Section]:
     """The rows on each side of these cut-offs, or else of the usual ones."""
     cuts, name, measure = cuts or found.table, found.name, "chance" if found.are_chances else "score"
-    chances = [f"{cut.chance:.4g}" for cut in cuts]
+    # A cut-off that was rounded up would no longer flag the rows at that very chance.
+    chances = [f"{float(_ROUNDED_DOWN.create_decimal(repr(cut.chance))):g}" for cut in cuts]
 
     def shares(*fields: str) -> list[list[str]]:
         return [[own.replace("_", " "), *(percent(getattr(cut, own)) for cut in cuts)] for own in fields]

@@ -7,6 +7,7 @@ import kb
 from kb.engine.outcomes import Predictions
 from kb.evaluation.fairness import measure_fairness
 from kb.grammar.model import Target
+from kb.views.evaluation import evaluation_view
 from support import loans
 
 CARD = kb.parse(loans.LOAN).only("risk")
@@ -58,3 +59,33 @@ def test_a_tiny_group_is_no_standard_and_a_rate_of_nothing_has_an_interval():
     _, none, tiny = fairness(np.repeat([1, 0, 0, 1], [100, 100, 50, 2]), [200, 50, 2])
     assert (tiny.reference, tiny.ratio) == ("a", 2)
     assert none.ratio == none.interval[0] == 0 and 0.1 < none.interval[1] < 0.2
+
+
+@pytest.mark.parametrize(
+    ("least", "costs", "lead", "tile"),
+    [
+        (0, None, "Accuracy ", "right"),
+        (1, None, "Recall ", "of bad found"),
+        (1, {"bad": 5}, "Cost ", "cost of the mistakes"),
+    ],
+)
+def test_the_measure_that_matters_comes_first(least, costs, lead, tile):
+    table = loans.applicants()
+    table["risk"] = np.where((table["risk"] == "bad") & (table["debt"] >= 200 * least), "bad", "good")
+    base = kb.parse(CARD.text + ("cost of missing bad: 5\n" if costs else ""))
+    first = next(evaluation_view(base, base.evaluate(table), None, None))
+    assert first.words.startswith(lead) and first.words.endswith("on 400 rows")
+    assert f"{tile} on the given table" in kb.report_page(base, table).split("</header>")[0]
+
+
+def test_the_report_has_cut_offs_fairness_and_worth():
+    page = kb.report_page(CARD, loans.applicants(), by="records", value="debt")
+    for words in (
+        "accepting the other rows",
+        "Of which bad",
+        "Fairness: the rate of good",
+        "The same in debt",
+    ):
+        assert words in page
+    with pytest.raises(kb.KbError, match="give that too"):
+        kb.report_page(CARD, by="records")

@@ -255,3 +255,33 @@ def test_real_changes_come_first_and_renumbering_is_none(old, new, reworded, tmp
     kinds = [change["kind"] for change in kb.diff(*files).to_dict()["changes"]]
     assert kinds == ["added", "changed"] + ["reworded"] * reworded
     assert "if zone = 70 then 7000" in CliRunner().invoke(cli, ["diff", *files]).stdout
+
+
+def test_a_moved_threshold_is_judged_by_what_it_trades():
+    strict, lax = (scorecard(6, more=f"choose A if chance >= {cut}; otherwise B") for cut in (0.9, 0.2))
+    rows = ROWS | {"y": ["B"] * 12 + ["A"] * 8}
+    effect = kb.diff(strict, lax, rows).effect
+    assert effect.measure == "accuracy" and "Log loss" not in effect.verdict
+    assert "from 30.0% to 60.0%, those found from 6 to 8 of 8, and false alarms from 0 to 4" in effect.verdict
+    assert "pays if a missed A costs more than 2 times" in effect.verdict
+    assert effect.swap_set.swapped_in == effect.swap_set.swapped_out == ()
+
+
+def test_rows_are_swapped_in_and_out_at_an_equal_rate():
+    rows = {"x": range(21), "z": [0] * 17 + [9, 9, 0, 0], "y": [None] + ["B"] * 14 + ["A"] * 6}
+    difference = kb.diff(base("if z > 5 or x = 1 or x = 2 then A; otherwise B"), scorecard(6), rows)
+    swaps = difference.to_dict()["swap_set"]
+    # The chances are equal from x = 15 up, so the two rows there that were flagged stay so.
+    assert (swaps["flagged"], swaps["swapped_in"], swaps["swapped_out"]) == (0.2, (2, 3), (16, 17))
+    assert (swaps["rate_in"], swaps["rate_out"]) == (0, 1)
+    assert (swaps["bad_rate_before"], swaps["bad_rate_after"]) == (4 / 16, 2 / 16)
+
+
+def test_a_change_of_amounts_has_its_total():
+    old, new = (
+        base(f"if x > 9 then {fee}; otherwise 1", "target fee: number\nattribute x: number\n")
+        for fee in (3, 4)
+    )
+    difference = kb.diff(old, new, {"x": ROWS["x"]})
+    assert "The total rises by 10 (25.0%), from 40 to 50." in difference.effect.verdict
+    assert difference.to_dict()["total_change"] == 10

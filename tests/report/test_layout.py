@@ -67,7 +67,7 @@ def page_of(kind, folder):
     base = kb.Store(folder / "kb.db").save(
         kb.learn(long_names(0, classes), method=method), kind, "a first try"
     )
-    return kb.report_page(base, long_names(1, classes))
+    return kb.report_page(base, long_names(1, classes), by="place")
 
 
 @pytest.fixture(scope="module")
