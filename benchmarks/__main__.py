@@ -16,6 +16,7 @@ AREAS = (
     "fit",
     "predict",
     "arithmetic",
+    "lookup",
     "infer",
     "serve",
     "startup",

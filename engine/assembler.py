@@ -5,6 +5,7 @@ from bisect import bisect_left
 from collections import Counter, defaultdict
 from collections.abc import Callable, Sequence
 from itertools import chain, filterfalse
+from operator import itemgetter
 from typing import cast
 
 import numpy as np
@@ -14,6 +15,7 @@ from kb.engine.program import NO_ROWS, ONE, ZERO, Input, Output, Program, Recodi
 from kb.engine.table import Floats
 from kb.grammar.conditions import Order, Value
 from kb.grammar.graph.nodes import TRUTH_OPERATIONS, Graph, Needs, Node, Operand
+from kb.grammar.lookup import Slots
 from kb.grammar.lowering import TextTest
 from kb.grammar.model import Attribute
 from kb.grammar.words import fold, squeeze
@@ -22,6 +24,8 @@ _Step = tuple[int, int, int, int, int, float, float, float]
 _OPERAND = int(Op.OPERAND)  # numpy takes a plain int several times faster than an enum.
 _SHORT_TABLE = 3
 """Up to this length, testing for each place of a table is quicker than gathering from it."""
+_SHORT_LIST = 24
+"""Up to this many categories, testing for each is quicker than recoding the column."""
 _ONE_INSTRUCTION = {
     "divide": Op.DIVIDE,
     "minimum": Op.MINIMUM,
@@ -31,6 +35,9 @@ _ONE_INSTRUCTION = {
     "exp": Op.EXP,
     "rounded": Op.ROUND,
 }
+_BUCKETS_FOR_A_START = 2
+_TRIMS = 0, 1, 3
+"""A table may end in a band up to 999999, which would leave most of the buckets empty."""
 _SHARED_FROM, _MOST_SHARED = 4, 2048
 """A value that this many centres have gets a register, up to this many registers, which fill 8 MB."""
 
@@ -48,6 +55,21 @@ def assemble(
     of `tallies` it counts the rows where that is true.
     """
     return _Assembler(graph, attributes, codes, numbers, tallies).assemble()
+
+
+def _buckets(starts: Floats, trim: int) -> tuple[int, float, float, Floats]:
+    """Buckets over the range of the starts, without `trim` of them at each end.
+
+    Returns the most starts in one bucket, where the buckets begin, how many there are to a unit, and the
+    number of starts below each.
+    """
+    inner = starts[trim : len(starts) - trim]
+    count, low = _BUCKETS_FOR_A_START * len(starts) + 1, float(inner[0]) if len(inner) else 0.0
+    with np.errstate(all="ignore"):
+        scale = float((count - 1) / (inner[-1] - low)) if len(inner) else 0.0
+        scale = scale if 0 < scale < math.inf else 1.0
+        sizes = np.bincount(np.clip((starts - low) * scale, 0, count - 1).astype(np.intp), minlength=count)
+    return int(sizes.max()), low, scale, (np.cumsum(sizes) - sizes).astype(np.float64)
 
 
 class _Registers:
@@ -225,7 +247,7 @@ class _Assembler:
         """Columns are registers with negative numbers: the inputs first, then zones and outputs."""
         return -1 - self._input_index[name]
 
-    def _slot(self, name: str, category: str | None) -> int:
+    def _code_place(self, name: str, category: str | None) -> int:
         """Where the machine finds this table's code for a category. None stands for a missing one."""
         slots = self._inputs[self._input_index[name]].slots
         if category not in slots:
@@ -261,7 +283,7 @@ class _Assembler:
         op = Op.EXACT_EXP if node.setting == "exp" else Op[node.setting.upper()]
         return self._value_step(op, *map(self._value, node.operands))
 
-    def _recoded(self, column: Operand, test: TextTest | Callable[[str], str]) -> int:
+    def _recoded(self, column: Operand, test: TextTest | Slots | Callable[[str], str]) -> int:
         """Replaces each category by a number, which is worked out once for each table: see `Recoding`."""
         assert isinstance(column, Node)
         self._recodings.append(Recoding(self._input_index[column.setting.name], self._slot_count, test))
@@ -319,8 +341,34 @@ class _Assembler:
             self._masks.release(rows)
             self._release()
             return out
-        start, stop = self._stored(np.array([math.nan, *table, math.nan]))
+        start, stop = self._stored(np.concatenate([[math.nan], np.array(table, np.float64), [math.nan]]))
         return self._value_step(Op.LOOKUP, self._value(node.operands[0]), first - 1, x=start, y=stop)
+
+    def _search(self, node: Node) -> int:
+        """Evenly spaced buckets give the answer to within a few places, and a bisection finds the rest."""
+        starts, value = np.array(node.setting, np.float64), self._value(node.operands[0])
+        out, start, rows = self._values.take(), self._values.take(), self._masks.take()
+        most, low, scale, below = min((_buckets(starts, trim) for trim in _TRIMS), key=itemgetter(0))
+        self._emit(Op.ADD_SCALED, out, value, ONE, x=-low)
+        self._emit(Op.ADD_SCALED, out, ZERO, out, x=scale)
+        self._emit(Op.LOOKUP, out, out, 0, ALL_ROWS, *self._stored(below))
+        table = self._stored(np.append(starts, math.nan))
+        for stride in (1 << power for power in reversed(range(most.bit_length()))):
+            self._emit(Op.LOOKUP, start, out, 1 - stride, ALL_ROWS, *table)
+            self._emit(Op.AT_MOST, rows, start, value)
+            self._emit(Op.ADD_SCALED, out, out, ONE, rows, stride)
+        self._emit(Op.AT_MOST, rows, value, value)
+        self._emit(Op.AND_NOT, rows, rows)
+        self._emit(Op.PUT, out, out, mask=rows, x=math.nan)
+        self._values.release(start)
+        self._masks.release(rows)
+        self._release()
+        return out
+
+    def _slot(self, node: Node) -> int:
+        out = self._recoded(node.operands[0], node.setting)
+        self._last_read.pop()  # It is this node's result, so it stays in use.
+        return out
 
     def _share_similarities(self) -> None:
         """Where many centres have the same value, computes the similarity to it once and keeps it."""
@@ -341,7 +389,7 @@ class _Assembler:
             name, value = pair
             column = self._input_register(name)
             if isinstance(value, str):
-                slots = self._slot(name, value), self._slot(name, None)
+                slots = self._code_place(name, value), self._code_place(name, None)
                 made[pair] = (Op.OR_CODE.value, 0, column, *slots, 0, 0, 0)
             else:
                 made[pair] = (_OPERAND, 0, column, 0, 0, value, scales[name], 0)
@@ -392,6 +440,9 @@ class _Assembler:
 
     def _among(self, node: Node) -> int:
         categories, negated = node.setting
+        if len(categories) > _SHORT_LIST:
+            is_among = self._recoded(node.operands[0], Slots(dict.fromkeys(categories, 1)))
+            return self._bounded(ALL_ROWS, [is_among], [("<=" if negated else ">", 0)])
         return self._coded(
             cast(Node, node.operands[0]), [*categories, None] if negated else categories, negated
         )
@@ -400,7 +451,7 @@ class _Assembler:
         rows, out = NO_ROWS, self._masks.take()
         for category in categories:
             rows = self._emit(
-                Op.OR_CODE, out, self._column(column), self._slot(column.setting.name, category), rows
+                Op.OR_CODE, out, self._column(column), self._code_place(column.setting.name, category), rows
             )
         return self._emit(Op.AND_NOT if negated else Op.AND, out, rows)
 

@@ -4,15 +4,17 @@ import math
 import threading
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, field
+from functools import cached_property
 from typing import Any, cast
 
 import numpy as np
 
 from kb.engine.buffers import LANES, address_of, aligned_zeros, padded_length
-from kb.engine.machine.instructions import BLOCK, WORDS
+from kb.engine.machine.instructions import BLOCK, WORDS, Op
 from kb.engine.machine.loading import bound_kernel
 from kb.engine.table import MISSING, Array, Floats, Table
 from kb.engine.threads import map_threads, thread_count
+from kb.grammar.lookup import Slots
 from kb.grammar.lowering import TextTest
 from kb.grammar.messages import KbError
 from kb.grammar.model import Attribute
@@ -50,7 +52,7 @@ class Recoding:
 
     input: int
     slot: int
-    test: TextTest | Callable[[str], str]
+    test: TextTest | Slots | Callable[[str], str]
 
     def numbers(self, categories: Iterable[str | None], texts: dict[str, int]) -> list[float]:
         """`texts` numbers the texts met so far, in any column."""
@@ -59,6 +61,8 @@ class Recoding:
     def _number(self, category: str, texts: dict[str, int]) -> float:
         if isinstance(self.test, TextTest):
             return self.test.accepts(category)
+        if isinstance(self.test, Slots):
+            return self.test.number(category)
         return texts.setdefault(self.test(category), len(texts))
 
 
@@ -143,7 +147,8 @@ class Program:
             name, kind = each.attribute.name, each.attribute.kind
             if name not in table or table[name].is_category != (kind == "category"):
                 raise KbError("column-absent", f"the rules need a {kind} column `{name}`")
-            for code, category in enumerate((None, *table[name].attribute.categories), MISSING):
+            categories = table[name].attribute.categories if len(each.slots) > (None in each.slots) else ()
+            for code, category in enumerate((None, *categories), MISSING):
                 if category in each.slots:
                     codes[each.slots[category]] = code
         constants, start = [self.constants], len(self.constants)
@@ -155,8 +160,13 @@ class Program:
             start += len(constants[-1])
         return codes, np.concatenate(constants) if self.recodings else self.constants
 
+    @cached_property
+    def _work_for_a_row(self) -> int:
+        ranks = self.instructions[self.instructions["op"] == Op.RANK]
+        return len(self.instructions) + int((ranks["y"] - ranks["x"]).sum())
+
     def _split(self, rows: int) -> list[tuple[int, int]]:
-        work = rows * (len(self.instructions) + len(self.constants))
+        work = rows * self._work_for_a_row
         tasks = max(min(thread_count(), work // _LEAST_TASK), 1)
         tasks *= math.ceil(work / tasks / _LARGEST_TASK) or 1
         size = max(math.ceil(rows / tasks / BLOCK), 1) * BLOCK

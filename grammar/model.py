@@ -603,6 +603,13 @@ class RuleSet:
         """
         return (name, None) in self._case_twins or (name, part and fold(part)) in self._case_twins
 
+    def has_twins(self, name: str) -> bool:
+        """Whether the rules name two of a column's values that differ only in case or spaces."""
+        values = [
+            value for test in self.written_tests if name in columns_of(test) for value in values_named(test)
+        ]
+        return len({fold(str(value)) for value in values}) < len(set(values))
+
     @cached_property
     def _case_twins(self) -> set[tuple[str, str | None]]:
         """Each column with None if two of its values are twins, and with each folded part that has a twin."""

@@ -1,7 +1,8 @@
 """The cases that can occur under the declarations, and a bounded search for one that makes formulas true."""
 
 import math
-from collections.abc import Callable, Hashable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Hashable, Iterable, Iterator, Mapping, Sequence
+from functools import cached_property
 from typing import NamedTuple
 
 from kb.grammar.checks.extents import EXACT_UP_TO, KIND_LIMITS
@@ -21,9 +22,10 @@ from kb.grammar.checks.formulas import (
     narrowed,
     opposite,
 )
-from kb.grammar.conditions import Value
+from kb.grammar.conditions import Condition, Value
 from kb.grammar.expressions import PARTS, SPANS, Arithmetic, Call, Expression, Name, sources
 from kb.grammar.graph.declared import refusals
+from kb.grammar.lookup import tried_in_turn
 from kb.grammar.lowering import Lowering, Member, Test, Threshold
 from kb.grammar.meaning import single_tests
 from kb.grammar.messages import Note, Phrase
@@ -54,17 +56,36 @@ class Quantity(NamedTuple):
         return f"{self.words} = {print_quantity(value, self.attribute)}"
 
 
+class _Tests(dict[str, Test]):
+    """The rules that a lookup holds are lowered only when they are asked for."""
+
+    def __init__(self, rules: RuleSet) -> None:
+        self._rules, self._lower = rules, Lowering(rules)
+        stages = (stage for (_, stage), *_ in rules.written_stages)
+        self.update(
+            (rule.label, self._lower(rule.condition))
+            for each in stages
+            for rule in tried_in_turn(each, rules)
+        )
+
+    @cached_property
+    def _conditions(self) -> dict[str, Condition | None]:
+        return {rule.label: rule.condition for rule in self._rules.written_rules}
+
+    def __missing__(self, label: str) -> Test:
+        return self.setdefault(label, self._lower(self._conditions[label]))
+
+
 class Possible:
     """`domains` has the values that each subject can have in a row which is read and not refused.
 
-    `tests` are those of all the rules, by label. `overflow` is as in `Facts`.
+    `tests` are those of the rules, by label. `overflow` is as in `Facts`.
     """
 
     def __init__(
         self, rules: RuleSet, tests: Mapping[str, Test] | None = None, overflow: bool = True
     ) -> None:
-        lower = Lowering(rules)
-        self.tests = tests = tests or {rule.label: lower(rule.condition) for rule in rules.all_rules}
+        self.tests = tests = _Tests(rules) if tests is None else tests
         self._attributes = rules.attribute_by_name
         self.domains: dict[Hashable, Domain] = {each.name: _readable(each) for each in rules.attributes}
         self._codes: Mapping[Hashable, frozenset[Value]] = {
@@ -97,6 +118,16 @@ class Possible:
         """Those on which the test's truth or its degree depends."""
         formulas = (self.formulas(test, graded) for graded in (False, True))
         return list(dict.fromkeys(domain.subject for each in formulas for domain in domains_in(each)))
+
+    def named(self, name: str) -> Iterator[str]:
+        """The values of a column that the `tests` so far name."""
+        parts = (part for test in self.tests.values() for part in single_tests(test))
+        return (
+            value
+            for each in parts
+            if isinstance(each, Member) and each.attribute == name
+            for value in each.values
+        )
 
     def categories(self, subject: Hashable) -> tuple[str, ...]:
         return self._attributes[subject].categories if isinstance(subject, str) else ()

@@ -26,6 +26,7 @@ from kb.grammar.checks.formulas import (
 from kb.grammar.conditions import IsMissing, Order, columns_of, expressions_of
 from kb.grammar.expressions import Arithmetic, Chance, Constant, Expression, Name, sources, sure_sources
 from kb.grammar.graph.order import in_order
+from kb.grammar.lookup import lookup_of, tried_in_turn
 from kb.grammar.lowering import MIRRORED, Paired, Test, TextTest, is_crisp
 from kb.grammar.model import Decider, Otherwise, Rule, RuleSet, Stage, Target, starts_from_zero
 from kb.grammar.words import fold
@@ -187,6 +188,8 @@ class Facts:
         """As `graph.links` has it, a decision never stops at one that it asks about with `is missing`."""
         read: list[Name | Chance] = []
         asked: list[Name] = []
+        if not self._deciders.keys() & self._rules.behind(self._rules.uses[decider.target.name]):
+            return []
         for part in (part for rule in decider.rules for part in self._rules.walk(rule.condition)):
             if isinstance(part, IsMissing):
                 asked.append(Name(part.attribute))
@@ -210,8 +213,9 @@ class Facts:
         if target.kind == "amount":
             extent = kept_in_range(self._formulas.extents.of_stage(stage), target)
             decided = self._values(target.name, extent, [rule.amount for rule in stage.rules if rule.amount])
-        sure = stage.rules if always_chooses(stage, target) else ()
-        if takes_every_row(stage, decider) or any(rule.condition is None for rule in sure):
+        sure = tried_in_turn(stage, self._rules) if always_chooses(stage, target) else ()
+        is_total = (lookup := lookup_of(stage, self._rules)) and lookup.is_total
+        if is_total or takes_every_row(stage, decider) or any(rule.condition is None for rule in sure):
             return decided
         tests = (self._tests[rule.label] for rule in sure)
         crisp = (test for test in tests if is_crisp(test) or not stage.traits.graded)

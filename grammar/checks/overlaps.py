@@ -15,13 +15,19 @@ from kb.grammar.checks.cases import (
     show_row,
 )
 from kb.grammar.checks.formulas import Domain, Formula, allows_value, narrowed
+from kb.grammar.checks.long_stages import MOST_FINDINGS, inside
+from kb.grammar.lookup import Lookup, lookup_of
+from kb.grammar.lowering import Test
 from kb.grammar.messages import Note
 from kb.grammar.model import Rule, RuleSet, Stage
 from kb.grammar.printer import print_stage_heading
 from kb.grammar.problems import Findings, Problem, in_prose
 from kb.grammar.words import quote
 
+_Pair = tuple[int, int, list[Test]]
+"""The places of two rules, and tests that all hold only where both rules do."""
 _DOMAINS_FOR_A_STEP = 4
+_STEPS_FOR_A_PAIR = 20
 _FIX = "narrow one of the two or, if the earlier should win, write `first` in place of `unique`"
 
 
@@ -32,7 +38,8 @@ def find_overlaps(rules: RuleSet, confirm: Confirm | None, possible: Possible | 
     unfinished = []
     for decider in rules.deciders:
         search.allow_for(decider)
-        for stage in (each for each in decider.stages if each.traits.forbids_overlap):
+        own = (each for (first, each), *_ in rules.written_stages if first is decider)
+        for stage in (each for each in own if each.traits.forbids_overlap):
             try:
                 errors.extend(overlaps.problems(stage))
             except OutOfSteps:
@@ -57,26 +64,39 @@ class _Overlaps:
 
     def problems(self, stage: Stage) -> Iterator[Problem]:
         """An error for each rule that overlaps one above it. It may raise `OutOfSteps`."""
-        formulas = [self._search.possible.formulas(self._tests[rule.label], False) for rule in stage.rules]
-        for place, rivals in enumerate(self._rivals(formulas)):
-            rule, rivals = stage.rules[place], rivals & ((1 << place) - 1)
+        lookup, reported = lookup_of(stage, self._rules), set[int]()
+        for first, second, tests in self._in_lookup(stage, lookup) if lookup else self._suspects(stage):
+            rules = stage.rules[first], stage.rules[second]
+            if second not in reported and (example := self._example(*rules, tests)):
+                reported.add(second)
+                names = quote(rules[1].label), quote(rules[0].label)
+                message = "rule {} overlaps {}, though the stage is `unique`: ".format(*names)
+                where = rules[1].layout.line, rules[1].layout.column
+                yield Problem(
+                    "error", "overlap", f"{message}both hold for {example.words}", *where, _FIX, rules[1].label, case=example.values
+                )
+            if lookup and len(reported) == MOST_FINDINGS:
+                raise OutOfSteps
+
+    def _suspects(self, stage: Stage) -> Iterator[_Pair]:
+        tests = [self._tests[rule.label] for rule in stage.rules]
+        for place, rivals in enumerate(
+            self._rivals([self._search.possible.formulas(each, False) for each in tests])
+        ):
+            rivals &= (1 << place) - 1
             while rivals:
                 other = (rivals & -rivals).bit_length() - 1
                 rivals &= rivals - 1
-                if example := self._example(stage.rules[other], rule, [formulas[other], formulas[place]]):
-                    names = quote(rule.label), quote(stage.rules[other].label)
-                    message = "rule {} overlaps {}, though the stage is `unique`: ".format(*names)
-                    where = rule.layout.line, rule.layout.column
-                    yield Problem(
-                        "error",
-                        "overlap",
-                        f"{message}both hold for {example.words}",
-                        *where,
-                        _FIX,
-                        rule.label,
-                        case=example.values,
-                    )
-                    break
+                yield other, place, [tests[other], tests[place]]
+
+    def _in_lookup(self, stage: Stage, lookup: Lookup) -> Iterator[_Pair]:
+        for pair in lookup.overlaps() if lookup.has_overlaps else ():
+            self._search.spend(_STEPS_FOR_A_PAIR)
+            yield *pair, [inside(lookup, lookup.box(*pair), self._search.possible)]
+        for other in lookup.others:
+            for place in (*lookup.boxes, *(each for each in lookup.others if each < other)):
+                first, second = sorted((place, other))
+                yield first, second, [self._tests[stage.rules[each].label] for each in (first, second)]
 
     def _rivals(self, formulas: list[Formula]) -> list[int]:
         """For each rule, a bit set of the rules that may overlap it, since no one column separates them."""
@@ -99,14 +119,15 @@ class _Overlaps:
             rivals.append(bits)
         return rivals
 
-    def _example(self, first: Rule, second: Rule, both: list[Formula]) -> ShownCase | None:
+    def _example(self, first: Rule, second: Rule, wanted: list[Test]) -> ShownCase | None:
         possible = self._search.possible
+        both = [possible.formulas(test, False) for test in wanted]
         case = self._search.find(both)
         if case is None:
             return None
         if possible.are_attributes(both):
             return show_case(case, self._rules, possible)
-        tests = [(self._tests[rule.label], False) for rule in (first, second)]
+        tests = [(test, False) for test in wanted]
         with suppress(OutOfRows):
             if row := self._search.confirmed(tests, True, case):
                 return show_row(row, both, self._rules, possible)

@@ -4,13 +4,16 @@ from collections import defaultdict
 from collections.abc import Hashable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
+from itertools import product
 
 from kb.grammar.checks.cases import CaseSearch, Confirm, OutOfSteps, Possible
 from kb.grammar.checks.facts import always_chooses, takes_every_row
 from kb.grammar.checks.formulas import Formula, domains_in, opposite, required_subjects
-from kb.grammar.checks.gaps import find_gap, find_stop
+from kb.grammar.checks.gaps import Gap, find_gap, find_stop
+from kb.grammar.checks.long_stages import MOST_FINDINGS, gaps, idle_rules
 from kb.grammar.graph.declared import without_typical_values
 from kb.grammar.graph.order import in_order
+from kb.grammar.lookup import Lookup, lookup_of, tried_in_turn
 from kb.grammar.lowering import Measured, Test, conjuncts
 from kb.grammar.meaning import meaning
 from kb.grammar.messages import Note
@@ -116,7 +119,8 @@ class Reach:
             elif not closed:
                 self.blanks += filter(self._may_be_blank, without_typical_values(stage, self._rules))
                 yield from self._stage_problems(stage)
-            closed = closed or takes_every_row(stage, decider)
+            lookup = lookup_of(stage, self._rules)
+            closed = closed or takes_every_row(stage, decider) or bool(lookup and lookup.is_total)
         try:
             yield from self._undecided(closed or decider.otherwise is not None)
         except OutOfSteps:
@@ -134,16 +138,17 @@ class Reach:
         must_count = not is_fallback(stage, self._decider)
         twins: dict[Hashable, Rule] = {}
         later = []
-        for rule in stage.rules:
+        if lookup := lookup_of(stage, self._rules):
+            yield from self._idle_problems(stage, lookup)
+        for rule in tried_in_turn(stage, self._rules):
             test = self._tests[rule.label]
             counts = self._formulas(test, stage.traits.graded)
             # Published methods weigh a prototype by repeating it, and use it again in a later stage.
             may_repeat = stage.traits.compares_gaps and is_prototype(test)
-            key = meaning(test), rule.conclusion, rule.bound, rule.amount
+            key = meaning(test), self._results(rule, stage)
             twin = rule if may_repeat else twins.setdefault(key, rule)
             if must_count and self._is_covered("rule", [counts], []):
-                fix = "no value that the declarations allow passes all its tests; correct or remove it"
-                yield warn("never", rule, "can never hold", fix)
+                yield _never(rule)
             elif twin is not rule:
                 yield _duplicate(rule, twin, stage)
             elif must_count and not may_repeat and (shadow := self._shadow(counts)):
@@ -155,6 +160,48 @@ class Reach:
         if always_chooses(stage, self._decider.target):
             for rule, counts in later:
                 self._takers.add(rule, counts)
+
+    def _results(self, rule: Rule, stage: Stage) -> Hashable:
+        if not stage.targets:
+            return rule.conclusion, rule.bound, rule.amount
+        return tuple((each.conclusion, each.amount) for each in self._copies[rule.label])
+
+    @cached_property
+    def _copies(self) -> dict[str, tuple[Rule, ...]]:
+        """Each rule with several results, for all its targets."""
+        shared = (own for own in self._rules.written_stages if len(own) > 1)
+        rows = (row for own in shared for row in zip(*(stage.rules for _, stage in own), strict=True))
+        return {row[0].label: row for row in rows}
+
+    def _idle_problems(self, stage: Stage, lookup: Lookup) -> Iterator[Problem]:
+        for count, (place, takers) in enumerate(idle_rules(lookup)):
+            if count == MOST_FINDINGS:
+                self.gave_up = True
+                return
+            rule, above = stage.rules[place], [stage.rules[each] for each in takers]
+            if not takers:
+                yield _never(rule)
+            elif lookup.box(takers[0]) == lookup.box(place) and self._results(
+                above[0], stage
+            ) == self._results(rule, stage):
+                yield _duplicate(rule, above[0], stage)
+            else:
+                yield _shadowed(rule, above)
+
+    def _find_gap(self, stages: Sequence[Stage], stoppers: Sequence[str]) -> Gap | None:
+        """A lookup stands in as tests that leave out some of its gaps."""
+        search, rules = self._searches["gap"], self._rules
+        tests = [
+            (self._tests[rule.label], each.traits.graded)
+            for each in stages
+            for rule in tried_in_turn(each, rules)
+        ]
+        found = [gaps(lookup, search.possible) for each in stages if (lookup := lookup_of(each, rules))]
+        for covered in product(*(own for own, _ in found)):
+            if gap := find_gap(rules, [*tests, *((test, False) for test in covered)], search, stoppers):
+                return gap
+        self.gave_up |= not all(is_complete for _, is_complete in found)
+        return None
 
     def _is_covered(self, job: str, given: Sequence[Formula], takers: Sequence[_Taker]) -> bool:
         """Whether the takers are proven to take every case in which the given formulas are true."""
@@ -193,8 +240,7 @@ class Reach:
         stages, name = decider.stages, decider.target.name
         stoppers, gap = self._stoppers.get(name, []), None
         if stages and not is_closed and not any(starts_from_zero(each, decider) for each in stages):
-            tests = [(self._tests[rule.label], each.traits.graded) for each in stages for rule in each.rules]
-            gap = find_gap(self._rules, tests, search, stoppers)
+            gap = self._find_gap(stages, stoppers)
         # Rows between two `choose` lines are left undecided on purpose.
         refers = not decider.otherwise and any(not always_chooses(each, decider.target) for each in stages)
         if not (gap or refers):
@@ -206,7 +252,10 @@ class Reach:
             # This spares each decision down a chain the proof for all those before it.
             search.possible.domains[name] = search.possible.domains[name]._replace(missing=False)
         if gap and gap.example:
-            subject = f"{quote(name)} for " if self._rules.others else ""
+            names = stages[-1].targets if all(each.targets == stages[-1].targets for each in stages) else ()
+            subject = (
+                f"{in_prose([quote(each) for each in names or [name]])} for " if self._rules.others else ""
+            )
             problem = warn("undecided", stages[-1], f"no rule decides {subject}{gap.example.words}", gap.fix)
             yield replace(problem, case=gap.example.values)
         elif gap:
@@ -218,6 +267,11 @@ class Reach:
 
 def is_prototype(test: Test) -> bool:
     return any(isinstance(part, Measured) for part in conjuncts(test))
+
+
+def _never(rule: Rule) -> Problem:
+    fix = "no value that the declarations allow passes all its tests; correct or remove it"
+    return warn("never", rule, "can never hold", fix)
 
 
 def _duplicate(rule: Rule, twin: Rule, stage: Stage) -> Problem:

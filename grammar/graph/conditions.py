@@ -73,11 +73,13 @@ class ConditionNodes:
         self._reaches = {name: agreement_reach(epsilon, width or 0) for name, width in ranges}
         self._blank_rows: dict[str, Node] = {}
 
-    def arithmetic_with(self, given: Mapping[Name | Chance, Operand]) -> ArithmeticNodes:
+    def arithmetic_with(self, given: Mapping[Name, Operand]) -> ArithmeticNodes:
         """Arithmetic in which some further names have these values."""
         return ArithmeticNodes(
             self.graph,
-            lambda source: given[source] if source in given else self._source(source),
+            lambda source: (
+                given[source] if isinstance(source, Name) and source in given else self._source(source)
+            ),
             lambda name: None if Name(name) in given else self._zone(name),
             lambda condition: self.holds(self.lower(condition)),
         )
@@ -100,7 +102,7 @@ class ConditionNodes:
             case Paired():
                 return self._paired(test)
             case Missing(attribute, negated):
-                return self._known(attribute) if negated else graph.missing(self._column(attribute))
+                return self._known(attribute) if negated else graph.missing(self.column(attribute))
             case Neutral(plain):
                 return self.holds(plain)
             case Some(parts):
@@ -172,7 +174,7 @@ class ConditionNodes:
     def _input(self, name: str) -> Node:
         return self.graph.column(self.rules.attribute_by_name[name])
 
-    def _column(self, name: str) -> Operand:
+    def column(self, name: str) -> Operand:
         if name not in self.derived.values:
             return self._input(name)
         value = self.derived.values[name]
@@ -182,7 +184,7 @@ class ConditionNodes:
 
     def _source(self, source: Name | Chance) -> Operand:
         if isinstance(source, Name):
-            return self._column(source.name)
+            return self.column(source.name)
         classes = self.rules.attribute_by_name[source.name].categories
         return self.derived.scores[source.name][classes.index(source.conclusion)]
 
@@ -194,13 +196,13 @@ class ConditionNodes:
 
     def subject(self, test: Threshold) -> Operand:
         if not test.sides:
-            return self._column(test.attribute)
+            return self.column(test.attribute)
         if len(test.sides) == 1:
             return self.arithmetic.value(*test.sides)
         return self.arithmetic.difference(*test.sides)
 
     def _known(self, name: str) -> Node:
-        return self.graph.missing(self._column(name), negated=True)
+        return self.graph.missing(self.column(name), negated=True)
 
     def _any(self, truths: Iterable[Operand]) -> Operand:
         none: Operand = False
@@ -235,7 +237,7 @@ class ConditionNodes:
 
     def _blanks(self, name: str) -> Node:
         if name not in self._blank_rows:
-            self._blank_rows[name] = self.graph.missing(self._column(name))
+            self._blank_rows[name] = self.graph.missing(self.column(name))
         return self._blank_rows[name]
 
     def _read(self, test: Threshold) -> Operand:
@@ -296,7 +298,7 @@ class ConditionNodes:
         return self.graph.add(1.0, degree, -1.0)
 
     def _term_degree(self, term: Term) -> Operand:
-        graph, column = self.graph, self._column(term.attribute)
+        graph, column = self.graph, self.column(term.attribute)
         degree: Operand = term.points[0][1]
         for (left, low), (right, high) in pairwise(term.points):
             # Measured from the left point, since a midpoint of large values would be inexact.
@@ -334,6 +336,9 @@ class Links:
             else:
                 read += map(Name, attributes_of([test]))
         return [each for each in self._derived.results_behind(read) if each.name not in self._provided_for]
+
+    def could_stop(self, names: Iterable[str]) -> bool:
+        return bool(self.needed_by(map(Missing, names)))
 
     def lacking(self, tests: Iterable[Test]) -> Operand:
         """The rows that lack a result which one of the tests needs."""

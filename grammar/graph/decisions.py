@@ -26,8 +26,11 @@ class LoweredRules:
         return next(reversed(self.outcomes.values()))
 
 
-def lower_rules(rules: RuleSet, only: Iterable[str] | None = None) -> LoweredRules:
-    """Lowers everything, or `only` what is needed to work out these columns."""
+def lower_rules(rules: RuleSet, only: Iterable[str] | None = None, lookups: bool = True) -> LoweredRules:
+    """Lowers everything, or `only` what is needed to work out these columns.
+
+    Without `lookups`, even a long stage tries its rules in turn.
+    """
     graph, derived = Graph(), Derived()
     conditions = ConditionNodes(rules, graph, derived)
     deciders = {each.target.name: each for each in rules.deciders}
@@ -40,7 +43,7 @@ def lower_rules(rules: RuleSet, only: Iterable[str] | None = None) -> LoweredRul
         if name in wanted and name in deciders:
             # Each decision has conditions of its own, since the engine may skip some of another's nodes.
             own = ConditionNodes(rules, graph, derived)
-            outcome = outcomes[name] = lower_stages(deciders[name], own, refused)
+            outcome = outcomes[name] = lower_stages(deciders[name], own, refused, lookups)
             derived.values[name] = outcome.decision if outcome.amount is None else outcome.amount
             derived.scores[name], derived.listed[name] = outcome.scores, outcome.listed
             if rules.others:

@@ -15,6 +15,7 @@ from dataclasses import dataclass
 from typing import Any, Literal, NamedTuple
 
 from kb.grammar.conditions import Centre, Order
+from kb.grammar.lookup import Slots
 from kb.grammar.lowering import TextTest
 from kb.grammar.model import Attribute, Concept, Reference
 
@@ -77,7 +78,7 @@ class Graph:
         return node
 
     def column(self, attribute: Attribute) -> Node:
-        """An attribute's values. Only `among`, `containing`, `same` and `missing` read categories."""
+        """An attribute's values. Only `slot` and the tests on text and blanks read categories."""
         if attribute.name not in self.columns:
             self.columns[attribute.name] = self.node("column", setting=attribute)
         return self.columns[attribute.name]
@@ -141,6 +142,14 @@ class Graph:
     def lookup(self, index: Operand, first: int, table: Sequence[float]) -> Node:
         """`table[index - first]`, or missing where the table has no such place."""
         return self.node("lookup", index, setting=(first, table))
+
+    def search(self, value: Operand, starts: Sequence[float]) -> Node:
+        """How many of the rising, finite `starts` are at most the value. It is missing if the value is."""
+        return self.node("search", value, setting=starts)
+
+    def slot(self, column: Node, slots: Slots) -> Node:
+        """The number that `slots` gives each category. It is missing if the category is."""
+        return self.node("slot", column, setting=slots)
 
     def similarity(self, centre: Centre, sigmas: Mapping[str, float]) -> Node:
         """The rounded Gaussian similarity to a centre."""

@@ -12,7 +12,9 @@ from typing import NamedTuple, cast
 
 from kb.grammar.expressions import Expression
 from kb.grammar.graph.conditions import ConditionNodes, Links
+from kb.grammar.graph.lookups import LookupNodes
 from kb.grammar.graph.nodes import Function, Graph, Node, Operand, Selection
+from kb.grammar.lookup import Lookup, lookup_of
 from kb.grammar.lowering import LEAST_DEGREE, Count, Test, split_gap
 from kb.grammar.model import (
     DECIMALS,
@@ -98,9 +100,9 @@ class Outcome:
     stopped_by: Node | None
 
 
-def lower_stages(decider: Decider, conditions: ConditionNodes, refused: Operand) -> Outcome:
+def lower_stages(decider: Decider, conditions: ConditionNodes, refused: Operand, lookups: bool) -> Outcome:
     """Each row that is not `refused` goes through the stages in order, and the first that decides it wins."""
-    graph, target, lowering = conditions.graph, decider.target, _StageLowering(decider, conditions)
+    graph, target, lowering = conditions.graph, decider.target, _StageLowering(decider, conditions, lookups)
     unstated = [math.nan] * len(target.classes)
     deciding = graph.first(
         UNDECIDED, NO_RULE, UNDECIDED, NO_RULE, math.nan, math.nan, math.nan, *unstated, name=target.name
@@ -178,7 +180,8 @@ def _filled_scores(graph: Graph, scores: list[Node], decision: Node, confidence:
 class _StageLowering:
     """Lowers the stages of one decision, in order. The method `by_POLICY` says how a policy decides."""
 
-    def __init__(self, decider: Decider, conditions: ConditionNodes) -> None:
+    def __init__(self, decider: Decider, conditions: ConditionNodes, lookups: bool) -> None:
+        self.lookups = lookups
         self.decider, self.conditions, self.graph = decider, conditions, conditions.graph
         self.is_amount = decider.target.kind == "amount"
         self.class_index = {name: index for index, name in enumerate(decider.target.classes or [""])}
@@ -190,17 +193,25 @@ class _StageLowering:
 
     def lower(self, stage: Stage) -> StageResult:
         self.is_fallback, self.gaps = is_fallback(stage, self.decider), {}
-        numbered = [
-            NumberedRule(
-                number, self.class_index[rule.conclusion], rule, self.conditions.lower(rule.condition)
-            )
-            for number, rule in enumerate(stage.rules, self.first_rule)
-        ]
+        lookup = lookup_of(stage, self.conditions.rules) if self.lookups and not self.is_fallback else None
+        needs_all = not lookup or (
+            self.links and self.links.could_stop(axis.attribute.name for axis in lookup.axes)
+        )
+        numbered = self.numbered(stage, range(len(stage.rules)) if needs_all or not lookup else lookup.others)
         policy: Callable[[Stage, list[NumberedRule]], StageResult] = getattr(self, f"by_{stage.policy}")
-        result = policy(stage, numbered)
+        result = self.looked_up(stage, lookup) if lookup else policy(stage, numbered)
         result.gaps, result.stopped_by = self.gaps, self.stopping_rule(stage, numbered, result)
-        self.first_rule += len(numbered)
+        self.first_rule += len(stage.rules)
         return result
+
+    def numbered(self, stage: Stage, places: Sequence[int]) -> list[NumberedRule]:
+        lower, rules = self.conditions.lower, ((place, stage.rules[place]) for place in places)
+        return [
+            NumberedRule(
+                self.first_rule + place, self.class_index[rule.conclusion], rule, lower(rule.condition)
+            )
+            for place, rule in rules
+        ]
 
     def stopping_rule(self, stage: Stage, rules: list[NumberedRule], result: StageResult) -> Operand:
         """The first rule that could have changed the stage's result, had another decision given one."""
@@ -292,6 +303,27 @@ class _StageLowering:
         return replace(self.as_stated(rule, stage.rules, self.first_rule), amount=amount)
 
     by_unique = by_first
+
+    def looked_up(self, stage: Stage, lookup: Lookup) -> StageResult:
+        """As `by_first`. Each rule that is no box is tried in turn, and wins if it is the earlier."""
+        graph, table, rules = self.graph, LookupNodes(lookup, self.conditions), stage.rules
+        found = table.by_rule(range(self.first_rule, self.first_rule + len(rules)), NO_RULE)
+        is_found = graph.within([(found, ">=", 0)])
+        amount = table.amount([rule.amount for rule in rules]) if self.is_amount else math.nan
+        if not lookup.others:
+            decision = (
+                0 if self.is_amount else table.by_rule([self.class_index[each.conclusion] for each in rules])
+            )
+            confidence = table.by_rule([_or_missing(each.confidence) for each in rules])
+            return StageResult(is_found, decision, found, confidence, amount=amount)
+        first = graph.first(NO_RULE, math.nan, name=stage.policy)
+        for numbered in self.numbered(stage, lookup.others):
+            is_beaten = graph.within([(found, "<", numbered.number)], is_found)
+            rows = graph.without(self.holds(numbered)[0], is_beaten)
+            first.offer(rows, numbered.number, self.amount(numbered.rule.amount))
+        first.offer(is_found, found, amount)
+        rule, amount = first.results()
+        return replace(self.as_stated(rule, rules, self.first_rule), amount=amount)
 
     def by_all(self, stage: Stage, rules: list[NumberedRule]) -> StageResult:
         """The first rule that holds is the one named. A class is listed once, unless results are paired."""

@@ -34,7 +34,7 @@ class _Program:
     def __init__(self, rules: RuleSet, labels_of: Labels, language: Language) -> None:
         self._rules, self._language, self._target = rules, language, require_target(rules, "a program")
         self._labels_of = labels_of
-        self._lowered = lowered = lower_rules(rules)
+        self._lowered = lowered = lower_rules(rules, lookups=False)
         passages, deciding = outline(rules, lowered), list(lowered.graph.nodes)
         columns = [lowered.graph.column(each) for each in rules.used_attributes]
         grounds = [lowered.conditions.holds(each.test) for each in refusals(rules)]

@@ -57,7 +57,7 @@ class _Document:
     def __init__(self, rules: RuleSet, labels_of: Callable[[Target], Sequence[Constant]]) -> None:
         assert rules.target
         self._rules, self._target, self._labels_of = rules, rules.target, labels_of
-        self._lowered = lowered = lower_rules(rules)
+        self._lowered = lowered = lower_rules(rules, lookups=False)
         columns = [lowered.graph.column(each) for each in rules.used_attributes]
         main, passages = lowered.main, outline(rules, lowered)
         self._simple = simple = Simplified([*columns, *lowered.graph.nodes], has_zones=False)

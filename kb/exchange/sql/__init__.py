@@ -55,7 +55,7 @@ def to_sql(
 
 def _result_columns(rules: RuleSet, query: Query, scores: bool, reasons: int) -> dict[str, str]:
     assert rules.target
-    lowered, text = lower_rules(rules), query.dialect.text
+    lowered, text = lower_rules(rules, lookups=False), query.dialect.text
     main = lowered.main
     figures: dict[str, Operand] = {}
     if scores:
