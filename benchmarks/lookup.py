@@ -6,9 +6,9 @@ from pathlib import Path
 
 import numpy as np
 import pandas as pd
-from benchmarks.harness import Figure, best_time
 
 import kb
+from benchmarks.harness import Figure, best_time
 from kb.grammar.parser import parse_rules
 
 ROWS, RULES = 1_000_000, 30_000

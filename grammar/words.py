@@ -51,7 +51,7 @@ def normalised(text: str) -> str:
 
 def squeeze(text: str) -> str:
     """A key that is equal for texts that differ only in spaces."""
-    return "".join(normalised(trim(text)).split())
+    return text if text.isascii() and text.isalnum() else "".join(normalised(trim(text)).split())
 
 
 def fold(text: str) -> str:
@@ -65,11 +65,15 @@ def text_between(low: str | None, high: str | None) -> str | None:
     After a code such as `00799` comes `00800`, unless that is too far.
     """
     start = low or ""
-    digits = start[len(start.rstrip("0123456789")) :][-9:]
-    counted = [f"{start.removesuffix(digits)}{int(digits) + 1:0{len(digits)}}"] if digits else []
     lowest = ["0" * len(high)] if high and not low else []
-    choices = (*counted, *lowest, f"{start}0", f"{start}!")
+    choices = (next_code(start), *lowest, f"{start}0", f"{start}!")
     return next((each for each in choices if start < each and (high is None or each < high)), None)
+
+
+def next_code(text: str) -> str:
+    """The text with one added to the number at its end, if it has one."""
+    digits = text[len(text.rstrip("0123456789")) :][-9:]
+    return f"{text.removesuffix(digits)}{int(digits) + 1:0{len(digits)}}" if digits else text
 
 
 def stray_character(word: str) -> str | None:

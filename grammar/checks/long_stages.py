@@ -11,7 +11,7 @@ from kb.grammar.checks.cases import Possible
 from kb.grammar.checks.formulas import Span, allows_value, narrowed, side
 from kb.grammar.lookup import BLANK, JUST_AFTER, NO_RULE, Axis, Edges, Lookup
 from kb.grammar.lowering import Every, Member, Missing, Some, Test, Threshold
-from kb.grammar.words import fold, text_between
+from kb.grammar.words import fold, next_code, text_between
 
 MOST_FINDINGS = 100
 """Of one kind, in one stage."""
@@ -54,8 +54,11 @@ def gaps(lookup: Lookup, possible: Possible) -> tuple[list[Test], bool]:
 
 
 def _can_occur(axis: Axis, edges: Edges, possible: Possible) -> bool:
-    """False for a stretch that a worked-out number cannot reach, such as the fractions of an age in years."""
+    """False for a stretch such as the fractions of an age in years, or the codes between 00799 and 00800."""
     (start, stop), whole = edges, possible.domains.get(axis.attribute.name)
+    if axis.by_order and BLANK + 1 < start == stop - 1 < axis.width - 1:
+        low, high = axis.starts[start - 2 : start]
+        return not low.endswith(JUST_AFTER) or next_code(low.removesuffix(JUST_AFTER)) != high
     if not isinstance(whole, Span) or (start == BLANK and whole.missing):
         return True
     domain = narrowed(whole, whole._replace(missing=False))

@@ -73,7 +73,13 @@ class _Overlaps:
                 message = "rule {} overlaps {}, though the stage is `unique`: ".format(*names)
                 where = rules[1].layout.line, rules[1].layout.column
                 yield Problem(
-                    "error", "overlap", f"{message}both hold for {example.words}", *where, _FIX, rules[1].label, case=example.values
+                    "error",
+                    "overlap",
+                    f"{message}both hold for {example.words}",
+                    *where,
+                    _FIX,
+                    rules[1].label,
+                    case=example.values,
                 )
             if lookup and len(reported) == MOST_FINDINGS:
                 raise OutOfSteps

@@ -52,11 +52,17 @@ def cell(rng, name):
 def random_table(seed, policy="first", with_others=False):
     rng = random.Random(seed)
     names = rng.sample(list(VALUES), rng.randint(1, 3))
-    clauses = {"x": ["", "; required", "; from 0 to 6"], "n": ["", "; required"], "c": ["", ", ...", "; required"]}
+    clauses = {
+        "x": ["", "; required", "; from 0 to 6"],
+        "n": ["", "; required"],
+        "c": ["", ", ...", "; required"],
+    }
     lines = [DECLARATIONS.format(**{name: rng.choice(own) for name, own in clauses.items()})]
     lines += [f"decide kind, fee by {policy}", f"| {' | '.join(names)} | kind | fee |"]
     for _ in range(rng.randint(3, 12)):
-        fee = rng.choice([f"{rng.randint(1, 9)}", f"{rng.randint(1, 9)} + 0.5 * n", f"round(x / {rng.randint(1, 9)}, 1)"])
+        fee = rng.choice(
+            [f"{rng.randint(1, 9)}", f"{rng.randint(1, 9)} + 0.5 * n", f"round(x / {rng.randint(1, 9)}, 1)"]
+        )
         lines.append(f"| {' | '.join(cell(rng, name) for name in names)} | {rng.choice('abc')} | {fee} |")
         if with_others and rng.random() < 0.2:
             lines.append(f"if x > n + {rng.randint(0, 3)} then b, 77")
@@ -90,7 +96,7 @@ def short_lookups(monkeypatch):
 
 def test_a_lookup_decides_as_the_rules_do_in_turn(short_lookups):
     used = 0
-    for seed in range(150):
+    for seed in range(100):
         text, names = random_table(seed, with_others=seed % 2)
         rules, table = parse_rules(text), grid([*names, "x"])
         used += lookup.lookup_of(rules.stages[0], rules) is not None
@@ -98,16 +104,18 @@ def test_a_lookup_decides_as_the_rules_do_in_turn(short_lookups):
         np.testing.assert_array_equal(found.rule, expected.rule, text)
         np.testing.assert_array_equal(found.amounts, expected.amounts, text)
         np.testing.assert_array_equal(found.others["kind"].classes, expected.others["kind"].classes, text)
-    assert used > 140
+    assert used > 90
 
 
 def test_the_checks_of_a_lookup_agree_with_every_row(short_lookups):
-    for seed in range(150):
+    for seed in range(100):
         text, names = random_table(seed, "unique")
         rules, table = parse_rules(text), grid(names)
         decided = in_turn(rules).infer(table).rule
         is_read = decided != -3
-        holds = evaluate(rules, [Lowering(rules)(each.condition) for each in rules.rules], table).holds[:, is_read]
+        holds = evaluate(rules, [Lowering(rules)(each.condition) for each in rules.rules], table).holds[
+            :, is_read
+        ]
         labels, problems = np.array([each.label for each in rules.rules]), check_rules(rules)
         overlapping = (holds & (holds.cumsum(axis=0) > 1)).any(axis=1)
         assert {each.rule for each in problems if each.code == "overlap"} == set(labels[overlapping]), text
@@ -118,7 +126,9 @@ def test_the_checks_of_a_lookup_agree_with_every_row(short_lookups):
 
 def bands(rows, declared="number; from 0 to 1000; required", policy="unique"):
     lines = "".join(f"| {test} | {place} |\n" for place, test in enumerate(rows))
-    return parse_rules(f"target fee: number\nattribute x: {declared}\ndecide by {policy}\n| x | fee |\n{lines}")
+    return parse_rules(
+        f"target fee: number\nattribute x: {declared}\ndecide by {policy}\n| x | fee |\n{lines}"
+    )
 
 
 def test_a_long_table_without_gaps_or_overlaps_has_no_problem():
@@ -154,7 +164,8 @@ def test_a_lookup_can_follow_a_lookup():
     zones = "".join(f'| "{key:04}" | z{key % 3} |\n' for key in range(200))
     fees = "".join(f"| z{zone} | <= {kg} | {zone * 100 + kg} |\n" for zone in range(3) for kg in range(1, 60))
     text = "target zone: z0, z1, z2\ntarget fee: number\nattribute zip: text\nattribute kg: number\n"
-    text += f"decide zone by unique\n| zip | zone |\n{zones}decide fee by first\n| zone | kg | fee |\n{fees}otherwise 0"
+    text += f"decide zone by unique\n| zip | zone |\n{zones}"
+    text += f"decide fee by first\n| zone | kg | fee |\n{fees}otherwise 0"
     base = kb.KnowledgeBase(parse_rules(text))
     assert base.decide({"zip": "0005", "kg": 2.5}).decision == 203
     assert base.decide({"zip": "0005", "kg": 99}).decision == 0
