@@ -12,6 +12,7 @@ AREAS = (
     "field",
     "card",
     "amounts",
+    "alerts",
     "size",
     "fit",
     "predict",

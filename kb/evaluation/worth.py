@@ -202,7 +202,7 @@ class _Audit:
 
         def held(amounts: Array) -> Array:
             if amounts.dtype == bool:
-                return _bits_set(bits & _packed(amounts[None, block]))
+                return np.asarray(np.bitwise_count(bits & _packed(amounts[None, block])).sum(axis=1))
             return np.asarray(np.einsum("ij,j", survey.holds, amounts[block]))
 
         decided = np.flatnonzero(survey.rule >= 0)
@@ -212,8 +212,7 @@ class _Audit:
         for total, amounts in zip(self.held, self._rate_parts, strict=False):
             total += held(amounts)
         if self._shared is not None:
-            for number in np.flatnonzero(bits.any(axis=1)).tolist():
-                self._shared[number, :number] += _bits_set(bits[:number] & bits[number])
+            _add_overlaps(bits, self._shared)
         self.refused += int(np.count_nonzero(survey.rule == REFUSED))
         self._add_changes(block, survey)
         return survey.results.copy()
@@ -291,9 +290,13 @@ def _packed(flags: Array) -> Array:
     return words
 
 
-def _bits_set(words: Array) -> Array:
-    counts: Array = np.bitwise_count(words).sum(axis=1, dtype=np.uint32)
-    return counts
+def _add_overlaps(bits: Array, shared: Array) -> None:
+    """Adds the rows that each rule shares with each earlier one. Most words of a narrow rule are empty."""
+    by_word = np.ascontiguousarray(bits.T)
+    for number, own in enumerate(bits):
+        words = own.nonzero()[0]
+        both = by_word[words, :number] & own[words, None]
+        shared[number, :number] += np.bitwise_count(both).sum(axis=0, dtype=np.uint32)
 
 
 def _notes(audit: _Audit, is_training_data: bool) -> Iterator[Note]:

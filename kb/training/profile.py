@@ -21,6 +21,7 @@ from kb.grammar.messages import Note
 from kb.grammar.model import Attribute, Kind, RuleSet, Target
 from kb.grammar.phrases import print_value
 from kb.learners.method import Options
+from kb.learners.writing.declarations import HAD_INFINITIES
 from kb.learners.writing.rounding import cut_between
 from kb.tables.extras import Weight
 from kb.tables.options import DEFAULTS, Data, ReadOptions
@@ -251,7 +252,8 @@ class _RangeBands:
         return starts.tolist(), [self._name(*ends) for ends in pairwise([*starts.tolist(), self.count])]
 
     def _name(self, start: int, stop: int) -> str:
-        if self._least[start] == self._greatest[stop - 1]:
+        # An infinite value was read as a finite one, which is not in the table.
+        if self._least[start] == self._greatest[stop - 1] and self._attribute.layout.beside != HAD_INFINITIES:
             return self._spelled(self._least.item(start))
         low = [f"> {self._cut_before(start)}"] if start else []
         high = [f"<= {self._cut_before(stop)}"] if stop < self.count else []
@@ -296,8 +298,8 @@ def _with_uses(profiles: list[ColumnProfile], evidence: _Evidence, rules: RuleSe
             yield replace(own, is_used=is_used)
             continue
         assert own.event and decisions.scores is not None
-        results = decisions.amounts
-        if results is None:
+        results = decisions.classes if decisions.amounts is None else decisions.amounts
+        if own.event in rules.classes:
             results = decisions.scores[:, rules.classes.index(own.event)]
         strata = coarse_codes(Column(Attribute("", "number"), results), _FINE_BANDS)
         names = [name for name, _ in stand_ins(table[own.name], in_use)]

@@ -28,6 +28,7 @@ PAGES = [
     "tables",
     "infer",
     "validation",
+    "audit",
     "drift",
     "checks",
     "store",
@@ -159,6 +160,14 @@ def test_later_examples_print_what_the_page_shows(name):
     assert later
     for example, shown in later:
         assert_prints("sh", example, shown)
+
+
+def test_the_audit_leads_to_new_rules_and_rules_imitate_a_black_box():
+    printed_by("sh", "".join(blocks("audit.md", "sh")[1:]))
+    assert 0.09 < kb.load("alerts").evaluate("examples/loans.csv").confusion.decided_share("bad") <= 0.1
+    names = {}
+    exec("".join(blocks("audit.md", "python")), names)
+    assert names["rules"].rule_count <= 15 and names["rules"].record.validation.accuracy > 0.9
 
 
 def test_the_inference_example_runs():

@@ -119,3 +119,10 @@ def test_the_command_gives_a_table_json_and_csv():
     assert {"name", "information_value"} <= set(run_json("columns", LOANS)["columns"][0])
     assert "weight of evidence" in run("columns --format table", LOANS).stdout
     assert "weight_of_evidence" in run("columns --format csv", LOANS).stdout.splitlines()[0]
+
+
+def test_a_class_that_the_rules_lack_can_be_profiled():
+    table = borrowers()
+    table["y"] = np.where(table["arrears"] > 1.5, "lost", table["y"])
+    arrears = by_name(kb.columns(table, base=kb.parse(RULES)))["arrears"]
+    assert (arrears.event, arrears.unused) == ("lost", "it has news that the rules miss")
