@@ -50,12 +50,12 @@ def print_table(stage: Stage, decider: Decider, rules: RuleSet, with_labels: boo
     used = {heading for row in rows for heading in row.filled_headings()} - {words.RULE, words.OTHER}
     used |= {words.RULE} if with_labels else set()
     used |= {words.OTHER} if any(row.other for row in rows) else set()
+    gives_only_points = stage.traits.concludes == "points" and not decider.target.classes
     for column in table.columns:
-        if (
-            column not in columns
-            and column not in words.COMMENTS
-            and (column in used or not isinstance(column, str))
-        ):
+        is_needed = (
+            column in used if isinstance(column, str) else not (gives_only_points and column in table.results)
+        )
+        if is_needed and column not in columns and column not in words.COMMENTS:
             columns.insert(_place_for(column, columns), column)
     reason = words.REASON if words.REASON in stage.headings and words.REASON not in named else words.BECAUSE
     headings = [reason if each == words.REASON else speller.heading(each) for each in columns]

@@ -68,9 +68,19 @@ FORMATS = {
         _lazy("kb.exchange.workbook.writing", "to_workbook"),
         reader=Reader(
             _lazy("kb.exchange.workbook.reading", "read_workbook"),
-            _lazy("kb.exchange.workbook.reading", "with_rows"),
+            _lazy("kb.exchange.errors", "placed_by_notes"),
             noun="workbook",
             editor="a spreadsheet",
+        ),
+    ),
+    "dmn": Format(
+        (".dmn",),
+        _lazy("kb.exchange.dmn.writing", "to_dmn"),
+        reader=Reader(
+            _lazy("kb.exchange.dmn.reading", "read_dmn"),
+            _lazy("kb.exchange.errors", "placed_by_notes"),
+            noun="model",
+            editor="a DMN editor",
         ),
     ),
 }

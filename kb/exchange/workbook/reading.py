@@ -20,7 +20,6 @@ from kb.grammar.model import Attribute, RuleSet
 from kb.grammar.parser import analyse, parse_rules
 from kb.grammar.problems import Problem, RuleError, visible
 from kb.grammar.syntax.mistakes import TooManyErrors
-from kb.grammar.syntax.statements import notes_by_statement
 from kb.grammar.syntax.tokens import listed_words
 from kb.grammar.words import print_string, quote, read_number
 from kb.wording import all_shown, shown
@@ -60,15 +59,6 @@ def read_workbook(path: Path) -> Imported:
         "sheets-passed", f"{path}: passed over {all_shown(passed)}, where no table of rules was found."
     )
     return Imported(rules, str(text), (note,) if passed else ())
-
-
-def with_rows(problems: Sequence[Problem], text: str) -> list[Problem]:
-    """Problems that were found later in a workbook's text, such as a failing example, placed by its notes."""
-    rows = notes_by_statement(text)
-    return [
-        replace(each, message=f"{rows[each.line]}: {each.message}") if each.line in rows else each
-        for each in problems
-    ]
 
 
 class _RebuiltText:
