@@ -30,6 +30,7 @@ from kb.exchange.dmn.values import (
     both,
     constant,
     either,
+    is_short,
     number,
     type_of,
 )
@@ -223,7 +224,8 @@ class _ModelReader:
         self.draft.taken.discard(name)
         has_several = isinstance(value, Branches) and len(value.listed) > 1
         prefix = "" if has_several and decision.get(f"{EXTENSION}prefixed") == "false" else name
-        return self.draft.named(value, prefix, bool(decision.get(f"{EXTENSION}internal")))
+        is_internal = bool(decision.get(f"{EXTENSION}internal"))
+        return value if is_internal and is_short(value) else self.draft.named(value, prefix, is_internal)
 
     def _logic(self, holder: Element | None, names: Names) -> Symbolic:
         """The value of the expression that an element holds."""
@@ -315,7 +317,8 @@ class _ModelReader:
         """What a column tests, and where that is among the values which the table allows."""
         expression = column.find("inputExpression")
         text, allowed = self._code(expression), _text(column.find("inputValues"))
-        subject = self.draft.named(self._feel.value(text, names))
+        subject = self._feel.value(text, names)
+        subject = subject if is_short(subject) else self.draft.named(subject)
         if kind := self._type(expression)[1]:
             subject = self.draft.typed(subject, kind)
         inside = self._feel.passes(subject, allowed, names)

@@ -84,7 +84,7 @@ def at_least(needed: int, parts: Iterable[str]) -> str:
 
 
 def _joined(word: str, parts: list[str]) -> str:
-    return f"({word.join(parts)})" if len(parts) > 1 else "".join(parts)
+    return word.join(f"({each})" for each in parts) if len(parts) > 1 else "".join(parts)
 
 
 class FeelSpeller:

@@ -9,11 +9,12 @@ from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, field, replace
 from typing import NamedTuple
 
-from kb.grammar.conditions import And, Condition, IsMissing, Not, Or
+from kb.grammar.conditions import And, Condition, IsMissing, Not, Or, walk
 from kb.grammar.expressions import PRECEDENCE, Arithmetic, Constant, Expression
 from kb.grammar.model import Kind, Policy
 
 OTHERWISE = "otherwise"
+_LONGEST_REPEATED = 200
 Holds = Condition | bool
 
 
@@ -115,6 +116,12 @@ def constant(value: Symbolic) -> bool | str | float | None:
     if isinstance(value, Figure) and isinstance(value.expression, Constant):
         return value.expression.value
     return value if isinstance(value, bool | str) else None
+
+
+def is_short(value: Symbolic) -> bool:
+    """Whether this is a boolean that may be written out at each use, rather than given a name."""
+    tests = (value.yes, value.no) if isinstance(value, Truth) else ()
+    return 0 < sum(1 if isinstance(each, bool) else len([*walk(each)]) for each in tests) <= _LONGEST_REPEATED
 
 
 def joined(left: Expression, operator: str, right: Expression) -> Expression:

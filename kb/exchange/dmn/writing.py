@@ -25,12 +25,13 @@ from kb.grammar.decision_table import OTHERWISE, RULE, Conclusion, Result, Table
 from kb.grammar.expressions import Constant, Expression
 from kb.grammar.graph.conditions import ConditionNodes, Links
 from kb.grammar.graph.decisions import lower_rules
-from kb.grammar.lowering import Count, Every, Missing, Some, Test, Threshold, is_crisp
+from kb.grammar.lowering import Count, Every, Missing, Some, Test, Threshold, attributes_of, is_crisp
 from kb.grammar.model import Decider, OtherwiseNearest, RuleSet, Stage, Target, starts_from_zero
 from kb.wording import shown
 
 _DMN_1_3, _DMN_1_5 = (f"https://www.omg.org/spec/DMN/{date}/MODEL/" for date in (20191111, 20230324))
 _SUM, _INTERNAL = "COLLECT+SUM", f"{EXTENSION}internal"
+_MOST_CONDITIONS = 20
 register_namespace("kb", EXTENSION.strip("{}"))
 
 
@@ -179,8 +180,12 @@ class _ModelWriter:
             *rows, default = rows
         names = dict.fromkeys(each for row in rows for each in row.cells)
         inputs = [(feel.column(each), feel.type_of(each)) for each in names]
-        if has_other := not inputs or any(row.other != "true" for row in rows):
+        others = list(dict.fromkeys(row.other for row in rows if row.other != "true"))
+        # Engines agree best on a column for each condition. Past a few, one column of `true` holds them all.
+        if is_shared := len(others) > _MOST_CONDITIONS or not (inputs or others):
             inputs.append(("true", "boolean"))
+        else:
+            inputs += ((self._condition(f"{name} condition", each), "boolean") for each in others)
         is_single = len(outputs) == 1 and hit_policy != "RULE ORDER"
         decision = self._decision(name, next(iter(outputs.values())) if is_single else None)
         policy = dict(zip(("hitPolicy", "aggregation"), hit_policy.split("+"), strict=False))
@@ -197,11 +202,21 @@ class _ModelWriter:
                 SubElement(rule, "description").text = row.because
             for each in names:
                 _with_text(rule, "inputEntry", row.cells.get(each, "-"))
-            if has_other:
+            if is_shared:
                 _with_text(rule, "inputEntry", "-" if row.other == "true" else row.other)
+            for each in () if is_shared else others:
+                _with_text(rule, "inputEntry", "true" if each == row.other else "-")
             for result in row.results:
                 _with_text(rule, "outputEntry", result)
         return decision
+
+    def _condition(self, title: str, text: str) -> str:
+        """Adds a step that is true where a condition holds, and returns its name."""
+        feel, waiting = self._feel, self._feel.used
+        feel.used = {each: None for each in waiting if feel.paths.get(each, each) in text}
+        _with_text(decision := self._decision(self._free(title), "boolean"), "literalExpression", text)
+        feel.used = waiting
+        return self._step(decision)
 
     def _decide(self, name: str, group: list[Decider]) -> Element:
         """Adds the table of these decisions, and before it any steps that it needs."""
@@ -212,6 +227,10 @@ class _ModelWriter:
         classes = [row.results[0] for row in rows]
         if decider.otherwise or not rows:
             rows.append(_FeelRow([self._ending(each) for each in group], label=OTHERWISE))
+        if hit_policy == "FIRST" and len(group) == 1 and not rows[0].cells and rows[0].other == "true":
+            decision = self._decision(name, outputs[keys[0]])
+            _with_text(decision, "literalExpression", rows[0].results[0])
+            return decision
         if hit_policy == "RULE ORDER" and not decider.stages[0].targets and len({*classes}) < len(classes):
             matches = self._step(self._table(self._free(f"{name} matches"), outputs, hit_policy, rows))
             decision = self._decision(name, None)
@@ -285,8 +304,14 @@ class _ModelWriter:
                 cells[name] = cell
             else:
                 other += kept
-        rest = all_of(feel.holds(feel.lower(each)) for each in other if each not in left_out)
-        return _FeelRow(results, cells, rest, line.label, line.because)
+        rest = []
+        for test in (feel.lower(each) for each in other if each not in left_out):
+            names = attributes_of([test])
+            if len(names) == 1 and names[0] not in cells and (cell := feel.cell(test, names[0])):
+                cells[names[0]] = cell
+            else:
+                rest.append(feel.holds(test))
+        return _FeelRow(results, cells, all_of(rest), line.label, line.because)
 
     def _points(self, lines: list[TableRow], is_from_zero: bool) -> list[_FeelRow]:
         """The rows of a sum. A soft test is a factor of its rule's points."""
