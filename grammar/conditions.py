@@ -138,6 +138,7 @@ class Or:
 
 AttributeTest = Compare | Between | In | IsMissing | IsWord | HasText
 Condition = AttributeTest | Relation | Chain | Named | Near | Rank | AtLeast | Not | And | Or
+_JOINING = frozenset({Rank, AtLeast, Not, And, Or})
 
 
 def all_of(*parts: Condition) -> Condition:
@@ -195,9 +196,9 @@ def walk(condition: Condition) -> Iterator[Condition]:
     """The condition and everything inside it, in reading order. Definitions are not entered."""
     waiting = [condition]
     while waiting:
-        current = waiting.pop()
-        yield current
-        waiting.extend(reversed(parts_of(current)))
+        yield (current := waiting.pop())
+        if type(current) in _JOINING:
+            waiting += reversed(parts_of(current))
 
 
 def substitute(condition: Condition, replacements: Mapping[Condition, Condition]) -> Condition:

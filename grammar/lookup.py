@@ -15,6 +15,7 @@ from functools import cached_property, reduce
 from heapq import heappop, heappush
 from typing import Any, NamedTuple
 
+from kb.grammar.collection import collector_paused
 from kb.grammar.conditions import And, Compare, Condition, bounds_named
 from kb.grammar.lowering import Every, Lowering, Member, Missing, Neutral, Some, Test, TextTest, Threshold
 from kb.grammar.model import Attribute, Rule, RuleSet, Stage
@@ -297,6 +298,7 @@ def tried_in_turn(stage: Stage, rules: RuleSet) -> Sequence[Rule]:
     return [stage.rules[place] for place in lookup.others] if lookup else stage.rules
 
 
+@collector_paused()
 def _new_lookup(stage: Stage, rules: RuleSet) -> Lookup | None:
     lower, axes, boxes, others = Lowering(rules), dict[str, Axis](), list[int](), list[int]()
     listing = {each.target.name for each in rules.others if any(s.traits.lists_classes for s in each.stages)}

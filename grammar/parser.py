@@ -7,6 +7,7 @@ import os
 import sys
 from typing import TYPE_CHECKING
 
+from kb.grammar.collection import collector_paused
 from kb.grammar.limits import MAX_FILE_BYTES
 from kb.grammar.messages import KbError
 from kb.grammar.model import RuleSet
@@ -16,6 +17,7 @@ if TYPE_CHECKING:
     from kb.grammar.analysis import Analysis
 
 
+@collector_paused()
 def analyse(text: str, with_places: bool = True) -> Analysis:
     """Reads as much of the text as it can. It is quicker without the places of names and tests."""
     from kb.grammar.reading.file import FileReader

@@ -9,12 +9,14 @@ from kb.grammar.checks.declared import blank_notes
 from kb.grammar.checks.directions import Directions, Seek, without_effect
 from kb.grammar.checks.overlaps import find_overlaps
 from kb.grammar.checks.reach import Reach
+from kb.grammar.collection import collector_paused
 from kb.grammar.messages import Note
 from kb.grammar.model import RuleSet
 from kb.grammar.problems import Findings as Findings
 from kb.grammar.problems import Problem
 
 
+@collector_paused()
 def check_rules(
     rules: RuleSet,
     ranges: declared.Ranges | None = None,

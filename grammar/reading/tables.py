@@ -6,7 +6,7 @@ Long tables repeat most of their cells, so each distinct cell of a column is rea
 import re
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, replace
-from typing import TypeVar
+from typing import Literal, NamedTuple, TypeVar
 
 from kb.grammar import decision_table as words
 from kb.grammar.conditions import And, Condition, all_of
@@ -24,7 +24,7 @@ from kb.grammar.decision_table.cells import (
     unquoted,
 )
 from kb.grammar.decision_table.reading import TextRow, conclusion_of, is_any, is_kept
-from kb.grammar.expressions import Constant
+from kb.grammar.expressions import Constant, Expression
 from kb.grammar.model import Attribute, Layout, Rule, Target
 from kb.grammar.reading.conditions import ConditionReader
 from kb.grammar.reading.scope import Scope
@@ -43,15 +43,25 @@ _UNDERLINE = re.compile(r"\s*(?:\|\s*:?-{3,}:?\s*)+\|?")
 _BLANK = Rule("", None, "")
 
 
+class _Conclusion(NamedTuple):
+    """The fields of a `Rule` that come after `then`."""
+
+    conclusion: str
+    points: float | None = None
+    confidence: float | None = None
+    bound: Literal["at least", "at most"] | None = None
+    amount: Expression | None = None
+    is_added: bool = False
+
+
 @dataclass
 class _Headings:
     """The place of each column, and what has been read in it so far."""
 
     count: int
     fixed: dict[str, int] = field(default_factory=dict)
-    results: dict[str, int] = field(default_factory=dict)
     tests: list[tuple[int, Attribute | None, dict[str, tuple[Condition, ...]]]] = field(default_factory=list)
-    conclusions: dict[tuple[str, ...], Rule] = field(default_factory=dict)
+    conclusions: dict[str, tuple[dict[str, int], dict[tuple[str, ...], _Conclusion]]] = field(default_factory=dict)
 
 
 class _CellCode(SourceStatement):
@@ -121,7 +131,7 @@ class TableReader:
         if not stage.targets:
             raise AlreadyReported
         targets = [each.name for each in stage.targets]
-        columns = [*targets, *scope.attributes]
+        columns, results = [*targets, *scope.attributes], dict[str, int]()
         for place, text in enumerate(self._texts):
             token, fixed = self._token(place), words.TEXT_HEADINGS.get(folded(text))
             if fixed == words.RESULT and len(targets) == 1 and text not in columns:
@@ -139,21 +149,28 @@ class TableReader:
                 raise _repeated(token)
             if token.text in targets:
                 scope.mention(token, "column")
-                headings.results[token.text] = place
+                results[token.text] = place
             else:
                 headings.tests.append((place, scope.attribute(token), {}))
             names.append(token.text)
-        self._require_results(stage, headings)
+        for target in stage.targets:
+            places = self._conclusion_places(target, results.get(target.name), stage, headings.fixed)
+            headings.conclusions[target.name] = places, {}
         if stage.heading:
             stage.heading = replace(stage.heading, headings=tuple(names), headings_layout=scope.layout)
         return headings
 
-    def _require_results(self, stage: OpenStage, headings: _Headings) -> None:
-        for target in stage.targets:
-            if target.name not in headings.results and (target.classes or words.POINTS not in headings.fixed):
-                message = f"no heading of this table names its result, {shown(target.name)}"
-                fix = "start the table with its headings: the columns that it tests, and those that it gives"
-                raise self._scope.mistake("cell", message, fix)
+    def _conclusion_places(
+        self, target: Target, result: int | None, stage: OpenStage, fixed: dict[str, int]
+    ) -> dict[str, int]:
+        if result is None and (target.classes or words.POINTS not in fixed):
+            message = f"no heading of this table names its result, {shown(target.name)}"
+            fix = "start the table with its headings: the columns that it tests, and those that it gives"
+            raise self._scope.mistake("cell", message, fix)
+        places = {words.RESULT: result, words.POINTS: fixed.get(words.POINTS)}
+        if target.classes or len(stage.targets) == 1:
+            places[words.CONFIDENCE] = fixed.get(words.CONFIDENCE)
+        return {heading: place for heading, place in places.items() if place is not None}
 
     def _rule(self, stage: OpenStage, headings: _Headings) -> tuple[Rule, ...]:
         scope, texts, fixed = self._scope, self._texts, headings.fixed
@@ -173,22 +190,11 @@ class TableReader:
         rule = self._remarks(fixed) if fixed else _BLANK
         layout = rule.layout if rule.layout.line else scope.layout
         label, because, keep = rule.label, rule.because, rule.keep
-        return tuple(
-            Rule(
-                label,
-                condition,
-                own.conclusion,
-                own.points,
-                own.confidence,
-                own.bound,
-                because,
-                keep,
-                own.amount,
-                own.is_added,
-                layout=layout,
-            )
-            for own in [self._conclusion(target, stage, headings) for target in stage.targets]
-        )
+        copies = []
+        for target in stage.targets:
+            own = self._conclusion(target, stage, headings)
+            copies.append(Rule(label, condition, *own[:4], because, keep, *own[4:], layout=layout))
+        return tuple(copies)
 
     def _remarks(self, fixed: dict[str, int]) -> Rule:
         """A rule with the row's label, reason, pin and comments."""
@@ -221,19 +227,13 @@ class TableReader:
         condition = self._in_cell(place, lambda: self._conditions(parse_statement(code).children[1]), code)
         return condition.parts if isinstance(condition, And) else (condition,)
 
-    def _conclusion(self, target: Target, stage: OpenStage, headings: _Headings) -> Rule:
-        """A rule with just the row's result for this target, and its points or confidence."""
-        texts, fixed, place = self._texts, headings.fixed, headings.results.get(target.name)
-        places = {} if place is None else {words.RESULT: place}
-        if words.POINTS in fixed:
-            places[words.POINTS] = fixed[words.POINTS]
-        if words.CONFIDENCE in fixed and (target.classes or len(stage.targets) == 1):
-            places[words.CONFIDENCE] = fixed[words.CONFIDENCE]
-        key = (target.name, *[texts[each] for each in places.values()])
-        if known := headings.conclusions.get(key):
-            return known
-        if len(key) == 2 and place is not None and (amount := _plain_amount(key[1], target, stage)):
-            return headings.conclusions.setdefault(key, Rule("", None, "", amount=amount))
+    def _conclusion(self, target: Target, stage: OpenStage, headings: _Headings) -> _Conclusion:
+        """The row's result for this target, and its points or confidence."""
+        texts, (places, known) = self._texts, headings.conclusions[target.name]
+        if (key := tuple([texts[each] for each in places.values()])) in known:
+            return known[key]
+        if len(key) == 1 and words.RESULT in places and (amount := _plain_amount(key[0], target, stage)):
+            return known.setdefault(key, _Conclusion("", amount=amount))
         first = next(iter(places.values()))
         row = TextRow(self._cell(first), {name: self._cell(at) for name, at in places.items() if texts[at]})
         pieces = self._in_cell(first, lambda: conclusion_of(row, [target]))
@@ -244,9 +244,10 @@ class TableReader:
             return self._stages.concluded(_BLANK, tree, [target])[0]
 
         rule = self._in_cell(pieces[0][1].column, read, code)
+        found = _Conclusion(*(getattr(rule, name) for name in _Conclusion._fields))
         if len(self._scope.mentions) == mentions:
-            headings.conclusions[key] = rule
-        return rule
+            known[key] = found
+        return found
 
     def _in_cell(self, place: int, read: Callable[[], Read], code: str = "") -> Read:
         """Returns `read()`, with its mistakes and its mentions placed in a cell."""
