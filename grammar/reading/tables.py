@@ -61,7 +61,9 @@ class _Headings:
     count: int
     fixed: dict[str, int] = field(default_factory=dict)
     tests: list[tuple[int, Attribute | None, dict[str, tuple[Condition, ...]]]] = field(default_factory=list)
-    conclusions: dict[str, tuple[dict[str, int], dict[tuple[str, ...], _Conclusion]]] = field(default_factory=dict)
+    conclusions: dict[str, tuple[dict[str, int], dict[tuple[str, ...], _Conclusion]]] = field(
+        default_factory=dict
+    )
 
 
 class _CellCode(SourceStatement):

@@ -72,7 +72,15 @@ def shipping(draw):
     return case, {"decision": round(price, 2) if weight <= 20 else None}
 
 
-@pytest.mark.parametrize("policy", [early_warning, kidney, tax, shipping])
+def benefit(draw):
+    size, income = draw.randint(1, 9), draw.randrange(0, 7_000, 10)
+    limit = [1600, 2200, 2750, 3300][min(size, 4) - 1] + 560 * max(size - 4, 0)
+    most = [290, 530, 760, 970][min(size, 4) - 1] + 200 * max(size - 4, 0)
+    case = {"size": size, "income": income, "oldest": draw.randint(18, 90), "filed": date(2026, 3, 2)}
+    return case, {"decision": 0 if income > limit else max(most - income * 3 // 10, 25)}
+
+
+@pytest.mark.parametrize("policy", [early_warning, kidney, tax, shipping, benefit])
 def test_a_policy_gives_what_python_gives(policy):
     draw, base = Random(0), kb.load(EXAMPLES / f"{policy.__name__}.rules")
     cases, expected = zip(*(policy(draw) for _ in range(2_000)), strict=True)
