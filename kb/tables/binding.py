@@ -7,16 +7,25 @@ from collections.abc import Container, Iterable, Iterator, Sequence
 from contextlib import AbstractContextManager, suppress
 from dataclasses import dataclass, replace
 from functools import lru_cache
+from itertools import chain
 
 import numpy as np
 import pyarrow as pa
 
 from kb.engine.table import MISSING, Array, Codes, Column, Floats, Table
 from kb.engine.threads import map_threads
-from kb.grammar.messages import KbError, Note, option
+from kb.grammar.messages import KbError, Note, option, phrase
 from kb.grammar.model import Attribute, Target
 from kb.grammar.words import fold
-from kb.tables.cells.readers import NumberReader, column_reader, read_binned, require_finite, require_one_zone
+from kb.tables.cells.numbers import Unreadable
+from kb.tables.cells.readers import (
+    NumberReader,
+    column_reader,
+    read_binned,
+    refuse_date,
+    require_finite,
+    require_one_zone,
+)
 from kb.tables.cells.spelling import MISSING_WORDS, Categories, missing_words_note
 from kb.tables.cells.untyped import Cells, Coded, encode
 from kb.tables.extras import ExtraColumns, Weight
@@ -168,7 +177,7 @@ def _canonical(reader: NumberReader, cells: Cells) -> Array:
 def _open_for(
     data: Data, attributes: Sequence[Attribute], options: ReadOptions, classes: Sequence[str] = ()
 ) -> AbstractContextManager[Source]:
-    words = [*classes, *(word for each in attributes for word in each.categories or each.tested)]
+    words = list(chain(classes, *(each.categories or each.tested for each in attributes)))
     return open_source(data, options, [each.name for each in attributes], words)
 
 
@@ -213,7 +222,8 @@ def no_target_note(row_count: int) -> Note:
 def _read_amounts(
     source: Source, name: str, cells: Cells, target: Target, options: ReadOptions
 ) -> tuple[Array, list[Note]]:
-    amounts = NumberReader(source, name, Attribute(name, "number"), options).read(cells)
+    refuse_date(target)
+    amounts = NumberReader(source, name, target.as_attribute(), options).read(cells)
     require_finite(source, name, amounts, "is no amount to measure against")
     empty = int(np.isnan(amounts).sum())
     return amounts, [no_target_note(empty)] if empty else []
@@ -253,8 +263,8 @@ class _CategoryReader:
         self._name_of = lru_cache(_CACHED_SPELLINGS, typed=True)(self._categories.read)
         self.drops_unseen = attribute.unlisted == "missing"
         self.is_closed = attribute.unlisted == "refused"
-        self._declared = frozenset(attribute.categories)
-        self._unmet = {each for each in attribute.tested if not each.isascii()}
+        self._declared = self._categories.known if attribute.categories else {}
+        self._unmet = set(() if attribute.categories else self._categories.not_ascii)
         self._may_be_confirmed = bool(self._unmet)
         self.unseen_rows = 0
         self.unseen: dict[str, None] = {}
@@ -262,7 +272,7 @@ class _CategoryReader:
 
     def read(self, coded: Coded, first_row: int = 0) -> Coded:
         known = self._declared
-        names = list(map(self._name_of, coded.texts))
+        names = self._names(coded, first_row)
         if self._source.guessed_encoding:
             self._refuse_garbled(coded, names, first_row)
         unseen = [code for code, name in enumerate(names) if name is not None and known and name not in known]
@@ -276,6 +286,18 @@ class _CategoryReader:
         if self.drops_unseen:
             names = [name if name in known else None for name in names]
         return coded.renamed(names)
+
+    def _names(self, coded: Coded, first_row: int) -> list[str | None]:
+        names: list[str | None] = []
+        for code, text in enumerate(coded.texts):
+            try:
+                names.append(self._name_of(text))
+            except Unreadable as fault:
+                if (coded.codes == code).any():
+                    row = first_row + coded.first_row(code)
+                    raise self._source.cell_error(fault.code, row, self._name, text, phrase(fault)) from None
+                names.append(None)
+        return names
 
     def _refuse_garbled(self, coded: Coded, names: Sequence[str | None], first_row: int) -> None:
         """Refuses a cell that a wrongly guessed encoding may have kept from matching.

@@ -8,20 +8,24 @@ from kb.grammar.graph.declared import AMBIGUOUS_PERCENT
 from kb.grammar.messages import KbError, option
 from kb.grammar.model import Attribute
 from kb.grammar.words import narrow
-
-PLAIN, PERCENT = "", "%"
-"""Two of the units that `unit_of` gives. The others are currencies."""
+from kb.tables.cells.units import (
+    CURRENCY,
+    LEADING_CURRENCY,
+    PERCENT,
+    PLAIN,
+    currency_in,
+    is_unit,
+    measure_in,
+    without_unit,
+)
 
 MAYBE_THOUSANDS = re.compile(r"-?[1-9]\d{0,2}\.\d{3}")
 """A number such as `1.234`, whose point may be a decimal mark or a thousands mark."""
-_CURRENCY = r"(?:(?:US|R|A|C)?\$|[€£¥￥₹₩₽₺元]|USD|EUR|GBP|CHF)"
-_UNIT = re.compile(f"%|{_CURRENCY}")
-_SAME_CURRENCY = {"US$": "$", "USD": "$", "EUR": "€", "GBP": "£", "￥": "¥", "元": "¥"}
 _NUMBER = re.compile(
-    rf"(?P<sign>[-+−–]?)\s?(?:{_CURRENCY}\s*(?P<late_sign>[-−]?))?"
+    rf"(?P<sign>[-+−–]?)\s?(?:{LEADING_CURRENCY}\s*(?P<late_sign>[-−]?))?"
     r"(?P<digits>[.,]?\d(?:[\d.,'’\s]*\d)?\.?)"
     r"(?:(?P<exponent>[eE][-+]?\d+)|\s?(?P<scale>[kKmMbBT]|[mMbB]n|MM)(?!\s*%))?"
-    rf"\s*(?:%|{_CURRENCY})?"
+    rf"\s*(?:%|{CURRENCY})?"
 )
 _POWERS = {"k": "e3", "m": "e6", "b": "e9", "t": "e12"}
 _SCALES_WITHOUT_CURRENCY = ("k", "K", "M", "bn")
@@ -73,7 +77,7 @@ def readings(text: str) -> tuple[float | None, float | None]:
     sign = "-" if debit or parts["late_sign"] or parts["sign"] not in "+" else ""
     digits, exponent = parts["digits"], parts["exponent"] or ""
     if scale := parts["scale"]:
-        if not (scale in _SCALES_WITHOUT_CURRENCY or unit_of(text) or (scale == "B" and "." in digits)):
+        if not (scale in _SCALES_WITHOUT_CURRENCY or currency_in(text) or (scale == "B" and "." in digits)):
             return None, None
         exponent = _POWERS[scale[0].lower()]
     by_point = by_comma = None
@@ -106,14 +110,23 @@ def read_number(text: str, marks: Marks) -> float:
     return by_comma if is_decimal == has_comma else by_point
 
 
-def unit_of(number: str) -> str:
-    """The unit in a number's text: `%`, a currency, or the empty string."""
-    found = _UNIT.search(narrow(number))
-    return _SAME_CURRENCY.get(found[0], found[0]) if found else ""
+def read_measure(text: str, marks: Marks, unit: str | None) -> float:
+    """As `read_number`, for a cell that may carry this unit."""
+    number = without_unit(text, unit)
+    if unit and (other := measure_in(text)) and not is_number(number):
+        raise _other_unit(other, unit)
+    return read_number(number, marks)
 
 
-def in_declared_unit(value: float, unit: str, attribute: Attribute) -> float:
-    """The value of a cell that is written in `unit`, as the attribute's rules may take it."""
+def _other_unit(written: str, declared: str) -> Unreadable:
+    return Unreadable("mixed-units", f"is in {written}, but the rules take it in {declared}; convert it")
+
+
+def in_declared_unit(value: float, text: str, attribute: Attribute) -> float:
+    """The value of a cell that is written as `text`, as the attribute's rules may take it."""
+    unit = currency_in(without_unit(text, attribute.unit))
+    if attribute.unit and unit and value and not (attribute.percent or is_unit(unit, attribute.unit)):
+        raise _other_unit(unit, attribute.unit)
     if attribute.percent and unit == PLAIN:
         return AMBIGUOUS_PERCENT if 0 < value <= 1 else value
     if attribute.percent and unit != PERCENT:

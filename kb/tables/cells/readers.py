@@ -17,8 +17,9 @@ from kb.grammar.model import Attribute, Kind, Target
 from kb.grammar.times import DAY, Zoned
 from kb.grammar.words import trim
 from kb.tables.cells import dates, numbers
-from kb.tables.cells.numbers import PERCENT, PLAIN, Unreadable, unit_of
+from kb.tables.cells.numbers import Unreadable
 from kb.tables.cells.spelling import BOOLEANS, Categories, MissingCodes, StrayWords, cell_text
+from kb.tables.cells.units import PERCENT, PLAIN, currency_in, is_unit, without_unit
 from kb.tables.cells.untyped import (
     Cells,
     Coded,
@@ -171,7 +172,10 @@ class NumberReader(ColumnReader):
         return PERCENT in self._units.first_cells
 
     def _attribute_found(self) -> Attribute:
-        return replace(self._attribute, percent=True) if self.found_percent else self._attribute
+        if self.found_percent:
+            return replace(self._attribute, percent=True)
+        currency = next(filter(None, self._units.first_cells), None)
+        return replace(self._attribute, unit=currency) if currency else self._attribute
 
     def _check_plain(self, values: Floats, first_row: int) -> Floats:
         if self._attribute.percent:
@@ -180,7 +184,7 @@ class NumberReader(ColumnReader):
         return values
 
     def _check_spelled(self, cells: Coded, values: Floats, first_row: int) -> None:
-        if not self._attribute.percent:
+        if not (self._attribute.percent or self._attribute.unit):
             self._units.check_spelled(cells, values, first_row)
 
     def _from_typed(self, cells: Array | pa.Array) -> Floats | None:
@@ -215,13 +219,15 @@ class NumberReader(ColumnReader):
         return super()._read_each(cells, first_row)
 
     def _read_with_one_unit(self, text: pa.Array, first_row: int) -> Floats:
-        """Has Arrow read cells like `45%` or `$30`, if all have the unit of the first."""
-        unit = unit_of("".join(text.drop_null()[:1].to_pylist()))
+        """Has Arrow read cells like `45%`, `$30` or `12 kg`, if all have the unit of the first."""
+        first = "".join(text.drop_null()[:1].to_pylist())
+        unit = currency_in(first) or self._attribute.unit or ""
         digits, sign = r"[0-9]+(\.[0-9]+)?", re.escape(unit)
-        pattern = f"^-?{digits}%$" if unit == PERCENT else f"^-?{sign}{digits}$"
-        if not (unit and pc.all(pc.match_substring_regex(text, pattern)).as_py()):
+        pattern = f"^-?{digits} ?{sign}$" if first.endswith(unit) else f"^-?{sign} ?{digits}$"
+        if not (unit and unit in first and pc.all(pc.match_substring_regex(text, pattern)).as_py()):
             raise Unreadable("bad-cell", "is spelled in another way")
-        values = self._without_codes(self._from_text(pc.replace_substring(text, unit, "")))
+        bare = pc.replace_substring(pc.replace_substring(text, unit, ""), " ", "")
+        values = self._without_codes(self._from_text(bare))
         # If any cell is in the wrong unit, the largest is.
         row = int(np.nan_to_num(np.abs(values), nan=-1).argmax())
         super()._read_each(text[row : row + 1], first_row + row)
@@ -230,16 +236,20 @@ class NumberReader(ColumnReader):
     def _learn_style(self, texts: Sequence[str]) -> None:
         self._are_booleans = all(text.lower() in BOOLEANS for text in texts)
         if not self._has_decimal_option:
-            sample = texts[:: 1 + len(texts) // _STYLE_SAMPLE]
+            step = 1 + len(texts) // _STYLE_SAMPLE
+            sample = [without_unit(text, self._attribute.unit) for text in texts[::step]]
             self._marks = numbers.marks_shown(sample) or self._marks
             if self._marks.comma is None:
                 self._marks = numbers.marks_of_whole_numbers(sample) or self._marks
 
     def _read_cell(self, text: str) -> float:
-        value = BOOLEANS[text.lower()] if self._are_booleans else numbers.read_number(text, self._marks)
+        if self._are_booleans:
+            value = float(BOOLEANS[text.lower()])
+        else:
+            value = numbers.read_measure(text, self._marks, self._attribute.unit)
         if value in self._missing.values:
             return np.nan
-        return numbers.in_declared_unit(value, unit_of(text), self._attribute)
+        return numbers.in_declared_unit(value, text, self._attribute)
 
 
 class TimeReader(ColumnReader):
@@ -315,6 +325,15 @@ def require_finite(source: CellSource, name: str, values: Floats, fault: str) ->
         why = f"{fault}. Correct it, or pass " + option("missing", [str(values[row])])
         raise source.cell_error("infinite-value", row, name, str(values[row]), why)
     return values
+
+
+def refuse_date(target: Target | None) -> None:
+    if target and target.is_date:
+        raise KbError(
+            "date-target",
+            f"{shown(target.name)} is a date, and kb learns, fits and measures only classes and numbers. "
+            "Test it with `example` lines, or decide a number of days and add that to a date.",
+        )
 
 
 def read_binned(
@@ -407,14 +426,15 @@ class _UnitCheck:
                     return self._check(cell_text(float(values[rows[0]])), first_row + int(rows[0]))
 
     def check_spelled(self, cells: Coded, values: Floats, first_row: int) -> None:
-        code_by_unit = {unit_of(cells.texts[code]): code for code in _nonzero(values)[::-1].tolist()}
+        code_by_unit = {currency_in(cells.texts[code]): code for code in _nonzero(values)[::-1].tolist()}
         for row, code in sorted((cells.first_row(code), code) for code in code_by_unit.values()):
             self._check(cells.texts[code], first_row + row)
 
     def _check(self, text: str, row: int) -> None:
-        unit = unit_of(text)
+        unit = currency_in(text)
         for other, cell in self.first_cells.items():
-            if unit != other and (PERCENT in (unit, other) or PLAIN not in (unit, other)):
+            is_same = is_unit(unit, other) or is_unit(other, unit)
+            if not is_same and (PERCENT in (unit, other) or PLAIN not in (unit, other)):
                 why = f"is {_unit_name(unit)}, but {shown(cell)} above it is {_unit_name(other)}"
                 raise self._source.cell_error(
                     "mixed-units", row, self._name, text, f"{why}. Write the column in one unit"

@@ -5,12 +5,15 @@ from __future__ import annotations
 import math
 import re
 import sys
+from bisect import bisect_left, bisect_right
 from collections import Counter
 from collections.abc import Callable, Hashable, Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
+from dataclasses import dataclass
 from datetime import datetime, time, timedelta
 from decimal import Decimal
 from functools import cached_property, lru_cache
+from itertools import filterfalse
 from numbers import Real
 from typing import NamedTuple
 
@@ -39,6 +42,7 @@ TRUTHS = TRUTH_WORDS | {"t": True, "y": True, "1": True, "f": False, "n": False,
 
 _DECIMAL = re.compile(r"[-+]?[0-9]+(?:\.[0-9]+|,(?![0-9]{3}$)[0-9]+)?")
 _WHOLE = re.compile(r"(-?[0-9]+)[.,]0{1,2}|(-?[0-9]+)\.0+")
+_DIGITS = re.compile(r"([0-9]+)(?:\.([0-9]+))?")
 _EXACT_INTEGERS = 2**53
 
 _MOST_WORDS = 20
@@ -141,7 +145,7 @@ class Categories(Names):
     So `1.0` finds `1`, `2134` finds `02134`, and `TRUE` finds `yes`. The text `250.10` finds `250.1` only
     among classes and missing codes, since in an attribute they may be two codes.
     `partial` says that there may be more categories than the known ones, so `N` need not be the same as `F`.
-    `codes` mean a missing value in this column.
+    `codes` mean a missing value in this column. `bounds` are the ends of the rules' ranges of text.
     """
 
     def __init__(
@@ -151,8 +155,10 @@ class Categories(Names):
         partial: bool = False,
         codes: Sequence[str] = (),
         by_value: bool = True,
+        bounds: Sequence[str] = (),
     ) -> None:
         super().__init__(known)
+        self._bounds = bounds
         self._is_partial, self._has_usual_words = partial, options.missing is None
         self._by_value = by_value
         self._missing = missing_categories(options).union(codes)
@@ -170,7 +176,9 @@ class Categories(Names):
             return None
         if self.known and (category := self._respelled(cell, isinstance(text, NumberText))):
             return category
-        return None if self.code_of(cell) else cell
+        if self.code_of(cell):
+            return None
+        return self._like_bounds(cell) if self._bounds and isinstance(text, NumberText) else cell
 
     def count_missing_words(
         self, texts: Sequence[str], names: Sequence[str | None], counts: Sequence[int]
@@ -195,9 +203,39 @@ class Categories(Names):
 
     @classmethod
     def of(cls, attribute: Attribute, options: ReadOptions, are_classes: bool = False) -> Categories:
-        codes = list(map(str, attribute.missing))
-        known = [each for each in attribute.categories or attribute.tested if each not in codes]
-        return cls(known, options, not attribute.categories, codes, by_value=are_classes)
+        """Made once for each attribute, which may have very many values."""
+        return _categories_of(_Identity(attribute), options, are_classes)
+
+    @cached_property
+    def not_ascii(self) -> frozenset[str]:
+        return frozenset(filterfalse(str.isascii, self.known))
+
+    def _like_bounds(self, number: str) -> str:
+        """A typed number with the zeros that it lost, so that 750 lies between `00700` and `00799`."""
+        if not (digits := _DIGITS.fullmatch(number)):
+            return number
+        whole, fraction = digits.groups("")
+        spellings = sorted(
+            f"{whole.zfill(before)}.{fraction.ljust(after, '0')}".removesuffix(".")
+            for before, after in self._shapes
+        )
+        if not spellings:
+            return number
+        first, last, ends = spellings[0], spellings[-1], self._sorted_bounds
+        if first != last and bisect_left(ends, first) < bisect_right(ends, last):
+            why = f"is a number that may stand for {shown(first)} or {shown(last)}; give it as text"
+            raise numbers.Unreadable("ambiguous-cell", why)
+        return min(spellings, key=len)
+
+    @cached_property
+    def _shapes(self) -> set[tuple[int, int]]:
+        """How many digits the bounds have before and after the point."""
+        found = filter(None, map(_DIGITS.match, self._bounds))
+        return {(len(each[1]), len(each[2] or "")) for each in found}
+
+    @cached_property
+    def _sorted_bounds(self) -> list[str]:
+        return sorted(map(fold, self._bounds))
 
     def _respelled(self, cell: str, is_number: bool) -> str | None:
         return self.find(cell) or self._same_number(cell, is_number) or self._same_truth(cell)
@@ -236,6 +274,27 @@ class Categories(Names):
     def _by_truth(self) -> dict[Hashable, list[str]]:
         groups = group_by(self.known, lambda text: TRUTHS.get(text.lower()))
         return {} if None in groups else groups
+
+
+@dataclass(frozen=True, eq=False)
+class _Identity:
+    """A key for a cache. Hashing the attribute itself would go through all its categories."""
+
+    attribute: Attribute
+
+    def __hash__(self) -> int:
+        return id(self.attribute)
+
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, _Identity) and other.attribute is self.attribute
+
+
+@lru_cache(maxsize=256)
+def _categories_of(key: _Identity, options: ReadOptions, are_classes: bool) -> Categories:
+    attribute = key.attribute
+    codes = list(map(str, attribute.missing))
+    known = [each for each in attribute.categories or attribute.tested if each not in codes]
+    return Categories(known, options, not attribute.categories, codes, are_classes, attribute.bounds)
 
 
 def group_by(texts: Iterable[str], key: Callable[[str], Hashable]) -> dict[Hashable, list[str]]:

@@ -5,7 +5,7 @@ The conversions use raw buffers because `pyarrow.array`, `pyarrow.scalar` and `t
 
 from __future__ import annotations
 
-import re
+from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import TypeAlias
@@ -20,8 +20,9 @@ from kb.grammar.words import trim
 from kb.tables.cells.dates import is_date, is_time
 from kb.tables.cells.numbers import COMMA, Marks, is_number, marks_shown
 from kb.tables.cells.spelling import NumberText, category_text, missing_numbers
+from kb.tables.cells.units import currency_in, measure_in, shared_measure, without_unit
 from kb.tables.options import ReadOptions
-from kb.wording import all_shown, shown
+from kb.wording import all_shown
 
 Cells: TypeAlias = "Array | Coded | pa.Array"
 """One column as its source gives it: numpy numbers with NaN for missing, categories, or any Arrow array."""
@@ -30,7 +31,6 @@ FEW_VALUES = 10
 """Up to this many different numbers may well be categories or classes."""
 _SAMPLE_SIZE = 1000
 """About this many distinct cells decide the type of a text column."""
-_WITH_UNIT = re.compile(r"[-+]?\d[\d.,]*\s?[^\d\s]{1,6}")
 
 
 @dataclass(frozen=True, eq=False)
@@ -202,7 +202,10 @@ def _text_buffers(array: pa.Array) -> tuple[Array, Array]:
 
 
 class CellSample:
-    """A sample of a text column's distinct cells, split into those `parsed` as one `kind` and `words`."""
+    """A sample of a text column's distinct cells, split into those `parsed` as one `kind` and `words`.
+
+    `unit` is one such as `kg`, which most cells have and no cell contradicts.
+    """
 
     def __init__(self, coded: Coded, options: ReadOptions) -> None:
         step, missing = 1 + len(coded.texts) // _SAMPLE_SIZE, missing_numbers(options)
@@ -210,6 +213,9 @@ class CellSample:
         sizes = {text: count for text, count in pairs if text not in missing}
         numbers = set(filter(is_number, sizes))
         others = sizes.keys() - numbers
+        self.unit = _shared_unit(others, numbers)
+        if self.unit:
+            numbers, others = set(sizes), set()
         by_kind: dict[Kind, set[str]] = {
             "number": numbers,
             "date": set(filter(is_date, others)),
@@ -250,9 +256,19 @@ class CellSample:
             caveat = "is read as numbers with decimal commas (" + option("as_category") + " if not)"
             return caveat if may_be_lists else None
         has_many_words = len(self.words) > max(2 * FEW_VALUES, len(self.parsed))
-        if has_many_words and all(map(_WITH_UNIT.fullmatch, self.words)):
-            return f"has units in its cells ({shown(self.words[0])}), so it is not read as numbers"
+        units = Counter(map(measure_in, self.words))
+        if has_many_words and (usual := units.most_common(1)[0][0]) and 2 * units[usual] > len(self.words):
+            cells = {measure_in(text) == usual: text for text in reversed(self.words)}
+            if len(cells) > 1:
+                return f"has no one unit ({all_shown([cells[True], cells[False]])}), so it is not read as numbers"
         is_lopsided = self._is_mostly_parsed or self._word_rows <= self._parsed_rows / 20
         if is_lopsided and not (self.has_stray_words or self.has_leading_zeros):
             return f"mixes {self.kind}s with {all_shown(self.words, 3)}, so it is read as categories"
         return None
+
+
+def _shared_unit(words: set[str], numbers: set[str]) -> str | None:
+    unit = shared_measure(words) if len(words) > len(numbers) else None
+    if not unit or any(currency_in(text) or measure_in(text) for text in numbers):
+        return None
+    return unit if all(is_number(without_unit(text, unit)) and not is_date(text) for text in words) else None

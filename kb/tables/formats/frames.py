@@ -4,7 +4,7 @@ import re
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from datetime import time
-from itertools import compress
+from itertools import chain, compress, filterfalse
 from pathlib import Path
 from typing import Any
 
@@ -21,6 +21,7 @@ from kb.wording import counted, shown
 
 _LABEL = "the table"
 _PANDAS_INDEX = re.compile(r"__index_level_\d+__")
+_DEEPEST_NESTING = 32
 _PARQUET_ROWS, _PARQUET_CELLS = 1 << 17, 1 << 22
 """The most rows and cells in a block. Larger blocks cost memory, and smaller ones time."""
 
@@ -51,18 +52,25 @@ class ParquetSource(Source):
         self.file = pyarrow.parquet.ParquetFile(
             path, pre_buffer=False, buffer_size=1 << 16, coerce_int96_timestamp_unit="us"
         )
-        super().__init__(
-            label, [name for name in self.file.schema_arrow.names if not _PANDAS_INDEX.fullmatch(name)]
-        )
+        names = _flat(self.file.schema_arrow.empty_table()).column_names
+        super().__init__(label, [name for name in names if not _PANDAS_INDEX.fullmatch(name)])
 
     def blocks(self, names: Sequence[str], kinds: Mapping[str, Kind]) -> Iterator[Block]:
         size = max(1024, min(_PARQUET_ROWS, _PARQUET_CELLS // max(len(names), 1)))
         batches = self.file.iter_batches(size, columns=names, use_threads=thread_count() > 1)
         try:
             for batch in batches if self.file.metadata.num_rows else [self.file.schema_arrow.empty_table()]:
-                yield _block({name: batch.column(name) for name in names}, batch.num_rows)
+                table = _flat(batch)
+                yield _block({name: table.column(name) for name in names}, batch.num_rows)
         except (pa.ArrowException, OSError) as error:
             raise KbError("cannot-read", f"cannot read {self.label}: {error}") from error
+
+
+def _flat(table: pa.Table | pa.RecordBatch) -> pa.Table | pa.RecordBatch:
+    """The table with a column such as `loan.rate` for each field of a struct."""
+    while any(map(pa.types.is_struct, table.schema.types)):
+        table = pa.table(table).flatten()
+    return table
 
 
 def with_column_names(data: Any, rules: RuleSet) -> Any:
@@ -74,13 +82,19 @@ def with_column_names(data: Any, rules: RuleSet) -> Any:
 
 def open_frame(data: Any) -> Source:
     if isinstance(data, Mapping):
-        return _UserFrame(_LABEL, list(data), data.__getitem__, _common_length(data))
+        columns = _with_fields(data)
+        return _UserFrame(_LABEL, list(columns), columns.__getitem__, _common_length(columns))
     if isinstance(data, pa.Table | pa.RecordBatch):
-        return _UserFrame(_LABEL, data.column_names, data.column, data.num_rows)
+        table = _flat(data)
+        return _UserFrame(_LABEL, table.column_names, table.column, table.num_rows)
     if type(data).__name__ == "LazyFrame":
         raise KbError("not-a-table", "a lazy frame has no rows yet; pass `frame.collect()`")
     if hasattr(data, "iloc") and data.ndim == 2 or hasattr(data, "get_column"):
-        return _UserFrame(_LABEL, list(data.columns), data.__getitem__, len(data))
+        source = _UserFrame(_LABEL, list(data.columns), data.__getitem__, len(data))
+        types = zip(data.columns, data.dtypes, strict=True)
+        if any(_fields(data[key]) for key, dtype in types if _may_be_nested(dtype)):
+            return open_frame({key: data[key] for key in data.columns})
+        return source
     if isinstance(data, np.ndarray) and data.ndim == 2:
         return open_frame({f"x{place}": column for place, column in enumerate(data.T, 1)})
     if isinstance(data, list) and data and all(isinstance(row, Mapping) for row in data):
@@ -93,6 +107,50 @@ def open_frame(data: Any) -> Source:
         f"cannot read a table from a `{type(data).__name__}`; "
         "pass a path, a pandas or polars frame, an Arrow table or a dict of arrays",
     )
+
+
+def _with_fields(columns: Mapping[Any, Any]) -> dict[Any, Any]:
+    """The columns, with one such as `loan.rate` for each field of a column of dicts or structs."""
+    flat, waiting = {}, list(columns.items())[::-1]
+    while waiting:
+        key, column = waiting.pop()
+        if fields := _fields(column):
+            if str(key).count(".") > _DEEPEST_NESTING:
+                raise KbError("not-a-table", f"column {shown(str(key))} is nested too deeply")
+            waiting += [(f"{key}.{name}", field) for name, field in fields.items()][::-1]
+        elif key in flat:
+            raise KbError("duplicate-column", f"{_LABEL} gives {shown(str(key))} twice; rename one")
+        else:
+            flat[key] = column
+    return flat
+
+
+def _may_be_nested(dtype: Any) -> bool:
+    if isinstance(dtype, np.dtype):
+        return dtype.kind == "O"
+    return str(dtype).lower().startswith(("struct", "object"))
+
+
+def _fields(column: Any) -> Mapping[Any, Any]:
+    """A column for each field, or none if the column is not one of dicts or structs."""
+    if isinstance(column, Mapping):
+        return column
+    if isinstance(column, pa.Array | pa.ChunkedArray):
+        if not pa.types.is_struct(column.type):
+            return {}
+        return dict(zip((each.name for each in column.type), column.flatten(), strict=True))
+    if not (isinstance(column, list | tuple) or _may_be_nested(getattr(column, "dtype", ""))):
+        return {}
+    if not isinstance(next(filterfalse(_is_blank, column), None), Mapping):
+        return {}
+    rows = [{} if _is_blank(each) else each for each in column]
+    if not all(isinstance(row, Mapping) for row in rows):
+        return {}
+    return {key: [row.get(key) for row in rows] for key in dict.fromkeys(chain.from_iterable(rows))}
+
+
+def _is_blank(value: object) -> bool:
+    return not isinstance(value, Mapping) and not cell_text(value)
 
 
 def _common_length(columns: Mapping[Any, Any]) -> int:

@@ -3,7 +3,7 @@
 import json
 from collections import Counter, defaultdict
 from collections.abc import Iterator, Mapping, Sequence
-from itertools import islice
+from itertools import count, islice
 from pathlib import Path
 from typing import Any
 
@@ -40,16 +40,19 @@ class JsonSource(Source):
             whole = self._decode(path.read_text(encoding="utf-8-sig"), 1)
             key, self._list = (None, whole) if is_list else self._unwrapped(whole, expected)
         seen: dict[tuple[str, type], None] = {}
-        for at, row in enumerate(self._rows()):
+        for at, row in enumerate(self._objects()):
             if not isinstance(row, dict):
                 raise KbError("not-a-table", f"{self.place(at)} is not an object; {_FORMS}")
+            if dict in map(type, row.values()):
+                row = self._flat(row, at)
             seen |= dict.fromkeys(zip(row, map(type, row.values()), strict=True))
         if not seen:
             raise KbError("no-rows", f"{label} is empty: it has no rows")
         self._types: dict[str, frozenset[type]] = defaultdict(frozenset)
         for name, kind in seen:
             self._types[name] |= {kind} - {type(None)}
-        super().__init__(label, list(self._types))
+        self._parents = {name for name, kinds in self._types.items() if dict in kinds}
+        super().__init__(label, [name for name, kinds in self._types.items() if kinds != {dict}])
         if key is not None:
             self.note("wrapped-rows", f"Read the rows under {shown(key)}.")
         self.has_typed_strings = True
@@ -104,6 +107,16 @@ class JsonSource(Source):
             raise self.cell_error("nested-value", at, name, json.dumps(value, ensure_ascii=False), why)
 
     def _rows(self) -> Iterator[Any]:
+        return map(self._flat, self._objects(), count()) if self._parents else self._objects()
+
+    def _flat(self, row: dict[str, Any], at: int) -> dict[str, Any]:
+        pairs = list(_members(row))
+        if len(flat := dict(pairs)) < len(pairs):
+            name = Counter(key for key, _ in pairs).most_common(1)[0][0]
+            raise KbError("duplicate-column", f"{self.place(at)} gives {shown(name)} twice; rename one")
+        return flat
+
+    def _objects(self) -> Iterator[Any]:
         if self._list is not None:
             return iter(self._list)
         return (self._decode(line, number) for number, line in self._lines())
@@ -126,12 +139,22 @@ class JsonSource(Source):
         raise KbError("cannot-read", f"{self.label}, {fault}")
 
 
+def _members(row: dict[str, Any]) -> Iterator[tuple[str, Any]]:
+    """Each key and value. Those of an inner object follow it, under names such as `loan.rate`."""
+    waiting = list(reversed(row.items()))
+    while waiting:
+        key, value = waiting.pop()
+        yield key, value
+        if isinstance(value, dict):
+            waiting += ((f"{key}.{name}", inner) for name, inner in reversed(value.items()))
+
+
 def _is_rows(value: object) -> bool:
     return isinstance(value, list) and bool(value) and isinstance(value[0], dict)
 
 
 def _has_names(rows: Sequence[Any], expected: Sequence[str]) -> bool:
-    keys = Names(key for row in rows if isinstance(row, dict) for key in row)
+    keys = Names(key for row in rows if isinstance(row, dict) for key, _ in _members(row))
     return bool(expected) and all(map(keys.find, expected))
 
 

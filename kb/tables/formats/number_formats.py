@@ -15,8 +15,9 @@ from typing import Any, NamedTuple
 from xml.etree.ElementTree import Element, fromstring
 from zipfile import ZipFile
 
-from kb.tables.cells.numbers import PERCENT, readings, unit_of
+from kb.tables.cells.numbers import readings
 from kb.tables.cells.spelling import cell_text
+from kb.tables.cells.units import PERCENT, currency_in, with_unit
 
 NumberFormat = Callable[[float], str]
 FormattedCell = tuple[int, int, NumberFormat]
@@ -111,7 +112,7 @@ def _spelling(tokens: Sequence[str]) -> NumberFormat:
     layout = "".join(map(_shown, tokens)).strip()
     if _DIGIT not in layout:
         return cell_text
-    if unit := unit_of(layout):
+    if unit := currency_in(layout):
         return partial(_with_unit, unit)
     if not {",", "/", "?", "E", "e"}.isdisjoint(tokens):
         return cell_text
@@ -137,9 +138,7 @@ def _as_percentage(value: float) -> str:
 
 
 def _with_unit(unit: str, value: float) -> str:
-    if unit == PERCENT:
-        return cell_text(value) + unit
-    return ("-" if value < 0 else "") + unit + cell_text(abs(value))
+    return cell_text(value) + unit if unit == PERCENT else with_unit(cell_text(value), unit)
 
 
 def _padded(whole_digits: int, decimals: int, value: float) -> str:
@@ -270,7 +269,7 @@ def _code(value: float, attributes: str, shown: str) -> str:
 @lru_cache(maxsize=1024)
 def _code_of_shape(shown: str) -> str:
     shown = _plain(shown)
-    if unit := unit_of(shown):
+    if unit := currency_in(shown):
         return f'"{unit}"#'
     if _PADDED_DECIMAL.fullmatch(shown):
         return re.sub(r"\d", "0", shown.lstrip("-").replace(",", "."))

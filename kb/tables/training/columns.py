@@ -104,7 +104,8 @@ def infer_column(
         source.note("doubtful-type", f"{shown(name)} " + caveat + ".")
     if (kind := sample.column_kind(allow_strays=strict)) == "category":
         return coded
-    return declared_column(source, name, cells, Attribute(name, kind), options, allow_infinite)
+    attribute = Attribute(name, kind, unit=sample.unit)
+    return declared_column(source, name, cells, attribute, options, allow_infinite)
 
 
 def _is_boolean(cells: Cells) -> bool:

@@ -11,7 +11,7 @@ from kb.grammar.messages import KbError, Phrase, option
 from kb.grammar.model import Attribute, Target
 from kb.grammar.words import LabelType, bare_label_type, trim
 from kb.tables.cells.numbers import is_number
-from kb.tables.cells.readers import bin_labels, read_binned
+from kb.tables.cells.readers import bin_labels, read_binned, refuse_date
 from kb.tables.cells.spelling import Names, cell_text
 from kb.tables.cells.untyped import (
     FEW_VALUES,
@@ -54,26 +54,29 @@ def read_target(
 
     `bins` cuts numbers into classes, and `amount` takes them as they are, however few.
     """
+    refuse_date(declared)
     own_name = declared.name if declared else name
     is_category = Names(options.as_category).find(name) is not None
     if amount and (bins is not None or is_category):
         other = option("bins") if bins is not None else option("as_category", [name])
         raise KbError("bad-option", other + " makes classes, so it cannot go with " + option("amount", True))
     if bins is not None:
-        values = _read_numbers(source, name, cells, "bins", options)
+        values = _read_numbers(source, Attribute(name, "number"), cells, "bins", options).values
         target = _equal_bins(source, own_name, values, bins)
         return target, bin_labels(values, target)
     if declared and declared.kind == "amount":
         if is_category:
             target, labels = _read_classes(source, name, cells, None, options)
             return replace(target, name=own_name), labels
-        return declared, declared_column(source, name, cells, Attribute(name, "number"), options).values
+        numbers = declared_column(source, name, cells, _as_number(name, cells, declared, options), options)
+        return replace(declared, unit=numbers.attribute.unit), numbers.values
     if amount:
-        return Target(own_name, ()), _read_numbers(source, name, cells, "amount", options)
+        numbers = _read_numbers(source, _as_number(name, cells, None, options), cells, "amount", options)
+        return Target(own_name, (), unit=numbers.attribute.unit), numbers.values
     if declared and (binned := read_binned(source, name, cells, declared, options)) is not None:
         return declared, binned
     if not (declared or is_category) and (column := _apparent_amounts(source, name, cells, options)):
-        return Target(name, ()), column.values
+        return Target(name, (), unit=column.attribute.unit), column.values
     return _read_classes(source, name, cells, declared, options)
 
 
@@ -95,13 +98,23 @@ def require_outcomes(source: Source, name: str, target: Target, labels: Array) -
         )
 
 
-def _read_numbers(source: Source, name: str, cells: Cells, keyword: str, options: ReadOptions) -> Floats:
+def _as_number(name: str, cells: Cells, declared: Target | None, options: ReadOptions) -> Attribute:
+    unit = declared.unit if declared else None
+    if not unit and is_textual(cells):
+        unit = CellSample(encode(cells), options).unit
+    return Attribute(name, "number", unit=unit)
+
+
+def _read_numbers(
+    source: Source, attribute: Attribute, cells: Cells, keyword: str, options: ReadOptions
+) -> Column:
     """The target's numbers, for the option with this keyword."""
-    if is_textual(cells) and not any(is_number(trim(text)) for text in encode(cells).texts):
+    name = attribute.name
+    if is_textual(cells) and not (attribute.unit or any(map(is_number, map(trim, encode(cells).texts)))):
         fault = option(keyword) + f" needs numbers, and the target {shown(name)} holds none. "
         advice = _CHOOSE_ANOTHER + ", or leave out " + option(keyword)
         raise KbError("target-not-numeric", f"{source.label}: " + fault + advice)
-    return declared_column(source, name, cells, Attribute(name, "number"), options).values
+    return declared_column(source, name, cells, attribute, options)
 
 
 def _no_target(source: Source, name: str) -> KbError:
