@@ -20,6 +20,7 @@ from kb.grammar.conditions import (
     Order,
     Relation,
     Value,
+    bounds_named,
     columns_of,
     expressions_of,
     values_named,
@@ -105,7 +106,8 @@ class Attribute(Statement):
     an attribute with a `formula`. A `whole` number refuses fractions. `label` and `unit` are for people.
 
     A category attribute that lists no categories is written `text`. For those, `RuleSet.attributes_in`
-    fills `tested` with the values that conditions name, so that a reader can bind cells to them.
+    fills `tested` with the values that conditions name, and `bounds` with the ends of their ranges, so that a
+    reader can bind cells to them.
     """
 
     name: str
@@ -124,6 +126,7 @@ class Attribute(Statement):
     never_used: bool = False
     formula: Expression | None = None
     tested: tuple[str, ...] = field(default=(), compare=False, repr=False)
+    bounds: tuple[str, ...] = field(default=(), compare=False, repr=False)
     whole: bool = False
     label: str | None = None
     unit: str | None = None
@@ -576,12 +579,24 @@ class RuleSet:
             if each.target.name in needed:
                 self._note_tested((rule.condition for rule in each.rules), tested)
         return tuple(
-            replace(each, tested=tuple(map(str, tested.get(each.name, ()))))
+            replace(
+                each,
+                tested=tuple(map(str, tested.get(each.name, ()))),
+                bounds=self._text_bounds.get(each.name, ()),
+            )
             if each.kind == "category" and not each.categories
             else each
             for each in self.attributes
             if each.name in needed
         )
+
+    @cached_property
+    def _text_bounds(self) -> dict[str, tuple[str, ...]]:
+        bounds: dict[str, list[str]] = {}
+        for test in self.written_tests:
+            if isinstance(test, AttributeTest) and (ends := bounds_named(test)) and isinstance(ends[0], str):
+                bounds.setdefault(test.attribute, []).extend(map(str, ends))
+        return {name: tuple(own) for name, own in bounds.items()}
 
     def _note_tested(
         self, conditions: Iterable[Condition | None], tested: dict[str, dict[Value, None]]

@@ -1,6 +1,7 @@
 """Small pieces of English that messages share."""
 
 import re
+import unicodedata
 from collections.abc import Iterable
 
 from kb.grammar.words import listed as listed
@@ -49,3 +50,12 @@ def shown(text: str) -> str:
 def all_shown(texts: Iterable[str], most: int = 5) -> str:
     """Several names or cells, each in backquotes."""
     return listed([shown(text) for text in texts], most)
+
+
+def with_unit(number: str, unit: str | None) -> str:
+    """`-$5` or `5 kg`."""
+    if not unit:
+        return number
+    if not (re.fullmatch("[A-Z]{0,2}.", unit) and unicodedata.category(unit[-1]) == "Sc"):
+        return f"{number} {unit}"
+    return f"-{unit}{number[1:]}" if number.startswith("-") else unit + number

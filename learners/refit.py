@@ -106,9 +106,11 @@ def refit_rules(
 
 
 def _as_read(attribute: Attribute, examples: Examples) -> Attribute:
-    """The attribute, declared `in %` if its cells were percentages, since its rules now assume so."""
-    has_percentages = attribute.name in examples.table and examples.table[attribute.name].attribute.percent
-    return replace(attribute, percent=True) if has_percentages else attribute
+    """The attribute with the `in %` or the unit that its cells had, since its rules now assume so."""
+    if attribute.name not in examples.table:
+        return attribute
+    read = examples.table[attribute.name].attribute
+    return replace(attribute, percent=attribute.percent or read.percent, unit=attribute.unit or read.unit)
 
 
 def _class_shares(examples: Examples) -> dict[str, float]:

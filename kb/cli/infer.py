@@ -172,15 +172,15 @@ def _note_case(base: KnowledgeBase, decision: Decision, row: Data, reading: Read
 
 
 def _print_rows(base: KnowledgeBase, data: Data, request: dict[str, Any]) -> Summary:
-    from kb.inference.batches import Request, Run
+    from kb.inference.batches import Request, Run, with_iso_dates
     from kb.inference.case import sureness
 
     run = Run(base.engine, data, Request(**request), SHOWN_ROWS, separator="\n", as_text=True)
     with watching():
-        batches = [batch.slice(0, SHOWN_ROWS) for batch in run]
+        batches = [with_iso_dates(batch.slice(0, SHOWN_ROWS), run.date_columns) for batch in run]
     rows = [row for batch in batches for row in batch.to_pylist()][:SHOWN_ROWS]
     sure = [sureness(base.rules, at, row["confidence"]) for at, row in zip(run.stages, rows, strict=False)]
-    amounts = [name for name, target in run.targets.items() if target.kind == "amount"]
+    amounts = [name for name, target in run.targets.items() if target.kind == "amount" and not target.is_date]
     if run.has_points:
         amounts.append("points")
     _print_decisions(batches[0].schema.names, rows, run.score_columns, amounts, run.word_columns, sure)

@@ -1,6 +1,6 @@
 """Explanations and reasons for many rows: the main decision, then the decisions and values behind it."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from functools import cached_property
 from itertools import pairwise
 from weakref import WeakKeyDictionary
@@ -12,10 +12,11 @@ from kb.engine.table import Array, Table
 from kb.explain.evidence import Examiner
 from kb.explain.narration import Narration, Said
 from kb.explain.reasons import CardEntries, StageReasons, ranked_reasons
-from kb.explain.results import refusal_causes, spelled_amount
+from kb.explain.results import refusal_causes, spelled_result, title_of
 from kb.explain.values import CompiledFormulas, Values, repeated, spell, texts
 from kb.grammar.graph.declared import graded_columns
 from kb.grammar.graph.order import in_order
+from kb.grammar.model import RuleSet, endings_of
 
 _CELLS_PER_SLICE = 4_000_000
 _MOST_ROWS, _FEWEST_ROWS = 8_192, 64
@@ -32,6 +33,7 @@ class Explainer:
         *others, main = (each.target.name for each in rules.deciders)
         behind = [name for name in in_order(rules.uses) if name in others] if others else []
         self.examiners = [Examiner(engine, name) for name in (main, *reversed(behind))]
+        self.shared = list(_shared_stages(rules))
         self.formulas = CompiledFormulas(rules)
         width = sum(each.width for each in self.examiners) + len(self.formulas.expressions)
         self.slice_rows = min(max(_CELLS_PER_SLICE // (width or 1), _FEWEST_ROWS), _MOST_ROWS)
@@ -44,6 +46,15 @@ class Explainer:
         conditions = (rule.condition for stage in stages for rule in stage.rules)
         names = {name for condition in conditions for name in graded_columns(condition, rules)}
         return {name for name in names if rules.attribute_by_name[name].usually}
+
+
+def _shared_stages(rules: RuleSet) -> Iterator[dict[str, int]]:
+    """For each stage and `otherwise` line with several results, its number in each target's decision."""
+    for shared in rules.written_stages if rules.others else ():
+        if len(shared) > 1:
+            yield {each.target.name: list(map(id, each.stages)).index(id(stage)) for each, stage in shared}
+            if endings_of(shared):
+                yield {each.target.name: len(each.stages) for each, _ in shared}
 
 
 _EXPLAINERS: WeakKeyDictionary[Engine, Explainer] = WeakKeyDictionary()
@@ -64,6 +75,16 @@ class Explanations:
         self._accepted = np.flatnonzero(decisions.rule != REFUSED)
         self.values = Values(explainer.formulas, table, decisions)
         self.main = Narration(explainer.examiners[0], self.values, decisions)
+        for numbers in explainer.shared:
+            self._share(numbers)
+
+    def _share(self, numbers: Mapping[str, int]) -> None:
+        """Tells the decisions of one stage about each other."""
+        speakers = {each.examiner.name: each for each in (self.main, *self.others)}
+        sharers = {name: (speakers[name], number) for name, number in numbers.items()}
+        in_turn = [sharers[name] for name in speakers if name in sharers]
+        for turn, (narration, number) in enumerate(in_turn):
+            narration.sharers[number], narration.told_before[number] = list(sharers.values()), in_turn[:turn]
 
     @cached_property
     def others(self) -> list[Narration]:
@@ -83,8 +104,9 @@ class Explanations:
         for said in self.main.sentences():
             add(*said)
         for narration in self.others:
-            add(*self.heading(narration))
-            for said in narration.sentences():
+            own = list(narration.sentences())
+            add(*self.heading(narration, np.unique(np.concatenate([rows for rows, _ in own]))))
+            for said in own:
                 add(*said, "    " if separator.endswith("\n") else "")
         for said in (*self.lets(), self.closing()):
             add(*said)
@@ -109,17 +131,17 @@ class Explanations:
         linked = [each for each in reversed(self.others) if each.examiner.name in names]
         return ranked_reasons({each.examiner.name: each for each in (*linked, self.main)}, count)
 
-    def heading(self, narration: Narration) -> Said:
-        """What another target got: `Decision band = high`."""
-        name, rows = narration.examiner.name, self._accepted
-        column = self.values.table[name]
-        said, known = repeated(f"Decision {name} gives nothing", len(rows)), column.known()[rows]
+    def heading(self, narration: Narration, rows: Array) -> Said:
+        """What another target got in those of the rows that were not refused: `Decision band = high`."""
+        target, rows = narration.target, np.intersect1d(rows, self._accepted)
+        column, title = self.values.table[target.name], title_of(target)
+        said, known = repeated(f"Decision {title} gives nothing", len(rows)), column.known()[rows]
         results = (
-            self.values.spelled(name)[rows[known]]
+            self.values.spelled(target.name)[rows[known]]
             if column.is_category
-            else spell(column.values[rows[known]], spelled_amount)
+            else spell(column.values[rows[known]], lambda amount: spelled_result(amount, target))
         )
-        said[known] = f"Decision {name} = " + results
+        said[known] = f"Decision {title} = " + results
         return rows, said
 
     def lets(self) -> Iterator[Said]:
@@ -131,7 +153,7 @@ class Explanations:
         said = repeated("", self._table.row_count)
         for name in (each.name for each in self._explainer.rules.used_attributes):
             lacking = ~self._table[name].known() & (self._decisions.rule != REFUSED)
-            said[lacking] += f", {name}"
+            said[lacking] += f", {self.values.title(name)}"
             if name in self._explainer.stood_in:
                 said[lacking] += " (typical values stand in)"
         rows = np.flatnonzero(said != "")

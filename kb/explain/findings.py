@@ -13,7 +13,7 @@ from kb.explain.values import Values, repeated, spell, texts
 from kb.grammar import conditions as written
 from kb.grammar.expressions import Constant, Expression, Name
 from kb.grammar.model import DECIMALS
-from kb.grammar.phrases import print_expression, print_softness
+from kb.grammar.phrases import CONDITIONAL, print_expression, print_softness
 from kb.grammar.printer import print_condition, print_value
 from kb.grammar.words import print_number, print_string
 from kb.wording import percent
@@ -29,6 +29,12 @@ _DATE_ORDERS = {
     ">=": ("on or after", "before"),
     "<": ("before", "not before"),
     "<=": ("on or before", "after"),
+}
+_TEXT_ORDERS = {
+    ">": ("after", "not after"),
+    ">=": ("not before", "before"),
+    "<": ("before", "not before"),
+    "<=": ("not after", "after"),
 }
 _PARTICIPLES = {"starts with": "starting with", "ends with": "ending with", "contains": "containing"}
 _MEASURE_DECIMALS = 4
@@ -54,7 +60,7 @@ class TestSentences:
         blank = ~self._table[test.attribute].known()[rows]
         verdicts[blank] = self._stand_in(check, rows[blank]) if is_graded else ""
         if (name := test.attribute) not in self._openings:
-            self._openings[name] = f"{name} is " + self._spelled(name)
+            self._openings[name] = f"{self._values.title(name)} is " + self._spelled(name)
         sentences: Array = self._openings[name][rows] + verdicts
         return sentences
 
@@ -73,7 +79,8 @@ class TestSentences:
         blank = ~values.known(subject)[rows]
         verdicts[blank] = self._stand_in(check, rows[blank]) if is_graded else ""
         inputs = values.inputs(written.expressions_of(check.test), rows, " [from {}]")
-        sentences: Array = f"{_phrase(subject)} is " + shown + verdicts + inputs
+        title = values.title(subject.name) if isinstance(subject, Name) else _phrase(subject)
+        sentences: Array = f"{title} is " + shown + verdicts + inputs
         return sentences
 
     def _end_verdicts(
@@ -147,6 +154,9 @@ class TestSentences:
                 return ("", other) if operator == "=" else (other, "")
             case written.Compare(name, operator, value):
                 attribute = self._rules.attribute_by_name[name]
+                if attribute.kind == "category" and not attribute.categories:
+                    met, unmet = _TEXT_ORDERS[operator]
+                    return f"{met} {value}", f"{unmet} {value}"
                 met, unmet = (_DATE_ORDERS if attribute.kind in ("date", "time") else _ORDERS)[operator]
                 bound = self._value(name, value) + print_softness(test, attribute)
                 unmet = f"not {met}" if isinstance(value, str) else unmet
@@ -193,7 +203,7 @@ class TestSentences:
 
 def _phrase(expression: Expression) -> str:
     """The expression as written, but a lone name without quotes, as in any other sentence."""
-    return expression.name if isinstance(expression, Name) else print_expression(expression)
+    return expression.name if isinstance(expression, Name) else print_expression(expression, CONDITIONAL)
 
 
 def _softness(width: float) -> str:

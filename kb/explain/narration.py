@@ -1,19 +1,22 @@
 """Words one decision, for many rows at once."""
 
+from __future__ import annotations
+
 import math
 from collections.abc import Iterator
-from functools import lru_cache
+from functools import cached_property, lru_cache
 
 import numpy as np
 
 from kb.engine.engine import OTHERWISE, UNDECIDED, Decisions
-from kb.engine.table import Array
+from kb.engine.table import Array, Floats
 from kb.explain.evidence import Check, Examiner
 from kb.explain.findings import TestSentences
-from kb.explain.results import spelled_amount
+from kb.explain.results import spelled_amount, spelled_result, title_of
 from kb.explain.values import Values, concatenated, repeated, spell, texts
 from kb.explain.weighing import Account, Entries, accounts
 from kb.grammar.conditions import columns_of
+from kb.grammar.expressions import Expression
 from kb.grammar.lowering import LEAST_DEGREE
 from kb.grammar.model import DECIMALS, Choice, Otherwise, OtherwiseNearest, Rule
 from kb.grammar.phrases import print_expression
@@ -31,14 +34,22 @@ _BOUNDS = {">=": "of at least", ">": "above", "<": "below", "<=": "of at most"}
 
 
 class Narration:
-    """Words one target's `decisions` for the rows whose `values` these are."""
+    """Words one target's `decisions` for the rows whose `values` these are.
+
+    A stage with several results is told once. `sharers` has, by its number, each decision that it serves with
+    that decision's number for it, and `told_before` has those of them that speak earlier. The `otherwise`
+    line counts as one more stage.
+    """
 
     def __init__(self, examiner: Examiner, values: Values, decisions: Decisions) -> None:
         self.examiner, self._values, self._decisions = examiner, values, decisions
         self.rules, self.table = examiner.rules, values.read
         evidence = examiner.examine(values.read)
         self.matches = evidence.matches
-        self.accounts = list(accounts(examiner, evidence, decisions))
+        self.accounts = list(accounts(examiner, evidence, decisions, values))
+        self.target = self.rules.main.target
+        self.sharers: dict[int, list[tuple[Narration, int]]] = {}
+        self.told_before: dict[int, list[tuple[Narration, int]]] = {}
         self._findings = TestSentences(values, self.matches)
 
     def sentences(self) -> Iterator[Said]:
@@ -46,8 +57,57 @@ class Narration:
         yield self.opening()
         for account in self.accounts:
             yield self.summary(account)
-            yield account.counted.rows, self.lines(account, account.counted)
+            told = self.told(account)
+            yield told.rows, self.lines(account, told)
         yield self.limits()
+
+    def told(self, account: Account) -> Entries:
+        """The rules that counted, without those that another decision has already told."""
+        counted = account.counted
+        return counted.take(self._is_untold(account.number, counted.rules - account.first, counted.rows))
+
+    def _is_untold(self, stage: int, places: Array | int, rows: Array) -> Array:
+        is_untold = np.ones(len(rows), bool)
+        for other, own_stage in self.told_before.get(stage, ()):
+            is_untold &= ~other._gives(own_stage, places, rows)
+        return is_untold
+
+    def _gives(self, stage: int, places: Array | int, rows: Array) -> Array:
+        if stage == len(self.accounts):
+            return np.asarray(self._decisions.stage[rows] == stage)
+        return self.accounts[stage].gives(places, rows)
+
+    def _several_results(self, stage: int, place: int, rows: Array) -> Array:
+        """`zone = NYC, days = 1`. A target that an earlier stage decided is left out."""
+        said = repeated("", len(rows))
+        for other, own_stage in self.sharers[stage]:
+            stages, gives = other.rules.stages, other._gives(own_stage, place, rows)
+            line = stages[own_stage].rules[place] if own_stage < len(stages) else other.rules.otherwise
+            assert isinstance(line, Rule | Otherwise)
+            result = other._worked_out(line.amount, rows[gives]) if line.amount else line.conclusion
+            said[gives] += f", {title_of(other.target)} = " + result
+        return texts([each.removeprefix(", ") for each in said.tolist()])
+
+    def _worked_out(self, amount: Expression, rows: Array) -> Array:
+        return self._values.worked_out(amount, self.target, rows, self._unclipped[rows])
+
+    @cached_property
+    def _unclipped(self) -> Floats:
+        """The amounts as the rules gave them, before they were kept in the target's range."""
+        decisions, ends = self._decisions, [self.target.lowest, self.target.highest]
+        assert decisions.amounts is not None
+        amounts = decisions.amounts.copy()
+        is_at_end = np.isin(amounts, [end for end in ends if end is not None])
+        for account in self.accounts:
+            if account.traits.totals:
+                amounts[account.decided] = account.figures.totals[0, account.decided]
+                is_at_end &= ~account.decided
+        for number in np.unique(decisions.rule[is_at_end]).tolist():
+            line = self.rules.rules[number] if number >= 0 else self.rules.otherwise
+            if isinstance(line, Rule | Otherwise) and line.amount:
+                own = is_at_end & (decisions.rule == number)
+                amounts[own] = self._values.of(line.amount)[own]
+        return amounts
 
     def opening(self) -> Said:
         """The rows that no rule decided outright, and what happened to them."""
@@ -61,10 +121,13 @@ class Narration:
                 said[rows] = self._why_stopped(rules.rules[number], rows)
         said[decisions.stage == UNDECIDED] = "No rule decides this case"
         last = "the nearest one does" if isinstance(rules.otherwise, OtherwiseNearest) else "`otherwise` does"
-        said[decisions.stage == len(rules.stages)] = f"No rule decides this case outright, so {last}"
-        if isinstance(rules.otherwise, Otherwise) and (amount := rules.otherwise.amount):
-            rows = np.flatnonzero(decisions.stage == len(rules.stages))
-            said[rows] += ", and gives " + self._values.worked_out(amount, rows)
+        rows = np.flatnonzero(decisions.stage == len(rules.stages))
+        rows = rows[self._is_untold(len(rules.stages), 0, rows)]
+        said[rows] = f"No rule decides this case outright, so {last}"
+        if len(rules.stages) in self.sharers:
+            said[rows] += ", and gives " + self._several_results(len(rules.stages), 0, rows)
+        elif isinstance(rules.otherwise, Otherwise) and (amount := rules.otherwise.amount):
+            said[rows] += ", and gives " + self._worked_out(amount, rows)
         rows = np.flatnonzero(said != "")
         return rows, said[rows]
 
@@ -78,32 +141,29 @@ class Narration:
 
     def limits(self) -> Said:
         """The rows whose amount was kept in the target's range, with what it would have been."""
-        target, decisions = self.rules.target, self._decisions
-        assert target
-        if decisions.amounts is None or (target.lowest is None and target.highest is None):
+        target, amounts = self.target, self._decisions.amounts
+        if amounts is None or (target.lowest is None and target.highest is None):
             return np.zeros(0, np.intp), texts([])
-        unclipped = decisions.amounts.copy()
-        for account in self.accounts:
-            if account.traits.totals:
-                unclipped[account.decided] = account.figures.totals[0, account.decided]
-        for number, line in (*enumerate(self.rules.rules), (OTHERWISE, self.rules.otherwise)):
-            if line and not isinstance(line, OtherwiseNearest) and line.amount:
-                own = (decisions.rule == number) & ((number >= 0) | (decisions.stage == len(self.accounts)))
-                unclipped[own] = self._values.of(line.amount)[own]
-        rows = np.flatnonzero(np.abs(unclipped - decisions.amounts) > 0)
-        ends = texts(["ends", "starts"])[(unclipped < decisions.amounts)[rows] * 1]
-        kept = spell(decisions.amounts[rows], print_number)
-        start = f"The range of {target.name} " + ends + " at " + kept
-        return rows, start + ", so " + spell(unclipped[rows], spelled_amount) + " becomes " + kept
+        rows = np.flatnonzero(np.abs(self._unclipped - amounts) > 0)
+        ends = texts(["ends", "starts"])[(self._unclipped < amounts)[rows] * 1]
+        kept, given = (
+            spell(each[rows], lambda amount: spelled_result(amount, target))
+            for each in (amounts, self._unclipped)
+        )
+        return (
+            rows,
+            f"The range of {title_of(target)} " + ends + " at " + kept + ", so " + given + " becomes " + kept,
+        )
 
     def summary(self, account: Account) -> Said:
         """The rows that the stage weighed, with its leading classes and any thresholds."""
-        rows = np.flatnonzero(account.weighed)
         if not account.traits.totals:
-            return rows[:0], texts([])
+            return np.zeros(0, np.intp), texts([])
+        rows = np.flatnonzero(account.weighed)
         totals, names = account.figures.totals[:, rows], texts([f"{name} " for name in account.classes])
         if account.is_amount:
-            return rows, "Total: " + _figures(totals[0], False, _decimals(account))
+            rounded = totals[0].round(_decimals(account))
+            return rows, "Total: " + spell(rounded, lambda total: spelled_result(total, self.target))
         is_score = account.traits.concludes == "points"
         said = repeated(f"{account.traits.totals}: ", len(rows))
         for place, classes in enumerate(np.argsort(-totals, axis=0, kind="stable")[:_CLASSES_SHOWN]):
@@ -146,7 +206,7 @@ class Narration:
     def amounts(self, account: Account, number: int, rows: Array, missed: bool) -> Array:
         """The points or strength that the rule gave these rows, or that they missed."""
         degrees = account.degrees[number - account.first, rows]
-        amounts: Array = account.worth[number - account.first] * (1 - degrees if missed else degrees)
+        amounts: Array = account.worth[number - account.first, rows] * (1 - degrees if missed else degrees)
         return amounts
 
     def effects(self, account: Account, number: int, rows: Array, missed: bool) -> Array:
@@ -159,8 +219,12 @@ class Narration:
         if account.is_amount and missed:
             given = print_expression(rule.amount) if rule.amount else _signed(rule.points or 0)
             effects = repeated(f"would give {given}", len(rows))
+        elif account.number in self.sharers and not missed:
+            effects = f"{opening}gives " + self._several_results(account.number, number - account.first, rows)
+        elif rule.amount and rule.is_added:
+            effects = f"{opening}adds " + self._added(account, number, rule.amount, rows)
         elif rule.amount:
-            effects = f"{opening}gives " + self._values.worked_out(rule.amount, rows)
+            effects = f"{opening}gives " + self._worked_out(rule.amount, rows)
         elif account.is_amount:
             effects = f"{opening}gives " + _figures(amounts, True, _decimals(account))
         elif rule.points is not None and missed:
@@ -176,13 +240,22 @@ class Narration:
             effects = repeated(f"{opening}{verb} {conclusion}", len(rows))
         return effects
 
+    def _added(self, account: Account, number: int, formula: Expression, rows: Array) -> Array:
+        """Points that are a formula: `0.5 * kg = 2 [from kg 4]`, and the share of them that counts."""
+        place = number - account.first
+        said = self._values.worked_out(formula, self.target, rows, account.worth[place, rows])
+        given = self.amounts(account, number, rows, False)
+        partly = (account.degrees[place, rows].round(DECIMALS) < 1) & ~np.isnan(given)
+        said[partly] += ", of which " + _figures(given[partly], True, _decimals(account)) + " counts"
+        return said
+
     def telling_checks(
         self, account: Account, number: int, rows: Array, missed: bool
     ) -> Iterator[tuple[Check, Array]]:
         """Each of the rule's tests, and for each row whether it made the rule hold or miss."""
         met = self.matches.degrees if account.traits.graded else self.matches.holds
         is_unmet = account.degrees[number - account.first, rows] <= LEAST_DEGREE
-        for check in self.examiner.by_rule[number].checks:
+        for check in self.examiner.checks_of(number).checks:
             if missed:
                 yield check, met[check.wanted, rows] < 1
             else:
@@ -235,7 +308,7 @@ def _threshold(account: Account, choice: Choice, rows: Array) -> Array | str:
 
 def _decimals(account: Account) -> int:
     """How finely to show the parts of an amount, whose unit may be tiny."""
-    largest = np.abs(account.worth).max(initial=0) or 1
+    largest = max((abs(rule.points or 0) for rule in account.stage.rules), default=0) or 1
     return _POINT_DECIMALS + max(-math.floor(math.log10(largest)), 0)
 
 

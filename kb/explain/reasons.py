@@ -105,7 +105,10 @@ def _with_linked(
         anchors.append(first[pieces[-1].rows])
         is_replaced[anchors[-1]] = True
     if resting:
-        is_replaced &= np.array([_only_passes_on(rule, rules) for rule in rules.rules])[numbers]
+        distinct, inverse = np.unique(numbers, return_inverse=True)
+        is_replaced &= np.array([_only_passes_on(rules.rules[each], rules) for each in distinct], bool)[
+            inverse
+        ]
     joined = _Order(*map(np.concatenate, zip(*pieces, strict=True)))
     kept = np.flatnonzero(np.concatenate([~is_replaced, np.ones(len(joined.rows) - size, bool)]))
     joined = joined.take(kept[np.lexsort((np.concatenate(anchors)[kept], joined.rows[kept]))])

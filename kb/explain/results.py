@@ -4,7 +4,7 @@ import math
 import sys
 from collections.abc import Sequence
 from dataclasses import replace
-from datetime import timedelta, timezone
+from datetime import date, datetime, time, timedelta, timezone
 
 import numpy as np
 
@@ -14,12 +14,14 @@ from kb.engine.table import MISSING, Array, Codes, Column, Table
 from kb.grammar.graph.declared import refusals
 from kb.grammar.model import DECIMALS, Attribute, Decider, Kind, RuleSet, Target
 from kb.grammar.phrases import print_value
-from kb.grammar.times import FIRST_DAY, LAST_DAY, Zoned
+from kb.grammar.times import DAY, FIRST_DAY, LAST_DAY, Zoned
 from kb.grammar.words import print_number
 from kb.record import OTHERWISE_LABEL, REFUSED_LABEL
+from kb.wording import with_unit
 
 Case = Sequence[float | str | None]
 
+LAST_MOMENT = LAST_DAY + (DAY - 1) / DAY
 _SHOWN_DIGITS = 12
 """Significant digits. A double has about 16, of which the last few may be rounding errors."""
 _LEAST_DECIMALS = 4
@@ -44,6 +46,31 @@ def spelled_value(value: float, kind: Kind) -> str:
     if kind == "date" and not FIRST_DAY <= value < LAST_DAY + 1:
         return f"{print_number(value)} days from 1970"
     return print_value(value, Attribute("", kind)).strip('"')
+
+
+def spelled_result(amount: float, target: Target) -> str:
+    """A target's date, or its amount with its unit."""
+    if math.isnan(amount) or target.is_date:
+        return spelled_value(amount, "date")
+    return with_unit(spelled_amount(amount), target.unit)
+
+
+def date_of(days: float) -> date | None:
+    """A date, or a `datetime` if it has a time of day. None if it is missing, or outside the calendar."""
+    if not FIRST_DAY <= days <= LAST_MOMENT:
+        return None
+    moment = datetime(1970, 1, 1) + timedelta(seconds=round(days * DAY))
+    return moment.date() if moment.time() == time() else moment
+
+
+def dates_of(days: Array) -> Array:
+    distinct, inverse = np.unique(days, return_inverse=True)
+    return np.array(list(map(date_of, distinct.tolist())), object)[inverse]
+
+
+def title_of(declared: Attribute | Target) -> str:
+    """What a person calls it."""
+    return declared.label or declared.name
 
 
 def spelled_zone(seconds: float) -> str:

@@ -75,16 +75,16 @@ class Story:
     def __init__(self, engine: Engine, table: Table) -> None:
         self._engine, self._rules = engine, engine.rules
         self._table = table
-        self._decisions = engine.infer(self._table, scores=True)
 
     @cached_property
     def _explanations(self) -> Explanations:
-        return Explanations(explainer_of(self._engine), self._table, self._decisions)
+        return Explanations(explainer_of(self._engine), self._table, self._engine.infer(self._table))
 
     @property
     def scores(self) -> dict[str, float]:
-        assert self._decisions.scores is not None
-        pairs = zip(self._rules.classes, self._decisions.scores[0].tolist(), strict=True)
+        scores = self._engine.infer(self._table, scores=True).scores
+        assert scores is not None
+        pairs = zip(self._rules.classes, scores[0].tolist(), strict=True)
         return {name: score for name, score in pairs if not math.isnan(score)}
 
     @cached_property
@@ -114,8 +114,9 @@ class Story:
         explanations = self._explanations
         blocks = self._blocks(explanations.main)
         for narration in explanations.others:
-            (heading,) = explanations.heading(narration)[1]
-            blocks.append(f"{heading}\n" + indent("\n".join(self._blocks(narration)), "    "))
+            if own := self._blocks(narration):
+                (heading,) = explanations.heading(narration, np.zeros(1, np.intp))[1]
+                blocks.append(f"{heading}\n" + indent("\n".join(own), "    "))
         blocks.append("\n".join(said.item() for _, said in explanations.lets()))
         return "\n\n".join(filter(None, [*blocks, *explanations.closing()[1]]))
 
@@ -123,7 +124,8 @@ class Story:
         blocks = list(narration.opening()[1])
         for account in narration.accounts:
             blocks += narration.summary(account)[1].tolist()
-            blocks.append("\n".join(map(str, self._contributions(narration, account, account.counted))))
+            told = self._contributions(narration, account, narration.told(account))
+            blocks.append("\n".join(map(str, told)))
         return list(filter(None, [*blocks, *narration.limits()[1]]))
 
     def _contributions(
@@ -141,7 +143,7 @@ class Story:
         return Contribution(
             rule.label,
             rule.conclusion,
-            None if rule.points is None else points,
+            points if rule.points is not None or (rule.is_added and not math.isnan(points)) else None,
             account.degrees.item(number - account.first, 0),
             missed,
             tuple(self._finding(narration, check, said, aside) for check, _, said, aside in findings),

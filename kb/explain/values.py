@@ -5,24 +5,38 @@ Texts are arrays of Python strings, and each distinct value is spelled only once
 
 from collections import defaultdict
 from collections.abc import Callable, Iterator, Sequence
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
 
 from kb.engine.engine import Decisions, compile_values
 from kb.engine.table import MISSING, Array, Column, Floats, Table
-from kb.explain.results import spelled_amount, spelled_classes, spelled_value, spelled_zone
+from kb.explain.evidence import is_long_table
+from kb.explain.results import spelled_classes, spelled_result, spelled_value, spelled_zone, title_of
 from kb.grammar import conditions as written
-from kb.grammar.expressions import Arithmetic, Call, Constant, Expression, Name, Negative, sources
-from kb.grammar.model import Attribute, Kind, Otherwise, Rule, RuleSet
-from kb.grammar.phrases import print_expression
+from kb.grammar.expressions import (
+    SHIFTS,
+    Arithmetic,
+    Call,
+    Chance,
+    Conditional,
+    Constant,
+    Expression,
+    Name,
+    conditionals,
+    operands_of,
+    sources,
+)
+from kb.grammar.model import Attribute, Kind, Otherwise, Rule, RuleSet, Target
+from kb.grammar.phrases import CONDITIONAL, print_expression
+from kb.wording import with_unit
 
 _SIGNIFICANT_DIGITS = 3
 _EXACT_DECIMALS = 4
 """A value that was worked out is shown whole if it has no more decimals than this."""
 _MOST_DECIMALS = 15
 _LEAST_WITHOUT_EXPONENT = 1e-4
-_UNDEFINED = {"sqrt": "the square root of a negative number", "ln": "the logarithm of 0 or less"}
 
 
 def spell(values: Array, word: Callable[[Any], str]) -> Array:
@@ -67,12 +81,17 @@ class CompiledFormulas:
         self.rules = rules
         used = rules.behind(each.target.name for each in rules.deciders)
         self.lets = [each for each in rules.lets if each.name in used]
-        tests = [part for rule in rules.all_rules for part in rules.walk(rule.condition)]
-        lines = [*rules.all_rules, *(each.otherwise for each in rules.deciders)]
+        tests = [part for rule in rules.written_rules for part in rules.walk(rule.condition)]
+        stages = (stage for each in rules.deciders for stage in each.stages if not is_long_table(stage))
+        lines = [
+            *(rule for stage in stages for rule in stage.rules),
+            *(each.otherwise for each in rules.deciders),
+        ]
         wholes = [side for test in tests for side in written.expressions_of(test)]
         wholes += [line.amount for line in lines if isinstance(line, Rule | Otherwise) and line.amount]
-        formulas = [each.formula for each in self.lets if each.formula]
-        wholes += [source for each in (*wholes, *formulas) for source in sources(each)]
+        formulas = [*dict.fromkeys(wholes), *(each.formula for each in self.lets if each.formula)]
+        wholes += [source for each in formulas for source in sources(each)]
+        wholes += [_branch_of(inner) for each in formulas for inner in conditionals(each)]
         wholes += [Name(each.name) for each in self.lets]
         read = rules.attribute_by_name.keys() - {each.name for each in rules.lets}
         self.expressions = [
@@ -81,7 +100,7 @@ class CompiledFormulas:
             if not isinstance(each, Constant) and not (isinstance(each, Name) and each.name in read)
         ]
         self._programs: dict[tuple[Expression, ...], Callable[[Table], Floats]] = {}
-        self.bounds = _bounds(tests)
+        self.bounds = _bounds(rules.written_tests if rules.lets or rules.others else ())
 
     def evaluate(self, expressions: Sequence[Expression], table: Table) -> dict[Expression, Floats]:
         if not (key := tuple(expressions)):
@@ -111,9 +130,11 @@ class Values:
     def of(self, expression: Expression) -> Array:
         if isinstance(expression, Constant):
             return np.full(self.table.row_count, float(expression.value))
-        return (
-            self.table[expression.name].values if isinstance(expression, Name) else self._worked[expression]
-        )
+        if isinstance(expression, Name) and expression.name in self.table:
+            return self.table[expression.name].values
+        if expression not in self._worked:
+            self._worked |= self._formulas.evaluate([expression], self.read)
+        return self._worked[expression]
 
     def known(self, expression: Expression) -> Array:
         values = self.of(expression)
@@ -131,6 +152,10 @@ class Values:
                 return kind
             case Name(name):
                 return self.rules.attribute_by_name[name].kind
+            case Conditional(_, chosen):
+                return self.kind(chosen)
+            case Call(function) if function in SHIFTS:
+                return "date"
             case Call("min" | "max", operands) | Arithmetic(_, operands):
                 return next((kind for kind in map(self.kind, operands) if kind != "number"), "number")
         return "number"
@@ -152,8 +177,16 @@ class Values:
                     return np.searchsorted(bounds, values, "left") + np.searchsorted(bounds, values, "right")
 
                 cells = _shortened(column.values, column.attribute.kind, side)
-            self._cells[name] = cells
+            self._cells[name] = self._with_unit(cells, name)
         return self._cells[name]
+
+    def title(self, name: str) -> str:
+        return title_of(self.rules.attribute_by_name[name])
+
+    def _with_unit(self, cells: Array, name: str) -> Array:
+        if not (unit := self.rules.attribute_by_name[name].unit):
+            return cells
+        return texts([cell if cell == "missing" else with_unit(cell, unit) for cell in cells.tolist()])
 
     def compared(self, subject: Expression, others: Sequence[Expression], rows: Array) -> list[Array]:
         """The values of the subject and of what it is compared with, spelled so as to keep their order."""
@@ -170,26 +203,42 @@ class Values:
             self._spelled_within(each, rows, [limit]) for each, limit in zip(others, limits, strict=True)
         ]
 
-    def worked_out(self, amount: Expression, rows: Array) -> Array:
-        """A rule's amount for each row: `4.99 + 0.5 * news = 6.49 [from news 3]`."""
+    def worked_out(self, amount: Expression, target: Target, rows: Array, values: Floats) -> Array:
+        """A rule's amount, whose `values` these rows got: `4.99 + 0.5 * news = 6.49 [from news 3]`."""
         if isinstance(amount, Constant):
-            return repeated(print_expression(amount), len(rows))
-        values = self.of(amount)[rows]
-        results = spell(values, lambda value: "missing" if np.isnan(value) else spelled_amount(value))
-        said: Array = (
-            f"{print_expression(amount)} = " + results + self._causes(amount, rows, np.isnan(values))
-        )
+            unit = None if target.is_date else target.unit
+            return repeated(with_unit(print_expression(amount), unit), len(rows))
+        results = spell(values, lambda value: spelled_result(value, target))
+        said: Array = self._steps(amount, rows) + results + self._causes(amount, rows, np.isnan(values))
         return said + self.inputs([amount], rows, " [from {}]")
 
     def let(self, let: Attribute, rows: Array) -> Array:
         """`bmi = weight / height ^ 2 = 24.7, from weight 80, height 1.8`."""
         assert let.formula
-        start = f"{let.name} = {print_expression(let.formula)}"
+        start = f"{let.label}: {let.name} = " if let.label else f"{let.name} = "
         if isinstance(let.formula, Constant):
-            return repeated(start, len(rows))
+            return repeated(start + with_unit(print_expression(let.formula), let.unit), len(rows))
         causes = self._causes(let.formula, rows, ~self.table[let.name].known()[rows])
-        said: Array = f"{start} = " + self.spelled(let.name)[rows] + causes
+        said: Array = start + self._steps(let.formula, rows) + self.spelled(let.name)[rows] + causes
         return said + self.inputs([let.formula], rows, ", from {}")
+
+    def _steps(self, formula: Expression, rows: Array) -> Array:
+        """What stands before a formula's value: the formula, and then the arithmetic that an `if` chose."""
+        steps = repeated(f"{print_expression(formula, CONDITIONAL)} = ", len(rows))
+        if not isinstance(formula, Conditional):
+            return steps
+        waiting = self._branches(formula, rows, np.ones(len(rows), bool))
+        for part, is_taken in waiting:
+            if isinstance(part, Conditional):
+                waiting += self._branches(part, rows, is_taken)
+            elif not isinstance(part, Constant):
+                steps[is_taken] += f"{print_expression(part)} = "
+        return steps
+
+    def _branches(self, choice: Conditional, rows: Array, among: Array) -> list[tuple[Expression, Array]]:
+        """Each branch, and which of the rows take it."""
+        taken = self.of(_branch_of(choice))[rows]
+        return [(choice.chosen, among & (taken == 1)), (choice.other, among & (taken == 0))]
 
     def inputs(self, expressions: Sequence[Expression], rows: Array, form: str) -> Array | str:
         """The values that the expressions read, put into `form`. A lone name needs none."""
@@ -214,13 +263,17 @@ class Values:
             zoned: Array = self.spelled(expression.name)[rows]
             return zoned
         if self._is_exact(expression):
-            return spell_cells(values, kind)
+            cells = spell_cells(values, kind)
+        else:
 
-        def side(numbers: Floats) -> Array:
-            return sum(((numbers > limit) * 1 + (numbers >= limit) for limit in limits), np.zeros(len(rows)))
+            def side(numbers: Floats) -> Array:
+                sides = ((numbers > limit) * 1 + (numbers >= limit) for limit in limits)
+                return sum(sides, np.zeros(len(rows)))
 
-        causes = "" if isinstance(expression, Name) else self._causes(expression, rows, np.isnan(values))
-        spelled: Array = _shortened(values, kind, side) + causes
+            cells = _shortened(values, kind, side)
+        if isinstance(expression, Name):
+            return self._with_unit(cells, expression.name)
+        spelled: Array = cells + self._causes(expression, rows, np.isnan(values))
         return spelled
 
     def _causes(self, expression: Expression, rows: Array, is_missing: Array) -> Array:
@@ -229,38 +282,55 @@ class Values:
         if not is_missing.any():
             return causes
         rows = rows[is_missing]
-        grounds = [
-            (
-                ~self.known(each)[rows],
-                f"{each.name if isinstance(each, Name) else print_expression(each)} is missing",
-            )
-            for each in dict.fromkeys(sources(expression))
-        ]
-        if operations := list(_partial_operations(expression)):
-            parts = self._formulas.evaluate(
-                list(dict.fromkeys(part for part, _ in operations)), self.read.take(rows)
-            )
-            for part, operation in operations:
-                undefined = {"/": np.equal, "sqrt": np.less, "ln": np.less_equal}[operation](parts[part], 0)
-                grounds.append((undefined, _UNDEFINED.get(operation, "a division by zero")))
-        grounds.append((np.ones(len(rows), bool), "it has no finite value"))
+        every = np.ones(len(rows), bool)
+        grounds = [*self._grounds(expression, rows, every), (every, "it has no finite value")]
         first = np.argmax([holds for holds, _ in grounds], axis=0)
         causes[is_missing] = texts([f" ({cause})" for _, cause in grounds])[first]
         return causes
 
+    def _grounds(self, expression: Expression, rows: Array, among: Array) -> Iterator[tuple[Array, str]]:
+        """What can leave the expression missing, each with the rows in which it does."""
+        if isinstance(expression, Name | Chance):
+            subject = expression.name if isinstance(expression, Name) else print_expression(expression)
+            yield among & ~self.known(expression)[rows], f"{subject} is missing"
+        elif isinstance(expression, Conditional):
+            is_unknown = among & ~self.known(_branch_of(expression))[rows]
+            for source in expression.reads:
+                yield from self._grounds(source, rows, is_unknown)
+            yield is_unknown, f"it is unknown whether {expression.wording}"
+            for branch, is_taken in self._branches(expression, rows, among):
+                yield from self._grounds(branch, rows, is_taken)
+        else:
+            for operand in operands_of(expression):
+                yield from self._grounds(operand, rows, among)
+            for operand, is_undefined, cause in _partial_operations(expression):
+                if among.any():
+                    yield among & is_undefined(self.of(operand)[rows]), cause
 
-def _partial_operations(expression: Expression) -> Iterator[tuple[Expression, str]]:
-    """Each divisor, and each operand of `sqrt` or `ln`, with its operation. Inner ones come first."""
-    if isinstance(expression, Negative):
-        yield from _partial_operations(expression.operand)
-    elif isinstance(expression, Arithmetic | Call):
-        for operand in expression.operands:
-            yield from _partial_operations(operand)
-        if isinstance(expression, Arithmetic):
-            pairs = zip(expression.operands[1:], expression.operators, strict=True)
-            yield from (pair for pair in pairs if pair[1] == "/")
-        elif expression.function in _UNDEFINED:
-            yield expression.operands[0], expression.function
+
+def _branch_of(choice: Conditional) -> Conditional:
+    """It is 1 where the condition holds, 0 where it fails, and missing where it is unknown."""
+    return replace(choice, chosen=Constant(1.0), other=Constant(0.0))
+
+
+def _partial_operations(
+    expression: Expression,
+) -> Iterator[tuple[Expression, Callable[[Floats], Array], str]]:
+    """Each operand that can leave the operation without a value, with the test for that and its wording."""
+    match expression:
+        case Arithmetic(operators, operands):
+            divisors = (each for each, sign in zip(operands[1:], operators, strict=True) if sign == "/")
+            yield from ((each, lambda values: values == 0, "a division by zero") for each in divisors)
+        case Call("mod", (_, divisor)):
+            yield divisor, lambda values: values == 0, "a division by zero"
+        case Call("sqrt", (operand,)):
+            yield operand, lambda values: values < 0, "the square root of a negative number"
+        case Call("ln", (operand,)):
+            yield operand, lambda values: values <= 0, "the logarithm of 0 or less"
+        case Call("+ month" | "- month", (_, count)):
+            yield count, lambda values: values % 1 != 0, "a fraction of a month"
+        case Call("+ year" | "- year", (_, count)):
+            yield count, lambda values: 12 * values % 1 != 0, "a fraction of a month"
 
 
 def _bounds(tests: Sequence[written.Condition]) -> dict[str, list[float]]:

@@ -11,9 +11,10 @@ import numpy as np
 
 from kb.engine.engine import UNDECIDED, Decisions
 from kb.engine.table import Array, Floats
-from kb.explain.evidence import Evidence, Examiner
+from kb.explain.evidence import Evidence, Examiner, is_long_table
+from kb.explain.values import Values
 from kb.grammar.lowering import LEAST_DEGREE
-from kb.grammar.model import DECIMALS, Stage, starts_from_zero
+from kb.grammar.model import DECIMALS, starts_from_zero
 
 LONG_STAGE = 30
 LISTED_OF_LONG_STAGE = 5
@@ -41,34 +42,68 @@ class Account:
     """One stage's part in the decisions for some rows. Its matrices are (the stage's rules, rows)."""
 
     def __init__(
-        self, examiner: Examiner, number: int, first: int, evidence: Evidence, decisions: Decisions
+        self, examiner: Examiner, number: int, evidence: Evidence, decisions: Decisions, values: Values
     ) -> None:
         rules = examiner.rules
-        self.stage: Stage = rules.stages[number]
+        self.number, self.stage = number, rules.stages[number]
         self.traits, self.figures = self.stage.traits, evidence.stages[number]
-        self.first = first
+        self.first = sum(len(each.rules) for each in rules.stages[:number])
         self.classes = rules.classes
         self.decided: Array = decisions.stage == number
         self.reached: Array = (decisions.stage >= number) | (decisions.stage == UNDECIDED)
         self.is_amount = decisions.amounts is not None
-        self._winner = decisions.classes
-        place = {name: index for index, name in enumerate(rules.classes or [""])}
-        self._conclusions = _column([place[rule.conclusion] for rule in self.stage.rules], np.intp)
-        self._tested = _column([rule.condition is not None for rule in self.stage.rules], np.bool_)
-        self._deciding = first + np.arange(len(self.stage.rules))[:, None] == decisions.rule
-        wholes = [each.whole for each in examiner.by_rule[first : first + len(self.stage.rules)]]
-        matches = evidence.matches
-        self.degrees: Array = matches.degrees[wholes] if self.traits.graded else matches.holds[wholes] * 1.0
-        self._fired = self.degrees > LEAST_DEGREE
-        self._stopped_by = evidence.stopped_by
-        self.weighed: Array = self.reached & (self._fired.any(0) | starts_from_zero(self.stage, rules))
+        self._winner, self._rule = decisions.classes, decisions.rule
+        self._examiner, self._evidence, self._values = examiner, evidence, values
+
+    @cached_property
+    def degrees(self) -> Floats:
+        numbers = range(self.first, self.first + len(self.stage.rules))
+        wholes, matches = [self._examiner.checks_of(each).whole for each in numbers], self._evidence.matches
+        return matches.degrees[wholes] if self.traits.graded else matches.holds[wholes].astype(np.float64)
+
+    @cached_property
+    def weighed(self) -> Array:
         """The rows that the stage decided, or weighed and then passed on since no `choose` line was met."""
+        has_total = self._fired.any(0) | starts_from_zero(self.stage, self._examiner.rules)
+        return np.asarray(self.reached & has_total)
 
     @cached_property
     def worth(self) -> Floats:
-        """What each rule gives at degree 1: points, a strength or a vote."""
+        """What each rule gives each row at degree 1: points, a strength or a vote."""
+        if not self.traits.graded:
+            return np.broadcast_to(1.0, self.degrees.shape)
         stated = [rule.confidence if rule.points is None else rule.points for rule in self.stage.rules]
-        return _column([1 if each is None or not self.traits.graded else each for each in stated], np.float64)
+        worth = np.broadcast_to(
+            _column([1 if each is None else each for each in stated], np.float64), self.degrees.shape
+        )
+        if formulas := {place: rule.amount for place, rule in enumerate(self.stage.rules) if rule.amount}:
+            worth = worth.copy()
+            worth[list(formulas)] = list(map(self._values.of, formulas.values()))
+        return worth
+
+    def gives(self, places: Array | int, rows: Array) -> Array:
+        """Whether the rule at each of these places in the stage gave its result to that row."""
+        if self.traits.one_rule_decides:
+            return np.asarray(self._rule[rows] == self.first + places)
+        return np.asarray(self._fired[places, rows] & self.weighed[rows])
+
+    @cached_property
+    def _fired(self) -> Array:
+        return self.degrees > LEAST_DEGREE
+
+    @cached_property
+    def _deciding(self) -> Array:
+        return np.asarray(self.first + np.arange(len(self.stage.rules))[:, None] == self._rule)
+
+    @cached_property
+    def _conclusions(self) -> Array:
+        place = {name: index for index, name in enumerate(self.classes or [""])}
+        return _column([place[rule.conclusion] for rule in self.stage.rules], np.intp)
+
+    @cached_property
+    def _tested(self) -> Array:
+        """Whether what each rule gives depends on the row."""
+        return _column([rule.condition is not None or rule.is_added for rule in self.stage.rules], np.bool_)
 
     @cached_property
     def counted(self) -> Entries:
@@ -88,9 +123,10 @@ class Account:
     @cached_property
     def stopping(self) -> Entries:
         """The rule at which each row stopped, as it needs a decision that gave nothing."""
-        numbers = self._stopped_by - self.first
+        stopped_by = self._evidence.stopped_by
+        numbers = stopped_by - self.first
         rows = np.flatnonzero((numbers >= 0) & (numbers < len(self.stage.rules)))
-        return Entries(rows, self._stopped_by[rows].astype(np.intp), np.ones(len(rows), bool))
+        return Entries(rows, stopped_by[rows].astype(np.intp), np.ones(len(rows), bool))
 
     @cached_property
     def reasons(self) -> Entries:
@@ -150,11 +186,35 @@ class Account:
         return Entries(rows, rules + self.first, missed[rules, rows])
 
 
-def accounts(examiner: Examiner, evidence: Evidence, decisions: Decisions) -> Iterator[Account]:
-    first = 0
+class TableAccount(Account):
+    """A long table's part. Each row hears only of the rule that decided it, so no matrix is filled."""
+
+    @cached_property
+    def degrees(self) -> Floats:
+        return np.broadcast_to(self.decided * 1.0, (len(self.stage.rules), len(self.decided)))
+
+    @cached_property
+    def weighed(self) -> Array:
+        return self.decided
+
+    @cached_property
+    def counted(self) -> Entries:
+        rows = np.flatnonzero(self.decided)
+        return Entries(rows, self._rule[rows].astype(np.intp), np.zeros(len(rows), bool))
+
+    @cached_property
+    def reasons(self) -> Entries:
+        deciding = (self.stage.rules[number - self.first] for number in self.counted.rules.tolist())
+        return self.counted.take(np.array([rule.condition is not None for rule in deciding], bool))
+
+
+def accounts(
+    examiner: Examiner, evidence: Evidence, decisions: Decisions, values: Values
+) -> Iterator[Account]:
     for number, stage in enumerate(examiner.rules.stages):
-        yield Account(examiner, number, first, evidence, decisions)
-        first += len(stage.rules)
+        yield (TableAccount if is_long_table(stage) else Account)(
+            examiner, number, evidence, decisions, values
+        )
 
 
 def places_in(rows: Array) -> Array:

@@ -2,24 +2,26 @@
 
 from __future__ import annotations
 
-from collections.abc import Generator, Iterator, Sequence
+from collections.abc import Container, Generator, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 from os import PathLike
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 
 from kb.engine.engine import OTHERWISE, REFUSED, Decisions, Engine
 from kb.engine.table import Array, Codes, Table
-from kb.explain.results import spelled_classes
+from kb.explain.results import LAST_MOMENT, dates_of, spelled_classes
 from kb.grammar.graph.reasons import MAX_REASONS
 from kb.grammar.messages import KbError, Note, Phrase, option
 from kb.grammar.model import Target, labels_of
+from kb.grammar.times import DAY, FIRST_DAY
 from kb.inference.tally import Tally
 from kb.record import OTHERWISE_LABEL, REFUSED_LABEL, column_name
 from kb.tables.binding import Batch, read_batches
-from kb.tables.cells.untyped import is_text, text_array, to_arrow
+from kb.tables.cells.untyped import is_text, text_array, to_arrow, to_numpy
 from kb.tables.formats.frames import with_column_names
 from kb.tables.formats.opening import find_parts
 from kb.tables.options import DEFAULTS, Data, ReadOptions
@@ -34,12 +36,14 @@ class Inference:
     """One row for each row of the data. `result[name]` is a column as an array.
 
     `class_columns` names the columns that hold classes, in which None marks a gap even among numbers.
+    `date_columns` names those of date targets, which are timestamps if any row has a time of day.
     """
 
     table: pa.Table
     notes: tuple[Note, ...]
     index: Any = field(default=None, compare=False)
     class_columns: tuple[str, ...] = ("decision",)
+    date_columns: tuple[str, ...] = ()
 
     @property
     def columns(self) -> list[str]:
@@ -61,6 +65,10 @@ class Inference:
 
     def __getitem__(self, name: str) -> Array:
         column = self.table[name].combine_chunks()
+        if name in self.date_columns:
+            return dates_of(
+                to_numpy(column.cast(pa.timestamp("s")).view(pa.int64()), np.nan, np.float64) / DAY
+            )
         if pa.types.is_dictionary(column.type):
             values = np.array([*column.dictionary.to_pylist(), None], object)
             return np.asarray(values.take(column.indices.cast(pa.int64()).fill_null(-1).to_numpy()))
@@ -141,6 +149,7 @@ class Run:
     With `most_rows`, later rows are only decided and counted, and `stages` has the deciding stage of the
     others. `separator` goes between the sentences of an explanation. With `as_text`, classes are spelled as
     in the rules, even if they are numbers or booleans. `targets` has the target of each column of decisions.
+    The `date_columns` are timestamps, since any later batch may bring a time of day.
     """
 
     def __init__(
@@ -176,11 +185,12 @@ class Run:
         self._extra_columns = [*self.score_columns, *points, *self.word_columns]
         self.targets = {"decision": engine.rules.target}
         taken = [*_OWN_COLUMNS, *(["file"] if self._parts else []), *self._extra_columns]
-        for each in engine.rules.others:
+        for each in engine.rules.other_results:
             name = each.target.name
             while (free := column_name(name, [*taken, *self.targets])) != name:
                 name = free
             self.targets[name] = each.target
+        self.date_columns = [name for name, target in self.targets.items() if target.is_date]
         class_count = sum(len(each.classes) for each in self.targets.values())
         self._slice_rows = _CELLS_A_BATCH // (len(self.targets) + class_count * request.scores)
         if self.word_columns:
@@ -239,6 +249,8 @@ class Run:
         return pa.RecordBatch.from_arrays(list(columns.values()), list(columns))
 
     def _decided(self, target: Target, decisions: Decisions) -> pa.Array:
+        if decisions.amounts is not None and target.is_date:
+            return _timestamps(decisions.amounts)
         if decisions.amounts is not None:
             return to_arrow(decisions.amounts + 0.0)  # Adding 0 turns -0.0 into 0.0.
         if decisions.listed:
@@ -271,8 +283,35 @@ def infer(engine: Engine, data: Data, request: Request) -> Inference:
     """Decides every row, and holds the result in memory."""
     run = Run(engine, data, request)
     table = pa.Table.from_batches(list(run))
+    days = [name for name in run.date_columns if not has_times(table[name])]
+    table = table.cast(with_dates(table.schema, days)) if days else table
     classes = tuple(name for name, target in run.targets.items() if target.kind == "class")
-    return Inference(table, tuple(run.summary.notes), data.index if hasattr(data, "iloc") else None, classes)
+    index = data.index if hasattr(data, "iloc") else None
+    return Inference(table, tuple(run.summary.notes), index, classes, tuple(run.date_columns))
+
+
+def _timestamps(days: Array) -> pa.Array:
+    is_known = (days >= FIRST_DAY) & (days <= LAST_MOMENT)
+    seconds = np.rint(np.where(is_known, days, 0) * DAY).astype(np.int64)
+    return to_arrow(seconds, is_known).view(pa.timestamp("s"))
+
+
+def has_times(moments: pa.Array | pa.ChunkedArray) -> bool:
+    return bool(pc.any(pc.not_equal(moments, moments.cast(pa.date32()).cast(moments.type))).as_py())
+
+
+def with_dates(schema: pa.Schema, names: Container[str]) -> pa.Schema:
+    return pa.schema([each.with_type(pa.date32()) if each.name in names else each for each in schema])
+
+
+def with_iso_dates(batch: pa.RecordBatch, names: Iterable[str]) -> pa.RecordBatch:
+    """The batch with these columns as text: `2025-03-01`, or `2025-03-01T14:30:00`."""
+    for name in names:
+        text = pc.replace_substring(batch[name].cast(pa.string()), " 00:00:00", "")
+        batch = batch.set_column(
+            batch.schema.get_field_index(name), name, pc.replace_substring(text, " ", "T")
+        )
+    return batch
 
 
 def _sliced(batch: Batch, size: int) -> Iterator[tuple[Table, _Columns]]:

@@ -6,6 +6,7 @@ import math
 import re
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
+from datetime import date
 from difflib import SequenceMatcher
 from functools import cached_property, lru_cache
 from typing import TYPE_CHECKING, Any
@@ -14,15 +15,17 @@ import numpy as np
 
 from kb.engine.engine import OTHERWISE, REFUSED, CaseResult, Engine
 from kb.engine.table import Table
-from kb.explain.results import joined, refusal_causes, spelled_amount, table_of
+from kb.explain.results import date_of, joined, refusal_causes, spelled_result, table_of, title_of
 from kb.grammar.messages import KbError
 from kb.grammar.model import Attribute, Decider, Label, Otherwise, RuleSet, labels_of
 from kb.grammar.words import fold
 from kb.record import OTHERWISE_LABEL
-from kb.tables.case import read_case
-from kb.tables.cells.spelling import Names
+from kb.tables.case import read_case, reader_of
+from kb.tables.cells.spelling import Categories, Names
 from kb.tables.options import DEFAULTS, ReadOptions
 from kb.wording import all_shown, percent, shown
+
+Result = Label | date | None
 
 _SAME_NAME, _SIMILAR_NAME = 0.8, 0.6
 """How alike two names are, by difflib's ratio. A key that names an identifier must reach the first."""
@@ -99,7 +102,7 @@ def _suits(value: object, attribute: Attribute, options: ReadOptions) -> bool:
     """Whether the value is one of the attribute's categories. Any number would suit any numeric attribute."""
     with suppress(KbError):
         (read,) = read_case({attribute.name: value}, [attribute], options)
-        return read in (attribute.categories or attribute.tested)
+        return read in Categories.of(attribute, options).known
     return False
 
 
@@ -110,14 +113,14 @@ if TYPE_CHECKING:
 class Decision:
     """The outcome of one case. Print it for the whole explanation.
 
-    `decision` is the main target's class or amount. It and `rule` are None where no rule decides, and
+    `decision` is the main target's class, amount or date. It and `rule` are None where no rule decides, and
     `confidence` is None where none is stated.
     """
 
     def __init__(self, engine: Engine, values: Sequence[float | str | None]) -> None:
         self._engine, self._values = engine, values
         rules, main = engine.rules, engine.lowered.main
-        self.decision: Label | None
+        self.decision: Result
         if main.amount is None and not main.listed:
             index, confidence, rule, _ = engine.infer_case(values)
             self.decision = self._label(index) if index >= 0 else None
@@ -146,12 +149,12 @@ class Decision:
         return table_of(self._engine.rules.used_attributes, [self._values])
 
     @property
-    def results(self) -> dict[str, Label | None]:
-        """Each target's class or amount, in declared order, with None where it has none."""
+    def results(self) -> dict[str, Result]:
+        """The result of each target that is not internal, in declared order, or None where it has none."""
         pairs = zip(
             self._engine.rules.deciders, reversed(self._engine.decide_case(self._values)), strict=True
         )
-        return {decider.target.name: _value(decider, result) for decider, result in pairs}
+        return {each.target.name: _value(each, result) for each, result in pairs if not each.target.internal}
 
     @property
     def points(self) -> float | None:
@@ -200,7 +203,7 @@ class Decision:
         assert rules.target
         result, stage = self._engine.decide_case(self._values)[0], self._engine.infer_case(self._values)[3]
         if rules.target.kind == "amount":
-            return f"{rules.target.name} = {spelled_amount(result.amount)}"
+            return f"{title_of(rules.target)} = {spelled_result(result.amount, rules.target)}"
         return joined(rules.target, result.classes) + sureness(rules, stage, self.confidence)
 
     def __str__(self) -> str:
@@ -210,9 +213,11 @@ class Decision:
         return f"Decision(decision={self.decision!r}, confidence={self.confidence!r}, rule={self.rule!r})"
 
 
-def _value(decider: Decider, result: CaseResult) -> Label | None:
+def _value(decider: Decider, result: CaseResult) -> Result:
     """A target's result in Python. If any stage can list classes, it is always text."""
     target = decider.target
+    if target.is_date:
+        return date_of(result.amount)
     if target.kind == "amount":
         return None if math.isnan(result.amount) else result.amount + 0.0
     if not result.classes:
@@ -238,8 +243,9 @@ def decide(engine: Engine, case: Mapping[str, Any], options: ReadOptions = DEFAU
     """Decides a case. Absent attributes are missing, and other keys are ignored unless they may mean one."""
     if not hasattr(case, "keys"):
         raise KbError("bad-case", f"a case is a dict from attribute to value, not a `{type(case).__name__}`")
-    attributes = engine.rules.used_attributes
-    values = read_case(case, attributes, options)
+    attributes, reader = engine.rules.used_attributes, reader_of(engine.rules, options)
+    case = reader.flat(case)
+    values = reader.read(case)
     if None in values:
         blank = [each for each, value in zip(attributes, values, strict=True) if value is None]
         refuse_misnamed(case, blank, engine.rules, options)

@@ -134,7 +134,9 @@ class _ExampleRun:
         return self._decided.get(name) or self._worked_out[name]
 
     def _kind(self, name: str) -> Kind:
-        return "number" if name in self._decided else self._rules.attribute_by_name[name].kind
+        if name in self._decided:
+            return self._rules.decider(name).target.as_attribute().kind
+        return self._rules.attribute_by_name[name].kind
 
     def _expected(self, name: str, text: str | None) -> str:
         return f"{quote(name)} to be missing" if text is None else f"{quote(name)} = {quote(text)}"

@@ -7,7 +7,7 @@ import numpy as np
 
 from kb.engine.engine import REFUSED, UNDECIDED, Engine
 from kb.engine.table import Array, Codes, Table
-from kb.explain.results import spelled_classes
+from kb.explain.results import dates_of, spelled_classes
 from kb.grammar.graph.declared import refusals
 from kb.grammar.model import Label, labels_of
 from kb.inference.tally import Tally
@@ -28,7 +28,7 @@ def predict(engine: Engine, data: Data, options: ReadOptions) -> Array:
         amounts = engine.decide(table)
         if refusals(rules):
             warn_of_refusals(engine, table, np.where(np.isnan(amounts), UNDECIDED, 0))
-        return amounts
+        return dates_of(amounts) if rules.target.is_date else amounts
     labels: Sequence[Label]
     if lists_classes := bool(engine.lowered.main.listed):
         classes, labels = spelled_classes(rules.target, engine.infer(table))

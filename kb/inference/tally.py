@@ -155,7 +155,12 @@ class Tally:
             if name in blanks and reaching(name, rule).any():
                 self.failed.add(column)
         for name in filter(blanks.__contains__, uses.amounts):
-            yield name, blanks[name] & np.isin(decisions.rule, uses.amounts[name])
+            # An `if` may give an amount without the blank.
+            assert decisions.amounts is not None
+            yield (
+                name,
+                blanks[name] & np.isnan(decisions.amounts) & np.isin(decisions.rule, uses.amounts[name]),
+            )
 
     def count_refused(self, rules: RuleSet, table: Table, rows: Array, first_row: int = 1) -> None:
         self.refused += len(rows)

@@ -120,7 +120,8 @@ def stored_counts(base: KnowledgeBase) -> tuple[Distribution, ...]:
 
 def _compared_names(base: KnowledgeBase) -> list[str]:
     rules = base.rules
-    return [each.name for each in compared_attributes(rules)] + [each.target.name for each in rules.deciders]
+    results = [each.target.name for each in rules.deciders if not each.target.internal]
+    return [each.name for each in compared_attributes(rules)] + results
 
 
 def _label(data: Data, role: str) -> str:

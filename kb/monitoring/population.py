@@ -117,13 +117,13 @@ def slices(rules: RuleSet, table: Table) -> Iterator[tuple[slice, Table]]:
 
 
 def observe(engine: Engine, table: Table, attributes: Iterable[Attribute]) -> Observations:
-    """The results of every target, and those of the attributes that the table has or can work out."""
+    """The results, and those of the attributes that the table has or can work out."""
     rules, own = engine.rules, {each.name: each for each in table.columns}
     columns = (_as_rules_read(own[each.name], each) for each in rules.attributes if each.name in own)
     table = Table(tuple(columns), table.row_count)
     own = {each.name: each for each in engine.extended(table).columns} | own
     found = {Subject(each.name): Observed(each, own[each.name]) for each in attributes if each.name in own}
-    targets = [each.target for each in rules.deciders]
+    targets = [each.target for each in rules.deciders if not each.target.internal]
     with_chances = {each.name for each in targets if each.classes and gives_chances(rules.only(each.name))}
     main = engine.infer(table, scores=any(len(each.classes) == 2 for each in targets))
     for target in targets:
@@ -146,7 +146,7 @@ def _as_rules_read(column: Column, declared: Attribute) -> Column:
 def _results(target: Target, decisions: Decisions, has_chances: bool) -> Iterator[tuple[Subject, Column]]:
     name, number = target.name, Attribute(target.name, "number")
     if decisions.amounts is not None:
-        yield Subject(name, "amount"), Column(number, decisions.amounts)
+        yield Subject(name, "amount"), Column(target.as_attribute(), decisions.amounts)
         return
     codes, texts = spelled_classes(target, decisions)
     yield Subject(name, "decision"), Column(Attribute(name, "category", tuple(texts)), codes)

@@ -18,7 +18,7 @@ from kb.grammar.messages import KbError
 from kb.grammar.model import RuleSet
 from kb.record import column_name
 from kb.serve.messages import AmbiguousObject, BadValues, RequestError, error_fields, message_of, to_json
-from kb.tables.case import read_case
+from kb.tables.case import read_case, reader_of
 from kb.tables.cells.spelling import Names
 from kb.wording import shown
 
@@ -82,8 +82,8 @@ def _bad_option(text: str) -> RequestError:
 
 
 def other_keys(rules: RuleSet) -> Mapping[str, str]:
-    """For each target but the main one, its key in an answer."""
-    return _free_keys(tuple(each.target.name for each in rules.others))
+    """For each result but the main one, its key in an answer."""
+    return _free_keys(tuple(each.target.name for each in rules.other_results))
 
 
 @lru_cache(maxsize=64)
@@ -99,10 +99,10 @@ def _free_keys(targets: tuple[str, ...]) -> Mapping[str, str]:
 
 def answer(base: KnowledgeBase, case: object, wanted: Wanted) -> dict[str, object]:
     """Raises KbError for a bad or refused case."""
-    if isinstance(case, AmbiguousObject):
-        raise KbError("bad-case", f"the case has the key {shown(case.key)} twice")
     if not isinstance(case, dict):
         raise KbError("bad-case", "a case is a JSON object, from attribute to value")
+    _refuse_repeated_keys(case)
+    case = reader_of(base.rules).flat(case)
     if len(case) > len(base.rules.attributes) + MOST_OTHER_KEYS:
         raise KbError("bad-case", f"the case has over {MOST_OTHER_KEYS:,} keys that are not attributes")
     try:
@@ -129,6 +129,14 @@ def answer(base: KnowledgeBase, case: object, wanted: Wanted) -> dict[str, objec
     if wanted.explain:
         fields["explanation"] = decision.explanation
     return fields
+
+
+def _refuse_repeated_keys(case: dict[str, object]) -> None:
+    if isinstance(case, AmbiguousObject):
+        raise KbError("bad-case", f"the case has the key {shown(case.key)} twice")
+    for value in case.values():
+        if isinstance(value, dict):
+            _refuse_repeated_keys(value)
 
 
 def _reason_fields(reason: Contribution) -> dict[str, object]:

@@ -16,6 +16,7 @@ from kb.serve.messages import DEEPEST_NESTING, JSON, MOST_BYTES, MOST_CASES
 Schema = dict[str, Any]
 
 _FORMS = {"date": "A date, as 2025-03-01 or 2025-03-01 14:30", "time": "A time of day, as 09:15"}
+_MOST_SUGGESTED = 1000
 _TEXT: Schema = {"type": "string"}
 _TEXT_OR_NULL: Schema = {"type": ["string", "null"]}
 _NUMBER_OR_NULL: Schema = {"type": ["number", "null"]}
@@ -44,17 +45,25 @@ _FAILURES = {
 
 def form_of(base: KnowledgeBase) -> dict[str, Any]:
     """What a form needs: the attributes that the rules read, and each other target's key in an answer."""
+    others, keys = [each.target for each in base.rules.other_results], other_keys(base.rules)
     return {
         "name": base.name,
         "version": base.version,
         "target": base.target.name,
-        "others": [{"name": name, "key": key} for name, key in other_keys(base.rules).items()],
+        "label": base.target.label,
+        "unit": base.target.unit,
+        "others": [
+            {"name": each.name, "key": keys[each.name], "label": each.label, "unit": each.unit}
+            for each in others
+        ],
         "attributes": [
             {
                 "name": each.name,
+                "label": each.label,
+                "unit": each.unit,
                 "kind": each.kind,
                 "required": each.required,
-                "categories": each.categories or each.tested,
+                "categories": each.categories if each.unlisted != "allowed" else _suggested(each),
                 "closed": each.unlisted != "allowed",
                 "hint": value_hint(each),
             }
@@ -112,13 +121,15 @@ def _value(attribute: Attribute) -> Schema:
     """What a case may give for the attribute."""
     codes = [each for each in attribute.missing if not attribute.required]
     is_number = attribute.kind == "number"
-    types = ["number", *["string"] * attribute.percent] if is_number else ["string"]
+    types = ["integer" if attribute.whole else "number"] if is_number else []
+    if not is_number or attribute.percent or attribute.unit:
+        types.append("string")
     schema: Schema = {"type": types if attribute.required else [*types, "null"]}
     if is_number:
         schema |= _range(attribute.lowest, attribute.highest)
     if attribute.unlisted == "refused":
         schema["enum"] = [*attribute.categories] if attribute.required else [*attribute.categories, None]
-    elif known := attribute.categories or attribute.tested:
+    elif known := attribute.categories or _suggested(attribute):
         schema["examples"] = list(known)
     if codes and attribute.kind in ("number", "category"):
         schema = {"anyOf": [schema, {"enum": codes}]}
@@ -126,7 +137,18 @@ def _value(attribute: Attribute) -> Schema:
         value_hint(attribute),
         "A value not in the examples counts as missing" if attribute.unlisted == "missing" else "",
     ]
-    return schema | ({"description": ". ".join(filter(None, notes))} if any(notes) else {})
+    return schema | _words(attribute.label, *notes)
+
+
+def _suggested(attribute: Attribute) -> tuple[str, ...]:
+    """The values to offer where any may be typed. A long table's keys are too many to be of help."""
+    known = attribute.categories or attribute.tested
+    return known if len(known) <= _MOST_SUGGESTED else ()
+
+
+def _words(title: str | None, *notes: str) -> Schema:
+    words = {"title": title, "description": ". ".join(filter(None, notes))}
+    return {key: text for key, text in words.items() if text}
 
 
 def value_hint(attribute: Attribute) -> str:
@@ -135,7 +157,9 @@ def value_hint(attribute: Attribute) -> str:
     codes = ", ".join(print_value(each, attribute) for each in attribute.missing)
     parts = [
         _FORMS.get(attribute.kind, ""),
-        "a percentage, as 45%" * attribute.percent,
+        "a whole number" if attribute.whole else "",
+        "a percentage, as 45%" if attribute.percent else "",
+        f"in {attribute.unit}" if attribute.unit else "",
         " and ".join(f"{word} {print_value(each, attribute)}" for word, each in bounds if each is not None),
         codes and f"codes for missing: {codes}",
     ]
@@ -144,7 +168,7 @@ def value_hint(attribute: Attribute) -> str:
 
 
 def _answer(base: KnowledgeBase) -> Schema:
-    *others, main = base.rules.deciders
+    others, main = base.rules.other_results, base.rules.main
     reason = {
         "rule": _TEXT,
         "points": _NUMBER_OR_NULL,
@@ -167,12 +191,15 @@ def _answer(base: KnowledgeBase) -> Schema:
 
 def _result(decider: Decider) -> Schema:
     target = decider.target
+    if target.is_date:
+        return _TEXT_OR_NULL | _words(target.label, "A date, as 2025-03-01 or 2025-03-01T14:30:00")
     if target.kind == "amount":
-        return _NUMBER_OR_NULL | _range(target.lowest, target.highest)
+        words = _words(target.label, f"In {target.unit}" if target.unit else "")
+        return _NUMBER_OR_NULL | _range(target.lowest, target.highest) | words
     if any(stage.traits.lists_classes for stage in decider.stages):
-        return _TEXT_OR_NULL | {"description": f"Classes, joined by `{CLASS_SEPARATOR}`"}
+        return _TEXT_OR_NULL | _words(target.label, f"Classes, joined by `{CLASS_SEPARATOR}`")
     kind = "string" if target.labels == "text" else target.labels
-    return {"type": [kind, "null"], "enum": [*labels_of(target), None]}
+    return {"type": [kind, "null"], "enum": [*labels_of(target), None]} | _words(target.label)
 
 
 def _range(lowest: float | None, highest: float | None) -> Schema:

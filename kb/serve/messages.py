@@ -8,6 +8,7 @@ from collections import Counter
 from collections.abc import Mapping
 from http import HTTPStatus
 from itertools import accumulate
+from operator import methodcaller
 from typing import Any
 
 from starlette.requests import Request
@@ -29,7 +30,9 @@ _INSTEAD_OF_OPTIONS = {
 }
 _LAST_CLAUSE = re.compile(r"[;.] (?!.*[;.] ).*")
 
-to_json = json.JSONEncoder(allow_nan=False, check_circular=False, separators=(",", ":")).encode
+to_json = json.JSONEncoder(
+    allow_nan=False, check_circular=False, separators=(",", ":"), default=methodcaller("isoformat")
+).encode
 
 
 class RequestError(KbError):
@@ -132,7 +135,7 @@ def parse_body(body: bytearray) -> Any:
     try:
         text = body.decode().removeprefix("\ufeff")
         if _is_too_deep(text):
-            fault = f"the JSON is nested more than {DEEPEST_NESTING} deep; a case is one flat object"
+            fault = f"the JSON is nested more than {DEEPEST_NESTING} deep"
             raise RequestError(HTTPStatus.BAD_REQUEST, "too-deep", fault)
         content = (_decode_long if len(text) > _MOST_DIGITS else _decode_short)(text)
     except UnicodeDecodeError as error:

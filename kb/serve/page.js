@@ -68,12 +68,14 @@ function mark(input, message) {
   Object.assign(byId(`${input.id}-fault`), { textContent: message, hidden: !message });
 }
 
+const titleOf = (name) => shown.attributes.find((each) => each.name === name).label ?? name;
+
 function markFaults(faults) {
   for (const { name, message } of faults) mark(inputs.get(name), sentence(message));
   const first = inputs.get(faults[0].name);
   first.focus();
   first.scrollIntoView({ block: "center" });
-  const names = new Intl.ListFormat("en").format(faults.map(({ name }) => `“${name}”`));
+  const names = new Intl.ListFormat("en").format(faults.map(({ name }) => `“${titleOf(name)}”`));
   return `No decision yet. Please correct ${names}.`;
 }
 
@@ -112,19 +114,19 @@ function showForm(description) {
   shown = description;
   inputs = new Map();
   if (!typed.has(shown.name)) typed.set(shown.name, new Map());
-  byId("about").textContent = `Version ${shown.version} decides ${shown.target}. Leave blank what is not known.`;
+  byId("about").textContent = `Version ${shown.version} decides ${shown.label ?? shown.target}. Leave blank what is not known.`;
   byId("fields").replaceChildren(...shown.attributes.map(field));
 }
 
 // Numbers and dates are sent as typed, so that kb reads them as it reads a table's cells.
-function field({ name, required, categories, closed, hint }, place) {
+function field({ name, label, required, categories, closed, hint }, place) {
   const id = `field-${place}`;
   const values = typed.get(shown.name);
   const options = categories.map((each) => new Option(each, each));
   const input = element(closed ? "select" : "input", { id });
   if (closed) offer(input, [new Option("", ""), ...options], values.get(name));
   else input.value = values.get(name) ?? "";
-  const row = element("div", {}, element("label", { htmlFor: id }, name, required ? " (required)" : ""), input);
+  const row = element("div", {}, element("label", { htmlFor: id }, label ?? name, required ? " (required)" : ""), input);
   if (!closed && options.length) {
     row.append(element("datalist", { id: `${id}-values` }, ...options));
     input.setAttribute("list", `${id}-values`);
@@ -158,17 +160,22 @@ function percent(share) {
   return `${value.toFixed(1)}%`;
 }
 
+function spelled(result, unit) {
+  if (result === null || !unit) return result ?? "Undecided";
+  return /^[A-Z]{0,2}\p{Sc}$/u.test(unit) ? `${result < 0 ? "-" : ""}${unit}${Math.abs(result)}` : `${result} ${unit}`;
+}
+
 function showAnswer(answer) {
   const facts = [
     ["Confidence", answer.confidence === null ? null : percent(answer.confidence)],
     ["Rule", answer.rule],
     ["Points", answer.points],
-    ...shown.others.map(({ name, key }) => [name, answer[key] ?? "Undecided"]),
+    ...shown.others.map(({ name, key, label, unit }) => [label ?? name, spelled(answer[key], unit)]),
     ...Object.entries(answer.scores).map(([name, score]) => [`Score of ${name}`, percent(score)]),
     ["Version", answer.version],
   ].filter(([, value]) => value !== null && value !== undefined);
-  byId("target").textContent = shown.target;
-  byId("decision").textContent = answer.decision ?? "Undecided";
+  byId("target").textContent = shown.label ?? shown.target;
+  byId("decision").textContent = spelled(answer.decision, shown.unit);
   byId("facts").replaceChildren(...facts.flatMap(([name, value]) => [element("dt", {}, name), element("dd", {}, value)]));
   byId("explanation").textContent = answer.explanation;
   byId("answer").hidden = false;

@@ -18,7 +18,7 @@ from kb.wording import shown
 
 
 class CaseReader:
-    """Reads cases for some attributes. It is made once, so that a case's time does not grow with the rules."""
+    """Reads cases for some attributes, in a time that does not grow with their categories."""
 
     def __init__(self, attributes: Sequence[Attribute], options: ReadOptions = DEFAULTS) -> None:
         self._attributes, self._options = attributes, options

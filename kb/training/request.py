@@ -7,13 +7,25 @@ from typing import Any
 from kb.base import KnowledgeBase
 from kb.evaluation.labelled import NO_ROLES, RowRoles, choose_decision
 from kb.files import Location
-from kb.grammar.messages import Note
+from kb.grammar.messages import KbError, Note
 from kb.grammar.model import Attribute, RuleSet
 from kb.learners.method import Monitor, Options
 from kb.loading import load
 from kb.record import file_name
 from kb.tables.options import DEFAULTS, Data, ReadOptions
 from kb.tables.training.examples import TrainingTable, read_examples
+from kb.wording import all_shown, shown
+
+
+def require_own_stages(rules: RuleSet) -> None:
+    """Refuses to learn or fit a decision whose rules give other targets too."""
+    name = rules.main.target.name
+    if others := [each for stage in rules.stages for each in stage.targets if each != name]:
+        raise KbError(
+            "shared-stage",
+            f"{shown(name)} is decided together with {all_shown(dict.fromkeys(others))}, so its rules cannot "
+            "change alone. Give it a stage of its own first.",
+        )
 
 
 class NoteKeeper(Monitor):
@@ -58,6 +70,7 @@ class LearningRequest(NoteKeeper):
         given = self.start.rules if self.start else RuleSet()
         if given.others:
             given, self.target = choose_decision(given, target), None
+            require_own_stages(given)
         self.options = replace(options, seed=int(options.seed), given=given)
 
     def read(

@@ -82,6 +82,7 @@ def as_declared(examples: Examples, given: RuleSet) -> Examples:
             return column
         missing = tuple(dict.fromkeys(own.missing + read.missing))
         attribute = replace(own, missing=missing, percent=own.percent or read.percent, layout=read.layout)
+        attribute = replace(attribute, unit=own.unit or read.unit)
         if own.unlisted == "allowed" or (own.unlisted == "missing" and not own.usually):
             attribute = replace(attribute, categories=read.categories, ordered=read.ordered)
             return replace(column, attribute=attribute)

@@ -1,7 +1,6 @@
 """The currencies and other units that a number may carry, and when two spellings are the same unit."""
 
 import re
-import unicodedata
 from collections import Counter
 from collections.abc import Collection
 from functools import lru_cache
@@ -92,12 +91,3 @@ def shared_measure(texts: Collection[str]) -> str | None:
     unit = min(units, key=lambda each: (-units[each], each))
     is_code = unit.lower() in _NO_UNITS or (len(unit) == 1 and unit not in _LETTER_UNITS)
     return None if is_code or any(re.match(r"0\d", text) for text in texts) else unit
-
-
-def with_unit(number: str, unit: str | None) -> str:
-    """`-$5` or `5 kg`."""
-    if not unit:
-        return number
-    if unicodedata.category(unit[-1]) != "Sc" or not _CURRENCY_OR_PERCENT.fullmatch(unit):
-        return f"{number} {unit}"
-    return f"-{unit}{number[1:]}" if number.startswith("-") else unit + number

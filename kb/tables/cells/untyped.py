@@ -260,7 +260,8 @@ class CellSample:
         if has_many_words and (usual := units.most_common(1)[0][0]) and 2 * units[usual] > len(self.words):
             cells = {measure_in(text) == usual: text for text in reversed(self.words)}
             if len(cells) > 1:
-                return f"has no one unit ({all_shown([cells[True], cells[False]])}), so it is not read as numbers"
+                pair = all_shown([cells[True], cells[False]])
+                return f"does not have the same unit in every cell ({pair}), so it is not read as numbers"
         is_lopsided = self._is_mostly_parsed or self._word_rows <= self._parsed_rows / 20
         if is_lopsided and not (self.has_stray_words or self.has_leading_zeros):
             return f"mixes {self.kind}s with {all_shown(self.words, 3)}, so it is read as categories"

@@ -143,7 +143,7 @@ def _fields(column: Any) -> Mapping[Any, Any]:
         return {}
     if not isinstance(next(filterfalse(_is_blank, column), None), Mapping):
         return {}
-    rows = [{} if _is_blank(each) else each for each in column]
+    rows: list[Any] = [{} if _is_blank(each) else each for each in column]
     if not all(isinstance(row, Mapping) for row in rows):
         return {}
     return {key: [row.get(key) for row in rows] for key in dict.fromkeys(chain.from_iterable(rows))}

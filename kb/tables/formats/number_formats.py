@@ -17,7 +17,8 @@ from zipfile import ZipFile
 
 from kb.tables.cells.numbers import readings
 from kb.tables.cells.spelling import cell_text
-from kb.tables.cells.units import PERCENT, currency_in, with_unit
+from kb.tables.cells.units import PERCENT, currency_in
+from kb.wording import with_unit
 
 NumberFormat = Callable[[float], str]
 FormattedCell = tuple[int, int, NumberFormat]
