@@ -163,3 +163,40 @@ def test_what_was_typed_survives_a_restart_with_a_new_token(store, page):
             sign_in(page, TOKEN)
         decide(page)
         expect(page.locator("#decision")).to_have_text("approve")
+
+
+LETTER = """kb 3
+target weeks: number; internal
+target due: date; label "Reply by"
+target fee: number; label "Fee"; unit "$"
+attribute filed: date; label "Day of filing"
+attribute parcel.count: whole number; label "Parcels"
+attribute parcel.weight: number; label "Weight"; unit "kg"
+decide weeks by first
+otherwise parcel.count
+decide due, fee by first
+  if parcel.weight > 2 then filed + weeks weeks, 2 * parcel.weight
+otherwise filed, 0
+"""
+
+
+def test_labels_units_whole_numbers_and_dates(page, tmp_path):
+    save(tmp_path / "kb.db", "letter", LETTER)
+    with serving(tmp_path / "kb.db") as client:
+        case = {"filed": "2025-03-01", "parcel": {"count": 2, "weight": "3 kg"}}
+        answer = {"decision": 6, "confidence": None, "rule": "r1", "due": "2025-03-15", "version": 1}
+        assert client.decide("letter", case).json == answer
+        operation = client.get("/openapi.json").json["paths"]["/decide/letter"]["post"]
+        fields = operation["requestBody"]["content"]["application/json"]["schema"]["oneOf"][0]["properties"]
+        assert (fields["parcel.count"]["type"], fields["parcel.count"]["title"]) == (
+            ["integer", "null"],
+            "Parcels",
+        )
+        page.goto(f"http://127.0.0.1:{client.port}/")
+        expect(page.get_by_label("Weight")).to_have_accessible_description("In kg")
+        decide(page, **{"Day of filing": "2025-03-01", "Parcels": "1.5", "Weight": "3 lb"})
+        expect(page.locator("#problem")).to_contain_text("Please correct “Parcels” and “Weight”")
+        decide(page, Parcels="2", Weight="3 kg")
+        expect(page.locator("#decision")).to_have_text("$6")
+        expect(page.locator("#facts")).to_contain_text("Reply by2025-03-15")
+        expect(page.locator("#facts")).not_to_contain_text("weeks")

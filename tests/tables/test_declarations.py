@@ -147,7 +147,9 @@ def test_a_cell_that_would_be_misread_is_refused(clauses, cell, message):
 @pytest.mark.parametrize("clauses", ["number", "text"])
 @pytest.mark.parametrize("case", [{"person": {"x": 1}}, {"x": [1]}, {"x": {"value": 1}}, {"x": np.ones(2)}])
 def test_a_nested_case_is_refused(clauses, case):
-    with pytest.raises(KbError, match="in the case holds a `(dict|list|ndarray)`; a case is flat"):
+    with pytest.raises(
+        KbError, match="in the case holds a `(dict|list|ndarray)`; an attribute takes one value"
+    ):
         read_case(case, declared(clauses))
 
 

@@ -39,7 +39,7 @@ FAULTS = {
     ),
     "two currencies": (
         HEADER + BODY.replace(".5", " EUR") + "a,3,p\nb,€4,p\nc,$5,q\n",
-        r"line 34, column `size`: `\$5` is in \$, but `7 EUR` above it is in €",
+        r"line 34, column `size`: `\$5` is in \$, but `7 EUR` above it is in EUR",
     ),
     "totals": (f"{HEADER}{BODY}Total,480,\n", "line 32, column `kind`: `Total` marks a totals row"),
     "a repeated header": (HEADER + BODY + HEADER + BODY, "line 32, column `size`: `size`"),

@@ -113,7 +113,8 @@ def read_number(text: str, marks: Marks) -> float:
 def read_measure(text: str, marks: Marks, unit: str | None) -> float:
     """As `read_number`, for a cell that may carry this unit."""
     number = without_unit(text, unit)
-    if unit and (other := measure_in(text)) and not is_number(number):
+    # Among temperatures, `300 K` is no 300,000.
+    if unit and (other := measure_in(number)) and ("°" in unit or not is_number(number)):
         raise _other_unit(other, unit)
     return read_number(number, marks)
 

@@ -218,6 +218,7 @@ class Categories(Names):
         spellings = sorted(
             f"{whole.zfill(before)}.{fraction.ljust(after, '0')}".removesuffix(".")
             for before, after in self._shapes
+            if before >= len(whole)
         )
         if not spellings:
             return number

@@ -19,6 +19,7 @@ _CODES = (
 CURRENCY = f"(?:{_SIGNS}|{_WORDS}|{_CODES})"
 LEADING_CURRENCY = rf"(?:{_SIGNS}|{_WORDS}|(?:{_CODES})(?=\s))"
 """Most letters need a space before the number, since `RM12` and `CAD5` are more often codes."""
+_SIGN_OR_WORD = re.compile(f"{_SIGNS}|{_WORDS}")
 _CURRENCY_OR_PERCENT = re.compile(rf"%|{_SIGNS}|(?<![^\W\dkKmMnbBT])(?:{_WORDS}|{_CODES})(?![^\W\d])")
 
 _SPELLINGS = (
@@ -55,12 +56,15 @@ def measure_in(text: str) -> str:
 
 
 def without_unit(text: str, unit: str | None) -> str:
-    """The text without this unit, if it starts or ends with it. A known currency may stay."""
-    if not unit or _CURRENCY_OR_PERCENT.fullmatch(unit) and is_unit(currency_in(text), unit):
+    """The text without this unit, if it starts or ends with it. A currency's sign stays."""
+    if not unit or _SIGN_OR_WORD.fullmatch(unit):
         return text
     if (found := _MEASURED.fullmatch(text)) and is_unit(found[2], unit):
         return found[1]
-    return (text.removesuffix(unit) if text.endswith(unit) else text.removeprefix(unit)).strip()
+    if text.endswith(unit):
+        # The `k` of `12kg` is no thousand of grams.
+        return text if text[: -len(unit)][-1:].isalpha() else text.removesuffix(unit).strip()
+    return text.removeprefix(unit).strip()
 
 
 def is_unit(written: str, declared: str) -> bool:
