@@ -18,6 +18,7 @@ from kb.learners.validation import predict
 from kb.loading import load
 from kb.monitoring.population import counted_attributes
 from kb.record import Record, Training
+from kb.tables.cells.readers import refuse_date
 from kb.tables.extras import Weight
 from kb.tables.options import DEFAULTS, Data, ReadOptions
 from kb.training.carrying import merged_rules, require_valid
@@ -29,7 +30,7 @@ from kb.training.recording import (
     training_statistics,
     validated,
 )
-from kb.training.request import NoteKeeper
+from kb.training.request import NoteKeeper, refuse_formula_points, require_own_stages
 from kb.wording import counted
 
 _OF_ONE_FIT = ("weight", "group", "time", *GOAL_KINDS)
@@ -63,6 +64,9 @@ def refit(
         how = Phrase("`kb.learn(data, start=base)`", f"`kb learn DATA --from {command_text(base.reference)}`")
         raise KbError("no-rules", f"{base.reference} has no rules to fit. " + how + " learns some.")
     require_one_outcome(given)
+    refuse_date(given.target)
+    require_own_stages(given)
+    refuse_formula_points(given.rules)
     _require_points(given, given.target)
     old = base.record.about(base.rules, given.target.name)
     if balanced is None:

@@ -8,7 +8,7 @@ from kb.base import KnowledgeBase
 from kb.evaluation.labelled import NO_ROLES, RowRoles, choose_decision
 from kb.files import Location
 from kb.grammar.messages import KbError, Note
-from kb.grammar.model import Attribute, RuleSet
+from kb.grammar.model import Attribute, Rule, RuleSet
 from kb.learners.method import Monitor, Options
 from kb.loading import load
 from kb.record import file_name
@@ -25,6 +25,15 @@ def require_own_stages(rules: RuleSet) -> None:
             "shared-stage",
             f"{shown(name)} is decided together with {all_shown(dict.fromkeys(others))}, so its rules cannot "
             "change alone. Give it a stage of its own first.",
+        )
+
+
+def refuse_formula_points(rules: Iterable[Rule]) -> None:
+    if formula := next((rule for rule in rules if rule.is_added), None):
+        raise KbError(
+            "formula-points",
+            f"the points of rule {shown(formula.label)} are a formula, and kb fits only points that are "
+            "numbers. Write them as a ramp, such as `if kg > 0 fully at 100 then +50`.",
         )
 
 
@@ -71,6 +80,7 @@ class LearningRequest(NoteKeeper):
         if given.others:
             given, self.target = choose_decision(given, target), None
             require_own_stages(given)
+        refuse_formula_points(rule for rule in given.rules if rule.keep)
         self.options = replace(options, seed=int(options.seed), given=given)
 
     def read(

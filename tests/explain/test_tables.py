@@ -42,8 +42,9 @@ CASE = {"sex": "male", "kg": 4, "n": 1, "filed": "2025-01-31"}
     [
         (
             {"zip": "10001", "weight": 1},
-            "city: gives zone = NYC, Days on the way = 1, fee = 4 + 0.5 * weight = $4.5 [from weight 1 kg], as "
-            "Postcode is 10001, weight is 1 kg (at most 2). The range of fee starts at $5, so $4.5 becomes $5.",
+            "city: gives zone = NYC, Days on the way = 1, fee = 4 + 0.5 * weight = $4.5 [from weight 1 kg], "
+            "as Postcode is 10001, weight is 1 kg (at most 2). "
+            "The range of fee starts at $5, so $4.5 becomes $5.",
         ),
         (
             {"zip": "00750", "weight": 60},
@@ -100,8 +101,8 @@ def test_a_long_table_is_explained_as_a_short_one_is(monkeypatch):
     ]
     rules = "".join(f"if {tests[each % 4].format(each)} then p, {each} + x\n" for each in range(120))
     text = (
-        "kb 3\ntarget band: low, high\ntarget kind: p, q\ntarget fee: number; from 0 to 150\nattribute code: text\n"
-        "attribute x: number\ndecide band by first\nif x < 100 then low\nif x > 110 then high\n"
+        "kb 3\ntarget band: low, high\ntarget kind: p, q\ntarget fee: number; from 0 to 150\n"
+        "attribute code: text\nattribute x: number\ndecide band by first\nif x < 100 then low\nif x > 110 then high\n"
         f"decide kind, fee by first\n{rules}otherwise q, 0"
     )
     dice = random.Random(0)

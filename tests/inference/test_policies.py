@@ -92,17 +92,27 @@ def test_a_date_is_neither_learned_nor_measured():
     for work in (BASE.evaluate, lambda rows: kb.refit(BASE, rows), lambda rows: kb.learn(rows, start=BASE)):
         with pytest.raises(KbError) as caught:
             work(data)
-        assert caught.value.code in ("date-target", "nothing-to-fit") and "`due`" in str(caught.value)
+        assert caught.value.code == "date-target"
 
 
 def test_a_target_that_shares_a_stage_is_measured_but_not_learned():
     base = kb.parse(
-        "kb 3\ntarget a: p, q\ntarget b: r, s\nattribute x: number\ndecide a, b by first\n if x > 1 then p, r\notherwise q, s"
+        "kb 3\ntarget a: p, q\ntarget b: r, s\nattribute x: number\n"
+        "decide a, b by first\n if x > 1 then p, r\notherwise q, s"
     )
     data = {"x": [0, 2] * 9, "a": ["q", "p"] * 9, "b": ["s", "s", "r"] * 6}
     assert base.evaluate(data, target="a").scores["accuracy"] == 1
-    with pytest.raises(KbError, match="`a` is decided together with `b`"):
-        kb.learn(data, start=base, target="a")
+    for work in (lambda: kb.learn(data, start=base, target="a"), lambda: kb.refit(base, data, target="a")):
+        with pytest.raises(KbError, match="`a` is decided together with `b`"):
+            work()
+
+
+def test_points_that_are_a_formula_are_not_refitted():
+    base = kb.parse("kb 3\ntarget y: number\nattribute x: number\ndecide by score\n keep r1: always +0.5 * x")
+    data = {"x": [1, 2], "y": [3, 4]}
+    for work in (lambda: kb.refit(base, data), lambda: kb.learn(data, start=base)):
+        with pytest.raises(KbError, match="the points of rule `r1` are a formula"):
+            work()
 
 
 def ranges(*ends):

@@ -29,6 +29,8 @@ _COMMON = [
 """Unicode, the code pages of Windows, and then those of older systems, the likeliest first."""
 _CHAOS_PER_RANK = 0.01
 """A later encoding must read this much more cleanly for each rank, since a few words fit many."""
+_STRAY_ACCENT = re.compile(r"[\u0300-\u036f](?<!\w.)")
+"""An accent without a letter, which the detector does not count against the Vietnamese code page."""
 _MOST_CHAOS = 0.5
 """The detector's own limit, 0.2, suits prose. It refuses tables of digits with a few short Russian words."""
 _MOST_WORDS = 20
@@ -129,6 +131,7 @@ def _detect(label: str, path: Path, words: Sequence[str]) -> str:
             name,
         )
         for match in charset_normalizer.from_bytes(data, cp_isolation=_COMMON, threshold=_MOST_CHAOS)
+        if not _STRAY_ACCENT.search(str(match))
         for name in match.could_be_from_charset
     ]
     if not ranks:
