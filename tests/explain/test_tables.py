@@ -102,7 +102,8 @@ def test_a_long_table_is_explained_as_a_short_one_is(monkeypatch):
     rules = "".join(f"if {tests[each % 4].format(each)} then p, {each} + x\n" for each in range(120))
     text = (
         "kb 3\ntarget band: low, high\ntarget kind: p, q\ntarget fee: number; from 0 to 150\n"
-        "attribute code: text\nattribute x: number\ndecide band by first\nif x < 100 then low\nif x > 110 then high\n"
+        "attribute code: text\nattribute x: number\n"
+        "decide band by first\nif x < 100 then low\nif x > 110 then high\n"
         f"decide kind, fee by first\n{rules}otherwise q, 0"
     )
     dice = random.Random(0)

@@ -68,7 +68,10 @@ def test_typed_formats_get_dates_unless_a_later_batch_has_a_time(tmp_path, monke
     assert pyarrow.parquet.read_table(tmp_path / "days.parquet")["decision"].type == pa.date32()
     assert pyarrow.parquet.read_table(tmp_path / "moments.parquet")["decision"][2].as_py() == DUE[2]
     assert (
-        CalamineWorkbook.from_path(tmp_path / "days.xlsx").get_sheet_by_index(0).to_python()[1][1] == DUE[0]
+        CalamineWorkbook.from_path(tmp_path / "days.xlsx")
+        .get_sheet_by_index(0, load_merged_cells=False)
+        .to_python()[1][1]
+        == DUE[0]
     )
 
 
