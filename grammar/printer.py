@@ -6,8 +6,7 @@ from types import MappingProxyType
 
 from kb.grammar import model
 from kb.grammar.conditions import And, Condition, Or, Value
-from kb.grammar.decision_table import RULE
-from kb.grammar.decision_table.layout import print_table
+from kb.grammar.decision_table.layout import print_table, tables_need_labels
 from kb.grammar.model import Layout, Rule, RuleSet, Stage
 from kb.grammar.phrases import (
     print_choice_test,
@@ -326,16 +325,6 @@ def _rule_lines(rules: RuleSet, rule: Rule, *others: Rule) -> list[str]:
     if rule.condition is None:
         return [_INDENT + print_rule(rule, rules, *others)]
     return _wrap(f"{_INDENT}{_label(rule)}if ", rule.condition, [f"then {_ending(rule, *others)}"], rules)
-
-
-def tables_need_labels(rules: RuleSet) -> bool:
-    """Whether the rows of tables without a `rule` column would get other labels if they were read back."""
-    places = {each.target.name: place for place, each in enumerate(rules.deciders)}
-    by_target = sorted(rules.written_stages, key=lambda own: min(places[each.target.name] for each, _ in own))
-    stages = [own[0][1] for own in by_target if own[0][1].headings and RULE not in own[0][1].headings]
-    labels = [rule.label for stage in stages for rule in stage.rules]
-    free = model.free_labels({rule.label for rule in rules.written_rules}.difference(labels))
-    return any(label and label != given for label, given in zip(labels, free, strict=False))
 
 
 def _reference(reference: model.Reference, rules: RuleSet) -> Iterator[_Entry]:

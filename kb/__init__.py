@@ -22,6 +22,7 @@ _HOMES = {
     "compare": "kb.comparison",
     "diff": "kb.changes.diff",
     "drift": "kb.monitoring.drift",
+    "from_table": "kb.loading",
     "learn": "kb.training.learn",
     "load": "kb.loading",
     "parse": "kb.store.rule_files",
@@ -38,6 +39,7 @@ if TYPE_CHECKING:
     from kb.grammar.messages import KbError as KbError
     from kb.grammar.problems import RuleError as RuleError
     from kb.learners.method import Monitor as Monitor
+    from kb.loading import from_table as from_table
     from kb.loading import load as load
     from kb.monitoring.drift import drift as drift
     from kb.reduction.reduce import reduce as reduce

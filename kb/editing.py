@@ -2,11 +2,12 @@
 
 from collections.abc import Hashable, Iterable, Iterator
 from dataclasses import replace
+from functools import cached_property
 
-from kb.grammar.conditions import columns_of
+from kb.grammar.conditions import Named, columns_of
 from kb.grammar.expressions import sources
 from kb.grammar.graph.declared import refusals
-from kb.grammar.model import Attribute, Decider, Otherwise, OtherwiseNearest, Rule, RuleSet
+from kb.grammar.model import Attribute, Decider, Otherwise, OtherwiseNearest, Rule, RuleSet, Target
 from kb.record import OTHERWISE_LABEL, Record, RuleStatistics, Statistics, by_decision, by_label
 
 
@@ -19,6 +20,8 @@ def record_after_edit(record: Record, before: RuleSet, after: RuleSet) -> Record
     pairs = [(each, later[each.target.name]) for each in before.deciders if each.target.name in later]
     if not pairs:
         return Record(hand_edited=True)
+    if not (record.training or record.validation or record.statistics):
+        return replace(record, hand_edited=True)
     # A record that names no target means the main one, so it must name it once another takes that place.
     main = record.fitted_target(before)
     former_main = None if after.main.target.name == main else main
@@ -29,6 +32,10 @@ def record_after_edit(record: Record, before: RuleSet, after: RuleSet) -> Record
         counts = tuple(each for each in training.counts if was.counts_alike(now, each.subject.name))
         training = replace(training, ranges=ranges, counts=counts, target=training.target or former_main)
     measured = by_decision(before, record.statistics)
+    # The figures of a rule with several results are about one of them.
+    own = {rule.label for each in before.deciders if each.target.name == main for rule in each.rules}
+    for name in measured.keys() - {main}:
+        measured[name] = {label: each for label, each in measured[name].items() if label not in own}
     kept = {old.target.name: _still_true(measured[old.target.name], old, new, was, now) for old, new in pairs}
     statistics = by_label(after, kept)
     alike = {old.target.name for old, new in pairs if was.decides_alike(now, old, new)}
@@ -66,7 +73,8 @@ class _Meanings:
         rules = self._rules
         refused = frozenset((each.test, self._read(each.attribute)) for each in refusals(rules))
         return (
-            decider.target,
+            _bare_target(decider.target),
+            self._inner_definitions,
             rules.terms,
             rules.concepts,
             rules.similarity,
@@ -115,7 +123,7 @@ class _Meanings:
         decisions = [each for name, each in self._deciders.items() if name in found]
         found |= {name for each in decisions for name in rules.uses[each.target.name]}
         columns = (rules.attribute_by_name[name] for name in found if name not in self._deciders)
-        plain = (replace(each, better=None, favours=None, never_used=False) for each in columns)
+        plain = (replace(each, better=None, favours=None, never_used=False, label=None) for each in columns)
         return frozenset([*plain, *map(self._decision, decisions)])
 
     def statistics_keys(
@@ -155,9 +163,30 @@ class _Meanings:
         def bare(rule: Rule) -> Rule:
             return replace(rule, label="", because=None, keep=False)
 
-        stages = tuple(replace(stage, rules=tuple(map(bare, stage.rules))) for stage in decider.stages)
+        stages = tuple(
+            replace(each, rules=tuple(map(bare, each.rules)), targets=()) for each in decider.stages
+        )
         defined = tuple(part for rule in decider.rules for part in self._rules.walk(rule.condition))
-        return replace(decider, stages=stages), defined
+        return (
+            replace(decider, target=_bare_target(decider.target), stages=stages),
+            defined,
+            self._inner_definitions,
+        )
 
     def _read(self, column: Attribute) -> Hashable:
-        return column.name, column.kind, column.missing, column.percent, column.formula, column.unlisted
+        formula = column.formula and (column.formula, self._inner_definitions)
+        return column.name, column.kind, column.missing, column.percent, column.unit, formula, column.unlisted
+
+    @cached_property
+    def _inner_definitions(self) -> Hashable:
+        """The definitions that an `if … then … else` uses, of which the formula has only the names."""
+        rules = self._rules
+        parts = (part for condition in rules.inner_conditions for part in rules.walk(condition))
+        return frozenset(
+            (each.name, rules.condition_by_name[each.name]) for each in parts if isinstance(each, Named)
+        )
+
+
+def _bare_target(target: Target) -> Target:
+    """The target without what only changes how it is shown."""
+    return replace(target, label=None, internal=False)

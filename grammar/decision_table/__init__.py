@@ -5,7 +5,7 @@ in rule text.
 """
 
 from collections import defaultdict
-from collections.abc import Callable, Collection, Iterator, Mapping
+from collections.abc import Callable, Collection, Container, Iterator, Mapping
 from dataclasses import dataclass, field
 from typing import Literal
 
@@ -100,13 +100,15 @@ def table_of(
     rules: RuleSet,
     fits: Fits = lambda tests, attribute: True,
     spare: Collection[str] = (),
+    labels: Container[str] | None = None,
 ) -> DecisionTable:
     """The table of a stage. A decision's last table ends with its `otherwise`.
 
     Tests that `fits` refuses go under `other conditions`. The `spare` headings get a column even if empty.
+    With `labels`, only those rules get a row.
     """
     shared = rules.shared(stage) if stage.targets else ((decider, stage),)
-    rows, targets = tuple(_rows(shared, rules, fits)), [each.target for each, _ in shared]
+    rows, targets = tuple(_rows(shared, rules, fits, labels)), [each.target for each, _ in shared]
     headings = {RULE, *spare, *(heading for row in rows for heading in row.filled_headings())}
     headings.add(POINTS if stage.traits.concludes == "points" else RESULT)
     if decider.target.classes:
@@ -118,7 +120,9 @@ def table_of(
     return DecisionTable((fixed[0], *inputs, *fixed[1:]), rows)
 
 
-def _rows(shared: model.SharedStage, rules: RuleSet, fits: Fits) -> Iterator[TableRow]:
+def _rows(
+    shared: model.SharedStage, rules: RuleSet, fits: Fits, labels: Container[str] | None
+) -> Iterator[TableRow]:
     stage, names = shared[0][1], [each.target.name for each, _ in shared]
     target = names[0]
     if stage.layout.above or stage.layout.beside is not None:
@@ -127,6 +131,8 @@ def _rows(shared: model.SharedStage, rules: RuleSet, fits: Fits) -> Iterator[Tab
         yield TableRow(ODDS, other=odds, results={target: Conclusion(odds.conclusion)}, layout=odds.layout)
     for copies in zip(*(own.rules for _, own in shared), strict=True):
         rule = copies[0]
+        if labels is not None and rule.label not in labels:
+            continue
         tests, other = _by_input(rule.condition, rules, fits)
         has_result = rule.conclusion or (rule.amount and not rule.is_added)
         yield TableRow(

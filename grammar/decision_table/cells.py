@@ -28,7 +28,7 @@ _OPENS_TEST = re.compile(
 )
 _COMPARISON = re.compile("[<>=≥≤≠＜＞＝]")
 _NEGATION = re.compile(r"not\s+", re.I)
-_RANGE = re.compile(r"(\d+)\s*(?:[-–]|\.\.|to)\s*(\d+)")
+_RANGE = re.compile(r"([A-Z]*\d+)\s*(?:[-–—−~]+|\.{2,3}|…|to|through|thru)\s*([A-Z]*\d+)")
 _COMMA = re.compile("[,，、]")
 _BARE_CLOCK = re.compile(rf"({STRING})|((?:\d{{4}}-\d\d-\d\d[T ])?\d\d?:\d\d(?::\d\d)?)")
 _PERCENT_SIGN = re.compile(rf"({STRING})|(?<=\d)\s*%")
@@ -276,6 +276,15 @@ def is_range(text: str) -> bool:
     """Whether the text joins two codes of one length, as `00700-00799` does."""
     ends = _RANGE.fullmatch(text)
     return ends is not None and len(ends[1]) == len(ends[2]) and ends[1] < ends[2]
+
+
+def with_ranges_quoted(text: str) -> tuple[str, list[str]]:
+    """The cell with quotes around each of its values that looks like a range, and those values."""
+    items = [each.strip() for each in _COMMA.split(text)]
+    spans = [] if _STRING.search(text) else list(filter(is_range, items))
+    return ", ".join(
+        print_string(each) if each in spans else each for each in items
+    ) if spans else text, spans
 
 
 def as_between(span: str) -> str:

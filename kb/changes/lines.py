@@ -3,19 +3,29 @@
 import re
 from bisect import bisect_left
 from collections import Counter, defaultdict, deque
-from collections.abc import Callable, Hashable, Iterator, Sequence
+from collections.abc import Callable, Hashable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import Literal, TypeVar
+from itertools import pairwise
+from typing import Any, Literal, TypeVar
 
 from kb.grammar import model, printer
-from kb.grammar.conditions import Compare, Order, Value
+from kb.grammar.conditions import Compare, HasText, Order, Value
 from kb.grammar.lowering import Every, Lowering, Some, Test, Threshold, attributes_of
 from kb.grammar.meaning import meaning
-from kb.grammar.model import Attribute, Rule, RuleSet, Stage, is_fallback
-from kb.grammar.phrases import print_value
+from kb.grammar.model import (
+    Attribute,
+    Rule,
+    RuleSet,
+    SharedStage,
+    Stage,
+    confidence_of,
+    endings_of,
+    is_fallback,
+)
+from kb.grammar.phrases import print_expression, print_value
 from kb.grammar.words import print_number, print_string, quote
-from kb.listing.records import clauses_of
+from kb.listing.records import clauses_of, type_of
 from kb.wording import listed
 
 _DIGITS = 12  # Numbers that agree this far differ only by rounding.
@@ -35,7 +45,7 @@ EXAMPLE = "example"
 """How the subject of a change to an example starts."""
 _NUMBERED_LABEL = re.compile(r"r[1-9][0-9]*")
 """The labels that kb gives. They are known by their form, since saving and formatting write them out."""
-_Numbered = tuple[int, Stage]
+_Decisions = Sequence[tuple[RuleSet, RuleSet, str]]
 _Lines = dict[str, tuple[str, Hashable]]
 """Each line's text and meaning, by its subject."""
 
@@ -61,32 +71,65 @@ class Change:
 
 
 @dataclass(eq=False)
-class _Placed:
-    """A rule, where it stands, and what its condition means."""
+class _Stage:
+    """One decision's copy of a stage. That decision is the main one of `rules`. `shared` has every copy."""
 
-    rule: Rule
+    stage: Stage
+    index: int
     rules: RuleSet
-    stage: int
-    position: int
+    shared: SharedStage
     lower: Lowering
 
     @property
-    def exact_meaning(self) -> Hashable:
-        return meaning(self.lower(self.rule.condition))
+    def is_last(self) -> bool:
+        return self.stage is self.rules.stages[-1]
+
+    @cached_property
+    def conditions(self) -> int:
+        return hash(tuple(rule.condition for rule in self.stage.rules))
+
+
+_StagePair = tuple[_Stage | None, _Stage | None]
+
+
+@dataclass(eq=False)
+class _Placed:
+    """A rule, where it stands, and what its condition means. `copies` has it once for each result compared.
+
+    `pair` numbers its stage alike on both sides. In a table, `below` is the unchanged row above it.
+    """
+
+    copies: tuple[Rule, ...]
+    stage: _Stage
+    pair: int
+    position: int
+    below: Hashable = None
+
+    @property
+    def rule(self) -> Rule:
+        return self.copies[0]
+
+    @property
+    def rules(self) -> RuleSet:
+        return self.stage.rules
+
+    @cached_property
+    def test(self) -> Test:
+        return self.stage.lower(self.rule.condition)
 
     @cached_property
     def meaning(self) -> Hashable:
-        test, stage = self.lower(self.rule.condition), self.rules.stages[self.stage]
+        stage = self.stage.stage
         is_graded = stage.traits.graded and not is_fallback(stage, self.rules)
-        return meaning(_by_degree(test) if is_graded else test)
+        return meaning(_by_degree(self.test) if is_graded else self.test)
 
     @property
     def outcome(self) -> Hashable:
-        return self.rule.conclusion, self.rule.bound
+        return tuple([(each.conclusion, each.bound) for each in self.copies])
 
     @property
     def weight(self) -> Hashable:
-        return self.rule.points, self.rule.confidence, self.rule.amount
+        return tuple([(each.points, each.confidence, each.amount) for each in self.copies])
 
     @property
     def own_label(self) -> str | None:
@@ -94,23 +137,29 @@ class _Placed:
 
     @cached_property
     def attributes(self) -> Hashable:
-        return frozenset(attributes_of([self.lower(self.rule.condition)]))
+        return frozenset(attributes_of([self.test])), self.below
 
     @property
     def text(self) -> str:
-        return printer.print_rule(self.rule, self.rules)
+        first, *others = (own.rules[self.position] for _, own in self.stage.shared)
+        return printer.print_rule(first, self.rules, *others)
 
 
 def find_changes(before: RuleSet, after: RuleSet) -> list[Change]:
     """Lists the changes in meaning, then the moves, then the changes to examples, and the rewordings last."""
     decisions, lowerings = list(_paired_decisions(before, after)), (_lowering(before), _lowering(after))
+    stages = [_paired_stages((old, new), (before, after), lowerings) for old, new, _ in decisions]
     changes = [
-        *(each for old, new, of in decisions for each in _line_changes(_target(old, of), _target(new, of))),
+        *(each for old, new, of in decisions for each in _target_changes(old, new, of)),
         *_main_change(before, after),
         *_attribute_changes(before, after),
         *(each for decision in decisions for each in _cost_changes(*decision)),
         *_line_changes(_declarations(before, lowerings[0]), _declarations(after, lowerings[1])),
-        *(each for decision in decisions for each in _decision_changes(*decision, lowerings)),
+        *(
+            _decision_changes(decisions, stages, _words_mean_the_same(before, after))
+            if before is not after
+            else ()
+        ),
         *_example_changes(before, after),
         *_typical_changes(before, after),
     ]
@@ -141,15 +190,62 @@ def _main_change(before: RuleSet, after: RuleSet) -> Iterator[Change]:
         yield Change("changed", "main target", detail=f"from {quote(old)} to {quote(new)}")
 
 
+def _paired_stages(
+    decisions: Sequence[RuleSet], files: Sequence[RuleSet], lowerings: Sequence[Lowering]
+) -> list[_StagePair]:
+    olds, news = (
+        [_Stage(stage, index, own, file.shared(stage), lower) for index, stage in enumerate(own.stages)]
+        for own, file, lower in zip(decisions, files, lowerings, strict=True)
+    )
+    return [(olds[0], news[0])] if len(olds) == len(news) == 1 else _match(olds, news, _STAGE_KEYS)
+
+
 def _decision_changes(
-    before: RuleSet, after: RuleSet, of: str, lowerings: Sequence[Lowering]
+    decisions: _Decisions, stages: Sequence[Sequence[_StagePair]], words_mean_the_same: bool
 ) -> Iterator[Change]:
-    stages = _match(list(enumerate(before.stages)), list(enumerate(after.stages)), _STAGE_KEYS)
-    yield from _stage_changes(stages, of)
-    new_stage = {old[0]: new[0] for old, new in stages if old and new}
-    for change in _rule_changes(before, after, new_stage, lowerings):
-        yield replace(change, subject=change.subject + of)
-    yield from _line_changes(_ending(before, of), _ending(after, of))
+    """What several decisions share on both sides is compared once, for all of them."""
+    copies: defaultdict[Hashable, list[_StagePair]] = defaultdict(list)
+    for pair in (pair for own in stages for pair in own):
+        copies[_as_written(pair)].append(pair)
+    for (before, after, of), own in zip(decisions, stages, strict=True):
+        moved = _out_of_order([old.index for old, new in own if old and new])
+        by_results: defaultdict[tuple[str, ...], list[list[_StagePair]]] = defaultdict(list)
+        for pair in own:
+            old, new, sharing = *pair, copies[_as_written(pair)]
+            names = tuple(next(filter(None, each[::-1])).rules.main.target.name for each in sharing)
+            if pair is sharing[0]:
+                by_results[names].append(sharing)
+                yield from _stage_changes(old, new, _of(names) if names[1:] else of)
+            if old and new and old.index in moved:
+                yield _stage_moved(old, new, of)
+        for names, pairs in by_results.items():
+            changes = _rule_changes(pairs, names, words_mean_the_same)
+            yield from (
+                changes if names[1:] else (replace(each, subject=each.subject + of) for each in changes)
+            )
+        yield from _ending_changes(before, after, of, own, copies)
+
+
+def _as_written(pair: _StagePair) -> Hashable:
+    return tuple(each and id(each.shared) for each in pair)
+
+
+def _of(names: Sequence[str]) -> str:
+    return f" of {', '.join(map(quote, names))}"
+
+
+def _words_mean_the_same(before: RuleSet, after: RuleSet) -> bool:
+    """Whether a condition that both files spell alike must mean the same in both."""
+
+    def setting(rules: RuleSet) -> Hashable:
+        columns = (each for each in rules.attribute_by_name.values() if each.name in names)
+        types = frozenset((each.name, each.kind, each.ordered and each.categories) for each in columns)
+        parts = (each for each in rules.written_tests if isinstance(each, HasText))
+        by_case = frozenset(each for each in parts if rules.keeps_case(each.attribute, each.text))
+        return types, by_case, rules.definitions, rules.terms, rules.concepts
+
+    names = before.attribute_by_name.keys() & after.attribute_by_name.keys()
+    return setting(before) == setting(after)
 
 
 def _example_changes(before: RuleSet, after: RuleSet) -> Iterator[Change]:
@@ -168,12 +264,12 @@ def _example_changes(before: RuleSet, after: RuleSet) -> Iterator[Change]:
         yield from _line_changes(*sides)
 
 
-_STAGE_KEYS: list[Callable[[_Numbered], Hashable]] = [
-    lambda each: (each[1].name, each[1].policy, tuple(rule.condition for rule in each[1].rules)),
-    lambda each: each[1].name,
-    lambda each: tuple(rule.condition for rule in each[1].rules),
-    lambda each: each[1].policy,
-    lambda each: each[0],
+_STAGE_KEYS: list[Callable[[_Stage], Hashable]] = [
+    lambda each: (each.stage.name, each.stage.policy, each.conditions),
+    lambda each: each.stage.name,
+    lambda each: each.conditions,
+    lambda each: each.stage.policy,
+    lambda each: each.index,
 ]
 
 
@@ -183,6 +279,8 @@ def _match(
     """Pairs old and new items that agree on a key, trying the keys in turn. The rest pair with None."""
     left, partners = dict(enumerate(before)), dict[int, Item]()
     for key in keys:
+        if not left or len(partners) == len(after):
+            break
         waiting: defaultdict[Hashable, deque[int]] = defaultdict(deque)
         for index, item in left.items():
             waiting[key(item)].append(index)
@@ -217,9 +315,19 @@ def _lowering(rules: RuleSet) -> Lowering:
     return Lowering(replace(rules, attributes=attributes, lets=lets))
 
 
-def _target(rules: RuleSet, of: str) -> _Lines:
-    subject = "target" + of.removeprefix(" of")
-    return {subject: (printer.print_declaration(rules.target, rules), rules.target)} if rules.target else {}
+def _target_changes(before: RuleSet, after: RuleSet, of: str) -> Iterator[Change]:
+    old, new, subject = before.target, after.target, "target" + of.removeprefix(" of")
+    was, now = (printer.print_declaration(each, after) if each else None for each in (old, new))
+    if not (old and new):
+        yield Change("added" if new else "removed", subject, was, now)
+    elif was != now:
+        details = _clause_differences(*(Attribute("", "number", unit=each.unit) for each in (old, new)))
+        if old.internal != new.internal:
+            details.append("now internal" if new.internal else "no longer internal")
+        if old.label != new.label:
+            details.append("label")
+        kind: Kind = "reworded" if replace(old, label=new.label) == new else "changed"
+        yield Change(kind, subject, was, now, ", ".join(details))
 
 
 def _columns(rules: RuleSet) -> dict[str, Attribute]:
@@ -237,7 +345,7 @@ def _attribute_changes(before: RuleSet, after: RuleSet) -> Iterator[Change]:
         elif was != now and (differences := _attribute_differences(old, new)):
             yield Change("changed", subject, was, now, ", ".join(differences))
         elif was != now and _typical_weights(old) == _typical_weights(new):
-            yield Change("reworded", subject, was, now)
+            yield Change("reworded", subject, was, now, "" if old.label == new.label else "label")
 
 
 def _typical_changes(before: RuleSet, after: RuleSet) -> Iterator[Change]:
@@ -295,9 +403,44 @@ def _declarations(rules: RuleSet, lower: Lowering) -> _Lines:
     return lines
 
 
-def _ending(rules: RuleSet, of: str) -> _Lines:
-    line = rules.otherwise
-    return {f"otherwise{of}": (printer.print_otherwise(line), line)} if line else {}
+def _ending_changes(
+    before: RuleSet,
+    after: RuleSet,
+    of: str,
+    stages: Sequence[_StagePair],
+    copies: Mapping[Hashable, list[_StagePair]],
+) -> Iterator[Change]:
+    """An `otherwise` with several results is compared once, for the first decision that has a part in it."""
+    old_last = next((old for old, _ in stages if old and old.is_last), None)
+    new_last = next((new for _, new in stages if new and new.is_last), None)
+    pairs = copies.get(_as_written((old_last, new_last)), ())
+    sharing = [(old.rules, new.rules) for old, new in pairs if old and new and old.is_last and new.is_last]
+    names = [new.main.target.name for _, new in sharing]
+    if len(names) < 2:
+        sharing = [(before, after)]
+    elif sharing[0][1] is not after:
+        return
+    subject = f"otherwise{_of(names) if names[1:] else of}"
+    olds, news = (tuple(each.otherwise for each in side) for side in zip(*sharing, strict=True))
+
+    def line(last: _Stage | None, parts: Sequence[Any]) -> _Lines:
+        written = (endings_of(last.shared) if last else ()) or parts
+        return {subject: (printer.print_otherwise(*written), tuple(parts))} if parts[0] else {}
+
+    for change in _line_changes(line(old_last, olds), line(new_last, news)):
+        details = _result_differences(names, olds, news) if names[1:] and change.kind == "changed" else ()
+        yield replace(change, detail=", ".join(details))
+
+
+def _result_differences(names: Sequence[str], before: Sequence[Any], after: Sequence[Any]) -> Iterator[str]:
+    """The results that differ between two lines, each of which is given once for every one of the `names`."""
+    for name, old, new in zip(names, before, after, strict=True):
+        if (old.conclusion, old.amount) != (new.conclusion, new.amount):
+            was, now = (
+                print_expression(each.amount) if each.amount else quote(each.conclusion)
+                for each in (old, new)
+            )
+            yield f"{quote(name)} from {was} to {now}"
 
 
 def _line_changes(before: _Lines, after: _Lines) -> Iterator[Change]:
@@ -318,26 +461,75 @@ def _stage_lines(subject: str, stage: Stage) -> _Lines:
     return lines
 
 
-def _stage_changes(pairs: list[tuple[_Numbered | None, _Numbered | None]], of: str) -> Iterator[Change]:
-    moved = _out_of_order([old[0] for old, new in pairs if old and new])
-    for old, new in pairs:
-        index, stage = next(filter(None, (new, old)))
-        subject = f"stage {index + 1 if stage.name is None else quote(stage.name)}{of}"
-        yield from _line_changes(*(_stage_lines(subject, each[1]) if each else {} for each in (old, new)))
-        if old and old[0] in moved:
-            heading = printer.print_stage_heading(stage)
-            yield Change("moved", subject, heading, heading, f"from place {old[0] + 1} to {index + 1}")
+def _stage_subject(own: _Stage, of: str) -> str:
+    return f"stage {own.index + 1 if own.stage.name is None else quote(own.stage.name)}{of}"
+
+
+def _stage_changes(old: _Stage | None, new: _Stage | None, of: str) -> Iterator[Change]:
+    subject = _stage_subject(next(filter(None, (new, old))), of)
+    yield from _line_changes(*(_stage_lines(subject, each.stage) if each else {} for each in (old, new)))
+    if old and new and old.stage.headings != new.stage.headings:
+        was, now = (
+            f"| {' | '.join(each.stage.headings)} |" if each.stage.headings else None for each in (old, new)
+        )
+        detail = "other columns" if was and now else "now a table" if now else "no longer a table"
+        yield Change("reworded", f"layout of {subject}", was, now, detail)
+
+
+def _stage_moved(old: _Stage, new: _Stage, of: str) -> Change:
+    heading, detail = printer.print_stage_heading(new.stage), f"from place {old.index + 1} to {new.index + 1}"
+    return Change("moved", _stage_subject(new, of), heading, heading, detail)
 
 
 def _rule_changes(
-    before: RuleSet, after: RuleSet, new_stage: dict[int, int], lowerings: Sequence[Lowering]
+    stages: Sequence[Sequence[_StagePair]], names: Sequence[str], words_mean_the_same: bool
 ) -> Iterator[Change]:
-    def stage(each: _Placed) -> int | None:
-        return each.stage if each.rules is after else new_stage.get(each.stage)
+    """`stages` has each pair of stages once for every one of the results that are named."""
+    olds, news = _placed(stages, 0), _placed(stages, 1)
+    pairs = _paired_rules(olds, news, words_mean_the_same)
+    # Order decides rows in a `first` stage, and breaks ties where rules have gaps.
+    kept: defaultdict[_Stage, list[tuple[int, int]]] = defaultdict(list)
+    for old, new in pairs:
+        if old and new and old.pair == new.pair and _order_matters(new.stage.stage, new.rules):
+            kept[new.stage].append((old.position, new.position))
+    moved = {stage: _out_of_order([position for position, _ in own]) for stage, own in kept.items()}
+    for stage, own in kept.items():
+        if moved[stage] and stage.stage.headings and _is_only_sorted_anew(stage, own):
+            moved[stage] = set()
+            yield Change("reworded", _stage_subject(stage, ""), detail="the rows are in another order")
+    for old, new in pairs:
+        if old and new:
+            place = (
+                f"from stage {old.stage.index + 1} to {new.stage.index + 1}" if old.pair != new.pair else ""
+            )
+            if not place and old.position in moved.get(new.stage, ()):
+                place = f"from place {old.position + 1} to {new.position + 1}"
+            yield from _compare_rules(old, new, place, names, words_mean_the_same)
+        elif only := old or new:
+            lines = (only.text, None) if old else (None, only.text)
+            yield Change("removed" if old else "added", f"rule {quote(only.rule.label)}", *lines)
 
+
+def _paired_rules(
+    olds: Sequence[_Placed], news: Sequence[_Placed], words_mean_the_same: bool
+) -> list[tuple[_Placed | None, _Placed | None]]:
+    """Pairing by the words comes first, which spares a long table the working out of each row's meaning."""
+    by_words: list[Callable[[_Placed], Hashable]] = [
+        lambda each: (each.rule.condition, each.outcome, each.weight, each.pair, each.own_label),
+        lambda each: (each.rule.condition, each.pair) if each.stage.stage.headings else None,
+    ]
+    partners = {
+        new: old for old, new in _match(olds, news, by_words if words_mean_the_same else []) if old and new
+    }
+    taken = {old: old for old in partners.values()}
+    # One row of a table is much like another, so two pair by their attributes only if they are in one place.
+    if all(each.stage.stage.headings for each in (*olds, *news)):
+        for side, unchanged in ((olds, taken), (news, partners)):
+            for above, each in pairwise(side):
+                each.below = unchanged.get(above, above.below)
     keys: list[Callable[[_Placed], Hashable]] = [
-        lambda each: (each.meaning, each.outcome, each.weight, stage(each), each.own_label),
-        lambda each: (each.meaning, each.outcome, each.weight, stage(each)),
+        lambda each: (each.meaning, each.outcome, each.weight, each.pair, each.own_label),
+        lambda each: (each.meaning, each.outcome, each.weight, each.pair),
         lambda each: (each.meaning, each.outcome),
         lambda each: (each.rule.condition, each.outcome),
         lambda each: each.meaning,
@@ -345,25 +537,13 @@ def _rule_changes(
         lambda each: (each.attributes, each.outcome, each.weight),
         lambda each: (each.attributes, each.outcome, each.rule.label),
         lambda each: (each.attributes, each.outcome),
-        lambda each: each.rule.label,
+        lambda each: each.own_label if each.stage.stage.headings else each.rule.label,
     ]
-    olds, news = map(_placed, (before, after), lowerings)
-    pairs = _match(olds, news, keys) if before is not after else []
-    # Order decides rows in a `first` stage, and breaks ties where rules have gaps.
-    positions = defaultdict(list)
-    for old, new in pairs:
-        if old and new and stage(old) == new.stage and _order_matters(after.stages[new.stage], after):
-            positions[new.stage].append(old.position)
-    moved = {index: _out_of_order(each) for index, each in positions.items()}
-    for old, new in pairs:
-        if old and new:
-            place = f"from stage {old.stage + 1} to {new.stage + 1}" if stage(old) != new.stage else ""
-            if not place and old.position in moved.get(new.stage, ()):
-                place = f"from place {old.position + 1} to {new.position + 1}"
-            yield from _compare_rules(old, new, place)
-        elif only := old or new:
-            lines = (only.text, None) if old else (None, only.text)
-            yield Change("removed" if old else "added", f"rule {quote(only.rule.label)}", *lines)
+    rest = _match(
+        [each for each in olds if each not in taken], [each for each in news if each not in partners], keys
+    )
+    partners |= {new: old for old, new in rest if old and new}
+    return [*(pair for pair in rest if not pair[1]), *((partners.get(new), new) for new in news)]
 
 
 def _order_matters(stage: Stage, rules: RuleSet) -> bool:
@@ -371,30 +551,52 @@ def _order_matters(stage: Stage, rules: RuleSet) -> bool:
     return traits.in_order or traits.lists_classes or traits.compares_gaps or is_fallback(stage, rules)
 
 
-def _placed(rules: RuleSet, lower: Lowering) -> list[_Placed]:
-    return [
-        _Placed(rule, rules, index, position, lower)
-        for index, stage in enumerate(rules.stages)
-        for position, rule in enumerate(stage.rules)
-    ]
+def _is_only_sorted_anew(own: _Stage, positions: Sequence[tuple[int, int]]) -> bool:
+    """Whether no two of the rows that changed places can hold for one case. `positions` are old and new."""
+    from kb.grammar.checks.overlaps import find_overlaps
+
+    in_old_order = sorted(positions)
+    shifted = [new for (_, new), (_, other) in zip(positions, in_old_order, strict=True) if new != other]
+    apart = Stage("unique", own.stage.rules[shifted[0] : shifted[-1] + 1])
+    others = (replace(each, stages=(), otherwise=None) for each in own.rules.others)
+    alone = replace(own.rules, deciders=(*others, model.Decider(own.rules.main.target, (apart,))))
+    found = find_overlaps(alone, None)
+    return not (found or found.notes)
 
 
-def _compare_rules(old: _Placed, new: _Placed, place: str) -> Iterator[Change]:
+def _placed(stages: Sequence[Sequence[_StagePair]], side: int) -> list[_Placed]:
+    """The rules of the old or the new side, in the order of their file."""
+    found: list[_Placed] = []
+    for number, pairs in enumerate(stages):
+        if own := [each for pair in pairs if (each := pair[side])]:
+            rows = enumerate(zip(*(each.stage.rules for each in own), strict=True))
+            found += (_Placed(copies, own[0], number, position) for position, copies in rows)
+    return sorted(found, key=lambda each: each.stage.index)
+
+
+def _compare_rules(
+    old: _Placed, new: _Placed, place: str, names: Sequence[str], words_mean_the_same: bool
+) -> Iterator[Change]:
     was, now = old.rule, new.rule
     same_words = was.condition == now.condition
     # The same words can differ between a stage that weighs degrees and one that does not.
-    differs = old.meaning != new.meaning and old.exact_meaning != new.exact_meaning
+    differs = not (same_words and words_mean_the_same) and (
+        old.meaning != new.meaning and meaning(old.test) != meaning(new.test)
+    )
     ramps = "; ".join(_ramp_differences(was, old.rules, now, new.rules)) if differs else ""
     condition = f"condition ({ramps})" if ramps else "condition"
-    changed = {
-        "a declaration that it uses" if same_words else condition: differs,
-        "class": old.outcome != new.outcome,
-        "amount": was.amount != now.amount,
-        "points": was.points != now.points,
-        "confidence": was.confidence != now.confidence,
-    }
+    changed = {"a declaration that it uses" if same_words else condition: differs}
+    are_plain = old.stage.stage.traits.concludes == new.stage.stage.traits.concludes == "class"
+    if are_plain and (len(names) > 1 or new.stage.stage.headings):
+        changed |= dict.fromkeys(_result_differences(names, old.copies, new.copies), True)
+    else:
+        are_points = was.is_added or now.is_added
+        changed["class"] = old.outcome != new.outcome
+        changed["amount"] = was.amount != now.amount and not are_points
+        changed["points"] = was.points != now.points or (was.amount != now.amount and are_points)
+    changed["confidence"] = confidence_of(old.copies) != confidence_of(new.copies)
     reworded = {
-        f"was {quote(was.label)}": old.own_label != new.own_label,
+        f"was {quote(was.label)}": was.label != now.label and old.own_label != new.own_label,
         "same condition in other words": not same_words and not differs,
         "reason": was.because != now.because,
         "now kept" if now.keep else "no longer kept": was.keep != now.keep,
@@ -408,8 +610,8 @@ def _compare_rules(old: _Placed, new: _Placed, place: str) -> Iterator[Change]:
 def _attribute_differences(old: Attribute, new: Attribute) -> list[str]:
     """What differs in meaning. It is empty where nothing does but the typical values."""
     found = []
-    if old.kind != new.kind:
-        found.append(f"now {new.kind}, was {old.kind}")
+    if type_of(old) != type_of(new):
+        found.append(f"now {type_of(new)}, was {type_of(old)}")
     if old.formula != new.formula:
         found.append(
             "formula" if old.formula and new.formula else "now worked out" if new.formula else "now read"
@@ -424,9 +626,17 @@ def _attribute_differences(old: Attribute, new: Attribute) -> list[str]:
         found.append("in another order")
     if old.unlisted != new.unlisted:
         found.append(_UNLISTED[new.unlisted])
-    same_codes = set(old.missing) == set(new.missing)
+    found += _clause_differences(old, new)
+    if found and _typical_weights(old) != _typical_weights(new):
+        found.append("other typical values")
+    return found
+
+
+def _clause_differences(old: Attribute, new: Attribute) -> list[str]:
+    """A label is left out, since it is only for people."""
+    found, same_codes = [], set(old.missing) == set(new.missing)
     was, now = (
-        clauses_of(replace(each, unlisted="allowed", missing=() if same_codes else each.missing))
+        clauses_of(replace(each, unlisted="allowed", missing=() if same_codes else each.missing, label=None))
         for each in (old, new)
     )
     for topic in was | now:
@@ -434,8 +644,6 @@ def _attribute_differences(old: Attribute, new: Attribute) -> list[str]:
             found.append(f"no longer `{was[topic]}`")
         elif was.get(topic) != now[topic]:
             found.append(f"now `{now[topic]}`" + (f" (was `{was[topic]}`)" if topic in was else ""))
-    if found and _typical_weights(old) != _typical_weights(new):
-        found.append("other typical values")
     return found
 
 

@@ -6,6 +6,7 @@ import io
 import os
 import signal
 import sys
+import warnings
 from difflib import get_close_matches
 from importlib import import_module
 from importlib.machinery import ModuleSpec, PathFinder
@@ -148,6 +149,7 @@ def main() -> None:
     """The entry point of the `kb` program. It owns the process, which `cli` alone leaves as it is."""
     if ORDINARY_PROCESS.isdisjoint(sys.argv[1:2]):
         _tune_for_short_run()
+    warnings.formatwarning = lambda message, *_, **__: f"warning: {message}\n"
     arguments = sys.argv[1:]
     if sys.platform == "win32":
         from kb.cli import windows

@@ -3,9 +3,10 @@
 from __future__ import annotations
 
 import sys
+import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager, nullcontext
-from dataclasses import asdict, fields
+from dataclasses import asdict, fields, replace
 from pathlib import Path
 
 import click
@@ -25,18 +26,19 @@ from kb.cli.output import (
 )
 from kb.cli.progress import watching
 from kb.exchange.formats import placed
+from kb.exchange.workbook import DoubtfulCell
 from kb.files import whole_file
 from kb.grammar.messages import KbError, command_text
 from kb.grammar.model import RuleSet
 from kb.grammar.parser import parse_rules, read_stdin, read_text
 from kb.grammar.printer import print_rules
-from kb.grammar.problems import Problem, RuleError
+from kb.grammar.problems import Findings, Problem, RuleError
 from kb.grammar.syntax.statements import without_notes
 from kb.loading import names_a_file
 from kb.store import as_file_name
 from kb.store.drafts import Draft
 from kb.store.rule_files import read_editable
-from kb.tables.options import ReadOptions
+from kb.tables.options import DEFAULTS, ReadOptions
 from kb.wording import counted
 
 MOST_ROUNDS = 10  # Ends the loop if the editor is a script that never fixes the errors.
@@ -140,21 +142,62 @@ def _run_editor(path: Path) -> None:
 @click.command("import")
 @click.argument("file", type=click.Path(allow_dash=True, readable=False))
 @click.option("--name", metavar="NAME", help="The name to save under. [default: the file's stem]")
+@click.option(
+    "--target", "targets", metavar="COL", multiple=True, help="A result in a plain table. Repeatable."
+)
+@click.option(
+    "--into",
+    metavar="KB",
+    shell_complete=shared.complete_reference,
+    help="Put a plain table in place of one stage of KB, and keep the rest.",
+)
+@click.option("--stage", metavar="NAME", help="That stage's name or number, if several could take it.")
+@shared.ignore_option
 @shared.message_option
 @shared.db_option
-def import_command(file: str, name: str | None, message: str, db: Path) -> None:
-    """Check the rule file or workbook FILE, or - for stdin, and save it as a new version."""
-    store = kb.Store(db)
-    try:
-        saved = store.import_file(file, name, message)
-    except RuleError as error:
-        raise placed(error, Path(file)) from None
+@shared.read_options
+def import_command(
+    file: str,
+    name: str | None,
+    targets: tuple[str, ...],
+    into: str | None,
+    stage: str | None,
+    ignore: tuple[str, ...],
+    message: str,
+    db: Path,
+    reading: ReadOptions,
+) -> None:
+    """Check the rule file or workbook FILE, or - for stdin, and save it as a new version.
+
+    With --target or --into, FILE is a plain table, such as a rate card, and each row becomes a rule.
+    """
+    store, is_unnamed = kb.Store(db), name is None
+    if targets or into or stage or ignore or reading != DEFAULTS:
+        policy = kb.load(into, db) if into else None
+        base = kb.from_table(file, targets, into=policy, stage=stage, ignore=ignore, options=reading)
+        note(*base.notes)
+        name = name or base.name
+        parent = policy.version if policy and policy.name == name else None
+        saved = store.save(replace(base, notes=()), name, message, action="import", parent=parent)
+    else:
+        saved = _import_rules(store, file, name, message)
     note(*saved.notes)
     announce(saved)
     if saved.version and saved.version > 1:
-        suggest_diff(db, store.load(f"{saved.name}@{saved.version - 1}"), saved)
-    elif name is None and len(store.names()) > 1:
+        suggest_diff(db, replace(saved, version=saved.version - 1), saved)
+    elif is_unnamed and len(store.names()) > 1:
         note(f"`{saved.name}` is a new name. To save a version of an existing one, import with --name.")
+
+
+def _import_rules(store: kb.Store, file: str, name: str | None, message: str) -> kb.KnowledgeBase:
+    try:
+        return store.import_file(file, name, message)
+    except RuleError as error:
+        raise placed(error, Path(file)) from None
+    except KbError as error:
+        if error.code == "table-for-rules":
+            error.command_line += ". To make a rule of each row, name the results with --target"
+        raise
 
 
 @click.command("check")
@@ -169,13 +212,16 @@ def check_command(
 ) -> None:
     """Find errors and likely mistakes in KB, which is NAME, NAME@VERSION or a .rules file."""
     try:
-        base = kb.load(reference, db)
+        with warnings.catch_warnings(record=True, action="always", category=DoubtfulCell) as doubts:
+            base = kb.load(reference, db)
     except RuleError as error:
         if output_format != "text":
             print_rows(PROBLEM_COLUMNS, map(asdict, error.problems), output_format)
         raise
     with watching() if data else nullcontext():
         findings = kb.check(base, data, options=reading)
+    cells = [each.message.problem for each in doubts or () if isinstance(each.message, DoubtfulCell)]
+    findings = Findings([*cells, *findings], findings.notes)
     if output_format != "text":
         print_rows(PROBLEM_COLUMNS, map(asdict, findings), output_format)
     elif findings:

@@ -11,11 +11,13 @@ from kb.base import KnowledgeBase
 from kb.cli.output import highlight, safe, say
 from kb.grammar import printer
 from kb.grammar.conditions import Compare, IsWord, Named
+from kb.grammar.decision_table.layout import aligned
 from kb.grammar.messages import command_text
-from kb.grammar.model import Decider, Rule, RuleSet, Stage, Target
+from kb.grammar.model import Rule, RuleSet, Stage, Target
 from kb.grammar.problems import display_width
+from kb.grammar.syntax.statements import is_table_row
 from kb.listing.layout import SCREEN, DecisionListing, Listing, lay_out
-from kb.listing.records import declaration_lines, setting_lines
+from kb.listing.records import declaration_lines, mean_text, setting_lines
 from kb.record import OTHERWISE_LABEL, RuleStatistics, Statistics
 from kb.wording import counted, listed, percent
 
@@ -98,7 +100,7 @@ def _lines(listing: Listing) -> Iterator[_Line]:
         if rules.others and (place or opening):
             yield "", _NO_FIGURES
         for text, statistics in _decision_lines(decision, rules):
-            yield text, _figures(statistics, decision.decider)
+            yield text, _figures(statistics, decision.targets)
 
 
 def _decision_lines(decision: DecisionListing, rules: RuleSet) -> Iterator[tuple[str, RuleStatistics | None]]:
@@ -110,11 +112,14 @@ def _decision_lines(decision: DecisionListing, rules: RuleSet) -> Iterator[tuple
         yield f"{heading}  # {_summary(stage, target)}", None
         if stage.odds:
             yield f"  {printer.print_odds(stage.odds)}", None
-        for line in each.lines:
+        table = decision.table(each, rules)
+        rows = aligned([table.headings, *table.rows]) if table else []
+        yield from ((f"  {row}", None) for row in rows[:1])
+        for line, text in zip(each.lines, rows[1:] or (line.text for line in each.lines), strict=True):
             layout = line.rule.layout
             yield from ((f"  #{comment}", None) for comment in layout.above)
             beside = f"  #{layout.beside}" if layout.beside else ""
-            yield f"  {line.text}{beside}", line.statistics if line.rule.condition else None
+            yield f"  {text}{beside}", line.statistics if line.rule.condition else None
         if each.hidden_count:
             yield f"  # ... {each.hidden_count:,} more", None
         yield from ((f"  {printer.print_choice(choice)}", None) for choice in stage.choices)
@@ -153,20 +158,26 @@ def _print_lines(lines: list[_Line], most: int | None) -> None:
     width = max((display_width(first) for first, *_ in wrapped), default=0)
     if heading:
         click.secho(" " * width + heading, bold=True)
+    printed = []
     for (first, *rest), (rows, precision) in zip(wrapped, figures, strict=True):
         beside = f"{' ' * (width - display_width(first))}  {rows:>{digits}}  {precision:>{places}}"
-        click.echo("\n".join([(highlight(first) + beside).rstrip(), *map(highlight, rest)]))
+        printed += [(highlight(first) + beside).rstrip(), *map(highlight, rest)]
+    if printed:
+        click.echo("\n".join(printed))
 
 
-def _figures(statistics: RuleStatistics | None, decider: Decider) -> _Figures:
+def _figures(statistics: RuleStatistics | None, targets: Sequence[Target]) -> _Figures:
     if statistics is None:
         return _NO_FIGURES
     if statistics.mean is not None:
-        return f"{statistics.rows:,}", f"{statistics.mean:,.6g}"
-    return f"{statistics.rows:,}", percent(statistics.precision if decider.target.classes else None, 0)
+        return f"{statistics.rows:,}", mean_text(statistics.mean, targets)
+    has_classes = any(each.classes for each in targets)
+    return f"{statistics.rows:,}", percent(statistics.precision if has_classes else None, 0)
 
 
 def _wrap(text: str, width: int) -> list[str]:
+    if is_table_row(text):  # Its columns would no longer line up.
+        return [text]
     hang = text[: text.index("#") + 1] + " " if text.lstrip().startswith("#") else _HANG
     first, *rest = _fill(text, width - len(hang) - 2, len(hang) + 2, _BREAKS)
     lines = [first]
@@ -199,9 +210,12 @@ def _clip(lines: list[str], most: int | None) -> list[str]:
 
 def _print_summary(base: KnowledgeBase, statistics: Statistics, listing: Listing) -> None:
     by_result = Counter(
-        each.target.name if base.rules.others else rule.conclusion or each.target.name
-        for each in base.rules.deciders
-        for rule in each.rules
+        "/".join(each.name for each in decision.targets)
+        if base.rules.others
+        else rule.conclusion or decision.decider.target.name
+        for decision in listing.decisions
+        for own in decision.stages
+        for rule in own.stage.rules
         if rule.condition
     )
     counts = listed([f"{count:,} for {name}" for name, count in by_result.most_common()])

@@ -44,8 +44,11 @@ def rules(reference: str | None, everything: bool, output_format: str, db: Path)
     if output_format != "table":
         print_rows(RULE_COLUMNS, base.rule_rows(), output_format)
         return
-    names = [each.target.name for each in base.rules.deciders]
+    targets = [each.target for each in base.rules.deciders]
+    steps = [each.name for each in targets[:-1] if each.internal]
+    names = [each.name for each in targets if each.name not in steps]
     target = f" decides {listed(names)}" if names else ""
+    target += f", by way of {listed(steps)}" if steps else ""
     say(f"{base.reference}{target}: {base.size}", bold=True)
     _print_origin(base)
     say()

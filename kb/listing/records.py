@@ -1,15 +1,17 @@
 """Rules and attributes as plain records, for tables, frames and the store."""
 
 from collections import Counter
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from typing import Any
 
 from kb.grammar import printer
+from kb.grammar.expressions import Constant
 from kb.grammar.meaning import columns_read
 from kb.grammar.model import Attribute, RuleSet, Target
 from kb.grammar.phrases import print_expression
 from kb.grammar.printer import print_value, quote
+from kb.grammar.times import print_date
 from kb.listing.layout import Listing, lay_out
 from kb.record import OTHERWISE_LABEL, RuleStatistics, Statistics, Validation
 from kb.wording import counted, percent
@@ -25,6 +27,8 @@ _CLAUSE_FIELDS = {
     "range": ("lowest", "highest"),
     "required": ("required",),
     "never used": ("never_used",),
+    "unit": ("unit",),
+    "label": ("label",),
 }
 
 
@@ -40,7 +44,7 @@ def rule_rows(rules: RuleSet, statistics: Statistics) -> list[dict[str, Any]]:
     """For each decision, a dict of RULE_COLUMNS for each rule and then for `otherwise`.
 
     An unnamed stage shows its number. With several decisions, the stage starts with its target, as in
-    `risk: 1`. An amount has no precision.
+    `risk: 1`. A rule with several results has one row. An amount has no precision.
     """
     return listed_rows(lay_out(rules, statistics))
 
@@ -48,36 +52,63 @@ def rule_rows(rules: RuleSet, statistics: Statistics) -> list[dict[str, Any]]:
 def listed_rows(listing: Listing) -> list[dict[str, Any]]:
     """As `rule_rows`, for the rules that a listing shows."""
     rows: list[tuple[object, ...]] = []
-    for decider, stages, otherwise in listing.decisions:
-        target = decider.target
-        prefix = [target.name] if listing.rules.others else []
-        for stage, number, lines in stages:
+    for decision in listing.decisions:
+        targets, otherwise = decision.targets, decision.otherwise
+        prefix = [", ".join(each.name for each in targets)] if listing.rules.others else []
+        for stage, number, lines in decision.stages:
             place = ": ".join([*prefix, stage.name or str(number)])
             for line in lines:
                 words = line.label, place, line.condition, line.conclusion
-                rows.append((*words, line.test_count, *_figures(line.statistics, target)))
+                rows.append((*words, line.test_count, *_figures(line.statistics, targets)))
         if otherwise:
             ending = OTHERWISE_LABEL, "".join(prefix) or None, "otherwise", otherwise.conclusion
-            rows.append((*ending, 0, *_figures(otherwise.statistics, target)))
+            rows.append((*ending, 0, *_figures(otherwise.statistics, targets)))
     return [dict(zip(RULE_COLUMNS, row, strict=True)) for row in rows]
 
 
-def _figures(statistics: RuleStatistics | None, target: Target) -> tuple[int | None, float | None]:
+def _figures(statistics: RuleStatistics | None, targets: Sequence[Target]) -> tuple[int | None, float | None]:
     if statistics is None:
         return None, None
-    return statistics.rows, statistics.precision if target.classes else None
+    return statistics.rows, statistics.precision if any(each.classes for each in targets) else None
 
 
 def annotated_text(rules: RuleSet, statistics: Statistics) -> str:
     """The rule text, with a `#>` note on each rule that has a condition and statistics."""
     notes = {}
-    for rule in rules.all_rules:
+    for target, rule in ((each.target, rule) for each in rules.deciders for rule in each.rules):
         if rule.condition and (known := statistics.get(rule.label)):
             claim = f"{rule.bound} {rule.conclusion}" if rule.bound else rule.conclusion
             precision = f", {percent(known.precision, 0)} {claim}" if known.rows and claim else ""
-            mean = "" if known.mean is None else f", mean {known.mean:,.6g}"
+            mean = "" if known.mean is None else f", mean {mean_text(known.mean, [target])}"
             notes[rule.label] = counted(known.rows, "row") + precision + mean
     return printer.print_rules(rules, notes)
+
+
+def mean_text(mean: float, targets: Sequence[Target]) -> str:
+    """The mean outcome of the rows of a rule for these targets."""
+    is_date = all(each.is_date for each in targets if not each.classes)
+    return print_date(round(mean)) if is_date else f"{mean:,.6g}"
+
+
+def title_of(column: Attribute | Target) -> str:
+    """What a heading calls a column: its label or else its name, and its unit."""
+    return (column.label or column.name) + (f" ({column.unit})" if column.unit else "")
+
+
+def type_of(attribute: Attribute) -> str:
+    return "whole number" if attribute.whole else attribute.kind
+
+
+def columns_by_rule(rules: RuleSet) -> dict[str, list[str]]:
+    """The columns that each rule reads for any of its results, by its label."""
+    if columns_by_rule not in rules.memo:
+        found = {rule.label: columns_read(rule, rules) for rule in rules.written_rules}
+        for stage in (stage for shared in rules.written_stages for _, stage in shared[1:]):
+            for rule in (each for each in stage.rules if not isinstance(each.amount, Constant | None)):
+                found[rule.label] |= columns_read(rule, rules)
+        rules.memo[columns_by_rule] = {label: list(names) for label, names in found.items()}
+    known: dict[str, list[str]] = rules.memo[columns_by_rule]
+    return known
 
 
 def attribute_rows(rules: RuleSet, ranges: Mapping[str, tuple[float, float]] | None) -> list[dict[str, Any]]:
@@ -85,11 +116,11 @@ def attribute_rows(rules: RuleSet, ranges: Mapping[str, tuple[float, float]] | N
 
     The `let` values follow, each with its formula in place of a range.
     """
-    uses = Counter(name for rule in rules.all_rules for name in columns_read(rule, rules))
+    uses = Counter(name for names in columns_by_rule(rules).values() for name in names)
     return [
         {
             "attribute": each.name,
-            "type": "ordered" if each.ordered else each.kind,
+            "type": "ordered" if each.ordered else type_of(each),
             "values": _values(each, (ranges or {}).get(each.name)),
             "better": None if each.favours else each.better,
             "rules": uses[each.name],
@@ -129,15 +160,19 @@ def declaration_lines(rules: RuleSet) -> list[str]:
     telling = (
         each
         for each in rules.attributes
-        if each.never_used or (each.name in used and (each.usually or clauses_of(each)))
+        if each.never_used or (each.name in used and (each.usually or each.whole or clauses_of(each)))
     )
     return [printer.print_declaration(each, rules) for each in telling]
 
 
 def setting_lines(rules: RuleSet) -> list[str]:
-    """The lines that bear on the rules' results: amounts' ranges, costs and `let` values."""
+    """The lines that bear on the rules' results: targets that have clauses, costs and `let` values."""
     targets = (each.target for each in rules.deciders)
-    limited = (each for each in targets if each.lowest is not None or each.highest is not None)
+    limited = (
+        each
+        for each in targets
+        if (each.lowest, each.highest, each.unit, each.label) != (None,) * 4 or each.internal
+    )
     costs = (cost for each in rules.deciders for cost in each.costs)
     lines: list[printer.Declaration] = [*limited, *costs, *rules.lets]
     return [printer.print_declaration(each, rules) for each in lines]

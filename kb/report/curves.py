@@ -26,7 +26,7 @@ from kb.grammar.conditions import (
 )
 from kb.grammar.expressions import Constant, Expression, Name
 from kb.grammar.lowering import ALWAYS, MIRRORED, Lowering, Ranked, Test
-from kb.grammar.model import Attribute, Rule, RuleSet
+from kb.grammar.model import Attribute, Rule, RuleSet, Stage
 from kb.grammar.phrases import print_expression
 from kb.grammar.printer import print_condition
 from kb.grammar.times import FIRST_DAY, LAST_DAY
@@ -80,7 +80,9 @@ def find_charts(
     rules = base.rules
     marks: dict[Expression, list[_Mark]] = defaultdict(list)
     users: dict[Condition, list[str]] = defaultdict(list)
-    for rule in rules.all_rules:
+    for rule in (
+        rule for (_, stage), *_ in rules.written_stages if not is_lookup(stage) for rule in stage.rules
+    ):
         for part in dict.fromkeys(rules.walk(rule.condition)):
             users[part].append(rule.label)
     axes: dict[Expression, Attribute] = {
@@ -107,6 +109,11 @@ def find_charts(
     soft = [(rule, part) for rule, part in prototypes if part.width]
     for rule, part in soft or (prototypes[:_MOST_PROTOTYPES] if rows else []):
         yield from _prototype_chart(rules, rule, part, rows)
+
+
+def is_lookup(stage: Stage) -> bool:
+    """Whether the stage is a table with too many rows for a chart to tell them apart."""
+    return bool(stage.headings) and len(stage.rules) > CURVES_A_CHART * MOST_CHARTS
 
 
 def _lies_on_an_axis(part: Compare | Between | IsWord, rules: RuleSet) -> bool:

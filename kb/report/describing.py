@@ -12,9 +12,10 @@ import kb
 from kb.card import Card, card_if_any
 from kb.changes.lines import Change, find_changes
 from kb.grammar.messages import KbError, option, phrase
+from kb.grammar.model import Attribute
 from kb.grammar.printer import print_rules
 from kb.grammar.words import print_number
-from kb.listing.records import headline, reduct_rows
+from kb.listing.records import clauses_of, headline, reduct_rows
 from kb.report.diagrams import incidence, lay_out
 from kb.report.subject import Reported, change_without_rows
 from kb.view import (
@@ -87,7 +88,8 @@ def links(subject: Reported) -> Section | None:
         return None
     attributes = "attributes are grey" if diagram.has_attributes else "the attributes are too many to draw"
     flow = f"Values flow from left to right: {attributes}, "
-    legend = soft(flow, Code("let"), " values have round ends, and decisions are dark.")
+    steps = " Internal ones are paler." if any(box.kind == "internal" for box in diagram.boxes) else ""
+    legend = soft(flow, Code("let"), f" values have round ends, and decisions are dark.{steps}")
     return Section([legend, Chart("", diagram)], "What rests on what", "links")
 
 
@@ -151,31 +153,40 @@ def _pairs(pairs: Sequence[tuple[str, str | None]]) -> str:
 
 
 def declarations(subject: Reported) -> Section | None:
-    if not (declared := [row for row in subject.attributes.values() if row["usually"] or row["clauses"]]):
+    columns = subject.whole.rules.attribute_by_name
+    described = (row | {"clauses": _limits(columns[name])} for name, row in subject.attributes.items())
+    if not (declared := [row for row in described if row["usually"] or row["clauses"]]):
         return None
-    words: list[Line] = [
-        "Where rules add points, a blank counts as the typical values do on average. "
-        "So does a category that the shares do not list, unless they end in ",
-        Code("..."),
-        " or the list is closed.",
-    ]
-    width = 2
+    words: list[Line] = []
+    if any(row["usually"] for row in declared):
+        words += [
+            "Where rules add points, a blank counts as the typical values do on average. "
+            "So does a category that the shares do not list, unless they end in ",
+            Code("..."),
+            " or the list is closed.",
+        ]
     if any(row["clauses"] for row in declared):
-        width = 3
         words.append(
             " A row that lacks a required value, or has one outside a range or a closed list, "
             "is refused and gets no decision."
         )
     rows = [
-        (row["attribute"], truncated(row["usually"] or "", 200), truncated(row["clauses"] or "", 200))[:width]
+        (row["attribute"], truncated(row["usually"] or "", 200), truncated(row["clauses"], 200))
         for row in declared[:MOST_LINES]
     ]
-    headings = ["Attribute", "Typical values", "Also declared"]
-    roles: list[Role] = ["key", "text", "prose"]
-    parts: list[Part] = [soft(words), Grid(headings[:width], rows, roles[:width], "declared")]
+    layout: dict[str, Role] = {"Attribute": "key", "Typical values": "text", "Also declared": "prose"}
+    places = [place for place in range(len(layout)) if any(row[place] for row in rows)]
+    headings = [list(layout)[place] for place in places]
+    roles = [layout[each] for each in headings]
+    cells = [[row[place] for place in places] for row in rows]
+    parts: list[Part] = [soft(words), Grid(headings, cells, roles, "declared")]
     if declared[MOST_LINES:]:
         parts.append(footnote(THE_OTHERS))
     return Section(parts, "Blanks and limits", "declarations")
+
+
+def _limits(attribute: Attribute) -> str:
+    return "; ".join([*(["whole number"] if attribute.whole else []), *clauses_of(attribute).values()])
 
 
 def reduct(subject: Reported) -> Section | None:

@@ -25,7 +25,7 @@ BOX_HEIGHT, _BOX_GAP, _LINE_GAP, _COLUMN_GAP, _LETTER, _PADDING = 26, 10, 9, 56,
 
 @dataclass(frozen=True)
 class Box:
-    """`kind` is attribute, let or decision. `x` is the left edge and `y` the middle."""
+    """`kind` is attribute, let, internal or decision. `x` is the left edge and `y` the middle."""
 
     text: str
     kind: str
@@ -59,6 +59,7 @@ def lay_out(rules: RuleSet) -> Diagram | None:
         columns, networkx.Graph([pair for route in routes for pair in pairwise(route)])
     )
     kinds = dict.fromkeys(rules.uses, "decision") | {each.name: "let" for each in rules.lets}
+    kinds |= {each.target.name: "internal" for each in rules.deciders if each.target.internal}
     boxes, sides, left = [], dict[Hashable, tuple[float, float]](), 0.0
     for column in columns:
         texts = {name: shortened(name, _LONGEST_NAME) for name in column if isinstance(name, str)}

@@ -25,6 +25,7 @@ from kb.grammar.conditions import Between, Chain, Compare, In, IsWord, Value
 from kb.grammar.meaning import columns_read
 from kb.grammar.messages import KbError
 from kb.grammar.model import Attribute, Otherwise, RuleSet
+from kb.listing.records import columns_by_rule
 from kb.record import Statistics
 from kb.report.curves import TAIL, fixed_ends, turns_of
 from kb.tables.options import Data, ReadOptions
@@ -68,12 +69,12 @@ def _from_rules(base: KnowledgeBase, statistics: Statistics) -> list[Importance]
     rules = base.rules
     uses: Counter[str] = Counter()
     weights = dict.fromkeys((attribute.name for attribute in rules.used_attributes), 0.0)
-    is_counted = all(rule.label in statistics for rule in rules.all_rules if rule.condition)
+    is_counted = all(rule.label in statistics for rule in rules.written_rules if rule.condition)
     endings = (each.otherwise for each in rules.deciders if isinstance(each.otherwise, Otherwise))
     for line in endings:
         uses.update(name for name in columns_read(line, rules) if name in weights)
-    for rule in rules.all_rules:
-        names = [name for name in columns_read(rule, rules) if name in weights]
+    for rule in rules.written_rules:
+        names = [name for name in columns_by_rule(rules)[rule.label] if name in weights]
         uses.update(names)
         for name in names:
             reach = statistics[rule.label].rows if is_counted and rule.condition else 1
@@ -215,7 +216,7 @@ def _typical_cases(rules: RuleSet, count: int) -> Table | None:
 
 
 def _tests_on(name: str, rules: RuleSet) -> Iterator[Compare | Between | In | IsWord]:
-    written = (part for rule in rules.all_rules for part in rules.walk(rule.condition))
+    written = rules.written_tests
     parts = (part for each in written for part in (fixed_ends(each) if isinstance(each, Chain) else [each]))
     return (
         part for part in parts if isinstance(part, Compare | Between | In | IsWord) and part.attribute == name

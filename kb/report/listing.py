@@ -7,13 +7,16 @@ from collections.abc import Iterator, Mapping, Sequence
 from kb.engine.outcomes import print_score
 from kb.grammar.checks import Findings
 from kb.grammar.conditions import Between, Compare, Condition, Near, Rank, Relation
+from kb.grammar.decision_table import REASON, RULE, Column
+from kb.grammar.decision_table.layout import TextTable
 from kb.grammar.messages import option
-from kb.grammar.model import Choice, Decider, Rule, Stage
-from kb.grammar.phrases import print_expression
+from kb.grammar.model import Attribute, Choice, Decider, Rule, Stage, Target
+from kb.grammar.phrases import print_expression, print_points
 from kb.grammar.printer import Declaration, print_declaration, print_odds
 from kb.grammar.words import print_number
 from kb.listing.layout import DecisionListing, OtherwiseLine, RuleLine, StageListing
-from kb.report.describing import MOST_LINES, THE_OTHERS
+from kb.listing.records import mean_text, title_of
+from kb.report.describing import MOST_LINES, THE_OTHERS, truncated
 from kb.report.subject import Reported
 from kb.view import (
     Bar,
@@ -83,28 +86,30 @@ class _Decision:
     """Lists one decision. Only the measured one has figures, and colours for its classes."""
 
     def __init__(self, subject: Reported, listing: DecisionListing) -> None:
-        self._subject, self._listing, self._decider = subject, listing, listing.decider
-        self._classes = listing.decider.target.classes
-        self._is_measured = listing.decider.target == subject.base.rules.target
+        measured = [each for each in listing.deciders if each.target == subject.base.rules.target]
+        self._subject, self._listing, self._is_measured = subject, listing, bool(measured)
+        self._decider = measured[0] if measured else listing.decider
+        self._classes = self._decider.target.classes
         self._row_count = subject.row_count if self._is_measured else 0
-        self._costs = subject.costs if self._is_measured else listing.decider.cost_by_class
+        self._costs = subject.costs if self._is_measured else self._decider.cost_by_class
 
     def section(self) -> Section:
         stages, otherwise, parts = self._listing.stages, self._listing.otherwise, list[Part]()
         has_others = bool(self._subject.shown.others)
         if has_others and not (stages or otherwise):
             parts.append(plain("No stage decides this yet."))
-        if len(stages) > 1:
+        has_several = any(len(each.stages) > 1 for each in self._listing.deciders)
+        if has_several and stages[0].number == 1:
             parts.append(
                 plain("A case goes through the stages in order, and the first that decides it wins.")
             )
         for each in stages:
-            number = f"Stage {each.number}:" if len(stages) > 1 else ""
+            number = f"Stage {each.number}:" if has_several else ""
             name = Styled(each.stage.name, "tag") if each.stage.name else ""
             parts.append(Section(list(self._stage(each)), joined([number, each.stage.traits.title, name])))
         if otherwise:
             parts.append(self._otherwise(otherwise))
-        title = Styled(["Decision: ", Styled(self._decider.target.name, "name")], "term")
+        title = Styled(["Decision: ", joined(map(_named, self._listing.targets), ", ")], "term")
         return Section(parts, title if has_others else None)
 
     def _class(self, name: str) -> ClassName:
@@ -118,7 +123,9 @@ class _Decision:
             yield Paragraph(" ".join(stage.layout.above), "remark")
         if listing.hidden_count:
             yield self._counts(listing)
-        if listing.lines:
+        if table := self._listing.table(listing, self._subject.shown):
+            yield self._table(table, listing.lines)
+        elif listing.lines:
             yield self._grid(listing.lines)
         if stage.choices:
             choices = joined(([self._class(each.conclusion), _when(each)] for each in stage.choices), "; ")
@@ -131,6 +138,8 @@ class _Decision:
     def _counts(self, listing: StageListing) -> Paragraph:
         by_class = listing.by_class
         words: list[Line] = [f"{len(listing.lines)} of {counted(len(listing.stage.rules), 'rule')} shown."]
+        if len(self._listing.deciders) > 1:
+            return plain(words)
         if self._classes:
             words.append("In all:")
         for name, count in by_class[:_MOST_COUNTED_CLASSES]:
@@ -140,36 +149,74 @@ class _Decision:
         return plain(joined(words))
 
     def _grid(self, lines: Sequence[RuleLine]) -> Grid:
-        columns: dict[str, Role] = {"Rule": "key", "If": "prose", "Then": "text"}
-        if self._row_count:
-            columns["Coverage"] = "bar"
-            columns |= {"Precision": "bar"} if self._classes else {"Mean": "figure"}
-        return Grid(list(columns), list(map(self._row, lines)), list(columns.values()), "rules")
-
-    def _row(self, line: RuleLine) -> list[Cell]:
-        label = joined([Styled(line.label, "name"), Styled("kept", "tag") if line.rule.keep else ""])
-        cells: list[Cell] = [
-            label,
-            _condition(line, self._subject.listing.is_long),
-            self._conclusion(line.rule),
+        columns: dict[str, Role] = {"Rule": "key", "If": "prose", "Then": "text", **self._figure_columns()}
+        is_long = self._subject.listing.is_long
+        rows = [
+            [_label(each), _condition(each, is_long), self._then(each), *self._figures(each)]
+            for each in lines
         ]
-        if not self._row_count:
-            return cells
-        if not (line.rule.condition and (known := line.statistics)):
-            return [*cells, None, None]
-        cells.append(Bar(f"{known.rows:,}", known.rows / self._row_count))
-        if self._classes and known.rows:
-            return [*cells, Bar(percent(known.precision, 0), known.precision or 0)]
-        return [*cells, None if known.mean is None else f"{known.mean:,.6g}"]
+        return Grid(list(columns), rows, list(columns.values()), "rules")
 
-    def _conclusion(self, rule: Rule) -> Line:
+    def _table(self, table: TextTable, lines: Sequence[RuleLine]) -> Grid:
+        """A stage that is laid out as a table keeps its columns, also on a narrow screen."""
+        places = [place for place, each in enumerate(table.columns) if each != RULE]
+        headings = [_heading(table.columns[place], table.headings[place]) for place in places]
+        rows: list[list[Cell]] = []
+        for line, texts in zip(lines, table.rows, strict=True):
+            cells = [self._cell(table.columns[place], texts[place], line) for place in places]
+            remarks = [Paragraph(" ".join(line.comments), "remark")] if line.comments else []
+            rows.append([_label(line), *cells[:-1], [cells[-1], *remarks], *self._figures(line)])
+        figures = self._figure_columns()
+        roles: list[Role] = ["word"] * len(places)
+        return Grid(["Rule", *headings, *figures], rows, ["key", *roles, *figures.values()], "lookup")
+
+    def _cell(self, column: Column, text: str, line: RuleLine) -> Line:
+        if isinstance(column, Target) and column.classes and not line.rule.bound:
+            copy = (line.rule, *line.others)[self._listing.targets.index(column)]
+            return ClassName(copy.conclusion, column == self._subject.base.rules.target)
+        if text == "-":
+            return Styled("any" if isinstance(column, Attribute) else "", "soft")
+        if column == REASON:
+            return line.rule.because or ""
+        return strong(Code(text)) if isinstance(column, Target) else Code(truncated(text, _CLIPPED_LENGTH))
+
+    def _figure_columns(self) -> dict[str, Role]:
+        if not self._row_count:
+            return {}
+        return (
+            {"Coverage": "bar", "Precision": "bar"}
+            if self._classes
+            else {"Coverage": "bar", "Mean": "figure"}
+        )
+
+    def _figures(self, line: RuleLine) -> list[Cell]:
+        if not self._row_count:
+            return []
+        if not (line.rule.condition and (known := line.statistics)):
+            return [None, None]
+        coverage = Bar(f"{known.rows:,}", known.rows / self._row_count)
+        if self._classes and known.rows:
+            return [coverage, Bar(percent(known.precision, 0), known.precision or 0)]
+        return [coverage, None if known.mean is None else mean_text(known.mean, [self._decider.target])]
+
+    def _then(self, line: RuleLine) -> Cell:
+        """Several results each take a line, after their target's name."""
+        results = list(map(self._conclusion, (line.rule, *line.others), self._listing.targets))
+        if not line.others:
+            return results[0]
+        names = (Styled(each.label or each.name, "soft") for each in self._listing.targets)
+        return [plain(name, " ", result) for name, result in zip(names, results, strict=True)]
+
+    def _conclusion(self, rule: Rule, target: Target) -> Line:
         words: list[Line] = [Styled(rule.bound, "soft")] if rule.bound else []
         if rule.amount:
-            words.append(Code(print_expression(rule.amount)))
+            words.append(Code(print_points(rule.amount) if rule.is_added else print_expression(rule.amount)))
         elif rule.conclusion:
-            words.append(self._class(rule.conclusion))
+            words.append(ClassName(rule.conclusion, target == self._subject.base.rules.target))
         if rule.points is not None:
             words.append(strong(("+" if rule.points >= 0 else "−") + print_number(abs(rule.points))))
+        if target.unit and not target.classes:
+            words.append(Styled(target.unit, "soft"))
         if rule.confidence is not None:
             words.append(Styled(f"confidence {print_number(rule.confidence)}", "small"))
         return joined(words)
@@ -195,9 +242,30 @@ class _Decision:
             if known.rows and self._classes:
                 figures += f", {percent(known.precision, 0)} right"
             elif known.mean is not None:
-                figures += f", mean {known.mean:,.6g}"
+                figures += f", mean {mean_text(known.mean, [self._decider.target])}"
             words += [" ", Styled(f"({figures})", "soft")]
         return Paragraph(words, "boxed")
+
+
+def _named(target: Target) -> Line:
+    name = Styled(f"({target.name})", "soft") if target.label else ""
+    return joined(
+        [
+            Styled(target.label or target.name, "name"),
+            name,
+            Styled("internal", "tag") if target.internal else "",
+        ]
+    )
+
+
+def _label(line: RuleLine) -> Line:
+    return joined([Styled(line.label, "name"), Styled("kept", "tag") if line.rule.keep else ""])
+
+
+def _heading(column: Column, text: str) -> str:
+    if isinstance(column, str):
+        return text.capitalize()
+    return f"→ {title_of(column)}" if isinstance(column, Target) else title_of(column)
 
 
 def _break_even_chance(name: str, classes: Sequence[str], costs: Mapping[str, float]) -> float:

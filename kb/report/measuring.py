@@ -14,6 +14,7 @@ from kb.evaluation.evaluate import Evaluation
 from kb.evaluation.worth import worth_of_rows
 from kb.grammar.messages import option
 from kb.listing.layout import PAGE, lay_out
+from kb.listing.records import title_of
 from kb.record import Validation
 from kb.report import drawing
 from kb.report.curves import MOST_CHARTS, ThresholdChart, find_charts
@@ -327,7 +328,12 @@ def _ranked_attributes(subject: Reported, folded: Validation | None) -> Iterator
     for each in ranked[:_MOST_ATTRIBUTES]:
         about = subject.attributes[each.attribute]
         values = Styled(truncated(about["values"] or about["type"], 60), "soft")
-        row: list[Cell] = [each.attribute, values, each.rule_count, _weight_bar(each, ranked[0].weight)]
+        row: list[Cell] = [
+            title_of(subject.whole.rules.attribute_by_name[each.attribute]),
+            values,
+            each.rule_count,
+            _weight_bar(each, ranked[0].weight),
+        ]
         if measure:
             row.append(percent(each.changed))
         if folded:
@@ -363,7 +369,7 @@ def _chosen_in_folds(folds: Mapping[str, int], used: Sequence[str]) -> Paragraph
 
 def effects(subject: Reported) -> Section | None:
     base, names = subject.base, [each.attribute for each in subject.importances]
-    if not (names and (curves := list(find_effects(base, names, subject.rows)))):
+    if not names or base.target.is_date or not (curves := list(find_effects(base, names, subject.rows))):
         return None
     cases = f"a sample of {subject.data_name}" if subject.rows else "cases drawn from their typical values"
     legend = soft(
@@ -373,14 +379,18 @@ def effects(subject: Reported) -> Section | None:
     )
     drawn = _drawn_classes(subject)
     if subject.is_amount:
-        axis = plain("Mean of ", strong(base.target.name), ", in its own units")
+        axis = plain(
+            "Mean of ",
+            strong(base.target.label or base.target.name),
+            f", in {base.target.unit or 'its own units'}",
+        )
     else:
         measure = "Mean chance of " if gives_chances(base.rules) else "Share of cases decided as "
         axis = plain(measure, joined(ClassName(base.classes[index]) for index in drawn))
     scale = drawing.shared_scale(curves, drawn, is_share=not subject.is_amount)
     charts = [
         Chart(
-            each.axis.name,
+            title_of(each.axis),
             drawing.EffectChart(each, drawn, scale),
             [_effect_caption(each, drawn, scale.is_share)],
         )
@@ -439,7 +449,7 @@ def thresholds(subject: Reported) -> Section | None:
     ]
     if classes:
         parts.append(plain(joined(map(ClassName, classes))))
-    drawn = [Chart(c.axis.name, drawing.Thresholds(c, labels), _tests(c)) for c in charts[:MOST_CHARTS]]
+    drawn = [Chart(title_of(c.axis), drawing.Thresholds(c, labels), _tests(c)) for c in charts[:MOST_CHARTS]]
     parts.append(Section(drawn, layout="charts"))
     if len(charts) > MOST_CHARTS:
         parts.append(

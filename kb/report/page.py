@@ -14,7 +14,7 @@ from kb.engine.outcomes import AmountSummary, Confusion, amount_text, print_scor
 from kb.files import Location
 from kb.grammar.messages import KbError, option
 from kb.grammar.model import Target
-from kb.grammar.words import print_number
+from kb.grammar.phrases import print_value
 from kb.learners.method import Monitor
 from kb.loading import load
 from kb.report import describing, listing, measuring
@@ -111,7 +111,10 @@ def _name_of(data: Data | None) -> str:
 
 def overview(subject: Reported) -> Section:
     """What the rules decide, how they were made, and their main figures."""
-    targets = (each.target for each in subject.shown.deciders[-_MOST_DECISIONS:])
+    targets = (
+        each.target
+        for each in (*subject.shown.other_results, *subject.shown.deciders[-1:])[-_MOST_DECISIONS:]
+    )
     leads = [_decides(each, each == subject.base.rules.target) for each in targets]
     tiles = Section([*_score_tiles(subject), *_count_tiles(subject)], layout="tiles")
     return Section([*leads, soft(_origin(subject)), tiles])
@@ -123,10 +126,12 @@ def _decides(target: Target, is_measured: bool) -> Paragraph:
         results.append(f"and {len(more):,} more")
     if not target.classes:
         ends = (("at least", target.lowest), ("at most", target.highest))
-        limits = (f"{words} {print_number(end)}" for words, end in ends if end is not None)
-        results.append(", ".join(["an amount", *limits]))
+        column = target.as_attribute()
+        limits = (f"{words} {print_value(end, column)}" for words, end in ends if end is not None)
+        kind = "a date" if target.is_date else f"an amount in {target.unit}" if target.unit else "an amount"
+        results.append(", ".join([kind, *limits]))
     order = ", from worst to best" if target.ordered else ""
-    return Paragraph(["Decides ", strong(target.name), f"{order}: ", joined(results)], "lead")
+    return Paragraph(["Decides ", strong(target.label or target.name), f"{order}: ", joined(results)], "lead")
 
 
 def _origin(subject: Reported) -> str:

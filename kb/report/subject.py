@@ -70,7 +70,7 @@ class Reported:
 
     @property
     def lists_every_rule(self) -> bool:
-        return len(self.listing.shown) == len(self.shown.all_rules)
+        return len(self.listing.shown) == len(self.shown.written_rules)
 
     @cached_property
     def attributes(self) -> dict[str, dict[str, Any]]:
@@ -195,6 +195,9 @@ def _all_weights(data: Data, options: ReadOptions, weight: Weight) -> Floats | N
 
 def _without_rows(rules: RuleSet) -> RuleSet:
     """Takes out the training rows that rules can be made of: prototypes' centres, and reference rows."""
+
+    if not (rules.reference or rules.similarity or rules.distance):
+        return rules
 
     def rule(each: Rule) -> Rule:
         return replace(each, condition=_without_centres(each.condition)) if each.condition else each

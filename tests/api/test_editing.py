@@ -13,7 +13,7 @@ import kb
 from kb.engine.engine import Engine
 from kb.engine.outcomes import Confusion
 from kb.evaluation.statistics import rule_statistics
-from kb.record import Record, RuleStatistics, Validation
+from kb.record import Record, RuleStatistics, Training, Validation
 from support.strategies import rows_for, rule_sets
 from support.tables import make_table, table_of_rows
 
@@ -180,3 +180,40 @@ def test_an_edit_keeps_the_figures_of_the_decisions_that_it_cannot_change():
         "otherwise",
     }
     assert set(base.edited(base.text.replace("weight > 50", "weight > 55")).record.statistics) == {"b1"}
+
+
+def with_figures(text):
+    """The rules with made-up figures for each rule, as if they had been fitted for `fee`."""
+    rules = kb.parse(text).rules
+    statistics = {rule.label: RuleStatistics(10, 0, mean=2.0) for rule in rules.written_rules}
+    return kb.KnowledgeBase(
+        rules, record=Record(training=Training("t", "f", 10, {}, target="fee"), statistics=statistics)
+    )
+
+
+SEVERAL = """\
+target zone: near, far
+target fee: number
+attribute size: number
+attribute kg: number
+define heavy = kg > 5
+decide zone, fee by first
+  small: if size < 2 then near, 1
+  large: if size < 9 then far, if heavy then 3 else 2
+"""
+
+
+@pytest.mark.parametrize(
+    ("old", "new", "kept"),
+    [
+        ("size: number", 'size: number; label "Size"', {"small", "large"}),
+        ("near, far\n", "near, far; internal\n", {"small", "large"}),
+        ("then near", "then far", {"small", "large"}),
+        ("near, 1", "near, 4", {"large"}),
+        ("kg > 5", "kg > 6", set()),
+        ("size: number", "size: whole number", set()),
+        ("size: number", 'size: number; unit "m"', set()),
+    ],
+)
+def test_an_edit_of_several_results_keeps_the_figures_that_are_still_true(old, new, kept):
+    assert with_figures(SEVERAL).edited(SEVERAL.replace(old, new)).record.statistics.keys() == kept

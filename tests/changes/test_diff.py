@@ -285,3 +285,76 @@ def test_a_change_of_amounts_has_its_total():
     difference = kb.diff(old, new, {"x": ROWS["x"]})
     assert "The total rises by 10 (25.0%), from 40 to 50." in difference.effect.verdict
     assert difference.to_dict()["total_change"] == 10
+
+
+RATES = """\
+target zone: near, far
+target fee: number; unit "$"
+attribute zip: text
+attribute size: number
+decide zone, fee by first
+  | zip | zone | fee |
+  | 001 | near | 1   |
+  | 002 | near | 1   |
+  | 003 | far  | 3   |
+  | 004 | far  | 4   |
+otherwise far, 9
+"""
+
+
+@pytest.mark.parametrize(
+    ("edits", "expected"),
+    [
+        ({"far  | 3": "far  | 3.5"}, ["Changed rule r3: fee from 3 to 3.5"]),
+        ({"far  | 3": "near | size"}, ["Changed rule r3: zone from far to near, fee from 3 to size"]),
+        ({"| 002": "| 005"}, ["Changed rule r2: condition"]),
+        ({"  | 001": "  | 000 | far | 3 |\n  | 001"}, ["Added rule r1"]),
+        (
+            {"  | 001 | near | 1   |\n": "", "otherwise": "| 009 | near | 1 |\notherwise"},
+            ["Removed rule r1", "Added rule r4"],
+        ),
+        ({"far, 9": "far, 8"}, ["Changed otherwise of zone, fee: fee from 9 to 8"]),
+        ({"otherwise far, 9": ""}, ["Removed otherwise of zone, fee"]),
+        ({"by first": "by unique"}, ["Changed stage 1 of zone, fee"]),
+        ({"001": "00x", "002": "001", "00x": "002"}, ["Reworded stage 1: the rows are in another order"]),
+        ({"size: number": "size: whole number"}, ["Changed attribute size: now whole number, was number"]),
+        ({"size: number": 'size: number; unit "kg"'}, ['Changed attribute size: now `unit "kg"`']),
+        ({"zip: text": 'zip: text; label "Postcode"'}, ["Reworded attribute zip: label"]),
+        ({'"$"': '"$"; label "Fee"'}, ["Reworded target fee: label"]),
+        ({'"$"': '"€"'}, ['Changed target fee: now `unit "€"` (was `unit "$"`)']),
+        ({"near, far": "near, far; internal"}, ["Changed target zone: now internal"]),
+    ],
+)
+def test_a_table_with_several_results_has_one_change_for_each_edit(edits, expected):
+    text = RATES
+    for old, new in edits.items():
+        text = text.replace(old, new)
+    assert [each.heading for each in kb.diff(kb.parse(RATES), kb.parse(text)).changes] == expected
+
+
+def test_the_order_of_rows_that_overlap_is_a_change():
+    head = "target fee: number\nattribute size: number\ndecide by first\n| size | fee |\n"
+    found = kb.diff(kb.parse(head + "| < 1 | 1 |\n| < 2 | 2 |"), kb.parse(head + "| < 2 | 2 |\n| < 1 | 1 |"))
+    assert [each.kind for each in found.changes] == ["moved"]
+
+
+def test_a_new_layout_or_a_joining_of_stages_changes_no_decision():
+    declarations, rows = (
+        RATES.partition("decide")[0],
+        [("001", "near", 1), ("002", "near", 1), ("003", "far", 3), ("004", "far", 4)],
+    )
+    lines = "decide zone, fee by first\n" + "".join("if zip = {} then {}, {}\n".format(*row) for row in rows)
+    found = kb.diff(kb.parse(f"{declarations}{lines}otherwise far, 9"), kb.parse(RATES))
+    assert [each.heading for each in found.changes] == [
+        "Reworded layout of stage 1 of zone, fee: now a table"
+    ]
+    apart = "".join(
+        f"decide {name} by first\n"
+        + "".join(f"if zip = {row[0]} then {row[at]}\n" for row in rows)
+        + f"otherwise {last}\n"
+        for name, at, last in (("zone", 1, "far"), ("fee", 2, 9))
+    )
+    assert kb.diff(kb.parse(declarations + apart), kb.parse(RATES)).same_meaning
+    assert not kb.diff(
+        kb.parse(declarations + apart.replace("then 4", "then 5")), kb.parse(RATES)
+    ).same_meaning

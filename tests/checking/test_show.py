@@ -8,7 +8,7 @@ import pytest
 import kb
 from kb.cli.output import highlight
 from kb.record import Record, RuleStatistics
-from support.commands import run
+from support.commands import run, run_json
 from support.loans import LOAN
 
 TEXT = """target y: good, bad
@@ -91,3 +91,45 @@ def test_the_words_of_arithmetic_and_examples_are_highlighted():
     )
     for word in ("let", "max", "decide", "by", "fully at", "example", "gives"):
         assert click.style(word, "magenta") in text
+
+
+RATES = """\
+target zone: near, far
+target rate: number; internal
+target due: date
+attribute size: whole number; unit "kg"; label "Weight"
+attribute sent: date
+decide zone, rate by first
+  | size | zone | rate     |
+  | < 2  | near | 1        |
+  | >= 2 | far  | 2 * size |
+otherwise far, 9
+decide due by first
+  late: if rate > 5 then sent + 2 weeks
+otherwise 2027-03-01
+"""
+
+
+def test_a_stage_with_several_results_is_listed_once_and_a_table_as_a_table(tmp_path):
+    (path := tmp_path / "rates.rules").write_text(RATES)
+    shown = run("show rules --format table", path).stdout
+    assert "decides zone, due, by way of rate: 3 rules" in shown and "target rate: number; internal" in shown
+    assert shown.count("decide zone, rate by first") == 1
+    assert "  | r2   | >= 2 | far  | 2 * size |\notherwise far, 9\n" in shown
+    assert [(row["rule"], row["stage"], row["conclusion"]) for row in kb.parse(RATES).rule_rows()] == [
+        ("r1", "zone, rate: 1", "near, 1"),
+        ("r2", "zone, rate: 1", "far, 2 * size"),
+        ("otherwise", "zone, rate", "far, 9"),
+        ("late", "due: 1", "sent + 2 weeks"),
+        ("otherwise", "due", "2027-03-01"),
+    ]
+    size = run_json("show attributes", path)[0]
+    assert (size["type"], size["rules"], size["clauses"]) == ("whole number", 2, 'unit "kg"; label "Weight"')
+
+
+def test_a_notebook_and_the_report_show_a_table_with_its_labels_and_units():
+    table = kb.parse(RATES.partition("decide due")[0].replace("target due: date\n", ""))
+    assert ">Weight (kg)</th>" in table._repr_html_() and "otherwise far, 9" in table._repr_html_()
+    page = kb.report_page(kb.parse(RATES))
+    assert page.count("<th>Weight (kg)</th><th>→ zone</th><th>→ rate</th>") == 1
+    assert '<span class="tag">internal</span>' in page and "a date" in page

@@ -162,7 +162,7 @@ def test_comments_reasons_and_examples_come_back():
 
 def test_a_stage_reads_as_a_decision_table():
     book = exported()
-    assert book.sheetnames == ["1 risk", "2 risk", "Declarations", "Examples"]
+    assert book.sheetnames == ["1 risk", "2 risk", "Declarations", "Examples", "# lists"]
     first, second = (
         [[each for each in row if each is not None] for row in sheet.values] for sheet in book.worksheets[:2]
     )
@@ -351,8 +351,70 @@ def test_a_struck_out_rule_neither_counts_nor_vanishes():
         loaded(book)
 
 
-def test_a_range_of_codes_is_not_taken_for_one_code():
-    with pytest.raises(KbError, match="whether `00700-00799` is one value or a range"):
-        loaded(with_row(exported(), code="00700-00799"))
+@pytest.mark.parametrize("cell", ["00700-00799", "10001, 00700 – 00799"])
+def test_a_range_of_codes_gets_a_warning_whenever_it_is_read(cell):
+    with pytest.warns(UserWarning, match='cell .*is read as one value.*`between "00700" and "00799"`'):
+        assert loaded(with_row(exported(), code=cell)).decide({"code": "00750", "age": 20}).rule != "new"
+    assert "warning[range-or-value]" in run("check edited.xlsx --strict", code=1).stdout
+
+
+@pytest.mark.filterwarnings("error")
+def test_a_code_that_is_plainly_one_value_gets_no_warning():
     assert "00700-00799" in loaded(with_row(exported(), code='"00700-00799"')).text
     assert "02134-1234" in loaded(with_row(exported(), code="02134-1234")).text
+
+
+RATES = """\
+kb 3
+
+target zone: PR, NYC, other
+target due: date; label "Due on"
+target rate: number; internal
+target "total fee": number; unit "$"
+attribute zip: text
+attribute size: whole number; from 1; unit "kg"; label "Size; in all"
+attribute service: ground, air, "007"
+attribute shop: a, b, ...
+attribute sent: date
+
+decide zone, due, rate by first
+  | zone | zip                     | service | shop | due            | rate                      | because |
+  | PR   | between 00700 and 00799 | -       | -    | sent + 2 weeks | 9.5                       | by boat |
+  | NYC  | 10001, 10002            | air     | -    | 2027-03-01     | if size > 2 then 4 else 5 | -       |
+otherwise other, sent + 1 month, 7
+
+decide "total fee" by score
+  | size | zone | points |
+  | -    | -    | 3      |
+  | > 2  | PR   | +rate  |
+"""
+
+
+@pytest.mark.parametrize(
+    "edit", [("", ""), ("because", "reason "), ("  | size |", "  own: always +2 * size\n  | size |")]
+)
+def test_tables_and_the_clauses_of_language_3_come_back(edit):
+    text = kb.parse(RATES.replace(*edit)).text
+    exported(text)
+    assert kb.load("rules.xlsx").text == text
+
+
+def test_several_results_come_back_without_the_table_layout():
+    book = exported(RATES)
+    for sheet in book.worksheets[:2]:
+        sheet["A1"] = sheet["A1"].value.replace("Table", "Stage")
+    base = loaded(book)
+    assert "|" not in base.text and base == kb.parse(RATES)
+    assert_round_trip(base.text)
+
+
+def test_classes_and_closed_categories_have_drop_down_lists_that_take_any_text():
+    book, offered = exported(RATES), {}
+    for sheet in book.worksheets[:2]:
+        for each in sheet.data_validations.dataValidation:
+            name, _, cells = each.formula1.rpartition("!")
+            heading = sheet.cell(3, next(iter(each.sqref)).min_col).value
+            offered[sheet.title[0], heading] = [cell.value for (cell,) in book[name.strip("'")][cells]]
+            assert not each.showErrorMessage
+    zones = ["PR", "NYC", "other"]
+    assert offered == {("1", "zone"): zones, ("1", "service"): ["ground", "air", "007"], ("2", "zone"): zones}

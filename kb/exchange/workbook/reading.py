@@ -1,22 +1,36 @@
 """Reads a workbook of rules: rebuilds its rule text for the parser, and places errors in their cells."""
 
 import re
+import warnings
 from bisect import bisect_right
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
 
 from kb.exchange.formats import Imported, PlacedError
-from kb.exchange.workbook import sheets
+from kb.exchange.workbook import DoubtfulCell, sheets
 from kb.exchange.workbook.cells import ConvertedCell, read_sheets
 from kb.exchange.workbook.sheets import FoundTable, find_table
 from kb.grammar import decision_table as words
-from kb.grammar.decision_table.cells import BadCell, Cell, code_in, folded, mistakes_in, number_in
+from kb.grammar.decision_table.cells import (
+    ALWAYS,
+    BadCell,
+    Cell,
+    as_between,
+    code_in,
+    folded,
+    is_quoted,
+    listed,
+    mistakes_in,
+    number_in,
+    unquoted,
+    with_ranges_quoted,
+)
 from kb.grammar.decision_table.reading import Piece, RowReader, TextRow, is_any
 from kb.grammar.messages import KbError, Note
-from kb.grammar.model import Attribute, RuleSet
+from kb.grammar.model import Attribute, RuleSet, Stage, Target
 from kb.grammar.parser import analyse, parse_rules
 from kb.grammar.problems import Problem, RuleError, visible
 from kb.grammar.syntax.mistakes import TooManyErrors
@@ -47,8 +61,9 @@ def read_workbook(path: Path) -> Imported:
             f"{path} is a table, but rules are wanted here: NAME, NAME@VERSION, a .rules file, or a workbook "
             "of rules, which has a sheet with the headings `declare`, `name` and `as`",
         )
+    rebuilder = _Rebuilder(text)
     with suppress(TooManyErrors):
-        _Rebuilder(text).add_all(tables)
+        rebuilder.add_all(tables)
     try:
         rules = parse_rules(str(text), str(path))
     except RuleError as error:
@@ -58,7 +73,19 @@ def read_workbook(path: Path) -> Imported:
     note = Note(
         "sheets-passed", f"{path}: passed over {all_shown(passed)}, where no table of rules was found."
     )
-    return Imported(rules, str(text), (note,) if passed else ())
+    for problem in rebuilder.doubts[:_MOST_FAULTS]:
+        warnings.warn(DoubtfulCell(str(path), problem), stacklevel=2)
+    return Imported(_laid_out(rules, rebuilder.headings), str(text), (note,) if passed else ())
+
+
+def _laid_out(rules: RuleSet, headings: Mapping[int, tuple[str, ...]]) -> RuleSet:
+    """The rules with these headings on the stages that start at these lines."""
+
+    def stage(own: Stage) -> Stage:
+        return replace(own, headings=headings.get(own.layout.line, ()))
+
+    deciders = (replace(each, stages=tuple(map(stage, each.stages))) for each in rules.deciders)
+    return replace(rules, deciders=tuple(deciders))
 
 
 class _RebuiltText:
@@ -71,6 +98,10 @@ class _RebuiltText:
 
     def __str__(self) -> str:
         return "".join(line + "\n" for line in self._lines)
+
+    @property
+    def line_count(self) -> int:
+        return len(self._lines)
 
     def add_comments(self, comments: Sequence[str]) -> None:
         self._lines += (f"#{comment}" for comment in comments)
@@ -113,9 +144,14 @@ def _place(cell: Cell) -> str:
 
 
 class _Rebuilder:
-    """Adds a statement for each row. A row with a bad cell is reported and left out."""
+    """Adds a statement for each row. A row with a bad cell is reported and left out.
+
+    `headings` has those of each stage that is to be laid out as a table, by the line of its `decide`.
+    """
 
     def __init__(self, text: _RebuiltText) -> None:
+        self.headings: dict[int, tuple[str, ...]] = {}
+        self.doubts: list[Problem] = []
         self._text = text
         self._declared = RuleSet()
         self._closing: list[str] = []
@@ -149,17 +185,18 @@ class _Rebuilder:
                 raise TooManyErrors from None
 
     def _rows(self, table: FoundTable, ordered_by: str) -> list[TextRow]:
-        rows = []
+        rows, declared = [], self._declared_names()
+        notes = {each for each in table.headings.values() if folded(each.text) in {*sheets.NOTES} - declared}
         for cells in table.body:
             with self._reporting(next(iter(cells.values()))):
-                row = table.row(cells)
-                row.named = [each for each in row.named if not self._is_for_notes(each[0])]
+                row = table.row(cells, declared)
+                row.named = [each for each in row.named if each[0] not in notes]
                 rows.append(row)
         return sorted(rows, key=lambda row: _ORDER.get(row.word(ordered_by), 0))
 
-    def _is_for_notes(self, heading: Cell) -> bool:
-        name = folded(heading.text)
-        return name in sheets.NOTES and name not in map(folded, self._declared.attribute_by_name)
+    def _declared_names(self) -> set[str]:
+        targets = (each.target.name for each in self._declared.deciders)
+        return set(map(folded, (*self._declared.attribute_by_name, *targets)))
 
     def _add_rows(self, rows: list[TextRow], statement: Callable[[TextRow], list[Piece]]) -> None:
         for row in rows:
@@ -199,9 +236,44 @@ class _Rebuilder:
         targets = {each.target.name: each.target for each in self._declared.deciders}
         named = [targets[name] for name in listed_words(line) if name in targets]
         if self._declared.target:
-            self._add_rows(rows, partial(reader.statement, named or [self._declared.target]))
+            named = named or [self._declared.target]
+            if table.keeps_layout:
+                self.headings[self._text.line_count] = tuple(self._headings(table, rows, named))
+            self._add_rows(rows, partial(self._rule, reader, named))
         elif rows:
             raise BadCell(title, "no target is declared", "add a `target` row to the declarations")
+
+    def _headings(self, table: FoundTable, rows: list[TextRow], targets: list[Target]) -> Iterator[str]:
+        """The sheet's headings as rule text has them. A column of kb's that no rule fills is left out."""
+        rules = [row for row in rows if row.word(words.RULE) not in words.LINES]
+        columns = [*(each.name for each in targets), *self._declared.attribute_by_name]
+        for heading in dict.fromkeys(table.headings.values()):
+            text = heading.spelled()
+            fixed = words.TEXT_HEADINGS.get(folded(text))
+            if folded(text) == words.BECAUSE and words.BECAUSE in self._declared_names():
+                fixed = None
+            if fixed == words.RESULT and len(targets) == 1:
+                yield targets[0].name
+            elif fixed is None:
+                if (name := unquoted(text) if is_quoted(text) else listed(text, columns)) in columns:
+                    yield str(name)
+            elif fixed not in words.COMMENTS and any(
+                row.filled(fixed) and row.word(fixed) != ALWAYS for row in rules
+            ):
+                yield folded(text)
+
+    def _rule(self, reader: RowReader, targets: list[Target], row: TextRow) -> list[Piece]:
+        """Under a `text` attribute, `00700-00799` is one value, with a warning."""
+        for place, (heading, cell) in enumerate(row.named):
+            attribute = reader.attribute(heading, cell)
+            if attribute.kind == "category" and not attribute.categories:
+                text, spans = with_ranges_quoted(cell.text)
+                row.named[place] = heading, replace(cell, text=text)
+                for span in spans:
+                    message = f"{_place(cell)}: {shown(span)} is read as one value, and not as a range"
+                    fix = f"write `{as_between(span)}` for the range, or put the one value in double quotes"
+                    self.doubts.append(Problem("warning", "range-or-value", message, fix=fix))
+        return reader.statement(targets, row)
 
 
 def _example(reader: RowReader, row: TextRow) -> list[Piece]:

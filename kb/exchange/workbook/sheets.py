@@ -1,7 +1,7 @@
 """The sheets of a workbook of rules. Headings tell them apart, so their names and order do not matter."""
 
 import re
-from collections.abc import Iterator
+from collections.abc import Container, Iterator
 from dataclasses import dataclass
 from typing import Literal
 
@@ -9,8 +9,11 @@ from kb.exchange.workbook.cells import Rows, SheetCell
 from kb.grammar import decision_table as words
 from kb.grammar.decision_table.cells import ANY, BadCell, folded
 from kb.grammar.decision_table.reading import TextRow
+from kb.grammar.syntax.tokens import listed_words
+from kb.grammar.words import print_string
 
-TITLE = re.compile(r"stage\s+(\d{1,9}(?:\.\d+)?)\s*:\s*(decide\s.*)", re.I | re.S)
+TITLE = re.compile(r"(?:stage|table)\s+(\d{1,9}(?:\.\d+)?)\s*:\s*(decide\s.*)", re.I | re.S)
+"""With `Table` in place of `Stage`, rule text lays the stage out as a table too."""
 DECLARE, NAME, AS = "declare", "name", "as"
 EXAMPLE, GIVES, MISSING = "example", "gives", "is missing"
 DECLARATION_HEADINGS = (DECLARE, NAME, AS, *words.COMMENTS)
@@ -42,7 +45,12 @@ class FoundTable:
     number: float = 0
     line: str = ""
 
-    def row(self, cells: dict[int, SheetCell]) -> TextRow:
+    @property
+    def keeps_layout(self) -> bool:
+        return self.title is not None and self.title.text.lower().startswith("table")
+
+    def row(self, cells: dict[int, SheetCell], declared: Container[str]) -> TextRow:
+        """`declared` has the folded names of the attributes, which win over the heading `because`."""
         row = TextRow(next(iter(cells.values())))
         for column, cell in cells.items():
             heading = self.headings.get(column)
@@ -62,6 +70,8 @@ class FoundTable:
                 fix = "name the column; a heading that starts with `#` marks a column of your own notes"
                 raise BadCell(cell, "this cell's column has no heading", fix)
             name = folded(heading.text)
+            if name == words.BECAUSE and self.role == "stage" and name not in declared:
+                name = words.REASON
             if name not in _HEADINGS[self.role]:
                 row.named.append((heading, cell))
             elif row.fixed.setdefault(name, cell) is not cell:
@@ -79,20 +89,29 @@ def find_table(rows: Rows) -> FoundTable | None:
 
 def _require_nothing_above(table: FoundTable, above: Rows) -> None:
     """Sorting a sheet can move rows above their headings, where they would be lost."""
+    results = _result_headings(table.line) if table.title else set()
     for column, heading in table.headings.items():
-        if folded(heading.text).partition(" ")[0] in (words.RESULT, words.POINTS, AS, GIVES):
+        name = folded(heading.text)
+        if name in results or name.partition(" ")[0] in (words.RESULT, words.POINTS, AS, GIVES):
             for cell in (row[column] for row in above if column in row and row[column].column == column):
                 if cell.row != (table.title.row if table.title else 0):
                     fix = "move the row below them, or empty this cell"
                     raise BadCell(cell, "this row is above the headings of its table", fix)
 
 
+def _result_headings(line: str) -> set[str]:
+    """The headings that a stage's results may have, by its `decide` line."""
+    targets = listed_words(line) if "," in line else []
+    return {words.RESULT, words.POINTS, *map(folded, targets), *(folded(print_string(n)) for n in targets)}
+
+
 def _table_in(rows: Rows) -> FoundTable | None:
     titles = list(_titles(rows))
+    results = _result_headings(titles[0][1][2]) if titles else set()
     for place, row in enumerate(rows[:_FIRST_ROWS]):
         names = {folded(cell.spelled()) for cell in row.values()}
         body = rows[place + 1 :]
-        if titles and (words.RESULT in names or words.POINTS in names):
+        if names & results:
             cell, title = titles[0]
             if len(titles) > 1:
                 raise BadCell(titles[1][0], "a sheet holds one stage", "move this one to a sheet of its own")

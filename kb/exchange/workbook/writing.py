@@ -2,22 +2,25 @@
 
 import io
 import re
-from collections.abc import Collection, Iterator
-from dataclasses import dataclass, replace
+from collections.abc import Collection, Iterator, Mapping
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 from kb.exchange.errors import NOT_IN_XML, NotExportable
 from kb.exchange.workbook import sheets
 from kb.exchange.workbook.cells import MOST_CELLS, MOST_UNPACKED_BYTES, unpacked_size
 from kb.grammar import decision_table as words
-from kb.grammar.decision_table import Tests, table_of
+from kb.grammar.conditions import Compare
+from kb.grammar.decision_table import Column, DecisionTable, Tests, table_of
+from kb.grammar.decision_table.cells import folded
+from kb.grammar.decision_table.layout import headed_columns, tables_need_labels
 from kb.grammar.decision_table.spelling import Speller, comment_cells, is_one_value
-from kb.grammar.model import Attribute, Decider, Layout, RuleSet, Stage
+from kb.grammar.model import Attribute, Decider, Layout, RuleSet, Stage, Target
 from kb.grammar.printer import print_rules, print_stage_heading
 from kb.grammar.problems import display_width
 from kb.grammar.syntax.statements import split_statements
 from kb.grammar.syntax.tokens import tokenize
-from kb.grammar.words import print_number, print_string, read_number
+from kb.grammar.words import print_number, print_string, quote, read_number
 from kb.tables.xlsx_writer import MOST_CHARACTERS, MOST_COLUMNS, MOST_ROWS, new_workbook, write_text
 from kb.wording import shown
 
@@ -39,6 +42,8 @@ _STYLES = {
 }
 _CONVERTED = re.compile(r"[-+=@'.(]|\d|(true|false)$", re.I)
 """The start of a text that Excel could take for a number, a date, a truth value or a formula."""
+_LISTS = "# lists"
+"""The hidden sheet that holds the drop-down lists. Its `#` keeps kb from reading it."""
 _MOST_BLANK_COLUMNS = 50
 """An empty sheet of examples offers this many attributes."""
 
@@ -48,13 +53,17 @@ _Cells = dict[str, str | float]
 
 @dataclass(frozen=True)
 class _Sheet:
-    """A sheet to write. The `title` lines go above the headings, and the `tested` columns are tinted."""
+    """A sheet to write. The `title` lines go above the headings, and the `tested` columns are tinted.
+
+    `choices` has the drop-down list for the cells below a heading.
+    """
 
     name: str
     headings: list[str]
     rows: list[_Cells]
     title: tuple[str, ...] = ()
     tested: tuple[str, ...] = ()
+    choices: Mapping[str, list[str]] = field(default_factory=dict)
 
 
 def to_workbook(rules: RuleSet) -> bytes:
@@ -67,9 +76,19 @@ def to_workbook(rules: RuleSet) -> bytes:
     stream = io.BytesIO()
     book = new_workbook(stream, in_memory=True)
     styles = {name: book.add_format(style) for name, style in _STYLES.items()}
+    lists = dict.fromkeys(tuple(each) for sheet in tables for each in sheet.choices.values() if each)
+    places, start = {}, 1
+    for values in (each for each in lists if not any(map(_fault, each))):
+        places[values] = f"='{_LISTS}'!$A${start}:$A${start + len(values) - 1}"
+        start += len(values)
     for sheet in tables:
         name = _NOT_IN_SHEET_NAMES.sub(" ", sheet.name)[:_LONGEST_SHEET_NAME].strip()
-        _fill(book.add_worksheet(name), sheet, styles)
+        _fill(book.add_worksheet(name), sheet, styles, places)
+    if places:
+        hidden = book.add_worksheet(_LISTS)
+        for row, text in enumerate(text for values in places for text in values):
+            write_text(hidden, row, 0, text, styles["text"])
+        hidden.hide()
     book.close()
     if unpacked_size(stream) > MOST_UNPACKED_BYTES:
         size = f"{MOST_UNPACKED_BYTES // 2**20} MB"
@@ -106,21 +125,53 @@ def _sheets(rules: RuleSet) -> Iterator[_Sheet]:
 def _stage(number: int, stage: Stage, decider: Decider, rules: RuleSet, speller: Speller) -> _Sheet:
     target = decider.target
     table = table_of(stage, decider, rules, speller.fits, spare=(words.OTHER, words.REASON, words.COMMENT))
+    columns = _in_table_order(table, stage, decider, rules) if stage.headings else list(table.columns)
     numeric = [words.POINTS, words.CONFIDENCE]
-    numeric += (speller.heading(each) for each in table.results if not each.classes)
+    numeric += (speller.heading(each) for each in table.results if each.kind == "amount")
     rows = [
         {heading: _number_or_text(text) if heading in numeric else text for heading, text in cells.items()}
         for cells in map(speller.row, table.rows)
     ]
+    headings = [speller.heading(each) for each in columns]
+    if words.BECAUSE in stage.headings and words.BECAUSE not in map(
+        folded, [*rules.attribute_by_name, target.name]
+    ):
+        headings[headings.index(words.REASON)] = words.BECAUSE
+        rows = [{words.BECAUSE if key == words.REASON else key: row[key] for key in row} for row in rows]
+    if stage.headings and words.RULE not in stage.headings and not tables_need_labels(rules):
+        for row in (cells for cells, own in zip(rows, table.rows, strict=True) if own.line == words.RULE):
+            del row[words.RULE]
     line = print_stage_heading(stage, target.name if rules.others else None)
-    summary = stage.traits.summary.capitalize()
+    summary, decided = stage.traits.summary.capitalize(), {each.target.name for each in rules.deciders}
     return _Sheet(
-        f"{number} {stage.name or target.name}",
-        [speller.heading(each) for each in table.columns],
+        f"{number} {stage.name or ' '.join(stage.targets) or target.name}",
+        headings,
         rows,
-        (f"Stage {number}: {line}", f"{summary}. A rule needs all the tests in its row."),
-        (*map(speller.heading, table.inputs), words.OTHER),
+        (
+            f"{'Table' if stage.headings else 'Stage'} {number}: {line}",
+            f"{summary}. A rule needs all the tests in its row.",
+        ),
+        (*(speller.heading(each) for each in columns if isinstance(each, Attribute)), words.OTHER),
+        {speller.heading(each): _choices(each, stage, decided, speller) for each in columns},
     )
+
+
+def _in_table_order(table: DecisionTable, stage: Stage, decider: Decider, rules: RuleSet) -> list[Column]:
+    """The columns of a stage that is laid out as a table, and then the others that a sheet has."""
+    own = headed_columns(stage, decider, rules)
+    first = [] if words.RULE in own else [words.RULE]
+    return list(dict.fromkeys([*first, *own, *table.columns]))
+
+
+def _choices(column: Column, stage: Stage, decided: Collection[str], speller: Speller) -> list[str]:
+    """The cells to offer in a drop-down list: the classes, or the categories of a closed list."""
+    if isinstance(column, Target) and stage.traits.concludes == "bound":
+        return [f"at {end} {quote(name)}" for end in ("least", "most") for name in column.classes]
+    if isinstance(column, Target):
+        return list(map(speller.class_name, column.classes))
+    if isinstance(column, str) or (column.unlisted == "allowed" and column.name not in decided):
+        return []
+    return [speller.tests((Compare(column.name, "=", name),), column) for name in column.categories]
 
 
 def _number_or_text(text: str) -> str | float:
@@ -214,7 +265,10 @@ def _fault(text: str) -> str | None:
     return control and f"has the control character U+{ord(control[0]):04X}"
 
 
-def _fill(worksheet: Any, sheet: _Sheet, styles: dict[str, Any]) -> None:
+def _fill(
+    worksheet: Any, sheet: _Sheet, styles: dict[str, Any], lists: Mapping[tuple[str, ...], str]
+) -> None:
+    """`lists` has the range that holds each drop-down list."""
     top = len(sheet.title)
     for row, line in enumerate(sheet.title):
         write_text(worksheet, row, 0, line, styles["subtitle" if row else "title"])
@@ -224,6 +278,10 @@ def _fill(worksheet: Any, sheet: _Sheet, styles: dict[str, Any]) -> None:
         write_text(
             worksheet, top, column, heading, styles["tested" if heading in sheet.tested else "heading"]
         )
+        if source := lists.get(tuple(sheet.choices.get(heading, ()))):
+            # With no error message, Excel still takes a list or a test that is typed.
+            offer = {"validate": "list", "source": source, "show_error": False}
+            worksheet.data_validation(top + 1, column, MOST_ROWS - 1, column, offer)
     for row, cells in enumerate(sheet.rows, top + 1):
         for heading, value in cells.items():
             column = places[heading]
