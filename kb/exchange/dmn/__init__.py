@@ -8,11 +8,11 @@ EXTENSION = "{urn:kb-rules}"
 """The namespace of the attributes that keep what only kb says: `required`, `internal` and `prefixed`."""
 
 
-def claim_name(wanted: str, taken: set[str], joint: str) -> str:
-    """The name, with a number after it if it is taken. It is then added to those."""
-    name, number = wanted, 1
+def claim_name(wanted: str, taken: dict[str, int], joint: str) -> str:
+    """The name, with a number after it if it is taken. `taken` has each name's last number, and gains it."""
+    name = wanted
     while name in taken:
-        number += 1
-        name = f"{wanted}{joint}{number}"
-    taken.add(name)
+        taken[wanted] += 1
+        name = f"{wanted}{joint}{taken[wanted]}"
+    taken[name] = 1
     return name

@@ -30,8 +30,12 @@ from kb.grammar.decision_table import POINTS
 from kb.grammar.expressions import Constant, Name, sources, sure_sources
 from kb.grammar.model import Attribute, Kind, Layout, RuleSet, Target
 from kb.grammar.phrases import conditional, print_expression
+from kb.grammar.syntax.mistakes import shortened
 from kb.grammar.words import LabelType, print_number
 from kb.wording import shown
+
+MAX_EXPANSIONS = 20_000
+"""Calls of the model's functions and fields of its structures, which can multiply in a small file."""
 
 _FIGURES = ("number", "date", "time")
 _LABELS: dict[str, LabelType] = {"string": "text", "boolean": "boolean", "number": "number"}
@@ -60,7 +64,13 @@ class RuleDraft:
         self._lets: dict[str, Attribute] = {}
         self._targets: dict[str, Target] = {}
         self._steps: list[_Step] = []
-        self.taken, self._may_lack = set(reserved), set[str]()
+        self.taken, self._may_lack = dict.fromkeys(reserved, 1), set[str]()
+        self._expansions = 0
+
+    def expand(self) -> None:
+        self._expansions += 1
+        if self._expansions > MAX_EXPANSIONS:
+            raise Untranslatable(f"the model passes the limit of {MAX_EXPANSIONS:,} calls and fields")
 
     def typed(self, value: Symbolic, wanted: str) -> Symbolic:
         """The value. If it is an input of no type so far, it is declared with this one."""
@@ -89,10 +99,11 @@ class RuleDraft:
         if isinstance(value, Untyped) and not value.fault:
             self.attributes.setdefault(value.name, Attribute(value.name, "category"))
             return IsMissing(value.name)
+        value = self.named(self.typed(value, ""))
         if value is None or constant(value) is not None:
             return value is None
-        if name := column_name(self.named(self.typed(value, ""))):
-            return IsMissing(name)
+        if name := column_name(value):
+            return False if name in self.attributes and self.attributes[name].required else IsMissing(name)
         raise Untranslatable(f"kb cannot ask whether a whole {type_of(value)} is null")
 
     def certain(self, test: Holds) -> Holds:
@@ -128,6 +139,7 @@ class RuleDraft:
     def named(self, value: Symbolic, name: str | None = None, internal: bool = True) -> Symbolic:
         """The value as a column, or a structure of columns. A plain one that is `internal` needs no name."""
         if isinstance(value, dict):
+            self.expand()
             return {
                 key: self.named(each, None if name is None else _dotted(name, key), internal)
                 for key, each in value.items()
@@ -143,7 +155,7 @@ class RuleDraft:
             return self.named(Branches([Branch(True, value)]), name, internal)
         if not isinstance(value, Figure) or isinstance(value.expression, Constant | Name):
             return value
-        text = print_expression(value.expression)
+        text = shortened(print_expression(value.expression))
         known = self._lets.get(text) if name is None else None
         if not known or known.formula != value.expression:
             known = Attribute(claim_name(name or text, self.taken, " "), value.type, formula=value.expression)
@@ -161,6 +173,8 @@ class RuleDraft:
             is_unfolded = len({row.place for row in rows}) < len(rows)
             table = replace(table, policy="first") if is_unfolded else table
         keys = list(next((row.result for row in rows if isinstance(row.result, dict)), {}))
+        if internal and all(row.result is None for row in rows):
+            return None
         if not keys:
             rows = [row._replace(result=[row.result]) for row in self._without_nulls(table, rows, name)]
             return self._add_stage(replace(table, rows=rows), {"": name}, internal)[""]
@@ -190,9 +204,7 @@ class RuleDraft:
             result = self._as_conditional(result) or result
         if isinstance(result, Categorical):
             if result.type == "list" or result.is_lowered or not (values := self.categories(result.name)):
-                raise Untranslatable(
-                    f"it passes on the text of {shown(result.name)}, and kb only gives classes"
-                )
+                raise Untranslatable(f"it passes on the text of {shown(result.name)}, and kb gives classes")
             is_text = result.type == "string"
             inner = [
                 Branch(Compare(result.name, "=", each), each if is_text else each == "true")
@@ -229,12 +241,8 @@ class RuleDraft:
 
     def _add_stage(self, table: Branches, names: dict[str, str], internal: bool) -> dict[str, Symbolic]:
         rows, columns, targets = table.rows, dict[str, Symbolic](), list[Target]()
-        if (
-            table.policy == "unique"
-            and rows
-            and rows[-1].label == OTHERWISE
-            and rows[-1].condition is not True
-        ):
+        has_default = any(row.label == OTHERWISE and row.condition is not True for row in rows[-1:])
+        if table.policy == "unique" and has_default:  # A default with a condition overlaps the other rows.
             table = replace(table, policy="first")
         reads = {name for row in rows for name in _read_by(row.condition)}
         is_complete = any(row.condition is True for row in rows)
@@ -288,12 +296,8 @@ class RuleDraft:
         assert step.table
         table, rows, labels = step.table, list(step.table.rows), list[str]()
         is_sum = table.policy == "score"
-        last = rows[-1] if rows and rows[-1].condition is True else None
-        default = (
-            rows.pop()
-            if last and len(rows) > 1 and (last.label == OTHERWISE or table.inputs is None)
-            else None
-        )
+        has_default = len(rows) > 1 and rows[-1].condition is True
+        default = rows.pop() if has_default and (rows[-1].label == OTHERWISE or table.inputs is None) else None
         for row in rows:
             labels.append(next(free) if row.label in ("", OTHERWISE) or row.label in places else row.label)
             places[labels[-1]] = row.place or f"decision {shown(step.names[0])}"
@@ -367,24 +371,16 @@ def _target(name: str, results: list[Symbolic], listed: list[Symbolic], is_list:
     if kind not in _LABELS or None in map(constant, results):
         what = "a list of anything but fixed values" if is_list else f"a {kind or 'value of no known type'}"
         raise Untranslatable(f"kb cannot give {what} as a result")
-    values = (
-        [True, False]
-        if kind == "boolean"
-        else [*(each for each in listed if type_of(each) == kind), *results]
-    )
-    classes = tuple(dict.fromkeys(map(class_name, values)))
+    values = [*(each for each in listed if type_of(each) == kind), *results]
+    classes = ("true", "false") if kind == "boolean" else tuple(dict.fromkeys(map(class_name, values)))
     return Target(name, classes, labels=_LABELS[kind]), "list" if is_list else kind
 
 
 def class_name(value: Symbolic) -> str:
     fixed = constant(value)
-    return (
-        str(fixed).lower()
-        if isinstance(fixed, bool)
-        else print_number(fixed)
-        if isinstance(fixed, float)
-        else str(fixed)
-    )
+    if isinstance(fixed, float):
+        return print_number(fixed)
+    return fixed if isinstance(fixed, str) else str(fixed).lower()
 
 
 def _line(result: Symbolic, target: Target) -> model.Otherwise:

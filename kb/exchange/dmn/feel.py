@@ -6,6 +6,7 @@ import re
 from collections import ChainMap
 from collections.abc import Iterable, Sequence
 from dataclasses import replace
+from decimal import Decimal
 from functools import cache, reduce
 from operator import eq, ge, gt, le, lt, ne
 from typing import Any, cast
@@ -149,24 +150,17 @@ class FeelReader:
             return True
         trees, names = self._parsed(text), names.new_child({"?": subject})
         first = trees[0]
-        is_negated = (
-            len(trees) == 1
-            and isinstance(first, Tree)
-            and first.data == "call"
-            and first.children[0] == "not"
-        )
-        if is_negated:
+        is_call = len(trees) == 1 and isinstance(first, Tree) and first.data == "call"
+        if is_negated := is_call and first.children[0] == "not" and text.startswith("not"):
             trees = first.children[1:]
-        values = [self._value(each, names) for each in trees]
-        asks = [
-            "?" in text and isinstance(each, Tree) and any(each.scan_values("?".__eq__)) for each in trees
-        ]
-        found = [self.truth(each) for each, is_asking in zip(values, asks, strict=True) if is_asking]
-        found.append(
-            self._among(
-                subject, [each for each, is_asking in zip(values, asks, strict=True) if not is_asking]
-            )
-        )
+        found, values = [], []
+        for tree in trees:
+            value = self._value(tree, names)
+            if "?" in text and isinstance(tree, Tree) and any(tree.scan_values(lambda each: each == "?")):
+                found.append(self.truth(value))
+            else:
+                values.append(value)
+        found.append(self._among(subject, values))
         return _any(found).no if is_negated else _any(found).yes
 
     def _value(self, tree: Any, names: Names) -> Symbolic:
@@ -210,10 +204,8 @@ class FeelReader:
                 return self._among(subject, [Bounded(((">=", low), ("<=", high)))])
             case "among", [subject, tests]:
                 return self._among(subject, [tests])
-            case "negative", [operand] if (fixed := constant(operand)) is not None and type_of(
-                operand
-            ) == "number":
-                return number(-float(fixed))
+            case "negative", [Figure(Constant(fixed), "number")]:
+                return number(-fixed)
             case "negative", [operand]:
                 return None if operand is None else Figure(Negative(self.expression(operand)))
             case "moment", [str(text)]:
@@ -223,11 +215,10 @@ class FeelReader:
 
     def _word(self, token: Token, names: Names) -> Symbolic:
         if token.type == "NUMBER":
-            if not math.isfinite(float(token)) or (
-                token.isdigit() and int(float(token)) != int(token[-400:])
-            ):
+            value = float(token)
+            if not math.isfinite(value) or (token.isdigit() and Decimal(token) != Decimal(value)):
                 raise Untranslatable(f"{shown(token)} has more digits than kb's numbers hold")
-            return number(float(token))
+            return number(value)
         name = _name(token)
         if token.type == "STRING":
             return name
@@ -283,15 +274,14 @@ class FeelReader:
         if isinstance(right, Duration) and sign in "+-":
             return Figure(Call(f"{sign} {right.unit}", (self.expression(left, "date"), right.count)), "date")
         if sign == "-" and "date" in (type_of(left), type_of(right)):
-            return {
-                "days": Figure(Call("days", (self.expression(right, "date"), self.expression(left, "date"))))
-            }
+            ends = self.expression(right, "date"), self.expression(left, "date")
+            return {"days": Figure(Call("days", ends))}
         if "string" in (type_of(left), type_of(right)):
             raise Untranslatable("it joins strings, and kb does not build text")
         return Figure(joined(self.expression(left), sign, self.expression(right)))
 
     def _among(self, subject: Symbolic, tests: Sequence[Symbolic]) -> Truth:
-        subject = self._draft.operand(subject)
+        subject = self._draft.named(self._draft.operand(subject))
         tests = [each for test in tests for each in (test if isinstance(test, list) else [test])]
         found = [self._meets(subject, each) for each in tests if each is not None]
         is_listing = len(tests) > 1 and all(each is None or constant(each) is not None for each in tests)
@@ -316,10 +306,8 @@ class FeelReader:
         if isinstance(test, Categorical) and test.type == "list" and constant(subject) is not None:
             is_listed = self._test(test, "=", subject)
             return Truth(is_listed, opposite(self._draft.certain(is_listed)))
-        if (
-            isinstance(test, Truth) and type_of(subject) != "boolean"
-        ):  # Camunda's cells may be whole conditions.
-            return test
+        if isinstance(test, Truth) and type_of(subject) != "boolean":
+            return test  # In Camunda, a cell may be a whole condition.
         return self._compared(subject, "=", test)
 
     def _compared(self, left: Symbolic, operator: str, right: Symbolic) -> Truth:
@@ -341,7 +329,8 @@ class FeelReader:
         if isinstance(left, Truth) and isinstance(right, bool) and operator == "=":
             holds = left.yes if right else left.no
             return Truth(holds, opposite(draft.certain(holds)))
-        left, right = (draft.named(each) if isinstance(each, Truth) else each for each in (left, right))
+        if isinstance(left, Truth) or isinstance(right, Truth):
+            return self._compared(draft.named(left), operator, draft.named(right))
         holds = self._test(left, operator, right)
         if operator != "=":
             return Truth(holds, self._test(left, OPPOSITE[cast(Any, operator)], right))
@@ -354,15 +343,8 @@ class FeelReader:
     def _test(self, left: Symbolic, operator: str, right: Symbolic) -> Holds:
         """The comparison as kb makes it, which holds for no missing value."""
         fixed, name, sign = constant(right), column_name(left), cast(Operator, operator)
-        if constant(left) is not None:
-            return bool(
-                _ORDERS[operator](
-                    *(
-                        float(each) if isinstance(each, float) else cast(Any, each)
-                        for each in (constant(left), fixed)
-                    )
-                )
-            )
+        if (own := constant(left)) is not None:
+            return bool(_ORDERS[operator](cast(Any, own), cast(Any, fixed)))
         if isinstance(left, Figure) and isinstance(right, Figure):
             if name and fixed is not None:
                 return Compare(name, sign, cast(Value, fixed))
@@ -370,12 +352,8 @@ class FeelReader:
         assert isinstance(left, Categorical)
         categories, text = self._draft.categories(left.name), class_name(right)
         if operator not in ("=", "!="):
-            if (
-                categories
-                or fixed is None
-                or text != text.lower()
-                or (text != text.upper() and not left.is_lowered)
-            ):
+            is_caseless = text == text.lower() and (left.is_lowered or text == text.upper())
+            if categories or fixed is None or not is_caseless:
                 raise Untranslatable("FEEL puts capitals before small letters, and kb orders them alike")
         elif isinstance(right, Categorical):
             self.compares_letters |= left.type == "string"
@@ -429,13 +407,10 @@ class FeelReader:
             case "day of year", [date]:
                 return Figure(Call(name, (amount(date, "date"),)))
             case "years and months duration", [start, end]:
-                years, months = (
-                    Call(unit, (amount(start, "date"), amount(end, "date"))) for unit in ("years", "months")
-                )
-                return {
-                    "years": Figure(years),
-                    "months": Figure(joined(months, "-", joined(Constant(12), "*", years))),
-                }
+                ends = amount(draft.named(start), "date"), amount(draft.named(end), "date")
+                years = Call("years", ends)
+                months = joined(Call("months", ends), "-", joined(Constant(12), "*", years))
+                return {"years": Figure(years), "months": Figure(months)}
             case "min" | "max" | "sum" | "mean" | "modulo", _ if None in values:
                 return None
             case "min" | "max", [first, _, *_]:

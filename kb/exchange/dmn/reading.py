@@ -46,10 +46,9 @@ from kb.grammar.problems import Problem, RuleError
 from kb.wording import all_shown, shown
 
 MAX_BYTES = 64 * 2**20
-MAX_EXPANSIONS = 20_000
-"""Calls of the model's functions and fields of its inputs, either of which can multiply in a small file."""
 
 _MODEL = re.compile(r"\{https?://www\.omg\.org/spec/DMN/\d+/(?:MODEL/?|dmn(?:11)?\.xsd)\}")
+_CAMUNDAS_SUBJECT = "{http://camunda.org/schema/1.0/dmn}inputVariable"
 _LOGIC = {"literalExpression", "decisionTable", "invocation", "context", "conditional", "functionDefinition"}
 _LISTS = {"list", "relation", "for", "every", "some", "filter"}
 _NAMED = {"inputData", "decision", "variable", "formalParameter", "itemComponent", "output"}
@@ -112,7 +111,7 @@ def _type_name(element: Element | None) -> str:
 
 class _ModelReader:
     def __init__(self, root: Element) -> None:
-        self._root, self._expansions = root, 0
+        self._root = root
         self.problems: list[Problem] = []
         self.draft = RuleDraft(_name(each) for each in root if each.tag in ("decision", "inputData"))
         self._feel = FeelReader(self.draft, (_name(each) for each in root.iter() if each.tag in _NAMED))
@@ -177,11 +176,6 @@ class _ModelReader:
             fault = "it is nested too deeply, or a function calls itself"
         self.problems.append(Problem("error", "dmn", f"{place}: {fault}"))
 
-    def _expand(self) -> None:
-        self._expansions += 1
-        if self._expansions > MAX_EXPANSIONS:
-            raise Untranslatable(f"the model passes the limit of {MAX_EXPANSIONS:,} calls and fields")
-
     def _type(self, element: Element | None) -> tuple[list[Element], str | None]:
         """The element and the definitions behind its type, and the plain type they end in, if kb has it."""
         chain, name = [] if element is None else [element], _type_name(element)
@@ -191,7 +185,7 @@ class _ModelReader:
         return chain, _TYPES.get(re.split("[:}]", name)[-1].lower())
 
     def _input(self, name: str, element: Element | None, within: tuple[Element, ...]) -> Symbolic:
-        self._expand()
+        self.draft.expand()
         chain, kind = self._type(element)
         if any(each.get("isCollection") == "true" for each in chain):
             return Untyped(name, "is a list, and kb has no lists")
@@ -221,7 +215,7 @@ class _ModelReader:
         name = self.draft.owner = _name(decision)
         value = self._logic(decision, names)
         value = self.draft.typed(value, self._type(decision.find("variable"))[1] or "")
-        self.draft.taken.discard(name)
+        self.draft.taken.pop(name, None)
         has_several = isinstance(value, Branches) and len(value.listed) > 1
         prefix = "" if has_several and decision.get(f"{EXTENSION}prefixed") == "false" else name
         is_internal = bool(decision.get(f"{EXTENSION}internal"))
@@ -274,7 +268,7 @@ class _ModelReader:
         parameters = [] if logic is None else logic.findall("formalParameter")
 
         def body(given: dict[str, Symbolic]) -> Symbolic:
-            self._expand()
+            self.draft.expand()
             if logic is not None and logic.get("kind", "FEEL") != "FEEL":
                 raise Untranslatable(f"the function {shown(name)} is not written in FEEL")
             arguments = {
@@ -337,6 +331,7 @@ class _ModelReader:
         self, table: Element, subjects: list[Symbolic], keys: list[str], names: Names
     ) -> Iterator[Branch]:
         known: list[dict[str, Holds]] = [{} for _ in subjects]
+        aliases = [each.get(_CAMUNDAS_SUBJECT, "cellInput") for each in table.findall("input")]
         kinds = [self._type(each)[1] or "" for each in table.findall("output")]
         decision, is_first = f"decision {shown(self.draft.owner)}", table.get("hitPolicy") == "FIRST"
         for place, rule in enumerate(table.findall("rule"), 1):
@@ -346,9 +341,9 @@ class _ModelReader:
                 )
                 if (len(cells), len(entries)) != (len(subjects), len(keys)):
                     raise Untranslatable("its cells do not match the table's columns")
-                for text, subject, own in zip(cells, subjects, known, strict=True):
+                for text, subject, alias, own in zip(cells, subjects, aliases, known, strict=True):
                     if text not in own:
-                        own[text] = self._feel.passes(subject, text, names)
+                        own[text] = self._feel.passes(subject, text, names.new_child({alias: subject}))
                 values = [self._feel.value("" if each == "-" else each, names) for each in entries]
                 values = [self.draft.typed(each, kind) for each, kind in zip(values, kinds, strict=True)]
             except Untranslatable as fault:

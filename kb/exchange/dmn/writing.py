@@ -66,8 +66,8 @@ class _ModelWriter:
     def __init__(self, rules: RuleSet) -> None:
         self._rules, self._feel = rules, FeelSpeller(rules)
         self._elements: dict[str, list[Element]] = {"itemDefinition": [], "inputData": [], "decision": []}
-        self._taken = {*rules.attribute_by_name, rules.main.target.name}
-        self._taken |= {each.name.partition(".")[0] for each in rules.attributes}
+        structures = (each.name.partition(".")[0] for each in rules.attributes)
+        self._taken = dict.fromkeys((*rules.attribute_by_name, rules.main.target.name, *structures), 1)
         self._owners: dict[str, tuple[str, str]] = {}
         """For each column, the kind and the name of the element that it comes from."""
         self._ids: dict[str, str] = {}
@@ -156,7 +156,7 @@ class _ModelWriter:
             name = names[0].partition(".")[0]
             is_prefix = name not in self._taken and all(each.startswith(f"{name}.") for each in names)
             name = name if is_prefix else self._free("_".join(names))
-            self._taken.add(name)
+            self._taken[name] = 1
             for each in names:
                 self._feel.paths.pop(each, None)
                 if not is_prefix and is_name(each):
