@@ -195,7 +195,7 @@ class KnowledgeBase:
         scores: bool = False,
         reasons: int = 0,
     ) -> str | bytes:
-        """The rules as `rules`, `json`, `sql`, `python`, `javascript` or `pmml` text, or as `xlsx` bytes.
+        """The rules as `rules`, `json`, `sql`, `python`, `javascript`, `pmml` or `dmn` text, or `xlsx` bytes.
 
         `rules` is the text, with statistics in `#>` notes. The keywords are for `sql`.
         """

@@ -37,6 +37,11 @@ def test_a_workbook():
     assert learned("table.xlsx")[0] == {"size": [1.5, 7], "y": ["p", "q"]}
 
 
+def test_a_dmn_model():
+    run("export -o model.dmn")
+    assert list(kb.load("model.dmn").predict(PENGUINS)) == list(kb.load().predict(PENGUINS))
+
+
 def test_an_estimator():
     from kb.sklearn import RuleClassifier
 

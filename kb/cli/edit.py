@@ -167,7 +167,7 @@ def import_command(
     db: Path,
     reading: ReadOptions,
 ) -> None:
-    """Check the rule file or workbook FILE, or - for stdin, and save it as a new version.
+    """Check the rule file, workbook or DMN model FILE, or - for stdin, and save it as a new version.
 
     With --target or --into, FILE is a plain table, such as a rate card, and each row becomes a rule.
     """

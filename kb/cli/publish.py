@@ -34,7 +34,7 @@ from kb.tables.options import ReadOptions
 def export_command(
     reference: str | None, output: Path | None, name: str | None, db: Path, **given: Any
 ) -> None:
-    """Write the rules as editable text, JSON, SQL, Python, JavaScript, PMML or Excel."""
+    """Write the rules as editable text, JSON, SQL, Python, JavaScript, PMML, DMN or Excel."""
     chosen = {key: value for key, value in given.items() if value is not None}
     suited = [each for each in writers() if chosen.keys() <= set(FORMATS[each].options)]
     by_ending = output and export_endings().get(output.suffix.lower())

@@ -297,7 +297,9 @@ class RuleDraft:
         table, rows, labels = step.table, list(step.table.rows), list[str]()
         is_sum = table.policy == "score"
         has_default = len(rows) > 1 and rows[-1].condition is True
-        default = rows.pop() if has_default and (rows[-1].label == OTHERWISE or table.inputs is None) else None
+        default = (
+            rows.pop() if has_default and (rows[-1].label == OTHERWISE or table.inputs is None) else None
+        )
         for row in rows:
             labels.append(next(free) if row.label in ("", OTHERWISE) or row.label in places else row.label)
             places[labels[-1]] = row.place or f"decision {shown(step.names[0])}"
