@@ -89,9 +89,9 @@ def print_predicate(test: Condition, rules: RuleSet) -> str:
     attribute = rules.attribute_by_name[test.attribute]
     match test:
         case written.Between(_, str(low), str(high)) if not attribute.categories:
-            return f"between {print_string(low)} and {print_string(high)}"
+            return f"between {_as_text(low, attribute, rules)} and {_as_text(high, attribute, rules)}"
         case written.Compare(name, operator, str(value)) if _names_a_column(value, name, rules):
-            return f"{operator} {'' if quote(value) == value else 'text '}{print_string(value)}"
+            return f"{operator} {_as_text(value, attribute, rules)}"
         case written.Compare(_, "<" | "<=" | ">" | ">=" as order, str(value)) if not attribute.categories:
             return f"{order} {print_string(value)}"
         case written.Compare(_, operator, value):
@@ -108,6 +108,12 @@ def print_predicate(test: Condition, rules: RuleSet) -> str:
             return f"is {print_word(word)}"
         case written.HasText(_, place, text):
             return f"{place} {print_string(text)}"
+
+
+def _as_text(value: str, attribute: Attribute, rules: RuleSet) -> str:
+    """The value in quotes, and marked as text if the name of a column would have those quotes too."""
+    is_ambiguous = quote(value) != value and _names_a_column(value, attribute.name, rules)
+    return f"text {print_string(value)}" if is_ambiguous else print_string(value)
 
 
 def _names_a_column(value: str, attribute: str, rules: RuleSet) -> bool:

@@ -5,7 +5,9 @@ definition stands alone between two blank lines. `kb/exchange/code/runtime.mjs` 
 """
 
 import math
-from collections.abc import Callable, Sequence
+from bisect import bisect_right
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any
 
 
 class First:
@@ -118,3 +120,12 @@ def rank(keys: Sequence[float], columns: Sequence[Sequence[float]]) -> float:
 
 def lookup(index: float, table: Sequence[float]) -> float:
     return table[int(index)] if 0 <= index < len(table) else math.nan
+
+
+def search(value: Any, starts: Sequence[Any]) -> float:
+    """How many of the rising starts the number or the text reaches."""
+    return math.nan if missing(value) else bisect_right(starts, value)
+
+
+def slot(category: str | None, slots: Mapping[str, int]) -> float:
+    return math.nan if category is None else slots.get(category, 0)

@@ -17,8 +17,8 @@ from kb.grammar.graph.nodes import Graph, Node, Operand
 from kb.grammar.model import Concept, Reference
 
 SELECTIONS = ("first", "least", "greatest")
-TEXT_TESTS = {"starts with": "begins", "ends with": "ends", "contains": "contains"}
-TEXT_TESTS |= {"<": "precedes", "<=": "precedes_or_is", ">": "follows", ">=": "follows_or_is"}
+TEXT_ORDERS = {"<": "precedes", "<=": "precedes_or_is", ">": "follows", ">=": "follows_or_is"}
+TEXT_TESTS = {"starts with": "begins", "ends with": "ends", "contains": "contains", **TEXT_ORDERS}
 TRUTHS = frozenset({*COMPARISONS, *TEXT_TESTS.values(), "and", "or", "not", "among", "same", "missing"})
 _FUNCTIONS = {
     "min": "smaller",
@@ -184,6 +184,17 @@ class Simplified:
             where, *sides = index.operands
             return self._choose(None, where, *(self._lookup((0, table), side) for side in sides))
         return self._once("lookup", index, setting=table)
+
+    def _search(self, starts: Sequence[float], value: Operand) -> Operand:
+        if not isinstance(value, Node):
+            return self.of(evaluate("search", value, starts))
+        return self._once("search", value, setting=tuple(starts))
+
+    def _slot(self, slots: Any, column: Node) -> Operand:
+        if slots.starts:
+            folded = self._spelled(column, keeps_case=False, is_whole=True)
+            return self._once("search", folded, setting=tuple(slots.starts))
+        return self._once("slot", column, setting=slots)
 
     def _similarity(self, setting: Any, *_: Operand) -> Operand:
         centre, sigmas = setting

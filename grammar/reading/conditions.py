@@ -306,11 +306,16 @@ class ConditionReader:
         if isinstance(name, Token):
             attribute = scope.attribute(name, first_token(low))
             _require_order(attribute, name)
-            if all(
-                isinstance(end.children[0], Token) and self._value_token(name, end.children[0])
-                for end in (low, high)
-            ):
-                (start, start_width), (end, end_width) = scope.each(self._amount, (low, high), attribute)
+            values = [
+                self._value_token(name, side) if isinstance(side, Token) or side.data == "text" else None
+                for side in (low.children[0], high.children[0])
+            ]
+            if all(values):
+                ends = [
+                    Tree("amount", [value, *end.children[1:]])
+                    for value, end in zip(values, (low, high), strict=True)
+                ]
+                (start, start_width), (end, end_width) = scope.each(self._amount, ends, attribute)
                 return written.Between(attribute.name, start, end, start_width, end_width)
         at_most = replace(first_token(low), key="<=")
         return self._chain(low.children[0], at_most, Tree("amount", [name, *low.children[1:]]), at_most, high)

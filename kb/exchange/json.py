@@ -2,11 +2,12 @@
 
 import json
 from dataclasses import fields, is_dataclass
+from typing import Any
 
+from kb.exchange.printing import rule_texts
 from kb.grammar import conditions as written
 from kb.grammar import expressions
-from kb.grammar.model import LANGUAGE_VERSION, Otherwise, OtherwiseNearest, Rule, RuleSet
-from kb.grammar.printer import print_rule
+from kb.grammar.model import LANGUAGE_VERSION, Otherwise, OtherwiseNearest, RuleSet, Stage
 
 _FILE_FIELDS = (
     *(
@@ -58,10 +59,12 @@ def to_json(rules: RuleSet) -> str:
             return [plain(each) for each in part]
         if not is_dataclass(part):
             return part
-        record: dict[str, object] = {"type": _TYPES[type(part)]} if type(part) in _TYPES else {}
+        record: dict[str, Any] = {"type": _TYPES[type(part)]} if type(part) in _TYPES else {}
         record |= {field.name: plain(getattr(part, field.name)) for field in fields(part) if field.compare}
-        if isinstance(part, Rule):
-            record["text"] = print_rule(part, rules)
+        if isinstance(part, Stage):
+            texts = rule_texts(part, rules, range(len(part.rules)))
+            for rule, text in zip(record["rules"], texts, strict=True):
+                rule["text"] = text
         return record
 
     whole = {"kb": LANGUAGE_VERSION} | {name: plain(getattr(rules, name)) for name in _FILE_FIELDS}

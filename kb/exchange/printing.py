@@ -1,18 +1,22 @@
 """What the exports that print the graph share: brackets, and the rule text that each node comes from."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
+from kb.exchange.errors import NotExportable
 from kb.grammar.expressions import Name
 from kb.grammar.graph.composites import COMPARISONS
 from kb.grammar.graph.decisions import LoweredRules
 from kb.grammar.graph.nodes import Node, Operand
 from kb.grammar.graph.stages import Outcome
-from kb.grammar.model import Decider, RuleSet
+from kb.grammar.lookup import Lookup, lookup_of
+from kb.grammar.model import Decider, RuleSet, Stage, endings_of
 from kb.grammar.printer import print_declaration, print_otherwise, print_rule, print_stage_heading
 from kb.grammar.words import quote
 
+MAX_RULES = 5_000
+"""For SQL and PMML, which try the rules one by one. A rule counts once for each of its results."""
 CHOICE, OR, AND, NOT, COMPARISON, SUM, PRODUCT, SIGN, ATOM = range(9)
 """How tightly each kind of expression binds. Python, JavaScript and SQL agree on this."""
 INFIX = {
@@ -40,8 +44,18 @@ class Passage:
     lines: tuple[str, ...] = ()
 
 
-def outline(rules: RuleSet, lowered: LoweredRules) -> dict[Node, Passage]:
-    """Each node's passage. It also names the nodes that hold a `let` value or a result."""
+def require_few_rules(rules: RuleSet, form: str, advice: str) -> None:
+    if (count := len(rules.all_rules)) > MAX_RULES:
+        counted = ", counting each once for each of its results" if count > len(rules.written_rules) else ""
+        cause = f"there are {count:,} rules{counted}, and the limit is {MAX_RULES:,}"
+        raise NotExportable(form, f"{cause}. {advice}, or export Python or JavaScript, which have no limit")
+
+
+def outline(rules: RuleSet, lowered: LoweredRules, lookups: bool = True) -> dict[Node, Passage]:
+    """Each node's passage. It also names the nodes that hold a `let` value or a result.
+
+    `lookups` is as it was for `lower_rules`.
+    """
     nodes = lowered.graph.nodes
     places = {node: place for place, node in enumerate(nodes)}
     offers: dict[Node, list[Node]] = {}
@@ -60,7 +74,8 @@ def outline(rules: RuleSet, lowered: LoweredRules) -> dict[Node, Passage]:
     for decider in rules.deciders:
         outcome = lowered.outcomes[decider.target.name]
         _name_results(decider, outcome, is_main=decider.target is rules.target)
-        passages = list(_rule_passages(decider, rules))
+        tables = [lookup_of(stage, rules) if lookups else None for stage in decider.stages]
+        passages = dict(_rule_passages(decider, rules, tables))
         for offer, number in _rule_offers(outcome.rule, offers):
             ends[places[offer]] = passages[number]
         # A stage is weighed between its last rule and its offer to the decision.
@@ -69,9 +84,15 @@ def outline(rules: RuleSet, lowered: LoweredRules) -> dict[Node, Passage]:
         for offer in stages:
             stage = offer.operands[3]
             if isinstance(stage, int) and 0 <= stage < len(decider.stages):
-                ends[places[offer]] = Passage("stage", (f"What this stage makes of {name}",))
+                lines = [f"What this stage makes of {name}"]
+                if table := tables[stage]:
+                    looked_up = f"{len(table.boxes):,} rules of this stage are looked up, for {name}"
+                    lines = [_heading(decider.stages[stage], decider, rules), looked_up]
+                ends[places[offer]] = Passage("stage", tuple(lines))
             elif stage == len(decider.stages) and decider.otherwise:
-                ends[places[offer]] = Passage("otherwise", (print_otherwise(decider.otherwise),))
+                endings = endings_of(rules.shared(decider.stages[-1])) if decider.stages else []
+                line = print_otherwise(*endings or [decider.otherwise])
+                ends[places[offer]] = Passage("otherwise", (line,))
         results = [outcome.rule, outcome.amount, outcome.points, *outcome.scores]
         last = max(places[each] for each in results if isinstance(each, Node))
         ends.setdefault(last, Passage(decider.target.name, (f"The result for {name}",)))
@@ -85,19 +106,38 @@ def outline(rules: RuleSet, lowered: LoweredRules) -> dict[Node, Passage]:
     return found
 
 
-def decision_operands(lowered: LoweredRules) -> Iterator[Operand]:
-    """What spells out each target's decision: its class or amount, and the classes that `all` may list."""
-    for each in lowered.outcomes.values():
+def decision_operands(rules: RuleSet, lowered: LoweredRules) -> Iterator[Operand]:
+    """What spells out each result: its class or amount, and the classes that `all` may list."""
+    for decider in (*rules.other_results, rules.main):
+        each = lowered.outcomes[decider.target.name]
         yield each.decision if each.amount is None else each.amount
         yield from (rows for _, rows in each.listed)
 
 
-def _rule_passages(decider: Decider, rules: RuleSet) -> Iterator[Passage]:
-    for stage in decider.stages:
-        heading = [print_stage_heading(stage, decider.target.name if rules.others else None)]
-        for rule in stage.rules:
-            yield Passage(rule.label, (*heading, print_rule(rule, rules)))
+def rule_texts(stage: Stage, rules: RuleSet, places: Iterable[int]) -> Iterator[str]:
+    """These rules of the stage as they are written, each with all of its results."""
+    shared = rules.shared(stage)
+    for place in places:
+        rule, *others = (own.rules[place] for _, own in shared)
+        yield print_rule(rule, rules, *others)
+
+
+def _heading(stage: Stage, decider: Decider, rules: RuleSet) -> str:
+    return print_stage_heading(stage, decider.target.name if rules.others else None)
+
+
+def _rule_passages(
+    decider: Decider, rules: RuleSet, tables: Sequence[Lookup | None]
+) -> Iterator[tuple[int, Passage]]:
+    """The number and the passage of each rule that is not looked up."""
+    first = 0
+    for stage, table in zip(decider.stages, tables, strict=True):
+        heading = [_heading(stage, decider, rules)]
+        places = table.others if table else range(len(stage.rules))
+        for place, text in zip(places, rule_texts(stage, rules, places), strict=True):
+            yield first + place, Passage(stage.rules[place].label, (*heading, text))
             heading = []
+        first += len(stage.rules)
 
 
 def _rule_offers(rule: Node, offers: dict[Node, list[Node]]) -> Iterator[tuple[Node, int]]:

@@ -15,7 +15,8 @@ from typing import NamedTuple
 from kb.grammar.model import Attribute
 from kb.grammar.words import fold, narrow, normalised, squeeze
 from kb.tables.case import read_case
-from kb.tables.cells.spelling import MISSING_WORDS, TRUTHS, group_by
+from kb.tables.cells.spelling import MISSING_WORDS, TRUTHS, Categories, group_by
+from kb.tables.options import DEFAULTS
 
 Meanings = dict[str, str | None]
 """The category that each spelling stands for, or None if it means a missing value."""
@@ -63,12 +64,16 @@ class Spellings:
     - `folded` takes that in small letters, after `respelling`.
     - `values` has numbers and truth values. It takes the trimmed cell in small letters, and a decimal with a
       point and just one 0 at its end. `typed` has what such a decimal means instead if it is not text.
+
+    `shapes` has how many digits the ends of the rules' ranges have, before and after the point. kb gives any
+    other typed number the zeros that it needs to have as many.
     """
 
     def __init__(self, attribute: Attribute) -> None:
         self._attribute = attribute
         codes = [str(code) for code in attribute.missing]
         self.known = [each for each in attribute.categories or attribute.tested if each not in codes]
+        self.shapes = Categories.of(attribute, DEFAULTS).shapes
         named = [*self.known, *codes]
         self._keys = dict.fromkeys(map(fold, named))
         self.exact: Meanings = {each: each for each in self.known}

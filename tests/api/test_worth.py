@@ -98,7 +98,8 @@ def check_against_deleting(rules, rows):
         assert (own.changes, own.fixes, own.breaks) == expected, own.rule
         assert (own.holds, own.decides) == (holds[number].sum(), (deciding == number).sum())
     retired = without(rules, found.retirable)
-    assert results(retired.revised(stages=tuple(s for s in retired.stages if s.rules)), table) == whole
+    stages = tuple(each for each in retired.stages if each.rules or each.around)  # `around` decides unaided.
+    assert results(retired.revised(stages=stages), table) == whole
     return found
 
 

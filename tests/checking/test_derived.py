@@ -11,6 +11,7 @@ from kb.engine.engine import Engine, evaluate
 from kb.grammar.checks import check_rules
 from kb.grammar.checks.cases import CaseSearch, Possible
 from kb.grammar.checks.formulas import Span
+from kb.grammar.conditions import IsMissing
 from kb.grammar.lowering import LEAST_DEGREE, Lowering
 from kb.grammar.model import Decider, Rule, Stage, Target
 from kb.inference.trial_rows import WitnessSearch
@@ -222,9 +223,11 @@ def test_nothing_reported_is_false(rules, rows):
 
     found, lower = check_rules(rules, confirm=confirm), Lowering(rules)
     for question, row in shown:  # The plain interpreter agrees with each case that is shown.
-        labels = {lower(rule.condition): rule for rule in rules.all_rules}
+        conditions = [rule.condition for rule in rules.all_rules]
+        conditions += (IsMissing(each.target.name) for each in rules.deciders if rules.others)
+        written = {lower(each): each for each in conditions}
         for test, graded in question.tests:
-            assert _counts(rules, labels[test], graded, row) == question.counts
+            assert _counts(rules, written[test], graded, row) == question.counts
     rows = [row for row in rows if reference.infer(rules, row).rule != reference.REFUSED]
     table = table_of_rows(rules.attributes, rows)
     decisions, codes = Engine(rules).infer(table), {(each.code, each.rule) for each in found}
@@ -251,9 +254,9 @@ def test_nothing_reported_is_false(rules, rows):
             assert possible.tightened(Span(column.name, value, value)) == Span(column.name, value, value)
 
 
-def _counts(rules, rule, graded, row):
-    """Whether the rule counts for the row, by the plain interpreter on a decision of that rule alone."""
-    probe = Rule("probe", rule.condition, "yes", points=1.0 if graded else None)
+def _counts(rules, condition, graded, row):
+    """Whether the condition counts for the row, by the plain interpreter on a decision of one rule."""
+    probe = Rule("probe", condition, "yes", points=1.0 if graded else None)
     stage = Stage("score" if graded else "first", (probe,))
     alone = replace(rules, deciders=(*rules.deciders, Decider(Target("probe", ("yes", "no")), (stage,))))
     return reference.labelled(alone, row)[0] is not None

@@ -68,7 +68,14 @@ def test_the_engine_gives_what_the_reference_gives(rules, rows):
 @given(arithmetic.policies(), arithmetic.rows)
 def test_sql_gives_what_the_engine_gives(rules, rows):
     table, (results, _) = arrow_table(rules.attributes, rows), engine_results(rules, rows)
-    names = [rules.target.name, *(each.target.name for each in rules.others)]
+    targets = [rules.target, *(each.target for each in rules.other_results)]
+    names = [each.name for each in targets]
+
+    def as_shown(value, target):
+        is_dated = target.is_date and value is not None
+        return str(arithmetic.moment(value)).removesuffix(" 00:00:00") if is_dated else value
+
+    results = [{each.name: as_shown(row[each.name], each) for each in targets} for row in results]
     for dialect, run in RUNNERS.items():
         found = [
             row[table.num_columns :]
@@ -193,7 +200,6 @@ def test_an_odds_line_maps_points_to_chances():
         ("if a starts with 1 then x", "needs text"),
         ("target u: number\nif a > 1 then x", "each stage names its own"),
         ("target u: number\ndecide u by vote", "cannot decide a number"),
-        ("target u: number\ndecide u by score\nalways a", "takes points"),
         ("target u: number\ndecide u by first\nif t = x then 1\ndecide t by first\nif u > 1 then x", "cycle"),
         ("decide by score\nalways x +1\nchoose x if points >= 1", "no `odds` line"),
         ("example: a = 1 gives t = z", "no class `z`"),

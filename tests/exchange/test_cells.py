@@ -160,6 +160,52 @@ def test_a_typed_number_finds_its_code(decide, request):
         assert decide(base, [*cases, {"x": 7.0}]) == [0, 1, -1, -1]
 
 
+@pytest.mark.parametrize(
+    ("tests", "sure", "unsure"),
+    [
+        (
+            ['<= "00700"', '< "00799"', '= "00800"', '> "10001"'],
+            "00700|007|007000|00799|0 0750|10001|10002|a|NA",
+            "750",
+        ),
+        (
+            ['< "B"', '<= "_"', '< "ss"', '<= "é"', '< "я"'],
+            "a|A z|b|_|^|Z|ß|SS|É|f|Ж|Я|東京",
+            "e\u0301|Ａ|a\tb",
+        ),
+        (['< "\uff61"', '< "😀"', '<= "😀"'], "\ue000|\uffe6|😀|😀a|😁|z", "\uff61"),
+        (['< "]"', '<= "a-b"', '>= "a.*"', '>= ""'], "[|]|^|a|a-|a-b|a-c|a.|a.*|b", "\\"),
+    ],
+    ids=["codes", "letters", "beyond 16 bits", "signs"],
+)
+def test_texts_are_in_the_order_of_their_characters(decide, tests, sure, unsure):
+    check(decide, ladder("attribute x: text", [f"x {test}" for test in tests]), cells(sure), cells(unsure))
+
+
+def test_a_typed_number_gets_the_zeros_of_its_range(decide, request):
+    base = ladder("attribute x: text", ['x between "00700" and "00799"', 'x between "70000" and "79999"'])
+    short, long = [{"x": 750}, {"x": 7}], [{"x": 75000}, {"x": 123456}]
+    assert decide(base, long) == [1, -1]
+    assert decide(base, short) == ([FAILS, FAILS] if request.node.callspec.id in ENGINES else [0, -1])
+    check(decide, base, [], [{"x": each} for each in (750.0, 79999.0, 799.5, -750.0, 7.5e7)])
+    for ends in (['"07"', '"0750"'], ['"250.00"', '"250.93"']):
+        base = ladder("attribute x: text", [f"x <= {end}" for end in ends])
+        check(decide, base, [], [{"x": each} for each in (7.0, 75.0, 250.0, 250.9, 2500.0)])
+
+
+@pytest.mark.parametrize(
+    ("declared", "sure", "unsure"),
+    [
+        ("whole number", "2|2.0|-3|1e3|1.5|-0.5|2.000000001|NA", "inf"),
+        ('number; unit "m"', "5|1.5|NA", "5m|5 m|5 km|5M|m"),
+        ('number; unit "$"', "5|1.5|NA", "$5|$1k|¥5|5%"),
+    ],
+)
+def test_whole_numbers_and_units(decide, declared, sure, unsure):
+    base = ladder(f"attribute x: {declared}", ["x > 100", "x > 1.7", "x is missing"])
+    check(decide, base, cells(sure), cells(unsure))
+
+
 COMMON, RARE = "aAsSßeéÉiIİıσςΣяЯ ", "\u0301ﬁＡ\u00a0\u2003\u212a"
 TEXT_TESTS = {"starts with": str.startswith, "ends with": str.endswith, "contains": str.__contains__}
 

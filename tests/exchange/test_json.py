@@ -20,8 +20,8 @@ otherwise good
 
 def test_the_documented_fields():
     plain = {
-        **dict.fromkeys(["ordered", "required", "percent", "never_used"], False),
-        **dict.fromkeys(["better", "favours", "lowest", "highest", "formula"]),
+        **dict.fromkeys(["ordered", "required", "percent", "never_used", "whole"], False),
+        **dict.fromkeys(["better", "favours", "lowest", "highest", "formula", "label", "unit"]),
         **{"usually": [], "missing": []},
     }
     home = {"type": "in", "attribute": "home", "values": ["own"], "negated": False}
@@ -43,7 +43,7 @@ def test_the_documented_fields():
     young = {"type": "compare", "attribute": "age", "operator": "<", "value": 30, "width": 2, "fully": None}
     choices = [{"conclusion": "bad", "chance": 0.3, "points": None, "operator": ">="}]
     assert json.loads(to_json(parse_rules(TEXT))) == {
-        "kb": 2,
+        "kb": 3,
         "target": {
             "name": "risk",
             "classes": ["good", "bad"],
@@ -52,6 +52,7 @@ def test_the_documented_fields():
             "labels": "text",
             "lowest": None,
             "highest": None,
+            **{"is_date": False, "internal": False, "label": None, "unit": None},
         },
         "attributes": [
             {"name": "age", "kind": "number", "categories": [], "unlisted": "allowed", **plain},
@@ -74,6 +75,7 @@ def test_the_documented_fields():
                 "around": None,
                 "choices": choices,
                 "odds": None,
+                "targets": [],
             }
         ],
         "otherwise": {"type": "class", "conclusion": "good", "confidence": None, "amount": None},

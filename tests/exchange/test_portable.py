@@ -4,6 +4,7 @@ import subprocess
 import sys
 from datetime import date, datetime
 from decimal import Decimal
+from unittest.mock import patch
 
 import numpy as np
 import pytest
@@ -56,7 +57,7 @@ def check_all(javascript, rules, rows):
         check_export(run_pmml, base, cases)
         check_export(run_pypmml, base, cases)
     except NotExportable as error:
-        assert "`rank(...)`" in str(error) or "`decide by all`" in str(error)
+        assert any(cause in str(error) for cause in ("`rank(...)`", "`decide by all`", "is a date"))
 
 
 @pytest.mark.parametrize("policies", [["score", "first"], POLICIES], ids=["points", "any"])
@@ -71,6 +72,16 @@ def test_any_rules_decide_as_in_kb(run_javascript, policies, data):  # noqa: F81
 @given(arithmetic.policies(), arithmetic.rows)
 def test_arithmetic_and_linked_decisions(run_javascript, rules, rows):  # noqa: F811
     check_all(run_javascript, rules, rows)
+
+
+@settings(max_examples=30)
+@given(st.data())
+def test_any_stage_that_is_looked_up_decides_as_in_kb(run_javascript, data):  # noqa: F811
+    rules = data.draw(rule_sets(["first"]))
+    rows = data.draw(rows_for(rules, 12, 12))
+    with patch("kb.grammar.lookup.LEAST_RULES", 1):
+        for run in (run_python, run_javascript):
+            check_export(run, KnowledgeBase(rules, "any", 1), as_cases(rules, rows))
 
 
 def test_a_card_gives_its_points_and_chances(run):

@@ -11,7 +11,8 @@ from hypothesis import strategies as st
 
 from kb.base import KnowledgeBase
 from kb.exchange.errors import NotExportable
-from kb.exchange.sql import MAX_RULES, to_sql
+from kb.exchange.printing import MAX_RULES
+from kb.exchange.sql import to_sql
 from kb.exchange.sql.dialects import DIALECTS
 from kb.grammar.messages import KbError
 from kb.grammar.parser import parse_rules
@@ -278,6 +279,25 @@ def test_a_column_may_have_a_collation_of_its_own(dialect):
     setup = create + view if dialect == "postgres" else view
     found = RUNNERS[dialect](sql, numbered(c=["Aa", "aa", "AA"]), setup=setup)
     assert [row[1] for row in found] == ["A", "B", None]
+    sql = to_sql(parse_rules(text + '\nif c < "f" then A\nif c is known then B'), dialect, "collated")
+    found = RUNNERS[dialect](sql, numbered(c=["E", "é", "~"]), setup=setup)
+    assert [row[1] for row in found] == ["A", "B", "B"]
+
+
+def test_a_date_is_iso_text(dialect):
+    sql = to_sql(parse_rules("target due: date\nattribute filed: date\nalways filed + 1 month"), dialect)
+    table = numbered(filed=["2024-01-31", "0099-01-31 09:30:01", "1969-11-30 23:59", "9999-12-31", None])
+    expected = ["2024-02-29", "0099-02-28 09:30:01", "1969-12-30 23:59:00", None, None]
+    assert [row[-3] for row in sorted(RUNNERS[dialect](sql, table))] == expected
+
+
+def test_reasons_of_a_stage_with_several_results(dialect):
+    rules = parse_rules(
+        "target fee: number\ntarget t: A, B\nattribute x: number\ndecide t, fee by first\n"
+        'big: if x > 5 then A, 2 * x because "it is big"\nsmall: if x > 0 then B, 1'
+    )
+    found = sorted(RUNNERS[dialect](to_sql(rules, dialect, reasons=2), numbered(x=[6.0, 1.0])))
+    assert [row[-3:] for row in found] == [(12, "big: it is big", None), (1, "small", "big: did not hold")]
 
 
 def test_a_missing_column_is_an_error(dialect):

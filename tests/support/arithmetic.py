@@ -1,5 +1,6 @@
 """Plain Python for the language's arithmetic, and a strategy for rule files that use it."""
 
+import calendar
 import math
 import operator
 from datetime import datetime, timedelta, timezone
@@ -37,7 +38,38 @@ def half_away(number, digits=0):
     return float(whole.scaleb(-int(digits), Context(prec=400)))
 
 
+def remainder(number, divisor):
+    number, divisor = tidy(number), tidy(divisor)
+    return tidy(number - math.floor(tidy(number / divisor)) * divisor, number)
+
+
+def days_later(days, count):
+    return (round(days * 86_400) + round(tidy(count) * 86_400)) / 86_400
+
+
+def months_later(days, count):
+    if count % 1:
+        raise ValueError
+    start = moment(days)
+    year, month = divmod(start.year * 12 + start.month - 1 + int(count), 12)
+    day = min(start.day, calendar.monthrange(year, month + 1)[1])
+    return days_later(days, (start.replace(year, month + 1, day) - start).days)
+
+
+LATER = {
+    "year": (months_later, 12),
+    "month": (months_later, 1),
+    "week": (days_later, 7),
+    "day": (days_later, 1),
+}
 FUNCTIONS = {
+    "mod": remainder,
+    "day of year": lambda a: moment(a).timetuple().tm_yday,
+    **{
+        f"{sign} {unit}": lambda a, n, later=later, by=way * size: later(a, tidy(n) * by)
+        for unit, (later, size) in LATER.items()
+        for sign, way in (("+", 1), ("-", -1))
+    },
     "min": min,
     "max": max,
     "abs": abs,
@@ -58,8 +90,8 @@ FUNCTIONS = {
 }
 
 
-def calculate(expression, row):
-    """None where it is missing. `row` also has each chance, by (target, class)."""
+def calculate(expression, row, holds):
+    """None where it is missing. `row` also has each chance, by (target, class). `holds` tries a condition."""
 
     def work(part):
         match part:
@@ -69,6 +101,9 @@ def calculate(expression, row):
                 result = row.get(name)
             case e.Chance(name, conclusion):
                 result = row.get((name, conclusion))
+            case e.Conditional(condition, chosen, other):
+                truth = holds(condition)
+                result = None if truth is None else calculate(chosen if truth else other, row, holds)
             case e.Negative(operand):
                 result = -work(operand)
             case e.Call(function, operands):
@@ -86,12 +121,15 @@ def calculate(expression, row):
         value = work(expression)
     except (ValueError, ArithmeticError):
         return None
-    return value if isinstance(expression, e.Constant | e.Name | e.Chance) else tidy(value)
+    is_shift = isinstance(expression, e.Call) and expression.function in e.SHIFTS
+    is_exact = is_shift or isinstance(expression, e.Constant | e.Name | e.Chance | e.Conditional)
+    return value if is_exact else tidy(value)
 
 
 HEAD = """
 attribute a: number
 attribute b: number; usually 1, 2, 3
+attribute kids: whole number; label "Children"
 attribute born: date
 attribute seen: date
 attribute opens: time
@@ -103,10 +141,14 @@ attribute stock: S < M < L, ...
 CELLS = {
     "a": [0.0, 1.0, -2.0, 0.1, 0.3, 2.675, 64.0, -0.5, 1e9],
     "b": [0.0, 2.0, 0.2, 1.6, -3.0, 2.5],
+    "kids": [0.0, 1.0, 2.0, 3.0, 13.0, -1.0] * 2 + [1.5],
     "born": [
         read_date(each) for each in ("2000-02-29", "1969-12-31 23:00", "2024-03-01 14:30", "1900-03-01")
     ],
-    "seen": [read_date(each) for each in ("2018-02-28", "2018-03-01", "2024-03-02 14:29", "2000-12-31")],
+    "seen": [
+        read_date(each)
+        for each in ("2018-02-28", "2018-03-01", "2024-03-02 14:29", "2000-12-31", "2024-01-31")
+    ],
     "opens": [read_time("09:15"), read_time("23:59:59")],
     "ship": ["NO", "SE", "E11.9", "low", "50%_"],
     "bill": ["NO", "DE", "E11.9", "é"],
@@ -122,72 +164,122 @@ rows = st.lists(
 
 @st.composite
 def policies(draw):
-    """Rule sets with `let` values and linked decisions, written in any order."""
-    numbers, decided, blocks = ["a", "b"], [], []
+    """Rule sets with `let` values, linked decisions and stages with several results, written in any order."""
+    writer = _PolicyWriter(draw)
+    for place in range(draw(st.integers(1, 4))):
+        writer.add_let(f"v{place}")
+        writer.add_decisions(place)
+    lines = [*draw(st.permutations(writer.targets)), *draw(st.permutations(writer.blocks))]
+    return parse_rules(HEAD + "\n".join(lines))
 
-    def pick(*items):
-        return draw(st.sampled_from(items))
 
-    def number(depth=2):
-        if not depth or draw(st.integers(0, 3)) == 0:
-            chances = [f"chance of {name} = low" for name in decided]
+class _PolicyWriter:
+    """`names` has the columns of each kind that later lines may read."""
+
+    def __init__(self, draw):
+        self.draw, self.targets, self.blocks = draw, [], []
+        self.names = {"number": ["a", "b", "kids"], "date": ["born", "seen"], "class": []}
+
+    def pick(self, *items):
+        return self.draw(st.sampled_from(items))
+
+    def conditional(self, value):
+        """`value` writes one result."""
+        chained = f" else if {self.test(0)} then {value()}" if self.pick(False, False, True) else ""
+        return f"(if {self.test(0)} then {value()}{chained} else {value()})"
+
+    def date(self, depth=1):
+        name = self.pick(*self.names["date"], "2023-01-31")
+        match self.pick("name", "shift", "shift", "if") if depth else "name":
+            case "shift":
+                count = self.pick("1", "3", "13", "kids", "b")
+                return f"({name} {self.pick('+', '-')} {count} {self.pick(*e.DURATIONS)}s)"
+            case "if":
+                return self.conditional(lambda: self.date(0))
+        return name
+
+    def number(self, depth=2):
+        pick, numbers = self.pick, self.names["number"]
+        if not depth or pick(True, False, False, False):
+            chances = [f"chance of {name} = low" for name in self.names["class"]]
             return pick(*numbers, *numbers, *chances, "2", "0.1", "-3", "0", "0.5")
+        if pick(*[False] * 7, True):
+            return self.conditional(lambda: self.number(depth - 1))
         form = pick(
             *("{} + {}", "{} - {} * {}", "({} + {}) / {}", "-{}", "({}) ^ 2", "min({}, 9) ^ min({}, 3)"),
-            *(
-                "max({}, {}, {})",
-                "abs({})",
-                "round({}, 2)",
-                "round({})",
-                "round({}, -1)",
-                "floor({})",
-                "ceil({})",
-            ),
-            *("sqrt({})", "ln({})", "exp({})", "years from born to seen", "months from seen to born"),
-            *("days from born to (seen + 30)", 'hours from "08:00" to opens', "minutes from born to seen"),
-            *(f"{part} of max(born, 1960-01-01)" for part in e.PARTS),
+            *("max({}, {}, {})", "abs({})", "round({}, 2)", "round({})", "round({}, -1)", "floor({})"),
+            *("ceil({})", "sqrt({})", "ln({})", "exp({})", "mod({}, 7)", "mod({}, {})"),
+            *("years from born to {date}", "months from {date} to born", "days from born to (seen + 30)"),
+            *('hours from "08:00" to opens', "minutes from born to {date}"),
+            *(f"{part} of max({{date}}, 1960-01-01)" for part in e.PARTS),
         )
-        return form.format(*(number(depth - 1) for _ in range(3)))
+        date = self.date() if "{date}" in form else ""
+        return form.format(*(self.number(depth - 1) for _ in range(form.count("{}"))), date=date)
 
-    def test():
-        order, words = pick("<", "<=", ">", ">="), pick("ship", "bill", *decided)
+    def test(self, depth=2):
+        pick, numbers, decided = self.pick, self.names["number"], self.names["class"]
+        order, words, sides = pick("<", "<=", ">", ">="), pick("ship", "bill", *decided), min(depth, 1)
         form = pick(
-            *(f"{number()} + a {sign} {number(1)}" for sign in (order, pick("=", "!="))),
-            f"{number(1)} * b {order} 1 ± 2",
-            f"{pick('-1', number(1))} < {pick(*numbers)} <= {pick('2', number(1))}",
+            *(f"{{long}} + a {sign} {{}}" for sign in (order, pick("=", "!="))),
+            f"{{}} * b {order} 1 ± 2",
+            f"{pick('-1', '{}')} < {pick(*numbers)} <= {pick('2', '{}')}",
             f"{pick(*numbers)} {pick('> 0 fully at 3', 'is missing', '= 2')}",
-            f"born {order} seen",
+            f"born {order} {pick('seen', '{date}')}",
             f"size {pick(order, '=')} stock",
             f"{words} {pick('=', '!=')} size",
             f"ship {pick('=', '!=')} {pick('bill', *decided)}",
             f"{words} {pick('starts with', 'ends with', 'contains')} " + pick("E11", "O", "w", "9", '"%_"'),
+            f"ship {order} " + pick('"no"', '"E11"', '"é"', '"50"'),
             *(f"{name} {pick('= high', '!= low', 'is missing', 'in (low, mid)')}" for name in decided * 3),
+        )
+        form = form.format(
+            *(self.number(sides) for _ in range(form.count("{}"))),
+            long=self.number(depth) if "{long}" in form else "",
+            date=self.date(sides) if "{date}" in form else "",
         )
         return pick("{}", "{}", "not {}").format(form)
 
-    targets = []
-    for place in range(draw(st.integers(1, 4))):
-        if draw(st.booleans()):
-            blocks.append(f"let v{place} = {number()}{pick('', '; usually 0, 1')}")
-            numbers.append(f"v{place}")
-        name, is_amount = f"t{place}", draw(st.booleans())
-        targets.append(
-            f"target {name}: " + (pick("number", "number; from 0 to 5") if is_amount else "low, mid, high")
-        )
+    def add_let(self, name):
+        match self.pick(None, "number", "number", "date", None):
+            case "number":
+                self.blocks.append(f"let {name} = {self.number()}{self.pick('', '; usually 0, 1')}")
+                self.names["number"].append(name)
+            case "date":
+                self.blocks.append(f"let {name} = {self.date()}")
+                self.names["date"].append(name)
+
+    def add_decisions(self, place):
+        """One target, or several that share their stages. The file's first target is never internal."""
+        pick, count = self.pick, self.pick(1, 1, 1, 2, 3)
+        kinds = {f"t{place}{end}": pick(*["class", "number"] * 2, "date") for end in ("", "b", "c")[:count]}
+        for name, kind in kinds.items():
+            declared = {"class": "low, mid, high", "number": pick("number", "number; from 0 to 5")}
+            internal = pick("", "", "; internal") if self.targets else ""
+            self.targets.append(f"target {name}: {declared.get(kind, kind)}{internal}")
+        policies = ["first", "unique"]
+        policies += ["score"] if count == 1 and "date" not in kinds.values() else []
+        policies += ["all"] if set(kinds.values()) == {"class"} else []
         lines = []
-        for _ in range(draw(st.integers(1, 2))):
-            policy = pick("first", "unique", "score", *["all"] * (not is_amount))
-            lines.append(f"decide {name} by {policy}")
-            for _ in range(draw(st.integers(1, 3))):
-                points = pick("+3", "-0.1", "+0.2") if policy == "score" else ""
-                result = (points or number(1)) if is_amount else f"{pick('low', 'mid', 'high')} {points}"
-                lines.append(f"if {test()}{pick('', f' and {test()}')} then {result}")
-        if draw(st.booleans()):
-            lines.append(f"otherwise {number(1) if is_amount else 'mid'}")
-        blocks.append("\n".join(lines))
-        (numbers if is_amount else decided).append(name)
-    lines = [*draw(st.permutations(targets)), *draw(st.permutations(blocks))]
-    return parse_rules(HEAD + "\n".join(lines))
+        for _ in range(pick(1, 2)):
+            policy = pick(*policies)
+            lines.append(f"decide {', '.join(kinds)} by {policy}")
+            for _ in range(pick(1, 2, 3)):
+                condition = self.test() + (f" and {self.test()}" if pick(False, True) else "")
+                lines.append(f"if {condition} then {self.results(kinds.values(), policy)}")
+        if pick(False, True):
+            lines.append(f"otherwise {self.results(kinds.values(), 'first')}")
+        self.blocks.append("\n".join(lines))
+        for name, kind in kinds.items():
+            self.names[kind].append(name)
+
+    def results(self, kinds, policy):
+        if policy == "score":
+            points = self.pick("+3", "-0.1", "+0.2")
+            if "class" in kinds:
+                return f"{self.pick('low', 'mid', 'high')} {points}"
+            return self.pick(points, f"{points} * {self.pick(*self.names['number'])}")
+        writers = {"class": lambda: self.pick("low", "mid", "high"), "number": lambda: self.number(1)}
+        return ", ".join(writers.get(kind, self.date)() for kind in kinds)
 
 
 _ZONES = [None, *(timezone(timedelta(minutes=n)) for n in (0, -300, 540, 345, -30))]

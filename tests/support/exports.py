@@ -6,7 +6,7 @@ An answer is a dict of fields, or the text of the error. Node.js and each PMML e
 import atexit
 import json
 import subprocess
-from datetime import datetime, timedelta
+from datetime import date, datetime, timedelta
 from functools import cache
 
 import pytest
@@ -128,7 +128,7 @@ def run_kb(base, cases):
         fields = {"decision": decision.decision, "confidence": decision.confidence, "rule": decision.rule}
         figures = {"scores": decision.scores}
         figures |= {"points": decision.points} if any(stage.odds for stage in base.rules.stages) else {}
-        others = list(decision.results.items())[:-1]
+        others = [(each.target.name, decision.results[each.target.name]) for each in base.rules.other_results]
         fields |= {column_name(name, [*fields, *figures]): value for name, value in others}
         return _with_flat_scores(fields | figures)
 
@@ -140,6 +140,12 @@ def _with_flat_scores(fields):
     scores = fields.pop("scores")
     keys = [json.dumps(key).removesuffix(".0") if not isinstance(key, str) else key for key in scores]
     return fields | {f"score of {key}": value for key, value in zip(keys, scores.values(), strict=True)}
+
+
+def _with_iso_dates(fields):
+    """JavaScript gives a date as text."""
+    assert isinstance(fields, dict), fields
+    return {key: str(value) if isinstance(value, date) else value for key, value in fields.items()}
 
 
 def as_cases(rules, rows):
@@ -165,4 +171,4 @@ def check_export(run, base, cases, may_raise=False):
                 key: pytest.approx(value, abs=2e-9, rel=1e-12) if isinstance(value, float) else value
                 for key, value in expected.items()
             }
-            assert found == near, (case, found, expected)
+            assert _with_iso_dates(found) == _with_iso_dates(near), (case, found, expected)

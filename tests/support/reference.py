@@ -5,6 +5,7 @@ A row maps attribute names to floats and texts; a missing value is None or left 
 
 import math
 import operator
+from dataclasses import replace
 from typing import NamedTuple
 
 from kb.grammar import conditions as c
@@ -51,11 +52,18 @@ def results(rules, row):
     """What each target gets: its amount, its class, or the classes of an `all` stage joined."""
     is_refused, found = infer(rules, row).rule == REFUSED, {}
     for decider in rules.deciders:
-        own = Interpreter(rules.only(decider.target.name), row)
+        own = Interpreter(alone(rules, decider.target.name), row)
         own.infer()
         given = [None] if is_refused or not own.given else own.given
         found[decider.target.name] = "; ".join(given) if isinstance(given[0], str) else given[0]
     return found
+
+
+def alone(rules, name):
+    """The rules of one target. Its stages still say whether they have several results."""
+    own = rules.only(name)
+    written = {each.target.name: each for each in rules.deciders}
+    return replace(own, deciders=tuple(written[each.target.name] for each in own.deciders))
 
 
 def labelled(rules, row):
@@ -123,9 +131,9 @@ class Interpreter:
             if name in self.rules.uses and name not in self.row:
                 self.derive(self.rules.uses[name])
                 if formula := self.rules.attribute_by_name[name].formula:
-                    self.row = self.row | {name: calculate(formula, self.row)}
+                    self.row = self.row | {name: self.value(formula)}
                     continue
-                own = self.rules.only(name)
+                own = alone(self.rules, name)
                 other = Interpreter(own, self.row)
                 result = other.infer()
                 chances = {
@@ -135,6 +143,11 @@ class Interpreter:
                 may_list_none = own.stages and own.stages[-1].policy == "all" and result.stage != STOPPED
                 gave = {name: value, (name,): other.given, (name, None): value is not None or may_list_none}
                 self.row = self.row | chances | gave
+
+    def value(self, expression):
+        if isinstance(expression, e.Name):
+            return self.row.get(expression.name)
+        return calculate(expression, self.row, self.holds)
 
     def sources(self, name):
         """The column or, for a `let`, the columns and chances behind it."""
@@ -153,8 +166,8 @@ class Interpreter:
         asked = {
             x.name for part in parts if isinstance(part, c.IsMissing) for x in self.sources(part.attribute)
         }
-        sides = c.expressions_of(test) or map(e.Name, c.columns_of(test))
-        return any(
+        sides = c.expressions_of(test) or list(map(e.Name, c.columns_of(test)))
+        return None in map(self.value, sides) and any(
             (each.name, each.conclusion) not in self.row
             if isinstance(each, e.Chance)
             else not self.row.get((each.name, None), True)
@@ -217,7 +230,7 @@ class Interpreter:
             return OPERATORS[order](*map(squeeze if keeps_case else fold, sides))
         if own and isinstance(right, e.Constant):
             return self.holds(c.Compare(own.name, order, right.value))
-        sides = calculate(left, self.row), calculate(right, self.row)
+        sides = self.value(left), self.value(right)
         return None if None in sides else OPERATORS[order](*sides)
 
     def holds(self, condition):
@@ -273,6 +286,8 @@ class Interpreter:
                 return any(self.read(attribute, each) == plain(each) for each in values) != negated
             case c.Compare(attribute, ">" | ">=" | "<" | "<=" as order, str(bound)):
                 chain = self.rules.attribute_by_name[attribute].categories
+                if not chain:
+                    return OPERATORS[order](fold(value), fold(bound))
                 return OPERATORS[order](chain.index(value), chain.index(bound)) if value in chain else None
             case c.Compare(attribute, order, bound):
                 return OPERATORS[order](self.read(attribute, bound), plain(bound))
@@ -324,7 +339,7 @@ class Interpreter:
             case c.Compare(attribute, _, bound, _, fully) if fully is not None:
                 return min(max((self.read(attribute, bound) - bound) / (fully - bound), 0), 1)
             case c.Relation(left, order, right, width) if width:
-                return ramp(calculate(left, self.row), order, calculate(right, self.row), width)
+                return ramp(self.value(left), order, self.value(right), width)
             case c.Near("similarity", centre, order, bound, width):
                 measure = rounded(sum(self.neutral_likeness(*pair) for pair in centre) / len(centre))
                 return (
@@ -440,6 +455,7 @@ class Interpreter:
             return attribute.required
         return (
             (attribute.unlisted == "refused" and value not in attribute.categories)
+            or (attribute.whole and value % 1 > 0)
             or (attribute.lowest is not None and self.holds(c.Compare(name, "<", attribute.lowest)))
             or (attribute.highest is not None and self.holds(c.Compare(name, ">", attribute.highest)))
         )
@@ -485,13 +501,14 @@ class Interpreter:
         return rule and Verdict(self.stated(rule), rule.confidence, rule)
 
     def stated(self, line):
-        return calculate(line.amount, self.row) if line.amount else line.conclusion
+        return self.value(line.amount) if line.amount else line.conclusion
 
     def by_unique(self, stage):
         return self.by_first(stage)
 
     def by_all(self, stage):
-        self.given = list(dict.fromkeys(rule.conclusion for rule in self.holding(stage)))
+        listed = [rule.conclusion for rule in self.holding(stage)]
+        self.given = listed if stage.targets else list(dict.fromkeys(listed))
         return self.given and self.by_first(stage)._replace(confidence=None)
 
     def by_first(self, stage):
@@ -559,15 +576,25 @@ class Interpreter:
             sums[rule.conclusion] += rule.points * self.degree(rule.condition)
         return {name: rounded(total) for name, total in sums.items()}
 
+    def added(self, fired):
+        """The amount, credited to the largest effect, or to a missing one. A constant `always` comes last."""
+        points = [self.value(rule.amount) if rule.amount else rule.points for rule, _ in fired]
+        effects = [math.inf if own is None else own * x[1] for own, x in zip(points, fired, strict=True)]
+        sizes = [
+            (bool(rule.condition or rule.amount), tidy(abs(effect)))
+            for (rule, _), effect in zip(fired, effects, strict=True)
+        ]
+        return Verdict(
+            None if None in points else tidy(sum(effects)), None, fired[sizes.index(max(sizes))][0]
+        )
+
     def by_score(self, stage):
         is_amount = self.rules.target.kind == "amount"
         if not (fired := self.fired(stage)):
             is_last = stage is self.rules.stages[-1] and not self.rules.otherwise
             return Verdict(0.0, None, None) if is_amount and is_last and stage.rules else None
         if is_amount:
-            total = tidy(sum(rule.points * self.degree(rule.condition) for rule in stage.rules))
-            best, _ = max(fired, key=lambda x: (x[0].condition is not None, tidy(abs(x[0].points) * x[1])))
-            return Verdict(total, None, best)
+            return self.added(fired)
         sums = self.sums(stage)
         winner = max(sums, key=sums.get)
         weights = {name: math.exp(total - sums[winner]) for name, total in sums.items()}

@@ -8,6 +8,7 @@ from hypothesis import strategies as st
 from kb.grammar import conditions as c
 from kb.grammar import model as m
 from kb.grammar.times import DAY, read_date, read_time
+from kb.grammar.words import fold
 
 POLICIES = get_args(m.Policy)
 ODD_NAMES = [
@@ -44,6 +45,17 @@ def rows_for(rules, min_size=1, max_size=20):
     """Lists of rows, each a dict with a number, a category or None for every declared attribute."""
     cells = {each.name: st.sampled_from(telling_values(rules, each)) for each in rules.attributes}
     return st.lists(st.fixed_dictionaries(cells), min_size=min_size, max_size=max_size)
+
+
+def as_tables(rules, headings=()):
+    """The same rules, with each stage laid out as a table that starts with these headings."""
+
+    def laid_out(decider):
+        own = (decider.target.name,)
+        stages = (replace(each, headings=(*headings, *(each.targets or own))) for each in decider.stages)
+        return replace(decider, stages=tuple(stages))
+
+    return replace(rules, deciders=tuple(map(laid_out, rules.deciders)))
 
 
 def telling_values(rules, attribute):
@@ -177,6 +189,10 @@ class _Builder:
             clauses |= self.pick([{"lowest": low}, {"highest": high}, {"lowest": low, "highest": high}])
         if attribute.kind == "number" and self.rarely():
             clauses["percent"] = True
+        elif attribute.kind == "number" and self.rarely():
+            clauses |= self.pick([{"whole": True}, {"unit": "mg/dL"}])
+        if self.rarely():
+            clauses["label"] = self.draw(self.names.filter(str.strip))
         return clauses
 
     def with_shares(self, values):
@@ -231,11 +247,8 @@ class _Builder:
         attribute = self.pick(self.attributes)
         name, is_category = attribute.name, attribute.kind == "category"
         width = widths if soft and not is_category else st.just(0.0)
-        kinds = ["order", "order", "between"] * (attribute.ordered or not is_category) + [
-            "=",
-            "in",
-            "missing",
-        ]
+        has_order = attribute.ordered or not attribute.categories
+        kinds = ["order", "order", "between"] * has_order + ["=", "in", "missing"]
         match self.pick(kinds):
             case "order" if soft and not is_category and self.flip():
                 low, high = self.rising(attribute, 2)[:2]
@@ -246,9 +259,8 @@ class _Builder:
                 return c.Compare(name, self.draw(orders), self.value(attribute), self.draw(width))
             case "between":
                 ends = [self.value(attribute), self.value(attribute)]
-                return c.Between(
-                    name, *(ends if is_category else sorted(ends)), self.draw(width), self.draw(width)
-                )
+                ends = ends if attribute.categories else sorted(ends, key=fold if is_category else None)
+                return c.Between(name, *ends, self.draw(width), self.draw(width))
             case "=":
                 return c.Compare(name, self.pick(["=", "!="]), self.value(attribute))
             case "in":

@@ -1,5 +1,6 @@
 """Rules as one Python or JavaScript file, whose `decide` works as kb's does and needs no library."""
 
+import re
 from collections.abc import Callable, Iterator, Sequence
 
 from kb.exchange.code.languages import JAVASCRIPT, PYTHON, Language
@@ -12,6 +13,7 @@ from kb.grammar.graph.nodes import Needs, Operand
 from kb.grammar.graph.simplify import Simplified
 from kb.grammar.graph.stages import OTHERWISE
 from kb.grammar.model import Attribute, RuleSet, Target
+from kb.grammar.words import fold
 from kb.record import OTHERWISE_LABEL, column_name
 from kb.tables.cells.spelling import MISSING_NUMBERS, Categories, MissingCodes
 from kb.tables.options import DEFAULTS
@@ -34,7 +36,7 @@ class _Program:
     def __init__(self, rules: RuleSet, labels_of: Labels, language: Language) -> None:
         self._rules, self._language, self._target = rules, language, require_target(rules, "a program")
         self._labels_of = labels_of
-        self._lowered = lowered = lower_rules(rules, lookups=False)
+        self._lowered = lowered = lower_rules(rules)
         passages, deciding = outline(rules, lowered), list(lowered.graph.nodes)
         columns = [lowered.graph.column(each) for each in rules.used_attributes]
         grounds = [lowered.conditions.holds(each.test) for each in refusals(rules)]
@@ -43,7 +45,7 @@ class _Program:
         self._columns, self._grounds = simple.graph.nodes[: len(columns)], list(map(simple.of, grounds))
         simple.rule_out(grounds)
         simple.extend(deciding)
-        results = [*self._grounds, *map(simple.of, _results(lowered))]
+        results = [*self._grounds, *map(simple.of, _results(rules, lowered))]
         checking = Passage("check")
         own = {
             node: checking if place < self._checks else passages[simple.origins[node]]
@@ -81,6 +83,9 @@ class _Program:
             _declaration(each, [name for name in derived if each.name in sources[name]])
             for each in rules.used_attributes
         ]
+        if members := _members(used):
+            flat = printer.call("flattened", language.case, printer.table("members", members))
+            printer.lines.append(f"{language.case} = {flat}{language.end}")
         attributes = printer.table("attributes", declarations, always=True)
         values = printer.call("read", language.case, attributes, printer.table("unused", unused, always=True))
         names = language.wrapped(list(map(printer.name_column, self._columns)), depth=1)
@@ -114,7 +119,7 @@ class _Program:
         figures = {"scores": printer.call("scored", classes, scores)}
         if main.points:
             figures["points"] = printer.call("figure", self._code(main.points))
-        for other in (each.target for each in self._rules.others):
+        for other in (each.target for each in self._rules.other_results):
             own = printer.table(f"{other.name} classes", self._labels_of(other))
             fields[column_name(other.name, ["decision", "confidence", "rule", *figures])] = self._decision(
                 other, own
@@ -124,7 +129,7 @@ class _Program:
     def _decision(self, target: Target, classes: str) -> str:
         printer, outcome = self._printer, self._lowered.outcomes[target.name]
         if outcome.amount is not None:
-            return printer.call("figure", self._code(outcome.amount))
+            return printer.call("dated" if target.is_date else "figure", self._code(outcome.amount))
         if not any(stage.traits.lists_classes for stage in self._rules.only(target.name).stages):
             return printer.call("label", self._code(outcome.decision), classes)
         texts = printer.table(f"{target.name} classes", target.classes)
@@ -136,21 +141,31 @@ class _Program:
         return self._printer.code(self._simple.of(operand))
 
 
-def _results(lowered: LoweredRules) -> Iterator[Operand]:
+def _results(rules: RuleSet, lowered: LoweredRules) -> Iterator[Operand]:
     main = lowered.main
     yield from (main.rule, main.confidence, *main.scores, *([main.points] if main.points else []))
-    yield from decision_operands(lowered)
+    yield from decision_operands(rules, lowered)
+
+
+def _members(names: Sequence[str]) -> dict[str, list[str]]:
+    """For each folded start of a dotted name, such as `loan` of `loan.rate`, the names that it covers."""
+    prefixes = dict.fromkeys(fold(name[: dot.start()]) for name in names for dot in re.finditer(r"\.", name))
+    return {
+        prefix: [name for name in names if f"{fold(name)}.".startswith(f"{prefix}.")] for prefix in prefixes
+    }
 
 
 def _declaration(attribute: Attribute, feeds: Sequence[str]) -> dict[str, object]:
     """What `cases.read` needs to know of an attribute. It `feeds` these `let` values and other targets."""
     entry: dict[str, object] = {"name": attribute.name, "kind": attribute.kind}
     codes: Sequence[object] = list(map(str, attribute.missing))
+    digits: Sequence[object] = ()
     if attribute.kind == "category":
-        entry["categories"] = list(Categories.of(attribute, DEFAULTS).known)
+        categories = Categories.of(attribute, DEFAULTS)
+        entry["categories"], digits = list(categories.known), sorted(categories.shapes)
         entry["unlisted"] = attribute.unlisted if attribute.categories else "text"
     else:
         words, values = MissingCodes.of(attribute, DEFAULTS)
         codes = [*values, *sorted(words - MISSING_NUMBERS)]
-    clauses = {"missing": codes, "unit": "%" if attribute.percent else "", "feeds": feeds}
+    clauses = {"missing": codes, "unit": "%" if attribute.percent else "", "digits": digits, "feeds": feeds}
     return entry | {key: value for key, value in clauses.items() if value}

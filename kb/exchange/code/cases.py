@@ -8,13 +8,14 @@ import math
 import re
 import unicodedata
 from collections import Counter
-from collections.abc import Collection, Mapping, Sequence
-from datetime import date, datetime, time
+from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
+from datetime import date, datetime, time, timedelta
 from typing import Any
 
 from kb.engine.outcomes.classes import CLASS_SEPARATOR
+from kb.explain.results import LAST_MOMENT
 from kb.grammar.graph.declared import AMBIGUOUS_PERCENT
-from kb.grammar.times import DAY
+from kb.grammar.times import DAY, FIRST_DAY
 from kb.tables.cells.spelling import MISSING_NUMBERS, MISSING_WORDS, TRUTHS
 
 
@@ -22,19 +23,39 @@ class CaseError(ValueError):
     """A case that cannot be read, or that the declarations refuse."""
 
 
-def read(case: Mapping[Any, Any], attributes: Sequence[Any], unused: Sequence[str]) -> list[Any]:
-    """The case's value for each attribute. A key may differ from its name in letter case and spaces."""
+def cells_of(case: Mapping[Any, Any]) -> dict[str, Any]:
     if not hasattr(case, "keys"):
         raise CaseError(f"a case is a dict from attribute to value, not a `{type(case).__name__}`")
-    cells = {str(key): value for key, value in dict(case).items()}
+    return {str(key): value for key, value in dict(case).items()}
+
+
+def flattened(case: Mapping[Any, Any], members: Mapping[str, Sequence[str]]) -> dict[str, Any]:
+    """The case with `loan.rate` in place of a `rate` inside `loan`. `members` has each prefix's names."""
+    cells, waiting = dict[str, Any](), list(cells_of(case).items())
+    blanks: list[str] = []
+    for key, value in waiting:
+        if isinstance(value, Mapping) and fold(key) in members:
+            waiting += [(f"{key}.{name}", inner) for name, inner in value.items()]
+        elif value is None and fold(key) in members:
+            blanks += members[fold(key)]
+        elif key in cells:
+            raise CaseError(f"the case gives `{key}` twice")
+        else:
+            cells[key] = value
+    return cells | {name: None for name in blanks if Names(cells).find(name) is None}
+
+
+def read(case: Mapping[Any, Any], attributes: Sequence[Any], unused: Sequence[str]) -> list[Any]:
+    """The case's value for each attribute. A key may differ from its name in letter case and spaces."""
+    cells = cells_of(case)
     names = [attribute["name"] for attribute in attributes]
     values, misnamed = [], []
     for attribute in attributes:
         name = attribute["name"]
-        key = name if name in cells else find_name(name, list(cells))
+        key = name if name in cells else Names(cells).find(name)
         if key is None or (key != name and key in names):
             for derived in attribute.get("feeds", ()):
-                if find_name(derived, list(cells)) is not None:
+                if Names(cells).find(derived) is not None:
                     raise CaseError(f"`{derived}` is worked out by the rules, so give `{name}` in its place")
             misnamed += [
                 (misnaming(own, cells[own], attribute, [*names, *unused]), own, name) for own in cells
@@ -53,7 +74,7 @@ def read(case: Mapping[Any, Any], attributes: Sequence[Any], unused: Sequence[st
 def misnaming(key: str, value: object, absent: Any, declared: Sequence[str]) -> float:
     """How like an absent attribute's name a key is, or -1 if the key cannot be meant for it."""
     text = cell_text(value, key)
-    if find_name(key, declared) is not None:
+    if Names(declared).find(key) is not None:
         return -1
     short, long = sorted((fold(key), fold(absent["name"])), key=len)
     likeness = 2 * sum((Counter(short) & Counter(long)).values()) / max(len(short + long), 1)
@@ -94,7 +115,9 @@ def cell_text(value: object, key: str) -> str:
     if isinstance(value, str | bytes):
         return value if isinstance(value, str) else value.decode(errors="backslashreplace")
     if isinstance(value, Collection) and getattr(value, "ndim", 1) > 0:
-        raise CaseError(f"`{key}` in the case holds a `{type(value).__name__}`, but a case is flat")
+        raise CaseError(
+            f"`{key}` in the case holds a `{type(value).__name__}`, but an attribute takes one value"
+        )
     if isinstance(value, float) and not math.isnan(value):
         return str(int(value)) if value.is_integer() and abs(value) <= 2**53 else repr(float(value))
     text = str(value)
@@ -145,49 +168,88 @@ def onezone(case: Mapping[Any, Any], names: Sequence[str]) -> None:
 
 
 def cell_of(case: Mapping[Any, Any], name: str) -> Any:
-    cells = {str(key): value for key, value in dict(case).items()}
-    return cells.get(find_name(name, list(cells)) or name)
+    cells = cells_of(case)
+    return cells.get(Names(cells).find(name) or name)
 
 
 def read_category(text: str, attribute: Any, is_number: bool = False) -> str | None:
     """The category as the rules spell it, or None if it is missing, or else the text itself."""
-    known, codes, cell = attribute["categories"], attribute.get("missing", ()), trim_text(text)
+    known, cell = names_in(attribute, "categories"), trim_text(text)
     if text in known or cell in known:
         return text if text in known else cell
+    codes = names_in(attribute, "missing")
     if cell in MISSING_WORDS or cell in codes:
         return None
-    category = find_name(cell, known)
+    category = known.find(cell)
     # The text `250.10` may be another code than `250.1`, and beside that one `250.0` another than `250`.
     has_fraction = "." in (number_key(cell) or "")
-    if is_number or not is_decimal(cell) or not (has_fraction or any(map(is_decimal, known))):
+    if is_number or not is_decimal(cell) or not (has_fraction or True in known.by(is_decimal)):
         category = category or find_number(cell, known)
     # Unless the rules list every category, `N` need not be the same as `F`.
     if len(cell) > 2 or cell.lower() == "no" or attribute.get("unlisted") != "text":
         category = category or find_truth(cell, known)
     # Beside words, `1.10` is more likely a version than the number 1.1.
-    is_version = has_fraction and any(number_key(each) is None for each in codes)
-    is_code = find_name(cell, codes) or (not is_version and find_number(cell, codes))
-    return category or (None if is_code else cell)
+    is_version = has_fraction and None in codes.by(number_key)
+    is_code = codes.find(cell) or (not is_version and find_number(cell, codes))
+    if category or is_code:
+        return category
+    return zero_padded(cell, attribute) if is_number else cell
 
 
-def find_name(text: str, known: Sequence[str]) -> str | None:
-    """The text itself, or else the only known one that differs from it just in letter case and spaces."""
-    if text in known:
-        return text
-    key = fold(text)
-    alike = [each for each in known if fold(each) == key]
-    if len(alike) > 1:
-        alike = [each for each in alike if squeeze(each) == squeeze(text)]
-    return alike[0] if len(alike) == 1 else None
+def zero_padded(number: str, attribute: Any) -> str:
+    """A typed number with the zeros that it lost, so that 750 lies between `00700` and `00799`."""
+    if not attribute.get("digits") or not (parts := re.fullmatch(r"([0-9]+)(?:\.([0-9]+))?", number)):
+        return number
+    whole, fraction = parts.groups("")
+    codes = {f"{whole.zfill(before)}.{fraction.ljust(after, '0')}" for before, after in attribute["digits"]}
+    if len(codes) > 1:
+        raise CaseError(f"`{attribute['name']}` in the case: {number} may be several codes; give it as text")
+    return codes.pop().removesuffix(".")
 
 
-def find_number(cell: str, known: Sequence[str]) -> str | None:
+class Names:
+    """Known texts, which are found at once however many they are."""
+
+    def __init__(self, known: Iterable[str]) -> None:
+        self.known = set(known)
+        self.groups: dict[object, dict[object, list[str]]] = {}
+
+    def __contains__(self, text: object) -> bool:
+        return text in self.known
+
+    def by(self, key: Callable[[str], object]) -> dict[object, list[str]]:
+        """The texts for each value of the function. They are grouped on first use."""
+        if key not in self.groups:
+            groups: dict[object, list[str]] = {}
+            for each in self.known:
+                groups.setdefault(key(each), []).append(each)
+            self.groups[key] = groups
+        return self.groups[key]
+
+    def find(self, text: str) -> str | None:
+        """The text itself, or else the only known one that differs from it just in letter case and spaces."""
+        if text in self.known:
+            return text
+        alike = self.by(fold).get(fold(text), [])
+        if len(alike) > 1:
+            alike = [each for each in alike if squeeze(each) == squeeze(text)]
+        return alike[0] if len(alike) == 1 else None
+
+
+def names_in(attribute: Any, part: str) -> Names:
+    """One of the attribute's lists, which becomes `Names` on first use."""
+    if not isinstance(names := attribute.get(part, ()), Names):
+        names = attribute[part] = Names(names)
+    return names
+
+
+def find_number(cell: str, known: Names) -> str | None:
     """Finds `1` from `1.0`, and `02134` from `2134`."""
     number = number_key(cell)
     if number is None or re.match(r"0[0-9]", cell):
         return None
-    keys = [number_key(each) for each in known]
-    return known[keys.index(number)] if keys.count(number) == 1 else None
+    alike = known.by(number_key).get(number, [])
+    return alike[0] if len(alike) == 1 else None
 
 
 def number_key(text: str) -> str | None:
@@ -203,11 +265,16 @@ def is_decimal(text: str) -> bool:
     return ("." in text or "," in text) and number_key(text) is not None
 
 
-def find_truth(cell: str, known: Sequence[str]) -> str | None:
+def find_truth(cell: str, known: Names) -> str | None:
     """Finds `yes` from `true` or `1`, where all the categories are such words."""
-    truth = TRUTHS.get(re.sub(r"^([01])(,00?|\.0+)$", r"\1", cell).lower())
-    truths = [TRUTHS.get(each.lower()) for each in known]
-    return known[truths.index(truth)] if None not in truths and truths.count(truth) == 1 else None
+    if None in (groups := known.by(truth_of)):
+        return None
+    alike = groups.get(truth_of(re.sub(r"^([01])(,00?|\.0+)$", r"\1", cell)), [])
+    return alike[0] if len(alike) == 1 else None
+
+
+def truth_of(word: str) -> bool | None:
+    return TRUTHS.get(word.lower())
 
 
 def trim_text(text: str) -> str:
@@ -242,6 +309,14 @@ def label(index: float, labels: Sequence[Any]) -> Any:
 
 def figure(number: float) -> float | None:
     return None if math.isnan(number) else number + 0.0
+
+
+def dated(days: float) -> date | None:
+    """A date, or a datetime if the result has a time of day."""
+    if not FIRST_DAY <= days <= LAST_MOMENT:
+        return None
+    moment = datetime(1970, 1, 1) + timedelta(seconds=round(days * DAY))
+    return moment.date() if moment.time() == time() else moment
 
 
 def joined(classes: Sequence[str], offers: Sequence[Sequence[Any]], single: Any) -> Any:

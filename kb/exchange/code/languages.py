@@ -96,6 +96,8 @@ class Language:
 
 class _Python(Language):
     def text(self, text: str) -> str:
+        if text.isalnum():
+            return f'"{text}"'
         escaped = ('\\"' if each == '"' else each if each == "'" else repr(each)[1:-1] for each in text)
         return f'"{"".join(escaped)}"'
 
@@ -112,11 +114,10 @@ class _JavaScript(Language):
         return f"{number}n" if abs(number) > _LARGEST_EXACT else str(number)
 
 
+_PYTHON_IMPORTS = ("math", "re", "unicodedata", "bisect_right", "date", "datetime", "time", "timedelta")
 PYTHON = _Python(
     sources=(("kb.grammar.graph", "primitives.py"), ("kb.exchange.code", "cases.py")),
-    reserved=frozenset(
-        [*keyword.kwlist, *dir(builtins), "math", "re", "unicodedata", "date", "datetime", "time"]
-    ),
+    reserved=frozenset([*keyword.kwlist, *dir(builtins), *_PYTHON_IMPORTS]),
     words={
         **{word: word for word in ("None", "True", "False", "and", "or", "==")},
         **{"not": "not ", "nan": "math.nan", "inf": "math.inf"},
@@ -131,9 +132,10 @@ list, a rule is its place in RULES, and -1 is neither. A missing number is NaN, 
 import math
 import re
 import unicodedata
+from bisect import bisect_right
 from collections import Counter
-from collections.abc import Callable, Collection, Mapping, Sequence
-from datetime import date, datetime, time
+from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
+from datetime import date, datetime, time, timedelta
 from typing import Any
 
 
@@ -175,6 +177,7 @@ JAVASCRIPT = _JavaScript(
         **{name: f"Math.{name}" for name in ("abs", "floor", "sqrt", "exp")},
         **{"ln": "Math.log", "minimum": "Math.min", "maximum": "Math.max"},
         **{"at_least": "atLeast", "real_power": "realPower"},
+        **{"precedes_or_is": "precedesOrIs", "follows_or_is": "followsOrIs"},
     },
     opening="""\
 // Rules exported by kb. `decide(case)` runs them in a browser or in Node.js, and needs nothing else.

@@ -6,7 +6,7 @@ Statements are flat and expressions short, so no rule set is too long or too dee
 import re
 import unicodedata
 from collections import Counter
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping
 from functools import cache
 from importlib.resources import files
 
@@ -20,6 +20,8 @@ from kb.grammar.graph.simplify import SELECTIONS, TRUTHS
 
 _LONGEST_INLINE = 72
 _LONGEST_NAME = 32
+_LONGEST_SCANNED = 32
+"""A longer list of categories is looked up."""
 _MOST_VARIABLES = 2_000
 """Later values go in one mapping, since JavaScript keeps a function's variables on a small stack."""
 _OVERFLOW = "more"
@@ -28,8 +30,8 @@ _PLAIN_TESTS = frozenset({*COMPARISONS, "among"})
 _RUNNING = {"+": "+", "-": "+", "or": "or", "maximum": "maximum"}
 """The operations that keep a running result in one variable. Those with the same entry can share it."""
 _DEFINED = re.compile(r"^(?:export )?(?:def|class|function|const) (\w+)", re.MULTILINE)
-_USED = re.compile(r"(?<![.\w])(?:[a-z]\w*(?=\()|[A-Z]\w+)")
-"""Calls, classes and constants."""
+_USED = re.compile(r"(?<![.\w])(?:[a-z]\w*(?=\()|[A-Z]\w+|(?<=by\()\w+)")
+"""Calls, classes, constants, and the functions that `Names` groups by."""
 _CONSTANTS = {name: value for name, value in vars(cases).items() if name.isupper()}
 """What the runtime's definitions import from the rest of kb."""
 
@@ -125,7 +127,7 @@ class Printer:
         self.called.add(function)
         return f"{function}({', '.join(arguments)})"
 
-    def table(self, hint: str, values: Sequence[object], always: bool = False) -> str:
+    def table(self, hint: str, values: Collection[object], always: bool = False) -> str:
         """A list as it is if it is short, and otherwise the name of a constant that holds it."""
         text = self._language.literal(values)
         if len(text) <= _LONGEST_INLINE // 2 and not always:
@@ -156,6 +158,9 @@ class Printer:
             case "among" if len(node.setting) == 1:
                 category = language.text(node.setting[0])
                 return Printed(f"{code(operands[0])} {language.words['==']} {category}", COMPARISON)
+            case "among" if len(node.setting) > _LONGEST_SCANNED:
+                members = self.table(f"{code(operands[0])} group", dict.fromkeys(node.setting, 1))
+                return Printed(f"{self.call('slot', code(operands[0]), members)} > 0", COMPARISON)
             case "among":
                 categories = self.table(f"{code(operands[0])} group", node.setting)
                 return Printed(language.among.format(code(operands[0]), categories), COMPARISON)
@@ -169,6 +174,11 @@ class Printer:
                 return Printed(self.call(operation, code(operands[0]), spell))
             case "lookup":
                 return Printed(self.call(operation, code(operands[0]), self.table("by rule", node.setting)))
+            case "search":
+                return Printed(self.call(operation, code(operands[0]), self.table("starts", node.setting)))
+            case "slot":
+                slots = self.table(f"{code(operands[0])} slots", node.setting.names)
+                return Printed(self.call(operation, code(operands[0]), slots))
             case "rank":
                 columns = ", ".join(self.table("reference", column) for column in node.setting.keys)
                 return Printed(self.call(operation, f"[{self._arguments(node)}]", f"[{columns}]"))

@@ -54,6 +54,27 @@ const ends = (category, text) => category !== null && category.endsWith(text);
 const contains = (category, text) => category !== null && category.includes(text);
 
 
+/** Below 0 if the category comes first, and NaN if it is missing. `<` would misplace characters beyond U+FFFF. */
+function textOrder(category, text) {
+  if (category === null) return NaN;
+  let place = 0;
+  while (place < text.length && category[place] === text[place]) place += 1;
+  return (category.codePointAt(place) ?? -1) - (text.codePointAt(place) ?? -1);
+}
+
+
+const precedes = (category, text) => textOrder(category, text) < 0;
+
+
+const precedesOrIs = (category, text) => textOrder(category, text) <= 0;
+
+
+const follows = (category, text) => textOrder(category, text) > 0;
+
+
+const followsOrIs = (category, text) => textOrder(category, text) >= 0;
+
+
 const same = (left, right) => left !== null && left === right;
 
 
@@ -80,6 +101,25 @@ function rank(keys, columns) {
 const lookup = (index, table) => table[index] ?? NaN;
 
 
+/** How many of the rising starts the number or the text reaches. */
+function search(value, starts) {
+  if (missing(value)) return NaN;
+  let [low, high] = [0, starts.length];
+  while (low < high) {
+    const middle = (low + high) >> 1;
+    if (typeof value === "string" ? precedes(value, starts[middle]) : value < starts[middle]) high = middle;
+    else low = middle + 1;
+  }
+  return low;
+}
+
+
+function slot(category, slots) {
+  if (category === null) return NaN;
+  return Object.hasOwn(slots, category) ? slots[category] : 0;
+}
+
+
 /** A case that cannot be read, or that the declarations refuse. */
 export class CaseError extends Error {
   name = "CaseError";
@@ -93,10 +133,10 @@ function read(input, attributes, unused) {
   let likeliest = { likeness: -1 };
   const values = attributes.map((attribute) => {
     const { name } = attribute;
-    const found = cells.has(name) ? name : findName(name, [...cells.keys()]);
+    const found = cells.has(name) ? name : new Names(cells.keys()).find(name);
     if (found === name || (found !== null && !names.includes(found))) return readValue(cells.get(found), attribute);
     for (const derived of attribute.feeds ?? []) {
-      if (findName(derived, [...cells.keys()]) !== null) {
+      if (new Names(cells.keys()).find(derived) !== null) {
         throw new CaseError(`\`${derived}\` is worked out by the rules, so give \`${name}\` in its place`);
       }
     }
@@ -117,23 +157,42 @@ function read(input, attributes, unused) {
 
 
 /** An instance of a class is not taken, since values behind its getters would count as missing. */
+function isCase(input) {
+  if (input instanceof Map) return true;
+  return input && typeof input === "object" && !Object.getPrototypeOf(Object.getPrototypeOf(input) ?? input);
+}
+
+
 function cellsOf(input) {
-  if (input instanceof Map) return new Map([...input].map(([key, value]) => [String(key), value]));
-  const isPlain = input && typeof input === "object" && !Object.getPrototypeOf(Object.getPrototypeOf(input) ?? input);
-  if (!isPlain) throw new CaseError("a case is a plain object or a Map, from attribute to value");
-  return new Map(Object.entries(input));
+  if (!isCase(input)) throw new CaseError("a case is a plain object or a Map, from attribute to value");
+  return new Map(input instanceof Map ? [...input].map(([key, value]) => [String(key), value]) : Object.entries(input));
+}
+
+
+/** The case with `loan.rate` in place of a `rate` inside `loan`. `members` has each prefix's names. */
+function flattened(input, members) {
+  const [cells, waiting, blanks] = [new Map(), [...cellsOf(input)], []];
+  for (const [key, value] of waiting) {
+    const isPrefix = Object.hasOwn(members, fold(key));
+    if (isPrefix && isCase(value)) waiting.push(...[...cellsOf(value)].map(([name, inner]) => [`${key}.${name}`, inner]));
+    else if (isPrefix && (value === null || value === undefined)) blanks.push(...members[fold(key)]);
+    else if (cells.has(key)) throw new CaseError(`the case gives \`${key}\` twice`);
+    else cells.set(key, value);
+  }
+  const absent = blanks.filter((name) => new Names(cells.keys()).find(name) === null);
+  return new Map([...cells, ...absent.map((name) => [name, null])]);
 }
 
 
 /** How like an absent attribute's name a key is, or -1 if the key cannot be meant for it. */
 function misnaming(key, value, absent, declared) {
   const text = value instanceof Date ? String(value) : cellText(value, key);
-  if (findName(key, declared) !== null) return -1;
+  if (new Names(declared).find(key) !== null) return -1;
   const [short, long] = [fold(key), fold(absent.name)].sort((a, b) => a.length - b.length);
   const left = [...long].reduce((rest, letter) => rest.replace(letter, ""), short);
   const likeness = (2 * (short.length - left.length)) / Math.max(short.length + long.length, 1);
   const isAlike = likeness >= 0.6 || (short.length >= 3 && long.includes(short));
-  const suits = absent.kind === "category" && absent.categories.includes(readCategory(text, absent));
+  const suits = absent.kind === "category" && namesIn(absent, "categories").has(readCategory(text, absent));
   const isIdentifier =
     /(^|[^\p{L}\p{N}])(id|uu?id|guid|key|ref|reference|row|index|tag|name)$|^id[^\p{L}\p{N}]/iu.test(key) ||
     /[a-z]I[dD]$/.test(key);
@@ -147,7 +206,7 @@ function readValue(value, attribute) {
   const codes = attribute["missing"] ?? [];
   if (kind === "category") {
     const category = readCategory(cellText(value, name), attribute, typeof value !== "string");
-    return attribute.unlisted === "missing" && !attribute.categories.includes(category) ? null : category;
+    return attribute.unlisted === "missing" && !attribute.categories.has(category) ? null : category;
   }
   const text = trimText(cellText(value, name));
   if (MISSING_NUMBERS.includes(text) || codes.includes(text)) return NaN;
@@ -170,7 +229,7 @@ function cellText(value, key) {
   if (value instanceof Date) {
     throw new CaseError(`\`${key}\` in the case is a Date, whose day depends on the zone; give it as ISO text`);
   }
-  if (Object(value) === value) throw new CaseError(`\`${key}\` in the case holds an object, but a case is flat`);
+  if (Object(value) === value) throw new CaseError(`\`${key}\` in the case holds an object, not one value`);
   return String(value);
 }
 
@@ -217,38 +276,78 @@ function onezone(input, names) {
 
 function cellOf(input, name) {
   const cells = cellsOf(input);
-  return cells.get(findName(name, [...cells.keys()]));
+  return cells.get(new Names(cells.keys()).find(name));
 }
 
 
 /** The category as the rules spell it, or null if it is missing, or else the text itself. */
 function readCategory(text, attribute, isNumber = false) {
-  const [known, codes] = [attribute.categories, attribute["missing"] ?? []];
-  if (known.includes(text)) return text;
-  const cell = trimText(text);
-  if (known.includes(cell)) return cell;
-  if (MISSING_WORDS.includes(cell) || codes.includes(cell)) return null;
-  let category = findName(cell, known);
+  const known = namesIn(attribute, "categories");
+  if (known.has(text)) return text;
+  const [cell, codes] = [trimText(text), namesIn(attribute, "missing")];
+  if (known.has(cell)) return cell;
+  if (MISSING_WORDS.includes(cell) || codes.has(cell)) return null;
+  let category = known.find(cell);
   // The text `250.10` may be another code than `250.1`, and beside that one `250.0` another than `250`.
-  const isDecimal = (each) => /[.,]/.test(each) && numberKey(each) !== null;
   const hasFraction = numberKey(cell)?.includes(".");
-  if (isNumber || !isDecimal(cell) || !(hasFraction || known.some(isDecimal))) category ||= findNumber(cell, known);
+  if (isNumber || !isDecimal(cell) || !(hasFraction || known.by(isDecimal).has(true))) {
+    category ||= findNumber(cell, known);
+  }
   // Unless the rules list every category, `N` need not be the same as `F`.
   if (cell.length > 2 || /^no$/i.test(cell) || attribute.unlisted !== "text") category ||= findTruth(cell, known);
   // Beside words, `1.10` is more likely a version than the number 1.1.
-  const isVersion = hasFraction && codes.some((each) => numberKey(each) === null);
-  const isCode = findName(cell, codes) || (!isVersion && findNumber(cell, codes));
-  return category || (isCode ? null : cell);
+  const isVersion = hasFraction && codes.by(numberKey).has(null);
+  const isCode = codes.find(cell) || (!isVersion && findNumber(cell, codes));
+  if (category || isCode) return category;
+  return isNumber ? zeroPadded(cell, attribute) : cell;
 }
 
 
-/** The text itself, or else the only known one that differs from it just in letter case and spaces. */
-function findName(text, known) {
-  if (known.includes(text)) return text;
-  const key = fold(text);
-  let alike = known.filter((each) => fold(each) === key);
-  if (alike.length > 1) alike = alike.filter((each) => squeeze(each) === squeeze(text));
-  return alike.length === 1 ? alike[0] : null;
+/** A typed number with the zeros that it lost, so that 750 lies between `00700` and `00799`. */
+function zeroPadded(number, { name, digits }) {
+  const parts = digits && /^(\d+)(?:\.(\d+))?$/.exec(number);
+  if (!parts) return number;
+  const [, whole, fraction = ""] = parts;
+  const codes = digits.map(([before, after]) => `${whole.padStart(before, "0")}.${fraction.padEnd(after, "0")}`);
+  if (new Set(codes).size > 1) {
+    throw new CaseError(`\`${name}\` in the case: ${number} may be several codes; give it as text`);
+  }
+  return codes[0].replace(/\.$/, "");
+}
+
+
+/** Known texts, which are found at once however many they are. */
+class Names extends Set {
+  groups = new Map();
+
+  /** The texts for each value of the function. They are grouped on first use. */
+  by(key) {
+    if (!this.groups.has(key)) {
+      const groups = new Map();
+      for (const each of this) {
+        const own = key(each);
+        if (groups.has(own)) groups.get(own).push(each);
+        else groups.set(own, [each]);
+      }
+      this.groups.set(key, groups);
+    }
+    return this.groups.get(key);
+  }
+
+  /** The text itself, or else the only known one that differs from it just in letter case and spaces. */
+  find(text) {
+    if (this.has(text)) return text;
+    let alike = this.by(fold).get(fold(text)) ?? [];
+    if (alike.length > 1) alike = alike.filter((each) => squeeze(each) === squeeze(text));
+    return alike.length === 1 ? alike[0] : null;
+  }
+}
+
+
+/** One of the attribute's lists, which becomes `Names` on first use. */
+function namesIn(attribute, part) {
+  if (!(attribute[part] instanceof Names)) attribute[part] = new Names(attribute[part]);
+  return attribute[part];
 }
 
 
@@ -256,7 +355,7 @@ function findName(text, known) {
 function findNumber(cell, known) {
   const number = numberKey(cell);
   if (number === null || /^0\d/.test(cell)) return null;
-  const alike = known.filter((each) => numberKey(each) === number);
+  const alike = known.by(numberKey).get(number) ?? [];
   return alike.length === 1 ? alike[0] : null;
 }
 
@@ -270,13 +369,19 @@ function numberKey(text) {
 }
 
 
+const isDecimal = (text) => /[.,]/.test(text) && numberKey(text) !== null;
+
+
 /** Finds `yes` from `true` or `1`, where all the categories are such words. */
 function findTruth(cell, known) {
-  const truthOf = (word) => (Object.hasOwn(TRUTHS, word.toLowerCase()) ? TRUTHS[word.toLowerCase()] : null);
-  const truth = truthOf(cell.replace(/^([01])(,00?|\.0+)$/, "$1"));
-  const alike = known.filter((each) => truthOf(each) === truth);
-  return alike.length === 1 && known.every((each) => truthOf(each) !== null) ? alike[0] : null;
+  const groups = known.by(truthOf);
+  if (groups.has(null)) return null;
+  const alike = groups.get(truthOf(cell.replace(/^([01])(,00?|\.0+)$/, "$1"))) ?? [];
+  return alike.length === 1 ? alike[0] : null;
 }
+
+
+const truthOf = (word) => (Object.hasOwn(TRUTHS, word.toLowerCase()) ? TRUTHS[word.toLowerCase()] : null);
 
 
 function trimText(text) {
@@ -296,6 +401,7 @@ function normalised(text) {
 
 /** Going up and down again takes `ß` to `ss`. A dotless i is a letter of its own, and Cherokee folds upwards. */
 function lowered(text) {
+  if (/^[ -~]*$/.test(text)) return text.toLowerCase();
   return text.replace(/[^\u0131]/gu, (letter) => {
     const capital = letter.toLowerCase().toUpperCase();
     return /\p{Script=Cherokee}/u.test(letter) ? capital : capital.toLowerCase();
@@ -322,6 +428,14 @@ const label = (index, labels) => labels[index] ?? null;
 
 
 const figure = (number) => (Number.isNaN(number) ? null : number + 0);
+
+
+/** A date as ISO text. It has a time of day unless that is midnight. */
+function dated(days) {
+  if (!(days >= FIRST_DAY && days <= LAST_MOMENT)) return null;
+  const text = new Date(Math.round(days * DAY) * 1000).toISOString();
+  return text.slice(0, 19).replace("T", " ").replace(" 00:00:00", "");
+}
 
 
 /** The classes of an `all` stage, from each rule's class and whether the rule lists it. */

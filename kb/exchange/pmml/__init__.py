@@ -21,13 +21,14 @@ from kb.exchange.pmml.elements import (
 )
 from kb.exchange.pmml.expressions import FieldPrinter, definitions
 from kb.exchange.pmml.inputs import data_field
-from kb.exchange.printing import outline
+from kb.exchange.printing import outline, require_few_rules
 from kb.grammar.graph.decisions import lower_rules
 from kb.grammar.graph.nodes import Needs, Operand
 from kb.grammar.graph.simplify import Simplified
 from kb.grammar.graph.stages import OTHERWISE, REFUSED
 from kb.grammar.model import RuleSet, Target
 from kb.record import OTHERWISE_LABEL, REFUSED_LABEL, column_name
+from kb.wording import shown
 
 _NAMESPACES = {
     "xmlns": "http://www.dmg.org/PMML-4_4",
@@ -45,10 +46,15 @@ def to_pmml(rules: RuleSet, labels_of: Callable[[Target], Sequence[Constant]]) -
 
 def _require_exportable(rules: RuleSet) -> None:
     target = require_target(rules, "PMML")
+    require_few_rules(rules, "PMML", "Look a long table up before the model runs")
     for stage in (stage for each in rules.deciders for stage in each.stages):
         if stage.traits.lists_classes:
             why = f"`decide by {stage.policy}` gives several classes, and a PMML model predicts one"
             raise NotExportable("PMML", why)
+    for each in (*rules.other_results, rules.main):
+        if each.target.is_date:
+            why = f"{shown(each.target.name)} is a date, and PMML cannot turn a count of days into one"
+            raise NotExportable("PMML", f"{why}. Give `days from` another date to it, or export another form")
     if "" in (target.name, *(each.name for each in rules.used_attributes)):
         raise NotExportable("PMML", "a column has an empty name, which no PMML field may have")
 
@@ -59,20 +65,22 @@ class _Document:
         self._rules, self._target, self._labels_of = rules, rules.target, labels_of
         self._lowered = lowered = lower_rules(rules, lookups=False)
         columns = [lowered.graph.column(each) for each in rules.used_attributes]
-        main, passages = lowered.main, outline(rules, lowered)
+        main, passages = lowered.main, outline(rules, lowered, lookups=False)
         self._simple = simple = Simplified([*columns, *lowered.graph.nodes], has_zones=False)
         self._figures: dict[str, Operand] = {"confidence": main.confidence}
         self._figures |= {
             f"probability({name})": own for name, own in zip(rules.classes, main.scores, strict=True)
         }
         self._figures |= {"points": main.points} if main.points else {}
+        given = {each.target.name for each in (*rules.other_results, rules.main)}
         self._results = {
             name: each.decision if each.amount is None else each.amount
             for name, each in lowered.outcomes.items()
+            if name in given
         }
         self._fields = Fields([rules.target.name, *(each.name for each in rules.used_attributes)])
         own = ["decision", "rule", *self._figures]
-        self._others = {column_name(each.target.name, own): each.target for each in rules.others}
+        self._others = {column_name(each.target.name, own): each.target for each in rules.other_results}
         self._names = {name: self._fields.claim(name) for name in (*own, *self._others)}
         self._columns = list(map(simple.of, columns))
         results = map(simple.of, (main.rule, *self._figures.values(), *self._results.values()))

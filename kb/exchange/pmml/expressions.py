@@ -30,7 +30,7 @@ from kb.exchange.printing import Passage
 from kb.exchange.spellings import spell_of
 from kb.grammar.graph.composites import COMPOSITES, definition, evaluate
 from kb.grammar.graph.nodes import Needs, Node, Operand
-from kb.grammar.graph.simplify import SELECTIONS, TRUTHS
+from kb.grammar.graph.simplify import SELECTIONS, TEXT_TESTS, TRUTHS
 from kb.grammar.model import Attribute
 
 _COMPARISONS = {
@@ -130,8 +130,8 @@ class FieldPrinter:
                 left.extend(apply(_LISTS[operation], right))
                 return left
             return apply(_LISTS[operation], left, right)
-        if operation in _PATTERNS:
-            matches = apply("matches", *operands, _PATTERNS[operation].format(literal(node.setting)))
+        if operation in TEXT_TESTS.values():
+            matches = apply("matches", *operands, _pattern(operation, node.setting))
             return where_known(operands[0], matches, False)
         match operation:
             case "column":
@@ -197,6 +197,21 @@ class FieldPrinter:
 
     def _field_or_constant(self, operand: Operand) -> Expression:
         return self.named(operand) if isinstance(operand, Node) else operand
+
+
+def _pattern(operation: str, text: str) -> str:
+    """The regular expression for a test of text. PMML itself gives texts no order."""
+    if operation in _PATTERNS:
+        return _PATTERNS[operation].format(literal(text))
+    # An earlier text starts as this one does, and then ends or has an earlier character.
+    earlier = [
+        rf"{literal(text[:place])}(?![{literal(character)}-\x{{10ffff}}])"
+        for place, character in enumerate(text)
+    ]
+    if operation in ("precedes_or_is", "follows"):
+        earlier.append(rf"{literal(text)}\z")
+    look_ahead = "?=" if operation in ("precedes", "precedes_or_is") else "?!"
+    return rf"\A({look_ahead}{'|'.join(earlier) or '(?!)'})"
 
 
 def _only_known(extreme: str, values: list[Element]) -> Element:

@@ -6,7 +6,7 @@ Every input comes as text, and is checked here. An engine's own parser would tak
 
 import math
 import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from xml.etree.ElementTree import Element
 
 from kb.exchange.pmml.elements import (
@@ -95,6 +95,8 @@ def _category(attribute: Attribute, fields: Fields) -> Element:
     # An engine writes a double as text, and then it cannot be told from a text that means something else.
     if doubles := [each.removesuffix("0") if each[-2] != "." else each for each in spellings.typed]:
         unsure.append(apply("isIn", trimmed, *doubles))
+    if spellings.shapes:
+        unsure.append(apply("matches", trimmed, _padded_numbers(spellings.shapes)))
 
     places = {category: float(place) for place, category in enumerate(spellings.known)}
     found = [
@@ -114,6 +116,17 @@ def _category(attribute: Attribute, fields: Fields) -> Element:
     is_unsure = apply("and", apply("isMissing", place), apply("or", *unsure) if unsure[1:] else unsure[0])
     value = _unless(is_unsure, cell, where_known(place, listed, unlisted))
     return fields.define(f"{name} as read", value, "string")
+
+
+def _padded_numbers(shapes: Collection[tuple[int, int]]) -> str:
+    """The pattern of the texts that kb would spell in another way, had they come as numbers."""
+    width, decimals = map(max, zip(*shapes, strict=True))
+    forms = [r"\d+\.0", r"\d\.\d+E-?\d+"]
+    if width > 1:
+        forms.append(rf"\d{{1,{width - 1}}}(\.\d+)?")
+    if decimals:
+        forms.append(rf"\d+(\.\d{{0,{decimals - 1}}})?")
+    return rf"^(?!0\d)({'|'.join(forms)})$"
 
 
 def spelled(

@@ -5,8 +5,8 @@ from collections.abc import Iterator, Sequence
 
 from kb.engine.outcomes.classes import CLASS_SEPARATOR
 from kb.exchange.errors import NotExportable, require_target
-from kb.exchange.printing import decision_operands
-from kb.exchange.sql.columns import read_columns
+from kb.exchange.printing import decision_operands, require_few_rules
+from kb.exchange.sql.columns import date_text, read_columns
 from kb.exchange.sql.dialects import DIALECTS
 from kb.exchange.sql.expressions import SqlPrinter
 from kb.exchange.sql.query import MAX_STEPS, Query, case, choose
@@ -22,7 +22,6 @@ from kb.record import OTHERWISE_LABEL, REFUSED_LABEL, column_name
 
 _STEPS_PER_RULE = 2
 """`_listed` gives two possible reasons for a rule, and counting each takes a step of the query."""
-MAX_RULES = 5_000
 _READ_CELLS = ("column", "containing", "same", "similarity", "distance", "rank")
 
 
@@ -39,10 +38,7 @@ def to_sql(
         known = f" takes {', '.join(DIALECTS)}."
         raise KbError("unknown-dialect", f"no SQL dialect `{dialect}`. " + option("dialect") + known)
     require_target(rules, "SQL")
-    if len(rules.all_rules) > MAX_RULES:
-        raise NotExportable(
-            "SQL", f"there are {len(rules.all_rules):,} rules, and the limit is {MAX_RULES:,}"
-        )
+    require_few_rules(rules, "SQL", "Keep a long table in the database and join it to your rows")
     path = next(csv.reader([table], delimiter=".")) if table.isprintable() else []
     if not path or not all(path):
         examples = "a name such as `loans` or `sales.loans`"
@@ -62,7 +58,7 @@ def _result_columns(rules: RuleSet, query: Query, scores: bool, reasons: int) ->
         figures = {f"score_{name}": score for name, score in zip(rules.classes, main.scores, strict=True)}
         figures |= {"points": main.points} if main.points else {}
     texts, picks = _lower_reasons(lowered, rules, reasons) if reasons else ([], [])
-    wanted = [main.rule, main.confidence, *figures.values(), *picks, *decision_operands(lowered)]
+    wanted = [main.rule, main.confidence, *figures.values(), *picks, *decision_operands(rules, lowered)]
     printed, unread = _print_graph(rules, lowered.graph, wanted, query)
 
     def number(operand: Operand) -> str:
@@ -71,7 +67,7 @@ def _result_columns(rules: RuleSet, query: Query, scores: bool, reasons: int) ->
     def decision(target: Target) -> str:
         outcome = lowered.outcomes[target.name]
         if outcome.amount is not None:
-            return number(outcome.amount)
+            return date_text(number(outcome.amount), query) if target.is_date else number(outcome.amount)
         single = case(enumerate(map(text, target.classes)), of=printed[outcome.decision])
         if not outcome.listed:
             return single
@@ -101,7 +97,7 @@ def _result_columns(rules: RuleSet, query: Query, scores: bool, reasons: int) ->
     }
     others = {
         column_name(each.target.name, [*columns, *figures, *words]): decision(each.target)
-        for each in rules.others
+        for each in rules.other_results
     }
     results = columns | others | {name: number(operand) for name, operand in figures.items()} | words
     return _renamed(results, rules)

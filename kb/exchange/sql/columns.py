@@ -3,7 +3,7 @@
 A cell that SQL cannot be sure to read as kb does makes the query fail.
 """
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from string import digits
 from typing import NamedTuple
 
@@ -11,9 +11,10 @@ from kb.exchange.errors import NotExportable
 from kb.exchange.spellings import SPACES, Meanings, Respelling, Spellings, for_parts, spell_of
 from kb.exchange.sql.dialects import SOURCE
 from kb.exchange.sql.query import FALSE, Query, case, choose
+from kb.explain.results import LAST_MOMENT
 from kb.grammar.graph.declared import AMBIGUOUS_PERCENT
 from kb.grammar.model import Attribute, RuleSet
-from kb.grammar.times import DAY, HOUR, MINUTE
+from kb.grammar.times import DAY, FIRST_DAY, HOUR, MINUTE
 from kb.grammar.words import trim
 from kb.tables.cells.spelling import MISSING_NUMBERS, group_by
 from kb.wording import all_shown
@@ -86,6 +87,15 @@ def _moment(source: str, attribute: Attribute, query: Query) -> str:
     return _without_codes(query.follow(days, name), attribute, query)
 
 
+def date_text(days: str, query: Query) -> str:
+    """A result that is a date, as ISO text. It has a time of day unless that is midnight."""
+    dialect, number = query.dialect, query.number
+    days = query.follow(days, "days")
+    is_a_date = f"{days} >= {number(FIRST_DAY)} AND {days} <= {number(LAST_MOMENT)}"
+    seconds = f"CAST({dialect.nearest_integer.format(f'{days} * {number(DAY)}')} AS BIGINT)"
+    return case([(is_a_date, f"replace({dialect.moment_text.format(seconds)}, ' 00:00:00', '')")])
+
+
 def _without_zone(source: str, time: str, query: Query) -> str:
     """kb refuses a row whose times of day are in different zones."""
     dialect = query.dialect
@@ -137,13 +147,14 @@ def _category(source: str, attribute: Attribute, query: Query) -> str:
         unsure.append(dialect.holds(f"substr({trimmed}, 1, 3)", ("+-", "0", digits)))
         unsure.append(f"{trimmed} LIKE '%,0000%'")
     unlisted = "NULL" if attribute.unlisted == "missing" else trimmed
+    if spellings.shapes or spellings.typed:
+        is_typed = query.read(dialect.is_numeric.format(source), f"{name} is typed")
+    if spellings.shapes:
+        unlisted = choose(is_typed, _zero_padded(trimmed, spellings.shapes, query), trimmed)
     found = choose(" OR ".join(unsure), dialect.unreadable(cell, dialect.text_type), unlisted)
     value = _value(trimmed, name, query)
     found = looked_up(value, spellings.values, found)
     if spellings.typed:
-        is_typed = query.read(
-            f"{dialect.is_float} OR {dialect.is_decimal}".format(source), f"{name} is typed"
-        )
         found = looked_up(case([(is_typed, value)]), spellings.typed, query.short(found))
     key = _respelled(dialect.ascii_lower.format(squeezed), spellings.respelling, query)
     found = looked_up(squeezed, spellings.squeezed, looked_up(key, spellings.folded, found))
@@ -156,6 +167,20 @@ def _category(source: str, attribute: Attribute, query: Query) -> str:
     if missing := [each for each, own in spellings.exact.items() if own is None]:
         branches.append((f"{trimmed} {dialect.among(missing)}", "NULL"))
     return query.follow(case(branches, otherwise=found), name)
+
+
+def _zero_padded(number: str, shapes: Collection[tuple[int, int]], query: Query) -> str:
+    """A typed number as a code such as `00750`. It must be whole, and fit the ranges in just one way."""
+    dialect, (width, _) = query.dialect, max(shapes)
+    unreadable = dialect.unreadable(number, dialect.text_type)
+    if any(decimals for _, decimals in shapes):
+        return unreadable
+    padded = f"substr('{'0' * width}', length({number}) + 1) || {number}"
+    branches = [
+        (f"{dialect.trim_start.format(number, dialect.text(digits))} <> ''", unreadable),
+        (f"length({number}) >= {width}", number),
+    ]
+    return case(branches, otherwise=padded if len(shapes) == 1 else unreadable)
 
 
 def _text(source: str, name: str, query: Query) -> str:

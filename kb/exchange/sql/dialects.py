@@ -43,7 +43,7 @@ class Dialect:
     bytewise = ' COLLATE "C"'
     """Overrides a column's own collation, which may ignore case or accents."""
     is_float: str
-    is_decimal: str
+    is_numeric: str
     is_exact: str
     """Whether a cast gives the number that kb reads. A 32-bit float stands for the decimal that it prints."""
     cast_number = "nullif(CAST({} AS DOUBLE), 'NaN')"
@@ -54,6 +54,8 @@ class Dialect:
     """The same with a timestamp's zone, if `iso_text` leaves that out."""
     seconds: str
     """The seconds since 1970 of ISO text without a zone."""
+    moment_text: str
+    """The reverse: text such as `2024-03-01 14:30:00`, from whole seconds."""
     failure: str
     """Stops the query, with the cell in the message."""
     matches: str
@@ -118,13 +120,14 @@ class SQLite(Dialect):
         "substr(rest, 1, 1)),\n      substr(rest, 2) FROM kb_letters WHERE rest <> '')\n      "
         "SELECT done FROM kb_letters WHERE rest = '')"
     )
-    is_float, is_decimal = "typeof({0}) = 'real'", "1 = 0"
-    is_exact = "typeof({0}) IN ('real', 'integer')"
+    is_float = "typeof({0}) = 'real'"
+    is_numeric = is_exact = "typeof({0}) IN ('real', 'integer')"
     cast_number = "CAST({} AS REAL)"
     ascii_lower = "lower({})"
     failure = f"json_extract('[]', {_UNREADABLE})"  # A bad JSON path raises an error.
     iso_text = "CAST({} AS TEXT)"
     seconds = "strftime('%s', {})"
+    moment_text = "datetime({}, 'unixepoch')"
 
     def select(self, table: str, steps: str, last: str, results: Mapping[str, str]) -> str:
         size, columns = _RESULTS_PER_ARRAY, list(results.values())
@@ -183,11 +186,12 @@ class Postgres(Dialect):
     double_type, text_type = "float8", "text"
     nearest_integer = "round({})"
     is_float = "pg_typeof({0}) IN ('real', 'float8')"
-    is_decimal = "pg_typeof({0}) = 'numeric'::regtype"
+    is_numeric = "pg_typeof({0}) IN ('real', 'float8', 'numeric', 'int2', 'int4', 'int8')"
     is_exact = "pg_typeof({0}) IN ('float8', 'int4', 'int8')"
     cast_number = "nullif({}::float8, 'NaN')"
     iso_text = "to_json({}) #>> '{{}}'"  # A cast would follow the session's DateStyle.
     seconds = "extract(epoch FROM CAST({} AS timestamp))"
+    moment_text = "to_char(to_timestamp({}) AT TIME ZONE 'UTC', 'YYYY-MM-DD HH24:MI:SS')"
     failure = f"CAST({_UNREADABLE} AS integer)"
     matches = "{} ~ {}"
     escape = "\\u{:04x}"
@@ -203,10 +207,12 @@ class Postgres(Dialect):
 class DuckDB(Dialect):
     statement = "{steps}\nSELECT kb_row.*, {results}\nFROM {last}"
     row = SOURCE
-    is_float, is_decimal = "typeof({0}) IN ('FLOAT', 'DOUBLE')", "typeof({0}) LIKE 'DECIMAL%'"
+    is_float = "typeof({0}) IN ('FLOAT', 'DOUBLE')"
+    is_numeric = "regexp_matches(typeof({0}), '^(FLOAT|DOUBLE|DECIMAL.*|[A-Z]*INT|U?INTEGER)$')"
     is_exact = "typeof({0}) IN ('DOUBLE', 'INTEGER', 'BIGINT', 'BOOLEAN')"
     iso_text = "CAST({} AS VARCHAR)"
     seconds = "epoch(CAST({} AS TIMESTAMP))"
+    moment_text = "strftime(make_timestamp({} * 1000000), '%Y-%m-%d %H:%M:%S')"
     failure = f"error({_UNREADABLE})"
     matches = "regexp_matches({}, {})"
 
@@ -219,12 +225,14 @@ class Spark(Dialect):
     bytewise = " COLLATE UTF8_BINARY"
     trim, spaces = "btrim", r"' \t\r\n'"
     trim_start, trim_end = "trim(LEADING {1} FROM {0})", "trim(TRAILING {1} FROM {0})"
-    is_float, is_decimal = "typeof({0}) IN ('float', 'double')", "typeof({0}) LIKE 'decimal%'"
+    is_float = "typeof({0}) IN ('float', 'double')"
+    is_numeric = "typeof({0}) RLIKE '^(float|double|decimal.*|[a-z]*int)$'"
     is_exact = "typeof({0}) IN ('double', 'int', 'bigint', 'boolean')"
     cast_number = "nanvl(double({}), NULL)"
     iso_text = "CAST({} AS STRING)"
     zoned_text = "if(typeof({0}) = 'timestamp', date_format({0}, 'yyyy-MM-dd HH:mm:ssXXX'), string({0}))"
     seconds = "timestampdiff(SECOND, TIMESTAMP_NTZ '1970-01-01 00:00:00', CAST({} AS TIMESTAMP_NTZ))"
+    moment_text = "string(TIMESTAMP_NTZ '1970-01-01 00:00:00' + INTERVAL '1' SECOND * {})"
     failure = f"raise_error({_UNREADABLE})"
     matches = "{} RLIKE {}"
 

@@ -12,7 +12,7 @@ from kb.exchange.sql.columns import Columns, spelled
 from kb.exchange.sql.query import FALSE, TRUE, Query, case, choose
 from kb.grammar.graph.composites import COMPARISONS, definition
 from kb.grammar.graph.nodes import Needs, Node, Operand
-from kb.grammar.graph.simplify import SELECTIONS, TEXT_TESTS, TRUTHS, Simplified, concept_key
+from kb.grammar.graph.simplify import SELECTIONS, TEXT_ORDERS, TRUTHS, Simplified, concept_key
 
 _INFINITY = 1e305
 """Stands for infinity, which not every database can write. NULL cannot: only some skip it in `least`."""
@@ -26,6 +26,8 @@ _REPEATED_STEPS = frozenset({"+", "-", "abs", "maximum"})
 _REFERENCE_TABLE = "kb_reference"
 _CHAINS = {"+": "+", "-": "+", "*": "*", "and": "AND", "or": "OR", "minimum": "least", "maximum": "greatest"}
 """The operations that take a list of terms. Those with the same entry can share one."""
+_PART_TESTS = ("begins", "ends", "contains")
+_ORDER_SIGNS = {operation: sign for sign, operation in TEXT_ORDERS.items()}
 
 
 class SqlPrinter:
@@ -36,7 +38,7 @@ class SqlPrinter:
         self._columns, self._zones = columns
         self._parts: dict[tuple[Operand, object], list[str]] = defaultdict(list)
         for node in needs.uses:
-            if isinstance(node, Node) and node.operation in TEXT_TESTS.values():
+            if isinstance(node, Node) and node.operation in _PART_TESTS:
                 (text,) = node.operands
                 assert isinstance(text, Node)
                 self._parts[text.operands[0], text.setting].append(node.setting)
@@ -105,6 +107,12 @@ class SqlPrinter:
         if operation in COMPARISONS or operation == "same":
             sign = " = " if operation in ("==", "same") else f" {operation} "
             return Printed(sign.join(text(each, SUM) for each in node.operands), COMPARISON)
+        if operation in _PART_TESTS:
+            return Printed(self._has_text(operation, text(first), node.setting), COMPARISON)
+        if operation in _ORDER_SIGNS:  # The bytes of UTF-8 are in the order of its characters.
+            dialect = self._query.dialect
+            bound = dialect.text(node.setting)
+            return Printed(f"{text(first)}{dialect.bytewise} {_ORDER_SIGNS[operation]} {bound}", COMPARISON)
         match operation:
             case "/":
                 return Printed(f"{text(first, PRODUCT)} / {text(node.operands[1], ATOM)}", PRODUCT)
@@ -112,8 +120,6 @@ class SqlPrinter:
                 return Printed(f"{text(first, PRODUCT)} / nullif({text(node.operands[1])}, 0)", PRODUCT)
             case "among":
                 return self._among(node, "=", "IN")
-            case "begins" | "ends" | "contains":
-                return Printed(self._has_text(operation, text(first), node.setting), COMPARISON)
             case "missing":
                 return Printed(f"{text(first, SUM)} IS NULL", COMPARISON)
             case "not" if isinstance(first, Node) and first.operation == "missing":

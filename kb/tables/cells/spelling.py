@@ -217,7 +217,7 @@ class Categories(Names):
         whole, fraction = digits.groups("")
         spellings = sorted(
             f"{whole.zfill(before)}.{fraction.ljust(after, '0')}".removesuffix(".")
-            for before, after in self._shapes
+            for before, after in self.shapes
             if before >= len(whole)
         )
         if not spellings:
@@ -229,7 +229,7 @@ class Categories(Names):
         return min(spellings, key=len)
 
     @cached_property
-    def _shapes(self) -> set[tuple[int, int]]:
+    def shapes(self) -> set[tuple[int, int]]:
         """How many digits the bounds have before and after the point."""
         found = filter(None, map(_DIGITS.match, self._bounds))
         return {(len(each[1]), len(each[2] or "")) for each in found}
