@@ -275,7 +275,8 @@ class _CategoryReader:
         names = self._names(coded, first_row)
         if self._source.guessed_encoding:
             self._refuse_garbled(coded, names, first_row)
-        unseen = [code for code, name in enumerate(names) if name is not None and known and name not in known]
+        listed = enumerate(names) if known else ()
+        unseen = [code for code, name in listed if name is not None and name not in known]
         # Counting takes a pass over the rows, and most batches have nothing to count.
         if unseen or self._categories.count_missing_words(coded.texts, names, [1] * len(names)):
             counts = coded.counts().tolist()
@@ -288,15 +289,18 @@ class _CategoryReader:
         return coded.renamed(names)
 
     def _names(self, coded: Coded, first_row: int) -> list[str | None]:
-        names: list[str | None] = []
-        for code, text in enumerate(coded.texts):
+        names: list[str | None] = list(coded.texts)
+        known = self._categories.known
+        # A long table's keys are mostly spelled as in the rules, and need no closer look.
+        for code in [at for at, text in enumerate(names) if type(text) is not str or text not in known]:
+            text = coded.texts[code]
             try:
-                names.append(self._name_of(text))
+                names[code] = self._name_of(text)
             except Unreadable as fault:
                 if (coded.codes == code).any():
                     row = first_row + coded.first_row(code)
                     raise self._source.cell_error(fault.code, row, self._name, text, phrase(fault)) from None
-                names.append(None)
+                names[code] = None
         return names
 
     def _refuse_garbled(self, coded: Coded, names: Sequence[str | None], first_row: int) -> None:

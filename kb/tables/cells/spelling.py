@@ -108,6 +108,8 @@ def is_typed_number(value: object) -> bool:
 
 def category_text(value: object) -> str:
     """As `cell_text`, but a number can still be told from text."""
+    if type(value) is str:
+        return value
     return NumberText(cell_text(value)) if is_typed_number(value) else cell_text(value)
 
 
@@ -188,7 +190,7 @@ class Categories(Names):
         For each distinct cell in `texts`, `names` has its category or None, and `counts` its number of rows.
         """
         words: Counter[str] = Counter()
-        if self._has_usual_words:
+        if self._has_usual_words and None in names:
             for text, name, count in zip(texts, names, counts, strict=True):
                 if name is None and count and trim(text) not in ALWAYS_MISSING and not self.code_of(text):
                     words[trim(text)] += count
