@@ -123,3 +123,9 @@ def test_a_workbook_s_currency_counts(code, tmp_path):
     assert doubling("zł").predict(tmp_path / "book.xlsx").tolist() == [-2469]
     with pytest.raises(KbError, match="but the rules take it in €"):
         doubling("€").predict(tmp_path / "book.xlsx")
+
+
+def test_a_totals_row_with_units_is_found(tmp_path):
+    (tmp_path / "parcels.csv").write_text("id,x\na,1 kg\nb,2 kg\nc,3 kg\nTotal,6 kg\n")
+    with pytest.raises(KbError, match="marks a totals row"):
+        doubling("kg").predict(tmp_path / "parcels.csv")

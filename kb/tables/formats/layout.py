@@ -13,6 +13,7 @@ from kb.grammar.words import fold, trim
 from kb.tables.cells.dates import is_date
 from kb.tables.cells.numbers import is_number
 from kb.tables.cells.spelling import DASHES, MISSING_NUMBERS, Names
+from kb.tables.cells.units import measure_in
 from kb.tables.cells.untyped import Cells, empty_as_null
 from kb.tables.formats.source import Source, check_width
 from kb.tables.options import ReadOptions
@@ -119,7 +120,7 @@ class LaidOutSource(Source):
         if len(self.layout.body) < _FEWEST_ROWS or not last_rows:
             return None
         filled = self._filled_cells(last_rows[-1].cells)
-        words = [(name, cell) for name, cell in filled if not is_number(cell)]
+        words = [(name, cell) for name, cell in filled if not (is_number(cell) or measure_in(cell))]
         if len(words) != 1 or len(filled) < 2 or not _TOTAL.fullmatch(words[0][1]):
             return None
         above = cells_at([*self.layout.body[:-1], *last_rows[:-1]], self.positions[words[0][0]])
