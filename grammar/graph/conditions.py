@@ -343,7 +343,22 @@ class Links:
     def lacking(self, tests: Iterable[Test]) -> Operand:
         """The rows that lack a result which one of the tests needs."""
         none: Operand = False
+        if not self._conditions.rules.inner_conditions:
+            return self._without_results(tests)
+        singles = (single for each in tests for single in single_tests(each))
+        rows = (own for single in singles if (own := self._without_value(single)) is not False)
+        return reduce(self._graph.either, rows, none)
+
+    def _without_results(self, tests: Iterable[Test]) -> Operand:
+        none: Operand = False
         return reduce(self._graph.either, (self._derived.empty[each] for each in self.needed_by(tests)), none)
+
+    def _without_value(self, test: Test) -> Operand:
+        """An `if … then … else` may give a single test its value without the result that is lacking."""
+        rows = self._without_results([test])
+        if rows is False or not isinstance(test, Threshold):
+            return rows
+        return self._graph.both(rows, self._graph.missing(self._conditions.subject(test)))
 
     def unsettled(self, test: Test, is_graded: bool) -> Operand:
         """The rows for which a lacking result could have changed what the test gives."""
@@ -369,8 +384,4 @@ class Links:
             counts = graph.within([(self._conditions.degree(test), ">", LEAST_DEGREE)])
         else:
             counts = self._conditions.holds(test)
-        lacking, plain = self.lacking([test]), test.test if isinstance(test, Neutral) else test
-        if self._conditions.rules.inner_conditions and lacking is not False and isinstance(plain, Threshold):
-            # An `if … then … else` may give a value without the result that is lacking.
-            lacking = graph.both(lacking, graph.missing(self._conditions.subject(plain)))
-        return graph.either(lacking, counts)
+        return graph.either(self.lacking([test]), counts)

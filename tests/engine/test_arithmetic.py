@@ -211,3 +211,11 @@ def test_a_mistake_is_named_with_its_fix(lines, said):
     with pytest.raises(RuleError) as caught:
         parse_rules(f"target t: x, y{arithmetic.HEAD}{lines}")
     assert said in str(caught.value) and len(caught.value.problems) == 1
+
+
+def test_a_soft_test_does_not_stop_for_a_result_that_its_if_does_without():
+    rules = parse_rules(
+        "target u: number\ntarget t: A, B\nattribute x: number\ndecide u by first\nif x < 0 then 5\n"
+        "decide t by score\nif (if x > 0 then 1 else u) > 0 ± 2 then A +1\notherwise B"
+    )
+    assert [each["t"] for each in engine_results(rules, [{"x": 1.0}, {"x": 0.0}])[0]] == ["A", None]
