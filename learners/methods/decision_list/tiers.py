@@ -3,7 +3,7 @@
 No rule may ever conclude a rare class, and yet its chance can differ tenfold from one tier to the next.
 """
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -31,6 +31,8 @@ _ERROR_COST = 0.3
 """What a row of another class adds to a tier's loss, so that decisions count as well as chances."""
 _POOL = 40
 """The candidates that are kept from one step to the next."""
+_SEARCHED_AGAIN = 2
+"""How many tiers are searched for a rule in the place of one that is taken out."""
 _LEAST_GAIN, _LEAST_CHANCE = 1e-6, 1e-12
 
 Tiers = tuple[Conjunction, ...]
@@ -63,7 +65,6 @@ class TierBuilder:
         self._depth, self._max_rules = min(depth, _DEPTH), max_rules or examples.row_count
         # Unequal weights carry less evidence than as many equal ones.
         self._weights = weights / float(np.mean(weights**2))
-        self._row_numbers = np.arange(examples.row_count, dtype=np.float64)
         totals = np.bincount(self._labels, self._weights, self._class_count)
         self.shares = np.maximum(totals / totals.sum(), _LEAST_CHANCE)
         self._risk = int(totals.argmin()) if self._class_count == 2 else None
@@ -103,10 +104,10 @@ class TierBuilder:
             monitor.progress("Finding tiers", len(best.tiers))
             enough = best.objective - _LEAST_GAIN
             if len(best.tiers) < self._max_rules:
-                best = min(best, self._with_best_rule(best.tiers))
+                best = min(best, self._with_rule_added(best.tiers))
             if best.objective > enough:
                 for index in reversed(range(len(best.tiers))):
-                    best = min(best, self._with_best_rule(without(best.tiers, index)))
+                    best = min(best, self._with_rule_replaced(best.tiers, index))
                 best = self._pruned(best)
             if best.objective > enough:
                 return best.tiers
@@ -118,11 +119,22 @@ class TierBuilder:
             best = simpler
         return best
 
-    def _with_best_rule(self, tiers: Tiers) -> _Trial:
-        """Tries every candidate at every place in the list."""
+    def _with_rule_added(self, tiers: Tiers) -> _Trial:
         tier_of = self._tier_of(tiers)
+        return self._with_best_rule(tiers, tier_of, self._candidates(tiers, tier_of, range(len(tiers) + 1)))
+
+    def _with_rule_replaced(self, tiers: Tiers, index: int) -> _Trial:
+        """Without a rule, its rows fall to later tiers. Only the tiers that get most of them are searched."""
+        rest, own_rows = without(tiers, index), self._tier_of(tiers) == index
+        tier_of = self._tier_of(rest)
+        gained = np.bincount(tier_of[own_rows], minlength=len(tiers))
+        changed = [tier for tier in (-gained).argsort(kind="stable")[:_SEARCHED_AGAIN].tolist() if gained[tier]]
+        return self._with_best_rule(rest, tier_of, [tiers[index], *self._candidates(rest, tier_of, changed)])
+
+    def _with_best_rule(self, tiers: Tiers, tier_of: Array, found: Iterable[Conjunction]) -> _Trial:
+        """Tries every candidate at every place in the list."""
         tally = self._tallies(tier_of, len(tiers), [()])[0]
-        pool = list(self._pool | self._suggested | dict.fromkeys(self._candidates(tiers, tier_of, tally)))
+        pool = list(self._pool | self._suggested | dict.fromkeys(found))
         if not pool:
             return self._trial(tiers)
         taken = self._tallies(tier_of, len(tiers), pool)
@@ -141,15 +153,13 @@ class TierBuilder:
         place = int(losses[ranked[0]].argmin())
         return _Trial(float(losses[ranked[0], place]), (*tiers[:place], pool[ranked[0]], *tiers[place:]))
 
-    def _candidates(self, tiers: Tiers, tier_of: Array, tally: Floats) -> Iterator[Conjunction]:
-        """The rules that best split each tier. One that has the same rows as before is not searched again."""
-        row_sums = np.bincount(tier_of, self._row_numbers, len(tally))
-        for tier, tests in enumerate((*tiers, ())):
-            key = int(tally[tier, -1]), int(row_sums[tier])
-            if key not in self._found:
-                self._found[key] = list(
-                    self._splits(tests, np.flatnonzero(tier_of == tier), tally[tier, :-1])
-                )
+    def _candidates(self, tiers: Tiers, tier_of: Array, searched: Iterable[int]) -> Iterator[Conjunction]:
+        """The rules that best split these tiers. One with the same rows as before is not searched again."""
+        for tier in searched:
+            rows = np.flatnonzero(tier_of == tier)
+            if (key := (len(rows), int(rows.sum()))) not in self._found:
+                totals = np.bincount(self._labels[rows], self._weights[rows], self._class_count)
+                self._found[key] = list(self._splits((*tiers, ())[tier], rows, totals))
             yield from self._found[key]
 
     def _splits(self, tests: Conjunction, rows: Array, totals: Floats) -> Iterator[Conjunction]:
