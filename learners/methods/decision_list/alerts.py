@@ -115,7 +115,9 @@ class _AlertBuilder:
         found = np.where(examples.labels == own, weights, 0.0)
         self._base_rate = float(found.sum() / weights.sum())
         ideal = _flagged_by(chances, _constraint(goal, weights, found), fewest=self._is_recall)
-        self._first_bar = float(np.clip(chances[ideal[-1]], self._base_rate / 2, 0.5))
+        # A budget is left unspent sooner than spent on rows of less than average risk.
+        self._least_bar = self._base_rate if goal.kind == "budget" else 0.0
+        self._first_bar = max(float(np.clip(chances[ideal[-1]], self._base_rate / 2, 0.5)), self._least_bar)
         self._price = float(options.settings["penalty"]) * _PRICE * max(float(found[ideal].sum()), 1)
         self._least_rows = max(binned.min_rows, min(_LEAST_ROWS, len(ideal) // 2), 1)
         self._constraints = []
@@ -145,7 +147,7 @@ class _AlertBuilder:
             low, high = (bar, high) if is_short != self._is_recall else (low, bar)
             odds = [each / (1 - each) for each in (low, high) if 0 < each < 1]
             next_odds = math.sqrt(math.prod(odds)) if len(odds) == 2 else odds[0] * (2 if low else 0.5)
-            bar = next_odds / (1 + next_odds)
+            bar = max(next_odds / (1 + next_odds), self._least_bar)
         return self._surest_first(max(meeting, key=self._merit, default=()))
 
     def _improved(self, rules: Alerts, bar: float) -> Alerts:
