@@ -128,7 +128,9 @@ class TierBuilder:
         rest, own_rows = without(tiers, index), self._tier_of(tiers) == index
         tier_of = self._tier_of(rest)
         gained = np.bincount(tier_of[own_rows], minlength=len(tiers))
-        changed = [tier for tier in (-gained).argsort(kind="stable")[:_SEARCHED_AGAIN].tolist() if gained[tier]]
+        changed = [
+            tier for tier in (-gained).argsort(kind="stable")[:_SEARCHED_AGAIN].tolist() if gained[tier]
+        ]
         return self._with_best_rule(rest, tier_of, [tiers[index], *self._candidates(rest, tier_of, changed)])
 
     def _with_best_rule(self, tiers: Tiers, tier_of: Array, found: Iterable[Conjunction]) -> _Trial:
@@ -158,7 +160,7 @@ class TierBuilder:
         for tier in searched:
             rows = np.flatnonzero(tier_of == tier)
             if (key := (len(rows), int(rows.sum()))) not in self._found:
-                totals = np.bincount(self._labels[rows], self._weights[rows], self._class_count)
+                totals = np.bincount(self._labels[rows], self._weights[rows], self._class_count).astype(float)
                 self._found[key] = list(self._splits((*tiers, ())[tier], rows, totals))
             yield from self._found[key]
 
