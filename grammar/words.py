@@ -90,6 +90,8 @@ def quote(text: str) -> str:
 
 
 def print_string(text: str) -> str:
+    if text.isalnum():
+        return f'"{text}"'
     written = json.dumps(text, ensure_ascii=False)
     return "".join(c if c.isprintable() else json.dumps(c)[1:-1] for c in written)
 

@@ -41,6 +41,7 @@ from kb.view import (
 from kb.wording import counted, percent
 
 _CLIPPED_LENGTH = 150
+_MOST_NARROW_COLUMNS = 3
 _MOST_COUNTED_CLASSES, _MOST_CLASS_SHARES = 30, 8
 _BOUNDS = {">=": "at least", ">": "above", "<=": "at most", "<": "below"}
 _GLOSSARY = {
@@ -149,7 +150,9 @@ class _Decision:
         return plain(joined(words))
 
     def _grid(self, lines: Sequence[RuleLine]) -> Grid:
-        columns: dict[str, Role] = {"Rule": "key", "If": "prose", "Then": "text", **self._figure_columns()}
+        first, *others = self._listing.targets
+        then = f"Then ({first.unit})" if first.unit and not others else "Then"
+        columns: dict[str, Role] = {"Rule": "key", "If": "prose", then: "text", **self._figure_columns()}
         is_long = self._subject.listing.is_long
         rows = [
             [_label(each), _condition(each, is_long), self._then(each), *self._figures(each)]
@@ -158,16 +161,17 @@ class _Decision:
         return Grid(list(columns), rows, list(columns.values()), "rules")
 
     def _table(self, table: TextTable, lines: Sequence[RuleLine]) -> Grid:
-        """A stage that is laid out as a table keeps its columns, also on a narrow screen."""
+        """A stage that is laid out as a table keeps its columns. On a narrow screen, only a few fit."""
         places = [place for place, each in enumerate(table.columns) if each != RULE]
         headings = [_heading(table.columns[place], table.headings[place]) for place in places]
         rows: list[list[Cell]] = []
         for line, texts in zip(lines, table.rows, strict=True):
             cells = [self._cell(table.columns[place], texts[place], line) for place in places]
             remarks = [Paragraph(" ".join(line.comments), "remark")] if line.comments else []
-            rows.append([_label(line), *cells[:-1], [cells[-1], *remarks], *self._figures(line)])
+            rows.append([_label(line), [cells[0], *remarks], *cells[1:], *self._figures(line)])
         figures = self._figure_columns()
-        roles: list[Role] = ["word"] * len(places)
+        role: Role = "text" if len(headings) + len(figures) > _MOST_NARROW_COLUMNS else "word"
+        roles = [role] * len(places)
         return Grid(["Rule", *headings, *figures], rows, ["key", *roles, *figures.values()], "lookup")
 
     def _cell(self, column: Column, text: str, line: RuleLine) -> Line:
@@ -204,7 +208,7 @@ class _Decision:
         results = list(map(self._conclusion, (line.rule, *line.others), self._listing.targets))
         if not line.others:
             return results[0]
-        names = (Styled(each.label or each.name, "soft") for each in self._listing.targets)
+        names = (Styled(title_of(each), "soft") for each in self._listing.targets)
         return [plain(name, " ", result) for name, result in zip(names, results, strict=True)]
 
     def _conclusion(self, rule: Rule, target: Target) -> Line:
@@ -215,8 +219,6 @@ class _Decision:
             words.append(ClassName(rule.conclusion, target == self._subject.base.rules.target))
         if rule.points is not None:
             words.append(strong(("+" if rule.points >= 0 else "−") + print_number(abs(rule.points))))
-        if target.unit and not target.classes:
-            words.append(Styled(target.unit, "soft"))
         if rule.confidence is not None:
             words.append(Styled(f"confidence {print_number(rule.confidence)}", "small"))
         return joined(words)
@@ -265,7 +267,7 @@ def _label(line: RuleLine) -> Line:
 def _heading(column: Column, text: str) -> str:
     if isinstance(column, str):
         return text.capitalize()
-    return f"→ {title_of(column)}" if isinstance(column, Target) else title_of(column)
+    return f"Then {title_of(column)}" if isinstance(column, Target) else title_of(column)
 
 
 def _break_even_chance(name: str, classes: Sequence[str], costs: Mapping[str, float]) -> float:

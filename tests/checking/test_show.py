@@ -131,5 +131,5 @@ def test_a_notebook_and_the_report_show_a_table_with_its_labels_and_units():
     table = kb.parse(RATES.partition("decide due")[0].replace("target due: date\n", ""))
     assert ">Weight (kg)</th>" in table._repr_html_() and "otherwise far, 9" in table._repr_html_()
     page = kb.report_page(kb.parse(RATES))
-    assert page.count("<th>Weight (kg)</th><th>→ zone</th><th>→ rate</th>") == 1
+    assert page.count("<th>Weight (kg)</th><th>Then zone</th><th>Then rate</th>") == 1
     assert '<span class="tag">internal</span>' in page and "a date" in page

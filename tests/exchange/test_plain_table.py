@@ -122,6 +122,12 @@ def test_two_columns_make_a_range(headings, condition):
     assert table(f"{headings},y\n1,5,a\n7,9,b\n").rule_rows()[0]["condition"] == condition
 
 
+def test_spellings_of_one_word_are_one_value():
+    base = table("x,z,y\nGold,1,Near\ngold,2,near\nAa,1,far\naa,1,far\n")
+    assert "target y: Near, far\nattribute x: Gold, Aa, aa, ...\n" in base.text
+    assert base.decide({"x": "Gold", "z": 2}).decision == "Near"
+
+
 def test_words_under_from_and_to_are_two_inputs():
     base = table("city from,city to,y\nOslo,Rome,5\nRome,Oslo,6\n")
     assert base.decide({"city from": "Rome", "city to": "Oslo"}).decision == 6
@@ -248,3 +254,12 @@ def test_the_manuals_example_runs():
     Path("rates.csv").write_text(rates)
     Path("rates_2028.csv").write_text(rates.replace("9.50", "9.95"))
     assert "Changed rule r1: fee from 9.5 to 9.95" in printed_by("sh", blocks("excel.md", "sh")[1])
+
+
+def test_a_table_of_points_replaces_the_rules_of_a_card():
+    card = "target risk: good, bad\nattribute age: number\ndecide by score\n"
+    card += "  odds of good are 50 at 600 points and double every 20 points\n  always good +500\n"
+    base = table("age,risk,points\n-,good,480\n> 30,good,45\n", (), into=kb.parse(card))
+    assert base.text.endswith(
+        "points\n  | age  | risk | points |\n  | -    | good | 480    |\n  | > 30 | good | 45     |\n"
+    )

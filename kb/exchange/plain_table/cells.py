@@ -25,7 +25,7 @@ BETWEEN = "between {} and {}"
 
 _ANY_WORDS = frozenset({"", *ANY, "*", "otherwise"})
 _SIGNS = {"≤": "<=", "≥": ">=", "≠": "!=", "<>": "!=", "=<": "<=", "=>": ">="}
-_SIGNED = re.compile(r"(<>|=[<>]|[<>!]=|[<>=≤≥≠])\s*(.+)", re.S)
+_SIGNED = re.compile(r"(<>|=[<>]|[<>!]=|[<>=≤≥≠])\s*([^<>]+)")
 _JOINT = re.compile(r"\s+(and|or)\s+(?=[<>=!≤≥≠]|is\s)", re.I)
 _BLANK_TEST = re.compile(r"is (not )?missing", re.I)
 _TEXT_TEST = re.compile(r"(contains|starts with|ends with)\s+(.+)", re.I)

@@ -11,9 +11,9 @@ from kb.grammar.decision_table.cells import ANY, is_quoted, unquoted
 from kb.grammar.messages import KbError, Text, option, phrase
 from kb.grammar.model import Attribute, Kind, Target
 from kb.grammar.phrases import print_value
-from kb.grammar.words import bare_label_type, print_string
+from kb.grammar.words import bare_label_type, fold, print_string
 from kb.tables.cells import dates, numbers
-from kb.tables.cells.spelling import SPREADSHEET_ERRORS, Names
+from kb.tables.cells.spelling import SPREADSHEET_ERRORS, Names, group_by, is_short_code
 from kb.tables.cells.units import PERCENT, currency_in, is_unit, shared_measure, without_unit
 from kb.tables.formats.source import Source
 from kb.tables.options import ReadOptions
@@ -146,15 +146,34 @@ class PlainColumn:
         self, attribute: Attribute, is_new: bool, earlier: Collection[str]
     ) -> tuple[Attribute, dict[str, str]]:
         self._require_leading_zeros([*earlier, *attribute.categories])
-        known = Names(attribute.categories)
-        names = {each: known.find(each) or each for each in self._cell_of} if known.known else None
-        spelled = {each: _spelled(names[each] if names else each) for each in self._cell_of}
-        added = [each for each in (names or {}).values() if each not in known.known]
+        known, spelling = Names(attribute.categories), self._spelling
+        names = {each: known.find(each) or own for each, own in spelling.items()} if known.known else spelling
+        spelled = {each: _spelled(name) for each, name in names.items()}
+        added = [each for each in dict.fromkeys(names.values()) if known.known and each not in known.known]
         # Where the list may not grow, the parser reports the value that it lacks.
         if added and not attribute.ordered and attribute.unlisted == "allowed" and not attribute.usually:
             self._source.note("new-values", f"Added {all_shown(added)} to the values of {shown(self.name)}.")
             attribute = replace(attribute, categories=(*attribute.categories, *added))
         return attribute, spelled
+
+    @cached_property
+    def _spelling(self) -> dict[str, str]:
+        """Each value with the first that differs from it only by case or spaces."""
+        spelling = {each: each for each in self._cell_of}
+        words = () if self._is_forced else (each for each in spelling if not each.isdecimal())
+        for first, *others in (each for each in group_by(words, fold).values() if len(each) > 1):
+            if is_short_code(first):
+                text = f"Kept {all_shown([first, *others])} apart in {shown(self.name)}"
+                self._source.note("similar-categories", f"{text}: in short codes, case may matter.")
+            else:
+                spelling |= dict.fromkeys(others, first)
+                text = f"Read {all_shown(others)} in {shown(self.name)} as {shown(first)}."
+                self._source.note("merged-spellings", text)
+        return spelling
+
+    @property
+    def _categories(self) -> tuple[str, ...]:
+        return tuple(dict.fromkeys(self._spelling.values()))
 
     def _require_leading_zeros(self, earlier: Iterable[str]) -> None:
         """Opening a CSV file in a spreadsheet turns `00501` into 501, which no longer finds its code."""
@@ -273,7 +292,7 @@ class InputColumn(PlainColumn):
                 self._source.note("catch-all-word", text)
         is_tested_whole = all(each.shape in ("any", "value", "list") for each in self.entries.values())
         if is_new and is_tested_whole and len(values) <= _MOST_LISTED and not any(map(is_quantity, values)):
-            attribute = replace(attribute, categories=tuple(values))
+            attribute = replace(attribute, categories=self._categories)
         return super()._as_categories(attribute, is_new, earlier)
 
     def _stray_words(self) -> list[str]:
@@ -384,7 +403,7 @@ class ResultColumn(PlainColumn):
         self, attribute: Attribute, is_new: bool, earlier: Collection[str]
     ) -> tuple[Attribute, dict[str, str]]:
         if is_new:
-            attribute = replace(attribute, categories=tuple(self._cell_of))
+            attribute = replace(attribute, categories=self._categories)
         return super()._as_categories(attribute, is_new, earlier)
 
 
