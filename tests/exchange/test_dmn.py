@@ -243,6 +243,8 @@ def test_camunda_declares_no_inputs_and_names_results_by_their_outputs(namespace
         (table("FIRST", ["x"], "1 => 1", '2 => "a"'), "sometimes a number and sometimes a string"),
         (table("FIRST", ["x"], "1 => 1", "1 | 2 => 2"), "in rule 2, its cells do not match"),
         (table("COLLECT+MIN", ["x"], "1 => y"), "only among fixed numbers"),
+        (table("FIRST", ["x"], '1 => ""'), "an empty text"),
+        (table("FIRST", ["x"], *(f'{n} => "c{n}"' for n in range(1001))), "1,001 values"),
         ("<list/>", "no lists"),
         ("", "no table or expression"),
     ],

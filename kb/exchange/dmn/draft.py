@@ -28,6 +28,7 @@ from kb.grammar import model
 from kb.grammar.conditions import And, Compare, IsMissing, Not, Or, columns_of, walk
 from kb.grammar.decision_table import POINTS
 from kb.grammar.expressions import Constant, Name, sources, sure_sources
+from kb.grammar.limits import MAX_CLASSES
 from kb.grammar.model import Attribute, Kind, Layout, RuleSet, Target
 from kb.grammar.phrases import conditional, print_expression
 from kb.grammar.syntax.mistakes import shortened
@@ -375,6 +376,10 @@ def _target(name: str, results: list[Symbolic], listed: list[Symbolic], is_list:
         raise Untranslatable(f"kb cannot give {what} as a result")
     values = [*(each for each in listed if type_of(each) == kind), *results]
     classes = ("true", "false") if kind == "boolean" else tuple(dict.fromkeys(map(class_name, values)))
+    if not all(map(str.strip, classes)):
+        raise Untranslatable("a result is an empty text, which in kb means no decision; write null for that")
+    if len(classes) > MAX_CLASSES:
+        raise Untranslatable(f"{shown(name)} has {len(classes):,} values, and kb's limit is {MAX_CLASSES:,}")
     return Target(name, classes, labels=_LABELS[kind]), "list" if is_list else kind
 
 
