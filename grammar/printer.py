@@ -42,6 +42,7 @@ __all__ = [
     "print_stage_heading",
     "print_value",
     "quote",
+    "tables_need_labels",
 ]
 
 LINE_WIDTH = 84

@@ -197,8 +197,11 @@ class Effect(RowComparison):
             sentences.append(_total_change(*self.totals))
         return "\n".join(sentences)
 
-    def rows(self) -> Iterator[dict[str, Any]]:
-        """A record for each row whose result changed: the broken ones, the fixed ones, then the rest."""
+    def rows(self, most: int | None = None) -> Iterator[dict[str, Any]]:
+        """A record for each row whose result changed: the broken ones, the fixed ones, then the rest.
+
+        With `most`, there are only so many of each.
+        """
         words = self.kind.words
         groups = {
             words.worse: self.broken,
@@ -208,7 +211,7 @@ class Effect(RowComparison):
         }
         results = {"actual": self.actual, "before": self.before.results, "after": self.after.results}
         for effect, rows in groups.items():
-            for row in rows:
+            for row in rows[:most]:
                 yield {
                     "row": row,
                     "effect": effect,

@@ -35,6 +35,7 @@ COMMANDS = {
         "report": ("publish", "Write one HTML page for a reviewer."),
     },
     "Edit": {
+        "workbench": ("workbench", "Learn, edit, test and approve rules in your browser."),
         "edit": ("edit", "Edit the rules in your editor and save a version."),
         "import": ("edit", "Check a rule file and save it as a version."),
         "check": ("edit", "Find mistakes in rules."),
@@ -50,7 +51,7 @@ COMMANDS = {
     "Set up": {"completion": ("", "Print the script that completes kb in your shell.")},
 }
 """Under each heading of the help, each command's module and summary. An empty name is this module."""
-ORDINARY_PROCESS = frozenset({"serve"})
+ORDINARY_PROCESS = frozenset({"serve", "workbench"})
 """The commands that `main` does not tune for a short run. A command that stays running belongs here."""
 HIDDEN_PACKAGES = {"pandas", "scipy"}
 """kb does not use these, but sqlite-utils, pyarrow and numba import them if they can, which is slow."""

@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterator
 from datetime import date
 from importlib.resources import files
+from os import PathLike
 from pathlib import PurePath
 
 import kb
@@ -106,7 +107,7 @@ def report_page(
 
 def _name_of(data: Data | None) -> str:
     """What the page calls the data. A file's folder is left out, since it may be private."""
-    return PurePath(data).name if isinstance(data, str | PurePath) and data != "-" else "the given table"
+    return PurePath(data).name if isinstance(data, str | PathLike) and data != "-" else "the given table"
 
 
 def overview(subject: Reported) -> Section:

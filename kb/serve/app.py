@@ -73,7 +73,7 @@ class Guard:
 
     def _objection(self, scope: Scope) -> RequestError | None:
         headers = dict(scope["headers"])
-        if not (self._any_host or _names_loopback(headers.get(b"host", b""))):
+        if not (self._any_host or names_loopback(headers.get(b"host", b""))):
             fault = "the Host header must be localhost or a loopback address, such as 127.0.0.1"
             return RequestError(HTTPStatus.FORBIDDEN, "wrong-host", fault)
         if scope["method"] not in ("GET", "HEAD") and _is_cross_site(headers):
@@ -88,7 +88,7 @@ class Guard:
 
 
 @lru_cache(maxsize=16)
-def _names_loopback(header: bytes) -> bool:
+def names_loopback(header: bytes) -> bool:
     found = _HOST_HEADER.fullmatch(header.decode("latin-1"))
     return found is not None and is_loopback(found[1] or found[2] or "")
 

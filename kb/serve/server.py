@@ -67,7 +67,7 @@ class Service:
             server_header=False,
             timeout_graceful_shutdown=_SHUTDOWN_SECONDS,
         )
-        self._socket = _listen(DEFAULT_HOST if host.lower() == "localhost" else host, port)
+        self._socket = listen(DEFAULT_HOST if host.lower() == "localhost" else host, port)
         self._server = BoundedServer(config, self._socket)
         address, self.port = self._socket.getsockname()[:2]
         self.url = f"http://{f'[{address}]' if ':' in address else address}:{self.port}"
@@ -93,13 +93,18 @@ def _notes(store: ReadOnlyStore, is_local: bool) -> list[Note]:
     return notes
 
 
-def _listen(host: str, port: int) -> socket.socket:
+def listen(host: str, port: int, or_any: bool = False) -> socket.socket:
+    """With `or_any`, a free port stands in for one that cannot be had."""
     family = socket.AF_INET6 if ":" in host else socket.AF_INET
     try:
         return socket.create_server((host, port), family=family, backlog=_BACKLOG)
     except OSError as error:
+        if or_any:
+            return listen(host, 0)
         cause = _CAUSES.get(error.errno) or str(error.strerror).partition(" (while")[0]
-        advice = "Try another " + option("port") + " or " + option("host") + "."
+        advice = (
+            "Try another " + option("port") + ("." if host == DEFAULT_HOST else " or " + option("host") + ".")
+        )
         raise KbError("cannot-listen", f"cannot listen on {host}, port {port}: {cause}. " + advice) from error
 
 

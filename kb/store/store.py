@@ -248,12 +248,12 @@ class Store:
             base = replace(self.edited(previous, base), path=base.path, written=base.written)
         return self.save(base, name, message, action="import")
 
-    def revert(self, reference: str, message: str = "") -> KnowledgeBase:
-        """Saves an earlier version again as the newest. Nothing is deleted."""
+    def revert(self, reference: str, message: str = "", *, after: int | None = None) -> KnowledgeBase:
+        """Saves an earlier version again as the newest. Nothing is deleted. `after` is as in `save`."""
         self._require_version(reference, "bring back")
         base = self.load(reference)
         message = message or f"back to {base.reference}"
-        return self.save(base, message=message, action="revert", parent=base.version)
+        return self.save(base, message=message, action="revert", parent=base.version, after=after)
 
     def approve(self, reference: str, message: str = "") -> Approval:
         """Records an approval of `NAME@VERSION`, which `NAME@approved` means from now on.

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
 from datetime import datetime
-from itertools import groupby, islice
 from typing import TYPE_CHECKING, Any
 
 from kb.engine.outcomes import MEASURES, print_score
@@ -28,8 +27,15 @@ _SHOWN_DIGITS = 9
 
 
 def diff_view(difference: Difference, everything: bool = False) -> Iterator[Part]:
-    before, after, changes = difference.before, difference.after, difference.changes
+    before, after = difference.before, difference.after
     yield Paragraph(f"From {before.reference} ({before.size}) to {after.reference} ({after.size})", "strong")
+    yield from changes_view(difference, everything)
+    if difference.effect:
+        yield from _effect(difference.effect, everything)
+
+
+def changes_view(difference: Difference, everything: bool = False) -> Iterator[Part]:
+    changes = difference.changes
     shown = changes if everything else changes[:SHOWN_CHANGES]
     yield from (Section([*_change(change, everything)]) for change in shown)
     if len(shown) < len(changes):
@@ -40,8 +46,6 @@ def diff_view(difference: Difference, everything: bool = False) -> Iterator[Part
         )
     if difference.same_meaning:
         yield Paragraph("\nNo change in meaning: the two decide every case alike.")
-    if difference.effect:
-        yield from _effect(difference.effect, everything)
 
 
 def _change(change: Change, everything: bool) -> Iterator[Paragraph]:
@@ -119,13 +123,11 @@ def _changed_rows(effect: Effect, limit: int | None) -> Iterator[Part]:
     def decision(result: str | float | None, rule: str | None) -> str:
         return (rule or "undecided") if result is None else f"{spelled(result)} ({rule})"
 
-    groups = groupby(effect.rows(), key=lambda row: row["effect"])
     judged = ["effect", "actual"] if effect.measure else []
     rows = [
         [str(row["row"]), *(spelled(row[name]) for name in judged)]
         + [decision(row[side], row[f"rule_{side}"]) for side in ("before", "after")]
-        for _, group in groups
-        for row in islice(group, limit)
+        for row in effect.rows(limit)
     ]
     yield Grid(["row", *judged, "before", "after"], rows)
     if len(rows) < (total := effect.changed_count):
