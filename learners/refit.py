@@ -19,13 +19,13 @@ from kb.grammar.messages import KbError
 from kb.grammar.model import DECIMALS, Attribute, Otherwise, Rule, RuleSet, Stage
 from kb.learners import linked
 from kb.learners.additive.fitter import AdditiveProblem, Fit, Priors, loss_for
-from kb.learners.additive.growth import always_rules
-from kb.learners.additive.losses import Loss
-from kb.learners.additive.regularisation import TYPICAL_OVERLAP, class_overlap, regularisation
+from kb.learners.additive.losses import Loss, SquaredError
+from kb.learners.additive.regularisation import strict_prices
+from kb.learners.additive.selection import always_rules
 from kb.learners.additive.terms import ScoreTerm, padded_float32
 from kb.learners.method import Monitor
 from kb.learners.methods.card.points import refit_card
-from kb.learners.methods.scorecard.amount_fitting import Amounts, level, prices_after, sums_of
+from kb.learners.methods.scorecard.amounts import level, sums_of
 from kb.learners.rows.costs import require_classes, row_weights, saying_if_balanced
 from kb.learners.rows.directions import check_directions, monotone_sign
 from kb.learners.rows.outliers import (
@@ -197,22 +197,21 @@ def _problem(
         if alone.classes:
             moves = list(_free_moves(rules, alone.classes, towards))
         else:
-            # The fitter bounds points only from below, so points that must fall go to the other rows.
-            moves = [(range(1), ((rules[0].label, towards or 1),))]
-            degrees = 1 - degrees if towards < 0 else degrees
+            moves = [(range(1), ((rules[0].label, 1),))]
+        sign = abs(towards) if alone.classes else towards
         gate, factors = pack_mask(degrees > 0), None if is_crisp(test) else padded_float32(degrees)
         terms += (
-            ScoreTerm(outputs, gate, rule=shares, signed=not towards, factors=factors)
-            for outputs, shares in moves
+            ScoreTerm(outputs, gate, rule=shares, sign=sign, factors=factors) for outputs, shares in moves
         )
     return examples, weights, points_of(alone, kept, examples) if kept else None, terms
 
 
 def _fit_classes(loss: Loss, terms: list[ScoreTerm]) -> Fit:
-    draft = AdditiveProblem(loss, regularisation(loss.row_count, TYPICAL_OVERLAP)[1]).start().change(terms)
-    problem = AdditiveProblem(loss, regularisation(loss.row_count, class_overlap(draft))[1])
+    start = AdditiveProblem(loss, Priors()).start()
+    null_loss, draft = max(start.loss, 1e-9), start.change(terms)
+    problem = AdditiveProblem(loss, Priors(points=loss.ridge(min(draft.loss / null_loss, 1.0))))
     intercepts, terms = draft.intercepts, draft.terms
-    del draft  # Its scores are as large as those of the next fit.
+    del start, draft  # Their scores are as large as those of the next fit.
     return problem.fit(intercepts, terms, _EVALUATIONS)
 
 
@@ -312,7 +311,7 @@ class _AmountsRefit:
     ) -> _SegmentRule | None:
         """The rule that best gathers the first set of rows for which one does better than chance."""
         for marked, sign in candidates:
-            best, most = None, prices_after((), examples.row_count, max(len(free), 1), 1.0, 1.0).first
+            best, most = None, strict_prices(len(free), 1.0).first
             for segment in self._sides(free, examples, sign):
                 if (gain := log_likelihood_ratio(marked, segment.inside)) > most:
                     best, most = segment, gain
@@ -339,23 +338,16 @@ def _fit_amounts(examples: Examples, weights: Floats, terms: Sequence[ScoreTerm]
     """Each term's points in the target's units, and the decimals to round them to."""
     if examples.labels.min() == examples.labels.max():
         return [0.0] * len(terms), DECIMALS
-    amounts = Amounts(examples, weights)
-    terms = [replace(term, ridge=Priors().points / amounts.spread) for term in terms]
+    loss = SquaredError(examples, weights, None)
+    priors = Priors(points=Priors().points / loss.spread, intercept=0.0)
     # All rows count at first, so that a rule for a few large amounts fits them before they seem outliers.
-    fit = amounts.problem(np.full(len(weights), 1 / amounts.spread)).fit(
-        amounts.start().intercepts, terms, _EVALUATIONS_PER_REWEIGHTING
-    )
-    for _ in range(_REWEIGHTINGS):
-        noise = amounts.noise(fit)
-        fit = amounts.problem(noise.robust_weights() / noise.variance).fit(
-            fit.intercepts, fit.terms, _EVALUATIONS_PER_REWEIGHTING
-        )
-    noise = amounts.noise(fit)
-    fit = amounts.problem(noise.outlier_weights() / noise.variance).fit(
-        fit.intercepts, fit.terms, _EVALUATIONS_PER_REWEIGHTING
-    )
-    decimals = _DIGITS - 1 - math.floor(math.log10(amounts.scale))
-    return [amounts.scale * term.points for term in fit.terms], decimals
+    fit = AdditiveProblem(loss.reweighted(1.0, loss.spread), priors).start()
+    fit = fit.change(terms, evaluations=_EVALUATIONS_PER_REWEIGHTING)
+    for left in reversed(range(_REWEIGHTINGS + 1)):
+        problem = AdditiveProblem(loss.calibrated(fit.scores, 0, robust=left > 0), priors)
+        fit = problem.fit(fit.intercepts, fit.terms, _EVALUATIONS_PER_REWEIGHTING)
+    decimals = _DIGITS - 1 - math.floor(math.log10(loss.scale))
+    return [loss.scale * term.points for term in fit.terms], decimals
 
 
 _REFIT_BY_LOSS = {"log_loss": _refit_class_points, "squared_error": _refit_amounts}

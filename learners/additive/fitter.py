@@ -75,7 +75,7 @@ class AdditiveProblem:
     def start(self) -> Fit:
         """The intercepts alone, fitted."""
         intercepts = [
-            ScoreTerm(range(output, output + 1), points=points, signed=True)
+            ScoreTerm(range(output, output + 1), points=points, sign=0)
             for output, points in enumerate(self.loss.intercepts.tolist())
         ]
         return self.fit(intercepts, [])
@@ -180,10 +180,6 @@ class Fit:
     def scores(self) -> Scores:
         return self.built().scores
 
-    def chance(self, classes: range) -> Array:
-        """Under log loss, each row's chance of being in one of the classes: (rows,)."""
-        return self.scores.predict(classes)[: self.problem.row_count]
-
     def derivatives(self, outputs: range) -> Array:
         """`Loss.derivatives` at these scores. The array is shared, and must not be changed."""
         latest = self._derivatives
@@ -201,10 +197,12 @@ class Fit:
         drop: Collection[ScoreTerm] = (),
         refit: Sequence[ScoreTerm] | None = None,
         evaluations: int = 40,
+        starts: Sequence[ScoreTerm] | None = None,
     ) -> Fit:
         """Adds and drops terms, then fits the added ones, those of `refit` and their outputs' intercepts.
 
         By default it fits everything. Added terms come last, and the others keep their order.
+        With `refit`, the intercepts may be given other `starts`.
         """
         intercepts, terms, scores = self.built()
         kept = list(terms)
@@ -214,12 +212,15 @@ class Fit:
             return self.problem.fit(intercepts, [*kept, *add], evaluations)
         moving = [term for term in refit if term not in drop]
         outputs = sorted({output for term in (*add, *drop, *moving) for output in term.outputs})
+        if not outputs:
+            return self
+        moved = [*moving, *((starts or intercepts)[output] for output in outputs)]
         moving += [intercepts[output] for output in outputs]
         problem, places, priors = self.problem, np.array(outputs), self.problem.priors
         raw = aligned_empty((len(outputs), len(problem.loss.weights)), np.float32)
         for place, output in enumerate(outputs):
             raw[place] = scores.of(output)
-        removed, fitted, (rest, other_loss) = [*moving, *drop], [*moving, *add], scores.rest(outputs)
+        removed, fitted, (rest, other_loss) = [*moving, *drop], [*moved, *add], scores.rest(outputs)
         shift_scores(raw, places, *pack(removed), -1.0)
         old_price = sum([priors.fixed_price(term) + priors.ridge(term) * term.points**2 for term in removed])
         loss, price, parameters = problem.descend(fitted, places, raw, rest, evaluations)
@@ -233,14 +234,17 @@ class Fit:
 
         return Fit(problem, loss + other_loss, self.price - old_price + price, build)
 
-    def rotated(self) -> Fit:
-        """The same model with its first term last, which steps a loop over terms that may be replaced."""
-        model = self.built()._replace(terms=self.terms[1:] + self.terms[:1])
-        return Fit(self.problem, self.loss, self.price, lambda: model)
+    def lifted(self, outputs: range, points: float) -> list[ScoreTerm]:
+        """The intercepts, with these points added to those of the outputs."""
+        return [
+            each.with_points(each.points + points) if output in outputs else each
+            for output, each in enumerate(self.intercepts)
+        ]
 
-
-def pass_work(rows: int, terms: Sequence[ScoreTerm], outputs: int) -> int:
-    """Roughly how long one pass of the kernel takes."""
-    return rows * (
-        sum([1 + len(term.ramps) + (term.factors is not None) for term in terms]) + _WORK_PER_OUTPUT * outputs
-    )
+    def terms_of(self, outputs: range) -> list[ScoreTerm]:
+        """The terms that move the same odds as these outputs do. With two classes, all of them do."""
+        return (
+            self.terms
+            if len(self.intercepts) <= 2
+            else [term for term in self.terms if term.outputs == outputs]
+        )

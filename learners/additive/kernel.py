@@ -24,7 +24,7 @@ from kb.engine.lanes import (
     where,
 )
 from kb.engine.table import Array, Floats
-from kb.learners.additive.lbfgs import FLOOR, POINT, RIDGE
+from kb.learners.additive.lbfgs import CEILING, FLOOR, POINT, RIDGE
 from kb.learners.additive.terms import (
     BLANK,
     BLOCK,
@@ -56,22 +56,25 @@ _LEAST_STRETCH = -6.0
 def prepare(terms: Array, ramps: Array, outputs: Array, priors: Any, vectors: Floats) -> float:
     """Readies the records of `pack` for passes over these `outputs`, and returns the terms' costs.
 
-    The search's `vectors` get the parameters, their L2 penalties and their lower bounds. Each term's points
+    The search's `vectors` get the parameters, their L2 penalties and their bounds. Each term's points
     come first, and then each ramp's shift and stretch. `priors` are the fields of `Priors`.
     """
     on_points, on_intercept, on_shift, on_stretch = priors
     parameters, ridges, floors, costs = vectors[POINT], vectors[RIDGE], vectors[FLOOR], 0.0
+    ceilings = vectors[CEILING]
     place_outputs(terms, outputs)
     for index, term in enumerate(terms):
         costs += term.cost
         parameters[index] = term.points
         ridges[index] = on_intercept if term.is_intercept else on_points + term.ridge
-        floors[index] = -math.inf if term.signed else 0.0
+        floors[index] = 0.0 if term.sign > 0 else -math.inf
+        ceilings[index] = 0.0 if term.sign < 0 else math.inf
     for index, ramp in enumerate(ramps):
         at = len(terms) + 2 * index
         parameters[at], parameters[at + 1] = ramp.shift, ramp.stretch
         ridges[at], ridges[at + 1] = (_FROZEN, _FROZEN) if ramp.fixed else (on_shift, on_stretch)
         floors[at], floors[at + 1] = -math.inf, _LEAST_STRETCH
+        ceilings[at] = ceilings[at + 1] = math.inf
     return costs
 
 

@@ -1,4 +1,4 @@
-"""Limited-memory BFGS with lower bounds, as a kernel that its caller feeds one evaluation at a time."""
+"""Limited-memory BFGS with bounds, as a kernel that its caller feeds one evaluation at a time."""
 
 from __future__ import annotations
 
@@ -11,7 +11,7 @@ DONE, VALUE, GRADIENT, CURVATURE = range(-1, 3)
 """What the search needs next: nothing, the value, the gradient too, or the Hessian's diagonal too."""
 _MEMORY = 8
 """The places in the ring of recent moves and changes of gradient."""
-POINT, RIDGE, FLOOR, _BEST, _GRADIENT, _DIRECTION, _CURVATURE, _MOVES = range(8)
+POINT, RIDGE, FLOOR, CEILING, _BEST, _GRADIENT, _DIRECTION, _CURVATURE, _MOVES = range(9)
 _CHANGES = _MOVES + _MEMORY
 """The rows of `vectors`. Kernels cannot allocate, so the search lives there and in `state`."""
 FUNCTION, OBJECTIVE, _TOLERANCE, _LEFT, _LENGTH, _PAIRS, _SLOW_STEPS, _ALPHAS = range(8)
@@ -28,8 +28,8 @@ _BACKTRACK = 0.3
 def new_search(size: int, evaluations: int, tolerance: float) -> tuple[Floats, Floats, int]:
     """The `vectors` and `state` of a search for the least function + Σ ridge × point², and its first need.
 
-    The caller fills in the rows POINT, RIDGE and FLOOR, and then calls `advance` until that is DONE. The
-    search ends after so many evaluations, or once steps gain less than `tolerance`.
+    The caller fills in the rows POINT, RIDGE, FLOOR and CEILING, and then calls `advance` until that is
+    DONE. The search ends after so many evaluations, or once steps gain less than `tolerance`.
     """
     state = np.array([0.0, np.inf, tolerance, evaluations, *_UNSET])
     return np.zeros((_CHANGES + _MEMORY, size)), state, CURVATURE if evaluations > 1 else VALUE
@@ -52,7 +52,7 @@ def advance(function: float, derivatives: Floats, vectors: Floats, state: Floats
             curvature[index] = derivatives[1, index] + 2 * ridge[index] + _LEAST_CURVATURE
     if is_first or value < state[OBJECTIVE]:
         state[_SLOW_STEPS] = state[_SLOW_STEPS] + 1 if state[OBJECTIVE] - value < tolerance else 0
-        _accept(point, gradient, floor, vectors, state)
+        _accept(point, gradient, vectors, state)
         state[FUNCTION], state[OBJECTIVE] = function, value
         _choose_direction(curvature, vectors, state)
         longest = 0.0
@@ -66,7 +66,7 @@ def advance(function: float, derivatives: Floats, vectors: Floats, state: Floats
     goes_on = state[_LEFT] > 0 and state[_SLOW_STEPS] < 2 and expected > 0.05 * tolerance
     for index in range(len(point)):
         moved = max(best[index] + state[_LENGTH] * direction[index], floor[index])
-        point[index] = moved if goes_on else best[index]
+        point[index] = min(moved, vectors[CEILING, index]) if goes_on else best[index]
     return DONE if not goes_on else GRADIENT if state[_LEFT] > 1 else VALUE
 
 
@@ -76,11 +76,12 @@ def advance_from_python(function: float, derivatives: Floats, vectors: Floats, s
 
 
 @inline
-def _accept(point: Floats, gradient: Floats, floor: Floats, vectors: Floats, state: Floats) -> None:
+def _accept(point: Floats, gradient: Floats, vectors: Floats, state: Floats) -> None:
     place = int(state[_PAIRS]) % _MEMORY
     move, change = vectors[_MOVES + place], vectors[_CHANGES + place]
     for index in range(len(point)):
-        slope = 0.0 if point[index] <= floor[index] and gradient[index] > 0 else gradient[index]
+        bound = vectors[FLOOR if gradient[index] > 0 else CEILING, index]
+        slope = 0.0 if point[index] == bound else gradient[index]
         move[index] = point[index] - vectors[_BEST, index]
         change[index] = slope - vectors[_GRADIENT, index]
         vectors[_BEST, index], vectors[_GRADIENT, index] = point[index], slope

@@ -1,11 +1,12 @@
 """The losses of the additive fitter. A loss owns everything that depends on the kind of target.
 
 A model has one score a row for each output: each class is an output, and an amount is the only one.
-A new loss is a subclass of `Loss` and an entry in `LOSSES`.
+A new loss is a subclass of `Loss` and an entry in `LOSSES`. The selector needs nothing else.
 """
 
 from __future__ import annotations
 
+import math
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
 from copy import copy
@@ -13,25 +14,24 @@ from typing import Any, Protocol
 
 import numpy as np
 
-from kb.engine.buffers import aligned_empty, aligned_zeros, pack_mask
+from kb.engine.buffers import aligned_empty, aligned_zeros
 from kb.engine.jit import inline, kernel
 from kb.engine.lanes import (
     FLOAT32_LANES,
     exp,
     fill_float32,
     load_float32,
-    load_float32_mask,
     log,
     minimum,
     start_of,
     store,
     total,
-    where_stored,
 )
 from kb.engine.table import Array, Examples, Floats
 from kb.learners.additive.kernel import run_pass
 from kb.learners.additive.lbfgs import DONE, advance
 from kb.learners.additive.terms import BLOCK, FARTHEST, padded_float32
+from kb.learners.rows.outliers import OUTLIER_DEVIATIONS, dominant, most_outliers
 
 _LARGEST_SCORE = 55.0
 """Scores are clipped to this size, so that no chance is too small for single precision."""
@@ -39,6 +39,10 @@ _LEAST_OFFSET = -100.0
 """A class so far behind has no chance anyway, and a larger offset would cost its score precision."""
 _PSEUDO_COUNT = 0.1
 """Added to each class's weight, so that a class without rows has a finite intercept."""
+_CLASS_RIDGE, _AMOUNT_RIDGE = 0.05, 2.0
+"""The L2 penalty on log odds where there is no noise, and on points in standard deviations of an amount."""
+LEAST_DISPERSION = 1e-6
+"""The noise is taken for at least this share of the variance, or an exact fit would never be finished."""
 
 
 class Scores(Protocol):
@@ -65,11 +69,13 @@ class Loss(ABC):
     offsets: Array | float
     """Fixed scores that the model's are added to: (outputs, padded rows), or 0."""
     truth: Array
-    """The target as the kernel reads it, with one row for each output."""
+    """What `Scores.predict` should give: (outputs, padded rows)."""
     intercepts: Floats
     """Where each output's intercept starts: (outputs,)."""
     run_passes: Callable[..., float]
     """`kernel.run_pass` with this loss, on a piece of the rows. On all of them, it runs the whole search."""
+    dispersion = 1.0
+    """What the weights have been divided by, to make the loss a log likelihood."""
 
     def __init__(self, examples: Examples, weights: Floats | None) -> None:
         self.row_count = examples.row_count
@@ -83,6 +89,27 @@ class Loss(ABC):
     @abstractmethod
     def derivatives(self, scores: Scores, outputs: range) -> Array:
         """Each row's negative gradient and curvature as these scores rise together: (2, padded rows)."""
+
+    @abstractmethod
+    def ridge(self, unexplained: float) -> float:
+        """The L2 penalty on points, where the rules leave this share of the loss."""
+
+    def noise(self, unexplained: float) -> float:
+        """From 0 to 1, how much of what theory allows a useless term gains by chance at such a fit."""
+        return 1.0
+
+    def calibrated(self, scores: Scores, parameters: int, robust: bool = True) -> Loss:
+        """The loss as a negative log likelihood, given the noise that a fit of so many parameters leaves.
+
+        If `robust`, a long tail of errors counts for less, so that no rule is chosen for one outlier.
+        """
+        return self
+
+    def expecting(self, scores: Scores) -> Loss:
+        """The same loss, where what these scores predict takes the place of the target."""
+        loss = copy(self)
+        loss.truth = np.array([scores.predict(range(own, own + 1)) for own in range(len(self.truth))])
+        return loss
 
 
 def as_pairs(derivatives: Array, rows: int) -> Floats:
@@ -99,18 +126,28 @@ def _transpose(derivatives: Array, pairs: Floats) -> None:
 
 
 class LogLoss(Loss):
-    """For classes: -log of the softmax chance of each row's class. `truth` holds each class's packed mask."""
+    """For classes: -log of the softmax chance of each row's class."""
 
     def __init__(self, examples: Examples, weights: Floats | None, offsets: Floats | None) -> None:
         super().__init__(examples, weights)
         labels, count = examples.labels, examples.class_count
-        self.truth = np.array([pack_mask(labels == label) for label in range(count)])
+        self.truth = padded_float32(labels == np.arange(count)[:, None])
         self.offsets = (
             0.0 if offsets is None else padded_float32((offsets - offsets.max(axis=0)).clip(_LEAST_OFFSET))
         )
         sizes = np.log(np.bincount(labels, weights, count) + _PSEUDO_COUNT)
         self.intercepts = sizes - sizes.mean()
         self.run_passes = _log_loss_passes
+
+    def ridge(self, unexplained: float) -> float:
+        return _CLASS_RIDGE + self.noise(unexplained)
+
+    def noise(self, unexplained: float) -> float:
+        """Where the classes are nearly separated, few rows are in doubt, and chance has little to work on.
+
+        It counts for less with many classes, since it takes several rules before any one is told apart.
+        """
+        return float(unexplained**2 * math.sqrt(2 / max(len(self.truth), 2)))
 
     def scores(self, raw: Array) -> Scores:
         return _Softmax(self, [_Logits(self, label, row) for label, row in enumerate(raw)])
@@ -128,7 +165,7 @@ class LogLoss(Loss):
 class _Logits:
     """One class's scores and their exponentials. Fits that did not change them share this object.
 
-    `own_total` is the weighted sum of the scores over the class's own rows, which log loss subtracts.
+    `own_total` is the weighted sum of the scores times the class's truth, which log loss subtracts.
     """
 
     def __init__(self, loss: LogLoss, label: int, raw: Array) -> None:
@@ -181,9 +218,7 @@ def _exponentiate(scores: Array, truth: Array, weights: Array, odds: Array) -> t
         for row in range(block, min(block + BLOCK, len(scores)), FLOAT32_LANES):
             score = minimum(load_float32(scores, row), _LARGEST_SCORE)
             store(odds, row, exp(score))
-            running += where_stored(
-                load_float32_mask(start_of(truth), row), score * load_float32(weights, row), 0.0
-            )
+            running += score * load_float32(truth, row) * load_float32(weights, row)
         own_total += total(running)
     return own_total, start_of(odds)
 
@@ -214,9 +249,7 @@ def _log_loss_block(
         all_odds, own_score = load_float32(rest, block + row), fill_float32(0.0)
         for place in range(len(values)):
             score = minimum(load_float32(values, place * BLOCK + row), _LARGEST_SCORE)
-            own_score = where_stored(
-                load_float32_mask(start_of(truth[labels[place]]), block + row), score, own_score
-            )
+            own_score += score * load_float32(truth[labels[place]], block + row)
             odds = exp(score)
             store(values, place * BLOCK + row, odds)
             all_odds += odds
@@ -224,10 +257,8 @@ def _log_loss_block(
         loss += weight * (log(all_odds) - own_score)
         for place in range(len(values)):
             chance = load_float32(values, place * BLOCK + row) * inverse
-            is_own = load_float32_mask(start_of(truth[labels[place]]), block + row)
-            store(
-                values, place * BLOCK + row, weight * (chance - where_stored(is_own, fill_float32(1.0), 0.0))
-            )
+            wanted = load_float32(truth[labels[place]], block + row)
+            store(values, place * BLOCK + row, weight * (chance - wanted))
             store(curvatures, place * BLOCK + row, weight * chance * (1.0 - chance))
     return float(total(loss))
 
@@ -244,39 +275,66 @@ def _log_loss_passes(need: int, is_whole: bool, state: Floats, *piece: Any) -> f
 @kernel
 def _log_loss_derivatives(odds: Array, rest: Array, truth: Array, weights: Array, derivatives: Array) -> None:
     for row in range(0, len(weights), FLOAT32_LANES):
-        inside = 0
+        inside = fill_float32(0.0)
         for label in range(len(truth)):
-            inside |= load_float32_mask(start_of(truth[label]), row)
+            inside += load_float32(truth[label], row)
         own, others, weight = load_float32(odds, row), load_float32(rest, row), load_float32(weights, row)
         inverse = 1.0 / (own + others)
         chance, miss = own * inverse, others * inverse
-        store(derivatives[0], row, weight * where_stored(inside, miss, 0.0 - chance))
+        store(derivatives[0], row, weight * (inside * miss - (1.0 - inside) * chance))
         store(derivatives[1], row, weight * chance * miss)
 
 
 class SquaredError(Loss):
     """For amounts: half the squared error of the standardised target.
 
-    A score stands for the amount `centre + scale × score`, where those are the mean and standard deviation
-    of what the offsets leave unexplained. So prices, priors and tolerances mean the same in any unit.
+    A score stands for the amount `centre + scale × score`, where those are a robust mean and standard
+    deviation of what the offsets leave unexplained. So prices and priors mean the same in any unit.
+    `spread` is the variance of the standardised amounts: about 1, and more if there are outliers.
     """
 
     def __init__(self, examples: Examples, weights: Floats | None, offsets: Floats | None) -> None:
         super().__init__(examples, weights)
-        unexplained = examples.labels if offsets is None else examples.labels - offsets[0]
-        self.centre = float(np.average(unexplained, weights=weights))
-        self.scale = float(np.average((unexplained - self.centre) ** 2, weights=weights) ** 0.5) or 1.0
-        self.truth = padded_float32(
-            ((unexplained[None] - self.centre) / self.scale).clip(-FARTHEST, FARTHEST)
-        )
+        amounts = examples.labels if offsets is None else examples.labels - offsets[0]
+        self._own_weights = np.ones(self.row_count) if weights is None else weights
+        self._few = most_outliers(amounts)
+        median = float(np.quantile(amounts, 0.5, method="lower"))
+        unit = float(np.abs(amounts - median).max()) or 1.0  # In this unit no square can overflow.
+        amounts = (amounts - median) / unit
+        robust = self._own_weights * self._capped(np.abs(amounts), 1e-100)
+        mean = float(np.average(amounts, weights=robust))
+        deviation = float(np.average((amounts - mean) ** 2, weights=robust) ** 0.5) or 1.0
+        self.centre, self.scale = median + unit * mean, unit * deviation
+        standardised = (amounts - mean) / deviation
+        self.truth = padded_float32(standardised[None].clip(-FARTHEST, FARTHEST))
+        self.weights, self.spread = padded_float32(robust), max(float(standardised.var()), 1.0)
         self.offsets, self.intercepts = 0.0, np.zeros(1)
         self.run_passes = _squared_error_passes
 
-    def reweighted(self, weights: Floats) -> SquaredError:
-        """The loss with other weights for its rows, and the same meaning of a score."""
+    def ridge(self, unexplained: float) -> float:
+        return _AMOUNT_RIDGE / self.spread
+
+    def calibrated(self, scores: Scores, parameters: int, robust: bool = True) -> SquaredError:
+        sizes = np.abs(self.truth[0] - scores.of(0))[: self.row_count].astype(np.float64)
+        factors = self._capped(sizes, LEAST_DISPERSION)
+        if not robust:
+            factors[~dominant(sizes, self._own_weights, self._few)] = 1
+        variance = float(np.average(factors * sizes**2, weights=self._own_weights))
+        return self.reweighted(factors, variance * self.row_count / max(self.row_count - parameters, 1))
+
+    def reweighted(self, factors: Floats | float, variance: float) -> SquaredError:
+        """The log likelihood under this variance, with a factor for each row's own weight."""
         loss = copy(self)
-        loss.weights = padded_float32(weights)
+        loss.dispersion = max(variance, LEAST_DISPERSION)
+        loss.weights = padded_float32(self._own_weights * factors / loss.dispersion)
         return loss
+
+    def _capped(self, sizes: Floats, least_variance: float) -> Floats:
+        """A factor for each row's weight that winsorises the errors. The largest few cannot raise the cap."""
+        edge = float(np.partition(sizes, -self._few - 1)[-self._few - 1])
+        variance = float(np.average(np.minimum(sizes, edge) ** 2, weights=self._own_weights))
+        cap = max(OUTLIER_DEVIATIONS * math.sqrt(max(variance, least_variance)), edge)
+        return (cap / np.maximum(sizes, cap)) ** 2
 
     def scores(self, raw: Array) -> Scores:
         return _Amounts(raw[0])

@@ -1,10 +1,13 @@
 """What adding, dropping or swapping a term would gain, by a quadratic model of the loss in the points.
 
 One pass sums the products of the terms' degrees, and each move after that is a sweep of this small matrix.
-The gain is a `Forecast` under any loss. Under squared error it is exact, which allows `Stepwise` selection.
+The model needs only a loss's gradient and curvature. Under squared error it is exact.
 """
 
-from collections.abc import Callable, Sequence
+from __future__ import annotations
+
+from collections.abc import Callable, Iterator, Sequence
+from copy import copy
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -24,19 +27,21 @@ from kb.engine.lanes import (
     total,
 )
 from kb.engine.table import Array, Floats
-from kb.learners.additive.fitter import Fit
+from kb.learners.additive.fitter import Fit, Priors
 from kb.learners.additive.terms import BLOCK, SHAPE_SIZE, ScoreTerm, ones_in, pack, set_shapes, write_degrees
 
-_DISTURBED = 0.02
-"""A change disturbs a term if holding its points still would cost this share of the change's own effect."""
-
 _OUT, _IN, _BARRED = range(3)
-_LEAST_GAIN = 0.01
+LEAST_GAIN = 0.01
 """A move must lower the objective by this much."""
 _TOLERATED_ERROR = 0.25
 """Double precision is used where single precision's errors could reach this share of a term's cost."""
 _TIE = 1e-4
 """A later move must beat an earlier one by this share, so that rounding errors never break a tie."""
+
+_SHORTLIST = 40
+"""The most candidates whose products with each other are summed."""
+_TRUSTED_STEP = 2.0
+"""A Newton step that moves no points further than this is always a good start."""
 
 _STRIP = 8
 """The terms that stay in the first-level cache while all later ones are multiplied by them."""
@@ -47,152 +52,160 @@ JITTER, PRECISE_JITTER = 2e-7, 1e-9
 so must exceed the rounding errors of the products."""
 
 
-class Forecast:
-    """One Newton step on the points of the terms that add to `outputs`, with each of some candidates.
+class Quadratic:
+    """The loss as a quadratic in the points of some `terms`: an intercept, those present, then `candidates`.
 
-    It takes one pass over the rows for all the candidates. Unlike a candidate's gradient alone, it sees that
-    a term which resembles the present ones can gain much by taking their place. Ramps are held still.
+    It is least at the points that solve `hessian` × points = `pull`. Ramps are held still.
     """
 
     def __init__(self, fit: Fit, outputs: range, candidates: Sequence[ScoreTerm]) -> None:
-        self._terms = [fit.intercepts[outputs[0]], *related_terms(fit, outputs)]
-        terms, count = [*self._terms, *candidates], len(self._terms)
-        self._places = {term: place for place, term in enumerate(terms)}
-        _, gradients, curvatures, columns = sum_products(terms, count, fit.derivatives(outputs))
-        # With two classes, a term for the other class counts against this one.
-        self._signs = [1.0 if outputs[0] in term.outputs else -1.0 for term in terms]
-        self._points = [sign * term.points for sign, term in zip(self._signs, self._terms, strict=False)]
-        ridges = np.array([2 * fit.problem.priors.ridge(term) for term in terms])
-        self._matrix = np.empty((len(terms), count + 1))
-        _solve(columns, gradients, curvatures, ridges, np.array(self._points), self._matrix)
-        self._curvatures: list[float] = curvatures.tolist()
+        self._fit, self._outputs, self.present = fit, outputs, fit.terms_of(outputs)
+        self.terms = [fit.intercepts[outputs[0]], *self.present, *candidates]
+        derivatives, fitted = fit.derivatives(outputs), 1 + len(self.present)
+        rounding = JITTER * float(derivatives[1].sum())
+        is_close = any(rounding * term.points**2 > _TOLERATED_ERROR * term.cost for term in self.present)
+        if len(candidates) > _SHORTLIST:
+            self.terms[fitted:] = self._shortlist(sum_products(self.terms, fitted, derivatives, is_close))
+        products = sum_products(self.terms, len(self.terms), derivatives, is_close)
+        columns, self.pull = self._oriented(products)
+        self.hessian = columns + np.tril(columns, -1).T
+        self.jitter = (PRECISE_JITTER if is_close else JITTER) * columns.diagonal()
+        self.signs = np.ascontiguousarray(products.records["sign"])
 
-    def saving(self, add: ScoreTerm | None, drop: ScoreTerm | None = None) -> float:
-        """The loss saved by adding a candidate, dropping a present term, or both."""
-        saving = 0.0
-        if drop:
-            place = self._places[drop]
-            points, variance = self._points[place], -self._matrix.item(place, place)
-            saving -= points * points / variance / 2
-        if add:
-            index = self._places[add]
-            gradient, remainder = self._matrix.item(index, -1), self._curvatures[index]
-            if drop:
-                share = self._matrix.item(index, place)
-                gradient += share * points / variance
-                remainder += share * share / variance
-            if add.signed or gradient * self._signs[index] > 0:
-                saving += gradient * gradient / remainder / 2
-        return saving
+    def _oriented(self, products: Products) -> tuple[Floats, Floats]:
+        """The Hessian's columns and the pull. With two classes, a term for the other counts against this."""
+        records, gradients, _, columns = products
+        towards, fitted = np.where(records["first"] == self._outputs[0], 1.0, -1.0), 1 + len(self.present)
+        columns, points = columns * towards[:, None] * towards[: columns.shape[1]], records["points"][:fitted]
+        # Starting from the residuals keeps the rounding errors of the products out of a close fit.
+        pull = towards * gradients + (columns[:, :fitted] * points).sum(axis=1)
+        pull[:fitted] += (np.tril(columns[:fitted, :fitted], -1) * points[:, None]).sum(axis=0)
+        return columns, pull
 
-    def disturbed(self, add: ScoreTerm | None, drop: ScoreTerm | None = None) -> list[ScoreTerm]:
-        """The present terms whose points the change would move enough to be worth fitting again."""
-        effects = [0.0] * len(self._terms)
-        for term in filter(None, (add, drop)):
-            place = self._places[term]
-            moves = self._matrix[place].tolist()
-            size = self._curvatures[place] if term is add else -moves[place]
-            effects = [effect + move * move / size for effect, move in zip(effects, moves, strict=False)]
-        own = zip(self._terms, effects, self._curvatures, strict=False)
-        return [
-            term
-            for term, effect, curvature in own
-            if effect * curvature > _DISTURBED and term.rule is not None
-        ]
+    def _shortlist(self, products: Products) -> list[ScoreTerm]:
+        """The candidates that promise most alone, by their products with the present terms only."""
+        (columns, pull), fitted, priors = (
+            self._oriented(products),
+            1 + len(self.present),
+            self._fit.problem.priors,
+        )
+        ridges = np.array([2 * priors.ridge(term) for term in self.terms]) + JITTER * products.curvatures
+        matrix = np.column_stack([columns, pull])
+        matrix[:fitted, :fitted] += np.tril(columns[:fitted], -1).T + np.diag(ridges[:fitted])
+        costs, gains = np.array([priors.fixed_price(term) for term in self.terms]), np.empty(len(pull))
+        _lone_gains(matrix, columns, products.curvatures + ridges, ridges, costs, gains)
+        best = np.argsort(-gains[fitted:].astype(np.float32), kind="stable")[:_SHORTLIST]
+        return [self.terms[fitted + place] for place in np.sort(best).tolist()]
 
+    def matrix(self, ridges: Floats) -> Floats:
+        """What `sweep` works on: the Hessian under these L2 penalties, bordered by the pull."""
+        count = len(self.terms)
+        matrix = np.zeros((count + 1, count + 1))
+        matrix[:count, :count] = self.hessian + np.diag(2 * ridges + self.jitter)
+        matrix[count, :count] = matrix[:count, count] = self.pull
+        return matrix
 
-@kernel
-def _solve(
-    columns: Floats, gradients: Floats, curvatures: Floats, ridges: Floats, points: Floats, matrix: Floats
-) -> None:
-    """Sweeps the present terms in `matrix` (terms, present + 1), whose last column is for the gradient.
+    def fitted(self, terms: Sequence[ScoreTerm], points: Floats, evaluations: int) -> Fit:
+        """The fit with these terms, an intercept and then others, under the true loss.
 
-    A present term's row then has the inverse Hessian, negated. A candidate's has the coefficients of its
-    regression on the present terms, and its curvature is replaced by the residual one.
-    """
-    count = len(points)
-    for term in range(len(matrix)):
-        curvatures[term] += ridges[term] + JITTER * curvatures[term]
-        for other in range(count):
-            matrix[term, other] = columns[max(term, other), min(term, other)]
-        matrix[term, count] = gradients[term]
-        if term < count:
-            matrix[term, term] = curvatures[term]
-            matrix[term, count] -= ridges[term] * points[term]
-    for term in range(count):
-        sweep(matrix, term)
-    for term in range(count, len(matrix)):
-        for other in range(count):
-            curvatures[term] -= matrix[term, other] * columns[term, other]
-        curvatures[term] = max(curvatures[term], ridges[term])
-
-
-def related_terms(fit: Fit, outputs: range) -> list[ScoreTerm]:
-    """The terms that move the same odds as these outputs do. With two classes, all of them do."""
-    return fit.terms if len(fit.intercepts) <= 2 else [term for term in fit.terms if term.outputs == outputs]
+        It starts from the Newton step's `points`, unless they overshoot and the terms' own are better.
+        """
+        fit, starts = self._fit, self._fit.lifted(self._outputs, float(points[0]) - terms[0].points)
+        stepped = [term.with_points(own) for term, own in zip(terms[1:], points[1:].tolist(), strict=True)]
+        trial = fit.change(stepped, self.present, (), evaluations, starts)
+        longest = max(
+            (abs(new.points - old.points) for new, old in zip(stepped, terms[1:], strict=True)), default=0
+        )
+        if longest < _TRUSTED_STEP or trial.objective < fit.objective:
+            return trial
+        cautious = fit.change(terms[1:], self.present, (), evaluations)
+        return cautious if cautious.objective < trial.objective else trial
 
 
 class Stepwise:
-    """The least-squares fit of the terms of `fit` and those that `enter`, and `candidates` to add."""
+    """Stepwise selection among the terms of a `Quadratic`, which starts with those that are present."""
 
-    def __init__(
-        self, fit: Fit, enter: Sequence[ScoreTerm] = (), candidates: Sequence[ScoreTerm] = ()
-    ) -> None:
-        self._terms = terms = [*fit.intercepts, *fit.terms, *enter, *candidates]
-        count, fitted, priors = len(terms), 1 + len(fit.terms), fit.problem.priors
-        is_close = _is_close(fit)
-        records, gradients, _, columns = sum_products(terms, count, fit.derivatives(range(1)), is_close)
-        hessian, jitter = columns + np.tril(columns, -1).T, PRECISE_JITTER if is_close else JITTER
-        self._ridges = 2 * np.array([priors.ridge(term) for term in terms]) + jitter * columns.diagonal()
-        self._matrix = np.zeros((count + 1, count + 1))
-        self._matrix[:count, :count] = hessian + np.diag(self._ridges)
-        # Starting from the residuals keeps the rounding errors of the products out of a close fit.
-        gradients += (hessian[:, :fitted] * records["points"][:fitted]).sum(axis=1)
-        self._matrix[count, :count] = self._matrix[:count, count] = gradients
-        self._costs = np.array([priors.fixed_price(term) for term in terms])
-        self._signed, self._states = records["signed"] != 0, np.full(count, _OUT)
-        _enter(self._matrix, self._states, self._signed, fitted + len(enter))
+    def __init__(self, quadratic: Quadratic, priors: Priors) -> None:
+        self._quadratic, self._signs = quadratic, quadratic.signs
+        ridges = np.array([priors.ridge(term) for term in quadratic.terms])
+        self._matrix, self._ridges = quadratic.matrix(ridges), 2 * ridges + quadratic.jitter
+        self._costs = np.array([priors.fixed_price(term) for term in quadratic.terms])
+        self._states = np.full(len(ridges), _OUT)
+        _enter(self._matrix, self._states, self._signs, 1 + len(quadratic.present))
 
-    def select(self, most_terms: int, share_of_lead: float = 0.0) -> None:
-        """Makes the best move until none pays.
+    def selected(self, most_terms: int, share_of_lead: float) -> Stepwise | None:
+        """The result of making the best move until none pays, or None if the terms stay as they are.
 
         A new term must also save `share_of_lead` of what the best one did. The others wait for a later round.
         """
-        state = (self._matrix, self._states, self._signed)
-        _select(*state, self._costs, self._ridges, most_terms + 1, share_of_lead)
+        new = self._copy()
+        _select(
+            new._matrix, new._states, self._signs, self._costs, self._ridges, most_terms + 1, share_of_lead
+        )
+        chosen = np.flatnonzero(new._states == _IN).tolist()
+        return None if chosen == list(range(1 + len(self._quadratic.present))) else new
 
-    def terms(self) -> list[ScoreTerm]:
-        """The intercept and the chosen terms, with their points."""
-        chosen = np.flatnonzero(self._states == _IN).tolist()
-        return [self._terms[index].with_points(self._matrix.item(index, -1)) for index in chosen]
+    def near_misses(self, most_terms: int, least_ratio: float) -> Iterator[tuple[ScoreTerm, Stepwise]]:
+        """Each term whose adding or dropping wins this share of what it loses, best first, and the result."""
+        is_in, steps = self._states == _IN, self._matrix[:-1, -1]
+        variances = np.abs(self._matrix.diagonal()[:-1])
+        worths = steps**2 / (2 * np.where(is_in, variances, np.maximum(variances, self._ridges))) + 1e-12
+        ratios = np.where(is_in, self._costs / worths, worths / (self._costs + 1e-12))
+        may_enter = (self._states == _OUT) & (steps * self._signs >= 0) & (is_in.sum() <= most_terms)
+        ratios = np.where(is_in | may_enter, ratios, 0).astype(np.float32).round(3)
+        for index in np.argsort(-ratios, kind="stable")[: np.count_nonzero(ratios > least_ratio)].tolist():
+            new = self._copy()
+            _toggle(new._matrix, new._states, index)
+            _bar_wrong_signs(new._matrix, new._states, self._signs)
+            yield self._quadratic.terms[index], new
 
-    def importances(self) -> Floats:
-        """For each of `terms`, how much the loss would rise without it."""
+    def fitted(self, evaluations: int) -> Fit:
         chosen = np.flatnonzero(self._states == _IN)
-        importances: Floats = self._matrix[chosen, -1] ** 2 / -self._matrix[chosen, chosen] / 2
-        return importances
+        terms = [self._quadratic.terms[index] for index in chosen.tolist()]
+        return self._quadratic.fitted(terms, self._matrix[chosen, -1], evaluations)
 
-
-def _is_close(fit: Fit) -> bool:
-    """Whether so little is left to explain that single precision could not compare the terms."""
-    weight = float(fit.problem.loss.weights.sum())
-    return any(JITTER * weight * term.points**2 > _TOLERATED_ERROR * term.cost for term in fit.terms)
+    def _copy(self) -> Stepwise:
+        new = copy(self)
+        new._matrix, new._states = self._matrix.copy(), self._states.copy()
+        return new
 
 
 @kernel
-def _enter(matrix: Floats, states: Array, signed: Array, count: int) -> None:
+def _lone_gains(
+    matrix: Floats, columns: Floats, curvatures: Floats, ridges: Floats, costs: Floats, gains: Floats
+) -> None:
+    """What each candidate would gain if it were added, or swapped for a present term, whichever is more."""
+    fitted = columns.shape[1]
+    for pivot in range(fitted):
+        sweep(matrix, pivot)
+    for new in range(fitted, len(matrix)):
+        remainder, gains[new] = curvatures[new], -np.inf
+        for old in range(fitted):
+            remainder -= matrix[new, old] * columns[new, old]
+        for old in range(fitted):
+            shared, variance = matrix[new, old] if old else 0.0, -matrix[old, old]
+            step = matrix[old, fitted] / variance if old else 0.0
+            saved = costs[old] - step * matrix[old, fitted] / 2 if old else 0.0
+            gradient, left = matrix[new, fitted] + shared * step, remainder + shared * shared / variance
+            gains[new] = max(
+                gains[new], saved + gradient * gradient / max(left, ridges[new]) / 2 - costs[new]
+            )
+
+
+@kernel
+def _enter(matrix: Floats, states: Array, signs: Array, count: int) -> None:
     for index in range(count):
         _toggle(matrix, states, index)
-    _bar_negative(matrix, states, signed)
+    _bar_wrong_signs(matrix, states, signs)
 
 
 @kernel
 def _select(
-    matrix: Floats, states: Array, signed: Array, costs: Floats, ridges: Floats, most: int, share: float
+    matrix: Floats, states: Array, signs: Array, costs: Floats, ridges: Floats, most: int, share: float
 ) -> None:
     last, lead = len(states), 0.0
     for _ in range(4 * last):
-        best, added, dropped, size = _LEAST_GAIN, 0, 0, 0
+        best, added, dropped, size = LEAST_GAIN, 0, 0, 0
         for index in range(last):
             size += states[index] == _IN
         # Dropping the intercept, or adding it, stands for dropping or adding nothing.
@@ -210,7 +223,7 @@ def _select(
                     gradient = matrix[last, new] + shared * step
                     remainder = max(matrix[new, new] + shared * shared / variance, ridges[new])
                     gain = saved + gradient * gradient / remainder / 2 - costs[new]
-                    is_allowed = (signed[new] or gradient > 0) and (old or gain > share * lead)
+                    is_allowed = signs[new] * gradient >= 0 and (old or gain > share * lead)
                     if gain > best * (1 + _TIE) and is_allowed:
                         best, added, dropped = gain, new, old
         if not added and not dropped:
@@ -218,16 +231,16 @@ def _select(
         for index in (dropped, added):
             if index:
                 _toggle(matrix, states, index)
-        _bar_negative(matrix, states, signed)
+        _bar_wrong_signs(matrix, states, signs)
         lead = max(lead, best)
 
 
 @kernel
-def _bar_negative(matrix: Floats, states: Array, signed: Array) -> None:
-    """Drops for good each term whose points have fallen below 0, unless it is signed."""
+def _bar_wrong_signs(matrix: Floats, states: Array, signs: Array) -> None:
+    """Drops for good each term whose points have taken the wrong sign."""
     index = 0
     while index < len(states):
-        if states[index] == _IN and not signed[index] and matrix[index, len(states)] < 0:
+        if states[index] == _IN and signs[index] * matrix[index, len(states)] < 0:
             _toggle(matrix, states, index)
             states[index], index = _BARRED, 0
         index += 1
@@ -264,6 +277,13 @@ def sum_products(
     space = aligned_empty((len(terms) + 2, BLOCK), np.float32), np.empty((len(ramps), SHAPE_SIZE))
     _sum_products(records, ramps, derivatives, precise, *space, columns, sums)
     return Products(records, sums[0], sums[1], columns)
+
+
+def degree_variances(terms: Sequence[ScoreTerm], weights: Array) -> Floats:
+    """The weighted variance of each term's degrees. `weights` is (padded rows,)."""
+    _, totals, squares, _ = sum_products(terms, 0, np.array([weights, weights]))
+    whole = max(float(weights.sum(dtype=np.float64)), 1e-300)
+    return np.maximum(squares / whole - (totals / whole) ** 2, 0)
 
 
 @kernel

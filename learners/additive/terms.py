@@ -34,7 +34,7 @@ from kb.engine.table import Array, Floats
 _TERM, _RAMP_VALUES, _RAMP_PLACE = Struct("8q3d"), Struct("2q2d"), Struct("2dq4d")
 TERM = np.dtype(
     [(name, np.int64) for name in ("first", "outputs", "gate", "factors", "ramps")]
-    + [(name, np.int64) for name in ("signed", "is_intercept", "first_ramp")]
+    + [(name, np.int64) for name in ("sign", "is_intercept", "first_ramp")]
     + [(name, np.float64) for name in ("points", "cost", "ridge")]
 )
 """A `ScoreTerm`, with addresses (or 0) for arrays and counts for `outputs` and `ramps`."""
@@ -135,7 +135,7 @@ class ScoreTerm:
     """Adds points × the product of its ramps to a run of outputs, in the rows of the packed mask `gate`.
 
     `cost` is what it adds to the objective. `rule` is whatever its proposer needs to write it down, and is
-    None for an intercept. The points stay at 0 or above unless the term is `signed`. `factors`, from
+    None for an intercept. The points keep to the side of 0 that `sign` gives, if it is not 0. `factors`, from
     `padded_float32`, multiplies the degree by whatever is neither crisp nor a ramp. `ridge` adds to the L2
     penalty on its points. A term is never changed, since many fits share it.
     """
@@ -146,21 +146,21 @@ class ScoreTerm:
     cost: float = 0.0
     rule: Any = None
     points: float = 0.0
-    signed: bool = False
+    sign: int = 1
     factors: Array | None = None
     ridge: float = 0.0
     _records: tuple[bytes, bytes] | None = field(default=None, init=False, repr=False)
 
     def with_points(self, points: float, ramps: tuple[Ramp, ...] | None = None) -> ScoreTerm:
         """Several times faster than `dataclasses.replace`."""
-        ramps, kept = self.ramps if ramps is None else ramps, (self.signed, self.factors, self.ridge)
+        ramps, kept = self.ramps if ramps is None else ramps, (self.sign, self.factors, self.ridge)
         return ScoreTerm(self.outputs, self.gate, ramps, self.cost, self.rule, points, *kept)
 
     def records(self) -> tuple[bytes, bytes]:
         """Its `TERM` record, and its ramps' `RAMP` records."""
         outputs, gate, factors, ramps = self.outputs, _address(self.gate), _address(self.factors), b""
         own = _TERM.pack(
-            outputs.start, len(outputs), gate, factors, len(self.ramps), self.signed, self.rule is None, 0,
+            outputs.start, len(outputs), gate, factors, len(self.ramps), self.sign, self.rule is None, 0,
             self.points, self.cost, self.ridge,
         )  # fmt: skip
         for ramp in self.ramps:

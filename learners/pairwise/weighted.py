@@ -15,8 +15,8 @@ from kb.engine.table import Examples, Floats
 from kb.grammar.conditions import Condition, IsMissing
 from kb.grammar.model import RuleSet
 from kb.learners.additive.fitter import AdditiveProblem, Fit, Priors, loss_for
-from kb.learners.additive.growth import Growth, Proposer, score_stage
 from kb.learners.additive.regularisation import price_for_size
+from kb.learners.additive.selection import Proposer, Selector, score_stage
 from kb.learners.additive.terms import ScoreTerm
 from kb.learners.method import Monitor, Options
 from kb.learners.pairwise import rule_limit
@@ -78,7 +78,8 @@ def grow_rules(
     fit, proposer = problem.start(), _WithMissingRules(proposer, points)
     if not points.is_trivial:
         spans = [range(label, label + 1) for label in points.present_classes]
-        fit = Growth(proposer, spans, rule_limit(options, len(spans)), monitor).run(fit)
+        limit = rule_limit(options, len(spans))
+        fit = Selector(proposer, spans, limit, monitor).run(fit, rounds=2 * limit).change()
 
     def written(term: ScoreTerm) -> Condition:
         return term.rule if isinstance(term.rule, IsMissing) else condition_of(term)

@@ -11,11 +11,12 @@ from kb.engine.table import Examples
 from kb.grammar.model import Target
 from kb.learners.additive import lbfgs
 from kb.learners.additive.fitter import AdditiveProblem, Priors, loss_for
-from kb.learners.additive.growth import Growth
-from kb.learners.additive.quadratic import sum_products
+from kb.learners.additive.quadratic import Quadratic, sum_products
+from kb.learners.additive.reference import Effect, reference_fit
+from kb.learners.additive.selection import Selector
 from kb.learners.additive.terms import Ramp, RampValues, ScoreTerm, padded_float32
 from kb.learners.method import Monitor
-from kb.learners.methods.scorecard.proposer import gradient_samples
+from kb.learners.methods.scorecard.candidates import _sample
 from support.tables import make_examples, make_table
 
 PRIORS = Priors()
@@ -46,14 +47,14 @@ def make_problem(kind="class", rows=ROWS):
     if kind == "amount":
         values = 5000 + 300 * (np.nan_to_num(x) * (y > 0) + gate * y + random.normal(size=rows))
         examples, offsets, first, second = amounts(values), 100 * offsets[:1], 0, 0
-    problem = AdditiveProblem(loss_for(examples, weights, offsets), PRIORS)
+    loss = loss_for(examples, weights, offsets)
+    problem = AdditiveProblem(loss.reweighted(1.0, 1.0) if kind == "amount" else loss, PRIORS)
 
     def slow_losses(scores):
         if kind == "class":
             scores = scores + offsets
             return weights * (logsumexp(scores, axis=0) - scores[examples.labels, np.arange(rows)])
-        errors = values - offsets[0] - np.average(values - offsets[0], weights=weights)
-        return weights * (errors / np.average(errors**2, weights=weights) ** 0.5 - scores[0]) ** 2 / 2
+        return weights * ((values - offsets[0] - loss.centre) / loss.scale - scores[0]) ** 2 / 2
 
     last = range(1, 3) if kind == "class" else range(1)
     terms = [
@@ -139,7 +140,7 @@ def test_partial_changes_keep_the_objective_true(kind):
     problem, terms, slow_losses = make_problem(kind)
     fit = problem.start()
     for term in terms:
-        fit = fit.change([term], refit=()).rotated()
+        fit = fit.change([term], refit=())
     fit = fit.change(drop=fit.terms[:1], refit=fit.terms[1:2])
     assert len(fit.terms) == 2
     assert fit.objective == pytest.approx(
@@ -159,15 +160,46 @@ def test_a_large_fit_is_the_same_at_any_thread_count(kind, monkeypatch):
 
 def test_sampled_gradients_stand_for_all_rows():
     problem, *_ = make_problem(rows=20_000)
-    fit = problem.start()
-    chance, weights = fit.chance(range(1)), problem.loss.weights[:20_000]
-    (small, few), (full, many) = gradient_samples(fit, range(1), 0, thorough=False)
-    assert len(few) < 7000 < len(many)
-    for pairs, rows in ((small, few), (full, many)):
-        assert pairs[rows, 1].sum() == pytest.approx((weights * chance * (1 - chance)).sum(), rel=0.03)
-        assert np.abs(pairs[rows, 0]).sum() == pytest.approx(
-            (weights * np.abs(unpack_mask(problem.loss.truth[0], 20_000) - chance)).sum(), rel=0.03
-        )
+    gradients, curvatures = problem.start().derivatives(range(1))[:, :20_000]
+    degrees = np.random.default_rng(0).uniform(-1, 2, 20_000).clip(0, 1).astype(np.float32)
+    pairs, rows = np.empty((20_000, 2)), np.empty(20_001, np.uint32)
+    rows = rows[: _sample(gradients, curvatures, -1, degrees, 3000.0, 0.0, 0.5, pairs, rows)]
+    assert 2900 < len(rows) <= 3000 and degrees[rows].all()
+    assert pairs[rows, 1].sum() == pytest.approx(curvatures @ degrees**2, rel=0.03)
+    assert pairs[rows, 0].clip(0).sum() == pytest.approx((-gradients).clip(0) @ degrees, rel=0.06)
+
+
+def test_the_shortlist_has_the_candidates_that_gain_most():
+    random = np.random.default_rng(0)
+    degrees = random.random((100, 400))
+    loss = loss_for(amounts(random.normal(size=100) @ degrees))
+    problem = AdditiveProblem(loss, Priors(0, 0))
+    terms = [replace(problem.term(0, each, 0, index), sign=0) for index, each in enumerate(degrees)]
+
+    def error(*chosen):
+        return np.linalg.lstsq(np.column_stack([np.ones(400), *degrees[list(chosen)]]), loss.truth[0, :400])[
+            1
+        ][0]
+
+    listed = [
+        term.rule for term in Quadratic(problem.start().change(terms[:3]), range(1), terms[3:]).terms[4:]
+    ]
+    assert listed == sorted(sorted(range(3, 100), key=partial(error, 0, 1, 2))[: len(listed)])
+    assert len(listed) < 50
+
+
+@pytest.mark.parametrize("deviation", [0, 0.1, 0.5])
+def test_the_reference_shrinks_as_the_true_prior_would(deviation):
+    random = np.random.default_rng(0)
+    flags = random.random((60, 1500)) < 0.5
+    values = random.normal(0, deviation, 60) @ flags + random.normal(size=1500)
+    loss = loss_for(amounts(values))
+    problem = AdditiveProblem(loss.reweighted(1.0, 1 / loss.scale**2), PRIORS)
+    effects = [Effect(ScoreTerm(range(1), pack_mask(each), rule=(), sign=0), 0, "all") for each in flags]
+    found = [loss.scale * term.points for term in reference_fit(problem.start(), {range(1): effects}).terms]
+    centred = flags - flags.mean(axis=1, keepdims=True)
+    best = np.linalg.solve(centred @ centred.T + np.eye(60) / max(deviation**2, 1e-9), centred @ values)
+    assert np.std(found - best) < 0.02  # A standard error is 0.05.
 
 
 @both_losses
@@ -213,20 +245,20 @@ class FlagProposer:
 
     def propose(self, fit, outputs):
         best = int(np.abs(self.flags @ fit.derivative_pairs(outputs)[:, 0]).argmax())
-        return [ScoreTerm(outputs, pack_mask(self.flags[best]), cost=2, rule=best, signed=True)]
+        return [ScoreTerm(outputs, pack_mask(self.flags[best]), cost=2, rule=best, sign=0)]
 
     def simplify(self, term):
         return []
 
 
-@pytest.mark.parametrize("thorough", [True, False])
 @pytest.mark.parametrize("unit", [1e-6, 1, 1e6])
-def test_growth_finds_the_terms_of_an_amount_in_any_unit(unit, thorough):
+def test_the_selector_finds_the_terms_of_an_amount_in_any_unit(unit):
     random = np.random.default_rng(0)
     flags = random.random((8, 2000)) < 0.4
     loss = loss_for(amounts(unit * (1000 + 30 * flags[2] - 12 * flags[5] + random.normal(size=2000))))
-    growth = Growth(FlagProposer(flags), [range(1)], 10, Monitor(), thorough)
-    fit = growth.run(AdditiveProblem(loss, PRIORS).start())
+    fit = Selector(FlagProposer(flags), [range(1)], 10, Monitor()).run(
+        AdditiveProblem(loss, PRIORS).start(), 9
+    )
     points = {term.rule: term.points * loss.scale / unit for term in fit.terms}
     assert points == pytest.approx({2: 30, 5: -12}, abs=0.3)
     assert (loss.centre + loss.scale * fit.intercepts[0].points) / unit == pytest.approx(1000, abs=0.3)

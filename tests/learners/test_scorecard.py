@@ -16,7 +16,7 @@ from kb.grammar.conditions import AttributeTest, Compare, In, IsMissing, walk
 from kb.grammar.model import Attribute, Target
 from kb.grammar.parser import parse_rules
 from kb.grammar.printer import print_rules
-from kb.learners.additive.growth import score_stage
+from kb.learners.additive.selection import score_stage
 from kb.learners.method import Options
 from kb.learners.pipeline import learn_rules
 from support.tables import make_examples
@@ -100,7 +100,9 @@ def test_the_text_gives_the_fitted_chances_on_a_table_with_gaps(seed, crisp, mon
     monkeypatch.setattr("kb.learners.methods.scorecard.learner.score_stage", unrounded)
     rules = learned(examples, crisp)
     assert {"income", "job", "seen", "recent", "opens"} <= {each.name for each in rules.used_attributes}
-    assert chances(rules, examples.table)[:, 1] == pytest.approx(fits[0].chance(range(1, 2)), abs=1e-6)
+    assert chances(rules, examples.table)[:, 1] == pytest.approx(
+        fits[0].scores.predict(range(1, 2))[:4000], abs=1e-6
+    )
 
 
 def test_a_row_with_nothing_known_gets_about_the_class_shares():

@@ -13,9 +13,10 @@ from kb.grammar.parser import parse_rules
 from kb.grammar.printer import print_rules
 from kb.learners.additive.fitter import AdditiveProblem, Priors
 from kb.learners.additive.losses import SquaredError
-from kb.learners.additive.quadratic import Stepwise
+from kb.learners.additive.quadratic import Quadratic, Stepwise
 from kb.learners.method import Monitor, Options
-from kb.learners.methods.scorecard import amount_learner
+from kb.learners.methods.scorecard import amounts as amounts_module
+from kb.learners.methods.scorecard.fitting import fitted_scorecard
 from kb.learners.pipeline import learn_rules
 from kb.tables.training.examples import read_examples
 from support.commands import EXAMPLES, ROOT
@@ -195,15 +196,13 @@ def test_the_text_gives_what_was_fitted_with_blanks(monkeypatch, crisp):
         columns[name] = [None if random.random() < 0.15 else cell for cell in columns[name].tolist()]
     examples, fitted = examples_of(columns, truth + random.normal(0, 30, 1500)), []
 
-    class Recording(Stepwise):
-        def __init__(self, fit, *offered):
-            super().__init__(fit, *offered)
-            if not offered:  # Only the last fit has nothing to select from.
-                intercept, *terms = self.terms()
-                fitted.append(fit.problem.fit([intercept], terms, 0).scores.of(0)[:1500])
+    def recording(*asked):
+        fit = fitted_scorecard(*asked)
+        fitted.append(fit.scores.of(0)[:1500])
+        return fit
 
-    monkeypatch.setattr(amount_learner, "Stepwise", Recording)
-    monkeypatch.setattr(amount_learner, "roundest", lambda centre, reach: centre)
+    monkeypatch.setattr(amounts_module, "fitted_scorecard", recording)
+    monkeypatch.setattr(amounts_module, "roundest", lambda centre, reach: centre)
     examples = examples.take(np.argsort(examples.labels))  # The order in which the learner holds the rows.
     given = results(learned(examples, crisp=crisp), examples)
     assert np.polyval(np.polyfit(fitted[0], given, 1), fitted[0]) == pytest.approx(given, abs=1e-3)
@@ -270,16 +269,18 @@ def test_stepwise_selection_agrees_with_least_squares():
     )
     loss = SquaredError(examples, None, None)
     problem = AdditiveProblem(loss, Priors(0, 0))
-    terms = [replace(problem.term(0, each, 0.5, index), signed=True) for index, each in enumerate(degrees)]
-    stepwise = Stepwise(problem.start(), [], terms)
-    stepwise.select(10)
-    expected = np.linalg.lstsq(np.column_stack([np.ones(300), *degrees[1:4]]), 1.0 * loss.truth[0, :300])[0]
-    assert [term.rule for term in stepwise.terms()] == [None, 1, 2, 3]
-    assert [term.points for term in stepwise.terms()] == pytest.approx(expected, rel=1e-4)
+    terms = [problem.term(0, each, 0.5, index) for index, each in enumerate(degrees)]
 
-    unsigned = Stepwise(problem.start(), [], [replace(term, signed=False) for term in terms])
-    unsigned.select(10)
-    assert [term.rule for term in unsigned.terms()] == [None, 1, 2]
+    def selected(sign):
+        quadratic = Quadratic(problem.start(), range(1), [replace(term, sign=sign) for term in terms])
+        return Stepwise(quadratic, problem.priors).selected(10, 0).fitted(0)
+
+    fit = selected(0)
+    expected = np.linalg.lstsq(np.column_stack([np.ones(300), *degrees[1:4]]), 1.0 * loss.truth[0, :300])[0]
+    assert [term.rule for term in fit.terms] == [1, 2, 3]
+    assert [term.points for term in (*fit.intercepts, *fit.terms)] == pytest.approx(expected, rel=1e-4)
+    assert [term.rule for term in selected(1).terms] == [1, 2]
+    assert [term.rule for term in selected(-1).terms] == [3]
 
 
 def test_many_idle_columns_add_few_rules():

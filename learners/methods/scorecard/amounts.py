@@ -1,7 +1,6 @@
 """Learns a scorecard of amounts, whose points are in the units of the target.
 
-Each round offers many terms, selects among them and tunes the ramps. The result is then rounded. A segment of
-outliers is learned apart from the other rows.
+A segment of outliers is learned apart from the other rows, and the results add up to the table's total.
 """
 
 import math
@@ -11,19 +10,20 @@ from typing import NamedTuple
 
 import numpy as np
 
-from kb.engine.table import Array, Examples, Floats
+from kb.engine.engine import Engine
+from kb.engine.table import Array, Examples, Floats, Table
 from kb.grammar.conditions import And, Condition, all_of
 from kb.grammar.limits import MAX_POINTS
 from kb.grammar.messages import KbError
 from kb.grammar.model import Rule, RuleSet, Stage
-from kb.learners.additive.fitter import AdditiveProblem, Fit
-from kb.learners.additive.quadratic import Stepwise, sum_products
-from kb.learners.additive.terms import ScoreTerm
+from kb.learners.additive.losses import SquaredError
+from kb.learners.additive.quadratic import sum_products
+from kb.learners.additive.regularisation import strict_prices
+from kb.learners.additive.selection import by_importance
 from kb.learners.method import Monitor, Options
-from kb.learners.methods.scorecard.amount_fitting import Amounts, level, prices_after, sums_of
-from kb.learners.methods.scorecard.amount_terms import AmountTerms, Candidates
-from kb.learners.methods.scorecard.finishing import rounded_term, written_tests
-from kb.learners.methods.scorecard.proposer import binned_for, training_rows
+from kb.learners.methods.scorecard.finishing import written_tests
+from kb.learners.methods.scorecard.fitting import MOST_RULES, binned_for, fitted_scorecard, training_rows
+from kb.learners.methods.scorecard.terms import ScorecardTerms
 from kb.learners.rows.costs import row_weights
 from kb.learners.rows.outliers import (
     OUTLIER_DEVIATIONS,
@@ -44,28 +44,13 @@ _OUTLYING_SHARE = 0.25
 """A segment is looked for if a few errors weigh this share of all the others."""
 _DEVIATIONS_PER_MAD = 1.4826
 
-_MOST_ROUNDS, _USUAL_ROUNDS, _LATE_GAIN = 20, 9, 0.03
-"""Past the usual rounds, growth goes on only while a round saves this share of the squared error."""
-_MAIN_ROUNDS = 2
-"""The first rounds offer only single tests, since a greedy conjunction often stands in for two of those."""
-_SHARE_OF_LEAD = 0.04
-"""A round adds only terms that gain this share of what its best does. Lower is faster, but greedier."""
-_CONVERGED = 1.0
-"""Growth ends with a round that gains less than the price of this many rules."""
-_TUNING_PASSES = 10
-"""The passes over the rows in which the ramps are tuned after each selection."""
-_MOST_RULES = 300
-
-_SHRINKAGE = 0.5
-"""A rule that barely pays its price has its curvature raised by this share, to offset selection bias."""
-_SHRINKAGE_EXPONENT = 0.25
-"""Shrinkage falls with this power of the unexplained share."""
-_END_ERRORS = 3.0
-"""Rounding may move a ramp's ends by this share of its length, over its points in standard errors."""
 _POINT_ERRORS, _POINT_SHARE = 0.7, 0.05
 """Rounding may move points by so many standard errors, up to this share of them."""
-_MOST_MEAN_DEGREE = 0.75
-"""A lone threshold is written with `>`, unless the mean row would then get this share of its points."""
+_TOTAL_SHARE, _STANDARD_ERRORS = 0.001, 0.3
+"""Rounding may move the total by this share of it, and the mean by this many standard errors."""
+_LEAST_NOISE = 1e-3
+"""The errors are taken for at least this share of the amounts' spread, to round an exact fit too."""
+_CLOSE_ENOUGH, _MOST_STEPS = 0.01, 1000
 
 
 class _Segment(NamedTuple):
@@ -81,7 +66,7 @@ def amount_stage(examples: Examples, options: Options, monitor: Monitor) -> Stag
     kept = kept_scores(options.given, examples)
     limited = replace(
         options,
-        max_rules=options.max_rules or _MOST_RULES,
+        max_rules=options.max_rules or MOST_RULES,
         max_conditions=search_depth(options.max_conditions),
     )
     rules = _rules(examples, np.zeros(examples.row_count) if kept is None else kept[0], limited, monitor)
@@ -155,8 +140,7 @@ def _segment(examples: Examples, candidates: Iterable[Outliers], options: Option
     """The condition that best gathers the first set of rows for which one is significant."""
     for marked, sign in candidates:
         binned = binned_for(examples, options, neutral=False)
-        columns, penalty = max(len(binned.views), 1), float(options.settings["penalty"])
-        prices = prices_after((), examples.row_count, columns, 1.0, penalty)
+        prices = strict_prices(len(binned.views), float(options.settings["penalty"]))
         share = float(marked.mean())
         pairs = np.column_stack([marked - share, np.full(len(marked), share * (1 - share))])
         goal = Goal(True, prices.first, _SEGMENT_SMOOTHING, multiplicity=prices.multiplicity)
@@ -196,102 +180,47 @@ def _learned_rules(examples: Examples, options: Options, monitor: Monitor) -> li
     examples, weights = training_rows(examples, options, monitor)
     if count_varied(examples.labels) < 2:
         return []
-    amounts = Amounts(examples, weights)
-    terms = AmountTerms(binned_for(examples, options), examples.target, options, amounts.spread)
-    return _written_rules(_grown(amounts, terms, options, monitor), amounts, terms)
-
-
-def _grown(amounts: Amounts, terms: AmountTerms, options: Options, monitor: Monitor) -> Fit:
-    """The model before rounding. Each round measures the noise again, and sets the prices by it."""
-    fit, candidates, depth = amounts.start(), Candidates(terms), 1
-    rows, columns = len(amounts.weights), max(len(terms.binned.views), 1)
-    most_rules, penalty = options.max_rules or _MOST_RULES, float(options.settings["penalty"])
-    for done in range(1, _MOST_ROUNDS + 1):
-        monitor.progress("Finding rules", len(fit.terms))
-        noise = amounts.noise(fit)
-        variance = noise.variance * rows / max(rows - 1 - sum(len(term.rule) for term in fit.terms), 1)
-        terms.prices = prices_after(fit.terms, amounts.effective_rows, columns, variance, penalty)
-        problem = amounts.problem(noise.robust_weights() / variance)
-        before = problem.fit(
-            fit.intercepts, [terms.rebuilt(term, term.rule, term.ramps) for term in fit.terms], 0
-        )
-        offered = candidates.offer(before, noise.capped, amounts.weights / variance, depth)
-        fit = _selected(before, [], offered, most_rules)
-        is_first = bool(fit.terms) and not before.terms
-        has_converged = fit.objective > before.objective - _CONVERGED * terms.prices.first and not is_first
-        is_slow = done >= _USUAL_ROUNDS and before.objective - fit.objective < _LATE_GAIN * before.loss
-        if (has_converged or is_slow) and depth == terms.depth:
-            break
-        if has_converged or done >= _MAIN_ROUNDS:
-            depth = terms.depth
-    # Two conjunctions can stand in for two main effects, which only a start from all four would show.
-    simpler = candidates.distinct(fit, candidates.simpler(fit))
-    trials = [_selected(fit, [], simpler, most_rules), _selected(fit, simpler, [], most_rules)]
-    best = min(
-        (each for each in trials if len(each.terms) <= most_rules), key=lambda each: round(each.objective, 2)
-    )
-    return best.change(evaluations=_TUNING_PASSES)
-
-
-def _selected(fit: Fit, enter: Sequence[ScoreTerm], offered: Sequence[ScoreTerm], most_rules: int) -> Fit:
-    """The terms that stepwise selection reaches from those of `fit` and those that `enter`, tuned."""
-    stepwise = Stepwise(fit, enter, offered)
-    stepwise.select(most_rules, _SHARE_OF_LEAD)
-    intercept, *chosen = stepwise.terms()
-    return fit.problem.fit([intercept], chosen, _TUNING_PASSES)
-
-
-def _written_rules(fit: Fit, amounts: Amounts, terms: AmountTerms) -> list[Rule]:
-    """The rules that have conditions, from the most important down.
-
-    The points are fitted again, so that a long tail that counted for little while the rules were chosen gets
-    its share of them.
-    """
-    noise = amounts.noise(fit)
-    problem = amounts.problem(noise.outlier_weights() / noise.variance)
-    strength = _SHRINKAGE * min(noise.variance, 1.0) ** _SHRINKAGE_EXPONENT
-    distinct: dict[frozenset[object], ScoreTerm] = {}
-    whole = float(problem.loss.weights.sum(dtype=np.float64))
-    for term, (total, squares) in zip(fit.terms, _degree_sums(problem, fit.terms), strict=True):
-        errors = abs(term.points) * math.sqrt(squares)
-        plain = _easier_to_read(
-            rounded_term(term, terms, _END_ERRORS / max(errors, 1.0)), abs(total) / whole, terms
-        )
-        ridge = term.ridge + strength * term.cost / max(term.points**2, 1e-12)
-        distinct.setdefault(frozenset(written_tests(plain)), replace(plain, ridge=ridge))
-    stepwise = Stepwise(problem.fit(fit.intercepts, list(distinct.values()), 0))
-    _, *fitted = stepwise.terms()
-
-    sums = _degree_sums(problem, fitted)
+    loss, binned = SquaredError(examples, weights, None), binned_for(examples, options)
+    fit = fitted_scorecard(loss, ScorecardTerms(examples, binned, options.crisp), options, monitor)
     rules = []
-    for place in np.argsort(-stepwise.importances()[1:].astype(np.float32), kind="stable").tolist():
-        term, (_, squares) = fitted[place], sums[place]
-        exact, error = amounts.scale * term.points, amounts.scale / math.sqrt(max(squares, 1e-12))
-        points = roundest(exact, min(_POINT_SHARE * abs(exact), _POINT_ERRORS * error))
-        if points:
-            sign = min(terms.monotone_signs(term.rule), default=1)
-            rules.append(Rule("", terms.binned.condition(written_tests(term)), "", sign * points))
+    for term in by_importance(fit):
+        curvature = sum_products([term], 0, fit.derivatives(term.outputs)).curvatures.item()
+        exact, error = loss.scale * term.points, loss.scale / math.sqrt(max(curvature, 1e-12))
+        if points := roundest(exact, min(_POINT_SHARE * abs(exact), _POINT_ERRORS * error)):
+            rules.append(Rule("", binned.condition(written_tests(term)), "", points))
     return rules
 
 
-def _degree_sums(problem: AdditiveProblem, terms: list[ScoreTerm]) -> list[tuple[float, float]]:
-    """For each term, the weighted sums of its degrees and of their squares."""
-    if not terms:
-        return []
-    _, totals, squares, _ = sum_products(terms, 0, np.array([problem.loss.weights] * 2))
-    return list(zip(totals.tolist(), squares.tolist(), strict=True))
+def sums_of(rules: Sequence[Rule], context: RuleSet, table: Table) -> Floats:
+    """Each row's points from these rules, whatever the target's range. `context` has the declarations."""
+    assert context.target
+    stage = Stage("score", (Rule("", None, "", 0.0), *rules))
+    unbounded = replace(context.target, lowest=None, highest=None)
+    sums: Floats = Engine(context.revised(target=unbounded, stages=(stage,), otherwise=None)).decide(table)
+    return sums
 
 
-def _easier_to_read(term: ScoreTerm, share: float, terms: AmountTerms) -> ScoreTerm:
-    """A term of one test, or its opposite if that reads better: it rises, or names the exception.
+def level(examples: Examples, sums: Floats, degrees: Floats | float = 1.0) -> float:
+    """The round points that, added to `sums` by these degrees, make the results add up to the amounts.
 
-    `share` is the term's mean degree.
+    Results are kept in the target's range, so a row that is raised to its lowest must be paid for by others.
     """
-    opposite = terms.opposite(term.rule[0]) if len(term.rule) == 1 else None
-    if not opposite:
-        return term
-    most = {BinSide.ABOVE: _MOST_MEAN_DEGREE, BinSide.BELOW: 1 - _MOST_MEAN_DEGREE, BinSide.AMONG: 0.5}[
-        BinSide(term.rule[0].side)
-    ]
-    other = terms.rebuilt(term, (opposite,), tuple(ramp._replace(unit=-ramp.unit) for ramp in term.ramps))
-    return other if round(share, 4) > most and terms.is_supported(written_tests(other)) else term
+    target, amounts, weights = examples.target, examples.labels, examples.weights
+    lowest = -math.inf if target.lowest is None else target.lowest
+    highest = math.inf if target.highest is None else target.highest
+
+    def mean(values: Floats | float) -> float:
+        return float(np.average(np.broadcast_to(values, len(sums)), weights=weights))
+
+    unit = float(np.abs(amounts).max()) or 1.0  # In this unit no square can overflow.
+    slope, wanted = mean(degrees), mean(amounts)
+    points = mean(amounts - sums) / slope
+    errors = (amounts - sums - points * degrees) / unit
+    noise = unit * max(math.sqrt(mean(errors**2)), _LEAST_NOISE * float((amounts / unit).std()))
+    reach = min(_TOTAL_SHARE * mean(np.abs(amounts)), _STANDARD_ERRORS * noise / math.sqrt(len(sums)))
+    for _ in range(_MOST_STEPS if lowest <= wanted <= highest else 0):
+        lacking = wanted - mean((sums + points * degrees).clip(lowest, highest))
+        if abs(lacking) <= _CLOSE_ENOUGH * reach:
+            break
+        points += lacking / slope
+    return float(f"{roundest(points, reach / abs(slope)):.15g}") + 0.0
