@@ -90,7 +90,8 @@ class Method:
     `refuses` has "directions" if it cannot obey declared directions, "weights" if it cannot weigh rows, and
     "many classes" if it takes two at most.
     A method that `orders_classes` writes its own `target` line, with the classes in order. One that
-    `learns_amounts` takes a numeric target. One that `reads_lets` gets the `let` values as columns.
+    `learns_amounts` takes a numeric target. One that `reads_lets` gets the `let` values as columns. One
+    that `reads_dates` is also offered the parts of each date, as `let` lines that stay if it uses them.
     """
 
     name: str
@@ -103,6 +104,7 @@ class Method:
     orders_classes: bool = False
     learns_amounts: bool = False
     reads_lets: bool = True
+    reads_dates: bool = False
 
 
 @dataclass(frozen=True)

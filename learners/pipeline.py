@@ -15,6 +15,7 @@ from kb.learners import linked
 from kb.learners.method import SEARCH_OPTIONS, Method, Monitor, Options, read_settings
 from kb.learners.registry import METHODS, find_method
 from kb.learners.rows import costs
+from kb.learners.rows.dates import date_lets, keeping_tested, with_date_columns
 from kb.learners.rows.directions import as_ordered, check_directions
 from kb.learners.writing import carrying, declarations, typical
 from kb.learners.writing.confidence import with_measured_confidences
@@ -52,9 +53,10 @@ def learn_rules(
     outdated = typical.learned_earlier(given)
     given = typical.cleared(given, outdated)
     examples = declarations.as_declared(examples, given)
+    offered = date_lets(examples, given) if method.reads_dates else ()
     if method.reads_lets and not method.delegates:
         examples = linked.with_lets(examples, given, banned, monitor)
-    examples = linked.with_own_directions(examples, given)
+    examples = linked.with_own_directions(with_date_columns(examples, offered), given)
     _check_examples(method, examples)
     if method.delegates:
         chosen, options = importlib.import_module(method.module).choose(
@@ -69,6 +71,7 @@ def learn_rules(
 
     left, goal = carrying.left_to_learn(given, examples, options.goal, monitor)
     rules = _run(method, left, replace(asked, goal=goal), monitor)
+    given, examples = keeping_tested(offered, rules, given, examples)
     rules = _with_costs(carrying.carry_over(given, rules, method.name), cost_lines, method, options)
     rules = typical.marked_as_own(declarations.declare(rules, examples, given), given)
     rules = typical.whole_on_cards(rules, monitor)

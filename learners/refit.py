@@ -12,7 +12,7 @@ from kb.engine.buffers import pack_mask
 from kb.engine.engine import UNDECIDED, Engine, evaluate
 from kb.engine.outcomes import kind_of
 from kb.engine.table import Array, Examples, Floats
-from kb.grammar.conditions import Condition
+from kb.grammar.conditions import Compare, Condition
 from kb.grammar.graph.stages import STOPPED
 from kb.grammar.lowering import Lowering, is_crisp
 from kb.grammar.messages import KbError
@@ -311,12 +311,11 @@ class _AmountsRefit:
     ) -> _SegmentRule | None:
         """The rule that best gathers the first set of rows for which one does better than chance."""
         for marked, sign in candidates:
-            best, most = None, strict_prices(len(free), 1.0).first
-            for segment in self._sides(free, examples, sign):
-                if (gain := log_likelihood_ratio(marked, segment.inside)) > most:
-                    best, most = segment, gain
-            if best:
-                return best
+            price = strict_prices(len(free), 1.0).first
+            gains = ((log_likelihood_ratio(marked, each.inside), each) for each in self._sides(free, examples, sign))
+            if paying := [pair for pair in gains if pair[0] > price]:
+                # The foot of a ramp may leave a few of a segment's rows outside.
+                return max(paying, key=lambda pair: (not self._has_ramp(pair[1].rule), pair[0]))[1]
         return None
 
     def _sides(self, free: Sequence[Rule], examples: Examples, sign: int) -> Iterator[_SegmentRule]:
@@ -326,6 +325,9 @@ class _AmountsRefit:
             for usual, move in ((0.0, sign), (1.0, -sign)):
                 if move * towards >= 0:
                     yield _SegmentRule(rule, degrees != usual, usual)
+
+    def _has_ramp(self, rule: Rule) -> bool:
+        return any(isinstance(test, Compare) and test.fully is not None for test in self._alone.walk(rule.condition))
 
     def _degrees(self, rule: Rule, examples: Examples) -> Floats:
         return self._sums([replace(rule, points=1.0)], examples)

@@ -22,6 +22,7 @@ from kb.grammar.messages import KbError, Note, option, phrase
 from kb.grammar.model import RuleSet, Target
 from kb.learners.method import GoalKind, Monitor, ThresholdGoal
 from kb.learners.rows.costs import row_weights
+from kb.learners.rows.dates import trending_date
 from kb.learners.rows.outliers import OUTLIER_DEVIATIONS, dominant, most_outliers
 from kb.learners.thresholds import meet_goal, require_points
 from kb.learners.validation import Learner, cross_validate, deal_folds, kept_together, pooled, predict
@@ -99,6 +100,13 @@ def validated(
     """The rules, with the goal's `choose` lines if there is one, and how `learn` does on rows held out."""
     if goal:
         require_points(rules, goal)
+    if examples.times is None and (date := trending_date(rules, examples)):
+        examples, roles = replace(examples, times=date.values), replace(roles, time=date.name)
+        text = (
+            f"The rules lean on how late {shown(date.name)} is, and a ramp stays level past its end. So they "
+            "were tested on the latest rows."
+        )
+        monitor.note(Note("validated-by-time", text))
     groups = kept_together(examples)
     splits = deal_folds(examples, seed=seed, holdout_if_large=True)
     try:

@@ -42,6 +42,7 @@ GOAL = np.dtype(
         ("multiplicity", np.float64),
         ("negations", np.int64),
         ("min_rows", np.int64),
+        ("max_rows", np.int64),
         ("first", np.float64),
         ("second", np.float64),
     ]
@@ -297,7 +298,7 @@ def better(
 ) -> tuple[Choice, Choice]:
     """The best and the most promising test so far, given one more's bins, two sums and rows."""
     bins, first, second, support = test
-    if support >= goal.min_rows:
+    if support >= goal.min_rows and (not goal.min_rows or support <= goal.max_rows):
         gain, promise = _gain_and_promise(first, second, goal)
         if gain - cost > best[0]:
             best = (gain - cost, bins, cost, first, second)

@@ -39,6 +39,7 @@ _DISTINCT_CUTS = 10
 """Neighbouring cuts pick nearly the same rows, so a column offers about this many different ones at most."""
 _MOST_PAGES, _LEAST_PAGE_ROWS = 16, 10
 """A column of many categories is searched as up to this many columns. Later ones name values this common."""
+_FEW_CATEGORIES = 15
 _MASK_CACHE_WORDS = 1 << 23
 """The cache of tests' masks is emptied when it passes this size, which is 64 MB."""
 
@@ -125,6 +126,7 @@ class Binned:
 
     Without `negations`, no test is written with `!=` or `not in`. A search finds only rules that hold on
     `min_rows` of its rows. If `neutral`, it counts a missing value as the attribute's typical values.
+    If it `pools_rare` values, no test names one of many categories unless that has ten rows.
     """
 
     def __init__(
@@ -134,10 +136,11 @@ class Binned:
         negations: bool = True,
         min_rows: int = 1,
         neutral: bool = False,
+        pools_rare: bool = False,
     ) -> None:
         self.table, self.negations, self._neutral = table, negations, neutral
         self.min_rows = min_rows if min_rows > 1 else 0
-        pages = map_threads(lambda column: _bin(column, (scales or {}).get(column.name)), table.columns)
+        pages = map_threads(lambda column: _bin(column, (scales or {}).get(column.name), pools_rare), table.columns)
         made = [(column, *own[0]) for column, own in zip(table.columns, pages, strict=True)]
         made += [
             (column, *page) for column, own in zip(table.columns, pages, strict=True) for page in own[1:]
@@ -334,12 +337,12 @@ def _typical_shares(attribute: Attribute, view: NumberBins | CategoryBins) -> Fl
     return shares
 
 
-def _bin(column: Column, scale: Scale | None) -> list[tuple[NumberBins | CategoryBins, Array]]:
+def _bin(column: Column, scale: Scale | None, pools_rare: bool) -> list[tuple[NumberBins | CategoryBins, Array]]:
     """A column's bins and the bin of each row, once for each time that it is searched."""
     if column.is_category:
         return [
             (groups, np.append(groups.bin_of, MISSING_BIN).astype(np.uint8).take(column.values))
-            for groups in _group_categories(column, scale)
+            for groups in _group_categories(column, scale, pools_rare)
         ]
     view = _given_cuts(scale.cuts) if scale else _even_cuts(column)
     tops = np.full(BINS, np.inf)
@@ -403,7 +406,7 @@ def group_numbers(categories: Sequence[str], scale: Scale) -> list[int]:
     return [named.get(name, len(scale.groups) + code) for code, name in enumerate(categories)]
 
 
-def _group_categories(column: Column, scale: Scale | None) -> list[CategoryBins]:
+def _group_categories(column: Column, scale: Scale | None, pools_rare: bool) -> list[CategoryBins]:
     categories = column.attribute.categories
     counts = np.bincount(column.values + 1, minlength=len(categories) + 1)[1:]
     group_of = np.arange(len(categories))
@@ -412,14 +415,15 @@ def _group_categories(column: Column, scale: Scale | None) -> list[CategoryBins]
     elif column.attribute.ordered:
         return [CategoryBins(np.searchsorted(_even_ends(counts + 1), group_of))]
     sizes = np.bincount(group_of, counts)
-    if len(sizes) <= MISSING_BIN:
+    pools_rare = pools_rare and np.count_nonzero(sizes) > _FEW_CATEGORIES and sizes.min() < _LEAST_PAGE_ROWS
+    if len(sizes) <= MISSING_BIN and not pools_rare:
         return [CategoryBins(group_of)]
     rank = np.argsort(np.argsort(-sizes, kind="stable"))
     rest = MISSING_BIN - 1
     common = 0 if scale else min(int((sizes >= _LEAST_PAGE_ROWS).sum()), _MOST_PAGES * rest)
     pages = []
     for first in range(0, max(common, 1), rest):
-        size = min(rest, common - first) if first else rest
+        size = min(rest, common - first) if first or pools_rare else rest
         place = np.where((first <= rank) & (rank < first + size), rank - first, size)
         pages.append(CategoryBins(place[group_of], has_rest=True))
     return pages

@@ -33,7 +33,7 @@ class Goal(NamedTuple):
     step. Without, the pair is what covering the row wins and loses, and the gain is the difference, so long
     as the losses are at most `tolerance` of both together. `smoothing` counts against rules with few rows.
     A test also costs `multiplicity` × the log of the number of tests like it that its column offers, which
-    corrects for multiple comparisons.
+    corrects for multiple comparisons. With `both_sides`, a rule must also fail on the least rows.
     """
 
     gradients: bool
@@ -41,6 +41,7 @@ class Goal(NamedTuple):
     smoothing: float
     tolerance: float = 1.0
     multiplicity: float = 0.0
+    both_sides: bool = False
 
 
 class Found(NamedTuple):
@@ -99,7 +100,8 @@ class ConjunctionSearch:
         self._sides = sides
         stated = (goal.gradients, goal.smoothing, goal.tolerance, goal.penalty, VALUE_COST, goal.multiplicity)
         sums = beam.sum_pairs(pairs, self._rows)
-        self._goals = np.array([(*stated, binned.negations, binned.min_rows, *sums)], beam.GOAL)
+        most_rows = binned.table.row_count - (binned.min_rows if goal.both_sides else 0)
+        self._goals = np.array([(*stated, binned.negations, binned.min_rows, most_rows, *sums)], beam.GOAL)
         self._space = aligned_empty((beam.TILE, BINS, 2)), np.zeros(BINS, np.int64), np.empty(BINS, np.int64)
 
     def best(self, depth: int, width: int, given: Conjunction = ()) -> list[Found]:

@@ -10,7 +10,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from kb.engine.table import Column, Floats
+from kb.engine.table import MISSING, Column, Floats
 from kb.grammar.model import Attribute, Kind
 from kb.grammar.words import fold, squeeze, trim
 from kb.tables.cells.numbers import is_number
@@ -125,6 +125,15 @@ def _holds_codes(text: pa.Array, values: Floats) -> bool:
 def _finite(source: Source, name: str, column: Column) -> Column:
     require_finite(source, name, column.values, "cannot be learned from")
     return column
+
+
+def as_categories(column: Column) -> Column:
+    """A column of whole numbers, with each as a category."""
+    known = column.known()
+    numbers = np.unique(column.values[known])
+    codes = np.where(known, numbers.searchsorted(column.values), MISSING).astype(np.int32)
+    categories = tuple(f"{number:.0f}" for number in numbers)
+    return Column(replace(column.attribute, kind="category", categories=categories), codes)
 
 
 def merging_of(name: str, cells: Cells, options: ReadOptions) -> Merging:

@@ -29,6 +29,7 @@ from kb.tables.options import DEFAULTS, Data, ReadOptions, as_texts
 from kb.tables.training import screening
 from kb.tables.training.columns import (
     apparent_kind,
+    as_categories,
     declared_column,
     infer_column,
     merging_of,
@@ -133,6 +134,7 @@ def read_examples(
             table = _without_unusable(
                 source, table, rows, {each.name for each in declared.values()}, left_out
             )
+            table = _with_codes_as_categories(source, table, labels, rows, declared, given)
         examples = Examples(table, outcome, labels, *extra.read(block, is_used, options))
         if len(rows) < block.row_count:
             examples = examples.take(rows)
@@ -386,6 +388,20 @@ def _without_unusable(
     return table.select(column.name for column in table.columns if column.name not in left_out)
 
 
+def _with_codes_as_categories(
+    source: Source, table: Table, labels: Array, rows: Array, declared: Mapping[str, Attribute], given: RuleSet
+) -> Table:
+    """Makes categories of the undeclared whole numbers whose order says nothing of the target."""
+    fixed = given.behind(each.name for each in given.lets).union(each.name for each in declared.values())
+    free = (each for each in table.columns if each.name not in fixed)
+    codes = [each.name for each in free if screening.acts_as_code(each.take(rows), labels[rows])]
+    if not codes:
+        return table
+    read = f"Read {all_shown(codes)} as categories, since the order of the numbers says little of the target. "
+    source.note("doubtful-type", read + "To keep a number, declare it in a " + option("start") + " file.")
+    return Table(tuple(as_categories(each) if each.name in codes else each for each in table.columns), table.row_count)
+
+
 def _note_screening(source: Source, examples: Examples, left_out: dict[str, str]) -> None:
     for reason, names in group_by(left_out, left_out.__getitem__).items():
         to_keep = " (declare it in a " + option("start") + " file to keep it)"
@@ -404,4 +420,8 @@ def _note_screening(source: Source, examples: Examples, left_out: dict[str, str]
         subject = f"Each of {all_shown(leaks)}" if len(leaks) > 1 else shown(leaks[0])
         fault = f"{subject} alone gives away {shown(examples.target.name)}, so it may be a leak. "
         advice = "If it is known only afterwards, leave it out with " + option("ignore") + "."
+        source.note("possible-leak", fault + advice)
+    elif not examples.target.classes and (parts := screening.summed_columns(examples.table, examples.labels)):
+        fault = f"{all_shown(parts)} together give away {shown(examples.target.name)}, so they may be a leak. "
+        advice = "If they are known only afterwards, leave them out with " + option("ignore") + "."
         source.note("possible-leak", fault + advice)

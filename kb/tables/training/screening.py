@@ -1,10 +1,10 @@
-"""Finds columns that are no use to learn from, and columns that leak the target."""
+"""Finds columns that are no use to learn from, numbers that are codes, and columns that leak the target."""
 
 import re
 
 import numpy as np
 
-from kb.engine.table import Array, Codes, Column, Floats
+from kb.engine.table import Array, Codes, Column, Floats, Table
 from kb.tables.cells.spelling import MISSING_WORDS
 from kb.tables.cells.untyped import Coded
 
@@ -29,6 +29,11 @@ _LEAST_SERIAL = 100_000
 """Rising whole numbers of one length, from this size on, are serial numbers under any name."""
 _DAYS_OF_A_LIFETIME, _RECENT_DAYS = (3_654, 54_789), (40_179, 49_310)
 """The years 1910 to 2050 and 2010 to 2035, as a spreadsheet counts days."""
+_FEWEST_CODES, _LEAST_ROWS_A_CODE = 12, 5
+_ROUGH = 2.5
+"""Codes' neighbours typically differ by the root of this many standard errors. By chance it is under 0.5."""
+_MOST_SUMMED = 100
+"""In a wider table, no sum of columns is looked for."""
 
 _NAMES_A_DATE = re.compile(r"(?i:(^|[\W_])(date|dob|born)($|[\W_]))|[a-z]Date$|日期")
 _PEOPLE = "subject|subj|patient|participant|respondent|person|customer|client|applicant|borrower"
@@ -113,12 +118,60 @@ def may_be_day_numbers(column: Column) -> bool:
     return bool(len(column.values) >= _ENOUGH_ROWS and first <= least < greatest <= last)
 
 
+def acts_as_code(column: Column, labels: Array) -> bool:
+    """Whether whole numbers bear on the target one by one, as postcodes do, with no help from their order.
+
+    The outcomes of neighbouring numbers then differ by more than chance, and nearly as much as any two do.
+    """
+    attribute, known = column.attribute, column.known()
+    if attribute.kind != "number" or attribute.missing or attribute.percent or attribute.unit:
+        return False
+    values = column.values[known]
+    if (values != np.floor(values)).any() or not 0 <= values.min(initial=0) <= values.max(initial=0) < 1e15:
+        return False
+    _, places, sizes = np.unique(values, return_inverse=True, return_counts=True)
+    if not _FEWEST_CODES < len(sizes) <= len(values) / _LEAST_ROWS_A_CODE:
+        return False
+    if labels.dtype.kind == "f":  # Ranks keep a long tail from deciding.
+        outcomes = np.sort(labels).searchsorted(labels[known]).astype(np.float64)
+    else:
+        outcomes = (labels[known] == np.bincount(labels).argmax()).astype(np.float64)
+    means = np.bincount(places, outcomes) / sizes
+    noise = ((outcomes - means[places]) ** 2).sum() / (len(values) - len(sizes))
+
+    def typical_difference(step: int) -> float:
+        return float(np.median((means - np.roll(means, step)) ** 2 / (1 / sizes + 1 / np.roll(sizes, step))))
+
+    near = typical_difference(1)
+    is_unordered = near > max(typical_difference(len(sizes) // parts) for parts in (2, 3)) / 4
+    return bool(is_unordered and near > _ROUGH * noise)
+
+
+def summed_columns(table: Table, amounts: Floats) -> list[str]:
+    """The two or more columns of which the amount is a weighted sum, if it is one."""
+    columns = [each for each in table.columns if each.attribute.kind == "number" and each.known().all()]
+    rows = slice(None, None, 1 + len(amounts) // (2 * _LEAK_TRIAL_ROWS))
+    if not 1 < len(columns) <= min(_MOST_SUMMED, len(amounts) - _ENOUGH_ROWS):
+        return []
+    with np.errstate(all="ignore"):
+        values = np.array([*(each.values[rows] for each in columns), amounts[rows]])
+        values = (values - values.mean(axis=1, keepdims=True)) / values.std(axis=1, keepdims=True)
+    if not np.isfinite(values[-1]).all():
+        return []
+    values = np.nan_to_num(values, posinf=0, neginf=0)
+    factors = np.linalg.lstsq(values[:-1].T, values[-1])[0]
+    names = [each.name for each, factor in zip(columns, factors, strict=True) if abs(factor) > 1e-3]
+    return names if len(names) > 1 and (factors @ values[:-1] - values[-1]).std() < 1e-4 else []
+
+
 def is_leak(column: Column, labels: Codes) -> bool:
-    """Whether the column alone determines every row's class, by few values or by one range for each class."""
+    """Whether the column alone determines every row's class, by few values, by ranges, or by being blank."""
     if len(labels) < _ENOUGH_ROWS:
         return False
     known = column.known()
     if _determines(np.where(known, column.values, np.inf), labels, not column.is_category):
+        return True
+    if not known.all() and _blanks_tell(known, labels):
         return True
     is_mostly_known = len(labels) / 2 < int(known.sum()) < len(labels)
     return is_mostly_known and _determines(column.values[known], labels[known], not column.is_category)
@@ -134,6 +187,15 @@ def restates_amount(column: Column, amounts: Floats) -> bool:
     steps, is_new = np.diff(amounts[rows]), np.diff(column.values[rows]) != 0
     is_steady = (steps >= 0).all() or (steps <= 0).all()
     return bool(is_steady and np.count_nonzero(steps) >= _FEWEST_ROWS and not steps[~is_new].any())
+
+
+def _blanks_tell(known: Array, labels: Codes) -> bool:
+    """Whether a column is filled in for one class and blank for the others, or the reverse, but for slips."""
+    share, shares = known.mean(), np.bincount(labels) / len(labels)
+    covariances = np.bincount(labels, known) / len(labels) - share * shares
+    variances = share * (1 - share) * shares * (1 - shares)
+    is_close = (covariances**2 > NEARLY_ALL**2 * variances) & (variances > 0)
+    return bool(is_close.any() and min(share, 1 - share) * len(labels) >= _FEWEST_ROWS)
 
 
 def _determines(values: Array, labels: Codes, by_ranges: bool) -> bool:

@@ -27,5 +27,6 @@ METHODS = (
         ),
         frozenset({"max_rules", "max_conditions", "crisp", "balanced"}),
         refuses=frozenset({"many classes"}),
+        reads_dates=True,
     ),
 )

@@ -16,5 +16,6 @@ METHODS = (
         ),
         frozenset({"max_rules", "max_conditions", "crisp", "balanced"}),
         learns_amounts=True,
+        reads_dates=True,
     ),
 )

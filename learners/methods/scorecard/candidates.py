@@ -127,7 +127,7 @@ class Candidates:
         start = self._round * math.sqrt(2) % 1
         count = _sample(gradients, curvatures, sign, degrees, size, least, start, pairs, rows)
         goal = Goal(
-            True, terms.prices.further, _SMOOTHING / loss.dispersion, multiplicity=terms.prices.multiplicity
+            True, terms.prices.further, _SMOOTHING / loss.dispersion, multiplicity=terms.prices.multiplicity, both_sides=True
         )
         return ConjunctionSearch(terms.binned, pairs, rows[:count], goal, terms.sides[outputs][sign])
 

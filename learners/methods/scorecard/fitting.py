@@ -87,7 +87,7 @@ def training_rows(examples: Examples, options: Options, monitor: Monitor) -> tup
 
 def binned_for(examples: Examples, options: Options, neutral: bool = True) -> Binned:
     settings = options.settings
-    return Binned(examples.table, None, bool(settings["negations"]), int(settings["min_rows"]), neutral)
+    return Binned(examples.table, None, bool(settings["negations"]), int(settings["min_rows"]), neutral, True)
 
 
 def _without_outliers(examples: Examples, weights: Floats) -> Examples:

@@ -15,6 +15,9 @@ from kb.learners.methods.scorecard.terms import ScorecardTerms
 from kb.learners.rows.sampling import without_copies
 from kb.learners.writing.carrying import kept_scores
 
+_LEAST_POINTS = 0.15
+"""A rule that would be written with 0.1 points is not worth reading."""
+
 
 def learn(examples: Examples, options: Options, monitor: Monitor) -> RuleSet:
     stage_for = amount_stage if examples.target.kind == "amount" else _class_stage
@@ -26,6 +29,8 @@ def _class_stage(examples: Examples, options: Options, monitor: Monitor) -> Stag
     binned = binned_for(examples, options)
     loss = loss_for(examples, weights, kept_scores(options.given, examples))
     fit = fitted_scorecard(loss, ScorecardTerms(examples, binned, options.crisp), options, monitor)
+    if negligible := [term for term in fit.terms if term.cost and abs(term.points) < _LEAST_POINTS]:
+        fit = fit.change(drop=negligible)
     return score_stage(fit, examples.target.classes, lambda term: binned.condition(written_tests(term)), 1)
 
 
