@@ -312,7 +312,10 @@ class _AmountsRefit:
         """The rule that best gathers the first set of rows for which one does better than chance."""
         for marked, sign in candidates:
             price = strict_prices(len(free), 1.0).first
-            gains = ((log_likelihood_ratio(marked, each.inside), each) for each in self._sides(free, examples, sign))
+            gains = (
+                (log_likelihood_ratio(marked, each.inside), each)
+                for each in self._sides(free, examples, sign)
+            )
             if paying := [pair for pair in gains if pair[0] > price]:
                 # The foot of a ramp may leave a few of a segment's rows outside.
                 return max(paying, key=lambda pair: (not self._has_ramp(pair[1].rule), pair[0]))[1]
@@ -327,7 +330,9 @@ class _AmountsRefit:
                     yield _SegmentRule(rule, degrees != usual, usual)
 
     def _has_ramp(self, rule: Rule) -> bool:
-        return any(isinstance(test, Compare) and test.fully is not None for test in self._alone.walk(rule.condition))
+        return any(
+            isinstance(test, Compare) and test.fully is not None for test in self._alone.walk(rule.condition)
+        )
 
     def _degrees(self, rule: Rule, examples: Examples) -> Floats:
         return self._sums([replace(rule, points=1.0)], examples)

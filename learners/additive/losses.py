@@ -39,6 +39,8 @@ _LEAST_OFFSET = -100.0
 """A class so far behind has no chance anyway, and a larger offset would cost its score precision."""
 _PSEUDO_COUNT = 0.1
 """Added to each class's weight, so that a class without rows has a finite intercept."""
+_BIAS_EXPONENT = 0.2
+"""What a close fit leaves is more often bias than noise, so noise falls with this power of that share."""
 _CLASS_RIDGE, _AMOUNT_RIDGE = 0.05, 2.0
 """The L2 penalty on log odds where there is no noise, and on points in standard deviations of an amount."""
 LEAST_DISPERSION = 1e-6
@@ -96,7 +98,7 @@ class Loss(ABC):
 
     def noise(self, unexplained: float) -> float:
         """From 0 to 1, how much of what theory allows a useless term gains by chance at such a fit."""
-        return 1.0
+        return float(unexplained**_BIAS_EXPONENT)
 
     def calibrated(self, scores: Scores, parameters: int, robust: bool = True) -> Loss:
         """The loss as a negative log likelihood, given the noise that a fit of so many parameters leaves.

@@ -12,7 +12,7 @@ from kb.learners.additive.fitter import SMALL_TABLE, Fit, Priors
 from kb.learners.additive.losses import LEAST_DISPERSION
 from kb.learners.additive.terms import ScoreTerm
 
-_PRICE, _PRICE_EXPONENT = 1.3, 0.3
+_PRICE, _PRICE_EXPONENT = 1.15, 0.3
 """A condition's price on a small table without noise, and the power of the size by which it rises."""
 _FURTHER_MARGIN = 4.0
 """What a further condition costs beyond the size of its search: interactions are rarer than main effects."""
@@ -49,7 +49,7 @@ class Prices(NamedTuple):
         return self.first + self.further * (conditions - 1) + self.multiplicity * log_choices
 
 
-def price_for_size(rows: int, on_small_tables: float = _PRICE) -> float:
+def price_for_size(rows: int, on_small_tables: float) -> float:
     """A condition's price on a table of this size. It rises, since more rows offer more chance patterns."""
     return float(on_small_tables * max(1, rows / SMALL_TABLE) ** _PRICE_EXPONENT)
 
@@ -82,7 +82,7 @@ class Regulariser:
         """
         rules, unexplained, loss = len(fit.terms), self.unexplained(fit), fit.problem.loss
         joined, noise = sum(len(term.rule) - 1 for term in fit.terms), loss.noise(unexplained)
-        usual, least = (1 - noise) * price_for_size(loss.row_count), self._least_price(fit)
+        usual, least = (1 - noise) * price_for_size(loss.row_count, _PRICE), self._least_price(fit)
         first = _SPARSITY_MARGIN / (rules + 1) + max(math.log(self._candidates / (rules + 1)), 0.0)
         further = _FURTHER_MARGIN + max(math.log(self._candidates / (joined + 1)), 0.0)
         if rules:

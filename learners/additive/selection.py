@@ -27,7 +27,7 @@ _NEAR_MISS, _MOST_MISSES = 0.4, 3
 it loses is tried all the same, until so many have failed."""
 _PASSES = 16
 """The passes over the rows in which the points and ramps are tuned after a move."""
-_LARGE = 10_000
+_LARGE = 4000
 """Past this many rows × outputs the forecasts are reliable, and trials are slow, so fewer are made."""
 
 

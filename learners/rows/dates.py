@@ -34,7 +34,13 @@ def date_lets(examples: Examples, given: RuleSet) -> tuple[Attribute, ...]:
     dates = [each for each in dates if each.known().any()]
     if not dates:
         return ()
-    named = (*columns, *given.attributes, *given.lets, examples.target, *(each.target for each in given.others))
+    named = (
+        *columns,
+        *given.attributes,
+        *given.lets,
+        examples.target,
+        *(each.target for each in given.others),
+    )
     taken, known = {fold(each.name) for each in named}, {each.formula for each in given.lets}
     found = (*(part for date in dates for part in _parts(date)), *islice(_spans(dates), _MOST_PAIRS))
     lets = []

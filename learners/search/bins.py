@@ -140,7 +140,9 @@ class Binned:
     ) -> None:
         self.table, self.negations, self._neutral = table, negations, neutral
         self.min_rows = min_rows if min_rows > 1 else 0
-        pages = map_threads(lambda column: _bin(column, (scales or {}).get(column.name), pools_rare), table.columns)
+        pages = map_threads(
+            lambda column: _bin(column, (scales or {}).get(column.name), pools_rare), table.columns
+        )
         made = [(column, *own[0]) for column, own in zip(table.columns, pages, strict=True)]
         made += [
             (column, *page) for column, own in zip(table.columns, pages, strict=True) for page in own[1:]
@@ -337,7 +339,9 @@ def _typical_shares(attribute: Attribute, view: NumberBins | CategoryBins) -> Fl
     return shares
 
 
-def _bin(column: Column, scale: Scale | None, pools_rare: bool) -> list[tuple[NumberBins | CategoryBins, Array]]:
+def _bin(
+    column: Column, scale: Scale | None, pools_rare: bool
+) -> list[tuple[NumberBins | CategoryBins, Array]]:
     """A column's bins and the bin of each row, once for each time that it is searched."""
     if column.is_category:
         return [

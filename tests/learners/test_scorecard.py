@@ -298,3 +298,45 @@ def test_copies_of_one_class_still_set_its_share():
     rules = learned(copied)
     assert [each.name for each in rules.used_attributes] == ["x"]
     assert chances(rules, copied.table)[:, 1].mean() == pytest.approx(copied.labels.mean(), abs=0.02)
+
+
+def test_many_weak_effects_are_learned_though_none_is_significant_alone():
+    random = np.random.default_rng(0)
+    values = random.normal(size=(25, 20_600))
+    examples = drawn(random, 0.16 * values.sum(axis=0), **{f"x{at}": each for at, each in enumerate(values)})
+    rules = learned(examples.take(np.arange(600)))
+    assert np.corrcoef(chances(rules, examples.table)[:, 1], values.sum(axis=0))[0, 1] > 0.6
+
+
+def test_a_lower_price_adds_rules_without_a_collapse():
+    examples = mixed(np.random.default_rng(0), 8000)
+    train, test = examples.take(np.arange(2000)), examples.take(np.arange(2000, 8000))
+    usual, cheap = learned(train), learned(train, penalty=0.5)
+    losses = [
+        -np.log(chances(each, test.table)[np.arange(6000), test.labels]).mean() for each in (usual, cheap)
+    ]
+    assert cheap.condition_count > usual.condition_count
+    assert losses[1] < 1.05 * losses[0]
+
+
+def test_both_sides_of_a_crisp_test_have_the_least_rows():
+    random = np.random.default_rng(0)
+    x = random.normal(size=2000)
+    examples = drawn(random, 4 * (x > 1.9) - 3, x=x)
+    found = chances(learned(examples, crisp=True, min_rows=150), examples.table)[:, 1]
+    sizes = np.unique(found, return_counts=True)[1]
+    assert len(sizes) > 1 and min(sizes[0], sizes[-1]) >= 150
+
+
+def test_a_rare_value_among_many_is_never_named():
+    random = np.random.default_rng(0)
+    payer = np.array([*np.repeat([f"person{at}" for at in range(20)], 8), *random.choice(["a", "b"], 1000)])
+    rules = learned(
+        drawn(
+            random,
+            np.select([payer == "a", payer < "person13"], [1, -1], 0) + 9 * (payer > "person5"),
+            payer=payer,
+        )
+    )
+    assert rules.rule_count
+    assert not any("person" in repr(test) for test in written_tests(rules))

@@ -389,7 +389,12 @@ def _without_unusable(
 
 
 def _with_codes_as_categories(
-    source: Source, table: Table, labels: Array, rows: Array, declared: Mapping[str, Attribute], given: RuleSet
+    source: Source,
+    table: Table,
+    labels: Array,
+    rows: Array,
+    declared: Mapping[str, Attribute],
+    given: RuleSet,
 ) -> Table:
     """Makes categories of the undeclared whole numbers whose order says nothing of the target."""
     fixed = given.behind(each.name for each in given.lets).union(each.name for each in declared.values())
@@ -397,9 +402,13 @@ def _with_codes_as_categories(
     codes = [each.name for each in free if screening.acts_as_code(each.take(rows), labels[rows])]
     if not codes:
         return table
-    read = f"Read {all_shown(codes)} as categories, since the order of the numbers says little of the target. "
+    read = (
+        f"Read {all_shown(codes)} as categories, since the order of the numbers says little of the target. "
+    )
     source.note("doubtful-type", read + "To keep a number, declare it in a " + option("start") + " file.")
-    return Table(tuple(as_categories(each) if each.name in codes else each for each in table.columns), table.row_count)
+    return Table(
+        tuple(as_categories(each) if each.name in codes else each for each in table.columns), table.row_count
+    )
 
 
 def _note_screening(source: Source, examples: Examples, left_out: dict[str, str]) -> None:
@@ -422,6 +431,8 @@ def _note_screening(source: Source, examples: Examples, left_out: dict[str, str]
         advice = "If it is known only afterwards, leave it out with " + option("ignore") + "."
         source.note("possible-leak", fault + advice)
     elif not examples.target.classes and (parts := screening.summed_columns(examples.table, examples.labels)):
-        fault = f"{all_shown(parts)} together give away {shown(examples.target.name)}, so they may be a leak. "
+        fault = (
+            f"{all_shown(parts)} together give away {shown(examples.target.name)}, so they may be a leak. "
+        )
         advice = "If they are known only afterwards, leave them out with " + option("ignore") + "."
         source.note("possible-leak", fault + advice)

@@ -17,8 +17,8 @@ from kb.learners.search.conjunctions import ConjunctionSearch, Goal
 
 _SINGLE_TESTS = 6
 """The new single tests that a round offers."""
-_BEAM_WIDTH = 2
-"""The search for new rules of two tests. Longer ones grow from present rules, a test at a time."""
+_BEAM_DEPTH, _BEAM_WIDTH = 3, 2
+"""The search for whole new rules. Longer ones grow from present rules, a test at a time."""
 _REVISED = 10
 """The present rules that are searched around in a round. Each takes a search for each of its tests."""
 _SMOOTHING = 0.3
@@ -92,7 +92,9 @@ class Candidates:
             search = self._search(fit, outputs, sign, everywhere)
             for (test,) in search.promising(1, 1 if has_opposites else _SINGLE_TESTS):
                 yield from terms.joined(empty, test)
-            for tests in search.promising(2, _BEAM_WIDTH) if self.depth > 1 else ():
+            for tests in (
+                search.promising(min(self.depth, _BEAM_DEPTH), _BEAM_WIDTH) if self.depth > 1 else ()
+            ):
                 if len(tests) > 1:
                     yield terms.softened(outputs, tests)
 
@@ -127,7 +129,11 @@ class Candidates:
         start = self._round * math.sqrt(2) % 1
         count = _sample(gradients, curvatures, sign, degrees, size, least, start, pairs, rows)
         goal = Goal(
-            True, terms.prices.further, _SMOOTHING / loss.dispersion, multiplicity=terms.prices.multiplicity, both_sides=True
+            True,
+            terms.prices.further,
+            _SMOOTHING / loss.dispersion,
+            multiplicity=terms.prices.multiplicity,
+            both_sides=True,
         )
         return ConjunctionSearch(terms.binned, pairs, rows[:count], goal, terms.sides[outputs][sign])
 

@@ -30,9 +30,7 @@ _LEAST_LINE_DEVIATION, _LEAST_FLAG_DEVIATION = 0.05, 0.25
 def reference_effects(fit: Fit, outputs: range, terms: ScorecardTerms) -> list[Effect]:
     present, views = fit.terms_of(outputs), terms.binned.views
     found = [
-        Effect(
-            replace(_held_still(term, terms), ridge=selection_ridge(term)), RULES, term
-        )
+        Effect(replace(_held_still(term, terms), ridge=selection_ridge(term)), RULES, term)
         for term in present
     ]
     used = {test.column for term in present for test in term.rule}

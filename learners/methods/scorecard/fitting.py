@@ -28,7 +28,7 @@ _MAIN_ROUNDS, _MOST_ROUNDS = 2, 15
 """The first rounds offer only single tests, since a greedy conjunction often stands in for two of those."""
 _PROJECTION_ROUNDS = 3
 _CLEAN = 0.15
-"""Where the noise is under the square of this, a large table has no need of a reference model."""
+"""A large table has no need of a reference model if the rules leave less than this share of the loss."""
 _FINAL_PASSES = 20
 _MOST_SCORES = 20_000_000
 """Rows × classes: the fitter holds a few arrays of this size."""
@@ -58,7 +58,7 @@ def fitted_scorecard(loss: Loss, terms: ScorecardTerms, options: Options, monito
     fit = selector.run(fit, _MOST_ROUNDS, repriced)
     fit = calibrated(sharpened(fit, terms), robust=False)
 
-    if not is_large(fit) or loss.noise(regulariser.unexplained(fit)) > _CLEAN**2:
+    if not is_large(fit) or regulariser.unexplained(fit) > _CLEAN:
         reference = reference_fit(fit, {span: reference_effects(fit, span, terms) for span in spans})
         terms.prices, priors = regulariser.against_reference(fit)
         candidates.depth = 1

@@ -79,7 +79,8 @@ class ScorecardTerms:
         cost = (self.prices.of(conditions, log_choices) + steps) * self._rules_of[outputs]
         ridge = self.ridge
         for test, ramp in zip(tests, ramps, strict=False):
-            ridge *= self.ramp_column(test.column).steepness(ramp) ** 2
+            if not ramp.fixed:
+                ridge *= self.ramp_column(test.column).steepness(ramp) ** 2
         return ScoreTerm(outputs, gate, ramps, cost, tests, points, sign, factors, ridge)
 
     def softened(self, outputs: range, tests: Conjunction) -> ScoreTerm:
