@@ -12,10 +12,10 @@ from kb.grammar.messages import KbError, Note, option
 from kb.grammar.model import Cost, Rule, RuleSet, Stage, Target
 from kb.grammar.words import listed
 from kb.learners import linked
+from kb.learners.dates import date_lets, keeping_tested, with_date_columns
 from kb.learners.method import SEARCH_OPTIONS, Method, Monitor, Options, read_settings
 from kb.learners.registry import METHODS, find_method
 from kb.learners.rows import costs
-from kb.learners.rows.dates import date_lets, keeping_tested, with_date_columns
 from kb.learners.rows.directions import as_ordered, check_directions
 from kb.learners.writing import carrying, declarations, typical
 from kb.learners.writing.confidence import with_measured_confidences

@@ -20,9 +20,9 @@ from kb.evaluation.labelled import RowRoles, by_class
 from kb.evaluation.statistics import rule_statistics, value_ranges
 from kb.grammar.messages import KbError, Note, option, phrase
 from kb.grammar.model import RuleSet, Target
+from kb.learners.dates import trending_date
 from kb.learners.method import GoalKind, Monitor, ThresholdGoal
 from kb.learners.rows.costs import row_weights
-from kb.learners.rows.dates import trending_date
 from kb.learners.rows.outliers import OUTLIER_DEVIATIONS, dominant, most_outliers
 from kb.learners.thresholds import meet_goal, require_points
 from kb.learners.validation import Learner, cross_validate, deal_folds, kept_together, pooled, predict

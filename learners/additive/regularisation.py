@@ -49,7 +49,7 @@ class Prices(NamedTuple):
         return self.first + self.further * (conditions - 1) + self.multiplicity * log_choices
 
 
-def price_for_size(rows: int, on_small_tables: float) -> float:
+def price_for_size(rows: int, on_small_tables: float = 1.3) -> float:
     """A condition's price on a table of this size. It rises, since more rows offer more chance patterns."""
     return float(on_small_tables * max(1, rows / SMALL_TABLE) ** _PRICE_EXPONENT)
 
@@ -95,7 +95,7 @@ class Regulariser:
         return Prices(*(self._penalty * each for each in prices)), priors
 
     def against_reference(self, fit: Fit) -> tuple[Prices, Priors]:
-        """For coming close to a reference model, which has no noise to overfit. `fit` is on the true target."""
+        """For coming close to a reference model, which has no noise to overfit, given a fit on the rows."""
         unexplained = self.unexplained(fit)
         price = self._penalty * max(1 - _NOISY_DISCOUNT * unexplained, self._least_price(fit))
         return Prices(price, price), Priors(_PROJECTION_RIDGE * fit.problem.loss.ridge(unexplained))

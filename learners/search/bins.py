@@ -419,7 +419,7 @@ def _group_categories(column: Column, scale: Scale | None, pools_rare: bool) -> 
     elif column.attribute.ordered:
         return [CategoryBins(np.searchsorted(_even_ends(counts + 1), group_of))]
     sizes = np.bincount(group_of, counts)
-    pools_rare = pools_rare and np.count_nonzero(sizes) > _FEW_CATEGORIES and sizes.min() < _LEAST_PAGE_ROWS
+    pools_rare &= bool(np.count_nonzero(sizes) > _FEW_CATEGORIES and sizes.min() < _LEAST_PAGE_ROWS)
     if len(sizes) <= MISSING_BIN and not pools_rare:
         return [CategoryBins(group_of)]
     rank = np.argsort(np.argsort(-sizes, kind="stable"))

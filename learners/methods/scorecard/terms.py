@@ -151,7 +151,7 @@ class ScorecardTerms:
     def _complexity_of(self, test: Test, is_line: bool | None) -> tuple[float, float, float, int]:
         """A test's `complexity_of`, its further price and the sign that it demands.
 
-        `is_line` is None for a crisp test. A straight line has no threshold, and does not pay for choosing one.
+        `is_line` is None for a crisp test. A straight line does not pay for the choice of a threshold.
         """
         conditions, log_choices = complexity_of(self.binned, (test,))
         view = self.binned.views[test.column]

@@ -34,14 +34,9 @@ def date_lets(examples: Examples, given: RuleSet) -> tuple[Attribute, ...]:
     dates = [each for each in dates if each.known().any()]
     if not dates:
         return ()
-    named = (
-        *columns,
-        *given.attributes,
-        *given.lets,
-        examples.target,
-        *(each.target for each in given.others),
-    )
-    taken, known = {fold(each.name) for each in named}, {each.formula for each in given.lets}
+    targets = (examples.target, *(each.target for each in given.others))
+    names = (*(each.name for each in columns), *given.attribute_by_name, *(each.name for each in targets))
+    taken, known = set(map(fold, names)), {each.formula for each in given.lets}
     found = (*(part for date in dates for part in _parts(date)), *islice(_spans(dates), _MOST_PAIRS))
     lets = []
     for name, formula in found:
@@ -64,7 +59,7 @@ def with_date_columns(examples: Examples, lets: Sequence[Attribute]) -> Examples
 def keeping_tested(
     lets: Sequence[Attribute], learned: RuleSet, given: RuleSet, examples: Examples
 ) -> tuple[RuleSet, Examples]:
-    """The given rules with those `date_lets` that the learned rules test, and the examples without the rest."""
+    """The given rules with the `date_lets` that were put to use, and the examples without the others."""
     if not lets:
         return given, examples
     unused = {let.name for let in lets} - columns_named(learned, (rule.condition for rule in learned.rules))
