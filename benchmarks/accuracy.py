@@ -30,7 +30,7 @@ def measure(data: Path) -> Iterator[Figure]:
         return
     reached = {}
     for name, method, options, accuracy, conditions in (
-        ("scorecard", "scorecard", Options(), 90.5, 15.4),
+        ("scorecard", "scorecard", Options(), 90.6, 15.5),
         ("scorecard --crisp", "scorecard", Options(crisp=True), 89.12, 16),
         ("list", "list", Options(), 88.76, 14),
         ("auto", "auto", Options(), None, None),

@@ -32,10 +32,10 @@ def measure(data: Path) -> Iterator[Figure]:
     if rows:
         own, peer, conditions, seconds, peer_seconds = np.array(rows).T
         yield Figure(
-            "scorecard, amounts", own.mean(), "R²", at_least=78.1, detail=f"LightGBM {peer.mean():.1f}"
+            "scorecard, amounts", own.mean(), "R²", at_least=79.5, detail=f"LightGBM {peer.mean():.1f}"
         )
-        yield Figure("scorecard, amounts", geometric_mean(conditions.clip(1)), "conditions", at_most=45)
-        yield fit_times(seconds / peer_seconds, 1)
+        yield Figure("scorecard, amounts", geometric_mean(conditions.clip(1)), "conditions", at_most=35)
+        yield fit_times(seconds / peer_seconds, 0.5)
 
 
 def one_fold(train: Examples, test: Examples) -> list[float]:

@@ -1,4 +1,4 @@
-"""The default learner's chances on the field suite: noisy, mixed tables, often with a rare class."""
+"""The default learner's chances on the noisy suite: noisy, mixed tables, often with a rare class."""
 
 import time
 from collections.abc import Iterator
@@ -24,23 +24,24 @@ BLANKED_SHARE, SUBSAMPLE_SHARE = 0.3, 0.9
 
 
 def measure(data: Path) -> Iterator[Figure]:
-    """Measures the tables in DATA/field or, if there is no such folder, those in DATA."""
-    folder = data / "field" if (data / "field").is_dir() else data
+    """Measures the tables in DATA/field and DATA/wide or, if there are none, those in DATA."""
+    field = sorted((data / "field").glob("*.csv")) or sorted(data.glob("*.csv"))
     rows = []
-    for path in sorted(folder.glob("*.csv")):
+    for path in (*field, *sorted((data / "wide").glob("*.csv"))):
         rows.append(np.mean([one_fold(*fold) for fold in split(load(path))], axis=0))
         auc, skill, conditions, *_ = rows[-1]
         yield Figure(
             f"scorecard, {path.stem}", auc, "AUC", detail=f"skill {skill:.1f}, {conditions:.0f} conditions"
         )
-    auc, skill, conditions, blanked, change, seconds, peer_seconds = np.array(rows).T
-    yield Figure("scorecard, field suite", auc.mean(), "AUC", at_least=85.2)
-    yield Figure("scorecard, field suite", skill.mean(), "skill", at_least=32.3)
-    yield Figure("scorecard, field suite", geometric_mean(conditions.clip(1)), "conditions", at_most=17)
-    yield Figure("with 30% of test cells blanked", blanked.mean(), "skill", at_least=17.5)
-    yield Figure("change in chances between fits on 90% subsamples", change.mean(), "points", at_most=3.5)
-    yield fit_times(seconds / peer_seconds, 1)
-    tables = (split(load(path)) for path in sorted(folder.glob("*.csv")))
+    auc, skill, conditions, *_ = np.array(rows).T
+    yield Figure("scorecard, noisy suite", auc.mean(), "AUC", at_least=77.9)
+    yield Figure("scorecard, noisy suite", skill.mean(), "skill", at_least=21.0)
+    yield Figure("scorecard, noisy suite", geometric_mean(conditions.clip(1)), "conditions", at_most=11)
+    *_, blanked, change, seconds, peer_seconds = np.array(rows[: len(field)]).T
+    yield Figure("field suite with 30% of test cells blanked", blanked.mean(), "skill", at_least=17.5)
+    yield Figure("change in chances between fits on 90% subsamples", change.mean(), "points", at_most=3.0)
+    yield fit_times(seconds / peer_seconds, 0.5)
+    tables = (split(load(path)) for path in field)
     auc, conditions = np.array([np.mean([list_fold(*fold) for fold in each], axis=0) for each in tables]).T
     yield Figure("list, field suite", auc.mean(), "AUC", at_least=80)
     yield Figure("list, field suite", geometric_mean(conditions.clip(1)), "conditions", at_most=20)
@@ -62,9 +63,9 @@ def one_fold(train: Examples, test: Examples) -> list[float]:
     size = round(SUBSAMPLE_SHARE * train.row_count)
     subsamples = (train.take(np.sort(random.choice(train.row_count, size, replace=False))) for _ in range(2))
     first, second = (chances(learn_rules(each, "scorecard"), test) for each in subsamples)
-    start = time.perf_counter()
+    start = time.process_time()
     rules = learn_rules(train, "scorecard")
-    seconds = time.perf_counter() - start
+    seconds = time.process_time() - start
     own = chances(rules, test)
     return [
         auc_of(own, test),
@@ -73,7 +74,7 @@ def one_fold(train: Examples, test: Examples) -> list[float]:
         skill_of(chances(rules, with_blanks(test, random)), train, test),
         50 * float(np.abs(first - second).sum(axis=1).mean()),
         seconds,
-        best_time(lightgbm_fit(train), 1),
+        best_time(lightgbm_fit(train), 1, time.process_time),
     ]
 
 
