@@ -31,10 +31,12 @@ from kb.learners.search.conjunctions import (
 )
 from kb.learners.writing.confidence import rounded_confidence
 
-_TRUST = 0.9
+_TRUST = 0.75
 """How far a row counts by the scorecard's chance, and not by its own class."""
-_PRICE = 0.001
+_PRICE = 0.0015
 """A condition must add this share of what the scorecard itself finds under the goal."""
+_EXPECTED_PRECISION = 0.9
+"""The risks must bear out this share of a precision, so that luck alone does not meet it."""
 _DEPTH, _BISECTIONS, _PASSES = 4, 6, 2
 _MOST_RULES = 100
 _LEAST_ROWS = 5
@@ -122,7 +124,7 @@ class _AlertBuilder:
         self._least_rows = max(binned.min_rows, min(_LEAST_ROWS, len(ideal) // 2), 1)
         self._constraints = []
         if goal.kind == "precision":
-            expected = replace(goal, share=_TRUST * goal.share)
+            expected = replace(goal, share=_EXPECTED_PRECISION * goal.share)
             self._constraints.append(_constraint(expected, weights, weights * self._risks))
         if goal.kind != "budget":
             # The rules are chosen on these rows, so they aim a standard error higher to hold on new ones.
