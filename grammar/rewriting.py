@@ -140,7 +140,7 @@ class RuleText:
         return math.floor(min(even - reach, choice.points)), math.ceil(max(even + reach, choice.points)), 1
 
     def with_first_cut_off(self, target: str) -> str:
-        """Adds `choose` lines to a decision between two classes, at the chance or points where it changes now."""
+        """Adds `choose` lines to a decision between two classes, at the point where it changes now."""
         decider = self.rules.decider(target)
         classes = decider.target.classes
         stages = [each for each in decider.stages if each.traits.concludes == "points" and each.rules]

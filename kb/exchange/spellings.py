@@ -52,7 +52,8 @@ class Respelling(NamedTuple):
     def exceptions(self, attribute: Attribute, spell: Spell) -> dict[str, str]:
         """The spelling of each category that the rules name although it has a rare character."""
         rare = set("".join(pattern[-1] for pattern in self.rare))
-        return {each: spell(each) for each in attribute.categories or attribute.tested if rare & set(each)}
+        named = (*(attribute.categories or attribute.tested), *attribute.bounds)
+        return {each: spell(each) for each in named if rare & set(each)}
 
 
 class Spellings:

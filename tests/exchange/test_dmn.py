@@ -1,5 +1,6 @@
 """DMN models import with FEEL's meaning, and exports decide as kb does."""
 
+from datetime import date
 from itertools import product
 from xml.sax.saxutils import escape
 
@@ -334,7 +335,8 @@ def results(base, case):
         found = base.decide(case).results
     except kb.KbError:
         return None
-    return {name: found[name] for name in found if not base.rules.decider(name).target.internal}
+    shown = (name for name in found if not base.rules.decider(name).target.internal)
+    return {name: str(found[name]) if isinstance(found[name], date) else found[name] for name in shown}
 
 
 @settings(max_examples=25, deadline=None, derandomize=True)

@@ -42,7 +42,7 @@ def flattened(case: Mapping[Any, Any], members: Mapping[str, Sequence[str]]) -> 
             raise CaseError(f"the case gives `{key}` twice")
         else:
             cells[key] = value
-    return cells | {name: None for name in blanks if Names(cells).find(name) is None}
+    return cells | {name: None for name in blanks if KnownTexts(cells).find(name) is None}
 
 
 def read(case: Mapping[Any, Any], attributes: Sequence[Any], unused: Sequence[str]) -> list[Any]:
@@ -52,10 +52,10 @@ def read(case: Mapping[Any, Any], attributes: Sequence[Any], unused: Sequence[st
     values, misnamed = [], []
     for attribute in attributes:
         name = attribute["name"]
-        key = name if name in cells else Names(cells).find(name)
+        key = name if name in cells else KnownTexts(cells).find(name)
         if key is None or (key != name and key in names):
             for derived in attribute.get("feeds", ()):
-                if Names(cells).find(derived) is not None:
+                if KnownTexts(cells).find(derived) is not None:
                     raise CaseError(f"`{derived}` is worked out by the rules, so give `{name}` in its place")
             misnamed += [
                 (misnaming(own, cells[own], attribute, [*names, *unused]), own, name) for own in cells
@@ -74,7 +74,7 @@ def read(case: Mapping[Any, Any], attributes: Sequence[Any], unused: Sequence[st
 def misnaming(key: str, value: object, absent: Any, declared: Sequence[str]) -> float:
     """How like an absent attribute's name a key is, or -1 if the key cannot be meant for it."""
     text = cell_text(value, key)
-    if Names(declared).find(key) is not None:
+    if KnownTexts(declared).find(key) is not None:
         return -1
     short, long = sorted((fold(key), fold(absent["name"])), key=len)
     likeness = 2 * sum((Counter(short) & Counter(long)).values()) / max(len(short + long), 1)
@@ -169,7 +169,7 @@ def onezone(case: Mapping[Any, Any], names: Sequence[str]) -> None:
 
 def cell_of(case: Mapping[Any, Any], name: str) -> Any:
     cells = cells_of(case)
-    return cells.get(Names(cells).find(name) or name)
+    return cells.get(KnownTexts(cells).find(name) or name)
 
 
 def read_category(text: str, attribute: Any, is_number: bool = False) -> str | None:
@@ -207,7 +207,7 @@ def zero_padded(number: str, attribute: Any) -> str:
     return codes.pop().removesuffix(".")
 
 
-class Names:
+class KnownTexts:
     """Known texts, which are found at once however many they are."""
 
     def __init__(self, known: Iterable[str]) -> None:
@@ -236,14 +236,14 @@ class Names:
         return alike[0] if len(alike) == 1 else None
 
 
-def names_in(attribute: Any, part: str) -> Names:
-    """One of the attribute's lists, which becomes `Names` on first use."""
-    if not isinstance(names := attribute.get(part, ()), Names):
-        names = attribute[part] = Names(names)
+def names_in(attribute: Any, part: str) -> KnownTexts:
+    """One of the attribute's lists, which becomes `KnownTexts` on first use."""
+    if not isinstance(names := attribute.get(part, ()), KnownTexts):
+        names = attribute[part] = KnownTexts(names)
     return names
 
 
-def find_number(cell: str, known: Names) -> str | None:
+def find_number(cell: str, known: KnownTexts) -> str | None:
     """Finds `1` from `1.0`, and `02134` from `2134`."""
     number = number_key(cell)
     if number is None or re.match(r"0[0-9]", cell):
@@ -265,7 +265,7 @@ def is_decimal(text: str) -> bool:
     return ("." in text or "," in text) and number_key(text) is not None
 
 
-def find_truth(cell: str, known: Names) -> str | None:
+def find_truth(cell: str, known: KnownTexts) -> str | None:
     """Finds `yes` from `true` or `1`, where all the categories are such words."""
     if None in (groups := known.by(truth_of)):
         return None

@@ -31,7 +31,7 @@ _RUNNING = {"+": "+", "-": "+", "or": "or", "maximum": "maximum"}
 """The operations that keep a running result in one variable. Those with the same entry can share it."""
 _DEFINED = re.compile(r"^(?:export )?(?:def|class|function|const) (\w+)", re.MULTILINE)
 _USED = re.compile(r"(?<![.\w])(?:[a-z]\w*(?=\()|[A-Z]\w+|(?<=by\()\w+)")
-"""Calls, classes, constants, and the functions that `Names` groups by."""
+"""Calls, classes, constants, and the functions that `KnownTexts` groups by."""
 _CONSTANTS = {name: value for name, value in vars(cases).items() if name.isupper()}
 """What the runtime's definitions import from the rest of kb."""
 
