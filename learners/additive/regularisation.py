@@ -28,8 +28,9 @@ reference is shrunk much, so real effects gain little."""
 _LEAST_SHARE = 2.2e-4
 """No price is below this share of the geometric mean of the loss with and without rules. Otherwise a large or
 noiseless table would fill pages with real but tiny effects."""
-_SHRINKAGE = 0.6
-"""In a reference model, a rule's points bear an L2 penalty of this × its price, to offset selection bias."""
+_SHRINKAGE = 6.0, 0.6
+"""In a reference model, a rule's points bear an L2 penalty of this × its price, to offset selection bias. The
+first is for a single test, which its column's smooth effect can mostly stand in for."""
 _PROJECTION_RIDGE = 0.01
 """A reference model is shrunk already, so only this share of the L2 penalty is kept against it."""
 
@@ -106,7 +107,7 @@ class Regulariser:
 
 def selection_ridge(term: ScoreTerm) -> float:
     """The L2 penalty on the points of a term that a search chose. It shrinks most those that barely paid."""
-    return term.ridge + _SHRINKAGE * term.cost / max(term.points**2, 1e-12)
+    return term.ridge + _SHRINKAGE[len(term.rule) > 1] * term.cost / max(term.points**2, 1e-12)
 
 
 def effective_weights(examples: Examples, weights: Floats) -> Floats:

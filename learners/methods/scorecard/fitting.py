@@ -24,7 +24,7 @@ from kb.learners.search.bins import Binned
 from kb.learners.search.conjunctions import search_depth
 
 MOST_RULES = 1000
-_MAIN_ROUNDS, _MOST_ROUNDS = 2, 15
+_MAIN_ROUNDS, _MOST_ROUNDS = 2, 8
 """The first rounds offer only single tests, since a greedy conjunction often stands in for two of those."""
 _PROJECTION_ROUNDS = 3
 _CLEAN = 0.15
