@@ -104,7 +104,8 @@ class Examples:
 
     `labels` are int32 indices into `target.classes`, of which some may have no rows, or float64 amounts.
     `weights` say how much each row counts. Rows with the same number in `groups` belong to one subject.
-    `times` put the rows in order. Each of these three is None where the table does not give it.
+    `times` put the rows in order. `counts` say how many cases each row stands for, which its weight already
+    includes. `exposure` names the column of time at risk. Each of these is None where the table lacks it.
     """
 
     table: Table
@@ -113,10 +114,16 @@ class Examples:
     weights: Floats | None = None
     groups: Codes | None = None
     times: Floats | None = None
+    counts: Floats | None = None
+    exposure: str | None = None
 
     @property
     def row_count(self) -> int:
         return self.table.row_count
+
+    @property
+    def case_count(self) -> int:
+        return self.row_count if self.counts is None else int(self.counts.sum())
 
     @property
     def class_count(self) -> int:
@@ -131,8 +138,10 @@ class Examples:
         return np.bincount(self.labels, minlength=self.class_count)
 
     def take(self, rows: NDArray[np.integer[Any]]) -> Examples:
-        extras = (None if each is None else each[rows] for each in (self.weights, self.groups, self.times))
-        return Examples(self.table.take(rows), self.target, self.labels[rows], *extras)
+        arrays = self.weights, self.groups, self.times, self.counts
+        weights, groups, times, counts = (None if each is None else each[rows] for each in arrays)
+        table, labels = self.table.take(rows), self.labels[rows]
+        return Examples(table, self.target, labels, weights, groups, times, counts, self.exposure)
 
     def with_columns(self, columns: Iterable[Column]) -> Examples:
         return replace(self, table=Table(tuple(columns), self.row_count))

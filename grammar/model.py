@@ -26,7 +26,7 @@ from kb.grammar.conditions import (
     values_named,
     walk,
 )
-from kb.grammar.expressions import Conditional, Expression, conditionals, sources
+from kb.grammar.expressions import Conditional, Constant, Expression, Name, conditionals, sources
 from kb.grammar.policies import POLICIES, Traits
 from kb.grammar.words import LabelType, fold, squeeze
 
@@ -37,7 +37,7 @@ DECIMALS = 9
 Kind = Literal["number", "date", "time", "category"]
 TargetKind = Literal["class", "amount"]
 Direction = Literal["higher", "lower"]
-Policy = Literal["first", "score", "strongest", "vote", "nearest", "bounds", "unique", "all"]
+Policy = Literal["first", "score", "product", "strongest", "vote", "nearest", "bounds", "unique", "all"]
 
 
 @dataclass(frozen=True, slots=True)
@@ -225,7 +225,7 @@ class Rule(Statement):
     """A rule with no condition is an `always` rule. `points` are for `score` stages, `bound` for `bounds`.
 
     For an amount the `conclusion` is empty, and the rule gives `points` or else an `amount`. Points that are
-    a formula are an `amount` that `is_added`.
+    a formula are an `amount` that `is_added`. In a `product` stage, the `amount` `is_factor`.
     """
 
     label: str
@@ -238,6 +238,12 @@ class Rule(Statement):
     keep: bool = False
     amount: Expression | None = None
     is_added: bool = field(default=False, compare=False, repr=False)
+    is_factor: bool = field(default=False, compare=False, repr=False)
+
+    @property
+    def factor(self) -> float | None:
+        """The rule's factor, if it has one that is a plain number."""
+        return self.amount.value if self.is_factor and isinstance(self.amount, Constant) else None
 
 
 @dataclass(frozen=True, slots=True)
@@ -685,13 +691,24 @@ def _sharing_only_with(names: Container[str], decider: Decider) -> Decider:
     return replace(decider, stages=tuple(stages))
 
 
+def multiplies(decision: RuleSet | Decider) -> bool:
+    return any(stage.traits.concludes == "factor" for stage in decision.stages)
+
+
+def exposure_of(rules: RuleSet) -> str | None:
+    """The attribute to which the main result is proportional, by a line such as `always × years`."""
+    factors = (rule.amount for rule in rules.rules if rule.is_factor and rule.condition is None)
+    columns = {each.name for each in rules.attributes}
+    return next((each.name for each in factors if isinstance(each, Name) and each.name in columns), None)
+
+
 def starts_from_zero(stage: Stage, decision: RuleSet | Decider) -> bool:
-    """Whether the stage also weighs the rows for which no rule holds, by their total of 0 points.
+    """Whether the stage also weighs the rows for which no rule holds, by 0 points or a product of 1.
 
     That total means something for an amount or on an `odds` scale. Still, such rows go on to whatever follows
     the stage, unless it has `choose` lines to say which totals do.
     """
-    if stage.traits.concludes != "points" or not stage.rules:
+    if not stage.traits.accumulates or not stage.rules:
         return False
     is_last = stage is decision.stages[-1] and decision.otherwise is None
     if stage.odds:

@@ -177,6 +177,10 @@ def print_points(formula: Expression) -> str:
     return text if text.startswith("-") else f"+{text}"
 
 
+def print_factor(factor: Expression) -> str:
+    return f"× {print_expression(factor, PRECEDENCE['+'])}"
+
+
 def conditional(condition: Condition, chosen: Expression, other: Expression, rules: RuleSet) -> Conditional:
     """An `if … then … else`. `rules` declares the columns and the definitions that its condition uses."""
     reads: dict[Name | Chance, None] = {}

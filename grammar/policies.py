@@ -15,7 +15,7 @@ class Traits:
     """How it decides, in a few words."""
     description: str
     """How it decides, in sentences. For `bounds`, the stage's `around` class must be added at the end."""
-    concludes: Literal["class", "points", "bound"] = "class"
+    concludes: Literal["class", "points", "factor", "bound"] = "class"
     """What its rules end with."""
     graded: bool = False
     """Whether a rule counts by its degree, and not only where it holds."""
@@ -30,6 +30,7 @@ class Traits:
     uses_confidence: bool = True
     """Whether a rule's stated confidence affects the result."""
     always_decides: bool = False
+    gives_classes: bool = True
     gives_amounts: bool = False
     """Whether it can decide a numeric target."""
     gives_several: bool = False
@@ -44,6 +45,11 @@ class Traits:
     """What happens when a rule is written twice, if that changes anything."""
     by_default: str | None = None
     """What explanations say when the stage decides, but no rule did anything for the decision."""
+
+    @property
+    def accumulates(self) -> bool:
+        """Whether every rule has a part in one total, as far as it holds: a sum or a product."""
+        return self.concludes in ("points", "factor")
 
 
 POLICIES = {
@@ -85,6 +91,20 @@ POLICIES = {
         totals="Points",
         repeat_effect="their points add up",
         by_default="No rule counts for this decision; too little counts against it",
+    ),
+    "product": Traits(
+        "Factors",
+        "the result is the product of the factors",
+        "Each rule multiplies the result by its factor. A rule that holds in part gives its factor to the "
+        "power of its degree.",
+        concludes="factor",
+        graded=True,
+        uses_confidence=False,
+        gives_classes=False,
+        gives_amounts=True,
+        totals="Product",
+        repeat_effect="its factor counts twice",
+        by_default="No rule gives a factor",
     ),
     "strongest": Traits(
         "Best fit",

@@ -12,6 +12,7 @@ from kb.grammar.phrases import (
     print_choice_test,
     print_condition,
     print_expression,
+    print_factor,
     print_odds_scale,
     print_part,
     print_points,
@@ -85,6 +86,8 @@ def print_conclusion(rule: Rule, *others: Rule) -> str:
     """The class or amount, with its bound, points or confidence."""
     if rule.amount and rule.is_added:
         return print_points(rule.amount)
+    if rule.amount and rule.is_factor:
+        return print_factor(rule.amount)
     bound = f"{rule.bound} " if rule.bound else ""
     points = "" if rule.points is None else f" {'+' if rule.points >= 0 else ''}{print_number(rule.points)}"
     return f"{bound}{_results(rule, *others)}{points}{_confidence(rule, *others)}".lstrip()

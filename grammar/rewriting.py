@@ -209,8 +209,9 @@ class StageGrid:
             speller, has_points = self._speller, self.stage.traits.concludes == "points"
             cells = {words.POINTS: "0"} if has_points else {}
             for target in (each for each in self._targets if each.classes or not has_points):
+                idle = "1" if self.stage.traits.concludes == "factor" else "0"
                 cells[speller.heading(target)] = (
-                    speller.class_name(target.classes[0]) if target.classes else "0"
+                    speller.class_name(target.classes[0]) if target.classes else idle
                 )
             layout = (
                 self.stage.headings_layout if self.stage.headings else (self.stage.odds or self.stage).layout

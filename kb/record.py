@@ -149,6 +149,13 @@ class Validation:
         return self.summary.accuracy if isinstance(self.summary, Confusion) else None
 
     @property
+    def headline_measure(self) -> str:
+        """The one measure that sums it up."""
+        is_tariff = not isinstance(self.summary, Confusion) and self.summary.bands
+        names = ("d2", "rmse") if is_tariff else ("accuracy", "r2", "rmse")
+        return next(name for name in names if self.scores.get(name) is not None)
+
+    @property
     def scheme(self) -> str:
         holdout = f"a holdout of {self.summary.row_count:,} rows"
         scheme = holdout if self.folds == 1 else f"{self.folds}-fold cross-validation"

@@ -269,8 +269,9 @@ class RuleClassifier(ClassifierMixin, _Learner):  # type: ignore[misc]
 
 @dataclass(eq=False, repr=False)
 class RuleRegressor(RegressorMixin, _Learner):  # type: ignore[misc]
-    """Learns rules whose points add up to an amount, as `kb.learn` does with `amount=True`.
+    """Learns points or factors for an amount, as `kb.learn` does with `amount=True`.
 
+    `exposure` names the column of X that holds the time at risk.
     After `fit`, `base_` is the KnowledgeBase. A row that its rules leave undecided gets `mean_`, the mean of
     y. One that they refuse, or that needs a linked decision which decided nothing, gets NaN.
     """
@@ -280,6 +281,7 @@ class RuleRegressor(RegressorMixin, _Learner):  # type: ignore[misc]
     max_rules: int | None = None
     max_conditions: int | None = None
     crisp: bool = False
+    exposure: str | None = None
     settings: Mapping[str, object] | None = None
     start: KnowledgeBase | Location | None = None
     random_state: Any = 0
@@ -290,7 +292,7 @@ class RuleRegressor(RegressorMixin, _Learner):  # type: ignore[misc]
         start = self._start()
         _require_kind(start, "amount")
         target = start.rules.target or Target(_target_name(y, "amount", columns), ())
-        self._learn(self._arguments(start, target, columns, amounts, weights))
+        self._learn(self._arguments(start, target, columns, amounts, weights), exposure=self.exposure)
         self.mean_ = float(np.average(amounts, weights=weights))
         if sample_weight is not None and weights is None:
             self._renumber_heavy_rows(X, _checked_amounts(column_or_1d(y)), sample_weight)

@@ -46,7 +46,9 @@ def learn_rules(
     options = replace(options, settings=read_settings(method.name, method.settings, options.settings))
     if not examples.row_count:
         raise KbError("no-rows", "there are no rows to learn from")
-    given = declarations.with_never_used(options.given, options.never_used)
+    given = declarations.with_never_used(declarations.without_ceiling(options.given), options.never_used)
+    if given.target and given.target != options.given.target and examples.target.kind == "amount":
+        examples = replace(examples, target=replace(examples.target, highest=None))
     banned = declarations.banned_names(examples, given, options.never_used)
     examples = carrying.rows_that_count(given, declarations.usable(examples, given, banned), monitor)
     given = given.not_requiring({each.name for each in given.attributes if each.name not in examples.table})
@@ -78,7 +80,7 @@ def learn_rules(
     _note_new_typical_values(options.given, rules, outdated, monitor)
     typical.note_blanks_that_count(rules, monitor)
     rules = carrying.label_rules(costs.saying_if_balanced(rules, options.balanced), given, previous).only()
-    return with_measured_confidences(rules, examples, options.balanced)
+    return with_measured_confidences(declarations.with_ceiling(rules, examples), examples, options.balanced)
 
 
 def _check_target(method: Method, target: Target) -> None:

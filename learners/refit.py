@@ -13,19 +13,21 @@ from kb.engine.engine import UNDECIDED, Engine, evaluate
 from kb.engine.outcomes import kind_of
 from kb.engine.table import Array, Examples, Floats
 from kb.grammar.conditions import Compare, Condition
+from kb.grammar.expressions import Constant
 from kb.grammar.graph.stages import STOPPED
 from kb.grammar.lowering import Lowering, is_crisp
 from kb.grammar.messages import KbError
 from kb.grammar.model import DECIMALS, Attribute, Otherwise, Rule, RuleSet, Stage
 from kb.learners import linked
 from kb.learners.additive.fitter import AdditiveProblem, Fit, Priors, loss_for
-from kb.learners.additive.losses import Loss, SquaredError
+from kb.learners.additive.losses import Loss, SquaredError, TweedieLoss
 from kb.learners.additive.regularisation import strict_prices
 from kb.learners.additive.selection import always_rules
 from kb.learners.additive.terms import ScoreTerm, padded_float32
 from kb.learners.method import Monitor
 from kb.learners.methods.card.points import refit_card
 from kb.learners.methods.scorecard.amounts import level, sums_of
+from kb.learners.methods.scorecard.factors import at_risk, base_rate, factor_rule, products
 from kb.learners.rows.costs import require_classes, row_weights, saying_if_balanced
 from kb.learners.rows.directions import check_directions, monotone_sign
 from kb.learners.rows.outliers import (
@@ -37,6 +39,7 @@ from kb.learners.rows.outliers import (
 from kb.learners.rows.sampling import sampled_if_long
 from kb.learners.writing.carrying import points_of, rows_that_count, unused_labels
 from kb.learners.writing.confidence import estimated_confidence, risk_reason, with_measured_confidences
+from kb.learners.writing.declarations import with_ceiling, without_ceiling
 from kb.learners.writing.typical import note_blanks_that_count, with_neutral_blanks
 
 _EVALUATIONS = 300
@@ -64,7 +67,8 @@ def refit_rules(
     if not examples.row_count:
         raise KbError("no-rows", "there are no rows to fit the rules on")
     require_classes(examples.target, balanced=balanced)
-    examples = examples.under(rules.target) if rules.classes else examples
+    rules = without_ceiling(rules)
+    examples = examples.under(rules.target) if rules.classes else replace(examples, target=rules.main.target)
     rules = replace(rules, attributes=tuple(_as_read(each, examples) for each in rules.attributes))
     fresh, used = unused_labels({rule.label for rule in rules.all_rules}), rules.only().used_attributes
     directed = (each for each in used if each.better)
@@ -88,6 +92,8 @@ def refit_rules(
                 stage = refit_card(alone, examples, fresh)
             elif stage.traits.concludes == "points":
                 stage = _REFIT_BY_LOSS[kind_of(examples.target).loss](alone, examples, fresh, monitor)
+            elif stage.traits.concludes == "factor":
+                stage = _refit_factors(alone, examples, fresh, monitor)
             elif stage.traits.uses_confidence and rules.classes:
                 stage = _refit_confidences(alone, examples, share_of)
             decided = Engine(alone.revised(stages=(stage,))).infer(examples.table).classes
@@ -101,7 +107,7 @@ def refit_rules(
         right = examples.labels == rules.classes.index(otherwise.conclusion)
         confidence = _confidence(examples, slice(None), right, share_of[otherwise.conclusion])
         otherwise = replace(otherwise, confidence=confidence)
-    rules = rules.revised(stages=tuple(stages), otherwise=otherwise)
+    rules = with_ceiling(rules.revised(stages=tuple(stages), otherwise=otherwise), every_row)
     return saying_if_balanced(with_measured_confidences(rules, every_row, balanced), balanced)
 
 
@@ -249,6 +255,44 @@ def _refit_amounts(alone: RuleSet, examples: Examples, fresh: Iterator[str], mon
     return replace(
         alone.stages[0], rules=tuple(replace(rule, points=points.get(rule.label, 0.0)) for rule in rules)
     )
+
+
+def _refit_factors(alone: RuleSet, examples: Examples, fresh: Iterator[str], monitor: Monitor) -> Stage:
+    """As `_refit_amounts`. Factors that are formulas stay as they are, as kept ones do."""
+    if examples.labels.min() < 0:
+        fault = f"`{examples.target.name}` has negative amounts in these rows, which no product can give"
+        raise KbError("cannot-combine", fault)
+    rules = alone.rules
+    if all(rule.condition or rule.keep or rule.factor is None for rule in rules):
+        rules = (factor_rule(None, 1.0, next(fresh)), *rules)
+    fixed = [rule for rule in rules if rule.keep or rule.factor is None]
+    free = [rule for rule in rules if rule.condition and rule not in fixed]
+    examples = at_risk(examples, products(fixed, alone, examples), monitor)
+    rows, weights, _, terms = _problem(
+        alone.revised(stages=(Stage("product", tuple(free)),)), examples, monitor
+    )
+    logarithms = [0.0] * len(terms)
+    if rows.labels.any():
+        logarithms = _fit_factors(TweedieLoss(rows, weights, products(fixed, alone, rows)), terms)
+    factors = {
+        label: float(f"{math.exp(each):.{_DIGITS}g}")
+        for label, each in _by_label(free, terms, logarithms).items()
+    }
+
+    def refitted(rule: Rule) -> Rule:
+        return rule if rule in fixed else replace(rule, amount=Constant(factors.get(rule.label, 1.0)))
+
+    base = next(rule.label for rule in rules if rule.condition is None and rule not in fixed)
+    factors[base] = base_rate(examples, products(list(map(refitted, rules)), alone, examples))
+    return replace(alone.stages[0], rules=tuple(map(refitted, rules)))
+
+
+def _fit_factors(loss: TweedieLoss, terms: Sequence[ScoreTerm]) -> list[float]:
+    fit = AdditiveProblem(loss, Priors(intercept=0.0)).start().change(terms)
+    for _ in range(2):
+        problem = AdditiveProblem(loss.calibrated(fit.scores, 0, robust=False), fit.problem.priors)
+        fit = problem.fit(fit.intercepts, fit.terms, _EVALUATIONS)
+    return [term.points for term in fit.terms]
 
 
 class _SegmentRule(NamedTuple):

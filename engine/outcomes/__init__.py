@@ -4,8 +4,6 @@ A kind is one module with a subclass of `OutcomeKind`, imported here. A measure 
 table. numpy is imported only where rows are counted, so that stored results are quick to show.
 """
 
-from collections.abc import Mapping
-
 from kb.engine.outcomes.amounts import amount_text as amount_text
 from kb.engine.outcomes.classes import auc_text
 from kb.engine.outcomes.classes import gives_chances as gives_chances
@@ -24,12 +22,6 @@ MEASURES = {name: each for kind in (KINDS["class"], *KINDS.values()) for name, e
 def judging_measure(*sides: Predictions) -> str:
     """The measure by which these models are judged. Give them all the same costs."""
     return sides[0].kind.judging_measure(sides)
-
-
-def headline_measure(scores: Mapping[str, float | None]) -> str:
-    """The one measure that sums these scores up."""
-    names = (name for kind in KINDS.values() for name in kind.headline_measures)
-    return next(name for name in names if scores.get(name) is not None)
 
 
 def score_text(measure: str, score: float | None) -> str:

@@ -3,13 +3,13 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import replace
 from typing import TYPE_CHECKING, Any
 
 from kb.engine.outcomes.kind import KindWording, Measure, OutcomeKind, Predictions, RowComparison, Side
-from kb.engine.outcomes.summaries import AmountSummary
-from kb.grammar.model import RuleSet, Target
+from kb.engine.outcomes.summaries import AmountSummary, LiftBand
+from kb.grammar.model import RuleSet, Target, exposure_of, multiplies
 
 if TYPE_CHECKING:
     from kb.engine.engine import Decisions, Engine
@@ -26,14 +26,30 @@ def amount_text(amount: float) -> str:
     return f"{amount:,.{max(_AMOUNT_DIGITS - 1 - math.floor(math.log10(abs(amount))), 0)}f}"
 
 
-def amount_predictions(examples: Examples, amounts: Floats) -> Predictions:
+def amount_predictions(examples: Examples, amounts: Floats, rules: RuleSet | None = None) -> Predictions:
     """A row that was given no amount is scored as if it had been given the mean outcome."""
     import numpy as np
 
     filled = np.where(np.isnan(amounts), np.average(examples.labels, weights=examples.weights), amounts)
-    return Predictions(
-        examples.target, examples.labels, filled, weights=examples.weights, groups=examples.groups
-    )
+    own = {name: getattr(examples, name) for name in ("weights", "groups", "counts")}
+    rows = Predictions(examples.target, examples.labels, filled, exposures=_exposures(examples, rules), **own)
+    return replace(rows, multiplies=bool(rules and multiplies(rules)))
+
+
+def _exposures(examples: Examples, rules: RuleSet | None) -> Floats | None:
+    """The times at risk that the examples or the rules name. A row that has none counts as the mean."""
+    import numpy as np
+
+    if (name := examples.exposure or (exposure_of(rules) if rules else None)) is None:
+        return None
+    values = examples.table[name].values
+    is_known = np.isfinite(values) & (values >= 0)
+    return np.where(is_known, values, values[is_known].mean()) if values[is_known].any() else None
+
+
+def _deviances(rows: Predictions) -> Array:
+    assert rows.rates
+    return rows.rates.deviances
 
 
 def _squared_errors(rows: Predictions) -> Array:
@@ -70,7 +86,21 @@ _MEASURES = {
         has_units=True,
         line="RMSE {:,.6g}",
     ),
+    "d2": Measure(
+        "deviance saved", "amount", lambda rows: rows.rates.saved() if rows.rates else None, is_share=True
+    ),
+    "gini": Measure("Gini", "amount", lambda rows: rows.rates.gini() if rows.rates else None),
+    "deviance": Measure(
+        "deviance",
+        "amount",
+        lambda rows: rows.mean(_deviances(rows)) if rows.rates else None,
+        higher_is_better=False,
+        by_row=_deviances,
+        has_units=True,
+    ),
 }
+SUM_MEASURES, PRODUCT_MEASURES = ("rmse", "mae", "r2"), ("d2", "gini")
+"""What is shown of rules that add, and of rules that multiply."""
 
 
 class AmountKind(OutcomeKind):
@@ -80,7 +110,7 @@ class AmountKind(OutcomeKind):
     measures = _MEASURES
     plain_measure = "rmse"
     headline_measures = ("r2", "rmse")
-    change_measures = ("rmse", "mae", "r2")
+    change_measures = SUM_MEASURES + PRODUCT_MEASURES
     rule_figure = "mean"
     no_outcome = math.nan
     most_mistakes = 100  # Nearly every row has some error.
@@ -105,20 +135,34 @@ class AmountKind(OutcomeKind):
     def predictions(
         self, rules: RuleSet, decisions: Decisions, examples: Examples, costs: Mapping[str, float]
     ) -> Predictions:
-        return amount_predictions(examples, self.results(examples.target, decisions))
+        return amount_predictions(examples, self.results(examples.target, decisions), rules)
 
     def predict(self, engine: Engine, examples: Examples, costs: Mapping[str, float]) -> Predictions:
         """Only the amounts are needed, and the engine is quicker without the rest."""
-        return amount_predictions(examples, engine.decide(examples.table))
+        return amount_predictions(examples, engine.decide(examples.table), engine.rules)
 
     def summarise(self, rows: Predictions) -> AmountSummary:
-        mean = rows.mean(rows.outcomes)
-        return AmountSummary(
-            len(rows.outcomes), mean, _variance(rows) ** 0.5, rows.mean(abs(rows.outcomes - mean))
-        )
+        mean, bands = rows.mean(rows.outcomes), rows.rates.bands() if rows.multiplies and rows.rates else ()
+        spread = _variance(rows) ** 0.5, rows.mean(abs(rows.outcomes - mean))
+        return AmountSummary(rows.case_count(), mean, *spread, bands)
+
+    def judging_measure(self, sides: Sequence[Predictions]) -> str:
+        return "deviance" if any(each.multiplies and each.rates for each in sides) else self.plain_measure
+
+    def shown_measures(self, rows: Predictions | None) -> tuple[str, ...]:
+        return PRODUCT_MEASURES if rows and rows.multiplies and rows.rates else SUM_MEASURES
+
+    def verdict_measures(self, rows: RowComparison, gain_in: Callable[[str], float]) -> list[str]:
+        return [
+            self.judging_measure([side.predictions for side in (rows.before, rows.after) if side.predictions])
+        ]
 
     def read_summary(self, stored: Mapping[str, Any]) -> AmountSummary | None:
-        return AmountSummary(**stored["summary"]) if "summary" in stored else None
+        if not (fields := stored.get("summary")):
+            return None
+        return AmountSummary(
+            **fields | {"bands": tuple(LiftBand(**each) for each in fields.get("bands", ()))}
+        )
 
     def baseline(self, examples: Examples) -> float:
         return self.summarise(amount_predictions(examples, examples.labels)).deviation
@@ -154,8 +198,13 @@ class AmountKind(OutcomeKind):
         stand_ins = np.where(abs(amounts[::-1] - actual) > abs(mean - actual), amounts[::-1], mean)
         was, now = np.where(np.isnan(amounts), stand_ins, amounts)
         if judged.any():
-            old = replace(old, predictions=Predictions(target, actual, was, weights=weights).take(judged))
-            new = replace(new, predictions=Predictions(target, actual, now, weights=weights).take(judged))
+            owner = new if exposure_of(new.rules) else old
+            rows = Predictions(
+                target, actual, was, weights=weights, exposures=_exposures(owner.examples, owner.rules)
+            )
+            rows = replace(rows, multiplies=multiplies(old.rules) or multiplies(new.rules))
+            old = replace(old, predictions=rows.take(judged))
+            new = replace(new, predictions=replace(rows, predicted=now).take(judged))
         gains = np.nan_to_num(abs(was - actual) - abs(now - actual))
         return RowComparison.of(old, new, actual, changed, judged, gains)
 

@@ -26,7 +26,10 @@ class RankedRows:
     are of the class and of those that are not.
     """
 
-    def __init__(self, is_positive: Array, scores: Floats, weights: Floats) -> None:
+    def __init__(
+        self, is_positive: Array, scores: Floats, weights: Floats, counts: Floats | None = None
+    ) -> None:
+        self._cases = weights > 0 if counts is None else counts
         falling, self._level_of_row = np.unique(-scores, return_inverse=True)
         self._is_positive, self._weights, self.levels = is_positive, weights, -falling
         self.positive = np.bincount(self._level_of_row, weights * is_positive)
@@ -56,7 +59,7 @@ class RankedRows:
 
     def bands(self) -> tuple[CalibrationBand, ...]:
         """Bands with about equal numbers of rows. Rows with the same chance stay together."""
-        rows = np.bincount(self._level_of_row, self._weights > 0)
+        rows = np.bincount(self._level_of_row, self._cases)
         count = int(np.clip(rows.sum() // _FEWEST_ROWS_PER_BAND, 1, _MOST_BANDS))
         band = np.minimum((rows.cumsum() - rows / 2) * count // rows.sum(), count - 1).astype(np.intp)
         weight = self.positive + self.negative

@@ -185,7 +185,9 @@ class ClassKind(OutcomeKind):
         if (labels < 0).any():
             labels = np.where(labels < 0, len(target.classes), labels)
             target = replace(target, classes=(*target.classes, OTHER_CLASS))
-        rows = Predictions(target, labels, decided, scores, costs, examples.weights, examples.groups)
+        rows = Predictions(
+            target, labels, decided, scores, costs, examples.weights, examples.groups, counts=examples.counts
+        )
         if not gives_chances(rules):
             return replace(rows, ranks_only=True)
         unscored = _decided_without_chances(rules, decisions)

@@ -15,6 +15,7 @@ from kb.grammar.model import RuleSet, Target, TargetKind
 if TYPE_CHECKING:
     from kb.engine.engine import Decisions, Engine
     from kb.engine.outcomes.chances import RankedRows
+    from kb.engine.outcomes.rates import Rates
     from kb.engine.table import Array, Codes, Examples, Floats
 
 MOST_CURVES = 10
@@ -45,7 +46,7 @@ class OutcomeKind(ABC):
 
     `link` names the function that takes the expected outcome to a total of points, and `loss` the entry in
     the learners' table of losses. Of the `measures`, `plain_measure` is the one that any rows define, the
-    first defined one of `headline_measures` sums a test up, and `change_measures` are shown for a change.
+    first defined one of `headline_measures` sums a test up, and `change_measures` describe a change.
     `rule_figure` is the field of a rule's statistics that applies. `no_outcome` is the label of a row that
     has none. A result lists up to `most_mistakes` rows.
     """
@@ -101,6 +102,10 @@ class OutcomeKind(ABC):
         """The measure by which models are judged. It has `by_row`, and penalises an undecided row."""
         return self.plain_measure
 
+    def shown_measures(self, rows: Predictions | None) -> tuple[str, ...]:
+        """Those of `change_measures` that suit the model which made these predictions."""
+        return self.change_measures
+
     @abstractmethod
     def results(self, target: Target, decisions: Decisions) -> Array:
         """What each row was given, as people see it. It is None or NaN for a row that got nothing."""
@@ -130,7 +135,8 @@ class Predictions:
     -1 for undecided. `chances` has shape (rows, classes), and a row without any counts as if they were even.
     With `ranks_only` they are scores that order the rows, but are not chances: see `gives_chances`.
     `unscored` marks rows that were decided without chances, which every measure of chances leaves out.
-    `costs` are as in `Confusion.cost`. `weights` and `groups` are as in `Examples`.
+    `costs` are as in `Confusion.cost`. `weights`, `groups` and `counts` are as in `Examples`. A model that
+    `multiplies` factors is judged as a tariff, on rows with these `exposures`.
     """
 
     target: Target
@@ -142,6 +148,9 @@ class Predictions:
     groups: Codes | None = None
     ranks_only: bool = False
     unscored: Array | None = None
+    counts: Floats | None = None
+    exposures: Floats | None = None
+    multiplies: bool = False
 
     @property
     def kind(self) -> OutcomeKind:
@@ -151,7 +160,7 @@ class Predictions:
     def confusion(self) -> Confusion:
         if not self.target.classes:
             raise AttributeError("an amount has no confusion matrix and no accuracy; see `scores`")
-        return Confusion.of(self.target.classes, self.outcomes, self.predicted, self.weights)
+        return Confusion.of(self.target.classes, self.outcomes, self.predicted, self.weights, self.counts)
 
     @property
     def has_chances(self) -> bool:
@@ -184,6 +193,9 @@ class Predictions:
         """The weighted mean of a figure that each row has."""
         return float((by_row * self.row_weights).sum() / self.row_weights.sum())
 
+    def case_count(self, rows: Array | slice = slice(None)) -> int:
+        return len(self.outcomes[rows]) if self.counts is None else int(self.counts[rows].sum())
+
     def take(self, rows: Array) -> Predictions:
         arrays = {name: getattr(self, name) for name in ROW_FIELDS}
         return replace(self, **{name: each[rows] for name, each in arrays.items() if each is not None})
@@ -193,6 +205,14 @@ class Predictions:
         import numpy as np
 
         return np.ones(len(self.outcomes)) if self.weights is None else self.weights
+
+    @cached_property
+    def rates(self) -> Rates | None:
+        """The amounts as counts or costs. None if any is negative, or all are 0."""
+        from kb.engine.outcomes.rates import Rates
+
+        is_fit = not self.target.classes and self.outcomes.min() >= 0 and self.mean(self.outcomes) > 0
+        return Rates(self) if is_fit else None
 
     @cached_property
     def filled_chances(self) -> Floats:
@@ -221,7 +241,9 @@ class Predictions:
         from kb.engine.outcomes.chances import RankedRows
 
         index = self.target.classes.index(name)
-        return RankedRows(self.outcomes == index, self.filled_chances[:, index], self.row_weights)
+        return RankedRows(
+            self.outcomes == index, self.filled_chances[:, index], self.row_weights, self.counts
+        )
 
     def curves(self) -> tuple[ClassCurves, ...]:
         """ROC points and calibration bands for the first few of `ranked_classes`."""
@@ -263,7 +285,7 @@ class Predictions:
         return area / count, None if error is None else auc_interval(area / count, error)
 
 
-ROW_FIELDS = ("outcomes", "predicted", "chances", "weights", "groups", "unscored")
+ROW_FIELDS = ("outcomes", "predicted", "chances", "weights", "groups", "unscored", "counts", "exposures")
 """The fields of `Predictions` that have an entry for each row."""
 
 

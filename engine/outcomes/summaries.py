@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import asdict, dataclass
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
@@ -48,19 +48,26 @@ class Confusion:
 
     @classmethod
     def of(
-        cls, classes: Sequence[str], labels: Codes, decisions: Codes, weights: Floats | None = None
+        cls,
+        classes: Sequence[str],
+        labels: Codes,
+        decisions: Codes,
+        weights: Floats | None = None,
+        counts: Floats | None = None,
     ) -> Confusion:
-        """Counts the rows. `labels` and `decisions` index `classes`, and a decision of -1 is undecided."""
+        """Counts the cases. `labels` and `decisions` index `classes`, and a decision of -1 is undecided."""
         import numpy as np
 
         width = len(classes) + 1
         cells = labels * np.intp(width) + decisions % width
 
-        def matrix(by_row: Floats | None) -> tuple[tuple[Any, ...], ...]:
+        def matrix(by_row: Floats | None, dtype: type) -> tuple[tuple[Any, ...], ...]:
             totals = np.bincount(cells, by_row, minlength=len(classes) * width)
-            return tuple(map(tuple, totals.reshape(-1, width).tolist()))
+            return tuple(map(tuple, totals.astype(dtype).reshape(-1, width).tolist()))
 
-        return cls(tuple(classes), matrix(None), None if weights is None else matrix(weights))
+        cases = matrix(counts, int)
+        weighed = None if weights is None else matrix(weights, float)
+        return cls(tuple(classes), cases, None if counts is not None and weighed == cases else weighed)
 
     @property
     def _cells(self) -> Sequence[Sequence[float]]:
@@ -209,24 +216,41 @@ def commonest_mistakes(confusion: Confusion) -> list[Cell]:
 
 
 @dataclass(frozen=True)
+class LiftBand:
+    """Rows with similar predicted rates, and their weighted totals. Without an exposure, each row has 1."""
+
+    rows: int
+    exposure: float
+    actual: float
+    expected: float
+
+
+@dataclass(frozen=True)
 class AmountSummary:
     """The true amounts that a model was tested on.
 
-    `deviation` is the RMSE of always answering `mean`, and `absolute_deviation` is its MAE.
+    `deviation` is the RMSE of always answering `mean`, and `absolute_deviation` is its MAE. Rules that
+    multiply also have `bands`, from the lowest predicted rate to the highest.
     """
 
     row_count: int
     mean: float
     deviation: float
     absolute_deviation: float = 0.0
+    bands: tuple[LiftBand, ...] = ()
+
+    @property
+    def actual_to_expected(self) -> float | None:
+        return share(sum(each.actual for each in self.bands), sum(each.expected for each in self.bands))
 
     def to_dict(self, costs: Mapping[str, float]) -> dict[str, Any]:
         """As `Confusion.to_dict`. No cost applies to an amount."""
         baselines = {"baseline_mae": self.absolute_deviation, "baseline_rmse": self.deviation}
-        return {"rows": self.row_count, "mean": self.mean, **baselines}
+        lift = {"actual_to_expected": self.actual_to_expected, "bands": list(map(asdict, self.bands))}
+        return {"rows": self.row_count, "mean": self.mean, **baselines, **(lift if self.bands else {})}
 
     def stored(self) -> dict[str, Any]:
-        return {"summary": dict(vars(self))}
+        return {"summary": asdict(self)}
 
 
 Summary = Confusion | AmountSummary

@@ -148,7 +148,7 @@ def blank_notes(attributes: Iterable[str]) -> list[Note]:
     if not (names := [quote(name) for name in dict.fromkeys(attributes)]):
         return []
     cause = f"{in_prose(names)} {'has' if len(names) == 1 else 'have'} no typical values (`usually`)"
-    effect = "so in a `score` stage a blank fails every test and counts as evidence"
+    effect = "so in a `score` or `product` stage a blank fails every test and counts as evidence"
     advice = REFIT + " adds them, or `required` refuses such rows"
     return [Note(NO_TYPICAL_VALUES, f"{cause}, {effect}; " + advice)]
 

@@ -115,6 +115,8 @@ class Extents:
 
     def of_stage(self, stage: Stage) -> Extent:
         """The amounts that a stage gives, before the target's range is applied."""
+        if stage.traits.concludes == "factor":
+            return self._product(stage)
         if stage.traits.concludes != "points":
             return _union(self(rule.amount) for rule in stage.rules if rule.amount)
         groups: dict[str | int, list[tuple[Test, float]]] = defaultdict(list)
@@ -124,6 +126,16 @@ class Extents:
             groups[_only_column(test, self._rules) or place].append((test, rule.points or 0))
         parts = [each for group in groups.values() for each in _points(group, self._rules)] + formulas
         return _tidied(reduce(lambda total, each: _applied(total, "+", each), parts, _constant(0.0)))
+
+    def _product(self, stage: Stage) -> Extent:
+        """A rule with a condition gives something between 1 and its factor. A negative factor is missing."""
+        found = _constant(1.0)
+        for rule in stage.rules:
+            assert rule.amount
+            own = self(rule.amount)
+            own = _from([own], max(own.low, 0.0), max(own.high, 0.0), fails=own.low < 0)
+            found = _applied(found, "*", _union([own, _constant(1.0)]) if rule.condition else own)
+        return _from([found], *_loosened(found.low, found.high))
 
     def _decided(self, decider: Decider) -> Extent:
         found = [self.of_stage(stage) for stage in decider.stages if stage.rules]
@@ -267,11 +279,11 @@ def _power(base: Extent, exponent: Extent) -> Extent:
         return _from([base, exponent], *_loosened(found.low, found.high))
     if base.low < 0 or (base.low == 0 and exponent.low <= 0):
         return _from([base, exponent], 0.0 if base.low >= 0 else -math.inf, math.inf, fails=True)
-    corners = [_or_infinite(math.pow, *pair) for pair in product(base[:2], exponent[:2])]
+    corners = [or_infinite(math.pow, *pair) for pair in product(base[:2], exponent[:2])]
     return _from([base, exponent], *_loosened(min(corners), max(corners)))
 
 
-def _or_infinite(function: Callable[..., float], *arguments: float) -> float:
+def or_infinite(function: Callable[..., float], *arguments: float) -> float:
     try:
         return function(*arguments)
     except OverflowError:
@@ -304,7 +316,7 @@ def _called(function: str, operands: list[Extent]) -> Extent:
         case "sqrt":
             return _from(operands, *_loosened(*(max(end, 0) ** 0.5 for end in (low, high))), fails=low < 0)
         case "exp":
-            return _from(operands, *_loosened(*(_or_infinite(math.exp, end) for end in (low, high))))
+            return _from(operands, *_loosened(*(or_infinite(math.exp, end) for end in (low, high))))
         case "ln":
             ends = (math.log(end) if end > 0 else -math.inf for end in (low, high))
             return _from(operands, *_loosened(*ends), fails=low <= 0)
@@ -321,7 +333,7 @@ def _rounded(operands: list[Extent], digits: int) -> Extent:
     unit, (low, high, *_) = Fraction(10) ** -digits, operands[0]
 
     def outward(end: float, rounding: Callable[[Fraction], int]) -> float:
-        return _or_infinite(lambda: float(rounding(Fraction(repr(float(end))) / unit) * unit))
+        return or_infinite(lambda: float(rounding(Fraction(repr(float(end))) / unit) * unit))
 
     low = outward(low, math.floor) if abs(low) < EXACT_UP_TO else -math.inf
     high = outward(high, math.ceil) if abs(high) < EXACT_UP_TO else math.inf

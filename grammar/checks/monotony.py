@@ -13,6 +13,7 @@ from typing import NamedTuple, cast
 
 from kb.grammar.bands import turning_points
 from kb.grammar.checks.cases import CaseSearch, OutOfSteps, Possible
+from kb.grammar.checks.extents import or_infinite
 from kb.grammar.checks.formulas import Among, Domain, Formula, Need, Span, domains_in, exactly
 from kb.grammar.checks.moves import Degrees, Interval, Movement, Trend, hull, scaled, total, trend_of_sum
 from kb.grammar.expressions import Constant, Expression
@@ -119,6 +120,8 @@ class Monotony:
                         yield self._stated(rule, takes, move)._replace(tests=[test])
             elif stage.traits.concludes == "points":
                 yield from self._by_points(stage, move)
+            elif stage.traits.concludes == "factor":
+                yield self._by_factors(stage, move)
             else:
                 yield self._by_contest(stage, move)
         if isinstance(last := self._decider.otherwise, Otherwise):
@@ -186,6 +189,37 @@ class Monotony:
         extent = self._possible.formulas.extents.of_stage(stage)[:2]
         return _Exit(self._any_counts(stage, move), extent, extent, own, tests)
 
+    def _by_factors(self, stage: Stage, move: Movement) -> _Exit:
+        """A product moves as the sum of its logarithms does. Formulas and zeros are followed one by one."""
+        logarithms: dict[Test, list[float]] = defaultdict(lambda: [0.0])
+        own, tests = Trend.STAYS, [self._tests[rule.label] for rule in stage.rules]
+        for rule, test in zip(stage.rules, tests, strict=True):
+            if rule.factor:
+                logarithms[test][0] += math.log(rule.factor)
+            elif rule.amount:
+                degree, (low, high) = move.degree(test), move.extents(rule.amount).both
+                own |= Trend.of(degree.change).times((low - 1, high - 1))
+                own |= move.trend(rule.amount) if degree.both[1] else Trend.STAYS
+        shifts = {test: move.degree(test) for test in logarithms}
+        own |= self._trend_of_sums(logarithms, shifts, move)
+        before = after = self._possible.formulas.extents.of_stage(stage)[:2]
+        if all(rule.factor for rule in stage.rules):
+            sums = (total(scaled(shifts[test][row], *logarithms[test]) for test in shifts) for row in (0, 1))
+            before, after = ((or_infinite(math.exp, low), or_infinite(math.exp, high)) for low, high in sums)
+        return _Exit(self._any_counts(stage, move), before, after, own, tests)
+
+    def _trend_of_sums(
+        self, points: dict[Test, list[float]], shifts: dict[Test, Degrees], move: Movement
+    ) -> Trend:
+        # If no class loses ground to the one before it, then neither the leader nor the chances can fall.
+        leads = {
+            test: [high - low for low, high in pairwise(own)] if self._decider.target.classes else own
+            for test, own in points.items()
+            if shifts[test].change != (0, 0)
+        }
+        trend = _trend_of_leads(leads, [shifts[test] for test in leads])
+        return self._step_by_step(leads, move) if trend == Trend.EITHER else trend
+
     def _by_points(self, stage: Stage, move: Movement) -> Iterator[_Exit]:
         if any(rule.amount for rule in stage.rules):
             yield self._by_formulas(stage, move)
@@ -194,15 +228,7 @@ class Monotony:
         for rule in stage.rules:
             points[self._tests[rule.label]][self._places[rule.conclusion]] += rule.points or 0
         shifts = {test: move.degree(test) for test in points}
-        # If no class loses ground to the one before it, then neither the leader nor the chances can fall.
-        leads = {
-            test: [high - low for low, high in pairwise(own)] if self._decider.target.classes else own
-            for test, own in points.items()
-            if shifts[test].change != (0, 0)
-        }
-        own = _trend_of_leads(leads, [shifts[test] for test in leads])
-        if own == Trend.EITHER:
-            own = self._step_by_step(leads, move)
+        own = self._trend_of_sums(points, shifts, move)
         takes, tests = self._any_counts(stage, move), list(points)
         for choice in stage.choices:
             place = self._places[choice.conclusion]

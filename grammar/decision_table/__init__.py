@@ -60,6 +60,7 @@ class TableRow:
     confidence: float | None = None
     because: str | None = None
     keep: bool = False
+    is_factor: bool = False
     layout: Layout = Layout()
 
     def filled_headings(self) -> list[str]:
@@ -144,6 +145,7 @@ def _rows(
             confidence=model.confidence_of(copies),
             because=rule.because,
             keep=rule.keep,
+            is_factor=rule.is_factor,
             layout=rule.layout,
         )
     for choice in stage.choices:

@@ -12,6 +12,7 @@ from kb.grammar.phrases import (
     print_choice_test,
     print_condition,
     print_expression,
+    print_factor,
     print_odds_scale,
     print_part,
     print_points,
@@ -59,7 +60,7 @@ class Speller:
         if row.other or (row.line == words.RULE and not row.tests):
             cells[words.OTHER] = self._other(row.other)
         for name, result in row.results.items():
-            cells[self._result_headings[name]] = self._result(result, self._targets[name])
+            cells[self._result_headings[name]] = self._result(result, self._targets[name], row.is_factor)
         for heading, number in ((words.POINTS, row.points), (words.CONFIDENCE, row.confidence)):
             if number is not None:
                 cells[heading] = (
@@ -103,9 +104,9 @@ class Speller:
         text = " and ".join(spell(part, self._rules) for part in other)
         return f"({text})" if text.lower() == ALWAYS else text
 
-    def _result(self, result: Result, target: Target) -> str:
+    def _result(self, result: Result, target: Target, is_factor: bool) -> str:
         if not isinstance(result, Conclusion):
-            return print_expression(result)
+            return print_factor(result) if is_factor else print_expression(result)
         if result.opening is None:
             return self.class_name(result.name)
         text = f"{result.opening} {quote(result.name)}"

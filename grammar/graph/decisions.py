@@ -60,7 +60,8 @@ def _empty_rows(graph: Graph, decider: Decider, outcome: Outcome) -> dict[Name |
     lines = [each for each in (*decider.rules, last) if isinstance(each, Rule | Otherwise)]
     decides_all = isinstance(last, Otherwise) or any(each.decides is True for each in outcome.stages)
     has_formula = any(each.amount and not isinstance(each.amount, Constant) for each in lines)
-    if decides_all and outcome.stopped_by is None and not has_formula:
+    may_overflow = any(rule.is_factor for rule in decider.rules)
+    if decides_all and outcome.stopped_by is None and not (has_formula or may_overflow):
         return {}
     if outcome.amount is not None:
         return {Name(name): graph.missing(outcome.amount)}

@@ -32,11 +32,11 @@ REFIT = Phrase("`kb.refit`", "`kb refit`")
 
 
 def without_typical_values(stage: Stage, rules: RuleSet) -> dict[str, int]:
-    """The columns that earn points in this stage, but for which nothing says what a blank means.
+    """The columns that earn points or factors in this stage, but for which nothing says what a blank means.
 
     Each maps to the index, within the stage, of the first rule that tests it.
     """
-    if stage.traits.concludes != "points":
+    if not stage.traits.accumulates:
         return {}
     parts = (part for rule in stage.rules for part in rules.walk(rule.condition))
     settled = {part.attribute for part in parts if isinstance(part, IsMissing)}

@@ -35,6 +35,8 @@ STOPPED = -4
 
 _NO_GAP = 1e300
 """The gap of a rule that has none: further than any real gap, and finite so that SQL can hold it."""
+_LOG_OF_ZERO = -1000.0
+"""Stands in for the logarithm of a factor of 0. It is further from 0 than that of any other double."""
 _RULES_BETWEEN_SKIPS = 16
 """How often a `first` stage asks whether any row is left. Asking costs about as much as one rule."""
 
@@ -471,6 +473,47 @@ class _StageLowering:
             _, winner = self.greatest([graph.rounded(each) for each in tilted], "cheapest")
         rule, confidence = credit.deciding_rule(winner, sums), self.of_class(winner, chances, "chance")
         return StageResult(decides, winner, rule, confidence, chances, sums, active, points=lead)
+
+    def by_product(self, stage: Stage, rules: list[NumberedRule]) -> StageResult:
+        """Plain factors of soft rules are summed as logarithms, so that one `exp` serves them all."""
+        graph, named = self.graph, self.graph.greatest(OTHERWISE, name="largest factor")
+        product: Operand = 1.0
+        logarithms: Operand = 0.0
+        active: Operand = starts_from_zero(stage, self.decider)
+        for numbered in rules:
+            rule, (degree, gate, fired) = numbered.rule, self.degree(numbered)
+            active, factor = graph.either(active, fired), self.factor(rule)
+            if degree != 1 and rule.factor:
+                logarithms = graph.add(logarithms, degree, math.log(rule.factor), gate)
+            else:
+                raised = (
+                    factor if degree == 1 or rule.factor == 0 else graph.function("power", factor, degree)
+                )
+                product = graph.multiply(product, graph.choose(fired, raised, 1.0))
+            named.offer(fired, self.factor_effect(rule, factor, degree), numbered.number)
+        if isinstance(logarithms, Node):
+            product = graph.multiply(product, graph.function("exp", logarithms))
+        total = graph.tidy(product)
+        return StageResult(active, 0, named.results()[1], math.nan, totals=[total], amount=total)
+
+    def factor(self, rule: Rule) -> Operand:
+        """A formula that comes to less than 0 is missing."""
+        if rule.factor is not None:
+            return float(rule.factor)
+        value = self.amount(rule.amount)
+        return self.graph.choose(self.graph.within([(value, ">=", 0)]), value, math.nan)
+
+    def factor_effect(self, rule: Rule, factor: Operand, degree: Operand) -> Operand:
+        """The size of degree × ln(factor). `always` rules rank lowest, and a missing factor highest."""
+        graph, handicap = self.graph, 2 * _LOG_OF_ZERO if rule.condition is None else 0.0
+        if rule.factor is not None:
+            size = abs(math.log(rule.factor) if rule.factor else _LOG_OF_ZERO)
+            if degree == 1:
+                return round(handicap + size, DECIMALS)
+            return graph.rounded(graph.add(handicap, degree, size))
+        logarithm = graph.choose(graph.within([(factor, ">", 0)]), graph.function("ln", factor), _LOG_OF_ZERO)
+        effect = graph.add(handicap, graph.multiply(degree, graph.function("abs", logarithm)))
+        return graph.choose(graph.missing(factor), _NO_GAP, graph.rounded(effect))
 
     def on_scale(self, odds: Odds, sums: Sequence[Operand]) -> tuple[Operand, list[Operand]]:
         """The lead in points of the class that the `odds` line names, and the two classes' log odds."""

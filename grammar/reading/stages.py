@@ -160,6 +160,9 @@ class StageReader:
             fix = f"use one of {', '.join(name for name, each in POLICIES.items() if each.gives_amounts)}"
             fix += ", or list its values as classes" if POLICIES[policy.key].lists_classes else ""
             raise Mistake("policy", policy.start, f"`{policy.key}` cannot decide a number", fix)
+        if not POLICIES[policy.key].gives_classes and not any(each.kind == "amount" for each in self.targets):
+            fix = "declare the target as a number, as in `target price: number`, or use `score`"
+            raise Mistake("policy", policy.start, f"`{policy.key}` cannot decide a class", fix)
         if (POLICIES[policy.key].concludes == "bound") != bool(around):
             fix = "write `decide by bounds around CLASS`, naming the class for rows that no rule bounds"
             raise Mistake("policy", policy.start, "`bounds` and `around` go together", fix)
@@ -191,12 +194,17 @@ class StageReader:
         heading = self._stages[-1].heading
         if tree.data == "conclusion":
             return (self._class_rule(rule, heading, next(iter(targets), None), *tree.children),)
-        values, confidence, because = tree.children
+        times, values, confidence, because = tree.children
         rule = replace(rule, because=because.text if because else None)
         rules = tuple(
             replace(rule, conclusion=last.conclusion, confidence=last.confidence, amount=last.amount)
             for last in self._results(values.children, confidence, targets)
         )
+        if heading and heading.traits.concludes == "factor":
+            return (_as_factor(rules[0], times, first_token(values)),)
+        if heading and times:
+            fix = "put the rule under `decide by product`, or remove the sign"
+            raise Mistake("policy", times.start, f"a `{heading.policy}` stage has no factors", fix)
         if not heading or heading.traits.concludes != "points":
             return rules
         if isinstance(amount := rules[0].amount, Constant):
@@ -357,6 +365,16 @@ def _check_conclusion(
     if concludes == "bound" and not bound:
         fix = f"write `at least {written}` or `at most {written}`"
         raise Mistake("policy", name.start, "a rule in a `bounds` stage gives a bound", fix)
+
+
+def _as_factor(rule: model.Rule, times: Token | None, first: Token) -> model.Rule:
+    rule = replace(rule, is_factor=True)
+    if not times and first.key.startswith("+"):
+        fix = "write `× 1.2` for a fifth more, or put the rule under `decide by score`"
+        raise Mistake("policy", first.start, "a rule in a `product` stage takes a factor, not points", fix)
+    if rule.factor is not None and rule.factor < 0:
+        raise Mistake("policy", first.start, "a factor cannot be negative", "write `× 0.8` for a fifth less")
+    return rule
 
 
 def _points(points: float, token: Token) -> float:

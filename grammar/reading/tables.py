@@ -52,6 +52,7 @@ class _Conclusion(NamedTuple):
     bound: Literal["at least", "at most"] | None = None
     amount: Expression | None = None
     is_added: bool = False
+    is_factor: bool = False
 
 
 @dataclass

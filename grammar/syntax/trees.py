@@ -50,6 +50,7 @@ _KEPT_KEYWORDS = {
     "PART": PARTS,
     "SIGN": ("+", "-"),
     "PRODUCT": ("*", "/", "^"),
+    "TIMES": ("*",),
     **{word.upper(): (word,) for word in ("chance", "closed", "contains", "internal", "label", "never")},
     **{word.upper(): (word,) for word in ("points", "required", "unit", "up", "usually", "whole")},
 }

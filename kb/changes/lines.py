@@ -592,7 +592,7 @@ def _compare_rules(
     else:
         are_points = was.is_added or now.is_added
         changed["class"] = old.outcome != new.outcome
-        changed["amount"] = was.amount != now.amount and not are_points
+        changed["factor" if now.is_factor else "amount"] = was.amount != now.amount and not are_points
         changed["points"] = was.points != now.points or (was.amount != now.amount and are_points)
     changed["confidence"] = confidence_of(old.copies) != confidence_of(new.copies)
     reworded = {

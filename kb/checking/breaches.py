@@ -19,7 +19,7 @@ from kb.engine.table import Array, Column, Floats, Table
 from kb.grammar.checks.cases import Case
 from kb.grammar.checks.directions import Breach, Suspicion
 from kb.grammar.checks.formulas import Span
-from kb.grammar.expressions import Name, sources
+from kb.grammar.expressions import Constant, Name, sources
 from kb.grammar.graph.decisions import lower_rules
 from kb.grammar.graph.nodes import Operand
 from kb.grammar.lowering import Fuzzy, Member, Missing, Test, Threshold, attributes_of, is_crisp
@@ -122,6 +122,16 @@ class Gauges:
             return decider.rules[min(each for each in deciding if each >= 0)]
         matches = evaluate(self._rules, [tests[rule.label] for rule in stage.rules], pair)
         changes = np.diff(matches.degrees if stage.traits.graded else matches.holds.astype(float))[:, 0]
+        if any(rule.amount for rule in stage.rules):
+            values = compile_values(
+                self._rules, [each.amount or Constant(each.points or 0) for each in stage.rules]
+            )
+            with np.errstate(all="ignore"):
+                if stage.traits.concludes == "factor":
+                    gains = np.diff(np.log(values(pair) ** matches.degrees))
+                else:
+                    gains = np.diff(np.where(matches.degrees > 0, values(pair) * matches.degrees, 0))
+            return stage.rules[int(np.nan_to_num(gains[:, 0] * self._sense).argmin())]
 
         def pull(rule: Rule) -> float:
             if rule.bound:

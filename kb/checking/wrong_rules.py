@@ -167,11 +167,16 @@ class WrongAmounts:
         run = self._run
         if run.is_training_data and not run.base.record.hand_edited and run.as_learned(rule):
             return None
-        return (
-            self._judge_points(rule, stage)
-            if stage.traits.concludes == "points"
-            else self._judge_amount(rule)
-        )
+        if not stage.traits.accumulates:
+            return self._judge_amount(rule)
+        number = next(index for index, each in enumerate(run.rules.stages) if each is stage)
+        rows = (run.decisions.stage == number) & ~np.isnan(self._errors)
+        degrees = run.degrees(rule)[rows]
+        if np.count_nonzero(degrees) < FEWEST_ROWS or degrees.min() == degrees.max():
+            return None
+        if rule.is_factor:
+            return _judge_factor(rule, degrees, self._actual[rows], self._errors[rows])
+        return _judge_points(rule, degrees, self._errors[rows])
 
     def _judge_amount(self, rule: Rule) -> Problem | None:
         rows = (self._run.decisions.rule == self._places[rule.label]) & ~np.isnan(self._errors)
@@ -184,18 +189,36 @@ class WrongAmounts:
         message = f"does worse than the table's mean on the {count:,} rows that it decides: RMSE {errors}"
         return warn("mostly-wrong", rule, message, "check its tests, its amount and the units")
 
-    def _judge_points(self, rule: Rule, stage: Stage) -> Problem | None:
-        """Fits the rule's points anew, with the other rules as they are, and sees whether the sign turns."""
-        number = next(index for index, each in enumerate(self._run.rules.stages) if each is stage)
-        rows = (self._run.decisions.stage == number) & ~np.isnan(self._errors)
-        degrees, errors = self._run.degrees(rule)[rows], self._errors[rows]
-        if not rule.points or np.count_nonzero(degrees) < FEWEST_ROWS or degrees.min() == degrees.max():
-            return None
-        degrees, errors = degrees - degrees.mean(), errors - errors.mean()
-        shift = degrees @ errors / (degrees @ degrees)
-        noise = _AMOUNT_ERRORS * np.linalg.norm(degrees * (errors - shift * degrees)) / (degrees @ degrees)
-        if (rule.points + shift) * np.sign(rule.points) >= -noise:
-            return None
-        better = print_score("mae", float(f"{rule.points + shift:.3g}"))
-        message = f"gives {print_conclusion(rule)}, but its rows call for about {better}"
-        return warn("mostly-wrong", rule, message, "check the sign of its points, or run `kb refit`")
+
+def _judge_points(rule: Rule, degrees: Array, errors: Array) -> Problem | None:
+    """Fits the rule's points anew, with the other rules as they are, and sees whether the sign turns."""
+    if not rule.points:
+        return None
+    degrees, errors = degrees - degrees.mean(), errors - errors.mean()
+    shift = degrees @ errors / (degrees @ degrees)
+    noise = _AMOUNT_ERRORS * np.linalg.norm(degrees * (errors - shift * degrees)) / (degrees @ degrees)
+    if (rule.points + shift) * np.sign(rule.points) >= -noise:
+        return None
+    better = print_score("mae", float(f"{rule.points + shift:.3g}"))
+    message = f"gives {print_conclusion(rule)}, but its rows call for about {better}"
+    return warn("mostly-wrong", rule, message, "check the sign of its points, or run `kb refit`")
+
+
+def _judge_factor(rule: Rule, degrees: Array, actual: Array, errors: Array) -> Problem | None:
+    """A quasi-Poisson score test: without the rule, do its rows lie on the other side of the rest?"""
+    if not rule.factor or actual.min() < 0 or not actual.any():
+        return None
+    expected = (actual - errors) / rule.factor**degrees
+    if not (degrees @ expected > 0 and (1 - degrees) @ expected > 0):
+        return None
+    expected *= actual.sum() / expected.sum()
+    centred, residuals = degrees - np.average(degrees, weights=expected), actual - expected
+    dispersion = residuals @ residuals / expected.sum()
+    variance = max(dispersion * (centred**2 @ expected), centred**2 @ residuals**2)
+    if centred @ residuals * np.sign(rule.factor - 1) >= -_AMOUNT_ERRORS * math.sqrt(variance):
+        return None
+    ratio = degrees @ actual / (degrees @ expected)
+    message = (
+        f"gives {print_conclusion(rule)}, but its rows come to {ratio:.2g} times what the other rules give"
+    )
+    return warn("mostly-wrong", rule, message, "check its factor, or run `kb refit`")

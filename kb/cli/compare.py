@@ -60,11 +60,12 @@ def _starting(start: str) -> list[str]:
 @click.option(
     "--metric",
     type=click.Choice(list(MEASURES)),
-    help="What ranks the methods. [default: cost, else log_loss if all give chances, else accuracy or r2]",
+    help="What ranks the methods. [default: cost, log_loss if all give chances, accuracy, r2 or d2]",
 )
 @shared.ignore_option
 @shared.bins_option
 @shared.amount_option
+@shared.exposure_option
 @shared.search_options
 @shared.cost_option
 @shared.row_options()

@@ -33,6 +33,7 @@ from kb.views.evaluation import BALANCED, advice, learning_view, validation_view
 @shared.ignore_option
 @shared.bins_option
 @shared.amount_option
+@shared.exposure_option
 @shared.search_options
 @shared.cost_option
 @shared.goal_options

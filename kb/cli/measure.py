@@ -71,6 +71,8 @@ def eval_command(
             raise click.UsageError(
                 f"{given[0]} is about the rules as a whole, so it does not go with --rules"
             )
+        if choices.pop("count"):
+            raise click.UsageError("--rules counts the rows of the table; give the column as --weight")
         with watching():
             worth = base.worth(data, options=reading, **choices)
         _print_worth(worth, output_format, everything)

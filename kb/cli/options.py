@@ -169,12 +169,18 @@ goal_options = together(
 )
 
 
+exposure_option = click.option(
+    "--exposure", metavar="COL", help="The time at risk, by which a count or a cost is multiplied."
+)
+
+
 def row_options(
     group: str = "Keep the rows of each subject in one fold.", time: str = "Test on the latest rows."
 ) -> Decorator:
-    """Adds --weight, --group and --time. The arguments are the help texts of the last two."""
+    """Adds --weight, --count, --group and --time. The arguments are the help texts of the last two."""
     return together(
         click.option("--weight", metavar="COL", help="How much each row counts."),
+        click.option("--count", metavar="COL", help="How many cases each row of a summary stands for."),
         click.option("--group", metavar="COL", help=group),
         click.option("--time", metavar="COL", help=time),
     )

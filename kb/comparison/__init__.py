@@ -25,7 +25,7 @@ from kb.grammar.model import Target
 from kb.learners.method import Monitor, Options, require_at_least
 from kb.learners.registry import METHODS
 from kb.learners.validation import FOLDS, deal_folds
-from kb.tables.extras import Weight
+from kb.tables.extras import Count, Weight
 from kb.tables.options import DEFAULTS, Data, ReadOptions
 from kb.training.carrying import check_carried
 from kb.training.request import LearningRequest
@@ -55,6 +55,8 @@ def compare(
     sample_weight: Weight = None,
     group: str | None = None,
     time: str | None = None,
+    count: Count = None,
+    exposure: str | None = None,
     seed: int = 0,
     start: KnowledgeBase | Location | None = None,
     cluster: str | None = None,
@@ -68,13 +70,13 @@ def compare(
 
     A method that cannot learn from a table is skipped there. `metric` orders and ranks the results. By
     default it is cost if there is one, else log loss if every method gives chances, else accuracy. For
-    amounts it is R², and the default methods are those that learn them.
+    amounts it is R², or the deviance saved where kb would multiply. Methods that learn none are left out.
     """
     named = read_entries(methods)
     _check_plan(folds, repeats, metric)
     asked = Options(max_rules, max_conditions, crisp, balanced, seed=seed)
-    roles = RowRoles.of(weight, sample_weight, group, time)
-    request = LearningRequest(target, ignore, bins, start, options, asked, monitor, roles, amount)
+    roles = RowRoles.of(weight, sample_weight, group, time, count)
+    request = LearningRequest(target, ignore, bins, start, options, asked, monitor, roles, amount, exposure)
     _check_baselines(named, asked, monitor)
     sources = _named_tables(data)
     tables: dict[str, Examples] = {}
@@ -98,6 +100,8 @@ def compare(
             for repeat in range(deals)
             for fold, split in enumerate(deal_folds(examples, folds, seed + repeat), 1)
         ]
+    if metric is None and all(_is_tariff(task.examples, task.options) for task in tasks if task.fold == 1):
+        metric = "d2"
     total = len(tasks)
     outcomes = _run_on(cluster, tasks, total, monitor) if cluster else _run_here(tasks, total, monitor)
     return _gather(list(outcomes), tables, metric, balanced, monitor)
@@ -112,6 +116,12 @@ def _check_baselines(entries: list[Contender], options: Options, monitor: Monito
         if getattr(options, limit):
             text = option(limit) + f" limits kb's own methods, and not these baselines: {listed(labels)}"
             monitor.note(Note("limit-not-for-baselines", text))
+
+
+def _is_tariff(examples: Examples, options: Options) -> bool:
+    from kb.learners.methods.scorecard.combining import should_multiply
+
+    return examples.target.kind == "amount" and should_multiply(examples, options)
 
 
 def _default_methods(target: Target) -> list[str]:

@@ -107,7 +107,9 @@ class FittedBaseline:
                 self._pipeline.predict(matrix) if has_margins else (scores * self._prices).argmax(axis=1)
             )
         rest = self._costs, examples.weights, examples.groups
-        return Predictions(target, outcomes, decided, scores, *rest, not self._traits.gives_chances)
+        return Predictions(
+            target, outcomes, decided, scores, *rest, not self._traits.gives_chances, counts=examples.counts
+        )
 
     def _scores(self, matrix: Floats) -> Floats:
         if hasattr(self._pipeline, "predict_proba"):

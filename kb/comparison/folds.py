@@ -103,7 +103,7 @@ class _FoldRun:
             )
         model = _timed(_fit, entry.classifier, train, options, effort)
         scores = {name: score for name, score in model.predict(test).scores().items() if score is not None}
-        place = task.table, entry.label, task.repeat, task.fold, test.row_count
+        place = task.table, entry.label, task.repeat, task.fold, test.case_count
         return Fold(*place, scores, *model.size, effort.seconds, kept), effort
 
     def _reduct(self, reducer: Configured) -> tuple[GroupMeans, _Effort]:

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from kb.engine.engine import REFUSED, Decisions, Engine
-from kb.engine.outcomes import MEASURES, Confusion, Predictions, headline_measure, kind_of, score_text
+from kb.engine.outcomes import MEASURES, Confusion, Predictions, kind_of, score_text
 from kb.engine.outcomes.kind import plain_values
 from kb.engine.outcomes.summaries import ClassCurves
 from kb.engine.table import Column
@@ -28,7 +28,7 @@ from kb.explain.results import refusal_causes, rule_labels
 from kb.grammar.messages import Note, option
 from kb.grammar.model import RuleSet
 from kb.record import Record, RuleStatistics
-from kb.tables.extras import Weight
+from kb.tables.extras import Count, Weight
 from kb.tables.options import DEFAULTS, Data, ReadOptions
 from kb.wording import all_shown, counted
 
@@ -120,7 +120,7 @@ class Evaluation:
 
     @property
     def refused(self) -> int:
-        return int(np.count_nonzero(self._decisions.rule == REFUSED))
+        return self.predictions.case_count(self._decisions.rule == REFUSED)
 
     @property
     def r2(self) -> float | None:
@@ -137,7 +137,7 @@ class Evaluation:
     @property
     def undecided(self) -> int:
         """The rows that got no decision, although they were not refused."""
-        return int(np.count_nonzero(self._decisions.classes < 0)) - self.refused
+        return self.predictions.case_count(self._decisions.classes < 0) - self.refused
 
     def mistakes(self, limit: int | None = None) -> list[dict[str, Any]]:
         """The rows that were given a wrong class, most confident first. Rows count from 1.
@@ -146,6 +146,8 @@ class Evaluation:
         """
         wrong, columns = self.predictions.kind.mistakes(self.predictions, self._decisions)
         columns = {"row": self._reading.rows + 1, **columns}
+        if self._reading.counts is not None:  # The pieces of one row are one mistake.
+            wrong = wrong[np.sort(np.unique(self._reading.rows[wrong], return_index=True)[1])]
         labels, rules = rule_labels(self._rules.main), self._decisions.rule
         return [
             plain_values(columns, row) | {"rule": labels.get(rules.item(row))}
@@ -197,6 +199,7 @@ def evaluate(
     sample_weight: Weight = None,
     group: str | None = None,
     time: str | None = None,
+    count: Count = None,
     by: str | None = None,
     value: str | None = None,
 ) -> Evaluation:
@@ -204,14 +207,14 @@ def evaluate(
 
     `group` widens the intervals, since a subject's rows are not independent. `time` adds the figures of each
     period, and `by` those of each value of a column. `value` names a column of money for the cut-offs.
-    `target` picks one decision of several.
+    `count` says how many cases a row stands for. `target` picks one decision of several.
     """
     whole = choose_decision(engine.rules, target)
     assert whole.target
     require_one_outcome(whole)
     prices = read_costs(costs or {}, whole.target)
     engine = Engine(whole.only()) if whole.others else engine
-    roles = RowRoles.of(weight, sample_weight, group, time)
+    roles = RowRoles.of(weight, sample_weight, group, time, count)
     also = [str(name) for name in (by, time) if name is not None]
     reading = read_rows(engine.rules, data, options, roles, also, value=value)
     result = evaluate_rows(engine, record, reading, prices)
@@ -246,7 +249,7 @@ def evaluate_rows(
     )
     return Evaluation(
         predictions.scores(),
-        rule_statistics(engine, table, reading.labels, decisions, reading.weights),
+        rule_statistics(engine, table, reading.labels, decisions, reading.weights, reading.counts),
         record.was_trained_on(reading.fingerprint),
         (
             *reading.notes,
@@ -284,7 +287,7 @@ def _notes(rules: RuleSet, record: Record, reading: Labelled, decisions: Decisio
     if record.was_trained_on(reading.fingerprint):
         text = "this is the training data of these rules, so these figures flatter them."
         if record.validation:
-            name = headline_measure(record.validation.scores)
+            name = record.validation.headline_measure
             score = score_text(name, record.validation.scores[name])
             text += f" On rows not learned from, {MEASURES[name].heading} was {score}."
         yield Note("training-data", text)

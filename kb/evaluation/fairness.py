@@ -68,7 +68,9 @@ def _rates(predictions: Predictions, parts: list[tuple[str, Array]]) -> Iterator
         for place, ((name, rows), own) in enumerate(zip(parts, estimates, strict=True)):
             ratio = own.rate / reference.rate if reference.rate else None
             interval = None if ratio is None or place == best else _ratio_interval(own, reference)
-            yield GroupRate(name, len(rows), decision, own.rate, parts[best][0], ratio, interval)
+            yield GroupRate(
+                name, predictions.case_count(rows), decision, own.rate, parts[best][0], ratio, interval
+            )
 
 
 def _estimate(gets: Array, weights: Array, subjects: Array | None) -> _Estimate:

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -15,7 +15,7 @@ from kb.grammar.model import Attribute, Kind, RuleSet, Target
 from kb.learners.rows.costs import check_costs, require_classes
 from kb.tables.binding import has_target, read_table
 from kb.tables.cells.spelling import Categories, Names, cell_text
-from kb.tables.extras import Weight
+from kb.tables.extras import Count, Extras, Weight
 from kb.tables.formats.frames import with_column_names
 from kb.tables.formats.opening import open_source
 from kb.tables.options import DEFAULTS, Data, ReadOptions
@@ -29,12 +29,15 @@ class RowRoles:
     weight: Weight = None
     group: str | None = None
     time: str | None = None
+    count: Count = None
 
     @classmethod
-    def of(cls, weight: Weight, sample_weight: Weight, group: str | None, time: str | None) -> RowRoles:
+    def of(
+        cls, weight: Weight, sample_weight: Weight, group: str | None, time: str | None, count: Count
+    ) -> RowRoles:
         if weight is not None and sample_weight is not None:
             raise KbError("bad-option", "`weight=` and `sample_weight=` mean the same; give one of them")
-        return cls(sample_weight if weight is None else weight, group, time)
+        return cls(sample_weight if weight is None else weight, group, time, count)
 
     def declarations(self) -> list[Attribute]:
         """The named columns, as attributes that are never used."""
@@ -42,13 +45,14 @@ class RowRoles:
             (self.weight, "number"),
             (self.group, "category"),
             (self.time, "category"),
+            (self.count != "1" and self.count, "number"),
         ]
         return [Attribute(name, kind, never_used=True) for name, kind in named if isinstance(name, str)]
 
     def settings(self) -> dict[str, Any]:
         """Those that are given, for a `Record`. An array of weights is recorded as True."""
         return {
-            keyword: given if isinstance(given, str) else True
+            keyword: given if isinstance(given, str | int) else True
             for keyword, given in vars(self).items()
             if given is not None
         }
@@ -62,7 +66,7 @@ class Labelled:
     """The rows that have an outcome and some weight.
 
     `labels` are amounts, or else index the rules' classes or are UNKNOWN_CLASS.
-    `rows` has each one's place in the table, from 0. `weights`, `groups` and `times` are as in `Examples`.
+    `rows` has each one's place in the table, from 0. `weights` to `counts` are as in `Examples`.
     `for_counts` is as in `BoundTable`, with all the rows of the table. `value` is a column of money.
     """
 
@@ -75,6 +79,7 @@ class Labelled:
     weights: Floats | None = None
     groups: Codes | None = None
     times: Floats | None = None
+    counts: Floats | None = None
     value: Column | None = None
 
     @property
@@ -86,7 +91,7 @@ class Labelled:
         return values if self.weights is None else values * self.weights
 
     def examples(self, target: Target) -> Examples:
-        return Examples(self.table, target, self.labels, self.weights, self.groups, self.times)
+        return Examples(self.table, target, self.labels, self.weights, self.groups, self.times, self.counts)
 
 
 def choose_decision(rules: RuleSet, target: str | None) -> RuleSet:
@@ -150,11 +155,9 @@ def read_rows(
         cause = cause if len(labels) else "is in the table"
         notes = (" " + phrase(note) for note in reading.notes)
         raise KbError("no-rows", sum(notes, phrase(f"no row {cause}.")))
-    rows = np.flatnonzero(has_target(labels) & counts)
-    extras: Iterator[Any] = (
-        None if each is None else each[rows] for each in (reading.weights, reading.groups, reading.times)
-    )
-    table = table if len(rows) == table.row_count else table.take(rows)
+    extras = Extras(reading.weights, reading.groups, reading.times, reading.counts)
+    rows, extras = extras.of_rows(np.flatnonzero(has_target(labels) & counts))
+    table = table if extras.counts is None and len(rows) == table.row_count else table.take(rows)
     known = Labelled(
         table, labels[rows], reading.fingerprint, reading.notes, rows, reading.for_counts, *extras
     )

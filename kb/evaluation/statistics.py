@@ -16,7 +16,12 @@ _MOST_CELLS = 2_000_000
 
 
 def rule_statistics(
-    engine: Engine, table: Table, labels: Array, decisions: Decisions, weights: Floats | None = None
+    engine: Engine,
+    table: Table,
+    labels: Array,
+    decisions: Decisions,
+    weights: Floats | None = None,
+    counts: Floats | None = None,
 ) -> dict[str, RuleStatistics]:
     """What each rule does on the rows that reach it, by label and in file order.
 
@@ -28,12 +33,13 @@ def rule_statistics(
     fell_through = decisions.stage == len(rules.stages)
     summarise = _statistics if rules.classes else _amount_statistics
     by_row = np.ones(table.row_count) if weights is None else weights
-    parts = np.ones(table.row_count), summed, by_row, by_row * summed
+    cases = np.ones(table.row_count) if counts is None else counts
+    parts = cases, cases * summed, by_row, by_row * summed
     decided = np.array([tally(rules, decisions, part) for part in parts])
     in_order = np.array([stage.traits.in_order for stage in rules.stages for _ in stage.rules], bool)
     totals = decided
     if not in_order.all():
-        covered = _coverage(engine, table, labels, weights, engine.last_stages(table, decisions))
+        covered = _coverage(engine, table, labels, weights, cases, engine.last_stages(table, decisions))
         totals = np.where(in_order, decided, covered)
     statistics = {
         rule.label: summarise(figures, count)
@@ -58,14 +64,16 @@ def _amount_statistics(figures: list[float], decided: float) -> RuleStatistics:
     return RuleStatistics(max(round(rows), int(rows > 0)), 0, int(decided), mean=mean)
 
 
-def _coverage(engine: Engine, table: Table, labels: Array, weights: Floats | None, last: Array) -> Array:
+def _coverage(
+    engine: Engine, table: Table, labels: Array, weights: Floats | None, cases: Floats, last: Array
+) -> Array:
     """For each rule, the rows that it covers and those that it is right on, and then the weight of each.
 
     The result has shape (4, rules). A row counts up to its `last` stage. A rule that gives points covers each
     row by its degree. For a numeric target, sums of amounts take the place of the rows that are right.
     """
     rules = engine.rules
-    by_degree = np.array([stage.traits.concludes == "points" for stage in rules.stages for _ in stage.rules])
+    by_degree = np.array([stage.traits.accumulates for stage in rules.stages for _ in stage.rules])
     stages = np.array([number for number, stage in enumerate(rules.stages) for _ in stage.rules])
     totals = np.zeros((4, len(stages)))
     if weights is None and not by_degree.any():
@@ -90,7 +98,11 @@ def _coverage(engine: Engine, table: Table, labels: Array, weights: Floats | Non
             covered = np.where(stages[:, None] <= last[block], covered, 0)
         actual = labels[block]
         right = covered * ((lowest <= actual) & (actual <= highest) if rules.classes else actual)
-        counts = [covered.sum(axis=1), right.sum(axis=1)]
+        counts = (
+            [covered.sum(axis=1), right.sum(axis=1)]
+            if weights is None
+            else [covered @ cases[block], right @ cases[block]]
+        )
         totals += counts + (counts if weights is None else [covered @ weights[block], right @ weights[block]])
     return totals
 

@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 
 from kb.engine.outcomes import Predictions
+from kb.engine.outcomes.summaries import share
 from kb.engine.table import Array, Column, Floats
 from kb.grammar.messages import KbError
 from kb.grammar.model import Attribute, RuleSet
@@ -45,11 +46,16 @@ class Subgroup:
     classes: dict[str, dict[str, float | None]] = field(default_factory=dict)
     means: dict[str, float] = field(default_factory=dict)
 
+    @property
+    def actual_to_expected(self) -> float | None:
+        return share(self.means["actual"], self.means["predicted"]) if self.means else None
+
     def to_dict(self) -> dict[str, Any]:
         fields = dict(vars(self))
         means = {f"mean_{name}": each for name, each in fields.pop("means").items()}
         if means:
             del fields["auc_interval"]
+            fields["actual_to_expected"] = self.actual_to_expected
         return {**fields.pop("scores"), **means, **fields}
 
 
@@ -72,7 +78,7 @@ def measure_parts(predictions: Predictions, parts: Iterable[tuple[str, Array]]) 
 
 def _measured(name: str, rows: Predictions) -> Subgroup:
     interval = rows.scored.auc_with_interval[1]
-    return Subgroup(name, len(rows.outcomes), rows.scores(), interval, **rows.kind.breakdown(rows))
+    return Subgroup(name, rows.case_count(), rows.scores(), interval, **rows.kind.breakdown(rows))
 
 
 def _values(column: Column, typed: Column, is_used: bool) -> Parts:

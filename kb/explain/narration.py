@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Iterator
+from dataclasses import replace
 from functools import cached_property, lru_cache
 
 import numpy as np
@@ -19,7 +20,7 @@ from kb.grammar.conditions import columns_of
 from kb.grammar.expressions import Expression
 from kb.grammar.lowering import LEAST_DEGREE
 from kb.grammar.model import DECIMALS, Choice, Otherwise, OtherwiseNearest, Rule
-from kb.grammar.phrases import print_expression
+from kb.grammar.printer import print_conclusion
 from kb.grammar.words import print_number
 from kb.wording import percent
 
@@ -114,7 +115,8 @@ class Narration:
         rules, decisions = self.examiner.rules, self._decisions
         said = repeated("", len(decisions.stage))
         for account in self.accounts:
-            by_default = "No rule gives any points" if account.is_amount else account.traits.by_default
+            is_sum = account.is_amount and account.traits.concludes == "points"
+            by_default = "No rule gives any points" if is_sum else account.traits.by_default
             said[account.decided & (decisions.rule == OTHERWISE)] = by_default
             for number, _, picks in by_rule(account.stopping):
                 rows = account.stopping.rows[picks]
@@ -161,6 +163,10 @@ class Narration:
             return np.zeros(0, np.intp), texts([])
         rows = np.flatnonzero(account.weighed)
         totals, names = account.figures.totals[:, rows], texts([f"{name} " for name in account.classes])
+        if account.traits.concludes == "factor":
+            return rows, "Product: " + spell(
+                totals[0], lambda total: spelled_result(_short(total), self.target)
+            )
         if account.is_amount:
             rounded = totals[0].round(_decimals(account))
             return rows, "Total: " + spell(rounded, lambda total: spelled_result(total, self.target))
@@ -204,10 +210,12 @@ class Narration:
         return lines
 
     def amounts(self, account: Account, number: int, rows: Array, missed: bool) -> Array:
-        """The points or strength that the rule gave these rows, or that they missed."""
-        degrees = account.degrees[number - account.first, rows]
-        amounts: Array = account.worth[number - account.first, rows] * (1 - degrees if missed else degrees)
-        return amounts
+        """The points, factor or strength that the rule gave these rows, or that they missed."""
+        degrees, worth = (each[number - account.first, rows] for each in (account.degrees, account.worth))
+        share = 1 - degrees if missed else degrees
+        if account.traits.concludes == "factor":
+            return np.asarray(np.where(worth >= 0, worth, np.nan) ** share)
+        return np.asarray(worth * share)
 
     def effects(self, account: Account, number: int, rows: Array, missed: bool) -> Array:
         """What the rule did for each of these rows, such as `gives bad +1.6`."""
@@ -217,12 +225,14 @@ class Narration:
         amounts = self.amounts(account, number, rows, missed)
         effects: Array
         if account.is_amount and missed:
-            given = print_expression(rule.amount) if rule.amount else _signed(rule.points or 0)
+            given = print_conclusion(rule) if rule.amount else _signed(rule.points or 0)
             effects = repeated(f"would give {given}", len(rows))
         elif account.number in self.sharers and not missed:
             effects = f"{opening}gives " + self._several_results(account.number, number - account.first, rows)
         elif rule.amount and rule.is_added:
             effects = f"{opening}adds " + self._added(account, number, rule.amount, rows)
+        elif rule.amount and rule.is_factor:
+            effects = f"{opening}multiplies by " + self._factor(account, number, rule.amount, rows)
         elif rule.amount:
             effects = f"{opening}gives " + self._worked_out(rule.amount, rows)
         elif account.is_amount:
@@ -247,6 +257,18 @@ class Narration:
         given = self.amounts(account, number, rows, False)
         partly = (account.degrees[place, rows].round(DECIMALS) < 1) & ~np.isnan(given)
         said[partly] += ", of which " + _figures(given[partly], True, _decimals(account)) + " counts"
+        return said
+
+    def _factor(self, account: Account, number: int, factor: Expression, rows: Array) -> Array:
+        """`2.9` or `years = 0.5`, and what is left of that where the rule holds in part."""
+        degrees, worth = (each[number - account.first, rows] for each in (account.degrees, account.worth))
+        said = self._values.worked_out(factor, replace(self.target, unit=None), rows, worth)
+        said[worth < 0] += ", but a factor cannot be negative"
+        partly = (degrees.round(DECIMALS) < 1) & (worth >= 0)
+        given = spell(
+            self.amounts(account, number, rows[partly], False), lambda each: print_number(_short(each))
+        )
+        said[partly] += " to the power " + _figures(degrees[partly], signed=False) + ", which is " + given
         return said
 
     def telling_checks(
@@ -310,6 +332,11 @@ def _decimals(account: Account) -> int:
     """How finely to show the parts of an amount, whose unit may be tiny."""
     largest = max((abs(rule.points or 0) for rule in account.stage.rules), default=0) or 1
     return _POINT_DECIMALS + max(-math.floor(math.log10(largest)), 0)
+
+
+def _short(amount: float) -> float:
+    """To three decimals, or to four digits if that is finer."""
+    return round(amount, _POINT_DECIMALS) if abs(amount) >= 1 else float(f"{amount:.{_POINT_DECIMALS + 1}g}")
 
 
 def by_rule(entries: Entries) -> Iterator[tuple[int, bool, Array]]:

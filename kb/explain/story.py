@@ -43,7 +43,8 @@ class Contribution:
     """What one rule did or, if `missed`, would have done. `points` are None outside a `score` stage.
 
     A card's reason is about an `attribute`, and its `points` are those lost against the best band.
-    `target` names the rule's decision, if that is not the main one.
+    `target` names the rule's decision, if that is not the main one. `factor` is what a rule of a `product`
+    stage multiplied by.
     """
 
     rule: str
@@ -56,6 +57,7 @@ class Contribution:
     effect: str
     attribute: str | None = None
     target: str | None = None
+    factor: float | None = None
 
     def __str__(self) -> str:
         joint = "" if not self.tests else ", but" if self.missed and not self.attribute else ", as"
@@ -149,6 +151,7 @@ class Story:
             tuple(self._finding(narration, check, said, aside) for check, _, said, aside in findings),
             rule.because,
             narration.effects(account, number, row, missed).item(),
+            factor=points if rule.is_factor and not math.isnan(points) else None,
         )
 
     def _card_reason(

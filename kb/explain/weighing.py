@@ -69,7 +69,7 @@ class Account:
 
     @cached_property
     def worth(self) -> Floats:
-        """What each rule gives each row at degree 1: points, a strength or a vote."""
+        """What each rule gives each row at degree 1: points, a factor, a strength or a vote."""
         if not self.traits.graded:
             return np.broadcast_to(1.0, self.degrees.shape)
         stated = [rule.confidence if rule.points is None else rule.points for rule in self.stage.rules]
@@ -103,12 +103,17 @@ class Account:
     @cached_property
     def _tested(self) -> Array:
         """Whether what each rule gives depends on the row."""
-        return _column([rule.condition is not None or rule.is_added for rule in self.stage.rules], np.bool_)
+        varies = [
+            rule.condition is not None or rule.is_added or (rule.is_factor and rule.factor is None)
+            for rule in self.stage.rules
+        ]
+        return _column(varies, np.bool_)
 
     @cached_property
     def counted(self) -> Entries:
         """The rules that an explanation lists for each row."""
-        listed = self._fired & self.weighed & (self.worth != 0)
+        idle = 1 if self.traits.concludes == "factor" else 0
+        listed = self._fired & self.weighed & (self.worth != idle)
         if self.traits.one_rule_decides:
             listed = self._deciding
         elif self.traits.concludes == "bound":
@@ -168,6 +173,9 @@ class Account:
 
     def _weights(self) -> Floats:
         """The sort key of a row's rules: their effect, or else the winner's rules first, nearest first."""
+        if self.traits.concludes == "factor":
+            with np.errstate(divide="ignore", invalid="ignore"):
+                return np.asarray(np.abs(self.degrees * np.log(self.worth)))
         if self.traits.graded:
             return np.asarray(np.abs(self.degrees * self.worth))
         if self.traits.lists_classes:

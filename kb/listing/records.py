@@ -33,9 +33,11 @@ _CLAUSE_FIELDS = {
 
 
 def headline(validation: Validation) -> str:
-    """The one figure that sums up a validation: its accuracy or, for an amount, its R²."""
+    """The one figure that sums up a validation: its accuracy, its R² or a tariff's deviance saved."""
     if validation.accuracy is not None:
         return f"accuracy {percent(validation.accuracy)}"
+    if validation.headline_measure == "d2":
+        return f"deviance saved {percent(validation.scores['d2'])}"
     explained = validation.scores.get("r2")
     return f"RMSE {validation.scores['rmse']:,.6g}" if explained is None else f"R² {explained:.3f}"
 

@@ -13,6 +13,7 @@ from typing import Literal, NamedTuple
 
 import numpy as np
 
+from kb.engine.outcomes import AmountSummary
 from kb.engine.outcomes.summaries import ClassCurves, Confusion
 from kb.engine.table import Codes, Floats
 from kb.extras import needs_extra
@@ -182,6 +183,18 @@ def _draw_fit(figure: FitChart) -> Svg:
         _label_scale(axes, "x", is_share=False)
         _label_scale(axes, "y", is_share=False)
         return _as_svg(axes, "Predicted against actual")
+
+
+@draw.register
+def _draw_lift(summary: AmountSummary) -> Svg:
+    places = np.arange(len(summary.bands)) + 1
+    with _canvas(4.6, 2.6, (0.15, 0.18, 0.82, 0.78)) as axes:
+        axes.bar(places, [each.actual / each.exposure for each in summary.bands], color=CLASS_COLOURS[0])
+        expected = [each.expected / each.exposure for each in summary.bands]
+        axes.plot(places, expected, "o-", color=_INK, linewidth=1.2, markersize=4)
+        axes.set(xticks=places, xlabel="Band", ylabel="Rate")
+        _label_scale(axes, "y", is_share=False)
+        return _as_svg(axes, "Actual and expected rates by band")
 
 
 @draw.register

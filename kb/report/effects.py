@@ -78,7 +78,8 @@ def _from_rules(base: KnowledgeBase, statistics: Statistics) -> list[Importance]
         uses.update(names)
         for name in names:
             reach = statistics[rule.label].rows if is_counted and rule.condition else 1
-            weights[name] += reach * abs(1 if rule.points is None else rule.points) / len(names)
+            effect = np.log(rule.factor) if rule.factor else 1 if rule.points is None else rule.points
+            weights[name] += reach * abs(effect) / len(names)
     total = sum(weights.values()) or 1
     return [Importance(name, uses[name], weight / total) for name, weight in weights.items() if uses[name]]
 

@@ -11,7 +11,7 @@ from kb.grammar.decision_table import REASON, RULE, Column
 from kb.grammar.decision_table.layout import TextTable
 from kb.grammar.messages import option
 from kb.grammar.model import Attribute, Choice, Decider, Rule, Stage, Target
-from kb.grammar.phrases import print_expression, print_points
+from kb.grammar.phrases import print_expression, print_factor, print_points
 from kb.grammar.printer import Declaration, print_declaration, print_odds
 from kb.grammar.words import print_number
 from kb.listing.layout import DecisionListing, OtherwiseLine, RuleLine, StageListing
@@ -214,7 +214,8 @@ class _Decision:
     def _conclusion(self, rule: Rule, target: Target) -> Line:
         words: list[Line] = [Styled(rule.bound, "soft")] if rule.bound else []
         if rule.amount:
-            words.append(Code(print_points(rule.amount) if rule.is_added else print_expression(rule.amount)))
+            spell = print_points if rule.is_added else print_factor if rule.is_factor else print_expression
+            words.append(Code(spell(rule.amount)))
         elif rule.conclusion:
             words.append(ClassName(rule.conclusion, target == self._subject.base.rules.target))
         if rule.points is not None:
@@ -336,7 +337,7 @@ def _glossary(subject: Reported) -> Iterator[Paragraph]:
     )
     if any(row["usually"] for row in subject.attributes.values()):
         yield footnote(
-            [Styled("A blank", "term"), " earns the points that the attribute's "],
+            [Styled("A blank", "term"), " earns the points or factors that the attribute's "],
             Link("typical values", "declarations"),
             " would earn on average, so leaving such a field empty is no evidence, "
             "unless a rule tests for that.",
@@ -366,9 +367,9 @@ def _about_figures(subject: Reported) -> Paragraph:
         words += [Styled("Mean", "term"), "is their mean true amount."]
     else:
         words += [Styled("Precision", "term"), "is the share of them that are what the rule concludes."]
-    if any(stage.traits.concludes == "points" for stage in subject.base.rules.stages):
+    if any(stage.traits.accumulates for stage in subject.base.rules.stages):
         words.append(
-            "Where rules add points, each row counts as far as the rule holds for it, "
+            "Where rules give points or factors, each row counts as far as the rule holds for it, "
             "so one halfway up a ramp counts as half a row."
         )
         if not subject.is_amount:

@@ -86,7 +86,7 @@ def _validated(validation: Validation, costs: Mapping[str, float]) -> Iterator[P
     summary = validation.summary
     if isinstance(summary, AmountSummary):
         yield soft(f"Measured by {validation.scheme}.")
-        yield _errors(validation.scores, summary)
+        yield from _errors(validation.scores, summary)
         return
     method = "the same method learned again from part of the table, and was tested on the rest"
     yield soft(f"Measured by {validation.scheme}: {method}.")
@@ -100,8 +100,10 @@ def _evaluated(evaluation: Evaluation) -> Iterator[Part]:
     notes = [footnote(each) for each in evaluation.notes if each.code != "training-data"]
     yield from _flattery(evaluation)
     if isinstance(summary, AmountSummary):
-        yield _errors(evaluation.scores, summary)
+        yield from _errors(evaluation.scores, summary)
         yield from notes
+        if summary.bands:  # Single counts and costs scatter too widely to draw.
+            return
         legend = soft(
             "A larger dot is more rows. On the dashed line the amount is right; above it the rules say too "
             "little. The edges take in the outliers."
@@ -116,7 +118,11 @@ def _evaluated(evaluation: Evaluation) -> Iterator[Part]:
     yield from notes
 
 
-def _errors(scores: Scores, summary: AmountSummary) -> Paragraph:
+def _errors(scores: Scores, summary: AmountSummary) -> Iterator[Part]:
+    if summary.bands:
+        yield from measures.errors(summary, scores, f"on {counted(summary.row_count, 'row')}")
+        yield from map(_on_page, measures.lift(summary))
+        return
     rmse, mae = (strong(amount_text(scores[name] or 0)) for name in ("rmse", "mae"))
     baseline = f"would have an RMSE of {amount_text(summary.deviation)}"
     if summary.absolute_deviation:
@@ -127,7 +133,7 @@ def _errors(scores: Scores, summary: AmountSummary) -> Paragraph:
     ]
     if (r2 := scores.get("r2")) is not None:
         words += [" R² is ", strong(f"{r2:.3f}"), ", where 0 is the mean's and 1 is perfect."]
-    return plain(words)
+    yield plain(words)
 
 
 def _decisions(confusion: Confusion, costs: Mapping[str, float]) -> Iterator[Part]:

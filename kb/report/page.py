@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from datetime import date
 from importlib.resources import files
 from os import PathLike
@@ -155,8 +155,8 @@ def _score_tiles(subject: Reported) -> Iterator[Paragraph]:
     """The figures on the training rows give way to those of a validation."""
     validation, evaluation = subject.base.record.validation, subject.evaluation
     if validation and isinstance(validation.summary, AmountSummary):
-        rmse, baseline = validation.scores["rmse"] or 0, _always_the_mean(validation.summary)
-        yield _tile(amount_text(rmse), "RMSE on rows not learned from", baseline)
+        figure, label, baseline = _amount_figure(validation.summary, validation.scores)
+        yield _tile(figure, f"{label} on rows not learned from", baseline)
     elif validation:
         where = "on rows not learned from"
         yield from _class_tiles(subject, validation.confusion, validation.scores.get("auc"), where)
@@ -164,15 +164,17 @@ def _score_tiles(subject: Reported) -> Iterator[Paragraph]:
         return
     summary, where = evaluation.predictions.summary, f"on {subject.data_name}"
     if isinstance(summary, AmountSummary):
-        figure, label, baseline = amount_text(evaluation.rmse or 0), "RMSE", _always_the_mean(summary)
+        figure, label, baseline = _amount_figure(summary, evaluation.scores)
     else:
         (figure, label, baseline), *_ = _class_figures(subject, summary, evaluation.auc)
         label = f"{subject.base.target.name} {label}" if subject.shown.others else label
     yield _tile(figure, f"{label} {where}", _FLATTERS if evaluation.is_training_data else baseline)
 
 
-def _always_the_mean(summary: AmountSummary) -> Line:
-    return f"{amount_text(summary.deviation)} if always the mean"
+def _amount_figure(summary: AmountSummary, scores: Mapping[str, float | None]) -> tuple[str, str, Line]:
+    if summary.bands:
+        return percent(scores["d2"] or 0), "deviance saved", f"Gini {scores['gini']:z.3f}"
+    return amount_text(scores["rmse"] or 0), "RMSE", f"{amount_text(summary.deviation)} if always the mean"
 
 
 def _class_tiles(

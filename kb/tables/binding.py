@@ -28,7 +28,7 @@ from kb.tables.cells.readers import (
 )
 from kb.tables.cells.spelling import MISSING_WORDS, Categories, missing_words_note
 from kb.tables.cells.untyped import Cells, Coded, encode
-from kb.tables.extras import ExtraColumns, Weight
+from kb.tables.extras import Count, ExtraColumns, Weight
 from kb.tables.formats.opening import open_source
 from kb.tables.formats.source import Block, Source
 from kb.tables.options import DEFAULTS, Data, ReadOptions, as_texts
@@ -60,7 +60,7 @@ class BoundTable:
 
     `labels` has each row's index into the target's classes, or NO_TARGET or UNKNOWN_CLASS. For a numeric
     target it has each row's amount, or NaN.
-    `weights`, `groups` and `times` are as in `Examples`, and come only with the labels. So does
+    `weights`, `groups`, `times` and `counts` are as in `Extras`, and come only with the labels. So does
     `for_counts`, from `read_for_counts`.
     """
 
@@ -71,6 +71,7 @@ class BoundTable:
     weights: Floats | None = None
     groups: Codes | None = None
     times: Floats | None = None
+    counts: Floats | None = None
     for_counts: Table = Table((), 0)
 
 
@@ -115,9 +116,10 @@ def read_table(
     weight: Weight = None,
     group: str | None = None,
     time: str | None = None,
+    count: Count = None,
     to_count: Sequence[Attribute] = (),
 ) -> BoundTable:
-    """Reads all rows at once, and with a `target` also their true outcomes, weights, groups and times."""
+    """Reads all rows at once, and with a `target` also their true outcomes and their `Extras`."""
 
     def read(source: Source) -> BoundTable:
         binder = _Binder(source, attributes, options)
@@ -127,7 +129,7 @@ def read_table(
         (name,) = source.find_all(
             [target.name], f"with the true {'classes' if target.classes else 'amounts'}"
         )
-        extra = ExtraColumns(source, weight, group, time)
+        extra = ExtraColumns(source, weight, group, time, count)
         extra.refuse_target(name)
         block = source.whole(source.names)
         table = binder.bind(block)
@@ -142,7 +144,7 @@ def read_table(
             return read(source)
         columns = tuple((each, each.tested) for each in (*attributes, *to_count))
         return source.remembered(
-            (columns, len(attributes), target, options, weight, group, time), lambda: read(source)
+            (columns, len(attributes), target, options, weight, group, time, count), lambda: read(source)
         )
 
 

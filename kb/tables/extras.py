@@ -1,12 +1,13 @@
-"""Reads the columns that describe rows and are not learned from: their weights, groups and times."""
+"""Reads the columns that describe rows and are not learned from: their weights, groups, times and counts."""
 
+import math
 from collections.abc import Sequence
-from typing import Any, NamedTuple, TypeAlias
+from typing import Any, Literal, NamedTuple, TypeAlias
 
 import numpy as np
 from numpy.typing import NDArray
 
-from kb.engine.table import MISSING, Array, Codes, Column, Floats
+from kb.engine.table import MISSING, Array, Codes, Column, Examples, Floats
 from kb.grammar.messages import KbError, option, phrase
 from kb.grammar.model import Attribute, Kind
 from kb.grammar.times import DAY
@@ -15,28 +16,63 @@ from kb.tables.cells.spelling import Categories, StrayWords, drop_zero_decimals
 from kb.tables.cells.untyped import Cells, CellSample, encode, is_textual
 from kb.tables.formats.source import Block, Source
 from kb.tables.options import ReadOptions
-from kb.wording import counted
+from kb.wording import counted, shown
 
 Weight: TypeAlias = str | Sequence[float] | NDArray[Any] | None
 """The name of a column of weights, or one weight for each row of the table."""
+Count: TypeAlias = str | Literal[1] | None
+"""The name of a column that says how many cases each row stands for, or 1 to say that each is one."""
 
+_TELLING_REPEATS = 5
+"""A table without repeated rows is taken for a summary, if chance would have given it this many."""
 _BAD_WEIGHT = "is no weight. Every row needs a finite number that is 0 or more"
+_BAD_COUNT = "is no count. Every row needs a whole number that is 0 or more"
+_LARGEST_WEIGHT = 1e100
+"""Larger weights are scaled down together, so that their squares cannot overflow."""
+_MOST_CASES = 2.0**53
+MOST_PIECES = 200_000
+"""As many rows as a learner would sample from the long table that a summary stands for."""
 
 
 class Extras(NamedTuple):
-    """The `weights`, `groups` and `times` of `Examples`, for every row of a table."""
+    """As in `Examples`, for every row of a table. The weights do not yet include the counts."""
 
     weights: Floats | None
     groups: Codes | None
     times: Floats | None
+    counts: Floats | None
+
+    def of_rows(self, rows: Array) -> tuple[Array, "Extras"]:
+        """The rows to use in place of these, and their extras.
+
+        A row with a count is split into pieces that folds can be dealt from. Each piece is one case, unless
+        that would make over MOST_PIECES. So time and memory do not grow with the counts.
+        """
+        counts = None
+        if self.counts is not None:
+            cases, room = self.counts[rows], max(MOST_PIECES - len(rows), MOST_PIECES // 2)
+            share = 1.0 if cases.sum() <= MOST_PIECES else room / cases.sum()
+            pieces = np.ceil(cases * share).astype(np.intp)
+            sizes, left_over = (each.repeat(pieces) for each in np.divmod(cases, pieces.clip(1)))
+            places = np.arange(pieces.sum()) - (pieces.cumsum() - pieces).repeat(pieces)
+            rows, counts = rows.repeat(pieces), sizes + (places < left_over)
+        arrays: tuple[Any, ...] = self.weights, self.groups, self.times
+        weights, groups, times = (None if each is None else each[rows] for each in arrays)
+        if counts is not None and counts.max(initial=1) > 1:
+            weights = counts if weights is None else weights * counts
+        return rows, Extras(weights, groups, times, counts)
 
 
 class ExtraColumns:
     """Finds the columns that the options name. `names` has the table's own name for each, by option."""
 
-    def __init__(self, source: Source, weight: Weight, group: str | None, time: str | None) -> None:
+    def __init__(
+        self, source: Source, weight: Weight, group: str | None, time: str | None, count: Count
+    ) -> None:
         self._source, self._weights = source, None if isinstance(weight, str) else weight
         named = {"weight": weight if isinstance(weight, str) else None, "group": group, "time": time}
+        self._are_single = str(count) == "1" and source.lookup.find("1") is None
+        named["count"] = None if self._are_single or count is None else str(count)
         self.names = {
             keyword: source.find_all([str(name)], "for " + option(keyword))[0]
             for keyword, name in named.items()
@@ -54,7 +90,49 @@ class ExtraColumns:
             self._read_weights(block, is_used, options),
             self._read_groups(block, is_used, options) if "group" in self.names else None,
             self._read_times(block, is_used, options) if "time" in self.names else None,
+            self._read_counts(block, is_used, options) if "count" in self.names else None,
         )
+
+    def require_exposures(
+        self, name: str, cells: Cells, exposures: Floats, amounts: Floats, rows: Array
+    ) -> None:
+        """Refuses any of these rows that has no time at risk, unless nothing happened in no time."""
+        is_fine = np.isfinite(exposures) & ((exposures > 0) | ((exposures == 0) & (amounts == 0)))
+        if (is_bad := ~is_fine & np.isin(np.arange(len(amounts)), rows)).any():
+            why = "is no time at risk. Every row needs a number above 0, or 0 if its amount is 0 too"
+            raise self._error("exposure", cells, is_bad, why, name)
+
+    def refuse_likely_counts(self, examples: Examples) -> None:
+        """Asks what whole weights mean, if no row repeats although there are few combinations of values."""
+        weights, rows = examples.weights, examples.row_count
+        if "weight" not in self.names or "count" in self.names or self._are_single or weights is None:
+            return
+        if not examples.target.classes or (weights % 1).any() or weights.min() == weights.max():
+            return
+        columns = [*(each.values for each in examples.table.columns), examples.labels]
+        codes = [np.unique_inverse(each).inverse_indices for each in columns]
+        combinations = math.prod(int(each.max()) + 1 for each in codes)
+        is_crowded = combinations <= max(2 * rows, rows * (rows - 1) // 2 // _TELLING_REPEATS)
+        if (
+            is_crowded
+            and len(np.unique(np.ravel_multi_index(codes, [each.max() + 1 for each in codes]))) == rows
+        ):
+            name = self.names["weight"]
+            fault = f"{self._source.label} looks like a summary: no row repeats, and {shown(name)} is whole. "
+            as_cases = "If a row stands for so many cases, pass " + option("count", name) + " instead. "
+            raise KbError(
+                "weight-or-count",
+                fault + as_cases + "If it is one case of that weight, add " + option("count", 1),
+            )
+
+    def _read_counts(self, block: Block, is_used: Array, options: ReadOptions) -> Floats:
+        cells = block.cells[self.names["count"]]
+        counts = np.where(is_used, self._read_quantities("count", "number", cells, options).values, 0.0)
+        if (is_bad := ~((counts >= 0) & (counts == np.floor(counts)) & np.isfinite(counts))).any():
+            raise self._error("count", cells, is_bad, _BAD_COUNT)
+        if is_used.any() and not 0 < counts.clip(max=_MOST_CASES).sum() < _MOST_CASES:
+            raise KbError("bad-count", f"{self._source.label}: the counts must add up to between 1 and 9e15")
+        return counts
 
     def _read_weights(self, block: Block, is_used: Array, options: ReadOptions) -> Floats | None:
         source, name = self._source, self.names.get("weight")
@@ -73,7 +151,8 @@ class ExtraColumns:
             raise KbError("bad-weight", f"{source.place(row)}: {weights[row]:g} {_BAD_WEIGHT}")
         if is_used.any() and not weights[is_used].any():
             raise KbError("bad-weight", f"{source.label}: every weight is 0, so no row counts")
-        return np.where(is_used, weights, 0.0)
+        weights = np.where(is_used, weights, 0.0)
+        return weights / weights.max() if weights.max(initial=0) > _LARGEST_WEIGHT else weights
 
     def _read_groups(self, block: Block, is_used: Array, options: ReadOptions) -> Codes:
         cells = block.cells[self.names["group"]]
@@ -105,11 +184,11 @@ class ExtraColumns:
         except StrayWords as fault:
             raise KbError(f"bad-{keyword}", phrase(fault.first) + " (" + option(keyword) + ")") from None
 
-    def _error(self, keyword: str, cells: Cells, is_bad: Array, why: str) -> KbError:
+    def _error(self, keyword: str, cells: Cells, is_bad: Array, why: str, name: str = "") -> KbError:
         row, coded = int(is_bad.argmax()), encode(cells)
         text = "" if coded.codes[row] == MISSING else coded.texts[coded.codes[row]]
         return self._source.cell_error(
-            f"bad-{keyword}", row, self.names[keyword], text, f"{why} (" + option(keyword) + ")"
+            f"bad-{keyword}", row, name or self.names[keyword], text, f"{why} (" + option(keyword) + ")"
         )
 
 

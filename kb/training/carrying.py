@@ -82,7 +82,9 @@ def options_left_behind(start: KnowledgeBase | None, given: RuleSet, record: Rec
         start.record.about(start.rules, given.target.name if given.target else None).settings,
         record.settings,
     )
-    dropped = {key: old.get(key) for key in (*SEARCH_OPTIONS, "weight", "group", "time") if not new.get(key)}
+    dropped = {
+        key: old.get(key) for key in (*SEARCH_OPTIONS, "weight", "group", "time", "count") if not new.get(key)
+    }
     if not any(new.get(key) for key in (*GOAL_KINDS, "costs")):
         dropped |= {key: old.get(key) for key in GOAL_KINDS}
     # Before language 2, ignored columns and costs were only in the record. An ignored column that another

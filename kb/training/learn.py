@@ -19,7 +19,7 @@ from kb.learners.registry import DEFAULT_METHOD, find_method
 from kb.monitoring.population import counted_attributes
 from kb.record import Record
 from kb.store import name_from_path
-from kb.tables.extras import Weight
+from kb.tables.extras import Count, Weight
 from kb.tables.options import DEFAULTS, Data, ReadOptions
 from kb.training.association import proxy_notes
 from kb.training.carrying import (
@@ -63,6 +63,8 @@ def learn(
     sample_weight: Weight = None,
     group: str | None = None,
     time: str | None = None,
+    count: Count = None,
+    exposure: str | None = None,
     settings: Mapping[str, object] | None = None,
     seed: int = 0,
     start: KnowledgeBase | Location | None = None,
@@ -75,17 +77,18 @@ def learn(
 
     The declarations, definitions, thresholds and `keep` rules of `start` carry over. Rules that are also in
     `previous` or `start` keep their labels. `validate` learns again on parts of the table to measure
-    accuracy on the rest. `weight`, `group` and `time` name columns that describe the rows, and are not
-    learned from; `weight` may be an array. `recall`, `budget` or `precision` gives a class and a share, for
-    a threshold or, with the method `list`, for rules that flag that class.
+    accuracy on the rest. `weight`, `group`, `time` and `count` name columns that describe the rows, and are
+    not learned from; `weight` may be an array. `exposure` names the time at risk, by which the result is
+    multiplied. `recall`, `budget` or `precision` gives a class and a share, for a threshold or, with the
+    method `list`, for rules that flag that class.
 
     A target with many different numbers is an amount, as is any with `amount`; `bins` cuts it into classes.
     If `start` has several decisions, `target` picks the one to learn, and the others stay as they are.
     """
     own_settings = read_settings(method, find_method(method).settings, settings or {})
     asked = Options(max_rules, max_conditions, crisp, balanced, seed=seed, settings=own_settings)
-    roles = RowRoles.of(weight, sample_weight, group, time)
-    request = LearningRequest(target, ignore, bins, start, options, asked, monitor, roles, amount)
+    roles = RowRoles.of(weight, sample_weight, group, time, count)
+    request = LearningRequest(target, ignore, bins, start, options, asked, monitor, roles, amount, exposure)
     request.progress("Reading", 0)
     table = request.read(data, to_count=counted_attributes(request.options.given))
     examples, start = table.examples, request.start

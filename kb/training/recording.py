@@ -19,7 +19,7 @@ from kb.engine.table import Array, Examples, Table
 from kb.evaluation.labelled import RowRoles, by_class
 from kb.evaluation.statistics import rule_statistics, value_ranges
 from kb.grammar.messages import KbError, Note, option, phrase
-from kb.grammar.model import RuleSet, Target
+from kb.grammar.model import RuleSet, Target, multiplies
 from kb.learners.dates import trending_date
 from kb.learners.method import GoalKind, Monitor, ThresholdGoal
 from kb.learners.rows.costs import row_weights
@@ -51,13 +51,14 @@ def describe_training(
     ]
     columns = {each.name: each for each in (*table.columns, *fuller)}
     counts = training_counts(whole, name, Table(tuple(columns.values()), table.row_count), examples.weights)
-    return Training(source, fingerprint, examples.row_count, ranges, target=name, counts=counts)
+    return Training(source, fingerprint, examples.case_count, ranges, target=name, counts=counts)
 
 
 def training_statistics(rules: RuleSet, examples: Examples, origin: KnowledgeBase | None) -> Statistics:
     """The figures of the fitted rules, and of each decision of `origin` that does not depend on them."""
     engine, labels = Engine(rules), (examples.under(rules.target) if rules.classes else examples).labels
-    counted = rule_statistics(engine, examples.table, labels, engine.infer(examples.table), examples.weights)
+    results = engine.infer(examples.table)
+    counted = rule_statistics(engine, examples.table, labels, results, examples.weights, examples.counts)
     own, name = with_band_counts(counted, rules, examples), examples.target.name
     if origin is None or not origin.rules.others:
         return own
@@ -124,6 +125,7 @@ def validated(
         rules, trials = meet_goal(goal, rules, examples, trials, splits)
     rows = np.concatenate([split.test for split in splits])
     predictions = replace(pooled(trials), costs=costs, groups=None if groups is None else groups[rows])
+    predictions = replace(predictions, multiplies=multiplies(rules))
     validation = Validation(
         len(splits),
         predictions.summary,
@@ -144,7 +146,8 @@ def _dealing(roles: RowRoles, examples: Examples, has_copies: bool) -> str | Non
         f"testing the latest by {roles.time}": roles.time,
         f"each {roles.group} in one fold": roles.group,
         "identical rows in one fold": has_copies,
-        "rows weighted": examples.weights is not None,
+        "rows weighted": examples.weights is not None
+        and (examples.counts is None or roles.weight is not None),
     }
     return ", ".join(text for text, applies in parts.items() if applies) or None
 
@@ -217,7 +220,8 @@ def heavy_rows(rules: RuleSet, examples: Examples, places: Array) -> Iterator[No
     sizes = weights * np.abs(amounts)
     rows = np.flatnonzero(is_heavy)
     rows = rows[np.argsort(-sizes[rows], kind="stable")]
-    named = listed([f"row {places[row] + 1} ({amounts[row]:.15g})" for row in rows[:_NAMED]], _NAMED)
+    heaviest = dict.fromkeys(f"row {places[row] + 1} ({amounts[row]:.15g})" for row in rows[:_NAMED])
+    named = listed(list(heaviest), _NAMED)
     share = f"{percent(sizes[rows].sum() / sizes.sum(), 0)} of the total of {shown(examples.target.name)}"
     if len(rows) == 1:
         text = f"One amount makes up {share}: {named}. It counts in full, so check that it is no slip."

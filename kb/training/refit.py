@@ -10,7 +10,7 @@ from kb.engine.table import Examples
 from kb.evaluation.labelled import RowRoles, choose_decision, read_rows, require_one_outcome
 from kb.files import Location
 from kb.grammar.messages import KbError, Note, Phrase, command_text, option
-from kb.grammar.model import RuleSet, Target
+from kb.grammar.model import RuleSet, Target, multiplies
 from kb.learners.linked import put_back
 from kb.learners.method import GOAL_KINDS
 from kb.learners.refit import refit_rules
@@ -19,7 +19,7 @@ from kb.loading import load
 from kb.monitoring.population import counted_attributes
 from kb.record import Record, Training
 from kb.tables.cells.readers import refuse_date
-from kb.tables.extras import Weight
+from kb.tables.extras import Count, Weight
 from kb.tables.options import DEFAULTS, Data, ReadOptions
 from kb.training.carrying import merged_rules, require_valid
 from kb.training.recording import (
@@ -33,7 +33,7 @@ from kb.training.recording import (
 from kb.training.request import NoteKeeper, refuse_formula_points, require_own_stages
 from kb.wording import counted
 
-_OF_ONE_FIT = ("weight", "group", "time", *GOAL_KINDS)
+_OF_ONE_FIT = ("weight", "group", "time", "count", *GOAL_KINDS)
 """The settings that a refit does not inherit."""
 
 
@@ -50,6 +50,7 @@ def refit(
     sample_weight: Weight = None,
     group: str | None = None,
     time: str | None = None,
+    count: Count = None,
     options: ReadOptions = DEFAULTS,
 ) -> KnowledgeBase:
     """Fits points and confidences to `data`. Conditions and `keep` rules stay, and nothing is saved.
@@ -71,7 +72,7 @@ def refit(
     old = base.record.about(base.rules, given.target.name)
     if balanced is None:
         balanced = bool(old.settings.get("balanced"))
-    roles = RowRoles.of(weight, sample_weight, group, time)
+    roles = RowRoles.of(weight, sample_weight, group, time, count)
     goal = read_goal(recall, budget, precision, given.target)
     reading = read_rows(given.only(), data, options, roles, to_count=counted_attributes(base.rules))
     known = kind_of(given.target).is_known(reading.labels).nonzero()[0]
@@ -113,18 +114,21 @@ def refit(
 
 
 def _require_points(rules: RuleSet, target: Target) -> None:
-    if not target.classes and not any(stage.traits.concludes == "points" for stage in rules.stages):
+    if not target.classes and not any(stage.traits.accumulates for stage in rules.stages):
         raise KbError(
             "nothing-to-fit",
-            f"`{target.name}` is an amount without a `score` stage, so it has no points to fit. Amounts that "
-            "`first` and `unique` rules give stay as they are written.",
+            f"`{target.name}` is an amount without a `score` or `product` stage, so there is nothing to fit. "
+            "Amounts that `first` and `unique` rules give stay as they are written.",
         )
 
 
 def _weights_dropped(base: KnowledgeBase, old: Record, examples: Examples) -> Iterator[Note]:
-    if old.settings.get("weight") and examples.weights is None:
-        text = f"{base.reference} was fitted with " + option("weight") + ", and these rows all count the same"
-        yield Note("options-left-behind", text)
+    for keyword in ("weight", "count") if examples.weights is None and examples.counts is None else ():
+        if old.settings.get(keyword):
+            text = (
+                f"{base.reference} was fitted with " + option(keyword) + ", and these rows all count the same"
+            )
+            yield Note("options-left-behind", text)
 
 
 def _goal_dropped(base: KnowledgeBase, old: Record) -> Iterator[Note]:
@@ -143,10 +147,10 @@ def _after_refit(old: Training | None, new: Training) -> Training:
 
 
 def _improvement_note(old: RuleSet, new: RuleSet, examples: Examples) -> Note:
-    name = kind_of(examples.target).plain_measure
+    name = "deviance" if multiplies(new) else kind_of(examples.target).plain_measure
     before, after = (score_text(name, MEASURES[name].of(predict(each, examples))) for each in (old, new))
     return Note(
         "refitted",
-        f"{MEASURES[name].heading} on these {counted(examples.row_count, 'row')} went from {before} "
+        f"{MEASURES[name].heading} on these {counted(examples.case_count, 'row')} went from {before} "
         f"to {after}; the rules were fitted to them, so expect less on new rows",
     )

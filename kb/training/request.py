@@ -8,7 +8,7 @@ from kb.base import KnowledgeBase
 from kb.evaluation.labelled import NO_ROLES, RowRoles, choose_decision
 from kb.files import Location
 from kb.grammar.messages import KbError, Note
-from kb.grammar.model import Attribute, Rule, RuleSet
+from kb.grammar.model import Attribute, Rule, RuleSet, exposure_of
 from kb.learners.method import Monitor, Options
 from kb.loading import load
 from kb.record import file_name
@@ -69,6 +69,7 @@ class LearningRequest(NoteKeeper):
         listener: Monitor | None,
         roles: RowRoles = NO_ROLES,
         amount: bool = False,
+        exposure: str | None = None,
     ) -> None:
         super().__init__(listener)
         options.check()
@@ -81,6 +82,7 @@ class LearningRequest(NoteKeeper):
             given, self.target = choose_decision(given, target), None
             require_own_stages(given)
         refuse_formula_points(rule for rule in given.rules if rule.keep)
+        self.exposure = exposure if exposure is not None or given.target is None else exposure_of(given)
         self.options = replace(options, seed=int(options.seed), given=given)
 
     def read(
@@ -103,6 +105,7 @@ class LearningRequest(NoteKeeper):
             self.reading,
             every_column,
             amount=self.amount,
+            exposure=self.exposure,
             to_count=to_count,
             **vars(self.roles),
         )
@@ -117,6 +120,7 @@ class LearningRequest(NoteKeeper):
             "ignore": self.ignore,
             "bins": self.bins and int(self.bins),
             "amount": bool(self.amount),
+            "exposure": self.exposure,
             "max_rules": options.max_rules and int(options.max_rules),
             "max_conditions": options.max_conditions and int(options.max_conditions),
             "crisp": bool(options.crisp),

@@ -100,7 +100,7 @@ def swap_set_view(swaps: SwapSet, limit: int | None = SHOWN_ROWS) -> Section:
 
 
 def _figures(effect: Effect) -> Iterator[list[str]]:
-    for name in effect.kind.change_measures:
+    for name in effect.kind.shown_measures(effect.after.predictions):
         scores = [side.scores[name] for side in (effect.before, effect.after)]
         if None not in scores:
             yield [MEASURES[name].heading, *(print_score(name, score or 0) for score in scores)]

@@ -8,7 +8,7 @@ from functools import partial
 from typing import TYPE_CHECKING
 
 from kb.engine.engine import Engine
-from kb.engine.outcomes import MEASURES, Confusion, amount_text, print_score
+from kb.engine.outcomes import MEASURES, AmountSummary, Confusion, amount_text, print_score
 from kb.engine.outcomes.summaries import share
 from kb.evaluation.cutoffs import find_cut_offs
 from kb.explain.results import spelled_result, title_of
@@ -31,7 +31,7 @@ from kb.view import (
     soft,
     strong,
 )
-from kb.views.measures import cut_offs
+from kb.views.measures import cut_offs, lift
 from kb.wording import counted, percent
 
 if TYPE_CHECKING:
@@ -80,6 +80,8 @@ def effect_view(effect: Effect, is_edited: bool) -> Iterator[Part]:
     yield from _if_learned_from(effect)
     if effect.target.classes:
         yield _decided(effect, is_edited)
+    elif (rows := effect.after.predictions) and isinstance(summary := rows.summary, AmountSummary):
+        yield from lift(summary)
     others = [(name, count) for name, count in effect.changed_by_target.items() if name != effect.target.name]
     if any(count for _, count in others):
         yield Grid(["Other decision", "Rows that change"], others, ["key", "figure"])
@@ -91,7 +93,7 @@ def _if_learned_from(effect: Effect) -> Iterator[Paragraph]:
 
 
 def _measure_tiles(effect: Effect, is_edited: bool) -> Iterator[Paragraph]:
-    for name in effect.kind.change_measures:
+    for name in effect.kind.shown_measures(effect.after.predictions):
         if (after := effect.after.scores.get(name)) is not None:
             before, measure = effect.before.scores.get(name) if is_edited else None, MEASURES[name]
             yield _tile(measure.heading, partial(print_score, name), before, after, measure.higher_is_better)

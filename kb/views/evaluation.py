@@ -108,6 +108,7 @@ class AmountViews:
         summary = result.predictions.summary
         assert isinstance(summary, AmountSummary)
         yield from measures.errors(summary, result.scores, where)
+        yield from measures.lift(summary)
         if worst := result.mistakes(None if everything else SHOWN_MISTAKES):
             rows = [
                 [amount_text(each) if isinstance(each, float) else each for each in row.values()]
@@ -117,7 +118,10 @@ class AmountViews:
             yield Section([Grid(list(worst[0]), rows)], title)
 
     def advice(self, found: Validation) -> Iterator[Note]:
-        if (found.scores["r2"] or 0) < LEAST_EXPLAINED:
+        assert isinstance(found.summary, AmountSummary)
+        # A good tariff for rare claims may save under a hundredth of the deviance.
+        measure, least = ("d2", 0.0) if found.summary.bands else ("r2", LEAST_EXPLAINED)
+        if (found.scores[measure] or 0) <= least:
             yield Note("near-baseline", "these rules are not clearly better than always answering the mean")
 
 
@@ -196,7 +200,7 @@ def _figures(result: Evaluation, everything: bool) -> Iterator[_Figure]:
     figures = result.figures()
     nested = ("classes", "rules", "curves", "subgroups", "periods", "confusion")
     classes, rules, curves, subgroups, periods, confusion = (figures.pop(key, ()) for key in nested)
-    fairness = figures.pop("fairness")
+    fairness, bands = figures.pop("fairness"), figures.pop("bands", ())
     yield from (each for each in _flat("", None, figures) if each[2] is not None)
     for kind, key, records in (("class", "name", classes), ("rule", "rule", rules)):
         for record in records:
@@ -210,6 +214,8 @@ def _figures(result: Evaluation, everything: bool) -> Iterator[_Figure]:
         for kind in ("band", "cut_off"):
             for number, record in enumerate(each[f"{kind}s"], 1):
                 yield from _flat(f"{kind}_", f"{each['name']} {number}", record)
+    for number, record in enumerate(bands, 1):
+        yield from _flat("band_", str(number), record)
     for kind, records in (("subgroup", subgroups), ("period", periods)):
         for record in records:
             name, by_class = record.pop("name"), record.pop("classes")

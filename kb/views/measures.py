@@ -12,10 +12,11 @@ from itertools import groupby
 from typing import TYPE_CHECKING
 
 from kb.engine.outcomes import MEASURES, AmountSummary, Confusion, amount_text, score_text
-from kb.engine.outcomes.summaries import commonest_mistakes
+from kb.engine.outcomes.amounts import PRODUCT_MEASURES
+from kb.engine.outcomes.summaries import commonest_mistakes, share
 from kb.grammar.messages import command_hint
 from kb.grammar.problems import display_width
-from kb.view import Bar, Cell, ClassName, Grid, Paragraph, Part, Section, soft
+from kb.view import Bar, Cell, Chart, ClassName, Grid, Paragraph, Part, Section, soft
 from kb.wording import counted, listed, percent
 
 if TYPE_CHECKING:
@@ -25,23 +26,50 @@ if TYPE_CHECKING:
     from kb.evaluation.fairness import Fairness, GroupRate
     from kb.evaluation.subgroups import Subgroup
 
-SHOWN_MEASURES = ("accuracy", "cost", "auc", "log_loss", "r2", "mae", "rmse")
-"""The measures that a table has columns for."""
 _COLUMN_GAP = 2
 _ROUNDED_DOWN = Context(4, ROUND_FLOOR)
 
 
-def share_bar(share: float | None) -> Bar | None:
-    return None if share is None else Bar(percent(share), share)
+def share_bar(part: float | None) -> Bar | None:
+    return None if part is None else Bar(percent(part), part)
 
 
 def errors(summary: AmountSummary, scores: Mapping[str, float | None], where: str) -> Iterator[Paragraph]:
-    """How far amounts were off, beside how far their mean is."""
+    """How far amounts were off, beside how far their mean is. A tariff is measured by its deviance."""
+    if summary.bands:
+        yield Paragraph(f"Deviance saved {score_text('d2', scores['d2']) or 'undefined'} {where}", "strong")
+        yield Paragraph(
+            f"Gini {scores['gini']:z.3f}; actual over expected {_ratio(summary.actual_to_expected)}"
+        )
+        yield soft("One rate for every row would save 0% of the Poisson deviance, with a Gini of 0.")
+        return
     yield Paragraph(f"R² {score_text('r2', scores['r2']) or 'undefined'} {where}", "strong")
     for name, baseline in (("mae", summary.absolute_deviation), ("rmse", summary.deviation)):
         error = f"{MEASURES[name].heading} {score_text(name, scores[name])}"
         yield Paragraph(f"{error}, against {amount_text(baseline)} by always answering the mean")
     yield Paragraph(f"The mean is {amount_text(summary.mean)}. Its R² is 0, and 1 is perfect.", "soft")
+
+
+def lift(summary: AmountSummary) -> Iterator[Section]:
+    """Actual against expected, in bands of about equal exposure. Only a tariff has these."""
+    if len(summary.bands) < 2:
+        return
+    rows: list[list[Cell]] = []
+    for number, each in enumerate(summary.bands, 1):
+        rates = (amount_text(total / each.exposure) for total in (each.expected, each.actual))
+        rows.append([number, each.rows, *rates, _ratio(share(each.actual, each.expected))])
+    grid = Grid(["band", "rows", "expected rate", "actual rate", "actual / expected"], rows)
+    legend = soft("The bars are the actual rates, and the line is what the rules expect.")
+    yield Section([Chart("", summary, [legend]), grid], "Lift: from the lowest rates to the highest")
+
+
+def _ratio(ratio: float | None) -> str:
+    return "" if ratio is None else f"{ratio:.3f}"
+
+
+def shown_measures(multiplies: bool) -> tuple[str, ...]:
+    """The measures that a table has columns for."""
+    return PRODUCT_MEASURES if multiplies else ("accuracy", "cost", "auc", "log_loss", "r2", "mae", "rmse")
 
 
 def decisions(
@@ -238,10 +266,12 @@ def subgroups(
     labels = [column, *(each.name for each in shown)]
     scores = [["rows", *(f"{each.rows:,}" for each in shown)]] + [
         [MEASURES[own].heading, *(score_text(own, each.scores[own]) for each in shown)]
-        for own in SHOWN_MEASURES
+        for own in shown_measures(result.predictions.multiplies)
         if result.scores.get(own) is not None
     ]
     details = [[f"mean {own}", *(amount_text(each.means[own]) for each in shown)] for own in shown[0].means]
+    if result.predictions.multiplies:
+        details.append(["actual / expected", *(_ratio(each.actual_to_expected) for each in shown)])
     title = whole_title = details_title = f"By {column}"
     if len(result.curves) == 1:
         name = result.curves[0].name

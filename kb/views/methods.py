@@ -8,13 +8,14 @@ from collections.abc import Iterator, Sequence
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 from kb.engine.outcomes import MEASURES, score_text
+from kb.engine.outcomes.amounts import PRODUCT_MEASURES
 from kb.grammar.messages import option
 from kb.learners.baselines import BASELINES, BASELINES_IN_WORDS
 from kb.learners.method import SEARCH_OPTIONS, Setting
 from kb.learners.registry import DEFAULT_METHOD, METHODS, find_method
 from kb.view import Cell, Grid, Paragraph, Part, Section
 from kb.views.evaluation import VIEWS_BY_KIND
-from kb.views.measures import SHOWN_MEASURES
+from kb.views.measures import shown_measures
 from kb.wording import counted, listed
 
 if TYPE_CHECKING:
@@ -100,7 +101,10 @@ def comparison_view(comparison: Comparison) -> Iterator[Section]:
 
 def _scores(comparison: Comparison, rows: list[dict[str, Any]]) -> Grid:
     metric = comparison.metric
-    wanted = {*SHOWN_MEASURES, *(_MACRO_MEANS if metric in _MACRO_MEANS else [metric])}
+    wanted = {
+        *shown_measures(metric in (*PRODUCT_MEASURES, "deviance")),
+        *(_MACRO_MEANS if metric in _MACRO_MEANS else [metric]),
+    }
     columns: dict[str, list[Cell]] = {"method": [row["method"] for row in rows]}
     for name in (each for each in comparison.measures if each in wanted):
         columns[MEASURES[name].heading] = [score_text(name, row[name]) for row in rows]

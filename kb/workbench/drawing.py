@@ -29,6 +29,8 @@ LABELS = {
     "recall": "Share of a class to find",
     "budget": "Share of rows to flag",
     "precision": "Share of flags that are right",
+    "exposure": "Time at risk of each row",
+    "count": "Cases that each row stands for",
     "weight": "Weight of each row",
     "group": "Subject of each row",
     "time": "Time of each row",

@@ -46,7 +46,7 @@ class MethodForm:
             }
             self._roles = {
                 key: ui.select(list(columns), label=LABELS[key], clearable=True, with_input=True)
-                for key in ("weight", "group", "time")
+                for key in ("exposure", "count", "weight", "group", "time")
             }
             self._own = box("fields")
         for key, field in self._roles.items():

@@ -1,7 +1,7 @@
 """The losses of the additive fitter. A loss owns everything that depends on the kind of target.
 
 A model has one score a row for each output: each class is an output, and an amount is the only one.
-A new loss is a subclass of `Loss` and an entry in `LOSSES`. The selector needs nothing else.
+A new loss is a subclass of `Loss`. The selector needs nothing else.
 """
 
 from __future__ import annotations
@@ -22,7 +22,9 @@ from kb.engine.lanes import (
     fill_float32,
     load_float32,
     log,
+    maximum,
     minimum,
+    square_root,
     start_of,
     store,
     total,
@@ -31,10 +33,12 @@ from kb.engine.table import Array, Examples, Floats
 from kb.learners.additive.kernel import run_pass
 from kb.learners.additive.lbfgs import DONE, advance
 from kb.learners.additive.terms import BLOCK, FARTHEST, padded_float32
-from kb.learners.rows.outliers import OUTLIER_DEVIATIONS, dominant, most_outliers
+from kb.learners.rows.outliers import HANDFUL, OUTLIER_DEVIATIONS, dominant, most_outliers
 
 _LARGEST_SCORE = 55.0
 """Scores are clipped to this size, so that no chance is too small for single precision."""
+_LARGEST_LOG_RATE = 30.0
+"""The same for the logarithm of a rate, as a multiple of the mean rate."""
 _LEAST_OFFSET = -100.0
 """A class so far behind has no chance anyway, and a larger offset would cost its score precision."""
 _PSEUDO_COUNT = 0.1
@@ -303,7 +307,7 @@ class SquaredError(Loss):
         median = float(np.quantile(amounts, 0.5, method="lower"))
         unit = float(np.abs(amounts - median).max()) or 1.0  # In this unit no square can overflow.
         amounts = (amounts - median) / unit
-        robust = self._own_weights * self._capped(np.abs(amounts), 1e-100)
+        robust = self._own_weights * _winsorising(np.abs(amounts), self._own_weights, self._few, 1e-100)
         mean = float(np.average(amounts, weights=robust))
         deviation = float(np.average((amounts - mean) ** 2, weights=robust) ** 0.5) or 1.0
         self.centre, self.scale = median + unit * mean, unit * deviation
@@ -318,7 +322,7 @@ class SquaredError(Loss):
 
     def calibrated(self, scores: Scores, parameters: int, robust: bool = True) -> SquaredError:
         sizes = np.abs(self.truth[0] - scores.of(0))[: self.row_count].astype(np.float64)
-        factors = self._capped(sizes, LEAST_DISPERSION)
+        factors = _winsorising(sizes, self._own_weights, self._few, LEAST_DISPERSION)
         if not robust:
             factors[~dominant(sizes, self._own_weights, self._few)] = 1
         variance = float(np.average(factors * sizes**2, weights=self._own_weights))
@@ -331,18 +335,19 @@ class SquaredError(Loss):
         loss.weights = padded_float32(self._own_weights * factors / loss.dispersion)
         return loss
 
-    def _capped(self, sizes: Floats, least_variance: float) -> Floats:
-        """A factor for each row's weight that winsorises the errors. The largest few cannot raise the cap."""
-        edge = float(np.partition(sizes, -self._few - 1)[-self._few - 1])
-        variance = float(np.average(np.minimum(sizes, edge) ** 2, weights=self._own_weights))
-        cap = max(OUTLIER_DEVIATIONS * math.sqrt(max(variance, least_variance)), edge)
-        return (cap / np.maximum(sizes, cap)) ** 2
-
     def scores(self, raw: Array) -> Scores:
         return _Amounts(raw[0])
 
     def derivatives(self, scores: Scores, outputs: range) -> Array:
         return np.array([self.weights * (self.truth[0] - scores.of(0)), self.weights])
+
+
+def _winsorising(sizes: Floats, weights: Floats | None, few: int, least_variance: float) -> Floats:
+    """A factor for each row's weight that caps its squared error. The largest `few` cannot raise the cap."""
+    edge = float(np.partition(sizes, -few - 1)[-few - 1])
+    variance = float(np.average(np.minimum(sizes, edge) ** 2, weights=weights))
+    cap = max(OUTLIER_DEVIATIONS * math.sqrt(max(variance, least_variance)), edge)
+    return (cap / np.maximum(sizes, cap)) ** 2
 
 
 class _Amounts:
@@ -361,7 +366,7 @@ class _Amounts:
         return np.zeros_like(self._raw), 0.0
 
     def updated(self, outputs: Sequence[int], raw: Array) -> Scores:
-        return _Amounts(raw[0])
+        return type(self)(raw[0])
 
 
 @inline
@@ -389,6 +394,92 @@ def _squared_error_block(
 def _squared_error_passes(need: int, is_whole: bool, state: Floats, *piece: Any) -> float:
     while True:
         loss = run_pass(_squared_error_block, need, *piece)
+        need = advance(loss, piece[-1], piece[4], state) if is_whole else DONE
+        if need == DONE:
+            return loss
+
+
+class TweedieLoss(Loss):
+    """For counts and costs: half the Tweedie deviance, with a log link and an estimated dispersion.
+
+    Its variance grows with the mean to the power 1.5, between that of a count and that of a price. A score
+    stands for the amount `scale` × exp(score) × the row's exposure. A row is fitted as its rate, with its
+    exposure as a weight.
+    """
+
+    def __init__(self, examples: Examples, weights: Floats, exposures: Floats) -> None:
+        super().__init__(examples, weights)
+        own, rates = weights * (exposures / exposures.max()), examples.labels / exposures
+        own, self._few = own / own.mean(), most_outliers(rates)
+        robust = own * _winsorising(own * (rates / rates.max()), None, self._few, 1e-100)
+        self.scale = float(np.average(rates, weights=robust))
+        self.truth = padded_float32((rates / self.scale)[None].clip(max=FARTHEST))
+        self.weights, self._own_weights = padded_float32(robust), padded_float32(own)
+        self.offsets, self.intercepts = 0.0, np.zeros(1)
+        self.run_passes = _tweedie_passes
+
+    def ridge(self, unexplained: float) -> float:
+        return self.noise(unexplained)
+
+    def calibrated(self, scores: Scores, parameters: int, robust: bool = True) -> TweedieLoss:
+        """The dispersion makes the gradient's variance equal to the curvature, whatever the weights mean."""
+        means, own, rows = scores.predict(range(1)), self._own_weights, self.row_count
+        roots = np.sqrt(means)
+        gradients = (own * np.abs(self.truth[0] - means) / roots).astype(np.float64)
+        residuals = gradients / np.sqrt(roots)
+        factors = np.sqrt(_winsorising(residuals, None, self._few, LEAST_DISPERSION))
+        if not robust:  # More than a handful of large amounts are a pattern, which the factors must follow.
+            factors[~dominant(residuals, np.ones(len(own)), min(self._few, HANDFUL))] = 1
+        weights = own * factors
+        variance = float(np.square(factors * gradients).sum() / (weights * roots).sum())
+        loss = copy(self)
+        loss.dispersion = max(variance * rows / max(rows - parameters, 1), LEAST_DISPERSION)
+        loss.weights = padded_float32(weights / loss.dispersion)
+        return loss
+
+    def scores(self, raw: Array) -> Scores:
+        return _Rates(raw[0])
+
+    def derivatives(self, scores: Scores, outputs: range) -> Array:
+        means = scores.predict(outputs)
+        curvatures = self.weights * np.sqrt(means)
+        return np.array([curvatures * (self.truth[0] / means - 1), curvatures])
+
+
+class _Rates(_Amounts):
+    """The `Scores` of the Tweedie loss."""
+
+    def predict(self, outputs: range) -> Array:
+        return np.asarray(np.exp(self._raw.clip(-_LARGEST_LOG_RATE, _LARGEST_LOG_RATE)))
+
+
+@inline
+def _tweedie_block(
+    block: int,
+    rows: int,
+    rest: Array,
+    truth: Array,
+    outputs: Array,
+    weights: Array,
+    values: Array,
+    curvatures: Array,
+) -> float:
+    loss = fill_float32(0.0)
+    for row in range(0, rows, FLOAT32_LANES):
+        weight, rate = load_float32(weights, block + row), load_float32(truth, block + row)
+        score = maximum(minimum(load_float32(values, row), _LARGEST_LOG_RATE), -_LARGEST_LOG_RATE)
+        root = exp(score * 0.5)
+        gap, weight_over_root = root - square_root(rate), weight / root
+        loss += weight_over_root * gap * gap
+        store(values, row, weight_over_root * (root * root - rate))
+        store(curvatures, row, weight * root)
+    return 2.0 * float(total(loss))
+
+
+@kernel
+def _tweedie_passes(need: int, is_whole: bool, state: Floats, *piece: Any) -> float:
+    while True:
+        loss = run_pass(_tweedie_block, need, *piece)
         need = advance(loss, piece[-1], piece[4], state) if is_whole else DONE
         if need == DONE:
             return loss

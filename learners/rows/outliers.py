@@ -14,6 +14,8 @@ from kb.engine.table import Array, Floats
 
 OUTLIER_DEVIATIONS = 4.0
 """An error of more than this many standard deviations is an outlier."""
+HANDFUL = 5
+"""So few rows show no pattern, however much they weigh."""
 _OUTLIER_SHARE = 0.03
 """At most this share of the rows can be outliers."""
 _LEAST_ROWS = 12

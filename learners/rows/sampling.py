@@ -92,6 +92,8 @@ def copy_groups(examples: Examples) -> Codes | None:
     by chance, and new rows will repeat them too. So they count as copies only if they are far more than the
     columns' own values would give.
     """
+    if examples.counts is not None:
+        return None
     rows, keys = examples.row_count, _row_keys(examples)
     ordered = np.sort(keys)
     if not examples.table.columns or (ordered[1:] != ordered[:-1]).all():

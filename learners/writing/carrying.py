@@ -8,7 +8,7 @@ from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from itertools import count, takewhile
-from typing import TypeVar
+from typing import Literal, TypeVar
 
 import numpy as np
 
@@ -73,9 +73,13 @@ def left_to_learn(
     return examples.take(left), goal
 
 
+def kept_stages(given: RuleSet, concluding: Literal["points", "factor"]) -> tuple[Stage, ...]:
+    """The stages whose rules give points, or factors, with only their kept rules."""
+    return _kept([stage for stage in given.stages if stage.traits.concludes == concluding])
+
+
 def kept_score_rules(given: RuleSet) -> tuple[Rule, ...]:
-    scoring = (stage for stage in given.stages if stage.traits.concludes == "points")
-    return tuple(rule for stage in scoring for rule in stage.rules if rule.keep)
+    return tuple(rule for stage in kept_stages(given, "points") for rule in stage.rules)
 
 
 def kept_scores(given: RuleSet, examples: Examples) -> Floats | None:
@@ -288,4 +292,4 @@ def unused_labels(taken: set[str]) -> Iterator[str]:
 
 def _content(rule: Rule) -> object:
     tests = frozenset(rule.condition.parts) if isinstance(rule.condition, And) else rule.condition
-    return tests, rule.conclusion, rule.bound
+    return tests, rule.conclusion, rule.bound, rule.is_factor and rule.factor is None

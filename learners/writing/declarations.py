@@ -1,5 +1,6 @@
 """Writes the `attribute` lines of learned rules, and keeps those that the user gave."""
 
+import math
 from collections.abc import Iterable
 from dataclasses import replace
 
@@ -13,12 +14,15 @@ from kb.grammar.model import Attribute, Layout, Rule, RuleSet
 from kb.grammar.words import fold, quote, read_number
 from kb.learners.linked import needed_by_others
 from kb.learners.method import Monitor
+from kb.learners.writing.rounding import roundest
 from kb.learners.writing.typical import columns_named, scored_attributes, written_with
 
 MOST_DECLARED = 100
 """Past this many attributes only the used ones are declared, and past this many categories none is listed."""
 HAD_INFINITIES = " infinite values were taken as just beyond the others"
 """The comment by which a table's reader marks a column in which finite values stand in for infinite ones."""
+_CEILING = " The range ends just above the greatest amount learned from, so that no product runs away."
+_HEADROOM = 0.05
 
 
 def with_never_used(given: RuleSet, banned: Iterable[Attribute]) -> RuleSet:
@@ -71,6 +75,31 @@ def with_floor(examples: Examples, monitor: Monitor) -> Examples:
     if target.lowest is None and amounts.min() >= 0 and (target.highest is None or target.highest > 0):
         return replace(examples, target=replace(target, lowest=0.0))
     return examples
+
+
+def without_ceiling(rules: RuleSet) -> RuleSet:
+    """The rules without the top of the target's range, if that came from an earlier table."""
+    if not (target := rules.target) or _CEILING not in target.layout.above:
+        return rules
+    above = tuple(line for line in target.layout.above if line != _CEILING)
+    return rules.revised(target=replace(target, highest=None, layout=replace(target.layout, above=above)))
+
+
+def with_ceiling(rules: RuleSet, examples: Examples) -> RuleSet:
+    """Gives the target a greatest value, if the factors could together pass every amount in these rows.
+
+    A result that grows with an exposure gets none, since a longer time may rightly give more.
+    """
+    target, greatest = rules.main.target, float(examples.labels.max())
+    factors = [rule for rule in rules.rules if rule.is_factor]
+    if not factors or target.highest is not None or any(rule.factor is None for rule in factors):
+        return rules
+    most = math.prod(max(rule.factor or 0, 1 if rule.condition else 0) for rule in factors)
+    if most <= greatest or greatest <= (target.lowest or 0):
+        return rules
+    layout = replace(target.layout, above=(*target.layout.above, _CEILING))
+    ceiling = roundest(greatest * (1 + _HEADROOM), greatest * _HEADROOM)
+    return rules.revised(target=replace(target, highest=ceiling, layout=layout))
 
 
 def as_declared(examples: Examples, given: RuleSet) -> Examples:

@@ -54,11 +54,11 @@ def columns_named(rules: RuleSet, conditions: Iterable[Condition | None]) -> set
 
 
 def scored_attributes(rules: RuleSet) -> dict[str, tuple[str, ...]]:
-    """The attributes and `let` values that `score` stages test, each with the categories that they name.
+    """The attributes and `let` values that `score` and `product` stages test, with the categories named.
 
     A stage with an `odds` line is left out. It has rules for blanks, so that its totals stay whole.
     """
-    scoring = (stage for stage in rules.stages if stage.traits.concludes == "points" and not stage.odds)
+    scoring = (stage for stage in rules.stages if stage.traits.accumulates and not stage.odds)
     conditions = [rule.condition for stage in scoring for rule in stage.rules]
     as_text = replace(rules, attributes=tuple(replace(each, categories=()) for each in rules.attributes))
     named = columns_named(rules, conditions)

@@ -100,9 +100,10 @@ def test_a_large_model_that_obeys_is_proved_without_running_it(monkeypatch):
     )
 
 
-def test_random_files_agree_with_brute_force():
+@pytest.mark.parametrize("multiplies", [False, True])
+def test_random_files_agree_with_brute_force(multiplies):
     """`judged` also runs the two rows of each warning, and fails unless they show what it says."""
-    results = {seed: judged(seed) for seed in range(150)}
+    results = {seed: judged(seed, multiplies) for seed in range(150)}
     missed = [seed for seed, (breached, warned, _) in results.items() if not all(map(warned.get, breached))]
     assert missed == []
     assert sum(bool(breached) for breached, _, _ in results.values()) > 50

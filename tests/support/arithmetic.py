@@ -258,6 +258,7 @@ class _PolicyWriter:
             self.targets.append(f"target {name}: {declared.get(kind, kind)}{internal}")
         policies = ["first", "unique"]
         policies += ["score"] if count == 1 and "date" not in kinds.values() else []
+        policies += ["product"] if [*kinds.values()] == ["number"] else []
         policies += ["all"] if set(kinds.values()) == {"class"} else []
         lines = []
         for _ in range(pick(1, 2)):
@@ -273,6 +274,8 @@ class _PolicyWriter:
             self.names[kind].append(name)
 
     def results(self, kinds, policy):
+        if policy == "product":
+            return self.pick("× 2", "* 0.5", "1.1", "× 0", "× 1", f"× {self.pick(*self.names['number'])} + 1")
         if policy == "score":
             points = self.pick("+3", "-0.1", "+0.2")
             if "class" in kinds:

@@ -14,12 +14,13 @@ LEVELS = ["none", "low", "mid", "high"]
 POLICIES = ["first", "first", "unique", "score", "score", "vote", "strongest", "bounds", "all", "nearest"]
 
 
-def directed_file(seed):
+def directed_file(seed, multiplies=False):
     chance = random.Random(seed)
     pick = lambda *choices: chance.choice(choices)  # noqa: E731
     is_category, is_linked, has_ramps = chance.random() < 0.15, chance.random() < 0.3, chance.random() < 0.4
     better, numbers = pick("higher", "lower"), ["z", "w"]
     kind = pick("number", "p < q", "p < q < r", "p < q < r", "favours")
+    kind = "number" if multiplies else kind
     direction = f"{better} favours {pick('p', 'q')}" if kind == "favours" else f"{better} is better"
     x = " < ".join(LEVELS) if is_category else "number" + pick("", "; from 0 to 6", "; missing 3")
     lines = [
@@ -74,7 +75,7 @@ def directed_file(seed):
         )
 
     def condition(policy, push):
-        parts = [single(policy in ("score", "strongest"), push if leans else 0) for _ in range(3)]
+        parts = [single(policy in ("score", "product", "strongest"), push if leans else 0) for _ in range(3)]
         if policy == "nearest":
             return "at least 2 of ({}, {}, {})".format(*parts)
         forms = ["{}", "{}", "{} and {}", "{} and {}", "{} or {}", "at least 2 of ({}, {}, {})"]
@@ -93,6 +94,7 @@ def directed_file(seed):
 
         for _ in range(pick(1, 1, 2, 3)):
             policy = pick(*allowed) if classes else pick("first", "unique", "score")
+            policy = pick("product", "product", policy) if multiplies and not classes else policy
             lines.append(
                 f"decide {name} by {policy}" + (f" around {pick(*classes)}" if policy == "bounds" else "")
             )
@@ -106,12 +108,18 @@ def directed_file(seed):
                     points = pick(1, 2, 0.5, -1, -3)
                     result = f"{result if classes else ''} {points:+}"
                     push = (push if classes else 1) * (1 if points > 0 else -1)
+                elif policy == "product":
+                    factor = pick(2, 2, 3, 0.5, 0.5, 0.8, 0, None)
+                    result = f"× {factor if factor is not None else pick('w', 'z', *moving)}"
+                    push = 1 if factor is None or factor > 1 else -1
                 elif policy == "bounds":
                     push = pick(1, -1)
                     result = f"at {'least' if push > 0 else 'most'} {result}"
                 elif policy == "strongest":
                     result += pick("", " confidence 0.6")
                 lines.append(f"if {condition(policy, push)} then {result}")
+            if policy == "product" and pick(False, True):
+                lines.append(f"always × {pick(0.7, 2, 'w')}")
             if policy == "score":
                 if pick(False, True):
                     lines.append(f"always {pick(*classes) if classes else ''} +0.7")
@@ -187,9 +195,9 @@ def shown_target(rules, problem):
     return owner.name, "chance of" not in effect
 
 
-def judged(seed):
+def judged(seed, multiplies=False):
     """The targets that brute force finds breached, those warned of, and whether a note leaves any open."""
-    base = kb.parse(directed_file(seed))
+    base = kb.parse(directed_file(seed, multiplies))
     found = kb.check(base)
     warned = dict(shown_target(base.rules, each) for each in found if each.code == "direction")
     return breached_targets(base.rules), warned, any(note.code == "direction-unknown" for note in found.notes)

@@ -201,7 +201,7 @@ class Interpreter:
     def stops(self, stage):
         if not self.rules.others or (stage.policy == "unique" and self.holding(stage)):
             return False
-        graded = stage.policy in ("score", "strongest")
+        graded = stage.policy in ("score", "product", "strongest")
         for rule in stage.rules:
             if stage.policy == "first" and self.holds(rule.condition):
                 return False
@@ -587,6 +587,21 @@ class Interpreter:
         return Verdict(
             None if None in points else tidy(sum(effects)), None, fired[sizes.index(max(sizes))][0]
         )
+
+    def by_product(self, stage):
+        fired = [(rule, degree, self.stated(rule)) for rule, degree in self.fired(stage)]
+        if not fired:
+            is_last = stage is self.rules.stages[-1] and not self.rules.otherwise
+            return Verdict(1.0, None, None) if is_last and stage.rules else None
+        if failing := [rule for rule, _, factor in fired if factor is None or factor < 0]:
+            return Verdict(None, None, failing[0])
+
+        def effect(rule, degree, factor):
+            return rule.condition is not None, rounded(degree * abs(math.log(factor) if factor else 1000))
+
+        total = math.prod(factor**degree for _, degree, factor in fired)
+        named = max(fired, key=lambda each: effect(*each))[0]
+        return Verdict(tidy(total) if math.isfinite(total) else None, None, named)
 
     def by_score(self, stage):
         is_amount = self.rules.target.kind == "amount"

@@ -1,16 +1,16 @@
 """Hypothesis strategies for valid rule sets over the whole language, and for rows that probe them."""
 
 from dataclasses import replace
-from typing import get_args
 
 from hypothesis import strategies as st
 
 from kb.grammar import conditions as c
 from kb.grammar import model as m
+from kb.grammar.policies import POLICIES as TRAITS
 from kb.grammar.times import DAY, read_date, read_time
 from kb.grammar.words import fold
 
-POLICIES = get_args(m.Policy)
+POLICIES = tuple(name for name, traits in TRAITS.items() if traits.gives_classes)
 ODD_NAMES = [
     *["and", "OR", "not", "then", "if", "in", "is", "at", "least", "to", "of", "keep", "always", "missing"],
     *["distance", "rank", "target", "number", "text", "cuts", "higher", "nearest", "because", "confidence"],

@@ -21,7 +21,7 @@ from kb.tables.binding import fingerprint, no_target_note, read_for_counts
 from kb.tables.cells.readers import require_finite, require_one_zone
 from kb.tables.cells.spelling import MISSING_WORDS, SPREADSHEET_ERRORS, StrayWords, group_by
 from kb.tables.cells.untyped import FEW_VALUES, Cells, Coded, encode, is_text
-from kb.tables.extras import ExtraColumns, Weight
+from kb.tables.extras import Count, ExtraColumns, Weight
 from kb.tables.formats.frames import with_column_names
 from kb.tables.formats.opening import open_source
 from kb.tables.formats.source import Block, Source
@@ -47,9 +47,9 @@ class TrainingTable:
     """A table read for learning. `left_out` gives the reason for each column that kb itself set aside.
 
     `rows` has each example's place in the table, from 0. Refused rows and those without a target are
-    not examples. `never_used` declares the columns that the user ignored. `for_counts` is from
-    `read_for_counts`. `banned` has the examples' values of the columns that are never used, apart from
-    identifiers, free text and any that cannot be read.
+    not examples, and a row with a count is several. `never_used` declares the columns that the user ignored.
+    `for_counts` is from `read_for_counts`. `banned` has the examples' values of the columns that are never
+    used, apart from identifiers, free text and any that cannot be read.
     """
 
     examples: Examples
@@ -75,27 +75,39 @@ def read_examples(
     weight: Weight = None,
     group: str | None = None,
     time: str | None = None,
+    count: Count = None,
+    exposure: str | None = None,
     to_count: Sequence[Attribute] = (),
 ) -> TrainingTable:
     """Reads a table as examples.
 
     The target is `target`, else that of `given`, else the last column that is not ignored.
     Columns that look like identifiers or are constant stay in if they are declared, or with `every_column`.
-    The columns that `weight`, `group` and `time` name describe the rows, and are not learned from. Nor
-    are those named as a `let` or another target of `given`, since the rules work these out.
+    The columns that `weight`, `group`, `time` and `count` name describe the rows, and are not learned from.
+    Nor are those named as a `let` or another target of `given`, since the rules work these out. `exposure`
+    makes the target an amount.
     """
     target = str(target) if target is not None else given.target.name if given.target else None
     with open_source(with_column_names(data, given), options, [target] if target else []) as source:
         ignored = source.find_all(as_texts(ignore), "to ignore")
-        declared, extra = _declarations(source, given, options), ExtraColumns(source, weight, group, time)
+        declared, extra = (
+            _declarations(source, given, options),
+            ExtraColumns(source, weight, group, time, count),
+        )
         unused = {*ignored, *extra.names.values(), *(name for name in declared if declared[name].never_used)}
         derived = [each.name for each in given.lets] + [each.target.name for each in given.others]
         worked_out = [
             own for own in source.lookup.find_each(derived) if own and own not in (*declared, *unused)
         ]
         unused.update(worked_out)
-        target_name = _find_target(source, target, ignored, unused)
+        at_risk = (
+            None if exposure is None else source.find_all([str(exposure)], "for " + option("exposure"))[0]
+        )
+        target_name = _find_target(source, target, ignored, unused | {at_risk or ""})
         extra.refuse_target(target_name)
+        if at_risk is not None:
+            _declare_exposure(at_risk, declared, unused | {target_name})
+        is_summary = "count" in extra.names
         block = source.whole(source.names)
         if not block.row_count:
             raise KbError("no-rows", f"{source.label} has no rows")
@@ -110,15 +122,16 @@ def read_examples(
         banned = _read_banned(source, block, never, extra.names.values(), options)
         names = [name for name in source.names if name != target_name and name not in unused]
         for_counts = read_for_counts(source, block, to_count, set(names), options)
-        columns, left_out = _read_columns(source, block, names, declared, options, every_column)
+        exposed = block.cells.get(at_risk or "")
+        columns, left_out = _read_columns(source, block, names, declared, options, every_column or is_summary)
         left_out |= {name: screening.WORKED_OUT for name in worked_out if name != target_name}
         _refuse_totals(source, columns)
         require_one_zone(source, columns)
         stated = (
             given.target if given.target and source.lookup.find(given.target.name) == target_name else None
         )
-        cells = block.cells[target_name]
-        outcome, labels = read_target(source, target_name, cells, stated, bins, amount, options)
+        cells, as_amount = block.cells[target_name], "amount" if amount else at_risk and "exposure"
+        outcome, labels = read_target(source, target_name, cells, stated, bins, as_amount, options)
         require_outcomes(source, target_name, outcome, labels)
         if outcome.kind == "amount":
             _refuse_totals(source, [Column(Attribute(target_name, "number"), labels)])
@@ -129,15 +142,20 @@ def read_examples(
         is_used &= ~_refused_rows(source, table, list(declared.values()), is_used)
         table, rows = _within_closed_lists(table, list(declared.values())), np.flatnonzero(is_used)
         require_outcomes(source, target_name, outcome, labels[rows])
+        if at_risk is not None and exposed is not None:
+            exposure = declared[at_risk].name
+            extra.require_exposures(at_risk, exposed, table[exposure].values, labels, rows)
         table = _without_infinities(source, table, given)
+        rows, extras = extra.read(block, is_used, options).of_rows(rows)
         if not every_column:
-            table = _without_unusable(
-                source, table, rows, {each.name for each in declared.values()}, left_out
-            )
+            known = {each.name for each in declared.values()}
+            table = _without_unusable(source, table, rows, known, left_out, is_summary)
             table = _with_codes_as_categories(source, table, labels, rows, declared, given)
-        examples = Examples(table, outcome, labels, *extra.read(block, is_used, options))
-        if len(rows) < block.row_count:
-            examples = examples.take(rows)
+        if is_summary or len(rows) < block.row_count:
+            table, labels = table.take(rows), labels[rows]
+            require_outcomes(source, target_name, outcome, labels)
+        examples = Examples(table, outcome, labels, *extras, exposure)
+        extra.refuse_likely_counts(examples)
         _note_screening(source, examples, left_out)
         notes = tuple(source.notes)
         return TrainingTable(
@@ -162,6 +180,12 @@ def _find_target(source: Source, target: str | None, ignored: list[str], unused:
             "target-ignored", f"{shown(name)} is the target, so " + option("ignore") + " cannot leave it out"
         )
     return name
+
+
+def _declare_exposure(name: str, declared: dict[str, Attribute], taken: set[str]) -> None:
+    if name in taken or declared.setdefault(name, Attribute(name, "number")).kind != "number":
+        fault = f" needs a column of numbers that has no other use, which {shown(name)} is not"
+        raise KbError("bad-option", option("exposure") + fault)
 
 
 def _without_infinities(source: Source, table: Table, given: RuleSet) -> Table:
@@ -369,15 +393,18 @@ def _refuse_repeated_header(source: Source, table: Table, target: Target, labels
 
 
 def _without_unusable(
-    source: Source, table: Table, rows: Array, declared: set[str], left_out: dict[str, str]
+    source: Source, table: Table, rows: Array, declared: set[str], left_out: dict[str, str], is_summary: bool
 ) -> Table:
-    """Drops the undeclared columns that are empty, constant or row numbers, and adds them to `left_out`."""
+    """Drops the undeclared columns that are empty, constant or row numbers, and adds them to `left_out`.
+
+    A summary has one row for each value, so there a column that never repeats is no identifier.
+    """
     free = [column for column in table.columns if column.name not in declared]
     for column in free:
-        labelled = column if len(rows) == table.row_count else column.take(rows)
+        labelled = column.take(rows) if is_summary or len(rows) < table.row_count else column
         if reason := screening.unusable(labelled):
             left_out[column.name] = reason
-    for column in free:
+    for column in () if is_summary else free:
         is_first = (
             column.name == source.names[0] and sum(each.name not in left_out for each in table.columns) > 1
         )
@@ -424,7 +451,8 @@ def _note_screening(source: Source, examples: Examples, left_out: dict[str, str]
         read = f"Read {all_shown(days)} as numbers, which look like a spreadsheet's day numbers. "
         source.note("doubtful-type", read + "If they are dates, format them as dates and save again.")
     is_leak = screening.is_leak if examples.target.classes else screening.restates_amount
-    leaks = [column.name for column in examples.table.columns if is_leak(column, examples.labels)]
+    columns = (each for each in examples.table.columns if each.name != examples.exposure)
+    leaks = [column.name for column in columns if is_leak(column, examples.labels)]
     if leaks:
         subject = f"Each of {all_shown(leaks)}" if len(leaks) > 1 else shown(leaks[0])
         fault = f"{subject} alone gives away {shown(examples.target.name)}, so it may be a leak. "

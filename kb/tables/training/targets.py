@@ -35,6 +35,10 @@ _MOST_NUMBERED_CLASSES = 20
 """A target with more different whole numbers than this is taken for an amount, unless they count up."""
 _THIN_END = 0.05
 """Numbers that count up are an amount too if their lowest or highest quarter has under this share of rows."""
+_ROWS_FOR_A_CLASS = 10
+"""Nor are they classes if each would have fewer rows than this on average."""
+_THIN_TAIL = 0.01
+"""The greatest of some counts is in at most this share of the rows."""
 _MANY_NUMBERED_CLASSES = 6
 """From this many numbered classes, a note says how to take them as an amount."""
 _BINS = Phrase("`bins=N`", "--bins N")
@@ -47,19 +51,19 @@ def read_target(
     cells: Cells,
     declared: Target | None,
     bins: int | None,
-    amount: bool,
+    as_amount: str | None,
     options: ReadOptions,
 ) -> tuple[Target, Array]:
     """The target, and each row's index into its classes or MISSING; or else its amount or NaN.
 
-    `bins` cuts numbers into classes, and `amount` takes them as they are, however few.
+    `bins` cuts numbers into classes, and the option named by `as_amount` takes them as they are, however few.
     """
     refuse_date(declared)
     own_name = declared.name if declared else name
     is_category = Names(options.as_category).find(name) is not None
-    if amount and (bins is not None or is_category):
+    if as_amount and (bins is not None or is_category):
         other = option("bins") if bins is not None else option("as_category", [name])
-        raise KbError("bad-option", other + " makes classes, so it cannot go with " + option("amount", True))
+        raise KbError("bad-option", other + " makes classes, so it cannot go with " + option(as_amount))
     if bins is not None:
         values = _read_numbers(source, Attribute(name, "number"), cells, "bins", options).values
         target = _equal_bins(source, own_name, values, bins)
@@ -70,8 +74,8 @@ def read_target(
             return replace(target, name=own_name), labels
         numbers = declared_column(source, name, cells, _as_number(name, cells, declared, options), options)
         return replace(declared, unit=numbers.attribute.unit), numbers.values
-    if amount:
-        numbers = _read_numbers(source, _as_number(name, cells, None, options), cells, "amount", options)
+    if as_amount:
+        numbers = _read_numbers(source, _as_number(name, cells, None, options), cells, as_amount, options)
         return Target(own_name, (), unit=numbers.attribute.unit), numbers.values
     if declared and (binned := read_binned(source, name, cells, declared, options)) is not None:
         return declared, binned
@@ -180,7 +184,9 @@ def _apparent_amounts(source: Source, name: str, cells: Cells, options: ReadOpti
             "and kb learns classes or numbers. "
         )
         raise KbError("continuous-target", fault + _CHOOSE_ANOTHER + ", or pass " + keep)
-    taken = f"Took {shown(name)} as an amount, since it has {len(values):,} different numbers. "
+    is_count = len(values) <= _MOST_NUMBERED_CLASSES and _are_counts(values, counts)
+    why = "it counts from 0 and tails off" if is_count else f"it has {len(values):,} different numbers"
+    taken = f"Took {shown(name)} as an amount, since {why}. "
     ways = "For classes, cut it with " + _BINS
     source.note(
         "target-is-amount", taken + ways + (", or pass " + keep if len(values) <= MAX_CLASSES else "") + "."
@@ -193,14 +199,24 @@ def _may_be_classes(values: Floats, counts: Array) -> bool:
     rows = counts.sum()
     if (values != np.floor(values)).any():
         return bool(len(values) <= min(FEW_VALUES, max(2, rows / 2)))
+    if _are_counts(values, counts):
+        return False
     if len(values) <= min(_MOST_NUMBERED_CLASSES, max(FEW_VALUES, rows / 2)):
         return True
     quarter = len(values) // 4
     return bool(
         values[0] in (0, 1)
-        and NEARLY_ALL * values[-1] <= len(values) <= min(MAX_CLASSES, NEARLY_ALL * rows)
+        and NEARLY_ALL * values[-1] <= len(values) <= min(MAX_CLASSES, rows / _ROWS_FOR_A_CLASS)
         and min(counts[:quarter].sum(), counts[-quarter:].sum()) >= _THIN_END * rows
     )
+
+
+def _are_counts(values: Floats, sizes: Array) -> bool:
+    """Whether the numbers start 0, 1, 2 and grow ever rarer, within chance, to almost none."""
+    if values[:3].tolist() != [0, 1, 2] or (values % 1).any() or sizes[-1] > _THIN_TAIL * sizes.sum():
+        return False
+    tail = sizes[1 + sizes[1:].argmax() :]
+    return bool(len(tail) > 1 and (np.diff(tail) <= 3 * np.sqrt(tail[1:] + tail[:-1])).all())
 
 
 def _equal_bins(source: Source, name: str, values: Floats, bins: int) -> Target:

@@ -181,8 +181,8 @@ def _reason(chosen: Result, best: Result, results: Sequence[Result]) -> str:
 
     def line(result: Result) -> str:
         measure = judging_measure(result.predictions)
-        if measure == "rmse":
-            figures = f"RMSE {MEASURES[measure].of(result.predictions):,.6g}"
+        if MEASURES[measure].has_units:
+            figures = f"{MEASURES[measure].heading} {MEASURES[measure].of(result.predictions):,.6g}"
         else:
             figures = f"accuracy {result.mean_score('accuracy'):.1%}"
             if measure != "accuracy":

@@ -12,6 +12,12 @@ METHODS = (
             PENALTY,
             NEGATIONS,
             MIN_ROWS,
+            Setting(
+                "combine",
+                "auto",
+                "Whether the rules for an amount add points or multiply factors.",
+                words=("auto", "sum", "product"),
+            ),
             Setting("sample", 200_000, "Past this many rows, learn from a stratified sample.", int, 100),
         ),
         frozenset({"max_rules", "max_conditions", "crisp", "balanced"}),

@@ -4,7 +4,7 @@ A segment of outliers is learned apart from the other rows, and the results add 
 """
 
 import math
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
 from typing import NamedTuple
 
@@ -16,6 +16,7 @@ from kb.grammar.conditions import And, Condition, all_of
 from kb.grammar.limits import MAX_POINTS
 from kb.grammar.messages import KbError
 from kb.grammar.model import Rule, RuleSet, Stage
+from kb.learners.additive.fitter import Fit
 from kb.learners.additive.losses import SquaredError
 from kb.learners.additive.quadratic import sum_products
 from kb.learners.additive.regularisation import strict_prices
@@ -46,7 +47,7 @@ _DEVIATIONS_PER_MAD = 1.4826
 
 _POINT_ERRORS, _POINT_SHARE = 0.7, 0.05
 """Rounding may move points by so many standard errors, up to this share of them."""
-_TOTAL_SHARE, _STANDARD_ERRORS = 0.001, 0.3
+TOTAL_SHARE, _STANDARD_ERRORS = 0.001, 0.3
 """Rounding may move the total by this share of it, and the mean by this many standard errors."""
 _LEAST_NOISE = 1e-3
 """The errors are taken for at least this share of the amounts' spread, to round an exact fit too."""
@@ -61,7 +62,7 @@ class _Segment(NamedTuple):
     sign: int
 
 
-def amount_stage(examples: Examples, options: Options, monitor: Monitor) -> Stage:
+def sum_stage(examples: Examples, options: Options, monitor: Monitor) -> Stage:
     """The `score` stage for what the kept rules leave unexplained."""
     kept = kept_scores(options.given, examples)
     limited = replace(
@@ -180,24 +181,33 @@ def _learned_rules(examples: Examples, options: Options, monitor: Monitor) -> li
     examples, weights = training_rows(examples, options, monitor)
     if count_varied(examples.labels) < 2:
         return []
-    loss, binned = SquaredError(examples, weights, None), binned_for(examples, options)
-    fit = fitted_scorecard(loss, ScorecardTerms(examples, binned, options.crisp), options, monitor)
-    rules = []
+    loss = SquaredError(examples, weights, None)
+    terms = ScorecardTerms(examples, binned_for(examples, options), options.crisp)
+    rules = (
+        Rule("", condition, "", roundest(loss.scale * points, loss.scale * reach))
+        for condition, points, reach in terms_to_round(fitted_scorecard(loss, terms, options, monitor), terms)
+    )
+    return [rule for rule in rules if rule.points]
+
+
+def terms_to_round(fit: Fit, terms: ScorecardTerms) -> Iterator[tuple[Condition, float, float]]:
+    """Each term's condition and points, and how far rounding may move those. The most important is first."""
     for term in by_importance(fit):
         curvature = sum_products([term], 0, fit.derivatives(term.outputs)).curvatures.item()
-        exact, error = loss.scale * term.points, loss.scale / math.sqrt(max(curvature, 1e-12))
-        if points := roundest(exact, min(_POINT_SHARE * abs(exact), _POINT_ERRORS * error)):
-            rules.append(Rule("", binned.condition(written_tests(term)), "", points))
-    return rules
+        reach = min(_POINT_SHARE * abs(term.points), _POINT_ERRORS / math.sqrt(max(curvature, 1e-12)))
+        yield terms.binned.condition(written_tests(term)), term.points, reach
 
 
 def sums_of(rules: Sequence[Rule], context: RuleSet, table: Table) -> Floats:
-    """Each row's points from these rules, whatever the target's range. `context` has the declarations."""
+    return results_of(Stage("score", (Rule("", None, "", 0.0), *rules)), context, table)
+
+
+def results_of(stage: Stage, context: RuleSet, table: Table) -> Floats:
+    """Each row's result from this stage, whatever the target's range. `context` has the declarations."""
     assert context.target
-    stage = Stage("score", (Rule("", None, "", 0.0), *rules))
     unbounded = replace(context.target, lowest=None, highest=None)
-    sums: Floats = Engine(context.revised(target=unbounded, stages=(stage,), otherwise=None)).decide(table)
-    return sums
+    results: Floats = Engine(context.revised(target=unbounded, stages=(stage,), otherwise=None)).decide(table)
+    return results
 
 
 def level(examples: Examples, sums: Floats, degrees: Floats | float = 1.0) -> float:
@@ -217,7 +227,7 @@ def level(examples: Examples, sums: Floats, degrees: Floats | float = 1.0) -> fl
     points = mean(amounts - sums) / slope
     errors = (amounts - sums - points * degrees) / unit
     noise = unit * max(math.sqrt(mean(errors**2)), _LEAST_NOISE * float((amounts / unit).std()))
-    reach = min(_TOTAL_SHARE * mean(np.abs(amounts)), _STANDARD_ERRORS * noise / math.sqrt(len(sums)))
+    reach = min(TOTAL_SHARE * mean(np.abs(amounts)), _STANDARD_ERRORS * noise / math.sqrt(len(sums)))
     for _ in range(_MOST_STEPS if lowest <= wanted <= highest else 0):
         lacking = wanted - mean((sums + points * degrees).clip(lowest, highest))
         if abs(lacking) <= _CLOSE_ENOUGH * reach:

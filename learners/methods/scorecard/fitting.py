@@ -18,7 +18,7 @@ from kb.learners.methods.scorecard.effects import reference_effects
 from kb.learners.methods.scorecard.finishing import finished, sharpened, with_every_code, without_twins
 from kb.learners.methods.scorecard.terms import ScorecardTerms
 from kb.learners.rows.costs import row_weights
-from kb.learners.rows.outliers import dominant, most_outliers
+from kb.learners.rows.outliers import HANDFUL, dominant, most_outliers
 from kb.learners.rows.sampling import sampled_if_long
 from kb.learners.search.bins import Binned
 from kb.learners.search.conjunctions import search_depth
@@ -77,7 +77,7 @@ def _under(fit: Fit, loss: Loss, priors: Priors, terms: ScorecardTerms) -> Fit:
 
 def training_rows(examples: Examples, options: Options, monitor: Monitor) -> tuple[Examples, Floats]:
     """The rows to learn from, sampled if there are too many, and their weights."""
-    weights = row_weights(examples, options.balanced)
+    weights = row_weights(_without_heavy_rows(examples), options.balanced)
     most_rows = min(int(options.settings["sample"]), _MOST_SCORES // (examples.class_count or 1))
     examples, weights = sampled_if_long(examples, weights, most_rows, options.seed, monitor)
     # With each class together, a rule has no gradient in most runs of rows, and the fitter skips those.
@@ -88,6 +88,14 @@ def training_rows(examples: Examples, options: Options, monitor: Monitor) -> tup
 def binned_for(examples: Examples, options: Options, neutral: bool = True) -> Binned:
     settings = options.settings
     return Binned(examples.table, None, bool(settings["negations"]), int(settings["min_rows"]), neutral, True)
+
+
+def _without_heavy_rows(examples: Examples) -> Examples:
+    """Trims the weights of a handful of rows that outweigh the rest, since those could then show nothing."""
+    if (weights := examples.weights) is None or len(weights) <= HANDFUL**2:
+        return examples
+    is_heavy = dominant(weights, np.ones(len(weights)), HANDFUL)
+    return replace(examples, weights=weights.clip(max=weights[~is_heavy].max()))
 
 
 def _without_outliers(examples: Examples, weights: Floats) -> Examples:

@@ -8,7 +8,9 @@ from kb.grammar.model import Rule, RuleSet, Stage
 from kb.learners.additive.fitter import loss_for
 from kb.learners.additive.selection import score_stage
 from kb.learners.method import Monitor, Options
-from kb.learners.methods.scorecard.amounts import amount_stage
+from kb.learners.methods.scorecard.amounts import sum_stage
+from kb.learners.methods.scorecard.combining import should_multiply
+from kb.learners.methods.scorecard.factors import product_stage
 from kb.learners.methods.scorecard.finishing import written_tests
 from kb.learners.methods.scorecard.fitting import binned_for, fitted_scorecard, training_rows
 from kb.learners.methods.scorecard.terms import ScorecardTerms
@@ -20,8 +22,10 @@ _LEAST_POINTS = 0.15
 
 
 def learn(examples: Examples, options: Options, monitor: Monitor) -> RuleSet:
-    stage_for = amount_stage if examples.target.kind == "amount" else _class_stage
-    return RuleSet.of(examples.target, _by_attribute(stage_for(without_copies(examples), options, monitor)))
+    examples, stage_for = without_copies(examples), _class_stage
+    if examples.target.kind == "amount":
+        stage_for = product_stage if should_multiply(examples, options) else sum_stage
+    return RuleSet.of(examples.target, _by_attribute(stage_for(examples, options, monitor)))
 
 
 def _class_stage(examples: Examples, options: Options, monitor: Monitor) -> Stage:
