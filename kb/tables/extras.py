@@ -1,6 +1,5 @@
 """Reads the columns that describe rows and are not learned from: their weights, groups, times and counts."""
 
-import math
 from collections.abc import Sequence
 from typing import Any, Literal, NamedTuple, TypeAlias
 
@@ -11,6 +10,7 @@ from kb.engine.table import MISSING, Array, Codes, Column, Examples, Floats
 from kb.grammar.messages import KbError, option, phrase
 from kb.grammar.model import Attribute, Kind
 from kb.grammar.times import DAY
+from kb.learners.rows.sampling import row_keys
 from kb.tables.cells.readers import column_reader, typed_kind
 from kb.tables.cells.spelling import Categories, StrayWords, drop_zero_decimals
 from kb.tables.cells.untyped import Cells, CellSample, encode, is_textual
@@ -23,8 +23,8 @@ Weight: TypeAlias = str | Sequence[float] | NDArray[Any] | None
 Count: TypeAlias = str | Literal[1] | None
 """The name of a column that says how many cases each row stands for, or 1 to say that each is one."""
 
-_TELLING_REPEATS = 5
-"""A table without repeated rows is taken for a summary, if chance would have given it this many."""
+_MOST_DISTINCT = 0.75
+"""In a summary, the rows' attributes repeat so often that at most this share of them are distinct."""
 _BAD_WEIGHT = "is no weight. Every row needs a finite number that is 0 or more"
 _BAD_COUNT = "is no count. Every row needs a whole number that is 0 or more"
 _LARGEST_WEIGHT = 1e100
@@ -103,20 +103,15 @@ class ExtraColumns:
             raise self._error("exposure", cells, is_bad, why, name)
 
     def refuse_likely_counts(self, examples: Examples) -> None:
-        """Asks what whole weights mean, if no row repeats although there are few combinations of values."""
+        """Asks what whole weights mean, if rows often share their attributes but never their class too."""
         weights, rows = examples.weights, examples.row_count
         if "weight" not in self.names or "count" in self.names or self._are_single or weights is None:
             return
         if not examples.target.classes or (weights % 1).any() or weights.min() == weights.max():
             return
-        columns = [*(each.values for each in examples.table.columns), examples.labels]
-        codes = [np.unique_inverse(each).inverse_indices for each in columns]
-        combinations = math.prod(int(each.max()) + 1 for each in codes)
-        is_crowded = combinations <= max(2 * rows, rows * (rows - 1) // 2 // _TELLING_REPEATS)
-        if (
-            is_crowded
-            and len(np.unique(np.ravel_multi_index(codes, [each.max() + 1 for each in codes]))) == rows
-        ):
+        keys = row_keys(examples)
+        distinct, with_class = len(np.unique(keys)), len(np.unique(keys + examples.labels.astype(np.uint64)))
+        if with_class == rows and distinct <= _MOST_DISTINCT * rows:
             name = self.names["weight"]
             fault = f"{self._source.label} looks like a summary: no row repeats, and {shown(name)} is whole. "
             as_cases = "If a row stands for so many cases, pass " + option("count", name) + " instead. "

@@ -94,7 +94,7 @@ def copy_groups(examples: Examples) -> Codes | None:
     """
     if examples.counts is not None:
         return None
-    rows, keys = examples.row_count, _row_keys(examples)
+    rows, keys = examples.row_count, row_keys(examples)
     ordered = np.sort(keys)
     if not examples.table.columns or (ordered[1:] != ordered[:-1]).all():
         return None
@@ -122,7 +122,7 @@ def without_copies(examples: Examples) -> Examples:
     Weights keep each class's share or the mean amount as it was, since rows are often copied to set it.
     """
     most_kept = (1 - _MANY_COPIES) * examples.row_count
-    if np.count_nonzero(np.diff(np.sort(_row_keys(examples)))) >= most_kept:
+    if np.count_nonzero(np.diff(np.sort(row_keys(examples)))) >= most_kept:
         return examples
     if (groups := copy_groups(examples)) is None:
         return examples
@@ -140,7 +140,7 @@ def without_copies(examples: Examples) -> Examples:
     return replace(examples.take(first), weights=weights / weights.mean())
 
 
-def _row_keys(examples: Examples) -> Array:
+def row_keys(examples: Examples) -> Array:
     """A 64-bit hash of each row's attributes."""
     keys = np.zeros(examples.row_count, np.uint64)
     for column in examples.table.columns:

@@ -38,7 +38,7 @@ def rate(base, **case):
 
 
 def factors(base):
-    return {rule.label: rule.factor for rule in base.rules.rules}
+    return {rule.label: rule.factor for rule in base.rules.rules if rule.factor}
 
 
 @pytest.fixture(scope="module")
@@ -130,7 +130,7 @@ def test_an_odd_row_cannot_run_away_and_the_ceiling_follows_the_table():
 def test_refitting_keeps_the_exposure_and_the_pinned_factors():
     table = policies()
     refitted = kb.refit(kb.parse(TARIFF), table)
-    assert factors(refitted) == pytest.approx({"base": 0.2, "time": None, "young": 3, "urban": 2}, rel=0.08)
+    assert factors(refitted) == pytest.approx({"base": 0.2, "young": 3, "urban": 2}, rel=0.08)
     pinned = kb.refit(kb.parse(TARIFF.replace("urban:", "keep urban:")), table)
     assert factors(pinned)["urban"] == 1.5
     assert pinned.predict(table).sum() == pytest.approx(table.claims.sum(), rel=0.002)
@@ -179,7 +179,7 @@ def test_the_store_and_the_report_keep_the_lift(learned, tmp_path):
     store.save(learned, "tariff")
     loaded = kb.load("tariff", tmp_path / "kb.db")
     assert loaded.record.validation.summary == learned.record.validation.summary
-    page = kb.report(loaded, policies(500, seed=5))
+    page = kb.html_report(loaded, policies(500, seed=5))
     assert "deviance saved" in page and "Actual and expected rates by band" in page
 
 

@@ -156,6 +156,11 @@ def read_examples(
             require_outcomes(source, target_name, outcome, labels)
         examples = Examples(table, outcome, labels, *extras, exposure)
         extra.refuse_likely_counts(examples)
+        if is_summary and outcome.classes and not (stated or outcome.ordered):
+            commonest = np.argsort(-np.bincount(labels, extras.counts, examples.class_count), kind="stable")
+            examples = examples.under(
+                replace(outcome, classes=tuple(outcome.classes[at] for at in commonest))
+            )
         _note_screening(source, examples, left_out)
         notes = tuple(source.notes)
         return TrainingTable(
