@@ -46,8 +46,8 @@ class Analysis:
     tests: tuple[tuple[TextRange, Condition], ...] = ()
     statements: Sequence[SourceStatement] = field(default=(), repr=False)
 
-    def symbol_at(self, line: int, column: int) -> Symbol | None:
-        return next((each.symbol for each in self.mentions if each.span.touches(line, column)), None)
+    def mention_at(self, line: int, column: int) -> Mention | None:
+        return next((each for each in self.mentions if each.span.touches(line, column)), None)
 
     def mentions_of(self, symbol: Symbol) -> list[Mention]:
         return [each for each in self.mentions if each.symbol == symbol]

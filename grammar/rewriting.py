@@ -1,6 +1,7 @@
 """Edits to rule text that touch only the statements concerned, so that the rest stays as it was typed."""
 
 import math
+import re
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import replace
 from difflib import SequenceMatcher
@@ -16,10 +17,12 @@ from kb.grammar.decision_table.reading import RowReader, TextRow
 from kb.grammar.decision_table.spelling import Speller
 from kb.grammar.messages import KbError
 from kb.grammar.model import Choice, Decider, Example, Layout, Odds, Rule, Stage, endings_of
-from kb.grammar.parser import analyse
-from kb.grammar.syntax.statements import is_table_row
+from kb.grammar.parser import analyse, parse_rules
+from kb.grammar.syntax.statements import is_table_row, split_statements, without_notes
 
 _INDENT = "  "
+_SPACES = re.compile(r'(["“„”＂].*)|[ \t]+')
+"""Runs of spaces, up to a line's first quote."""
 _CHANCE_STEP = 0.005
 _DOUBLINGS = 7
 """How far from even odds a cut-off in points may go. This is a chance of under 1%."""
@@ -292,3 +295,25 @@ def merge_texts(original: str, mine: str, theirs: str) -> str | None:
         merged += [*old[done:start], *lines]
         done, previous = end, start
     return "\n".join(merged + old[done:])
+
+
+def formatted(text: str, source: str = "<text>") -> str:
+    """The text as kb prints it. An export counts as formatted, and keeps its notes."""
+    printed = printer.print_rules(parse_rules(text, source))
+    return text if "#>" in text and without_notes(text) == printed else printed
+
+
+def respaced(text: str) -> str:
+    """The text with the usual indents and single spaces, which needs none of it to be right."""
+    lines = text.split("\n")
+    for statement in split_statements(text).statements:
+        is_inside = statement.keyword in ("", "if", "always", "keep", "choose", "odds")
+        for place, code in enumerate(statement.code.split("\n")):
+            number, indent = statement.layout.line + place - 1, _INDENT * (3 if place else is_inside)
+            words = (
+                code.strip()
+                if is_table_row(code)
+                else _SPACES.sub(lambda found: found[1] or " ", code.strip())
+            )
+            lines[number] = indent + words + lines[number][len(code) :] if code else lines[number]
+    return "\n".join(line.rstrip() for line in lines)

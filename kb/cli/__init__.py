@@ -40,6 +40,7 @@ COMMANDS = {
         "import": ("edit", "Check a rule file and save it as a version."),
         "check": ("edit", "Find mistakes in rules."),
         "fmt": ("edit", "Format rule files."),
+        "lsp": ("edit", "Serve an editor with problems, colours and completion."),
     },
     "History": {
         "list": ("history", "List what the store holds."),
@@ -51,7 +52,7 @@ COMMANDS = {
     "Set up": {"completion": ("", "Print the script that completes kb in your shell.")},
 }
 """Under each heading of the help, each command's module and summary. An empty name is this module."""
-ORDINARY_PROCESS = frozenset({"serve", "workbench"})
+ORDINARY_PROCESS = frozenset({"serve", "workbench", "lsp"})
 """The commands that `main` does not tune for a short run. A command that stays running belongs here."""
 HIDDEN_PACKAGES = {"pandas", "scipy"}
 """kb does not use these, but sqlite-utils, pyarrow and numba import them if they can, which is slow."""

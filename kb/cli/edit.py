@@ -28,12 +28,11 @@ from kb.cli.progress import watching
 from kb.exchange.formats import placed
 from kb.exchange.workbook import DoubtfulCell
 from kb.files import whole_file
+from kb.grammar import rewriting
 from kb.grammar.messages import KbError, command_text
 from kb.grammar.model import RuleSet
-from kb.grammar.parser import parse_rules, read_stdin, read_text
-from kb.grammar.printer import print_rules
+from kb.grammar.parser import read_stdin, read_text
 from kb.grammar.problems import Findings, Problem, RuleError
-from kb.grammar.syntax.statements import without_notes
 from kb.loading import names_a_file
 from kb.store import as_file_name
 from kb.store.drafts import Draft
@@ -234,6 +233,16 @@ def check_command(
         click.get_current_context().exit(1)
 
 
+@click.command("lsp")
+@click.option("--stdio", is_flag=True, hidden=True, expose_value=False)  # Some editors always pass this.
+def lsp_command() -> None:
+    """Run a language server for rule files, on stdin and stdout. An editor starts this for you."""
+    from kb.lsp.server import server
+
+    with open(sys.stdout.fileno(), "wb", closefd=False) as replies:  # The server closes what it is given.
+        server.start_io(stdout=replies)
+
+
 @click.command("fmt")
 @click.argument(
     "files", metavar="FILE...", nargs=-1, required=True, type=click.Path(allow_dash=True, readable=False)
@@ -255,9 +264,7 @@ def fmt_command(files: tuple[str, ...], check: bool) -> None:
 def _format(file: str, check: bool) -> bool:
     """Formats or checks one file, and returns whether it needed formatting."""
     source, text = ("stdin", read_stdin()) if file == "-" else (file, read_editable(Path(file)))
-    formatted = print_rules(parse_rules(text, source))
-    if "#>" in text and without_notes(text) == formatted:
-        formatted = text  # An export counts as formatted, and keeps its notes.
+    formatted = rewriting.formatted(text, source)
     differs = formatted != text
     if file == "-" and not check:
         click.echo((safe(formatted) if sys.stdout.isatty() else formatted).encode(), nl=False)

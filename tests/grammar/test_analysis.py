@@ -51,7 +51,7 @@ def renamed(text, symbol, name):
 )
 def test_a_name_is_found_where_it_is_declared_and_wherever_it_is_used(place, symbol, lines):
     analysis = analyse(TEXT)
-    assert analysis.symbol_at(*place) == symbol
+    assert analysis.mention_at(*place).symbol == symbol
     mentions = analysis.mentions_of(symbol)
     assert [each.span.line for each in mentions] == lines
     assert [each.is_declaration for each in mentions] == [True] + [False] * (len(lines) - 1)
@@ -80,7 +80,7 @@ def test_a_text_with_an_error_keeps_the_rest_of_its_model_and_marks_the_fault(ri
     [problem] = analysis.problems
     assert quoted(text, problem.line, problem.column, problem.end_line, problem.end_column) == marked
     assert [each.name for each in analysis.rules.attributes] == ["net pay", "home"]
-    assert analysis.rules.rule_count >= 1 and analysis.symbol_at(4, 15) == Symbol("column", "net pay")
+    assert analysis.rules.rule_count >= 1 and analysis.mention_at(4, 15).symbol == Symbol("column", "net pay")
 
 
 def assert_every_name_can_be_renamed(text):

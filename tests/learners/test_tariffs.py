@@ -179,7 +179,7 @@ def test_the_store_and_the_report_keep_the_lift(learned, tmp_path):
     store.save(learned, "tariff")
     loaded = kb.load("tariff", tmp_path / "kb.db")
     assert loaded.record.validation.summary == learned.record.validation.summary
-    page = kb.html_report(loaded, policies(500, seed=5))
+    page = kb.report_page(loaded, policies(500, seed=5))
     assert "deviance saved" in page and "Actual and expected rates by band" in page
 
 
