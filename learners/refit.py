@@ -283,7 +283,7 @@ def _refit_factors(alone: RuleSet, examples: Examples, fresh: Iterator[str], mon
         return rule if rule in fixed else replace(rule, amount=Constant(factors.get(rule.label, 1.0)))
 
     base = next(rule.label for rule in rules if rule.condition is None and rule not in fixed)
-    factors[base] = base_rate(examples, products(list(map(refitted, rules)), alone, examples))
+    factors[base] = base_rate(examples, products(list(map(refitted, rules)), alone, examples), fixed)
     return replace(alone.stages[0], rules=tuple(map(refitted, rules)))
 
 

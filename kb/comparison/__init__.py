@@ -119,9 +119,9 @@ def _check_baselines(entries: list[Contender], options: Options, monitor: Monito
 
 
 def _is_tariff(examples: Examples, options: Options) -> bool:
-    from kb.learners.methods.scorecard.combining import should_multiply
+    from kb.learners.methods.scorecard.combining import combinations_to_try
 
-    return examples.target.kind == "amount" and should_multiply(examples, options)
+    return examples.target.kind == "amount" and combinations_to_try(examples, options) == ("product",)
 
 
 def _default_methods(target: Target) -> list[str]:

@@ -148,7 +148,7 @@ export default {
       if (!(event.ctrlKey || event.metaKey) || event.defaultPrevented) return;
       const key = event.key.toLowerCase();
       if (key === "s") event.preventDefault();
-      if (document.querySelector(".q-dialog")) return;
+      if (document.querySelector(".q-dialog__inner:not([class*=leave])")) return;
       if (key === "s") {
         this.flush();
         this.$emit("save");

@@ -82,6 +82,8 @@ class Loss(ABC):
     """`kernel.run_pass` with this loss, on a piece of the rows. On all of them, it runs the whole search."""
     dispersion = 1.0
     """What the weights have been divided by, to make the loss a log likelihood."""
+    mistakes_bias_for_noise = True
+    """Whether `noise` is low for a close fit only because its errors may be bias. An idle column has none."""
 
     def __init__(self, examples: Examples, weights: Floats | None) -> None:
         self.row_count = examples.row_count
@@ -133,6 +135,8 @@ def _transpose(derivatives: Array, pairs: Floats) -> None:
 
 class LogLoss(Loss):
     """For classes: -log of the softmax chance of each row's class."""
+
+    mistakes_bias_for_noise = False
 
     def __init__(self, examples: Examples, weights: Floats | None, offsets: Floats | None) -> None:
         super().__init__(examples, weights)

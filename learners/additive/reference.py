@@ -18,8 +18,7 @@ from kb.learners.additive.quadratic import Quadratic, sweep
 from kb.learners.additive.terms import ScoreTerm
 
 RULES, SLOPES, BENDS, UNUSED = range(4)
-"""The kinds of effect, in the order in which they are listed. The last are the slopes of columns that no rule
-tests. They share the others' variance, since a column that just failed is much like one that just passed."""
+"""The kinds of effect, in the order in which they are listed. The last are on columns that no rule tests."""
 
 _FIRST_VARIANCE = 0.1
 """The prior variance of an effect, before any evidence."""
@@ -27,14 +26,13 @@ _PRIOR_EFFECTS = 2.0
 """A group's variance is drawn towards that of its kind, as if it had this many more effects."""
 _LEAST_EVIDENCE = 0.01, 0.5
 """The sum of squares and the count that a kind's variance starts from, which keep it defined."""
-_LOG_ODDS_OF_NOISE = 3.0, -2.0
-"""The prior log odds that all the `UNUSED` effects are 0: if the search found no rule, and if it found some.
-They are left out unless their Bayes factor outweighs this, so that pure noise gives none."""
+_LEAST_LOG_FACTOR = 2.0
+"""The `UNUSED` effects are left out unless their Bayes factor has this log, so that pure noise gives none."""
 _BARRED = 1e30
 _EVIDENCE_STEPS, _PASSES = 3, 6
 
 
-class Effect(NamedTuple):
+class ReferenceTerm(NamedTuple):
     """A term of the reference, whose points are about `scale` × a normal draw.
 
     The effects of a `group` share their variance, and the groups of a `kind` have similar ones. A term that
@@ -47,12 +45,12 @@ class Effect(NamedTuple):
     scale: float = 1.0
 
 
-def reference_fit(fit: Fit, effects: Mapping[range, Sequence[Effect]]) -> Fit:
+def reference_fit(fit: Fit, effects: Mapping[range, Sequence[ReferenceTerm]]) -> Fit:
     """The fit of each span's effects, in place of the terms of `fit`. They should start near its scores."""
     terms = [each.term for own in effects.values() for each in own]
     fit = AdditiveProblem(fit.problem.loss, Priors(points=0.0)).fit(fit.intercepts, terms, 0)
+    least = _LEAST_LOG_FACTOR + math.log(max(len(effects), 1))
     for span, own in effects.items():
-        least = _LOG_ODDS_OF_NOISE[any(each.kind == RULES for each in own)] + math.log(len(effects))
         quadratic, prior = Quadratic(fit, span, ()), _Prior(own)
         evidence, is_unused = np.empty(len(own) + 1), np.array([each.kind == UNUSED for each in own], bool)
         for step in range(_EVIDENCE_STEPS + 1):
@@ -74,11 +72,11 @@ def reference_fit(fit: Fit, effects: Mapping[range, Sequence[Effect]]) -> Fit:
 class _Prior:
     """The normal prior of some effects, as an L2 penalty on each, tuned by MacKay's evidence updates."""
 
-    def __init__(self, effects: Sequence[Effect]) -> None:
+    def __init__(self, effects: Sequence[ReferenceTerm]) -> None:
         numbers: dict[tuple[int, Hashable], int] = {}
         groups = [numbers.setdefault((each.kind, each.group), len(numbers)) for each in effects]
         self._groups: Array = np.array(groups, np.intp)
-        self._kinds = np.array([SLOPES if kind == UNUSED else kind for kind, _ in numbers], np.intp)
+        self._kinds = np.array([kind for kind, _ in numbers], np.intp)
         self._scales = np.array([each.scale for each in effects])
         self._given = np.array([each.term.ridge for each in effects])
         self._set_variances(_FIRST_VARIANCE)

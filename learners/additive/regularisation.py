@@ -28,9 +28,8 @@ reference is shrunk much, so real effects gain little."""
 _LEAST_SHARE = 2.2e-4
 """No price is below this share of the geometric mean of the loss with and without rules. Otherwise a large or
 noiseless table would fill pages with real but tiny effects."""
-_SHRINKAGE = 6.0, 0.6
-"""In a reference model, a rule's points bear an L2 penalty of this × its price, to offset selection bias. The
-first is for a single test, which its column's smooth effect can mostly stand in for."""
+_SHRINKAGE = 0.6
+"""In a reference model, a rule's points bear an L2 penalty of this × its price, to offset selection bias."""
 _PROJECTION_RIDGE = 0.01
 """A reference model is shrunk already, so only this share of the L2 penalty is kept against it."""
 
@@ -39,12 +38,13 @@ class Prices(NamedTuple):
     """The loss that a rule's first condition, and each further one, must save.
 
     To correct for multiple comparisons, a test also costs `multiplicity` × its `log_choices`, which is the
-    log of the number of tests like it.
+    log of the number of tests like it. A test on a column that no rule uses yet also costs `novelty`.
     """
 
     first: float
     further: float
     multiplicity: float = 0.0
+    novelty: float = 0.0
 
     def of(self, conditions: float, log_choices: float = 0.0) -> float:
         return self.first + self.further * (conditions - 1) + self.multiplicity * log_choices
@@ -64,12 +64,12 @@ def strict_prices(candidates: int, penalty: float) -> Prices:
 class Regulariser:
     """Sets the prices and L2 penalties that suit a fit, whose terms' rules are their tests.
 
-    `start` is the fit without rules, and `candidates` the columns × the spans of outputs that are searched.
+    `start` is the fit without rules. `columns` and `spans` of outputs count what is searched.
     """
 
-    def __init__(self, start: Fit, candidates: int, penalty: float) -> None:
+    def __init__(self, start: Fit, columns: int, spans: int, penalty: float) -> None:
         self._null_loss = max(start.loss * start.problem.loss.dispersion, 1e-9)
-        self._candidates, self._penalty = max(candidates, 1), penalty
+        self._columns, self._candidates, self._penalty = columns, max(columns * spans, 1), penalty
 
     def unexplained(self, fit: Fit) -> float:
         """The share of the loss that the rules leave."""
@@ -90,10 +90,18 @@ class Regulariser:
             first += _PRICE
         else:
             noise = min(1.0, _TINY_SHARE * fit.loss / first)
-        prices = max(usual + noise * first, least), max(usual + noise * further, least), noise * _CHOICE_PRICE
+        # A lower penalty buys more detail, but must not lower the guard against noise.
+        usual, least, guard = self._penalty * usual, self._penalty * least, max(self._penalty, 1) * noise
+        prices = max(usual + guard * first, least), max(usual + guard * further, least), guard * _CHOICE_PRICE
+        unused = self._columns - len({test.column for term in fit.terms for test in term.rule})
+        novelty = (
+            (1 - noise) * (math.log(max(unused, 1)) + _SPARSITY_MARGIN)
+            if rules and loss.mistakes_bias_for_noise
+            else 0.0
+        )
         plain = Priors()
         priors = Priors(loss.ridge(unexplained), plain.intercept, plain.shift + noise, plain.stretch + noise)
-        return Prices(*(self._penalty * each for each in prices)), priors
+        return Prices(*prices, novelty), priors
 
     def against_reference(self, fit: Fit) -> tuple[Prices, Priors]:
         """For coming close to a reference model, which has no noise to overfit, given a fit on the rows."""
@@ -107,7 +115,7 @@ class Regulariser:
 
 def selection_ridge(term: ScoreTerm) -> float:
     """The L2 penalty on the points of a term that a search chose. It shrinks most those that barely paid."""
-    return term.ridge + _SHRINKAGE[len(term.rule) > 1] * term.cost / max(term.points**2, 1e-12)
+    return term.ridge + _SHRINKAGE * term.cost / max(term.points**2, 1e-12)
 
 
 def effective_weights(examples: Examples, weights: Floats) -> Floats:

@@ -20,7 +20,7 @@ from kb.learners.method import Monitor
 
 _SHARE_OF_LEAD = 0.1
 """A round adds only terms that gain this share of what its best does. Lower is faster, but greedier."""
-_CONVERGED = 0.1
+_CONVERGED = 0.04
 """A span of outputs rests after a round that gains less than this share of the price of its terms."""
 _NEAR_MISS, _MOST_MISSES = 0.4, 3
 """The quadratic model cannot foresee what tuning the ramps will gain. So a move that wins this share of what

@@ -85,20 +85,28 @@ def without_ceiling(rules: RuleSet) -> RuleSet:
     return rules.revised(target=replace(target, highest=None, layout=replace(target.layout, above=above)))
 
 
-def with_ceiling(rules: RuleSet, examples: Examples) -> RuleSet:
-    """Gives the target a greatest value, if the factors could together pass every amount in these rows.
+def ceiling_for(factors: Iterable[Rule], examples: Examples) -> float:
+    """The most that these factors may come to: the top of the target's range, or just above every amount.
 
-    A result that grows with an exposure gets none, since a longer time may rightly give more.
+    A result that grows with an exposure has no such limit, since a longer time may rightly give more.
     """
-    target, greatest = rules.main.target, float(examples.labels.max())
-    factors = [rule for rule in rules.rules if rule.is_factor]
-    if not factors or target.highest is not None or any(rule.factor is None for rule in factors):
+    target, greatest = examples.target, float(examples.labels.max())
+    if target.highest is not None:
+        return target.highest
+    if greatest <= (target.lowest or 0) or any(rule.factor is None for rule in factors):
+        return math.inf
+    return roundest(greatest * (1 + _HEADROOM), greatest * _HEADROOM)
+
+
+def with_ceiling(rules: RuleSet, examples: Examples) -> RuleSet:
+    """Ends the target's range at the `ceiling_for` its factors, if they could together pass it."""
+    target, factors = rules.main.target, [rule for rule in rules.rules if rule.is_factor]
+    if not factors or target.highest is not None:
         return rules
     most = math.prod(max(rule.factor or 0, 1 if rule.condition else 0) for rule in factors)
-    if most <= greatest or greatest <= (target.lowest or 0):
+    if most <= (ceiling := ceiling_for(factors, examples)):
         return rules
     layout = replace(target.layout, above=(*target.layout.above, _CEILING))
-    ceiling = roundest(greatest * (1 + _HEADROOM), greatest * _HEADROOM)
     return rules.revised(target=replace(target, highest=ceiling, layout=layout))
 
 

@@ -45,13 +45,16 @@ def test_rounding_never_claims_all_or_none():
 
 
 def test_measures_of_amounts_equal_scikit_learns():
-    outcomes, noise = np.random.default_rng(0).normal(5, 2, (2, 200))
-    predicted = outcomes + noise - 5
+    outcomes, noise = np.random.default_rng(0).normal(0, 2, (2, 200))
+    predicted = outcomes + noise
     assert Predictions(Target("price", ()), outcomes, predicted).scores() == pytest.approx(
         {
             "r2": metrics.r2_score(outcomes, predicted),
             "mae": metrics.mean_absolute_error(outcomes, predicted),
             "rmse": metrics.root_mean_squared_error(outcomes, predicted),
+            "d2": None,
+            "gini": None,
+            "deviance": None,
         }
     )
     assert [MEASURES[name].higher_is_better for name in ("r2", "mae", "rmse")] == [True, False, False]
@@ -60,7 +63,7 @@ def test_measures_of_amounts_equal_scikit_learns():
 def test_a_constant_amount_has_no_r_squared_and_its_validation_no_accuracy():
     predictions = Predictions(Target("price", ()), np.full(3, 0.1), np.full(3, 1.1))
     validation = Validation(1, predictions.summary, predictions.scores())
-    assert validation.scores == {"r2": None, "mae": pytest.approx(1), "rmse": pytest.approx(1)}
+    assert [validation.scores[name] for name in ("r2", "d2", "mae", "rmse")] == [None, None, 1, 1]
     assert validation.scheme == "a holdout of 3 rows" and validation.accuracy is None
 
 

@@ -201,7 +201,7 @@ def test_compact_gains_equal_the_formula_on_the_engines_degrees():
     problem = additive_problem(examples, Priors(), options)
     proposer, fit = ConjunctionProposer(problem, points, options), problem.start()
     rules = RuleSet.of(examples.target, attributes=points.attributes, terms=tuple(proposer.terms))
-    chance = fit.chance(range(1, 2))
+    chance = fit.scores.predict(range(1, 2))[:100].astype(float)
     extensions = proposer.extensions(Derivatives.of(fit, 1, 0.1), frozenset({1}))
     assert any(max(conjunction) >= len(proposer.terms) for conjunction, _ in extensions)
     for conjunction, gain in extensions:

@@ -272,7 +272,7 @@ def sample_texts():
 def test_each_special_code_gets_its_own_chance(slope):
     random = np.random.default_rng(0)
     months = np.append(random.integers(80, size=3000), np.repeat([-9, -8, -7], 400))
-    codes = {-9: 1.0, -8: -3.0, -7: 2.0}
+    codes = {-9: 1.0, -8: -3.0, -7: 0.0}
     log_odds = np.array([codes.get(each, (each - 40) / slope) for each in months])
     examples = drawn(random, log_odds, months=months, other=random.normal(size=len(months)))
     rules = learned(examples)

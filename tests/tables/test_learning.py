@@ -156,8 +156,8 @@ def test_classes_come_most_frequent_first():
 
 
 def test_three_hundred_numbered_classes():
-    labels = [*range(300), *range(100), *range(100)]
-    assert learned({"x": [0.5, 1.5] * 250, "y": labels})[0]["y"] == list(map(str, labels))
+    labels = [*range(300), *range(100), *range(100)] * 6
+    assert learned({"x": [0.5, 1.5] * 1500, "y": labels})[0]["y"] == list(map(str, labels))
 
 
 def test_an_ordered_categorical_keeps_its_order():

@@ -86,7 +86,8 @@ def test_refit_finds_a_segment_on_either_side_of_a_rule(rule):
 def test_results_that_are_raised_to_0_still_add_up():
     data, truth, random = policies()
     data["y"] = np.maximum(truth - 200 + random.normal(0, 30, 2000), 0)
-    assert assert_totals(data, weight=random.uniform(0.2, 3, 2000), max_conditions=1).min() == 0
+    assert assert_totals(data, weight=random.uniform(0.2, 3, 2000), max_conditions=1).min() > 0
+    assert assert_totals(data, max_conditions=1, settings={"combine": "sum"}).min() == 0
 
 
 def test_rows_outside_the_sample_and_blanks_in_kept_rules_count():

@@ -80,6 +80,11 @@ def sum_stage(examples: Examples, options: Options, monitor: Monitor) -> Stage:
     return Stage("score", tuple(rules))
 
 
+def has_segment(examples: Examples, options: Options) -> bool:
+    """Whether some condition gathers amounts that are on another scale than the rest."""
+    return _segment(examples, outlying_amounts(examples.labels), options) is not None
+
+
 def _rules(examples: Examples, given: Floats, options: Options, monitor: Monitor) -> list[Rule]:
     """The `always` rule and the others, for rows that have `given` points. A limit of 0 allows no others."""
     if not (options.max_rules and options.max_conditions):

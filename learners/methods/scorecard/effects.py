@@ -11,7 +11,7 @@ import numpy as np
 
 from kb.learners.additive.fitter import Fit
 from kb.learners.additive.quadratic import degree_variances
-from kb.learners.additive.reference import BENDS, RULES, SLOPES, UNUSED, Effect
+from kb.learners.additive.reference import BENDS, RULES, SLOPES, UNUSED, ReferenceTerm
 from kb.learners.additive.regularisation import selection_ridge
 from kb.learners.additive.terms import Ramp, ScoreTerm
 from kb.learners.methods.scorecard.terms import ScorecardTerms
@@ -27,10 +27,10 @@ _LEAST_LINE_DEVIATION, _LEAST_FLAG_DEVIATION = 0.05, 0.25
 """No deviation counts as less than these, or a few odd rows would get a large effect."""
 
 
-def reference_effects(fit: Fit, outputs: range, terms: ScorecardTerms) -> list[Effect]:
+def reference_effects(fit: Fit, outputs: range, terms: ScorecardTerms) -> list[ReferenceTerm]:
     present, views = fit.terms_of(outputs), terms.binned.views
     found = [
-        Effect(replace(_held_still(term, terms), ridge=selection_ridge(term)), RULES, term)
+        ReferenceTerm(replace(_held_still(term, terms), ridge=selection_ridge(term)), RULES, term)
         for term in present
     ]
     used = {test.column for term in present for test in term.rule}
@@ -58,7 +58,9 @@ def _held_still(term: ScoreTerm, terms: ScorecardTerms) -> ScoreTerm:
     return replace(term, ramps=ramps, sign=0)
 
 
-def _column_effects(outputs: range, column: int, is_used: bool, terms: ScorecardTerms) -> Iterator[Effect]:
+def _column_effects(
+    outputs: range, column: int, is_used: bool, terms: ScorecardTerms
+) -> Iterator[ReferenceTerm]:
     binned, view = terms.binned, terms.binned.views[column]
     kind = SLOPES if is_used else UNUSED
 
@@ -69,19 +71,21 @@ def _column_effects(outputs: range, column: int, is_used: bool, terms: Scorecard
         return term(binned.test(column, int(side), bins))
 
     if binned.has_missing[column]:
-        yield Effect(picking(BinSide.MISSING, -1 << MISSING_BIN), kind, (column, "blank"))
+        yield ReferenceTerm(picking(BinSide.MISSING, -1 << MISSING_BIN), kind, (column, "blank"))
     side = BinSide.AMONG if binned.any_side[column] & BinSide.AMONG else BinSide.ABOVE
     if view.size <= 2:
-        yield from [Effect(picking(side, 2), kind, column, _STANDARDISED)] if view.size == 2 else []
+        yield from [ReferenceTerm(picking(side, 2), kind, column, _STANDARDISED)] if view.size == 2 else []
     elif side == BinSide.AMONG:
-        yield from (Effect(picking(side, 1 << place), kind, column) for place in range(view.size))
+        yield from (ReferenceTerm(picking(side, 1 << place), kind, column) for place in range(view.size))
     elif isinstance(view, NumberBins) and terms.ramp_column(column).ramp(middle := terms.middle_test(column)):
         ramps = terms.ramp_column(column)
-        yield Effect(term(middle, ramps.line), kind, column, _STANDARDISED)
-        yield from (Effect(term(middle, piece), BENDS, column) for piece in ramps.pieces(_PIECES) if is_used)
+        yield ReferenceTerm(term(middle, ramps.line), kind, column, _STANDARDISED)
+        yield from (
+            ReferenceTerm(term(middle, piece), BENDS, column) for piece in ramps.pieces(_PIECES) if is_used
+        )
         for place, code in view.codes.items():
             if code < min(ramps.line.ends[0], 0):
-                yield Effect(picking(BinSide.EQUAL, 1 << place), kind, (column, "code"))
+                yield ReferenceTerm(picking(BinSide.EQUAL, 1 << place), kind, (column, "code"))
     else:
         for place in range(1, view.size, math.ceil(view.size / _PIECES)):
-            yield Effect(picking(side, (1 << view.size) - (1 << place)), kind, column)
+            yield ReferenceTerm(picking(side, (1 << view.size) - (1 << place)), kind, column)

@@ -17,6 +17,7 @@ from kb.learners.methods.scorecard.fitting import binned_for, fitted_scorecard, 
 from kb.learners.methods.scorecard.terms import ScorecardTerms
 from kb.learners.rows.outliers import count_varied
 from kb.learners.writing.carrying import kept_stages
+from kb.learners.writing.declarations import ceiling_for
 from kb.learners.writing.rounding import roundest
 from kb.learners.writing.typical import with_neutral_blanks
 from kb.wording import counted
@@ -52,7 +53,7 @@ def product_stage(examples: Examples, options: Options, monitor: Monitor) -> Sta
         ):
             if (factor := roundest(math.exp(points), math.exp(points) * -math.expm1(-reach))) != 1:
                 rules.append(factor_rule(condition, factor))
-    base = base_rate(examples, given(examples) * products(rules, plain, examples))
+    base = base_rate(examples, given(examples) * products(rules, plain, examples), [*exposed, *kept.rules])
     return Stage("product", (factor_rule(None, base), *exposed, *rules))
 
 
@@ -76,12 +77,12 @@ def at_risk(examples: Examples, given: Floats, monitor: Monitor) -> Examples:
     return examples if len(rows) == examples.row_count else examples.take(rows)
 
 
-def base_rate(examples: Examples, products: Floats) -> float:
+def base_rate(examples: Examples, products: Floats, fixed: Sequence[Rule]) -> float:
     """The round factor that makes these products, kept in the target's range, add up to the amounts."""
     target, weights = examples.target, examples.weights
     wanted = float(np.average(examples.labels, weights=weights))
     base = wanted / float(np.average(products, weights=weights))
-    lowest, highest = target.lowest or 0.0, math.inf if target.highest is None else target.highest
+    lowest, highest = target.lowest or 0.0, ceiling_for(fixed, examples)
     for _ in range(_MOST_STEPS if lowest < wanted < highest else 0):
         lacking = wanted / float(np.average((base * products).clip(lowest, highest), weights=weights))
         if math.isclose(lacking, 1):

@@ -225,8 +225,8 @@ def _special_codes(column: int, terms: ScorecardTerms) -> list[Test]:
 
 
 def _only_separates_codes(term: ScoreTerm, codes: list[Test]) -> bool:
-    """Whether all that the term does is to tell some of the codes from the others."""
+    """Whether all that the term does is to tell some of the codes from the other values."""
     test = term.rule[0]
     if len(term.rule) > 1 or term.ramps or test.column != codes[0].column:
         return False
-    return bool(test in codes or (test.side <= BinSide.BELOW and test.threshold < codes[-1].threshold))
+    return bool(test in codes or (test.side <= BinSide.BELOW and test.threshold < 0))

@@ -24,7 +24,7 @@ from kb.learners.search.bins import Binned
 from kb.learners.search.conjunctions import search_depth
 
 MOST_RULES = 1000
-_MAIN_ROUNDS, _MOST_ROUNDS = 2, 8
+_MAIN_ROUNDS, _MOST_ROUNDS = 2, 15
 """The first rounds offer only single tests, since a greedy conjunction often stands in for two of those."""
 _PROJECTION_ROUNDS = 3
 _CLEAN = 0.15
@@ -40,7 +40,11 @@ def fitted_scorecard(loss: Loss, terms: ScorecardTerms, options: Options, monito
     candidates = Candidates(terms, options.seed)
     selector = Selector(candidates, spans, max_rules, monitor)
     start = AdditiveProblem(loss, Priors()).start()
-    regulariser = Regulariser(start, len(terms.binned.views) * len(spans), float(options.settings["penalty"]))
+    columns = sum(
+        view.size + int(blanks) > 1
+        for view, blanks in zip(terms.binned.views, terms.binned.has_missing, strict=True)
+    )
+    regulariser = Regulariser(start, columns, len(spans), float(options.settings["penalty"]))
 
     def calibrated(fit: Fit, robust: bool = True) -> Fit:
         own = loss.calibrated(fit.scores, 1 + sum(len(term.rule) for term in fit.terms), robust)
@@ -70,6 +74,7 @@ def fitted_scorecard(loss: Loss, terms: ScorecardTerms, options: Options, monito
 
 def _under(fit: Fit, loss: Loss, priors: Priors, terms: ScorecardTerms) -> Fit:
     """The same model under another objective, at the current prices."""
+    terms.used = {test.column for term in fit.terms for test in term.rule}
     terms.ridge, priors = priors.points, priors._replace(points=0.0)
     repriced = [terms.term(term.outputs, term.rule, term.ramps, term.points) for term in fit.terms]
     return AdditiveProblem(loss, priors).fit(fit.intercepts, repriced, 0)

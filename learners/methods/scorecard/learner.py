@@ -9,7 +9,7 @@ from kb.learners.additive.fitter import loss_for
 from kb.learners.additive.selection import score_stage
 from kb.learners.method import Monitor, Options
 from kb.learners.methods.scorecard.amounts import sum_stage
-from kb.learners.methods.scorecard.combining import should_multiply
+from kb.learners.methods.scorecard.combining import combinations_to_try, information_criterion
 from kb.learners.methods.scorecard.factors import product_stage
 from kb.learners.methods.scorecard.finishing import written_tests
 from kb.learners.methods.scorecard.fitting import binned_for, fitted_scorecard, training_rows
@@ -22,10 +22,15 @@ _LEAST_POINTS = 0.15
 
 
 def learn(examples: Examples, options: Options, monitor: Monitor) -> RuleSet:
-    examples, stage_for = without_copies(examples), _class_stage
-    if examples.target.kind == "amount":
-        stage_for = product_stage if should_multiply(examples, options) else sum_stage
-    return RuleSet.of(examples.target, _by_attribute(stage_for(examples, options, monitor)))
+    stage_for = _amount_stage if examples.target.kind == "amount" else _class_stage
+    return RuleSet.of(examples.target, _by_attribute(stage_for(without_copies(examples), options, monitor)))
+
+
+def _amount_stage(examples: Examples, options: Options, monitor: Monitor) -> Stage:
+    learners = {"sum": sum_stage, "product": product_stage}
+    first, *rivals = (learners[each] for each in combinations_to_try(examples, options))
+    stages = [first(examples, options, monitor), *(each(examples, options, Monitor()) for each in rivals)]
+    return min(stages, key=lambda each: information_criterion(each, examples)) if rivals else stages[0]
 
 
 def _class_stage(examples: Examples, options: Options, monitor: Monitor) -> Stage:

@@ -48,7 +48,7 @@ _SHORTEST_SPAN = 20 * MINUTE / DAY
 
 
 class ScorecardTerms:
-    """Makes terms from tests, at the current `prices` and with the current L2 penalty, `ridge`.
+    """Makes terms from tests, at the current `prices` and L2 penalty, `ridge`, given the columns `used`.
 
     A term's `rule` is its tests: first the soft ones, in the order of its ramps, then the crisp ones. Its
     points may have either sign, unless it tests an attribute with a direction. A `fixed` ramp is a straight
@@ -58,7 +58,7 @@ class ScorecardTerms:
 
     def __init__(self, examples: Examples, binned: Binned, crisp: bool) -> None:
         self.binned, self.crisp, self.prices = binned, crisp, Prices(0.0, 0.0)
-        self.ridge = 0.0
+        self.ridge, self.used = 0.0, set[int]()
         self.sides = _allowed_tests(examples, binned)
         self._directions = [column.attribute.direction(examples.target) for column in binned.columns]
         self._rules_of = {span: len(written_classes(span, examples.class_count)) for span in self.sides}
@@ -75,6 +75,7 @@ class ScorecardTerms:
         for test, ramp in zip_longest(tests, ramps):
             own = self._complexity(test, ramp and ramp.fixed)
             conditions, log_choices, steps = conditions + own[0], log_choices + own[1], steps + own[2]
+            steps += 0.0 if test.column in self.used else self.prices.novelty
             sign = sign or own[3]
         cost = (self.prices.of(conditions, log_choices) + steps) * self._rules_of[outputs]
         ridge = self.ridge
