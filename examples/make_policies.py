@@ -8,7 +8,7 @@ import numpy as np
 ROWS = 8_000
 ZONES = {"city": 1.6, "suburb": 1.0, "town": 1.0, "country": 0.6}
 
-random = np.random.default_rng(7)
+random = np.random.default_rng(1)
 age = random.integers(18, 81, ROWS)
 power = (random.lognormal(4.5, 0.35, ROWS) / 5).round().astype(int) * 5
 zone = random.choice(list(ZONES), ROWS)

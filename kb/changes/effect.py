@@ -181,7 +181,8 @@ class Effect(RowComparison):
     @property
     def heading(self) -> str:
         words = self.kind.words
-        if not self.tests:
+        # Most counts and costs lie below their mean, so a lower tariff comes closer even if it is wrong.
+        if not self.tests or self.measure == "deviance":
             return f"On {counted(len(self.actual), 'row')}: {self.changed_count:,} {words.changed}"
         rows = counted(len(self.tests[0].after.outcomes), "row")
         return f"On {rows}: {len(self.fixed):,} {words.better}, {len(self.broken):,} {words.counted_worse}"

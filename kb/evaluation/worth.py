@@ -8,13 +8,14 @@ import numpy as np
 
 from kb.engine.engine import REFUSED
 from kb.engine.outcomes import kind_of
+from kb.engine.outcomes.rates import poisson_deviances
 from kb.engine.outcomes.summaries import class_of_interest, share
 from kb.engine.table import Array, Floats, Table
 from kb.evaluation.labelled import Labelled, RowRoles, choose_decision, read_costs, read_rows, targets_in
 from kb.evaluation.removal import Removal, Surveyed
 from kb.evaluation.subgroups import periods_of
 from kb.grammar.messages import Note
-from kb.grammar.model import RuleSet, Target
+from kb.grammar.model import RuleSet, Target, multiplies
 from kb.record import Record
 from kb.tables.extras import Weight
 from kb.tables.formats.opening import readable_again
@@ -45,8 +46,8 @@ class RuleWorth(RuleCounts):
     """One rule's counts of rows, with the same in money as `value` and for each of the `periods`.
 
     `rate` is the share of its rows that are of the class of interest, and `lift` is that over the table's.
-    It `overlaps` most with another rule, which holds for `shared` of its rows. With costs, it `saves` so
-    much. Rates, money and costs weigh the rows, and counts do not.
+    It `overlaps` most with another rule, which holds for `shared` of its rows. It `saves` so much cost or,
+    in a tariff, deviance. Rates, money and costs weigh the rows, and counts do not.
     """
 
     rule: str
@@ -145,7 +146,7 @@ def worth_of_rows(
                 lift=None if rate is None else share(rate, audit.base_rate or 0),
                 overlaps=None if other is None else labels[other],
                 shared=shared,
-                saves=audit.saved.item(number) if audit.costs and has_outcomes else None,
+                saves=audit.saved.item(number) if (audit.costs or audit.is_tariff) and has_outcomes else None,
                 value=counts(audit.sums[-1], number) if rows.value else None,
                 periods={name: counts(sums, number) for name, sums in by_period},
             )
@@ -177,6 +178,7 @@ class _Audit:
         self.rules, self.costs, self._rows, self._removal = rules, costs, rows, Removal(rules)
         count, row_count, labels = len(rules.rules), rows.table.row_count, rows.labels
         self.is_known = kind_of(rules.main.target).is_known(labels)
+        self.is_tariff = multiplies(rules) and bool((labels >= 0).all())
         self._weights = np.ones(row_count, bool) if rows.weights is None else rows.weights
         self._amounts: list[Array] = [np.ones(row_count, bool)]
         self._amounts += [np.bincount(each, minlength=row_count) > 0 for each in periods]
@@ -235,6 +237,13 @@ class _Audit:
                 stakes = prices[labels[rows].clip(0)] * self._weights[block][rows]
                 _, fixed, broken = np.bincount(cells, stakes, 3 * count).reshape(3, count)
                 self.saved += fixed - broken
+            elif self.is_tariff:
+                amounts, mean = labels[rows], float(self._rows.labels.mean())
+                sides = survey.results[0, rows], results[0, changed]
+                own, without = (
+                    poisson_deviances(amounts, np.nan_to_num(each, nan=mean), mean) for each in sides
+                )
+                self.saved += np.bincount(rules, (without - own) * self._weights[block][rows], count)
 
     def _errors(self, results: Floats, labels: Array) -> Array:
         """How wrong each result is. Any amount is better than none, and a list must have the true class."""

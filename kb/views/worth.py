@@ -67,8 +67,10 @@ def _legend(worth: Worth) -> str:
     if first.fixes is not None:
         worse, better = ("wrong", "right") if worth.target.classes else ("further off", "closer")
         text += f" It fixes those that would be {worse}, and breaks those that would be {better}."
-    if first.saves is not None:
+    if first.saves is not None and worth.target.classes:
         text += " It saves the cost of the first, less that of the second."
+    elif first.saves is not None:
+        text += " A right factor may take most rows further off, so judge it by the deviance that it saves."
     if worth.class_of_interest:
         text += f" Lift is its rate of {worth.class_of_interest} over the table's {percent(worth.base_rate)}."
     return text

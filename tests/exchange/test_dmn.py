@@ -350,9 +350,11 @@ def test_any_export_imports_with_the_same_meaning(rules, rows):
     back = loaded(text)
     for case in as_cases(rules, rows):
         case = {each.name: case[each.name] for each in rules.used_attributes}
-        # An internal decision that nothing uses is not exported, so its inputs no longer refuse a case.
-        if results(base, case) is not None or len(back.rules.used_attributes) == len(case):
-            assert results(back, case) == pytest.approx(results(base, case))
+        found, wanted = results(back, case), results(base, case)
+        if wanted:  # An internal target comes back as a result, if it shares its table with one.
+            assert {name: found[name] for name in wanted} == pytest.approx(wanted)
+        else:  # An internal decision that nothing uses is not exported, so its inputs refuse no case.
+            assert found is None or len(back.rules.used_attributes) < len(case)
 
 
 @pytest.mark.parametrize(

@@ -6,7 +6,7 @@ from decimal import Decimal
 
 import pyarrow as pa
 import pytest
-from hypothesis import assume, given, settings
+from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from kb.base import KnowledgeBase
@@ -45,9 +45,14 @@ def grid(size=40):
 @given(st.data())
 def test_sql_decides_as_the_engine_does(dialect, policies, data):
     rules = data.draw(rule_sets(policies))
-    # The rows hold the ends of ranges, and the query fails on an unlisted value with a rare character.
-    assume(all(end.isprintable() for each in rules.used_attributes for end in each.bounds))
-    table = arrow_table(rules.attributes, data.draw(rows_for(rules, 15, 15)))
+    rows, ranged = (
+        data.draw(rows_for(rules, 15, 15)),
+        [each.name for each in rules.used_attributes if each.bounds],
+    )
+    # Under a range of text, the query fails on an unlisted value with a rare character.
+    table = arrow_table(
+        rules.attributes, [row for row in rows if all(str(row[name]).isprintable() for name in ranged)]
+    )
     check_sql(rules, table, dialect, scores=data.draw(st.booleans()))
 
 

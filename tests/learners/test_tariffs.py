@@ -245,3 +245,11 @@ def test_one_heavy_row_does_not_erase_the_rules(heavy):
     x = random.normal(size=2000)
     table = {"x": x, "w": np.append(heavy, np.ones(1999)), "y": x + random.normal(size=2000) > 0}
     assert kb.learn(table, weight="w").predict({"x": [-2.0, 2.0]}).tolist() == [False, True]
+
+
+def test_a_factor_is_worth_the_deviance_that_it_saves():
+    table, base = policies(), kb.parse(TARIFF + "  wrong: if age > 60 then × 3")
+    without = kb.parse(TARIFF).evaluate(table).scores["deviance"]
+    saves = {each.rule: each.saves for each in base.worth(table).rules}
+    assert saves["wrong"] == pytest.approx(len(table) * (without - base.evaluate(table).scores["deviance"]))
+    assert saves["wrong"] < 0 < saves["young"]

@@ -50,7 +50,7 @@ def combinations_to_try(examples: Examples, options: Options) -> tuple[str, ...]
 
 
 def information_criterion(stage: Stage, examples: Examples) -> float:
-    """Schwarz's criterion, by which lower is better. The few largest amounts are left out, as they may be slips."""
+    """Schwarz's criterion: lower is better. It leaves out the few largest amounts, which may be slips."""
     context = RuleSet.of(
         examples.target, stage, attributes=tuple(each.attribute for each in examples.table.columns)
     )
