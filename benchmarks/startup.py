@@ -9,7 +9,7 @@ from collections.abc import Iterator
 from pathlib import Path
 from unittest import mock
 
-from benchmarks.harness import KB, Figure, run_process
+from benchmarks.harness import KB, Figure, run_process, threads
 
 ROUNDS = 5
 PEER = [sys.executable, "-c", "import sklearn.tree"]
@@ -27,7 +27,11 @@ def measure(data: Path) -> Iterator[Figure]:
         mock.patch.dict(os.environ, NUMBA_CACHE_DIR=f"{name}/kernels"),
     ):
         folder = Path(name)
-        yield Figure("the very first kb learn, compiling", run_process(learn, folder)[0], "s", at_most=15)
+        with threads(2):
+            yield Figure(
+                "the very first kb learn, on two cores", run_process(learn, folder)[0], "s", at_most=10
+            )
+        run_process(learn, folder)
         # Taking turns puts the commands and their peer under the same load.
         commands = [PEER, *(command for command, _ in jobs.values())]
         rounds = [[run_process(command, folder)[0] for command in commands] for _ in range(ROUNDS)]

@@ -78,3 +78,7 @@ def test_deciding_needs_numba_only_to_compile(tmp_path):
     assert sorted(written) == ["machine", "parser"]
     assert decide() == ["a", "b", "False"]
     assert sorted(path.stat().st_mtime_ns for path in tmp_path.glob("*.nbc")) == sorted(written.values())
+
+
+def test_the_process_that_compiles_ahead_runs_to_its_end():
+    assert subprocess.run([sys.executable, "-P", "-m", "kb.training.compiling"]).returncode == 0

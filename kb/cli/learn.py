@@ -60,11 +60,13 @@ def learn_command(
 
     DATA is a CSV, TSV, Parquet, xlsx or ARFF file, or - for stdin.
     """
+    from kb.training.compiling import compiling_ahead
+
     store = kb.Store(db)
     name = name or name_from_path(data)
     previous = store.newest(name)
     given = kb.load(start, db) if start else None
-    with watching() as monitor:
+    with watching() as monitor, compiling_ahead():
         base = kb.learn(
             data, name=name, start=given, previous=previous, options=reading, monitor=monitor, **choices
         )

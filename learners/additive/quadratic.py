@@ -38,7 +38,7 @@ _TOLERATED_ERROR = 0.25
 _TIE = 1e-4
 """A later move must beat an earlier one by this share, so that rounding errors never break a tie."""
 
-_SHORTLIST = 40
+_SHORTLIST = 28
 """The most candidates whose products with each other are summed."""
 _TRUSTED_STEP = 2.0
 """A Newton step that moves no points further than this is always a good start."""

@@ -18,14 +18,14 @@ from kb.learners.additive.quadratic import LEAST_GAIN, Quadratic, Stepwise
 from kb.learners.additive.terms import ScoreTerm
 from kb.learners.method import Monitor
 
-_SHARE_OF_LEAD = 0.1
+_SHARE_OF_LEAD = 0.03
 """A round adds only terms that gain this share of what its best does. Lower is faster, but greedier."""
-_CONVERGED = 0.04
+_CONVERGED = 0.08
 """A span of outputs rests after a round that gains less than this share of the price of its terms."""
 _NEAR_MISS, _MOST_MISSES = 0.4, 3
 """The quadratic model cannot foresee what tuning the ramps will gain. So a move that wins this share of what
 it loses is tried all the same, until so many have failed."""
-_PASSES = 16
+_PASSES = 10
 """The passes over the rows in which the points and ramps are tuned after a move."""
 _LARGE = 4000
 """Past this many rows × outputs the forecasts are reliable, and trials are slow, so fewer are made."""
@@ -35,10 +35,7 @@ class Proposer(Protocol):
     """The source of candidate terms, which is what sets one additive method apart from another."""
 
     def propose(self, fit: Fit, outputs: range) -> Iterable[ScoreTerm]:
-        """Terms without points that might help these outputs."""
-
-    def simplify(self, term: ScoreTerm) -> Iterable[ScoreTerm]:
-        """Cheaper forms of a term."""
+        """Terms without points that might help these outputs, with cheaper forms of the present ones."""
 
 
 class Selector:
@@ -55,7 +52,7 @@ class Selector:
             gaining = []
             for span in active:
                 self._monitor.progress("Finding rules", len(fit.terms))
-                before, fit = fit, self.improved(fit, span, self._offered(fit, span))
+                before, fit = fit, self.improved(fit, span, [*self._proposer.propose(fit, span)])
                 if _gains_much(before, fit):
                     gaining.append(span)
             fit = self._within_limit(fit)
@@ -85,10 +82,6 @@ class Selector:
             if _is_better(trial := changed.fitted(passes), fit):
                 return self.improved(trial, span, [each for each in offered if each is not term])
         return fit
-
-    def _offered(self, fit: Fit, span: range) -> list[ScoreTerm]:
-        simpler = (each for term in fit.terms_of(span) for each in self._proposer.simplify(term))
-        return [*self._proposer.propose(fit, span), *(each.with_points(0.0) for each in simpler)]
 
     def _within_limit(self, fit: Fit) -> Fit:
         """The fit with its most important terms, as far as the limit on written rules allows."""

@@ -3,8 +3,9 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
+from typing import Protocol
 
 import numpy as np
 
@@ -60,6 +61,14 @@ class Derivatives:
         return gains
 
 
+class CompactProposer(Proposer, Protocol):
+    def simplify(self, term: ScoreTerm) -> Iterable[ScoreTerm]:
+        """Shorter forms of a term, without points."""
+
+    def condition(self, term: ScoreTerm) -> Condition:
+        """The term as it is written."""
+
+
 def additive_problem(examples: Examples, priors: Priors, options: Options) -> AdditiveProblem:
     """The fitting problem for these rows, weighted as the options ask and offset by any `keep` rules."""
     weights, offsets = row_weights(examples, options.balanced), kept_scores(options.given, examples)
@@ -69,20 +78,19 @@ def additive_problem(examples: Examples, priors: Priors, options: Options) -> Ad
 def grow_rules(
     problem: AdditiveProblem,
     points: Points,
-    proposer: Proposer,
-    condition_of: Callable[[ScoreTerm], Condition],
+    own: CompactProposer,
     options: Options,
     monitor: Monitor,
 ) -> RuleSet:
-    """Grows a `score` stage from the proposer's terms, which `condition_of` turns into conditions."""
-    fit, proposer = problem.start(), _WithMissingRules(proposer, points)
+    """Grows a `score` stage from the proposer's terms."""
+    fit, proposer = problem.start(), _WithMissingRules(own, points)
     if not points.is_trivial:
         spans = [range(label, label + 1) for label in points.present_classes]
         limit = rule_limit(options, len(spans))
         fit = Selector(proposer, spans, limit, monitor).run(fit, rounds=2 * limit).change()
 
     def written(term: ScoreTerm) -> Condition:
-        return term.rule if isinstance(term.rule, IsMissing) else condition_of(term)
+        return term.rule if isinstance(term.rule, IsMissing) else own.condition(term)
 
     stage = score_stage(fit, points.classes, written, _DECIMALS)
     return RuleSet.of(points.target, stage, attributes=points.attributes)
@@ -91,13 +99,15 @@ def grow_rules(
 class _WithMissingRules:
     """Adds `is missing` rules to a method's proposals, since its own tests take a blank as typical."""
 
-    def __init__(self, own: Proposer, points: Points) -> None:
+    def __init__(self, own: CompactProposer, points: Points) -> None:
         self._own, self._points = own, points
         self._blanks = pad_rows(points.blanks[points.incomplete])
         self._price = price_for_size(points.count, _MISSING_PRICE) + math.log(max(len(points.incomplete), 1))
 
     def propose(self, fit: Fit, outputs: range) -> Iterator[ScoreTerm]:
         yield from self._own.propose(fit, outputs)
+        for term in (each for each in fit.terms_of(outputs) if not isinstance(each.rule, IsMissing)):
+            yield from self._own.simplify(term)
         if len(self._blanks):
             derivatives = Derivatives.of(fit, outputs[0], _MISSING_RIDGE)
             gains = derivatives.gains(derivatives.moments(self._blanks, np.ones(self._blanks.shape[1])))
@@ -106,9 +116,6 @@ class _WithMissingRules:
                 yield fit.problem.term(
                     outputs[0], self._blanks[best, : self._points.count], self._price, test
                 )
-
-    def simplify(self, term: ScoreTerm) -> Iterable[ScoreTerm]:
-        return () if isinstance(term.rule, IsMissing) else self._own.simplify(term)
 
 
 @kernel

@@ -247,9 +247,6 @@ class FlagProposer:
         best = int(np.abs(self.flags @ fit.derivative_pairs(outputs)[:, 0]).argmax())
         return [ScoreTerm(outputs, pack_mask(self.flags[best]), cost=2, rule=best, sign=0)]
 
-    def simplify(self, term):
-        return []
-
 
 @pytest.mark.parametrize("unit", [1e-6, 1, 1e6])
 def test_the_selector_finds_the_terms_of_an_amount_in_any_unit(unit):

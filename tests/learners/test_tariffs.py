@@ -78,9 +78,12 @@ def test_a_blank_is_typical(learned):
 
 def test_the_evidence_chooses_between_adding_and_multiplying():
     random = np.random.default_rng(1)
-    a, b, noise = random.uniform(1, 3, (3, 2000))
-    for amounts, policy, other in ((a + 2 * b, "score", "product"), (a * a * b, "product", "sum")):
-        table = {"a": a, "b": b, "y": amounts + noise / 10}
+    a, b, c, noise = random.uniform(1, 3, (4, 2000))
+    for amounts, policy, other in (
+        (a + 2 * b + c, "score", "product"),
+        (np.exp(a / 2 + b / 2 + c), "product", "sum"),
+    ):
+        table = {"a": a, "b": b, "c": c, "y": amounts + noise}
         assert kb.learn(table, validate=False).rules.stages[0].policy == policy
         assert kb.learn(table, settings={"combine": other}, validate=False).rules.stages[0].policy != policy
 
@@ -248,8 +251,11 @@ def test_one_heavy_row_does_not_erase_the_rules(heavy):
 
 
 def test_a_factor_is_worth_the_deviance_that_it_saves():
-    table, base = policies(), kb.parse(TARIFF + "  wrong: if age > 60 then × 3")
-    without = kb.parse(TARIFF).evaluate(table).scores["deviance"]
+    table, right = policies(), TARIFF.replace("× 0.1", "× 0.25")
+    base, without = (
+        kb.parse(right + "  wrong: if age > 60 then × 3"),
+        kb.parse(right).evaluate(table).scores["deviance"],
+    )
     saves = {each.rule: each.saves for each in base.worth(table).rules}
     assert saves["wrong"] == pytest.approx(len(table) * (without - base.evaluate(table).scores["deviance"]))
     assert saves["wrong"] < 0 < saves["young"]

@@ -36,7 +36,7 @@ def learn(examples: Examples, options: Options, monitor: Monitor) -> RuleSet:
     points = informative(examples, without_rare=True)
     problem = additive_problem(examples, _PRIORS, options)
     proposer = ConjunctionProposer(problem, points, options)
-    rules = grow_rules(problem, points, proposer, proposer.condition, options, monitor)
+    rules = grow_rules(problem, points, proposer, options, monitor)
     used = {attribute.name for attribute in rules.used_attributes}
     return replace(rules, terms=tuple(term for term in proposer.terms if term.attribute in used))
 

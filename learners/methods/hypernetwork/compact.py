@@ -36,7 +36,7 @@ def learn(examples: Examples, options: Options, monitor: Monitor) -> RuleSet:
     problem = additive_problem(examples, _PRIORS, options)
     sigmas = _readable_sigmas(points, options.given)
     proposer = EdgeProposer(problem, points, sigmas, options)
-    rules = grow_rules(problem, points, proposer, proposer.condition, options, monitor)
+    rules = grow_rules(problem, points, proposer, options, monitor)
     used = {attribute.name for attribute in rules.used_attributes}
     listed = tuple(pair for pair in points.scales(sigmas) if pair[0] in used)
     return replace(rules, similarity=Similarity(listed) if listed else None)

@@ -27,7 +27,7 @@ _LEAST_SHARE = 0.5
 """A further test is offered only if, as a crisp one, it gains this share of its price."""
 _MOST_LINES = 60
 """A round offers straight lines on this many columns at most."""
-_SAMPLE, _NEGLIGIBLE = 6000, 0.02
+_SAMPLE, _NEGLIGIBLE = 3000, 0.02
 """A search samples about so many rows. It thins out those whose gradient and curvature are this small."""
 
 
@@ -48,16 +48,17 @@ class Candidates:
         for term in waiting[:_REVISED]:
             self._last_revised[outputs, term.rule] = self._round
             found += self._revised(fit, term)
+            found += self._simplified(term)
         forms: dict[object, ScoreTerm | None] = dict.fromkeys(map(_form, present))
         for term in filter(self._terms.is_allowed, found):
             forms.setdefault(_form(term), term)
         return list(filter(None, forms.values()))
 
-    def simplify(self, term: ScoreTerm) -> Iterator[ScoreTerm]:
+    def _simplified(self, term: ScoreTerm) -> Iterator[ScoreTerm]:
         """The term without one of its tests, or with a narrow ramp made crisp."""
         shorter = (self._terms.without(term, index) for index in range(len(term.rule)) if len(term.rule) > 1)
         harder = (hardened(term, index, self._terms) for index in range(len(term.ramps)))
-        return (each for each in (*shorter, *harder) if each and self._terms.is_allowed(each))
+        return (each.with_points(0.0) for each in (*shorter, *harder) if each)
 
     def _lines(self, fit: Fit, outputs: range) -> list[ScoreTerm]:
         """A straight line for each column of numbers. Similar columns can hide its gain from a search."""

@@ -10,14 +10,14 @@ from itertools import pairwise, zip_longest
 
 import numpy as np
 
-from kb.engine.buffers import pack_mask
+from kb.engine.buffers import LANES, aligned_empty, pack_mask
 from kb.engine.table import Array, Column, Examples, Floats
 from kb.grammar.lowering import Lowering, Neutral
 from kb.grammar.model import RuleSet
 from kb.grammar.times import DAY, MINUTE
 from kb.learners.additive.regularisation import Prices
 from kb.learners.additive.selection import written_classes
-from kb.learners.additive.terms import NARROWEST, Ramp, RampValues, ScoreTerm, padded_float32
+from kb.learners.additive.terms import NARROWEST, Ramp, RampValues, ScoreTerm
 from kb.learners.search.bins import MISSING_BIN, Binned, BinSide, Conjunction, NumberBins, Test
 from kb.learners.search.conjunctions import complexity_of, without
 from kb.learners.writing.rounding import roundest
@@ -63,6 +63,7 @@ class ScorecardTerms:
         self._directions = [column.attribute.direction(examples.target) for column in binned.columns]
         self._rules_of = {span: len(written_classes(span, examples.class_count)) for span in self.sides}
         self.ramp_column, self.shapes = cache(self._ramp_column), cache(self._shapes)
+        self._blanks = cache(self._blank_rows)
         self._crisp_part = lru_cache(_GATES_KEPT)(self._new_crisp_part)
         self._blank_degree, self._complexity = cache(self._typical_degree), cache(self._complexity_of)
 
@@ -169,12 +170,18 @@ class ScorecardTerms:
         gate = binned.mask(test for test in tests if test not in neutral)
         if not neutral:
             return gate, None
-        factors = np.ones(binned.table.row_count)
+        factors = aligned_empty((len(gate) * LANES,), np.float32)
+        factors.fill(1)
         for test in neutral:
-            blanks = binned.by_column[test.column] == MISSING_BIN
-            gate = gate & (binned.mask([test]) | pack_mask(blanks))
+            blanks, mask = self._blanks(test.column)
+            gate = gate & (binned.mask([test]) | mask)
             factors[blanks] *= self._blank_degree(test)
-        return gate, padded_float32(factors)
+        return gate, factors
+
+    def _blank_rows(self, column: int) -> tuple[Array, Array]:
+        """A column's blanks, as row numbers and as a mask."""
+        is_blank = self.binned.by_column[column] == MISSING_BIN
+        return np.flatnonzero(is_blank), pack_mask(is_blank)
 
     def _typical_degree(self, test: Test) -> float:
         """What the engine gives the written test on a missing value."""
