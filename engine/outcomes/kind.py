@@ -211,8 +211,9 @@ class Predictions:
         """The amounts as counts or costs. None if any is negative, or all are 0."""
         from kb.engine.outcomes.rates import Rates
 
-        is_fit = not self.target.classes and self.outcomes.min() >= 0 and self.mean(self.outcomes) > 0
-        return Rates(self) if is_fit else None
+        if self.target.classes or not (self.outcomes.min() >= 0 and self.mean(self.outcomes) > 0):
+            return None
+        return Rates(self.outcomes, self.predicted, self.exposures, self.row_weights, self.counts)
 
     @cached_property
     def filled_chances(self) -> Floats:

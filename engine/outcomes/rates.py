@@ -4,9 +4,8 @@ from functools import cached_property
 
 import numpy as np
 
-from kb.engine.outcomes.kind import Predictions
 from kb.engine.outcomes.summaries import LiftBand
-from kb.engine.table import Floats
+from kb.engine.table import Array, Floats
 
 _LEAST_SHARE = 1e-3
 """A prediction of 0 or less counts as this share of the overall rate, or its deviance would be infinite."""
@@ -24,26 +23,36 @@ def poisson_deviances(actual: Floats, expected: Floats, flat: Floats | float) ->
 class Rates:
     """Amounts over exposures. For ranking, rows are grouped by their predicted rate, lowest first."""
 
-    def __init__(self, rows: Predictions) -> None:
-        self._rows = rows
-        self._exposures = np.ones(len(rows.outcomes)) if rows.exposures is None else rows.exposures
-        self._flat = self._exposures * (rows.mean(rows.outcomes) / rows.mean(self._exposures))
-        self.deviances = poisson_deviances(rows.outcomes, rows.predicted, self._flat)
+    def __init__(
+        self,
+        actual: Floats,
+        expected: Floats,
+        exposures: Floats | None,
+        weights: Floats,
+        counts: Array | None,
+    ) -> None:
+        self._actual, self._expected, self._weights, self._counts = actual, expected, weights, counts
+        self._exposures = np.ones(len(actual)) if exposures is None else exposures
+        self._flat = self._exposures * (self._mean(actual) / self._mean(self._exposures))
+        self.deviances = poisson_deviances(actual, expected, self._flat)
 
     def saved(self) -> float | None:
         """The share of the deviance that is saved, against one rate for all the rows."""
-        whole = self._rows.mean(poisson_deviances(self._rows.outcomes, self._flat, self._flat))
-        return 1 - self._rows.mean(self.deviances) / whole if whole > _ROUNDING * self._flat.max() else None
+        whole = self._mean(poisson_deviances(self._actual, self._flat, self._flat))
+        return 1 - self._mean(self.deviances) / whole if whole > _ROUNDING * self._flat.max() else None
+
+    def _mean(self, by_row: Floats) -> float:
+        return float(np.average(by_row, weights=self._weights))
 
     @cached_property
     def _totals(self) -> Floats:
         """For each rate: the cases, and the weighted exposure, actual amount and expected amount."""
-        rows, exposures = self._rows, self._exposures
-        rates = np.divide(rows.predicted, exposures, out=np.zeros(len(exposures)), where=exposures > 0)
+        exposures = self._exposures
+        rates = np.divide(self._expected, exposures, out=np.zeros(len(exposures)), where=exposures > 0)
         # Single precision makes one rate of those that differ only by the division's rounding.
         levels = np.unique_inverse((rates / (abs(rates).max() or 1)).astype(np.float32)).inverse_indices
-        weighted = (rows.row_weights * each for each in (exposures, rows.outcomes, rows.predicted))
-        return np.array([np.bincount(levels, each) for each in (rows.counts, *weighted)], float)
+        weighted = (self._weights * each for each in (exposures, self._actual, self._expected))
+        return np.array([np.bincount(levels, each) for each in (self._counts, *weighted)], float)
 
     @property
     def _middles(self) -> Floats:

@@ -148,6 +148,21 @@ class LogLoss(Loss):
         sizes = np.log(np.bincount(labels, weights, count) + _PSEUDO_COUNT)
         self.intercepts = sizes - sizes.mean()
         self.run_passes = _log_loss_passes
+        self._own_weights = None if weights is None or weights.min() == weights.max() else self.weights
+
+    def calibrated(self, scores: Scores, parameters: int, robust: bool = True) -> LogLoss:
+        """Unequal weights hold less evidence than they seemed to, if the heavy rows now bear the errors."""
+        if (own := self._own_weights) is None:
+            return self
+        variance = curvature = 0.0
+        for label, truth in enumerate(self.truth):
+            chances = scores.predict(range(label, label + 1)).astype(np.float64)
+            variance += float(np.square(own * (truth - chances)).sum())
+            curvature += float((own * chances * (1 - chances)).sum())
+        loss = copy(self)
+        loss.dispersion = float(np.float32(max(variance / max(curvature, LEAST_DISPERSION), 1)))
+        loss.weights = padded_float32(own / loss.dispersion)
+        return loss
 
     def ridge(self, unexplained: float) -> float:
         return _CLASS_RIDGE + self.noise(unexplained)

@@ -12,7 +12,7 @@ from kb.learners.additive.fitter import SMALL_TABLE, Fit, Priors
 from kb.learners.additive.losses import LEAST_DISPERSION
 from kb.learners.additive.terms import ScoreTerm
 
-_PRICE, _PRICE_EXPONENT = 1.0, 0.3
+_PRICE, _PRICE_EXPONENT = 1.15, 0.3
 """A condition's price on a small table without noise, and the power of the size by which it rises."""
 _FURTHER_MARGIN = 4.0
 """What a further condition costs beyond the size of its search: interactions are rarer than main effects."""

@@ -12,7 +12,7 @@ from kb.grammar.model import Target
 from kb.learners.additive import lbfgs
 from kb.learners.additive.fitter import AdditiveProblem, Priors, loss_for
 from kb.learners.additive.quadratic import Quadratic, sum_products
-from kb.learners.additive.reference import Effect, reference_fit
+from kb.learners.additive.reference import ReferenceTerm, reference_fit
 from kb.learners.additive.selection import Selector
 from kb.learners.additive.terms import Ramp, RampValues, ScoreTerm, padded_float32
 from kb.learners.method import Monitor
@@ -195,7 +195,9 @@ def test_the_reference_shrinks_as_the_true_prior_would(deviation):
     values = random.normal(0, deviation, 60) @ flags + random.normal(size=1500)
     loss = loss_for(amounts(values))
     problem = AdditiveProblem(loss.reweighted(1.0, 1 / loss.scale**2), PRIORS)
-    effects = [Effect(ScoreTerm(range(1), pack_mask(each), rule=(), sign=0), 0, "all") for each in flags]
+    effects = [
+        ReferenceTerm(ScoreTerm(range(1), pack_mask(each), rule=(), sign=0), 0, "all") for each in flags
+    ]
     found = [loss.scale * term.points for term in reference_fit(problem.start(), {range(1): effects}).terms]
     centred = flags - flags.mean(axis=1, keepdims=True)
     best = np.linalg.solve(centred @ centred.T + np.eye(60) / max(deviation**2, 1e-9), centred @ values)

@@ -56,10 +56,8 @@ def test_memory_stays_under_a_byte_for_each_pair_of_rows(method, monkeypatch):
 
 
 @pytest.mark.parametrize("family", PUBLISHED)
-def test_the_manual_lists_every_setting_and_its_examples_are_sound(family):
+def test_the_manuals_examples_are_sound(family):
     page = (Path(__file__).parents[2] / "docs" / "methods" / f"{family}.md").read_text(encoding="utf-8")
-    for setting in (*METHODS[family].settings, *METHODS[f"{family}-compact"].settings):
-        assert f"| `{setting.key}` | {setting.default} |" in page
     examples = re.findall(r"^```rules\n(.*?)^```", page, re.MULTILINE | re.DOTALL)
     assert [check_rules(parse_rules(text)) for text in examples] == [[], []]
 

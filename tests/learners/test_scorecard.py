@@ -254,6 +254,17 @@ def test_weights_restore_the_class_rate_and_add_no_evidence():
     assert learned(replace(sample, weights=1024 * weights)) == rules
 
 
+def test_a_weighted_sample_of_the_common_class_seldom_gives_a_rule_from_noise():
+    def attribute_count(seed):
+        random = np.random.default_rng(seed)
+        columns = {f"x{index}": random.normal(size=40000) for index in range(8)}
+        whole = drawn(random, columns["x0"] - 4, **columns)
+        sample = whole.take(np.flatnonzero((whole.labels == 1) | (random.random(40000) < 0.04)))
+        return len(learned(replace(sample, weights=np.where(sample.labels == 1, 1.0, 25.0))).used_attributes)
+
+    assert sum(attribute_count(seed) > 1 for seed in range(20)) <= 5
+
+
 def test_the_text_is_the_same_on_any_processor_and_any_number_of_threads():
     script = f"import sys; sys.path[:0] = {sys.path!r}; from {__name__} import *; print(sample_texts())"
     generic = {**os.environ, "NUMBA_CPU_NAME": "generic", "NUMBA_CPU_FEATURES": "", "KB_THREADS": "3"}

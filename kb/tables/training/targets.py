@@ -37,8 +37,8 @@ _THIN_END = 0.05
 """Numbers that count up are an amount too if their lowest or highest quarter has under this share of rows."""
 _ROWS_FOR_A_CLASS = 10
 """Nor are they classes if each would have fewer rows than this on average."""
-_THIN_TAIL = 0.01
-"""The greatest of some counts is in at most this share of the rows."""
+_THIN_TAIL, _TAIL_TO_MODE = 0.01, 0.1
+"""The greatest of some counts has at most these shares of all the rows, and of the commonest count's."""
 _MANY_NUMBERED_CLASSES = 6
 """From this many numbered classes, a note says how to take them as an amount."""
 _BINS = Phrase("`bins=N`", "--bins N")
@@ -213,7 +213,9 @@ def _may_be_classes(values: Floats, counts: Array) -> bool:
 
 def _are_counts(values: Floats, sizes: Array) -> bool:
     """Whether the numbers start 0, 1, 2 and grow ever rarer, within chance, to almost none."""
-    if values[:3].tolist() != [0, 1, 2] or (values % 1).any() or sizes[-1] > _THIN_TAIL * sizes.sum():
+    if values[:3].tolist() != [0, 1, 2] or (values % 1).any():
+        return False
+    if sizes[-1] > min(_THIN_TAIL * sizes.sum(), _TAIL_TO_MODE * sizes.max()):
         return False
     tail = sizes[1 + sizes[1:].argmax() :]
     return bool(len(tail) > 1 and (np.diff(tail) <= 3 * np.sqrt(tail[1:] + tail[:-1])).all())
