@@ -1,13 +1,11 @@
-"""Quality against size. `python -m benchmarks.size DATA FILE.svg` draws the README's picture."""
+"""Quality against size, for kb at several prices and for its peers."""
 
-import sys
 from collections.abc import Iterator
 from pathlib import Path
 from statistics import geometric_mean
 from typing import NamedTuple
 
 import numpy as np
-from matplotlib import figure, rc_context
 from sklearn.metrics import roc_auc_score
 
 from benchmarks.amounts import r_squared
@@ -85,38 +83,3 @@ def _lightgbm(train: Examples, test: Examples) -> list[float]:
 
 def _score(results: Array, train: Examples, test: Examples) -> float:
     return 100 * roc_auc_score(test.labels, results) if train.class_count else r_squared(results, train, test)
-
-
-def draw(measured: list[Suite], path: Path) -> None:
-    ink, accent = "#4a5563", "#1f5fa6"
-    picture = figure.Figure((9, 3.3), layout="constrained", facecolor="white")
-    for axes, suite in zip(picture.subplots(1, len(measured), squeeze=False)[0], measured, strict=True):
-        default = suite.curve[-1]._replace(name="kb")
-        _, scores, sizes = zip(*suite.curve, strict=True)
-        axes.plot(sizes, scores, ".-", color=accent, linewidth=1)
-        for each in (default, *suite.peers):
-            colour = accent if each is default else ink
-            axes.plot(each.size, each.score, "o", color=colour)
-            place = {"xytext": (0, 7), "textcoords": "offset points", "ha": "center"}
-            axes.annotate(each.name, (each.size, each.score), color=colour, **place)
-        axes.set(
-            title=f"{suite.unit} on {suite.title}",
-            xscale="log",
-            xlabel="Conditions, bins, splits or table cells",
-        )
-        axes.xaxis.set_major_formatter("{x:,.0f}")
-        axes.margins(0.1, 0.15)
-        axes.spines[["top", "right"]].set_visible(False)
-    with rc_context({"svg.fonttype": "none", "svg.hashsalt": "kb"}):
-        picture.savefig(path, metadata={"Date": None})
-
-
-if __name__ == "__main__":
-    found = list(suites(Path(sys.argv[1])))
-    draw(found, Path(sys.argv[2]))
-    for suite in found:
-        print(
-            suite.title,
-            *(f"{each.name}: {each.score:.2f}, size {each.size:,.1f}" for each in suite.curve + suite.peers),
-            sep="\n  ",
-        )

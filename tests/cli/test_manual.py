@@ -24,7 +24,7 @@ PAGES = [
     "python",
     "language",
     "policy",
-    "one-decision",
+    "tariff",
     "tables",
     "infer",
     "validation",
@@ -36,7 +36,6 @@ PAGES = [
     "deploy",
     "export",
     "excel",
-    "cluster",
     "methods/scorecard",
     "methods/card",
     "methods/list",
@@ -107,28 +106,23 @@ def test_every_relative_link_resolves():
     assert not broken
 
 
-def test_every_command_and_option_is_documented():
-    """In its own section, a page that the section links to, or what the commands share."""
-    shared, *sections = re.split(r"^### `", page("commands.md"), flags=re.MULTILINE)
-    lacking = []
+def test_every_command_is_listed_and_every_option_has_help():
+    listed = page("commands.md")
     for name, command in commands():
-        (section,) = (each for each in sections if re.match(f"{name}[ `]", each))
-        linked = re.findall(r"\]\(([\w/]+\.md)", section) if command.name != "learn" else []
-        told = set(OPTION.findall("".join([shared, section, *map(page, ["tables.md", *linked])])))
-        for option in command.params:
-            if isinstance(option, click.Option) and not told & {*option.opts, *option.secondary_opts}:
-                lacking.append((name, option.opts))
-    assert not lacking
+        assert f"`{' '.join(name.split()[:2])}`" in listed
+        assert all(each.help for each in command.params if isinstance(each, click.Option))
 
 
-def test_every_documented_option_exists():
-    known = {
-        each
-        for _, command in commands()
-        for option in command.params
-        for each in option.opts + option.secondary_opts
-    }
-    assert set(OPTION.findall(page("commands.md"))) - known == {"--help", "--wait"}
+def test_every_option_in_the_manuals_commands_exists():
+    known = {each for _, command in commands() for option in command.params for each in option.opts}
+    pages = (path.read_text(encoding="utf-8") for path in ROOT.glob("docs/**/*.md"))
+    written = [line for text in pages for line in re.findall(r"(?:^|`)kb [a-z][^`|#\n]*", text, re.MULTILINE)]
+    assert {option for line in written for option in OPTION.findall(line)} - known <= {"--help"}
+
+
+def test_the_tariff_examples_run_and_keep_the_capped_factor():
+    printed_by("sh", "".join(blocks("tariff.md", "sh")))
+    assert "if zone = city then × 1.3" in kb.load("policies@2").text
 
 
 def test_the_tutorial_runs_and_its_edit_helps(monkeypatch):

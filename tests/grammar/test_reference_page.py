@@ -22,7 +22,7 @@ def test_the_page_states_the_limits():
 
 
 def test_every_warning_is_documented():
-    sources = [*(ROOT / "grammar" / "checks").glob("*.py"), *(ROOT / "kb" / "review").glob("*.py")]
+    sources = [*(ROOT / "grammar" / "checks").glob("*.py"), *(ROOT / "kb" / "checking").glob("*.py")]
     codes = {code for path in sources for code in re.findall(r'warn\(\s*"([\w-]+)"', path.read_text("utf-8"))}
     page = (ROOT / "docs" / "checks.md").read_text(encoding="utf-8")
     assert len(codes) > 10
