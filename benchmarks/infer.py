@@ -1,4 +1,4 @@
-"""`kb infer` on large CSV files beside pandas, and `decide` on one case beside zen-engine."""
+"""`kb infer` on large CSV files beside DuckDB and polars, and `decide` on one case beside zen-engine."""
 
 from __future__ import annotations
 
@@ -20,9 +20,14 @@ from benchmarks.harness import KB, Figure, best_process_time, best_time, run_pro
 
 ROWS = 2_000_000
 EXPLAINED_ROWS = 100_000
-REPEATS = 5
+REPEATS = 3
 NUMBERS = [f"x{index}" for index in range(10)]
 COLOURS = ["red", "green", "blue", "black"]
+_IN_DUCKDB = """SET threads = 1; CREATE VIEW data AS FROM 'all.csv';
+COPY (SELECT decision, confidence, rule FROM (\n{}\n)) TO 'out.csv'"""
+_DUCKDB = "import duckdb; duckdb.sql(open('decide.sql', encoding='utf-8').read())"
+_POLARS = "import polars; polars.read_csv('all.csv').select(polars.nth(0, 1, 2)).write_csv('out.csv')"
+"""Reads the table, and writes as many columns as kb's decisions have."""
 
 
 def measure(data: Path) -> Iterator[Figure]:
@@ -61,22 +66,21 @@ def _whole_file(kind: str, table: pa.Table, text: str, folder: Path) -> Iterator
     for name, rows in (("all", ROWS), ("some", EXPLAINED_ROWS)):
         pyarrow.csv.write_csv(table.slice(0, rows), folder / f"{name}.csv", plain)
     infer = [*KB, "infer", "--kb", "model.rules", "-o", "out.csv"]
-    read = [sys.executable, "-c", "import pandas; pandas.read_csv('all.csv')"]
+    query = kb.parse(text).export("sql", dialect="duckdb").rstrip().removesuffix(";")
+    (folder / "decide.sql").write_text(_IN_DUCKDB.format(query), encoding="utf-8")
+    commands = [*infer, "all.csv"], [sys.executable, "-c", _DUCKDB], [sys.executable, "-c", _POLARS]
     run_process([*infer, "some.csv"], folder)
     with _one_core():
-        pairs = [
-            (run_process([*infer, "all.csv"], folder), run_process(read, folder)) for _ in range(REPEATS)
-        ]
-    seconds, peer = (min(seconds for seconds, _ in runs) for runs in zip(*pairs, strict=True))
-    megabytes = max(own[1] for own, _ in pairs)
-    detail = f"{seconds:.2f} s against {peer:.2f} s"
+        runs = np.array([[run_process(each, folder) for each in commands] for _ in range(REPEATS)])
+    (own, duckdb, polars), name = runs[:, :, 0].min(axis=0), f"kb infer, 2M {kind} rows"
     yield Figure(
-        f"kb infer, 2M {kind} rows, CSV to CSV", seconds / peer, "× read_csv", at_most=1.1, detail=detail
+        f"{name}, CSV to CSV", duckdb / own, "× as fast as DuckDB", at_least=3, detail=f"{own:.2f} s"
     )
-    yield Figure(f"kb infer, 2M {kind} rows, peak memory", megabytes, "MB", at_most=500)
+    yield Figure(f"{name}, beside polars without rules", own / polars, "× as long", at_most=1.4)
+    yield Figure(f"{name}, peak memory", runs[:, 0, 1].max(), "MB", at_most=500)
     with threads(2):
         seconds = best_process_time([*infer, "all.csv"], folder)
-    yield Figure(f"kb infer, 2M {kind} rows, two cores", seconds / peer, "× read_csv")
+    yield Figure(f"{name}, two cores", own / seconds, "× as fast as one")
     seconds, megabytes = run_process([*infer, "some.csv", "--explain", "--reasons", "3"], folder)
     name = f"kb infer --explain --reasons 3, 100,000 {kind} rows"
     yield Figure(name, EXPLAINED_ROWS / seconds, "rows/s", detail=f"whole process, {megabytes:.0f} MB")

@@ -7,6 +7,7 @@ from contextlib import ExitStack, suppress
 from dataclasses import dataclass
 from datetime import UTC, datetime
 from pathlib import Path
+from typing import Any
 from urllib.parse import quote, unquote
 
 from nicegui import Client, run, ui
@@ -36,6 +37,19 @@ class OpenTable:
     def has_columns_of(self, base: KnowledgeBase) -> bool:
         needed = [each.name for each in base.rules.used_attributes]
         return self.data is not None and None not in Names(self.data.columns).find_each(needed)
+
+    def weighing(self, base: KnowledgeBase) -> dict[str, Any]:
+        """The `count` or `weight` column of the rules' last fit, if this table has it and the outcomes."""
+        names, settings = Names(self.data.columns if self.data else ()), base.record.settings
+        if all(names.find(each.target.name) is None for each in base.rules.deciders):
+            return {}
+        named = {key: settings[key] for key in ("count", "weight") if isinstance(settings.get(key), str)}
+        found = {key: name for key, name in named.items() if names.find(name) is not None}
+        return {"count": 1} | found if "weight" in found else found
+
+    def weight_for(self, base: KnowledgeBase) -> str | None:
+        """The column that says how much each row counts in a measure."""
+        return next((each for each in self.weighing(base).values() if each != 1), None)
 
 
 class Desk:

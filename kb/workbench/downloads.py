@@ -34,7 +34,8 @@ def download_menu(session: Session, load: Callable[[], KnowledgeBase]) -> ui.but
     def write_report(base: KnowledgeBase, monitor: Monitor) -> str:
         table = session.table
         if table and targets_in(table.data, base.rules, table.options):
-            return report_page(base, table.data, options=table.options, monitor=monitor)
+            weight = table.weight_for(base)
+            return report_page(base, table.data, weight=weight, options=table.options, monitor=monitor)
         return report_page(base, monitor=monitor)
 
     async def report() -> None:

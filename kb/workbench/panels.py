@@ -59,12 +59,13 @@ class Panel:
         """
         saved, target = self.session.copy.saved, self.session.target
         is_partial = not table.has_columns_of(base)
+        weight = table.weight_for(base)
         base = base.only(target) if is_partial else base
         if saved:
             with suppress(KbError):  # The saved rules may need other columns, or decide something else.
                 if (saved := saved.only(target) if is_partial else saved) != base:
-                    return measure_effect(saved, base, table.data, table.options, target=target), True
-        return measure_effect(base, base, table.data, table.options, target=target), False
+                    return measure_effect(saved, base, table.data, table.options, weight, target), True
+        return measure_effect(base, base, table.data, table.options, weight, target), False
 
 
 class EffectPanel(Panel):
@@ -122,7 +123,9 @@ class WorthPanel(Panel):
         if table is None:
             yield _NEEDS_TABLE
             return
-        worth = base.worth(table.data, options=table.options, target=self.session.target)
+        worth = base.worth(
+            table.data, options=table.options, target=self.session.target, weight=table.weight_for(base)
+        )
         yield from worth_view(worth, everything=len(worth.rules) <= _MOST_RULES)
         yield from notes_view(worth.notes)
 

@@ -264,7 +264,9 @@ class RulesPage:
             await self._fit(
                 "Refitting",
                 "refit",
-                lambda base, _: refit(base, table.data, target=target, options=table.options),
+                lambda base, _: refit(
+                    base, table.data, target=target, options=table.options, **table.weighing(base)
+                ),
             )
 
     def _ask_to_learn(self) -> None:

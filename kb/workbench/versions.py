@@ -106,7 +106,8 @@ class VersionsScreen:
     def _on_table(self, before: KnowledgeBase, after: KnowledgeBase) -> Iterator[Part]:
         if table := self._session.table:
             try:
-                effect = measure_effect(before, after, table.data, table.options, target=self._session.target)
+                weight, target = table.weight_for(after), self._session.target
+                effect = measure_effect(before, after, table.data, table.options, weight, target)
                 parts = [*effect_view(effect, is_edited=True)]
             except KbError as error:
                 parts = [soft(sentence(error))]

@@ -216,3 +216,21 @@ def test_nothing_is_wider_than_a_phone(server, visit):
         ann.turn_to(screen)
         ann.sees(text)
         assert ann.page.evaluate("document.documentElement.scrollWidth") <= 375
+
+
+def test_a_summary_table_is_measured_and_refitted_by_its_counts(server, visit, tmp_path):
+    table = tmp_path / "summary.csv"
+    table.write_text("smokes,cases,ill\nyes,300,yes\nyes,100,no\nno,50,yes\nno,550,no\n")
+    server.store.save(kb.learn(table, count="cases"), "summary")
+    ann = visit(server).open("summary")
+    ann.turn_to("Effect")
+    ann.upload("Add a table", table)
+    ann.sees("85.0%")
+    ann.type_over("+3.5", "+1")
+    ann.sees("65.0%")
+    ann.press("Refit")
+    ann.text_has("yes +3.")
+    ann.type_over("r1:", "smoker:")
+    ann.save("refitted")
+    ann.sees("Saved as version 2")
+    assert server.store.load("summary").record.settings["count"] == "cases"
