@@ -203,7 +203,13 @@ def _import_rules(store: kb.Store, file: str, name: str | None, message: str) ->
 @shared.kb_argument
 @click.option("--data", type=shared.DATA, metavar="DATA", help="Also try the rules on this table.")
 @click.option("--strict", is_flag=True, help="Exit with 1 on a warning too.")
-@click.option("--format", "output_format", type=click.Choice(["text", "csv", "json"]), default="text")
+@click.option(
+    "--format",
+    "output_format",
+    type=click.Choice(["text", "csv", "json"]),
+    default="text",
+    help="Print the problems for people, or as data.",
+)
 @shared.db_option
 @shared.read_options
 def check_command(

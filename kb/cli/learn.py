@@ -43,7 +43,13 @@ from kb.views.evaluation import BALANCED, advice, learning_view, validation_view
 @shared.seed_option
 @click.option("--validate/--no-validate", default=True, help="Measure accuracy on rows not learned from.")
 @shared.message_option
-@click.option("--format", "output_format", type=click.Choice(["table", "json"]), default="table")
+@click.option(
+    "--format",
+    "output_format",
+    type=click.Choice(["table", "json"]),
+    default="table",
+    help="Print the result for people, or as JSON.",
+)
 @shared.db_option
 @shared.read_options
 def learn_command(

@@ -110,7 +110,7 @@ def test_every_command_is_listed_and_every_option_has_help():
     listed = page("commands.md")
     for name, command in commands():
         assert f"`{' '.join(name.split()[:2])}`" in listed
-        assert all(each.help for each in command.params if isinstance(each, click.Option))
+        assert all(each.help or each.hidden for each in command.params if isinstance(each, click.Option))
 
 
 def test_every_option_in_the_manuals_commands_exists():

@@ -155,7 +155,7 @@ def test_a_reading_that_could_be_wrong_gets_a_note(text, code):
         ("x,y\n1,$5\n2,€6\n", "line 3, column `y`: `€6` is in €, but the column is in \\$"),
         ("x,y\n1,5%\n2,0.06\n", "could mean 0.06% or 6%"),
         ("x,y\n1,5\n2,6\n3,call\n", "line 4, column `y`: `call` stands among numbers"),
-        ("x,y\n1,5\n2,\n", "line 3, column `y`: `` gives no result"),
+        ("x,y\n1,5\n2,\n", "line 3, column `y`: an empty cell gives no result"),
         ("x,y\n1,5\n#N/A,6\n", "spreadsheet's error"),
         ("x,y\n00501,5\n544,6\n", "`544` seems to have lost its leading zeros"),
         ("x,y\n<= 2,5\nheavy,6\n", "`heavy` is no number, date or code"),

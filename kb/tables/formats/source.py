@@ -115,7 +115,8 @@ class Source:
         self.notes.append(Note(code, text))
 
     def cell_error(self, code: str, row: int, name: str, text: str, why: Text) -> KbError:
-        return KbError(code, f"{self.place(row)}, column {shown(name)}: {shown(text)} " + why)
+        cell = shown(text) if text else "an empty cell"
+        return KbError(code, f"{self.place(row)}, column {shown(name)}: {cell} " + why)
 
     def find_all(self, wanted: Sequence[str], purpose: Text) -> list[str]:
         """The table's own name for each wanted column. `purpose` tells an error why they are wanted."""
