@@ -8,5 +8,6 @@ settings.load_profile("kb")
 
 
 @pytest.fixture(autouse=True)
-def no_outside_store(monkeypatch):
+def no_outside_settings(monkeypatch):
     monkeypatch.delenv("KB_DB", raising=False)
+    monkeypatch.delenv("COLUMNS", raising=False)

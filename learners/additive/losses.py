@@ -45,7 +45,7 @@ _PSEUDO_COUNT = 0.1
 """Added to each class's weight, so that a class without rows has a finite intercept."""
 _BIAS_EXPONENT = 0.2
 """What a close fit leaves is more often bias than noise, so noise falls with this power of that share."""
-_CLASS_RIDGE, _AMOUNT_RIDGE = 0.15, 2.0
+_CLASS_RIDGE, _AMOUNT_RIDGE = 0.05, 2.0
 """The L2 penalty on log odds where there is no noise, and on points in standard deviations of an amount."""
 LEAST_DISPERSION = 1e-6
 """The noise is taken for at least this share of the variance, or an exact fit would never be finished."""
