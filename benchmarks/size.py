@@ -3,7 +3,6 @@
 from collections.abc import Iterator
 from pathlib import Path
 from statistics import geometric_mean
-from typing import NamedTuple
 
 import numpy as np
 from sklearn.metrics import roc_auc_score
@@ -18,52 +17,27 @@ from kb.engine.table import Array, Examples
 from kb.learners.method import Options
 from kb.learners.pipeline import learn_rules
 
-Fold = tuple[Examples, Examples]
 PENALTIES = (4, 3, 2, 1.5, 1)
-"""kb's curve comes from raising the price of a condition. The default is 1."""
-
-
-class Point(NamedTuple):
-    """A model's mean score over the tables, and the geometric mean of its size."""
-
-    name: str
-    score: float
-    size: float
-
-
-class Suite(NamedTuple):
-    title: str
-    unit: str
-    curve: list[Point]
-    peers: list[Point]
+"""A higher price for a condition gives a smaller model. The default is 1."""
 
 
 def measure(data: Path) -> Iterator[Figure]:
-    for suite in suites(data):
-        for each in (*suite.curve, *suite.peers):
-            yield Figure(
-                f"{each.name}, {suite.title}", each.score, suite.unit, detail=f"size {each.size:,.1f}"
-            )
-
-
-def suites(data: Path) -> Iterator[Suite]:
-    """The two-class tables of DATA/field, and those of DATA/amounts."""
+    """Measures the two-class tables of DATA/field, and those of DATA/amounts."""
     for folder, title, unit, peers in (
         ("field", "noisy two-class tables", "AUC", ("optbinning", "EBM")),
         ("amounts", "tables of amounts", "R²", ("Cubist",)),
     ):
         tables = [each for each in map(load, sorted((data / folder).glob("*.csv"))) if each.class_count <= 2]
-        if folds := [fold for table in tables for fold in split(table)]:
-            curve = {f"kb at penalty {each}": [_own(each, *fold) for fold in folds] for each in PENALTIES}
-            others = {"LightGBM": [_lightgbm(*fold) for fold in folds]}
-            others |= {peer: run_apart(peer, folds)[:, :2].tolist() for peer in peers}
-            points = ([_point(*pair, len(tables)) for pair in each.items()] for each in (curve, others))
-            yield Suite(f"{len(tables)} {title}", unit, *points)
-
-
-def _point(name: str, by_fold: list[list[float]], tables: int) -> Point:
-    scores, sizes = np.reshape(by_fold, (tables, -1, 2)).mean(axis=1).T
-    return Point(name, scores.mean(), geometric_mean(sizes.clip(1)))
+        folds = [fold for table in tables for fold in split(table)]
+        if not folds:
+            continue
+        results = {f"kb at penalty {each}": [_own(each, *fold) for fold in folds] for each in PENALTIES}
+        results["LightGBM"] = [_lightgbm(*fold) for fold in folds]
+        results |= {peer: run_apart(peer, folds)[:, :2].tolist() for peer in peers}
+        for name, by_fold in results.items():
+            scores, sizes = np.reshape(by_fold, (len(tables), -1, 2)).mean(axis=1).T
+            detail = f"size {geometric_mean(sizes.clip(1)):,.1f}"
+            yield Figure(f"{name}, {len(tables)} {title}", scores.mean(), unit, detail=detail)
 
 
 def _own(penalty: float, train: Examples, test: Examples) -> list[float]:
